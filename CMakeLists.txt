@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(tandem VERSION 0.1.0 DESCRIPTION "A model server for CPUs" LANGUAGES C CXX)
+
+option(TANDEM_TESTS "Build the unit tests" OFF)
+option(TANDEM_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(TANDEM_WERROR "Treat warnings as errors" OFF)
+set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(packs/cpu)
+add_subdirectory(src)
+
+if(TANDEM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,4 @@
+# In the order of docs/architecture.md: a library links only those above it.
+add_subdirectory(base)
+add_subdirectory(formats)
+add_subdirectory(text)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tandem {
+
+// "512 B", "1.5 MiB".
+std::string format_bytes(uint64_t bytes);
+
+// Reads "4096", "512M", "1.5GiB" or "2GB". K, M, G, T and KiB... are powers of 1024, and KB...
+// powers of 1000. Empty for anything else.
+std::optional<uint64_t> parse_bytes(std::string_view text);
+
+}  // namespace tandem

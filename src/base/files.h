@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tandem {
+
+// A whole file, which may be a pipe. One that holds more than `max_bytes` is an error.
+std::string read_file(const std::filesystem::path& path, size_t max_bytes);
+
+// Everything on standard input, under the same rule.
+std::string read_standard_input(size_t max_bytes);
+
+// Drops a leading UTF-8 byte order mark.
+std::string_view without_bom(std::string_view text);
+
+// As read_file, without a byte order mark and with CRLF read as LF. UTF-16 is refused by name.
+std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
+
+// A regular file, mapped read-only.
+class MappedFile {
+ public:
+  explicit MappedFile(std::filesystem::path path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Stops counting `range` as resident memory. It stays readable.
+  void release(std::span<const std::byte> range) const;
+
+ private:
+  std::filesystem::path path_;
+  std::span<const std::byte> bytes_;
+};
+
+}  // namespace tandem

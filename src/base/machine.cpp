@@ -1,0 +1,134 @@
+#include "base/machine.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+namespace tandem {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string first_line(const fs::path& path) {
+  std::string line;
+  std::ifstream file(path);
+  std::getline(file, line);
+  return line;
+}
+
+// The value of the first "key : value" line.
+std::string proc_field(const fs::path& path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with(key)) continue;
+    const size_t start = line.find_first_not_of(" \t:", key.size());
+    return start == std::string::npos ? "" : line.substr(start);
+  }
+  return "";
+}
+
+// Empty for "max" and -1, the two spellings of no limit.
+std::optional<double> limit_in(const std::string& text) {
+  double value = 0;
+  if (std::istringstream(text) >> value && value > 0) return value;
+  return std::nullopt;
+}
+
+// This process's cgroup and its ancestors, in version 2 and in version 1's `controller`.
+std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller) {
+  std::vector<fs::path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream fields(line);
+    std::string id;
+    std::string controllers;
+    std::string group;
+    std::getline(std::getline(std::getline(fields, id, ':'), controllers, ':'), group);
+    fs::path folder = root / "sys/fs/cgroup";
+    if (!controllers.empty()) {
+      if (fmt::format(",{},", controllers).find("," + controller + ",") == std::string::npos) {
+        continue;
+      }
+      folder /= controller;
+    }
+    folders.push_back(folder);
+    for (const fs::path& part : fs::path(group).relative_path()) folders.push_back(folder /= part);
+  }
+  return folders;
+}
+
+std::optional<double> cpu_quota(const fs::path& root) {
+  std::optional<double> smallest;
+  for (const fs::path& folder : cgroup_folders(root, "cpu")) {
+    std::string quota = first_line(folder / "cpu.cfs_quota_us");
+    std::string period = first_line(folder / "cpu.cfs_period_us");
+    if (quota.empty()) std::istringstream(first_line(folder / "cpu.max")) >> quota >> period;
+    const auto time = limit_in(quota);
+    const auto per = limit_in(period);
+    if (time && per) smallest = std::min(smallest.value_or(*time / *per), *time / *per);
+  }
+  return smallest;
+}
+
+uint64_t memory_limit(const fs::path& root) {
+  const double host = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * ::getpagesize();
+  const auto total_kib = limit_in(proc_field(root / "proc/meminfo", "MemTotal"));
+  double smallest = total_kib ? *total_kib * 1024 : host;
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      smallest = std::min(smallest, limit_in(first_line(folder / name)).value_or(smallest));
+    }
+  }
+  return static_cast<uint64_t>(smallest);
+}
+
+int count_cores(const fs::path& root, const std::vector<int>& cpus) {
+  std::set<std::string> cores;
+  for (const int cpu : cpus) {
+    const std::string siblings = first_line(
+        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+  }
+  return static_cast<int>(cores.size());
+}
+
+std::vector<int> affinity() {
+  constexpr int kMaxCpus = 8192;
+  std::vector<cpu_set_t> mask(kMaxCpus / CPU_SETSIZE);
+  const size_t bytes = mask.size() * sizeof(cpu_set_t);
+  if (::sched_getaffinity(0, bytes, mask.data()) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+}  // namespace
+
+int Machine::default_threads() const {
+  // Rounded down: threads that outrun the quota are all throttled together.
+  const double usable = std::min<double>(physical_cores, cpu_quota.value_or(physical_cores));
+  return std::max(1, static_cast<int>(usable));
+}
+
+Machine read_machine(const fs::path& root, const std::vector<int>& allowed_cpus) {
+  const std::string name = proc_field(root / "proc/cpuinfo", "model name");
+  return {.cpu_name = name.empty() ? "unknown" : name,
+          .logical_cpus = static_cast<int>(allowed_cpus.size()),
+          .physical_cores = count_cores(root, allowed_cpus),
+          .cpu_quota = cpu_quota(root),
+          .memory_bytes = memory_limit(root)};
+}
+
+const Machine& this_machine() {
+  static const Machine machine = read_machine("/", affinity());
+  return machine;
+}
+
+}  // namespace tandem

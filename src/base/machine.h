@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tandem {
+
+// What this process may really use, which in a container is less than the host has.
+struct Machine {
+  std::string cpu_name;
+  int logical_cpus = 1;             // Within the affinity mask.
+  int physical_cores = 1;           // Within the affinity mask.
+  std::optional<double> cpu_quota;  // The cgroup's, in CPUs.
+  uint64_t memory_bytes = 0;        // The smaller of the host's memory and the cgroup's limit.
+
+  // One per physical core, but no more than the quota pays for.
+  [[nodiscard]] int default_threads() const;
+};
+
+const Machine& this_machine();
+
+// Reads `root`/proc and `root`/sys, for a process that may run on `allowed_cpus`.
+Machine read_machine(const std::filesystem::path& root, const std::vector<int>& allowed_cpus);
+
+}  // namespace tandem

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tandem {
+
+using TokenId = int32_t;
+
+}  // namespace tandem

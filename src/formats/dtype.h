@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace tandem {
+
+// How a tensor's values are stored. The numbers are GGUF's.
+enum class DType : uint8_t {
+  f32 = 0,
+  f16 = 1,
+  q4_0 = 2,
+  q4_1 = 3,
+  q5_0 = 6,
+  q5_1 = 7,
+  q8_0 = 8,
+  q2_k = 10,
+  q3_k = 11,
+  q4_k = 12,
+  q5_k = 13,
+  q6_k = 14,
+  iq4_nl = 20,
+  iq4_xs = 23,
+  bf16 = 30,
+};
+
+// The one form in which every quantised type is read, without loss:
+//
+//   value = (scale * sub_scale) * level(code) - (min * sub_min)
+//
+// `level` is code - zero_point, or kNonLinearLevels[code] when `non_linear`. Each `block` values
+// share an f16 scale and min. In types with blocks of 256, each `group` values also share an int8
+// sub_scale and sub_min; in the others those are 1.
+struct IntCoding {
+  int bits = 0;  // Codes lie in [0, 2^bits).
+  int zero_point = 0;
+  int group = 0;  // 16 or 32.
+  int block = 0;  // 32 or 256.
+  bool has_min = false;
+  bool non_linear = false;
+};
+
+inline constexpr std::array<int8_t, 16> kNonLinearLevels{-127, -104, -83, -65, -49, -35, -22, -10,
+                                                         1,    13,   25,  38,  53,  69,  89,  113};
+
+// Room for one row in that form. Arrays that the coding lacks are left alone.
+struct IntRow {
+  uint8_t* codes;      // [columns]
+  uint16_t* scales;    // [columns / block], f16
+  uint16_t* mins;      // [columns / block], f16
+  int8_t* sub_scales;  // [columns / group]
+  int8_t* sub_mins;    // [columns / group]
+};
+
+std::string_view dtype_name(DType type);  // "Q4_K"
+bool is_quantized(DType type);
+IntCoding int_coding(DType type);  // Of a quantised type.
+
+// `columns` is a whole number of the type's blocks.
+size_t row_bytes(DType type, int64_t columns);
+
+// Rows need no alignment.
+void unpack_row(DType type, const std::byte* row, int64_t columns, const IntRow& out);
+void decode_row(DType type, const std::byte* row, std::span<float> out);
+
+}  // namespace tandem

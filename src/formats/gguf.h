@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace tandem {
+
+// A GGUF file's key-value pairs. Getters return nothing for an absent key, and throw an Error that
+// names the file and the key for a value of another type.
+class GgufMetadata {
+ public:
+  // Reads the header alone, so a file without tensors will do.
+  static GgufMetadata read(const std::filesystem::path& path);
+
+  [[nodiscard]] const std::string& file_name() const { return file_name_; }
+  [[nodiscard]] bool has(std::string_view key) const;
+  [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
+  [[nodiscard]] std::optional<int64_t> integer(std::string_view key) const;
+  [[nodiscard]] std::optional<double> number(std::string_view key) const;
+  [[nodiscard]] std::optional<std::string> string(std::string_view key) const;
+  [[nodiscard]] const std::vector<int64_t>* integers(std::string_view key) const;
+  [[nodiscard]] const std::vector<double>* numbers(std::string_view key) const;
+  [[nodiscard]] const std::vector<std::string>* strings(std::string_view key) const;
+
+ private:
+  std::string file_name_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,1 @@
+tandem_test(base tandem_base)
