@@ -1,0 +1,105 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <new>
+
+#include "base/error.h"
+#include "cli/command.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+// CLI11's own conversion reads "010" as octal and clamps what overflows.
+template <class Number>
+Number parse_number(const std::string& names, const std::string& text) {
+  Number value{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  if (error != std::errc() || end != last) {
+    fail<UsageError>("{} takes a {}, not '{}'.", names.substr(names.rfind(',') + 1),
+                     std::is_integral_v<Number> ? "64-bit whole number" : "number",
+                     printable(text));
+  }
+  return value;
+}
+
+void store(const Flags::Flag& flag, const std::string& text) {
+  if (auto* const* whole = std::get_if<std::optional<int64_t>*>(&flag.target)) {
+    **whole = parse_number<int64_t>(flag.names, text);
+  } else if (auto* const* real = std::get_if<std::optional<double>*>(&flag.target)) {
+    **real = parse_number<double>(flag.names, text);
+  } else if (auto* const* optional = std::get_if<std::optional<std::string>*>(&flag.target)) {
+    **optional = text;
+  } else {
+    *std::get<std::string*>(flag.target) = text;
+  }
+}
+
+void bind(CLI::App& app, const Flags::Flag& flag) {
+  if (bool* const* target = std::get_if<bool*>(&flag.target)) {
+    app.add_flag(flag.names, **target, flag.help);
+    return;
+  }
+  const auto callback = [flag](const CLI::results_t& values) {
+    store(flag, values.back());
+    return true;
+  };
+  CLI::Option* option = app.add_option(flag.names, callback, flag.help);
+  option->type_name(flag.value_name)->required(flag.required);
+  if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
+}
+
+int report(int status, const std::string& message) {
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  return status;
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("tandem serves open models on the CPUs that you have.", "tandem");
+  app.set_version_flag("--version", "tandem " TANDEM_VERSION);
+  app.require_subcommand(0, 1);
+  std::ranges::sort(commands(), {}, &CommandEntry::name);
+  for (const CommandEntry& entry : commands()) {
+    CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);
+    Flags flags;
+    entry.command->declare(flags);
+    for (const Flags::Flag& flag : flags.all()) bind(*subcommand, flag);
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const auto chosen = app.get_subcommands();
+    fail<UsageError>("{}. See 'tandem {}--help'.", printable(error.what(), 300),
+                     chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  for (const CommandEntry& entry : commands()) {
+    if (!app.got_subcommand(entry.name)) continue;
+    entry.command->run();
+    return 0;
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kWrongUsage;
+}
+
+}  // namespace
+}  // namespace tandem::cli
+
+int main(int argc, char** argv) {
+  using tandem::cli::kFailure;
+  using tandem::cli::report;
+  try {
+    return tandem::cli::parse_and_run(argc, argv);
+  } catch (const tandem::UsageError& error) {
+    return report(tandem::cli::kWrongUsage, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(kFailure, "out of memory. Try --weights q4, or a smaller model.");
+  } catch (const std::exception& error) {
+    return report(kFailure, error.what());
+  }
+}
