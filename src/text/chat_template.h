@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "text/jinja/template.h"
+#include "text/tokenizer.h"
+
+namespace tandem {
+
+struct ChatMessage {
+  std::string role;
+  std::string content;
+};
+
+// Turns a conversation into a prompt's tokens, as transformers' apply_chat_template does, except
+// that no text of the conversation can become a control token. Threads may share one.
+//
+// A template that does not parse is an Error. A conversation that the template rejects or fails on
+// is a RequestError that carries the template's message.
+class ChatTemplate {
+ public:
+  // The template that came with the tokenizer. Empty if the model has none.
+  static std::optional<ChatTemplate> of_model(const std::shared_ptr<const Tokenizer>& tokenizer);
+
+  // For --chat-template FILE.
+  static ChatTemplate from_file(const std::filesystem::path& file,
+                                std::shared_ptr<const Tokenizer> tokenizer);
+
+  // `name` stands in error messages.
+  ChatTemplate(std::string_view source, std::string name,
+               std::shared_ptr<const Tokenizer> tokenizer);
+
+  // The prompt for the assistant's next turn.
+  [[nodiscard]] std::vector<TokenId> encode(std::span<const ChatMessage> messages) const;
+
+  // `variables` is an object with "messages" and whatever else the template reads, such as "tools"
+  // or "enable_thinking". "add_generation_prompt" defaults to true.
+  [[nodiscard]] std::vector<TokenId> encode(const nlohmann::ordered_json& variables) const;
+
+ private:
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  jinja::Template default_;
+  std::optional<jinja::Template> tool_use_;  // Some models have a second one for tools.
+  std::vector<TokenId> markers_;
+};
+
+}  // namespace tandem

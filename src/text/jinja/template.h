@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "text/marked_text.h"
+
+namespace tandem::jinja {
+
+class Value;
+struct Program;
+
+inline constexpr size_t kMaxSourceBytes = size_t{1} << 20;
+
+// What one rendering may use. Templates come with downloaded models, so none is trusted to end.
+struct Limits {
+  size_t steps = 20'000'000;  // Expressions and statements; bulk work counts by its size.
+  size_t depth = 1000;        // Expressions, blocks and macro calls in progress.
+  size_t text_bytes = size_t{32} << 20;     // The output, and any one string.
+  size_t memory_bytes = size_t{256} << 20;  // All the values that are alive at once.
+};
+
+// A Jinja template, with the settings and helpers that transformers gives chat templates.
+// Immutable: copies are cheap, and threads may share one.
+class Template {
+ public:
+  // A syntax error is an Error that gives `name` and the line.
+  Template(std::string_view source, std::string name);
+  static Template from_file(const std::filesystem::path& file);
+
+  // `variables` is a dict. Any failure, the template's own raise_exception too, is a RequestError.
+  [[nodiscard]] MarkedText render(const Value& variables, const Limits& limits = {}) const;
+
+  [[nodiscard]] std::string_view source() const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace tandem::jinja

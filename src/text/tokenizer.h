@@ -1,0 +1,73 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "text/marked_text.h"
+
+namespace tandem {
+
+struct TokenizerParts;
+
+struct EncodeOptions {
+  bool add_special = true;    // Add what the model expects around a text, such as BOS.
+  bool parse_special = true;  // Read "<|im_end|>" as that token, not as its characters.
+};
+
+// Immutable, so threads may share one.
+class Tokenizer {
+ public:
+  // From a folder that holds tokenizer.json, or from a GGUF file.
+  static std::shared_ptr<const Tokenizer> load(const std::filesystem::path& folder_or_gguf);
+
+  explicit Tokenizer(TokenizerParts parts);
+  ~Tokenizer();
+  Tokenizer(const Tokenizer&) = delete;
+  Tokenizer& operator=(const Tokenizer&) = delete;
+
+  // Takes O(n log n) time. Text that is not UTF-8 is a RequestError.
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text,
+                                            EncodeOptions options = {}) const;
+
+  // Encodes a rendered prompt and adds nothing to it. A special token, or one of the sorted
+  // `markers`, is recognised only where none of its bytes came from the request.
+  [[nodiscard]] std::vector<TokenId> encode_prompt(const MarkedText& prompt,
+                                                   std::span<const TokenId> markers) const;
+
+  // The added tokens that structure a chat without being declared special, such as <tool_call>:
+  // those of the form <|...|>, and the bracketed ones that the template spells out. Sorted.
+  [[nodiscard]] std::vector<TokenId> markers(std::string_view template_source) const;
+
+  // One more than the highest id. A model's embedding may have more rows than this.
+  [[nodiscard]] size_t size() const;
+  [[nodiscard]] std::optional<TokenId> bos() const;
+  [[nodiscard]] std::optional<TokenId> eos() const;
+
+  // EOS and every end-of-turn token, sorted.
+  [[nodiscard]] const std::vector<TokenId>& end_tokens() const;
+  [[nodiscard]] bool is_special(TokenId id) const;
+
+  // What the token spells, which may be part of a character. Empty for an id that has no token.
+  [[nodiscard]] std::string token_bytes(TokenId id) const;
+
+  // Whether encoding puts a space before a text, which decoding must take off again.
+  [[nodiscard]] bool strips_leading_space() const;
+
+  // The template variables that name tokens: "bos_token", "eos_token" and so on.
+  [[nodiscard]] const std::map<std::string, std::string>& named_tokens() const;
+
+  // The sources of the model's chat templates, by name: "default", and sometimes "tool_use".
+  [[nodiscard]] const std::map<std::string, std::string>& chat_templates() const;
+
+ private:
+  std::unique_ptr<const TokenizerParts> parts_;
+};
+
+}  // namespace tandem
