@@ -1,0 +1,3 @@
+tandem_library(formats
+  PUBLIC tandem_base
+  PRIVATE simdjson::simdjson CURL::libcurl OpenSSL::Crypto)

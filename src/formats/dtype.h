@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -56,6 +57,8 @@ struct IntRow {
 };
 
 std::string_view dtype_name(DType type);  // "Q4_K"
+std::optional<DType> dtype_from_gguf(uint32_t id);
+int block_values(DType type);  // 1 for a type that is not quantised.
 bool is_quantized(DType type);
 IntCoding int_coding(DType type);  // Of a quantised type.
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/gguf.h"
+#include "formats/stored_tensor.h"
+
+namespace tandem {
+
+inline constexpr size_t kMaxGgufHeaderBytes = size_t{128} << 20;
+
+// Every tensor has a known type, and lies within the file and apart from the others.
+struct GgufHeader {
+  GgufMetadata metadata;
+  std::vector<StoredTensor> tensors;
+};
+
+// `start` is the beginning of a file of `file_size` bytes. Empty if the header goes on past it.
+std::optional<GgufHeader> parse_gguf_header(std::span<const std::byte> start,
+                                            const std::string& file_name, uint64_t file_size);
+
+// Stops before the list of tensors.
+GgufMetadata parse_gguf_metadata(std::span<const std::byte> file, const std::string& file_name);
+
+// The names of all the parts of "NAME-00002-of-00003.gguf", in order. Any other name is one part.
+std::vector<std::string> gguf_part_names(std::string_view name);
+
+}  // namespace tandem

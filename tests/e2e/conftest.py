@@ -1,0 +1,3 @@
+from fixtures import hub_model, shared, tandem
+
+__all__ = ["hub_model", "shared", "tandem"]
