@@ -1,3 +1,3 @@
 tandem_library(formats
-  PUBLIC tandem_base
-  PRIVATE simdjson::simdjson CURL::libcurl OpenSSL::Crypto)
+  PUBLIC tandem_base nlohmann_json::nlohmann_json
+  PRIVATE CURL::libcurl OpenSSL::Crypto)

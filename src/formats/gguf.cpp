@@ -12,8 +12,9 @@ GgufMetadata::GgufMetadata(std::string file_name, Values values)
     : file_name_(std::move(file_name)), values_(std::move(values)) {}
 
 GgufMetadata GgufMetadata::read(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  return parse_gguf_metadata(file.bytes(), path.string());
+  // Only the first part of a split file has the model's keys.
+  const MappedFile file(gguf_part_names(path.string()).front());
+  return parse_gguf_metadata(file.bytes(), file.path().string());
 }
 
 template <class T>

@@ -1,0 +1,202 @@
+#include "formats/checkpoint.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "formats/safetensors.h"
+#include "formats/tensor_map.h"
+
+namespace tandem {
+namespace {
+
+namespace fs = std::filesystem;
+
+using MappedFiles = std::vector<std::shared_ptr<const MappedFile>>;
+
+// Where a file that interleaves rotary halves keeps what transformers has at `index`.
+int64_t interleaved_index(int64_t index, int head) {
+  if (head == 0) return index;
+  const int64_t within = index % head;
+  const int half = head / 2;
+  return index - within + (within < half ? 2 * within : 2 * (within - half) + 1);
+}
+
+template <size_t kValueBytes>
+void transpose(const std::byte* source, const Placement& place, std::byte* target) {
+  // Tiles keep both the reads and the writes within a few cache lines.
+  constexpr int64_t kTile = 16;
+  const int64_t rows = place.rows;
+  const int64_t columns = place.columns;
+  const int64_t stride = place.column_stride;
+  for (int64_t top = 0; top < rows; top += kTile) {
+    for (int64_t left = 0; left < columns; left += kTile) {
+      for (int64_t row = top; row < std::min(top + kTile, rows); ++row) {
+        for (int64_t column = left; column < std::min(left + kTile, columns); ++column) {
+          std::memcpy(target + (row * columns + column) * kValueBytes,
+                      source + (column * stride + row) * kValueBytes, kValueBytes);
+        }
+      }
+    }
+  }
+}
+
+class MappedCheckpoint final : public Checkpoint {
+ public:
+  MappedCheckpoint(ModelLayout layout, MappedFiles files)
+      : layout_(std::move(layout)), files_(std::move(files)) {
+    // As in transformers, a stored output that differs from the embedding unties them.
+    if (layout_.settings.tied == true && has("output.weight") && output_copies_embedding()) {
+      layout_.tensors.erase("output.weight");
+    }
+  }
+
+  const ModelConfig& config() const override { return layout_.settings.config; }
+
+  const GenerationDefaults& generation_defaults() const override {
+    return layout_.settings.generation;
+  }
+
+  std::vector<Entry> entries() const override {
+    std::vector<Entry> entries;
+    entries.reserve(layout_.tensors.size());
+    for (const auto& [name, place] : layout_.tensors) {
+      entries.push_back({name, place.type, place.rows, place.columns});
+    }
+    return entries;
+  }
+
+  bool has(const std::string& name) const override { return layout_.tensors.contains(name); }
+
+  Tensor read(const std::string& name) const override {
+    if (!has(name)) fail("{}: the model has no tensor '{}'.", layout_.settings.file_name, name);
+    const Placement& place = layout_.tensors.at(name);
+    Tensor tensor{
+        place.stored_name, files_[place.file]->path(), place.type, place.rows, place.columns,
+        mapped(place),     place.interleaved_head};
+    // Tensor::row can reorder whole rows only. Anything else needs a copy.
+    const bool interleaved_vector = place.interleaved_head > 0 && place.rows == 1;
+    if (place.column_stride == 0 && !interleaved_vector) return tensor;
+
+    const size_t value_bytes = row_bytes(place.type, 1);
+    const auto copy = std::make_shared<std::vector<std::byte>>(stored_bytes(place));
+    const std::byte* source = tensor.data.get();
+    if (interleaved_vector) {
+      for (int64_t i = 0; i < place.columns; ++i) {
+        std::copy_n(source + interleaved_index(i, place.interleaved_head) * value_bytes,
+                    value_bytes, copy->data() + i * value_bytes);
+      }
+    } else {
+      (value_bytes == 4 ? transpose<4> : transpose<2>)(source, place, copy->data());
+    }
+    tensor.data = {copy, copy->data()};
+    tensor.interleaved_head = 0;
+    return tensor;
+  }
+
+ private:
+  static size_t stored_bytes(const Placement& place) {
+    return place.rows * row_bytes(place.type, place.columns);
+  }
+
+  std::shared_ptr<const std::byte> mapped(const Placement& place) const {
+    const size_t extent =
+        place.column_stride == 0
+            ? stored_bytes(place)
+            : row_bytes(place.type, (place.columns - 1) * place.column_stride + place.rows);
+    const std::shared_ptr<const MappedFile>& file = files_[place.file];
+    const std::span<const std::byte> range = file->bytes().subspan(place.offset, extent);
+    return {range.data(), [file, range](const std::byte*) { file->release(range); }};
+  }
+
+  bool output_copies_embedding() const {
+    const Placement& output = layout_.tensors.at("output.weight");
+    const Placement& embedding = layout_.tensors.at("token_embd.weight");
+    return output.type == embedding.type &&
+           std::memcmp(mapped(output).get(), mapped(embedding).get(), stored_bytes(output)) == 0;
+  }
+
+  ModelLayout layout_;
+  MappedFiles files_;
+};
+
+// A broken link counts, so that opening it reports the fault.
+bool is_listed(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+// Throws, with a better cure than "no such file" if the folder holds weights of another kind.
+[[noreturn]] void fail_without(const fs::path& folder, std::string_view file) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.ends_with(".gguf")) {
+      fail("{}: the folder has no {}. To use {}, name that file.", folder.string(), file,
+           printable(name));
+    }
+    if (file == kSafetensorsFile && name.starts_with("pytorch_model")) {
+      fail("{}: PyTorch's pickled weights are not supported. Save the model as safetensors.",
+           (folder / printable(name)).string());
+    }
+  }
+  fail("{}: the folder has no {}. Name a model's folder or a .gguf file.", folder.string(), file);
+}
+
+std::unique_ptr<Checkpoint> open_folder(const fs::path& folder) {
+  if (is_listed(folder / "adapter_config.json")) {
+    fail("{}: LoRA adapters are not supported. Merge the adapter into its model.",
+         (folder / "adapter_config.json").string());
+  }
+  if (!is_listed(folder / "config.json")) fail_without(folder, "config.json");
+  std::optional<JsonValue> generation;
+  if (is_listed(folder / "generation_config.json")) {
+    generation = JsonValue::read(folder / "generation_config.json");
+  }
+  ModelSettings settings = settings_from_json(JsonValue::read(folder / "config.json"), generation);
+
+  std::vector<std::string> names{std::string(kSafetensorsFile)};
+  if (!is_listed(folder / kSafetensorsFile)) {
+    if (!is_listed(folder / kSafetensorsIndex)) fail_without(folder, kSafetensorsFile);
+    names = shard_names(JsonValue::read(folder / kSafetensorsIndex));
+  }
+  MappedFiles files;
+  std::vector<TensorFile> listed;
+  for (const std::string& name : names) {
+    const std::string path = folder / name;
+    files.push_back(std::make_shared<MappedFile>(path));
+    listed.push_back({path, parse_safetensors(files.back()->bytes(), path)});
+  }
+  return std::make_unique<MappedCheckpoint>(map_safetensors(std::move(settings), listed),
+                                            std::move(files));
+}
+
+std::unique_ptr<Checkpoint> open_gguf(const fs::path& path) {
+  MappedFiles files;
+  std::vector<GgufHeader> parts;
+  for (const std::string& name : gguf_part_names(path.string())) {
+    files.push_back(std::make_shared<MappedFile>(name));
+    const std::span<const std::byte> bytes = files.back()->bytes();
+    parts.push_back(*parse_gguf_header(bytes, name, bytes.size()));
+  }
+  return std::make_unique<MappedCheckpoint>(map_gguf(std::move(parts)), std::move(files));
+}
+
+}  // namespace
+
+const std::byte* Tensor::row(int64_t index) const {
+  return data.get() + interleaved_index(index, interleaved_head) * row_bytes(type, columns);
+}
+
+std::unique_ptr<Checkpoint> Checkpoint::open(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return open_folder(path);
+  if (path.extension() == ".safetensors" || path.extension() == ".json") {
+    fail("{}: this is one file of a model. Name the folder that holds it.", path.string());
+  }
+  return open_gguf(path);
+}
+
+}  // namespace tandem

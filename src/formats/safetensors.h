@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/json_value.h"
+#include "formats/stored_tensor.h"
+
+namespace tandem {
+
+inline constexpr std::string_view kSafetensorsFile = "model.safetensors";
+inline constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
+
+// The tensors fill the file's data exactly. Some may have types that we cannot read, since old
+// files hold attention masks that nothing uses.
+std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
+                                            const std::string& file_name);
+
+// The files that an index names, each once. None of them leads out of the index's folder.
+std::vector<std::string> shard_names(const JsonValue& index);
+
+// Whether `path` has no empty, "." or ".." part and no control character.
+bool is_safe_relative_path(std::string_view path);
+
+}  // namespace tandem

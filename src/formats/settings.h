@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "formats/gguf.h"
+#include "formats/json_value.h"
+#include "formats/model_config.h"
+
+namespace tandem {
+
+// A model as its configuration describes it, before any tensor has been seen.
+struct ModelSettings {
+  std::string file_name;
+  ModelConfig config;
+  GenerationDefaults generation;
+  // Which optional tensors there should be. GGUF does not say, so there the tensors decide.
+  std::optional<bool> tied;
+  std::optional<bool> attention_bias;
+  std::optional<bool> mlp_bias;
+};
+
+ModelSettings settings_from_json(const JsonValue& json,
+                                 const std::optional<JsonValue>& generation_config);
+
+// `vocab_size` is the number of rows in the embedding.
+ModelSettings settings_from_gguf(const GgufMetadata& metadata, int64_t vocab_size);
+
+// The range of a setting, both ends included.
+struct Bounds {
+  double least;
+  double most;
+
+  [[nodiscard]] bool hold(double value) const { return value >= least && value <= most; }
+  [[nodiscard]] std::string text() const;
+};
+
+namespace bounds {
+inline constexpr Bounds kVocab{1, 1 << 22};
+inline constexpr Bounds kHidden{1, 1 << 16};
+inline constexpr Bounds kFfn{1, 1 << 20};
+inline constexpr Bounds kLayers{1, 1 << 10};
+inline constexpr Bounds kHeads{1, 1 << 10};
+inline constexpr Bounds kHeadDim{1, 256};
+inline constexpr Bounds kPositions{1, 1 << 24};
+inline constexpr Bounds kEpsilon{1e-30, 1};
+inline constexpr Bounds kRopeBase{2, 1e15};
+inline constexpr Bounds kRopeFactor{1, 1e6};
+inline constexpr Bounds kPositive{1e-6, 1e6};
+inline constexpr Bounds kTemperature{0, 100};
+inline constexpr Bounds kProbability{0, 1};
+inline constexpr Bounds kTopK{-1, 1 << 30};  // 0 and -1 both turn it off.
+}  // namespace bounds
+
+// Checks what the bounds on single settings cannot, and tidies the end tokens.
+void finish(ModelSettings& settings);
+
+// Leaves out biases.
+uint64_t parameter_count(const ModelSettings& settings);
+
+}  // namespace tandem
