@@ -14,7 +14,7 @@ GgufMetadata::GgufMetadata(std::string file_name, Values values)
 GgufMetadata GgufMetadata::read(const std::filesystem::path& path) {
   // Only the first part of a split file has the model's keys.
   const MappedFile file(gguf_part_names(path.string()).front());
-  return parse_gguf_metadata(file.bytes(), file.path().string());
+  return *parse_gguf_metadata(file.bytes(), file.path().string(), file.bytes().size());
 }
 
 template <class T>

@@ -128,7 +128,7 @@ class Parser {
   }
 
   void check_magic_and_version() {
-    if (file_size_ == 0 || !bytes_.empty()) refuse_lookalike(bytes_, file_name_);
+    refuse_lookalike(bytes_, file_name_);
     if (take(4) != "GGUF") {
       fail("{}: not a GGUF file. Name a .gguf file, or a folder with config.json.", file_name_);
     }
@@ -274,8 +274,13 @@ std::optional<GgufHeader> parse_gguf_header(std::span<const std::byte> start,
   }
 }
 
-GgufMetadata parse_gguf_metadata(std::span<const std::byte> file, const std::string& file_name) {
-  return Parser(file, file_name, file.size()).metadata();
+std::optional<GgufMetadata> parse_gguf_metadata(std::span<const std::byte> start,
+                                                const std::string& file_name, uint64_t file_size) {
+  try {
+    return Parser(start, file_name, file_size).metadata();
+  } catch (const NeedsMoreBytes&) {
+    return std::nullopt;
+  }
 }
 
 std::vector<std::string> gguf_part_names(std::string_view name) {

@@ -25,8 +25,9 @@ struct GgufHeader {
 std::optional<GgufHeader> parse_gguf_header(std::span<const std::byte> start,
                                             const std::string& file_name, uint64_t file_size);
 
-// Stops before the list of tensors.
-GgufMetadata parse_gguf_metadata(std::span<const std::byte> file, const std::string& file_name);
+// The same, but stops before the list of tensors.
+std::optional<GgufMetadata> parse_gguf_metadata(std::span<const std::byte> start,
+                                                const std::string& file_name, uint64_t file_size);
 
 // The names of all the parts of "NAME-00002-of-00003.gguf", in order. Any other name is one part.
 std::vector<std::string> gguf_part_names(std::string_view name);

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace tandem::hub {
+
+// The hub did not supply something.
+class DownloadError : public Error {
+ public:
+  explicit DownloadError(const std::string& message, bool transient = false)
+      : Error(message), transient_(transient) {}
+
+  // Whether trying again may help.
+  [[nodiscard]] bool transient() const { return transient_; }
+
+ private:
+  bool transient_;
+};
+
+struct Response {
+  int status = 0;
+  std::string host;
+  std::map<std::string, std::string> headers;  // Names are in lower case.
+
+  [[nodiscard]] std::string header(const std::string& name) const;  // Empty if absent.
+};
+
+struct Request {
+  std::string url;
+  std::string range{};         // As in "100-", or empty for all.
+  std::string final_header{};  // A redirect that has this header is not followed.
+  int time_limit_ms = 0;       // 0: only a stall ends it.
+  // Takes a successful response's body in pieces, and returns false once it has enough. With none,
+  // the request is a HEAD.
+  std::function<bool(const Response&, std::string_view)> receive{};
+};
+
+// Follows redirects, but shows `token` only to the scheme, host and port of `origin`.
+class HttpClient {
+ public:
+  HttpClient(const std::string& origin, std::optional<std::string> token);
+
+  // Any status is a Response; a failure to get one is a DownloadError.
+  Response send(const Request& request);
+
+ private:
+  Response send_once(const std::string& url, const Request& request);
+
+  std::unique_ptr<void, void (*)(void*)> curl_;
+  std::string origin_;
+  std::optional<std::string> token_;
+  std::string certificates_;
+};
+
+// Escapes all but unreserved characters and those in `keep`.
+std::string url_encode(std::string_view text, std::string_view keep = "");
+
+}  // namespace tandem::hub
