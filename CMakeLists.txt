@@ -18,3 +18,8 @@ if(TANDEM_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+if(TANDEM_TESTS OR TANDEM_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
+
+include(cmake/Packaging.cmake)

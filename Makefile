@@ -1,0 +1,59 @@
+# Each target installs the Debian packages that it lacks. See docs/development.md.
+
+JOBS ?= $(shell nproc)
+WERROR ?= OFF
+FUZZ_SECONDS ?= 300
+export MODEL PROMPT
+
+BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libcli11-dev \
+	libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libsimdjson-dev libspdlog-dev \
+	libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+DEB_PACKAGES := dpkg-dev file
+TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
+	libsimde-dev openssl python3-venv qemu-user
+ifeq ($(shell uname -m),x86_64)
+TEST_PACKAGES += g++-aarch64-linux-gnu
+endif
+
+configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) --log-level=WARNING
+compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
+
+.PHONY: build run test test-reference lint fuzz package clean
+.NOTPARALLEL:
+
+build:
+	@tools/install-packages $(BUILD_PACKAGES)
+	$(call compile,release)
+
+run: build
+	@tools/answer build/bin/tandem
+
+test:
+	@tools/install-packages $(TEST_PACKAGES)
+	$(call compile,test)
+	ctest --preset test --parallel $(JOBS)
+	$(call compile,asan)
+	ctest --preset asan --parallel $(JOBS)
+	tools/with-venv test python -m pytest tests/e2e
+
+test-reference:
+	@tools/install-packages $(TEST_PACKAGES)
+	$(call compile,test)
+	tools/with-venv reference python -m pytest tests/reference
+
+lint:
+	@tools/install-packages $(TEST_PACKAGES) clang-format-19 clang-tidy-19 git
+	$(call configure,lint)
+	tools/with-venv lint python tools/lint.py --jobs $(JOBS) $(FILES)
+
+fuzz:
+	@tools/install-packages $(BUILD_PACKAGES) clang-19 libclang-rt-19-dev python3-venv
+	$(call compile,fuzz)
+	tools/with-venv test tools/fuzz $(FUZZ_SECONDS) $(FUZZERS)
+
+package: build
+	@tools/install-packages $(DEB_PACKAGES)
+	cpack --config build/CPackConfig.cmake
+
+clean:
+	rm -rf build

@@ -1,0 +1,18 @@
+# What is installed beside the program and its packs, and the Debian package of it all.
+
+install(FILES include/tandem/kernel_pack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem)
+install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The tandem authors")
+set(CPACK_PACKAGE_DESCRIPTION
+    "Runs open language models from safetensors and GGUF files on its own vector kernels.")
+set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+# dpkg-shlibdeps finds the libraries. No binary names the certificates that downloads need.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+include(CPack)

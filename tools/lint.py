@@ -1,0 +1,172 @@
+"""Checks formatting, lints and types, in the named files or in all that git does not ignore.
+
+clang-tidy is slow, so a compile command that has passed is remembered by the content of everything
+that it reads. The checkout's own path is left out of that, so checkouts share their results.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tandem"
+TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+SOURCE_SUFFIXES = {".c", ".cpp"}
+
+
+@dataclass(frozen=True)
+class Command:
+    """One way in which one file is compiled."""
+
+    file: Path
+    directory: Path
+    arguments: tuple[str, ...]  # Without the output file.
+
+
+def read_commands(build: Path) -> list[Command]:
+    database = build / "compile_commands.json"
+    if not database.is_file():
+        sys.exit(f"error: {database} does not exist. Run `make lint`, which makes it.")
+    commands = []
+    for entry in json.loads(database.read_text()):
+        arguments = shlex.split(entry["command"])
+        output = arguments.index("-o")
+        del arguments[output : output + 2]
+        commands.append(Command(Path(entry["file"]), Path(entry["directory"]), tuple(arguments)))
+    return list(dict.fromkeys(commands))
+
+
+@functools.cache
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@functools.cache
+def tidy_version() -> str:
+    text = subprocess.run([TIDY[0], "--version"], capture_output=True, text=True, check=True).stdout
+    return text.splitlines()[0]  # Later lines name the CPU.
+
+
+def inputs_of(command: Command) -> list[Path] | None:
+    """Every file that the command reads, or None if it does not get through the preprocessor."""
+    done = subprocess.run(
+        [*command.arguments, "-M", "-MT", "inputs"],
+        cwd=command.directory,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode != 0:
+        return None
+    names = re.findall(r"(?:\\ |[^\s\\])+", done.stdout.removeprefix("inputs:"))
+    return [Path(os.path.normpath(command.directory / name.replace("\\ ", " "))) for name in names]
+
+
+def result_key(command: Command, inputs: list[Path], build: Path) -> str:
+    settings = [folder / ".clang-tidy" for folder in command.file.parents]
+    settings = [path for path in settings if path.is_relative_to(ROOT) and path.is_file()]
+    # GCC's warnings are the build's to judge, so whether they are errors changes nothing here.
+    parts = [tidy_version(), *TIDY, *(word for word in command.arguments if word != "-Werror")]
+    parts += [f"{path} {digest(path)}" for path in settings + inputs]
+    text = "\n".join(parts).replace(str(build), "BUILD").replace(str(ROOT), "ROOT")
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def run_tidy(command: Command) -> bool:
+    entry = {
+        "file": str(command.file),
+        "directory": str(command.directory),
+        "arguments": [word for word in command.arguments if word != "-Werror"],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
+        done = subprocess.run(
+            [*TIDY, "-p", folder, str(command.file)], capture_output=True, text=True, check=False
+        )
+    print(f"clang-tidy {os.path.relpath(command.file, ROOT)}", flush=True)
+    if done.returncode != 0:
+        print(done.stdout + done.stderr, flush=True)
+    return done.returncode == 0
+
+
+def check_tidy(files: list[Path], build: Path, jobs: int) -> bool:
+    commands = read_commands(build)
+    wanted = set(files)
+    sources = {path for path in wanted if path.suffix in SOURCE_SUFFIXES}
+    orphans = sorted(sources - {command.file for command in commands})
+    for path in orphans:
+        print(f"{path}: no target compiles it, so clang-tidy cannot check it")
+    # A header is checked through every source that includes it.
+    if wanted == sources:
+        commands = [command for command in commands if command.file in wanted]
+    passes = CACHE / "clang-tidy"
+    passes.mkdir(parents=True, exist_ok=True)
+
+    def check(command: Command) -> bool:
+        inputs = inputs_of(command)
+        if inputs is None:
+            return run_tidy(command)
+        mark = passes / result_key(command, inputs, build)
+        if wanted.isdisjoint(inputs) or mark.exists():
+            return True
+        passed = run_tidy(command)
+        if passed:
+            mark.touch()
+        return passed
+
+    with ThreadPoolExecutor(jobs) as pool:
+        return all(list(pool.map(check, commands))) and not orphans
+
+
+def check_with(tool: list[str], files: list[Path]) -> bool:
+    return not files or subprocess.run([*tool, *files], cwd=ROOT, check=False).returncode == 0
+
+
+def project_files() -> list[Path]:
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    names = subprocess.run(listing, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return [ROOT / name for name in names.split("\0") if (ROOT / name).is_file()]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="files or folders")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--build", type=Path, default=ROOT / "build/lint")
+    options = parser.parse_args()
+
+    files = project_files()
+    if options.files:
+        named = [path.resolve() for path in options.files]
+        for path in named:
+            if not any(file.is_relative_to(path) for file in files):
+                parser.error(f"{path} is no part of the project")
+        files = [file for file in files if any(file.is_relative_to(path) for path in named)]
+    native = [path for path in files if path.suffix in {*SOURCE_SUFFIXES, ".h"}]
+    python = [path for path in files if path.suffix == ".py"]
+    typed = [path for path in python if not path.is_relative_to(ROOT / "tests")]
+
+    results = {
+        "clang-format": check_with(["clang-format-19", "--dry-run", "--Werror"], native),
+        "ruff check": check_with(["ruff", "check", "--no-cache", "--quiet"], python),
+        "ruff format": check_with(["ruff", "format", "--no-cache", "--quiet", "--diff"], python),
+        "mypy": check_with(["mypy", "--no-error-summary", f"--cache-dir={CACHE}/mypy"], typed),
+        "clang-tidy": not native or check_tidy(native, options.build.resolve(), options.jobs),
+    }
+    failed = [name for name, passed in results.items() if not passed]
+    print(f"lint failed: {', '.join(failed)}" if failed else "lint passed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
