@@ -1,3 +1,8 @@
-from fixtures import hub_model, shared, tandem
+import pytest
 
-__all__ = ["hub_model", "shared", "tandem"]
+pytest.register_assert_rewrite("hub_fixtures")
+
+from fixtures import hub_model, shared, tandem  # noqa: E402
+from hub_fixtures import hub, user  # noqa: E402
+
+__all__ = ["hub", "hub_model", "shared", "tandem", "user"]

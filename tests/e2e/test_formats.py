@@ -1,0 +1,83 @@
+"""Our readers against the gguf and safetensors packages."""
+
+import io
+import os
+import subprocess
+
+import gguf
+import numpy as np
+import pytest
+import tiny_checkpoints as tiny
+
+TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
+TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+
+
+@pytest.fixture
+def read_tensors(tandem):
+    def read(path):
+        tool = tandem.path.parents[1] / "tests/dump_checkpoint"
+        stream = io.BytesIO(subprocess.run([tool, path], stdout=subprocess.PIPE, check=True).stdout)
+        tensors = {}
+        while line := stream.readline():
+            name, rows, columns = line.decode().split()
+            values = np.frombuffer(stream.read(4 * int(rows) * int(columns)), np.float32)
+            tensors[name] = values.reshape(int(rows), -1).squeeze()
+        return tensors
+
+    return read
+
+
+def in_transformers_order(name, values):
+    heads = {"blk.0.attn_q.weight": 2, "blk.0.attn_k.weight": 1}.get(name)
+    if heads is None:
+        return values
+    return values.reshape(heads, -1, 2, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_random_blocks_decode_to_the_bits_of_the_gguf_package(read_tensors, tmp_path, name):
+    """Every byte is random, so scales take in subnormals, infinities and NaN."""
+    kind = gguf.GGMLQuantizationType[name]
+    random = np.random.default_rng(kind.value)
+    stored = {}
+    for tensor, shape in tiny.llama_shapes(width=512, vocab=3).items():
+        if len(shape) == 1:
+            stored[tensor] = random.random(shape, np.float32)
+        else:
+            byte_shape = gguf.quant_shape_to_byte_shape(shape, kind)
+            stored[tensor] = random.integers(0, 256, byte_shape, np.uint8)
+    tiny.write_files(tmp_path, tiny.llama_gguf(stored, matrix_type=kind, parts=2))
+
+    ours = read_tensors(tmp_path / "model-00002-of-00002.gguf")
+    assert ours.keys() == stored.keys()
+    for tensor, values in stored.items():
+        with np.errstate(all="ignore"):
+            expected = gguf.dequantize(values, kind) if values.ndim == 2 else values
+        expected = in_transformers_order(tensor, expected)
+        numbers = ~np.isnan(expected)
+        assert np.array_equal(np.isnan(ours[tensor]), ~numbers)
+        assert ours[tensor][numbers].tobytes() == expected[numbers].tobytes(), tensor
+
+
+def test_shards_written_by_the_safetensors_package_are_read(read_tensors, tmp_path):
+    ours = read_tensors(tiny.write_files(tmp_path, tiny.llama_folder(shards=3)))
+    np.testing.assert_equal(ours, tiny.llama_weights())
+
+
+@pytest.mark.parametrize("name", ["model.gguf", "model.safetensors", "config.json"])
+@pytest.mark.parametrize("damage", ["cut", "empty", "noise", "a terabyte of zeros"])
+def test_a_damaged_file_gets_one_line_that_names_it(tandem, tmp_path, name, damage):
+    files = tiny.llama_folder() | tiny.llama_gguf(
+        tiny.llama_weights(vocab=257), edit=tiny.add_tokenizer
+    )
+    path = tiny.write_files(tmp_path, files) / name
+    noise = np.random.default_rng(0).bytes(4096)
+    path.write_bytes({"cut": files[name][:-40], "noise": noise}.get(damage, b""))
+    if damage == "a terabyte of zeros":
+        os.truncate(path, 1 << 40)
+    model = path if name == "model.gguf" else tmp_path
+    done = tandem("run", model, "--raw", "-p", "a", check=False, timeout=60)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith(f"error: {path}: ")
+    assert done.stderr.count("\n") == 1

@@ -1,0 +1,103 @@
+"""What `cmake --install` and the Debian package deliver works outside the checkout."""
+
+import json
+import subprocess
+
+import pytest
+import tiny_checkpoints as tiny
+from fixtures import ROOT, Tandem
+from hub_fixtures import FILES
+from mock_hub import REPO
+
+
+def output_of(*command):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.fixture(scope="module")
+def build(tandem):
+    return tandem.path.parents[1]
+
+
+@pytest.fixture(scope="module")
+def deb(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deb")
+    output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", folder)
+    (package,) = folder.glob("tandem_*.deb")
+    return package
+
+
+@pytest.fixture(params=["cmake --install", "deb"])
+def prefix(request, build, tmp_path):
+    if request.param == "deb":
+        output_of("dpkg-deb", "--extract", request.getfixturevalue("deb"), tmp_path)
+        return tmp_path / "usr"
+    output_of("cmake", "--install", build, "--prefix", tmp_path / "first place")
+    return (tmp_path / "first place").rename(tmp_path / "moved since")
+
+
+def active_pack(program, **options):
+    packs = json.loads(program("doctor", "--json", **options).stdout)["packs"]
+    (name,) = (pack["name"] for pack in packs if pack["state"] == "active")
+    return name
+
+
+def test_the_installed_program_answers_with_its_own_vector_pack(tandem, prefix, tmp_path):
+    best = active_pack(tandem)
+    if best == "portable":
+        pytest.skip("this CPU runs no vector pack")
+    installed = Tandem(prefix / "bin/tandem")
+    options = {"cwd": tmp_path, "env": {"TANDEM_PACK_PATH": None}}
+    model = tiny.write_files(tmp_path / "model", FILES)
+    command = ("run", model, "--raw", "-p", "hello", "-n", "8", "--json")
+
+    answer = json.loads(installed(*command, **options).stdout)
+    assert (answer["pack"], active_pack(installed, **options)) == (best, best)
+    assert answer["logprobs"] == json.loads(tandem(*command).stdout)["logprobs"]
+    # Were it using the checkout's packs, this would make no difference.
+    (prefix / f"lib/tandem/libtandem-pack-{best}.so").unlink()
+    assert active_pack(installed, **options) != best
+
+
+def test_the_header_licence_and_manual_are_installed(prefix):
+    for name in ("LICENSE", "README.md", "docs/hub.md"):
+        assert (prefix / "share/doc/tandem" / name).read_bytes() == (ROOT / name).read_bytes()
+    output_of("gcc", "-fsyntax-only", "-x", "c", prefix / "include/tandem/kernel_pack.h")
+
+
+def test_the_package_depends_on_libraries_and_certificates_but_no_tools(deb):
+    depends = output_of("dpkg-deb", "--field", deb, "Depends")
+    names = {entry.split()[0] for entry in depends.split(",")}
+    assert any(name.startswith("libcurl") for name in names)
+    assert {name for name in names if not name.startswith("lib")} == {"ca-certificates"}
+    assert not any(name.endswith("-dev") for name in names)
+
+
+def make_run(user, **env):
+    """The part of `make run` that follows the build."""
+    script = Tandem(ROOT / "tools/answer")
+    env = user.env | {"MODEL": None, "PROMPT": "hi"} | env
+    return script(user.tandem.path, env=env, check=False)
+
+
+def test_make_run_goes_on_with_gpt2_and_says_so(hub, user):
+    def only_gpt2(exchange):
+        exchange.target = exchange.target.replace("openai-community/gpt2", REPO)
+        hub.prepare(exchange)
+
+    hub.fault = only_gpt2
+    done = make_run(user)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.strip()
+    assert "cannot download HuggingFaceTB/SmolLM2-135M-Instruct" in done.stderr
+    assert done.stderr.endswith("That answer came from openai-community/gpt2.\n")
+
+
+def test_make_run_uses_a_named_models_template_and_never_another_model(hub, user):
+    hub.publish(FILES | {"chat_template.jinja": b"{{ messages[0].content }}"})
+    done = make_run(user, MODEL=REPO)
+    assert done.stderr.endswith(f"That answer came from {REPO}.\n")
+    assert "--raw" not in done.stderr
+    done = make_run(user, MODEL="owner/other")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "gpt2" not in done.stderr

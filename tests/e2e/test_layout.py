@@ -1,0 +1,62 @@
+"""A folder includes only the folders in the rows above its own."""
+
+import re
+
+from fixtures import ROOT
+
+ROWS = [
+    ["base"],
+    ["formats"],
+    ["text"],
+    ["runtime"],
+    ["models"],
+    ["engine"],
+    ["diffusion"],
+    ["train"],
+    ["http", "rpc"],
+    ["api"],
+    ["frontend"],
+    ["server", "gateway"],
+    ["fleet", "bench"],
+    ["cli"],
+]
+ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
+ABI = "tandem/kernel_pack.h"
+
+
+def includes_below(folder):
+    """Each (file, name, whether the name is in quotes). There is at least one."""
+    found = [
+        (path, name, mark == '"')
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in (".c", ".cpp", ".h")
+        for mark, name in re.findall(r'^\s*#\s*include\s*(["<])(.+?)[">]', path.read_text(), re.M)
+    ]
+    assert found, f"nothing to check in {folder}"
+    return found
+
+
+def test_every_source_folder_has_a_row():
+    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} <= ROW_OF.keys()
+
+
+def test_includes_point_only_upwards():
+    wrong = []
+    for path, name, quoted in includes_below(ROOT / "src"):
+        own, other = path.relative_to(ROOT / "src").parts[0], name.split("/")[0]
+        if name == ABI or not (quoted or other in ROW_OF):
+            continue
+        if ".." in name or not (other == own or ROW_OF.get(other, len(ROWS)) < ROW_OF[own]):
+            wrong.append(f"{path} includes {name}")
+    assert wrong == []
+
+
+def test_a_pack_includes_nothing_of_ours_but_the_abi_and_itself():
+    wrong = []
+    for path, name, quoted in includes_below(ROOT / "packs") + includes_below(ROOT / "include"):
+        pack = ROOT.joinpath(*path.relative_to(ROOT).parts[:2])
+        candidates = ((folder / name).resolve() for folder in (path.parent, pack))
+        is_own = any(file.is_file() and file.is_relative_to(pack) for file in candidates)
+        if name != ABI and not is_own and (quoted or name.split("/")[0] in ROW_OF):
+            wrong.append(f"{path} includes {name}")
+    assert wrong == []
