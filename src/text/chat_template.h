@@ -46,10 +46,18 @@ class ChatTemplate {
   [[nodiscard]] std::vector<TokenId> encode(const nlohmann::ordered_json& variables) const;
 
  private:
+  struct Variant {
+    jinja::Template program;
+    bool wants_null_content;  // Beside tool calls, where most templates want "".
+  };
+
+  Variant compile(std::string_view source, std::string name);
+  [[nodiscard]] std::vector<TokenId> encode_variables(const jinja::Value& variables) const;
+
   std::shared_ptr<const Tokenizer> tokenizer_;
-  jinja::Template default_;
-  std::optional<jinja::Template> tool_use_;  // Some models have a second one for tools.
   std::vector<TokenId> markers_;
+  Variant default_;
+  std::optional<Variant> tool_use_;  // Some models have a second template for requests with tools.
 };
 
 }  // namespace tandem

@@ -34,8 +34,6 @@ class Template {
   // `variables` is a dict. Any failure, the template's own raise_exception too, is a RequestError.
   [[nodiscard]] MarkedText render(const Value& variables, const Limits& limits = {}) const;
 
-  [[nodiscard]] std::string_view source() const;
-
  private:
   std::shared_ptr<const Program> program_;
 };

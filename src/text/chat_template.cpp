@@ -1,0 +1,114 @@
+#include "text/chat_template.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "text/conversation.h"
+#include "text/jinja/json_input.h"
+#include "text/utf8.h"
+
+namespace tandem {
+namespace {
+
+using jinja::Dict;
+using jinja::Value;
+
+// The request's variables over the defaults that transformers gives a template.
+Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const Value& no_content) {
+  Dict variables;
+  for (const auto& [name, text] : tokenizer.named_tokens()) {
+    if (utf8::find_invalid(text) == std::string::npos) {
+      variables.set(Value::text(name), Value::text(text));
+    }
+  }
+  variables.set(Value::text("tools"), Value::none());
+  variables.set(Value::text("documents"), Value::none());
+  variables.set(Value::text("add_generation_prompt"), true);
+  for (const auto& [key, value] : request.entries()) variables.set(key, value);
+  variables.set(Value::text("messages"), prepare_messages(request.find("messages"), no_content));
+  return Value(std::move(variables));
+}
+
+bool shows_tool_call(const jinja::Template& program, const Tokenizer& tokenizer,
+                     const Value& no_content) {
+  constexpr std::string_view kProbe = R"({"messages": [
+      {"role": "user", "content": "?"},
+      {"role": "assistant", "tool_calls": [{"id": "123456789", "type": "function",
+        "function": {"name": "probed_tool", "arguments": "{}"}}]}]})";
+  const Value request = jinja::parse_variables(kProbe, "The probe");
+  try {
+    const Value variables = complete_variables(request.dict(), tokenizer, no_content);
+    return program.render(variables, {.steps = 100'000}).view().find("probed_tool") !=
+           std::string_view::npos;
+  } catch (const RequestError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::optional<ChatTemplate> ChatTemplate::of_model(
+    const std::shared_ptr<const Tokenizer>& tokenizer) {
+  const auto& sources = tokenizer->chat_templates();
+  const auto source = sources.find("default");
+  if (source == sources.end() || source->second.empty()) return std::nullopt;
+  ChatTemplate result(source->second, "The model's chat template", tokenizer);
+  if (const auto tool_use = sources.find("tool_use"); tool_use != sources.end()) {
+    result.tool_use_ = result.compile(tool_use->second, "The model's tool_use template");
+  }
+  return result;
+}
+
+ChatTemplate ChatTemplate::from_file(const std::filesystem::path& file,
+                                     std::shared_ptr<const Tokenizer> tokenizer) {
+  return {read_text_file(file, jinja::kMaxSourceBytes), file.string(), std::move(tokenizer)};
+}
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string name,
+                           std::shared_ptr<const Tokenizer> tokenizer)
+    : tokenizer_(std::move(tokenizer)), default_(compile(source, std::move(name))) {}
+
+ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string name) {
+  const jinja::Template program(source, std::move(name));
+  for (const TokenId id : tokenizer_->markers(source)) markers_.push_back(id);
+  std::sort(markers_.begin(), markers_.end());
+  // Given null, most templates fail or print "None". Given "", a few leave the calls out.
+  const bool wants_null = source.find("tool_calls") != std::string_view::npos &&
+                          !shows_tool_call(program, *tokenizer_, Value::text("")) &&
+                          shows_tool_call(program, *tokenizer_, Value::none());
+  return {program, wants_null};
+}
+
+std::vector<TokenId> ChatTemplate::encode(std::span<const ChatMessage> messages) const {
+  std::vector<Value> list;
+  for (const auto& [role, content] : messages) {
+    utf8::require_valid(role, "A message's role");
+    utf8::require_valid(content, "The message");
+    Dict message;
+    message.set(Value::text("role"), Value::text(role, Origin::request));
+    message.set(Value::text("content"), Value::text(content, Origin::request));
+    list.emplace_back(std::move(message));
+  }
+  Dict variables;
+  variables.set(Value::text("messages"), Value(std::move(list)));
+  return encode_variables(Value(std::move(variables)));
+}
+
+std::vector<TokenId> ChatTemplate::encode(const nlohmann::ordered_json& variables) const {
+  return encode_variables(jinja::from_request(variables));
+}
+
+std::vector<TokenId> ChatTemplate::encode_variables(const Value& variables) const {
+  if (!variables.is(Value::Type::dict)) {
+    fail<RequestError>(R"(A chat template's variables must be an object with "messages".)");
+  }
+  const Value* tools = variables.dict().find("tools");
+  const bool has_tools = tools != nullptr && !tools->is(Value::Type::none);
+  const Variant& variant = has_tools && tool_use_ ? *tool_use_ : default_;
+  const Value no_content = variant.wants_null_content ? Value::none() : Value::text("");
+  const MarkedText prompt =
+      variant.program.render(complete_variables(variables.dict(), *tokenizer_, no_content));
+  return tokenizer_->encode_prompt(prompt, markers_);
+}
+
+}  // namespace tandem

@@ -1,0 +1,95 @@
+#include "text/conversation.h"
+
+#include <algorithm>
+#include <array>
+
+#include "text/jinja/string_ops.h"
+
+namespace tandem {
+namespace {
+
+using jinja::Dict;
+using jinja::Value;
+using Type = Value::Type;
+
+constexpr auto kStandardRoles = std::to_array<std::string_view>(
+    {"system", "developer", "user", "assistant", "tool", "function", "ipython", "observation"});
+
+// Null for a field that is absent or null, and for anything but an object.
+const Value* field(const Value& object, std::string_view name) {
+  const Value* value = object.is(Type::dict) ? object.dict().find(name) : nullptr;
+  return value == nullptr || value->is(Type::none) ? nullptr : value;
+}
+
+const Value* text_field(const Value& object, std::string_view name) {
+  const Value* value = field(object, name);
+  return value != nullptr && value->is(Type::string) ? value : nullptr;
+}
+
+Value text_content(const Value& content, size_t index) {
+  if (content.is(Type::string)) return content;
+  if (!content.is(Type::list)) {
+    fail<RequestError>("messages[{}].content must be a string or a list of text parts.", index);
+  }
+  std::vector<Value> texts;
+  for (const Value& part : content.items()) {
+    const Value* type = text_field(part, "type");
+    if (type != nullptr && type->view() != "text") {
+      fail<RequestError>("messages[{}].content has a part of type '{}'. Send text only.", index,
+                         printable(type->view()));
+    }
+    const Value* text = text_field(part, "text");
+    if (text == nullptr) {
+      fail<RequestError>(
+          R"(Each part of messages[{}].content must be {{"type": "text", "text": "..."}}.)", index);
+    }
+    texts.push_back(*text);
+  }
+  return join(texts, Value::text("\n", Origin::request));
+}
+
+Value prepare_message(const Value& message, size_t index, const Value& no_content) {
+  const Value* role = text_field(message, "role");
+  if (role == nullptr) fail<RequestError>(R"(messages[{}] needs a "role", as a string.)", index);
+  Dict prepared;
+  for (const auto& [key, value] : message.dict().entries()) {
+    if (!value.is(Type::none)) prepared.set(key, value);
+  }
+  const auto set = [&](std::string_view key, const Value& value) {
+    prepared.set(Value::text(key), value);
+  };
+  if (std::count(kStandardRoles.begin(), kStandardRoles.end(), role->view()) != 0) {
+    set("role", Value::text(role->view()));
+  }
+  if (const Value* content = field(message, "content")) {
+    set("content", text_content(*content, index));
+  } else if (role->view() == "assistant") {
+    set("content", field(message, "tool_calls") != nullptr ? no_content : Value::text(""));
+  } else {
+    fail<RequestError>(R"(messages[{}] needs a "content". Only an assistant's may be null.)",
+                       index);
+  }
+  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value* reasoning = field(message, name);
+    if (reasoning == nullptr) continue;
+    set("reasoning_content", *reasoning);
+    if (field(message, "thinking") == nullptr) set("thinking", *reasoning);
+    break;
+  }
+  return Value(std::move(prepared));
+}
+
+}  // namespace
+
+Value prepare_messages(const Value* messages, const Value& no_content) {
+  if (messages == nullptr || !messages->is(Type::list) || !messages->truthy()) {
+    fail<RequestError>(R"("messages" must be a list with at least one message.)");
+  }
+  std::vector<Value> prepared;
+  for (const Value& message : messages->items()) {
+    prepared.push_back(prepare_message(message, prepared.size(), no_content));
+  }
+  return Value(std::move(prepared));
+}
+
+}  // namespace tandem

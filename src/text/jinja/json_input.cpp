@@ -1,0 +1,118 @@
+#include "text/jinja/json_input.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "text/utf8.h"
+
+namespace tandem::jinja {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void check_depth(size_t depth) {
+  if (depth >= kMaxValueDepth) {
+    fail<RequestError>("The template's variables nest more than {} levels deep. Flatten them.",
+                       kMaxValueDepth);
+  }
+}
+
+Value request_text(std::string_view text) {
+  utf8::require_valid(text, "A string of the request");
+  return Value::text(text, Origin::request);
+}
+
+Value convert(const Json& json, size_t depth) {
+  if (json.is_structured()) check_depth(depth);
+  if (json.is_array()) {
+    std::vector<Value> items;
+    for (const Json& item : json) items.push_back(convert(item, depth + 1));
+    return Value(std::move(items));
+  }
+  if (json.is_object()) {
+    Dict dict;
+    for (auto item = json.begin(); item != json.end(); ++item) {
+      dict.set(request_text(item.key()), convert(*item, depth + 1));
+    }
+    return Value(std::move(dict));
+  }
+  if (json.is_string()) return request_text(json.get_ref<const std::string&>());
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_unsigned()) return json.get<uint64_t>();
+  if (json.is_number_integer()) return json.get<int64_t>();
+  return json.is_number() ? Value(json.get<double>()) : Value::none();
+}
+
+// Builds values straight from the text, since an ordered_json object takes quadratic time to fill.
+class Builder : public nlohmann::json_sax<Json> {
+ public:
+  Value result;
+  std::string error;
+
+  bool null() override { return add(Value::none()); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(int64_t value) override { return add(value); }
+  bool number_unsigned(uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(request_text(value)); }
+  bool key(std::string& value) override { return string(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_array(size_t /*size*/) override { return open(); }
+  bool start_object(size_t /*size*/) override { return open(); }
+  bool end_array() override { return add(Value(close())); }
+
+  bool end_object() override {
+    const std::vector<Value> keys_and_values = close();
+    Dict dict;
+    for (size_t i = 0; i < keys_and_values.size(); i += 2) {
+      dict.set(keys_and_values[i], keys_and_values[i + 1]);
+    }
+    return add(Value(std::move(dict)));
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& cause) override {
+    error = cause.what();
+    error.erase(0, error.find(' ') + 1);  // The library's own code for the error.
+    return false;
+  }
+
+ private:
+  bool add(Value value) {
+    (open_.empty() ? result : open_.back().emplace_back()) = std::move(value);
+    return true;
+  }
+  bool open() {
+    check_depth(open_.size());
+    open_.emplace_back();
+    return true;
+  }
+  std::vector<Value> close() {
+    std::vector<Value> items = std::move(open_.back());
+    open_.pop_back();
+    return items;
+  }
+
+  std::vector<std::vector<Value>> open_;
+};
+
+}  // namespace
+
+Value from_request(const Json& json) { return convert(json, 0); }
+
+Value parse_variables(std::string_view json, std::string_view what) {
+  utf8::require_valid(json, what);
+  json = without_bom(json);
+  Builder builder;
+  if (!Json::sax_parse(json.data(), json.data() + json.size(), &builder)) {
+    fail<RequestError>("{} is not valid JSON: {}. Give one object of variables.", what,
+                       printable(builder.error, 200));
+  }
+  if (!builder.result.is(Value::Type::dict)) {
+    fail<RequestError>(R"({} is not a JSON object. Give variables, as in {{"messages": [...]}}.)",
+                       what);
+  }
+  return builder.result;
+}
+
+}  // namespace tandem::jinja

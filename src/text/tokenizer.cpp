@@ -1,0 +1,152 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "text/tokenizer/parts.h"
+#include "text/utf8.h"
+
+namespace tandem {
+namespace {
+
+// Offsets within a word are 32 bits wide, and a word can be the whole text.
+constexpr size_t kMaxTextBytes = size_t{64} << 20;
+
+// Many models declare one EOS and end their turns with another token.
+constexpr auto kEndOfTurnNames = std::to_array<std::string_view>(
+    {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|eot|>",
+     "<|eom|>", "<|end|>", "<|return|>", "<|call|>", "<end_of_turn>", "<turn|>"});
+
+void complete_end_tokens(TokenizerParts& parts) {
+  auto& ends = parts.end_tokens;
+  if (parts.eos) ends.push_back(*parts.eos);
+  for (const std::string_view name : kEndOfTurnNames) {
+    // Where <|return|> ends the turn, <|end|> only closes one message within it.
+    if (name == "<|end|>" && parts.added.find("<|return|>") != nullptr) continue;
+    if (const AddedToken* token = parts.added.find(name)) ends.push_back(token->id);
+  }
+  std::sort(ends.begin(), ends.end());
+  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+}
+
+std::unique_ptr<const TokenizerParts> complete(TokenizerParts parts) {
+  complete_end_tokens(parts);
+  parts.added.index(parts.normalizer);
+  for (const auto& [id, token] : parts.added.all()) {
+    if (token.special) parts.vocabulary.mark_control(id);
+  }
+  return std::make_unique<const TokenizerParts>(std::move(parts));
+}
+
+// Added tokens are cut out of the raw text, then out of the normalised text. What remains is split
+// into words, and the model encodes each word.
+void encode_text(const TokenizerParts& parts, const MarkedText& text,
+                 const AddedTokens::Rules& rules, std::vector<TokenId>& ids) {
+  if (text.size() > kMaxTextBytes) {
+    fail<RequestError>("The text has {} bytes, and the tokenizer's limit is {} MiB. Shorten it.",
+                       text.size(), kMaxTextBytes >> 20);
+  }
+  utf8::require_valid(text.view(), "The text");
+  const PreTokenizer::Sink encode_word = [&](std::string_view word) {
+    parts.model->encode(parts.vocabulary, word, ids);
+  };
+  for (const auto& raw : parts.added.split(text, AddedTokens::Stage::raw, rules)) {
+    if (raw.token) {
+      ids.push_back(*raw.token);
+      continue;
+    }
+    const MarkedText normal = parts.normalizer.apply(text.slice(raw.begin, raw.end));
+    for (const auto& piece : parts.added.split(normal, AddedTokens::Stage::normalized, rules)) {
+      if (piece.token) {
+        ids.push_back(*piece.token);
+      } else {
+        parts.pre_tokenizer.split(normal.view().substr(piece.begin, piece.end - piece.begin),
+                                  raw.begin == 0 && piece.begin == 0, encode_word);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Tokenizer> Tokenizer::load(const std::filesystem::path& folder_or_gguf) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(folder_or_gguf, ignored)) {
+    return std::make_shared<const Tokenizer>(read_gguf_tokenizer(folder_or_gguf));
+  }
+  const auto file = folder_or_gguf / "tokenizer.json";
+  if (!std::filesystem::exists(file, ignored)) {
+    fail("{} has no tokenizer.json. Write one with transformers' save_pretrained, or use a GGUF.",
+         folder_or_gguf.string());
+  }
+  TokenizerParts parts = read_tokenizer_json(file);
+  read_tokenizer_settings(folder_or_gguf, parts);
+  return std::make_shared<const Tokenizer>(std::move(parts));
+}
+
+Tokenizer::Tokenizer(TokenizerParts parts) : parts_(complete(std::move(parts))) {}
+Tokenizer::~Tokenizer() = default;
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
+  std::vector<TokenId> ids;
+  if (options.add_special) ids = parts_->prefix;
+  encode_text(*parts_, MarkedText(text), {options.parse_special, {}}, ids);
+  if (options.add_special) ids.insert(ids.end(), parts_->suffix.begin(), parts_->suffix.end());
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::encode_prompt(const MarkedText& prompt,
+                                              std::span<const TokenId> markers) const {
+  std::vector<TokenId> ids;
+  encode_text(*parts_, prompt, {true, markers}, ids);
+  return ids;
+}
+
+std::vector<TokenId> Tokenizer::markers(std::string_view template_source) const {
+  std::vector<TokenId> ids;
+  for (const auto& [id, token] : parts_->added.all()) {
+    if (token.special) continue;
+    const std::string_view text = token.text;
+    const bool bracketed = text.size() > 2 && (text.front() == '<' || text.front() == '[');
+    if (text.starts_with("<|") || text.starts_with("<\uFF5C") ||
+        std::binary_search(end_tokens().begin(), end_tokens().end(), id) ||
+        (bracketed && template_source.find(text) != std::string_view::npos)) {
+      ids.push_back(id);
+    }
+  }
+  return ids;
+}
+
+size_t Tokenizer::size() const {
+  const auto& added = parts_->added.all();
+  return std::max<size_t>(parts_->vocabulary.size(), added.empty() ? 0 : added.rbegin()->first + 1);
+}
+
+std::optional<TokenId> Tokenizer::bos() const { return parts_->bos; }
+std::optional<TokenId> Tokenizer::eos() const { return parts_->eos; }
+const std::vector<TokenId>& Tokenizer::end_tokens() const { return parts_->end_tokens; }
+
+bool Tokenizer::is_special(TokenId id) const {
+  const AddedToken* token = parts_->added.find(id);
+  return token != nullptr && token->special;
+}
+
+std::string Tokenizer::token_bytes(TokenId id) const {
+  const AddedToken* token = parts_->added.find(id);
+  if (token == nullptr) return parts_->spelling.bytes(parts_->vocabulary.text(id));
+  // An added token is stored as it reads, apart from SentencePiece's sign for a space.
+  return token->special ? token->text : parts_->spelling.with_spaces(token->text);
+}
+
+bool Tokenizer::strips_leading_space() const { return parts_->spelling.strips_leading_space; }
+
+const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
+  return parts_->named_tokens;
+}
+
+const std::map<std::string, std::string>& Tokenizer::chat_templates() const {
+  return parts_->chat_templates;
+}
+
+}  // namespace tandem

@@ -1,0 +1,250 @@
+// Reads the tokenizer.* keys of a GGUF file.
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "formats/gguf.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/parts.h"
+
+namespace tandem {
+namespace {
+
+enum TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+// A GGUF holds only the name of its pre-tokenizer. These are the pipelines that the names stand
+// for, as the models' own tokenizer.json files define them.
+struct Family {
+  std::vector<std::string_view> names;
+  std::vector<std::string> patterns;
+  bool nfc = false;
+  bool ignore_merges = false;
+  bool adds_bos = false;  // Unless the file says.
+};
+
+std::vector<Family> families() {
+  const std::string gpt2(kGpt2Pattern);
+  const std::string contraction = "(?i:'(?:[stmd]|re|ve|ll))";
+  const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
+  const std::string spaces = R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  const auto by_letters = [&](const std::string& letter, const char* digits) {
+    return fmt::format(R"({0}|{1}[{2}]+|{3}| ?[^\s{2}\p{{N}}]+[\r\n]*{4})", contraction, lead,
+                       letter, digits, spaces);
+  };
+  const auto by_case = [&](const std::string& ending, const char* digits) {
+    return fmt::format(R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*{5})",
+                       lead, R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])", R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])",
+                       ending, digits, spaces);
+  };
+  const char* digit = R"(\p{N})";
+  const char* three_digits = R"(\p{N}{1,3})";
+  const std::string llama3 = by_letters(R"(\p{L})", three_digits);
+  return {
+      {.names = {"gpt-2", "phi-2"}, .patterns = {gpt2}},
+      {.names = {"mpt", "olmo"}, .patterns = {gpt2}, .nfc = true},
+      {.names = {"smollm", "starcoder", "refact", "codeshell"}, .patterns = {digit, gpt2}},
+      {.names = {"llama-bpe", "llama3", "llama-v3"},
+       .patterns = {llama3},
+       .ignore_merges = true,
+       .adds_bos = true},
+      {.names = {"smaug-bpe", "glm4"}, .patterns = {llama3}, .ignore_merges = true},
+      {.names = {"dbrx"}, .patterns = {llama3}},
+      {.names = {"qwen2", "deepseek-r1-qwen"},
+       .patterns = {by_letters(R"(\p{L})", digit)},
+       .nfc = true},
+      {.names = {"qwen35"}, .patterns = {by_letters(R"(\p{L}\p{M})", digit)}, .nfc = true},
+      {.names = {"tekken"},
+       .patterns = {by_case("", digit)},
+       .ignore_merges = true,
+       .adds_bos = true},
+      {.names = {"gpt-4o", "llama4"},
+       .patterns = {by_case(contraction + "?", three_digits)},
+       .ignore_merges = true},
+      // What llama.cpp does when the converter recorded nothing.
+      {.names = {"default"}, .patterns = {R"([\p{P}$+<=>^~|]+)", gpt2, R"(\p{N}+)", "[0-9]{3}"}},
+  };
+}
+
+std::string pre_tokenizer_name(const GgufMetadata& file) {
+  if (auto name = file.string("tokenizer.ggml.pre"); name && *name != "default") return *name;
+  const std::string architecture = file.string("general.architecture").value_or("");
+  if (architecture == "gpt2") return "gpt-2";
+  if (architecture == "qwen2" || architecture == "qwen3") return "qwen2";
+  log::warn(
+      "{} does not name its pre-tokenizer, so text may be split otherwise than in training. "
+      "Convert the model again to mend this.",
+      file.file_name());
+  return "default";
+}
+
+Family find_family(const GgufMetadata& file) {
+  const std::string name = pre_tokenizer_name(file);
+  for (Family& family : families()) {
+    if (std::find(family.names.begin(), family.names.end(), name) != family.names.end()) {
+      return std::move(family);
+    }
+  }
+  fail(
+      "{} uses the pre-tokenizer '{}', which is not supported. Use the model's safetensors, "
+      "whose tokenizer.json spells it out.",
+      file.file_name(), printable(name));
+}
+
+[[noreturn]] void corrupt(const GgufMetadata& file, std::string_view cause) {
+  fail("The tokenizer in {} cannot be used: {}. Download or convert the model again.",
+       file.file_name(), cause);
+}
+
+// Runs a step whose errors do not know the file.
+template <class Step>
+void naming_file(const GgufMetadata& file, const Step& step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    corrupt(file, error.what());
+  }
+}
+
+void read_tokens(const GgufMetadata& file, TokenizerParts& parts) {
+  const auto* tokens = file.strings("tokenizer.ggml.tokens");
+  const auto* types = file.integers("tokenizer.ggml.token_type");
+  if (tokens == nullptr || tokens->empty()) corrupt(file, "tokenizer.ggml.tokens is missing");
+  if (types != nullptr && types->size() != tokens->size()) {
+    corrupt(file, "tokenizer.ggml.token_type does not have one entry for each token");
+  }
+  naming_file(file, [&] {
+    parts.vocabulary = Vocabulary(tokens->size());
+    for (TokenId id = 0; static_cast<size_t>(id) < tokens->size(); ++id) {
+      const std::string& text = (*tokens)[id];
+      const int64_t type = types != nullptr ? (*types)[id] : int64_t{kNormal};
+      // Converters fill the embedding's spare rows with placeholders, which spell nothing.
+      const bool is_padding = type == kUnused && text.starts_with("[PAD");
+      parts.vocabulary.add(id, is_padding ? std::string_view() : text);
+      if (type == kUnknown || type == kControl || type == kUserDefined) {
+        parts.added.add({.id = id, .text = text, .special = type != kUserDefined});
+      }
+    }
+  });
+}
+
+std::optional<TokenId> token_id(const GgufMetadata& file, std::string_view name,
+                                const TokenizerParts& parts) {
+  const std::string key = fmt::format("tokenizer.ggml.{}_token_id", name);
+  const auto id = file.integer(key);
+  // Writers say "none" with -1, signed or not.
+  if (!id || *id == -1 || *id == UINT32_MAX) return std::nullopt;
+  if (static_cast<uint64_t>(*id) >= parts.vocabulary.size()) {
+    corrupt(file,
+            fmt::format("{} is {}, but there are {} tokens", key, *id, parts.vocabulary.size()));
+  }
+  return static_cast<TokenId>(*id);
+}
+
+// Returns whether BOS is added when the file does not say.
+bool read_byte_level(const GgufMetadata& file, TokenizerParts& parts) {
+  const Family family = find_family(file);
+  if (family.nfc) parts.normalizer.add(Normalizer::UnicodeForm{true, false});
+  for (const std::string& pattern : family.patterns) {
+    parts.pre_tokenizer.add(PreTokenizer::Split{Regex(pattern)});
+  }
+  parts.pre_tokenizer.add(PreTokenizer::ToByteLevel{});
+  parts.spelling.byte_level = true;
+
+  const auto* merges = file.strings("tokenizer.ggml.merges");
+  if (merges == nullptr) corrupt(file, "tokenizer.ggml.merges is missing");
+  naming_file(file, [&] {
+    BpeOptions options;
+    options.ignore_merges = family.ignore_merges;
+    auto bpe = std::make_unique<RankedBpe>(merges->size(), options);
+    for (const std::string& merge : *merges) bpe->add_merge(parts.vocabulary, merge);
+    parts.model = std::move(bpe);
+  });
+  return family.adds_bos;
+}
+
+void read_sentence_piece(const GgufMetadata& file, TokenizerParts& parts) {
+  for (const char* key :
+       {"tokenizer.ggml.remove_extra_whitespaces", "tokenizer.ggml.precompiled_charsmap"}) {
+    if (file.has(key) && (std::string_view(key).ends_with("map") || *file.boolean(key))) {
+      fail("{} sets {}, which is not supported. Choose another model.", file.file_name(), key);
+    }
+  }
+  const std::string space(kSentencePieceSpace);
+  const bool prefixed = file.boolean("tokenizer.ggml.add_space_prefix").value_or(true);
+  if (prefixed) parts.normalizer.add(Normalizer::Prepend{space});
+  parts.normalizer.add(Normalizer::Replace{" ", space});
+  parts.spelling = {false, true, space, prefixed};
+
+  const auto* scores = file.numbers("tokenizer.ggml.scores");
+  if (scores == nullptr || scores->size() != parts.vocabulary.size() ||
+      std::any_of(scores->begin(), scores->end(), [](double score) { return std::isnan(score); })) {
+    corrupt(file, "tokenizer.ggml.scores does not have one number for each token");
+  }
+  // A marker that was refused as a whole must not come back by way of merges.
+  for (const auto& [id, token] : parts.added.all()) parts.vocabulary.mark_control(id);
+  BpeOptions options;
+  options.byte_fallback = options.fuse_unknown = true;
+  options.unknown = token_id(file, "unknown", parts);
+  if (!options.unknown) options.unknown = parts.vocabulary.find("<unk>");
+  parts.model = std::make_unique<ScoredBpe>(*scores, options);
+}
+
+void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
+  parts.bos = token_id(file, "bos", parts);
+  parts.eos = token_id(file, "eos", parts);
+  for (const auto& [key, name] :
+       {std::pair{"bos", "bos_token"}, std::pair{"eos", "eos_token"},
+        std::pair{"unknown", "unk_token"}, std::pair{"padding", "pad_token"}}) {
+    const auto id = token_id(file, key, parts);
+    if (!id) continue;
+    const std::string text(parts.vocabulary.text(*id));
+    parts.named_tokens[name] = text;
+    // Some files leave these typed as normal. Others point them at a mere comma.
+    if (parts.added.find(*id) == nullptr && text.size() > 2 && text.front() == '<') {
+      naming_file(file, [&] { parts.added.add({.id = *id, .text = text, .special = true}); });
+    }
+  }
+  for (const char* key : {"eot", "eom"}) {
+    if (const auto id = token_id(file, key, parts)) parts.end_tokens.push_back(*id);
+  }
+}
+
+}  // namespace
+
+TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path) {
+  const GgufMetadata file = GgufMetadata::read(path);
+  const auto model = file.string("tokenizer.ggml.model");
+  if (!model) corrupt(file, "tokenizer.ggml.model is missing");
+  if (*model != "gpt2" && *model != "llama") {
+    fail(
+        "{} uses the tokenizer model '{}', which is not supported. Choose a model with a "
+        "byte-level or SentencePiece BPE tokenizer.",
+        file.file_name(), printable(*model));
+  }
+  TokenizerParts parts;
+  read_tokens(file, parts);
+  read_named_tokens(file, parts);
+  bool adds_bos = true;
+  if (*model == "gpt2") {
+    adds_bos = read_byte_level(file, parts);
+  } else {
+    read_sentence_piece(file, parts);
+  }
+  if (parts.bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) {
+    parts.prefix = {*parts.bos};
+  }
+  if (parts.eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(false)) {
+    parts.suffix = {*parts.eos};
+  }
+  if (auto source = file.string("tokenizer.chat_template")) {
+    parts.chat_templates["default"] = std::move(*source);
+  }
+  if (auto source = file.string("tokenizer.chat_template.tool_use")) {
+    parts.chat_templates["tool_use"] = std::move(*source);
+  }
+  return parts;
+}
+
+}  // namespace tandem

@@ -1,0 +1,142 @@
+#include "text/tokenizer/normalizer.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "text/utf8.h"
+
+namespace tandem {
+namespace {
+
+constexpr size_t kMaxSteps = 16;
+constexpr size_t kMaxGrowth = 16;  // NFKC's worst character grows 11 times.
+
+using CodePoints = std::vector<utf8proc_int32_t>;
+
+int combining_class(utf8proc_int32_t code_point) {
+  return utf8proc_get_property(code_point)->combining_class;
+}
+
+// utf8proc_map would do all this, but it orders a run of accents in quadratic time.
+CodePoints decompose(std::string_view text, bool compatibility) {
+  const auto options = static_cast<utf8proc_option_t>(
+      compatibility ? UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT : UTF8PROC_DECOMPOSE);
+  CodePoints result;
+  std::array<utf8proc_int32_t, 32> parts{};  // The longest decomposition has 18.
+  for (size_t at = 0; at < text.size(); at = utf8::next(text, at)) {
+    const auto count =
+        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(utf8::decode(text, at)), parts.data(),
+                                parts.size(), options, nullptr);
+    result.insert(result.end(), parts.begin(), parts.begin() + count);
+  }
+  const auto is_starter = [](auto code_point) { return combining_class(code_point) == 0; };
+  for (auto run = result.begin(); run != result.end();) {
+    run = std::find_if_not(run, result.end(), is_starter);
+    const auto end = std::find_if(run, result.end(), is_starter);
+    if (end - run > 1) {
+      std::stable_sort(run, end,
+                       [](auto a, auto b) { return combining_class(a) < combining_class(b); });
+    }
+    run = end;
+  }
+  return result;
+}
+
+std::string to_form(std::string_view text, Normalizer::UnicodeForm form) {
+  CodePoints code_points = decompose(text, form.compatibility);
+  std::string result;
+  for (auto begin = code_points.begin(); begin != code_points.end();) {
+    // Older utf8proc swallows U+11A7 after a Hangul syllable, so it is kept apart.
+    const auto end = std::find(begin + 1, code_points.end(), 0x11A7);
+    utf8proc_ssize_t count = end - begin;
+    if (form.compose) {
+      count = utf8proc_normalize_utf32(
+          &*begin, count, static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE));
+    }
+    for (utf8proc_ssize_t i = 0; i < count; ++i) result += utf8::encode(begin[i]);
+    begin = end;
+  }
+  return result;
+}
+
+// Appends `after`, which replaces text[begin, end). Bytes that stayed at either end keep their
+// origins, so a change in a message does not taint the template's marker beside it.
+void append_changed(MarkedText& result, const MarkedText& text, size_t begin, size_t end,
+                    std::string_view after) {
+  const std::string_view before = text.view().substr(begin, end - begin);
+  const size_t shorter = std::min(before.size(), after.size());
+  size_t head = 0;
+  while (head < shorter && before[head] == after[head]) ++head;
+  size_t tail = 0;
+  while (head + tail < shorter && before.rbegin()[tail] == after.rbegin()[tail]) ++tail;
+  result.append(text, begin, begin + head);
+  result.append(after.substr(head, after.size() - head - tail), text.origin(begin, end));
+  result.append(text, end - tail, end);
+}
+
+// No ASCII character changes, or combines with what precedes it. So only each run of other
+// characters, with the one before it, needs work.
+MarkedText normalize(const MarkedText& text, Normalizer::UnicodeForm form) {
+  const std::string_view bytes = text.view();
+  const auto is_ascii = [&](size_t at) { return static_cast<unsigned char>(bytes[at]) < 0x80; };
+  MarkedText result;
+  size_t done = 0;
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    if (is_ascii(at)) continue;
+    const size_t begin = at > 0 ? at - 1 : 0;
+    while (at < bytes.size() && !is_ascii(at)) ++at;
+    result.append(text, done, begin);
+    append_changed(result, text, begin, at, to_form(bytes.substr(begin, at - begin), form));
+    done = at;
+  }
+  result.append(text, done, bytes.size());
+  return result;
+}
+
+MarkedText replace(const MarkedText& text, const Normalizer::Replace& step) {
+  MarkedText result;
+  size_t done = 0;
+  for (size_t at = 0; (at = text.view().find(step.from, done)) != std::string_view::npos;) {
+    result.append(text, done, at);
+    done = at + step.from.size();
+    result.append(step.to, text.origin(at, done));
+  }
+  result.append(text, done, text.size());
+  return result;
+}
+
+}  // namespace
+
+void Normalizer::add(Step step) {
+  if (steps_.size() == kMaxSteps) fail("its normalizer has more than {} steps", kMaxSteps);
+  const auto* replacing = std::get_if<Replace>(&step);
+  if (replacing && (replacing->from.empty() || replacing->to.size() > kMaxGrowth)) {
+    fail("a Replace normalizer needs a pattern, and a content of at most {} bytes", kMaxGrowth);
+  }
+  steps_.push_back(std::move(step));
+}
+
+MarkedText Normalizer::apply(MarkedText text) const {
+  const size_t max_size = kMaxGrowth * (text.size() + 16);
+  for (const Step& step : steps_) {
+    if (const auto* form = std::get_if<UnicodeForm>(&step)) {
+      text = normalize(text, *form);
+    } else if (const auto* replacing = std::get_if<Replace>(&step)) {
+      text = replace(text, *replacing);
+    } else if (!text.empty()) {
+      MarkedText longer(std::get<Prepend>(step).text);
+      longer.append(text);
+      text = std::move(longer);
+    }
+    if (text.size() > max_size) {
+      fail("The tokenizer's normalizer makes text over {} times longer. Check tokenizer.json.",
+           kMaxGrowth);
+    }
+  }
+  return text;
+}
+
+}  // namespace tandem

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/spelling.h"
+#include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/word_model.h"
+
+namespace tandem {
+
+// The one description of a tokenizer, which every file format is read into.
+struct TokenizerParts {
+  Vocabulary vocabulary;
+  AddedTokens added;
+  Normalizer normalizer;
+  PreTokenizer pre_tokenizer;
+  std::unique_ptr<const WordModel> model;
+  std::vector<TokenId> prefix;  // Added before and after a text.
+  std::vector<TokenId> suffix;
+  Spelling spelling;
+
+  std::optional<TokenId> bos;
+  std::optional<TokenId> eos;
+  std::vector<TokenId> end_tokens;
+  std::map<std::string, std::string> named_tokens;
+  std::map<std::string, std::string> chat_templates;
+};
+
+TokenizerParts read_gguf_tokenizer(const std::filesystem::path& file);
+TokenizerParts read_tokenizer_json(const std::filesystem::path& file);
+
+// Adds what transformers keeps beside tokenizer.json: named tokens, end tokens and chat templates.
+void read_tokenizer_settings(const std::filesystem::path& folder, TokenizerParts& parts);
+
+}  // namespace tandem

@@ -1,0 +1,92 @@
+#include "text/tokenizer/pre_tokenizer.h"
+
+#include "base/error.h"
+#include "text/tokenizer/spelling.h"
+
+namespace tandem {
+namespace {
+
+using Behavior = PreTokenizer::Behavior;
+
+constexpr size_t kMaxSteps = 16;
+
+bool belong_together(Behavior behavior, bool left_matched, bool right_matched) {
+  switch (behavior) {
+    case Behavior::with_previous:
+      return !left_matched && right_matched;
+    case Behavior::with_next:
+      return left_matched && !right_matched;
+    case Behavior::contiguous:
+      return left_matched == right_matched;
+    default:
+      return false;
+  }
+}
+
+template <class Emit>
+void split_by(const PreTokenizer::Split& split, std::string_view text, const Emit& emit) {
+  size_t begin = 0;  // [begin, end) is the piece that may still grow.
+  size_t end = 0;
+  bool last_matched = false;
+  const auto flush = [&] {
+    if (split.behavior != Behavior::removed || !last_matched) emit(begin, end);
+    begin = end;
+  };
+  const auto advance = [&](size_t to, bool matched) {
+    if (to == end) return;
+    if (end > 0 && !belong_together(split.behavior, last_matched, matched)) flush();
+    end = to;
+    last_matched = matched;
+  };
+  split.pattern.for_each_match(text, [&](size_t match_begin, size_t match_end) {
+    advance(match_begin, split.invert);
+    advance(match_end, !split.invert);
+  });
+  advance(text.size(), split.invert);
+  flush();
+}
+
+}  // namespace
+
+void PreTokenizer::add(Step step) {
+  if (steps_.size() == kMaxSteps) fail("its pre_tokenizer has more than {} steps", kMaxSteps);
+  if (std::holds_alternative<ToByteLevel>(step) && is_byte_level()) {
+    fail("its pre_tokenizer has more than one ByteLevel step");
+  }
+  steps_.push_back(std::move(step));
+}
+
+bool PreTokenizer::is_byte_level() const {
+  for (const Step& step : steps_) {
+    if (std::holds_alternative<ToByteLevel>(step)) return true;
+  }
+  return false;
+}
+
+void PreTokenizer::run(size_t index, std::string_view text, bool starts_input,
+                       const Sink& sink) const {
+  if (text.empty()) return;
+  if (index == steps_.size()) {
+    sink(text);
+    return;
+  }
+  const Step& step = steps_[index];
+  const auto pass_on = [&](std::string_view piece) { run(index + 1, piece, starts_input, sink); };
+  if (const auto* split = std::get_if<Split>(&step)) {
+    split_by(*split, text, [&](size_t begin, size_t end) {
+      run(index + 1, text.substr(begin, end - begin), starts_input && begin == 0, sink);
+    });
+  } else if (const auto* prefix = std::get_if<Prefix>(&step)) {
+    if (text.starts_with(prefix->text) || (prefix->first_piece_only && !starts_input)) {
+      pass_on(text);
+    } else {
+      pass_on(prefix->text + std::string(text));
+    }
+  } else if (const auto* spaces = std::get_if<ReplaceSpaces>(&step)) {
+    pass_on(replace_all(text, " ", spaces->replacement));
+  } else {
+    pass_on(to_byte_level(text));
+  }
+}
+
+}  // namespace tandem
