@@ -1,0 +1,63 @@
+# The CPU packs. This folder also builds alone, with its tests: cmake -S packs/cpu -DTANDEM_TESTS=ON
+cmake_minimum_required(VERSION 3.25)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(tandem_cpu_packs CXX)
+  include(../../cmake/Toolchain.cmake)
+  enable_testing()
+endif()
+
+# The program looks here, relative to its own folder, in the build tree and once installed.
+set(TANDEM_PACK_FOLDER lib/tandem CACHE INTERNAL "")
+
+add_library(tandem_abi INTERFACE)
+target_include_directories(tandem_abi INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
+
+# tandem_cpu_pack(NAME STATIC|MODULE ISA header PRIORITY n [FLAGS flag...] [NEEDS feature...])
+function(tandem_cpu_pack name kind)
+  cmake_parse_arguments(PACK "" "ISA;PRIORITY" "FLAGS;NEEDS" ${ARGN})
+  set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/supported.cpp$")
+
+  add_library(tandem-kernels-${name} OBJECT ${sources})
+  target_link_libraries(tandem-kernels-${name} PRIVATE tandem_abi)
+  target_include_directories(tandem-kernels-${name} PRIVATE ${folder})
+  target_compile_options(tandem-kernels-${name} PRIVATE ${PACK_FLAGS} -fno-exceptions
+                         -fno-semantic-interposition)
+  target_compile_definitions(tandem-kernels-${name} PRIVATE TANDEM_PACK_NAME="${name}"
+                             TANDEM_ISA_HEADER="isa/${PACK_ISA}.h"
+                             TANDEM_PACK_PRIORITY=${PACK_PRIORITY})
+
+  add_library(tandem-pack-${name} ${kind} ${folder}/supported.cpp
+              $<TARGET_OBJECTS:tandem-kernels-${name}>)
+  target_link_libraries(tandem-pack-${name} PUBLIC tandem_abi)
+  list(TRANSFORM PACK_NEEDS PREPEND TANDEM_NEEDS_)
+  target_compile_definitions(tandem-pack-${name} PRIVATE ${PACK_NEEDS})
+  if(kind STREQUAL MODULE)
+    target_link_options(tandem-pack-${name} PRIVATE LINKER:--version-script=${folder}/exports.map)
+  endif()
+endfunction()
+
+tandem_cpu_pack(portable STATIC ISA portable PRIORITY 0)
+
+set(shipped "")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(shipped avx2 avx512)
+  tandem_cpu_pack(avx2 MODULE ISA avx2 PRIORITY 20 NEEDS AVX2 FLAGS -mavx2 -mfma -mf16c
+                  -mtune=haswell)
+  tandem_cpu_pack(avx512 MODULE ISA avx512 PRIORITY 30 NEEDS AVX2 AVX512 FLAGS -mfma -mf16c
+                  -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mtune=icelake-server
+                  -mprefer-vector-width=512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(shipped neon)
+  tandem_cpu_pack(neon MODULE ISA neon PRIORITY 20 NEEDS DOTPROD FLAGS -march=armv8.2-a+dotprod)
+endif()
+set(TANDEM_SHIPPED_PACKS ${shipped} CACHE INTERNAL "")
+
+add_custom_target(tandem_packs)
+foreach(name IN LISTS shipped)
+  set_target_properties(tandem-pack-${name} PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${TANDEM_PACK_FOLDER})
+  add_dependencies(tandem_packs tandem-pack-${name})
+  install(TARGETS tandem-pack-${name} LIBRARY DESTINATION ${TANDEM_PACK_FOLDER})
+endforeach()

@@ -1,0 +1,281 @@
+/* The C ABI between tandem and its kernel packs.
+ *
+ * A pack is a shared library, libtandem-pack-NAME.so, that exports the entry points at the end of
+ * this file. Structs only ever grow at their end: each starts with its own size, and a reader
+ * treats fields past that size as zero. The exceptions are the two data formats, tandem_q8_block
+ * and the KV page, which belong to the numerics. Enums only gain values, and a pack answers
+ * TANDEM_UNSUPPORTED to one that it does not know. No call may throw.
+ */
+#ifndef TANDEM_KERNEL_PACK_H_
+#define TANDEM_KERNEL_PACK_H_
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size): this is C. */
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TANDEM_ABI_VERSION 1
+
+/* Packs with the same numerics give the same bits. Any change of bits needs a new name. */
+#define TANDEM_CPU_NUMERICS "cpu-1"
+
+enum {
+  TANDEM_BLOCK = 32,          /* Rows are padded with zeros to a multiple of this many values. */
+  TANDEM_Q8_CHUNK_ROWS = 64,  /* See TANDEM_Q8. */
+  TANDEM_PAGE_POSITIONS = 32, /* Positions in a KV page. */
+  TANDEM_SPAN_PAGES = 8,      /* Pages whose attention is reduced together. */
+  TANDEM_MAX_OPERANDS = 4
+};
+
+enum tandem_status { TANDEM_OK = 0, TANDEM_UNSUPPORTED = 1, TANDEM_FAILED = 2 };
+
+typedef struct tandem_error {
+  uint32_t size;
+  char message[252]; /* NUL-terminated. */
+} tandem_error;
+
+/* ---- Tensors ---- */
+
+enum tandem_type {
+  TANDEM_F32 = 1,
+  TANDEM_F16 = 2,
+  TANDEM_BF16 = 3,
+  /* Activations as tandem_q8_block. A step's rows go in chunks of TANDEM_Q8_CHUNK_ROWS, the last
+   * one shorter, and each chunk is [blocks][its rows]. In a KV page, see tandem_kv_layer. */
+  TANDEM_Q8 = 4,
+  TANDEM_INT = 5 /* Quantised weights. */
+};
+
+/* 32 values of a row, each scale * q[i], with q in [-127, 127]. */
+typedef struct tandem_q8_block {
+  int8_t q[TANDEM_BLOCK];
+  float scale;
+  int32_t negated_sum;
+  int32_t negated_half_sums[2];
+} tandem_q8_block;
+
+/* Activations are [most rows, width], and vectors are [width]. The last axis is stored padded, and
+ * every op writes its padding. */
+typedef struct tandem_tensor {
+  uint32_t size;
+  uint32_t type;
+  void* data; /* Device memory, aligned to 64 bytes. */
+  int64_t rank;
+  int64_t shape[4];
+} tandem_tensor;
+
+/* ---- Weights ---- */
+
+/* A matrix of `rows` outputs by `columns` inputs, in a layout that only its pack knows.
+ * A TANDEM_INT value is (scale * sub_scale) * level(code) - (min * sub_min). */
+typedef struct tandem_weight {
+  uint32_t size;
+  uint32_t type;
+  void* data;
+  int64_t rows;
+  int64_t columns;
+  int32_t bits;         /* Codes lie in [0, 2^bits). */
+  int32_t zero_point;   /* level(code) is code - zero_point... */
+  const int8_t* levels; /* ...or levels[code], when this is set. Host memory. */
+  int32_t block;        /* Columns that share a scale and a min. */
+  int32_t group;        /* Columns that share a sub_scale and a sub_min; if `block`, those are 1. */
+  int32_t has_min;
+  int32_t reserved;
+} tandem_weight;
+
+/* TANDEM_BLOCK rows of a weight in host memory, row after row. Rows and columns past the weight's
+ * own are there, and hold the value zero. */
+typedef struct tandem_weight_tile {
+  uint32_t size;
+  uint32_t index;         /* It starts at row index * TANDEM_BLOCK. */
+  const void* values;     /* Of the weight's type; for TANDEM_INT, one byte per code. */
+  const uint16_t* scales; /* f16 */
+  const uint16_t* mins;   /* f16 */
+  const int8_t* sub_scales;
+  const int8_t* sub_mins;
+} tandem_weight_tile;
+
+/* ---- Paged state ---- */
+
+/* Where one layer lies in every page. The host fixes this layout, so a page means the same to
+ * every pack. With S = ceil(head_dim / 32), each KV head has S key tiles and then S value tiles.
+ * Key tile s is [32 dimensions][32 positions], and value tile s is [32 positions][32 dimensions].
+ * A TANDEM_Q8 tile is 1024 int8 values and then 32 float scales, one per position. */
+typedef struct tandem_kv_layer {
+  uint32_t size;
+  uint32_t type;  /* TANDEM_F32, TANDEM_F16 or TANDEM_Q8. */
+  int64_t offset; /* Bytes from the start of the page. */
+  int32_t heads;
+  int32_t head_dim;
+} tandem_kv_layer;
+
+static inline int64_t tandem_kv_tile_bytes(uint32_t type) {
+  return type == TANDEM_F32 ? 4096 : type == TANDEM_F16 ? 2048 : 1024 + 128;
+}
+
+/* One step's batch. Its arrays are in host memory. A sequence's rows are neighbours, and have
+ * consecutive positions. */
+typedef struct tandem_step {
+  uint32_t size;
+  int32_t threads; /* How many will share the tasks. It must not affect any result. */
+  int32_t rows;
+  int32_t output_rows;
+  int32_t sequences;
+  int32_t reserved;
+  const int32_t* tokens;             /* [rows] */
+  const int32_t* positions;          /* [rows] */
+  const int32_t* row_pages;          /* [rows]: the page that takes each row's keys and values. */
+  const int32_t* outputs;            /* [output_rows]: the rows whose results are wanted. */
+  const int32_t* first_rows;         /* [sequences + 1] */
+  const int32_t* const* page_tables; /* [sequences][position / TANDEM_PAGE_POSITIONS] */
+  void* pages;                       /* Device memory. */
+  int64_t page_bytes;
+} tandem_step;
+
+/* ---- Ops ---- */
+
+/* Operands in brackets are optional: they are what fusion adds, and must give the bits of the
+ * separate ops. Tensors are TANDEM_F32 unless stated. "May be Q8" is a fused QUANTIZE. */
+enum tandem_op_kind {
+  /* out0 = the row of weight0 for each token, or each position under TANDEM_BY_POSITION. */
+  TANDEM_OP_EMBED = 1,
+  /* out0 = the step's output rows of in0. */
+  TANDEM_OP_SELECT_ROWS = 2,
+  TANDEM_OP_ADD = 3,      /* out0 = in0 + in1 */
+  TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1 */
+  TANDEM_OP_ACTIVATE = 5, /* out0 = activation(in0) */
+  TANDEM_OP_QUANTIZE = 6, /* out0 = in0 as TANDEM_Q8 */
+  /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first takes the mean away. With a
+   * head_dim each head is normalised alone; without one, out0 may be Q8. */
+  TANDEM_OP_NORM = 7,
+  /* For each weight i: out[i] = [activation](in0 * weight[i] [+ vector[i]]) [+ in1]. Under
+   * TANDEM_GATED, out0 = activation(product 0) * product 1. in0 is Q8 for TANDEM_INT weights.
+   * Outputs may be Q8. */
+  TANDEM_OP_LINEAR = 8,
+  /* out0 = scale * (cosines, then sines) of position * vector0. */
+  TANDEM_OP_ROPE_TABLE = 9,
+  /* out0 = in0, with each head's pairs (i, i + head_dim / 2) turned by the table in1. */
+  TANDEM_OP_ROPE = 10,
+  /* Stores the keys in0 [normalised by vector0] [turned by in1] and the values in2 in `kv`. */
+  TANDEM_OP_KV_WRITE = 11,
+  /* out0 = attention of the queries in0 [normalised by vector0] [turned by in1], times scale, over
+   * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. */
+  TANDEM_OP_ATTENTION = 12
+};
+
+enum tandem_op_flag {
+  TANDEM_OUTPUT_ROWS = 1, /* It works on the step's output_rows, not its rows. */
+  TANDEM_BY_POSITION = 2,
+  TANDEM_CENTER = 4,
+  TANDEM_GATED = 8
+};
+
+enum tandem_activation { TANDEM_IDENTITY = 0, TANDEM_SILU = 1, TANDEM_GELU_TANH = 2 };
+enum tandem_key_source { TANDEM_KEYS_FROM_PAGES = 0 };
+enum tandem_mask { TANDEM_MASK_CAUSAL = 0, TANDEM_MASK_WINDOW = 1 };
+
+/* It and all that it points to outlive the kernel prepared from it. Absent operands are NULL. */
+typedef struct tandem_op {
+  uint32_t size;
+  uint32_t kind;
+  const tandem_tensor* inputs[TANDEM_MAX_OPERANDS];
+  const tandem_tensor* outputs[TANDEM_MAX_OPERANDS];
+  const tandem_tensor* vectors[TANDEM_MAX_OPERANDS];
+  const tandem_weight* weights[TANDEM_MAX_OPERANDS];
+  const tandem_kv_layer* kv;
+  uint32_t flags;
+  uint32_t activation;
+  uint32_t keys;
+  uint32_t mask;
+  int32_t window; /* Position p sees p - window + 1 to p. */
+  int32_t head_dim;
+  float epsilon;
+  float scale;
+} tandem_op;
+
+enum tandem_kernel_flag {
+  /* It runs outside the host's parallel region: its tasks come one by one from the calling
+   * thread. For kernels that have threads or a device of their own. */
+  TANDEM_RUNS_OUTSIDE = 1
+};
+
+/* A prepared op. Its phases run in order; a phase's tasks run in any order on any threads. */
+typedef struct tandem_kernel {
+  uint32_t size;
+  uint32_t flags;
+  void* state;
+  int64_t phases;
+  int64_t scratch_bytes;   /* For each thread; lasts for one task. */
+  int64_t workspace_bytes; /* Shared by the threads; lasts through the phases of one step. */
+} tandem_kernel;
+
+typedef struct tandem_task {
+  uint32_t size;
+  int32_t phase;
+  int64_t index;
+  const tandem_step* step;
+  void* scratch;
+  void* workspace;
+} tandem_task;
+
+/* ---- The pack ---- */
+
+enum tandem_device { TANDEM_DEVICE_CPU = 0, TANDEM_DEVICE_CUDA = 1 };
+
+/* Functions that return an int return a tandem_status. */
+typedef struct tandem_pack {
+  uint32_t size;
+  uint32_t abi_version;
+  const char* name;
+  const char* numerics;
+  uint32_t device;
+  int32_t priority; /* Each op goes to the highest that offers it. The portable pack has 0. */
+
+  /* Device memory, aligned to 64 bytes, with undefined content. */
+  int (*allocate)(int64_t bytes, void** buffer, tandem_error* error);
+  void (*release)(void* buffer, int64_t bytes);
+  int (*upload)(void* device, const void* host, int64_t bytes, tandem_error* error);
+  int (*download)(void* host, const void* device, int64_t bytes, tandem_error* error);
+
+  /* The bytes that `weight` needs, or 0 if the pack has no layout for it. A pack with a layout
+   * offers EMBED and LINEAR on it. Both are NULL in a pack without layouts. Tiles of one weight
+   * may be written from several threads at once. */
+  int64_t (*weight_bytes)(const tandem_weight* weight);
+  int (*write_tile)(const tandem_weight* weight, const tandem_weight_tile* tile,
+                    tandem_error* error);
+
+  /* count_tasks and run must not allocate. A device reports a failed run from `synchronize`. */
+  int (*prepare)(const tandem_op* op, tandem_kernel* kernel, tandem_error* error);
+  int64_t (*count_tasks)(const void* state, const tandem_step* step, int32_t phase);
+  void (*run)(const void* state, const tandem_task* task);
+  void (*destroy)(void* state);
+
+  /* For devices with a queue of their own; NULL on a CPU. begin_step copies a step's arrays to the
+   * device. The runs between capture_begin and capture_end become a graph for `launch`. */
+  int (*begin_step)(const tandem_step* step, tandem_error* error);
+  int (*synchronize)(tandem_error* error);
+  int (*capture_begin)(tandem_error* error);
+  int (*capture_end)(void** graph, tandem_error* error);
+  int (*launch)(void* graph, tandem_error* error);
+  void (*destroy_graph)(void* graph);
+} tandem_pack;
+
+/* The entry points, in the order in which the host calls them. */
+
+/* Whether this CPU or driver can run the pack. It, and whatever runs when the library loads, must
+ * use only the platform's base instruction set. */
+int tandem_pack_supported(tandem_error* error);
+
+/* Counts the elements of `tensor`, to show that both sides read a descriptor alike. Optional. */
+int tandem_pack_abi_probe(const tandem_tensor* tensor, int64_t* elements, tandem_error* error);
+
+const tandem_pack* tandem_pack_get(void);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size) */
+
+#endif /* TANDEM_KERNEL_PACK_H_ */

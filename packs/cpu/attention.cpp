@@ -1,0 +1,227 @@
+// TANDEM_OP_ATTENTION: shares a batch's attention out as tasks.
+//
+// A task takes a few tokens of one sequence and all the query heads of one KV head, so that they
+// read each key and value once. Usually it goes through every span and merges as it goes. When
+// that leaves too few tasks for the threads, as in decoding, each span becomes a task of its own
+// and a second phase merges them. The order of merging is the same, and so are the bits.
+
+#include <new>
+
+#include "attention_span.h"
+#include "row_math.h"
+
+namespace tandem::cpu {
+namespace {
+
+constexpr int kTaskQueries = 48;
+constexpr int kTasksPerThread = 8;
+constexpr int64_t kWorkspacePartials = 16384;
+
+// How one sequence of the batch is shared out.
+struct Share {
+  int sequence = 0;
+  Range rows{};
+  int blocks = 0;  // Of tokens.
+  Range spans{};
+  bool split = false;
+  int64_t first_partial = 0;  // In the workspace, [KV head][span][query].
+};
+
+// A task's queries: row q is head q % group of token q / group.
+struct Queries {
+  Range rows;
+  int kv_head;
+  int count;
+};
+
+class Attention final : public Kernel {
+ public:
+  explicit Attention(const tandem_op& op)
+      : Kernel(op),
+        heads_(static_cast<int>(width(*op.inputs[0]) / op.head_dim)),
+        group_(heads_ / op.kv->heads),
+        block_tokens_(std::max(1, kTaskQueries / group_)),
+        stride_(partial_floats(op.head_dim)) {}
+
+  void describe(tandem_kernel& kernel) const override {
+    kernel.phases = 2;
+    kernel.scratch_bytes =
+        most_queries() * ((3 * stride_ + kScoreStride) * sizeof(float) + sizeof(Range));
+    kernel.workspace_bytes = kWorkspacePartials * stride_ * sizeof(float);
+  }
+
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int phase) const override {
+    int64_t count = 0;
+    for_each_share(step, [&](const Share& share) {
+      count += op_.kv->heads * tasks_per_head(share, phase);
+      return true;
+    });
+    return count;
+  }
+
+  void run(const tandem_task& task) const override {
+    int64_t index = task.index;
+    for_each_share(*task.step, [&](const Share& share) {
+      const int per_head = tasks_per_head(share, task.phase);
+      if (index >= op_.kv->heads * per_head) {
+        index -= op_.kv->heads * per_head;
+        return true;
+      }
+      run_part(task, share, static_cast<int>(index / per_head), static_cast<int>(index % per_head));
+      return false;
+    });
+  }
+
+ private:
+  struct Scratch {
+    Strided<float> queries;
+    Strided<float> totals;
+    Strided<float> partials;
+    float* scores;
+    Range* visible;
+  };
+
+  [[nodiscard]] int most_queries() const { return block_tokens_ * group_; }
+
+  [[nodiscard]] Scratch carve(void* memory) const {
+    auto* floats = static_cast<float*>(memory);
+    const int64_t size = most_queries() * stride_;
+    float* scores = floats + 3 * size;
+    return {{floats, stride_},
+            {floats + size, stride_},
+            {floats + 2 * size, stride_},
+            scores,
+            reinterpret_cast<Range*>(scores + most_queries() * kScoreStride)};
+  }
+
+  [[nodiscard]] Range visible(const tandem_step& step, int row) const {
+    const int end = step.positions[row] + 1;
+    return {op_.mask == TANDEM_MASK_WINDOW ? std::max(0, end - op_.window) : 0, end};
+  }
+
+  [[nodiscard]] Range spans_of(const tandem_step& step, Range rows) const {
+    return {visible(step, rows.begin).begin / kSpanPositions,
+            static_cast<int>(ceil_div(visible(step, rows.end - 1).end, kSpanPositions))};
+  }
+
+  // Stops when `visit` returns false.
+  template <class Visit>
+  void for_each_share(const tandem_step& step, const Visit& visit) const {
+    const bool few_tasks =
+        step.threads > 1 && step.sequences * op_.kv->heads < kTasksPerThread * step.threads;
+    Share share;
+    for (; share.sequence < step.sequences; ++share.sequence) {
+      share.rows = {step.first_rows[share.sequence], step.first_rows[share.sequence + 1]};
+      const int tokens = share.rows.end - share.rows.begin;
+      share.blocks = static_cast<int>(ceil_div(tokens, block_tokens_));
+      share.spans = spans_of(step, share.rows);
+      const int spans = share.spans.end - share.spans.begin;
+      const int64_t partials = int64_t{tokens} * heads_ * spans;
+      share.split = few_tasks && share.blocks == 1 && spans > 1 &&
+                    share.first_partial + partials <= kWorkspacePartials;
+      if (!visit(share)) return;
+      if (share.split) share.first_partial += partials;
+    }
+  }
+
+  static int tasks_per_head(const Share& share, int phase) {
+    if (phase == 1) return share.split ? 1 : 0;
+    return share.split ? share.spans.end - share.spans.begin : share.blocks;
+  }
+
+  void run_part(const tandem_task& task, const Share& share, int kv_head, int part) const {
+    const tandem_step& step = *task.step;
+    const Scratch scratch = carve(task.scratch);
+    Range rows = share.rows;
+    if (!share.split) {
+      // Later tokens cost more, so they start first.
+      rows.begin += (share.blocks - 1 - part) * block_tokens_;
+      rows.end = std::min(rows.end, rows.begin + block_tokens_);
+    }
+    const Queries queries{rows, kv_head, (rows.end - rows.begin) * group_};
+    const Range spans = spans_of(step, rows);
+    const auto stored = [&](int span) {
+      const int64_t slot = int64_t{kv_head} * (spans.end - spans.begin) + span - spans.begin;
+      return Strided<float>{static_cast<float*>(task.workspace), stride_}.from(
+          share.first_partial + slot * queries.count);
+    };
+    const auto attend = [&](int span, Strided<float> partials) {
+      attend_span({*op_.kv,
+                   step,
+                   step.page_tables[share.sequence],
+                   kv_head,
+                   span,
+                   queries.count,
+                   {scratch.queries.data, stride_},
+                   scratch.visible,
+                   scratch.scores,
+                   partials});
+      return partials;
+    };
+
+    if (task.phase == 0) load_queries(step, queries, scratch);
+    if (task.phase == 0 && share.split) {
+      attend(spans.begin + part, stored(spans.begin + part));
+      return;
+    }
+    for (int q = 0; q < queries.count; ++q) clear_partial(scratch.totals.row(q), op_.head_dim);
+    for (int span = spans.begin; span < spans.end; ++span) {
+      const Strided<float> partials = share.split ? stored(span) : attend(span, scratch.partials);
+      for (int q = 0; q < queries.count; ++q) {
+        merge_partial(scratch.totals.row(q), partials.row(q), op_.head_dim);
+      }
+    }
+    for (int q = 0; q < queries.count; ++q) {
+      write_head(step, rows.begin + q / group_, kv_head * group_ + q % group_,
+                 scratch.totals.row(q));
+    }
+  }
+
+  void load_queries(const tandem_step& step, const Queries& queries, const Scratch& scratch) const {
+    for (int q = 0; q < queries.count; ++q) {
+      const int row = queries.rows.begin + q / group_;
+      float* query = scratch.queries.row(q);
+      load_head(op_, row, queries.kv_head * group_ + q % group_, query);
+      for (int at = 0; at < op_.head_dim; at += kLanes) {
+        store(query + at, load<Floats>(query + at) * op_.scale);
+      }
+      scratch.visible[q] = visible(step, row);
+    }
+  }
+
+  void write_head(const tandem_step& step, int row, int head, float* total) const {
+    const tandem_tensor& output = *op_.outputs[0];
+    const int64_t size = padded(op_.head_dim);
+    const float inverse = 1 / total[size + kSumAt];
+    for (int64_t at = 0; at < size; at += kLanes) {
+      store(total + at, load<Floats>(total + at) * inverse);
+    }
+    if (size == op_.head_dim) {
+      const RowWriter writer(output, row, step.rows);
+      for (int64_t at = 0; at < size; at += kBlock) {
+        writer.write((head * size + at) / kBlock, total + at);
+      }
+      return;
+    }
+    float* values = row_of(output, row);
+    float* end = std::copy_n(total, op_.head_dim, values + head * op_.head_dim);
+    if (head == heads_ - 1) std::fill(end, values + padded(width(output)), 0.0F);
+  }
+
+  int heads_;
+  int group_;  // Query heads for each KV head.
+  int block_tokens_;
+  int64_t stride_;
+};
+
+}  // namespace
+
+Kernel* prepare_attention(const tandem_op& op) {
+  if (op.keys != TANDEM_KEYS_FROM_PAGES || op.mask > TANDEM_MASK_WINDOW || !offers(*op.kv) ||
+      (op.outputs[0]->type == TANDEM_Q8 && op.head_dim % kBlock != 0)) {
+    return nullptr;
+  }
+  return new (std::nothrow) Attention(op);
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,175 @@
+#include "attention_span.h"
+
+namespace tandem::cpu {
+namespace {
+
+constexpr Range kPage{0, kPagePositions};
+
+// Turns the scores in `seen` into weights, and records their maximum and sum. Other scores came
+// from unwritten or masked keys and may be anything: they are replaced before any arithmetic.
+void softmax(float* scores, Range seen, float* statistics) {
+  const int begin = seen.begin / kPartials * kPartials;
+  const auto end = static_cast<int>(ceil_div(seen.end, kPartials)) * kPartials;
+  for (int at = begin; at < seen.begin; ++at) scores[at] = -kInfinity;
+  for (int at = seen.end; at < end; ++at) scores[at] = -kInfinity;
+
+  Floats maxima[kPartialVectors];
+  std::fill_n(maxima, kPartialVectors, splat(-kInfinity));
+  for (int at = begin; at < end; at += kPartials) {
+    unroll<kPartialVectors>([&](auto v) TANDEM_INLINED {
+      maxima[v] = kLarger(maxima[v], load<Floats>(scores + at + v * kLanes));
+    });
+  }
+  const float largest = reduce(maxima, kLarger);
+
+  Floats sums[kPartialVectors] = {};
+  for (int at = begin; at < end; at += kPartials) {
+    unroll<kPartialVectors>([&](auto v) TANDEM_INLINED {
+      const Floats weights = exp(load<Floats>(scores + at + v * kLanes) - largest);
+      store(scores + at + v * kLanes, weights);
+      sums[v] += weights;
+    });
+  }
+  statistics[kMaxAt] = largest;
+  statistics[kSumAt] = reduce(sums, kPlus);
+}
+
+template <tandem_type Type>
+class Span {
+ public:
+  explicit Span(const SpanWork& work)
+      : work_(work), scores_{work.scores, kScoreStride}, start_(work.span * kSpanPositions) {
+    const Range all =
+        Range{seen(0, 0).begin, seen(work.rows - 1, 0).end}.within({0, kSpanPositions});
+    pages_ = {all.begin / kPagePositions, static_cast<int>(ceil_div(all.end, kPagePositions))};
+  }
+
+  void attend() const {
+    const int head_dim = work_.kv.head_dim;
+    for (int page = pages_.begin; page < pages_.end; ++page) score_page(page);
+    for (int row = 0; row < work_.rows; ++row) {
+      float* partial = work_.partials.row(row);
+      clear_partial(partial, head_dim);
+      const Range range = seen(row, 0).within({0, kSpanPositions});
+      if (!range.empty()) softmax(scores_.row(row), range, partial + padded(head_dim));
+    }
+    for (int page = pages_.begin; page < pages_.end; ++page) weigh_page(page);
+  }
+
+ private:
+  // What a query sees, counted from the start of one of the span's pages.
+  [[nodiscard]] Range seen(int row, int page) const {
+    const int origin = start_ + page * kPagePositions;
+    return {work_.visible[row].begin - origin, work_.visible[row].end - origin};
+  }
+
+  [[nodiscard]] const std::byte* tile(int page, Side side, int strip) const {
+    const int id = work_.page_table[start_ / kPagePositions + page];
+    return kv_tile(work_.kv, work_.step, id, work_.kv_head, side, strip);
+  }
+
+  // The distance from a page's tiles to those that are read next.
+  [[nodiscard]] int64_t ahead(int page, Side side) const {
+    const bool last = page + 1 == pages_.end;
+    return (last ? tile(pages_.begin, Side::values, 0) : tile(page + 1, side, 0)) -
+           tile(page, side, 0);
+  }
+
+  // The queries that see any of a page.
+  [[nodiscard]] Range rows_seeing(int page) const {
+    Range rows{0, work_.rows};
+    while (!rows.empty() && seen(rows.begin, page).end <= 0) ++rows.begin;
+    while (!rows.empty() && seen(rows.end - 1, page).begin >= kPagePositions) --rows.end;
+    return rows;
+  }
+
+  void score_page(int page) const {
+    const Range rows = rows_seeing(page);
+    const Strided<float> scores = scores_.from(rows.begin, page * kPagePositions);
+    for (int r = 0; r < rows.end - rows.begin; ++r) {
+      for (int at = 0; at < kPagePositions; at += kLanes) store(scores.row(r) + at, Floats{});
+    }
+    // Float tiles follow each other as one panel; Q8 tiles have scales between them.
+    const int head_dim = work_.kv.head_dim;
+    const int stride = Type == TANDEM_Q8 ? kBlock : head_dim;
+    for (int at = 0; at < head_dim; at += stride) {
+      const KvPanel<Type, Side::keys> keys{tile(page, Side::keys, at / kBlock),
+                                           ahead(page, Side::keys)};
+      accumulate(keys, 0, std::min(stride, head_dim - at), work_.queries.from(rows.begin, at),
+                 scores, rows.end - rows.begin);
+    }
+  }
+
+  // Adds the values at `positions` of a page for `count` queries.
+  void weigh(int page, Range positions, int row, int count) const {
+    if (positions.empty()) return;
+    const Strided<const float> weights{scores_.row(row) + page * kPagePositions, kScoreStride};
+    const std::byte* first = tile(page, Side::values, 0);
+    const int64_t next = ahead(page, Side::values);
+    for (int at = 0; at < work_.kv.head_dim; at += kBlock) {
+      const KvPanel<Type, Side::values> values{first + at / kBlock * tandem_kv_tile_bytes(Type),
+                                               next};
+      accumulate(values, positions.begin, positions.end, weights, work_.partials.from(row, at),
+                 count);
+    }
+  }
+
+  // Queries go together over the positions that all of them see, and alone over the rest. Each
+  // still meets its own positions in ascending order, and never touches a masked one.
+  void weigh_page(int page) const {
+    const Range rows = rows_seeing(page);
+    for (int row = rows.begin; row < rows.end; row += kFloatRows) {
+      const int count = std::min(kFloatRows, rows.end - row);
+      const Range common = seen(row, page).within(seen(row + count - 1, page)).within(kPage);
+      for (int r = row; r < row + count; ++r) {
+        const Range own = seen(r, page).within(kPage);
+        weigh(page, common.empty() ? own : Range{own.begin, common.begin}, r, 1);
+      }
+      if (common.empty()) continue;
+      weigh(page, common, row, count);
+      for (int r = row; r < row + count; ++r) {
+        weigh(page, {common.end, seen(r, page).within(kPage).end}, r, 1);
+      }
+    }
+  }
+
+  const SpanWork& work_;
+  Strided<float> scores_;
+  int start_;
+  Range pages_{};
+};
+
+}  // namespace
+
+void clear_partial(float* partial, int head_dim) {
+  const int64_t size = padded(head_dim);
+  for (int64_t at = 0; at < size; at += kLanes) store(partial + at, Floats{});
+  partial[size + kMaxAt] = -kInfinity;
+  partial[size + kSumAt] = 0;
+}
+
+void merge_partial(float* total, const float* next, int head_dim) {
+  const int64_t size = padded(head_dim);
+  if (next[size + kSumAt] == 0) return;
+  const float largest = kLarger(total[size + kMaxAt], next[size + kMaxAt]);
+  const Floats old_share = exp(splat(total[size + kMaxAt] - largest));
+  const Floats new_share = exp(splat(next[size + kMaxAt] - largest));
+  for (int64_t at = 0; at < size; at += kLanes) {
+    store(total + at,
+          fma(load<Floats>(total + at), old_share, load<Floats>(next + at) * new_share));
+  }
+  total[size + kMaxAt] = largest;
+  total[size + kSumAt] = total[size + kSumAt] * old_share[0] + next[size + kSumAt] * new_share[0];
+}
+
+void attend_span(const SpanWork& work) {
+  if (work.kv.type == TANDEM_F32) {
+    Span<TANDEM_F32>(work).attend();
+  } else if (work.kv.type == TANDEM_F16) {
+    Span<TANDEM_F16>(work).attend();
+  } else {
+    Span<TANDEM_Q8>(work).attend();
+  }
+}
+
+}  // namespace tandem::cpu

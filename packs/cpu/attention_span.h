@@ -1,0 +1,52 @@
+#pragma once
+
+// Attention of some queries over one span of one KV head, and the merging of spans.
+
+#include "kv_pages.h"
+
+namespace tandem::cpu {
+
+inline constexpr int kSpanPositions = TANDEM_SPAN_PAGES * kPagePositions;
+
+// Positions from `begin` up to `end`.
+struct Range {
+  int begin;
+  int end;
+
+  [[nodiscard]] bool empty() const { return begin >= end; }
+  [[nodiscard]] Range within(Range outer) const {
+    return {std::max(begin, outer.begin), std::min(end, outer.end)};
+  }
+};
+
+// A query's result so far is a row of floats: the weighted sum of values (padded head_dim), then
+// the largest score and the sum of weights. The rest of a cache line follows, for alignment.
+inline constexpr int kMaxAt = 0;
+inline constexpr int kSumAt = 1;
+constexpr int64_t partial_floats(int head_dim) { return padded(head_dim) + 16; }
+
+void clear_partial(float* partial, int head_dim);
+
+// Folds the next span's partial into `total`. A span that the query does not see changes nothing.
+void merge_partial(float* total, const float* next, int head_dim);
+
+struct SpanWork {
+  const tandem_kv_layer& kv;
+  const tandem_step& step;
+  const int32_t* page_table;
+  int kv_head;
+  int span;
+  int rows;
+  Strided<const float> queries;
+  const Range* visible;  // What each query sees. Both ends ascend from row to row.
+  float* scores;         // Scratch, [rows][kScoreStride].
+  Strided<float> partials;
+};
+
+// Not a power of two, so that rows fall in different cache sets.
+inline constexpr int kScoreStride = kSpanPositions + 16;
+
+// Overwrites each row's partial with that of this span alone.
+void attend_span(const SpanWork& work);
+
+}  // namespace tandem::cpu

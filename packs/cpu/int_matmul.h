@@ -1,0 +1,107 @@
+#pragma once
+
+// Quantised weights times Q8 activations.
+//
+// The weights stand still: 32 columns of a few vectors of channels are unpacked into registers
+// once, and every row of the chunk passes over them, with its sums in the first-level cache. One
+// kernel therefore serves one row or many, and unpacking costs the same for both.
+
+#include "int_tile.h"
+
+namespace tandem::cpu {
+
+template <Coding C>
+struct IntMatmul {
+  using Tile = IntTile<C>;
+  using Unpacked = typename Tile::Unpacked;
+  static constexpr int kGroupSteps = kSteps / Tile::kGroups;
+
+  static TANDEM_INLINE Ints negated_sum(const tandem_q8_block& x, int group) {
+    return splat(Tile::kGroups == 1 ? x.negated_sum : x.negated_half_sums[group]);
+  }
+
+  // For each row and channel, with exact integer dot products and groups in ascending order:
+  //   sum = fma(dot * scale - min * sum(q), row scale, sum)
+  template <int Rows>
+  static TANDEM_INLINE void add_rows(const Unpacked (&weights)[kIntVectors],
+                                     const tandem_q8_block* x, float* sums) {
+    const auto each = [](const auto& body) TANDEM_INLINED {
+      unroll<Rows>([&](auto r) TANDEM_INLINED {
+        unroll<kIntVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
+      });
+    };
+    Floats terms[Rows][kIntVectors];
+    unroll<Tile::kGroups>([&](auto group) TANDEM_INLINED {
+      Dot<Tile::kDotBits, kGroupSteps> dots[Rows][kIntVectors] = {};
+      if constexpr (Tile::kDotZero != 0) {
+        each([&](int r, int v) TANDEM_INLINED {
+          constexpr int kShift = std::countr_zero(unsigned{Tile::kDotZero});
+          dots[r][v].total = as<Ints>(as<Words>(negated_sum(x[r], group)) << kShift);
+        });
+      }
+      unroll<kGroupSteps>([&](auto i) TANDEM_INLINED {
+        constexpr int kStep = decltype(group)::value * kGroupSteps + decltype(i)::value;
+        each([&](int r, int v) TANDEM_INLINED {
+          dots[r][v].template add<kStep>(weights[v].codes[kStep], x[r].q);
+        });
+      });
+      each([&](int r, int v) TANDEM_INLINED {
+        const Floats dot = to_float(dots[r][v].total);
+        const Floats scale = weights[v].scales[group];
+        Floats term = group == 0 ? dot * scale : fma(dot, scale, terms[r][v]);
+        if constexpr (C.has_min) {
+          term = fma(weights[v].mins[group], to_float(negated_sum(x[r], group)), term);
+        }
+        terms[r][v] = term;
+      });
+    });
+    each([&](int r, int v) TANDEM_INLINED {
+      float* sum = sums + r * kBlock + v * kLanes;
+      store(sum, fma(terms[r][v], splat(x[r].scale), load<Floats>(sum)));
+    });
+  }
+
+  // `OneRow` lets the compiler drop the loops over rows, which decoding would feel.
+  template <bool OneRow>
+  static void add_tile(const tandem_weight& weight, const std::byte* record,
+                       const tandem_q8_block* x, int rows, float* __restrict sums) {
+    constexpr int kPartShare = Tile::kRecordBytes / Tile::kParts;
+    const typename Tile::Levels levels(weight);
+    for (int64_t column = 0; column < weight.columns; column += C.block) {
+#pragma GCC unroll 1
+      for (int part = 0; part < Tile::kParts; ++part, x += rows) {
+        unroll<ceil_div(kPartShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
+          prefetch(record, part * kPartShare + line * kCacheLine + kPrefetchBytes);
+        });
+#pragma GCC unroll 1
+        for (int channel = 0; channel < kBlock; channel += kIntVectors * kLanes) {
+          Unpacked weights[kIntVectors];
+          unroll<kIntVectors>([&](auto v) TANDEM_INLINED {
+            Tile::unpack(record, part, channel + v * kLanes, levels, weights[v]);
+          });
+          if constexpr (OneRow) {
+            add_rows<1>(weights, x, sums + channel);
+          } else {
+            int r = 0;
+            for (; r + kIntRows <= rows; r += kIntRows) {
+              add_rows<kIntRows>(weights, x + r, sums + r * kBlock + channel);
+            }
+#pragma GCC unroll 1
+            for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock + channel);
+          }
+        }
+      }
+      record += Tile::kRecordBytes;
+    }
+  }
+
+  static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
+                       int first_row, int rows, float* out) {
+    const auto* x = static_cast<const tandem_q8_block*>(input.data) +
+                    first_row * ceil_div(weight.columns, kBlock);
+    std::fill_n(out, rows * kBlock, 0.0F);
+    (rows == 1 ? add_tile<true> : add_tile<false>)(weight, Tile::of(weight, tile), x, rows, out);
+  }
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,134 @@
+#pragma once
+
+// How a tile of quantised weights lies in memory, and how it is unpacked into registers.
+//
+// A tile is a run of records, one per `block` columns:
+//   f16 scales[32 channels], f16 mins[32]
+//   int8 sub_scales[groups][32], int8 sub_mins[groups][32]
+//   for each 32 columns: `bits` planes of [32 channels][4 bytes]
+// leaving out what the coding lacks. 32 columns are eight steps of four. A byte of a plane packs
+// the same column of several steps: first come the planes of the codes' low 2, 4 or 8 bits, then
+// those of the bits above.
+
+#include "layout.h"
+
+namespace tandem::cpu {
+
+// The fields of tandem_weight that choose a layout.
+struct Coding {
+  int bits;
+  int zero_point;
+  int block;
+  int group;
+  bool has_min = false;
+  bool has_levels = false;
+};
+
+inline constexpr int kSteps = 8;
+inline constexpr int kPlaneBytes = kBlock * 4;
+
+template <Coding C>
+struct IntTile {
+  static constexpr int kLowBits = C.bits == 8 ? 8 : C.bits >= 4 ? 4 : 2;
+  static constexpr int kHighBits = C.bits - kLowBits;
+  static constexpr int kGroups = kBlock / C.group;  // In 32 columns.
+  static constexpr int kSubScales = C.block == C.group ? 0 : C.block / C.group;
+
+  static constexpr int kMinsAt = kBlock * 2;
+  static constexpr int kSubScalesAt = kMinsAt * (C.has_min ? 2 : 1);
+  static constexpr int kSubMinsAt = kSubScalesAt + kSubScales * kBlock;
+  static constexpr int kPlanesAt = kSubMinsAt + (C.has_min ? kSubScales * kBlock : 0);
+  static constexpr int kPartBytes = C.bits * kPlaneBytes;  // The planes of 32 columns.
+  static constexpr int kParts = C.block / kBlock;
+  static constexpr int kRecordBytes = kPlanesAt + kParts * kPartBytes;
+
+  // What Dot is given: levels from a table count as 8-bit codes.
+  static constexpr int kDotBits = C.has_levels ? 8 : C.bits;
+  static constexpr bool kSigned = kSignedCodes<kDotBits>;
+  static constexpr int kDotZero = kSigned ? 0 : C.has_levels ? 128 : C.zero_point;
+
+  static int64_t bytes(const tandem_weight& weight) {
+    return ceil_div(weight.columns, C.block) * kRecordBytes;
+  }
+
+  static std::byte* of(const tandem_weight& weight, int64_t tile) {
+    return static_cast<std::byte*>(weight.data) + tile * bytes(weight);
+  }
+
+  // Where the `Bits` bits of a step lie among their planes.
+  template <int Bits>
+  struct Field {
+    static constexpr uint32_t kMask = ((1U << Bits) - 1) * 0x01010101U;
+    static constexpr int plane(int step) { return step * Bits / 8; }
+    static constexpr int shift(int step) { return step * Bits % 8; }
+  };
+
+  // Packs one channel's 32 codes into its four bytes of each plane.
+  static TANDEM_INLINE void write_codes(const uint8_t* codes, std::byte* planes) {
+    using Low = Field<kLowBits>;
+    using High = Field<kHighBits>;
+    uint32_t words[C.bits] = {};
+    unroll<kSteps>([&](auto step) TANDEM_INLINED {
+      auto four = load<uint32_t>(codes + 4 * step);
+      if constexpr (C.bits == 8 && kSigned) four ^= 0x80808080U;
+      words[Low::plane(step)] |= (four & Low::kMask) << Low::shift(step);
+      if constexpr (kHighBits > 0) {
+        words[kLowBits + High::plane(step)] |= (four >> kLowBits & High::kMask)
+                                               << High::shift(step);
+      }
+    });
+    for (int plane = 0; plane < C.bits; ++plane) store(planes + plane * kPlaneBytes, words[plane]);
+  }
+
+  // A weight's table of levels, in the form that Dot takes.
+  struct Levels {
+    explicit Levels(const tandem_weight& weight) {
+      if constexpr (C.has_levels) {
+        for (int i = 0; i < 16; ++i) table[i] = static_cast<uint8_t>(weight.levels[i] + kDotZero);
+      }
+    }
+    uint8_t table[16] = {};
+  };
+
+  // 32 columns of one vector of channels, ready for arithmetic.
+  struct Unpacked {
+    Words codes[kSteps];
+    Floats scales[kGroups];
+    Floats mins[kGroups];
+  };
+
+  static TANDEM_INLINE void unpack(const std::byte* record, int part, int channel,
+                                   const Levels& levels, Unpacked& out) {
+    using Low = Field<kLowBits>;
+    using High = Field<kHighBits>;
+    const std::byte* planes = record + kPlanesAt + part * kPartBytes + channel * 4;
+    const auto plane = [&](int index)
+                           TANDEM_INLINED { return load<Words>(planes + index * kPlaneBytes); };
+    unroll<kSteps>([&](auto step) TANDEM_INLINED {
+      Words codes = plane(Low::plane(step)) >> Low::shift(step) & Low::kMask;
+      if constexpr (kHighBits > 0) {
+        constexpr int kUp = kLowBits - High::shift(step);
+        const Words high = plane(kLowBits + High::plane(step));
+        codes |= (high << std::max(kUp, 0) >> std::max(-kUp, 0)) & High::kMask << kLowBits;
+      }
+      if constexpr (C.has_levels) {
+        codes = as<Words>(look_up(levels.table, as<Bytes>(codes)));
+      } else if constexpr (kSigned && C.bits < 8) {
+        codes = as<Words>(as<Bytes>(codes) - static_cast<uint8_t>(C.zero_point));
+      }
+      out.codes[step] = codes;
+    });
+    unroll<kGroups>([&](auto group) TANDEM_INLINED {
+      const auto factor = [&](int halves_at, int bytes_at) TANDEM_INLINED {
+        const Floats base = load_f16(record + halves_at + channel * 2);
+        if constexpr (kSubScales == 0) return base;
+        const std::byte* sub = record + bytes_at + (part * kGroups + group) * kBlock + channel;
+        return base * to_float(load_i8(sub));
+      };
+      out.scales[group] = factor(0, kSubScalesAt);
+      if constexpr (C.has_min) out.mins[group] = factor(kMinsAt, kSubMinsAt);
+    });
+  }
+};
+
+}  // namespace tandem::cpu

@@ -1,0 +1,85 @@
+#pragma once
+
+// Any CPU. This header also says what each instruction set's header has to provide.
+
+#define TANDEM_VECTOR_BYTES 16
+#include "isa/vector_types.h"
+
+namespace tandem::cpu {
+
+// Register tiles: an integer matmul holds the codes of kIntVectors vectors of channels and takes
+// kIntRows rows at a time; a float one holds 32 channels of kFloatRows rows.
+inline constexpr int kIntVectors = 1;
+inline constexpr int kIntRows = 1;
+inline constexpr int kFloatRows = 1;
+
+// Whether Dot takes levels as signed bytes. If not, it takes codes, and the caller removes their
+// zero point.
+template <int Bits>
+inline constexpr bool kSignedCodes = true;
+
+// Sums, in each lane, the products of that lane's four codes with x[4 * Step .. 4 * Step + 3],
+// exactly, over `Steps` consecutive steps.
+template <int Bits, int Steps>
+struct Dot {
+  Ints total;
+
+  template <int Step>
+  TANDEM_INLINE void add(Words codes, const int8_t* x) {
+    const auto even = [](Words bytes) { return as<Shorts>(bytes << 8) >> 8; };
+    const auto odd = [](Words bytes) { return as<Shorts>(bytes) >> 8; };
+    const auto values = as<Words>(splat(load<int32_t>(x + 4 * Step)));
+    const Shorts pairs = even(codes) * even(values) + odd(codes) * odd(values);
+    total += (as<Ints>(as<Words>(pairs) << 16) >> 16) + (as<Ints>(pairs) >> 16);
+  }
+};
+
+// a * b + c, rounded once.
+TANDEM_INLINE Floats fma(Floats a, Floats b, Floats c) {
+  return Floats{__builtin_fmaf(a[0], b[0], c[0]), __builtin_fmaf(a[1], b[1], c[1]),
+                __builtin_fmaf(a[2], b[2], c[2]), __builtin_fmaf(a[3], b[3], c[3])};
+}
+
+// table[index] for each byte, from a table of 16.
+inline Bytes look_up(const uint8_t* table, Bytes indices) {
+  Bytes result{};
+  for (int i = 0; i < TANDEM_VECTOR_BYTES; ++i) result[i] = table[indices[i]];
+  return result;
+}
+
+TANDEM_INLINE Ints load_i8(const void* from) {
+  const auto* bytes = static_cast<const int8_t*>(from);
+  return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
+}
+
+// Of values that fit.
+TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
+  for (int i = 0; i < kLanes; ++i) to[i] = static_cast<int8_t>(values[i]);
+}
+
+TANDEM_INLINE Words load_u16(const void* from) {
+  const auto* halves = static_cast<const uint16_t*>(from);
+  return Words{halves[0], halves[1], halves[2], halves[3]};
+}
+
+TANDEM_INLINE Floats load_f16(const void* from) {
+  const Words half = load_u16(from);
+  const Words magnitude = (half & 0x7FFF) << 13;
+  const auto finite = as<Words>(as<Floats>(magnitude) * 0x1p112F);
+  const Words special = as<Words>(magnitude >= 0x0F800000) & 0x7F800000;
+  return as<Floats>((half & 0x8000) << 16 | finite | special);
+}
+
+// Rounds to nearest, ties to even.
+inline void store_f16(uint16_t* to, Floats values) {
+  const Words magnitude = as<Words>(values) & 0x7FFFFFFF;
+  const Words subnormal = as<Words>(as<Floats>(magnitude) + 0.5F) - 0x3F000000;
+  const Words normal = (magnitude - 0x38000000 + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+  Words half = magnitude < 0x38800000 ? subnormal : normal;
+  half = magnitude >= 0x477FF000 ? Words{} + 0x7C00 : half;
+  half = magnitude > 0x7F800000 ? Words{} + 0x7E00 : half;
+  half |= as<Words>(values) >> 16 & 0x8000;
+  for (int i = 0; i < kLanes; ++i) to[i] = static_cast<uint16_t>(half[i]);
+}
+
+}  // namespace tandem::cpu

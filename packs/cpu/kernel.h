@@ -1,0 +1,79 @@
+#pragma once
+
+// What the kernels share: their interface, and access to tensors.
+
+#include <algorithm>
+
+#include "tandem/kernel_pack.h"
+#include "vector_math.h"
+
+namespace tandem::cpu {
+
+// A prepared op. See tandem_kernel for phases, scratch and workspace.
+class Kernel {
+ public:
+  explicit Kernel(const tandem_op& op) : op_(op) {}
+  virtual ~Kernel() = default;
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  virtual void describe(tandem_kernel& /*kernel*/) const {}
+  [[nodiscard]] virtual int64_t count_tasks(const tandem_step& step, int phase) const = 0;
+  virtual void run(const tandem_task& task) const = 0;
+
+ protected:
+  [[nodiscard]] int rows(const tandem_step& step) const {
+    return (op_.flags & TANDEM_OUTPUT_ROWS) != 0 ? step.output_rows : step.rows;
+  }
+
+  const tandem_op& op_;
+};
+
+// Each is null for an op that it does not offer, or when memory runs out.
+Kernel* prepare_row_op(const tandem_op& op);
+Kernel* prepare_linear(const tandem_op& op);
+Kernel* prepare_kv_write(const tandem_op& op);
+Kernel* prepare_attention(const tandem_op& op);
+
+inline int64_t width(const tandem_tensor& tensor) { return tensor.shape[tensor.rank - 1]; }
+
+inline float* row_of(const tandem_tensor& tensor, int64_t row) {
+  return static_cast<float*>(tensor.data) + row * padded(width(tensor));
+}
+
+// Null for an absent operand.
+inline const float* row_of(const tandem_tensor* tensor, int64_t row = 0) {
+  return tensor == nullptr ? nullptr : row_of(*tensor, row);
+}
+
+inline constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
+
+// One row of a tensor in a step of `rows` rows, written a block at a time in the tensor's type.
+class RowWriter {
+ public:
+  RowWriter(const tandem_tensor& tensor, int row, int rows) {
+    if (tensor.type == TANDEM_F32) {
+      floats_ = row_of(tensor, row);
+      return;
+    }
+    const int chunk_start = row / kChunkRows * kChunkRows;
+    stride_ = std::min(kChunkRows, rows - chunk_start);
+    blocks_ = static_cast<tandem_q8_block*>(tensor.data) +
+              chunk_start * ceil_div(width(tensor), kBlock) + (row - chunk_start);
+  }
+
+  TANDEM_INLINE void write(int64_t block, const float* values) const {
+    if (floats_ != nullptr) {
+      std::memcpy(floats_ + block * kBlock, values, kBlock * sizeof(float));
+    } else {
+      quantize_block(values, blocks_[block * stride_]);
+    }
+  }
+
+ private:
+  float* floats_ = nullptr;
+  tandem_q8_block* blocks_ = nullptr;
+  int64_t stride_ = 0;
+};
+
+}  // namespace tandem::cpu

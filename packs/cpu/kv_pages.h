@@ -1,0 +1,49 @@
+#pragma once
+
+// Finding and reading the tiles of a KV page, which tandem_kv_layer describes.
+
+#include "float_tile.h"
+
+namespace tandem::cpu {
+
+inline constexpr int kPagePositions = TANDEM_PAGE_POSITIONS;
+inline constexpr int kMaxHeadDim = 512;
+inline constexpr int kQ8ScalesAt = kBlock * kPagePositions;
+
+enum class Side : uint8_t { keys, values };
+
+inline bool offers(const tandem_kv_layer& kv) {
+  return kv.head_dim <= kMaxHeadDim &&
+         (kv.type == TANDEM_F32 || kv.type == TANDEM_F16 || kv.type == TANDEM_Q8);
+}
+
+// The tile for dimensions from 32 * strip on.
+inline std::byte* kv_tile(const tandem_kv_layer& kv, const tandem_step& step, int page, int head,
+                          Side side, int strip) {
+  const int64_t strips = ceil_div(kv.head_dim, kBlock);
+  const int64_t tile = (2 * head + (side == Side::values ? 1 : 0)) * strips + strip;
+  return static_cast<std::byte*>(step.pages) + page * step.page_bytes + kv.offset +
+         tile * tandem_kv_tile_bytes(kv.type);
+}
+
+// A Q8 tile as a panel. Positions, which own the scales, are the lanes of keys and the rows of
+// values.
+template <Side Which>
+struct Q8Panel {
+  const std::byte* data;
+  int64_t ahead;
+
+  TANDEM_INLINE void fetch(int64_t k) const { prefetch(data, k * (kBlock + 4) + ahead); }
+
+  [[nodiscard]] TANDEM_INLINE Floats at(int64_t k, int vector) const {
+    const std::byte* scales = data + kQ8ScalesAt;
+    const Floats scale = Which == Side::keys ? load<Floats>(scales + vector * sizeof(Floats))
+                                             : splat(load<float>(scales + k * sizeof(float)));
+    return to_float(load_i8(data + k * kBlock + vector * kLanes)) * scale;
+  }
+};
+
+template <tandem_type Type, Side Which>
+using KvPanel = std::conditional_t<Type == TANDEM_Q8, Q8Panel<Which>, FloatPanel<Type>>;
+
+}  // namespace tandem::cpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "kernel.h"
+
+namespace tandem::cpu {
+
+// A weight layout and the code that reads it. A weight is a run of tiles. Each holds 32 rows
+// ("channels") side by side, so that a vector's lanes are separate outputs and nothing is ever
+// summed across lanes.
+struct Layout {
+  int64_t (*tile_bytes)(const tandem_weight& weight);
+  void (*write_tile)(const tandem_weight& weight, const tandem_weight_tile& tile);
+  // Writes the padded row.
+  void (*read_row)(const tandem_weight& weight, int64_t row, float* out);
+  // out[row][channel], for `rows` rows of `input` that make up the chunk starting at `first_row`.
+  void (*multiply)(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
+                   int first_row, int rows, float* out);
+};
+
+// Null when there is none.
+const Layout* find_int_layout(const tandem_weight& weight);
+const Layout* find_float_layout(const tandem_weight& weight);
+
+inline const Layout* find_layout(const tandem_weight& weight) {
+  return weight.type == TANDEM_INT ? find_int_layout(weight) : find_float_layout(weight);
+}
+
+// How far ahead of the arithmetic a weight stream is fetched.
+inline constexpr int kPrefetchBytes = 2048;
+inline constexpr int kCacheLine = 64;
+
+// The address may lie past the end of the weight, so it is formed as a number.
+TANDEM_INLINE void prefetch(const void* base, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,99 @@
+// TANDEM_OP_LINEAR: shares out tiles, and applies what was fused to each one's result.
+
+#include <new>
+
+#include "layout.h"
+
+namespace tandem::cpu {
+namespace {
+
+// Weights that stay in the second-level cache while every chunk of rows passes over them.
+constexpr int64_t kPanelBytes = int64_t{256} * 1024;
+
+class Linear final : public Kernel {
+ public:
+  explicit Linear(const tandem_op& op) : Kernel(op), gated_((op.flags & TANDEM_GATED) != 0) {
+    for (int i = 0; i < TANDEM_MAX_OPERANDS && op.weights[i] != nullptr; ++i) {
+      layouts_[i] = find_layout(*op.weights[i]);
+      if (i == 0 || !gated_) tiles_ += tiles_of(i);
+    }
+    const int64_t task_bytes = layouts_[0]->tile_bytes(*op.weights[0]) * (gated_ ? 2 : 1);
+    panel_tiles_ = std::max<int64_t>(1, kPanelBytes / task_bytes);
+  }
+
+  void describe(tandem_kernel& kernel) const override {
+    kernel.scratch_bytes = sizeof(float) * 2 * kChunkRows * kBlock;
+  }
+
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
+    return tiles_ * ceil_div(rows(step), kChunkRows);
+  }
+
+  // Tasks are numbered by panel, then by chunk, then by tile.
+  void run(const tandem_task& task) const override {
+    const int total = rows(*task.step);
+    int64_t tile = task.index;
+    int first_row = 0;
+    if (total > kChunkRows) {
+      const int64_t panel_tasks = panel_tiles_ * ceil_div(total, kChunkRows);
+      const int64_t first_tile = task.index / panel_tasks * panel_tiles_;
+      const int64_t tiles_here = std::min(panel_tiles_, tiles_ - first_tile);
+      tile = first_tile + task.index % panel_tasks % tiles_here;
+      first_row = static_cast<int>(task.index % panel_tasks / tiles_here) * kChunkRows;
+    }
+    int which = 0;
+    for (; tile >= tiles_of(which); ++which) tile -= tiles_of(which);
+
+    const int count = std::min(kChunkRows, total - first_row);
+    auto* products = static_cast<float*>(task.scratch);
+    float* ups = products + kChunkRows * kBlock;
+    multiply(which, tile, first_row, count, products);
+    if (gated_) multiply(1, tile, first_row, count, ups);
+
+    for (int r = 0; r < count; ++r) {
+      float* values = products + r * kBlock;
+      const float* residual = row_of(op_.inputs[1], first_row + r);
+      for (int at = 0; at < kBlock; at += kLanes) {
+        Floats value = activate(op_.activation, load<Floats>(values + at));
+        if (gated_) value *= load<Floats>(ups + r * kBlock + at);
+        if (residual != nullptr) value += load<Floats>(residual + tile * kBlock + at);
+        store(values + at, value);
+      }
+    }
+    for (int r = 0; r < count; ++r) {
+      RowWriter(*op_.outputs[which], first_row + r, total).write(tile, products + r * kBlock);
+    }
+  }
+
+ private:
+  [[nodiscard]] int64_t tiles_of(int which) const {
+    return ceil_div(op_.weights[which]->rows, kBlock);
+  }
+
+  void multiply(int which, int64_t tile, int first_row, int count, float* out) const {
+    layouts_[which]->multiply(*op_.weights[which], tile, *op_.inputs[0], first_row, count, out);
+    if (op_.vectors[which] == nullptr) return;
+    const float* bias = row_of(op_.vectors[which]) + tile * kBlock;
+    for (int at = 0; at < count * kBlock; at += kLanes) {
+      store(out + at, load<Floats>(out + at) + load<Floats>(bias + at % kBlock));
+    }
+  }
+
+  bool gated_;
+  const Layout* layouts_[TANDEM_MAX_OPERANDS] = {};
+  int64_t tiles_ = 0;  // Of all the outputs together.
+  int64_t panel_tiles_ = 1;
+};
+
+}  // namespace
+
+Kernel* prepare_linear(const tandem_op& op) {
+  for (const tandem_weight* weight : op.weights) {
+    if (weight == nullptr) continue;
+    const uint32_t input_type = weight->type == TANDEM_INT ? TANDEM_Q8 : TANDEM_F32;
+    if (find_layout(*weight) == nullptr || op.inputs[0]->type != input_type) return nullptr;
+  }
+  return new (std::nothrow) Linear(op);
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,132 @@
+// The pack's function table.
+
+#include <sys/mman.h>
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+
+#include "layout.h"
+
+namespace tandem::cpu {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
+// Large buffers are mapped: they take memory only where they are touched, in huge pages if the
+// system has them.
+int allocate(int64_t bytes, void** buffer, tandem_error* error) {
+  if (bytes < kHugePage) {
+    if (::posix_memalign(buffer, kCacheLine, bytes) == 0) return TANDEM_OK;
+  } else {
+    *buffer = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (*buffer != MAP_FAILED) {
+      ::madvise(*buffer, bytes, MADV_HUGEPAGE);
+      return TANDEM_OK;
+    }
+  }
+  std::snprintf(error->message, sizeof error->message, "the system refused %" PRId64 " bytes",
+                bytes);
+  return TANDEM_FAILED;
+}
+
+void release(void* buffer, int64_t bytes) {
+  if (bytes < kHugePage) {
+    std::free(buffer);
+  } else {
+    ::munmap(buffer, bytes);
+  }
+}
+
+int copy(void* to, const void* from, int64_t bytes, tandem_error* /*error*/) {
+  std::memcpy(to, from, bytes);
+  return TANDEM_OK;
+}
+
+int64_t weight_bytes(const tandem_weight* weight) {
+  const Layout* layout = find_layout(*weight);
+  return layout == nullptr ? 0 : layout->tile_bytes(*weight) * ceil_div(weight->rows, kBlock);
+}
+
+int write_tile(const tandem_weight* weight, const tandem_weight_tile* tile,
+               tandem_error* /*error*/) {
+  find_layout(*weight)->write_tile(*weight, *tile);
+  return TANDEM_OK;
+}
+
+Kernel* make_kernel(const tandem_op& op) {
+  constexpr uint32_t kKnownFlags =
+      TANDEM_OUTPUT_ROWS | TANDEM_BY_POSITION | TANDEM_CENTER | TANDEM_GATED;
+  if (op.activation > TANDEM_GELU_TANH || (op.flags & ~kKnownFlags) != 0) return nullptr;
+  switch (op.kind) {
+    case TANDEM_OP_LINEAR:
+      return prepare_linear(op);
+    case TANDEM_OP_KV_WRITE:
+      return prepare_kv_write(op);
+    case TANDEM_OP_ATTENTION:
+      return prepare_attention(op);
+    default:
+      return prepare_row_op(op);
+  }
+}
+
+int prepare(const tandem_op* op, tandem_kernel* kernel, tandem_error* /*error*/) {
+  Kernel* state = make_kernel(*op);
+  if (state == nullptr) return TANDEM_UNSUPPORTED;
+  kernel->state = state;
+  kernel->phases = 1;
+  state->describe(*kernel);
+  return TANDEM_OK;
+}
+
+int64_t count_tasks(const void* state, const tandem_step* step, int32_t phase) {
+  return static_cast<const Kernel*>(state)->count_tasks(*step, phase);
+}
+
+void run(const void* state, const tandem_task* task) {
+  static_cast<const Kernel*>(state)->run(*task);
+}
+
+void destroy(void* state) { delete static_cast<Kernel*>(state); }
+
+constexpr tandem_pack make_pack() {
+  tandem_pack pack{};
+  pack.size = sizeof pack;
+  pack.abi_version = TANDEM_ABI_VERSION;
+  pack.name = TANDEM_PACK_NAME;
+  pack.numerics = TANDEM_CPU_NUMERICS;
+  pack.device = TANDEM_DEVICE_CPU;
+  pack.priority = TANDEM_PACK_PRIORITY;
+  pack.allocate = allocate;
+  pack.release = release;
+  pack.upload = copy;
+  pack.download = copy;
+  pack.weight_bytes = weight_bytes;
+  pack.write_tile = write_tile;
+  pack.prepare = prepare;
+  pack.count_tasks = count_tasks;
+  pack.run = run;
+  pack.destroy = destroy;
+  return pack;
+}
+
+// A constant, so that none of this file's code runs when the library loads.
+constexpr tandem_pack kPack = make_pack();
+
+}  // namespace
+}  // namespace tandem::cpu
+
+int tandem_pack_abi_probe(const tandem_tensor* tensor, int64_t* elements, tandem_error* error) {
+  if (tensor->size < sizeof(tandem_tensor) || tensor->rank < 0 || tensor->rank > 4) {
+    std::snprintf(error->message, sizeof error->message,
+                  "a tensor descriptor of %u bytes is not one that this pack can read",
+                  tensor->size);
+    return TANDEM_FAILED;
+  }
+  *elements = 1;
+  for (int64_t axis = 0; axis < tensor->rank; ++axis) *elements *= tensor->shape[axis];
+  return TANDEM_OK;
+}
+
+const tandem_pack* tandem_pack_get() { return &tandem::cpu::kPack; }

@@ -1,0 +1,24 @@
+#pragma once
+
+// Norms and rotations of one row or one head, shared by the plain ops and the fused ones.
+
+#include "kernel.h"
+
+namespace tandem::cpu {
+
+// out = x / rms * gain, plus `bias` unless it is null; `center` first takes the mean away. Touches
+// exactly `count` values, and `out` may be `x`.
+void normalize(const float* x, int64_t count, const float* gain, const float* bias, float epsilon,
+               bool center, float* out);
+
+// Turns the pairs (i, i + head_dim / 2) in place.
+void rotate(float* head, int head_dim, const float* table);
+
+// Copies one head of the queries or keys in0, zero-padded, through the op's fused norm and RoPE.
+void load_head(const tandem_op& op, int row, int head, float* out);
+
+// One row of TANDEM_OP_ROPE_TABLE, from `count` frequencies.
+void fill_rope_table(int position, const float* frequencies, int64_t count, float scale,
+                     float* table);
+
+}  // namespace tandem::cpu

@@ -1,0 +1,124 @@
+// Ops that treat each row alone.
+
+#include <new>
+
+#include "kernel.h"
+#include "layout.h"
+#include "row_math.h"
+
+namespace tandem::cpu {
+namespace {
+
+// Four rows of Q8 blocks fill whole cache lines, so tasks do not write to the same one.
+constexpr int kTaskRows = 4;
+
+// Computes one row into `out`. Values past the output's width are ignored.
+using RowFunction = void (*)(const tandem_op& op, const tandem_step& step, int row, float* out);
+
+void embed(const tandem_op& op, const tandem_step& step, int row, float* out) {
+  const int32_t* indices = (op.flags & TANDEM_BY_POSITION) != 0 ? step.positions : step.tokens;
+  find_layout(*op.weights[0])->read_row(*op.weights[0], indices[row], out);
+}
+
+void select_row(const tandem_op& op, const tandem_step& step, int row, float* out) {
+  std::copy_n(row_of(op.inputs[0], step.outputs[row]), width(*op.inputs[0]), out);
+}
+
+template <tandem_op_kind Kind>
+void elementwise(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* a = row_of(op.inputs[0], row);
+  const float* b = row_of(op.inputs[1], row);
+  for (int64_t i = 0; i < width(*op.inputs[0]); i += kLanes) {
+    auto value = load<Floats>(a + i);
+    if constexpr (Kind == TANDEM_OP_ADD) value += load<Floats>(b + i);
+    if constexpr (Kind == TANDEM_OP_MULTIPLY) value *= load<Floats>(b + i);
+    if constexpr (Kind == TANDEM_OP_ACTIVATE) value = activate(op.activation, value);
+    store(out + i, value);
+  }
+}
+
+void norm(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const int64_t total = width(*op.inputs[0]);
+  const int64_t part = op.head_dim > 0 ? op.head_dim : total;
+  for (int64_t at = 0; at < total; at += part) {
+    normalize(row_of(op.inputs[0], row) + at, part, row_of(op.vectors[0]), row_of(op.vectors[1]),
+              op.epsilon, (op.flags & TANDEM_CENTER) != 0, out + at);
+  }
+}
+
+void rope_table(const tandem_op& op, const tandem_step& step, int row, float* out) {
+  fill_rope_table(step.positions[row], row_of(op.vectors[0]), width(*op.vectors[0]), op.scale, out);
+}
+
+void rope(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const int64_t total = width(*op.inputs[0]);
+  std::copy_n(row_of(op.inputs[0], row), total, out);
+  for (int64_t at = 0; at < total; at += op.head_dim) {
+    rotate(out + at, op.head_dim, row_of(op.inputs[1], row));
+  }
+}
+
+class RowKernel final : public Kernel {
+ public:
+  RowKernel(const tandem_op& op, RowFunction compute) : Kernel(op), compute_(compute) {}
+
+  void describe(tandem_kernel& kernel) const override {
+    kernel.scratch_bytes = padded(width(*op_.outputs[0])) * sizeof(float);
+  }
+
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
+    return ceil_div(rows(step), kTaskRows);
+  }
+
+  void run(const tandem_task& task) const override {
+    const tandem_tensor& output = *op_.outputs[0];
+    const int total = rows(*task.step);
+    const int first = static_cast<int>(task.index) * kTaskRows;
+    for (int row = first; row < std::min(total, first + kTaskRows); ++row) {
+      const bool direct = output.type == TANDEM_F32;
+      float* values = direct ? row_of(output, row) : static_cast<float*>(task.scratch);
+      compute_(op_, *task.step, row, values);
+      std::fill(values + width(output), values + padded(width(output)), 0.0F);
+      if (direct) continue;
+      const RowWriter writer(output, row, total);
+      for (int64_t at = 0; at < width(output); at += kBlock) writer.write(at / kBlock, values + at);
+    }
+  }
+
+ private:
+  RowFunction compute_;
+};
+
+RowFunction row_function(const tandem_op& op) {
+  switch (op.kind) {
+    case TANDEM_OP_EMBED:
+      return find_layout(*op.weights[0]) != nullptr ? embed : nullptr;
+    case TANDEM_OP_SELECT_ROWS:
+      return select_row;
+    case TANDEM_OP_ADD:
+      return elementwise<TANDEM_OP_ADD>;
+    case TANDEM_OP_MULTIPLY:
+      return elementwise<TANDEM_OP_MULTIPLY>;
+    case TANDEM_OP_ACTIVATE:
+      return elementwise<TANDEM_OP_ACTIVATE>;
+    case TANDEM_OP_QUANTIZE:
+      return elementwise<TANDEM_OP_QUANTIZE>;
+    case TANDEM_OP_NORM:
+      return norm;
+    case TANDEM_OP_ROPE_TABLE:
+      return rope_table;
+    case TANDEM_OP_ROPE:
+      return rope;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+Kernel* prepare_row_op(const tandem_op& op) {
+  const RowFunction compute = row_function(op);
+  return compute == nullptr ? nullptr : new (std::nothrow) RowKernel(op, compute);
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,109 @@
+#pragma once
+
+// Arithmetic that gives the same bits at every vector width.
+
+#include <utility>
+
+#include TANDEM_ISA_HEADER
+#include "tandem/kernel_pack.h"
+
+// For lambdas, which have to vanish for a tile to stay in registers.
+#define TANDEM_INLINED __attribute__((always_inline))
+
+namespace tandem::cpu {
+
+inline constexpr int kBlock = TANDEM_BLOCK;
+inline constexpr int kBlockVectors = kBlock / kLanes;
+inline constexpr float kInfinity = __builtin_inff();
+
+constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
+constexpr int64_t padded(int64_t width) { return ceil_div(width, kBlock) * kBlock; }
+
+// Calls body(i) for i from 0 to Count - 1, each i a compile-time constant.
+template <int Count, class Body>
+TANDEM_INLINE void unroll(const Body& body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) TANDEM_INLINED {
+    (body(std::integral_constant<int, I>{}), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
+
+// Lambdas, so that they take scalars and vectors of any width.
+inline constexpr auto kPlus = [](auto a, auto b) TANDEM_INLINED { return a + b; };
+inline constexpr auto kLarger = [](auto a, auto b) TANDEM_INLINED { return a > b ? a : b; };
+
+// Reductions along a row keep 16 partial results whatever the vector width: value i goes to
+// partial i % 16.
+inline constexpr int kPartials = 16;
+inline constexpr int kPartialVectors = kPartials / kLanes;
+
+// Combines 16 partials in one fixed tree.
+template <class Vector, class Combine>
+TANDEM_INLINE auto reduce(const Vector* partials, Combine combine) {
+  using FloatQuad = float __attribute__((vector_size(16)));
+  using IntQuad = int32_t __attribute__((vector_size(16)));
+  using Quad = std::conditional_t<std::is_same_v<Vector, Floats>, FloatQuad, IntQuad>;
+  Quad quads[4];
+  std::memcpy(quads, partials, sizeof quads);
+  const Quad quad = combine(combine(quads[0], quads[2]), combine(quads[1], quads[3]));
+  return combine(combine(quad[0], quad[2]), combine(quad[1], quad[3]));
+}
+
+TANDEM_INLINE Floats to_float(Ints values) { return __builtin_convertvector(values, Floats); }
+
+// Adding this leaves a small float's nearest integer in the low bits of the sum.
+inline constexpr float kRounder = 0x1.8p23F;
+
+TANDEM_INLINE Ints round_to_int(Floats values) {
+  return as<Ints>(as<Words>(values + kRounder) - std::bit_cast<uint32_t>(kRounder));
+}
+
+// Within 2 units in the last place. Exactly 0 below -87 and 1 at 0; NaN stays NaN.
+TANDEM_INLINE Floats exp(Floats x) {
+  const Floats bounded = x > 88.0F ? splat(88.0F) : x;
+  const Floats shifted = fma(bounded, splat(1.44269504F), splat(kRounder));
+  const Floats n = shifted - kRounder;
+  const Floats r = fma(n, splat(-1.42860677e-6F), fma(n, splat(-0.693145752F), bounded));
+  Floats series = fma(splat(1.0F / 5040), r, splat(1.0F / 720));
+  series = fma(series, r, splat(1.0F / 120));
+  series = fma(series, r, splat(1.0F / 24));
+  series = fma(series, r, splat(1.0F / 6));
+  series = fma(series, r, splat(0.5F));
+  series = fma(series, r, splat(1.0F));
+  series = fma(series, r, splat(1.0F));
+  const auto power = as<Floats>((as<Words>(shifted) + 127) << 23);
+  return x < -87.0F ? Floats{} : series * power;
+}
+
+TANDEM_INLINE Floats activate(uint32_t activation, Floats x) {
+  if (activation == TANDEM_IDENTITY) return x;
+  // 0.5 (1 + tanh u) is the sigmoid of 2u.
+  const Floats argument =
+      activation == TANDEM_SILU ? x : x * fma(x * x, splat(0.0713548163F), splat(1.59576912F));
+  return x / (exp(-argument) + 1.0F);
+}
+
+// Quantises 32 values to [-127, 127].
+TANDEM_INLINE void quantize_block(const float* values, tandem_q8_block& out) {
+  // Magnitudes are compared as integers, where NaN is the largest: it spoils the scale and shows.
+  Ints magnitudes[kPartialVectors];
+  for (int v = 0; v < kPartialVectors; ++v) {
+    magnitudes[v] = kLarger(load<Ints>(values + v * kLanes) & 0x7FFFFFFF,
+                            load<Ints>(values + kPartials + v * kLanes) & 0x7FFFFFFF);
+  }
+  const auto largest = std::bit_cast<float>(reduce(magnitudes, kLarger));
+  const float inverse = largest > 1e-30F ? 127.0F / largest : 0.0F;
+  out.scale = largest / 127.0F;
+  for (int half = 0; half < 2; ++half) {
+    Ints codes[kPartialVectors];
+    for (int v = 0; v < kPartialVectors; ++v) {
+      const int at = half * kPartials + v * kLanes;
+      const Floats scaled = load<Floats>(values + at) * inverse;
+      codes[v] = largest < kInfinity ? round_to_int(scaled) : Ints{};
+      store_i8(out.q + at, codes[v]);
+    }
+    out.negated_half_sums[half] = -reduce(codes, kPlus);
+  }
+  out.negated_sum = out.negated_half_sums[0] + out.negated_half_sums[1];
+}
+
+}  // namespace tandem::cpu
