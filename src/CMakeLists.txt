@@ -2,4 +2,7 @@
 add_subdirectory(base)
 add_subdirectory(formats)
 add_subdirectory(text)
+add_subdirectory(runtime)
+add_subdirectory(models)
+add_subdirectory(engine)
 add_subdirectory(cli)

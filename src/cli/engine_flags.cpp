@@ -1,0 +1,89 @@
+#include "cli/engine_flags.h"
+
+#include <chrono>
+#include <map>
+
+#include "base/byte_size.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "runtime/pack_loader.h"
+
+namespace tandem::cli {
+namespace {
+
+// The rest is left for activations, the tokenizer and the system.
+constexpr double kMemoryShare = 0.9;
+
+int thread_count(const EngineFlags& flags) {
+  const Machine& machine = this_machine();
+  if (!flags.threads) return std::min(machine.default_threads(), ThreadPool::kMaxThreads);
+  if (*flags.threads < 1 || *flags.threads > ThreadPool::kMaxThreads) {
+    fail<UsageError>("--threads is {}; it must be from 1 to {}.", *flags.threads,
+                     ThreadPool::kMaxThreads);
+  }
+  return static_cast<int>(*flags.threads);
+}
+
+}  // namespace
+
+void EngineFlags::declare(Flags& flags) {
+  flags
+      .add("--weights", weights,
+           "How to hold the weights: q8 by default; a quantised GGUF keeps its values")
+      .choices = {"f32", "bf16", "q8", "q4"};
+  flags.add("--kv", kv, "How to hold keys and values: f16 by default").choices = {"f32", "f16",
+                                                                                  "q8"};
+  flags.add("-t,--threads", threads, "By default one per physical core that we may use", "N");
+  flags.add("--max-model-len", max_model_len,
+            "Most tokens of prompt and answer together: by default the model's own limit", "N");
+  flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
+  flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
+  flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
+  flags.add("--draft", draft, "Speculative decoding, which is not available yet").choices = {"off"};
+}
+
+EngineOptions EngineFlags::options() const {
+  const std::map<std::string, WeightFormat> formats{{"f32", WeightFormat::f32},
+                                                    {"bf16", WeightFormat::bf16},
+                                                    {"q8", WeightFormat::q8},
+                                                    {"q4", WeightFormat::q4}};
+  EngineOptions options;
+  if (weights) options.model.weights = formats.at(*weights);
+  options.model.kv = kv == "f32" ? TANDEM_F32 : kv == "f16" ? TANDEM_F16 : TANDEM_Q8;
+  options.eager = eager;
+  options.max_model_len = max_model_len;
+  if (max_model_len && *max_model_len < 2) {
+    fail<UsageError>("--max-model-len is {}; it must be at least 2.", *max_model_len);
+  }
+  if (kv_memory) {
+    options.kv_memory = parse_bytes(*kv_memory);
+    if (!options.kv_memory) {
+      fail<UsageError>("--kv-memory takes a size such as 512M or 2G, not '{}'.",
+                       printable(*kv_memory));
+    }
+  }
+  return options;
+}
+
+EngineHost::EngineHost(const EngineFlags& flags)
+    : pool_(thread_count(flags)),
+      device_{start_packs(flags.pack), &pool_},
+      self_test_ops_(device_.packs.front()->ops_run()),
+      memory_left_(
+          static_cast<uint64_t>(kMemoryShare * static_cast<double>(this_machine().memory_bytes))) {}
+
+std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
+                                         const EngineOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  auto engine = std::make_unique<Engine>(checkpoint, name, options, device_, memory_left_);
+  memory_left_ -=
+      estimate_weight_bytes(checkpoint, options.model.weights) + engine->pages().memory().size();
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {} for {} tokens; pack {}, {} thread{}", name, took.count(),
+            engine->model().describe(), engine->context_length(), pack_name(), pool_.size(),
+            pool_.size() == 1 ? "" : "s");
+  return engine;
+}
+
+}  // namespace tandem::cli

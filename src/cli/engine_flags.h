@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cli/command.h"
+#include "engine/engine.h"
+
+namespace tandem::cli {
+
+// The flags of every command that loads a model.
+struct EngineFlags {
+  std::optional<std::string> weights;
+  std::string kv = "f16";
+  std::optional<int64_t> threads;
+  std::optional<int64_t> max_model_len;
+  std::optional<std::string> kv_memory;
+  std::optional<std::string> pack;
+  bool eager = false;
+  std::string draft = "off";
+
+  void declare(Flags& flags);
+
+  // Throws a UsageError for a value that no model could take.
+  [[nodiscard]] EngineOptions options() const;
+};
+
+// The threads and packs that the flags ask for, on which engines are then loaded.
+class EngineHost {
+ public:
+  explicit EngineHost(const EngineFlags& flags);
+
+  // Logs one line on what was loaded, and how. Engines share the machine's memory.
+  std::unique_ptr<Engine> load(const Checkpoint& checkpoint, const std::string& name,
+                               const EngineOptions& options);
+
+  [[nodiscard]] std::string_view pack_name() const { return device_.packs.front()->name(); }
+  [[nodiscard]] uint64_t ops_run_by_pack() const {
+    return device_.packs.front()->ops_run() - self_test_ops_;
+  }
+
+ private:
+  ThreadPool pool_;
+  Device device_;
+  uint64_t self_test_ops_;
+  uint64_t memory_left_;
+};
+
+}  // namespace tandem::cli

@@ -1,0 +1,1 @@
+tandem_library(engine PUBLIC tandem_models)

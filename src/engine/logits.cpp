@@ -1,0 +1,67 @@
+#include "engine/logits.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/portable_math.h"
+
+namespace tandem {
+namespace {
+
+constexpr size_t kRun = 256;
+
+// Integers that order as their floats do, with NaN at either end. Their maximum vectorises.
+int32_t ordered(float value) {
+  const auto bits = std::bit_cast<int32_t>(value + 0.0F);  // The sum turns -0 into 0.
+  return bits ^ ((bits >> 31) & 0x7FFFFFFF);
+}
+
+std::span<const float> run_at(std::span<const float> logits, size_t start) {
+  return logits.subspan(start, std::min(kRun, logits.size() - start));
+}
+
+}  // namespace
+
+TokenId likeliest(std::span<const float> logits) {
+  constexpr int32_t kExponent = 0x7F800000;
+  int32_t best = INT32_MIN;
+  size_t best_start = 0;
+  int32_t not_finite = 0;
+  for (size_t start = 0; start < logits.size(); start += kRun) {
+    int32_t largest = INT32_MIN;
+    for (const float logit : run_at(logits, start)) {
+      largest = std::max(largest, ordered(logit));
+      not_finite |= (std::bit_cast<int32_t>(logit) & kExponent) == kExponent ? 1 : 0;
+    }
+    if (largest > best) {
+      best = largest;
+      best_start = start;
+    }
+  }
+  if (not_finite != 0) {
+    fail(
+        "the model's logits are not finite: its weights are damaged, or its keys overflow the "
+        "cache. Download it again, or try --kv f32.");
+  }
+  const std::span<const float> run = run_at(logits, best_start);
+  return static_cast<TokenId>(best_start + (std::ranges::max_element(run) - run.begin()));
+}
+
+double log_normalizer(std::span<const float> logits) {
+  const float largest = logits[likeliest(logits)];
+  // Independent sums, in a fixed order, that a compiler can keep in vectors.
+  std::array<double, 8> sums{};
+  for (size_t start = 0; start < logits.size(); start += kRun) {
+    const std::span<const float> run = run_at(logits, start);
+    std::array<float, kRun> weights{};
+    for (size_t i = 0; i < run.size(); ++i) weights[i] = portable::exp_below_zero(run[i] - largest);
+    for (size_t i = 0; i < kRun; i += sums.size()) {
+      for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += weights[i + lane];
+    }
+  }
+  return largest + portable::log(std::accumulate(sums.begin(), sums.end(), 0.0));
+}
+
+}  // namespace tandem

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "engine/engine.h"
+
+namespace tandem {
+
+// Means over the scored tokens.
+struct Quality {
+  int64_t tokens = 0;
+  double perplexity = 0;
+  double reference_perplexity = 0;
+  double kl = 0;    // Of the reference's distribution from the candidate's, in nats.
+  double top1 = 0;  // How often both find the same token likeliest.
+};
+
+struct QualityText {
+  std::span<const TokenId> tokens;
+  std::vector<TokenId> prefix;  // What every window starts with, such as BOS.
+  int window = 0;               // Counting the prefix.
+};
+
+// Cuts the text into windows, and scores the second half of each, where a token has context enough.
+// llama.cpp's perplexity tool scores the same positions. `progress` gets the share that is done.
+Quality measure_quality(Engine& candidate, Engine& reference, const QualityText& text,
+                        const std::function<void(double)>& progress);
+
+}  // namespace tandem

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/token.h"
+#include "engine/sampling.h"
+
+namespace tandem {
+
+// Standard Gumbel noise that depends on nothing but its arguments.
+double gumbel_noise(uint64_t seed, int choice, int64_t position, TokenId token);
+
+// Chooses one sequence's tokens. A draw is the allowed token with the largest
+// logit / temperature + gumbel_noise(), so it depends on no earlier draw and on no other sequence.
+// Ties in a ranking go to the lower id. The vocabulary is never sorted.
+class Sampler {
+ public:
+  Sampler(const Sampling& settings, std::span<const TokenId> prompt);
+
+  // The token for the next output position.
+  [[nodiscard]] TokenId draw(std::span<const float> logits);
+
+  // Counts `token` as output, and moves to the next position.
+  void accept(TokenId token);
+
+ private:
+  struct Candidate {
+    float logit;
+    TokenId token;
+    uint64_t mass;  // In fixed point, so that sums do not depend on their order.
+  };
+
+  std::span<const float> penalized(std::span<const float> logits);
+  void keep_top_k(std::span<const float> logits);
+  void keep_top_p(float largest);
+
+  Sampling settings_;
+  int64_t position_ = 0;
+  std::unordered_map<TokenId, int> output_counts_;  // 0 for a token that is only in the prompt.
+  std::vector<float> penalized_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "formats/model_config.h"
+
+namespace tandem {
+
+// How tokens are chosen. Penalties apply first, then the temperature, top-k, top-p and min-p.
+struct Sampling {
+  double temperature = 1;  // 0 takes the likeliest token.
+  int64_t top_k = 0;       // 0 or -1 keeps them all.
+  double top_p = 1;
+  double min_p = 0;
+  double repetition_penalty = 1;  // Scales the logit of each token in the prompt or the output.
+  double presence_penalty = 0;    // Taken from the logit of each token in the output...
+  double frequency_penalty = 0;   // ...and this once for each time that it occurs there.
+  uint64_t seed = 0;
+  int choice = 0;  // Which of a request's several answers this is.
+
+  // Throws a RequestError that names the first setting out of its range.
+  void check() const;
+};
+
+// The settings that someone stated.
+struct SamplingRequest {
+  std::optional<double> temperature;
+  std::optional<int64_t> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<double> presence_penalty;
+  std::optional<double> frequency_penalty;
+  std::optional<int64_t> seed;
+
+  // Each setting comes from the request, else from the model, else from Sampling's own default.
+  // An absent seed is drawn at random. The result is checked.
+  [[nodiscard]] Sampling resolve(const GenerationDefaults& model) const;
+};
+
+}  // namespace tandem

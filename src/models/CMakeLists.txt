@@ -1,0 +1,1 @@
+tandem_library(models PUBLIC tandem_runtime)

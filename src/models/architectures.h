@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "models/parts.h"
+
+namespace tandem {
+
+// Each records its forward pass, and returns the final hidden states of the output rows.
+Value record_llama(Recorder& g, Parts& w);
+Value record_gpt2(Recorder& g, Parts& w);
+
+struct Architecture {
+  std::string_view name;
+  Value (*record)(Recorder&, Parts&);
+};
+
+inline constexpr std::array kArchitectures{
+    Architecture{"llama", record_llama},
+    Architecture{"qwen2", record_llama},
+    Architecture{"qwen3", record_llama},
+    Architecture{"gpt2", record_gpt2},
+};
+
+}  // namespace tandem

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "formats/checkpoint.h"
+#include "runtime/model.h"
+#include "runtime/op_sequence.h"
+
+namespace tandem {
+
+enum class WeightFormat : uint8_t { f32, bf16, q8, q4 };
+
+struct ModelOptions {
+  // A quantised file keeps its values whatever this says, though f32 holds them as floats. For any
+  // other file the default is q8.
+  std::optional<WeightFormat> weights;
+  tandem_type kv = TANDEM_F16;
+};
+
+// The model runs eagerly; wrap it in a ReplayModel for speed. It does not keep the checkpoint.
+std::unique_ptr<Model> load_model(const Checkpoint& checkpoint, const ModelOptions& options,
+                                  const Device& device);
+
+// About how much memory the weights will take, without reading them.
+uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format);
+
+}  // namespace tandem

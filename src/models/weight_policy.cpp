@@ -1,0 +1,42 @@
+#include "models/weight_policy.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <set>
+
+namespace tandem {
+
+WeightPolicy::WeightPolicy(const Checkpoint& checkpoint, std::optional<WeightFormat> requested)
+    : requested_(requested),
+      output_name_(checkpoint.has("output.weight") ? "output.weight" : "token_embd.weight") {
+  std::set<DType> types;
+  for (const Checkpoint::Entry& entry : checkpoint.entries()) {
+    if (entry.rows > 1) types.insert(entry.type);
+  }
+  for (const DType type : types) {
+    keeps_file_types_ |= is_quantized(type) && requested != WeightFormat::f32;
+    file_types_ += fmt::format("{}{}", file_types_.empty() ? "" : ", ", dtype_name(type));
+  }
+}
+
+DType WeightPolicy::type_for(const std::string& name, DType stored) const {
+  if (keeps_file_types_) return stored;
+  const WeightFormat format = requested_.value_or(WeightFormat::q8);
+  if (format == WeightFormat::f32) return DType::f32;
+  if (format == WeightFormat::bf16) return DType::bf16;
+  // A step reads one row of the positions, so rounding them would cost quality and gain no speed.
+  if (name == "position_embd.weight") return stored;
+  // The output matrix suffers most from 4 bits.
+  return format == WeightFormat::q8 || name == output_name_ ? DType::q8_0 : DType::q4_0;
+}
+
+std::string WeightPolicy::describe() const {
+  if (keeps_file_types_) return fmt::format("the file's own {} weights", file_types_);
+  constexpr std::array kNames{"f32", "bf16", "q8", "q4"};
+  return fmt::format("{} weights ({}the file has {})",
+                     kNames[static_cast<size_t>(requested_.value_or(WeightFormat::q8))],
+                     requested_ ? "" : "the default; ", file_types_);
+}
+
+}  // namespace tandem

@@ -1,0 +1,51 @@
+#include "runtime/batch.h"
+
+#include <stdexcept>
+
+#include "runtime/state_layout.h"
+
+namespace tandem {
+
+void Batch::clear() {
+  tokens_.clear();
+  positions_.clear();
+  row_pages_.clear();
+  outputs_.clear();
+  first_rows_.resize(1);
+  page_tables_.clear();
+}
+
+void Batch::add(std::span<const TokenId> tokens, int first_position,
+                std::span<const int32_t> page_table, int outputs) {
+  const auto count = static_cast<int>(tokens.size());
+  if (count == 0 || outputs > count || pages_for(first_position + count) > std::ssize(page_table)) {
+    throw std::logic_error("a batch was given no tokens, or tokens without pages");
+  }
+  for (int i = 0; i < count; ++i) {
+    if (i >= count - outputs) outputs_.push_back(rows());
+    tokens_.push_back(tokens[i]);
+    positions_.push_back(first_position + i);
+    row_pages_.push_back(page_table[(first_position + i) / kPagePositions]);
+  }
+  first_rows_.push_back(rows());
+  page_tables_.push_back(page_table.data());
+}
+
+tandem_step Batch::step(int threads) const {
+  auto step = abi_struct<tandem_step>();
+  step.threads = threads;
+  step.rows = rows();
+  step.output_rows = output_rows();
+  step.sequences = static_cast<int32_t>(page_tables_.size());
+  step.tokens = tokens_.data();
+  step.positions = positions_.data();
+  step.row_pages = row_pages_.data();
+  step.outputs = outputs_.data();
+  step.first_rows = first_rows_.data();
+  step.page_tables = page_tables_.data();
+  step.pages = pages_;
+  step.page_bytes = page_bytes_;
+  return step;
+}
+
+}  // namespace tandem

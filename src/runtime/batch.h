@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "tandem/kernel_pack.h"
+
+namespace tandem {
+
+// One step's work: the next tokens of any number of sequences, side by side without padding.
+// Clearing keeps the memory, so a batch that is reused stops allocating.
+class Batch {
+ public:
+  // Page p is at pages + p * page_bytes.
+  Batch(std::byte* pages, int64_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
+
+  void clear();
+
+  // Adds one or more tokens of a sequence, and asks for the results of the last `outputs` of them.
+  // `page_table` covers them and all earlier positions, and must last until the step has run.
+  void add(std::span<const TokenId> tokens, int first_position, std::span<const int32_t> page_table,
+           int outputs);
+
+  [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
+  [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
+
+  // A view for the packs, valid until the batch changes.
+  [[nodiscard]] tandem_step step(int threads) const;
+
+ private:
+  std::byte* pages_;
+  int64_t page_bytes_;
+  std::vector<TokenId> tokens_;
+  std::vector<int32_t> positions_;
+  std::vector<int32_t> row_pages_;
+  std::vector<int32_t> outputs_;
+  std::vector<int32_t> first_rows_{0};
+  std::vector<const int32_t*> page_tables_;
+};
+
+// A step's results: one row for each output row of the batch, in the order of adding. They last
+// until the next step.
+struct Rows {
+  const float* data = nullptr;
+  int count = 0;
+  int64_t width = 0;
+  int64_t stride = 0;
+
+  [[nodiscard]] std::span<const float> operator[](int64_t row) const {
+    return {data + row * stride, static_cast<size_t>(width)};
+  }
+};
+
+}  // namespace tandem

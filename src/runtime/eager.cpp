@@ -1,0 +1,28 @@
+#include "runtime/eager.h"
+
+namespace tandem {
+
+Rows EagerRunner::run(const Program& program, const Batch& batch, const Observer& observe) {
+  const tandem_step step = batch.step(device_.pool->size());
+  const auto dying = program.last_uses();
+  std::vector<tandem_tensor> tensors(program.values.size());
+  buffers_.clear();
+  buffers_.resize(program.values.size());
+
+  for (size_t index = 0; index < program.nodes.size(); ++index) {
+    const Node& node = program.nodes[index];
+    for (const ValueId output : node.outputs) {
+      if (output == kNoValue) continue;
+      const ValueInfo& value = program.values[output];
+      const int rows = value.output_rows ? batch.output_rows() : batch.rows();
+      buffers_[output] = DeviceBuffer(device_.packs.front(), value.bytes(rows));
+      tensors[output] = make_tensor(value, rows, buffers_[output].data());
+    }
+    OpSequence(device_, {&node, 1}, tensors).run(step);
+    if (observe) observe(node, tensors);
+    for (const ValueId dead : dying[index]) buffers_[dead] = {};
+  }
+  return rows_of(tensors[program.result], batch.output_rows());
+}
+
+}  // namespace tandem

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/batch.h"
+#include "runtime/op_sequence.h"
+#include "runtime/program.h"
+
+namespace tandem {
+
+// Runs a program one op at a time, giving each value its memory when it is written. This is the
+// plain path: it takes any batch, and plans are tested against it.
+class EagerRunner {
+ public:
+  // Called after each node, with every tensor by ValueId.
+  using Observer = std::function<void(const Node&, std::span<const tandem_tensor>)>;
+
+  explicit EagerRunner(Device device) : device_(std::move(device)) {}
+
+  Rows run(const Program& program, const Batch& batch, const Observer& observe = nullptr);
+
+ private:
+  Device device_;
+  std::vector<DeviceBuffer> buffers_;  // The result's lasts until the next run.
+};
+
+}  // namespace tandem

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "runtime/batch.h"
+#include "runtime/graph.h"
+#include "runtime/pack.h"
+#include "runtime/thread_pool.h"
+
+namespace tandem {
+
+// Where ops run. The pool outlives whatever is built on it.
+struct Device {
+  PackList packs;
+  ThreadPool* pool;
+};
+
+tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);
+Rows rows_of(const tandem_tensor& tensor, int count);
+
+// Nodes with their kernels resolved and their memory fixed, ready to run for any batch that fits.
+class OpSequence {
+ public:
+  // `tensors` is indexed by ValueId, and outlives the sequence.
+  OpSequence(Device device, std::span<const Node> nodes, std::span<const tandem_tensor> tensors);
+  OpSequence(const OpSequence&) = delete;
+  OpSequence& operator=(const OpSequence&) = delete;
+
+  // One parallel region, broken only by kernels that run outside it. Allocates nothing.
+  void run(const tandem_step& step);
+
+  [[nodiscard]] const Pack& pack_of(size_t node) const { return *ops_[node].pack; }
+
+ private:
+  struct Op {
+    Op() = default;
+    Op(const Op&) = delete;
+    Op& operator=(const Op&) = delete;
+    ~Op();
+
+    tandem_op descriptor{};
+    tandem_kernel kernel{};
+    const Pack* pack = nullptr;  // Set once the kernel is prepared.
+  };
+
+  // What a task needs to know.
+  struct Stage {
+    const OpSequence* sequence;
+    const Op* op;
+    int32_t phase;
+  };
+
+  void prepare(Op& op, const Node& node) const;
+  static void run_task(const void* stage, int64_t index, int thread);
+
+  Device device_;
+  std::deque<Op> ops_;
+  std::vector<Stage> stages_;
+  std::vector<Phase> phases_;
+  DeviceBuffer scratch_;
+  int64_t scratch_stride_ = 0;
+  DeviceBuffer workspace_;
+  const tandem_step* step_ = nullptr;
+};
+
+}  // namespace tandem

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "tandem/kernel_pack.h"
+
+namespace tandem {
+
+constexpr int64_t round_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
+
+// How many values a row of `width` takes in a tensor.
+constexpr int64_t padded_width(int64_t width) { return round_up(width, TANDEM_BLOCK); }
+
+// A zeroed struct of the ABI, with its size field set.
+template <class Struct>
+Struct abi_struct() {
+  Struct value{};
+  value.size = sizeof value;
+  return value;
+}
+
+// The message, even if the pack left it unterminated.
+std::string_view message_of(const tandem_error& error);
+
+// A loaded kernel pack.
+class Pack {
+ public:
+  // Functions past the end of an older pack's table become null. `library` is kept open.
+  Pack(const tandem_pack& table, std::shared_ptr<void> library);
+
+  [[nodiscard]] const tandem_pack& api() const { return api_; }
+  [[nodiscard]] std::string_view name() const { return api_.name; }
+
+  // Throws the pack's own message unless `status` is TANDEM_OK.
+  void check(int status, const tandem_error& error, std::string_view action) const;
+
+  // How many ops it has run.
+  [[nodiscard]] uint64_t ops_run() const { return ops_run_.load(std::memory_order_relaxed); }
+  void count_op() const { ops_run_.fetch_add(1, std::memory_order_relaxed); }
+
+ private:
+  std::shared_ptr<void> library_;
+  tandem_pack api_{};
+  mutable std::atomic<uint64_t> ops_run_ = 0;
+};
+
+using PackPtr = std::shared_ptr<const Pack>;
+
+// Packs of one device and numerics, best first. Memory comes from the first, and each op goes to
+// the first that offers it.
+using PackList = std::vector<PackPtr>;
+
+// The pack that is linked in.
+PackPtr portable_pack();
+
+// Memory on a pack's device. On a CPU, a large buffer takes memory only where it is touched.
+class DeviceBuffer {
+ public:
+  DeviceBuffer() = default;
+  DeviceBuffer(PackPtr pack, int64_t bytes);
+
+  [[nodiscard]] std::byte* data() const { return data_.get(); }
+  [[nodiscard]] int64_t size() const { return data_ ? data_.get_deleter().bytes : 0; }
+
+ private:
+  struct Release {
+    PackPtr pack;
+    int64_t bytes;
+    void operator()(std::byte* data) const { pack->api().release(data, bytes); }
+  };
+  std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr, 0}};
+};
+
+}  // namespace tandem

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/batch.h"
+#include "runtime/op_sequence.h"
+#include "runtime/program.h"
+
+namespace tandem {
+
+// A forward pass captured once: fused, with kernels resolved and buffers placed in one arena. Row
+// counts, sequences and page tables are data, so it serves every batch of up to `max_rows` rows.
+class Plan {
+ public:
+  Plan(const Device& device, const Graph& graph, Capability output, int max_rows);
+
+  [[nodiscard]] bool fits(const Batch& batch) const { return batch.rows() <= max_rows_; }
+
+  // Allocates nothing, and looks nothing up.
+  Rows replay(const Batch& batch);
+
+  [[nodiscard]] const Program& program() const { return program_; }
+  [[nodiscard]] const Pack& pack_of(size_t node) const { return ops_.pack_of(node); }
+  [[nodiscard]] int64_t arena_bytes() const { return arena_.size(); }
+
+ private:
+  std::vector<tandem_tensor> place_values(const PackPtr& pack);
+
+  int max_rows_;
+  int threads_;
+  Program program_;
+  DeviceBuffer arena_;
+  std::vector<tandem_tensor> tensors_;
+  OpSequence ops_;
+};
+
+}  // namespace tandem

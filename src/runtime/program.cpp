@@ -1,0 +1,61 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+
+namespace tandem {
+namespace {
+
+std::vector<Node> live_nodes(const Graph& graph, ValueId result) {
+  std::vector<bool> needed(graph.values.size());
+  needed[result] = true;
+  std::vector<Node> live;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->kind != TANDEM_OP_KV_WRITE && !needed[node->outputs[0]]) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kNoValue) needed[input] = true;
+    }
+    live.push_back(*node);
+  }
+  std::ranges::reverse(live);
+  return live;
+}
+
+}  // namespace
+
+std::vector<std::vector<ValueId>> Program::last_uses() const {
+  std::vector<std::vector<ValueId>> dying(nodes.size());
+  std::vector<bool> used_later(values.size());
+  used_later[result] = true;
+  for (size_t index = nodes.size(); index-- > 0;) {
+    for (const ValueId input : nodes[index].inputs) {
+      if (input == kNoValue || used_later[input]) continue;
+      used_later[input] = true;
+      dying[index].push_back(input);
+    }
+  }
+  return dying;
+}
+
+Program lower(const Graph& graph, ValueId result) {
+  Program program{graph.values, {}, result};
+  std::vector<ValueId> quantized(graph.values.size(), kNoValue);
+  for (Node node : live_nodes(graph, result)) {
+    if (node.kind == TANDEM_OP_LINEAR && node.weights[0]->descriptor.type == TANDEM_INT) {
+      const ValueId input = node.inputs[0];
+      if (quantized[input] == kNoValue) {
+        quantized[input] = static_cast<ValueId>(program.values.size());
+        program.values.push_back(graph.values[input]);
+        program.values.back().type = TANDEM_Q8;
+        Node& quantize = program.nodes.emplace_back(TANDEM_OP_QUANTIZE);
+        quantize.inputs[0] = input;
+        quantize.outputs[0] = quantized[input];
+        quantize.flags = node.flags & TANDEM_OUTPUT_ROWS;
+      }
+      node.inputs[0] = quantized[input];
+    }
+    program.nodes.push_back(node);
+  }
+  return program;
+}
+
+}  // namespace tandem

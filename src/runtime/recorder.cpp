@@ -1,0 +1,138 @@
+#include "runtime/recorder.h"
+
+#include <stdexcept>
+
+#include "base/error.h"
+
+namespace tandem {
+namespace {
+
+// Files are checked when they are opened, so a mismatch here is a mistake in a model's code.
+void expect(bool holds, tandem_op_kind kind, int64_t given, int64_t wanted) {
+  if (holds) return;
+  throw std::logic_error(
+      fmt::format("{}: a width of {} does not go with {}", op_name(kind), given, wanted));
+}
+
+void expect_equal(tandem_op_kind kind, int64_t given, int64_t wanted) {
+  expect(given == wanted, kind, given, wanted);
+}
+
+void expect_multiple(tandem_op_kind kind, int64_t given, int64_t unit) {
+  expect(given % unit == 0, kind, given, unit);
+}
+
+}  // namespace
+
+Value operator+(Value a, Value b) { return a.recorder->add(a, b); }
+Value operator*(Value a, Value b) { return a.recorder->multiply(a, b); }
+
+Value Recorder::record(Node node, std::initializer_list<Value> inputs, ValueInfo output) {
+  size_t slot = 0;
+  for (const Value input : inputs) node.inputs[slot++] = input.id;
+  if (output.output_rows) node.flags |= TANDEM_OUTPUT_ROWS;
+  node.outputs[0] = static_cast<ValueId>(graph_.values.size());
+  graph_.values.push_back(output);
+  graph_.nodes.push_back(node);
+  return {this, node.outputs[0]};
+}
+
+Value Recorder::embed_tokens(const Weight& table) {
+  Node node(TANDEM_OP_EMBED);
+  node.weights[0] = &table;
+  return record(node, {}, {table.descriptor.columns, false});
+}
+
+Value Recorder::embed_positions(const Weight& table) {
+  const Value result = embed_tokens(table);
+  graph_.nodes.back().flags |= TANDEM_BY_POSITION;
+  return result;
+}
+
+Value Recorder::norm(Value x, const Norm& norm, uint32_t flags) {
+  Node node(TANDEM_OP_NORM);
+  const int64_t length = norm.gain->shape[0];
+  expect_multiple(node.kind, info(x).width, length);
+  if (norm.bias != nullptr) expect_equal(node.kind, norm.bias->shape[0], length);
+  node.vectors = {norm.gain, norm.bias};
+  node.head_dim = length == info(x).width ? 0 : static_cast<int>(length);
+  node.epsilon = norm.epsilon;
+  node.flags = flags;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::rms_norm(Value x, const Norm& norm) { return this->norm(x, norm, 0); }
+
+Value Recorder::layer_norm(Value x, const Norm& norm) { return this->norm(x, norm, TANDEM_CENTER); }
+
+Value Recorder::linear(Value x, const Linear& layer) {
+  Node node(TANDEM_OP_LINEAR);
+  const tandem_weight& weight = layer.weight->descriptor;
+  expect_equal(node.kind, info(x).width, weight.columns);
+  if (layer.bias != nullptr) expect_equal(node.kind, layer.bias->shape[0], weight.rows);
+  node.weights[0] = layer.weight;
+  node.vectors[0] = layer.bias;
+  return record(node, {x}, {weight.rows, info(x).output_rows});
+}
+
+Value Recorder::activate(Value x, tandem_activation activation) {
+  Node node(TANDEM_OP_ACTIVATE);
+  node.activation = activation;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::combine(tandem_op_kind kind, Value a, Value b) {
+  expect_equal(kind, info(a).width, info(b).width);
+  return record(Node(kind), {a, b}, info(a));
+}
+
+Value Recorder::add(Value a, Value b) { return combine(TANDEM_OP_ADD, a, b); }
+
+Value Recorder::multiply(Value a, Value b) { return combine(TANDEM_OP_MULTIPLY, a, b); }
+
+Value Recorder::rope_table(const Vector& frequencies, float scale) {
+  Node node(TANDEM_OP_ROPE_TABLE);
+  node.vectors[0] = &frequencies;
+  node.scale = scale;
+  return record(node, {}, {2 * frequencies.shape[0], false});
+}
+
+Value Recorder::rope(Value x, Value table) {
+  Node node(TANDEM_OP_ROPE);
+  node.head_dim = static_cast<int>(info(table).width);
+  expect_multiple(node.kind, info(x).width, node.head_dim);
+  return record(node, {x, table}, info(x));
+}
+
+KeySource Recorder::cache(Value keys, Value values, const tandem_kv_layer& layer) {
+  Node node(TANDEM_OP_KV_WRITE);
+  expect_equal(node.kind, info(keys).width, layer.heads * layer.head_dim);
+  expect_equal(node.kind, info(values).width, layer.heads * layer.head_dim);
+  node.inputs = {keys.id, kNoValue, values.id, kNoValue};
+  node.kv = &layer;
+  node.head_dim = layer.head_dim;
+  graph_.nodes.push_back(node);
+  return {TANDEM_KEYS_FROM_PAGES, &layer};
+}
+
+Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale) {
+  Node node(TANDEM_OP_ATTENTION);
+  expect_multiple(node.kind, info(queries).width, keys.pages->heads * keys.pages->head_dim);
+  node.keys = keys.kind;
+  node.kv = keys.pages;
+  node.head_dim = keys.pages->head_dim;
+  node.mask = mask.kind;
+  node.window = mask.window;
+  node.scale = scale;
+  return record(node, {queries}, info(queries));
+}
+
+Value Recorder::output_rows(Value x) {
+  return record(Node(TANDEM_OP_SELECT_ROWS), {x}, {info(x).width, true});
+}
+
+void Recorder::offer(Capability capability, Value result) {
+  graph_.results[static_cast<size_t>(capability)] = result.id;
+}
+
+}  // namespace tandem

@@ -1,0 +1,132 @@
+#include "runtime/self_test.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "runtime/eager.h"
+#include "runtime/recorder.h"
+#include "runtime/state_layout.h"
+#include "runtime/synthetic_weights.h"
+
+namespace tandem {
+namespace {
+
+constexpr int kWidth = 256;  // One block of every type.
+constexpr int kHeadDim = 32;
+constexpr int kVocabulary = 32;
+constexpr int kPages = TANDEM_SPAN_PAGES + 2;
+
+// What one op wrote.
+struct Result {
+  tandem_op_kind kind;
+  uint32_t type;
+  std::vector<std::byte> bytes;
+};
+
+Graph record_model(SyntheticWeights& make, StateLayout& state) {
+  Recorder g;
+  const auto linear = [&](DType type, int rows, int columns) {
+    return Linear{&make.matrix(type, rows, columns), &make.vector(rows, -1, 1)};
+  };
+  const auto norm = [&](int size) { return Norm{&make.vector(size, 0.5F, 1.5F), 1e-5F}; };
+
+  const Value wide = g.rms_norm(g.embed_tokens(make.matrix(DType::q4_k, kVocabulary, kWidth)) +
+                                    g.embed_tokens(make.matrix(DType::bf16, kVocabulary, kWidth)),
+                                norm(kWidth));
+  Value x = g.linear(wide, linear(DType::q8_0, kHeadDim, kWidth));
+  for (const DType type : kAllDTypes) {
+    const bool long_blocks = is_quantized(type) && int_coding(type).block == kWidth;
+    x = x + (long_blocks
+                 ? g.linear(wide, linear(type, kHeadDim, kWidth))
+                 : g.linear(g.rms_norm(x, norm(kHeadDim)), linear(type, kHeadDim, kHeadDim)));
+  }
+
+  const Value table = g.rope_table(make.vector(kHeadDim / 2, 0, 1), 1);
+  for (const tandem_type kv_type : {TANDEM_F32, TANDEM_F16, TANDEM_Q8}) {
+    const tandem_kv_layer& cache = state.add_paged_kv(kv_type, 1, kHeadDim);
+    const Value h = g.layer_norm(x, {norm(kHeadDim).gain, 1e-5F, &make.vector(kHeadDim, -1, 1)});
+    const Value q = g.linear(h, linear(DType::q8_0, 2 * kHeadDim, kHeadDim));
+    const Value k = g.linear(h, linear(DType::q8_0, kHeadDim, kHeadDim));
+    const Value v = g.linear(h, linear(DType::q4_0, kHeadDim, kHeadDim));
+    const Value attended = g.attention(g.rope(g.rms_norm(q, norm(kHeadDim)), table),
+                                       g.cache(g.rope(k, table), v, cache), Mask::last(12), 0.2F);
+    const tandem_activation activation = kv_type == TANDEM_F16 ? TANDEM_SILU : TANDEM_GELU_TANH;
+    x = g.activate(g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim)), activation) *
+        g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim));
+  }
+  g.offer(Capability::logits, g.linear(g.output_rows(x), linear(DType::q8_0, 40, kHeadDim)));
+  return std::move(g).finish();
+}
+
+// Runs the model's plain ops and then its fused ones.
+std::vector<Result> run_model(const PackList& packs) {
+  ThreadPool pool(1);
+  WeightStore store(packs, pool);
+  SyntheticWeights make(store, 1);
+  StateLayout state;
+  const Graph graph = record_model(make, state);
+  const int64_t page_bytes = state.page_bytes();
+
+  // One sequence crosses into its second span; the other has just begun.
+  const DeviceBuffer pages(packs.front(), 3 * page_bytes);
+  std::array<int32_t, kPages> long_table{};
+  long_table[TANDEM_SPAN_PAGES] = 1;
+  const std::array<int32_t, 1> short_table{2};
+  Batch batch(pages.data(), page_bytes);
+  batch.add(std::array{3, 1, 4, 15, 9}, TANDEM_SPAN_PAGES * kPagePositions - 3, long_table, 0);
+  batch.add(std::array{26, 5}, 0, short_table, 1);
+
+  std::vector<Result> results;
+  const auto keep = [&](const Node& node, uint32_t type, const void* data, int64_t size) {
+    const auto* bytes = static_cast<const std::byte*>(data);
+    results.push_back({node.kind, type, {bytes, bytes + size}});
+  };
+  const Program plain = lower(graph, graph.result(Capability::logits));
+  for (const Program& program : {plain, fuse(plain)}) {
+    std::memset(pages.data(), 0, pages.size());
+    EagerRunner({packs, &pool}).run(program, batch, [&](const Node& node, auto tensors) {
+      if (node.kind == TANDEM_OP_KV_WRITE) keep(node, 0, pages.data(), pages.size());
+      for (const ValueId id : node.outputs) {
+        if (id == kNoValue) continue;
+        keep(node, tensors[id].type, tensors[id].data,
+             program.values[id].bytes(tensors[id].shape[0]));
+      }
+    });
+  }
+  return results;
+}
+
+// Quantised tensors and pages are judged by the float results that are computed from them.
+bool close(const Result& expected, const Result& actual) {
+  if (expected.type != TANDEM_F32) return true;
+  double error = 0;
+  double size = 0;
+  for (size_t at = 0; at < expected.bytes.size(); at += sizeof(float)) {
+    float want = 0;
+    float got = 0;
+    std::memcpy(&want, &expected.bytes[at], sizeof want);
+    std::memcpy(&got, &actual.bytes[at], sizeof got);
+    error += double{want - got} * (want - got);
+    size += double{want} * want;
+  }
+  // A last-bit difference can tip a value into the next of 255 levels, and later ops carry it on.
+  constexpr double kTolerance = 0.05;
+  return error <= kTolerance * kTolerance * size;
+}
+
+}  // namespace
+
+void self_test(const PackPtr& pack) {
+  static const std::vector<Result> expected = run_model({portable_pack()});
+  const std::vector<Result> actual = run_model({pack, portable_pack()});
+  const bool exact = std::string_view(pack->api().numerics) == TANDEM_CPU_NUMERICS;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (exact ? expected[i].bytes != actual[i].bytes : !close(expected[i], actual[i])) {
+      fail("its '{}' op disagrees with the portable pack in the self-test",
+           op_name(expected[i].kind));
+    }
+  }
+}
+
+}  // namespace tandem

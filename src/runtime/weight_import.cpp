@@ -1,0 +1,96 @@
+#include "runtime/weight_import.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/float16.h"
+
+namespace tandem {
+namespace {
+
+constexpr int kBlock = TANDEM_BLOCK;
+
+// Magnitudes are compared as integers: that vectorises, and NaN comes out largest.
+float largest_magnitude(const float* values) {
+  int32_t largest = 0;
+  for (int i = 0; i < kBlock; ++i) {
+    largest = std::max(largest, std::bit_cast<int32_t>(values[i]) & 0x7FFFFFFF);
+  }
+  return std::bit_cast<float>(largest);
+}
+
+// Rounds against the scale as it will be stored, which is an f16.
+uint16_t round_block(const float* values, float scale, int lowest, int highest,
+                     uint8_t* __restrict codes) {
+  constexpr float kRounder = 0x1.8p23F;
+  const uint16_t stored = float_to_f16(scale);
+  const float step = f16_to_float(stored);
+  const float inverse = step != 0 ? 1 / step : 0;
+  for (int i = 0; i < kBlock; ++i) {
+    const auto level = static_cast<int16_t>(std::bit_cast<int32_t>(values[i] * inverse + kRounder));
+    codes[i] = static_cast<uint8_t>(std::clamp<int16_t>(level, lowest, highest) - lowest);
+  }
+  return stored;
+}
+
+void quantize_row(const Tensor& tensor, std::span<const float> row, DType target,
+                  const IntRow& out) {
+  for (size_t block = 0; block < row.size() / kBlock; ++block) {
+    const float* values = row.data() + block * kBlock;
+    uint8_t* codes = out.codes + block * kBlock;
+    const float largest = largest_magnitude(values);
+    if (std::isnan(largest) || largest > 65504.0F * 8) {
+      fail("{}: tensor '{}' holds the value {}, so the file is damaged. Download it again.",
+           tensor.file.string(), tensor.name, largest);
+    }
+    if (target == DType::q8_0) {
+      out.scales[block] = round_block(values, largest / 127, -128, 127, codes);
+    } else {
+      // Sixteen levels are lopsided, so the scale's sign gives the extreme value the longer side.
+      const bool positive = std::find(values, values + kBlock, largest) != values + kBlock;
+      out.scales[block] = round_block(values, largest / (positive ? -8.0F : 8.0F), -8, 7, codes);
+    }
+  }
+}
+
+void convert_row(const Tensor& tensor, const std::byte* source, DType target, const IntRow& out) {
+  thread_local std::vector<float> row;
+  row.assign(padded_width(tensor.columns), 0);
+  decode_row(tensor.type, source, std::span(row).first(tensor.columns));
+  if (target == DType::f32) {
+    std::memcpy(out.codes, row.data(), row.size() * sizeof(float));
+  } else if (target == DType::bf16) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const uint16_t half = float_to_bf16(row[i]);
+      std::memcpy(out.codes + i * sizeof half, &half, sizeof half);
+    }
+  } else {
+    quantize_row(tensor, row, target, out);
+  }
+}
+
+}  // namespace
+
+const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target) {
+  return store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {
+    const std::byte* source = tensor.row(row);
+    if (target != tensor.type) {
+      convert_row(tensor, source, target, out);
+    } else if (is_quantized(target)) {
+      unpack_row(target, source, tensor.columns, out);
+    } else {
+      std::memcpy(out.codes, source, row_bytes(target, tensor.columns));
+    }
+  });
+}
+
+std::vector<float> read_vector(const Tensor& tensor) {
+  std::vector<float> values(tensor.columns);
+  decode_row(tensor.type, tensor.row(0), values);
+  return values;
+}
+
+}  // namespace tandem

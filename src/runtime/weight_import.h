@@ -1,0 +1,15 @@
+#pragma once
+
+#include "formats/checkpoint.h"
+#include "runtime/weights.h"
+
+namespace tandem {
+
+// Brings a file's matrix into the store as `target`: its own type, which keeps every value, or
+// f32, bf16, q8_0 or q4_0.
+const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target);
+
+// The values of a tensor of one row.
+std::vector<float> read_vector(const Tensor& tensor);
+
+}  // namespace tandem
