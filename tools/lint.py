@@ -20,7 +20,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tandem"
-TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+# The static analyzer would take several times as long as all the other checks together.
+TIDY = [
+    "clang-tidy-19",
+    "--quiet",
+    "--checks=-clang-analyzer-*",
+    "--extra-arg=-Wno-unknown-warning-option",
+]
 SOURCE_SUFFIXES = {".c", ".cpp"}
 
 

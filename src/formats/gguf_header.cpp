@@ -113,7 +113,8 @@ class Parser {
   template <class T>
   T scalar() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    const std::string_view bytes = take(sizeof value);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
@@ -188,8 +189,10 @@ class Parser {
   }
 
   template <class Read>
-  static auto items(uint64_t size, const Read& read) {
+  auto items(uint64_t size, const Read& read) const {
+    require(size);  // An item has at least one byte.
     std::vector<decltype(read())> result;
+    result.reserve(size);
     for (uint64_t i = 0; i < size; ++i) result.push_back(read());
     return result;
   }

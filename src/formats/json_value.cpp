@@ -36,6 +36,10 @@ JsonValue JsonValue::parse(std::string_view text, std::string file_name) {
   if (std::ranges::count_if(text, opens_a_value) > kMaxValues) {
     fail("{}: the JSON exceeds the limit of {} values. Download it again.", file_name, kMaxValues);
   }
+  // The library would stop at a zero byte, and pass over the rest.
+  if (text.find('\0') != std::string_view::npos) {
+    fail("{}: not valid JSON (it holds a zero byte). Correct it, or download it again.", file_name);
+  }
   nlohmann::json root;
   try {
     root = nlohmann::json::parse(text.begin(), text.end());

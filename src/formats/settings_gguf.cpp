@@ -143,7 +143,8 @@ ModelConfig read_config(const GgufMetadata& metadata, const Architecture& archit
     keys.allow_only(key, 0);
   }
   keys.allow_only_true("attention.causal");
-  keys.ignore("vocab_size");  // The embedding's rows say it.
+  keys.ignore("tensor_data_layout");  // Early files name the only layout there is.
+  keys.ignore("vocab_size");          // The embedding's rows say it.
 
   ModelConfig config;
   config.architecture = architecture.name;

@@ -67,7 +67,10 @@ def test_pull_says_so_when_it_has_to_make_do_with_the_cache(hub, user):
 
 def test_pull_moves_to_a_new_commit_and_fetches_only_what_changed(hub, user):
     old = user.pull()
-    changed = FILES | {"chat_template.jinja": b"{{ messages }}"}
+    changed = FILES | {
+        "chat_template.jinja": b"1",
+        "additional_chat_templates/tool_use.jinja": b"2",
+    }
     hub.publish(changed)
     new = user.pull()
     assert (contents(old), contents(new)) == (FILES, changed)

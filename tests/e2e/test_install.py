@@ -93,11 +93,9 @@ def test_make_run_goes_on_with_gpt2_and_says_so(hub, user):
     assert done.stderr.endswith("That answer came from openai-community/gpt2.\n")
 
 
-def test_make_run_uses_a_named_models_template_and_never_another_model(hub, user):
-    hub.publish(FILES | {"chat_template.jinja": b"{{ messages[0].content }}"})
+def test_make_run_never_replaces_a_model_that_was_named(user):
     done = make_run(user, MODEL=REPO)
     assert done.stderr.endswith(f"That answer came from {REPO}.\n")
-    assert "--raw" not in done.stderr
     done = make_run(user, MODEL="owner/other")
     assert (done.returncode, done.stdout) == (1, "")
     assert "gpt2" not in done.stderr

@@ -149,6 +149,7 @@ TEST(Safetensors, ADamagedFileIsRefusedWithItsCause) {
       {safetensors_file("{\"t\":", ""), "not valid JSON"},
       {safetensors_file("{\"\xFF\":1}", ""), "not valid JSON"},
       {safetensors_file("{\"t\":" + std::string(2 << 20, '['), ""), "exceeds the limit"},
+      {safetensors_file(std::string("{}\0{", 4), ""), "a zero byte"},
       {safetensors_file(R"({"t":3})", ""), "'t' is 3, but should be an object"},
       {one(R"("shape":[2],"data_offsets":[0,8])"), "'t.dtype' is missing"},
       {one(R"("dtype":"F32","data_offsets":[0,8])"), "'t.shape' is missing"},

@@ -65,7 +65,8 @@ void fetch_blob(RemoteRepo& remote, const RepoCache& cache, const RemoteFile& fi
   };
   // The fault may lie in what an earlier run left, so a resumed download gets a second chance.
   const uint64_t kept = size_of(partial).value_or(0);
-  if (!(kept > 0 && kept <= file.size && arrives_intact(kept)) && !arrives_intact(0)) {
+  const bool resumed = kept > 0 && kept <= file.size && arrives_intact(kept);
+  if (!resumed && !arrives_intact(0)) {
     std::error_code ignored;
     fs::remove(partial, ignored);
     throw DownloadError(fmt::format(

@@ -1,6 +1,7 @@
 #include "formats/hub/fetch.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/byte_size.h"
 #include "base/files.h"
@@ -51,7 +52,7 @@ class Fetcher {
     }
     if (need == Need::tokenizer) {
       fetch_small(kTokenizerFile);
-      fetch_optional(need);
+      fetch_optional();
     } else if (has_safetensors) {
       fetch_folder();
     } else {
@@ -73,6 +74,7 @@ class Fetcher {
   }
 
   fs::path fetch_small(std::string_view name) {
+    if (!fetched_.emplace(name).second) return snapshot_ / name;
     const RemoteFile file = describe(name);
     if (file.size > kMaxSmallFileBytes) {
       fail("{}: larger than the limit of {}.", display_name(file),
@@ -87,8 +89,9 @@ class Fetcher {
                             fmt::format("{}/{}", id_.repo, name));
   }
 
-  void fetch_optional(Need need) {
-    for (const std::string_view name : optional_files(need)) {
+  void fetch_optional() {
+    if (listing_.has(kToolTemplateFile)) fetch_small(kToolTemplateFile);
+    for (const std::string_view name : kOptionalFiles) {
       if (listing_.has(name)) {
         fetch_small(name);
       } else {
@@ -110,7 +113,7 @@ class Fetcher {
     const std::vector<RemoteFile> weights = describe_all(names);
     check_disk(weights);
     fetch_small(kTokenizerFile);
-    fetch_optional(Need::weights);
+    fetch_optional();
     // Last, so that a snapshot with weights has all the rest.
     for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);
   }
@@ -216,6 +219,7 @@ class Fetcher {
   const Listing& listing_;
   Trust trust_;
   fs::path snapshot_;
+  std::set<std::string> fetched_;
 };
 
 }  // namespace

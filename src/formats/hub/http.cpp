@@ -59,7 +59,7 @@ struct Transfer {
   const Request& request;
   Response response{};
   bool stopped = false;
-  std::exception_ptr failure{};
+  std::exception_ptr failure = nullptr;
 
   void read_status() {
     long status = 0;

@@ -33,6 +33,7 @@ struct Response {
   [[nodiscard]] std::string header(const std::string& name) const;  // Empty if absent.
 };
 
+// NOLINTBEGIN(readability-redundant-member-init): GCC lets only such members be left out.
 struct Request {
   std::string url;
   std::string range{};         // As in "100-", or empty for all.
@@ -42,6 +43,7 @@ struct Request {
   // the request is a HEAD.
   std::function<bool(const Response&, std::string_view)> receive{};
 };
+// NOLINTEND(readability-redundant-member-init)
 
 // Follows redirects, but shows `token` only to the scheme, host and port of `origin`.
 class HttpClient {

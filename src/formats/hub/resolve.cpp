@@ -19,7 +19,7 @@ struct CachedModel {
   std::string commit;
   fs::path path;
   // A file that the hub may have, and that would matter. Empty if the cache rules out all such.
-  std::string doubt{};
+  std::string doubt;
 };
 
 bool has_weights(const Listing& cached, const fs::path& snapshot) {
@@ -49,11 +49,11 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   if (!commit) return std::nullopt;
   const fs::path snapshot = cache.snapshot(*commit);
   const Listing cached{*commit, files_below(snapshot)};
-  CachedModel model{*commit, snapshot};
+  CachedModel model{*commit, snapshot, ""};
 
   if (id.quant.empty() && cached.has(kTokenizerFile) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
-    for (const std::string_view name : optional_files(need)) {
+    for (const std::string_view name : kOptionalFiles) {
       if (!cached.has(name) && !cache.known_absent(*commit, name)) model.doubt = name;
     }
     return model;
