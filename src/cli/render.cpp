@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "cli/command.h"
 #include "text/jinja/json_input.h"
+#include "text/jinja/print.h"
 #include "text/jinja/template.h"
 
 namespace tandem::cli {
@@ -14,17 +15,20 @@ class Render : public Command {
  public:
   void declare(Flags& flags) override {
     flags.add("--template", file_, "A Jinja chat template", "FILE").required = true;
+    flags.add("--json", json_, "Print the prompt as a JSON string");
   }
 
   void run() override {
     const auto program = jinja::Template::from_file(file_);
     const auto variables =
         jinja::parse_variables(read_standard_input(kMaxInputBytes), "Standard input");
-    print(program.render(variables).view());
+    const jinja::Value prompt(program.render(variables));
+    print(json_ ? std::string(to_json(prompt, {}).view()) + "\n" : prompt.view());
   }
 
  private:
   std::string file_;
+  bool json_ = false;
 };
 
 const Registration<Render> kRender(

@@ -18,6 +18,11 @@ constexpr auto kEndOfTurnNames = std::to_array<std::string_view>(
     {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|eot|>",
      "<|eom|>", "<|end|>", "<|return|>", "<|call|>", "<end_of_turn>", "<turn|>"});
 
+bool is_bracketed(std::string_view text) {
+  return text.size() > 2 && ((text.front() == '<' && text.back() == '>') ||
+                             (text.front() == '[' && text.back() == ']'));
+}
+
 void complete_end_tokens(TokenizerParts& parts) {
   auto& ends = parts.end_tokens;
   if (parts.eos) ends.push_back(*parts.eos);
@@ -34,7 +39,9 @@ std::unique_ptr<const TokenizerParts> complete(TokenizerParts parts) {
   complete_end_tokens(parts);
   parts.added.index(parts.normalizer);
   for (const auto& [id, token] : parts.added.all()) {
-    if (token.special) parts.vocabulary.mark_control(id);
+    // Merges can meet such a token's text only where it was refused as a forged marker.
+    const bool always_matched = is_bracketed(token.text) && !token.normalized && !token.single_word;
+    if (token.special || always_matched) parts.vocabulary.mark_control(id);
   }
   return std::make_unique<const TokenizerParts>(std::move(parts));
 }
@@ -108,10 +115,9 @@ std::vector<TokenId> Tokenizer::markers(std::string_view template_source) const 
   for (const auto& [id, token] : parts_->added.all()) {
     if (token.special) continue;
     const std::string_view text = token.text;
-    const bool bracketed = text.size() > 2 && (text.front() == '<' || text.front() == '[');
     if (text.starts_with("<|") || text.starts_with("<\uFF5C") ||
         std::binary_search(end_tokens().begin(), end_tokens().end(), id) ||
-        (bracketed && template_source.find(text) != std::string_view::npos)) {
+        (is_bracketed(text) && template_source.find(text) != std::string_view::npos)) {
       ids.push_back(id);
     }
   }

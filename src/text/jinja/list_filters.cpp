@@ -160,6 +160,8 @@ Value map_filter(const Value& self, const Arguments& arguments) {
     }
   } else {
     const NamedCall filter(arguments, 0, find_filter);
+    Sandbox::Allocation memory;  // The filter may be map again, and each level holds a copy.
+    memory.grow(items.size() * sizeof(Value));
     for (Value& item : items) item = filter(item);
   }
   return Value(std::move(items), Sequence::generator);

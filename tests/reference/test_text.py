@@ -1,0 +1,68 @@
+"""Tokenizers and chat templates against transformers itself."""
+
+import chat_samples
+import pytest
+import token_samples as samples
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXTS = samples.random_texts(seed=3, count=400)
+# tandem fills in null content, joins text parts and keeps a request's markers as plain text.
+CHATS = {
+    name: chat
+    for name, chat in chat_samples.conversations().items()
+    if name not in ("null content", "text parts", "inline reasoning")
+}
+
+
+def apply_template(tokenizer, chat, **options):
+    variables = {key: value for key, value in chat.items() if key != "messages"}
+    try:
+        return tokenizer.apply_chat_template(
+            chat["messages"], return_dict=False, **variables, **options
+        )
+    except Exception:
+        return None
+
+
+def chat_ids(tandem, folder):
+    results = samples.probe(tandem, folder, [{"chat": chat} for chat in CHATS.values()])
+    return [None if "error" in ids else ids for ids in results]
+
+
+@pytest.mark.parametrize("model", [SMOLLM, "openai-community/gpt2"])
+def test_real_models_encode_as_their_tokenizer_json_does_in_transformers(tandem, hub_model, model):
+    folder = hub_model(model)
+    reference = PreTrainedTokenizerFast.from_pretrained(folder)
+    results = samples.probe(tandem, folder, [{"encode": text} for text in TEXTS])
+    assert results == [reference.encode(text) for text in TEXTS]
+
+
+def test_a_real_models_chats_give_the_same_ids(tandem, hub_model):
+    folder = hub_model(SMOLLM)
+    reference = AutoTokenizer.from_pretrained(folder)
+    assert chat_ids(tandem, folder) == [apply_template(reference, chat) for chat in CHATS.values()]
+
+
+@pytest.mark.parametrize("pipeline", ["llama2", "llama3"])
+def test_corpus_templates_saved_by_transformers_give_the_same_ids(
+    tandem, shared, tmp_path, pipeline
+):
+    reference = PreTrainedTokenizerFast(
+        tokenizer_object=samples.trained_tokenizer(pipeline), bos_token="<s>", eos_token="</s>"
+    )
+    files = sorted((shared / "corpus/templates").glob("*.jinja"))
+    assert files
+    for file in files:
+        reference.chat_template = file.read_text()
+        reference.save_pretrained(tmp_path)
+        expected = [apply_template(reference, chat) for chat in CHATS.values()]
+        assert any(expected), file.name
+        assert chat_ids(tandem, tmp_path) == expected, file.name
+
+
+def test_named_templates_saved_by_transformers_are_chosen_alike(tandem, tmp_path):
+    reference = PreTrainedTokenizerFast(tokenizer_object=samples.trained_tokenizer("qwen2"))
+    reference.chat_template = {"default": "plain", "tool_use": "{{ tools | length }} tools"}
+    reference.save_pretrained(tmp_path)
+    assert chat_ids(tandem, tmp_path) == [apply_template(reference, c) for c in CHATS.values()]

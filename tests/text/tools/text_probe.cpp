@@ -1,0 +1,50 @@
+// text_probe MODEL: gives the Python tests what no command shows. Standard input is a list of jobs,
+// {"encode": text}, {"decode": ids} or {"chat": variables, "template": optional file}, and standard
+// output is the list of their results. A refused request gives {"error": message}.
+
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "text/chat_template.h"
+#include "text/detokenizer.h"
+
+namespace tandem {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json perform(const Json& job, const std::shared_ptr<const Tokenizer>& tokenizer) {
+  if (job.contains("encode")) return tokenizer->encode(job["encode"].get<std::string>());
+  if (job.contains("decode")) {
+    Detokenizer detokenizer(*tokenizer);
+    std::string text;
+    for (const Json& id : job["decode"]) text += detokenizer.push(id.get<TokenId>());
+    return text + detokenizer.finish();
+  }
+  const ChatTemplate chat =
+      job.contains("template")
+          ? ChatTemplate::from_file(job["template"].get<std::string>(), tokenizer)
+          : ChatTemplate::of_model(tokenizer).value();
+  try {
+    return chat.encode(job["chat"]);
+  } catch (const RequestError& error) {
+    return {{"error", error.what()}};
+  }
+}
+
+}  // namespace
+}  // namespace tandem
+
+int main(int argc, char** argv) try {
+  if (argc != 2) tandem::fail("usage: text_probe MODEL");
+  const auto tokenizer = tandem::Tokenizer::load(argv[1]);
+  auto results = tandem::Json::array();
+  for (const auto& job : tandem::Json::parse(std::cin)) {
+    results.push_back(tandem::perform(job, tokenizer));
+  }
+  std::cout << results;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
