@@ -90,6 +90,11 @@ JsonValue first_set(const JsonValue& first, const JsonValue& second) {
   return first.is_set() || !second.is_set() ? first : second;
 }
 
+// For a setting with a default that no tensor's shape would contradict, and no meaning for null.
+void refuse_null(const JsonValue& value) {
+  if (!value.absent() && !value.is_set()) value.expect("a value, or left out");
+}
+
 const ModelType& model_type_of(const JsonValue& json) {
   const std::string supported = names_of(model_types());
   const JsonValue name = json["model_type"];
@@ -213,6 +218,10 @@ void read_rope(const JsonValue& json, ModelConfig& config) {
     }
   }
   const JsonValue base = first_set(rope["rope_theta"], json["rope_theta"]);
+  if (!base.is_set()) {
+    refuse_null(rope["rope_theta"]);
+    refuse_null(json["rope_theta"]);
+  }
   if (!base.is_set() && json["rope_parameters"]["rope_theta"].is_set()) {
     json["rope_scaling"].refuse("Move its settings into rope_parameters, which has the base.");
   }
@@ -278,6 +287,11 @@ ModelSettings settings_from_json(const JsonValue& json,
   refuse_any(json, kUnsupportedInModel, "Use a model without it.");
   refuse_any(json["auto_map"], std::array{Unsupported{"AutoModelForCausalLM"}},
              "Use a model that needs no code of its own.");
+
+  for (const std::string_view key :
+       {type.keys.heads, type.keys.context_length, type.keys.norm_epsilon, type.keys.activation}) {
+    refuse_null(json[key]);
+  }
 
   ModelSettings settings;
   settings.file_name = json.file_name();

@@ -148,6 +148,8 @@ TEST(ConfigJson, AnImpossibleValueIsNamedWithItsRange) {
       {R"("num_attention_heads":2)", "heads of 2048 values"},
       {R"("head_dim":7)", "even"},
       {R"("rms_norm_eps":-1)", "rms_norm_eps"},
+      {R"("rms_norm_eps":null)", "'rms_norm_eps' is null"},
+      {R"("rope_theta":null)", "'rope_theta' is null"},
       {R"("rope_scaling":{"type":"linear"})", "'rope_scaling.factor' is missing"},
       {R"("layer_types":["full_attention"])", "each of 32 layers"},
       {R"("model_type":"gpt2","n_head":7)", "do not make the hidden size of 768"},
