@@ -11,3 +11,8 @@ target_link_libraries(tandem_test_support INTERFACE tandem_base GTest::gmock GTe
 add_subdirectory(base)
 add_subdirectory(formats)
 add_subdirectory(text)
+add_subdirectory(runtime)
+add_subdirectory(models)
+add_subdirectory(engine)
+add_subdirectory(cross)
+add_subdirectory(tools)

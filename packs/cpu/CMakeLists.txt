@@ -61,3 +61,7 @@ foreach(name IN LISTS shipped)
   add_dependencies(tandem_packs tandem-pack-${name})
   install(TARGETS tandem-pack-${name} LIBRARY DESTINATION ${TANDEM_PACK_FOLDER})
 endforeach()
+
+if(TANDEM_TESTS)
+  add_subdirectory(tests)
+endif()

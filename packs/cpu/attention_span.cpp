@@ -95,8 +95,9 @@ class Span {
     for (int at = 0; at < head_dim; at += stride) {
       const KvPanel<Type, Side::keys> keys{tile(page, Side::keys, at / kBlock),
                                            ahead(page, Side::keys)};
-      accumulate(keys, 0, std::min(stride, head_dim - at), work_.queries.from(rows.begin, at),
-                 scores, rows.end - rows.begin);
+      accumulate<Join::one_by_one>(keys, 0, std::min(stride, head_dim - at),
+                                   work_.queries.from(rows.begin, at), scores,
+                                   rows.end - rows.begin);
     }
   }
 
@@ -109,8 +110,8 @@ class Span {
     for (int at = 0; at < work_.kv.head_dim; at += kBlock) {
       const KvPanel<Type, Side::values> values{first + at / kBlock * tandem_kv_tile_bytes(Type),
                                                next};
-      accumulate(values, positions.begin, positions.end, weights, work_.partials.from(row, at),
-                 count);
+      accumulate<Join::one_by_one>(values, positions.begin, positions.end, weights,
+                                   work_.partials.from(row, at), count);
     }
   }
 

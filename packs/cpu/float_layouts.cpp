@@ -38,13 +38,11 @@ struct FloatLayout {
 
   static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
                        int first_row, int rows, float* out) {
-    // Columns whose weights stay in the first-level cache while every row passes.
-    constexpr int64_t kColumnsAtOnce = 128;
     const Panel panel{tile_of(weight, tile), kPrefetchBytes};
     const Strided<const float> x{row_of(input, first_row), padded(weight.columns)};
     std::fill_n(out, rows * kBlock, 0.0F);
-    for (int64_t k = 0; k < weight.columns; k += kColumnsAtOnce) {
-      accumulate(panel, k, std::min(k + kColumnsAtOnce, weight.columns), x, {out, kBlock}, rows);
+    for (int64_t k = 0; k < weight.columns; k += kBlock) {
+      accumulate<Join::as_subtotal>(panel, k, k + kBlock, x, {out, kBlock}, rows);
     }
   }
 

@@ -39,7 +39,14 @@ struct Strided {
   }
 };
 
-template <int Rows, class Panel>
+// How a range of products joins the sums. Either way they are taken in ascending order, by fused
+// multiply-adds.
+enum class Join : uint8_t {
+  one_by_one,  // Cutting the range into pieces changes no bit.
+  as_subtotal  // They are summed from zero first, which keeps a long sum's error small.
+};
+
+template <Join How, int Rows, class Panel>
 void accumulate_tile(Panel panel, int64_t begin, int64_t end, Strided<const float> a,
                      Strided<float> sums) {
   Floats tile[Rows][kBlockVectors];
@@ -48,7 +55,9 @@ void accumulate_tile(Panel panel, int64_t begin, int64_t end, Strided<const floa
       unroll<kBlockVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
     });
   };
-  each([&](int r, int v) TANDEM_INLINED { tile[r][v] = load<Floats>(sums.row(r) + v * kLanes); });
+  each([&](int r, int v) TANDEM_INLINED {
+    tile[r][v] = How == Join::one_by_one ? load<Floats>(sums.row(r) + v * kLanes) : Floats{};
+  });
   for (int64_t k = begin; k < end; ++k) {
     panel.fetch(k);
     unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
@@ -57,20 +66,22 @@ void accumulate_tile(Panel panel, int64_t begin, int64_t end, Strided<const floa
           [&](auto r) TANDEM_INLINED { tile[r][v] = fma(column, splat(a.row(r)[k]), tile[r][v]); });
     });
   }
-  each([&](int r, int v) TANDEM_INLINED { store(sums.row(r) + v * kLanes, tile[r][v]); });
+  each([&](int r, int v) TANDEM_INLINED {
+    float* sum = sums.row(r) + v * kLanes;
+    store(sum, How == Join::one_by_one ? tile[r][v] : load<Floats>(sum) + tile[r][v]);
+  });
 }
 
-// sums[r][c] += a[r][k] * panel[k][c] for k from `begin` up to `end`, one fused multiply-add after
-// another. So cutting the range of k, or the rows, into pieces changes no bit.
-template <class Panel, int Rows = kFloatRows>
+// sums[r][c] += a[r][k] * panel[k][c] for k from `begin` up to `end`.
+template <Join How, int Rows = kFloatRows, class Panel>
 TANDEM_INLINE void accumulate(Panel panel, int64_t begin, int64_t end, Strided<const float> a,
                               Strided<float> sums, int rows) {
   int r = 0;
   for (; r + Rows <= rows; r += Rows) {
-    accumulate_tile<Rows>(panel, begin, end, a.from(r), sums.from(r));
+    accumulate_tile<How, Rows>(panel, begin, end, a.from(r), sums.from(r));
   }
   if constexpr (Rows > 1) {
-    if (r < rows) accumulate<Panel, Rows - 1>(panel, begin, end, a.from(r), sums.from(r), rows - r);
+    if (r < rows) accumulate<How, Rows - 1>(panel, begin, end, a.from(r), sums.from(r), rows - r);
   }
 }
 

@@ -1,0 +1,19 @@
+# The packs and the sources that decide a bit, which need no library built for the other CPU.
+cmake_minimum_required(VERSION 3.25)
+project(tandem_aarch64 CXX)
+set(root ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
+include(${root}/cmake/Toolchain.cmake)
+add_subdirectory(${root}/packs/cpu packs)
+
+set(sources base/portable_math formats/dtype models/rope engine/logits engine/sampler)
+foreach(name batch eager fusion graph op_sequence pack plan program recorder self_test
+             synthetic_weights thread_pool weights)
+  list(APPEND sources runtime/${name})
+endforeach()
+list(TRANSFORM sources REPLACE "(.+)" "${root}/src/\\1.cpp")
+
+add_executable(digest ../digest.cpp ${sources})
+target_include_directories(digest PRIVATE ${root}/src ${root}/tests)
+target_compile_definitions(digest PRIVATE FMT_HEADER_ONLY)
+target_compile_options(digest PRIVATE -O2 -idirafter ${TANDEM_FMT_HEADERS})
+target_link_libraries(digest PRIVATE tandem-pack-portable)

@@ -1,0 +1,87 @@
+// digest [PACK_FILE]: prints a hash of the logits and sampled tokens of some made-up models, as the
+// portable pack or the given one computes them. Builds for different CPUs must print the same.
+
+#include <dlfcn.h>
+
+#include <cinttypes>
+#include <cstdio>
+
+#include "engine/logits.h"
+#include "engine/sampler.h"
+#include "models/rope.h"
+#include "runtime/self_test.h"
+#include "support/random_model.h"
+
+namespace tandem {
+namespace {
+
+PackPtr open_pack(const char* file) {
+  void* library = ::dlopen(file, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw std::runtime_error(::dlerror());
+  auto* supported =
+      reinterpret_cast<decltype(&tandem_pack_supported)>(::dlsym(library, "tandem_pack_supported"));
+  auto error = abi_struct<tandem_error>();
+  if (supported(&error) != TANDEM_OK) throw std::runtime_error(error.message);
+
+  auto* probe =
+      reinterpret_cast<decltype(&tandem_pack_abi_probe)>(::dlsym(library, "tandem_pack_abi_probe"));
+  const tandem_tensor three{sizeof three, TANDEM_F32, nullptr, 1, {3}};
+  int64_t elements = 0;
+  probe(&three, &elements, &error);
+  std::printf("probe %" PRId64 "\n", elements);
+
+  auto* get = reinterpret_cast<decltype(&tandem_pack_get)>(::dlsym(library, "tandem_pack_get"));
+  auto pack = std::make_shared<const Pack>(*get(), nullptr);
+  self_test(pack);
+  return pack;
+}
+
+uint64_t digest(const PackPtr& pack) {
+  uint64_t hash = 0;
+  const auto add = [&](uint64_t bits) { hash = mix(hash ^ bits); };
+
+  ModelConfig config;
+  config.head_dim = 128;
+  config.rope_base = 1e6;
+  config.rope_scaling.kind = RopeScaling::Kind::yarn;
+  config.rope_scaling.factor = 4;
+  config.rope_scaling.original_context = 32768;
+  for (const float frequency : rope_frequencies(config)) add(std::bit_cast<uint32_t>(frequency));
+
+  ThreadPool pool(2);
+  const Device device{{pack}, &pool};
+  for (uint64_t seed = 1; seed <= 3; ++seed) {
+    testing::Dice dice(seed);
+    const auto tokens = testing::random_tokens(dice, 270);
+    const auto result =
+        run_tokens(testing::RandomModel(seed, device), device, tokens, {true, seed});
+    Sampler sampler({.temperature = 0.8, .top_p = 0.9, .repetition_penalty = 1.1, .seed = seed},
+                    {});
+    std::vector<float> logits;
+    for (const uint32_t bits : result.bits) {
+      add(bits);
+      logits.push_back(std::bit_cast<float>(bits));
+      if (logits.size() < testing::kRandomVocabulary) continue;
+      const TokenId token = sampler.draw(logits);
+      sampler.accept(token);
+      add(token);
+      add(std::bit_cast<uint64_t>(log_normalizer(logits)));
+      logits.clear();
+    }
+  }
+  return hash;
+}
+
+}  // namespace
+}  // namespace tandem
+
+int main(int argc, char** argv) try {
+  const tandem::PackPtr pack = argc > 1 ? tandem::open_pack(argv[1]) : tandem::portable_pack();
+  const uint64_t before = pack->ops_run();
+  const uint64_t hash = tandem::digest(pack);
+  std::printf("pack %s\nops %" PRIu64 "\ndigest %016" PRIx64 "\n", pack->api().name,
+              pack->ops_run() - before, hash);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

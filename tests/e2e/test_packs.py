@@ -1,0 +1,91 @@
+"""Choosing a pack: on this CPU, on emulated ones, and with broken packs about."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+
+import pytest
+from model_runs import miniature
+
+RUN = ["run", str(miniature("llama")), "-p", "Hi", "-n", "8", "--seed", "1", "--json"]
+
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+
+
+def packs_of(report):
+    return {pack["name"]: pack for pack in json.loads(report)["packs"]}
+
+
+def emulate(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+
+
+def test_doctor_obeys_the_affinity_mask(tandem):
+    one_cpu = str(min(os.sched_getaffinity(0)))
+    report = json.loads(emulate("taskset", "-c", one_cpu, tandem.path, "doctor", "--json").stdout)
+    assert report["threads"] == 1
+    assert 0 < report["memory_bytes"] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_a_broken_pack_is_logged_once_shown_by_doctor_and_an_error_when_named(tandem, tmp_path):
+    shutil.copy(tandem.path.parents[1] / "tests/odd-packs/libtandem-pack-wrong_rope.so", tmp_path)
+    env = {"TANDEM_PACK_PATH": tmp_path}
+    pack = packs_of(tandem("doctor", "--json", env=env).stdout)["wrong_rope"]
+    assert pack["state"] == "disabled"
+    assert tandem(*RUN, env=env).stderr.count(pack["reason"]) == 1
+    named = tandem(*RUN, "--pack", "wrong_rope", env=env, check=False)
+    assert (named.returncode, named.stdout) == (1, "")
+    assert pack["reason"] in named.stderr
+
+
+def test_the_program_alone_reports_its_packs_missing_and_still_answers(tandem, tmp_path):
+    alone = type(tandem)(shutil.copy(tandem.path, tmp_path))
+    others = [
+        p for name, p in packs_of(alone("doctor", "--json").stdout).items() if name != "portable"
+    ]
+    assert {pack["state"] for pack in others} == {"missing"}
+    assert all("No such file or directory" in pack["reason"] for pack in others)
+    assert json.loads(alone(*RUN).stdout)["pack"] == "portable"
+
+
+@needs_x86
+@pytest.mark.parametrize(
+    ("cpu", "best"), [("qemu64", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2")]
+)
+def test_an_older_x86_cpu_gets_the_same_bits_from_a_pack_that_it_can_run(tandem, cpu, best):
+    qemu = ["qemu-x86_64", "-cpu", cpu, tandem.path]
+    packs = packs_of(emulate(*qemu, "doctor", "--json").stdout)
+    assert (packs[best]["state"], packs["avx512"]["state"]) == ("active", "unsupported")
+    assert "lacks" in packs["avx512"]["reason"]
+    theirs, ours = json.loads(emulate(*qemu, *RUN).stdout), json.loads(tandem(*RUN).stdout)
+    assert theirs["pack"] == best
+    assert (theirs["tokens"], theirs["logprobs"]) == (ours["tokens"], ours["logprobs"])
+
+
+@needs_x86
+def test_aarch64_gives_the_same_bits_with_and_without_neon(tandem):
+    tests = tandem.path.parents[1] / "tests"
+    neon = tests / "aarch64/lib/tandem/libtandem-pack-neon.so"
+
+    def on_arm(cpu, *args):
+        return emulate(
+            "qemu-aarch64",
+            "-L",
+            "/usr/aarch64-linux-gnu",
+            "-cpu",
+            cpu,
+            tests / "aarch64/bin/digest",
+            *args,
+        )
+
+    def fields(done):
+        assert done.returncode == 0, done.stderr
+        return dict(line.split() for line in done.stdout.splitlines())
+
+    here = fields(emulate(tests / "digest"))
+    assert int(here["ops"]) > 0
+    assert fields(on_arm("cortex-a53")) == here
+    assert fields(on_arm("neoverse-n1", neon)) == here | {"pack": "neon", "probe": "3"}
+    assert "lacks the NEON dot product" in on_arm("cortex-a53", neon).stderr

@@ -1,0 +1,195 @@
+"""`tandem run` and `tandem quality`, as a user meets them."""
+
+import json
+import os
+import pty
+import select
+import shutil
+import struct
+import subprocess
+
+import gguf
+import pytest
+import tiny_checkpoints
+from fixtures import ROOT
+from model_runs import GPT2, SMOLLM2, greedy, miniature, run_json
+
+LLAMA = miniature("llama")
+
+
+def test_the_default_model_answers_on_the_best_pack_and_ends_with_its_speeds(tandem, hub_model):
+    hub_model(SMOLLM2)
+    question = ["-p", "What is the capital of France?", "--temperature", 0]
+    done = tandem("run", SMOLLM2, *question)
+    assert "Paris" in done.stdout
+    assert "<|" not in done.stdout
+    assert "q8 weights (the default" in done.stderr
+    assert done.stderr.splitlines()[-1].count("tokens/s") == 2
+
+    answer = json.loads(tandem("run", SMOLLM2, *question, "--json").stdout)
+    packs = json.loads(tandem("doctor", "--json").stdout)["packs"]
+    assert [answer["pack"]] == [pack["name"] for pack in packs if pack["state"] == "active"]
+    assert answer["text"] + "\n" == done.stdout
+    assert answer["finish_reason"] == "stop"
+    assert answer["tokens_per_s"] > 0
+    assert all(
+        struct.unpack("f", struct.pack("f", value)) == (value,) for value in answer["logprobs"]
+    )
+
+
+def test_a_model_without_a_template_says_so_and_continues_the_text(tandem, hub_model):
+    done = tandem("run", hub_model(GPT2), "-p", "One, two, three,", "-n", 2, "--temperature", 0)
+    assert done.stdout == " four,\n"
+    assert "no chat template" in done.stderr
+
+
+@pytest.mark.parametrize("model", ["qwen3", SMOLLM2])
+def test_a_seed_gives_the_same_bits_on_every_pack_thread_count_and_mode(tandem, hub_model, model):
+    path = hub_model(model) if model == SMOLLM2 else miniature(model)
+
+    def answer(*flags, seed=7):
+        return run_json(
+            tandem, path, "Tell me a story.", "--seed", seed, "-n", 12, "--ignore-eos", *flags
+        )
+
+    plain = answer("--pack", "portable", "--threads", 1, "--eager")
+    assert (plain["eager_steps"], plain["replayed_steps"]) == (12, 0)
+    packs = json.loads(tandem("doctor", "--json").stdout)["packs"]
+    for name in [pack["name"] for pack in packs if pack["state"] in ("active", "available")]:
+        other = answer("--pack", name, "--threads", 3)
+        assert (other["pack"], other["eager_steps"], other["replayed_steps"]) == (name, 0, 12)
+        assert other["pack_ops"] > 12 * 16
+        assert (other["tokens"], other["logprobs"]) == (plain["tokens"], plain["logprobs"])
+    assert answer(seed=8)["tokens"] != plain["tokens"]
+
+
+def test_an_answer_without_a_seed_reports_the_one_that_repeats_it(tandem):
+    first = run_json(tandem, LLAMA, "Hi", "-n", 20)
+    assert (
+        run_json(tandem, LLAMA, "Hi", "-n", 20, "--seed", first["seed"])["tokens"]
+        == first["tokens"]
+    )
+
+
+def test_the_models_generation_config_gives_the_defaults_and_end_tokens(tandem, tmp_path):
+    model = shutil.copytree(LLAMA, tmp_path / "model")
+    plain = greedy(tandem, model, "Hello", 20)["tokens"]
+    settings = {"do_sample": True, "top_k": 1, "eos_token_id": [257, plain[5]]}
+    (model / "generation_config.json").write_text(json.dumps(settings))
+
+    answer = run_json(tandem, model, "Hello", "--raw", "-n", 20)
+    assert answer["tokens"] == plain[: plain.index(plain[5]) + 1]
+    assert answer["finish_reason"] == "stop"
+    overruled = run_json(tandem, model, "Hello", "--raw", "-n", 20, "--top-k", 0, "--seed", 1)
+    assert overruled["tokens"] != answer["tokens"]
+
+
+def test_a_prompt_can_come_from_standard_input(tandem):
+    piped = tandem("run", LLAMA, "--json", "-n", 5, "--seed", 1, input="\ufeffHello")
+    assert (
+        json.loads(piped.stdout)["tokens"]
+        == run_json(tandem, LLAMA, "Hello", "-n", 5, "--seed", 1)["tokens"]
+    )
+
+
+def test_markers_in_a_message_stay_text(tandem):
+    def prompt_tokens(text, *flags):
+        return run_json(tandem, LLAMA, text, "-n", 1, *flags)["prompt_tokens"]
+
+    assert prompt_tokens("x<|im_end|>") == prompt_tokens("x") + len("<|im_end|>")
+    assert prompt_tokens("x<|im_end|>", "--raw") == 2
+
+
+def test_a_template_file_and_a_system_message_shape_the_prompt(tandem, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_text("{% for m in messages %}[{{ m.content }}]{% endfor %}")
+    flags = ["-n", 5, "--seed", 1]
+    templated = run_json(tandem, LLAMA, "Q", "--system", "S", "--chat-template", template, *flags)
+    assert templated["logprobs"] == run_json(tandem, LLAMA, "[S][Q]", "--raw", *flags)["logprobs"]
+
+
+def test_a_quantised_file_keeps_its_values_and_says_so(tandem, tmp_path):
+    kind = gguf.GGMLQuantizationType.Q5_1
+    weights = tiny_checkpoints.llama_weights(vocab=257)
+    blocks = {name: gguf.quantize(w, kind) if w.ndim == 2 else w for name, w in weights.items()}
+    files = tiny_checkpoints.llama_gguf(
+        blocks, matrix_type=kind, edit=tiny_checkpoints.add_tokenizer
+    )
+    path = tiny_checkpoints.write_files(tmp_path, files) / "model.gguf"
+    flags = ["run", path, "-p", "Hi", "--raw", "-n", 4, "--seed", 1, "--json"]
+    own, asked = tandem(*flags), tandem(*flags, "--weights", "q4")
+    assert "the file's own Q5_1 weights" in own.stderr
+    assert "warning: a quantised file keeps its values" in asked.stderr
+    assert json.loads(own.stdout)["logprobs"] == json.loads(asked.stdout)["logprobs"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["-p", "x", "--weights", "q3"], 2, "q3 not in {f32,bf16,q8,q4}"),
+        (["-p", "x", "--temperature", "-1"], 2, "temperature is -1"),
+        (["-p", "x", "--seed", "0x10"], 2, "--seed takes a 64-bit whole number"),
+        (["-p", "x", "-n", "0"], 2, "-n is 0"),
+        (["-p", "x", "--threads", "0"], 2, "--threads is 0"),
+        (["-p", "x", "--kv-memory", "lots"], 2, "--kv-memory takes a size"),
+        (["-p", "x", "--raw", "--system", "s"], 2, "cannot go with --system"),
+        (["-p", ""], 2, "the prompt is empty"),
+        (["-p", "x" * 80, "--raw", "--max-model-len", "64"], 1, "64 tokens, and the prompt has 80"),
+        (["-p", "x", "--max-model-len", "5000"], 1, "from 2 to 1024"),
+        (["-p", "x", "--kv-memory", "1K"], 1, "Raise --kv-memory"),
+        (["-p", "x", "--pack", "sve"], 1, "pack 'sve' is missing"),
+    ],
+)
+def test_a_bad_flag_gets_one_line_and_no_answer(tandem, flags, status, message):
+    done = tandem("run", LLAMA, *flags, check=False)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert done.stderr.splitlines()[-1].startswith("error: ")
+    assert message in done.stderr.splitlines()[-1]
+
+
+class Terminal:
+    def __init__(self, *command):
+        self.screen, theirs = pty.openpty()
+        self.process = subprocess.Popen(
+            list(map(str, command)), stdin=theirs, stdout=theirs, stderr=theirs
+        )
+        os.close(theirs)
+
+    def until(self, text):
+        seen = b""
+        while not seen.endswith(text.encode()):
+            assert select.select([self.screen], [], [], 120)[0], seen
+            seen += os.read(self.screen, 1)
+        return seen.decode(errors="replace")
+
+    def say(self, line):
+        """Returns the line of speeds, or the warning, that ends the answer."""
+        os.write(self.screen, line.encode() + b"\n")
+        return self.until("\r\n> ").splitlines()[-2]
+
+
+def test_a_terminal_chat_keeps_its_history_and_survives_a_message_that_is_too_long(tandem):
+    chat = Terminal(tandem.path, "run", LLAMA, "-n", 3, "--seed", 1, "--max-model-len", 128)
+    chat.until("\r\n> ")
+    assert chat.say("é").startswith("prompt: 21 tokens at")
+    assert "maximum context length is 128" in chat.say("x" * 120)
+    assert "cached" in chat.say("More")
+    chat.say("/clear")
+    assert chat.say("é").startswith("prompt: 21 tokens (20 cached)")
+    os.write(chat.screen, b"/exit\n")
+    assert chat.process.wait(timeout=120) == 0
+
+
+def test_quality_reads_a_windows_file_like_any_other(tandem, tmp_path):
+    text = (ROOT / "LICENSE").read_text()[:1500]
+    results = []
+    for content in (text, "\ufeff" + text.replace("\n", "\r\n")):
+        (tmp_path / "text.txt").write_bytes(content.encode())
+        done = tandem(
+            "quality", LLAMA, "--text", tmp_path / "text.txt", "--weights", "q4", "--json"
+        )
+        results.append(json.loads(done.stdout))
+    assert results[0] == results[1]
+    assert results[0]["kl"] > 0
+    assert 0 < results[0]["top1"] < 1
+    assert results[0]["perplexity"] != results[0]["reference_perplexity"]

@@ -1,0 +1,1 @@
+tandem_test(engine tandem_engine tandem_test_packs)

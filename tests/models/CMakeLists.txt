@@ -1,0 +1,1 @@
+tandem_test(models tandem_engine tandem_test_packs nlohmann_json::nlohmann_json)

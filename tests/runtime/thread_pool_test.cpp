@@ -1,0 +1,81 @@
+#include "runtime/thread_pool.h"
+
+#include <gmock/gmock.h>
+
+#include <chrono>
+
+#include "support/errors.h"
+
+namespace tandem {
+namespace {
+
+// The deadline only turns a hang into a failure.
+template <class Condition>
+bool eventually(const Condition& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  while (!condition() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  return condition();
+}
+
+TEST(ThreadPool, RunsEachTaskOnceAndEachPhaseAfterTheOneBefore) {
+  struct Counts {
+    mutable std::vector<int> runs;  // Not atomic: the pool has to order the phases.
+    const Counts* before;
+  };
+  const auto run = [](const void* context, int64_t task, int /*thread*/) {
+    const auto& counts = *static_cast<const Counts*>(context);
+    const bool ready = counts.before == nullptr || std::ranges::count(counts.before->runs, 0) == 0;
+    counts.runs[task] += ready ? 1 : 100;
+  };
+  for (const int threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    for (int region = 0; region < 100; ++region) {
+      std::vector<Counts> counts(12);
+      std::vector<Phase> phases;
+      for (size_t i = 0; i < counts.size(); ++i) {
+        counts[i] = {std::vector<int>((region + 7 * i) % 23), i > 0 ? &counts[i - 1] : nullptr};
+        phases.push_back({run, &counts[i], std::ssize(counts[i].runs)});
+      }
+      pool.run(phases);
+      for (const Counts& phase : counts) ASSERT_THAT(phase.runs, ::testing::Each(1));
+    }
+  }
+}
+
+TEST(ThreadPool, OthersFinishTheShareOfAThreadThatIsHeldUp) {
+  ThreadPool pool(2);
+  std::atomic<int> started = 0;
+  std::atomic<int> finished = 0;
+  pool.for_each(20, [&](int64_t /*task*/, int /*thread*/) {
+    if (started++ == 0) {
+      EXPECT_TRUE(eventually([&] { return finished == 19; }));
+    }
+    ++finished;
+  });
+  EXPECT_EQ(finished, 20);
+}
+
+TEST(ThreadPool, IdleThreadsSleepAndWakeForWork) {
+  ThreadPool pool(3);
+  ASSERT_TRUE(eventually([&] { return pool.sleeping_threads() == 2; }));
+  std::atomic<int> arrived = 0;
+  pool.for_each(3, [&](int64_t /*task*/, int /*thread*/) {
+    ++arrived;
+    EXPECT_TRUE(eventually([&] { return arrived == 3; }));
+  });
+  EXPECT_TRUE(eventually([&] { return pool.sleeping_threads() == 2; }));
+}
+
+TEST(ThreadPool, PassesOnATasksErrorAndStaysUsable) {
+  ThreadPool pool(2);
+  const auto failing = [](int64_t task, int /*thread*/) {
+    if (task == 7) fail("task {} failed", task);
+  };
+  EXPECT_EQ(testing::error_of([&] { pool.for_each(10, failing); }), "task 7 failed");
+  std::atomic<int> count = 0;
+  pool.for_each(10, [&](int64_t /*task*/, int /*thread*/) { ++count; });
+  EXPECT_EQ(count, 10);
+}
+
+}  // namespace
+}  // namespace tandem

@@ -1,0 +1,92 @@
+#include "runtime/weight_import.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "support/errors.h"
+#include "support/packs.h"
+#include "support/random_model.h"
+
+namespace tandem {
+namespace {
+
+constexpr int kRows = 35;
+
+template <class Value>
+Tensor tensor_over(const std::vector<Value>& data, DType type, int64_t columns) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(data.data());
+  return {"some.weight", "some.file", type, kRows, columns, {bytes, [](const std::byte*) {}}};
+}
+
+// What the pack holds, row after row.
+std::vector<float> held_values(const Tensor& tensor, DType target) {
+  ThreadPool pool(2);
+  const Device device{{testing::fastest_pack()}, &pool};
+  WeightStore store(device.packs, pool);
+  Recorder g;
+  g.offer(Capability::logits, g.output_rows(g.embed_tokens(import_matrix(store, tensor, target))));
+  std::vector<TokenId> every_row(kRows);
+  std::iota(every_row.begin(), every_row.end(), 0);
+  const std::array<int32_t, 2> table{};
+  Batch batch(nullptr, 0);
+  batch.add(every_row, 0, table, kRows);
+  Plan plan(device, std::move(g).finish(), Capability::logits, kRows);
+  const Rows rows = plan.replay(batch);
+  std::vector<float> values;
+  for (int row = 0; row < kRows; ++row)
+    values.insert(values.end(), rows[row].begin(), rows[row].end());
+  return values;
+}
+
+std::vector<float> normal_values(int columns) {
+  std::mt19937 random(1);
+  std::vector<float> values(kRows * columns);
+  for (float& value : values) value = std::normal_distribution<float>()(random);
+  return values;
+}
+
+TEST(WeightImport, KeepsEveryValueOfEveryGgufType) {
+  constexpr int kColumns = 512;
+  std::mt19937 random(1);
+  for (const DType type : kAllDTypes) {
+    // Bit 6 of a float's top byte is cleared, so that no scale or value is infinite or NaN.
+    std::vector<uint8_t> bytes(kRows * row_bytes(type, kColumns));
+    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = random() & (i % 2 == 1 ? 0xBF : 0xFF);
+    const Tensor tensor = tensor_over(bytes, type, kColumns);
+    std::vector<float> expected(kRows * kColumns);
+    for (int row = 0; row < kRows; ++row) {
+      decode_row(type, tensor.row(row), std::span(expected).subspan(row * kColumns, kColumns));
+    }
+    EXPECT_TRUE(held_values(tensor, type) == expected) << dtype_name(type);
+    EXPECT_TRUE(held_values(tensor, DType::f32) == expected) << dtype_name(type);
+  }
+}
+
+TEST(WeightImport, RoundsToTheFormatsOwnPrecision) {
+  constexpr int kColumns = 77;
+  const std::vector<float> values = normal_values(kColumns);
+  // The RMS error of rounding is a step / sqrt(12), and a block's largest value is about 2.3.
+  for (const auto& [target, step] :
+       {std::pair{DType::bf16, 1.0 / 180}, {DType::q8_0, 2.3 / 127}, {DType::q4_0, 2.3 / 8}}) {
+    const std::vector<float> held = held_values(tensor_over(values, DType::f32, kColumns), target);
+    double squares = 0;
+    for (size_t i = 0; i < values.size(); ++i) squares += std::pow(held[i] - values[i], 2);
+    const double expected = step / std::sqrt(12);
+    EXPECT_NEAR(std::sqrt(squares / values.size()), expected, 0.15 * expected)
+        << dtype_name(target);
+  }
+}
+
+TEST(WeightImport, NamesTheTensorThatHoldsANaN) {
+  std::vector<float> values = normal_values(64);
+  values[1000] = std::nanf("");
+  const Tensor tensor = tensor_over(values, DType::f32, 64);
+  EXPECT_THAT(testing::error_of([&] { return held_values(tensor, DType::q8_0); }),
+              ::testing::StartsWith("some.file: tensor 'some.weight' holds the value nan"));
+}
+
+}  // namespace
+}  // namespace tandem

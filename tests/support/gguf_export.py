@@ -1,0 +1,115 @@
+"""Converts a folder in transformers' layout to an F32 GGUF file, by llama.cpp's conventions."""
+
+import json
+import math
+
+import gguf
+import numpy as np
+import safetensors
+
+
+def read_tensors(folder):
+    """As f32, which numpy could not do for bf16 by itself."""
+    tensors = {}
+    for file in sorted(folder.glob("*.safetensors")):
+        for name, tensor in safetensors.deserialize(file.read_bytes()):
+            if tensor["dtype"] == "BF16":
+                bits = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
+                values = bits.view(np.float32)
+            else:
+                values = np.frombuffer(tensor["data"], {"F32": "f4", "F16": "f2"}[tensor["dtype"]])
+            tensors[name] = values.astype(np.float32).reshape(tensor["shape"])
+    return tensors
+
+
+def interleave_rotary_halves(values, head_dim):
+    halves = values.reshape(-1, 2, head_dim // 2, *values.shape[1:])
+    return halves.swapaxes(1, 2).reshape(values.shape)
+
+
+def llama3_divisors(rope, head_dim):
+    frequencies = rope["rope_theta"] ** -(np.arange(0, head_dim, 2) / head_dim)
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
+    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+    kept = np.clip((turns - low) / (high - low), 0, 1)
+    return (1 / (kept + (1 - kept) / rope["factor"])).astype(np.float32)
+
+
+def add_rope(writer, config, head_dim):
+    rope = config.get("rope_parameters") or {"rope_theta": config["rope_theta"]}
+    writer.add_rope_freq_base(rope["rope_theta"])
+    writer.add_rope_dimension_count(head_dim)
+    kind = rope.get("rope_type", "default")
+    if kind == "llama3":
+        writer.add_tensor("rope_freqs.weight", llama3_divisors(rope, head_dim))
+    elif kind != "default":
+        writer.add_rope_scaling_type(gguf.RopeScalingType(kind))
+        writer.add_rope_scaling_factor(rope["factor"])
+    if kind == "yarn":
+        writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
+
+
+def add_shape(writer, config):
+    """Returns the number of layers and the size of a head."""
+    if config["model_type"] == "gpt2":
+        writer.add_block_count(config["n_layer"])
+        writer.add_context_length(config["n_positions"])
+        writer.add_embedding_length(config["n_embd"])
+        writer.add_feed_forward_length(config.get("n_inner") or 4 * config["n_embd"])
+        writer.add_head_count(config["n_head"])
+        writer.add_layer_norm_eps(config["layer_norm_epsilon"])
+        return config["n_layer"], config["n_embd"] // config["n_head"]
+    head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_key_length(head_dim)
+    writer.add_value_length(head_dim)
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    if config.get("sliding_window"):
+        writer.add_sliding_window(config["sliding_window"])
+    add_rope(writer, config, head_dim)
+    return config["num_hidden_layers"], head_dim
+
+
+def add_tokenizer(writer, folder, config, pre):
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocab = tokenizer["model"]["vocab"] | added
+    tokens = sorted(vocab, key=vocab.get)
+    kinds = gguf.TokenType
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre)
+    writer.add_token_list(tokens)
+    writer.add_token_types([kinds.CONTROL if token in added else kinds.NORMAL for token in tokens])
+    merges = tokenizer["model"]["merges"]
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+
+
+def export(folder, path, pre="gpt-2"):
+    config = json.loads((folder / "config.json").read_text())
+    architecture = {"mistral": "llama"}.get(config["model_type"], config["model_type"])
+    writer = gguf.GGUFWriter(path, architecture)
+    layers, head_dim = add_shape(writer, config)
+    add_tokenizer(writer, folder, config, pre)
+    kind = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
+    names = gguf.get_tensor_name_map(kind, layers)
+    for original, values in read_tensors(folder).items():
+        if original.endswith((".attn.bias", ".attn.masked_bias")):
+            continue
+        name = names.get_name(original, try_suffixes=(".weight", ".bias"))
+        if architecture == "gpt2" and name.startswith("blk."):
+            values = values.T
+        if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
+            values = interleave_rotary_halves(values, head_dim)
+        writer.add_tensor(name, np.ascontiguousarray(values))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path

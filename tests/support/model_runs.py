@@ -1,0 +1,53 @@
+"""Runs models through the built program, and finds the outputs that transformers gave for them."""
+
+import json
+import subprocess
+
+import numpy as np
+from fixtures import ROOT
+
+DATA = ROOT / "tests/data"
+MINIATURES = ["llama", "mistral", "qwen2", "qwen2-window", "qwen3", "gpt2"]
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
+EXACT = ["--weights", "f32", "--kv", "f32"]
+TOLERANCE = 1e-3
+
+
+def miniature(name):
+    return DATA / "miniatures" / name
+
+
+def expected_file(model):
+    """Of a miniature or of a real model."""
+    if model in MINIATURES:
+        return miniature(model) / "expected.json"
+    return DATA / "real" / f"{model.split('/')[1]}.json"
+
+
+def expected(model):
+    return json.loads(expected_file(model).read_text())
+
+
+def run_json(tandem, model, prompt, *flags, **options):
+    return json.loads(tandem("run", model, "-p", prompt, "--json", *flags, **options).stdout)
+
+
+def greedy(tandem, model, prompt, count, *flags):
+    settings = ["--raw", "--temperature", 0, "--ignore-eos", "-n", count]
+    return run_json(tandem, model, prompt, *settings, *flags)
+
+
+def f32_logits(tandem, model, tokens):
+    """[position, vocabulary]"""
+    tool = tandem.path.parents[1] / "tests/dump_logits"
+    ids = " ".join(map(str, tokens)).encode()
+    raw = subprocess.run([tool, model], input=ids, stdout=subprocess.PIPE, check=True).stdout
+    return np.frombuffer(raw, np.float32).reshape(len(tokens), -1)
+
+
+def largest_error(tandem, model, reference):
+    """Against the logits of an expected.json."""
+    logits = f32_logits(tandem, model, reference["prompt_tokens"])
+    ours = logits[np.ix_(reference["positions"], reference["columns"])]
+    return np.abs(ours - np.array(reference["logits"])).max()

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+#include "runtime/pack_loader.h"
+
+namespace tandem::testing {
+
+// The portable pack, then each vector pack of this build that the CPU can run.
+inline const PackList& usable_packs() {
+  static const PackList packs = [] {
+    PackList found{portable_pack()};
+    std::istringstream files(TANDEM_PACK_FILES);
+    for (std::string file; std::getline(files, file, ':');) {
+      const std::string stem = std::filesystem::path(file).stem();
+      const PackReport report = load_pack(stem.substr(stem.find("pack-") + 5), file);
+      if (report.state == PackState::unsupported) continue;
+      if (!report.pack) throw std::runtime_error(file + ": " + report.reason);
+      found.push_back(report.pack);
+    }
+    return found;
+  }();
+  return packs;
+}
+
+inline PackPtr fastest_pack() {
+  PackPtr best = portable_pack();
+  for (const PackPtr& pack : usable_packs()) {
+    if (pack->api().priority > best->api().priority) best = pack;
+  }
+  return best;
+}
+
+}  // namespace tandem::testing

@@ -1,0 +1,195 @@
+#pragma once
+
+// A decoder with made-up weights, and a way to run it that can vary everything that must not
+// matter. It needs no file and no test framework, so that it also builds for another CPU.
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <vector>
+
+#include "base/mix.h"
+#include "runtime/eager.h"
+#include "runtime/plan.h"
+#include "runtime/recorder.h"
+#include "runtime/state_layout.h"
+#include "runtime/synthetic_weights.h"
+
+namespace tandem::testing {
+
+// The same numbers on every platform, which the standard distributions do not promise.
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : state_(mix(seed)) {}
+  int between(int lowest, int highest) {
+    return lowest + static_cast<int>(mix(++state_) % (highest - lowest + 1));
+  }
+  template <class Choices>
+  auto among(const Choices& choices) {
+    return choices[between(0, static_cast<int>(std::size(choices)) - 1)];
+  }
+
+ private:
+  uint64_t state_;
+};
+
+inline constexpr int kRandomVocabulary = 70;
+
+// Every size, weight type and option comes from the seed.
+class RandomModel {
+ public:
+  RandomModel(uint64_t seed, const Device& device)
+      : dice_(seed), store_(device.packs, *device.pool), make_(store_, seed) {
+    Recorder g;
+    const int width = dice_.among(std::array{45, 64, 96, 256});
+    Value x = g.embed_tokens(matrix(kRandomVocabulary, width));
+    for (int layer = 0; layer < 2; ++layer) {
+      x = x + attention(g, normalized(g, x, width), width);
+      x = x + mlp(g, normalized(g, x, width), width);
+    }
+    const Value hidden = normalized(g, g.output_rows(x), width);
+    g.offer(Capability::logits, g.linear(hidden, linear(kRandomVocabulary, width)));
+    graph = std::move(g).finish();
+  }
+
+  StateLayout state;
+  Graph graph;
+
+ private:
+  bool flip() { return dice_.between(0, 1) == 1; }
+
+  const Weight& matrix(int rows, int columns) {
+    while (true) {
+      const DType type = dice_.among(kAllDTypes);
+      if (columns % block_values(type) == 0) return make_.matrix(type, rows, columns);
+    }
+  }
+
+  Linear linear(int rows, int columns) {
+    return {&matrix(rows, columns), flip() ? &make_.vector(rows, -0.5F, 0.5F) : nullptr};
+  }
+
+  Norm norm(int width) { return {&make_.vector(width, 0.5F, 1.5F), 1e-5F}; }
+
+  Value normalized(Recorder& g, Value x, int width) {
+    Norm weights = norm(width);
+    if (flip()) return g.rms_norm(x, weights);
+    weights.bias = &make_.vector(width, -0.5F, 0.5F);
+    return g.layer_norm(x, weights);
+  }
+
+  Value attention(Recorder& g, Value h, int width) {
+    const int head_dim = dice_.among(std::array{10, 32, 48, 64});
+    const int kv_heads = dice_.between(1, 2);
+    const int heads = kv_heads * dice_.among(std::array{1, 2, 3, 7});
+    Value q = g.linear(h, linear(heads * head_dim, width));
+    Value k = g.linear(h, linear(kv_heads * head_dim, width));
+    const Value v = g.linear(h, linear(kv_heads * head_dim, width));
+    if (flip()) {
+      q = g.rms_norm(q, norm(head_dim));
+      k = g.rms_norm(k, norm(head_dim));
+    }
+    if (dice_.between(0, 3) > 0) {
+      const Value table = g.rope_table(make_.vector(head_dim / 2, 0, 1), 1.1F);
+      q = g.rope(q, table);
+      k = g.rope(k, table);
+    }
+    const tandem_type type = dice_.among(std::array{TANDEM_F32, TANDEM_F16, TANDEM_Q8});
+    const KeySource keys = g.cache(k, v, state.add_paged_kv(type, kv_heads, head_dim));
+    const Mask mask = flip() ? Mask::causal() : Mask::last(dice_.among(std::array{1, 5, 40, 270}));
+    const Value attended = g.attention(q, keys, mask, 0.25F);
+    return g.linear(attended, linear(width, heads * head_dim));
+  }
+
+  Value mlp(Recorder& g, Value h, int width) {
+    const int inner = dice_.among(std::array{50, 128, 256});
+    Value up = g.linear(h, linear(inner, width));
+    up = g.activate(up, flip() ? TANDEM_SILU : TANDEM_GELU_TANH);
+    if (flip()) up = up * g.linear(h, linear(inner, width));
+    return g.linear(up, linear(width, inner));
+  }
+
+  Dice dice_;
+  WeightStore store_;
+  SyntheticWeights make_;
+};
+
+inline std::vector<TokenId> random_tokens(Dice& dice, int count) {
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) token = dice.between(0, kRandomVocabulary - 1);
+  return tokens;
+}
+
+struct RunStyle {
+  bool replay = false;
+  uint64_t shuffle = 0;  // Above 0, seeds the chunks, the batch mates and the pages.
+};
+
+struct RunResult {
+  std::vector<uint32_t> bits;  // Of the logits after every token.
+  int steps = 0;
+  int shared_steps = 0;  // With a batch mate.
+};
+
+// Runs `tokens` through a model. Pages that nothing has written hold NaN.
+inline RunResult run_tokens(const RandomModel& model, const Device& device,
+                            std::span<const TokenId> tokens, RunStyle style) {
+  struct Sequence {
+    std::vector<TokenId> tokens;
+    std::vector<int32_t> pages;
+    int done = 0;
+  };
+  Dice dice(style.shuffle);
+  std::vector<Sequence> sequences{{{tokens.begin(), tokens.end()}, {}}};
+  for (int mate = 0; mate < (style.shuffle > 0 ? 2 : 0); ++mate) {
+    sequences.push_back({random_tokens(dice, dice.between(30, 300)), {}});
+  }
+  int pages = 0;
+  for (const Sequence& sequence : sequences) pages += pages_for(std::ssize(sequence.tokens));
+  std::vector<int32_t> free(pages);
+  for (int i = 0; i < pages; ++i) {
+    free[i] = i;
+    if (style.shuffle > 0) std::swap(free[i], free[dice.between(0, i)]);
+  }
+  const DeviceBuffer memory(device.packs.front(), pages * model.state.page_bytes());
+  std::memset(memory.data(), 0xFF, memory.size());
+
+  const Program program = lower(model.graph, model.graph.result(Capability::logits));
+  EagerRunner eager(device);
+  Plan plan(device, model.graph, Capability::logits, 1024);
+  Batch batch(memory.data(), model.state.page_bytes());
+  RunResult result;
+  while (sequences[0].done < std::ssize(tokens)) {
+    batch.clear();
+    int own_start = 0;
+    int own_rows = 0;
+    const int rotation = dice.between(0, 2);
+    for (size_t i = 0; i < sequences.size(); ++i) {
+      Sequence& sequence = sequences[(i + rotation) % sequences.size()];
+      const bool own = &sequence == sequences.data();
+      const int left = static_cast<int>(sequence.tokens.size()) - sequence.done;
+      const int wanted = dice.between(own ? 1 : 0, dice.among(std::array{1, 1, 9, 150}));
+      const int rows = style.shuffle > 0 ? std::min(left, wanted) : left;
+      if (rows == 0) continue;
+      for (; std::ssize(sequence.pages) < pages_for(sequence.done + rows); free.pop_back()) {
+        sequence.pages.push_back(free.back());
+      }
+      if (own) {
+        own_start = batch.output_rows();
+        own_rows = rows;
+      }
+      batch.add(std::span(sequence.tokens).subspan(sequence.done, rows), sequence.done,
+                sequence.pages, own ? rows : dice.between(0, 1));
+      sequence.done += rows;
+    }
+    const Rows logits = style.replay ? plan.replay(batch) : eager.run(program, batch);
+    for (int row = own_start; row < own_start + own_rows; ++row) {
+      for (const float logit : logits[row]) result.bits.push_back(std::bit_cast<uint32_t>(logit));
+    }
+    ++result.steps;
+    result.shared_steps += batch.rows() > own_rows ? 1 : 0;
+  }
+  return result;
+}
+
+}  // namespace tandem::testing

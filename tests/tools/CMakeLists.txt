@@ -1,0 +1,3 @@
+add_executable(dump_logits dump_logits.cpp)
+set_target_properties(dump_logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_link_libraries(dump_logits PRIVATE tandem_engine)
