@@ -61,7 +61,9 @@ std::optional<ChatTemplate> ChatTemplate::of_model(
 
 ChatTemplate ChatTemplate::from_file(const std::filesystem::path& file,
                                      std::shared_ptr<const Tokenizer> tokenizer) {
-  return {read_text_file(file, jinja::kMaxSourceBytes), file.string(), std::move(tokenizer)};
+  const std::string source = read_text_file(file, jinja::kMaxSourceBytes);
+  if (source.empty()) fail("{} is empty. Give a file that holds a Jinja template.", file.string());
+  return {source, file.string(), std::move(tokenizer)};
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string name,

@@ -71,6 +71,7 @@ def test_corpus_templates_render_and_fail_as_in_jinja2(tandem, shared):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case and not case.startswith("#")])
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_each_feature_acts_as_in_jinja2(tandem, tmp_path, case):
     source = case.removeprefix("! ").replace("⏎", "\n")
     done = render(tandem, write(tmp_path, source), VARIABLES)

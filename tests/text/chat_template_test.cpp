@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/errors.h"
+#include "support/files.h"
 #include "tiny_tokenizer.h"
 
 namespace tandem::testing {
@@ -111,6 +112,13 @@ TEST(ChatTemplate, SaysWhatIsWrongWithMalformedMessages) {
 
 TEST(ChatTemplate, IsAbsentFromABaseModel) {
   EXPECT_FALSE(ChatTemplate::of_model(tiny_tokenizer()).has_value());
+}
+
+TEST(ChatTemplate, RefusesAnEmptyFile) {
+  TempDir folder;
+  const auto file = folder.write("chat.jinja", "");
+  EXPECT_THAT(error_of([&] { return ChatTemplate::from_file(file, tiny_tokenizer()); }),
+              HasSubstr("chat.jinja is empty"));
 }
 
 TEST(ChatTemplate, UsesTheToolTemplateForRequestsWithTools) {

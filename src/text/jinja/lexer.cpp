@@ -146,7 +146,7 @@ class Lexer {
       skip_spaces();
       const int end_line = line();
       if (open_brackets <= 0 && accept_end(end, end == "%}")) {
-        tokens_.push_back({Kind::delimiter, end_line, end});
+        tokens_.push_back({Kind::delimiter, end_line, end, {}});
         return;
       }
       if (at_ == source_.size()) {

@@ -27,7 +27,7 @@ struct Token {
   Kind kind;
   int line;
   std::string_view text;
-  Value value = {};
+  Value value;
 };
 
 // The source with every line ending as LF, and without the last one.

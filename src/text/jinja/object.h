@@ -11,8 +11,11 @@
 namespace tandem::jinja {
 
 struct Parameter {
+  Parameter(std::string_view name, Value fallback = {})
+      : name(name), fallback(std::move(fallback)) {}
+
   std::string_view name;
-  Value fallback = {};  // Undefined for one that is required: using it is then a Fault.
+  Value fallback;  // Undefined for one that is required: using it is then a Fault.
 };
 
 struct Arguments {

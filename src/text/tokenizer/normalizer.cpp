@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -20,6 +21,20 @@ int combining_class(utf8proc_int32_t code_point) {
   return utf8proc_get_property(code_point)->combining_class;
 }
 
+// Sorts each run of combining marks by class. Marks of one class keep their order.
+void order_accents(CodePoints& text) {
+  std::vector<std::tuple<int, size_t, utf8proc_int32_t>> run;
+  for (size_t at = 0; at <= text.size(); ++at) {
+    if (const int rank = at < text.size() ? combining_class(text[at]) : 0; rank != 0) {
+      run.emplace_back(rank, at, text[at]);
+      continue;
+    }
+    std::sort(run.begin(), run.end());
+    for (size_t i = 0; i < run.size(); ++i) text[at - run.size() + i] = std::get<2>(run[i]);
+    run.clear();
+  }
+}
+
 // utf8proc_map would do all this, but it orders a run of accents in quadratic time.
 CodePoints decompose(std::string_view text, bool compatibility) {
   const auto options = static_cast<utf8proc_option_t>(
@@ -32,16 +47,7 @@ CodePoints decompose(std::string_view text, bool compatibility) {
                                 parts.size(), options, nullptr);
     result.insert(result.end(), parts.begin(), parts.begin() + count);
   }
-  const auto is_starter = [](auto code_point) { return combining_class(code_point) == 0; };
-  for (auto run = result.begin(); run != result.end();) {
-    run = std::find_if_not(run, result.end(), is_starter);
-    const auto end = std::find_if(run, result.end(), is_starter);
-    if (end - run > 1) {
-      std::stable_sort(run, end,
-                       [](auto a, auto b) { return combining_class(a) < combining_class(b); });
-    }
-    run = end;
-  }
+  order_accents(result);
   return result;
 }
 

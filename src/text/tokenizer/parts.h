@@ -34,7 +34,7 @@ struct TokenizerParts {
   std::map<std::string, std::string> chat_templates;
 };
 
-TokenizerParts read_gguf_tokenizer(const std::filesystem::path& file);
+TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path);
 TokenizerParts read_tokenizer_json(const std::filesystem::path& file);
 
 // Adds what transformers keeps beside tokenizer.json: named tokens, end tokens and chat templates.
