@@ -80,7 +80,9 @@ def test_the_f32_perplexity_of_a_gguf_file_is_llama_cpps(tandem, trial):
 def test_divergence_is_at_most_a_tenth_above_llama_cpps(tandem, trial, weights, recipe):
     quantised = trial.folder / f"{recipe}.gguf"
     llama_cpp("quantize", trial.f32, quantised, recipe)
-    report = llama_cpp("perplexity", "-m", quantised, "--kl-divergence", *trial.base)
+    # From 32 rows up, conda-forge's build hands matmuls to MKL in f32. Smaller batches keep them on
+    # llama.cpp's own kernels, which quantise activations as its usual builds do.
+    report = llama_cpp("perplexity", "-m", quantised, "--kl-divergence", "-ub", 16, *trial.base)
     theirs = figure(r"Mean\s+KLD:", report)
 
     ours = {"their file": trial.quality(tandem, quantised, "--reference", trial.original)["kl"]}
