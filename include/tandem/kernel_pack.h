@@ -3,8 +3,12 @@
  * A pack is a shared library, libtandem-pack-NAME.so, that exports the entry points at the end of
  * this file. Structs only ever grow at their end: each starts with its own size, and a reader
  * treats fields past that size as zero. The exceptions are the two data formats, tandem_q8_block
- * and the KV page, which belong to the numerics. Enums only gain values, and a pack answers
- * TANDEM_UNSUPPORTED to one that it does not know. No call may throw.
+ * and the KV page, which belong to the numerics. A new field means nothing when it is zero, and
+ * enums and flags only gain values. A pack declines an op or a weight that has a value it does not
+ * know, an operand it does not expect, or a byte other than zero past the fields it knows. No call
+ * may throw.
+ *
+ * A pack drives one device, and keeps that device's state itself. The host runs one step at a time.
  */
 #ifndef TANDEM_KERNEL_PACK_H_
 #define TANDEM_KERNEL_PACK_H_
@@ -123,7 +127,7 @@ typedef struct tandem_step {
   int32_t rows;
   int32_t output_rows;
   int32_t sequences;
-  int32_t reserved;
+  int32_t page_count;                /* In `pages`. */
   const int32_t* tokens;             /* [rows] */
   const int32_t* positions;          /* [rows] */
   const int32_t* row_pages;          /* [rows]: the page that takes each row's keys and values. */
@@ -252,8 +256,9 @@ typedef struct tandem_pack {
   void (*run)(const void* state, const tandem_task* task);
   void (*destroy)(void* state);
 
-  /* For devices with a queue of their own; NULL on a CPU. begin_step copies a step's arrays to the
-   * device. The runs between capture_begin and capture_end become a graph for `launch`. */
+  /* For devices with a queue of their own; NULL on a CPU. begin_step copies a step's arrays and
+   * row counts to the device, so that a graph captured for more rows can skip those past the
+   * step's. The runs between capture_begin and capture_end become a graph for `launch`. */
   int (*begin_step)(const tandem_step* step, tandem_error* error);
   int (*synchronize)(tandem_error* error);
   int (*capture_begin)(tandem_error* error);

@@ -217,8 +217,7 @@ class Attention final : public Kernel {
 }  // namespace
 
 Kernel* prepare_attention(const tandem_op& op) {
-  if (op.keys != TANDEM_KEYS_FROM_PAGES || op.mask > TANDEM_MASK_WINDOW || !offers(*op.kv) ||
-      (op.outputs[0]->type == TANDEM_Q8 && op.head_dim % kBlock != 0)) {
+  if (!offers(*op.kv) || (op.outputs[0]->type == TANDEM_Q8 && op.head_dim % kBlock != 0)) {
     return nullptr;
   }
   return new (std::nothrow) Attention(op);

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "known_ops.h"
 #include "layout.h"
 
 namespace tandem::cpu {
@@ -45,7 +46,7 @@ int copy(void* to, const void* from, int64_t bytes, tandem_error* /*error*/) {
 }
 
 int64_t weight_bytes(const tandem_weight* weight) {
-  const Layout* layout = find_layout(*weight);
+  const Layout* layout = is_understood(*weight) ? find_layout(*weight) : nullptr;
   return layout == nullptr ? 0 : layout->tile_bytes(*weight) * ceil_div(weight->rows, kBlock);
 }
 
@@ -56,9 +57,7 @@ int write_tile(const tandem_weight* weight, const tandem_weight_tile* tile,
 }
 
 Kernel* make_kernel(const tandem_op& op) {
-  constexpr uint32_t kKnownFlags =
-      TANDEM_OUTPUT_ROWS | TANDEM_BY_POSITION | TANDEM_CENTER | TANDEM_GATED;
-  if (op.activation > TANDEM_GELU_TANH || (op.flags & ~kKnownFlags) != 0) return nullptr;
+  if (!is_understood(op)) return nullptr;
   switch (op.kind) {
     case TANDEM_OP_LINEAR:
       return prepare_linear(op);

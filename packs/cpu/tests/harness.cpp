@@ -138,12 +138,30 @@ TEST_P(EachPack, AnswersItsProbeWithThreeForThreeElements) {
   EXPECT_EQ(probe(&shorter, &elements, &error), TANDEM_FAILED);
 }
 
-TEST_P(EachPack, DeclinesAnOpFromALaterVersion) {
-  tandem_op op = make_op(TANDEM_OP_ADD);
-  op.kind = 999;
-  tandem_kernel kernel{};
-  tandem_error error{sizeof error, ""};
-  EXPECT_EQ(pack->prepare(&op, &kernel, &error), TANDEM_UNSUPPORTED);
+TEST_P(EachPack, DeclinesWhateverALaterVersionAddsToAnOp) {
+  struct LaterOp {
+    tandem_op op;
+    int64_t new_field;
+  };
+  const auto status = [&](const auto& change) {
+    LaterOp later{make_op(TANDEM_OP_ADD), 0};
+    later.op.size = sizeof later;
+    later.op.inputs[0] = later.op.inputs[1] = later.op.outputs[0] = &tensor(1, 32);
+    change(later);
+    tandem_kernel kernel{};
+    tandem_error error{sizeof error, ""};
+    const int result = pack->prepare(&later.op, &kernel, &error);
+    if (result == TANDEM_OK) pack->destroy(kernel.state);
+    return result;
+  };
+  EXPECT_EQ(status([](LaterOp&) {}), TANDEM_OK);
+  EXPECT_EQ(status([](LaterOp& later) { later.new_field = 1; }), TANDEM_UNSUPPORTED);
+  EXPECT_EQ(status([](LaterOp& later) { later.op.kind = 999; }), TANDEM_UNSUPPORTED);
+  EXPECT_EQ(status([](LaterOp& later) { later.op.flags = 1 << 20; }), TANDEM_UNSUPPORTED);
+  EXPECT_EQ(status([&](LaterOp& later) { later.op.inputs[2] = &tensor(1, 32); }),
+            TANDEM_UNSUPPORTED);
+  EXPECT_EQ(status([&](LaterOp& later) { later.op.outputs[0] = &tensor(1, 32, TANDEM_F16); }),
+            TANDEM_UNSUPPORTED);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, EachPack, ::testing::ValuesIn(pack_files()), pack_name);
