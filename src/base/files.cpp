@@ -53,6 +53,11 @@ std::string read_all(int descriptor, const std::string& name, size_t max_bytes) 
 
 }  // namespace
 
+bool is_listed(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   return read_all(OpenFile(path, 0).descriptor(), path.string(), max_bytes);
 }

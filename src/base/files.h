@@ -8,6 +8,9 @@
 
 namespace tandem {
 
+// Whether its folder has such an entry. A broken link counts, so that opening it reports the fault.
+bool is_listed(const std::filesystem::path& path);
+
 // A whole file, which may be a pipe. One that holds more than `max_bytes` is an error.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 

@@ -40,6 +40,8 @@ void EngineFlags::declare(Flags& flags) {
   flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
   flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
   flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
+  flags.add("--chat-template", chat_template, "A Jinja template in place of the model's", "FILE");
+  flags.add("--profiler-config", profiler_config, "Profiling, which is not available yet", "JSON");
   flags.add("--draft", draft, "Speculative decoding, which is not available yet").choices = {"off"};
 }
 
@@ -48,6 +50,8 @@ EngineOptions EngineFlags::options() const {
                                                     {"bf16", WeightFormat::bf16},
                                                     {"q8", WeightFormat::q8},
                                                     {"q4", WeightFormat::q4}};
+  if (profiler_config)
+    fail<UsageError>("this version has no profiler. Leave out --profiler-config.");
   EngineOptions options;
   if (weights) options.model.weights = formats.at(*weights);
   options.model.kv = kv == "f32" ? TANDEM_F32 : kv == "f16" ? TANDEM_F16 : TANDEM_Q8;
@@ -78,7 +82,7 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
   const auto start = std::chrono::steady_clock::now();
   auto engine = std::make_unique<Engine>(checkpoint, name, options, device_, memory_left_);
   memory_left_ -=
-      estimate_weight_bytes(checkpoint, options.model.weights) + engine->pages().memory().size();
+      estimate_weight_bytes(checkpoint, options.model.weights) + engine->pages().bytes();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   log::info("loaded {} in {:.2f} s: {} for {} tokens; pack {}, {} thread{}", name, took.count(),
             engine->model().describe(), engine->context_length(), pack_name(), pool_.size(),

@@ -19,6 +19,8 @@ struct EngineFlags {
   std::optional<std::string> pack;
   bool eager = false;
   std::string draft = "off";
+  std::optional<std::string> chat_template;
+  std::optional<std::string> profiler_config;
 
   void declare(Flags& flags);
 

@@ -21,7 +21,7 @@ Number parse_number(const std::string& names, const std::string& text) {
   const auto [end, error] = std::from_chars(text.data(), last, value);
   if (error != std::errc() || end != last) {
     fail<UsageError>("{} takes a {}, not '{}'.", names.substr(names.rfind(',') + 1),
-                     std::is_integral_v<Number> ? "64-bit whole number" : "number",
+                     std::is_integral_v<Number> ? "whole number from -2^63 to 2^63 - 1" : "number",
                      printable(text));
   }
   return value;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "cli/engine_flags.h"
 #include "formats/hub/resolve.h"
 #include "text/tokenizer.h"
@@ -35,6 +36,12 @@ class QualityCommand : public Command {
 
   void run() override {
     EngineOptions options = engine_flags_.options();
+    if (options.max_model_len && *options.max_model_len < kShortestWindow) {
+      fail<UsageError>("--max-model-len is the window here, and must be at least {}.",
+                       kShortestWindow);
+    }
+    if (engine_flags_.chat_template)
+      log::warn("the text is scored as it is, without --chat-template.");
     EngineHost host(engine_flags_);
     const std::string text = read_text_file(text_file_, kMaxTextBytes);
     const std::filesystem::path path = resolve_model(model_, Need::weights);
@@ -51,6 +58,7 @@ class QualityCommand : public Command {
     }
     const auto candidate = host.load(*checkpoint, model_, options);
     options.model = {WeightFormat::f32, TANDEM_F32};
+    options.kv_memory.reset();
     const auto reference = host.load(*original, reference_.value_or(model_), options);
 
     report(measure_quality(*candidate, *reference,

@@ -16,11 +16,20 @@ namespace {
 
 constexpr size_t kMaxPromptBytes = size_t{16} << 20;
 
+constexpr std::string_view kChatHelp =
+    R"(Ctrl-C stops an answer, /clear starts again, and /exit or Ctrl-D leaves. A line of """ )"
+    "opens and closes a longer message.";
+
+// "/help", but not "/usr/bin" or "/2 is a half".
+bool is_command(std::string_view text) {
+  return text.starts_with('/') && text.find_first_of(" /\n", 1) == std::string_view::npos;
+}
+
 struct Answer {
   std::string text;
   std::vector<TokenId> tokens;
   std::vector<double> logprobs;
-  uint64_t seed = 0;
+  Sampling sampling;
   GenerationSummary summary;
 
   [[nodiscard]] double prefill_rate() const {
@@ -41,8 +50,6 @@ class Run : public Command {
               "TEXT");
     flags.add("--system", system_, "A system message", "TEXT");
     flags.add("--raw", raw_, "Continue the text as it is, without the chat template");
-    flags.add("--chat-template", template_file_, "A Jinja template in place of the model's",
-              "FILE");
     flags.add("-n,--max-tokens", max_tokens_, "Most tokens in an answer", "N");
     flags.add("--ignore-eos", ignore_eos_, "Go on past the model's end tokens");
     flags.add("--temperature", sampling_.temperature, "0 always takes the likeliest token", "T");
@@ -73,11 +80,15 @@ class Run : public Command {
     const std::filesystem::path path = resolve_model(model_, Need::weights);
     const auto checkpoint = Checkpoint::open(path);
     defaults_ = checkpoint->generation_defaults();
+    check_defaults();
     load_text(path);
     const auto engine = host.load(*checkpoint, model_, options);
     if (!prompt_) {
       chat(*engine);
       return;
+    }
+    if (has_unread_input()) {
+      log::warn("standard input is not read when -p is given. Put all of the text in one of them.");
     }
     std::vector<ChatMessage> messages = opening();
     messages.push_back({"user", *prompt_});
@@ -87,7 +98,7 @@ class Run : public Command {
 
  private:
   void check_usage() const {
-    if (raw_ && (system_ || template_file_)) {
+    if (raw_ && (system_ || engine_flags_.chat_template)) {
       fail<UsageError>("--raw skips the chat template, so it cannot go with {}.",
                        system_ ? "--system" : "--chat-template");
     }
@@ -104,11 +115,20 @@ class Run : public Command {
     }
   }
 
+  void check_defaults() const {
+    try {
+      static_cast<void>(sampling_.resolve(defaults_));
+    } catch (const RequestError& error) {
+      fail("{}: in its generation settings, {} Overrule it with a flag.", model_, error.what());
+    }
+  }
+
   void load_text(const std::filesystem::path& path) {
     tokenizer_ = Tokenizer::load(path);
     if (raw_) return;
-    template_ = template_file_ ? ChatTemplate::from_file(*template_file_, tokenizer_)
-                               : ChatTemplate::of_model(tokenizer_);
+    template_ = engine_flags_.chat_template
+                    ? ChatTemplate::from_file(*engine_flags_.chat_template, tokenizer_)
+                    : ChatTemplate::of_model(tokenizer_, model_);
     if (template_) return;
     if (system_)
       fail("{} has no chat template for --system. Give one with --chat-template.", model_);
@@ -131,7 +151,7 @@ class Run : public Command {
                               .logprobs = json_,
                               .cancelled = cancelled};
     Answer result;
-    result.seed = request.sampling.seed;
+    result.sampling = request.sampling;
     Detokenizer detokenizer(*tokenizer_, {.continuation = !template_});
     const auto emit = [&](const std::string& text) {
       result.text += text;
@@ -178,7 +198,8 @@ class Run : public Command {
             {"logprobs", result.logprobs},
             {"prompt_tokens", result.summary.prompt_tokens},
             {"finish_reason", finish_reason_name(result.summary.finish_reason)},
-            {"seed", static_cast<int64_t>(result.seed)},
+            {"temperature", result.sampling.temperature},
+            {"seed", static_cast<int64_t>(result.sampling.seed)},
             {"pack", host.pack_name()},
             {"pack_ops", host.ops_run_by_pack()},
             {"replayed_steps", steps.replayed},
@@ -188,17 +209,23 @@ class Run : public Command {
   }
 
   void chat(Generator& generator) const {
-    log::info(
-        R"(Ctrl-C stops an answer, /clear starts again, and /exit or Ctrl-D leaves. A line of """ )"
-        "opens and closes a longer message.");
+    log::info("{}", kChatHelp);
+    LineEditor editor;
     std::vector<ChatMessage> messages = opening();
-    while (const std::optional<std::string> text = read_message()) {
+    while (const std::optional<std::string> text = editor.read_message()) {
       if (text == "/exit") return;
-      if (text == "/clear") messages = opening();
-      if (text == "/clear" || text->empty()) continue;
+      if (text == "/clear") {
+        messages = opening();
+        continue;
+      }
+      if (text->empty()) continue;
+      if (is_command(*text)) {
+        log::info("{}", kChatHelp);
+        continue;
+      }
       messages.push_back({"user", *text});
       try {
-        const InterruptGuard guard;
+        const InterruptGuard guard(InterruptGuard::Waits::resume);
         std::string reply = answer(generator, messages, &InterruptGuard::interrupted()).text;
         messages.push_back({"assistant", std::move(reply)});
       } catch (const RequestError& error) {
@@ -211,7 +238,6 @@ class Run : public Command {
   std::string model_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
-  std::optional<std::string> template_file_;
   std::optional<int64_t> max_tokens_;
   bool raw_ = false;
   bool ignore_eos_ = false;

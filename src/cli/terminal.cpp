@@ -1,43 +1,58 @@
 #include "cli/terminal.h"
 
-#include <editline/readline.h>
+#include <histedit.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <clocale>
+#include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <string_view>
 
 namespace tandem::cli {
 namespace {
 
+constexpr int kHistoryLines = 1000;
+
 std::atomic<bool> was_interrupted = false;
 
-std::optional<std::string> read_line(const char* prompt) {
-  static const bool ready = [] {
-    // Under the C locale, libedit drops every character outside ASCII.
-    std::setlocale(LC_CTYPE, "");
-    if (MB_CUR_MAX == 1) {
-      ::setenv("LC_ALL", "C.UTF-8", 1);
-      std::setlocale(LC_CTYPE, "");
-    }
-    rl_outstream = stderr;
-    rl_inhibit_completion = 1;
-    return true;
-  }();
-  static_cast<void>(ready);
-  const std::unique_ptr<char, decltype(&std::free)> line(::readline(prompt), std::free);
-  if (!line) return std::nullopt;
-  if (*line != '\0') ::add_history(line.get());
-  return line.get();
+char* prompt_of(EditLine* editor) {
+  void* prompt = nullptr;
+  ::el_get(editor, EL_CLIENTDATA, &prompt);
+  return static_cast<char*>(prompt);
+}
+
+// The terminal brackets a paste with two escape sequences. This runs on the first.
+unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
+  constexpr std::wstring_view kEnd = L"\033[201~";
+  std::wstring text;
+  wchar_t previous = 0;
+  for (wchar_t next = 0; !text.ends_with(kEnd); previous = next) {
+    if (::el_wgetc(editor, &next) != 1) return CC_ERROR;
+    if (next != L'\n' || previous != L'\r') text += next == L'\r' ? L'\n' : next;
+  }
+  text.resize(text.size() - kEnd.size());
+  return text.empty() || ::el_winsertstr(editor, text.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
+}
+
+// Under the C locale, libedit drops every character outside ASCII.
+EditLine* open_editor() {
+  std::setlocale(LC_CTYPE, "");
+  if (MB_CUR_MAX == 1) std::setlocale(LC_CTYPE, "C.UTF-8");
+  return ::el_init("tandem", stdin, stderr, stderr);
+}
+
+void write_to_terminal(const char* text) {
+  if (::isatty(STDERR_FILENO) != 0) std::fputs(text, stderr);
 }
 
 }  // namespace
 
-InterruptGuard::InterruptGuard() {
+InterruptGuard::InterruptGuard(Waits waits) {
   was_interrupted = false;
   struct sigaction action{};
   action.sa_handler = [](int) { was_interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  action.sa_flags = SA_RESETHAND | (waits == Waits::resume ? SA_RESTART : 0);
   ::sigaction(SIGINT, &action, &previous_);
 }
 
@@ -45,15 +60,58 @@ InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
 
 const std::atomic<bool>& InterruptGuard::interrupted() { return was_interrupted; }
 
-std::optional<std::string> read_message() {
+bool has_unread_input() {
+  int bytes = 0;
+  return ::isatty(STDIN_FILENO) == 0 && ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+LineEditor::LineEditor() : editor_(open_editor()), history_(::history_init()) {
+  HistEvent event{};
+  ::history(history_, &event, H_SETSIZE, kHistoryLines);
+  ::el_set(editor_, EL_HIST, ::history, history_);
+  ::el_set(editor_, EL_EDITOR, "emacs");
+  ::el_set(editor_, EL_PROMPT, prompt_of);
+  ::el_wset(editor_, EL_ADDFN, L"paste", L"Insert pasted text", insert_paste);
+  ::el_set(editor_, EL_BIND, "\033[200~", "paste", nullptr);
+  // A carriage return arrives as it is, so that a pasted CRLF can count as one line break.
+  ::el_set(editor_, EL_SETTY, "-d", "-icrnl", "-inlcr", nullptr);
+}
+
+LineEditor::~LineEditor() {
+  ::el_end(editor_);
+  ::history_end(history_);
+}
+
+std::optional<std::string> LineEditor::read_line(const char* prompt) {
+  const InterruptGuard guard(InterruptGuard::Waits::end);
+  ::el_set(editor_, EL_CLIENTDATA, prompt);
+  // Editing mode comes before the prompt, or the first keys would be read under the old one.
+  ::el_set(editor_, EL_PREP_TERM, 1);
+  write_to_terminal("\033[?2004h");
+  int length = 0;
+  const char* text = ::el_gets(editor_, &length);
+  write_to_terminal("\033[?2004l\r");
+  if (text == nullptr || InterruptGuard::interrupted()) {
+    write_to_terminal("\n");
+    return std::nullopt;
+  }
+  std::string line = text;
+  if (line.ends_with('\n')) line.pop_back();
+  HistEvent event{};
+  if (!line.empty()) ::history(history_, &event, H_ENTER, line.c_str());
+  return line;
+}
+
+std::optional<std::string> LineEditor::read_message() {
   constexpr std::string_view kFence = R"(""")";
   std::optional<std::string> line = read_line("> ");
+  if (!line && InterruptGuard::interrupted()) return "";
   if (line != kFence) return line;
   std::string message;
   for (bool first = true; (line = read_line(". ")) && *line != kFence; first = false) {
     message += (first ? "" : "\n") + *line;
   }
-  return message;
+  return line ? message : "";
 }
 
 }  // namespace tandem::cli

@@ -2,15 +2,22 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdint>
 #include <optional>
 #include <string>
+
+struct editline;
+struct history;
 
 namespace tandem::cli {
 
 // While one lives, Ctrl-C sets a flag instead of ending the program. A second Ctrl-C does end it.
 class InterruptGuard {
  public:
-  InterruptGuard();
+  // What becomes of a read or a write that Ctrl-C finds waiting.
+  enum class Waits : uint8_t { resume, end };
+
+  explicit InterruptGuard(Waits waits);
   ~InterruptGuard();
   InterruptGuard(const InterruptGuard&) = delete;
   InterruptGuard& operator=(const InterruptGuard&) = delete;
@@ -21,8 +28,27 @@ class InterruptGuard {
   struct sigaction previous_{};
 };
 
-// Reads a message with line editing and history. A line of """ opens and closes a message of
-// several lines. Empty at the end of the input.
-std::optional<std::string> read_message();
+// Whether a pipe or a file on standard input holds bytes that nothing has read.
+bool has_unread_input();
+
+// Reads messages from the terminal, with line editing and history. A paste stays in one piece.
+class LineEditor {
+ public:
+  LineEditor();
+  ~LineEditor();
+  LineEditor(const LineEditor&) = delete;
+  LineEditor& operator=(const LineEditor&) = delete;
+
+  // A line of """ opens and closes a message of several lines. An abandoned message is "", and
+  // there is none at the end of the input.
+  std::optional<std::string> read_message();
+
+ private:
+  // Empty after Ctrl-C or Ctrl-D.
+  std::optional<std::string> read_line(const char* prompt);
+
+  editline* editor_;
+  struct history* history_;
+};
 
 }  // namespace tandem::cli

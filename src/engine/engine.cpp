@@ -69,6 +69,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
           *model_, options.max_model_len,
           options.kv_memory.value_or(memory_budget -
                                      estimate_weight_bytes(checkpoint, options.model.weights)))),
+      context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory"),
       pages_(device.packs.front(), model_->state_layout(), pages_for(context_length_)),
       sequence_(pages_),
       batch_(pages_.new_batch()) {}
@@ -95,7 +96,7 @@ void Engine::check(const GenerationRequest& request) const {
         "This model's maximum context length is {} tokens, and the prompt has {}, which leaves no "
         "room for an answer. Shorten it{}.",
         context_length_, request.prompt.size(),
-        context_length_ < model_->config().context_length ? ", or raise --max-model-len" : "");
+        context_length_ < model_->config().context_length ? ", or raise " + context_flag_ : "");
   }
   check_tokens(request.prompt);
 }

@@ -46,6 +46,7 @@ class Engine final : public Generator {
 
   std::unique_ptr<Model> model_;
   int context_length_;
+  std::string context_flag_;  // What limits it, if that is not the model.
   PagePool pages_;
   SequenceState sequence_;
   Batch batch_;

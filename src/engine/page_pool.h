@@ -21,10 +21,8 @@ class PagePool {
   [[nodiscard]] int free_pages() const {
     return capacity_ - never_used_ + static_cast<int>(freed_.size());
   }
-  [[nodiscard]] std::span<std::byte> memory() const {
-    return {memory_.data(), static_cast<size_t>(memory_.size())};
-  }
-  [[nodiscard]] Batch new_batch() const { return {memory_.data(), page_bytes_}; }
+  [[nodiscard]] int64_t bytes() const { return memory_.size(); }
+  [[nodiscard]] Batch new_batch() const { return {memory_.bytes(), page_bytes_}; }
 
  private:
   friend class SequenceState;

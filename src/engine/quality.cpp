@@ -10,9 +10,6 @@
 namespace tandem {
 namespace {
 
-// A window needs a first half, a token to read and a token to predict.
-constexpr size_t kShortestWindow = 3;
-
 // Adds one position to the sums, where the perplexities are still negative log-likelihoods.
 void add_position(Quality& sums, std::span<const float> candidate, std::span<const float> reference,
                   TokenId next) {
@@ -46,7 +43,7 @@ Quality measure_quality(Engine& candidate, Engine& reference, const QualityText&
     fail("the model has {} tokens and the reference has {}. Compare two forms of one model.",
          candidate.model().config().vocab_size, vocabulary);
   }
-  if (text.window < std::ssize(text.prefix) + 1) fail("the window leaves no room for the text.");
+  if (text.window < kShortestWindow) fail("a window of {} tokens is too short.", text.window);
 
   Quality sums;
   std::vector<float> expected;
@@ -55,7 +52,7 @@ Quality measure_quality(Engine& candidate, Engine& reference, const QualityText&
     const auto piece = text.tokens.subspan(start, std::min(stride, text.tokens.size() - start));
     std::vector<TokenId> window = text.prefix;
     window.insert(window.end(), piece.begin(), piece.end());
-    if (window.size() < kShortestWindow) break;
+    if (std::ssize(window) < kShortestWindow) break;
 
     const int first = static_cast<int>(window.size() / 2);
     expected.clear();

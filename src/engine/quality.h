@@ -13,9 +13,12 @@ struct Quality {
   double top1 = 0;  // How often both find the same token likeliest.
 };
 
+// A window needs a first half, a token to read and a token to predict.
+inline constexpr int kShortestWindow = 3;
+
 struct QualityText {
   std::span<const TokenId> tokens;
-  std::vector<TokenId> prefix;  // What every window starts with, such as BOS.
+  std::vector<TokenId> prefix;  // BOS, if every window has to start with it.
   int window = 0;               // Counting the prefix.
 };
 

@@ -35,6 +35,9 @@ void Sampling::check() const {
 
 Sampling SamplingRequest::resolve(const GenerationDefaults& model) const {
   Sampling sampling;
+  const bool wants_a_draw =
+      seed || top_k || top_p || min_p || model.top_k || model.top_p || model.min_p;
+  sampling.temperature = wants_a_draw ? 1 : 0;
   choose(sampling.temperature, temperature, model.temperature);
   choose(sampling.top_k, top_k, model.top_k);
   choose(sampling.top_p, top_p, model.top_p);

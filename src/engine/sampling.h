@@ -35,6 +35,7 @@ struct SamplingRequest {
   std::optional<int64_t> seed;
 
   // Each setting comes from the request, else from the model, else from Sampling's own default.
+  // But where nobody says anything about drawing, the likeliest token is taken, as in transformers.
   // An absent seed is drawn at random. The result is checked.
   [[nodiscard]] Sampling resolve(const GenerationDefaults& model) const;
 };

@@ -46,12 +46,7 @@ void transpose(const std::byte* source, const Placement& place, std::byte* targe
 class MappedCheckpoint final : public Checkpoint {
  public:
   MappedCheckpoint(ModelLayout layout, MappedFiles files)
-      : layout_(std::move(layout)), files_(std::move(files)) {
-    // As in transformers, a stored output that differs from the embedding unties them.
-    if (layout_.settings.tied == true && has("output.weight") && output_copies_embedding()) {
-      layout_.tensors.erase("output.weight");
-    }
-  }
+      : layout_(std::move(layout)), files_(std::move(files)) {}
 
   const ModelConfig& config() const override { return layout_.settings.config; }
 
@@ -63,15 +58,21 @@ class MappedCheckpoint final : public Checkpoint {
     std::vector<Entry> entries;
     entries.reserve(layout_.tensors.size());
     for (const auto& [name, place] : layout_.tensors) {
-      entries.push_back({name, place.type, place.rows, place.columns});
+      if (!said_to_be_tied(name)) entries.push_back({name, place.type, place.rows, place.columns});
     }
     return entries;
   }
 
-  bool has(const std::string& name) const override { return layout_.tensors.contains(name); }
+  // As in transformers, a stored output that differs from the embedding unties them. Comparing
+  // reads both, so it waits until someone asks.
+  bool has(const std::string& name) const override {
+    return layout_.tensors.contains(name) && !(said_to_be_tied(name) && output_copies_embedding());
+  }
 
   Tensor read(const std::string& name) const override {
-    if (!has(name)) fail("{}: the model has no tensor '{}'.", layout_.settings.file_name, name);
+    if (!layout_.tensors.contains(name)) {
+      fail("{}: the model has no tensor '{}'.", layout_.settings.file_name, name);
+    }
     const Placement& place = layout_.tensors.at(name);
     Tensor tensor{
         place.stored_name, files_[place.file]->path(), place.type, place.rows, place.columns,
@@ -111,6 +112,10 @@ class MappedCheckpoint final : public Checkpoint {
     return {range.data(), [file, range](const std::byte*) { file->release(range); }};
   }
 
+  bool said_to_be_tied(const std::string& name) const {
+    return layout_.settings.tied == true && name == "output.weight";
+  }
+
   bool output_copies_embedding() const {
     const Placement& output = layout_.tensors.at("output.weight");
     const Placement& embedding = layout_.tensors.at("token_embd.weight");
@@ -121,12 +126,6 @@ class MappedCheckpoint final : public Checkpoint {
   ModelLayout layout_;
   MappedFiles files_;
 };
-
-// A broken link counts, so that opening it reports the fault.
-bool is_listed(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
 
 // Throws, with a better cure than "no such file" if the folder holds weights of another kind.
 [[noreturn]] void fail_without(const fs::path& folder, std::string_view file) {

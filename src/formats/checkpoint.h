@@ -50,6 +50,7 @@ class Checkpoint {
 
   [[nodiscard]] virtual const ModelConfig& config() const = 0;
   [[nodiscard]] virtual const GenerationDefaults& generation_defaults() const = 0;
+  // From the headers alone, so without a stored output that the configuration says is tied.
   [[nodiscard]] virtual std::vector<Entry> entries() const = 0;
   [[nodiscard]] virtual bool has(const std::string& name) const = 0;
   [[nodiscard]] virtual Tensor read(const std::string& name) const = 0;

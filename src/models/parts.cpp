@@ -38,7 +38,7 @@ Value Parts::rope_table(Recorder& g) {
     const Tensor tensor = checkpoint_.read("rope_freqs.weight");
     const std::vector<float> divisors = read_vector(tensor);
     for (size_t i = 0; i < frequencies.size(); ++i) {
-      if (!std::isfinite(divisors[i]) || divisors[i] <= 0) {
+      if (divisors[i] <= 0) {
         fail("{}: tensor '{}' holds the divisor {}, so the file is damaged. Download it again.",
              tensor.file.string(), tensor.name, divisors[i]);
       }

@@ -8,11 +8,11 @@
 namespace tandem {
 
 WeightPolicy::WeightPolicy(const Checkpoint& checkpoint, std::optional<WeightFormat> requested)
-    : requested_(requested),
-      output_name_(checkpoint.has("output.weight") ? "output.weight" : "token_embd.weight") {
+    : requested_(requested) {
   std::set<DType> types;
   for (const Checkpoint::Entry& entry : checkpoint.entries()) {
     if (entry.rows > 1) types.insert(entry.type);
+    if (entry.name == "output.weight") tied_ = false;
   }
   for (const DType type : types) {
     keeps_file_types_ |= is_quantized(type) && requested != WeightFormat::f32;
@@ -28,7 +28,8 @@ DType WeightPolicy::type_for(const std::string& name, DType stored) const {
   // A step reads one row of the positions, so rounding them would cost quality and gain no speed.
   if (name == "position_embd.weight") return stored;
   // The output matrix suffers most from 4 bits.
-  return format == WeightFormat::q8 || name == output_name_ ? DType::q8_0 : DType::q4_0;
+  const bool is_output = name == "output.weight" || (tied_ && name == "token_embd.weight");
+  return format == WeightFormat::q8 || is_output ? DType::q8_0 : DType::q4_0;
 }
 
 std::string WeightPolicy::describe() const {

@@ -23,7 +23,7 @@ class WeightPolicy {
  private:
   std::optional<WeightFormat> requested_;
   bool keeps_file_types_ = false;
-  std::string output_name_;
+  bool tied_ = true;
   std::string file_types_;
 };
 

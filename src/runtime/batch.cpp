@@ -43,7 +43,8 @@ tandem_step Batch::step(int threads) const {
   step.outputs = outputs_.data();
   step.first_rows = first_rows_.data();
   step.page_tables = page_tables_.data();
-  step.pages = pages_;
+  step.pages = pages_.data();
+  step.page_count = page_bytes_ > 0 ? static_cast<int32_t>(std::ssize(pages_) / page_bytes_) : 0;
   step.page_bytes = page_bytes_;
   return step;
 }

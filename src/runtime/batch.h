@@ -13,8 +13,8 @@ namespace tandem {
 // Clearing keeps the memory, so a batch that is reused stops allocating.
 class Batch {
  public:
-  // Page p is at pages + p * page_bytes.
-  Batch(std::byte* pages, int64_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
+  // Page p starts at byte p * page_bytes of `pages`.
+  Batch(std::span<std::byte> pages, int64_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
 
   void clear();
 
@@ -30,7 +30,7 @@ class Batch {
   [[nodiscard]] tandem_step step(int threads) const;
 
  private:
-  std::byte* pages_;
+  std::span<std::byte> pages_;
   int64_t page_bytes_;
   std::vector<TokenId> tokens_;
   std::vector<int32_t> positions_;

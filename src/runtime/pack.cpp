@@ -19,6 +19,18 @@ void Pack::check(int status, const tandem_error& error, std::string_view action)
   if (status != TANDEM_OK) fail("the {} pack could not {}: {}.", name(), action, message_of(error));
 }
 
+void Pack::upload(void* device, std::span<const std::byte> host) const {
+  auto error = abi_struct<tandem_error>();
+  check(api_.upload(device, host.data(), std::ssize(host), &error), error, "copy to its device");
+}
+
+std::vector<std::byte> Pack::download(const void* device, int64_t bytes) const {
+  std::vector<std::byte> host(bytes);
+  auto error = abi_struct<tandem_error>();
+  check(api_.download(host.data(), device, bytes, &error), error, "copy from its device");
+  return host;
+}
+
 PackPtr portable_pack() {
   static const PackPtr pack = std::make_shared<Pack>(*tandem_pack_get(), nullptr);
   return pack;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -39,6 +40,9 @@ class Pack {
   // Throws the pack's own message unless `status` is TANDEM_OK.
   void check(int status, const tandem_error& error, std::string_view action) const;
 
+  void upload(void* device, std::span<const std::byte> host) const;
+  [[nodiscard]] std::vector<std::byte> download(const void* device, int64_t bytes) const;
+
   // How many ops it has run.
   [[nodiscard]] uint64_t ops_run() const { return ops_run_.load(std::memory_order_relaxed); }
   void count_op() const { ops_run_.fetch_add(1, std::memory_order_relaxed); }
@@ -66,6 +70,7 @@ class DeviceBuffer {
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }
   [[nodiscard]] int64_t size() const { return data_ ? data_.get_deleter().bytes : 0; }
+  [[nodiscard]] std::span<std::byte> bytes() const { return {data(), static_cast<size_t>(size())}; }
 
  private:
   struct Release {

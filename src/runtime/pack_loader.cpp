@@ -1,9 +1,11 @@
 #include "runtime/pack_loader.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <map>
 #include <sstream>
 
@@ -72,7 +74,30 @@ void check_table(const tandem_pack& api, const std::string& name) {
   if (api.name != name) fail("the file holds the pack '{}'", printable(api.name));
 }
 
+// The loader maps a library's segments without looking at the file's size, and dies on a cut one.
+bool is_cut_short(const fs::path& path) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  if (error) return false;
+  std::ifstream file(path, std::ios::binary);
+  const auto read = [&](auto& value) {
+    return !file.read(reinterpret_cast<char*>(&value), sizeof value).fail();
+  };
+  Elf64_Ehdr header{};
+  if (!read(header) || header.e_ident[EI_CLASS] != ELFCLASS64) return false;
+  file.seekg(static_cast<std::streamoff>(header.e_phoff));
+  Elf64_Phdr segment{};
+  for (int i = 0; i < header.e_phnum && read(segment); ++i) {
+    if (segment.p_type == PT_LOAD && segment.p_offset + segment.p_filesz > size) return true;
+  }
+  return false;
+}
+
 void open_and_check(PackReport& report) {
+  if (is_cut_short(report.path)) {
+    report.reason = report.path.string() + ": the file is cut short";
+    return;
+  }
   void* handle = ::dlopen(report.path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     report.reason = ::dlerror();
@@ -177,13 +202,15 @@ PackList choose_packs(std::vector<PackReport>& reports,
                       const std::optional<std::string>& requested) {
   PackReport* chosen = requested ? &find_requested(reports, *requested) : nullptr;
   const std::string_view numerics = chosen ? chosen->pack->api().numerics : TANDEM_CPU_NUMERICS;
-  const auto priority = [](const PackReport* report) { return report->pack->api().priority; };
+  const auto rank = [](const PackReport* report) {
+    return std::pair(report->pack->api().priority, report->name);
+  };
 
   std::vector<PackReport*> ranked;
   for (PackReport& report : reports) {
     if (has_numerics(report, numerics)) ranked.push_back(&report);
   }
-  std::ranges::stable_sort(ranked, std::greater<>(), priority);
+  std::ranges::sort(ranked, std::greater<>(), rank);
   if (chosen == nullptr) chosen = ranked.front();
   chosen->state = PackState::active;
 

@@ -9,12 +9,13 @@ std::vector<Node> live_nodes(const Graph& graph, ValueId result) {
   std::vector<bool> needed(graph.values.size());
   needed[result] = true;
   std::vector<Node> live;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (node->kind != TANDEM_OP_KV_WRITE && !needed[node->outputs[0]]) continue;
-    for (const ValueId input : node->inputs) {
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    if (node.kind != TANDEM_OP_KV_WRITE && !needed[node.outputs[0]]) continue;
+    for (const ValueId input : node.inputs) {
       if (input != kNoValue) needed[input] = true;
     }
-    live.push_back(*node);
+    live.push_back(node);
   }
   std::ranges::reverse(live);
   return live;

@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kWidth = 256;  // One block of every type.
 constexpr int kHeadDim = 32;
-constexpr int kVocabulary = 32;
-constexpr int kPages = TANDEM_SPAN_PAGES + 2;
+constexpr int kVocabulary = kHeadDim;  // So that one matrix serves both embed and linear.
+constexpr int kPages = TANDEM_SPAN_PAGES + 1;
 
 // What one op wrote.
 struct Result {
@@ -31,15 +31,14 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
   };
   const auto norm = [&](int size) { return Norm{&make.vector(size, 0.5F, 1.5F), 1e-5F}; };
 
-  const Value wide = g.rms_norm(g.embed_tokens(make.matrix(DType::q4_k, kVocabulary, kWidth)) +
-                                    g.embed_tokens(make.matrix(DType::bf16, kVocabulary, kWidth)),
-                                norm(kWidth));
-  Value x = g.linear(wide, linear(DType::q8_0, kHeadDim, kWidth));
+  const Value wide =
+      g.rms_norm(g.embed_tokens(make.matrix(DType::q8_0, kVocabulary, kWidth)), norm(kWidth));
+  Value x = g.embed_positions(make.matrix(DType::f16, kPages * kPagePositions, kHeadDim));
   for (const DType type : kAllDTypes) {
-    const bool long_blocks = is_quantized(type) && int_coding(type).block == kWidth;
-    x = x + (long_blocks
-                 ? g.linear(wide, linear(type, kHeadDim, kWidth))
-                 : g.linear(g.rms_norm(x, norm(kHeadDim)), linear(type, kHeadDim, kHeadDim)));
+    const bool long_blocks = block_values(type) == kWidth;
+    const Linear layer = linear(type, kVocabulary, long_blocks ? kWidth : kHeadDim);
+    const Value input = long_blocks ? wide : g.rms_norm(x, norm(kHeadDim));
+    x = x + g.linear(input + g.embed_tokens(*layer.weight), layer);
   }
 
   const Value table = g.rope_table(make.vector(kHeadDim / 2, 0, 1), 1);
@@ -49,8 +48,9 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
     const Value q = g.linear(h, linear(DType::q8_0, 2 * kHeadDim, kHeadDim));
     const Value k = g.linear(h, linear(DType::q8_0, kHeadDim, kHeadDim));
     const Value v = g.linear(h, linear(DType::q4_0, kHeadDim, kHeadDim));
+    const Mask mask = kv_type == TANDEM_F16 ? Mask::causal() : Mask::last(12);
     const Value attended = g.attention(g.rope(g.rms_norm(q, norm(kHeadDim)), table),
-                                       g.cache(g.rope(k, table), v, cache), Mask::last(12), 0.2F);
+                                       g.cache(g.rope(k, table), v, cache), mask, 0.2F);
     const tandem_activation activation = kv_type == TANDEM_F16 ? TANDEM_SILU : TANDEM_GELU_TANH;
     x = g.activate(g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim)), activation) *
         g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim));
@@ -59,41 +59,46 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
   return std::move(g).finish();
 }
 
-// Runs the model's plain ops and then its fused ones.
+// Runs a decode step with the model's plain ops, and a prefill step with its fused ones.
 std::vector<Result> run_model(const PackList& packs) {
-  ThreadPool pool(1);
+  const Pack& pack = *packs.front();
+  ThreadPool pool(2);
   WeightStore store(packs, pool);
   SyntheticWeights make(store, 1);
   StateLayout state;
   const Graph graph = record_model(make, state);
-  const int64_t page_bytes = state.page_bytes();
+  const Program plain = lower(graph, graph.result(Capability::logits));
 
-  // One sequence crosses into its second span; the other has just begun.
-  const DeviceBuffer pages(packs.front(), 3 * page_bytes);
-  std::array<int32_t, kPages> long_table{};
-  long_table[TANDEM_SPAN_PAGES] = 1;
-  const std::array<int32_t, 1> short_table{2};
-  Batch batch(pages.data(), page_bytes);
-  batch.add(std::array{3, 1, 4, 15, 9}, TANDEM_SPAN_PAGES * kPagePositions - 3, long_table, 0);
-  batch.add(std::array{26, 5}, 0, short_table, 1);
+  // The long sequence is at the end of its first span, whose pages are all one page. The short one
+  // takes the step past one chunk of rows.
+  constexpr int kSpanEnd = TANDEM_SPAN_PAGES * kPagePositions;
+  constexpr std::array<int32_t, kPages> kLongTable{0, 0, 0, 0, 0, 0, 0, 0, 1};
+  constexpr std::array<int32_t, 2> kShortTable{2, 3};
+  const DeviceBuffer pages(packs.front(), 4 * state.page_bytes());
+  pack.upload(pages.data(), std::vector<std::byte>(pages.size()));
+  std::vector<TokenId> tokens(TANDEM_Q8_CHUNK_ROWS);
+  for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<TokenId>(i * 7 % kVocabulary);
 
   std::vector<Result> results;
-  const auto keep = [&](const Node& node, uint32_t type, const void* data, int64_t size) {
-    const auto* bytes = static_cast<const std::byte*>(data);
-    results.push_back({node.kind, type, {bytes, bytes + size}});
-  };
-  const Program plain = lower(graph, graph.result(Capability::logits));
-  for (const Program& program : {plain, fuse(plain)}) {
-    std::memset(pages.data(), 0, pages.size());
+  Batch batch(pages.bytes(), state.page_bytes());
+  const auto run = [&](const Program& program) {
     EagerRunner({packs, &pool}).run(program, batch, [&](const Node& node, auto tensors) {
-      if (node.kind == TANDEM_OP_KV_WRITE) keep(node, 0, pages.data(), pages.size());
+      if (node.kind == TANDEM_OP_KV_WRITE) {
+        results.push_back({node.kind, 0, pack.download(pages.data(), pages.size())});
+      }
       for (const ValueId id : node.outputs) {
         if (id == kNoValue) continue;
-        keep(node, tensors[id].type, tensors[id].data,
-             program.values[id].bytes(tensors[id].shape[0]));
+        const int64_t bytes = program.values[id].bytes(tensors[id].shape[0]);
+        results.push_back({node.kind, tensors[id].type, pack.download(tensors[id].data, bytes)});
       }
     });
-  }
+    batch.clear();
+  };
+  batch.add(std::span(tokens).last(1), kSpanEnd, kLongTable, 1);
+  run(plain);
+  batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0);
+  batch.add(tokens, 0, kShortTable, 2);
+  run(fuse(plain));
   return results;
 }
 

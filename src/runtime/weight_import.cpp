@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "base/error.h"
@@ -13,7 +12,45 @@ namespace {
 
 constexpr int kBlock = TANDEM_BLOCK;
 
-// Magnitudes are compared as integers: that vectorises, and NaN comes out largest.
+[[noreturn]] void fail_damaged(const Tensor& tensor) {
+  fail(
+      "{}: tensor '{}' holds a value that is not a number or is out of range, so the file is "
+      "damaged. Download it again.",
+      tensor.file.string(), tensor.name);
+}
+
+// Infinity and NaN have every bit of their exponent set.
+template <class Bits>
+void require_finite(const Tensor& tensor, const void* values, int64_t count, Bits exponent) {
+  Bits found = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    Bits bits = 0;
+    std::memcpy(&bits, static_cast<const std::byte*>(values) + i * sizeof bits, sizeof bits);
+    found |= (bits & exponent) == exponent ? 1 : 0;
+  }
+  if (found != 0) fail_damaged(tensor);
+}
+
+void require_finite(const Tensor& tensor, DType type, const void* values, int64_t count) {
+  if (type == DType::f32) {
+    require_finite(tensor, values, count, uint32_t{0x7F800000});
+  } else {
+    require_finite<uint16_t>(tensor, values, count, type == DType::f16 ? 0x7C00 : 0x7F80);
+  }
+}
+
+void check_row(const Tensor& tensor, DType type, const IntRow& row) {
+  if (!is_quantized(type)) {
+    require_finite(tensor, type, row.codes, tensor.columns);
+    return;
+  }
+  const int64_t blocks = padded_width(tensor.columns) / block_values(type);
+  require_finite(tensor, DType::f16, row.scales, blocks);
+  require_finite(tensor, DType::f16, row.mins, blocks);
+}
+
+// Magnitudes are compared as integers: that vectorises, and NaN comes out largest and spoils the
+// block's scale.
 float largest_magnitude(const float* values) {
   int32_t largest = 0;
   for (int i = 0; i < kBlock; ++i) {
@@ -36,16 +73,11 @@ uint16_t round_block(const float* values, float scale, int lowest, int highest,
   return stored;
 }
 
-void quantize_row(const Tensor& tensor, std::span<const float> row, DType target,
-                  const IntRow& out) {
+void quantize_row(std::span<const float> row, DType target, const IntRow& out) {
   for (size_t block = 0; block < row.size() / kBlock; ++block) {
     const float* values = row.data() + block * kBlock;
     uint8_t* codes = out.codes + block * kBlock;
     const float largest = largest_magnitude(values);
-    if (std::isnan(largest) || largest > 65504.0F * 8) {
-      fail("{}: tensor '{}' holds the value {}, so the file is damaged. Download it again.",
-           tensor.file.string(), tensor.name, largest);
-    }
     if (target == DType::q8_0) {
       out.scales[block] = round_block(values, largest / 127, -128, 127, codes);
     } else {
@@ -68,7 +100,7 @@ void convert_row(const Tensor& tensor, const std::byte* source, DType target, co
       std::memcpy(out.codes + i * sizeof half, &half, sizeof half);
     }
   } else {
-    quantize_row(tensor, row, target, out);
+    quantize_row(row, target, out);
   }
 }
 
@@ -84,12 +116,14 @@ const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType targ
     } else {
       std::memcpy(out.codes, source, row_bytes(target, tensor.columns));
     }
+    check_row(tensor, target, out);
   });
 }
 
 std::vector<float> read_vector(const Tensor& tensor) {
   std::vector<float> values(tensor.columns);
   decode_row(tensor.type, tensor.row(0), values);
+  require_finite(tensor, DType::f32, values.data(), tensor.columns);
   return values;
 }
 

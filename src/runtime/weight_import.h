@@ -6,7 +6,7 @@
 namespace tandem {
 
 // Brings a file's matrix into the store as `target`: its own type, which keeps every value, or
-// f32, bf16, q8_0 or q4_0.
+// f32, bf16, q8_0 or q4_0. Here and below, a value that is not finite is an Error.
 const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target);
 
 // The values of a tensor of one row.

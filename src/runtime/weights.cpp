@@ -112,9 +112,7 @@ const Vector& WeightStore::add_vector(std::span<const float> values) {
   vector.data = allocate(bytes);
   vector.rank = 1;
   vector.shape[0] = std::ssize(values);
-  const Pack& pack = *packs_.front();
-  auto error = abi_struct<tandem_error>();
-  pack.check(pack.api().upload(vector.data, padded.data(), bytes, &error), error, "store a weight");
+  packs_.front()->upload(vector.data, std::as_bytes(std::span(padded)));
   return vectors_.emplace_back(vector);
 }
 

@@ -48,13 +48,17 @@ bool shows_tool_call(const jinja::Template& program, const Tokenizer& tokenizer,
 }  // namespace
 
 std::optional<ChatTemplate> ChatTemplate::of_model(
-    const std::shared_ptr<const Tokenizer>& tokenizer) {
+    const std::shared_ptr<const Tokenizer>& tokenizer, std::string_view model) {
   const auto& sources = tokenizer->chat_templates();
   const auto source = sources.find("default");
-  if (source == sources.end() || source->second.empty()) return std::nullopt;
-  ChatTemplate result(source->second, "The model's chat template", tokenizer);
+  if (source == sources.end()) return std::nullopt;
+  const std::string name = fmt::format("The chat template of {}", model);
+  if (source->second.empty())
+    fail("{} is empty. Download it again, or use --chat-template or --raw.", name);
+  ChatTemplate result(source->second, name, tokenizer);
   if (const auto tool_use = sources.find("tool_use"); tool_use != sources.end()) {
-    result.tool_use_ = result.compile(tool_use->second, "The model's tool_use template");
+    result.tool_use_ =
+        result.compile(tool_use->second, fmt::format("The tool_use template of {}", model));
   }
   return result;
 }

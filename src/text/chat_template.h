@@ -27,8 +27,10 @@ struct ChatMessage {
 // is a RequestError that carries the template's message.
 class ChatTemplate {
  public:
-  // The template that came with the tokenizer. Empty if the model has none.
-  static std::optional<ChatTemplate> of_model(const std::shared_ptr<const Tokenizer>& tokenizer);
+  // The template that came with the tokenizer. Empty if the model has none. `model` stands in
+  // error messages.
+  static std::optional<ChatTemplate> of_model(const std::shared_ptr<const Tokenizer>& tokenizer,
+                                              std::string_view model);
 
   // For --chat-template FILE.
   static ChatTemplate from_file(const std::filesystem::path& file,

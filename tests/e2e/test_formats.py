@@ -1,6 +1,8 @@
 """Our readers against the gguf and safetensors packages."""
 
 import io
+import json
+import math
 import os
 import subprocess
 
@@ -81,3 +83,23 @@ def test_a_damaged_file_gets_one_line_that_names_it(tandem, tmp_path, name, dama
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith(f"error: {path}: ")
     assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_a_model_too_large_for_the_memory_is_refused_without_being_read(tandem, tmp_path, tied):
+    width, vocab = 1 << 16, 1 << 22
+    config = tiny.llama_config(width, vocab) | {"tie_word_embeddings": tied}
+    config |= {"num_attention_heads": 256, "num_key_value_heads": 128}
+    shapes = {tiny.transformers_name(n): s for n, s in tiny.llama_shapes(width, vocab).items()}
+    header, end = {}, 0
+    for name, shape in (shapes | {"lm_head.weight": (vocab, width)}).items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[name] = {"dtype": "F16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    files = {"config.json": json.dumps(config).encode()}
+    files["model.safetensors"] = len(text).to_bytes(8, "little") + text
+    tiny.write_files(tmp_path, tiny.llama_folder() | files)
+    # A terabyte of holes: reading it would outlast the time-out many times over.
+    os.truncate(tmp_path / "model.safetensors", 8 + len(text) + end)
+    done = tandem("run", tmp_path, "--raw", "-p", "a", check=False, timeout=30)
+    assert done.stderr.splitlines()[-1].startswith(f"error: {tmp_path}: its weights need")

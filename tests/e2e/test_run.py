@@ -1,12 +1,8 @@
 """`tandem run` and `tandem quality`, as a user meets them."""
 
 import json
-import os
-import pty
-import select
 import shutil
 import struct
-import subprocess
 
 import gguf
 import pytest
@@ -19,7 +15,7 @@ LLAMA = miniature("llama")
 
 def test_the_default_model_answers_on_the_best_pack_and_ends_with_its_speeds(tandem, hub_model):
     hub_model(SMOLLM2)
-    question = ["-p", "What is the capital of France?", "--temperature", 0]
+    question = ["-p", "What is the capital of France?"]
     done = tandem("run", SMOLLM2, *question)
     assert "Paris" in done.stdout
     assert "<|" not in done.stdout
@@ -64,7 +60,7 @@ def test_a_seed_gives_the_same_bits_on_every_pack_thread_count_and_mode(tandem, 
 
 
 def test_an_answer_without_a_seed_reports_the_one_that_repeats_it(tandem):
-    first = run_json(tandem, LLAMA, "Hi", "-n", 20)
+    first = run_json(tandem, LLAMA, "Hi", "-n", 20, "--temperature", 1)
     assert (
         run_json(tandem, LLAMA, "Hi", "-n", 20, "--seed", first["seed"])["tokens"]
         == first["tokens"]
@@ -90,6 +86,37 @@ def test_a_prompt_can_come_from_standard_input(tandem):
         json.loads(piped.stdout)["tokens"]
         == run_json(tandem, LLAMA, "Hello", "-n", 5, "--seed", 1)["tokens"]
     )
+
+
+def test_input_that_a_prompt_flag_leaves_unread_gets_a_warning(tandem):
+    assert (
+        "standard input is not read" in tandem("run", LLAMA, "-p", "a", "-n", 1, input="b").stderr
+    )
+    assert "warning" not in tandem("run", LLAMA, "-p", "a", "-n", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("chat_template.jinja", "", "is empty"),
+        ("chat_template.jinja", "{% for", "The chat template of"),
+        ("tokenizer_config.json", None, "No such file"),
+        ("generation_config.json", '{"repetition_penalty": 500}', "repetition_penalty is 500"),
+    ],
+)
+def test_a_damaged_companion_file_is_an_error_that_names_the_model(
+    tandem, tmp_path, file, content, message
+):
+    model = shutil.copytree(LLAMA, tmp_path / "model")
+    if content is None:
+        (model / file).unlink()
+        (model / file).symlink_to("a-lost-blob")
+    else:
+        (model / file).write_text(content)
+    done = tandem("run", model, "-p", "Hi", check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert str(model) in done.stderr
+    assert message in done.stderr
 
 
 def test_markers_in_a_message_stay_text(tandem):
@@ -128,7 +155,7 @@ def test_a_quantised_file_keeps_its_values_and_says_so(tandem, tmp_path):
     [
         (["-p", "x", "--weights", "q3"], 2, "q3 not in {f32,bf16,q8,q4}"),
         (["-p", "x", "--temperature", "-1"], 2, "temperature is -1"),
-        (["-p", "x", "--seed", "0x10"], 2, "--seed takes a 64-bit whole number"),
+        (["-p", "x", "--seed", "0x10"], 2, "--seed takes a whole number"),
         (["-p", "x", "-n", "0"], 2, "-n is 0"),
         (["-p", "x", "--threads", "0"], 2, "--threads is 0"),
         (["-p", "x", "--kv-memory", "lots"], 2, "--kv-memory takes a size"),
@@ -145,39 +172,6 @@ def test_a_bad_flag_gets_one_line_and_no_answer(tandem, flags, status, message):
     assert (done.returncode, done.stdout) == (status, "")
     assert done.stderr.splitlines()[-1].startswith("error: ")
     assert message in done.stderr.splitlines()[-1]
-
-
-class Terminal:
-    def __init__(self, *command):
-        self.screen, theirs = pty.openpty()
-        self.process = subprocess.Popen(
-            list(map(str, command)), stdin=theirs, stdout=theirs, stderr=theirs
-        )
-        os.close(theirs)
-
-    def until(self, text):
-        seen = b""
-        while not seen.endswith(text.encode()):
-            assert select.select([self.screen], [], [], 120)[0], seen
-            seen += os.read(self.screen, 1)
-        return seen.decode(errors="replace")
-
-    def say(self, line):
-        """Returns the line of speeds, or the warning, that ends the answer."""
-        os.write(self.screen, line.encode() + b"\n")
-        return self.until("\r\n> ").splitlines()[-2]
-
-
-def test_a_terminal_chat_keeps_its_history_and_survives_a_message_that_is_too_long(tandem):
-    chat = Terminal(tandem.path, "run", LLAMA, "-n", 3, "--seed", 1, "--max-model-len", 128)
-    chat.until("\r\n> ")
-    assert chat.say("é").startswith("prompt: 21 tokens at")
-    assert "maximum context length is 128" in chat.say("x" * 120)
-    assert "cached" in chat.say("More")
-    chat.say("/clear")
-    assert chat.say("é").startswith("prompt: 21 tokens (20 cached)")
-    os.write(chat.screen, b"/exit\n")
-    assert chat.process.wait(timeout=120) == 0
 
 
 def test_quality_reads_a_windows_file_like_any_other(tandem, tmp_path):

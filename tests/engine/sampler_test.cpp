@@ -20,7 +20,7 @@ using ::testing::HasSubstr;
 std::vector<double> probabilities(const std::vector<float>& logits, const Sampling& settings) {
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int a, int b) { return logits[a] > logits[b]; });
+  std::ranges::sort(order, {}, [&](int token) { return std::pair(-logits[token], token); });
   if (settings.top_k > 0) order.resize(std::min<size_t>(order.size(), settings.top_k));
   const auto weight = [&](int token) {
     return std::exp((double{logits[token]} - logits[order[0]]) / settings.temperature);
@@ -154,6 +154,17 @@ TEST(Sampling, TheRequestOverrulesTheModelWhichOverrulesTheBuiltInDefaults) {
   EXPECT_EQ(sampling.top_k, 0);
   EXPECT_EQ(sampling.temperature, 0.5);
   EXPECT_EQ(sampling.top_p, 1);
+}
+
+TEST(Sampling, IsGreedyUntilSomeoneAsksForADraw) {
+  SamplingRequest request;
+  request.repetition_penalty = 1.1;
+  EXPECT_EQ(request.resolve({}).temperature, 0);
+  GenerationDefaults model;
+  model.top_p = 0.5F;
+  EXPECT_EQ(request.resolve(model).temperature, 1);
+  request.seed = 1;
+  EXPECT_EQ(request.resolve({}).temperature, 1);
 }
 
 TEST(Sampling, ASettingOutOfRangeIsRefusedByName) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
+#include "base/files.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/random_model.h"
@@ -54,6 +55,13 @@ TEST(PackLoader, GivesTheLoadersOwnErrorForAFileThatWillNotLoad) {
   }
 }
 
+TEST(PackLoader, SurvivesALibraryThatWasCutShort) {
+  testing::TempDir folder;
+  const std::string whole = read_file(TANDEM_PORTABLE_FILE, size_t{1} << 30);
+  expect_refused("cut", folder.write("cut.so", whole.substr(0, 30000)), PackState::missing,
+                 "cut short");
+}
+
 TEST(PackLoader, DisablesAPackWhoseProbeFails) {
   expect_refused("probe_fails", PackState::disabled, "the argument is not a tensor");
 }
@@ -81,6 +89,10 @@ TEST(PackLoader, DisablesAPackThatIsWrongInOneBitAndNamesTheOp) {
 
 TEST(PackLoader, DisablesAPackThatIsWrongInOneLayout) {
   expect_refused("wrong_layout", PackState::disabled, "'linear' op disagrees");
+}
+
+TEST(PackLoader, DisablesAPackThatIsWrongOnlyWhenItMergesSpansInDecoding) {
+  expect_refused("wrong_merge", PackState::disabled, "'attention' op disagrees");
 }
 
 TEST(PackLoader, AllowsOtherNumericsAToleranceButNeverMixesOrPrefersThem) {

@@ -78,7 +78,7 @@ class PlanWrapper : public ::testing::Test {
   std::vector<TokenId> tokens = std::vector<TokenId>(320, 7);
   std::array<int32_t, 10> table{};
   DeviceBuffer pages{device.packs[0], 10 * wrapper.state_layout().page_bytes()};
-  Batch batch{pages.data(), wrapper.state_layout().page_bytes()};
+  Batch batch{pages.bytes(), wrapper.state_layout().page_bytes()};
 };
 
 TEST_F(PlanWrapper, AReplayedStepAllocatesWalksAndFormatsNothing) {

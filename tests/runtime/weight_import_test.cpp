@@ -31,7 +31,7 @@ std::vector<float> held_values(const Tensor& tensor, DType target) {
   std::vector<TokenId> every_row(kRows);
   std::iota(every_row.begin(), every_row.end(), 0);
   const std::array<int32_t, 2> table{};
-  Batch batch(nullptr, 0);
+  Batch batch({}, 0);
   batch.add(every_row, 0, table, kRows);
   Plan plan(device, std::move(g).finish(), Capability::logits, kRows);
   const Rows rows = plan.replay(batch);
@@ -80,12 +80,19 @@ TEST(WeightImport, RoundsToTheFormatsOwnPrecision) {
   }
 }
 
-TEST(WeightImport, NamesTheTensorThatHoldsANaN) {
+TEST(WeightImport, NamesTheTensorThatHoldsANaNHoweverItIsRead) {
+  const auto names_it = ::testing::StartsWith("some.file: tensor 'some.weight' holds a value");
   std::vector<float> values = normal_values(64);
-  values[1000] = std::nanf("");
-  const Tensor tensor = tensor_over(values, DType::f32, 64);
-  EXPECT_THAT(testing::error_of([&] { return held_values(tensor, DType::q8_0); }),
-              ::testing::StartsWith("some.file: tensor 'some.weight' holds the value nan"));
+  values[10] = std::nanf("");
+  const Tensor floats = tensor_over(values, DType::f32, 64);
+  for (const DType target : {DType::f32, DType::bf16, DType::q8_0, DType::q4_0}) {
+    EXPECT_THAT(testing::error_of([&] { return held_values(floats, target); }), names_it);
+  }
+  EXPECT_THAT(testing::error_of([&] { return read_vector(floats); }), names_it);
+
+  const std::vector<uint8_t> ones(kRows * row_bytes(DType::q4_k, 256), 0xFF);
+  const Tensor blocks = tensor_over(ones, DType::q4_k, 256);
+  EXPECT_THAT(testing::error_of([&] { return held_values(blocks, DType::q4_k); }), names_it);
 }
 
 }  // namespace

@@ -157,7 +157,7 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
   const Program program = lower(model.graph, model.graph.result(Capability::logits));
   EagerRunner eager(device);
   Plan plan(device, model.graph, Capability::logits, 1024);
-  Batch batch(memory.data(), model.state.page_bytes());
+  Batch batch(memory.bytes(), model.state.page_bytes());
   RunResult result;
   while (sequences[0].done < std::ssize(tokens)) {
     batch.clear();

@@ -111,7 +111,7 @@ TEST(ChatTemplate, SaysWhatIsWrongWithMalformedMessages) {
 }
 
 TEST(ChatTemplate, IsAbsentFromABaseModel) {
-  EXPECT_FALSE(ChatTemplate::of_model(tiny_tokenizer()).has_value());
+  EXPECT_FALSE(ChatTemplate::of_model(tiny_tokenizer(), "tiny").has_value());
 }
 
 TEST(ChatTemplate, RefusesAnEmptyFile) {
@@ -125,7 +125,7 @@ TEST(ChatTemplate, UsesTheToolTemplateForRequestsWithTools) {
   TokenizerParts parts = tiny_parts();
   parts.chat_templates = {{"default", "plain"}, {"tool_use", "tools"}};
   const auto tokenizer = tiny_tokenizer(std::move(parts));
-  const ChatTemplate chat = ChatTemplate::of_model(tokenizer).value();
+  const ChatTemplate chat = ChatTemplate::of_model(tokenizer, "tiny").value();
   Json variables = Json::parse(R"({"messages": [{"role": "user", "content": ""}]})");
   EXPECT_EQ(shown(*tokenizer, chat.encode(variables)), "plain");
   variables["tools"] = Json::array({"f"});

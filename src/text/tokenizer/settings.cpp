@@ -20,11 +20,6 @@ constexpr int kMaxJsonDepth = 64;
 constexpr auto kTokenNames = std::to_array<const char*>(
     {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
 
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 // Python writes these for floats, though JSON has no such words. No setting read here is a float.
 std::string without_infinities(std::string text) {
   for (const std::string_view word : {": Infinity", ": -Infinity", ": NaN"}) {
@@ -38,7 +33,7 @@ std::string without_infinities(std::string text) {
 // Calls `use` with the file's object, if there is such a file.
 template <class Use>
 void with_json(const fs::path& file, const Use& use) {
-  if (!is_present(file)) return;
+  if (!is_listed(file)) return;
   std::string text = read_text_file(file, kMaxFileBytes);
   try {
     if (!Json::accept(text)) text = without_infinities(std::move(text));
@@ -124,7 +119,7 @@ void read_template_files(const fs::path& folder, TokenizerParts& parts) {
   for (const auto& [name, file] :
        {std::pair{"default", "chat_template.jinja"},
         std::pair{"tool_use", "additional_chat_templates/tool_use.jinja"}}) {
-    if (is_present(folder / file)) {
+    if (is_listed(folder / file)) {
       parts.chat_templates[name] = read_text_file(folder / file, jinja::kMaxSourceBytes);
     }
   }

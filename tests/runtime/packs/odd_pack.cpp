@@ -49,8 +49,11 @@ void run(const void* state, const tandem_task* task) {
   float& first = *static_cast<float*>(op->outputs[0]->data);
   // A slip in the last bits, which only a pack with numerics of its own may have.
   if ((is("wrong_rope") || is("own_numerics")) && op->kind == TANDEM_OP_ROPE) first *= 1.0000002F;
+  if (is("wrong_merge") && task->phase == 1 && task->step->rows == 1) first += 1;
   if (is("own_numerics_wrong") && op->kind == TANDEM_OP_NORM) first += 100;
-  if (is("wrong_layout") && op->kind == TANDEM_OP_LINEAR && op->weights[0]->bits == 6) first += 1;
+  if (is("wrong_layout") && op->kind == TANDEM_OP_LINEAR && op->weights[0]->bits == 6 &&
+      task->step->rows > TANDEM_Q8_CHUNK_ROWS)
+    first += 1;
 }
 
 void destroy(void* state) {

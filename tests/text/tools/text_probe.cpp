@@ -25,7 +25,7 @@ Json perform(const Json& job, const std::shared_ptr<const Tokenizer>& tokenizer)
   const ChatTemplate chat =
       job.contains("template")
           ? ChatTemplate::from_file(job["template"].get<std::string>(), tokenizer)
-          : ChatTemplate::of_model(tokenizer).value();
+          : ChatTemplate::of_model(tokenizer, "the model").value();
   try {
     return chat.encode(job["chat"]);
   } catch (const RequestError& error) {
