@@ -130,8 +130,9 @@ class Run : public Command {
                     ? ChatTemplate::from_file(*engine_flags_.chat_template, tokenizer_)
                     : ChatTemplate::of_model(tokenizer_, model_);
     if (template_) return;
-    if (system_)
+    if (system_) {
       fail("{} has no chat template for --system. Give one with --chat-template.", model_);
+    }
     log::info("{} has no chat template, so it continues the text, as with --raw.", model_);
   }
 
