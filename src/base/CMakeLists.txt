@@ -1,1 +1,3 @@
-tandem_library(base PUBLIC fmt::fmt Threads::Threads PRIVATE spdlog::spdlog PkgConfig::utf8proc)
+tandem_library(base
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE OpenSSL::Crypto spdlog::spdlog PkgConfig::utf8proc PkgConfig::xxhash)

@@ -81,8 +81,7 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
                                          const EngineOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   auto engine = std::make_unique<Engine>(checkpoint, name, options, device_, memory_left_);
-  memory_left_ -=
-      estimate_weight_bytes(checkpoint, options.model.weights) + engine->pages().bytes();
+  memory_left_ -= engine->memory_bytes();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   log::info("loaded {} in {:.2f} s: {} for {} tokens; pack {}, {} thread{}", name, took.count(),
             engine->model().describe(), engine->context_length(), pack_name(), pool_.size(),

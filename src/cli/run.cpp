@@ -144,13 +144,13 @@ class Run : public Command {
   // Streams the answer, unless it is to be JSON, and then logs its speeds.
   Answer answer(Generator& generator, std::span<const ChatMessage> messages,
                 const std::atomic<bool>* cancelled) const {
-    GenerationRequest request{.prompt = template_ ? template_->encode(messages)
-                                                  : tokenizer_->encode(messages.back().content),
-                              .sampling = sampling_.resolve(defaults_),
-                              .max_tokens = max_tokens_,
-                              .end_tokens = end_tokens(),
-                              .logprobs = json_,
-                              .cancelled = cancelled};
+    GenerationRequest request;
+    request.prompt =
+        template_ ? template_->encode(messages) : tokenizer_->encode(messages.back().content);
+    request.sampling = sampling_.resolve(defaults_);
+    request.max_tokens = max_tokens_;
+    request.end_tokens = end_tokens();
+    if (json_) request.logprobs = 0;
     Answer result;
     result.sampling = request.sampling;
     Detokenizer detokenizer(*tokenizer_, {.continuation = !template_});
@@ -158,11 +158,12 @@ class Run : public Command {
       result.text += text;
       if (!json_) print(text);
     };
-    result.summary = generator.generate(request, [&](const GeneratedToken& token) {
+    const auto listen = [&](const GeneratedToken& token) {
       result.tokens.push_back(token.id);
       result.logprobs.push_back(token.logprob);
       if (std::ranges::count(request.end_tokens, token.id) == 0) emit(detokenizer.push(token.id));
-    });
+    };
+    result.summary = generate(generator, request, listen, cancelled);
     emit(detokenizer.finish());
     if (!json_) print("\n");
     log_speeds(result);
@@ -192,7 +193,7 @@ class Run : public Command {
 
   [[nodiscard]] nlohmann::ordered_json to_json(const Answer& result, const EngineHost& host,
                                                const Engine& engine) const {
-    const StepCounts steps = engine.model().steps();
+    const EngineStats stats = engine.stats();
     return {{"model", printable(model_, model_.size())},
             {"text", result.text},
             {"tokens", result.tokens},
@@ -203,8 +204,8 @@ class Run : public Command {
             {"seed", static_cast<int64_t>(result.sampling.seed)},
             {"pack", host.pack_name()},
             {"pack_ops", host.ops_run_by_pack()},
-            {"replayed_steps", steps.replayed},
-            {"eager_steps", steps.eager},
+            {"replayed_steps", stats.replayed_steps},
+            {"eager_steps", stats.eager_steps},
             {"prompt_tokens_per_s", result.prefill_rate()},
             {"tokens_per_s", result.decode_rate()}};
   }

@@ -1,33 +1,31 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <chrono>
-#include <stdexcept>
+#include <limits>
 
 #include "base/byte_size.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/logits.h"
-#include "engine/sampler.h"
+#include "engine/engine_loop.h"
+#include "models/fingerprint.h"
 #include "runtime/replay_model.h"
 
 namespace tandem {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+static_assert(2 * EngineOptions::kMostSequences <= kStepRows);
 
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-std::unique_ptr<Model> load(const Checkpoint& checkpoint, const std::string& name,
-                            const EngineOptions& options, const Device& device, uint64_t budget) {
+void check_options(const Checkpoint& checkpoint, const std::string& name,
+                   const EngineOptions& options, uint64_t weights, uint64_t budget) {
+  if (options.max_sequences < 1 || options.max_sequences > EngineOptions::kMostSequences) {
+    fail("--max-num-seqs is {}; it must be from 1 to {}.", options.max_sequences,
+         EngineOptions::kMostSequences);
+  }
   const int trained = checkpoint.config().context_length;
   if (options.max_model_len && (*options.max_model_len < 2 || *options.max_model_len > trained)) {
     fail("--max-model-len is {}; for {} it must be from 2 to {}.", *options.max_model_len, name,
          trained);
   }
-  const uint64_t weights = estimate_weight_bytes(checkpoint, options.model.weights);
   if (weights > budget) {
     fail(
         "{}: its weights need {}, and there is {} of memory to use. Try --weights q4, a smaller "
@@ -38,10 +36,14 @@ std::unique_ptr<Model> load(const Checkpoint& checkpoint, const std::string& nam
     fail("--kv-memory is {}, but the weights leave only {} of the memory. Lower it.",
          format_bytes(*options.kv_memory), format_bytes(budget - weights));
   }
+}
+
+std::unique_ptr<Model> load(const Checkpoint& checkpoint, const EngineOptions& options,
+                            const Device& device) {
   std::unique_ptr<Model> model = load_model(checkpoint, options.model, device);
   if (options.eager) return model;
   auto replaying = std::make_unique<ReplayModel>(std::move(model), device);
-  replaying->capture(Capability::logits, Engine::kStepRows);
+  replaying->capture(Capability::logits, kStepRows);
   return replaying;
 }
 
@@ -60,19 +62,38 @@ int fit_context(const Model& model, std::optional<int64_t> max_model_len, uint64
   return static_cast<int>(room);
 }
 
+int count_pages(const EngineOptions& options, int context_length, uint64_t page_bytes,
+                uint64_t memory_left) {
+  const uint64_t context_pages = pages_for(context_length);
+  const uint64_t pages = options.kv_memory ? *options.kv_memory / page_bytes
+                                           : std::clamp(memory_left / 2 / page_bytes, context_pages,
+                                                        context_pages * options.max_sequences);
+  return static_cast<int>(std::min<uint64_t>(pages, std::numeric_limits<PageId>::max()));
+}
+
 }  // namespace
 
 Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
                const Device& device, uint64_t memory_budget)
-    : model_(load(checkpoint, name, options, device, memory_budget)),
-      context_length_(fit_context(
-          *model_, options.max_model_len,
-          options.kv_memory.value_or(memory_budget -
-                                     estimate_weight_bytes(checkpoint, options.model.weights)))),
-      context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory"),
-      pages_(device.packs.front(), model_->state_layout(), pages_for(context_length_)),
-      sequence_(pages_),
-      batch_(pages_.new_batch()) {}
+    : weight_bytes_(estimate_weight_bytes(checkpoint, options.model.weights)),
+      context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory") {
+  check_options(checkpoint, name, options, weight_bytes_, memory_budget);
+  model_ = load(checkpoint, options, device);
+  const uint64_t memory_left = memory_budget - weight_bytes_;
+  context_length_ =
+      fit_context(*model_, options.max_model_len, options.kv_memory.value_or(memory_left));
+  const EngineLoop::Setup setup{
+      .model = model_.get(),
+      .device = device,
+      .weight_bytes = weight_bytes_,
+      .pages =
+          count_pages(options, context_length_, model_->state_layout().page_bytes(), memory_left),
+      .context_length = context_length_,
+      .fingerprint = options.cache_dir ? fingerprint(checkpoint, options.model, device) : Digest{}};
+  loop_ = std::make_unique<EngineLoop>(setup, options);
+}
+
+Engine::~Engine() = default;
 
 void Engine::check_tokens(std::span<const TokenId> tokens) const {
   const int vocabulary = model_->config().vocab_size;
@@ -88,92 +109,56 @@ void Engine::check_tokens(std::span<const TokenId> tokens) const {
 void Engine::check(const GenerationRequest& request) const {
   request.sampling.check();
   if (request.prompt.empty()) fail<RequestError>("the prompt is empty. Give it some text.");
-  if (request.max_tokens && *request.max_tokens < 1) {
-    fail<RequestError>("max_tokens is {}; it must be at least 1.", *request.max_tokens);
+  if (request.max_tokens && *request.max_tokens < 0) {
+    fail<RequestError>("max_tokens is {}; it must not be negative.", *request.max_tokens);
   }
-  if (std::ssize(request.prompt) >= context_length_) {
-    fail<RequestError>(
+  if (std::ssize(request.prompt) + (request.max_tokens == 0 ? 0 : 1) > context_length_) {
+    fail<ContextError>(
         "This model's maximum context length is {} tokens, and the prompt has {}, which leaves no "
         "room for an answer. Shorten it{}.",
         context_length_, request.prompt.size(),
         context_length_ < model_->config().context_length ? ", or raise " + context_flag_ : "");
   }
   check_tokens(request.prompt);
+  for (const auto& [token, bias] : request.sampling.logit_bias) check_tokens({&token, 1});
 }
 
-Rows Engine::step(std::span<const TokenId> tokens, int outputs) {
-  const int length = sequence_.length();
-  batch_.clear();
-  if (!sequence_.extend(tokens, outputs, batch_)) {
-    throw std::logic_error("the page pool is smaller than the context");
-  }
-  try {
-    return model_->forward(batch_, Capability::logits);
-  } catch (...) {
-    sequence_.truncate(length);  // Their state was never written.
-    throw;
-  }
-}
-
-GenerationSummary Engine::generate(const GenerationRequest& request, const Listener& listen) {
-  check(request);
-  const auto start = Clock::now();
-  const std::span<const TokenId> prompt = request.prompt;
-  GenerationSummary summary{.prompt_tokens = static_cast<int>(prompt.size())};
-
-  // The last token is always computed, for its logits.
-  const auto shared = std::ranges::mismatch(prompt.first(prompt.size() - 1), sequence_.tokens());
-  summary.cached_tokens = static_cast<int>(shared.in1 - prompt.begin());
-  sequence_.truncate(summary.cached_tokens);
-
-  const int64_t limit = std::min<int64_t>(request.max_tokens.value_or(context_length_),
-                                          context_length_ - summary.prompt_tokens);
-  Sampler sampler(request.sampling, prompt);
-  GeneratedToken token{};
-  std::span<const TokenId> pending = prompt.subspan(summary.cached_tokens);
-  while (summary.output_tokens < limit) {
-    if (request.cancelled != nullptr && *request.cancelled) {
-      summary.finish_reason = FinishReason::cancelled;
-      break;
-    }
-    const auto chunk = pending.first(std::min<size_t>(pending.size(), kStepRows));
-    pending = pending.subspan(chunk.size());
-    const Rows logits = step(chunk, pending.empty() ? 1 : 0);
-    if (!pending.empty()) continue;
-
-    token.id = sampler.draw(logits[0]);
-    sampler.accept(token.id);
-    if (request.logprobs) {
-      token.logprob = static_cast<float>(logits[0][token.id] - log_normalizer(logits[0]));
-    }
-    const double elapsed = seconds_since(start);
-    if (summary.output_tokens++ == 0) summary.prefill_seconds = elapsed;
-    summary.decode_seconds = elapsed - summary.prefill_seconds;
-    listen(token);
-    if (std::ranges::count(request.end_tokens, token.id) > 0) {
-      summary.finish_reason = FinishReason::stop;
-      break;
-    }
-    pending = {&token.id, 1};
-  }
-  return summary;
+std::unique_ptr<Generation> Engine::start(std::vector<GenerationRequest> requests,
+                                          std::function<void()> wake) {
+  for (const GenerationRequest& request : requests) check(request);
+  return loop_->start(std::move(requests), std::move(wake));
 }
 
 void Engine::score(std::span<const TokenId> tokens, int first,
                    const std::function<void(int, std::span<const float>)>& visit) {
   const auto total = static_cast<int>(tokens.size());
   if (total > context_length_) {
-    fail<RequestError>("This model's maximum context length is {} tokens, and the text has {}.",
+    fail<ContextError>("This model's maximum context length is {} tokens, and the text has {}.",
                        context_length_, total);
   }
   check_tokens(tokens);
-  sequence_.truncate(0);
-  for (int start = 0; start < total; start += kStepRows) {
-    const int end = std::min(total, start + kStepRows);
-    const int outputs = std::clamp(end - first, 0, end - start);
-    const Rows logits = step(tokens.subspan(start, end - start), outputs);
-    for (int row = 0; row < outputs; ++row) visit(end - outputs + row, logits[row]);
-  }
+  loop_->run_between_steps([&](PagePool& pool) {
+    SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
+    if (!state.reserve(total))
+      fail("requests hold the pages that the text needs. Try again later.");
+    Batch batch = pool.new_batch();
+    while (state.pending() > 0) {
+      const int count = std::min(state.pending(), kStepRows);
+      const int end = state.computed() + count;
+      const int outputs = std::clamp(end - first, 0, count);
+      batch.clear();
+      state.add_to(batch, count, outputs);
+      const Rows logits = model_->forward(batch, Capability::logits);
+      state.commit(count);
+      for (int row = 0; row < outputs; ++row) visit(end - outputs + row, logits[row]);
+    }
+  });
 }
+
+EngineStats Engine::stats() const { return loop_->stats(); }
+
+bool Engine::stuck() const { return loop_->stuck(); }
+
+uint64_t Engine::kv_bytes() const { return loop_->kv_bytes(); }
 
 }  // namespace tandem

@@ -1,55 +1,73 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
+#include "engine/engine_stats.h"
 #include "engine/generator.h"
-#include "engine/page_pool.h"
 #include "models/load_model.h"
 
 namespace tandem {
 
+class EngineLoop;
+
 struct EngineOptions {
+  static constexpr int kMostSequences = 256;  // Half of a step's rows are left for prompts.
+
   ModelOptions model;
   std::optional<int64_t> max_model_len;  // By default the model's own, as far as memory allows.
-  std::optional<uint64_t> kv_memory;     // By default what the weights leave of the budget.
+  // By default half of what the weights leave of the budget, or more if one context needs it, but
+  // no more than `max_sequences` contexts.
+  std::optional<uint64_t> kv_memory;
   bool eager = false;
+
+  int max_sequences = 1;  // That run at once, up to kMostSequences...
+  int max_queue = 256;    // ...and how many more may wait.
+  std::optional<std::filesystem::path> cache_dir;
+  uint64_t cache_dir_bytes = uint64_t{10} << 30;
+  EngineObserver* observer = nullptr;  // Must outlive the engine.
 };
 
-// A loaded model with its pages. It serves one request at a time, on the caller's thread, and keeps
-// the last one's state, so that the next turn of a chat computes only what is new.
+// A loaded model, its pages and the thread that steps it. Any thread may call it. Destroying it
+// ends what is under way as FinishReason::error, and waits for pages on their way to the disk.
 class Engine final : public Generator {
  public:
-  // The most rows in one step. Longer prompts go in chunks.
-  static constexpr int kStepRows = 512;
-
   // `memory_budget` is for the weights and the pages together. `name` stands in messages.
   Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
          const Device& device, uint64_t memory_budget);
+  ~Engine() override;
 
-  GenerationSummary generate(const GenerationRequest& request, const Listener& listen) override;
+  std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
+                                    std::function<void()> wake) override;
 
-  // Starts a sequence afresh, and passes the logits after each of `tokens`, from the one at index
-  // `first` on, to `visit`.
+  // Computes `tokens` afresh, and passes the logits after each, from the one at index `first` on,
+  // to `visit`. Requests wait meanwhile.
   void score(std::span<const TokenId> tokens, int first,
              const std::function<void(int index, std::span<const float> logits)>& visit);
 
+  // As of the last step, and no older than any event that has been taken. Never waits for a step.
+  [[nodiscard]] EngineStats stats() const;
+
+  // Whether the current step has taken over a minute, and twenty times what it should have.
+  [[nodiscard]] bool stuck() const;
+
   [[nodiscard]] const Model& model() const { return *model_; }
-  [[nodiscard]] const PagePool& pages() const { return pages_; }
   [[nodiscard]] int context_length() const { return context_length_; }
+  [[nodiscard]] uint64_t kv_bytes() const;
+  [[nodiscard]] uint64_t memory_bytes() const { return weight_bytes_ + kv_bytes(); }
 
  private:
   void check_tokens(std::span<const TokenId> tokens) const;
   void check(const GenerationRequest& request) const;
-  Rows step(std::span<const TokenId> tokens, int outputs);
 
+  uint64_t weight_bytes_;
   std::unique_ptr<Model> model_;
-  int context_length_;
+  int context_length_ = 0;
   std::string context_flag_;  // What limits it, if that is not the model.
-  PagePool pages_;
-  SequenceState sequence_;
-  Batch batch_;
+  std::unique_ptr<EngineLoop> loop_;
 };
 
 }  // namespace tandem

@@ -49,6 +49,20 @@ TokenId likeliest(std::span<const float> logits) {
   return static_cast<TokenId>(best_start + (std::ranges::max_element(run) - run.begin()));
 }
 
+std::vector<TokenId> likeliest(std::span<const float> logits, int count) {
+  std::vector<TokenId> best;
+  if (count == 0) return best;
+  const auto ranks_higher = [&](TokenId a, TokenId b) { return logits[a] > logits[b]; };
+  for (TokenId token = 0; token < std::ssize(logits); ++token) {
+    if (std::ssize(best) == count) {
+      if (!ranks_higher(token, best.back())) continue;
+      best.pop_back();
+    }
+    best.insert(std::ranges::upper_bound(best, token, ranks_higher), token);
+  }
+  return best;
+}
+
 double log_normalizer(std::span<const float> logits) {
   const float largest = logits[likeliest(logits)];
   // Independent sums, in a fixed order, that a compiler can keep in vectors.

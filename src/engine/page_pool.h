@@ -1,62 +1,89 @@
 #pragma once
 
+#include <list>
+#include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
+#include "base/hashing.h"
 #include "runtime/batch.h"
 #include "runtime/state_layout.h"
 
 namespace tandem {
 
-// The pages that hold every sequence's state. They take memory only once they are used, and the
-// most recently freed one is used next.
+using PageId = int32_t;
+
+// The pages that hold every sequence's state, and the prefix cache over them. A page takes memory
+// only once it is used. Its label says what it holds: the key of all that comes before it, and its
+// own tokens.
 //
-// Invariant: each page is either free or in exactly one SequenceState. Only the engine's thread
-// calls the pool, which outlives them all.
+// Invariant: each page is free, held, or cached (labelled, with no holder). Only a sole holder
+// writes to a page, and only past its label, so whatever find() returns can be read at once. Only
+// the engine's thread calls the pool, which outlives every holder.
 class PagePool {
  public:
   PagePool(PackPtr pack, const StateLayout& layout, int pages);
 
-  [[nodiscard]] int capacity() const { return capacity_; }
-  [[nodiscard]] int free_pages() const {
-    return capacity_ - never_used_ + static_cast<int>(freed_.size());
+  // Holds a free page, else the stalest cached one, which loses its label. Empty if all are held.
+  [[nodiscard]] std::optional<PageId> acquire();
+  void hold(PageId page);
+  void release(PageId page);
+
+  void label(PageId page, const Digest& before, std::span<const TokenId> tokens);
+
+  // The page after `before` that agrees with most of `tokens`, from their start.
+  struct Match {
+    PageId page = -1;
+    int tokens = 0;
+  };
+  [[nodiscard]] Match find(const Digest& before, std::span<const TokenId> tokens) const;
+
+  [[nodiscard]] int holders(PageId page) const { return pages_[page].holders; }
+  [[nodiscard]] int labelled_tokens(PageId page) const;
+  [[nodiscard]] std::span<std::byte> bytes(PageId page) const {
+    return memory_.bytes().subspan(page * page_bytes_, page_bytes_);
   }
-  [[nodiscard]] int64_t bytes() const { return memory_.size(); }
   [[nodiscard]] Batch new_batch() const { return {memory_.bytes(), page_bytes_}; }
 
+  [[nodiscard]] int capacity() const { return capacity_; }
+  [[nodiscard]] int64_t page_bytes() const { return page_bytes_; }
+  [[nodiscard]] int cached_pages() const { return static_cast<int>(cached_.size()); }
+  [[nodiscard]] int held_pages() const {
+    return static_cast<int>(pages_.size() - free_.size() - cached_.size());
+  }
+  [[nodiscard]] int available_pages() const { return capacity_ - held_pages(); }
+
+  // Throws a logic_error unless the invariant is true and `holds` lists every hold. For tests.
+  void audit(std::span<const PageId> holds) const;
+
  private:
-  friend class SequenceState;
-  int32_t take();
+  // In this order, the labels that agree most with some tokens are the neighbours of their place.
+  struct Label {
+    Digest before;
+    std::vector<TokenId> tokens;
+    PageId page;
+
+    auto operator<=>(const Label&) const = default;
+  };
+  using Labels = std::set<Label>;
+
+  struct Page {
+    int holders = 0;
+    std::optional<Labels::const_iterator> label;
+    std::list<PageId>::const_iterator place_in_cache;
+  };
+
+  void unlabel(PageId page);
+  [[nodiscard]] bool is_redundant(Labels::const_iterator label) const;
 
   int capacity_;
   int64_t page_bytes_;
   DeviceBuffer memory_;
-  int never_used_ = 0;  // The first such page.
-  std::vector<int32_t> freed_;
-};
-
-// The state of one sequence's tokens so far.
-class SequenceState {
- public:
-  explicit SequenceState(PagePool& pool) : pool_(&pool) {}
-  ~SequenceState() { truncate(0); }
-  SequenceState(const SequenceState&) = delete;
-  SequenceState& operator=(const SequenceState&) = delete;
-
-  [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
-  [[nodiscard]] int length() const { return static_cast<int>(tokens_.size()); }
-
-  // Adds tokens to the sequence and to `batch`, which has to run before the sequence is changed
-  // again, and asks for the last `outputs` results. False, with nothing changed, if pages run out.
-  [[nodiscard]] bool extend(std::span<const TokenId> tokens, int outputs, Batch& batch);
-
-  // Forgets the tokens from `length` on, and frees their pages.
-  void truncate(int length);
-
- private:
-  PagePool* pool_;
-  std::vector<TokenId> tokens_;
-  std::vector<int32_t> pages_;
+  std::vector<Page> pages_;  // Those that have ever been used.
+  std::vector<PageId> free_;
+  std::list<PageId> cached_;  // Stalest first.
+  Labels labels_;
 };
 
 }  // namespace tandem

@@ -14,6 +14,9 @@ namespace {
 // Below this, dividing by the temperature only finds the largest logit less accurately.
 constexpr double kGreedyTemperature = 1e-5;
 
+// Finite, since a logit that is not counts as a fault of the model.
+constexpr float kBannedLogit = -1e30F;
+
 uint64_t noise_key(uint64_t seed, int choice, int64_t position) {
   return mix(mix(mix(seed) + choice) + position);
 }
@@ -36,6 +39,9 @@ double gumbel_noise(uint64_t seed, int choice, int64_t position, TokenId token) 
   return gumbel(mix(noise_key(seed, choice, position) + token));
 }
 
+thread_local std::vector<float> Sampler::adjusted_;
+thread_local std::vector<Sampler::Candidate> Sampler::candidates_;
+
 Sampler::Sampler(const Sampling& settings, std::span<const TokenId> prompt) : settings_(settings) {
   if (settings.repetition_penalty == 1) return;
   for (const TokenId token : prompt) output_counts_.emplace(token, 0);
@@ -46,23 +52,28 @@ void Sampler::accept(TokenId token) {
   ++position_;
 }
 
-std::span<const float> Sampler::penalized(std::span<const float> logits) {
+std::span<const float> Sampler::adjusted(std::span<const float> logits,
+                                         std::span<const TokenId> banned) {
   if (settings_.repetition_penalty == 1 && settings_.presence_penalty == 0 &&
-      settings_.frequency_penalty == 0) {
+      settings_.frequency_penalty == 0 && settings_.logit_bias.empty() && banned.empty()) {
     return logits;
   }
-  penalized_.assign(logits.begin(), logits.end());
+  adjusted_.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias] : settings_.logit_bias) adjusted_[token] += bias;
   const auto repetition = static_cast<float>(settings_.repetition_penalty);
   for (const auto& [token, count] : output_counts_) {
-    float& logit = penalized_[token];
+    float& logit = adjusted_[token];
     logit = logit > 0 ? logit / repetition : logit * repetition;
     if (count == 0) continue;
     logit -= static_cast<float>(settings_.presence_penalty + settings_.frequency_penalty * count);
   }
-  return penalized_;
+  for (const TokenId token : banned) {
+    if (token >= 0 && token < std::ssize(adjusted_)) adjusted_[token] = kBannedLogit;
+  }
+  return adjusted_;
 }
 
-void Sampler::keep_top_k(std::span<const float> logits) {
+void Sampler::keep_top_k(std::span<const float> logits) const {
   const size_t k =
       settings_.top_k > 0 ? std::min<size_t>(settings_.top_k, logits.size()) : logits.size();
   float bar = -std::numeric_limits<float>::infinity();
@@ -82,7 +93,7 @@ void Sampler::keep_top_k(std::span<const float> logits) {
 }
 
 // Keeps the fewest top candidates whose mass reaches top_p of the whole.
-void Sampler::keep_top_p(float largest) {
+void Sampler::keep_top_p(float largest) const {
   const auto sharpness = static_cast<float>(1 / settings_.temperature);
   uint64_t total = 0;
   for (Candidate& candidate : candidates_) {
@@ -114,8 +125,8 @@ void Sampler::keep_top_p(float largest) {
   candidates_.erase(last, candidates_.end());
 }
 
-TokenId Sampler::draw(std::span<const float> logits) {
-  logits = penalized(logits);
+TokenId Sampler::draw(std::span<const float> logits, std::span<const TokenId> banned) {
+  logits = adjusted(logits, banned);
   TokenId winner = likeliest(logits);
   if (settings_.temperature < kGreedyTemperature) return winner;
 

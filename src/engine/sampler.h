@@ -19,8 +19,8 @@ class Sampler {
  public:
   Sampler(const Sampling& settings, std::span<const TokenId> prompt);
 
-  // The token for the next output position.
-  [[nodiscard]] TokenId draw(std::span<const float> logits);
+  // The token for the next output position, which is none of `banned`.
+  [[nodiscard]] TokenId draw(std::span<const float> logits, std::span<const TokenId> banned = {});
 
   // Counts `token` as output, and moves to the next position.
   void accept(TokenId token);
@@ -32,15 +32,17 @@ class Sampler {
     uint64_t mass;  // In fixed point, so that sums do not depend on their order.
   };
 
-  std::span<const float> penalized(std::span<const float> logits);
-  void keep_top_k(std::span<const float> logits);
-  void keep_top_p(float largest);
+  std::span<const float> adjusted(std::span<const float> logits, std::span<const TokenId> banned);
+  void keep_top_k(std::span<const float> logits) const;
+  void keep_top_p(float largest) const;
 
   Sampling settings_;
   int64_t position_ = 0;
   std::unordered_map<TokenId, int> output_counts_;  // 0 for a token that is only in the prompt.
-  std::vector<float> penalized_;
-  std::vector<Candidate> candidates_;
+
+  // As large as the vocabulary, so a thread has them and not a sequence.
+  static thread_local std::vector<float> adjusted_;
+  static thread_local std::vector<Candidate> candidates_;
 };
 
 }  // namespace tandem

@@ -31,6 +31,7 @@ void Sampling::check() const {
   check_range("repetition_penalty", repetition_penalty, 0.01, 100);
   check_range("presence_penalty", presence_penalty, -2, 2);
   check_range("frequency_penalty", frequency_penalty, -2, 2);
+  for (const auto& [token, bias] : logit_bias) check_range("logit_bias", bias, -100, 100);
 }
 
 Sampling SamplingRequest::resolve(const GenerationDefaults& model) const {

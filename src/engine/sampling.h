@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "formats/model_config.h"
 
 namespace tandem {
 
-// How tokens are chosen. Penalties apply first, then the temperature, top-k, top-p and min-p.
+// How tokens are chosen. Biases and penalties apply first, then the temperature, top-k, top-p and
+// min-p.
 struct Sampling {
   double temperature = 1;  // 0 takes the likeliest token.
   int64_t top_k = 0;       // 0 or -1 keeps them all.
@@ -16,6 +18,8 @@ struct Sampling {
   double repetition_penalty = 1;  // Scales the logit of each token in the prompt or the output.
   double presence_penalty = 0;    // Taken from the logit of each token in the output...
   double frequency_penalty = 0;   // ...and this once for each time that it occurs there.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets designated initialisers leave it out.
+  std::map<TokenId, float> logit_bias{};  // Added to the logits; each from -100 to 100.
   uint64_t seed = 0;
   int choice = 0;  // Which of a request's several answers this is.
 

@@ -51,6 +51,9 @@ struct Rows {
   [[nodiscard]] std::span<const float> operator[](int64_t row) const {
     return {data + row * stride, static_cast<size_t>(width)};
   }
+  [[nodiscard]] Rows slice(int first, int rows) const {
+    return {data + first * stride, rows, width, stride};
+  }
 };
 
 }  // namespace tandem

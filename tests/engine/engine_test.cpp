@@ -1,7 +1,11 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <thread>
+
 #include "engine/quality.h"
 #include "support/errors.h"
+#include "support/generations.h"
 #include "support/miniatures.h"
 
 namespace tandem {
@@ -10,30 +14,10 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using testing::Miniature;
-
-struct Output {
-  std::vector<TokenId> tokens;
-  std::vector<float> logprobs;
-  GenerationSummary summary;
-};
-
-GenerationRequest request_of(int prompt_tokens, std::optional<int64_t> max_tokens) {
-  GenerationRequest request;
-  for (int i = 0; i < prompt_tokens; ++i) request.prompt.push_back(i * 37 % 251);
-  request.sampling.seed = 5;
-  request.max_tokens = max_tokens;
-  request.logprobs = true;
-  return request;
-}
-
-Output generate(Engine& engine, const GenerationRequest& request) {
-  Output output;
-  output.summary = engine.generate(request, [&](const GeneratedToken& token) {
-    output.tokens.push_back(token.id);
-    output.logprobs.push_back(token.logprob);
-  });
-  return output;
-}
+using testing::Output;
+using testing::request_of;
+using testing::run_alone;
+using testing::Started;
 
 EngineOptions with_context(int length) {
   EngineOptions options;
@@ -41,36 +25,43 @@ EngineOptions with_context(int length) {
   return options;
 }
 
-TEST(Engine, ReusesTheSharedPrefixOfTheLastRequestWithTheSameBits) {
-  Miniature warm("llama");
-  GenerationRequest request = request_of(600, 20);
-  const Output first = generate(warm.engine, request);
-  request.prompt.insert(request.prompt.end(), first.tokens.begin(), first.tokens.begin() + 10);
-  request.prompt.insert(request.prompt.end(), {259, 258, 10});
+EngineOptions with_places(int running, int waiting) {
+  EngineOptions options;
+  options.max_sequences = running;
+  options.max_queue = waiting;
+  return options;
+}
 
-  const Output second = generate(warm.engine, request);
-  Miniature cold("llama");
-  const Output fresh = generate(cold.engine, request);
-  EXPECT_EQ(second.summary.cached_tokens, 610);
-  EXPECT_EQ(fresh.summary.cached_tokens, 0);
-  EXPECT_EQ(second.tokens, fresh.tokens);
-  EXPECT_EQ(second.logprobs, fresh.logprobs);
+void await(const Engine& engine, const std::function<bool(const EngineStats&)>& condition) {
+  while (!condition(engine.stats())) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+void await_pause(const Engine& engine) {
+  await(engine,
+        [](const auto& stats) { return stats.output_tokens >= Channel::kUnreadPerRequest; });
 }
 
 TEST(Engine, StopsAtAnyEndToken) {
   Miniature model("qwen3");
   GenerationRequest request = request_of(5, 30);
-  const Output unbounded = generate(model.engine, request);
+  const Output unbounded = run_alone(model.engine, request);
   EXPECT_EQ(unbounded.summary.finish_reason, FinishReason::length);
-  request.end_tokens = {259, unbounded.tokens[4]};
-  const Output stopped = generate(model.engine, request);
+  request.end_tokens = {259, unbounded.tokens[4].id};
+  const Output stopped = run_alone(model.engine, request);
   EXPECT_EQ(stopped.summary.finish_reason, FinishReason::stop);
   EXPECT_EQ(stopped.tokens, std::vector(unbounded.tokens.begin(), unbounded.tokens.begin() + 5));
+
+  request.end_tokens = {259};
+  request.sampling.logit_bias = {{259, 100}};
+  request.min_tokens = 7;
+  const Output held = run_alone(model.engine, request);
+  EXPECT_EQ(held.tokens.size(), 8);
+  EXPECT_EQ(held.tokens.back().id, 259);
 }
 
 TEST(Engine, EndsWithLengthWhenTheContextIsFull) {
   Miniature model("gpt2");
-  const Output output = generate(model.engine, request_of(630, std::nullopt));
+  const Output output = run_alone(model.engine, request_of(630, std::nullopt));
   EXPECT_EQ(output.tokens.size(), 10);
   EXPECT_EQ(output.summary.finish_reason, FinishReason::length);
 }
@@ -78,28 +69,92 @@ TEST(Engine, EndsWithLengthWhenTheContextIsFull) {
 TEST(Engine, RefusesWhatItCannotServeAndGoesOnWorking) {
   Miniature model("llama", with_context(64));
   const auto error = [&](const GenerationRequest& request) {
-    return testing::error_of<RequestError>([&] { return generate(model.engine, request); });
+    return testing::error_of<RequestError>([&] { return run_alone(model.engine, request); });
   };
   EXPECT_THAT(error(request_of(70, 1)),
               AllOf(HasSubstr("64 tokens"), HasSubstr("has 70"), HasSubstr("--max-model-len")));
   EXPECT_THAT(error(request_of(0, 1)), HasSubstr("empty"));
-  EXPECT_THAT(error(request_of(3, 0)), HasSubstr("max_tokens is 0"));
+  EXPECT_THAT(error(request_of(3, -1)), HasSubstr("max_tokens is -1"));
   GenerationRequest foreign = request_of(3, 1);
   foreign.prompt[1] = 260;
   EXPECT_THAT(error(foreign), HasSubstr("token 260"));
-  EXPECT_EQ(generate(model.engine, request_of(63, 5)).tokens.size(), 1);
+  GenerationRequest biased = request_of(3, 1);
+  biased.sampling.logit_bias = {{-1, 1}};
+  EXPECT_THAT(error(biased), HasSubstr("token -1"));
+  EXPECT_EQ(run_alone(model.engine, request_of(63, 5)).tokens.size(), 1);
 }
 
-TEST(Engine, StopsWithinAStepOfBeingCancelled) {
+TEST(Engine, ScoresAPromptAsItsLogitsSayWhetherOrNotItIsCached) {
   Miniature model("llama");
-  std::atomic<bool> cancelled = false;
-  GenerationRequest request = request_of(5, 100);
-  request.cancelled = &cancelled;
-  int seen = 0;
-  const GenerationSummary summary =
-      model.engine.generate(request, [&](const GeneratedToken&) { cancelled = ++seen == 3; });
-  EXPECT_EQ(summary.finish_reason, FinishReason::cancelled);
-  EXPECT_EQ(model.engine.model().steps().replayed, 3);
+  GenerationRequest request = request_of(150, 0);
+  request.score_prompt = true;
+  const Output first = run_alone(model.engine, request);
+  ASSERT_EQ(first.prompt.size(), 149);
+  EXPECT_TRUE(first.tokens.empty());
+  EXPECT_EQ(run_alone(model.engine, request).prompt, first.prompt);
+
+  model.engine.score(std::span(request.prompt).first(149), 0, [&](int index, auto logits) {
+    double total = 0;
+    for (const float logit : logits) total += std::exp(double{logit});
+    std::vector<float> sorted(logits.begin(), logits.end());
+    std::ranges::sort(sorted, std::greater());
+    const GeneratedToken& token = first.prompt[index];
+    EXPECT_EQ(token.id, request.prompt[index + 1]);
+    EXPECT_NEAR(token.logprob, logits[token.id] - std::log(total), 1e-5);
+    ASSERT_EQ(token.alternatives.size(), 2);
+    EXPECT_EQ(logits[token.alternatives[1].id], sorted[1]);
+    EXPECT_NEAR(token.alternatives[0].logprob, sorted[0] - std::log(total), 1e-5);
+  });
+}
+
+TEST(Engine, PausesOnlyTheRequestWhoseReaderIsBehind) {
+  Miniature model("llama", with_places(1, 1));
+  Started slow(model.engine, {request_of(5, 400)});
+  await_pause(model.engine);
+  const Output other = run_alone(model.engine, request_of(5, 400));
+  EXPECT_EQ(model.engine.stats().output_tokens, Channel::kUnreadPerRequest + 400);
+  EXPECT_EQ(slow.finish()[0].tokens, other.tokens);
+}
+
+TEST(Engine, FreesACancelledRequestWithoutAnotherStep) {
+  Miniature model("llama");
+  Started request(model.engine, {request_of(5, 1000)});
+  await_pause(model.engine);
+  const EngineStats before = model.engine.stats();
+  ASSERT_GT(before.scheduler.held_pages, 0);
+  request.generation.reset();
+  await(model.engine, [](const EngineStats& stats) { return stats.scheduler.held_pages == 0; });
+  EXPECT_EQ(model.engine.stats().replayed_steps, before.replayed_steps);
+}
+
+TEST(Engine, StopsWithinAStepOfBeingAskedTo) {
+  Miniature model("llama", with_places(2, 0));
+  Started both(model.engine, {request_of(5, 1000), request_of(5, 300)});
+  both.generation->stop(0);
+  const uint64_t steps = model.engine.stats().replayed_steps;
+  const std::vector<Output> outputs = both.finish();
+  EXPECT_EQ(outputs[0].summary.finish_reason, FinishReason::stop);
+  EXPECT_LE(outputs[0].tokens.size(), steps + 1);
+  EXPECT_EQ(outputs[1].tokens.size(), 300);
+}
+
+TEST(Engine, RefusesWhatItsQueueCannotHoldAndStartsNoneOfIt) {
+  Miniature model("llama", with_places(1, 1));
+  Started first(model.engine, {request_of(5, 1000)});
+  const std::vector two(2, request_of(5, 1));
+  EXPECT_THAT(testing::error_of<BusyError>([&] { Started(model.engine, two); }),
+              HasSubstr("1 of its 2 places"));
+  EXPECT_THAT(testing::error_of<RequestError>([&] { Started(model.engine, {3, two[0]}); }),
+              HasSubstr("asks for 3 answers"));
+  first.finish();
+  EXPECT_EQ(Started(model.engine, two).finish()[1].tokens.size(), 1);
+}
+
+TEST(Engine, EndsItsRequestsWithAnErrorWhenItGoes) {
+  auto model = std::make_unique<Miniature>("llama");
+  Started request(model->engine, {request_of(5, 1000)});
+  model.reset();
+  EXPECT_THAT(request.finish()[0].summary.error, HasSubstr("shutting down"));
 }
 
 TEST(Engine, FitsItsContextToTheMemoryOrSaysWhyItCannot) {
@@ -113,31 +168,6 @@ TEST(Engine, FitsItsContextToTheMemoryOrSaysWhyItCannot) {
               HasSubstr("from 2 to 1024"));
   EXPECT_THAT(testing::error_of([&] { Miniature("llama", {}, portable_pack(), 50000); }),
               AllOf(HasSubstr("llama: its weights need"), HasSubstr("--weights q4")));
-}
-
-TEST(PagePool, SequencesShareItAndGiveEveryPageBack) {
-  StateLayout layout;
-  layout.add_paged_kv(TANDEM_F16, 1, 32);
-  PagePool pool(portable_pack(), layout, 4);
-  Batch batch = pool.new_batch();
-  {
-    SequenceState a(pool);
-    SequenceState b(pool);
-    ASSERT_TRUE(a.extend(std::vector<TokenId>(33), 1, batch));
-    ASSERT_TRUE(b.extend(std::vector<TokenId>(32), 1, batch));
-    const tandem_step step = batch.step(1);
-    EXPECT_THAT((std::array{step.row_pages[0], step.row_pages[32], step.row_pages[33]}),
-                ::testing::ElementsAre(0, 1, 2));
-
-    batch.clear();
-    EXPECT_FALSE(b.extend(std::vector<TokenId>(33), 1, batch));
-    EXPECT_EQ(b.length(), 32);
-    EXPECT_EQ(batch.rows(), 0);
-    a.truncate(32);
-    EXPECT_TRUE(b.extend(std::vector<TokenId>(33), 1, batch));
-    EXPECT_EQ(pool.free_pages(), 0);
-  }
-  EXPECT_EQ(pool.free_pages(), 4);
 }
 
 TEST(Quality, RanksTheFormatsAndFindsNoLossInF32) {

@@ -34,7 +34,7 @@ TEST_P(EachMiniature, GivesTheLogitsAndGreedyTokensOfTransformers) {
   request.max_tokens = expected["tokens"].size();
 
   std::vector<TokenId> tokens;
-  model.engine.generate(request, [&](const GeneratedToken& token) { tokens.push_back(token.id); });
+  generate(model.engine, request, [&](const GeneratedToken& token) { tokens.push_back(token.id); });
   EXPECT_EQ(expected["tokens"], tokens);
 
   size_t compared = 0;

@@ -1,0 +1,71 @@
+#include "engine/channel.h"
+
+#include <utility>
+
+namespace tandem {
+
+void Doorbell::ring() {
+  const std::lock_guard lock(mutex_);
+  rung_ = true;
+  changed_.notify_one();
+}
+
+void Doorbell::wait() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return std::exchange(rung_, false); });
+}
+
+void Doorbell::wait_for(std::chrono::milliseconds limit) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, limit, [&] { return std::exchange(rung_, false); });
+}
+
+class Channel::Reader final : public Generation {
+ public:
+  explicit Reader(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+  ~Reader() override {
+    std::function<void()> wake;  // Goes after the lock, and on this thread, with what it captured.
+    const std::lock_guard lock(channel_->mutex_);
+    wake.swap(channel_->wake_);
+    channel_->cancelled_ = true;
+    channel_->engine_->ring();
+  }
+
+  std::vector<GenerationEvent> take() override {
+    const std::lock_guard lock(channel_->mutex_);
+    if (channel_->is_full()) channel_->engine_->ring();
+    return std::exchange(channel_->events_, {});
+  }
+
+  void stop(int index) override {
+    const std::lock_guard lock(channel_->mutex_);
+    channel_->stopped_.at(index) = true;
+    channel_->engine_->ring();
+  }
+
+ private:
+  std::shared_ptr<Channel> channel_;
+};
+
+std::unique_ptr<Generation> Channel::reader(std::shared_ptr<Channel> channel) {
+  return std::make_unique<Reader>(std::move(channel));
+}
+
+void Channel::send(GenerationEvent event) {
+  const std::lock_guard lock(mutex_);
+  if (cancelled_) return;
+  events_.push_back(std::move(event));
+  if (events_.size() == 1) wake_();
+}
+
+Channel::Wish Channel::wish(int index) const {
+  const std::lock_guard lock(mutex_);
+  if (stopped_[index]) return Wish::stop;
+  if (cancelled_) return Wish::cancel;
+  return is_full() ? Wish::pause : Wish::proceed;
+}
+
+}  // namespace tandem

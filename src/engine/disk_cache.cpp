@@ -1,0 +1,232 @@
+#include "engine/disk_cache.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/byte_size.h"
+#include "base/log.h"
+#include "engine/page_file.h"
+
+namespace tandem {
+namespace {
+
+// Listing the folder again after writing this part of the limit finds what other processes wrote.
+constexpr uint64_t kStockTakesPerLimit = 8;
+
+// Runs `io` without the lock, and returns its failure, if any.
+std::optional<std::string> unlocked(std::unique_lock<std::mutex>& lock,
+                                    const std::function<void()>& io) {
+  std::optional<std::string> failure;
+  lock.unlock();
+  try {
+    io();
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+  lock.lock();
+  return failure;
+}
+
+uint64_t checked_footprint(const DiskCache::Options& options) {
+  const uint64_t footprint = PageFolder::footprint(page_file::kHeaderBytes + options.page_bytes);
+  if (footprint > options.limit_bytes) {
+    fail("--cache-dir-size is {}, and one page of this model takes {}. Raise it.",
+         format_bytes(options.limit_bytes), format_bytes(footprint));
+  }
+  return footprint;
+}
+
+}  // namespace
+
+DiskCache::DiskCache(Options options, std::function<void()> read_done)
+    : options_(std::move(options)),
+      page_footprint_(checked_footprint(options_)),
+      folder_(options_.folder, options_.numerics),
+      read_done_(std::move(read_done)) {
+  Lock lock(mutex_);
+  take_stock(lock);
+  log::info("the disk cache in {} holds {} pages, {} of at most {}",
+            printable(options_.folder.string(), 300), files_.size(), format_bytes(stats_.bytes),
+            format_bytes(options_.limit_bytes));
+  thread_ = std::thread([this] { serve(); });
+}
+
+DiskCache::~DiskCache() {
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+  }
+  work_.notify_one();
+  thread_.join();
+}
+
+bool DiskCache::contains(const Digest& key) const {
+  const Lock lock(mutex_);
+  return files_.contains(key) || unwritten_.contains(key);
+}
+
+void DiskCache::read(std::shared_ptr<Read> request) {
+  const Lock lock(mutex_);
+  reads_.push_back(std::move(request));
+  work_.notify_one();
+}
+
+bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte> page) {
+  const Lock lock(mutex_);
+  if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
+    waiting->second.first = std::max(waiting->second.first, stamp);
+  } else if (const auto file = files_.find(key); file != files_.end()) {
+    if (stamp <= file->second.stamp) return true;
+    remember(key, {stamp, file->second.bytes});
+    restamped_.insert(key);
+  } else {
+    if (unwritten_.size() * options_.page_bytes >= options_.backlog_bytes) return false;
+    unwritten_.try_emplace(key, stamp, Bytes(page.begin(), page.end()));
+    write_order_.push_back(key);
+  }
+  work_.notify_one();
+  return true;
+}
+
+void DiskCache::count_dropped(int pages) {
+  const Lock lock(mutex_);
+  stats_.write_failures += pages;
+  warn("the disk is slower than the model, so some pages are not being saved.");
+}
+
+DiskStats DiskCache::stats() const {
+  const Lock lock(mutex_);
+  return stats_;
+}
+
+void DiskCache::serve() {
+  for (Lock lock(mutex_);;) {
+    if (!reads_.empty()) {
+      serve_read(lock);
+    } else if (!write_order_.empty()) {
+      serve_write(lock);
+    } else if (!restamped_.empty()) {
+      serve_stamp(lock);
+    } else if (stopping_) {
+      return;
+    } else {
+      work_.wait(lock);
+    }
+  }
+}
+
+void DiskCache::serve_read(Lock& lock) {
+  const std::shared_ptr<Read> request = std::move(reads_.front());
+  reads_.pop_front();
+  for (const auto& wanted : request->pages) {
+    const Digest& key = wanted.first;
+    if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
+      std::ranges::copy(waiting->second.second, wanted.second.begin());
+    } else if (!files_.contains(key)) {
+      break;
+    } else if (const auto failure = unlocked(
+                   lock, [&] { page_file::read(folder_.path_of(key), key, wanted.second); })) {
+      unlocked(lock, [&] { folder_.remove(key); });
+      forget(key);
+      ++stats_.read_failures;
+      warn(fmt::format("{}. That page is computed again.", *failure));
+      break;
+    }
+    ++request->succeeded;
+    ++stats_.pages_read;
+  }
+  request->done = true;
+  unlocked(lock, read_done_);
+}
+
+void DiskCache::serve_write(Lock& lock) {
+  if (written_since_stock_ > options_.limit_bytes / kStockTakesPerLimit) take_stock(lock);
+  const Digest key = write_order_.front();
+  write_order_.pop_front();
+  const auto waiting = unwritten_.find(key);
+  const int64_t stamp = waiting->second.first;
+  const Bytes& page = waiting->second.second;
+  if (make_room(lock, page_footprint_, stamp)) {
+    const auto failure = unlocked(lock, [&] {
+      folder_.make();
+      page_file::write(folder_.path_of(key), key, page);
+      folder_.set_stamp(key, stamp);
+    });
+    if (failure) {
+      ++stats_.write_failures;
+      warn(fmt::format("{}. Pages that cannot be saved stay only in memory.", *failure));
+    } else {
+      remember(key, {waiting->second.first, page_footprint_});
+      if (waiting->second.first != stamp) restamped_.insert(key);
+      written_since_stock_ += page_footprint_;
+      ++stats_.pages_written;
+    }
+  }
+  unwritten_.erase(waiting);
+}
+
+void DiskCache::serve_stamp(Lock& lock) {
+  const Digest key = restamped_.extract(restamped_.begin()).value();
+  const int64_t stamp = files_.at(key).stamp;
+  unlocked(lock, [&] { folder_.set_stamp(key, stamp); });
+}
+
+// Makes the index agree with the folder, and the folder with the limit.
+void DiskCache::take_stock(Lock& lock) {
+  written_since_stock_ = 0;
+  std::vector<PageFolder::Listed> listed;
+  unlocked(lock, [&] {
+    listed = folder_.list();
+    std::ranges::sort(listed, {}, &PageFolder::Listed::key);
+  });
+  for (auto file = files_.begin(); file != files_.end();) {
+    const Digest key = (file++)->first;
+    if (!std::ranges::binary_search(listed, key, {}, &PageFolder::Listed::key)) forget(key);
+  }
+  // A stamp from a clock that was ahead would keep its page, and keep every new one out.
+  const int64_t now =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  for (const PageFolder::Listed& file : listed) {
+    const auto known = files_.find(file.key);
+    if (known == files_.end() || (known->second.stamp < file.stamp && file.stamp <= now)) {
+      remember(file.key, {std::min(file.stamp, now), file.bytes});
+    }
+  }
+  make_room(lock, 0, std::numeric_limits<int64_t>::max());
+}
+
+// False if the room could only come from pages with a higher stamp.
+bool DiskCache::make_room(Lock& lock, uint64_t bytes, int64_t stamp) {
+  while (stats_.bytes + bytes > options_.limit_bytes) {
+    if (by_stamp_.begin()->first > stamp) return false;
+    const Digest key = by_stamp_.begin()->second;
+    forget(key);
+    unlocked(lock, [&] { folder_.remove(key); });
+  }
+  return true;
+}
+
+void DiskCache::remember(const Digest& key, Entry entry) {
+  Entry& known = files_[key];
+  by_stamp_.erase({known.stamp, key});
+  by_stamp_.emplace(entry.stamp, key);
+  stats_.bytes += entry.bytes - known.bytes;
+  known = entry;
+}
+
+void DiskCache::forget(const Digest& key) {
+  const Entry entry = files_.extract(key).mapped();
+  by_stamp_.erase({entry.stamp, key});
+  restamped_.erase(key);
+  stats_.bytes -= entry.bytes;
+}
+
+// A full disk fails every page, so the log gets one line a minute and the metrics get them all.
+void DiskCache::warn(std::string_view message) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < quiet_until_) return;
+  quiet_until_ = now + std::chrono::minutes(1);
+  log::warn("disk cache: {}", printable(message, 600));
+}
+
+}  // namespace tandem

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "engine/engine_stats.h"
+#include "engine/page_folder.h"
+
+namespace tandem {
+
+// Full pages on disk, by key. Its own thread does all of the I/O, reads before writes, so no call
+// but the first and the last waits for the disk. Whatever goes wrong, a page is only absent.
+//
+// Each page has a stamp, and past the size limit the lowest stamps go first. Models and processes
+// may share a folder: the limit covers all of its pages.
+class DiskCache {
+ public:
+  struct Options {
+    std::filesystem::path folder;
+    std::string numerics;
+    uint64_t limit_bytes;
+    uint64_t page_bytes;
+    uint64_t backlog_bytes;  // Most memory for pages that wait to be written.
+  };
+
+  // The pages to read, in order, and the memory that they go to, which is the disk thread's until
+  // `done` is set.
+  struct Read {
+    std::vector<std::pair<Digest, std::span<std::byte>>> pages;
+    size_t succeeded = 0;  // It stops at the first failure.
+    std::atomic<bool> done = false;
+  };
+
+  // `read_done` is called on the disk thread.
+  DiskCache(Options options, std::function<void()> read_done);
+  ~DiskCache();  // Finishes all that was asked of it.
+  DiskCache(const DiskCache&) = delete;
+  DiskCache& operator=(const DiskCache&) = delete;
+
+  [[nodiscard]] bool contains(const Digest& key) const;
+  void read(std::shared_ptr<Read> request);
+
+  // Copies the page to be written, or only raises its stamp if it is here. False if the backlog is
+  // full.
+  [[nodiscard]] bool keep(const Digest& key, int64_t stamp, std::span<const std::byte> page);
+  // Counts and reports pages that were given up on, because the backlog stayed full.
+  void count_dropped(int pages);
+
+  [[nodiscard]] DiskStats stats() const;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  using Bytes = std::vector<std::byte>;
+
+  struct Entry {
+    int64_t stamp;
+    uint64_t bytes;
+  };
+
+  void serve();
+  void serve_read(Lock& lock);
+  void serve_write(Lock& lock);
+  void serve_stamp(Lock& lock);
+  void take_stock(Lock& lock);
+  bool make_room(Lock& lock, uint64_t bytes, int64_t stamp);
+  void remember(const Digest& key, Entry entry);
+  void forget(const Digest& key);
+  void warn(std::string_view message);
+
+  const Options options_;
+  const uint64_t page_footprint_;
+  const PageFolder folder_;
+  const std::function<void()> read_done_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_;
+  std::map<Digest, Entry> files_;
+  std::set<std::pair<int64_t, Digest>> by_stamp_;
+  std::map<Digest, std::pair<int64_t, Bytes>> unwritten_;  // Only the disk thread erases.
+  std::deque<Digest> write_order_;
+  std::set<Digest> restamped_;
+  std::deque<std::shared_ptr<Read>> reads_;
+  uint64_t written_since_stock_ = 0;
+  std::chrono::steady_clock::time_point quiet_until_;
+  DiskStats stats_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/disk_cache.h"
+#include "engine/sequence_state.h"
+
+namespace tandem {
+
+// Moves pages between the pool and a DiskCache. Only the engine's thread calls it, and the cache
+// must stop before the pool goes.
+class DiskTier {
+ public:
+  // Where one sequence stands with the disk.
+  struct Cursor {
+    int64_t stamp = 0;
+    int saved_pages = 0;
+    bool restoring = false;
+  };
+
+  DiskTier(PagePool& pool, DiskCache& cache) : pool_(&pool), cache_(&cache) {}
+
+  // Starts to read the pages that follow what is computed, up to position `limit`, if the disk has
+  // them and the pool does not. They arrive in the pool's cache, where any sequence finds them.
+  void restore(const SequenceState& state, int limit, Cursor& cursor);
+  // Takes in the reads that are done.
+  void collect();
+
+  // Hands over the full pages that the disk has not been offered yet, as far as it has room.
+  void save(const SequenceState& state, Cursor& cursor);
+  // For a sequence that ends. Its read goes on, for whoever asks next.
+  void leave(const SequenceState& state, Cursor& cursor);
+
+  [[nodiscard]] std::vector<PageId> held_pages() const;
+
+ private:
+  struct Arrival {
+    PageId page;
+    Digest before;
+    std::vector<TokenId> tokens;
+  };
+  struct Restore {
+    std::shared_ptr<DiskCache::Read> read;
+    std::vector<Arrival> arrivals;
+    Cursor* cursor;
+  };
+
+  PagePool* pool_;
+  DiskCache* cache_;
+  std::vector<Restore> restores_;
+};
+
+}  // namespace tandem

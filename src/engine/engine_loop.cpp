@@ -1,0 +1,217 @@
+#include "engine/engine_loop.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/log.h"
+
+namespace tandem {
+namespace {
+
+constexpr double kStuckSeconds = 60;
+constexpr double kStuckStretch = 20;
+constexpr double kLongestRetrySeconds = 60;
+
+std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const EngineOptions& options,
+                                     const std::shared_ptr<Doorbell>& bell) {
+  if (!options.cache_dir) return nullptr;
+  const uint64_t page_bytes = setup.model->state_layout().page_bytes();
+  const uint64_t backlog =
+      std::clamp(page_bytes * setup.pages / 8, uint64_t{16} << 20, uint64_t{256} << 20);
+  return std::make_unique<DiskCache>(
+      DiskCache::Options{*options.cache_dir, setup.device.packs.front()->api().numerics,
+                         options.cache_dir_bytes, page_bytes, backlog},
+      [bell] { bell->ring(); });
+}
+
+Sequence& sequence_of(const Scheduler::Slice& slice) { return static_cast<Sequence&>(*slice.job); }
+
+}  // namespace
+
+EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
+    : setup_(setup),
+      max_running_(options.max_sequences),
+      max_in_flight_(options.max_sequences + options.max_queue),
+      observer_(options.observer),
+      pool_(setup.device.packs.front(), setup.model->state_layout(), setup.pages),
+      disk_(open_disk(setup, options, bell_)),
+      scheduler_(pool_, disk_.get(), max_running_),
+      cost_(setup.model->config(), setup.weight_bytes, pool_.page_bytes(),
+            setup.device.pool->size()),
+      batch_(pool_.new_batch()) {
+  publish({});
+  thread_ = std::thread([this] { run(); });
+}
+
+EngineLoop::~EngineLoop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  bell_->ring();
+  thread_.join();
+}
+
+void EngineLoop::claim_places(int count) {
+  if (count > max_in_flight_) {
+    fail<RequestError>(
+        "the request asks for {} answers, and the server has places for {}. Split it, or raise "
+        "--max-queued-requests.",
+        count, max_in_flight_);
+  }
+  const std::lock_guard lock(mutex_);
+  const int excess = in_flight_ + count - max_in_flight_;
+  if (excess > 0) {
+    const double wait = usual_service_seconds_ * excess / std::max(1, published_.scheduler.running);
+    throw BusyError(
+        fmt::format("the server is busy: {} of its {} places are taken. Try again later, or raise "
+                    "--max-queued-requests.",
+                    in_flight_, max_in_flight_),
+        static_cast<int>(std::clamp(std::ceil(wait), 1.0, kLongestRetrySeconds)));
+  }
+  in_flight_ += count;
+}
+
+std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> requests,
+                                              std::function<void()> wake) {
+  const auto channel = std::make_shared<Channel>(requests.size(), std::move(wake), bell_);
+  std::unique_ptr<Generation> generation = Channel::reader(channel);
+  const auto count = static_cast<int>(requests.size());
+  // First, so that a refusal does not wait for the prompts to be hashed.
+  claim_places(count);
+  try {
+    Sequences sequences;
+    for (int index = 0; index < count; ++index) {
+      GenerationRequest& request = requests[index];
+      // The extra hash keeps a salt from spelling a page, and so from making another tenant's key.
+      const Digest salt = sha256({bytes_of(request.cache_salt)});
+      const Digest root = sha256({bytes_of(setup_.fingerprint), bytes_of(salt)});
+      sequences.push_back(std::make_unique<Sequence>(pool_, root, std::move(request),
+                                                     setup_.context_length, channel, index));
+    }
+    const std::lock_guard lock(mutex_);
+    arrivals_.insert(arrivals_.end(), std::make_move_iterator(sequences.begin()),
+                     std::make_move_iterator(sequences.end()));
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    in_flight_ -= count;
+    throw;
+  }
+  bell_->ring();
+  return generation;
+}
+
+void EngineLoop::run_between_steps(const std::function<void(PagePool&)>& task) {
+  std::future<void> done;
+  {
+    const std::lock_guard lock(mutex_);
+    done = tasks_.emplace_back([&] { task(pool_); }).get_future();
+  }
+  bell_->ring();
+  done.get();
+}
+
+EngineStats EngineLoop::stats() const {
+  std::unique_lock lock(mutex_);
+  EngineStats stats = published_;
+  stats.scheduler.waiting = in_flight_ - stats.scheduler.running;
+  lock.unlock();
+  if (disk_) stats.disk = disk_->stats();
+  return stats;
+}
+
+void EngineLoop::run() {
+  for (bool stopping = false; !stopping;) {
+    stopping = !take_arrivals();
+    for (const auto& sequence : sequences_) {
+      sequence->heed_reader();
+      if (stopping) sequence->end(FinishReason::error, "the server is shutting down. Try again.");
+    }
+    publish(retire());
+    bool idle = false;
+    try {
+      const Scheduler::Step step = scheduler_.schedule(cost_);
+      publish({});  // Who runs and who waits, for as long as this step takes.
+      idle = step.slices.empty();
+      if (!idle) compute(step);
+    } catch (const std::exception& error) {
+      log::warn("a step failed, and with it every request under way: {}", error.what());
+      for (const auto& sequence : sequences_) sequence->end(FinishReason::error, error.what());
+    }
+    step_deadline_ = Clock::time_point::max();
+    publish(retire());
+    if (idle && !stopping) bell_->wait();
+  }
+}
+
+// False once the engine is to stop.
+bool EngineLoop::take_arrivals() {
+  std::unique_lock lock(mutex_);
+  Sequences arrivals = std::exchange(arrivals_, {});
+  auto tasks = std::exchange(tasks_, {});
+  const bool stopping = stopping_;
+  lock.unlock();
+  for (auto& task : tasks) task();
+  for (auto& sequence : arrivals) scheduler_.add(*sequences_.emplace_back(std::move(sequence)));
+  return !stopping;
+}
+
+void EngineLoop::compute(const Scheduler::Step& step) {
+  const auto start = Clock::now();
+  const std::chrono::duration<double> patience(
+      std::max(kStuckSeconds, kStuckStretch * cost_.seconds(step.work)));
+  step_deadline_ = start + std::chrono::duration_cast<Clock::duration>(patience);
+
+  batch_.clear();
+  std::vector<int> first_outputs;
+  for (const Scheduler::Slice& slice : step.slices) {
+    first_outputs.push_back(batch_.output_rows());
+    slice.job->state.add_to(batch_, slice.tokens, slice.outputs);
+  }
+  const Rows logits = setup_.model->forward(batch_, Capability::logits);
+  scheduler_.commit(step);
+
+  setup_.device.pool->for_each(std::ssize(step.slices), [&](int64_t index, int /*thread*/) {
+    const Scheduler::Slice& slice = step.slices[index];
+    sequence_of(slice).advance(logits.slice(first_outputs[index], slice.outputs), start);
+  });
+  const auto end = Clock::now();
+  for (const auto& slice : step.slices) sequence_of(slice).report(end, counts_, observer_);
+  cost_.learn(step.work, std::chrono::duration<double>(end - start).count());
+}
+
+// Takes the sequences that have ended out of the scheduler.
+EngineLoop::Sequences EngineLoop::retire() {
+  Sequences retired;
+  for (auto& sequence : sequences_) {
+    if (!sequence->ended()) continue;
+    scheduler_.remove(*sequence);
+    if (observer_ != nullptr) observer_->finished(sequence->summary());
+    retired.push_back(std::move(sequence));
+  }
+  std::erase(sequences_, nullptr);
+  return retired;
+}
+
+// The counts go first, so that whoever gets an event finds it counted, and its place free.
+void EngineLoop::publish(const Sequences& retired) {
+  counts_.scheduler = scheduler_.stats();
+  const StepCounts steps = setup_.model->steps();
+  counts_.replayed_steps = steps.replayed;
+  counts_.eager_steps = steps.eager;
+  {
+    const std::lock_guard lock(mutex_);
+    published_ = counts_;
+    in_flight_ -= static_cast<int>(retired.size());
+    for (const auto& sequence : retired) {
+      const GenerationSummary& summary = sequence->summary();
+      usual_service_seconds_ =
+          std::lerp(usual_service_seconds_, summary.prefill_seconds + summary.decode_seconds, 0.2);
+    }
+  }
+  for (const auto& sequence : retired) sequence->deliver();
+  for (const auto& sequence : sequences_) sequence->deliver();
+}
+
+}  // namespace tandem

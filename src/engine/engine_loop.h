@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "engine/engine.h"
+#include "engine/sequence.h"
+
+namespace tandem {
+
+// The engine's thread, and the state that only it touches. A step is: take arrivals and the
+// readers' wishes, schedule, run the model, sample, and deliver.
+class EngineLoop {
+ public:
+  struct Setup {
+    Model* model;
+    Device device;
+    uint64_t weight_bytes;
+    int pages;
+    int context_length;
+    Digest fingerprint;  // Needed only with a disk cache.
+  };
+
+  EngineLoop(const Setup& setup, const EngineOptions& options);
+  ~EngineLoop();
+  EngineLoop(const EngineLoop&) = delete;
+  EngineLoop& operator=(const EngineLoop&) = delete;
+
+  // The requests have been checked.
+  std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
+                                    std::function<void()> wake);
+  // Runs `task` between two steps, waits for it, and rethrows its failure.
+  void run_between_steps(const std::function<void(PagePool&)>& task);
+
+  [[nodiscard]] EngineStats stats() const;
+  [[nodiscard]] bool stuck() const { return Clock::now() > step_deadline_.load(); }
+  [[nodiscard]] uint64_t kv_bytes() const { return pool_.capacity() * pool_.page_bytes(); }
+
+ private:
+  using Clock = Sequence::Clock;
+  using Sequences = std::vector<std::unique_ptr<Sequence>>;
+
+  void claim_places(int count);
+  void run();
+  bool take_arrivals();
+  void compute(const Scheduler::Step& step);
+  Sequences retire();
+  void publish(const Sequences& retired);
+
+  const Setup setup_;
+  const int max_running_;
+  const int max_in_flight_;
+  EngineObserver* const observer_;
+  const std::shared_ptr<Doorbell> bell_ = std::make_shared<Doorbell>();
+
+  PagePool pool_;
+  std::unique_ptr<DiskCache> disk_;  // After the pool, which it may be reading into.
+  Scheduler scheduler_;
+  StepCost cost_;
+  Batch batch_;
+  Sequences sequences_;
+  EngineStats counts_;
+  std::atomic<Clock::time_point> step_deadline_ = Clock::time_point::max();
+
+  mutable std::mutex mutex_;  // For the rest.
+  Sequences arrivals_;
+  std::vector<std::packaged_task<void()>> tasks_;
+  int in_flight_ = 0;
+  double usual_service_seconds_ = 0;
+  EngineStats published_;
+  bool stopping_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace tandem

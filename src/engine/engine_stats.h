@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/generator.h"
+
+namespace tandem {
+
+// Counts are since the start. A request with several answers is several sequences.
+struct SchedulerStats {
+  int running = 0;  // Sequences that have their place in the pool.
+  int waiting = 0;
+  int pages = 0;
+  int held_pages = 0;    // By running sequences.
+  int cached_pages = 0;  // Kept for their prefix until the room is needed.
+  uint64_t preemptions = 0;
+  uint64_t computed_tokens = 0;  // Rows that went through the model, for prompts and answers.
+};
+
+struct DiskStats {
+  uint64_t bytes = 0;  // In the folder now.
+  uint64_t pages_read = 0;
+  uint64_t pages_written = 0;
+  uint64_t read_failures = 0;   // Damaged or missing files.
+  uint64_t write_failures = 0;  // Pages that the disk refused or was too slow for.
+};
+
+struct EngineStats {
+  SchedulerStats scheduler;
+  DiskStats disk;
+  uint64_t prompt_tokens = 0;  // Of the sequences whose prompt is complete...
+  uint64_t cached_tokens = 0;  // ...and how many of them came from memory or disk.
+  uint64_t output_tokens = 0;
+  uint64_t replayed_steps = 0;
+  uint64_t eager_steps = 0;
+};
+
+// Is told of latencies as they happen, on the engine's thread.
+class EngineObserver {
+ public:
+  virtual ~EngineObserver() = default;
+  virtual void first_token(double seconds_since_arrival) = 0;
+  virtual void next_token(double seconds_since_last) = 0;
+  virtual void finished(const GenerationSummary& summary) = 0;
+};
+
+}  // namespace tandem

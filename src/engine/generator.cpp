@@ -1,0 +1,30 @@
+#include "engine/generator.h"
+
+#include "engine/channel.h"
+
+namespace tandem {
+
+GenerationSummary generate(Generator& generator, GenerationRequest request,
+                           const std::function<void(const GeneratedToken&)>& listen,
+                           const std::atomic<bool>* cancelled) {
+  // A signal handler cannot ring, so its flag is looked at this often.
+  constexpr std::chrono::milliseconds kPatience{50};
+  Doorbell bell;
+  const auto generation = generator.start({std::move(request)}, [&] { bell.ring(); });
+  for (bool stopped = false;; bell.wait_for(kPatience)) {
+    for (GenerationEvent& event : generation->take()) {
+      if (const auto* token = std::get_if<GeneratedToken>(&event.content)) listen(*token);
+      auto* summary = std::get_if<GenerationSummary>(&event.content);
+      if (summary == nullptr) continue;
+      if (summary->finish_reason == FinishReason::error) throw Error(summary->error);
+      if (stopped) summary->finish_reason = FinishReason::cancelled;
+      return std::move(*summary);
+    }
+    if (!stopped && cancelled != nullptr && *cancelled) {
+      generation->stop(0);
+      stopped = true;
+    }
+  }
+}
+
+}  // namespace tandem

@@ -1,0 +1,118 @@
+#include "engine/sequence.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/logits.h"
+
+namespace tandem {
+namespace {
+
+double seconds(Sequence::Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+}  // namespace
+
+Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request,
+                   int context_length, std::shared_ptr<Channel> channel, int index)
+    : Job(pool, root, std::move(request.prompt)),
+      sampler_(request.sampling, state.tokens()),
+      max_tokens_(std::min<int64_t>(request.max_tokens.value_or(context_length),
+                                    context_length - state.length())),
+      min_tokens_(request.min_tokens),
+      end_tokens_(std::move(request.end_tokens)),
+      logprobs_(request.logprobs),
+      channel_(std::move(channel)),
+      index_(index) {
+  summary_.prompt_tokens = state.length();
+  if (request.score_prompt) score_from = 0;
+}
+
+GeneratedToken Sequence::describe(TokenId id, std::span<const float> logits) const {
+  const double normalizer = log_normalizer(logits);
+  const auto logprob = [&](TokenId token) {
+    return static_cast<float>(logits[token] - normalizer);
+  };
+  GeneratedToken token{id, logprob(id), {}};
+  for (const TokenId other : likeliest(logits, logprobs_.value_or(0))) {
+    token.alternatives.push_back({other, logprob(other)});
+  }
+  return token;
+}
+
+void Sequence::score_prompt(const Rows& logits) {
+  for (int row = 0; row < logits.count && *score_from + 1 < state.length(); ++row) {
+    scored_.tokens.push_back(describe(state.tokens()[++*score_from], logits[row]));
+  }
+  if (state.pending() > 0) return;
+  events_.push_back({index_, std::move(scored_)});
+  score_from.reset();
+}
+
+void Sequence::draw(std::span<const float> logits) {
+  const bool may_end = summary_.output_tokens >= min_tokens_;
+  const TokenId id = sampler_.draw(logits, may_end ? std::span<const TokenId>() : end_tokens_);
+  sampler_.accept(id);
+  events_.push_back({index_, logprobs_ ? describe(id, logits) : GeneratedToken{id, 0, {}}});
+  state.append(id);
+  ++summary_.output_tokens;
+  drew_ = true;
+  if (std::ranges::count(end_tokens_, id) > 0) end(FinishReason::stop);
+}
+
+void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
+  if (!first_step_) first_step_ = step_start;
+  try {
+    if (score_from) score_prompt(logits);
+    if (state.pending() > 0) return;
+    if (!std::exchange(prompt_done_, true)) summary_.cached_tokens = reused_tokens();
+    if (max_tokens_ > 0) draw(logits[logits.count - 1]);
+    if (summary_.output_tokens == max_tokens_) end(FinishReason::length);
+  } catch (const Error& error) {
+    end(FinishReason::error, error.what());
+  }
+}
+
+void Sequence::report(Clock::time_point now, EngineStats& stats, EngineObserver* observer) {
+  if (!prompt_done_) return;
+  const bool is_first = !last_token_;
+  if (is_first) {
+    summary_.prefill_seconds = seconds(now - *first_step_);
+    stats.prompt_tokens += summary_.prompt_tokens;
+    stats.cached_tokens += summary_.cached_tokens;
+  }
+  if (!std::exchange(drew_, false)) return;
+  ++stats.output_tokens;
+  const double gap = seconds(now - last_token_.value_or(arrival_));
+  last_token_ = now;
+  if (!is_first) summary_.decode_seconds += gap;
+  if (observer == nullptr) return;
+  if (is_first) {
+    observer->first_token(gap);
+  } else {
+    observer->next_token(gap);
+  }
+}
+
+void Sequence::heed_reader() {
+  const Channel::Wish wish = channel_->wish(index_);
+  paused = wish == Channel::Wish::pause;
+  if (wish == Channel::Wish::stop) end(FinishReason::stop);
+  if (wish == Channel::Wish::cancel) end(FinishReason::cancelled);
+}
+
+void Sequence::end(FinishReason reason, std::string error) {
+  if (std::exchange(ended_, true)) return;
+  summary_.finish_reason = reason;
+  summary_.error = std::move(error);
+  summary_.queue_seconds = seconds(first_step_.value_or(Clock::now()) - arrival_);
+}
+
+void Sequence::deliver() {
+  if (ended_) events_.push_back({index_, summary_});
+  for (GenerationEvent& event : events_) channel_->send(std::move(event));
+  events_.clear();
+}
+
+}  // namespace tandem

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "engine/channel.h"
+#include "engine/sampler.h"
+#include "engine/scheduler.h"
+
+namespace tandem {
+
+// One request inside the engine: turns its logits into tokens, and knows when it has ended.
+class Sequence : public Job {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  Sequence(PagePool& pool, const Digest& root, GenerationRequest request, int context_length,
+           std::shared_ptr<Channel> channel, int index);
+
+  // Takes the logits that a committed step gave it, which may be none. Sequences may do this side
+  // by side, and a fault in the logits ends only this one.
+  void advance(const Rows& logits, Clock::time_point step_start);
+  // Adds what the last advance() did to the counts.
+  void report(Clock::time_point now, EngineStats& stats, EngineObserver* observer);
+
+  // Pauses, resumes or ends it, as its reader wants.
+  void heed_reader();
+  void end(FinishReason reason, std::string error = "");
+  [[nodiscard]] bool ended() const { return ended_; }
+  [[nodiscard]] const GenerationSummary& summary() const { return summary_; }
+
+  // Passes on the events since the last call. It is not called again once the sequence has ended.
+  void deliver();
+
+ private:
+  void score_prompt(const Rows& logits);
+  void draw(std::span<const float> logits);
+  [[nodiscard]] GeneratedToken describe(TokenId id, std::span<const float> logits) const;
+
+  Sampler sampler_;
+  int64_t max_tokens_;
+  int64_t min_tokens_;
+  std::vector<TokenId> end_tokens_;
+  std::optional<int> logprobs_;
+  std::shared_ptr<Channel> channel_;
+  int index_;
+
+  ScoredPrompt scored_;
+  std::vector<GenerationEvent> events_;
+  GenerationSummary summary_;
+  bool prompt_done_ = false;
+  bool drew_ = false;
+  bool ended_ = false;
+  Clock::time_point arrival_ = Clock::now();
+  std::optional<Clock::time_point> first_step_;
+  std::optional<Clock::time_point> last_token_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/step_cost.h"
+
+namespace tandem {
+
+inline constexpr int kStepRows = 512;
+// Each row of logits takes as much memory as hundreds of other rows.
+inline constexpr int kScoredRows = 64;
+// A step with prompts in it may take this many times as long as its streams alone would.
+inline constexpr double kStreamStretch = 5;
+
+struct PendingPrompt {
+  int position;
+  int tokens;
+  bool scored;  // Every row wants logits, not only the last.
+};
+
+// How many tokens of each prompt join a step that already has `streams`, a row for each.
+//
+// The prompts, oldest first, share what time and rows are left. The oldest gets half, and at least
+// one token. The rest goes to those that are closest to their end.
+std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,
+                            const StepCost& cost);
+
+// The time that share_step() fills.
+double step_budget(const StepWork& streams, const StepCost& cost);
+
+}  // namespace tandem

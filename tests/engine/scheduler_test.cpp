@@ -1,0 +1,274 @@
+// The scheduler over a stand-in for a model, whose state at a position is a hash of all that leads
+// there. So any page that is stale, foreign or overwritten shows.
+
+#include "engine/scheduler.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <list>
+#include <random>
+
+#include "base/mix.h"
+#include "engine/channel.h"
+#include "support/files.h"
+#include "support/step_costs.h"
+
+namespace tandem {
+namespace {
+
+struct Request : Job {
+  Request(PagePool& pool, uint8_t tenant, const std::vector<TokenId>& prompt, int outputs)
+      : Job(pool, {tenant}, prompt), final_length(static_cast<int>(prompt.size()) + outputs) {}
+
+  int final_length;
+  int logits_seen = 0;
+  int wanted_logits = 0;
+};
+
+StateLayout small_pages() {
+  StateLayout layout;
+  layout.add_paged_kv(TANDEM_Q8, 1, 32);
+  return layout;
+}
+
+class World {
+ public:
+  explicit World(int pages, int max_running = 100, const testing::TempDir* folder = nullptr)
+      : pool(portable_pack(), small_pages(), pages),
+        disk(folder == nullptr
+                 ? nullptr
+                 : std::make_unique<DiskCache>(
+                       DiskCache::Options{folder->path(), "test", 40 * 4096,
+                                          static_cast<uint64_t>(pool.page_bytes()), 1 << 20},
+                       [this] { bell_.ring(); })),
+        scheduler(pool, disk.get(), max_running) {}
+
+  Request& add(const std::vector<TokenId>& prompt, int outputs, uint8_t tenant = 0,
+               bool scored = false) {
+    Request& request = requests.emplace_back(pool, tenant, prompt, outputs);
+    if (scored) request.score_from = 0;
+    request.wanted_logits = outputs + (scored ? static_cast<int>(prompt.size()) - 1 : 0);
+    scheduler.add(request);
+    return request;
+  }
+
+  void remove(Request& request) {
+    scheduler.remove(request);
+    requests.remove_if([&](const Request& other) { return &other == &request; });
+  }
+
+  // Returns the rows that it computed.
+  int64_t step() {
+    const Scheduler::Step step = scheduler.schedule(cost_);
+    scheduler.audit();
+    EXPECT_LE(step.work.rows, kStepRows);
+    for (const Scheduler::Slice& slice : step.slices) compute(slice);
+    scheduler.commit(step);
+    for (const Scheduler::Slice& slice : step.slices) advance(slice);
+    scheduler.audit();
+    return step.work.rows;
+  }
+
+  void finish_all() {
+    for (int steps = 0; !requests.empty(); ++steps) {
+      ASSERT_LT(steps, 100000) << "a request never ends";
+      if (step() > 0) continue;
+      ASSERT_TRUE(disk) << "requests wait, and nothing will wake them";
+      bell_.wait();
+    }
+  }
+
+ private:
+  Doorbell bell_;
+  StepCost cost_ = testing::nominal_cost();
+
+  void compute(const Scheduler::Slice& slice) const {
+    const SequenceState& state = slice.job->state;
+    uint64_t hash = state.key(0)[0];
+    for (int position = 0; position < state.computed() + slice.tokens; ++position) {
+      hash = mix(hash + state.tokens()[position]);
+      const PageId page = state.pages()[position / kPagePositions];
+      std::byte* cell = pool.bytes(page).data() + position % kPagePositions * sizeof hash;
+      if (position < state.computed()) {
+        ASSERT_EQ(std::memcmp(cell, &hash, sizeof hash), 0) << "position " << position;
+      } else {
+        ASSERT_EQ(pool.holders(page), 1);
+        std::memcpy(cell, &hash, sizeof hash);
+      }
+    }
+  }
+
+  void advance(const Scheduler::Slice& slice) {
+    auto& request = static_cast<Request&>(*slice.job);
+    request.logits_seen += slice.outputs;
+    if (request.score_from) *request.score_from += slice.outputs;
+    if (request.state.pending() > 0) return;
+    request.score_from.reset();
+    // Few values, so that different requests often go on alike.
+    request.state.append(static_cast<TokenId>(mix(request.state.length()) % 2));
+    if (request.state.length() < request.final_length) return;
+    EXPECT_EQ(request.logits_seen, request.wanted_logits);
+    ++finished;
+    remove(request);
+  }
+
+ public:
+  PagePool pool;
+  std::unique_ptr<DiskCache> disk;
+  Scheduler scheduler;
+  std::list<Request> requests;
+  int finished = 0;
+};
+
+std::vector<TokenId> text(int length, TokenId first, std::vector<TokenId> prefix = {}) {
+  for (int i = 0; i < length; ++i) prefix.push_back(first + i);
+  return prefix;
+}
+
+struct Totals {
+  uint64_t finished = 0, cancelled = 0, preemptions = 0, reused = 0, pages_read = 0;
+};
+
+void simulate(uint64_t seed, const testing::TempDir* folder, Totals& totals) {
+  SCOPED_TRACE(seed);
+  std::mt19937_64 random(seed);
+  const auto below = [&](size_t count) { return static_cast<int>(random() % count); };
+  const int pages = 2 + below(10);
+  const int context = pages * kPagePositions;
+  World world(pages, 1 + below(12), folder);
+  int added = 0;
+  int cancelled = 0;
+  for (int tick = 0; tick < 200; ++tick) {
+    for (int copies = below(6) == 0 ? 1 + below(3) : 0, length = 1 + below(context - 1),
+             stem = below(2) == 0 ? length : below(length), topic = below(3);
+         copies > 0; --copies, ++added) {
+      world.add(text(length - stem, 5000 + below(2), text(stem, 1000 * topic)),
+                1 + below(std::min(70, context - length)), below(8) == 0 ? 1 : 0, below(10) == 0);
+    }
+    if (!world.requests.empty() && below(4) == 0) {
+      Request& request = *std::next(world.requests.begin(), below(world.requests.size()));
+      if (below(3) > 0) {
+        request.paused = !request.paused;
+      } else {
+        totals.reused += request.reused_tokens();
+        world.remove(request);
+        ++cancelled;
+      }
+    }
+    world.step();
+  }
+  for (Request& request : world.requests) request.paused = false;
+  world.finish_all();
+  EXPECT_EQ(world.finished + cancelled, added);
+  while (world.disk && world.pool.held_pages() > 0)
+    world.step();  // A read may outlive its request.
+  EXPECT_EQ(world.pool.held_pages(), 0);
+
+  totals.finished += world.finished;
+  totals.cancelled += cancelled;
+  totals.preemptions += world.scheduler.stats().preemptions;
+  if (world.disk) totals.pages_read += world.disk->stats().pages_read;
+}
+
+TEST(SchedulerSimulation, EveryRequestEndsWithItsOwnStateAndNoPageLeaks) {
+  Totals totals;
+  for (uint64_t seed = 0; seed < 60 && !HasFailure(); ++seed) simulate(seed, nullptr, totals);
+  EXPECT_GT(totals.finished, 1000);
+  EXPECT_GT(totals.cancelled, 300);
+  EXPECT_GT(totals.preemptions, 300);
+  EXPECT_GT(totals.reused, 1000);
+}
+
+TEST(SchedulerSimulation, TheSameHoldsWithADiskTier) {
+  const testing::TempDir folder;
+  Totals totals;
+  for (uint64_t seed = 0; seed < 20 && !HasFailure(); ++seed) simulate(seed, &folder, totals);
+  EXPECT_GT(totals.pages_read, 100);
+}
+
+TEST(Scheduler, ComputesAPrefixOnceForRequestsThatArriveTogether) {
+  World world(100);
+  for (int i = 0; i < 8; ++i) world.add(text(10, 5000 + 100 * i, text(1003, 0)), 1);
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 1003 + 8 * 10);
+}
+
+TEST(Scheduler, CountsSharedPagesOnceWhenItDecidesWhoFits) {
+  World world(40);
+  for (int i = 0; i < 4; ++i) world.add(text(1000, 0), 5);
+  world.step();
+  EXPECT_EQ(world.scheduler.stats().running, 4);
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 999 + 4 * 5);
+}
+
+TEST(Scheduler, KeepsTenantsApart) {
+  World world(100);
+  for (const uint8_t tenant : {1, 2, 1}) world.add(text(100, 0), 1, tenant);
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 100 + 100 + 1);
+}
+
+TEST(Scheduler, LetsAShortRequestPassALongOne) {
+  World world(300);
+  const Request& long_one = world.add(text(8000, 0), 1);
+  world.step();
+  world.add(text(20, 9000), 3);
+  for (int steps = 0; steps < 3; ++steps) world.step();
+  EXPECT_EQ(world.finished, 1);
+  EXPECT_GT(long_one.state.pending(), 4000);
+}
+
+TEST(Scheduler, DoesNotLetSmallRequestsStarveOneThatNeedsTheWholePool) {
+  World world(10);
+  world.add(text(20, 9000), 20);
+  const Request* large = &world.add(text(310, 0), 1);
+  int steps = 0;
+  for (; large->state.computed() == 0; ++steps) {
+    ASSERT_LT(steps, 25);
+    world.add(text(20, 10000 + 100 * steps), 40);
+    world.step();
+  }
+  EXPECT_GT(steps, 15);
+  EXPECT_GT(world.scheduler.stats().preemptions, 0);
+  world.finish_all();
+}
+
+TEST(Scheduler, KeepsWhatACancelledRequestHadComputed) {
+  World world(300);
+  Request& first = world.add(text(8000, 0), 1);
+  world.step();
+  ASSERT_GT(first.state.computed(), 0);
+  world.remove(first);
+  EXPECT_EQ(world.pool.held_pages(), 0);
+  world.add(text(8000, 0), 1);
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 8000);
+}
+
+TEST(Scheduler, TakesPagesFromAPausedRequestFirstAndEvictsItsTailFirst) {
+  World world(10);
+  Request& paused = world.add(text(250, 0), 10);
+  while (paused.state.length() == 250) world.step();
+  paused.paused = true;
+  world.add(text(100, 9000), 1);
+  while (world.finished == 0) ASSERT_GT(world.step(), 0);
+  EXPECT_EQ(world.scheduler.stats().preemptions, 1);
+  paused.paused = false;
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 259 + 100 + (250 - 6 * kPagePositions));
+}
+
+TEST(PagePool, UsesNoNewPageWhileOneIsFree) {
+  World world(100);
+  for (int i = 0; i < 20; ++i) {
+    world.add(text(40, 0), 1);
+    world.finish_all();
+  }
+  EXPECT_EQ(world.pool.cached_pages(), 2);
+  EXPECT_LE(*world.pool.acquire(), 2);
+}
+
+}  // namespace
+}  // namespace tandem

@@ -1,0 +1,99 @@
+#include "engine/step_plan.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "support/step_costs.h"
+
+namespace tandem {
+namespace {
+
+using testing::nominal_cost;
+
+StepWork streams_of(int count) {
+  StepWork work;
+  for (int i = 0; i < count; ++i) work.add_decode(100);
+  return work;
+}
+
+TEST(StepPlan, GivesFewerTokensWhereEachCostsMore) {
+  const auto share_at = [](int position) {
+    return share_step(streams_of(1), {{{position, 4000, false}}}, nominal_cost())[0];
+  };
+  EXPECT_GT(share_at(0), 4 * share_at(4000));
+  EXPECT_EQ(share_at(1'000'000), 1);
+}
+
+TEST(StepPlan, FinishesTheShortestPromptsFirstWithWhatTheOldestLeaves) {
+  const std::vector<PendingPrompt> prompts{{0, 4000, false}, {0, 3000, false}, {0, 30, false}};
+  const std::vector<int> shares = share_step({}, prompts, nominal_cost());
+  EXPECT_GT(shares[0], shares[1] + shares[2] - 30);
+  EXPECT_GT(shares[1], 0);
+  EXPECT_EQ(shares[2], 30);
+}
+
+TEST(StepPlan, StaysWithinItsBudgetAndGivesTheOldestHalf) {
+  std::mt19937 random(1);
+  const StepCost cost = nominal_cost();
+  for (int round = 0; round < 500; ++round) {
+    const StepWork streams = streams_of(static_cast<int>(random() % 3 * (random() % 100)));
+    std::vector<PendingPrompt> prompts(1 + random() % 6);
+    for (PendingPrompt& prompt : prompts) {
+      prompt = {static_cast<int>(random() % 3000), static_cast<int>(2 + random() % 400),
+                random() % 8 == 0};
+    }
+    const std::vector<int> shares = share_step(streams, prompts, cost);
+    StepWork work = streams;
+    double oldest_seconds = 0;
+    int scored_rows = 0;
+    for (size_t i = 0; i < prompts.size(); ++i) {
+      ASSERT_LE(shares[i], prompts[i].tokens);
+      scored_rows += prompts[i].scored ? shares[i] : 0;
+      work.add_prompt(prompts[i].position, shares[i],
+                      prompts[i].scored ? shares[i] : shares[i] / prompts[i].tokens);
+      if (i == 0) oldest_seconds = cost.seconds(work) - cost.seconds(streams);
+    }
+    EXPECT_LE(work.rows, kStepRows);
+    EXPECT_LE(scored_rows, kScoredRows);
+    EXPECT_LE(cost.seconds(work), step_budget(streams, cost) * (1 + 1e-9));
+    EXPECT_TRUE(shares[0] == prompts[0].tokens || 2 * shares[0] >= work.rows - streams.rows ||
+                (prompts[0].scored && 2 * shares[0] >= kScoredRows) ||
+                2 * oldest_seconds >= cost.seconds(work) - cost.seconds(streams))
+        << round;
+  }
+}
+
+// The machine here is up to eight times off the first guess, in both directions.
+TEST(StepCost, LearnsAMachineWellEnoughToBoundAStreamsGap) {
+  const auto machine = [](const StepWork& work) {
+    return 1e-3 + 1.5e-3 * static_cast<double>(work.rows) +
+           1e-7 * static_cast<double>(work.prompt_keys + work.decode_keys);
+  };
+  StepCost cost = testing::first_guess();
+  const StepWork stream = streams_of(1);
+  for (int i = 0; i < 20; ++i) cost.learn(stream, machine(stream));
+  EXPECT_NEAR(cost.seconds(stream), machine(stream), 0.05 * machine(stream));
+
+  int steps = 0;
+  for (int position = 0; position < 4000; ++steps) {
+    const int share = share_step(stream, {{{position, 4001 - position, false}}}, cost)[0];
+    StepWork work = stream;
+    work.add_prompt(position, share, 0);
+    cost.learn(work, machine(work));
+    EXPECT_LT(machine(work), 10 * machine(stream)) << position;
+    position += share;
+  }
+  EXPECT_LT(steps, 4000 / 4);
+}
+
+TEST(StepCost, IsMovedLittleByOneInterruptedStep) {
+  StepCost cost = nominal_cost();
+  const double before = cost.seconds(streams_of(1));
+  cost.learn(streams_of(1), 1000 * before);
+  EXPECT_GT(cost.seconds(streams_of(1)), before);
+  EXPECT_LT(cost.seconds(streams_of(1)), 1.5 * before);
+}
+
+}  // namespace
+}  // namespace tandem
