@@ -78,11 +78,12 @@ ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string
   const jinja::Template program(source, std::move(name));
   for (const TokenId id : tokenizer_->markers(source)) markers_.push_back(id);
   std::sort(markers_.begin(), markers_.end());
+  const bool reads_tool_calls = source.find("tool_calls") != std::string_view::npos;
   // Given null, most templates fail or print "None". Given "", a few leave the calls out.
-  const bool wants_null = source.find("tool_calls") != std::string_view::npos &&
+  const bool wants_null = reads_tool_calls &&
                           !shows_tool_call(program, *tokenizer_, Value::text("")) &&
                           shows_tool_call(program, *tokenizer_, Value::none());
-  return {program, wants_null};
+  return {program, reads_tool_calls, wants_null};
 }
 
 std::vector<TokenId> ChatTemplate::encode(std::span<const ChatMessage> messages) const {
@@ -97,14 +98,14 @@ std::vector<TokenId> ChatTemplate::encode(std::span<const ChatMessage> messages)
   }
   Dict variables;
   variables.set(Value::text("messages"), Value(std::move(list)));
-  return encode_variables(Value(std::move(variables)));
+  return encode_rendered(render(Value(std::move(variables))));
 }
 
 std::vector<TokenId> ChatTemplate::encode(const nlohmann::ordered_json& variables) const {
-  return encode_variables(jinja::from_request(variables));
+  return encode_rendered(render(jinja::from_request(variables)));
 }
 
-std::vector<TokenId> ChatTemplate::encode_variables(const Value& variables) const {
+MarkedText ChatTemplate::render(const Value& variables) const {
   if (!variables.is(Value::Type::dict)) {
     fail<RequestError>(R"(A chat template's variables must be an object with "messages".)");
   }
@@ -112,8 +113,10 @@ std::vector<TokenId> ChatTemplate::encode_variables(const Value& variables) cons
   const bool has_tools = tools != nullptr && !tools->is(Value::Type::none);
   const Variant& variant = has_tools && tool_use_ ? *tool_use_ : default_;
   const Value no_content = variant.wants_null_content ? Value::none() : Value::text("");
-  const MarkedText prompt =
-      variant.program.render(complete_variables(variables.dict(), *tokenizer_, no_content));
+  return variant.program.render(complete_variables(variables.dict(), *tokenizer_, no_content));
+}
+
+std::vector<TokenId> ChatTemplate::encode_rendered(const MarkedText& prompt) const {
   return tokenizer_->encode_prompt(prompt, markers_);
 }
 

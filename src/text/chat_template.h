@@ -47,14 +47,21 @@ class ChatTemplate {
   // or "enable_thinking". "add_generation_prompt" defaults to true.
   [[nodiscard]] std::vector<TokenId> encode(const nlohmann::ordered_json& variables) const;
 
+  // The two halves of encode(), for a caller that checks the text's size between them.
+  [[nodiscard]] MarkedText render(const jinja::Value& variables) const;
+  [[nodiscard]] std::vector<TokenId> encode_rendered(const MarkedText& prompt) const;
+
+  // False for a template that leaves an assistant's earlier tool calls out of the prompt.
+  [[nodiscard]] bool reads_tool_calls() const { return default_.reads_tool_calls; }
+
  private:
   struct Variant {
     jinja::Template program;
+    bool reads_tool_calls;
     bool wants_null_content;  // Beside tool calls, where most templates want "".
   };
 
   Variant compile(std::string_view source, std::string name);
-  [[nodiscard]] std::vector<TokenId> encode_variables(const jinja::Value& variables) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::vector<TokenId> markers_;

@@ -11,11 +11,14 @@ Detokenizer::Detokenizer(const Tokenizer& tokenizer, DecodeOptions options)
       keep_special_(options.keep_special),
       strip_space_(!options.continuation && tokenizer.strips_leading_space()) {}
 
-std::string Detokenizer::push(TokenId id) {
+bool Detokenizer::skips(TokenId id) const {
+  if (keep_special_) return false;
   const auto& ends = tokenizer_->end_tokens();
-  const bool special =
-      tokenizer_->is_special(id) || std::binary_search(ends.begin(), ends.end(), id);
-  if (special && !keep_special_) return {};
+  return tokenizer_->is_special(id) || std::binary_search(ends.begin(), ends.end(), id);
+}
+
+std::string Detokenizer::push(TokenId id) {
+  if (skips(id)) return {};
 
   held_ += tokenizer_->token_bytes(id);
   std::string_view rest = held_;

@@ -24,6 +24,9 @@ class Detokenizer {
   // The text that this token completes, which may be none.
   [[nodiscard]] std::string push(TokenId id);
 
+  // Whether push() leaves this token out, as a special token or an end token.
+  [[nodiscard]] bool skips(TokenId id) const;
+
   // U+FFFD if the stream ended inside a character, else nothing.
   [[nodiscard]] std::string finish();
 

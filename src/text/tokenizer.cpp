@@ -110,6 +110,17 @@ std::vector<TokenId> Tokenizer::encode_prompt(const MarkedText& prompt,
   return ids;
 }
 
+void Tokenizer::add_missing_special(std::vector<TokenId>& ids) const {
+  const std::vector<TokenId>& prefix = parts_->prefix;
+  const std::vector<TokenId>& suffix = parts_->suffix;
+  const bool has_prefix =
+      ids.size() >= prefix.size() && std::equal(prefix.begin(), prefix.end(), ids.begin());
+  const bool has_suffix =
+      ids.size() >= suffix.size() && std::equal(suffix.rbegin(), suffix.rend(), ids.rbegin());
+  if (!has_prefix) ids.insert(ids.begin(), prefix.begin(), prefix.end());
+  if (!has_suffix) ids.insert(ids.end(), suffix.begin(), suffix.end());
+}
+
 std::vector<TokenId> Tokenizer::markers(std::string_view template_source) const {
   std::vector<TokenId> ids;
   for (const auto& [id, token] : parts_->added.all()) {

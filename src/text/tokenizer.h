@@ -41,6 +41,9 @@ class Tokenizer {
   [[nodiscard]] std::vector<TokenId> encode_prompt(const MarkedText& prompt,
                                                    std::span<const TokenId> markers) const;
 
+  // Adds what the model expects around a text, such as BOS, where the ids do not have it already.
+  void add_missing_special(std::vector<TokenId>& ids) const;
+
   // The added tokens that structure a chat without being declared special, such as <tool_call>:
   // those of the form <|...|>, and the bracketed ones that the template spells out. Sorted.
   [[nodiscard]] std::vector<TokenId> markers(std::string_view template_source) const;

@@ -43,26 +43,34 @@ Value convert(const Json& json, size_t depth) {
   return json.is_number() ? Value(json.get<double>()) : Value::none();
 }
 
+}  // namespace
+
 // Builds values straight from the text, since an ordered_json object takes quadratic time to fill.
-class Builder : public nlohmann::json_sax<Json> {
+class JsonReader::Builder : public nlohmann::json_sax<Json> {
  public:
+  explicit Builder(JsonReader& reader) : reader_(&reader) {}
+
   Value result;
-  std::string error;
 
   bool null() override { return add(Value::none()); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(int64_t value) override { return add(value); }
   bool number_unsigned(uint64_t value) override { return add(value); }
   bool number_float(double value, const std::string& /*text*/) override { return add(value); }
-  bool string(std::string& value) override { return add(request_text(value)); }
   bool key(std::string& value) override { return string(value); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_array(size_t /*size*/) override { return open(); }
   bool start_object(size_t /*size*/) override { return open(); }
   bool end_array() override { return add(Value(close())); }
 
+  bool string(std::string& value) override {
+    count_large_value();
+    return add(request_text(value));
+  }
+
   bool end_object() override {
     const std::vector<Value> keys_and_values = close();
+    check(keys_and_values.size() / 2, reader_->limits_.object_keys, "keys in one object");
     Dict dict;
     for (size_t i = 0; i < keys_and_values.size(); i += 2) {
       dict.set(keys_and_values[i], keys_and_values[i + 1]);
@@ -72,18 +80,31 @@ class Builder : public nlohmann::json_sax<Json> {
 
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const Json::exception& cause) override {
-    error = cause.what();
-    error.erase(0, error.find(' ') + 1);  // The library's own code for the error.
+    std::string_view error = cause.what();
+    error.remove_prefix(error.find(' ') + 1);  // The library's own code for the error.
+    reader_->syntax_error_ = printable(error, 200);
     return false;
   }
 
  private:
+  void check(size_t count, size_t limit, std::string_view things) const {
+    if (count <= limit) return;
+    fail<RequestError>("{} has more than {} {}. Send fewer.", reader_->what_, limit, things);
+  }
+  void count_large_value() {
+    check(++reader_->large_values_, reader_->limits_.large_values, "strings, lists and objects");
+  }
   bool add(Value value) {
+    check(++reader_->values_, reader_->limits_.values, "JSON values");
     (open_.empty() ? result : open_.back().emplace_back()) = std::move(value);
     return true;
   }
   bool open() {
-    check_depth(open_.size());
+    if (open_.size() >= reader_->limits_.depth) {
+      fail<RequestError>("{} has values that nest more than {} levels deep. Flatten them.",
+                         reader_->what_, reader_->limits_.depth);
+    }
+    count_large_value();
     open_.emplace_back();
     return true;
   }
@@ -93,26 +114,37 @@ class Builder : public nlohmann::json_sax<Json> {
     return items;
   }
 
+  JsonReader* reader_;
   std::vector<std::vector<Value>> open_;
 };
 
-}  // namespace
+std::optional<Value> JsonReader::read(std::string_view json) {
+  utf8::require_valid(json, what_);
+  json = without_bom(json);
+  // The library would take it for the end of the text.
+  if (const size_t at = json.find('\0'); at != std::string_view::npos) {
+    syntax_error_ = fmt::format("byte {} is NUL", at);
+    return std::nullopt;
+  }
+  Builder builder(*this);
+  if (!Json::sax_parse(json.data(), json.data() + json.size(), &builder)) return std::nullopt;
+  return std::move(builder.result);
+}
 
 Value from_request(const Json& json) { return convert(json, 0); }
 
 Value parse_variables(std::string_view json, std::string_view what) {
-  utf8::require_valid(json, what);
-  json = without_bom(json);
-  Builder builder;
-  if (!Json::sax_parse(json.data(), json.data() + json.size(), &builder)) {
+  JsonReader reader(what);
+  const std::optional<Value> value = reader.read(json);
+  if (!value) {
     fail<RequestError>("{} is not valid JSON: {}. Give one object of variables.", what,
-                       printable(builder.error, 200));
+                       reader.syntax_error());
   }
-  if (!builder.result.is(Value::Type::dict)) {
+  if (!value->is(Value::Type::dict)) {
     fail<RequestError>(R"({} is not a JSON object. Give variables, as in {{"messages": [...]}}.)",
                        what);
   }
-  return builder.result;
+  return *value;
 }
 
 }  // namespace tandem::jinja
