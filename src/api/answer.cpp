@@ -1,0 +1,43 @@
+#include "api/answer.h"
+
+#include <algorithm>
+
+#include "text/utf8.h"
+
+namespace tandem::api {
+
+Answer::Answer(const Tokenizer& tokenizer, const TextRules& rules)
+    : rules_(&rules),
+      detokenizer_(tokenizer, rules.decode),
+      stop_filter_(rules.stop_strings, rules.keep_stop) {}
+
+Piece Answer::push(GeneratedToken token) {
+  const TokenId id = token.id;
+  const bool is_end = std::ranges::count(rules_->end_tokens, id) != 0;
+  ++tokens_;
+  Piece piece;
+  piece.tokens.push_back({std::move(token), characters_});
+  if (!is_end || rules_->keep_stop) append(detokenizer_.push(id), piece);
+  if (is_end || met_stop_string()) close(FinishReason::stop, piece);
+  return piece;
+}
+
+Piece Answer::finish(FinishReason reason) {
+  Piece piece;
+  close(reason, piece);
+  return piece;
+}
+
+void Answer::append(const std::string& decoded, Piece& piece) {
+  characters_ += utf8::count(decoded);
+  piece.text += stop_filter_.push(decoded, tokens_ > rules_->min_tokens);
+}
+
+void Answer::close(FinishReason reason, Piece& piece) {
+  append(detokenizer_.finish(), piece);
+  piece.text += stop_filter_.finish();
+  piece.finish = met_stop_string() ? FinishReason::stop : reason;
+  finished_ = true;
+}
+
+}  // namespace tandem::api

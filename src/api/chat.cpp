@@ -1,0 +1,135 @@
+#include "api/chat.h"
+
+#include <algorithm>
+#include <array>
+
+#include "api/warnings.h"
+
+namespace tandem::api {
+namespace {
+
+using jinja::Dict;
+using jinja::Value;
+
+constexpr std::string_view kParagraphBreak = "\n\n";
+
+// Templates know the switch by one of these names.
+constexpr auto kThinkingSwitches = std::to_array<std::string_view>({"enable_thinking", "thinking"});
+
+constexpr auto kReservedVariables = std::to_array<std::string_view>(
+    {"messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template"});
+
+void set(Dict& dict, std::string_view key, Value value) {
+  dict.set(Value::text(key), std::move(value));
+}
+
+void set_text(Dict& dict, std::string_view key, const std::optional<std::string>& text) {
+  if (text) set(dict, key, Value::text(*text, Origin::request));
+}
+
+void set_all(Dict& dict, const Value& arguments) {
+  if (!arguments.is(Value::Type::dict)) return;
+  for (const auto& [key, value] : arguments.dict().entries()) dict.set(key, value);
+}
+
+Value to_value(const ToolCall& call) {
+  Dict function;
+  set_text(function, "name", call.name);
+  set(function, "arguments", call.arguments);
+  Dict dict;
+  set_text(dict, "id", call.id);
+  set_text(dict, "type", "function");
+  set(dict, "function", Value(std::move(function)));
+  return Value(std::move(dict));
+}
+
+Value to_value(const Message& message) {
+  Dict dict;
+  set_text(dict, "role", message.role);
+  set_text(dict, "content", message.content);
+  set_text(dict, "name", message.name);
+  set_text(dict, "reasoning_content", message.reasoning);
+  set_text(dict, "tool_call_id", message.tool_call_id);
+  std::vector<Value> calls;
+  calls.reserve(message.tool_calls.size());
+  for (const ToolCall& call : message.tool_calls) calls.push_back(to_value(call));
+  if (!calls.empty()) set(dict, "tool_calls", Value(std::move(calls)));
+  return Value(std::move(dict));
+}
+
+bool sets_thinking(const Value& arguments) {
+  return arguments.is(Value::Type::dict) &&
+         std::ranges::any_of(kThinkingSwitches, [&](std::string_view name) {
+           return arguments.dict().find(name) != nullptr;
+         });
+}
+
+void add_paragraph(Message& message, const Message& next) {
+  if (!message.content->empty() && !next.content->empty()) *message.content += kParagraphBreak;
+  *message.content += *next.content;
+}
+
+}  // namespace
+
+Value Chat::variables(const ServedModel& model) const {
+  Dict dict;
+  set_all(dict, model.template_arguments);
+  if (thinking && !sets_thinking(template_arguments)) {
+    for (const std::string_view name : kThinkingSwitches) set(dict, name, *thinking);
+  }
+  set_text(dict, "reasoning_effort", reasoning_effort);
+  set_all(dict, template_arguments);
+  set(dict, "add_generation_prompt", add_generation_prompt);
+
+  std::vector<Value> list;
+  bool has_calls = false;
+  for (const Message& message : fold_system_messages(messages)) {
+    list.push_back(to_value(message));
+    has_calls = has_calls || !message.tool_calls.empty();
+  }
+  if (has_calls && model.chat_template && !model.chat_template->reads_tool_calls()) {
+    warn_rarely("the chat template leaves a conversation's tool calls out of the prompt");
+  }
+  set(dict, "messages", Value(std::move(list)));
+  return Value(std::move(dict));
+}
+
+std::vector<Message> fold_system_messages(std::vector<Message> messages) {
+  std::vector<Message> folded;
+  bool last_was_system = false;  // And is now a user turn, unless the next turn takes it in.
+  for (Message& message : messages) {
+    if (message.role == "system" && !folded.empty()) {
+      if (folded.back().role != "assistant") {
+        add_paragraph(folded.back(), message);
+        continue;
+      }
+      message.role = "user";
+      folded.push_back(std::move(message));
+      last_was_system = true;
+      continue;
+    }
+    if (std::exchange(last_was_system, false) && message.role != "assistant") {
+      add_paragraph(folded.back(), message);
+      message.content = std::move(folded.back().content);
+      folded.pop_back();
+    }
+    folded.push_back(std::move(message));
+  }
+  return folded;
+}
+
+Value read_template_arguments(const Field& field, const ServedModel& model) {
+  if (!field.is_set()) return {};
+  Dict arguments;
+  for (const auto& [key, member] : Fields(field).unread()) {
+    const bool names_token =
+        model.tokenizer && model.tokenizer->named_tokens().contains(std::string(key));
+    if (names_token || std::ranges::count(kReservedVariables, key) != 0) {
+      member.reject("is not an argument that can be given to the template. Leave it out.");
+    }
+    arguments.set(Value::text(key, Origin::request), member.value());
+  }
+  return Value(std::move(arguments));
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/token.h"
+#include "text/jinja/json_input.h"
+
+// Reads a request's JSON. It is held as template values, so that messages and their tools reach the
+// chat template without a conversion, and marked as the request's.
+namespace tandem::api {
+
+// A fault that a client can tell by its code, and by the field that has it.
+class FieldError : public RequestError {
+ public:
+  FieldError(const std::string& message, std::string field, std::string code = "invalid_value")
+      : RequestError(message), field_(std::move(field)), code_(std::move(code)) {}
+  [[nodiscard]] const std::string& field() const { return field_; }  // Empty for the whole body.
+  [[nodiscard]] const std::string& code() const { return code_; }
+
+ private:
+  std::string field_;
+  std::string code_;
+};
+
+class UnknownModel : public FieldError {
+ public:
+  explicit UnknownModel(const std::string& message)
+      : FieldError(message, "model", "model_not_found") {}
+};
+
+// A place in the JSON. Getters return nothing where it is absent or null, and throw a FieldError
+// for a value of another type. Views of strings last as long as the body's values do.
+class Field {
+ public:
+  static constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
+
+  Field(jinja::Value value, std::string path) : value_(std::move(value)), path_(std::move(path)) {}
+
+  [[nodiscard]] const jinja::Value& value() const { return value_; }
+  [[nodiscard]] const std::string& path() const { return path_; }  // "messages[2].content"
+  [[nodiscard]] bool is_set() const;
+  [[nodiscard]] bool is_string() const { return value_.is(jinja::Value::Type::string); }
+  [[nodiscard]] bool is_list() const { return value_.is(jinja::Value::Type::list); }
+  [[nodiscard]] const Field& required() const;
+
+  [[nodiscard]] std::optional<bool> boolean() const;
+  [[nodiscard]] std::optional<double> number() const;
+  // 8.0 counts. With no upper bound, a number beyond 64 bits reads as kUnbounded.
+  [[nodiscard]] std::optional<int64_t> integer(int64_t lowest, int64_t highest = kUnbounded) const;
+  [[nodiscard]] std::optional<std::string_view> string() const;
+  [[nodiscard]] std::optional<std::string_view> one_of(
+      std::initializer_list<std::string_view> choices) const;
+  [[nodiscard]] std::vector<Field> items(size_t most = SIZE_MAX) const;
+  [[nodiscard]] std::vector<TokenId> token_ids(size_t most = SIZE_MAX) const;
+
+  // "'PATH' is VALUE, but must be `expected`."
+  [[noreturn]] void expect(std::string_view expected) const;
+  // "'PATH' `fault`"
+  [[noreturn]] void reject(std::string_view fault) const;
+  // "'PATH' is not supported. `cure`"
+  [[noreturn]] void refuse(std::string_view cure) const;
+
+ private:
+  [[nodiscard]] const std::vector<jinja::Value>& list(size_t most) const;
+  [[nodiscard]] Field item(size_t index) const;
+
+  jinja::Value value_;
+  std::string path_;
+};
+
+// A JSON object that remembers which keys were asked for, so that none is passed over unseen.
+class Fields {
+ public:
+  // A field that is not set has no keys.
+  explicit Fields(Field object);
+
+  // The body of a request. `reader` goes on counting if it reads more.
+  static Fields parse(std::string_view body, jinja::JsonReader& reader);
+  static jinja::JsonReader body_reader();
+
+  // `key` must outlive this.
+  Field operator[](std::string_view key);
+
+  struct Member {
+    std::string_view key;
+    Field field;
+  };
+  // The members that are set and that nobody has asked for.
+  [[nodiscard]] std::vector<Member> unread() const;
+
+  // Logs those, other than the `harmless` ones, as ignored.
+  void warn_of_unread(std::initializer_list<std::string_view> harmless = {}) const;
+
+ private:
+  [[nodiscard]] Field member(std::string_view key, const jinja::Value& value) const;
+
+  Field object_;
+  std::vector<std::string_view> read_;
+};
+
+void warn_of_unknown_field(std::string_view key);
+
+}  // namespace tandem::api

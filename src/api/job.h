@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/answer.h"
+#include "api/prompt.h"
+#include "api/served_model.h"
+
+namespace tandem::api {
+
+// What a request asks to have generated, in no dialect's terms.
+struct Job {
+  std::vector<Prompt> prompts;
+  int choices = 1;  // For each prompt. The answers to one prompt are adjacent.
+  SamplingRequest sampling;
+  std::map<TokenId, float> logit_bias;
+  std::optional<int64_t> max_tokens;
+  std::optional<int> logprobs;  // Asks for them, with this many alternatives each.
+  bool echo = false;
+  std::string cache_salt;
+  TextRules text;
+
+  // Throws a RequestError, before the prompts so far would be copied beyond the limits.
+  void add_prompt(Prompt prompt);
+
+  // One for each answer. A sampling setting comes from the request, else from the operator, else
+  // from the model, else from Sampling's own default.
+  [[nodiscard]] std::vector<GenerationRequest> requests(const ServedModel& model) const;
+};
+
+// Every token that the model ends its answers with.
+std::vector<TokenId> end_tokens(const ServedModel& model);
+
+}  // namespace tandem::api

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/token.h"
+
+namespace tandem::api {
+
+// Writes JSON on one line, without building a tree. The caller opens and closes in pairs.
+class JsonWriter {
+ public:
+  JsonWriter& begin_object() { return open('{'); }
+  JsonWriter& end_object() { return close('}'); }
+  JsonWriter& begin_list() { return open('['); }
+  JsonWriter& end_list() { return close(']'); }
+
+  JsonWriter& key(std::string_view name);
+  JsonWriter& string(std::string_view bytes);  // What is not UTF-8 becomes U+FFFD.
+  JsonWriter& integer(int64_t value);
+  JsonWriter& number(double value);  // Reads back exactly. It must be finite.
+  JsonWriter& null();
+  JsonWriter& token_ids(std::span<const TokenId> ids);
+
+  [[nodiscard]] std::string take() { return std::move(text_); }
+
+ private:
+  JsonWriter& open(char bracket);
+  JsonWriter& close(char bracket);
+  void begin_value();
+
+  std::string text_;
+  bool after_value_ = false;
+};
+
+}  // namespace tandem::api

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "text/jinja/json_input.h"
+
+// What one request may ask for. Each limit is checked before the work that it bounds.
+namespace tandem::api::limits {
+
+// Half of a template's depth, since a tool call's arguments are JSON within the JSON.
+inline constexpr jinja::JsonLimits kJson{
+    .depth = 60, .object_keys = 10'000, .values = 1'000'000, .large_values = 200'000};
+
+inline constexpr int64_t kChoices = 128;
+inline constexpr size_t kAnswers = 256;                // Prompts times choices.
+inline constexpr size_t kPromptTokens = 4'000'000;     // Summed over the answers.
+inline constexpr size_t kEchoedEntries = 1'000'000;    // Tokens and their alternatives.
+inline constexpr size_t kWithheldEntries = 2'000'000;  // The same, in a reply that does not stream.
+
+inline constexpr size_t kStopStrings = 64;
+inline constexpr size_t kStopStringBytes = 1024;
+inline constexpr size_t kStopTokens = 256;
+inline constexpr int64_t kAlternatives = 20;
+inline constexpr size_t kBiases = 4096;
+inline constexpr size_t kSaltBytes = 1024;
+
+// A prompt's text beyond both of these is refused without being tokenized.
+inline constexpr size_t kTextBytes = size_t{1} << 20;
+inline constexpr size_t kTextBytesPerContextToken = 32;
+
+}  // namespace tandem::api::limits

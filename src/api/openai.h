@@ -1,0 +1,42 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+
+#include "api/call.h"
+#include "api/served_model.h"
+
+// OpenAI's dialect, with vLLM's extensions. These functions do no I/O, and any thread may call
+// them. Those that take a body may need a second or more for a large one, and throw what
+// describe_error() understands. The model must outlive a Call.
+namespace tandem::api::openai {
+
+// `request_id` becomes part of the response's id.
+Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id);
+Call completion(std::string_view body, const ServedModel& model, std::string_view request_id);
+
+// Each returns a JSON body.
+std::string tokenize(std::string_view body, const ServedModel& model);
+std::string detokenize(std::string_view body, const ServedModel& model);
+std::string list_models(const ServedModel& model);
+std::string show_model(std::string_view name, const ServedModel& model);
+
+struct ErrorResponse {
+  int status;
+  std::string body;
+  std::string code;  // For the log, which must not get the message: it may quote the request.
+};
+
+// A RequestError is 400 (404 for an unknown model), a BusyError 429, and anything else 500.
+ErrorResponse describe_error(const std::exception& error);
+
+// For failures that the front end finds by itself. `code` is such as "invalid_api_key".
+ErrorResponse make_error(int status, std::string_view code, std::string_view message);
+
+// Reads the operator's --override-generation-config and --default-chat-template-kwargs into
+// `model`. A mistake is a UsageError.
+void set_generation_defaults(std::string_view json, ServedModel& model);
+void set_template_arguments(std::string_view json, ServedModel& model);
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,68 @@
+#include "api/limits.h"
+#include "api/openai.h"
+#include "api/openai/choices_reply.h"
+#include "api/openai/logprobs.h"
+#include "api/openai/messages.h"
+#include "api/openai/other_fields.h"
+
+namespace tandem::api::openai {
+namespace {
+
+class ChatReply final : public ChoicesReply {
+ public:
+  ChatReply(Job job, const Delivery& delivery, const Tokenizer& tokenizer,
+            std::string_view request_id)
+      : ChoicesReply(std::move(job), delivery, tokenizer, fmt::format("chatcmpl-{}", request_id),
+                     delivery.stream ? "chat.completion.chunk" : "chat.completion") {}
+
+ private:
+  [[nodiscard]] bool streams_opening() const override { return true; }
+
+  void write_preface(JsonWriter& json) const override {
+    if (delivery().token_ids) json.key("prompt_token_ids").token_ids(answers().prompt(0).tokens);
+  }
+
+  void write_content(int /*index*/, const Piece& piece, JsonWriter& json) const override {
+    json.key(delivery().stream ? "delta" : "message").begin_object();
+    if (piece.opens) json.key("role").string("assistant");
+    if (piece.opens || !piece.finish || !piece.text.empty()) json.key("content").string(piece.text);
+    if (!delivery().stream) json.key("refusal").null();
+    json.end_object().key("logprobs");
+    const Job& job = answers().job();
+    if (job.logprobs && !piece.tokens.empty()) {
+      write_chat_logprobs(piece, tokenizer(), job.text.decode, json);
+    } else {
+      json.null();
+    }
+  }
+};
+
+std::optional<int> read_logprobs(Fields& body) {
+  const Field top = body["top_logprobs"];
+  const auto alternatives = static_cast<int>(top.integer(0, limits::kAlternatives).value_or(0));
+  if (body["logprobs"].boolean().value_or(false)) return alternatives;
+  if (alternatives > 0) top.reject("needs logprobs. Set 'logprobs' to true.");
+  return std::nullopt;
+}
+
+}  // namespace
+
+Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id) {
+  jinja::JsonReader reader = Fields::body_reader();
+  Fields fields = Fields::parse(body, reader);
+  const Delivery delivery = read_delivery(fields, model);
+  Job job = read_job(fields, model, {});
+  job.logprobs = read_logprobs(fields);
+  const Chat chat = read_chat(fields, reader, model);
+  const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
+  check_other_fields(fields);
+
+  job.add_prompt({encode_chat(chat.variables(model), add_special, model), std::nullopt});
+  Call call;
+  call.requests = job.requests(model);
+  call.stream = delivery.stream;
+  call.reply = std::make_unique<ChatReply>(std::move(job), delivery, *model.tokenizer, request_id);
+  return call;
+}
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,135 @@
+#include "api/openai/choices_reply.h"
+
+#include <ctime>
+#include <utility>
+
+#include "api/limits.h"
+
+namespace tandem::api::openai {
+namespace {
+
+constexpr std::string_view kEndOfStream = "[DONE]";
+
+std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+}  // namespace
+
+ChoicesReply::ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenizer, std::string id,
+                           std::string_view object)
+    : answers_(std::move(job), tokenizer),
+      delivery_(std::move(delivery)),
+      tokenizer_(&tokenizer),
+      id_(std::move(id)),
+      object_(object),
+      created_(std::time(nullptr)),
+      withheld_(delivery_.stream ? 0 : answers_.size()) {}
+
+std::string ChoicesReply::advance(Generation& generation) {
+  if (done()) return {};
+  if (!delivery_.stream) {
+    answers_.advance(generation,
+                     [&](int index, Piece piece) { withhold(index, std::move(piece)); });
+    return done() ? whole_body() : std::string();
+  }
+  answers_.advance(generation, [&](int index, const Piece& piece) { send(index, piece); });
+  if (done()) end_stream();
+  return std::exchange(unsent_, {});
+}
+
+std::string ChoicesReply::heartbeat() const { return ": keep-alive\n\n"; }
+
+std::string ChoicesReply::failure(const std::string& error_body) const {
+  return unsent_ + event(error_body) + event(kEndOfStream);
+}
+
+void ChoicesReply::send(int index, const Piece& piece) {
+  if (piece.opens && !streams_opening()) return;
+  JsonWriter json = begin_choices();
+  write_choice(index, piece, json);
+  json.end_list();
+  if (delivery_.continuous_usage) {
+    write_usage(false, json);
+  } else if (delivery_.final_usage) {
+    json.key("usage").null();
+  }
+  unsent_ += event(json.end_object().take());
+}
+
+void ChoicesReply::withhold(int index, Piece piece) {
+  Piece& whole = withheld_[index];
+  if (piece.opens) {
+    whole = std::move(piece);
+    return;
+  }
+  whole.text += piece.text;
+  whole.finish = piece.finish;
+  for (PlacedToken& placed : piece.tokens) {
+    withheld_entries_ += 1 + placed.token.alternatives.size();
+    whole.tokens.push_back(std::move(placed));
+  }
+  if (withheld_entries_ > limits::kWithheldEntries) {
+    fail<RequestError>("The reply has more than {} tokens and alternatives. Ask for a stream.",
+                       limits::kWithheldEntries);
+  }
+}
+
+void ChoicesReply::end_stream() {
+  if (delivery_.final_usage) {
+    JsonWriter json = begin_choices();
+    json.end_list();
+    write_usage(true, json);
+    unsent_ += event(json.end_object().take());
+  }
+  unsent_ += event(kEndOfStream);
+}
+
+std::string ChoicesReply::whole_body() {
+  JsonWriter json = begin_choices();
+  for (int index = 0; index < std::ssize(withheld_); ++index) {
+    write_choice(index, withheld_[index], json);
+  }
+  json.end_list();
+  write_usage(true, json);
+  return json.end_object().take();
+}
+
+JsonWriter ChoicesReply::begin_choices() {
+  JsonWriter json;
+  json.begin_object().key("id").string(id_).key("object").string(object_);
+  json.key("created").integer(created_).key("model").string(delivery_.model_name);
+  if (!std::exchange(prefaced_, true)) write_preface(json);
+  json.key("choices").begin_list();
+  return json;
+}
+
+void ChoicesReply::write_choice(int index, const Piece& piece, JsonWriter& json) const {
+  json.begin_object().key("index").integer(index);
+  write_content(index, piece, json);
+  if (delivery_.token_ids) {
+    json.key("token_ids").begin_list();
+    for (const PlacedToken& placed : piece.tokens) json.integer(placed.token.id);
+    json.end_list();
+  }
+  json.key("finish_reason");
+  if (piece.finish) {
+    json.string(finish_reason_name(*piece.finish));
+  } else {
+    json.null();
+  }
+  json.end_object();
+}
+
+void ChoicesReply::write_usage(bool is_final, JsonWriter& json) const {
+  const Outcome& usage = answers_.outcome();
+  json.key("usage").begin_object();
+  json.key("prompt_tokens").integer(usage.prompt_tokens);
+  json.key("completion_tokens").integer(usage.output_tokens);
+  json.key("total_tokens").integer(usage.prompt_tokens + usage.output_tokens);
+  if (is_final) {
+    json.key("prompt_tokens_details").begin_object();
+    json.key("cached_tokens").integer(usage.cached_tokens).end_object();
+  }
+  json.end_object();
+}
+
+}  // namespace tandem::api::openai

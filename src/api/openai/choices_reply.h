@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/answers.h"
+#include "api/call.h"
+#include "api/json_writer.h"
+#include "api/openai/settings.h"
+
+namespace tandem::api::openai {
+
+// What the replies to chats and to completions share: the envelope around their choices, usage, and
+// the events of a stream. A stream has a chunk for each piece, and a whole reply a choice for each
+// answer, made of all its pieces.
+class ChoicesReply : public Reply {
+ public:
+  std::string advance(Generation& generation) final;
+  [[nodiscard]] bool done() const final { return answers_.done(); }
+  [[nodiscard]] std::string heartbeat() const final;
+  [[nodiscard]] std::string failure(const std::string& error_body) const final;
+  [[nodiscard]] Outcome outcome() const final { return answers_.outcome(); }
+
+ protected:
+  ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenizer, std::string id,
+               std::string_view object);
+
+  // Whether an opening piece is worth a chunk.
+  [[nodiscard]] virtual bool streams_opening() const = 0;
+  // Each writes members: of a choice, and of the first chunk or the whole reply.
+  virtual void write_content(int index, const Piece& piece, JsonWriter& json) const = 0;
+  virtual void write_preface(JsonWriter& /*json*/) const {}
+
+  [[nodiscard]] const Answers& answers() const { return answers_; }
+  [[nodiscard]] const Delivery& delivery() const { return delivery_; }
+  [[nodiscard]] const Tokenizer& tokenizer() const { return *tokenizer_; }
+
+ private:
+  void send(int index, const Piece& piece);
+  void withhold(int index, Piece piece);
+  void end_stream();
+  [[nodiscard]] std::string whole_body();
+  [[nodiscard]] JsonWriter begin_choices();
+  void write_choice(int index, const Piece& piece, JsonWriter& json) const;
+  void write_usage(bool is_final, JsonWriter& json) const;
+
+  Answers answers_;
+  Delivery delivery_;
+  const Tokenizer* tokenizer_;
+  std::string id_;
+  std::string_view object_;
+  int64_t created_;
+  bool prefaced_ = false;
+  std::string unsent_;
+  std::vector<Piece> withheld_;
+  size_t withheld_entries_ = 0;
+};
+
+}  // namespace tandem::api::openai

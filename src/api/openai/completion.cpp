@@ -1,0 +1,94 @@
+#include "api/limits.h"
+#include "api/openai.h"
+#include "api/openai/choices_reply.h"
+#include "api/openai/logprobs.h"
+#include "api/openai/other_fields.h"
+
+namespace tandem::api::openai {
+namespace {
+
+// 0 only scores the prompt, and 16 is OpenAI's default on this route.
+constexpr LengthRule kLength{.lowest = 0, .built_in = 16};
+
+class CompletionReply final : public ChoicesReply {
+ public:
+  CompletionReply(Job job, const Delivery& delivery, const Tokenizer& tokenizer,
+                  std::string_view request_id)
+      : ChoicesReply(std::move(job), delivery, tokenizer, fmt::format("cmpl-{}", request_id),
+                     "text_completion") {}
+
+ private:
+  [[nodiscard]] bool streams_opening() const override {
+    return answers().job().echo || delivery().token_ids;
+  }
+
+  void write_content(int index, const Piece& piece, JsonWriter& json) const override {
+    json.key("text").string(piece.text).key("logprobs");
+    if (answers().job().logprobs) {
+      write_completion_logprobs(piece, tokenizer(), json);
+    } else {
+      json.null();
+    }
+    if (piece.opens && delivery().token_ids) {
+      json.key("prompt_token_ids").token_ids(answers().prompt(index).tokens);
+    }
+  }
+};
+
+// A field for each prompt, which is a text or a list of token ids.
+std::vector<Field> split_prompts(const Field& field, int choices) {
+  if (field.required().is_string()) return {field};
+  if (!field.is_list() || !field.value().truthy()) {
+    field.expect("a string, a list of token ids, or a list of either");
+  }
+  const std::vector<jinja::Value>& items = field.value().items();
+  if (items.front().is_number()) return {field};
+  if (items.size() * choices > limits::kAnswers) {
+    field.reject(
+        fmt::format("has {} prompts, which with n = {} ask for more than {} answers. "
+                    "Split the request.",
+                    items.size(), choices, limits::kAnswers));
+  }
+  return field.items();
+}
+
+Prompt read_prompt(const Field& field, bool add_special, bool echo, const ServedModel& model) {
+  Prompt prompt;
+  if (field.is_string()) {
+    prompt.tokens = encode_text(*field.string(), add_special, model);
+    if (echo) prompt.text = *field.string();
+  } else if (field.is_list()) {
+    prompt.tokens = field.token_ids();
+  } else {
+    field.expect("a string or a list of token ids");
+  }
+  if (prompt.tokens.empty()) field.reject("is empty. Give the model something to continue.");
+  return prompt;
+}
+
+}  // namespace
+
+Call completion(std::string_view body, const ServedModel& model, std::string_view request_id) {
+  jinja::JsonReader reader = Fields::body_reader();
+  Fields fields = Fields::parse(body, reader);
+  const Delivery delivery = read_delivery(fields, model);
+  Job job = read_job(fields, model, kLength);
+  job.text.decode.continuation = true;
+  job.logprobs = fields["logprobs"].integer(0, limits::kAlternatives);
+  job.echo = fields["echo"].boolean().value_or(false);
+  const std::vector<Field> prompts = split_prompts(fields["prompt"], job.choices);
+  const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
+  check_other_fields(fields);
+
+  for (const Field& prompt : prompts) {
+    job.add_prompt(read_prompt(prompt, add_special, job.echo, model));
+  }
+  Call call;
+  call.requests = job.requests(model);
+  call.stream = delivery.stream;
+  call.reply =
+      std::make_unique<CompletionReply>(std::move(job), delivery, *model.tokenizer, request_id);
+  return call;
+}
+
+}  // namespace tandem::api::openai

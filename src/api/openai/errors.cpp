@@ -1,0 +1,49 @@
+#include "api/field.h"
+#include "api/json_writer.h"
+#include "api/openai.h"
+
+namespace tandem::api::openai {
+namespace {
+
+std::string_view error_type(int status) {
+  if (status >= 500) return "server_error";
+  return status == 429 ? "rate_limit_error" : "invalid_request_error";
+}
+
+ErrorResponse respond(int status, std::string_view code, std::string_view message,
+                      std::string_view field) {
+  JsonWriter json;
+  json.begin_object().key("error").begin_object().key("message").string(message);
+  json.key("type").string(error_type(status)).key("param");
+  if (field.empty()) {
+    json.null();
+  } else {
+    json.string(field);
+  }
+  json.key("code").string(code).end_object().end_object();
+  return {status, json.take(), std::string(code)};
+}
+
+template <class Kind>
+bool is(const std::exception& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+}  // namespace
+
+ErrorResponse describe_error(const std::exception& error) {
+  if (const auto* fault = dynamic_cast<const FieldError*>(&error)) {
+    return respond(is<UnknownModel>(error) ? 404 : 400, fault->code(), error.what(),
+                   fault->field());
+  }
+  if (is<ContextError>(error)) return make_error(400, "context_length_exceeded", error.what());
+  if (is<RequestError>(error)) return make_error(400, "invalid_request", error.what());
+  if (is<BusyError>(error)) return make_error(429, "queue_full", error.what());
+  return make_error(500, "internal_error", error.what());
+}
+
+ErrorResponse make_error(int status, std::string_view code, std::string_view message) {
+  return respond(status, code, message, {});
+}
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,201 @@
+#include "api/openai/messages.h"
+
+#include <algorithm>
+#include <array>
+
+#include "api/warnings.h"
+
+namespace tandem::api::openai {
+namespace {
+
+using jinja::Value;
+
+// Claude Code starts its system prompt with this line, whose changing value would defeat the cache.
+constexpr std::string_view kBillingHeader = "x-anthropic-billing-header";
+
+struct Medium {
+  std::string_view part_type;
+  std::string_view name;
+};
+constexpr auto kMedia = std::to_array<Medium>({{"image_url", "image"},
+                                               {"input_image", "image"},
+                                               {"image", "image"},
+                                               {"input_audio", "audio"},
+                                               {"audio_url", "audio"},
+                                               {"video_url", "video"},
+                                               {"file", "file"}});
+
+std::optional<std::string> copy_string(const Field& field) {
+  const std::optional<std::string_view> text = field.string();
+  return text ? std::optional<std::string>(*text) : std::nullopt;
+}
+
+// Clients resend history for ever, so to refuse an old picture would end the conversation.
+std::string read_part(const Field& field, bool refuse_media) {
+  if (field.required().is_string()) return std::string(*field.string());
+  Fields part(field);
+  const std::string_view type = part["type"].string().value_or("text");
+  if (type == "text" || type == "input_text" || type == "output_text") {
+    return *copy_string(part["text"].required());
+  }
+  if (type == "refusal") return *copy_string(part["refusal"].required());
+  const auto* medium = std::ranges::find(kMedia, type, &Medium::part_type);
+  if (medium == kMedia.end()) part["type"].expect(R"("text")");
+  if (refuse_media) {
+    field.refuse(fmt::format("This server reads only text. Take the {} out.", medium->name));
+  }
+  std::string note = fmt::format("[{} omitted]", medium->name);
+  warn_rarely(fmt::format("part of a conversation's history was replaced by \"{}\"", note));
+  return note;
+}
+
+std::vector<std::string> read_parts(const Field& content, bool refuse_media) {
+  if (content.is_string()) return {*copy_string(content)};
+  if (!content.is_list()) content.expect("a string or a list of text parts");
+  std::vector<std::string> parts;
+  for (const Field& part : content.items()) parts.push_back(read_part(part, refuse_media));
+  return parts;
+}
+
+// Returns whether there was one.
+bool drop_billing_header(std::vector<std::string>& parts) {
+  if (parts.empty() || !parts.front().starts_with(kBillingHeader)) return false;
+  std::string& first = parts.front();
+  first.erase(0, first.find_first_not_of('\n', first.find('\n')));
+  if (first.empty()) parts.erase(parts.begin());
+  return true;
+}
+
+std::string join_lines(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != &parts.front()) text += '\n';
+    text += part;
+  }
+  return text;
+}
+
+// Clients send arguments as JSON text, and templates expect the object.
+Value read_arguments(const Field& field, jinja::JsonReader& reader) {
+  if (field.value().is(Value::Type::dict)) return field.value();
+  const std::string_view text = field.string().value_or("");
+  if (text.empty()) return Value(jinja::Dict());
+  const std::optional<Value> parsed = reader.read(text);
+  return parsed && parsed->is(Value::Type::dict) ? *parsed : field.value();
+}
+
+ToolCall read_function(const Field& field, jinja::JsonReader& reader) {
+  Fields function(field.required());
+  return {std::nullopt, *copy_string(function["name"].required()),
+          read_arguments(function["arguments"], reader)};
+}
+
+ToolCall read_tool_call(const Field& field, jinja::JsonReader& reader) {
+  Fields fields(field.required());
+  ToolCall call;
+  if (fields["type"].one_of({"function", "custom"}) == "custom") {
+    // Templates know only functions, so free text becomes the one argument of a function.
+    Fields custom(fields["custom"].required());
+    jinja::Dict arguments;
+    arguments.set(Value::text("input", Origin::request),
+                  Value::text(*custom["input"].required().string(), Origin::request));
+    call.name = *custom["name"].required().string();
+    call.arguments = Value(std::move(arguments));
+  } else {
+    call = read_function(fields["function"], reader);
+  }
+  call.id = copy_string(fields["id"]);
+  return call;
+}
+
+void read_assistant(Fields& fields, jinja::JsonReader& reader, Message& message) {
+  for (const Field& call : fields["tool_calls"].items()) {
+    message.tool_calls.push_back(read_tool_call(call, reader));
+  }
+  if (const Field call = fields["function_call"]; call.is_set()) {
+    message.tool_calls.push_back(read_function(call, reader));
+  }
+  for (const std::string_view name : {"thinking", "reasoning", "reasoning_content"}) {
+    if (auto reasoning = copy_string(fields[name])) message.reasoning = std::move(reasoning);
+  }
+  if (auto refusal = copy_string(fields["refusal"]); !message.content) {
+    message.content = std::move(refusal);
+  }
+}
+
+// Nothing, for a message that held only a billing header.
+std::optional<Message> read_message(const Field& field, bool is_newest_from_user,
+                                    jinja::JsonReader& reader) {
+  Fields fields(field.required());
+  const std::string_view role = *fields["role"].required().one_of(
+      {"system", "developer", "user", "assistant", "tool", "function"});
+  Message message;
+  message.role = role == "developer" ? "system" : role == "function" ? "tool" : role;
+  message.name = copy_string(fields["name"]);
+
+  const Field content = fields["content"];
+  if (content.is_set() || message.role == "system" || message.role == "user") {
+    std::vector<std::string> parts = read_parts(content.required(), is_newest_from_user);
+    if (message.role == "system" && drop_billing_header(parts) && parts.empty()) return {};
+    message.content = join_lines(parts);
+  }
+  if (message.role == "assistant") read_assistant(fields, reader, message);
+  if (message.role == "tool") {
+    message.tool_call_id = copy_string(fields["tool_call_id"]);
+    if (!message.content) message.content = "";
+  }
+  fields.warn_of_unread({"annotations", "cache_control"});
+  return message;
+}
+
+std::vector<Message> read_messages(const Field& field, jinja::JsonReader& reader) {
+  const std::vector<Field> items = field.required().items();
+  const Field* newest_from_user = nullptr;
+  for (const Field& item : items) {
+    if (Fields(item)["role"].string() == "user") newest_from_user = &item;
+  }
+  std::vector<Message> messages;
+  for (const Field& item : items) {
+    if (auto message = read_message(item, &item == newest_from_user, reader)) {
+      messages.push_back(std::move(*message));
+    }
+  }
+  if (messages.empty()) field.reject("is empty. Send at least one message.");
+  return messages;
+}
+
+// Clients say it in OpenAI's, OpenRouter's or Anthropic's way. The most specific wins.
+void read_thinking(Fields& body, Chat& chat) {
+  Fields thinking(body["thinking"]);
+  Fields reasoning(body["reasoning"]);
+  if (const auto type = thinking["type"].one_of({"enabled", "adaptive", "disabled"})) {
+    chat.thinking = type != "disabled";
+  }
+  if (const auto enabled = reasoning["enabled"].boolean()) chat.thinking = enabled;
+  for (const Field& field : {reasoning["effort"], body["reasoning_effort"]}) {
+    const auto effort = field.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+    if (!effort) continue;
+    chat.thinking = effort != "none";
+    chat.reasoning_effort = *effort;
+  }
+  for (const Field& budget : {thinking["budget_tokens"], reasoning["max_tokens"]}) {
+    if (!budget.is_set()) continue;
+    warn_rarely(
+        fmt::format("'{}' is not enforced; only max_tokens limits thinking", budget.path()));
+  }
+  thinking.warn_of_unread();
+  reasoning.warn_of_unread();
+}
+
+}  // namespace
+
+Chat read_chat(Fields& body, jinja::JsonReader& reader, const ServedModel& model) {
+  Chat chat;
+  chat.messages = read_messages(body["messages"], reader);
+  chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true);
+  chat.template_arguments = read_template_arguments(body["chat_template_kwargs"], model);
+  read_thinking(body, chat);
+  return chat;
+}
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,31 @@
+#include "api/json_writer.h"
+#include "api/openai.h"
+#include "api/openai/settings.h"
+
+namespace tandem::api::openai {
+namespace {
+
+void write_model(std::string_view name, const ServedModel& model, JsonWriter& json) {
+  json.begin_object().key("id").string(name).key("object").string("model");
+  json.key("created").integer(model.loaded_at).key("owned_by").string("tandem");
+  json.key("root").string(model.source).key("max_model_len").integer(model.context_length);
+  json.end_object();
+}
+
+}  // namespace
+
+std::string list_models(const ServedModel& model) {
+  JsonWriter json;
+  json.begin_object().key("object").string("list").key("data").begin_list();
+  for (const std::string& name : model.names) write_model(name, model, json);
+  return json.end_list().end_object().take();
+}
+
+std::string show_model(std::string_view name, const ServedModel& model) {
+  check_model_name(name, model);
+  JsonWriter json;
+  write_model(name, model, json);
+  return json.take();
+}
+
+}  // namespace tandem::api::openai

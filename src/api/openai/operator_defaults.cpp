@@ -1,0 +1,46 @@
+#include "api/chat.h"
+#include "api/limits.h"
+#include "api/openai.h"
+#include "api/openai/settings.h"
+
+namespace tandem::api::openai {
+namespace {
+
+// Hands `use` the JSON object that a flag has, and blames the flag for any fault in it.
+template <class Use>
+void read_flag(std::string_view flag, std::string_view json, const Use& use) {
+  try {
+    jinja::JsonReader reader("The value", limits::kJson);
+    const std::optional<jinja::Value> value = reader.read(json);
+    if (!value) fail<RequestError>("{}. Give a JSON object.", reader.syntax_error());
+    if (!value->is(jinja::Value::Type::dict)) fail<RequestError>("Give a JSON object.");
+    use(Field(*value, ""));
+  } catch (const RequestError& error) {
+    fail<UsageError>("{}: {}", flag, error.what());
+  }
+}
+
+}  // namespace
+
+void set_generation_defaults(std::string_view json, ServedModel& model) {
+  read_flag("--override-generation-config", json, [&](const Field& object) {
+    Fields fields(object);
+    model.sampling_defaults = read_sampling(fields);
+    for (const std::string_view name : {"max_tokens", "max_new_tokens"}) {
+      if (const auto limit = fields[name].integer(1)) model.default_max_tokens = limit;
+    }
+    for (const Fields::Member& member : fields.unread()) {
+      member.field.refuse(
+          "Use temperature, top_k, top_p, min_p, repetition_penalty, presence_penalty, "
+          "frequency_penalty, seed or max_new_tokens.");
+    }
+  });
+}
+
+void set_template_arguments(std::string_view json, ServedModel& model) {
+  read_flag("--default-chat-template-kwargs", json, [&](const Field& object) {
+    model.template_arguments = read_template_arguments(object, model);
+  });
+}
+
+}  // namespace tandem::api::openai

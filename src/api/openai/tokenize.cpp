@@ -1,0 +1,71 @@
+#include "api/json_writer.h"
+#include "api/openai.h"
+#include "api/openai/logprobs.h"
+#include "api/openai/messages.h"
+#include "api/openai/other_fields.h"
+#include "api/openai/settings.h"
+
+namespace tandem::api::openai {
+namespace {
+
+// The tokens that /v1/completions or /v1/chat/completions would give the model.
+std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
+                                 const ServedModel& model) {
+  const std::optional<bool> add_special = body["add_special_tokens"].boolean();
+  const Field prompt = body["prompt"];
+  if (!body["messages"].is_set()) {
+    if (!prompt.is_set()) prompt.reject("is missing. Send it, or 'messages'.");
+    check_other_fields(body);
+    return encode_text(*prompt.string(), add_special.value_or(true), model);
+  }
+  if (prompt.is_set()) prompt.reject("cannot go with 'messages'. Send one of them.");
+  const Chat chat = read_chat(body, reader, model);
+  check_other_fields(body);
+  return encode_chat(chat.variables(model), add_special.value_or(false), model);
+}
+
+}  // namespace
+
+std::string tokenize(std::string_view body, const ServedModel& model) {
+  jinja::JsonReader reader = Fields::body_reader();
+  Fields fields = Fields::parse(body, reader);
+  read_model_name(fields, model);
+  const bool wants_labels = fields["return_token_strs"].boolean().value_or(false);
+  const std::vector<TokenId> tokens = read_tokens(fields, reader, model);
+
+  JsonWriter json;
+  json.begin_object().key("count").integer(std::ssize(tokens));
+  json.key("max_model_len").integer(model.context_length);
+  json.key("tokens").token_ids(tokens).key("token_strs");
+  if (wants_labels) {
+    json.begin_list();
+    for (const TokenId id : tokens) json.string(token_label(id, *model.tokenizer));
+    json.end_list();
+  } else {
+    json.null();
+  }
+  return json.end_object().take();
+}
+
+std::string detokenize(std::string_view body, const ServedModel& model) {
+  jinja::JsonReader reader = Fields::body_reader();
+  Fields fields = Fields::parse(body, reader);
+  read_model_name(fields, model);
+  const Field tokens = fields["tokens"].required();
+  const bool skip_special = fields["skip_special_tokens"].boolean().value_or(false);
+  check_other_fields(fields);
+
+  const size_t vocabulary = model.tokenizer->size();
+  Detokenizer detokenizer(*model.tokenizer, {.keep_special = !skip_special});
+  std::string text;
+  for (const TokenId id : tokens.token_ids()) {
+    if (std::cmp_greater_equal(id, vocabulary)) {
+      tokens.reject(fmt::format("has the id {}. Use ids from 0 to {}.", id, vocabulary - 1));
+    }
+    text += detokenizer.push(id);
+  }
+  text += detokenizer.finish();
+  return JsonWriter().begin_object().key("prompt").string(text).end_object().take();
+}
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,47 @@
+#include "api/prompt.h"
+
+#include <algorithm>
+
+#include "api/field.h"
+#include "api/limits.h"
+#include "engine/generator.h"
+
+namespace tandem::api {
+namespace {
+
+void check_size(size_t bytes, const ServedModel& model) {
+  const size_t limit =
+      std::max(limits::kTextBytes, limits::kTextBytesPerContextToken * model.context_length);
+  if (bytes <= limit) return;
+  fail<ContextError>(
+      "This model's maximum context length is {} tokens, and the prompt has {} bytes of text, of "
+      "which at most {} are tokenized. Shorten it.",
+      model.context_length, bytes, limit);
+}
+
+}  // namespace
+
+std::vector<TokenId> encode_text(std::string_view text, bool add_special,
+                                 const ServedModel& model) {
+  check_size(text.size(), model);
+  std::vector<TokenId> tokens = model.tokenizer->encode(text, {.add_special = false});
+  if (add_special) model.tokenizer->add_missing_special(tokens);
+  return tokens;
+}
+
+std::vector<TokenId> encode_chat(const jinja::Value& variables, bool add_special,
+                                 const ServedModel& model) {
+  if (!model.chat_template) {
+    throw FieldError(
+        "This model has no chat template. Use /v1/completions, or start the server with "
+        "--chat-template FILE.",
+        "messages", "unsupported_parameter");
+  }
+  const MarkedText text = model.chat_template->render(variables);
+  check_size(text.size(), model);
+  std::vector<TokenId> tokens = model.chat_template->encode_rendered(text);
+  if (add_special) model.tokenizer->add_missing_special(tokens);
+  return tokens;
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/served_model.h"
+
+namespace tandem::api {
+
+struct Prompt {
+  std::vector<TokenId> tokens;
+  std::optional<std::string> text;  // If the client sent text, and wants it back.
+};
+
+// With `add_special`, each adds what the model expects around a prompt, but never a second BOS. A
+// text that is far too long for the context is a ContextError, and is not tokenized.
+
+// The text may spell control tokens.
+std::vector<TokenId> encode_text(std::string_view text, bool add_special, const ServedModel& model);
+
+// `variables` is the dict that the chat template reads.
+std::vector<TokenId> encode_chat(const jinja::Value& variables, bool add_special,
+                                 const ServedModel& model);
+
+}  // namespace tandem::api

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/sampling.h"
+#include "text/chat_template.h"
+#include "text/jinja/value.h"
+
+namespace tandem::api {
+
+// What a dialect needs to know of a model to turn requests into tokens and back. Immutable.
+struct ServedModel {
+  std::vector<std::string> names;  // Requests may use any. There is at least one.
+  std::string source;              // As the operator named it.
+  int context_length = 0;
+  int64_t loaded_at = 0;  // Unix time.
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::optional<ChatTemplate> chat_template;
+  GenerationDefaults model_defaults;
+
+  // The operator's, which overrule the model's and yield to a request's.
+  SamplingRequest sampling_defaults;
+  std::optional<int64_t> default_max_tokens;
+  jinja::Value template_arguments;  // A dict, or undefined.
+};
+
+}  // namespace tandem::api

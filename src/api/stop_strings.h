@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tandem::api {
+
+// A string to search for, by Knuth, Morris and Pratt's method.
+class StopString {
+ public:
+  // `text` is UTF-8, and not empty.
+  explicit StopString(std::string_view text);
+
+  [[nodiscard]] size_t size() const { return text_.size(); }
+
+  // The longest start of this string that a text ends with, given that length before its last byte.
+  [[nodiscard]] size_t advance(size_t matched, char byte) const;
+
+ private:
+  std::string text_;
+  std::vector<uint32_t> borders_;  // For each length matched, the next shorter one that is too.
+};
+
+// Passes a stream of text on, up to the first stop string to be complete; of several that end
+// together, the longest. Text is held only while it may be the start of one. The result does not
+// depend on how the stream is split, and each byte costs amortised constant time per string.
+class StopFilter {
+ public:
+  // `stops` must outlive this. With `keep_stop`, the string itself is passed on too.
+  StopFilter(std::span<const StopString> stops, bool keep_stop)
+      : stops_(stops), keep_stop_(keep_stop), matched_(stops.size()) {}
+
+  // Whole characters in, whole characters out. Unless `armed`, a string that ends here is only
+  // text.
+  [[nodiscard]] std::string push(std::string_view text, bool armed);
+
+  // At the end of the stream: what was held.
+  [[nodiscard]] std::string finish();
+
+  [[nodiscard]] bool stopped() const { return stopped_; }
+
+ private:
+  std::span<const StopString> stops_;
+  bool keep_stop_;
+  std::vector<size_t> matched_;
+  std::string held_;
+  bool stopped_ = false;
+};
+
+}  // namespace tandem::api

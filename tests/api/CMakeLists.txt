@@ -1,0 +1,1 @@
+tandem_test(api tandem_api)
