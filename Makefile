@@ -5,9 +5,9 @@ WERROR ?= OFF
 FUZZ_SECONDS ?= 300
 export MODEL PROMPT
 
-BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libcli11-dev \
-	libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libsimdjson-dev libspdlog-dev \
-	libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
+BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libboost1.81-dev \
+	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libsimdjson-dev \
+	libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
 	libsimde-dev openssl python3-venv qemu-user

@@ -18,7 +18,7 @@ class Flags {
     std::string names;  // "-p,--prompt", or "MODEL" for a positional argument.
     std::string help;
     std::variant<bool*, std::string*, std::optional<std::string>*, std::optional<int64_t>*,
-                 std::optional<double>*>
+                 std::optional<double>*, std::vector<std::string>*>
         target;
     std::string value_name;  // "FILE", in the help.
     std::vector<std::string> choices;
@@ -32,7 +32,8 @@ class Flags {
         Flag{std::move(names), std::move(help), &target, std::move(value_name), {}, false});
   }
 
-  void add_model(std::string& target) {
+  template <class Names>
+  void add_model(Names& target) {
     add("MODEL", target,
         "A Hugging Face id (owner/name, owner/name@revision, owner/name:Q4_K_M), a folder or a "
         ".gguf file")

@@ -34,6 +34,8 @@ void store(const Flags::Flag& flag, const std::string& text) {
     **real = parse_number<double>(flag.names, text);
   } else if (auto* const* optional = std::get_if<std::optional<std::string>*>(&flag.target)) {
     **optional = text;
+  } else if (auto* const* list = std::get_if<std::vector<std::string>*>(&flag.target)) {
+    (*list)->push_back(text);
   } else {
     *std::get<std::string*>(flag.target) = text;
   }
@@ -45,11 +47,14 @@ void bind(CLI::App& app, const Flags::Flag& flag) {
     return;
   }
   const auto callback = [flag](const CLI::results_t& values) {
-    store(flag, values.back());
+    for (const std::string& value : values) store(flag, value);
     return true;
   };
   CLI::Option* option = app.add_option(flag.names, callback, flag.help);
   option->type_name(flag.value_name)->required(flag.required);
+  if (std::holds_alternative<std::vector<std::string>*>(flag.target)) {
+    option->expected(1, -1)->allow_extra_args();
+  }
   if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
 }
 

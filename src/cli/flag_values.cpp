@@ -1,0 +1,40 @@
+#include "cli/flag_values.h"
+
+#include <cmath>
+
+#include "base/byte_size.h"
+#include "base/error.h"
+
+namespace tandem::cli {
+
+void read_count(std::string_view flag, std::optional<int64_t> given, int least, int most,
+                int& target) {
+  if (!given) return;
+  if (*given < least || *given > most) {
+    fail<UsageError>("{} is {}; it must be from {} to {}.", flag, *given, least, most);
+  }
+  target = static_cast<int>(*given);
+}
+
+void read_size(std::string_view flag, const std::optional<std::string>& given, uint64_t& target) {
+  if (!given) return;
+  const std::optional<uint64_t> bytes = parse_bytes(*given);
+  if (bytes.value_or(0) == 0) {
+    fail<UsageError>("{} takes a size above 0, such as 512M or 2G, not '{}'.", flag,
+                     printable(*given));
+  }
+  target = *bytes;
+}
+
+void read_seconds(std::string_view flag, std::optional<double> given,
+                  std::chrono::steady_clock::duration& target, double least) {
+  constexpr double kMost = 1e6;
+  if (!given) return;
+  if (std::isnan(*given) || *given < least || *given > kMost) {
+    fail<UsageError>("{} is {}; it must be from {} to {} seconds.", flag, *given, least, kMost);
+  }
+  target = std::chrono::duration_cast<std::chrono::steady_clock::duration>(
+      std::chrono::duration<double>(*given));
+}
+
+}  // namespace tandem::cli

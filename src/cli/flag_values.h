@@ -1,0 +1,21 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Each stores a flag's value if it was given, or throws a UsageError that names `flag`.
+namespace tandem::cli {
+
+void read_count(std::string_view flag, std::optional<int64_t> given, int least, int most,
+                int& target);
+
+// At least one byte.
+void read_size(std::string_view flag, const std::optional<std::string>& given, uint64_t& target);
+
+void read_seconds(std::string_view flag, std::optional<double> given,
+                  std::chrono::steady_clock::duration& target, double least = 0.001);
+
+}  // namespace tandem::cli

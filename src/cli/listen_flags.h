@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "frontend/frontend.h"
+#include "http/server.h"
+
+namespace tandem::cli {
+
+// The flags of every command that listens for HTTP. Their readers throw for a value that is wrong.
+struct ListenFlags {
+  std::string host = http::ServerOptions().host;
+  std::optional<int64_t> port;
+  std::optional<std::string> certificate;
+  std::optional<std::string> private_key;
+  std::vector<std::string> api_keys;
+  std::optional<std::string> api_key_file;
+  std::vector<std::string> allowed_origins;
+  std::optional<double> heartbeat;
+  std::optional<std::string> header_size;
+  std::optional<std::string> body_size;
+  std::optional<std::string> body_memory;
+  std::optional<int64_t> connections;
+  std::optional<double> read_timeout;
+  std::optional<double> write_timeout;
+  std::optional<double> keep_alive_timeout;
+
+  void declare(Flags& flags);
+
+  [[nodiscard]] http::ServerOptions server_options() const;
+  [[nodiscard]] frontend::FrontendOptions frontend_options() const;
+};
+
+}  // namespace tandem::cli

@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "api/openai.h"
+#include "base/files.h"
+#include "cli/engine_flags.h"
+#include "cli/flag_values.h"
+#include "cli/listen_flags.h"
+#include "server/worker.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int kDefaultSequences = 128;
+constexpr int kMostQueued = 1'000'000;
+
+class Serve : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.add_model(models_);
+    flags.add("--served-model-name,--alias", names_,
+              "The names that requests may use: by default MODEL", "NAME");
+    flags.add("--default-chat-template-kwargs", template_arguments_,
+              "Template arguments for requests that do not set them", "JSON");
+    flags.add("--override-generation-config", generation_config_,
+              "Sampling defaults in place of the model's", "JSON");
+    flags.add("--max-num-seqs", sequences_, "Most answers computed at once: 128 by default", "N");
+    flags.add("--max-queued-requests", queued_, "How many more may wait: 256 by default", "N");
+    flags.add("--cache-dir", cache_dir_, "Keep prefixes here, so that they survive a restart",
+              "DIR");
+    flags.add("--cache-dir-size", cache_dir_size_, "The most to keep there: 10G by default",
+              "SIZE");
+    flags.add("--shutdown-timeout", shutdown_timeout_,
+              "How long requests may go on after SIGTERM: 25 by default", "SECONDS");
+    listen_flags_.declare(flags);
+    engine_flags_.declare(flags);
+  }
+
+  void run() override {
+    server::WorkerOptions options;
+    options.model = served_model();
+    options.engine = engine_options();
+    options.frontend = listen_flags_.frontend_options();
+    options.http = listen_flags_.server_options();
+    read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
+    if (const auto& file = engine_flags_.chat_template) {
+      // It is read with the tokenizer, which may come after a long download.
+      if (!is_listed(*file)) fail("{} does not exist. --chat-template takes a file.", *file);
+      options.chat_template = *file;
+    }
+    EngineHost host(engine_flags_);
+    server::run_worker(options, [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
+      return host.load(checkpoint, options.model.source, engine);
+    });
+  }
+
+ private:
+  [[nodiscard]] api::ServedModel served_model() const {
+    if (models_.size() > 1) {
+      fail<UsageError>("this version serves one model, and {} were named. Start a server for each.",
+                       models_.size());
+    }
+    api::ServedModel model;
+    model.source = models_.front();
+    for (const std::string& name : names_.empty() ? models_ : names_) {
+      if (name.empty() || printable(name, name.size()) != name) {
+        fail<UsageError>("'{}' cannot be a model's name. Give one with --served-model-name.",
+                         printable(name));
+      }
+      if (std::ranges::count(model.names, name) == 0) model.names.push_back(name);
+    }
+    if (generation_config_) api::openai::set_generation_defaults(*generation_config_, model);
+    if (template_arguments_) api::openai::set_template_arguments(*template_arguments_, model);
+    return model;
+  }
+
+  [[nodiscard]] EngineOptions engine_options() const {
+    EngineOptions options = engine_flags_.options();
+    options.max_sequences = kDefaultSequences;
+    read_count("--max-num-seqs", sequences_, 1, EngineOptions::kMostSequences,
+               options.max_sequences);
+    read_count("--max-queued-requests", queued_, 0, kMostQueued, options.max_queue);
+    if (cache_dir_ == "") fail<UsageError>("--cache-dir is empty. Name a folder, or leave it out.");
+    if (cache_dir_size_ && !cache_dir_) fail<UsageError>("--cache-dir-size needs --cache-dir too.");
+    if (cache_dir_) options.cache_dir = *cache_dir_;
+    read_size("--cache-dir-size", cache_dir_size_, options.cache_dir_bytes);
+    return options;
+  }
+
+  std::vector<std::string> models_;
+  std::vector<std::string> names_;
+  std::optional<std::string> template_arguments_;
+  std::optional<std::string> generation_config_;
+  std::optional<int64_t> sequences_;
+  std::optional<int64_t> queued_;
+  std::optional<std::string> cache_dir_;
+  std::optional<std::string> cache_dir_size_;
+  std::optional<double> shutdown_timeout_;
+  ListenFlags listen_flags_;
+  EngineFlags engine_flags_;
+};
+
+const Registration<Serve> kServe("serve", "Serve a model over HTTP, with OpenAI's API");
+
+}  // namespace
+}  // namespace tandem::cli

@@ -1,0 +1,1 @@
+tandem_library(frontend PUBLIC tandem_api tandem_http PRIVATE OpenSSL::Crypto)

@@ -1,0 +1,47 @@
+#include "frontend/origins.h"
+
+#include <algorithm>
+
+namespace tandem::frontend {
+
+void AllowedOrigins::add(std::string_view origin) {
+  const size_t scheme_end = origin.find("://");
+  if (origin != "*" && (scheme_end == std::string_view::npos ||
+                        origin.find_first_of("/*", scheme_end + 3) != std::string_view::npos)) {
+    fail<UsageError>(
+        "--allowed-origins takes '*' or origins such as https://example.com, with no path or "
+        "pattern, not '{}'.",
+        printable(origin));
+  }
+  origins_.emplace_back(origin);
+}
+
+bool AllowedOrigins::allow(const http::Request& request) const {
+  const std::string_view origin = request.header("Origin");
+  return !origin.empty() && std::ranges::any_of(origins_, [&](const std::string& allowed) {
+    return allowed == "*" || http::equal_ignoring_case(allowed, origin);
+  });
+}
+
+void AllowedOrigins::add_headers(const http::Request& request, http::Headers& headers) const {
+  if (origins_.empty()) return;
+  headers.emplace_back("Vary", "Origin");
+  if (!allow(request)) return;
+  headers.emplace_back("Access-Control-Allow-Origin", request.header("Origin"));
+  if (!is_preflight(request)) {
+    headers.emplace_back("Access-Control-Expose-Headers", "X-Request-Id, Retry-After");
+    return;
+  }
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, HEAD, POST");
+  headers.emplace_back("Access-Control-Max-Age", "600");
+  if (const auto asked = request.header("Access-Control-Request-Headers"); !asked.empty()) {
+    headers.emplace_back("Access-Control-Allow-Headers", asked);
+  }
+}
+
+bool is_preflight(const http::Request& request) {
+  return request.method == "OPTIONS" && !request.header("Origin").empty() &&
+         !request.header("Access-Control-Request-Method").empty();
+}
+
+}  // namespace tandem::frontend

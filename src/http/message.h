@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace tandem::http {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+// All that comes before the body.
+struct Request {
+  std::string method;
+  std::string path;  // As it was sent, but without host or query.
+  Headers headers;
+  std::optional<uint64_t> content_length;
+  bool http11 = true;
+  bool keep_alive = false;
+
+  // The first with this name, in any case. Empty if there is none.
+  [[nodiscard]] std::string_view header(std::string_view name) const;
+};
+
+// A request's body, which counts towards a total for as long as it exists.
+class Body {
+ public:
+  using Total = std::shared_ptr<std::atomic<uint64_t>>;
+
+  Body(Total total, size_t expected_bytes) : total_(std::move(total)) {
+    text_.reserve(expected_bytes);
+  }
+  ~Body() { *total_ -= text_.size(); }
+  Body(const Body&) = delete;
+  Body& operator=(const Body&) = delete;
+
+  void append(std::string_view bytes) {
+    text_ += bytes;
+    *total_ += bytes.size();
+  }
+  [[nodiscard]] std::string_view text() const { return text_; }
+
+ private:
+  Total total_;
+  std::string text_;
+};
+
+// Why a request is not served. `code` is a literal, such as "body_too_large".
+class Refusal : public Error {
+ public:
+  Refusal(int http_status, std::string_view error_code, const std::string& message, int retry = 0)
+      : Error(message), status(http_status), code(error_code), retry_seconds(retry) {}
+
+  int status;
+  std::string_view code;
+  int retry_seconds;  // 0 if trying again would not help.
+};
+
+bool equal_ignoring_case(std::string_view a, std::string_view b);
+
+// A % without two hexadecimal digits stands for itself.
+std::string percent_decoded(std::string_view text);
+
+// The status line, the date and `headers`, with the blank line that ends them.
+std::string response_head(int status, const Headers& headers);
+
+}  // namespace tandem::http

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "http/event_loop.h"
+#include "http/tls.h"
+
+struct ssl_st;
+
+namespace tandem::http {
+
+// An accepted connection, plain or TLS. It never waits, and has no buffer of its own. With TLS, the
+// process must ignore SIGPIPE.
+class Socket {
+ public:
+  // Takes over `descriptor`. `tls` may be null, and must outlive the socket.
+  Socket(EventLoop& loop, int descriptor, const TlsContext* tls, std::function<void()> on_ready);
+  ~Socket();
+
+  // Each returns how many bytes it moved, or nothing if the peer has gone. After 0, `on_ready` is
+  // called when it is worth trying again.
+  std::optional<size_t> read(std::span<char> buffer);
+  std::optional<size_t> write(std::string_view bytes);
+
+  // Tells the peer that all has been sent. Later reads are good only for discarding.
+  void finish_writing();
+
+  // Has the kernel drop what is unsent when the socket closes.
+  void abandon();
+
+  // Whether a response could be written: with TLS, not before the handshake is done.
+  [[nodiscard]] bool established() const;
+
+  // The peer should have spoken TLS and did not. It is read and written in the clear.
+  [[nodiscard]] bool lacks_tls() const { return lacks_tls_; }
+
+ private:
+  std::optional<size_t> detect_tls();
+  std::optional<size_t> plain_result(ssize_t result, bool reading);
+  std::optional<size_t> tls_result(int result, bool& blocked);
+
+  Watch watch_;
+  const TlsContext* awaited_tls_;  // Until the first byte.
+  ssl_st* session_ = nullptr;
+  bool lacks_tls_ = false;
+  bool read_blocked_ = false;
+  bool write_blocked_ = false;
+};
+
+}  // namespace tandem::http

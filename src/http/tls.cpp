@@ -1,0 +1,56 @@
+#include "http/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace tandem::http {
+namespace {
+
+// The first error is the cause, and the rest are its consequences.
+std::string take_error() {
+  const unsigned long code = ERR_get_error();
+  ERR_clear_error();
+  if (ERR_SYSTEM_ERROR(code)) return errno_text(ERR_GET_REASON(code));
+  const char* reason = ERR_reason_error_string(code);
+  return reason != nullptr ? reason : "unknown error";
+}
+
+// OpenSSL would otherwise wait for a passphrase on the terminal.
+int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+}  // namespace
+
+TlsContext::TlsContext(const std::filesystem::path& certificate, const std::filesystem::path& key)
+    : context_(SSL_CTX_new(TLS_server_method()), SSL_CTX_free) {
+  SSL_CTX* context = get();
+  if (context == nullptr) fail("cannot start OpenSSL: {}.", take_error());
+  if (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION) {
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+  }
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                SSL_MODE_RELEASE_BUFFERS);
+  // Tickets resume a session without a cache that grows.
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_default_passwd_cb(context, no_passphrase);
+
+  if (SSL_CTX_use_certificate_chain_file(context, certificate.c_str()) != 1) {
+    fail("cannot use the certificate {}: {}. --ssl-certfile takes a PEM file.",
+         certificate.string(), take_error());
+  }
+  if (X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(context))) < 0) {
+    log::warn("the certificate {} has expired, so clients will refuse it.", certificate.string());
+  }
+  if (SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(context) != 1) {
+    fail(
+        "cannot use the key in {}: {}. --ssl-keyfile takes the certificate's own key, as a PEM "
+        "file with no passphrase.",
+        key.string(), take_error());
+  }
+}
+
+}  // namespace tandem::http

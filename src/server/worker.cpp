@@ -1,0 +1,126 @@
+#include "server/worker.h"
+
+#include <cstdlib>
+#include <ctime>
+#include <thread>
+
+#include "base/log.h"
+#include "formats/hub/resolve.h"
+#include "server/metrics.h"
+#include "server/signals.h"
+
+namespace tandem::server {
+namespace {
+
+// Fills in what comes from the model's files, but for its context.
+api::ServedModel describe_model(const WorkerOptions& options, const std::filesystem::path& path,
+                                const Checkpoint& checkpoint) {
+  api::ServedModel model = options.model;
+  model.model_defaults = checkpoint.generation_defaults();
+  try {
+    static_cast<void>(model.sampling_defaults.resolve(model.model_defaults));
+  } catch (const RequestError& error) {
+    fail("{}: in its generation settings, {} Overrule it with --override-generation-config.",
+         model.source, error.what());
+  }
+  model.tokenizer = Tokenizer::load(path);
+  model.chat_template = options.chat_template
+                            ? ChatTemplate::from_file(*options.chat_template, model.tokenizer)
+                            : ChatTemplate::of_model(model.tokenizer, model.source);
+  if (!model.chat_template) {
+    log::info("{} has no chat template, so chat is refused. Give one with --chat-template.",
+              model.source);
+  }
+  return model;
+}
+
+class Worker {
+ public:
+  Worker(const WorkerOptions& options, const LoadEngine& load_engine)
+      : options_(options),
+        signals_(loop_, [this] { shut_down(); }),
+        metrics_(options.model.names.front()),
+        frontend_(loop_, options.frontend, [this] { return render_metrics(); }),
+        server_(loop_, options.http, frontend_) {
+    log::info("listening on {}; loading {}", server_.url(), options.model.source);
+    if (!server_.loopback_only() && options.frontend.keys.empty()) {
+      log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
+                server_.url());
+    }
+    loader_ = std::jthread([this, &load_engine] { load(load_engine); });
+  }
+
+  void run() {
+    loop_.run();
+    if (load_error_) std::rethrow_exception(load_error_);
+    if (engine_->stuck()) {
+      log::warn("the engine is stuck, so pages that are not on disk yet are lost.");
+      std::_Exit(EXIT_FAILURE);
+    }
+  }
+
+ private:
+  // The loop's thread touches what this writes only after the call that it posts.
+  void load(const LoadEngine& load_engine) {
+    try {
+      const std::filesystem::path path = resolve_model(options_.model.source, Need::weights);
+      const auto checkpoint = Checkpoint::open(path);
+      auto model = std::make_shared<api::ServedModel>(describe_model(options_, path, *checkpoint));
+      EngineOptions engine_options = options_.engine;
+      engine_options.observer = &metrics_;
+      engine_ = load_engine(*checkpoint, engine_options);
+      model->context_length = engine_->context_length();
+      model->loaded_at = std::time(nullptr);
+      loop_.post([this, model] { open(model); });
+    } catch (const std::exception&) {
+      load_error_ = std::current_exception();
+      loop_.post([this] { loop_.stop(); });
+    }
+  }
+
+  void open(const std::shared_ptr<const api::ServedModel>& model) {
+    loader_.join();
+    ready_ = true;
+    frontend_.open({model, engine_.get(), [this] { return engine_->stuck(); }});
+    log::info("ready: serving {} at {}", model->names.front(), server_.url());
+  }
+
+  void shut_down() {
+    if (!ready_) {
+      log::info("stopped while loading");
+      std::_Exit(EXIT_SUCCESS);
+    }
+    const size_t count = frontend_.requests_under_way();
+    log::info("shutting down: {} request{} may take {:g} s more; a second signal stops at once",
+              count, count == 1 ? "" : "s",
+              std::chrono::duration<double>(options_.shutdown_timeout).count());
+    frontend_.drain(options_.shutdown_timeout, [this] { loop_.stop(); });
+  }
+
+  [[nodiscard]] std::string render_metrics() const {
+    return metrics_.render({.engine = ready_ ? std::optional(engine_->stats()) : std::nullopt,
+                            .open_connections = server_.open_connections(),
+                            .responses = frontend_.responses()});
+  }
+
+  // Each outlives those after it, which call it.
+  const WorkerOptions& options_;
+  http::EventLoop loop_;
+  StopSignals signals_;
+  Metrics metrics_;
+  std::unique_ptr<Engine> engine_;
+  std::exception_ptr load_error_;
+  bool ready_ = false;
+  frontend::Frontend frontend_;
+  http::Server server_;
+  std::jthread loader_;
+};
+
+}  // namespace
+
+void run_worker(const WorkerOptions& options, const LoadEngine& load_engine) {
+  Worker(options, load_engine).run();
+  log::info("stopped");
+}
+
+}  // namespace tandem::server

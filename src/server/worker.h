@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "api/served_model.h"
+#include "engine/engine.h"
+#include "frontend/frontend.h"
+#include "http/server.h"
+
+namespace tandem::server {
+
+struct WorkerOptions {
+  http::ServerOptions http;
+  frontend::FrontendOptions frontend;
+  http::Clock::duration shutdown_timeout = std::chrono::seconds(25);
+
+  api::ServedModel model;  // With its names, its source and the operator's defaults.
+  std::optional<std::filesystem::path> chat_template;
+  EngineOptions engine;
+};
+
+using LoadEngine = std::function<std::unique_ptr<Engine>(const Checkpoint&, const EngineOptions&)>;
+
+// Opens the port, loads the model on another thread, and serves it until SIGTERM or SIGINT. Loading
+// cannot be interrupted, nor can a stuck engine, so a signal during either ends the process here.
+void run_worker(const WorkerOptions& options, const LoadEngine& load_engine);
+
+}  // namespace tandem::server

@@ -1,0 +1,145 @@
+"""Runs `tandem serve` for a test."""
+
+import re
+import signal
+import ssl
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import openai
+from prometheus_client.parser import text_string_to_metric_families
+
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+
+def wait_until(condition, timeout=120):
+    """Returns the first true result of `condition`. The time limit is only against a hang."""
+    deadline = time.monotonic() + timeout
+    pause = 0.005
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(pause)
+        pause = min(2 * pause, 0.05)
+    return result
+
+
+class Server:
+    """A server on a free loopback port, which a `with` block starts and stops.
+
+    `env` adds to the environment, and a None in it removes a name. `launcher` is a command to run
+    it under, such as taskset. With `ready=False` the block starts as soon as the port is open.
+    `api_key` is what `client` sends, and `certificate` is the one to trust.
+    """
+
+    def __init__(
+        self,
+        tandem,
+        model,
+        *flags,
+        env=None,
+        launcher=(),
+        ready=True,
+        api_key="unused",
+        certificate=None,
+    ):
+        port = () if "--port" in flags else ("--port", 0)
+        self._command = [*map(str, (*launcher, tandem.path, "serve", model, *port, *flags))]
+        self._env = tandem.environment({"TANDEM_API_KEY": None, "TANDEM_LOG": None, **(env or {})})
+        self._awaited = r"ready: serving .* at (\S+)\n" if ready else r"listening on (\S+);"
+        self._api_key = api_key
+        # Trusting only this also spares loading the system's certificates.
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if certificate:
+            self.tls.load_verify_locations(certificate)
+
+    def __enter__(self):
+        self._folder = tempfile.TemporaryDirectory(prefix="tandem-server-")
+        self._log = Path(self._folder.name) / "log"
+        self._last_log = None
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self._command, env=self._env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        try:
+            self.url = self.await_log(self._awaited)[1]
+        except BaseException:
+            self.kill()
+            self._folder.cleanup()
+            raise
+        self._http = httpx.Client(
+            trust_env=False, verify=self.tls, timeout=300, limits=httpx.Limits(max_connections=None)
+        )
+        self.client = openai.OpenAI(
+            base_url=f"{self.url}/v1",
+            api_key=self._api_key,
+            max_retries=0,
+            timeout=300,
+            http_client=openai.DefaultHttpxClient(trust_env=False, verify=self.tls),
+        )
+        return self
+
+    def __exit__(self, failure, *_):
+        try:
+            self.client.close()
+            self._http.close()
+            if failure:
+                print("The server's log ends:", self.log()[-4000:], sep="\n")
+            elif self.process.returncode is None:
+                self.stop()
+        finally:
+            self.kill()
+            self._last_log = self.log()
+            self._folder.cleanup()
+
+    def request(self, method, path, body=None, headers=None):
+        """`body` is sent as it is if it is bytes or a string, and otherwise as JSON."""
+        raw = isinstance(body, bytes | str)
+        return self._http.request(
+            method,
+            self.url + path,
+            headers=headers,
+            content=body if raw else None,
+            json=None if raw else body,
+        )
+
+    def samples(self):
+        text = self.request("GET", "/metrics").raise_for_status().text
+        return [one for family in text_string_to_metric_families(text) for one in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the samples with this name and these labels. The name must exist."""
+        named = [sample for sample in self.samples() if sample.name == name]
+        assert named, f"there is no metric {name}"
+        wanted = {(label, str(value)) for label, value in labels.items()}
+        return sum(sample.value for sample in named if wanted <= sample.labels.items())
+
+    def log(self):
+        if self._last_log is not None:
+            return self._last_log
+        return self._log.read_text(errors="backslashreplace")
+
+    def await_log(self, pattern):
+        """The first match of a regular expression in the log, once there is one."""
+
+        def found():
+            running = self.process.poll() is None
+            match = re.search(pattern, self.log())
+            assert match or running, f"exit status {self.process.returncode}: {self.log()}"
+            return match
+
+        return wait_until(found, timeout=300)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        self.await_exit()
+
+    def await_exit(self, status=0):
+        assert self.process.wait(timeout=120) == status, self.log()[-8000:]
+        assert not SANITIZER_REPORT.search(self.log()), self.log()[-8000:]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
