@@ -118,13 +118,12 @@ std::vector<Message> fold_system_messages(std::vector<Message> messages) {
   return folded;
 }
 
-Value read_template_arguments(const Field& field, const ServedModel& model) {
+Value read_template_arguments(const Field& field) {
   if (!field.is_set()) return {};
   Dict arguments;
   for (const auto& [key, member] : Fields(field).unread()) {
-    const bool names_token =
-        model.tokenizer && model.tokenizer->named_tokens().contains(std::string(key));
-    if (names_token || std::ranges::count(kReservedVariables, key) != 0) {
+    // In place of "bos_token" and its like, a request's text would not be a control token.
+    if (key.ends_with("_token") || std::ranges::count(kReservedVariables, key) != 0) {
       member.reject("is not an argument that can be given to the template. Leave it out.");
     }
     arguments.set(Value::text(key, Origin::request), member.value());

@@ -44,6 +44,6 @@ std::vector<Message> fold_system_messages(std::vector<Message> messages);
 
 // A dict of extra variables for the template, or undefined. It may not set one that the server
 // does.
-jinja::Value read_template_arguments(const Field& field, const ServedModel& model);
+jinja::Value read_template_arguments(const Field& field);
 
 }  // namespace tandem::api

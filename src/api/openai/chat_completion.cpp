@@ -53,7 +53,7 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
   const Delivery delivery = read_delivery(fields, model);
   Job job = read_job(fields, model, {});
   job.logprobs = read_logprobs(fields);
-  const Chat chat = read_chat(fields, reader, model);
+  const Chat chat = read_chat(fields, reader);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
   check_other_fields(fields);
 

@@ -189,11 +189,11 @@ void read_thinking(Fields& body, Chat& chat) {
 
 }  // namespace
 
-Chat read_chat(Fields& body, jinja::JsonReader& reader, const ServedModel& model) {
+Chat read_chat(Fields& body, jinja::JsonReader& reader) {
   Chat chat;
   chat.messages = read_messages(body["messages"], reader);
   chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true);
-  chat.template_arguments = read_template_arguments(body["chat_template_kwargs"], model);
+  chat.template_arguments = read_template_arguments(body["chat_template_kwargs"]);
   read_thinking(body, chat);
   return chat;
 }

@@ -6,6 +6,6 @@
 namespace tandem::api::openai {
 
 // The messages of a body, and the fields that bear on its template. `reader` read the body.
-Chat read_chat(Fields& body, jinja::JsonReader& reader, const ServedModel& model);
+Chat read_chat(Fields& body, jinja::JsonReader& reader);
 
 }  // namespace tandem::api::openai

@@ -39,7 +39,7 @@ void set_generation_defaults(std::string_view json, ServedModel& model) {
 
 void set_template_arguments(std::string_view json, ServedModel& model) {
   read_flag("--default-chat-template-kwargs", json, [&](const Field& object) {
-    model.template_arguments = read_template_arguments(object, model);
+    model.template_arguments = read_template_arguments(object);
   });
 }
 

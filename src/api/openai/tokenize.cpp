@@ -19,7 +19,7 @@ std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
     return encode_text(*prompt.string(), add_special.value_or(true), model);
   }
   if (prompt.is_set()) prompt.reject("cannot go with 'messages'. Send one of them.");
-  const Chat chat = read_chat(body, reader, model);
+  const Chat chat = read_chat(body, reader);
   check_other_fields(body);
   return encode_chat(chat.variables(model), add_special.value_or(false), model);
 }
