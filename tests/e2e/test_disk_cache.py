@@ -1,0 +1,139 @@
+"""Whatever happens to --cache-dir, the worst outcome is that a prefix is computed again."""
+
+import shutil
+
+import pytest
+from completions import PAGE, complete, prompt_of
+from model_runs import miniature
+from servers import Server, wait_until
+
+PROMPT = prompt_of(10 * PAGE + 5)
+
+
+@pytest.fixture(scope="module")
+def expected(tandem):
+    with Server(tandem, miniature("llama")) as server:
+        return complete(server, PROMPT).bits
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "a cache" / "päges"
+
+
+@pytest.fixture
+def serve(tandem, folder):
+    def start(*flags, model=miniature("llama"), **options):  # noqa: B008
+        return Server(tandem, model, "--cache-dir", folder, *flags, **options)
+
+    return start
+
+
+def once(server, prompt=PROMPT, **extensions):
+    with server:
+        return complete(server, prompt, **extensions)
+
+
+def pages(folder):
+    """In the order of their positions, if they are of one prompt."""
+    return sorted(folder.rglob("*.page"), key=lambda path: -path.stat().st_mtime_ns)
+
+
+def test_a_prefix_survives_a_restart_but_not_a_change_of_salt(serve, expected):
+    assert once(serve()) == (expected, 0)
+    assert once(serve()) == (expected, 10 * PAGE)
+    assert once(serve(), cache_salt="another tenant") == (expected, 0)
+
+
+def test_pages_are_written_without_waiting_for_a_clean_exit(serve, expected):
+    with serve() as server:
+        complete(server, PROMPT)
+        wait_until(lambda: server.metric("tandem:disk_cache_pages_written_total") == 10)
+        server.kill()
+    assert once(serve()) == (expected, 10 * PAGE)
+
+
+def test_a_kill_in_the_middle_of_writing_costs_only_pages(serve, folder):
+    prompts = [prompt_of(1000, topic) for topic in range(40)]
+    with serve() as server:
+        wanted = [complete(server, prompt, cache_salt="apart").bits for prompt in prompts[:4]]
+    shutil.rmtree(folder)
+    with serve() as server:
+        model = server.client.models.list().data[0].id
+        with server.client.completions.create(model=model, prompt=prompts, stream=True):
+            wait_until(lambda: server.metric("tandem:disk_cache_pages_written_total") > 0)
+            server.kill()
+    with serve() as server:
+        answers = [complete(server, prompt) for prompt in prompts[:4]]
+    assert [answer.bits for answer in answers] == wanted
+    assert answers[0].cached > 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+        lambda content: content[: len(content) // 2],
+        lambda content: bytes(len(content)),
+    ],
+    ids=["one bit", "cut short", "zeroed"],
+)
+def test_a_damaged_page_is_reported_computed_and_replaced(serve, folder, expected, damage):
+    once(serve())
+    page = pages(folder)[3]
+    good = page.read_bytes()
+    page.write_bytes(damage(good))
+    with serve() as server:
+        answer = complete(server, PROMPT)
+        assert server.metric("tandem:disk_cache_read_failures_total") == 1
+    assert answer == (expected, 3 * PAGE)
+    assert page.name in server.log()
+    assert page.read_bytes() == good
+
+
+def test_a_disk_that_refuses_writes_is_reported_and_fails_no_request(serve, folder, expected):
+    with serve(launcher=["prlimit", "--fsize=10000"]) as server:
+        assert complete(server, PROMPT).bits == expected
+        wait_until(lambda: server.metric("tandem:disk_cache_write_failures_total") == 10)
+        assert complete(server, PROMPT) == (expected, len(PROMPT) - 1)
+    assert server.log().count("stay only in memory") == 1
+    assert pages(folder) == []
+
+
+def test_models_and_formats_in_one_folder_never_mix(tandem, serve, expected, tmp_path):
+    tuned = shutil.copytree(miniature("llama"), tmp_path / "llama")
+    weights = bytearray((tuned / "model.safetensors").read_bytes())
+    weights[len(weights) // 2 // 4 * 4] ^= 0x40
+    (tuned / "model.safetensors").write_bytes(weights)
+
+    once(serve())
+    assert once(serve(model=tuned)).cached == 0
+    assert once(serve(model=miniature("qwen3"))).cached == 0
+    assert once(serve("--weights", "q4")).cached == 0
+    assert once(serve("--kv", "q8")).cached == 0
+    assert once(serve("--pack", "portable", "--threads", 1)) == (expected, 10 * PAGE)
+
+
+def test_the_size_limit_keeps_the_start_of_the_latest_prefix(serve, folder, expected):
+    once(serve(), prompt_of(400, topic=1))
+    limit = 4 * pages(folder)[0].stat().st_size + 4 * 4096
+    once(serve("--cache-dir-size", limit))
+    assert sum(page.stat().st_size for page in pages(folder)) <= limit
+    assert once(serve("--cache-dir-size", limit)) == (expected, 4 * PAGE)
+
+
+def test_a_cache_from_other_numerics_is_discarded_with_a_log_line(serve, folder, expected):
+    once(serve())
+    old = pages(folder)[0].parent.rename(folder / "tandem-pages-v1-cpu-0")
+    server = serve()
+    assert once(server) == (expected, 0)
+    assert "discarded 10 cached pages" in server.log()
+    assert not old.exists()
+
+
+def test_a_folder_that_cannot_be_made_stops_the_start(tandem, tmp_path):
+    (tmp_path / "file").touch()
+    flags = ["--port", 0, "--cache-dir", tmp_path / "file/cache"]
+    done = tandem("serve", miniature("llama"), *flags, check=False)
+    assert done.returncode == 1
+    assert "Give --cache-dir a folder" in done.stderr
