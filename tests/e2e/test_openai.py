@@ -251,12 +251,15 @@ def test_the_operators_defaults_hold_on_both_routes_until_a_request_overrules_th
 
 def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server):
     image = {"type": "image_url", "image_url": {"url": "data:,secret"}}
-    history = [{"role": "user", "content": [image]}, {"role": "assistant", "content": "secret"}]
+    call = {"id": "1", "type": "function", "function": {"name": "secret", "arguments": "{}"}}
+    history = [{"role": "user", "content": [image]}, {"role": "assistant", "tool_calls": [call]}]
+    extra = {"odd\nfield": "secret", "thinking": {"type": "enabled", "budget_tokens": 9}}
     for _ in range(3):
-        chat(server, history + HI, {"odd\nfield": "secret"}, max_tokens=1)
+        chat(server, history + HI, extra, max_tokens=1)
     with pytest.raises(openai.BadRequestError, match="secret"):
         chat(server, [{"role": "secret", "content": ""}])
     chat(server, max_tokens=1)
     log = server.log()
-    assert log.count("'odd\\nfield'") == 1 and log.count("[image omitted]") == 1
+    for warning in ("'odd\\nfield'", "[image omitted]", "thinking.budget_tokens", "tool calls out"):
+        assert log.count(warning) == 1
     assert "secret" not in log
