@@ -1,7 +1,9 @@
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "api/openai.h"
-#include "base/files.h"
 #include "cli/engine_flags.h"
 #include "cli/flag_values.h"
 #include "cli/listen_flags.h"
@@ -42,11 +44,8 @@ class Serve : public Command {
     options.frontend = listen_flags_.frontend_options();
     options.http = listen_flags_.server_options();
     read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
-    if (const auto& file = engine_flags_.chat_template) {
-      // It is read with the tokenizer, which may come after a long download.
-      if (!is_listed(*file)) fail("{} does not exist. --chat-template takes a file.", *file);
-      options.chat_template = *file;
-    }
+    options.chat_template = engine_flags_.chat_template;
+    check_paths();
     EngineHost host(engine_flags_);
     server::run_worker(options, [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
       return host.load(checkpoint, options.model.source, engine);
@@ -54,6 +53,25 @@ class Serve : public Command {
   }
 
  private:
+  // They are used with the model, which may come only after a long download.
+  void check_paths() const {
+    if (const auto& file = engine_flags_.chat_template;
+        file && ::access(file->c_str(), R_OK) != 0) {
+      fail("cannot read {}: {}. --chat-template takes a file.", printable(*file),
+           errno_text(errno));
+    }
+    if (!cache_dir_) return;
+    std::error_code error;
+    std::filesystem::create_directories(*cache_dir_, error);
+    if (!error && ::access(cache_dir_->c_str(), W_OK) != 0) {
+      error.assign(errno, std::generic_category());
+    }
+    if (error && error != std::errc::no_space_on_device) {
+      fail("cannot use {}: {}. Give --cache-dir a folder that tandem may write to.", *cache_dir_,
+           error.message());
+    }
+  }
+
   [[nodiscard]] api::ServedModel served_model() const {
     if (models_.size() > 1) {
       fail<UsageError>("this version serves one model, and {} were named. Start a server for each.",

@@ -24,7 +24,8 @@ Frontend::Frontend(http::EventLoop& loop, FrontendOptions options,
       drain_deadline_(loop, [this] { cut_off(); }),
       last_words_deadline_(loop, [this] { end_drain(); }),
       small_bodies_(2, kMostWaitingBodies),
-      large_bodies_(1, kMostWaitingBodies) {}
+      large_bodies_(1, kMostWaitingBodies),
+      bulky_replies_(2, SIZE_MAX) {}
 
 std::shared_ptr<http::Responder> Frontend::accept(http::Exchange& exchange) {
   auto handler = std::make_shared<Handler>(*this, exchange);

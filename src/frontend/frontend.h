@@ -77,6 +77,7 @@ class Frontend final : public http::Service {
   // Large bodies take turns on one thread, which bounds their memory and holds up no small one.
   WorkQueue small_bodies_;
   WorkQueue large_bodies_;
+  WorkQueue bulky_replies_;  // Refuses nothing: a request has one job here at a time.
 };
 
 }  // namespace tandem::frontend

@@ -33,8 +33,10 @@ struct Handler::Job {
       if (const auto* answer = std::get_if<Route::Answer>(&route->action)) {
         json = (*answer)(body->text(), *model);
       } else {
-        call = std::get<Route::Generate>(route->action)(body->text(), *model, request_id);
-        if (!handler.expired()) generation = generator->start(std::move(call.requests), wake);
+        api::Call parsed =
+            std::get<Route::Generate>(route->action)(body->text(), *model, request_id);
+        if (handler.expired()) return;
+        call = std::make_shared<RunningCall>(std::move(parsed), *generator, wake);
       }
     } catch (const std::exception&) {
       error = std::current_exception();
@@ -50,8 +52,7 @@ struct Handler::Job {
   std::function<void()> wake;
 
   std::string json;
-  api::Call call;
-  std::unique_ptr<Generation> generation;
+  std::shared_ptr<RunningCall> call;
   std::exception_ptr error;
 };
 
@@ -177,13 +178,12 @@ void Handler::submit(std::shared_ptr<const http::Body> body) {
 
 void Handler::take_over(Job& job) {
   if (job.error) std::rethrow_exception(job.error);
-  if (!job.generation) {
+  if (!job.call) {
     respond(200, kJson, job.json);
     return;
   }
-  reply_ = std::move(job.call.reply);
-  generation_ = std::move(job.generation);
-  if (job.call.stream) {
+  call_ = std::move(job.call);
+  if (call_->streams()) {
     // The last header keeps nginx from holding events back.
     exchange_.start_stream(
         200, begin_response(200, {{"Content-Type", "text/event-stream; charset=utf-8"},
@@ -197,27 +197,55 @@ void Handler::take_over(Job& job) {
 }
 
 void Handler::advance() {
-  if (!generation_) return;  // The wake came first, and take_over() will look.
+  if (!call_) return;  // The wake came first, and take_over() will look.
   // Events that are left with the generator make it pause this request.
-  events_wait_ = stage_ == Stage::streaming && exchange_.congested();
+  events_wait_ = advancing_ || (stage_ == Stage::streaming && exchange_.congested());
   if (events_wait_) return;
-  const std::string output = reply_->advance(*generation_);
+  if (call_->bulky()) {
+    advance_on_worker();
+  } else {
+    deliver(call_->advance());
+  }
+}
+
+void Handler::advance_on_worker() {
+  // The call is held weakly, so that a hang-up cancels it without waiting for its turn.
+  advancing_ = frontend_.bulky_replies_.submit(
+      [loop = &frontend_.loop_, weak = weak_from_this(), weak_call = std::weak_ptr(call_)] {
+        auto call = weak_call.lock();
+        if (!call) return;
+        RunningCall::Progress progress = std::exchange(call, nullptr)->advance();
+        loop->post([weak, progress = std::move(progress)] {
+          const auto self = weak.lock();
+          if (!self) return;
+          self->advancing_ = false;
+          self->guarded([&] {
+            self->deliver(progress);
+            if (self->events_wait_) self->advance();
+          });
+        });
+      });
+}
+
+void Handler::deliver(const RunningCall::Progress& progress) {
+  record_.outcome = progress.outcome;
+  if (progress.error) std::rethrow_exception(progress.error);
   if (stage_ != Stage::streaming) {
-    if (reply_->done()) respond(200, kJson, output);
+    if (progress.done) respond(200, kJson, progress.output);
     return;
   }
-  if (!output.empty()) {
-    exchange_.write(output);
+  if (!progress.output.empty()) {
+    exchange_.write(progress.output);
     heartbeat_->set(frontend_.options_.heartbeat);
   }
-  if (reply_->done()) {
+  if (progress.done) {
     exchange_.end_stream();
     stop_work();
   }
 }
 
 void Handler::send_heartbeat() {
-  if (!exchange_.congested()) exchange_.write(reply_->heartbeat());
+  if (!advancing_ && !exchange_.congested()) exchange_.write(call_->heartbeat());
   heartbeat_->set(frontend_.options_.heartbeat);
 }
 
@@ -226,7 +254,7 @@ void Handler::report(const std::exception& error) {
   const api::openai::ErrorResponse response = describe(error);
   record_.error_code = response.code.empty() ? "error" : response.code;
   if (stage_ == Stage::streaming) {
-    exchange_.write(reply_->failure(response.body));
+    exchange_.write(call_->failure(response.body));
     exchange_.end_stream();
     stop_work();
     return;
@@ -261,8 +289,7 @@ http::Headers Handler::begin_response(int status, http::Headers headers) {
 void Handler::stop_work() {
   stage_ = Stage::answered;
   heartbeat_.reset();
-  generation_.reset();
-  if (reply_) record_.outcome = std::exchange(reply_, nullptr)->outcome();
+  call_.reset();
 }
 
 }  // namespace tandem::frontend

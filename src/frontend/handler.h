@@ -6,6 +6,7 @@
 
 #include "frontend/frontend.h"
 #include "frontend/request_log.h"
+#include "frontend/running_call.h"
 
 namespace tandem::frontend {
 
@@ -35,6 +36,8 @@ class Handler final : public http::Responder, public std::enable_shared_from_thi
   void submit(std::shared_ptr<const http::Body> body);
   void take_over(Job& job);
   void advance();
+  void advance_on_worker();
+  void deliver(const RunningCall::Progress& progress);
   void send_heartbeat();
   void report(const std::exception& error);
   void respond(int status, std::string_view content_type, std::string_view body,
@@ -46,9 +49,9 @@ class Handler final : public http::Responder, public std::enable_shared_from_thi
   http::Exchange& exchange_;
   RequestRecord record_;
   Stage stage_ = Stage::unanswered;
-  std::unique_ptr<api::Reply> reply_;
-  std::unique_ptr<Generation> generation_;
-  bool events_wait_ = false;  // For the client to take earlier output.
+  std::shared_ptr<RunningCall> call_;
+  bool advancing_ = false;    // On a worker thread.
+  bool events_wait_ = false;  // For that, or for the client to take earlier output.
   std::optional<http::Timer> heartbeat_;
 };
 

@@ -30,6 +30,7 @@ class Server {
   [[nodiscard]] int port() const { return listener_.port(); }
   [[nodiscard]] bool loopback_only() const { return listener_.loopback_only(); }
   [[nodiscard]] int open_connections() const { return static_cast<int>(connections_.size()); }
+  [[nodiscard]] uint64_t body_bytes() const { return *host_.body_bytes; }
 
  private:
   void add(int descriptor, std::string client_address);

@@ -188,6 +188,8 @@ std::string Metrics::render(const Readings& readings) const {
   page.histogram("vllm:request_generation_tokens", "The lengths of answers.", output_tokens_);
   page.gauge("tandem:http_open_connections", "Connections, idle ones too.",
              readings.open_connections);
+  page.gauge("tandem:http_body_bytes", "The size of the request bodies that are held.",
+             static_cast<double>(readings.body_bytes));
   for (const auto& [status, count] : readings.responses) {
     page.counter("tandem:http_responses_total", "Requests that have ended; 499 is a hang-up.",
                  count, {{"status", std::to_string(status)}});

@@ -19,6 +19,7 @@ class Metrics final : public EngineObserver {
   struct Readings {
     std::optional<EngineStats> engine;  // Once the model is loaded.
     int open_connections = 0;
+    uint64_t body_bytes = 0;
     std::map<int, uint64_t> responses;  // By status.
   };
 

@@ -100,6 +100,7 @@ class Worker {
   [[nodiscard]] std::string render_metrics() const {
     return metrics_.render({.engine = ready_ ? std::optional(engine_->stats()) : std::nullopt,
                             .open_connections = server_.open_connections(),
+                            .body_bytes = server_.body_bytes(),
                             .responses = frontend_.responses()});
   }
 

@@ -1,8 +1,9 @@
 import pytest
 
-pytest.register_assert_rewrite("hub_fixtures")
+pytest.register_assert_rewrite("hub_fixtures", "serve_fixtures", "servers")
 
 from fixtures import hub_model, shared, tandem  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
+from serve_fixtures import serve, serve_either  # noqa: E402
 
-__all__ = ["hub", "hub_model", "shared", "tandem", "user"]
+__all__ = ["hub", "hub_model", "serve", "serve_either", "shared", "tandem", "user"]

@@ -92,7 +92,8 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
     fail<RequestError>("{} has more than {} {}. Send fewer.", reader_->what_, limit, things);
   }
   void count_large_value() {
-    check(++reader_->large_values_, reader_->limits_.large_values, "strings, lists and objects");
+    check(++reader_->large_values_, reader_->limits_.large_values,
+          "strings, keys, lists and objects");
   }
   bool add(Value value) {
     check(++reader_->values_, reader_->limits_.values, "JSON values");

@@ -1,0 +1,1 @@
+tandem_test(frontend tandem_frontend)

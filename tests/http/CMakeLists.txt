@@ -1,0 +1,1 @@
+tandem_test(http tandem_http)
