@@ -1,6 +1,9 @@
 """What `cmake --install` and the Debian package deliver works outside the checkout."""
 
 import json
+import re
+import shlex
+import string
 import subprocess
 
 import pytest
@@ -8,6 +11,8 @@ import tiny_checkpoints as tiny
 from fixtures import ROOT, Tandem
 from hub_fixtures import FILES
 from mock_hub import REPO
+from serve_fixtures import MINIATURE
+from servers import Server
 
 
 def output_of(*command):
@@ -71,6 +76,33 @@ def test_the_package_depends_on_libraries_and_certificates_but_no_tools(deb):
     assert any(name.startswith("libcurl") for name in names)
     assert {name for name in names if not name.startswith("lib")} == {"ca-certificates"}
     assert not any(name.endswith("-dev") for name in names)
+
+
+def test_the_package_has_a_service_that_is_not_enabled_and_whose_command_serves(deb, tmp_path):
+    output_of("dpkg-deb", "--raw-extract", deb, tmp_path)
+    (path,) = tmp_path.rglob("tandem.service")
+    assert path == tmp_path / "usr/lib/systemd/system/tandem.service"
+    verbs = re.findall(r"systemctl (\S+)", (tmp_path / "DEBIAN/postinst").read_text())
+    assert verbs == ["daemon-reload", "try-restart"]
+    unit = dict(re.findall(r"^(\w+)=(.*)", path.read_text(), re.M))
+    assert (unit["DynamicUser"], unit["ProtectSystem"]) == ("yes", "strict")
+
+    # The file may hold a key, and an upgrade must not replace it.
+    file = tmp_path / unit["EnvironmentFile"].lstrip("/")
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "DEBIAN/conffiles").read_text().split() == [unit["EnvironmentFile"]]
+
+    settings = dict(line.split("=", 1) for line in shlex.split(file.read_text(), comments=True))
+    settings["TANDEM_MODEL"] = "MODEL"
+    command = string.Template(unit["ExecStart"]).substitute(settings)
+    command = command.replace("--port 8000", "--port 0")
+    program, verb, model, *flags = command.split()
+    assert (verb, model) == ("serve", "MODEL")
+    cache = f"/var/cache/{unit['CacheDirectory']}/"
+    flags = [flag.replace(cache, f"{tmp_path}/cache/") for flag in flags]
+    assert flags[flags.index("--cache-dir") + 1].startswith(str(tmp_path))
+    with Server(Tandem(tmp_path / program.lstrip("/")), MINIATURE, *flags) as server:
+        assert server.request("GET", "/health").status_code == 200
 
 
 def make_run(user, **env):
