@@ -3,6 +3,7 @@
 JOBS ?= $(shell nproc)
 WERROR ?= OFF
 FUZZ_SECONDS ?= 300
+SOAK_SECONDS ?= 600
 export MODEL PROMPT
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libboost1.81-dev \
@@ -17,8 +18,9 @@ endif
 
 configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
+soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
-.PHONY: build run test test-reference lint fuzz package clean
+.PHONY: build run test test-reference test-races soak latency lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -40,6 +42,22 @@ test-reference:
 	@tools/install-packages $(TEST_PACKAGES)
 	$(call compile,test)
 	tools/with-venv reference python -m pytest tests/reference
+
+# GCC 12's ThreadSanitizer cannot start under the wider address randomisation of newer kernels.
+test-races: SOAK_SECONDS = 60
+test-races:
+	@tools/install-packages $(TEST_PACKAGES)
+	$(call compile,tsan)
+	setarch -R ctest --preset tsan --parallel $(JOBS)
+	TANDEM_BIN=build/tsan/bin/tandem setarch -R $(soak)
+
+soak: build
+	@tools/install-packages python3-venv
+	$(soak)
+
+latency: build
+	@tools/install-packages python3-venv
+	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/latency.py $(MODEL)
 
 lint:
 	@tools/install-packages $(TEST_PACKAGES) clang-format-19 clang-tidy-19 git
