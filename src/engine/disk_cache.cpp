@@ -12,6 +12,8 @@ namespace {
 
 // Listing the folder again after writing this part of the limit finds what other processes wrote.
 constexpr uint64_t kStockTakesPerLimit = 8;
+// Whatever filled the disk may take all that is freed, so one page must not empty the cache.
+constexpr int kMostEvictionsForRoom = 8;
 
 // Runs `io` without the lock, and returns its failure, if any.
 std::optional<std::string> unlocked(std::unique_lock<std::mutex>& lock,
@@ -77,7 +79,7 @@ bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte
     waiting->second.first = std::max(waiting->second.first, stamp);
   } else if (const auto file = files_.find(key); file != files_.end()) {
     if (stamp <= file->second.stamp) return true;
-    remember(key, {stamp, file->second.bytes});
+    remember(key, {stamp, file->second.bytes, file->second.sound});
     restamped_.insert(key);
   } else {
     if (unwritten_.size() * options_.page_bytes >= options_.backlog_bytes) return false;
@@ -86,6 +88,11 @@ bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte
   }
   work_.notify_one();
   return true;
+}
+
+void DiskCache::distrust(const Digest& key) {
+  const Lock lock(mutex_);
+  if (const auto file = files_.find(key); file != files_.end() && !file->second.sound) forget(key);
 }
 
 void DiskCache::count_dropped(int pages) {
@@ -132,6 +139,7 @@ void DiskCache::serve_read(Lock& lock) {
       warn(fmt::format("{}. That page is computed again.", *failure));
       break;
     }
+    if (const auto file = files_.find(key); file != files_.end()) file->second.sound = true;
     ++request->succeeded;
     ++stats_.pages_read;
   }
@@ -147,16 +155,11 @@ void DiskCache::serve_write(Lock& lock) {
   const int64_t stamp = waiting->second.first;
   const Bytes& page = waiting->second.second;
   if (make_room(lock, page_footprint_, stamp)) {
-    const auto failure = unlocked(lock, [&] {
-      folder_.make();
-      page_file::write(folder_.path_of(key), key, page);
-      folder_.set_stamp(key, stamp);
-    });
-    if (failure) {
+    if (const auto failure = write_page(lock, key, stamp, page)) {
       ++stats_.write_failures;
       warn(fmt::format("{}. Pages that cannot be saved stay only in memory.", *failure));
     } else {
-      remember(key, {waiting->second.first, page_footprint_});
+      remember(key, {waiting->second.first, page_footprint_, true});
       if (waiting->second.first != stamp) restamped_.insert(key);
       written_since_stock_ += page_footprint_;
       ++stats_.pages_written;
@@ -165,10 +168,32 @@ void DiskCache::serve_write(Lock& lock) {
   unwritten_.erase(waiting);
 }
 
+// A disk may fill before the limit is reached. Then, too, old pages give way to new ones.
+std::optional<std::string> DiskCache::write_page(Lock& lock, const Digest& key, int64_t stamp,
+                                                 const Bytes& page) {
+  for (int evicted = 0;; ++evicted) {
+    bool full = false;
+    const auto failure = unlocked(lock, [&] {
+      folder_.make();
+      try {
+        page_file::write(folder_.path_of(key), key, page);
+      } catch (const page_file::DiskFull&) {
+        full = true;
+        throw;
+      }
+      folder_.set_stamp(key, stamp);
+    });
+    if (!full || evicted == kMostEvictionsForRoom || !evict_below(lock, stamp)) return failure;
+    warn(fmt::format("{}. Old pages give way; lower --cache-dir-size to leave room.", *failure));
+  }
+}
+
 void DiskCache::serve_stamp(Lock& lock) {
   const Digest key = restamped_.extract(restamped_.begin()).value();
   const int64_t stamp = files_.at(key).stamp;
-  unlocked(lock, [&] { folder_.set_stamp(key, stamp); });
+  bool exists = true;
+  unlocked(lock, [&] { exists = folder_.set_stamp(key, stamp); });
+  if (!exists) forget(key);
 }
 
 // Makes the index agree with the folder, and the folder with the limit.
@@ -198,11 +223,17 @@ void DiskCache::take_stock(Lock& lock) {
 // False if the room could only come from pages with a higher stamp.
 bool DiskCache::make_room(Lock& lock, uint64_t bytes, int64_t stamp) {
   while (stats_.bytes + bytes > options_.limit_bytes) {
-    if (by_stamp_.begin()->first > stamp) return false;
-    const Digest key = by_stamp_.begin()->second;
-    forget(key);
-    unlocked(lock, [&] { folder_.remove(key); });
+    if (!evict_below(lock, stamp)) return false;
   }
+  return true;
+}
+
+// Removes the page with the lowest stamp, unless that is higher than `stamp`.
+bool DiskCache::evict_below(Lock& lock, int64_t stamp) {
+  if (by_stamp_.empty() || by_stamp_.begin()->first > stamp) return false;
+  const Digest key = by_stamp_.begin()->second;
+  forget(key);
+  unlocked(lock, [&] { folder_.remove(key); });
   return true;
 }
 
@@ -215,7 +246,9 @@ void DiskCache::remember(const Digest& key, Entry entry) {
 }
 
 void DiskCache::forget(const Digest& key) {
-  const Entry entry = files_.extract(key).mapped();
+  const auto file = files_.extract(key);
+  if (!file) return;
+  const Entry entry = file.mapped();
   by_stamp_.erase({entry.stamp, key});
   restamped_.erase(key);
   stats_.bytes -= entry.bytes;

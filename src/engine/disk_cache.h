@@ -51,6 +51,8 @@ class DiskCache {
   // Copies the page to be written, or only raises its stamp if it is here. False if the backlog is
   // full.
   [[nodiscard]] bool keep(const Digest& key, int64_t stamp, std::span<const std::byte> page);
+  // Has the next keep() write the page anew, unless this process has written or read its file.
+  void distrust(const Digest& key);
   // Counts and reports pages that were given up on, because the backlog stayed full.
   void count_dropped(int pages);
 
@@ -63,14 +65,18 @@ class DiskCache {
   struct Entry {
     int64_t stamp;
     uint64_t bytes;
+    bool sound = false;  // It is known to be.
   };
 
   void serve();
   void serve_read(Lock& lock);
   void serve_write(Lock& lock);
+  std::optional<std::string> write_page(Lock& lock, const Digest& key, int64_t stamp,
+                                        const Bytes& page);
   void serve_stamp(Lock& lock);
   void take_stock(Lock& lock);
   bool make_room(Lock& lock, uint64_t bytes, int64_t stamp);
+  bool evict_below(Lock& lock, int64_t stamp);
   void remember(const Digest& key, Entry entry);
   void forget(const Digest& key);
   void warn(std::string_view message);

@@ -42,20 +42,22 @@ void DiskTier::collect() {
   });
 }
 
-void DiskTier::save(const SequenceState& state, Cursor& cursor) {
+void DiskTier::save(const SequenceState& state, int first_computed_page, Cursor& cursor) {
   if (cursor.stamp == 0) {
     cursor.stamp =
         std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   }
   // A page is of no use without those before it, so its stamp is lower and it is evicted sooner.
   for (int& index = cursor.saved_pages; index < state.full_pages(); ++index) {
+    // Had its file been of use, it would have been read.
+    if (index >= first_computed_page) cache_->distrust(state.key(index + 1));
     const auto page = pool_->bytes(state.pages()[index]);
     if (!cache_->keep(state.key(index + 1), cursor.stamp - index, page)) return;
   }
 }
 
 void DiskTier::leave(const SequenceState& state, Cursor& cursor) {
-  save(state, cursor);
+  save(state, state.full_pages(), cursor);
   if (cursor.saved_pages < state.full_pages()) {
     cache_->count_dropped(state.full_pages() - cursor.saved_pages);
   }

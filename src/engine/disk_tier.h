@@ -28,7 +28,7 @@ class DiskTier {
   void collect();
 
   // Hands over the full pages that the disk has not been offered yet, as far as it has room.
-  void save(const SequenceState& state, Cursor& cursor);
+  void save(const SequenceState& state, int first_computed_page, Cursor& cursor);
   // For a sequence that ends. Its read goes on, for whoever asks next.
   void leave(const SequenceState& state, Cursor& cursor);
 

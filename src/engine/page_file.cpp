@@ -31,7 +31,7 @@ class File {
   File(const std::filesystem::path& path, int flags)
       : path_(path),
         descriptor_(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600)) {
-    if (descriptor_ < 0) fail("cannot open {}: {}", path_.string(), errno_text(errno));
+    if (descriptor_ < 0) fail_with(errno);
   }
   ~File() { ::close(descriptor_); }
   File(const File&) = delete;
@@ -42,12 +42,19 @@ class File {
     while (!bytes.empty()) {
       const ssize_t done = call(descriptor_, bytes.data(), bytes.size());
       if (done < 0 && errno == EINTR) continue;
-      if (done <= 0) fail("{}: {}", path_.string(), done < 0 ? errno_text(errno) : "cut short");
+      if (done < 0) fail_with(errno);
+      if (done == 0) fail("{}: cut short", path_.string());
       bytes = bytes.subspan(done);
     }
   }
 
  private:
+  [[noreturn]] void fail_with(int code) const {
+    const std::string message = fmt::format("{}: {}", path_.string(), errno_text(code));
+    if (code == ENOSPC || code == EDQUOT) throw DiskFull(message);
+    throw Error(message);
+  }
+
   std::filesystem::path path_;
   int descriptor_;
 };

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 
+#include "base/error.h"
 #include "base/hashing.h"
 
 // One page on disk: a header with the format's version, the key and a checksum, and then its bytes.
@@ -11,6 +12,11 @@ namespace tandem::page_file {
 
 inline constexpr uint32_t kVersion = 1;
 inline constexpr uint64_t kHeaderBytes = 64;
+
+class DiskFull : public Error {
+ public:
+  using Error::Error;
+};
 
 // Both throw an Error that names the file. A write that fails leaves no file, and one that a crash
 // cuts short leaves a file that read() refuses, so nothing waits for the disk to sync.

@@ -88,10 +88,12 @@ std::vector<PageFolder::Listed> PageFolder::list() const {
   return files;
 }
 
-void PageFolder::set_stamp(const Digest& key, int64_t stamp) const {
+bool PageFolder::set_stamp(const Digest& key, int64_t stamp) const {
   const std::array<timespec, 2> times{
       {{0, UTIME_OMIT}, {stamp / kNanoseconds, stamp % kNanoseconds}}};
-  ::utimensat(AT_FDCWD, path_of(key).c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+  const fs::path path = path_of(key);
+  return ::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) == 0 ||
+         errno != ENOENT;
 }
 
 void PageFolder::remove(const Digest& key) const { ::unlink(path_of(key).c_str()); }

@@ -28,7 +28,8 @@ class PageFolder {
 
   [[nodiscard]] std::filesystem::path path_of(const Digest& key) const;
   [[nodiscard]] std::vector<Listed> list() const;
-  void set_stamp(const Digest& key, int64_t stamp) const;
+  // False if there is no such file. NOLINTNEXTLINE(modernize-use-nodiscard)
+  bool set_stamp(const Digest& key, int64_t stamp) const;
   void remove(const Digest& key) const;
 
   // What a file of this size takes from the disk.

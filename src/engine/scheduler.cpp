@@ -101,8 +101,10 @@ bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
   const int limit = job.first_output();
   state.share_pages(limit);
   const int worth = job.following_ ? 1 : kWorthWaitingFor;
-  job.following_ = std::ranges::any_of(
+  const auto leader = std::ranges::find_if(
       older_prompts, [&](const Job* older) { return leads(older->state, state, worth, limit); });
+  job.following_ = leader != older_prompts.end();
+  if (job.following_) (*leader)->awaited_end_ = std::min((*leader)->awaited_end_, state.length());
   if (disk_ && !job.following_) disk_->restore(state, limit, job.disk_);
   const bool ready = !job.following_ && !job.disk_.restoring;
   if (ready) state.copy_partial_page(limit);
@@ -133,19 +135,24 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
 
   std::vector<Job*> leaders;
   std::vector<Job*> ready;
-  std::vector<PendingPrompt> prompts;
-  StepWork streams;
   for (Job* job : jobs) {
     if (!job->running_ || job->paused) continue;
     const SequenceState& state = job->state;
+    job->awaited_end_ = INT_MAX;
     const bool can_go = state.pending() == 1 || catch_up(*job, leaders);
     if (state.pending() > 1) leaders.push_back(job);
-    if (!can_go) continue;
-    ready.push_back(job);
+    if (can_go) ready.push_back(job);
+  }
+
+  std::vector<PendingPrompt> prompts;
+  StepWork streams;
+  for (const Job* job : ready) {
+    const SequenceState& state = job->state;
     if (state.pending() == 1) {
       streams.add_decode(state.computed());
     } else {
-      prompts.push_back({state.computed(), state.pending(), job->score_from.has_value()});
+      prompts.push_back({state.computed(), state.pending(), job->score_from.has_value(),
+                         job->awaited_end_ - state.computed()});
     }
   }
 
@@ -173,9 +180,10 @@ void Scheduler::commit(const Step& step) {
   computed_tokens_ += step.work.rows;
   for (const Slice& slice : step.slices) {
     Job& job = *slice.job;
+    const int first_computed_page = job.state.full_pages();
     job.state.commit(slice.tokens);
     job.furthest_ = std::max(job.furthest_, job.state.computed());
-    if (disk_) disk_->save(job.state, job.disk_);
+    if (disk_) disk_->save(job.state, first_computed_page, job.disk_);
   }
 }
 

@@ -32,6 +32,7 @@ class Job {
 
   bool running_ = false;
   bool following_ = false;  // An older job is about to compute its next tokens.
+  int awaited_end_ = 0;     // In this step, the length of its shortest follower.
   int furthest_ = 0;
   int reused_tokens_ = 0;
   DiskTier::Cursor disk_;

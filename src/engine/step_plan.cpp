@@ -1,7 +1,6 @@
 #include "engine/step_plan.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace tandem {
 namespace {
@@ -66,12 +65,19 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
   const Room half{room.seconds / 2, room.rows / 2, room.scored_rows / 2};
   give(0, std::min(prompts[0].tokens, fitting(prompts[0], 0, half, cost) + 1));
 
-  std::vector<size_t> order(prompts.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t index) {
-    return std::pair(prompts[index].tokens - shares[index], index);
+  std::vector<std::pair<int, size_t>> claims;  // A count of tokens to reach, and whose.
+  for (size_t index = 0; index < prompts.size(); ++index) {
+    const PendingPrompt& prompt = prompts[index];
+    claims.emplace_back(prompt.tokens, index);
+    if (prompt.awaited < prompt.tokens) claims.emplace_back(prompt.awaited, index);
+  }
+  std::ranges::sort(claims, {}, [&](const auto& claim) {
+    return std::pair(claim.first - shares[claim.second], claim.second);
   });
-  for (const size_t index : order) give(index, fitting(prompts[index], shares[index], room, cost));
+  for (const auto& [goal, index] : claims) {
+    const int fits = fitting(prompts[index], shares[index], room, cost);
+    give(index, std::clamp(goal - shares[index], 0, fits));
+  }
   return shares;
 }
 

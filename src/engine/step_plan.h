@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <span>
 #include <vector>
 
@@ -17,12 +18,15 @@ struct PendingPrompt {
   int position;
   int tokens;
   bool scored;  // Every row wants logits, not only the last.
+  // The shortest request that waits for this one's tokens is no more than this many from its end.
+  int awaited = INT_MAX;
 };
 
 // How many tokens of each prompt join a step that already has `streams`, a row for each.
 //
 // The prompts, oldest first, share what time and rows are left. The oldest gets half, and at least
-// one token. The rest goes to those that are closest to their end.
+// one token. The rest goes to those that are closest to their end, or to that of a request which
+// waits for them.
 std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,
                             const StepCost& cost);
 

@@ -44,7 +44,8 @@ void ApiKeys::add_file(const std::filesystem::path& file) {
   std::istringstream lines(read_text_file(file, kMaxFileBytes));
   std::string line;
   for (int number = 1; std::getline(lines, line); ++number) {
-    if (!trimmed(line).empty()) add(line, fmt::format("line {} of {}", number, file.string()));
+    if (trimmed(line).empty() || trimmed(line).starts_with('#')) continue;
+    add(line, fmt::format("line {} of {}", number, file.string()));
   }
   if (digests_.size() == before) {
     fail<UsageError>("{} holds no key. Put one on each line.", file.string());

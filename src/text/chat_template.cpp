@@ -66,7 +66,9 @@ std::optional<ChatTemplate> ChatTemplate::of_model(
 ChatTemplate ChatTemplate::from_file(const std::filesystem::path& file,
                                      std::shared_ptr<const Tokenizer> tokenizer) {
   const std::string source = read_text_file(file, jinja::kMaxSourceBytes);
-  if (source.empty()) fail("{} is empty. Give a file that holds a Jinja template.", file.string());
+  if (source.find_first_not_of(" \t\n") == std::string::npos) {
+    fail("{} is empty. Give a file that holds a Jinja template.", file.string());
+  }
   return {source, file.string(), std::move(tokenizer)};
 }
 

@@ -1,6 +1,7 @@
 """Measures what the disk cache saves after a restart, and what a long prompt costs a stream.
 
-Usage: latency.py [MODEL [FLAG...]]. Nothing else should run meanwhile.
+Usage: latency.py [MODEL [FLAG...]]. Nothing else should run meanwhile. It fails if a median misses
+its bound.
 """
 
 import itertools
@@ -21,6 +22,10 @@ ROUNDS = 5
 PREFIX_TOKENS = 2000
 LONG_PROMPT_TOKENS = 4000
 USUAL_GAPS = 100
+BOUNDS = {
+    "  times sooner": lambda ratio: ratio >= 10,
+    "  times the usual one": lambda ratio: ratio < 10,
+}
 
 
 def serve(*flags):
@@ -104,9 +109,14 @@ def interference(topic):
 
 if __name__ == "__main__":
     print(f"{f'{ROUNDS} rounds':50}{'median':>9}{'lowest':>9}{'highest':>9}")
+    missed = []
     for measure in (restart, interference):
         rounds = [measure(topic) for topic in range(ROUNDS)]
         for name in rounds[0]:
             values = [figures[name] for figures in rounds]
             summary = (statistics.median(values), min(values), max(values))
             print(f"{name:50}" + "".join(f"{value:9.1f}" for value in summary), flush=True)
+            if name in BOUNDS and not BOUNDS[name](summary[0]):
+                missed.append(f"{summary[0]:.1f} {name.strip()}")
+    if missed:
+        sys.exit(f"missed: {', '.join(missed)}")

@@ -1,6 +1,7 @@
 """Whatever happens to --cache-dir, the worst outcome is that a prefix is computed again."""
 
 import shutil
+import subprocess
 
 import pytest
 from completions import PAGE, complete, prompt_of
@@ -89,6 +90,34 @@ def test_a_damaged_page_is_reported_computed_and_replaced(serve, folder, expecte
     assert answer == (expected, 3 * PAGE)
     assert page.name in server.log()
     assert page.read_bytes() == good
+
+
+def test_a_prefix_whose_pages_are_all_damaged_is_mended_by_one_use(serve, folder, expected):
+    once(serve())
+    for page in pages(folder):
+        page.write_bytes(b"")
+    assert once(serve()) == (expected, 0)
+    assert once(serve()) == (expected, 10 * PAGE)
+
+
+def test_on_a_full_disk_old_pages_give_way(serve, folder, expected):
+    once(serve())
+    page_bytes = pages(folder)[0].stat().st_size
+    size = 12 * (page_bytes + 4096)
+    mount = f'mount -t tmpfs -o size={size} none "$0" && exec "$@"'
+    on_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, folder]
+    if subprocess.run([*on_small_disk, "true"], check=False).returncode != 0:
+        pytest.skip("this user may not mount a small file system")
+    with serve("--kv-memory", 11 * page_bytes, launcher=on_small_disk) as server:
+        complete(server, prompt_of(len(PROMPT), topic=1))
+        complete(server, PROMPT)
+        complete(server, prompt_of(2 * PAGE - 12, topic=2))
+        complete(server, prompt_of(2 * PAGE - 12, topic=3))
+        wait_until(lambda: server.metric("tandem:disk_cache_pages_written_total") == 22)
+        assert server.metric("tandem:disk_cache_bytes") <= size
+        assert complete(server, PROMPT) == (expected, 10 * PAGE)
+        assert server.metric("tandem:disk_cache_pages_read_total") > 0
+    assert "No space left on device" in server.log()
 
 
 def test_a_disk_that_refuses_writes_is_reported_and_fails_no_request(serve, folder, expected):

@@ -128,9 +128,11 @@ def test_bodies_share_one_budget_and_give_it_back(server):
 
     for _ in range(2):
         with Connection(server, head("POST", COMPLETIONS, f"Content-Length: {len(large)}")) as slow:
+            slow.send(large[:1])
+            await_held(1)
             # A length that is only claimed takes nothing.
             assert server.request("POST", COMPLETIONS, large).status_code == 200
-            slow.send(large[:-1])
+            slow.send(large[1:-1])
             await_held(len(large) - 1)
             assert_serves(server)
             response = server.request("POST", COMPLETIONS, large)

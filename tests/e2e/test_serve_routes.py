@@ -23,7 +23,7 @@ def server(serve):
 @pytest.fixture(scope="module")
 def guarded(serve, tmp_path_factory):
     keys = tmp_path_factory.mktemp("keys") / "keys.txt"
-    keys.write_bytes(b"\xef\xbb\xbfsecret-first\r\n\r\n  secret-second  \r\n")
+    keys.write_bytes(b"\xef\xbb\xbfsecret-first\r\n#note\r\n\r\n  secret-second  \r\n")
     flags = ("--api-key", "secret-flag", "--api-key-file", keys)
     origins = ("--allowed-origins", '["https://other.example", "https://app.example"]')
     env = {"TANDEM_API_KEY": "secret-env", "TANDEM_LOG": "debug"}
@@ -78,7 +78,14 @@ def test_a_key_from_any_source_is_taken_in_either_header(guarded):
     for key in ("secret-flag", "secret-env", "secret-first", "secret-second"):
         assert status({"Authorization": f"bearer {key}"}) == 200
         assert status({"x-api-key": key, "Authorization": "Bearer other"}) == 200
-    for wrong in ("Bearer secret-fla", "Bearer secret-flags", "Bearer", "secret-flag", ""):
+    for wrong in (
+        "Bearer secret-fla",
+        "Bearer secret-flags",
+        "Bearer",
+        "Bearer #note",
+        "secret-flag",
+        "",
+    ):
         assert status({"Authorization": wrong, "x-api-key": ""}) == 401
 
 

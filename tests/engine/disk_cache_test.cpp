@@ -122,6 +122,15 @@ TEST_F(Disk, GoesOnWhenItsFolderIsRemoved) {
   EXPECT_EQ(read(*open(), {1}), 1);
 }
 
+TEST_F(Disk, ForgetsAPageWhoseFileIsGoneWhenItIsNextUsed) {
+  keep(*open(), {1}, 100);
+  auto cache = open();
+  fs::remove(file_of(1));
+  keep(*cache, {1}, 200);
+  while (cache->contains({1})) std::this_thread::yield();
+  EXPECT_EQ(cache->stats().bytes, 0);
+}
+
 TEST_F(Disk, SaysWhyAFolderOrALimitWillNotDo) {
   EXPECT_THAT(testing::error_of([&] { open(0); }), HasSubstr("--cache-dir-size"));
   folder.write("tandem-pages-v1-cpu-1", "a file");

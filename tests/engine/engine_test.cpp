@@ -170,6 +170,14 @@ TEST(Engine, FitsItsContextToTheMemoryOrSaysWhyItCannot) {
               AllOf(HasSubstr("llama: its weights need"), HasSubstr("--weights q4")));
 }
 
+TEST(Engine, ByDefaultItsPoolLeavesHalfOfTheFreeMemoryForTheRest) {
+  constexpr uint64_t kBudget = 16 << 20;
+  const Miniature model("llama", with_places(128, 0), portable_pack(), kBudget);
+  const uint64_t free = kBudget - (model.engine.memory_bytes() - model.engine.kv_bytes());
+  EXPECT_LE(model.engine.kv_bytes(), free / 2);
+  EXPECT_GT(model.engine.kv_bytes() + model.engine.model().state_layout().page_bytes(), free / 2);
+}
+
 TEST(Quality, RanksTheFormatsAndFindsNoLossInF32) {
   const std::vector<TokenId> text = request_of(150, 1).prompt;
   Miniature reference("llama", testing::with_formats(WeightFormat::f32, TANDEM_F32));

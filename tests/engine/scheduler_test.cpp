@@ -220,6 +220,18 @@ TEST(Scheduler, LetsAShortRequestPassALongOne) {
   EXPECT_GT(long_one.state.pending(), 4000);
 }
 
+TEST(Scheduler, LetsAShortRequestPassALongOneWhoseStartItShares) {
+  World world(600);
+  const Request& oldest = world.add(text(8000, 0), 1);
+  world.add(text(8100, 10000), 1);
+  world.add(text(10, 30000, text(20, 10000)), 1);
+  for (int steps = 0; steps < 2; ++steps) world.step();
+  EXPECT_EQ(world.finished, 1);
+  EXPECT_GT(oldest.state.pending(), 4000);
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 8000 + 8100 + 10);
+}
+
 TEST(Scheduler, DoesNotLetSmallRequestsStarveOneThatNeedsTheWholePool) {
   World world(10);
   world.add(text(20, 9000), 20);
