@@ -12,7 +12,7 @@ inline constexpr int kStepRows = 512;
 // Each row of logits takes as much memory as hundreds of other rows.
 inline constexpr int kScoredRows = 64;
 // A step with prompts in it may take this many times as long as its streams alone would.
-inline constexpr double kStreamStretch = 5;
+inline constexpr double kStreamStretch = 4;
 
 struct PendingPrompt {
   int position;
