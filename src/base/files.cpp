@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
 
 #include "base/byte_size.h"
 #include "base/error.h"
@@ -64,6 +65,14 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
 
 std::string read_standard_input(size_t max_bytes) {
   return read_all(STDIN_FILENO, "standard input", max_bytes);
+}
+
+void write_file(const std::filesystem::path& path, std::string_view content) {
+  std::FILE* file = std::fopen(path.c_str(), "we");
+  const bool written =
+      file != nullptr && std::fwrite(content.data(), 1, content.size(), file) == content.size();
+  const bool closed = file != nullptr && std::fclose(file) == 0;
+  if (!written || !closed) fail("{}: cannot write it: {}.", path.string(), errno_text(errno));
 }
 
 std::string_view without_bom(std::string_view text) {

@@ -23,6 +23,9 @@ std::string_view without_bom(std::string_view text);
 // As read_file, without a byte order mark and with CRLF read as LF. UTF-16 is refused by name.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
+// Replaces a file's content.
+void write_file(const std::filesystem::path& path, std::string_view content);
+
 // A regular file, mapped read-only.
 class MappedFile {
  public:

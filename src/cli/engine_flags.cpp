@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "runtime/pack_loader.h"
+#include "runtime/profiler_config.h"
 
 namespace tandem::cli {
 namespace {
@@ -41,7 +42,8 @@ void EngineFlags::declare(Flags& flags) {
   flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
   flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
   flags.add("--chat-template", chat_template, "A Jinja template in place of the model's", "FILE");
-  flags.add("--profiler-config", profiler_config, "Profiling, which is not available yet", "JSON");
+  flags.add("--profiler-config", profiler_config,
+            R"(Records where time goes: {"profiler": "trace", "dir": "DIR"})", "JSON");
   flags.add("--draft", draft, "Speculative decoding, which is not available yet").choices = {"off"};
 }
 
@@ -50,8 +52,6 @@ EngineOptions EngineFlags::options() const {
                                                     {"bf16", WeightFormat::bf16},
                                                     {"q8", WeightFormat::q8},
                                                     {"q4", WeightFormat::q4}};
-  if (profiler_config)
-    fail<UsageError>("this version has no profiler. Leave out --profiler-config.");
   EngineOptions options;
   if (weights) options.model.weights = formats.at(*weights);
   options.model.kv = kv == "f32" ? TANDEM_F32 : kv == "f16" ? TANDEM_F16 : TANDEM_Q8;
@@ -70,12 +70,23 @@ EngineOptions EngineFlags::options() const {
   return options;
 }
 
-EngineHost::EngineHost(const EngineFlags& flags)
-    : pool_(thread_count(flags)),
-      device_{start_packs(flags.pack), &pool_},
+EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
+    : profiler_(make_profiler(parse_profiler_config(flags.profiler_config.value_or("{}")))),
+      pool_(thread_count(flags)),
+      device_{start_packs(flags.pack), &pool_, profiler_.get()},
       self_test_ops_(device_.packs.front()->ops_run()),
       memory_left_(
-          static_cast<uint64_t>(kMemoryShare * static_cast<double>(this_machine().memory_bytes))) {}
+          static_cast<uint64_t>(kMemoryShare * static_cast<double>(this_machine().memory_bytes))) {
+  if (profiler_ && profiling == Profiling::at_once) profiler_->start(profiler_->default_window());
+}
+
+EngineHost::~EngineHost() {
+  try {
+    if (profiler_) profiler_->stop();
+  } catch (const std::exception& error) {
+    log::warn("the profile is lost: {}", error.what());
+  }
+}
 
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
                                          const EngineOptions& options) {

@@ -31,7 +31,15 @@ struct EngineFlags {
 // The threads and packs that the flags ask for, on which engines are then loaded.
 class EngineHost {
  public:
-  explicit EngineHost(const EngineFlags& flags);
+  // A profiler, if the flags ask for one, records from here on, unless it is to wait for a request.
+  enum class Profiling : uint8_t { at_once, on_request };
+
+  explicit EngineHost(const EngineFlags& flags, Profiling profiling = Profiling::at_once);
+  ~EngineHost();  // Writes a profile that is under way.
+  EngineHost(const EngineHost&) = delete;
+  EngineHost& operator=(const EngineHost&) = delete;
+
+  [[nodiscard]] const Device& device() const { return device_; }
 
   // Logs one line on what was loaded, and how. Engines share the machine's memory.
   std::unique_ptr<Engine> load(const Checkpoint& checkpoint, const std::string& name,
@@ -43,6 +51,7 @@ class EngineHost {
   }
 
  private:
+  std::unique_ptr<Profiler> profiler_;
   ThreadPool pool_;
   Device device_;
   uint64_t self_test_ops_;

@@ -46,7 +46,8 @@ class Serve : public Command {
     read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
     options.chat_template = engine_flags_.chat_template;
     check_paths();
-    EngineHost host(engine_flags_);
+    EngineHost host(engine_flags_, EngineHost::Profiling::on_request);
+    options.frontend.profiler = host.device().profiler;
     server::run_worker(options, [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
       return host.load(checkpoint, options.model.source, engine);
     });

@@ -76,7 +76,8 @@ int count_pages(const EngineOptions& options, int context_length, uint64_t page_
 Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
                const Device& device, uint64_t memory_budget)
     : weight_bytes_(estimate_weight_bytes(checkpoint, options.model.weights)),
-      context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory") {
+      context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory"),
+      profiler_(device.profiler) {
   check_options(checkpoint, name, options, weight_bytes_, memory_budget);
   model_ = load(checkpoint, options, device);
   const uint64_t memory_left = memory_budget - weight_bytes_;
@@ -146,6 +147,7 @@ void Engine::score(std::span<const TokenId> tokens, int first,
       const int count = std::min(state.pending(), kStepRows);
       const int end = state.computed() + count;
       const int outputs = std::clamp(end - first, 0, count);
+      const Profiler::Step profiled(profiler_, [&] { return fmt::format("score_({})", count); });
       batch.clear();
       state.add_to(batch, count, outputs);
       const Rows logits = model_->forward(batch, Capability::logits);

@@ -67,6 +67,7 @@ class Engine final : public Generator {
   std::unique_ptr<Model> model_;
   int context_length_ = 0;
   std::string context_flag_;  // What limits it, if that is not the model.
+  Profiler* profiler_;
   std::unique_ptr<EngineLoop> loop_;
 };
 

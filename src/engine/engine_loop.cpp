@@ -27,6 +27,13 @@ std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const Engin
 
 Sequence& sequence_of(const Scheduler::Slice& slice) { return static_cast<Sequence&>(*slice.job); }
 
+// As vLLM names its steps: the requests (and tokens) that prefill, and those that decode.
+std::string label_of(const Scheduler::Step& step) {
+  const auto streams = std::ranges::count(step.slices, 1, &Scheduler::Slice::tokens);
+  return fmt::format("execute_context_{}({})_generation_{}({})", std::ssize(step.slices) - streams,
+                     step.work.rows - streams, streams, streams);
+}
+
 }  // namespace
 
 EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
@@ -163,6 +170,8 @@ void EngineLoop::compute(const Scheduler::Step& step) {
       std::max(kStuckSeconds, kStuckStretch * cost_.seconds(step.work)));
   step_deadline_ = start + std::chrono::duration_cast<Clock::duration>(patience);
 
+  Profiler* const profiler = setup_.device.profiler;
+  const Profiler::Step profiled(profiler, [&] { return label_of(step); });
   batch_.clear();
   std::vector<int> first_outputs;
   for (const Scheduler::Slice& slice : step.slices) {
@@ -172,11 +181,19 @@ void EngineLoop::compute(const Scheduler::Step& step) {
   const Rows logits = setup_.model->forward(batch_, Capability::logits);
   scheduler_.commit(step);
 
+  const auto sampling_start = Clock::now();
   setup_.device.pool->for_each(std::ssize(step.slices), [&](int64_t index, int /*thread*/) {
     const Scheduler::Slice& slice = step.slices[index];
     sequence_of(slice).advance(logits.slice(first_outputs[index], slice.outputs), start);
   });
   const auto end = Clock::now();
+  if (profiler != nullptr && profiler->in_step() && logits.count > 0) {
+    const OpRun::Interval sampling{sampling_start, end};
+    profiler->add_op({.name = "sample",
+                      .rows = logits.count,
+                      .bytes = static_cast<double>(logits.count * logits.width * sizeof(float)),
+                      .threads = {&sampling, 1}});
+  }
   for (const auto& slice : step.slices) sequence_of(slice).report(end, counts_, observer_);
   cost_.learn(step.work, std::chrono::duration<double>(end - start).count());
 }

@@ -31,21 +31,20 @@ JsonValue::JsonValue(std::shared_ptr<const Document> document, const nlohmann::j
                      std::string path)
     : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
-JsonValue JsonValue::parse(std::string_view text, std::string file_name) {
+JsonValue JsonValue::parse(std::string_view text, std::string file_name, std::string_view cure) {
   const auto opens_a_value = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
   if (std::ranges::count_if(text, opens_a_value) > kMaxValues) {
-    fail("{}: the JSON exceeds the limit of {} values. Download it again.", file_name, kMaxValues);
+    fail("{}: the JSON exceeds the limit of {} values. {}", file_name, kMaxValues, cure);
   }
   // The library would stop at a zero byte, and pass over the rest.
   if (text.find('\0') != std::string_view::npos) {
-    fail("{}: not valid JSON (it holds a zero byte). Correct it, or download it again.", file_name);
+    fail("{}: not valid JSON (it holds a zero byte). {}", file_name, cure);
   }
   nlohmann::json root;
   try {
     root = nlohmann::json::parse(text.begin(), text.end());
   } catch (const nlohmann::json::exception& error) {
-    fail("{}: not valid JSON ({}). Correct it, or download it again.", file_name,
-         printable(cause_of(error.what()), 200));
+    fail("{}: not valid JSON ({}). {}", file_name, printable(cause_of(error.what()), 200), cure);
   }
   auto document = std::make_shared<const Document>(Document{std::move(file_name), std::move(root)});
   return {document, &document->root, ""};
@@ -107,6 +106,13 @@ std::optional<std::string> JsonValue::string() const {
   if (!is_set()) return std::nullopt;
   if (!value_->is_string()) expect("a string");
   return value_->get<std::string>();
+}
+
+std::string JsonValue::text() const {
+  if (!is_set()) return "null";
+  if (value_->is_string()) return value_->get<std::string>();
+  // Writing JSON recurses, and a file may nest deeper than the stack allows.
+  return std::ranges::any_of(*value_, &nlohmann::json::is_structured) ? "..." : value_->dump();
 }
 
 std::vector<JsonValue> JsonValue::items() const {

@@ -20,7 +20,9 @@ inline constexpr size_t kMaxJsonBytes = size_t{16} << 20;
 // null, and throw an Error that names the file and the key for a value of another type.
 class JsonValue {
  public:
-  static JsonValue parse(std::string_view text, std::string file_name);
+  // `cure` ends the message about text that is not JSON.
+  static JsonValue parse(std::string_view text, std::string file_name,
+                         std::string_view cure = "Correct it, or download it again.");
   static JsonValue read(const std::filesystem::path& path);
 
   [[nodiscard]] JsonValue operator[](std::string_view key) const;
@@ -39,6 +41,8 @@ class JsonValue {
   [[nodiscard]] std::optional<int64_t> integer() const;  // 8.0 counts.
   [[nodiscard]] std::optional<double> number() const;
   [[nodiscard]] std::optional<std::string> string() const;
+  // For people: a string as it is, and anything else as JSON, with "..." for what is nested twice.
+  [[nodiscard]] std::string text() const;
   [[nodiscard]] std::vector<JsonValue> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, JsonValue>> members() const;
 

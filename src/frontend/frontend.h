@@ -14,6 +14,7 @@
 #include "frontend/work_queue.h"
 #include "http/event_loop.h"
 #include "http/service.h"
+#include "runtime/profiler.h"
 
 namespace tandem::frontend {
 
@@ -23,6 +24,7 @@ struct FrontendOptions {
   ApiKeys keys;
   AllowedOrigins origins;
   http::Clock::duration heartbeat = std::chrono::seconds(10);
+  Profiler* profiler = nullptr;  // Its routes exist only with one. Must outlive the front end.
 };
 
 // A model, and what runs it.

@@ -32,6 +32,8 @@ struct Handler::Job {
     try {
       if (const auto* answer = std::get_if<Route::Answer>(&route->action)) {
         json = (*answer)(body->text(), *model);
+      } else if (const auto* profile = std::get_if<Route::Profile>(&route->action)) {
+        json = (*profile)(body->text(), *profiler);
       } else {
         api::Call parsed =
             std::get<Route::Generate>(route->action)(body->text(), *model, request_id);
@@ -49,6 +51,7 @@ struct Handler::Job {
   std::shared_ptr<const http::Body> body;
   std::shared_ptr<const api::ServedModel> model;
   Generator* generator = nullptr;
+  Profiler* profiler = nullptr;
   std::function<void()> wake;
 
   std::string json;
@@ -124,6 +127,11 @@ void Handler::check_head() {
                         fmt::format("There is no route {}. The routes are {}.",
                                     printable(request.path), list_routes()));
   }
+  if (std::holds_alternative<Route::Profile>(route->action) &&
+      frontend_.options_.profiler == nullptr) {
+    throw http::Refusal(404, "unknown_route",
+                        "The server has no profiler. Start it with --profiler-config.");
+  }
   if (!route->takes(request.method)) {
     throw http::Refusal(405, "method_not_allowed",
                         fmt::format("{} takes {}, not {}.", route->pattern, route->method,
@@ -161,6 +169,7 @@ void Handler::submit(std::shared_ptr<const http::Body> body) {
   job->body = std::move(body);
   job->model = frontend_.backend_->model;
   job->generator = frontend_.backend_->generator;
+  job->profiler = frontend_.options_.profiler;
   job->wake = [loop, weak] {
     loop->post([weak] {
       if (const auto self = weak.lock()) self->guarded([&] { self->advance(); });

@@ -1,6 +1,7 @@
 #include "frontend/routes.h"
 
 #include "api/openai.h"
+#include "frontend/profile_routes.h"
 #include "http/message.h"
 
 namespace tandem::frontend {
@@ -19,6 +20,8 @@ constexpr Route kRoutes[] = {
     {"GET", "/v1/models/{name}", &openai::show_model},
     {"POST", "/tokenize", &openai::tokenize},
     {"POST", "/detokenize", &openai::detokenize},
+    {"POST", "/start_profile", &start_profile},
+    {"POST", "/stop_profile", &stop_profile},
     {"GET", "/health", Route::Probe::health},
     {"GET", "/metrics", Route::Probe::metrics},
 };
@@ -45,7 +48,10 @@ const Route* find_route(std::string_view path) {
 
 std::string list_routes() {
   std::string list;
-  for (const Route& route : kRoutes) list.append(list.empty() ? "" : ", ").append(route.pattern);
+  for (const Route& route : kRoutes) {
+    if (std::holds_alternative<Route::Profile>(route.action)) continue;
+    list.append(list.empty() ? "" : ", ").append(route.pattern);
+  }
   return list;
 }
 

@@ -8,6 +8,10 @@
 #include "api/call.h"
 #include "api/served_model.h"
 
+namespace tandem {
+class Profiler;
+}
+
 namespace tandem::frontend {
 
 struct Route {
@@ -18,10 +22,12 @@ struct Route {
   using Answer = std::string (*)(std::string_view input, const api::ServedModel& model);
   using Generate = api::Call (*)(std::string_view body, const api::ServedModel& model,
                                  std::string_view request_id);
+  // As Answer, for a POST route that exists only with a profiler.
+  using Profile = std::string (*)(std::string_view body, Profiler& profiler);
 
   std::string_view method;
   std::string_view pattern;  // A final "{name}" matches the rest of a path.
-  std::variant<Probe, Answer, Generate> action;
+  std::variant<Probe, Answer, Generate, Profile> action;
 
   [[nodiscard]] bool takes(std::string_view request_method) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "runtime/op_cost.h"
 
 namespace tandem {
 namespace {
@@ -80,6 +81,9 @@ void OpSequence::prepare(Op& op, const Node& node) const {
 
 void OpSequence::run(const tandem_step& step) {
   step_ = &step;
+  const bool timed = device_.profiler != nullptr && device_.profiler->in_step();
+  if (timed) intervals_.assign(stages_.size() * device_.pool->size(), {});
+  const auto task = timed ? run_timed_task : run_task;
   const auto flush = [&] {
     device_.pool->run(phases_);
     phases_.clear();
@@ -90,13 +94,39 @@ void OpSequence::run(const tandem_step& step) {
     if (tasks == 0) continue;
     if (stage.phase == 0) op.pack->count_op();
     if ((op.kernel.flags & TANDEM_RUNS_OUTSIDE) == 0) {
-      phases_.push_back({run_task, &stage, tasks});
+      phases_.push_back({task, &stage, tasks});
       continue;
     }
     flush();
-    for (int64_t index = 0; index < tasks; ++index) run_task(&stage, index, 0);
+    for (int64_t index = 0; index < tasks; ++index) task(&stage, index, 0);
   }
   flush();
+  if (timed) report_to_profiler();
+}
+
+std::span<OpRun::Interval> OpSequence::intervals_of(const Stage& stage) {
+  const size_t threads = device_.pool->size();
+  return std::span(intervals_).subspan((&stage - stages_.data()) * threads, threads);
+}
+
+void OpSequence::run_timed_task(const void* stage, int64_t index, int thread) {
+  const auto& known = *static_cast<const Stage*>(stage);
+  OpRun::Interval& interval = known.sequence->intervals_of(known)[thread];
+  if (interval.end == OpRun::Clock::time_point()) interval.begin = OpRun::Clock::now();
+  run_task(stage, index, thread);
+  interval.end = OpRun::Clock::now();
+}
+
+void OpSequence::report_to_profiler() {
+  for (const Stage& stage : stages_) {
+    const Op& op = *stage.op;
+    if (op.pack->api().count_tasks(op.kernel.state, step_, stage.phase) == 0) continue;
+    OpRun run = describe_run(op.descriptor, *op.pack, *step_);
+    run.first_phase = stage.phase == 0;
+    if (!run.first_phase) run.bytes = run.operations = 0;
+    run.threads = intervals_of(stage);
+    device_.profiler->add_op(run);
+  }
 }
 
 void OpSequence::run_task(const void* stage, int64_t index, int thread) {

@@ -7,14 +7,16 @@
 #include "runtime/batch.h"
 #include "runtime/graph.h"
 #include "runtime/pack.h"
+#include "runtime/profiler.h"
 #include "runtime/thread_pool.h"
 
 namespace tandem {
 
-// Where ops run. The pool outlives whatever is built on it.
+// Where ops run. The pool and the profiler outlive whatever is built on it.
 struct Device {
   PackList packs;
   ThreadPool* pool;
+  Profiler* profiler = nullptr;
 };
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);
@@ -28,7 +30,8 @@ class OpSequence {
   OpSequence(const OpSequence&) = delete;
   OpSequence& operator=(const OpSequence&) = delete;
 
-  // One parallel region, broken only by kernels that run outside it. Allocates nothing.
+  // One parallel region, broken only by kernels that run outside it. Allocates nothing,
+  // unless it is being profiled.
   void run(const tandem_step& step);
 
   [[nodiscard]] const Pack& pack_of(size_t node) const { return *ops_[node].pack; }
@@ -47,13 +50,16 @@ class OpSequence {
 
   // What a task needs to know.
   struct Stage {
-    const OpSequence* sequence;
+    OpSequence* sequence;
     const Op* op;
     int32_t phase;
   };
 
   void prepare(Op& op, const Node& node) const;
   static void run_task(const void* stage, int64_t index, int thread);
+  static void run_timed_task(const void* stage, int64_t index, int thread);
+  std::span<OpRun::Interval> intervals_of(const Stage& stage);
+  void report_to_profiler();
 
   Device device_;
   std::deque<Op> ops_;
@@ -63,6 +69,7 @@ class OpSequence {
   int64_t scratch_stride_ = 0;
   DeviceBuffer workspace_;
   const tandem_step* step_ = nullptr;
+  std::vector<OpRun::Interval> intervals_;  // [stage][thread], in a step that is profiled.
 };
 
 }  // namespace tandem

@@ -1,0 +1,20 @@
+#include "frontend/profile_routes.h"
+
+#include "api/json_writer.h"
+#include "runtime/profiler_config.h"
+
+namespace tandem::frontend {
+
+std::string start_profile(std::string_view body, Profiler& profiler) {
+  profiler.start(parse_profile_window(body, profiler.default_window()));
+  return R"({"status":"SUCCESS"})";
+}
+
+std::string stop_profile(std::string_view /*body*/, Profiler& profiler) {
+  api::JsonWriter json;
+  json.begin_object().key("status").string("SUCCESS").key("files").begin_list();
+  for (const auto& file : profiler.stop()) json.string(file.string());
+  return json.end_list().end_object().take();
+}
+
+}  // namespace tandem::frontend

@@ -1,0 +1,70 @@
+#include "runtime/op_cost.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runtime/graph.h"
+
+namespace tandem {
+namespace {
+
+int64_t bytes_of(std::span<const tandem_tensor* const> tensors, int rows) {
+  int64_t bytes = 0;
+  for (const tandem_tensor* tensor : tensors) {
+    if (tensor == nullptr) continue;
+    bytes += ValueInfo{tensor->shape[1], false, static_cast<tandem_type>(tensor->type)}.bytes(rows);
+  }
+  return bytes;
+}
+
+std::string format_of(const tandem_weight& weight) {
+  if (weight.type == TANDEM_INT) return fmt::format("q{}", weight.bits);
+  return weight.type == TANDEM_F32 ? "f32" : weight.type == TANDEM_F16 ? "f16" : "bf16";
+}
+
+void add_weights(const tandem_op& op, const Pack& pack, OpRun& run) {
+  int64_t channels = 0;
+  std::string formats;
+  for (const tandem_weight* weight : op.weights) {
+    if (weight == nullptr) continue;
+    channels += weight->rows;
+    run.bytes += static_cast<double>(pack.api().weight_bytes(weight));
+    const std::string format = format_of(*weight);
+    if (!formats.ends_with(format)) formats.append(formats.empty() ? "" : "+").append(format);
+  }
+  const int64_t columns = op.weights[0]->columns;
+  run.operations = 2.0 * static_cast<double>(run.rows * channels * columns);
+  run.name += fmt::format(" {}x{} {}{}", channels, columns, formats,
+                          (op.flags & TANDEM_GATED) != 0 ? " gated" : "");
+}
+
+void add_keys(const tandem_op& op, const tandem_step& step, OpRun& run) {
+  const auto keys_seen = [&](int row) {
+    const int all = step.positions[row] + 1;
+    return op.mask == TANDEM_MASK_WINDOW ? std::min(all, op.window) : all;
+  };
+  const int64_t position_bytes = int64_t{2} * op.kv->heads * padded_width(op.head_dim) /
+                                 TANDEM_BLOCK * tandem_kv_tile_bytes(op.kv->type) /
+                                 TANDEM_PAGE_POSITIONS;
+  for (int sequence = 0; sequence < step.sequences; ++sequence) {
+    run.bytes += static_cast<double>(position_bytes * keys_seen(step.first_rows[sequence + 1] - 1));
+  }
+  for (int row = 0; row < step.rows; ++row) {
+    run.operations += 4.0 * static_cast<double>(op.inputs[0]->shape[1] * keys_seen(row));
+  }
+}
+
+}  // namespace
+
+OpRun describe_run(const tandem_op& op, const Pack& pack, const tandem_step& step) {
+  OpRun run;
+  run.name = op_name(static_cast<tandem_op_kind>(op.kind));
+  run.rows = (op.flags & TANDEM_OUTPUT_ROWS) != 0 ? step.output_rows : step.rows;
+  run.bytes = static_cast<double>(bytes_of(op.inputs, run.rows) + bytes_of(op.outputs, run.rows));
+  if (op.kind == TANDEM_OP_LINEAR) add_weights(op, pack, run);
+  if (op.kind == TANDEM_OP_ATTENTION) add_keys(op, step, run);
+  return run;
+}
+
+}  // namespace tandem

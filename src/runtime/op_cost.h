@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/pack.h"
+#include "runtime/profiler.h"
+
+namespace tandem {
+
+// An op's name, rows and cost in one step. Bytes count each operand once, wherever it is cached.
+// Operations are the multiplies and adds of matmuls and attention.
+OpRun describe_run(const tandem_op& op, const Pack& pack, const tandem_step& step);
+
+}  // namespace tandem
