@@ -55,7 +55,7 @@ class Command {
 };
 
 struct CommandEntry {
-  std::string name;
+  std::string name;  // "bench engine" is `engine` in the group `bench`.
   std::string summary;
   std::unique_ptr<Command> command;
 };

@@ -58,6 +58,25 @@ void bind(CLI::App& app, const Flags::Flag& flag) {
   if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
 }
 
+// The first word of a name such as "bench engine" is a group, whose help lists its commands.
+CLI::App* add_command(CLI::App& app, const CommandEntry& entry) {
+  const size_t space = entry.name.find(' ');
+  if (space == std::string::npos) return app.add_subcommand(entry.name, entry.summary);
+  const std::string group_name = entry.name.substr(0, space);
+  const std::string name = entry.name.substr(space + 1);
+  const auto groups =
+      app.get_subcommands([&](CLI::App* one) { return one->check_name(group_name); });
+  CLI::App* group = groups.empty() ? app.add_subcommand(group_name) : groups.front();
+  group->description((groups.empty() ? "One of: " : group->get_description() + ", ") + name);
+  return group->add_subcommand(name, entry.summary);
+}
+
+// The words that named a command, as far as they were parsed, each with a space after it.
+std::string chosen_words(const CLI::App& app) {
+  const auto chosen = app.get_subcommands();
+  return chosen.empty() ? "" : chosen.front()->get_name() + " " + chosen_words(*chosen.front());
+}
+
 int report(int status, const std::string& message) {
   std::fprintf(stderr, "error: %s\n", message.c_str());
   return status;
@@ -69,7 +88,7 @@ int parse_and_run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   std::ranges::sort(commands(), {}, &CommandEntry::name);
   for (const CommandEntry& entry : commands()) {
-    CLI::App* subcommand = app.add_subcommand(entry.name, entry.summary);
+    CLI::App* subcommand = add_command(app, entry);
     Flags flags;
     entry.command->declare(flags);
     for (const Flags::Flag& flag : flags.all()) bind(*subcommand, flag);
@@ -79,12 +98,10 @@ int parse_and_run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    const auto chosen = app.get_subcommands();
-    fail<UsageError>("{}. See 'tandem {}--help'.", printable(error.what(), 300),
-                     chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    fail<UsageError>("{}. See 'tandem {}--help'.", printable(error.what(), 300), chosen_words(app));
   }
   for (const CommandEntry& entry : commands()) {
-    if (!app.got_subcommand(entry.name)) continue;
+    if (chosen_words(app) != entry.name + " ") continue;
     entry.command->run();
     return 0;
   }

@@ -1,0 +1,14 @@
+# Runs in every build, and rewrites its output only when the commit has changed.
+set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
+add_custom_target(tandem_commit
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_source}
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake
+  BYPRODUCTS ${commit_source})
+
+tandem_library(bench PUBLIC tandem_engine nlohmann_json::nlohmann_json
+               PRIVATE CURL::libcurl Boost::headers OpenSSL::Crypto)
+target_sources(tandem_bench PRIVATE ${commit_source})
+set_source_files_properties(provenance.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TANDEM_VERSION="${PROJECT_VERSION}")
+# Reading and writing JSON gains nothing from -O3 but build time.
+target_compile_options(tandem_bench PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/op_sequence.h"
+
+namespace tandem::bench {
+
+// The most that the device's threads can do in a second, with nothing else in their way.
+struct Ceilings {
+  double bytes = 0;  // Read from memory.
+  // With the pack's instruction set, if it has one. A multiply and an add count as two.
+  std::optional<double> int8_operations;
+  std::optional<double> float_operations;
+};
+
+// Takes about two seconds, and up to 1 GiB.
+Ceilings measure_ceilings(const Device& device);
+
+}  // namespace tandem::bench

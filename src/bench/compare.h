@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/harness.h"
+#include "bench/statistics.h"
+#include "formats/json_value.h"
+
+namespace tandem::bench {
+
+struct Change {
+  std::string name;
+  Statistics baseline;
+  Statistics candidate;
+
+  [[nodiscard]] double difference() const { return candidate.mean - baseline.mean; }
+  [[nodiscard]] double percent() const;  // 0 on a baseline of 0.
+  [[nodiscard]] bool is_noise() const { return within_noise(baseline, candidate); }
+};
+
+// Two results, ours or the speculators library's, side by side.
+struct Comparison {
+  struct Side {
+    std::string path;
+    std::string commit;
+  };
+
+  Side baseline;
+  Side candidate;
+  std::vector<std::string> warnings;  // Each as "Label: a vs b".
+  std::vector<Change> metrics;
+  std::optional<Change> throughput;
+  std::vector<Change> memory;
+
+  // The metrics and memory that are worse by more than `percent`, and by more than the noise.
+  [[nodiscard]] std::vector<Change> regressions(double percent) const;
+};
+
+// Throws if either is no result, or they have no metric in common.
+Comparison compare(const JsonValue& baseline, const JsonValue& candidate);
+
+std::string describe(const Comparison& comparison);
+Json to_json(const Comparison& comparison);
+
+}  // namespace tandem::bench

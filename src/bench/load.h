@@ -1,0 +1,36 @@
+#pragma once
+
+// Playing a workload against something that completes prompts.
+
+#include <chrono>
+#include <functional>
+#include <span>
+
+#include "bench/workload.h"
+
+namespace tandem::bench {
+
+using Clock = std::chrono::steady_clock;
+
+struct Answer {
+  Clock::time_point sent;
+  std::vector<Clock::time_point> arrivals;  // Of its tokens, or of the pieces that held them.
+  Clock::time_point ended;
+  int prompt_tokens = 0;
+  int cached_tokens = 0;
+};
+
+// Gets exactly `output_tokens` greedy tokens, or throws.
+using Client = std::function<Answer(std::span<const TokenId> prompt, int output_tokens)>;
+// Makes a client, which one thread then uses.
+using Target = std::function<Client()>;
+
+struct Round {
+  double seconds = 0;  // From the first request to the last answer's end.
+  std::vector<Answer> answers;
+};
+
+// Runs each client on a thread of its own, and rethrows the first failure.
+Round play(const Workload& workload, const Prompts& prompts, const Target& target);
+
+}  // namespace tandem::bench

@@ -1,0 +1,1 @@
+tandem_test(bench tandem_bench)
