@@ -135,7 +135,7 @@ TEST(TraceProfiler, AFullTraceStaysValidAndTheTableCountsEveryStep) {
   ASSERT_EQ(files.size(), 2);
   const auto events = JsonValue::read(files[0])["traceEvents"].items();
   EXPECT_EQ(std::ranges::count(events, "X", [](auto& event) { return event["ph"].text(); }), 6);
-  EXPECT_THAT(read_file(files[1], 4096), ContainsRegex("linear +1 +4 +8.00 .* 2.0 +5.0 +75%"));
+  EXPECT_THAT(read_file(files[1], 4096), ContainsRegex("linear +1 +4 +8.00.* 2.0 +5.0 +75%"));
 }
 
 }  // namespace
