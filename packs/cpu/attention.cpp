@@ -1,9 +1,9 @@
 // TANDEM_OP_ATTENTION: shares a batch's attention out as tasks.
 //
 // A task takes a few tokens of one sequence and all the query heads of one KV head, so that they
-// read each key and value once. Usually it goes through every span and merges as it goes. When
-// that leaves too few tasks for the threads, as in decoding, each span becomes a task of its own
-// and a second phase merges them. The order of merging is the same, and so are the bits.
+// bring each key and value from memory once. Usually it goes through every span and merges as it
+// goes. When that leaves too few tasks for the threads, as in decoding, each span becomes a task of
+// its own and a second phase merges them. The order of merging is the same, and so are the bits.
 
 #include <new>
 
@@ -46,52 +46,48 @@ class Attention final : public Kernel {
   void describe(tandem_kernel& kernel) const override {
     kernel.phases = 2;
     kernel.scratch_bytes =
-        most_queries() * ((3 * stride_ + kScoreStride) * sizeof(float) + sizeof(Range));
+        most_queries() * ((kQueryStride + stride_) * sizeof(float) + sizeof(Range)) +
+        kSpanQueries * (stride_ + kScoreStride) * sizeof(float);
     kernel.workspace_bytes = kWorkspacePartials * stride_ * sizeof(float);
   }
 
   [[nodiscard]] int64_t count_tasks(const tandem_step& step, int phase) const override {
-    int64_t count = 0;
-    for_each_share(step, [&](const Share& share) {
-      count += op_.kv->heads * tasks_per_head(share, phase);
-      return true;
-    });
-    return count;
+    return op_.kv->heads * tasks_per_head(step, phase);
   }
 
+  // Tasks are numbered by KV head first. So each thread gets a like mix of sequences, and finds the
+  // pages that they share in its own cache.
   void run(const tandem_task& task) const override {
-    int64_t index = task.index;
+    const int64_t all = tasks_per_head(*task.step, task.phase);
+    int64_t index = task.index % all;
     for_each_share(*task.step, [&](const Share& share) {
       const int per_head = tasks_per_head(share, task.phase);
-      if (index >= op_.kv->heads * per_head) {
-        index -= op_.kv->heads * per_head;
+      if (index >= per_head) {
+        index -= per_head;
         return true;
       }
-      run_part(task, share, static_cast<int>(index / per_head), static_cast<int>(index % per_head));
+      run_part(task, share, static_cast<int>(task.index / all), static_cast<int>(index));
       return false;
     });
   }
 
  private:
   struct Scratch {
-    Strided<float> queries;
+    QueryRows queries;
     Strided<float> totals;
     Strided<float> partials;
-    float* scores;
+    ScoreRows scores;
     Range* visible;
   };
 
   [[nodiscard]] int most_queries() const { return block_tokens_ * group_; }
 
   [[nodiscard]] Scratch carve(void* memory) const {
-    auto* floats = static_cast<float*>(memory);
-    const int64_t size = most_queries() * stride_;
-    float* scores = floats + 3 * size;
-    return {{floats, stride_},
-            {floats + size, stride_},
-            {floats + 2 * size, stride_},
-            scores,
-            reinterpret_cast<Range*>(scores + most_queries() * kScoreStride)};
+    const QueryRows queries{static_cast<float*>(memory), {}};
+    const Strided<float> totals{queries.row(most_queries()), stride_};
+    const Strided<float> partials = totals.from(most_queries());
+    const ScoreRows scores{partials.row(kSpanQueries), {}};
+    return {queries, totals, partials, scores, reinterpret_cast<Range*>(scores.row(kSpanQueries))};
   }
 
   [[nodiscard]] Range visible(const tandem_step& step, int row) const {
@@ -129,6 +125,27 @@ class Attention final : public Kernel {
     return share.split ? share.spans.end - share.spans.begin : share.blocks;
   }
 
+  [[nodiscard]] int64_t tasks_per_head(const tandem_step& step, int phase) const {
+    int64_t count = 0;
+    for_each_share(step, [&](const Share& share) {
+      count += tasks_per_head(share, phase);
+      return true;
+    });
+    return count;
+  }
+
+  // The first keys of the span after this one, in the order of tasks.
+  [[nodiscard]] const std::byte* keys_after(const tandem_step& step, int sequence, int kv_head,
+                                            int span, Range spans) const {
+    if (++span == spans.end) {
+      sequence = (sequence + 1) % step.sequences;
+      if (sequence == 0) kv_head = (kv_head + 1) % op_.kv->heads;
+      span = visible(step, step.first_rows[sequence]).begin / kSpanPositions;
+    }
+    const int page = step.page_tables[sequence][span * TANDEM_SPAN_PAGES];
+    return kv_tile(*op_.kv, step, page, kv_head, Side::keys, 0);
+  }
+
   void run_part(const tandem_task& task, const Share& share, int kv_head, int part) const {
     const tandem_step& step = *task.step;
     const Scratch scratch = carve(task.scratch);
@@ -145,31 +162,34 @@ class Attention final : public Kernel {
       return Strided<float>{static_cast<float*>(task.workspace), stride_}.from(
           share.first_partial + slot * queries.count);
     };
-    const auto attend = [&](int span, Strided<float> partials) {
-      attend_span({*op_.kv,
-                   step,
-                   step.page_tables[share.sequence],
-                   kv_head,
-                   span,
-                   queries.count,
-                   {scratch.queries.data, stride_},
-                   scratch.visible,
-                   scratch.scores,
-                   partials});
+    const auto attend = [&](int span, Range group, Strided<float> partials) {
+      attend_span({*op_.kv, step, step.page_tables[share.sequence], kv_head, span,
+                   group.end - group.begin, scratch.queries.from(group.begin),
+                   scratch.visible + group.begin, scratch.scores, partials,
+                   keys_after(step, share.sequence, kv_head, span, spans)});
       return partials;
+    };
+    const auto for_each_group = [&](const auto& visit) {
+      for (int q = 0; q < queries.count; q += kSpanQueries) {
+        visit(Range{q, std::min(queries.count, q + kSpanQueries)});
+      }
     };
 
     if (task.phase == 0) load_queries(step, queries, scratch);
     if (task.phase == 0 && share.split) {
-      attend(spans.begin + part, stored(spans.begin + part));
+      const int span = spans.begin + part;
+      for_each_group([&](Range group) { attend(span, group, stored(span).from(group.begin)); });
       return;
     }
     for (int q = 0; q < queries.count; ++q) clear_partial(scratch.totals.row(q), op_.head_dim);
     for (int span = spans.begin; span < spans.end; ++span) {
-      const Strided<float> partials = share.split ? stored(span) : attend(span, scratch.partials);
-      for (int q = 0; q < queries.count; ++q) {
-        merge_partial(scratch.totals.row(q), partials.row(q), op_.head_dim);
-      }
+      for_each_group([&](Range group) {
+        const Strided<float> partials =
+            share.split ? stored(span).from(group.begin) : attend(span, group, scratch.partials);
+        for (int q = group.begin; q < group.end; ++q) {
+          merge_partial(scratch.totals.row(q), partials.row(q - group.begin), op_.head_dim);
+        }
+      });
     }
     for (int q = 0; q < queries.count; ++q) {
       write_head(step, rows.begin + q / group_, kv_head * group_ + q % group_,

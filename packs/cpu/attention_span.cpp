@@ -38,7 +38,7 @@ template <tandem_type Type>
 class Span {
  public:
   explicit Span(const SpanWork& work)
-      : work_(work), scores_{work.scores, kScoreStride}, start_(work.span * kSpanPositions) {
+      : work_(work), scores_(work.scores), start_(work.span * kSpanPositions) {
     const Range all =
         Range{seen(0, 0).begin, seen(work.rows - 1, 0).end}.within({0, kSpanPositions});
     pages_ = {all.begin / kPagePositions, static_cast<int>(ceil_div(all.end, kPagePositions))};
@@ -53,7 +53,8 @@ class Span {
       const Range range = seen(row, 0).within({0, kSpanPositions});
       if (!range.empty()) softmax(scores_.row(row), range, partial + padded(head_dim));
     }
-    for (int page = pages_.begin; page < pages_.end; ++page) weigh_page(page);
+    for (int page = pages_.begin; page < pages_.end; ++page)
+      weigh_seen(page, kPage, {0, work_.rows});
   }
 
  private:
@@ -70,9 +71,10 @@ class Span {
 
   // The distance from a page's tiles to those that are read next.
   [[nodiscard]] int64_t ahead(int page, Side side) const {
-    const bool last = page + 1 == pages_.end;
-    return (last ? tile(pages_.begin, Side::values, 0) : tile(page + 1, side, 0)) -
-           tile(page, side, 0);
+    const std::byte* next = page + 1 < pages_.end ? tile(page + 1, side, 0)
+                            : side == Side::keys  ? tile(pages_.begin, Side::values, 0)
+                                                  : work_.next_keys;
+    return next - tile(page, side, 0);
   }
 
   // The queries that see any of a page.
@@ -85,26 +87,26 @@ class Span {
 
   void score_page(int page) const {
     const Range rows = rows_seeing(page);
-    const Strided<float> scores = scores_.from(rows.begin, page * kPagePositions);
-    for (int r = 0; r < rows.end - rows.begin; ++r) {
-      for (int at = 0; at < kPagePositions; at += kLanes) store(scores.row(r) + at, Floats{});
-    }
+    const ScoreRows scores = scores_.from(rows.begin, page * kPagePositions);
     // Float tiles follow each other as one panel; Q8 tiles have scales between them.
     const int head_dim = work_.kv.head_dim;
     const int stride = Type == TANDEM_Q8 ? kBlock : head_dim;
     for (int at = 0; at < head_dim; at += stride) {
       const KvPanel<Type, Side::keys> keys{tile(page, Side::keys, at / kBlock),
                                            ahead(page, Side::keys)};
-      accumulate<Join::one_by_one>(keys, 0, std::min(stride, head_dim - at),
-                                   work_.queries.from(rows.begin, at), scores,
-                                   rows.end - rows.begin);
+      const int count = std::min(stride, head_dim - at);
+      const QueryRows queries = work_.queries.from(rows.begin, at);
+      if (at == 0) {
+        accumulate<Join::from_zero>(keys, 0, count, queries, scores, rows.end - rows.begin);
+      } else if constexpr (Type == TANDEM_Q8) {
+        accumulate<Join::one_by_one>(keys, 0, count, queries, scores, rows.end - rows.begin);
+      }
     }
   }
 
   // Adds the values at `positions` of a page for `count` queries.
   void weigh(int page, Range positions, int row, int count) const {
-    if (positions.empty()) return;
-    const Strided<const float> weights{scores_.row(row) + page * kPagePositions, kScoreStride};
+    const ScoreRows weights = scores_.from(row, page * kPagePositions);
     const std::byte* first = tile(page, Side::values, 0);
     const int64_t next = ahead(page, Side::values);
     for (int at = 0; at < work_.kv.head_dim; at += kBlock) {
@@ -115,27 +117,33 @@ class Span {
     }
   }
 
-  // Queries go together over the positions that all of them see, and alone over the rest. Each
-  // still meets its own positions in ascending order, and never touches a masked one.
-  void weigh_page(int page) const {
-    const Range rows = rows_seeing(page);
-    for (int row = rows.begin; row < rows.end; row += kFloatRows) {
-      const int count = std::min(kFloatRows, rows.end - row);
-      const Range common = seen(row, page).within(seen(row + count - 1, page)).within(kPage);
-      for (int r = row; r < row + count; ++r) {
-        const Range own = seen(r, page).within(kPage);
-        weigh(page, common.empty() ? own : Range{own.begin, common.begin}, r, 1);
-      }
-      if (common.empty()) continue;
-      weigh(page, common, row, count);
-      for (int r = row; r < row + count; ++r) {
-        weigh(page, {common.end, seen(r, page).within(kPage).end}, r, 1);
-      }
+  // Queries go together over the positions that all of them see, and then in halves over the rest.
+  // Each still meets its own positions in ascending order, and never touches a masked one.
+  void weigh_seen(int page, Range positions, Range rows) const {
+    const Range first = seen(rows.begin, page);
+    const Range last = seen(rows.end - 1, page);
+    positions = positions.within({first.begin, last.end});
+    if (positions.empty()) return;
+    const auto in_halves = [&](Range part) {
+      if (part.empty()) return;
+      // An even cut keeps the heads of a token together more often.
+      const int count = rows.end - rows.begin;
+      const int middle = rows.begin + (count > 2 ? (count + 2) / 4 * 2 : 1);
+      weigh_seen(page, part, {rows.begin, middle});
+      weigh_seen(page, part, {middle, rows.end});
+    };
+    const Range common = positions.within(first).within(last);
+    if (common.empty()) {
+      in_halves(positions);
+      return;
     }
+    in_halves({positions.begin, common.begin});
+    weigh(page, common, rows.begin, rows.end - rows.begin);
+    in_halves({common.end, positions.end});
   }
 
   const SpanWork& work_;
-  Strided<float> scores_;
+  ScoreRows scores_;
   int start_;
   Range pages_{};
 };

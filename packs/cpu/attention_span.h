@@ -30,21 +30,28 @@ void clear_partial(float* partial, int head_dim);
 // Folds the next span's partial into `total`. A span that the query does not see changes nothing.
 void merge_partial(float* total, const float* next, int head_dim);
 
+// The queries that go through a span together. Their scores stay in the first-level cache.
+inline constexpr int kSpanQueries = 12;
+
+// The strides are no powers of two, so that rows fall in different cache sets.
+inline constexpr int kQueryStride = kMaxHeadDim + 16;
+inline constexpr int kScoreStride = kSpanPositions + 16;
+using QueryRows = Strided<float, Constant<kQueryStride>>;
+using ScoreRows = Strided<float, Constant<kScoreStride>>;
+
 struct SpanWork {
   const tandem_kv_layer& kv;
   const tandem_step& step;
   const int32_t* page_table;
   int kv_head;
   int span;
-  int rows;
-  Strided<const float> queries;
+  int rows;  // Up to kSpanQueries.
+  QueryRows queries;
   const Range* visible;  // What each query sees. Both ends ascend from row to row.
-  float* scores;         // Scratch, [rows][kScoreStride].
+  ScoreRows scores;      // Scratch.
   Strided<float> partials;
+  const std::byte* next_keys;  // What is likely to be read after this span.
 };
-
-// Not a power of two, so that rows fall in different cache sets.
-inline constexpr int kScoreStride = kSpanPositions + 16;
 
 // Overwrites each row's partial with that of this span alone.
 void attend_span(const SpanWork& work);

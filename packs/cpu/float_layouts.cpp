@@ -38,11 +38,12 @@ struct FloatLayout {
 
   static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
                        int first_row, int rows, float* out) {
-    const Panel panel{tile_of(weight, tile), kPrefetchBytes};
+    const Panel panel{tile_of(weight, tile), prefetch_distance(8 * Panel::kValueBytes, rows == 1)};
     const Strided<const float> x{row_of(input, first_row), padded(weight.columns)};
     std::fill_n(out, rows * kBlock, 0.0F);
     for (int64_t k = 0; k < weight.columns; k += kBlock) {
-      accumulate<Join::as_subtotal>(panel, k, k + kBlock, x, {out, kBlock}, rows);
+      accumulate<Join::as_subtotal>(panel, k, k + kBlock, x,
+                                    Strided<float, Constant<kBlock>>{out, {}}, rows);
     }
   }
 

@@ -27,11 +27,12 @@ struct FloatPanel {
   }
 };
 
-// Row r of a matrix starts at data + r * stride.
-template <class Value>
+// Row r of a matrix starts at data + r * stride. A stride that is a Constant spares a tall tile a
+// register for each row.
+template <class Value, class Stride = int64_t>
 struct Strided {
   Value* data;
-  int64_t stride;
+  Stride stride;
 
   [[nodiscard]] TANDEM_INLINE Value* row(int64_t r) const { return data + r * stride; }
   [[nodiscard]] TANDEM_INLINE Strided from(int64_t r, int64_t column = 0) const {
@@ -39,49 +40,64 @@ struct Strided {
   }
 };
 
-// How a range of products joins the sums. Either way they are taken in ascending order, by fused
+template <int64_t Value>
+using Constant = std::integral_constant<int64_t, Value>;
+
+// How a range of products joins the sums. They are always taken in ascending order, by fused
 // multiply-adds.
 enum class Join : uint8_t {
+  from_zero,   // They replace the sums.
   one_by_one,  // Cutting the range into pieces changes no bit.
   as_subtotal  // They are summed from zero first, which keeps a long sum's error small.
 };
 
-template <Join How, int Rows, class Panel>
-void accumulate_tile(Panel panel, int64_t begin, int64_t end, Strided<const float> a,
-                     Strided<float> sums) {
-  Floats tile[Rows][kBlockVectors];
+// Few rows take all 32 channels at once, to have enough sums under way.
+template <int Rows>
+inline constexpr int kTileVectors =
+    Rows * kBlockVectors <= kFloatRows * kFloatVectors ? kBlockVectors : kFloatVectors;
+
+template <Join How, int Rows, class Panel, class Factors, class Sums>
+void accumulate_tile(Panel panel, int64_t begin, int64_t end, Factors a, Sums sums) {
+  constexpr int kVectors = kTileVectors<Rows>;
   const auto each = [](const auto& body) TANDEM_INLINED {
     unroll<Rows>([&](auto r) TANDEM_INLINED {
-      unroll<kBlockVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
+      unroll<kVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
     });
   };
-  each([&](int r, int v) TANDEM_INLINED {
-    tile[r][v] = How == Join::one_by_one ? load<Floats>(sums.row(r) + v * kLanes) : Floats{};
-  });
-  for (int64_t k = begin; k < end; ++k) {
-    panel.fetch(k);
-    unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
-      const Floats column = panel.at(k, v);
-      unroll<Rows>(
-          [&](auto r) TANDEM_INLINED { tile[r][v] = fma(column, splat(a.row(r)[k]), tile[r][v]); });
+#pragma GCC unroll 1
+  for (int first = 0; first < kBlockVectors; first += kVectors) {
+    const auto sum = [&](int r, int v)
+                         TANDEM_INLINED { return sums.row(r) + (first + v) * kLanes; };
+    Floats tile[Rows][kVectors];
+    each([&](int r, int v) TANDEM_INLINED {
+      tile[r][v] = How == Join::one_by_one ? load<Floats>(sum(r, v)) : Floats{};
+    });
+    for (int64_t k = begin; k < end; ++k) {
+      panel.fetch(k);
+      Floats columns[kVectors];
+      unroll<kVectors>([&](auto v) TANDEM_INLINED { columns[v] = panel.at(k, first + v); });
+      each([&](int r, int v) TANDEM_INLINED {
+        tile[r][v] = fma(columns[v], broadcast(a.row(r) + k), tile[r][v]);
+      });
+    }
+    each([&](int r, int v) TANDEM_INLINED {
+      store(sum(r, v),
+            How == Join::as_subtotal ? load<Floats>(sum(r, v)) + tile[r][v] : tile[r][v]);
     });
   }
-  each([&](int r, int v) TANDEM_INLINED {
-    float* sum = sums.row(r) + v * kLanes;
-    store(sum, How == Join::one_by_one ? tile[r][v] : load<Floats>(sum) + tile[r][v]);
-  });
 }
 
 // sums[r][c] += a[r][k] * panel[k][c] for k from `begin` up to `end`.
-template <Join How, int Rows = kFloatRows, class Panel>
-TANDEM_INLINE void accumulate(Panel panel, int64_t begin, int64_t end, Strided<const float> a,
-                              Strided<float> sums, int rows) {
+template <Join How, int Rows = kFloatRows, class Panel, class Factors, class Sums>
+TANDEM_INLINE void accumulate(Panel panel, int64_t begin, int64_t end, Factors a, Sums sums,
+                              int rows) {
   int r = 0;
   for (; r + Rows <= rows; r += Rows) {
     accumulate_tile<How, Rows>(panel, begin, end, a.from(r), sums.from(r));
   }
   if constexpr (Rows > 1) {
-    if (r < rows) accumulate<How, Rows - 1>(panel, begin, end, a.from(r), sums.from(r), rows - r);
+    constexpr int kFewer = Rows > 4 ? (Rows - 1) / 2 * 2 : Rows - 1;
+    if (r < rows) accumulate<How, kFewer>(panel, begin, end, a.from(r), sums.from(r), rows - r);
   }
 }
 

@@ -2,9 +2,9 @@
 
 // Quantised weights times Q8 activations.
 //
-// The weights stand still: 32 columns of a few vectors of channels are unpacked into registers
-// once, and every row of the chunk passes over them, with its sums in the first-level cache. One
-// kernel therefore serves one row or many, and unpacking costs the same for both.
+// The weights stand still: 32 columns of a few vectors of channels are unpacked once, and every
+// row of the chunk passes over them, with its sums in the first-level cache. One kernel therefore
+// serves one row or many, and unpacking costs the same for both.
 
 #include "int_tile.h"
 
@@ -14,31 +14,57 @@ template <Coding C>
 struct IntMatmul {
   using Tile = IntTile<C>;
   using Unpacked = typename Tile::Unpacked;
+  static constexpr int8_t kZeros[kBlock] = {};
   static constexpr int kGroupSteps = kSteps / Tile::kGroups;
 
   static TANDEM_INLINE Ints negated_sum(const tandem_q8_block& x, int group) {
     return splat(Tile::kGroups == 1 ? x.negated_sum : x.negated_half_sums[group]);
   }
 
+  // A vector of channels, with its codes in the form for many rows.
+  struct Reformed {
+    using Codes = decltype(for_many_rows<Tile::kDotBits>(Words{}));
+    static constexpr bool kNeeded = !std::is_same_v<Codes, Words>;
+
+    TANDEM_INLINE void take(const Unpacked& from) {
+      static_assert(Tile::kGroups == 1 && !C.has_min);
+      Dot<Tile::kDotBits, kSteps> error{};
+      unroll<kSteps>([&](auto step) TANDEM_INLINED {
+        codes[step] = for_many_rows<Tile::kDotBits>(from.codes[step]);
+        error.template add<step>(codes[step], kZeros);
+      });
+      correction = -error.total;
+      scales[0] = from.scales[0];
+    }
+
+    Codes codes[kSteps];
+    Ints correction;
+    Floats scales[1];
+  };
+
   // For each row and channel, with exact integer dot products and groups in ascending order:
   //   sum = fma(dot * scale - min * sum(q), row scale, sum)
-  template <int Rows>
-  static TANDEM_INLINE void add_rows(const Unpacked (&weights)[kIntVectors],
+  template <int Rows, class Weights>
+  static TANDEM_INLINE void add_rows(const Weights (&weights)[kIntVectors],
                                      const tandem_q8_block* x, float* sums) {
     const auto each = [](const auto& body) TANDEM_INLINED {
       unroll<Rows>([&](auto r) TANDEM_INLINED {
         unroll<kIntVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
       });
     };
+    // This form does not fit the registers. Trying to hold some of it would spill the sums.
+    if constexpr (std::is_same_v<Weights, Reformed>) asm volatile("" ::"r"(weights) : "memory");
     Floats terms[Rows][kIntVectors];
     unroll<Tile::kGroups>([&](auto group) TANDEM_INLINED {
       Dot<Tile::kDotBits, kGroupSteps> dots[Rows][kIntVectors] = {};
-      if constexpr (Tile::kDotZero != 0) {
-        each([&](int r, int v) TANDEM_INLINED {
+      each([&](int r, int v) TANDEM_INLINED {
+        if constexpr (std::is_same_v<Weights, Reformed>) {
+          dots[r][v].total = weights[v].correction;
+        } else if constexpr (Tile::kDotZero != 0) {
           constexpr int kShift = std::countr_zero(unsigned{Tile::kDotZero});
           dots[r][v].total = as<Ints>(as<Words>(negated_sum(x[r], group)) << kShift);
-        });
-      }
+        }
+      });
       unroll<kGroupSteps>([&](auto i) TANDEM_INLINED {
         constexpr int kStep = decltype(group)::value * kGroupSteps + decltype(i)::value;
         each([&](int r, int v) TANDEM_INLINED {
@@ -57,8 +83,29 @@ struct IntMatmul {
     });
     each([&](int r, int v) TANDEM_INLINED {
       float* sum = sums + r * kBlock + v * kLanes;
-      store(sum, fma(terms[r][v], splat(x[r].scale), load<Floats>(sum)));
+      store(sum, fma(terms[r][v], broadcast(&x[r].scale), load<Floats>(sum)));
     });
+  }
+
+  static TANDEM_INLINE void add_all_rows(const Unpacked (&weights)[kIntVectors],
+                                         const tandem_q8_block* x, int rows, float* sums) {
+    int r = 0;
+    const auto add_many = [&](const auto& form) TANDEM_INLINED {
+      for (; r + kIntRows <= rows; r += kIntRows)
+        add_rows<kIntRows>(form, x + r, sums + r * kBlock);
+    };
+    if constexpr (Reformed::kNeeded) {
+      // Reforming costs as much as a row.
+      if (rows >= kIntRows) {
+        Reformed reformed[kIntVectors];
+        for (int v = 0; v < kIntVectors; ++v) reformed[v].take(weights[v]);
+        add_many(reformed);
+      }
+    } else {
+      add_many(weights);
+    }
+#pragma GCC unroll 1
+    for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock);
   }
 
   // `OneRow` lets the compiler drop the loops over rows, which decoding would feel.
@@ -66,12 +113,13 @@ struct IntMatmul {
   static void add_tile(const tandem_weight& weight, const std::byte* record,
                        const tandem_q8_block* x, int rows, float* __restrict sums) {
     constexpr int kPartShare = Tile::kRecordBytes / Tile::kParts;
+    constexpr int kAhead = prefetch_distance(C.bits, OneRow);
     const typename Tile::Levels levels(weight);
     for (int64_t column = 0; column < weight.columns; column += C.block) {
 #pragma GCC unroll 1
       for (int part = 0; part < Tile::kParts; ++part, x += rows) {
         unroll<ceil_div(kPartShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
-          prefetch(record, part * kPartShare + line * kCacheLine + kPrefetchBytes);
+          prefetch(record, part * kPartShare + line * kCacheLine + kAhead);
         });
 #pragma GCC unroll 1
         for (int channel = 0; channel < kBlock; channel += kIntVectors * kLanes) {
@@ -82,12 +130,7 @@ struct IntMatmul {
           if constexpr (OneRow) {
             add_rows<1>(weights, x, sums + channel);
           } else {
-            int r = 0;
-            for (; r + kIntRows <= rows; r += kIntRows) {
-              add_rows<kIntRows>(weights, x + r, sums + r * kBlock + channel);
-            }
-#pragma GCC unroll 1
-            for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock + channel);
+            add_all_rows(weights, x, rows, sums + channel);
           }
         }
       }

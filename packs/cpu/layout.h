@@ -25,14 +25,20 @@ inline const Layout* find_layout(const tandem_weight& weight) {
   return weight.type == TANDEM_INT ? find_int_layout(weight) : find_float_layout(weight);
 }
 
-// How far ahead of the arithmetic a weight stream is fetched.
-inline constexpr int kPrefetchBytes = 2048;
+// How far ahead of the arithmetic a weight stream is fetched. With 512-bit vectors, one row of wide
+// values is so little work that the CPU runs ahead by itself, and its own prefetcher does best if
+// it is not outrun.
+constexpr int prefetch_distance(int bits, bool one_row) {
+  return !one_row ? 12288 : bits >= 8 && kLanes == 16 ? 2048 : 8192;
+}
 inline constexpr int kCacheLine = 64;
 
-// The address may lie past the end of the weight, so it is formed as a number.
+// Only into the second-level cache, which can have far more misses under way than the first. The
+// address may lie past the end of the weight, so it is formed as a number.
 TANDEM_INLINE void prefetch(const void* base, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+  const auto* address = reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset);
+  __builtin_prefetch(address, 0, 2);
 }
 
 }  // namespace tandem::cpu

@@ -9,13 +9,32 @@
 
 namespace tandem::cpu {
 
-inline constexpr int kIntVectors = 1;
-inline constexpr int kIntRows = 2;
-inline constexpr int kFloatRows = 3;
+inline constexpr int kIntVectors = 2;
+inline constexpr int kIntRows = 4;
+inline constexpr int kFloatRows = 6;
+inline constexpr int kFloatVectors = 2;
 
 // vpmaddubsw would saturate on offset 8-bit codes, so those move their sign to the activation.
 template <int Bits>
 inline constexpr bool kSignedCodes = Bits == 8;
+
+// On Zen, vpsignb takes turns with the multiplies. Flipping the activation's bits needs no such
+// unit, and is off by one for each negative code, whatever the activation.
+struct SplitCodes {
+  Words magnitudes;
+  Words negative;
+};
+
+template <int Bits>
+TANDEM_INLINE auto for_many_rows(Words codes) {
+  if constexpr (Bits == 8) {
+    const auto bytes = as<__m256i>(codes);
+    return SplitCodes{as<Words>(_mm256_abs_epi8(bytes)),
+                      as<Words>(_mm256_cmpgt_epi8(__m256i{}, bytes))};
+  } else {
+    return codes;
+  }
+}
 
 template <int Bits, int Steps>
 struct Dot {
@@ -30,10 +49,22 @@ struct Dot {
   TANDEM_INLINE void add(Words codes, const int8_t* x) {
     const auto weights = as<__m256i>(codes);
     const auto values = as<__m256i>(splat(load<int32_t>(x + 4 * Step)));
-    const auto products =
-        as<Shorts>(Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(weights),
-                                                    _mm256_sign_epi8(values, weights))
-                             : _mm256_maddubs_epi16(weights, values));
+    if constexpr (Bits == 8) {
+      add_products<Step>(_mm256_abs_epi8(weights), _mm256_sign_epi8(values, weights));
+    } else {
+      add_products<Step>(weights, values);
+    }
+  }
+
+  template <int Step>
+  TANDEM_INLINE void add(const SplitCodes& codes, const int8_t* x) {
+    const auto values = as<Words>(splat(load<int32_t>(x + 4 * Step)));
+    add_products<Step>(as<__m256i>(codes.magnitudes), as<__m256i>(values ^ codes.negative));
+  }
+
+  template <int Step>
+  TANDEM_INLINE void add_products(__m256i unsigned_bytes, __m256i signed_bytes) {
+    const auto products = as<Shorts>(_mm256_maddubs_epi16(unsigned_bytes, signed_bytes));
     pairs = Step % kRun == 0 ? products : pairs + products;
     // The empty statements keep the sums in order. Regrouped, they no longer fit the registers.
     if constexpr (Step % kRun == kRun - 1) {

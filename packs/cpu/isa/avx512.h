@@ -15,13 +15,19 @@ namespace tandem::cpu {
 
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 4;
-inline constexpr int kFloatRows = 8;
+inline constexpr int kFloatRows = 12;
+inline constexpr int kFloatVectors = 2;
 
 // GCC 12 warns about its own unmasked intrinsics; with this mask they compile to the same code.
 inline constexpr uint16_t kAllLanes = 0xFFFF;
 
 template <int Bits>
 inline constexpr bool kSignedCodes = false;
+
+template <int Bits>
+TANDEM_INLINE Words for_many_rows(Words codes) {
+  return codes;
+}
 
 template <int Bits, int Steps>
 struct Dot {

@@ -12,9 +12,15 @@ namespace tandem::cpu {
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 2;
 inline constexpr int kFloatRows = 3;
+inline constexpr int kFloatVectors = 8;
 
 template <int Bits>
 inline constexpr bool kSignedCodes = true;
+
+template <int Bits>
+TANDEM_INLINE Words for_many_rows(Words codes) {
+  return codes;
+}
 
 template <int Bits, int Steps>
 struct Dot {

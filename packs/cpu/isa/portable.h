@@ -8,15 +8,23 @@
 namespace tandem::cpu {
 
 // Register tiles: an integer matmul holds the codes of kIntVectors vectors of channels and takes
-// kIntRows rows at a time; a float one holds 32 channels of kFloatRows rows.
+// kIntRows rows at a time; a float one holds kFloatVectors vectors of kFloatRows rows.
 inline constexpr int kIntVectors = 1;
 inline constexpr int kIntRows = 1;
 inline constexpr int kFloatRows = 1;
+inline constexpr int kFloatVectors = 32 / kLanes;
 
 // Whether Dot takes levels as signed bytes. If not, it takes codes, and the caller removes their
 // zero point.
 template <int Bits>
 inline constexpr bool kSignedCodes = true;
+
+// The form of codes that Dot is quickest with when many rows pass over them. With a type of its
+// own, a total may be off by an amount that depends only on the codes.
+template <int Bits>
+TANDEM_INLINE Words for_many_rows(Words codes) {
+  return codes;
+}
 
 // Sums, in each lane, the products of that lane's four codes with x[4 * Step .. 4 * Step + 3],
 // exactly, over `Steps` consecutive steps.

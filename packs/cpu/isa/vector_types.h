@@ -42,4 +42,7 @@ TANDEM_INLINE To as(From value) {
 TANDEM_INLINE Floats splat(float value) { return value - Floats{}; }
 TANDEM_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 
+// As an integer: on Zen 4, a float's broadcast takes turns with the multiplies.
+TANDEM_INLINE Floats broadcast(const float* from) { return as<Floats>(splat(load<int32_t>(from))); }
+
 }  // namespace tandem::cpu
