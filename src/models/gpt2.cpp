@@ -15,14 +15,19 @@ Value record_gpt2(Recorder& g, Parts& w) {
     const Value q = g.linear(h, w.linear(at + "attn_q"));
     const Value k = g.linear(h, w.linear(at + "attn_k"));
     const Value v = g.linear(h, w.linear(at + "attn_v"));
-    const Value attended = w.self_attention(g, layer, q, k, v);
+    Value attended = w.self_attention(g, layer, q, k, v);
+    if (layer + 1 == w.config().layers) {
+      // Nothing reads the other rows from here on.
+      attended = g.output_rows(attended);
+      x = g.output_rows(x);
+    }
     x = x + g.linear(attended, w.linear(at + "attn_output"));
 
     h = g.layer_norm(x, w.norm(at + "ffn_norm"));
     h = g.activate(g.linear(h, w.linear(at + "ffn_up")), w.activation());
     x = x + g.linear(h, w.linear(at + "ffn_down"));
   }
-  return g.layer_norm(g.output_rows(x), w.norm("output_norm"));
+  return g.layer_norm(x, w.norm("output_norm"));
 }
 
 }  // namespace tandem

@@ -20,7 +20,12 @@ Value record_llama(Recorder& g, Parts& w) {
       q = g.rms_norm(q, w.norm(at + "attn_q_norm"));
       k = g.rms_norm(k, w.norm(at + "attn_k_norm"));
     }
-    const Value attended = w.self_attention(g, layer, g.rope(q, angles), g.rope(k, angles), v);
+    Value attended = w.self_attention(g, layer, g.rope(q, angles), g.rope(k, angles), v);
+    if (layer + 1 == w.config().layers) {
+      // Nothing reads the other rows from here on.
+      attended = g.output_rows(attended);
+      x = g.output_rows(x);
+    }
     x = x + g.linear(attended, w.linear(at + "attn_output"));
 
     h = g.rms_norm(x, w.norm(at + "ffn_norm"));
@@ -28,7 +33,7 @@ Value record_llama(Recorder& g, Parts& w) {
     const Value gated = gate * g.linear(h, w.linear(at + "ffn_up"));
     x = x + g.linear(gated, w.linear(at + "ffn_down"));
   }
-  return g.rms_norm(g.output_rows(x), w.norm("output_norm"));
+  return g.rms_norm(x, w.norm("output_norm"));
 }
 
 }  // namespace tandem
