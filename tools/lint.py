@@ -45,6 +45,8 @@ def read_commands(build: Path) -> list[Command]:
         sys.exit(f"error: {database} does not exist. Run `make lint`, which makes it.")
     commands = []
     for entry in json.loads(database.read_text()):
+        if Path(entry["file"]).is_relative_to(build.resolve()):  # The build writes it.
+            continue
         arguments = shlex.split(entry["command"])
         output = arguments.index("-o")
         del arguments[output : output + 2]

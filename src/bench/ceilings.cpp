@@ -10,7 +10,7 @@
 namespace tandem::bench {
 namespace {
 
-constexpr int kTries = 5;
+constexpr int kTries = 12;
 constexpr int64_t kLine = 64;
 constexpr int64_t kLoops = 4'000'000;
 constexpr int kChains = 12;

@@ -14,7 +14,7 @@ struct Ceilings {
   std::optional<double> float_operations;
 };
 
-// Takes about two seconds, and up to 1 GiB.
+// Takes a few seconds, and up to 1 GiB.
 Ceilings measure_ceilings(const Device& device);
 
 }  // namespace tandem::bench

@@ -41,7 +41,7 @@ std::string request_id_for(const http::Request& request) {
       given.find_first_not_of(kIdCharacters) == std::string_view::npos) {
     return std::string(given);
   }
-  thread_local std::mt19937_64 random = seeded_generator();
+  static thread_local std::mt19937_64 random = seeded_generator();
   return fmt::format("{:016x}{:016x}", random(), random());
 }
 

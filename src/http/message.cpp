@@ -1,7 +1,6 @@
 #include "http/message.h"
 
-#include <strings.h>
-
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <ctime>
@@ -49,7 +48,8 @@ std::string_view Request::header(std::string_view name) const {
 }
 
 bool equal_ignoring_case(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && (a.empty() || ::strncasecmp(a.data(), b.data(), a.size()) == 0);
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(a, b, {}, lower, lower);
 }
 
 std::string percent_decoded(std::string_view text) {
