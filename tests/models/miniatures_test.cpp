@@ -87,8 +87,10 @@ TEST(Capture, FusesAQwen3LayerIntoEightOpsAndReusesItsBuffers) {
       if (id != kNoValue) all_values += plan.program().values[id].bytes(64);
     }
   }
-  const std::string layer = "norm linear kv_write attention linear norm linear linear ";
-  EXPECT_EQ(ops, "embed rope_table " + layer + layer + "select_rows norm linear ");
+  const std::string attention = "norm linear kv_write attention ";
+  const std::string rest = "linear norm linear linear ";
+  EXPECT_EQ(ops, "embed rope_table " + attention + rest + attention +
+                     "select_rows select_rows quantize " + rest + "norm linear ");
   EXPECT_LT(plan.arena_bytes(), all_values * 2 / 3);
 
   const Plan& hidden = model.capture(Capability::hidden_states, 64);
