@@ -33,6 +33,7 @@ struct Comparison {
   std::vector<Change> metrics;
   std::optional<Change> throughput;
   std::vector<Change> memory;
+  std::vector<std::string> dropped;  // The baseline's metrics that the candidate lacks.
 
   // The metrics and memory that are worse by more than `percent`, and by more than the noise.
   [[nodiscard]] std::vector<Change> regressions(double percent) const;

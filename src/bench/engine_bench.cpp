@@ -81,9 +81,9 @@ void check_room(const Engine& engine, const Workload& workload) {
   const int needed = workload.longest_prompt() + workload.output;
   if (needed <= engine.context_length()) return;
   fail(
-      "the workload '{}' needs a context of {} tokens, and the model has {}. Make it smaller, as "
-      "in --workload {}:prompt=100.",
-      workload.name, needed, engine.context_length(), workload.name);
+      "the workload '{}' needs a context of {} tokens, and the model has {}. Lower the sizes in "
+      "--workload {}.",
+      workload.name, needed, engine.context_length(), workload.describe());
 }
 
 // In units of 10^9 a second.

@@ -26,6 +26,15 @@ Samples latencies_of(const Round& round) {
   return samples;
 }
 
+void warn_if_cached(const std::string& name, const Workload& workload, const Round& round) {
+  int64_t computed = 0;
+  for (const Answer& answer : round.answers)
+    computed += answer.prompt_tokens - answer.cached_tokens;
+  if (2 * computed < int64_t{workload.clients} * workload.turns * workload.prompt) {
+    log::warn("{}: a cache answered most of the new prompt tokens. Use another --seed.", name);
+  }
+}
+
 class Rounds {
  public:
   Rounds(const Race& race, const RaceOptions& options)
@@ -72,6 +81,7 @@ class Rounds {
  private:
   double record(const std::string& name, const Workload& workload, const Round& round,
                 bool measured, Step& step) {
+    warn_if_cached(name, workload, round);
     for (const auto& [kind, values] : latencies_of(round)) {
       const std::string metric = fmt::format("{}.{}", name, kind);
       step[metric] = summarize(values).mean;

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -127,21 +128,33 @@ Answer complete(Connection& connection, const std::string& name, const std::stri
   Answer answer;
   answer.prompt_tokens = static_cast<int>(prompt.size());
   std::optional<int64_t> reported;
+  bool stopped_early = false;
   answer.sent = Clock::now();
   connection.request("completions", body, [&](std::string_view data) {
     const Clock::time_point now = Clock::now();
     if (data.substr(0, 8).find("[DONE]") != std::string_view::npos) return;
     const JsonValue event = JsonValue::parse(data, name, kCure);
     if (event["error"].is_set()) fail("{} failed in a stream:{}", name, printable(data, 400));
-    // Some servers end with a piece that holds only the finish reason.
-    if (!event["choices"].items().empty() && std::ssize(answer.arrivals) < output_tokens) {
-      answer.arrivals.push_back(now);
+    for (const JsonValue& choice : event["choices"].items()) {
+      // Some servers end with a piece that holds only the finish reason.
+      if (std::ssize(answer.arrivals) < output_tokens) answer.arrivals.push_back(now);
+      stopped_early |= choice["finish_reason"].string().value_or("length") != "length";
     }
-    if (event["usage"].is_set()) reported = event["usage"]["completion_tokens"].integer();
+    const JsonValue usage = event["usage"];
+    if (!usage.is_set()) return;
+    reported = usage["completion_tokens"].integer();
+    if (const auto taken = usage["prompt_tokens"].integer(); taken && *taken < std::ssize(prompt)) {
+      fail("{} took {} of a prompt's {} tokens. Give it a longer context.", name, *taken,
+           prompt.size());
+    }
+    answer.cached_tokens = static_cast<int>(
+        std::clamp<int64_t>(usage["prompt_tokens_details"]["cached_tokens"].integer().value_or(0),
+                            0, answer.prompt_tokens));
   });
   answer.ended = Clock::now();
   if (answer.arrivals.empty()) fail("{} streamed no tokens. {}", name, kCure);
-  if (const int64_t got = reported.value_or(std::ssize(answer.arrivals)); got != output_tokens) {
+  const int64_t got = reported.value_or(std::ssize(answer.arrivals) - (stopped_early ? 1 : 0));
+  if (got != output_tokens) {
     fail("{} gave {} of {} tokens. It must honour ignore_eos, and have room for {} tokens.", name,
          got, output_tokens, prompt.size() + output_tokens);
   }

@@ -32,16 +32,26 @@ class BenchCompare : public Command {
     const JsonValue baseline = read_result(baseline_);
     const bench::Comparison comparison = bench::compare(baseline, read_result(candidate_));
     print(json_ ? bench::to_text(bench::to_json(comparison)) : bench::describe(comparison));
-    if (!tolerance_) return;
-    std::string worse;
-    for (const bench::Change& change : comparison.regressions(*tolerance_)) {
-      worse +=
-          fmt::format("{}{} {:+.1f}%", worse.empty() ? "" : ", ", change.name, change.percent());
-    }
-    if (!worse.empty()) fail("worse by more than {:g}%: {}.", *tolerance_, worse);
+    if (tolerance_) check(comparison, *tolerance_);
   }
 
  private:
+  static void check(const bench::Comparison& comparison, double tolerance) {
+    if (!comparison.dropped.empty()) {
+      fail("the candidate lacks {}. Run the same workloads.", comparison.dropped.front());
+    }
+    const bench::Change& any = comparison.metrics.front();
+    if (std::max(any.baseline.count, any.candidate.count) < 2) {
+      fail("one step on each side cannot tell a regression from noise. Raise --rounds.");
+    }
+    std::string worse;
+    for (const bench::Change& change : comparison.regressions(tolerance)) {
+      worse +=
+          fmt::format("{}{} {:+.1f}%", worse.empty() ? "" : ", ", change.name, change.percent());
+    }
+    if (!worse.empty()) fail("worse by more than {:g}%: {}.", tolerance, worse);
+  }
+
   std::string baseline_;
   std::string candidate_;
   std::optional<double> tolerance_;

@@ -12,8 +12,8 @@ namespace {
 
 // Listing the folder again after writing this part of the limit finds what other processes wrote.
 constexpr uint64_t kStockTakesPerLimit = 8;
-// Whatever filled the disk may take all that is freed, so one page must not empty the cache.
-constexpr int kMostEvictionsForRoom = 8;
+// Whatever filled the disk may take all that is freed, and must not empty the cache.
+constexpr int kMostFruitlessEvictions = 8;
 
 // Runs `io` without the lock, and returns its failure, if any.
 std::optional<std::string> unlocked(std::unique_lock<std::mutex>& lock,
@@ -77,9 +77,10 @@ bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte
   const Lock lock(mutex_);
   if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
     waiting->second.first = std::max(waiting->second.first, stamp);
-  } else if (const auto file = files_.find(key); file != files_.end()) {
+  } else if (const auto file = files_.find(key);
+             file != files_.end() && file->second.trust != Trust::doubted) {
     if (stamp <= file->second.stamp) return true;
-    remember(key, {stamp, file->second.bytes, file->second.sound});
+    remember(key, {stamp, file->second.bytes, file->second.trust});
     restamped_.insert(key);
   } else {
     if (unwritten_.size() * options_.page_bytes >= options_.backlog_bytes) return false;
@@ -92,7 +93,9 @@ bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte
 
 void DiskCache::distrust(const Digest& key) {
   const Lock lock(mutex_);
-  if (const auto file = files_.find(key); file != files_.end() && !file->second.sound) forget(key);
+  const auto file = files_.find(key);
+  if (file != files_.end() && file->second.trust == Trust::untried)
+    file->second.trust = Trust::doubted;
 }
 
 void DiskCache::count_dropped(int pages) {
@@ -139,7 +142,9 @@ void DiskCache::serve_read(Lock& lock) {
       warn(fmt::format("{}. That page is computed again.", *failure));
       break;
     }
-    if (const auto file = files_.find(key); file != files_.end()) file->second.sound = true;
+    if (const auto file = files_.find(key); file != files_.end()) {
+      file->second.trust = Trust::sound;
+    }
     ++request->succeeded;
     ++stats_.pages_read;
   }
@@ -159,7 +164,7 @@ void DiskCache::serve_write(Lock& lock) {
       ++stats_.write_failures;
       warn(fmt::format("{}. Pages that cannot be saved stay only in memory.", *failure));
     } else {
-      remember(key, {waiting->second.first, page_footprint_, true});
+      remember(key, {waiting->second.first, page_footprint_, Trust::sound});
       if (waiting->second.first != stamp) restamped_.insert(key);
       written_since_stock_ += page_footprint_;
       ++stats_.pages_written;
@@ -171,7 +176,7 @@ void DiskCache::serve_write(Lock& lock) {
 // A disk may fill before the limit is reached. Then, too, old pages give way to new ones.
 std::optional<std::string> DiskCache::write_page(Lock& lock, const Digest& key, int64_t stamp,
                                                  const Bytes& page) {
-  for (int evicted = 0;; ++evicted) {
+  for (;; ++fruitless_evictions_) {
     bool full = false;
     const auto failure = unlocked(lock, [&] {
       folder_.make();
@@ -183,7 +188,10 @@ std::optional<std::string> DiskCache::write_page(Lock& lock, const Digest& key, 
       }
       folder_.set_stamp(key, stamp);
     });
-    if (!full || evicted == kMostEvictionsForRoom || !evict_below(lock, stamp)) return failure;
+    if (!failure) fruitless_evictions_ = 0;
+    if (!full || fruitless_evictions_ == kMostFruitlessEvictions || !evict_below(lock, stamp)) {
+      return failure;
+    }
     warn(fmt::format("{}. Old pages give way; lower --cache-dir-size to leave room.", *failure));
   }
 }

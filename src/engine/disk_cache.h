@@ -62,10 +62,11 @@ class DiskCache {
   using Lock = std::unique_lock<std::mutex>;
   using Bytes = std::vector<std::byte>;
 
+  enum class Trust : uint8_t { untried, sound, doubted };
   struct Entry {
     int64_t stamp;
     uint64_t bytes;
-    bool sound = false;  // It is known to be.
+    Trust trust = Trust::untried;
   };
 
   void serve();
@@ -95,6 +96,7 @@ class DiskCache {
   std::set<Digest> restamped_;
   std::deque<std::shared_ptr<Read>> reads_;
   uint64_t written_since_stock_ = 0;
+  int fruitless_evictions_ = 0;  // For room on a full disk, since a write last succeeded.
   std::chrono::steady_clock::time_point quiet_until_;
   DiskStats stats_;
   bool stopping_ = false;

@@ -47,10 +47,12 @@ void DiskTier::save(const SequenceState& state, int first_computed_page, Cursor&
     cursor.stamp =
         std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   }
+  // Had their files been of use, they would have been read.
+  for (int index = first_computed_page; index < state.full_pages(); ++index) {
+    cache_->distrust(state.key(index + 1));
+  }
   // A page is of no use without those before it, so its stamp is lower and it is evicted sooner.
   for (int& index = cursor.saved_pages; index < state.full_pages(); ++index) {
-    // Had its file been of use, it would have been read.
-    if (index >= first_computed_page) cache_->distrust(state.key(index + 1));
     const auto page = pool_->bytes(state.pages()[index]);
     if (!cache_->keep(state.key(index + 1), cursor.stamp - index, page)) return;
   }

@@ -10,13 +10,15 @@ void Profiler::start(const ProfileWindow& window) {
   const std::lock_guard lock(mutex_);
   if (state_ != State::idle) return;
   window_ = window;
+  files_.clear();
   state_ = State::armed;
   record_if_due();
 }
 
 Profiler::Files Profiler::stop() {
   const std::lock_guard lock(mutex_);
-  return finish();
+  finish();
+  return std::exchange(files_, {});
 }
 
 void Profiler::record_if_due() {
@@ -26,11 +28,12 @@ void Profiler::record_if_due() {
   ++recordings_;
 }
 
-Profiler::Files Profiler::finish() {
-  if (std::exchange(state_, State::idle) != State::recording) return {};
-  const Files files = end_recording(window_.file_prefix);
-  for (const auto& file : files) log::info("wrote {}", file.string());
-  return files;
+void Profiler::finish() {
+  const State was = std::exchange(state_, State::idle);
+  if (was == State::idle) return;
+  if (was == State::recording) files_ = end_recording(window_.file_prefix);
+  if (was == State::armed) log::warn("no profile: it was stopped within its delay_iterations.");
+  for (const auto& file : files_) log::info("wrote {}", file.string());
 }
 
 void Profiler::open_step(std::string label) {

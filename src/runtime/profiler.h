@@ -64,7 +64,7 @@ class Profiler {
 
   // Does nothing unless it is idle.
   void start(const ProfileWindow& window);
-  // Returns the files that it wrote: none if it was not recording.
+  // Returns the files that were written since the start, also if it had stopped itself.
   Files stop();
 
   // Whether the step under way is being recorded.
@@ -84,12 +84,13 @@ class Profiler {
   void open_step(std::string label);
   void close_step() noexcept;
   void record_if_due();
-  Files finish();
+  void finish();
 
   const ProfileWindow default_window_;
   std::mutex mutex_;
   State state_ = State::idle;
   ProfileWindow window_;  // Its counts run down.
+  Files files_;
   uint64_t recordings_ = 0;
   uint64_t step_recording_ = 0;  // The recording that the step under way belongs to.
 };

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "formats/json_value.h"
 #include "runtime/trace_profiler.h"
 
@@ -56,11 +57,15 @@ std::optional<ProfilerConfig> read_config(const JsonValue& root) {
   for (const auto& [key, value] : root.members()) {
     if (key == "profiler" || !value.is_set() || read_window_key(key, value, config.window))
       continue;
-    if (key != "dir" && key != "torch_profiler_dir") {
+    if (key == "dir" || key == "torch_profiler_dir") {
+      config.folder = value.string().value_or("");
+    } else if (key.starts_with("torch_profiler_") || key == "ignore_frontend") {
+      log::warn("--profiler-config: '{}' is for PyTorch's profiler, and is ignored.",
+                printable(key));
+    } else {
       value.refuse(
           "The keys are profiler, dir, delay_iterations, max_iterations and profile_prefix.");
     }
-    config.folder = value.string().value_or("");
   }
   const std::optional<std::string> kind = root["profiler"].string();
   const bool traces = kind == "trace" || kind == "torch";
@@ -90,6 +95,7 @@ ProfileWindow parse_profile_window(std::string_view json, ProfileWindow window) 
   try {
     for (const auto& [key, value] : parse_object(json, "the body").members()) {
       if (!value.is_set() || read_window_key(key, value, window)) continue;
+      if (key == "stages" && value.text() == "[0]") continue;  // vllm-omni's name for our only one.
       value.refuse("The keys are delay_iterations, max_iterations and profile_prefix.");
     }
   } catch (const Error& error) {

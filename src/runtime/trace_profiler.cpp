@@ -128,12 +128,15 @@ std::string TraceProfiler::table() const {
                    100 * total.busy_seconds / time);
     left -= total.seconds;
   }
-  if (steps_ == 0) return text;
   return text + fmt::format("{:<52}{:>11.2f}{:>7.1f}%\n", "between ops", 1e3 * left,
                             100 * left / step_seconds_);
 }
 
 Profiler::Files TraceProfiler::end_recording(const std::string& file_prefix) {
+  if (steps_ == 0) {
+    log::info("no profile: no step ran.");
+    return {};
+  }
   if (traced_steps_ < steps_) {
     log::warn(
         "a trace holds {} events, so this one has the first {} of {} steps. The table has all.",

@@ -13,6 +13,7 @@ from serve_fixtures import MINIATURE
 
 SMALL = ("-w", "prefill:prompt=70", "agents:clients=3,turns=2,prefix=64,prompt=9,output=5")
 ROUNDS = ("--rounds", 3, "--warmup", 1)
+PIECE = 'data: {"choices": [{"text": "a"}]}\n\n'
 LOAD = (*SMALL, *ROUNDS, "--vocab-size", 256)
 
 
@@ -86,9 +87,11 @@ def test_two_servers_are_raced_on_the_same_work(tandem, serve):
             assert server.metric("vllm:generation_tokens_total") == 4 * (1 + 3 * 2 * 5)
             assert server.metric("vllm:prompt_tokens_total") == 4 * (70 + 3 * (73 + 82))
             assert server.metric("vllm:prefix_cache_hits_total") >= 4 * (2 * 64 + 3 * 73)
+        again = (rival.url, *LOAD, "--seed", json.loads(done.stdout)["config"]["seed"])
+        assert "a cache answered" in tandem("bench", "serve", *again).stderr
         refused = tandem("bench", "serve", own.url, env={"TANDEM_API_KEY": None}, check=False)
         assert refused.returncode == 1 and "status 401" in refused.stderr
-    assert "secret" not in done.stdout + done.stderr
+    assert "secret" not in done.stdout + done.stderr and "warning" not in done.stderr
     result = json.loads(done.stdout)
     step = result["per_step"][2]
     assert step["agents.ratio"] == step["agents.tokens_per_s"] / step["rival.agents.tokens_per_s"]
@@ -102,11 +105,13 @@ def test_two_servers_are_raced_on_the_same_work(tandem, serve):
     [
         ('data: {"choices": [{"text": "a"}]}\r\n\r\ndata: [DONE]\r\n\r\n', "gave 1 of 128 tokens"),
         ('data: {"error": {"message": "out of\\u001b memory"}}\n\n', "memory"),
+        ('data: {"usage": {"prompt_tokens": 5}}\n\n', "took 5 of a prompt's 8"),
+        (PIECE * 127 + 'data: {"choices": [{"finish_reason": "stop"}]}\n\n', "gave 127 of 128"),
         ("data: <html>\n\n", "not valid JSON"),
         ("<html>", "streamed no tokens"),
         ("x" * (2 << 20), "over 1 MiB"),
     ],
-    ids=["short", "error", "not-json", "no-stream", "endless-line"],
+    ids=["short", "error", "cut-prompt", "one-short", "not-json", "no-stream", "endless-line"],
 )
 def test_a_server_that_does_less_than_was_asked_gives_no_result(tandem, body, cause):
     class Handler(http.server.BaseHTTPRequestHandler):

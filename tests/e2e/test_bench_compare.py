@@ -115,6 +115,16 @@ def test_fails_on_a_regression_beyond_the_tolerance_and_the_noise(compare, chang
     compare(result(), result(**change))
 
 
+def test_a_check_that_could_miss_a_regression_fails(compare):
+    partial, single = result(), result()
+    del partial["timing"]["step_ms"]
+    for metric in single["timing"].values():
+        metric["count"] = 1
+    for pair, cause in (((result(), partial), "lacks step_ms"), ((single, single), "--rounds")):
+        done = compare(*pair, "--fail-on-regression", 5, check=False)
+        assert done.returncode == 1 and cause in done.stderr
+
+
 def test_a_file_saved_on_windows_is_read(compare):
     saved = "\ufeff" + json.dumps(result(), indent=1).replace("\n", "\r\n")
     assert "1000.00 -> 1000.00" in compare(saved, result()).stdout

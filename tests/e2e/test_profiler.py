@@ -66,6 +66,10 @@ def test_the_routes_start_and_stop_a_servers_profile(serve, tmp_path):
         assert set(tmp_path.iterdir()) == {trace, table} and trace.name.startswith("mine-")
         assert len(tracks_of(trace)["steps"]) == 2 * SHORT["max_tokens"]
 
+        post("/start_profile", {"max_iterations": 2, "profile_prefix": "brief", "stages": [0]})
+        post(COMPLETIONS, SHORT)
+        assert len(tracks_of(post("/stop_profile")["files"][0])["steps"]) == 2
+
         post("/start_profile", {"delay_iterations": 1})
         post(COMPLETIONS, SHORT)
     (at_exit,) = tmp_path.glob("tandem-*.trace.json")

@@ -99,7 +99,9 @@ std::string makers_called(std::string_view json) {
 TEST(ProfilerChoice, ConstructsOnlyTheKindThatIsNamed) {
   EXPECT_EQ(makers_called(R"({"profiler": "cuda"})"), "cuda");
   EXPECT_EQ(makers_called(R"({"profiler": "trace", "dir": "d"})"), "trace");
-  EXPECT_EQ(makers_called(R"({"profiler": "torch", "torch_profiler_dir": "d"})"), "trace");
+  EXPECT_EQ(makers_called(R"({"profiler": "torch", "torch_profiler_dir": "d",
+                              "torch_profiler_with_stack": false})"),
+            "trace");
   EXPECT_EQ(makers_called(R"({"profiler": null})"), "");
   EXPECT_EQ(makers_called("{}"), "");
 }
