@@ -85,7 +85,7 @@ def test_a_key_that_went_missing_does_not_leave_the_server_open(tandem, tmp_path
     assert str(keys) in complaint(tandem, "--api-key-file", keys, status=1)
     keys.write_bytes(b"\xef\xbb\xbf\r\n \n")
     assert "holds no key" in complaint(tandem, "--api-key-file", keys)
-    keys.write_text("key\n# not a key\n")
+    keys.write_text("key\nnot a key\n")
     assert "line 2 of" in complaint(tandem, "--api-key-file", keys)
 
 
