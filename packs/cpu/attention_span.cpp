@@ -4,6 +4,7 @@ namespace tandem::cpu {
 namespace {
 
 constexpr Range kPage{0, kPagePositions};
+constexpr int kRunQueries = 8;
 
 // Turns the scores in `seen` into weights, and records their maximum and sum. Other scores came
 // from unwritten or masked keys and may be anything: they are replaced before any arithmetic.
@@ -34,6 +35,21 @@ void softmax(float* scores, Range seen, float* statistics) {
   statistics[kSumAt] = reduce(sums, kPlus);
 }
 
+// The same strip of a run of pages, so that sums stay in registers from one page to the next.
+template <class Panel>
+struct PageRun {
+  const Panel* pages;
+  int count;
+
+  TANDEM_INLINE void walk(const auto& visit) const {
+    for (int page = 0; page < count; ++page) {
+      const Panel panel = pages[page];
+#pragma GCC unroll 1
+      for (int64_t k = 0; k < kPagePositions; ++k) visit(panel, k, page * kPagePositions + k);
+    }
+  }
+};
+
 template <tandem_type Type>
 class Span {
  public:
@@ -47,14 +63,17 @@ class Span {
   void attend() const {
     const int head_dim = work_.kv.head_dim;
     for (int page = pages_.begin; page < pages_.end; ++page) score_page(page);
+    const int run = pages_in_run();
     for (int row = 0; row < work_.rows; ++row) {
       float* partial = work_.partials.row(row);
-      clear_partial(partial, head_dim);
+      if (run == 0) clear_partial(partial, head_dim);
       const Range range = seen(row, 0).within({0, kSpanPositions});
       if (!range.empty()) softmax(scores_.row(row), range, partial + padded(head_dim));
     }
-    for (int page = pages_.begin; page < pages_.end; ++page)
+    if (run > 0) weigh_run(run);
+    for (int page = pages_.begin + run; page < pages_.end; ++page) {
       weigh_seen(page, kPage, {0, work_.rows});
+    }
   }
 
  private:
@@ -97,10 +116,35 @@ class Span {
       const int count = std::min(stride, head_dim - at);
       const QueryRows queries = work_.queries.from(rows.begin, at);
       if (at == 0) {
-        accumulate<Join::from_zero>(keys, 0, count, queries, scores, rows.end - rows.begin);
+        accumulate<Join::from_zero>(PanelRows{keys, 0, count}, queries, scores,
+                                    rows.end - rows.begin);
       } else if constexpr (Type == TANDEM_Q8) {
-        accumulate<Join::one_by_one>(keys, 0, count, queries, scores, rows.end - rows.begin);
+        accumulate<Join::one_by_one>(PanelRows{keys, 0, count}, queries, scores,
+                                     rows.end - rows.begin);
       }
+    }
+  }
+
+  // How many of the first pages every query sees whole. Few queries wait for memory, not for
+  // arithmetic, and so they read page by page.
+  [[nodiscard]] int pages_in_run() const {
+    if (work_.rows < kRunQueries || seen(work_.rows - 1, pages_.begin).begin > 0) return 0;
+    return std::clamp(seen(0, pages_.begin).end / kPagePositions, 0, pages_.end - pages_.begin);
+  }
+
+  // Starts every query's sums with the values of the first `count` pages.
+  void weigh_run(int count) const {
+    using Panel = KvPanel<Type, Side::values>;
+    const int64_t tile_bytes = tandem_kv_tile_bytes(Type);
+    Panel panels[TANDEM_SPAN_PAGES];
+    for (int page = 0; page < count; ++page) {
+      panels[page] = {tile(pages_.begin + page, Side::values, 0), tile_bytes};
+    }
+    const ScoreRows weights = scores_.from(0, pages_.begin * kPagePositions);
+    for (int at = 0; at < work_.kv.head_dim; at += kBlock) {
+      accumulate<Join::from_zero>(PageRun<Panel>{panels, count}, weights,
+                                  work_.partials.from(0, at), work_.rows);
+      for (int page = 0; page < count; ++page) panels[page].data += tile_bytes;
     }
   }
 
@@ -112,7 +156,7 @@ class Span {
     for (int at = 0; at < work_.kv.head_dim; at += kBlock) {
       const KvPanel<Type, Side::values> values{first + at / kBlock * tandem_kv_tile_bytes(Type),
                                                next};
-      accumulate<Join::one_by_one>(values, positions.begin, positions.end, weights,
+      accumulate<Join::one_by_one>(PanelRows{values, positions.begin, positions.end}, weights,
                                    work_.partials.from(row, at), count);
     }
   }

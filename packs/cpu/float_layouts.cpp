@@ -42,7 +42,7 @@ struct FloatLayout {
     const Strided<const float> x{row_of(input, first_row), padded(weight.columns)};
     std::fill_n(out, rows * kBlock, 0.0F);
     for (int64_t k = 0; k < weight.columns; k += kBlock) {
-      accumulate<Join::as_subtotal>(panel, k, k + kBlock, x,
+      accumulate<Join::as_subtotal>(PanelRows{panel, k, k + kBlock}, x,
                                     Strided<float, Constant<kBlock>>{out, {}}, rows);
     }
   }

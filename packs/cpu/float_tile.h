@@ -27,6 +27,18 @@ struct FloatPanel {
   }
 };
 
+// Rows `begin` up to `end` of a panel. walk() visits each with the column of its factors.
+template <class Panel>
+struct PanelRows {
+  Panel panel;
+  int64_t begin;
+  int64_t end;
+
+  TANDEM_INLINE void walk(const auto& visit) const {
+    for (int64_t k = begin; k < end; ++k) visit(panel, k, k);
+  }
+};
+
 // Row r of a matrix starts at data + r * stride. A stride that is a Constant spares a tall tile a
 // register for each row.
 template <class Value, class Stride = int64_t>
@@ -56,8 +68,8 @@ template <int Rows>
 inline constexpr int kTileVectors =
     Rows * kBlockVectors <= kFloatRows * kFloatVectors ? kBlockVectors : kFloatVectors;
 
-template <Join How, int Rows, class Panel, class Factors, class Sums>
-void accumulate_tile(Panel panel, int64_t begin, int64_t end, Factors a, Sums sums) {
+template <Join How, int Rows, class Source, class Factors, class Sums>
+void accumulate_tile(Source source, Factors a, Sums sums) {
   constexpr int kVectors = kTileVectors<Rows>;
   const auto each = [](const auto& body) TANDEM_INLINED {
     unroll<Rows>([&](auto r) TANDEM_INLINED {
@@ -72,14 +84,14 @@ void accumulate_tile(Panel panel, int64_t begin, int64_t end, Factors a, Sums su
     each([&](int r, int v) TANDEM_INLINED {
       tile[r][v] = How == Join::one_by_one ? load<Floats>(sum(r, v)) : Floats{};
     });
-    for (int64_t k = begin; k < end; ++k) {
+    source.walk([&](const auto& panel, int64_t k, int64_t column) TANDEM_INLINED {
       panel.fetch(k);
       Floats columns[kVectors];
       unroll<kVectors>([&](auto v) TANDEM_INLINED { columns[v] = panel.at(k, first + v); });
       each([&](int r, int v) TANDEM_INLINED {
-        tile[r][v] = fma(columns[v], broadcast(a.row(r) + k), tile[r][v]);
+        tile[r][v] = fma(columns[v], broadcast(a.row(r) + column), tile[r][v]);
       });
-    }
+    });
     each([&](int r, int v) TANDEM_INLINED {
       store(sum(r, v),
             How == Join::as_subtotal ? load<Floats>(sum(r, v)) + tile[r][v] : tile[r][v]);
@@ -87,17 +99,16 @@ void accumulate_tile(Panel panel, int64_t begin, int64_t end, Factors a, Sums su
   }
 }
 
-// sums[r][c] += a[r][k] * panel[k][c] for k from `begin` up to `end`.
-template <Join How, int Rows = kFloatRows, class Panel, class Factors, class Sums>
-TANDEM_INLINE void accumulate(Panel panel, int64_t begin, int64_t end, Factors a, Sums sums,
-                              int rows) {
+// sums[r][c] += a[r][k] * panel[k][c] for each row k of the source.
+template <Join How, int Rows = kFloatRows, class Source, class Factors, class Sums>
+TANDEM_INLINE void accumulate(Source source, Factors a, Sums sums, int rows) {
   int r = 0;
   for (; r + Rows <= rows; r += Rows) {
-    accumulate_tile<How, Rows>(panel, begin, end, a.from(r), sums.from(r));
+    accumulate_tile<How, Rows>(source, a.from(r), sums.from(r));
   }
   if constexpr (Rows > 1) {
     constexpr int kFewer = Rows > 4 ? (Rows - 1) / 2 * 2 : Rows - 1;
-    if (r < rows) accumulate<How, kFewer>(panel, begin, end, a.from(r), sums.from(r), rows - r);
+    if (r < rows) accumulate<How, kFewer>(source, a.from(r), sums.from(r), rows - r);
   }
 }
 
