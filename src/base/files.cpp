@@ -75,6 +75,13 @@ void write_file(const std::filesystem::path& path, std::string_view content) {
   if (!written || !closed) fail("{}: cannot write it: {}.", path.string(), errno_text(errno));
 }
 
+std::error_code make_writable_folder(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (!error && ::access(path.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  return error;
+}
+
 std::string_view without_bom(std::string_view text) {
   constexpr std::string_view kBom = "\xEF\xBB\xBF";
   return text.starts_with(kBom) ? text.substr(kBom.size()) : text;

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace tandem {
 
@@ -25,6 +26,9 @@ std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
 // Replaces a file's content.
 void write_file(const std::filesystem::path& path, std::string_view content);
+
+// Makes a folder and those above it. Says why not, if that fails or it cannot be written to.
+std::error_code make_writable_folder(const std::filesystem::path& path);
 
 // A regular file, mapped read-only.
 class MappedFile {

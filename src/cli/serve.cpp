@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "api/openai.h"
+#include "base/files.h"
 #include "cli/engine_flags.h"
 #include "cli/flag_values.h"
 #include "cli/listen_flags.h"
@@ -62,11 +63,7 @@ class Serve : public Command {
            errno_text(errno));
     }
     if (!cache_dir_) return;
-    std::error_code error;
-    std::filesystem::create_directories(*cache_dir_, error);
-    if (!error && ::access(cache_dir_->c_str(), W_OK) != 0) {
-      error.assign(errno, std::generic_category());
-    }
+    const std::error_code error = make_writable_folder(*cache_dir_);
     if (error && error != std::errc::no_space_on_device) {
       fail("cannot use {}: {}. Give --cache-dir a folder that tandem may write to.", *cache_dir_,
            error.message());

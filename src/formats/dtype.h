@@ -28,6 +28,11 @@ enum class DType : uint8_t {
   bf16 = 30,
 };
 
+inline constexpr std::array kAllDTypes{DType::f32,  DType::f16,    DType::bf16,  DType::q8_0,
+                                       DType::q4_0, DType::q4_1,   DType::q5_0,  DType::q5_1,
+                                       DType::q2_k, DType::q3_k,   DType::q4_k,  DType::q5_k,
+                                       DType::q6_k, DType::iq4_nl, DType::iq4_xs};
+
 // The one form in which every quantised type is read, without loss:
 //
 //   value = (scale * sub_scale) * level(code) - (min * sub_min)

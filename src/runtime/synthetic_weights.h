@@ -1,15 +1,8 @@
 #pragma once
 
-#include <array>
-
 #include "runtime/weights.h"
 
 namespace tandem {
-
-inline constexpr std::array kAllDTypes{DType::f32,  DType::f16,    DType::bf16,  DType::q8_0,
-                                       DType::q4_0, DType::q4_1,   DType::q5_0,  DType::q5_1,
-                                       DType::q2_k, DType::q3_k,   DType::q4_k,  DType::q5_k,
-                                       DType::q6_k, DType::iq4_nl, DType::iq4_xs};
 
 // Makes up weights, for checking kernels. The same seed gives the same values on any machine.
 class SyntheticWeights {

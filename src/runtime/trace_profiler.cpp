@@ -22,10 +22,7 @@ double seconds(OpRun::Clock::duration duration) {
 std::string_view row_class(int rows) { return rows == 1 ? "1" : rows <= 32 ? "2-32" : "33+"; }
 
 void make_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
-  if (error) {
+  if (const std::error_code error = make_writable_folder(folder)) {
     fail(R"(cannot write profiles to {}: {}. Give --profiler-config another "dir".)",
          printable(folder.string()), error.message());
   }
