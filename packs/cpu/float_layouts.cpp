@@ -13,6 +13,10 @@ struct FloatLayout {
     return padded(weight.columns) * Panel::kRowBytes;
   }
 
+  static int64_t bytes(const tandem_weight& weight) {
+    return tile_bytes(weight) * ceil_div(weight.rows, kBlock);
+  }
+
   static std::byte* tile_of(const tandem_weight& weight, int64_t tile) {
     return static_cast<std::byte*>(weight.data) + tile * tile_bytes(weight);
   }
@@ -38,7 +42,7 @@ struct FloatLayout {
 
   static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
                        int first_row, int rows, float* out) {
-    const Panel panel{tile_of(weight, tile), prefetch_distance(8 * Panel::kValueBytes, rows == 1)};
+    const Panel panel{tile_of(weight, tile), prefetch_distance(rows == 1)};
     const Strided<const float> x{row_of(input, first_row), padded(weight.columns)};
     std::fill_n(out, rows * kBlock, 0.0F);
     for (int64_t k = 0; k < weight.columns; k += kBlock) {
@@ -47,7 +51,7 @@ struct FloatLayout {
     }
   }
 
-  static constexpr Layout kLayout{tile_bytes, write_tile, read_row, multiply};
+  static constexpr Layout kLayout{bytes, write_tile, read_row, multiply};
 };
 
 }  // namespace

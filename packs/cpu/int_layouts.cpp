@@ -11,22 +11,24 @@ struct IntLayout {
 
   static void write_tile(const tandem_weight& weight, const tandem_weight_tile& tile) {
     const int64_t blocks = ceil_div(weight.columns, C.block);
-    std::byte* record = Tile::of(weight, tile.index);
-    for (int64_t block = 0; block < blocks; ++block, record += Tile::kRecordBytes) {
+    auto place = Tile::place_of(weight, tile.index);
+    for (int64_t block = 0; block < blocks; ++block, place.next_header()) {
       for (int channel = 0; channel < kBlock; ++channel) {
         const int64_t at = channel * blocks + block;
-        store(record + channel * 2, tile.scales[at]);
-        if constexpr (C.has_min) store(record + Tile::kMinsAt + channel * 2, tile.mins[at]);
+        store(place.header + channel * 2, tile.scales[at]);
+        if constexpr (C.has_min) store(place.header + Tile::kMinsAt + channel * 2, tile.mins[at]);
         for (int sub = 0; sub < Tile::kSubScales; ++sub) {
-          std::byte* slot = record + sub * kBlock + channel;
+          std::byte* slot = place.header + sub * kBlock + channel;
           const int64_t source = at * Tile::kSubScales + sub;
           store(slot + Tile::kSubScalesAt, tile.sub_scales[source]);
           if constexpr (C.has_min) store(slot + Tile::kSubMinsAt, tile.sub_mins[source]);
         }
-        const uint8_t* codes = static_cast<const uint8_t*>(tile.values) + at * C.block;
-        for (int part = 0; part < Tile::kParts; ++part) {
-          Tile::write_codes(codes + part * kBlock,
-                            record + Tile::kPlanesAt + part * Tile::kPartBytes + channel * 4);
+      }
+      for (int part = 0; part < Tile::kParts; ++part, place.next_part()) {
+        const uint8_t* codes =
+            static_cast<const uint8_t*>(tile.values) + block * C.block + part * kBlock;
+        for (int channel = 0; channel < kBlock; ++channel) {
+          Tile::write_codes(codes + channel * blocks * C.block, place, channel);
         }
       }
     }
@@ -34,12 +36,12 @@ struct IntLayout {
 
   static void read_row(const tandem_weight& weight, int64_t row, float* out) {
     const typename Tile::Levels levels(weight);
-    const std::byte* tile = Tile::of(weight, row / kBlock);
+
     const int lane = static_cast<int>(row % kLanes);
     const int channel = static_cast<int>(row % kBlock) - lane;
     for (int64_t column = 0; column < weight.columns; column += kBlock) {
       typename Tile::Unpacked part{};
-      Tile::unpack(tile + column / C.block * Tile::kRecordBytes,
+      Tile::unpack(Tile::place_of(weight, row / kBlock, column),
                    static_cast<int>(column % C.block) / kBlock, channel, levels, part);
 #pragma GCC unroll 1
       for (int i = 0; i < kBlock; ++i) {

@@ -45,15 +45,15 @@ struct IntMatmul {
   // For each row and channel, with exact integer dot products and groups in ascending order:
   //   sum = fma(dot * scale - min * sum(q), row scale, sum)
   template <int Rows, class Weights>
-  static TANDEM_INLINE void add_rows(const Weights (&weights)[kIntVectors],
-                                     const tandem_q8_block* x, float* sums) {
+  static TANDEM_INLINE void add_rows(const Weights* weights, const tandem_q8_block* x,
+                                     float* sums) {
     const auto each = [](const auto& body) TANDEM_INLINED {
       unroll<Rows>([&](auto r) TANDEM_INLINED {
         unroll<kIntVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
       });
     };
-    // This form does not fit the registers. Trying to hold some of it would spill the sums.
-    if constexpr (std::is_same_v<Weights, Reformed>) asm volatile("" ::"r"(weights) : "memory");
+    // Holding some of the weights in so few registers would have the others loaded for each row.
+    if constexpr (Rows > 1 && kVectorRegisters < 32) asm volatile("" : "+r"(weights));
     Floats terms[Rows][kIntVectors];
     unroll<Tile::kGroups>([&](auto group) TANDEM_INLINED {
       Dot<Tile::kDotBits, kGroupSteps> dots[Rows][kIntVectors] = {};
@@ -108,24 +108,36 @@ struct IntMatmul {
     for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock);
   }
 
+  // Each stream is fetched only a little ahead: on Zen 3, more costs up to a quarter of the
+  // bandwidth.
+  static TANDEM_INLINE void fetch_ahead(const typename Tile::Place& place, int part) {
+    constexpr int kPartsAhead = 2;
+    constexpr int kHeaderShare = Tile::kHeaderBytes / Tile::kParts;
+
+    unroll<ceil_div(kHeaderShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
+      prefetch(place.header, (part + 2 * kPartsAhead) * kHeaderShare + line * kCacheLine);
+    });
+    unroll<C.bits>([&](auto plane) TANDEM_INLINED {
+      const std::byte* stream = place.planes + plane * place.stride;
+      prefetch(stream, kPartsAhead * kPlaneBytes);
+      prefetch(stream, kPartsAhead * kPlaneBytes + kCacheLine);
+    });
+  }
+
   // `OneRow` lets the compiler drop the loops over rows, which decoding would feel.
   template <bool OneRow>
-  static void add_tile(const tandem_weight& weight, const std::byte* record,
+  static void add_tile(const tandem_weight& weight, typename Tile::Place place,
                        const tandem_q8_block* x, int rows, float* __restrict sums) {
-    constexpr int kPartShare = Tile::kRecordBytes / Tile::kParts;
-    constexpr int kAhead = prefetch_distance(C.bits, OneRow);
     const typename Tile::Levels levels(weight);
     for (int64_t column = 0; column < weight.columns; column += C.block) {
 #pragma GCC unroll 1
-      for (int part = 0; part < Tile::kParts; ++part, x += rows) {
-        unroll<ceil_div(kPartShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
-          prefetch(record, part * kPartShare + line * kCacheLine + kAhead);
-        });
+      for (int part = 0; part < Tile::kParts; ++part, place.next_part(), x += rows) {
+        fetch_ahead(place, part);
 #pragma GCC unroll 1
         for (int channel = 0; channel < kBlock; channel += kIntVectors * kLanes) {
           Unpacked weights[kIntVectors];
           unroll<kIntVectors>([&](auto v) TANDEM_INLINED {
-            Tile::unpack(record, part, channel + v * kLanes, levels, weights[v]);
+            Tile::unpack(place, part, channel + v * kLanes, levels, weights[v]);
           });
           if constexpr (OneRow) {
             add_rows<1>(weights, x, sums + channel);
@@ -134,7 +146,7 @@ struct IntMatmul {
           }
         }
       }
-      record += Tile::kRecordBytes;
+      place.next_header();
     }
   }
 
@@ -143,7 +155,8 @@ struct IntMatmul {
     const auto* x = static_cast<const tandem_q8_block*>(input.data) +
                     first_row * ceil_div(weight.columns, kBlock);
     std::fill_n(out, rows * kBlock, 0.0F);
-    (rows == 1 ? add_tile<true> : add_tile<false>)(weight, Tile::of(weight, tile), x, rows, out);
+    (rows == 1 ? add_tile<true> : add_tile<false>)(weight, Tile::place_of(weight, tile), x, rows,
+                                                   out);
   }
 };
 

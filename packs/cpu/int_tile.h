@@ -2,13 +2,16 @@
 
 // How a tile of quantised weights lies in memory, and how it is unpacked into registers.
 //
-// A tile is a run of records, one per `block` columns:
+// Each `block` columns of a tile have a header:
 //   f16 scales[32 channels], f16 mins[32]
 //   int8 sub_scales[groups][32], int8 sub_mins[groups][32]
-//   for each 32 columns: `bits` planes of [32 channels][4 bytes]
-// leaving out what the coding lacks. 32 columns are eight steps of four. A byte of a plane packs
-// the same column of several steps: first come the planes of the codes' low 2, 4 or 8 bits, then
-// those of the bits above.
+// leaving out what the coding lacks. Each 32 columns, a part, have `bits` planes of
+// [32 channels][4 bytes]. A part is eight steps of four columns. A byte of a plane packs the same
+// column of several steps: first come the planes of the codes' low 2, 4 or 8 bits, then those of
+// the bits above.
+//
+// A core reads several streams faster than one. So a weight holds the first plane of every part of
+// every tile, then every second plane, and so on, and last the headers.
 
 #include "layout.h"
 
@@ -37,22 +40,44 @@ struct IntTile {
   static constexpr int kMinsAt = kBlock * 2;
   static constexpr int kSubScalesAt = kMinsAt * (C.has_min ? 2 : 1);
   static constexpr int kSubMinsAt = kSubScalesAt + kSubScales * kBlock;
-  static constexpr int kPlanesAt = kSubMinsAt + (C.has_min ? kSubScales * kBlock : 0);
-  static constexpr int kPartBytes = C.bits * kPlaneBytes;  // The planes of 32 columns.
+  static constexpr int kHeaderBytes = kSubMinsAt + (C.has_min ? kSubScales * kBlock : 0);
   static constexpr int kParts = C.block / kBlock;
-  static constexpr int kRecordBytes = kPlanesAt + kParts * kPartBytes;
 
   // What Dot is given: levels from a table count as 8-bit codes.
   static constexpr int kDotBits = C.has_levels ? 8 : C.bits;
   static constexpr bool kSigned = kSignedCodes<kDotBits>;
   static constexpr int kDotZero = kSigned ? 0 : C.has_levels ? 128 : C.zero_point;
 
-  static int64_t bytes(const tandem_weight& weight) {
-    return ceil_div(weight.columns, C.block) * kRecordBytes;
+  // A part of a tile.
+  struct Place {
+    std::byte* header;
+    std::byte* planes;
+    int64_t stride;  // From one plane to the next.
+
+    TANDEM_INLINE void next_part() { planes += kPlaneBytes; }
+    TANDEM_INLINE void next_header() { header += kHeaderBytes; }
+  };
+
+  static int64_t blocks_in(const tandem_weight& weight) {
+    return ceil_div(weight.rows, kBlock) * ceil_div(weight.columns, C.block);
   }
 
-  static std::byte* of(const tandem_weight& weight, int64_t tile) {
-    return static_cast<std::byte*>(weight.data) + tile * bytes(weight);
+  // The skew keeps the streams in different sets of the cache.
+  static int64_t plane_stride(const tandem_weight& weight) {
+    constexpr int kSkew = 7 * kCacheLine;
+    return blocks_in(weight) * kParts * kPlaneBytes + kSkew;
+  }
+
+  static int64_t bytes(const tandem_weight& weight) {
+    return C.bits * plane_stride(weight) + blocks_in(weight) * kHeaderBytes;
+  }
+
+  static Place place_of(const tandem_weight& weight, int64_t tile, int64_t column = 0) {
+    auto* data = static_cast<std::byte*>(weight.data);
+    const int64_t stride = plane_stride(weight);
+    const int64_t part = tile * ceil_div(weight.columns, C.block) * kParts + column / kBlock;
+    return {data + C.bits * stride + part / kParts * kHeaderBytes, data + part * kPlaneBytes,
+            stride};
   }
 
   // Where the `Bits` bits of a step lie among their planes.
@@ -64,7 +89,7 @@ struct IntTile {
   };
 
   // Packs one channel's 32 codes into its four bytes of each plane.
-  static TANDEM_INLINE void write_codes(const uint8_t* codes, std::byte* planes) {
+  static TANDEM_INLINE void write_codes(const uint8_t* codes, const Place& place, int channel) {
     using Low = Field<kLowBits>;
     using High = Field<kHighBits>;
     uint32_t words[C.bits] = {};
@@ -77,7 +102,9 @@ struct IntTile {
                                                << High::shift(step);
       }
     });
-    for (int plane = 0; plane < C.bits; ++plane) store(planes + plane * kPlaneBytes, words[plane]);
+    for (int plane = 0; plane < C.bits; ++plane) {
+      store(place.planes + plane * place.stride + channel * 4, words[plane]);
+    }
   }
 
   // A weight's table of levels, in the form that Dot takes.
@@ -97,13 +124,13 @@ struct IntTile {
     Floats mins[kGroups];
   };
 
-  static TANDEM_INLINE void unpack(const std::byte* record, int part, int channel,
-                                   const Levels& levels, Unpacked& out) {
+  static TANDEM_INLINE void unpack(const Place& place, int part, int channel, const Levels& levels,
+                                   Unpacked& out) {
     using Low = Field<kLowBits>;
     using High = Field<kHighBits>;
-    const std::byte* planes = record + kPlanesAt + part * kPartBytes + channel * 4;
+    const std::byte* planes = place.planes + channel * 4;
     const auto plane = [&](int index)
-                           TANDEM_INLINED { return load<Words>(planes + index * kPlaneBytes); };
+                           TANDEM_INLINED { return load<Words>(planes + index * place.stride); };
     unroll<kSteps>([&](auto step) TANDEM_INLINED {
       Words codes = plane(Low::plane(step)) >> Low::shift(step) & Low::kMask;
       if constexpr (kHighBits > 0) {
@@ -120,9 +147,10 @@ struct IntTile {
     });
     unroll<kGroups>([&](auto group) TANDEM_INLINED {
       const auto factor = [&](int halves_at, int bytes_at) TANDEM_INLINED {
-        const Floats base = load_f16(record + halves_at + channel * 2);
+        const Floats base = load_f16(place.header + halves_at + channel * 2);
         if constexpr (kSubScales == 0) return base;
-        const std::byte* sub = record + bytes_at + (part * kGroups + group) * kBlock + channel;
+        const std::byte* sub =
+            place.header + bytes_at + (part * kGroups + group) * kBlock + channel;
         return base * to_float(load_i8(sub));
       };
       out.scales[group] = factor(0, kSubScalesAt);

@@ -4,11 +4,11 @@
 
 namespace tandem::cpu {
 
-// A weight layout and the code that reads it. A weight is a run of tiles. Each holds 32 rows
+// A weight layout and the code that reads it. A weight is cut into tiles. Each holds 32 rows
 // ("channels") side by side, so that a vector's lanes are separate outputs and nothing is ever
 // summed across lanes.
 struct Layout {
-  int64_t (*tile_bytes)(const tandem_weight& weight);
+  int64_t (*bytes)(const tandem_weight& weight);
   void (*write_tile)(const tandem_weight& weight, const tandem_weight_tile& tile);
   // Writes the padded row.
   void (*read_row)(const tandem_weight& weight, int64_t row, float* out);
@@ -25,11 +25,11 @@ inline const Layout* find_layout(const tandem_weight& weight) {
   return weight.type == TANDEM_INT ? find_int_layout(weight) : find_float_layout(weight);
 }
 
-// How far ahead of the arithmetic a weight stream is fetched. With 512-bit vectors, one row of wide
+// How far ahead of the arithmetic float weights are fetched. With 512-bit vectors, one row of wide
 // values is so little work that the CPU runs ahead by itself, and its own prefetcher does best if
 // it is not outrun.
-constexpr int prefetch_distance(int bits, bool one_row) {
-  return !one_row ? 12288 : bits >= 8 && kLanes == 16 ? 2048 : 8192;
+constexpr int prefetch_distance(bool one_row) {
+  return !one_row ? 12288 : kLanes == 16 ? 2048 : 8192;
 }
 inline constexpr int kCacheLine = 64;
 

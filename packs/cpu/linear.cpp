@@ -17,7 +17,7 @@ class Linear final : public Kernel {
       layouts_[i] = find_layout(*op.weights[i]);
       if (i == 0 || !gated_) tiles_ += tiles_of(i);
     }
-    const int64_t task_bytes = layouts_[0]->tile_bytes(*op.weights[0]) * (gated_ ? 2 : 1);
+    const int64_t task_bytes = layouts_[0]->bytes(*op.weights[0]) / tiles_of(0) * (gated_ ? 2 : 1);
     panel_tiles_ = std::max<int64_t>(1, kPanelBytes / task_bytes);
   }
 

@@ -47,7 +47,7 @@ int copy(void* to, const void* from, int64_t bytes, tandem_error* /*error*/) {
 
 int64_t weight_bytes(const tandem_weight* weight) {
   const Layout* layout = is_understood(*weight) ? find_layout(*weight) : nullptr;
-  return layout == nullptr ? 0 : layout->tile_bytes(*weight) * ceil_div(weight->rows, kBlock);
+  return layout == nullptr ? 0 : layout->bytes(*weight);
 }
 
 int write_tile(const tandem_weight* weight, const tandem_weight_tile* tile,

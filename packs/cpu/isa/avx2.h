@@ -9,6 +9,7 @@
 
 namespace tandem::cpu {
 
+inline constexpr int kVectorRegisters = 16;
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 4;
 inline constexpr int kFloatRows = 6;

@@ -13,6 +13,7 @@
 
 namespace tandem::cpu {
 
+inline constexpr int kVectorRegisters = 32;
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 4;
 inline constexpr int kFloatRows = 12;

@@ -9,6 +9,7 @@
 
 namespace tandem::cpu {
 
+inline constexpr int kVectorRegisters = 32;
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 2;
 inline constexpr int kFloatRows = 3;

@@ -7,6 +7,8 @@
 
 namespace tandem::cpu {
 
+inline constexpr int kVectorRegisters = 16;
+
 // Register tiles: an integer matmul holds the codes of kIntVectors vectors of channels and takes
 // kIntRows rows at a time; a float one holds kFloatVectors vectors of kFloatRows rows.
 inline constexpr int kIntVectors = 1;
