@@ -1,14 +1,19 @@
 #include "engine/step_plan.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "tandem/kernel_pack.h"
 
 namespace tandem {
 namespace {
 
 // With no stream to hold up, a step is only short enough to notice arrivals and disconnects, and
 // long enough that reading the weights is a small part of it.
-constexpr double kQuietSeconds = 0.25;
+constexpr double kQuietSeconds = 0.5;
 constexpr double kQuietStretch = 16;
+
+constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
 
 // What the prompts of one step may still take.
 struct Room {
@@ -38,6 +43,19 @@ int fitting(const PendingPrompt& prompt, int from, const Room& room, const StepC
     }
   }
   return fits;
+}
+
+// A last chunk of a few rows would cost far more than its share, so they wait for the next step.
+void end_at_whole_chunk(std::span<const PendingPrompt> prompts, std::vector<int>& shares) {
+  const int rows = std::reduce(shares.begin(), shares.end());
+  const int surplus = rows < kChunkRows ? 0 : rows % kChunkRows;
+  for (size_t index = prompts.size(); index-- > 0;) {
+    const int least = index == 0 ? (rows - surplus) / 2 : 1;
+    if (shares[index] < prompts[index].tokens && shares[index] - surplus >= least) {
+      shares[index] -= surplus;
+      return;
+    }
+  }
 }
 
 }  // namespace
@@ -78,6 +96,7 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
     const int fits = fitting(prompts[index], shares[index], room, cost);
     give(index, std::clamp(goal - shares[index], 0, fits));
   }
+  if (streams.rows == 0) end_at_whole_chunk(prompts, shares);
   return shares;
 }
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <set>
 
 #include "support/step_costs.h"
 
@@ -23,6 +24,17 @@ TEST(StepPlan, GivesFewerTokensWhereEachCostsMore) {
   };
   EXPECT_GT(share_at(0), 4 * share_at(4000));
   EXPECT_EQ(share_at(1'000'000), 1);
+}
+
+TEST(StepPlan, EndsAStepOfPromptsAtAWholeChunkOfRows) {
+  std::set<int> sizes;
+  for (int position = 0; position < 100'000; position += 97) {
+    const int rows = share_step({}, {{{position, 4000, false}}}, nominal_cost())[0];
+    EXPECT_TRUE(rows < 64 || rows % 64 == 0) << rows;
+    sizes.insert(rows);
+  }
+  EXPECT_THAT(sizes, ::testing::IsSupersetOf({63, 64, 128}));
+  EXPECT_EQ(share_step({}, {{{0, 70, false}}}, nominal_cost())[0], 70);
 }
 
 TEST(StepPlan, FinishesTheShortestPromptsFirstWithWhatTheOldestLeaves) {
