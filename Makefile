@@ -20,7 +20,7 @@ configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
-.PHONY: build run test test-reference test-races soak latency lint fuzz package clean
+.PHONY: build run test test-reference test-races soak chaos latency lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -54,6 +54,10 @@ test-races:
 soak: build
 	@tools/install-packages python3-venv
 	$(soak)
+
+chaos: build
+	@tools/install-packages python3-venv
+	tools/with-venv test python -m pytest --capture=no tests/chaos
 
 latency: build
 	@tools/install-packages python3-venv

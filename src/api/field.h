@@ -35,6 +35,12 @@ class UnknownModel : public FieldError {
       : FieldError(message, "model", "model_not_found") {}
 };
 
+// This server cannot finish a stream as it was begun.
+class ResumeConflict : public RequestError {
+ public:
+  using RequestError::RequestError;
+};
+
 // A place in the JSON. Getters return nothing where it is absent or null, and throw a FieldError
 // for a value of another type. Views of strings last as long as the body's values do.
 class Field {

@@ -1,13 +1,15 @@
 #include "api/job.h"
 
 #include <algorithm>
+#include <random>
 
 #include "api/limits.h"
+#include "base/mix.h"
 
 namespace tandem::api {
 namespace {
 
-Sampling resolve(SamplingRequest request, const ServedModel& model) {
+Sampling resolve(SamplingRequest request, uint64_t drawn_seed, const ServedModel& model) {
   const auto inherit = [&](auto setting) {
     if (!(request.*setting)) request.*setting = model.sampling_defaults.*setting;
   };
@@ -19,12 +21,15 @@ Sampling resolve(SamplingRequest request, const ServedModel& model) {
   inherit(&SamplingRequest::presence_penalty);
   inherit(&SamplingRequest::frequency_penalty);
   inherit(&SamplingRequest::seed);
+  if (!request.seed) request.seed = static_cast<int64_t>(drawn_seed);
   // Left unsaid, it would be 0. Clients of an API expect a draw.
   if (!request.temperature && !model.model_defaults.temperature) request.temperature = 1;
   return request.resolve(model.model_defaults);
 }
 
 }  // namespace
+
+uint32_t draw_seed() { return std::random_device()(); }
 
 void Job::add_prompt(Prompt prompt) {
   prompts.push_back(std::move(prompt));
@@ -56,7 +61,7 @@ std::vector<GenerationRequest> Job::requests(const ServedModel& model) const {
   for (const Prompt& prompt : prompts) {
     request.prompt = prompt.tokens;
     // Anew for each, or equal prompts without a seed would get equal answers.
-    request.sampling = resolve(sampling, model);
+    request.sampling = resolve(sampling, mix(drawn_seed) + result.size(), model);
     request.sampling.logit_bias = logit_bias;
     for (int choice = 0; choice < choices; ++choice) {
       request.sampling.choice = choice;

@@ -12,11 +12,14 @@
 
 namespace tandem::api {
 
+uint32_t draw_seed();
+
 // What a request asks to have generated, in no dialect's terms.
 struct Job {
   std::vector<Prompt> prompts;
   int choices = 1;  // For each prompt. The answers to one prompt are adjacent.
   SamplingRequest sampling;
+  uint32_t drawn_seed = draw_seed();  // For when nobody gives one.
   std::map<TokenId, float> logit_bias;
   std::optional<int64_t> max_tokens;
   std::optional<int> logprobs;  // Asks for them, with this many alternatives each.

@@ -60,9 +60,9 @@ JsonWriter& JsonWriter::number(double value) {
   return *this;
 }
 
-JsonWriter& JsonWriter::null() {
+JsonWriter& JsonWriter::raw(std::string_view json) {
   begin_value();
-  text_ += "null";
+  text_ += json;
   return *this;
 }
 

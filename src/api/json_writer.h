@@ -22,7 +22,9 @@ class JsonWriter {
   JsonWriter& string(std::string_view bytes);  // What is not UTF-8 becomes U+FFFD.
   JsonWriter& integer(int64_t value);
   JsonWriter& number(double value);  // Reads back exactly. It must be finite.
-  JsonWriter& null();
+  JsonWriter& boolean(bool value) { return raw(value ? "true" : "false"); }
+  JsonWriter& null() { return raw("null"); }
+  JsonWriter& raw(std::string_view json);  // One valid value.
   JsonWriter& token_ids(std::span<const TokenId> ids);
 
   [[nodiscard]] std::string take() { return std::move(text_); }

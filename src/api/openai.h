@@ -28,11 +28,16 @@ struct ErrorResponse {
   std::string code;  // For the log, which must not get the message: it may quote the request.
 };
 
-// A RequestError is 400 (404 for an unknown model), a BusyError 429, and anything else 500.
+// A RequestError is 400 (404 for an unknown model, 409 for a ResumeConflict), a BusyError 429, and
+// anything else 500.
 ErrorResponse describe_error(const std::exception& error);
 
 // For failures that the front end finds by itself. `code` is such as "invalid_api_key".
 ErrorResponse make_error(int status, std::string_view code, std::string_view message);
+
+// For a stream: what keeps a silent one open, and what ends one with this error body.
+inline constexpr std::string_view kHeartbeat = ": keep-alive\n\n";
+std::string stream_failure(std::string_view error_body);
 
 // Reads the operator's --override-generation-config and --default-chat-template-kwargs into
 // `model`. A mistake is a UsageError.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/hashing.h"
 #include "engine/sampling.h"
 #include "text/chat_template.h"
 #include "text/jinja/value.h"
@@ -16,6 +17,7 @@ struct ServedModel {
   std::vector<std::string> names;  // Requests may use any. There is at least one.
   std::string source;              // As the operator named it.
   int context_length = 0;
+  Digest fingerprint{};
   int64_t loaded_at = 0;  // Unix time.
   std::shared_ptr<const Tokenizer> tokenizer;
   std::optional<ChatTemplate> chat_template;

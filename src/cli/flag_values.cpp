@@ -16,6 +16,15 @@ void read_count(std::string_view flag, std::optional<int64_t> given, int least, 
   target = static_cast<int>(*given);
 }
 
+void read_number(std::string_view flag, std::optional<double> given, double least, double most,
+                 double& target) {
+  if (!given) return;
+  if (std::isnan(*given) || *given < least || *given > most) {
+    fail<UsageError>("{} is {}; it must be from {} to {}.", flag, *given, least, most);
+  }
+  target = *given;
+}
+
 void read_size(std::string_view flag, const std::optional<std::string>& given, uint64_t& target) {
   if (!given) return;
   const std::optional<uint64_t> bytes = parse_bytes(*given);

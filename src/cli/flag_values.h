@@ -12,6 +12,9 @@ namespace tandem::cli {
 void read_count(std::string_view flag, std::optional<int64_t> given, int least, int most,
                 int& target);
 
+void read_number(std::string_view flag, std::optional<double> given, double least, double most,
+                 double& target);
+
 // At least one byte.
 void read_size(std::string_view flag, const std::optional<std::string>& given, uint64_t& target);
 

@@ -24,7 +24,7 @@ void add_origins(std::string list, frontend::AllowedOrigins& origins) {
 
 void ListenFlags::declare(Flags& flags) {
   flags.add("--host", host, "The name or address to listen on: 127.0.0.1 by default", "HOST");
-  flags.add("--port", port, "8000 by default; 0 takes a free one", "N");
+  flags.add("--port", port, fmt::format("{} by default; 0 takes a free one", defaults.port), "N");
   flags.add("--ssl-certfile,--ssl-cert-file", certificate, "A PEM certificate chain, for HTTPS",
             "FILE");
   flags.add("--ssl-keyfile,--ssl-key-file", private_key, "Its key, unless that file holds it too",
@@ -40,7 +40,8 @@ void ListenFlags::declare(Flags& flags) {
   flags.add("--max-body-size", body_size, "Of one request's body: 32M by default", "SIZE");
   flags.add("--max-body-memory", body_memory, "Of all bodies held at once: 256M by default",
             "SIZE");
-  flags.add("--max-connections", connections, "Open at once: 4096 by default", "N");
+  flags.add("--max-connections", connections,
+            fmt::format("Open at once: {} by default", defaults.limits.connections), "N");
   flags.add("--read-timeout", read_timeout, "For a client to send a whole request: 60 by default",
             "SECONDS");
   flags.add("--write-timeout", write_timeout,
@@ -50,7 +51,7 @@ void ListenFlags::declare(Flags& flags) {
 }
 
 http::ServerOptions ListenFlags::server_options() const {
-  http::ServerOptions options;
+  http::ServerOptions options = defaults;
   options.host = host;
   read_count("--port", port, 0, 65535, options.port);
 

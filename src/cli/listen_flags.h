@@ -12,7 +12,10 @@ namespace tandem::cli {
 
 // The flags of every command that listens for HTTP. Their readers throw for a value that is wrong.
 struct ListenFlags {
-  std::string host = http::ServerOptions().host;
+  explicit ListenFlags(http::ServerOptions usual = {}) : defaults(std::move(usual)) {}
+
+  http::ServerOptions defaults;
+  std::string host = defaults.host;
   std::optional<int64_t> port;
   std::optional<std::string> certificate;
   std::optional<std::string> private_key;

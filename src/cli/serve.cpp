@@ -48,7 +48,7 @@ class Serve : public Command {
     options.chat_template = engine_flags_.chat_template;
     check_paths();
     EngineHost host(engine_flags_, EngineHost::Profiling::on_request);
-    options.frontend.profiler = host.device().profiler;
+    options.profiler = host.device().profiler;
     server::run_worker(options, [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
       return host.load(checkpoint, options.model.source, engine);
     });

@@ -79,6 +79,10 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
       context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory"),
       profiler_(device.profiler) {
   check_options(checkpoint, name, options, weight_bytes_, memory_budget);
+  // First, so that the pages of the file that it reads do not come on top of the loaded weights.
+  if (options.fingerprinted || options.cache_dir) {
+    fingerprint_ = tandem::fingerprint(checkpoint, options.model, device);
+  }
   model_ = load(checkpoint, options, device);
   const uint64_t memory_left = memory_budget - weight_bytes_;
   context_length_ =
@@ -90,7 +94,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
       .pages =
           count_pages(options, context_length_, model_->state_layout().page_bytes(), memory_left),
       .context_length = context_length_,
-      .fingerprint = options.cache_dir ? fingerprint(checkpoint, options.model, device) : Digest{}};
+      .fingerprint = fingerprint_};
   loop_ = std::make_unique<EngineLoop>(setup, options);
 }
 
@@ -121,6 +125,12 @@ void Engine::check(const GenerationRequest& request) const {
         context_length_ < model_->config().context_length ? ", or raise " + context_flag_ : "");
   }
   check_tokens(request.prompt);
+  check_tokens(request.resumed);
+  const int64_t room = context_length_ - std::ssize(request.prompt);
+  if (std::ssize(request.resumed) > std::min(room, request.max_tokens.value_or(room)) ||
+      (request.score_prompt && !request.resumed.empty())) {
+    fail<RequestError>("the tokens to resume from cannot be this request's. Send it afresh.");
+  }
   for (const auto& [token, bias] : request.sampling.logit_bias) check_tokens({&token, 1});
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "base/hashing.h"
 #include "engine/engine_stats.h"
 #include "engine/generator.h"
 #include "models/load_model.h"
@@ -23,6 +24,7 @@ struct EngineOptions {
   // no more than `max_sequences` contexts.
   std::optional<uint64_t> kv_memory;
   bool eager = false;
+  bool fingerprinted = false;  // It takes a second reading of the weights. A disk cache implies it.
 
   int max_sequences = 1;  // That run at once, up to kMostSequences...
   int max_queue = 256;    // ...and how many more may wait.
@@ -56,6 +58,7 @@ class Engine final : public Generator {
 
   [[nodiscard]] const Model& model() const { return *model_; }
   [[nodiscard]] int context_length() const { return context_length_; }
+  [[nodiscard]] const Digest& fingerprint() const { return fingerprint_; }
   [[nodiscard]] uint64_t kv_bytes() const;
   [[nodiscard]] uint64_t memory_bytes() const { return weight_bytes_ + kv_bytes(); }
 
@@ -65,6 +68,7 @@ class Engine final : public Generator {
 
   uint64_t weight_bytes_;
   std::unique_ptr<Model> model_;
+  Digest fingerprint_{};
   int context_length_ = 0;
   std::string context_flag_;  // What limits it, if that is not the model.
   Profiler* profiler_;

@@ -26,6 +26,9 @@ struct GenerationRequest {
   std::optional<int> logprobs;        // Asks for them, with this many alternatives each.
   bool score_prompt = false;          // Asks for a ScoredPrompt.
   std::string cache_salt;             // Only requests with the same salt share state.
+  // The start of the answer, from an earlier try. It is yielded at once, without log-probabilities,
+  // and computed as a prompt is.
+  std::vector<TokenId> resumed;
 };
 
 // Log-probabilities are the model's own, before any sampling setting.

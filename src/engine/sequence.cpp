@@ -27,6 +27,9 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
       index_(index) {
   summary_.prompt_tokens = state.length();
   if (request.score_prompt) score_from = 0;
+  for (const TokenId id : request.resumed) {
+    if (!ended_) yield({id, 0, {}});
+  }
 }
 
 GeneratedToken Sequence::describe(TokenId id, std::span<const float> logits) const {
@@ -53,12 +56,17 @@ void Sequence::score_prompt(const Rows& logits) {
 void Sequence::draw(std::span<const float> logits) {
   const bool may_end = summary_.output_tokens >= min_tokens_;
   const TokenId id = sampler_.draw(logits, may_end ? std::span<const TokenId>() : end_tokens_);
-  sampler_.accept(id);
-  events_.push_back({index_, logprobs_ ? describe(id, logits) : GeneratedToken{id, 0, {}}});
-  state.append(id);
-  ++summary_.output_tokens;
+  yield(logprobs_ ? describe(id, logits) : GeneratedToken{id, 0, {}});
   drew_ = true;
+}
+
+void Sequence::yield(GeneratedToken token) {
+  const TokenId id = token.id;
+  sampler_.accept(id);
+  events_.push_back({index_, std::move(token)});
+  state.append(id);
   if (std::ranges::count(end_tokens_, id) > 0) end(FinishReason::stop);
+  if (++summary_.output_tokens == max_tokens_) end(FinishReason::length);
 }
 
 void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
@@ -66,9 +74,14 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
   try {
     if (score_from) score_prompt(logits);
     if (state.pending() > 0) return;
-    if (!std::exchange(prompt_done_, true)) summary_.cached_tokens = reused_tokens();
-    if (max_tokens_ > 0) draw(logits[logits.count - 1]);
-    if (summary_.output_tokens == max_tokens_) end(FinishReason::length);
+    if (!std::exchange(prompt_done_, true)) {
+      summary_.cached_tokens = std::min(reused_tokens(), summary_.prompt_tokens);
+    }
+    if (max_tokens_ > 0) {
+      draw(logits[logits.count - 1]);
+    } else {
+      end(FinishReason::length);
+    }
   } catch (const Error& error) {
     end(FinishReason::error, error.what());
   }

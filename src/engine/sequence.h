@@ -36,6 +36,7 @@ class Sequence : public Job {
  private:
   void score_prompt(const Rows& logits);
   void draw(std::span<const float> logits);
+  void yield(GeneratedToken token);
   [[nodiscard]] GeneratedToken describe(TokenId id, std::span<const float> logits) const;
 
   Sampler sampler_;

@@ -33,7 +33,7 @@ void ApiKeys::add(std::string_view key, std::string_view source) {
   if (key.empty()) {
     fail<UsageError>("{} is empty. Give a key, or leave it out to serve without one.", source);
   }
-  if (!std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) {
+  if (!http::is_visible_ascii(key)) {
     fail<UsageError>("{} is not a key: a key is printable ASCII, with no spaces.", source);
   }
   digests_.push_back(digest_of(key));

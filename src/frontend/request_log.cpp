@@ -52,16 +52,16 @@ void log_request(const RequestRecord& record, const http::Exchange& exchange, ht
     tokens = fmt::format(" prompt_tokens={} cached_tokens={} output_tokens={}",
                          outcome->prompt_tokens, outcome->cached_tokens, outcome->output_tokens);
   }
-  const bool routine = record.status == 200 && route != nullptr &&
-                       std::holds_alternative<Route::Probe>(route->action);
+  const bool routine =
+      record.status == 200 && route != nullptr && route->access == Route::Access::probe;
   const std::chrono::duration<double> took = http::Clock::now() - record.start;
   log::write(
       routine ? log::Level::debug : log::Level::info,
       fmt::format("request id={} client={} method={} route={} status={}{} seconds={:.3f} "
                   "end={}",
                   record.id, exchange.client_address(), known_method(exchange.request().method),
-                  route != nullptr ? route->pattern : "-", record.status, tokens, took.count(),
-                  how_it_ended(record, ending)));
+                  route != nullptr ? route->pattern : "-", record.status, tokens + record.details,
+                  took.count(), how_it_ended(record, ending)));
 }
 
 }  // namespace tandem::frontend

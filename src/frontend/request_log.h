@@ -22,6 +22,7 @@ struct RequestRecord {
   int status = 499;  // Until there is a response.
   std::string error_code;
   std::optional<api::Outcome> outcome;
+  std::string details;  // More fields, each with a space before it.
 };
 
 void log_request(const RequestRecord& record, const http::Exchange& exchange, http::Ending ending);

@@ -1,33 +1,36 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
-#include <variant>
+#include <vector>
 
-#include "api/call.h"
-#include "api/served_model.h"
-
-namespace tandem {
-class Profiler;
-}
+#include "http/message.h"
 
 namespace tandem::frontend {
 
+class Handler;
+
+using BodyPtr = std::shared_ptr<const http::Body>;
+
 struct Route {
-  // Needs no key and no model.
-  enum class Probe : uint8_t { health, metrics };
-  // Returns a JSON body. A POST route is given the request's body, on a worker thread. A GET route
-  // is given the rest of its path, and must be quick.
-  using Answer = std::string (*)(std::string_view input, const api::ServedModel& model);
-  using Generate = api::Call (*)(std::string_view body, const api::ServedModel& model,
-                                 std::string_view request_id);
-  // As Answer, for a POST route that exists only with a profiler.
-  using Profile = std::string (*)(std::string_view body, Profiler& profiler);
+  enum class Access : uint8_t {
+    probe,   // Needs no key, and is served before any body or limit on connections.
+    client,  // Needs a client's key.
+    own,     // `check` decides.
+  };
+  // Responds, or gives the handler a task that will. What either throws becomes the response.
+  using Serve = std::function<void(Handler& handler, BodyPtr body)>;
+  // May refuse a request before its body is read.
+  using Check = std::function<void(const http::Request& request)>;
 
   std::string_view method;
   std::string_view pattern;  // A final "{name}" matches the rest of a path.
-  std::variant<Probe, Answer, Generate, Profile> action;
+  Access access;
+  Check check;  // May be empty.
+  Serve serve;
 
   [[nodiscard]] bool takes(std::string_view request_method) const;
 
@@ -35,10 +38,20 @@ struct Route {
   [[nodiscard]] std::string name_in(std::string_view path) const;
 };
 
-// Null if there is none.
-const Route* find_route(std::string_view path);
+class Routes {
+ public:
+  // Only before the first request.
+  void add(Route route) { routes_.push_back(std::move(route)); }
 
-// Their patterns, for a message.
-std::string list_routes();
+  // The one with this path and method, else one with this path, else null.
+  [[nodiscard]] const Route* find(const http::Request& request) const;
+
+  // Each for a message or a header.
+  [[nodiscard]] std::string patterns() const;
+  [[nodiscard]] std::string methods(std::string_view pattern) const;
+
+ private:
+  std::vector<Route> routes_;
+};
 
 }  // namespace tandem::frontend

@@ -11,6 +11,7 @@ namespace {
 std::string_view reason_phrase(int status) {
   static constexpr std::pair<int, std::string_view> kPhrases[] = {
       {200, "OK"},
+      {202, "Accepted"},
       {204, "No Content"},
       {400, "Bad Request"},
       {401, "Unauthorized"},
@@ -18,12 +19,15 @@ std::string_view reason_phrase(int status) {
       {404, "Not Found"},
       {405, "Method Not Allowed"},
       {408, "Request Timeout"},
+      {409, "Conflict"},
       {413, "Content Too Large"},
       {415, "Unsupported Media Type"},
       {429, "Too Many Requests"},
       {431, "Request Header Fields Too Large"},
       {500, "Internal Server Error"},
-      {503, "Service Unavailable"}};
+      {502, "Bad Gateway"},
+      {503, "Service Unavailable"},
+      {504, "Gateway Timeout"}};
   for (const auto& [known, phrase] : kPhrases) {
     if (known == status) return phrase;
   }
@@ -40,7 +44,7 @@ std::string date_now() {
 
 }  // namespace
 
-std::string_view Request::header(std::string_view name) const {
+std::string_view find_header(const Headers& headers, std::string_view name) {
   for (const auto& [key, value] : headers) {
     if (equal_ignoring_case(key, name)) return value;
   }
@@ -50,6 +54,10 @@ std::string_view Request::header(std::string_view name) const {
 bool equal_ignoring_case(std::string_view a, std::string_view b) {
   const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
   return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+bool is_visible_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
 }
 
 std::string percent_decoded(std::string_view text) {
@@ -68,13 +76,18 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-std::string response_head(int status, const Headers& headers) {
-  std::string head =
-      fmt::format("HTTP/1.1 {} {}\r\nDate: {}\r\n", status, reason_phrase(status), date_now());
+void append_headers(const Headers& headers, std::string& head) {
   for (const auto& [name, value] : headers) {
     head.append(name).append(": ").append(value).append("\r\n");
   }
-  return head + "\r\n";
+  head += "\r\n";
+}
+
+std::string response_head(int status, const Headers& headers) {
+  std::string head =
+      fmt::format("HTTP/1.1 {} {}\r\nDate: {}\r\n", status, reason_phrase(status), date_now());
+  append_headers(headers, head);
+  return head;
 }
 
 }  // namespace tandem::http

@@ -15,6 +15,9 @@ namespace tandem::http {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
+// The first with this name, in any case. Empty if there is none.
+std::string_view find_header(const Headers& headers, std::string_view name);
+
 // All that comes before the body.
 struct Request {
   std::string method;
@@ -24,8 +27,16 @@ struct Request {
   bool http11 = true;
   bool keep_alive = false;
 
-  // The first with this name, in any case. Empty if there is none.
-  [[nodiscard]] std::string_view header(std::string_view name) const;
+  [[nodiscard]] std::string_view header(std::string_view name) const {
+    return find_header(headers, name);
+  }
+};
+
+// The same, of a response to us.
+struct Response {
+  int status = 0;
+  Headers headers;
+  bool ends_at_close = false;  // Then nothing tells a whole body from a broken one.
 };
 
 // A request's body, which counts towards a total for as long as it exists.
@@ -64,8 +75,14 @@ class Refusal : public Error {
 
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
+// Whether it has only printable ASCII, and no space.
+bool is_visible_ascii(std::string_view text);
+
 // A % without two hexadecimal digits stands for itself.
 std::string percent_decoded(std::string_view text);
+
+// Adds `headers`, and the blank line that ends them.
+void append_headers(const Headers& headers, std::string& head);
 
 // The status line, the date and `headers`, with the blank line that ends them.
 std::string response_head(int status, const Headers& headers);

@@ -13,15 +13,16 @@ constexpr int kMostSurplus = 64;
 constexpr int kOtherDescriptors = 64;  // For the model, the disk cache and the loop.
 
 // As many of `wanted` as the hard limit on descriptors allows.
-int make_room_for_connections(int wanted) {
+int make_room_for_connections(int wanted, int descriptors_each) {
   constexpr int kReserved = kMostSurplus + kOtherDescriptors;
-  const rlim_t needed = static_cast<rlim_t>(wanted) + kReserved;
+  const rlim_t needed = static_cast<rlim_t>(wanted) * descriptors_each + kReserved;
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return wanted;
   const rlimit raised{.rlim_cur = std::min(needed, limit.rlim_max), .rlim_max = limit.rlim_max};
   if (::setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
   if (limit.rlim_cur == needed) return wanted;
-  const int allowed = std::max(static_cast<int>(limit.rlim_cur) - kReserved, 1);
+  const int allowed =
+      std::max((static_cast<int>(limit.rlim_cur) - kReserved) / descriptors_each, 1);
   log::warn(
       "the limit of {} open files allows {} connections, not {}. Raise 'ulimit -Hn', or lower "
       "--max-connections.",
@@ -40,7 +41,8 @@ Server::Server(EventLoop& loop, const ServerOptions& options, Service& service)
             .on_closed = [this](Connection& connection) { remove(connection); }},
       listener_(loop, options.host, options.port,
                 [this](int descriptor, std::string from) { add(descriptor, std::move(from)); }) {
-  host_.limits.connections = make_room_for_connections(host_.limits.connections);
+  host_.limits.connections =
+      make_room_for_connections(host_.limits.connections, host_.limits.descriptors_per_connection);
 }
 
 Server::~Server() {

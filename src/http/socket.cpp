@@ -10,9 +10,12 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/error.h"
+
 namespace tandem::http {
 namespace {
 
+constexpr const char* kClosed = "it was closed";
 constexpr char kTlsHandshake = 0x16;
 constexpr size_t kMostPerTlsWrite = size_t{1} << 20;
 
@@ -36,6 +39,20 @@ Socket::Socket(EventLoop& loop, int descriptor, const TlsContext* tls,
 }
 
 Socket::~Socket() { SSL_free(session_); }
+
+void Socket::start_tls(const TlsTrust& trust, const std::string& host) {
+  session_ = SSL_new(trust.get());
+  if (session_ == nullptr || SSL_set_fd(session_, watch_.descriptor()) != 1) {
+    fail("cannot start TLS: {}", take_tls_error());
+  }
+  const bool is_address =
+      X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session_), host.c_str()) == 1;
+  if (!is_address && (SSL_set1_host(session_, host.c_str()) != 1 ||
+                      SSL_set_tlsext_host_name(session_, host.c_str()) != 1)) {
+    fail("cannot start TLS: {}", take_tls_error());
+  }
+  SSL_set_connect_state(session_);
+}
 
 std::optional<size_t> Socket::read(std::span<char> buffer) {
   if (read_blocked_) return 0;
@@ -93,7 +110,10 @@ std::optional<size_t> Socket::detect_tls() {
 
 std::optional<size_t> Socket::plain_result(ssize_t result, bool reading) {
   if (result > 0) return result;
-  if (result == 0 || (errno != EAGAIN && errno != EINTR)) return std::nullopt;
+  if (result == 0 || (errno != EAGAIN && errno != EINTR)) {
+    fault_ = result == 0 ? kClosed : errno_text(errno);
+    return std::nullopt;
+  }
   if (reading) {
     read_blocked_ = true;
     watch_.await_readable();
@@ -112,6 +132,11 @@ std::optional<size_t> Socket::tls_result(int result, bool& blocked) {
   } else if (need == SSL_ERROR_WANT_WRITE) {
     watch_.await_writable();
   } else {
+    const long verdict = SSL_get_verify_result(session_);
+    fault_ = verdict != X509_V_OK        ? X509_verify_cert_error_string(verdict)
+             : need == SSL_ERROR_SSL     ? take_tls_error()
+             : need == SSL_ERROR_SYSCALL ? errno_text(errno)
+                                         : kClosed;
     return std::nullopt;
   }
   blocked = true;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "http/event_loop.h"
@@ -12,7 +13,7 @@ struct ssl_st;
 
 namespace tandem::http {
 
-// An accepted connection, plain or TLS. It never waits, and has no buffer of its own. With TLS, the
+// A connection, plain or TLS. It never waits, and has no buffer of its own. With TLS, the
 // process must ignore SIGPIPE.
 class Socket {
  public:
@@ -20,10 +21,16 @@ class Socket {
   Socket(EventLoop& loop, int descriptor, const TlsContext* tls, std::function<void()> on_ready);
   ~Socket();
 
+  // For a connection that we make: speaks TLS, and wants a certificate for `host`.
+  void start_tls(const TlsTrust& trust, const std::string& host);
+
   // Each returns how many bytes it moved, or nothing if the peer has gone. After 0, `on_ready` is
   // called when it is worth trying again.
   std::optional<size_t> read(std::span<char> buffer);
   std::optional<size_t> write(std::string_view bytes);
+
+  // Why the peer has gone.
+  [[nodiscard]] const std::string& fault() const { return fault_; }
 
   // Tells the peer that all has been sent. Later reads are good only for discarding.
   void finish_writing();
@@ -45,6 +52,7 @@ class Socket {
   Watch watch_;
   const TlsContext* awaited_tls_;  // Until the first byte.
   ssl_st* session_ = nullptr;
+  std::string fault_;
   bool lacks_tls_ = false;
   bool read_blocked_ = false;
   bool write_blocked_ = false;

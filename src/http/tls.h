@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <string>
 
 struct ssl_ctx_st;
 
@@ -18,5 +20,20 @@ class TlsContext {
  private:
   std::shared_ptr<ssl_ctx_st> context_;
 };
+
+// The authorities that a client believes: the system's, or those of SSL_CERT_FILE.
+class TlsTrust {
+ public:
+  // With a PEM file, those in it as well. A fault in the file is an Error.
+  explicit TlsTrust(const std::optional<std::filesystem::path>& extra);
+
+  [[nodiscard]] ssl_ctx_st* get() const { return context_.get(); }
+
+ private:
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+// Why OpenSSL last failed on this thread.
+std::string take_tls_error();
 
 }  // namespace tandem::http

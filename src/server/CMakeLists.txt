@@ -1,1 +1,1 @@
-tandem_library(server PUBLIC tandem_frontend tandem_engine PkgConfig::prometheus)
+tandem_library(server PUBLIC tandem_frontend tandem_engine)

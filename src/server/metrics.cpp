@@ -1,8 +1,5 @@
 #include "server/metrics.h"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
-
 #include <utility>
 #include <vector>
 
@@ -12,8 +9,7 @@ namespace tandem::server {
 namespace {
 
 using Buckets = prometheus::Histogram::BucketBoundaries;
-using Labels = std::vector<prometheus::ClientMetric::Label>;
-using prometheus::MetricType;
+using Page = frontend::MetricsPage;
 
 // The bounds are vLLM's, so that its histograms and ours can be added up.
 Buckets first_token_buckets() {
@@ -38,43 +34,6 @@ Buckets token_buckets() {
   }
   return buckets;
 }
-
-// Gathers samples. Those of one name must follow each other.
-class Page {
- public:
-  explicit Page(std::string model_name) : model_name_(std::move(model_name)) {}
-
-  void gauge(const char* name, const char* help, double value, Labels labels = {}) {
-    add(name, help, MetricType::Gauge, {}, std::move(labels)).gauge.value = value;
-  }
-
-  void counter(const char* name, const char* help, uint64_t value, Labels labels = {}) {
-    add(name, help, MetricType::Counter, {}, std::move(labels)).counter.value =
-        static_cast<double>(value);
-  }
-
-  void histogram(const char* name, const char* help, const prometheus::Histogram& histogram) {
-    add(name, help, MetricType::Histogram, histogram.Collect(), {});
-  }
-
-  [[nodiscard]] std::string text() const {
-    return prometheus::TextSerializer().Serialize(families_);
-  }
-
- private:
-  prometheus::ClientMetric& add(const char* name, const char* help, MetricType type,
-                                prometheus::ClientMetric sample, Labels labels) {
-    if (families_.empty() || families_.back().name != name) {
-      families_.push_back({name, help, type, {}});
-    }
-    sample.label = std::move(labels);
-    sample.label.push_back({"model_name", model_name_});
-    return families_.back().metric.emplace_back(std::move(sample));
-  }
-
-  std::string model_name_;
-  std::vector<prometheus::MetricFamily> families_;
-};
 
 void add_pool(Page& page, const SchedulerStats& stats) {
   page.gauge("vllm:num_requests_running", "Sequences that are being computed.", stats.running);
@@ -157,12 +116,12 @@ void Metrics::finished(const GenerationSummary& summary) {
   output_tokens_.Observe(summary.output_tokens);
 }
 
-std::string Metrics::render(const Readings& readings) const {
-  Page page(model_name_);
-  if (readings.engine) {
-    add_pool(page, readings.engine->scheduler);
-    add_work(page, *readings.engine);
-    add_disk(page, readings.engine->disk);
+Page Metrics::gather(const std::optional<EngineStats>& engine) const {
+  Page page(Page::Labels{{"model_name", model_name_}});
+  if (engine) {
+    add_pool(page, engine->scheduler);
+    add_work(page, *engine);
+    add_disk(page, engine->disk);
   }
   for (const auto& [reason, name] : {std::pair{FinishReason::stop, "stop"},
                                      {FinishReason::length, "length"},
@@ -186,15 +145,7 @@ std::string Metrics::render(const Readings& readings) const {
   page.histogram("vllm:request_decode_time_seconds", "From the first token to the last.", decode_);
   page.histogram("vllm:request_prompt_tokens", "The lengths of prompts.", prompt_tokens_);
   page.histogram("vllm:request_generation_tokens", "The lengths of answers.", output_tokens_);
-  page.gauge("tandem:http_open_connections", "Connections, idle ones too.",
-             readings.open_connections);
-  page.gauge("tandem:http_body_bytes", "The size of the request bodies that are held.",
-             static_cast<double>(readings.body_bytes));
-  for (const auto& [status, count] : readings.responses) {
-    page.counter("tandem:http_responses_total", "Requests that have ended; 499 is a hang-up.",
-                 count, {{"status", std::to_string(status)}});
-  }
-  return page.text();
+  return page;
 }
 
 }  // namespace tandem::server

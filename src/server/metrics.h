@@ -4,32 +4,25 @@
 
 #include <array>
 #include <atomic>
-#include <map>
 #include <optional>
 #include <string>
 
 #include "engine/engine_stats.h"
+#include "frontend/metrics_page.h"
 
 namespace tandem::server {
 
 // The body of /metrics, under vLLM's names wherever it has one. Any thread may call it.
 class Metrics final : public EngineObserver {
  public:
-  // What others count.
-  struct Readings {
-    std::optional<EngineStats> engine;  // Once the model is loaded.
-    int open_connections = 0;
-    uint64_t body_bytes = 0;
-    std::map<int, uint64_t> responses;  // By status.
-  };
-
   explicit Metrics(std::string model_name);
 
   void first_token(double seconds_since_arrival) override;
   void next_token(double seconds_since_last) override;
   void finished(const GenerationSummary& summary) override;
 
-  [[nodiscard]] std::string render(const Readings& readings) const;
+  // `engine` is empty until the model is loaded.
+  [[nodiscard]] frontend::MetricsPage gather(const std::optional<EngineStats>& engine) const;
 
  private:
   std::string model_name_;

@@ -6,8 +6,9 @@
 
 #include "base/log.h"
 #include "formats/hub/resolve.h"
+#include "frontend/model_routes.h"
+#include "frontend/signals.h"
 #include "server/metrics.h"
-#include "server/signals.h"
 
 namespace tandem::server {
 namespace {
@@ -40,8 +41,10 @@ class Worker {
       : options_(options),
         signals_(loop_, [this] { shut_down(); }),
         metrics_(options.model.names.front()),
-        frontend_(loop_, options.frontend, [this] { return render_metrics(); }),
+        frontend_(loop_, options.frontend),
+        routes_(frontend_, options.profiler),
         server_(loop_, options.http, frontend_) {
+    frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));
     log::info("listening on {}; loading {}", server_.url(), options.model.source);
     if (!server_.loopback_only() && options.frontend.keys.empty()) {
       log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
@@ -68,8 +71,10 @@ class Worker {
       auto model = std::make_shared<api::ServedModel>(describe_model(options_, path, *checkpoint));
       EngineOptions engine_options = options_.engine;
       engine_options.observer = &metrics_;
+      engine_options.fingerprinted = true;
       engine_ = load_engine(*checkpoint, engine_options);
       model->context_length = engine_->context_length();
+      model->fingerprint = engine_->fingerprint();
       model->loaded_at = std::time(nullptr);
       loop_.post([this, model] { open(model); });
     } catch (const std::exception&) {
@@ -81,7 +86,7 @@ class Worker {
   void open(const std::shared_ptr<const api::ServedModel>& model) {
     loader_.join();
     ready_ = true;
-    frontend_.open({model, engine_.get(), [this] { return engine_->stuck(); }});
+    routes_.open({model, engine_.get(), [this] { return engine_->stuck(); }});
     log::info("ready: serving {} at {}", model->names.front(), server_.url());
   }
 
@@ -90,29 +95,26 @@ class Worker {
       log::info("stopped while loading");
       std::_Exit(EXIT_SUCCESS);
     }
-    const size_t count = frontend_.requests_under_way();
-    log::info("shutting down: {} request{} may take {:g} s more; a second signal stops at once",
-              count, count == 1 ? "" : "s",
-              std::chrono::duration<double>(options_.shutdown_timeout).count());
     frontend_.drain(options_.shutdown_timeout, [this] { loop_.stop(); });
   }
 
-  [[nodiscard]] std::string render_metrics() const {
-    return metrics_.render({.engine = ready_ ? std::optional(engine_->stats()) : std::nullopt,
-                            .open_connections = server_.open_connections(),
-                            .body_bytes = server_.body_bytes(),
-                            .responses = frontend_.responses()});
+  [[nodiscard]] frontend::MetricsPage gather_metrics() const {
+    frontend::MetricsPage page =
+        metrics_.gather(ready_ ? std::optional(engine_->stats()) : std::nullopt);
+    page.add_http(server_, frontend_);
+    return page;
   }
 
   // Each outlives those after it, which call it.
   const WorkerOptions& options_;
   http::EventLoop loop_;
-  StopSignals signals_;
+  frontend::StopSignals signals_;
   Metrics metrics_;
   std::unique_ptr<Engine> engine_;
   std::exception_ptr load_error_;
   bool ready_ = false;
   frontend::Frontend frontend_;
+  frontend::ModelRoutes routes_;
   http::Server server_;
   std::jthread loader_;
 };

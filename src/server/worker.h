@@ -20,6 +20,7 @@ struct WorkerOptions {
   api::ServedModel model;  // With its names, its source and the operator's defaults.
   std::optional<std::filesystem::path> chat_template;
   EngineOptions engine;
+  Profiler* profiler = nullptr;
 };
 
 using LoadEngine = std::function<std::unique_ptr<Engine>(const Checkpoint&, const EngineOptions&)>;

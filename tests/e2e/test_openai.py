@@ -8,7 +8,7 @@ import pytest
 from model_runs import EXACT, TOLERANCE, expected, miniature
 from openai.types import Completion, Model
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from servers import Server
+from servers import ROUTES, Server, reached_by
 from tokenizers import Tokenizer
 
 CONTEXT = 700
@@ -23,13 +23,14 @@ TEMPLATE = """{{ eos_token }}{% for m in messages %}
 {{ m.role }}:{{ m.content }}<|im_end|>{% endfor %}{{ note }}"""
 
 
-@pytest.fixture(scope="module")
-def server(tandem, tmp_path_factory):
+@pytest.fixture(scope="module", params=ROUTES)
+def server(request, tandem, tmp_path_factory):
     template = tmp_path_factory.mktemp("template") / "chat.jinja"
     template.write_text(TEMPLATE)
     flags = ["--threads", 1, "--max-model-len", CONTEXT, "--chat-template", template, *EXACT]
     flags += ["--default-chat-template-kwargs", '{"note": "!"}']
-    with Server(tandem, miniature("llama"), *flags, "--served-model-name", "o/m", "m") as running:
+    worker = Server(tandem, miniature("llama"), *flags, "--served-model-name", "o/m", "m")
+    with reached_by(request.param, tandem, worker) as running:
         yield running
 
 
@@ -259,7 +260,7 @@ def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server):
     with pytest.raises(openai.BadRequestError, match="secret"):
         chat(server, [{"role": "secret", "content": ""}])
     chat(server, max_tokens=1)
-    log = server.log()
+    log = server.worker.log()
     for warning in ("'odd\\nfield'", "[image omitted]", "thinking.budget_tokens", "tool calls out"):
         assert log.count(warning) == 1
-    assert "secret" not in log
+    assert "secret" not in log + server.log()

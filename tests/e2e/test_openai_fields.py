@@ -4,7 +4,7 @@ import pytest
 from model_runs import miniature
 from openai.types import completion_create_params as completion_params
 from openai.types.chat import completion_create_params as chat_params
-from servers import Server
+from servers import ROUTES, Server, reached_by
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 SCHEMAS = {
@@ -73,12 +73,12 @@ REFUSED = {
 FIELDS = [(route, name) for route, kind in SCHEMAS.items() for name in kind.__annotations__]
 
 
-@pytest.fixture(scope="module")
-def server(tandem, tmp_path_factory):
+@pytest.fixture(scope="module", params=ROUTES)
+def server(request, tandem, tmp_path_factory):
     template = tmp_path_factory.mktemp("template") / "chat.jinja"
     template.write_text("{{ messages[0].content }}{{ enable_thinking }}")
     flags = ["--threads", 1, "--chat-template", template, "--served-model-name", "m", "other"]
-    with Server(tandem, miniature("llama"), *flags) as running:
+    with reached_by(request.param, tandem, Server(tandem, miniature("llama"), *flags)) as running:
         yield running
 
 
@@ -100,7 +100,7 @@ def test_a_field_is_honoured_harmless_or_refused_by_name(server, route, name):
         error = response.json()["error"]
         assert response.status_code == 400
         assert (error["param"], error["code"]) == (name, "unsupported_parameter")
-    assert "unknown request field" not in server.log()
+    assert "unknown request field" not in server.worker.log()
 
 
 @pytest.mark.parametrize("route", SCHEMAS)

@@ -10,6 +10,7 @@
 #include <list>
 #include <thread>
 
+#include "frontend/model_routes.h"
 #include "frontend/raw_client.h"
 #include "frontend/scripted_generator.h"
 #include "http/server.h"
@@ -62,8 +63,8 @@ class Serving : public ::testing::Test {
     model->names = {"tiny"};
     model->context_length = 1'000'000;
     model->tokenizer = testing::tiny_tokenizer();
-    frontend.emplace(loop, options, [] { return std::string(); });
-    frontend->open({model, &generator, [this] { return stuck.load(); }});
+    frontend.emplace(loop, options);
+    routes.emplace(*frontend, nullptr).open({model, &generator, [this] { return stuck.load(); }});
     server_options.port = 0;
     port = server.emplace(loop, server_options, *frontend).port();
     thread = std::thread([this] { loop.run(); });
@@ -89,6 +90,7 @@ class Serving : public ::testing::Test {
   http::ServerOptions server_options;
   http::EventLoop loop;
   std::optional<Frontend> frontend;
+  std::optional<ModelRoutes> routes;
   std::optional<http::Server> server;
   int port = 0;
   std::thread thread;

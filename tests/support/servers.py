@@ -1,5 +1,6 @@
-"""Runs `tandem serve` for a test."""
+"""Runs `tandem serve` and `tandem gateway` for a test."""
 
+import contextlib
 import re
 import signal
 import ssl
@@ -13,6 +14,7 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+SETTINGS = ["TANDEM_API_KEY", "TANDEM_ADMIN_API_KEY", "TANDEM_WORKER_API_KEY", "TANDEM_LOG"]
 
 
 def wait_until(condition, timeout=120):
@@ -34,6 +36,8 @@ class Server:
     `api_key` is what `client` sends, and `certificate` is the one to trust.
     """
 
+    COMMAND = "serve"
+
     def __init__(
         self,
         tandem,
@@ -46,8 +50,8 @@ class Server:
         certificate=None,
     ):
         port = () if "--port" in flags else ("--port", 0)
-        self._command = [*map(str, (*launcher, tandem.path, "serve", model, *port, *flags))]
-        self._env = tandem.environment({"TANDEM_API_KEY": None, "TANDEM_LOG": None, **(env or {})})
+        self._command = [*map(str, (*launcher, tandem.path, self.COMMAND, model, *flags, *port))]
+        self._env = tandem.environment(dict.fromkeys(SETTINGS) | (env or {}))
         self._awaited = r"ready: serving .* at (\S+)\n" if ready else r"listening on (\S+);"
         self._api_key = api_key
         # Trusting only this also spares loading the system's certificates.
@@ -143,3 +147,47 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+class Gateway(Server):
+    """A gateway before `workers`, each of which has a `url`. The block starts once they are ready,
+    unless `ready` is false."""
+
+    COMMAND = "gateway"
+
+    def __init__(self, tandem, workers, *flags, ready=True, policy="round_robin", **options):
+        self.workers = list(workers)
+        self._awaited_workers = self.workers if ready else []
+        urls = ["--worker-urls", *(one.url for one in self.workers)] if self.workers else []
+        super().__init__(tandem, f"--policy={policy}", *urls, *flags, ready=False, **options)
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            super().__enter__()
+            stack.push(self)
+            for worker in self._awaited_workers:
+                self.await_log(rf"worker {re.escape(worker.url)} is ready")
+            stack.pop_all()
+        return self
+
+    def count(self, name, worker=None):
+        labels = {"worker": worker.url} if worker else {}
+        return self.metric(f"tandem:gateway_{name}", **labels)
+
+
+ROUTES = ["direct", "http", "openai"]
+
+
+@contextlib.contextmanager
+def reached_by(route, tandem, worker):
+    """`worker` itself, or a gateway before it. Its `worker` is the one that does the work."""
+    with worker:
+        worker.worker = worker
+        if route == "direct":
+            yield worker
+            return
+        flags = ["--backend", "openai"] if route == "openai" else []
+        with Gateway(tandem, [worker], *flags) as gateway:
+            gateway.worker = worker
+            yield gateway
+            assert gateway.count("worker_failures_total") == 0

@@ -50,7 +50,7 @@ std::optional<int> read_logprobs(Fields& body) {
 Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id) {
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
-  const Delivery delivery = read_delivery(fields, model);
+  Delivery delivery = read_delivery(fields, model);
   Job job = read_job(fields, model, {});
   job.logprobs = read_logprobs(fields);
   const Chat chat = read_chat(fields, reader);
@@ -59,7 +59,7 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
 
   job.add_prompt({encode_chat(chat.variables(model), add_special, model), std::nullopt});
   Call call;
-  call.requests = job.requests(model);
+  call.requests = delivery.requests(job, model);
   call.stream = delivery.stream;
   call.reply = std::make_unique<ChatReply>(std::move(job), delivery, *model.tokenizer, request_id);
   return call;

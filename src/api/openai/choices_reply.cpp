@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/limits.h"
+#include "api/openai.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -14,6 +15,10 @@ std::string event(std::string_view data) { return fmt::format("data: {}\n\n", da
 
 }  // namespace
 
+std::string stream_failure(std::string_view error_body) {
+  return event(error_body) + event(kEndOfStream);
+}
+
 ChoicesReply::ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenizer, std::string id,
                            std::string_view object)
     : answers_(std::move(job), tokenizer),
@@ -22,7 +27,13 @@ ChoicesReply::ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenize
       id_(std::move(id)),
       object_(object),
       created_(std::time(nullptr)),
-      withheld_(delivery_.stream ? 0 : answers_.size()) {}
+      withheld_(delivery_.stream ? 0 : answers_.size()) {
+  if (const auto& resumption = delivery_.resumption) {
+    created_ = resumption->created();
+    prefaced_ = resumption->has_sent();
+    unsent_ = resumption->opening();
+  }
+}
 
 std::string ChoicesReply::advance(Generation& generation) {
   if (done()) return {};
@@ -36,14 +47,19 @@ std::string ChoicesReply::advance(Generation& generation) {
   return std::exchange(unsent_, {});
 }
 
-std::string ChoicesReply::heartbeat() const { return ": keep-alive\n\n"; }
+std::string ChoicesReply::heartbeat() const { return std::string(kHeartbeat); }
 
 std::string ChoicesReply::failure(const std::string& error_body) const {
-  return unsent_ + event(error_body) + event(kEndOfStream);
+  return unsent_ + stream_failure(error_body);
 }
 
 void ChoicesReply::send(int index, const Piece& piece) {
   if (piece.opens && !streams_opening()) return;
+  if (delivery_.resumption) {
+    const std::optional<std::string> mark = delivery_.resumption->mark(index, piece);
+    if (!mark) return;
+    unsent_ += *mark;
+  }
   JsonWriter json = begin_choices();
   write_choice(index, piece, json);
   json.end_list();

@@ -71,7 +71,7 @@ Prompt read_prompt(const Field& field, bool add_special, bool echo, const Served
 Call completion(std::string_view body, const ServedModel& model, std::string_view request_id) {
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
-  const Delivery delivery = read_delivery(fields, model);
+  Delivery delivery = read_delivery(fields, model);
   Job job = read_job(fields, model, kLength);
   job.text.decode.continuation = true;
   job.logprobs = fields["logprobs"].integer(0, limits::kAlternatives);
@@ -84,7 +84,7 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
     job.add_prompt(read_prompt(prompt, add_special, job.echo, model));
   }
   Call call;
-  call.requests = job.requests(model);
+  call.requests = delivery.requests(job, model);
   call.stream = delivery.stream;
   call.reply =
       std::make_unique<CompletionReply>(std::move(job), delivery, *model.tokenizer, request_id);

@@ -36,6 +36,7 @@ ErrorResponse describe_error(const std::exception& error) {
     return respond(is<UnknownModel>(error) ? 404 : 400, fault->code(), error.what(),
                    fault->field());
   }
+  if (is<ResumeConflict>(error)) return make_error(409, "cannot_resume", error.what());
   if (is<ContextError>(error)) return make_error(400, "context_length_exceeded", error.what());
   if (is<RequestError>(error)) return make_error(400, "invalid_request", error.what());
   if (is<BusyError>(error)) return make_error(429, "queue_full", error.what());

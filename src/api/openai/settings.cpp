@@ -119,6 +119,9 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
   delivery.model_name = read_model_name(body, model);
   delivery.stream = body["stream"].boolean().value_or(false);
   delivery.token_ids = body["return_token_ids"].boolean().value_or(false);
+  const Field resume = body[Resumption::kField];
+  if (resume.is_set() && !delivery.stream) resume.reject("needs a stream. Set 'stream' to true.");
+  delivery.resumption = Resumption::read(resume);
   Fields options(body["stream_options"]);
   delivery.continuous_usage = options["continuous_usage_stats"].boolean().value_or(false);
   delivery.final_usage = options["include_usage"].boolean().value_or(false);

@@ -6,6 +6,7 @@
 
 #include "api/field.h"
 #include "api/job.h"
+#include "api/openai/resumption.h"
 #include "api/served_model.h"
 
 // The fields that several routes share.
@@ -18,6 +19,11 @@ struct Delivery {
   bool final_usage = false;       // A stream ends with a chunk of usage.
   bool continuous_usage = false;  // Each of its chunks has the usage so far.
   bool token_ids = false;
+  std::optional<Resumption> resumption;
+
+  [[nodiscard]] std::vector<GenerationRequest> requests(Job& job, const ServedModel& model) {
+    return resumption ? resumption->requests(job, model) : job.requests(model);
+  }
 };
 
 // Throws UnknownModel unless the model goes by this name.

@@ -1,4 +1,4 @@
-#include "server/signals.h"
+#include "frontend/signals.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-namespace tandem::server {
+namespace tandem::frontend {
 namespace {
 
 std::atomic<int> stop_event = -1;  // Never closed, as a signal may come at any time.
@@ -55,4 +55,4 @@ StopSignals::StopSignals(http::EventLoop& loop, std::function<void()> on_stop)
   handle(SIGXFSZ, SIG_IGN);
 }
 
-}  // namespace tandem::server
+}  // namespace tandem::frontend

@@ -4,7 +4,7 @@
 
 #include "http/event_loop.h"
 
-namespace tandem::server {
+namespace tandem::frontend {
 
 // Takes over the process's signals, for good; there may be only one. The first SIGTERM or SIGINT
 // calls back on the loop. A second ends the process at once, whatever it is doing. SIGPIPE and
@@ -17,4 +17,4 @@ class StopSignals {
   http::Watch watch_;
 };
 
-}  // namespace tandem::server
+}  // namespace tandem::frontend

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/field.h"
+#include "api/job.h"
+
+namespace tandem::api::openai {
+
+// A stream that another worker can finish. docs/gateway.md has the protocol.
+class Resumption {
+ public:
+  static constexpr std::string_view kField = "tandem_resume";
+  static constexpr std::string_view kTicketPrefix = ": ticket ";
+
+  // Empty if the field is not set.
+  static std::optional<Resumption> read(const Field& field);
+
+  // The job's requests, which go on from what was sent. If they would not give the tokens that the
+  // ticket's did, that is a ResumeConflict.
+  [[nodiscard]] std::vector<GenerationRequest> requests(Job& job, const ServedModel& model);
+
+  [[nodiscard]] int64_t created() const { return created_; }
+  [[nodiscard]] bool has_sent() const;
+
+  // What the stream begins with.
+  [[nodiscard]] std::string opening() const;
+  // The line that goes before an answer's next event, or nothing if that event was sent before.
+  [[nodiscard]] std::optional<std::string> mark(int index, const Piece& piece);
+
+ private:
+  struct Sent {
+    int64_t events = 0;
+    std::vector<TokenId> tokens;
+  };
+
+  std::string ticket_;
+  int64_t created_ = 0;
+  uint32_t seed_ = 0;
+  std::vector<Sent> sent_;
+};
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,105 @@
+#include "gateway/gateway.h"
+
+#include <cstdlib>
+
+#include "cli/flag_values.h"
+#include "cli/listen_flags.h"
+#include "cli/routing_flags.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int kDefaultPort = 30000;
+constexpr int kDefaultConnections = 8192;
+
+class Gateway : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.add("--worker-urls", worker_urls_, "The servers to route to", "URL");
+    flags.add("--backend", backend_, "'openai' if they are hosted APIs", "KIND").choices = {
+        "tandem", "sglang", "vllm", "openai"};
+    flags.add("--worker-api-key", worker_key_, "The key to send them; or TANDEM_WORKER_API_KEY",
+              "KEY");
+    flags.add("--ca-cert-path", worker_certificates_,
+              "PEM certificates to trust in them, in place of the system's", "FILE");
+    flags.add("--admin-api-key", admin_keys_,
+              "Keys for /workers and the profiles; TANDEM_ADMIN_API_KEY adds one", "KEY");
+    flags.add("--request-timeout-secs", request_timeout_, "For a whole answer: 1800 by default",
+              "SECONDS");
+    flags.add("--shutdown-timeout,--shutdown-grace-period-secs", shutdown_timeout_,
+              "How long requests may go on after SIGTERM: 180 by default", "SECONDS");
+    flags.add("--prometheus-port", metrics_port_, "Serve /metrics on a port of its own", "N");
+    flags.add("--prometheus-host", metrics_host_, "Its address: that of --host by default", "HOST");
+    routing_flags_.declare(flags);
+    listen_flags_.declare(flags);
+  }
+
+  void run() override {
+    gateway::GatewayOptions options;
+    options.frontend = listen_flags_.frontend_options();
+    options.http = listen_flags_.server_options();
+    routing_flags_.read(options);
+    read_seconds("--request-timeout-secs", request_timeout_, options.request_timeout);
+    read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
+    for (const std::string& key : admin_keys_) options.admin_keys.add(key, "--admin-api-key");
+    if (const char* key = std::getenv("TANDEM_ADMIN_API_KEY")) {
+      options.admin_keys.add(key, "TANDEM_ADMIN_API_KEY");
+    }
+    read_workers(options);
+    options.metrics_http = metrics_options();
+    gateway::run_gateway(options);
+  }
+
+ private:
+  static http::ServerOptions listen_defaults() {
+    http::ServerOptions options;
+    options.port = kDefaultPort;
+    options.limits.connections = kDefaultConnections;
+    options.limits.descriptors_per_connection = 2;
+    return options;
+  }
+
+  void read_workers(gateway::GatewayOptions& options) const {
+    const char* variable = std::getenv("TANDEM_WORKER_API_KEY");
+    options.worker_key = worker_key_.value_or(variable != nullptr ? variable : "");
+    options.workers_are_hosted = backend_ == "openai";
+    if (worker_certificates_) options.worker_certificates = *worker_certificates_;
+    for (const std::string& url : worker_urls_) {
+      try {
+        options.workers.push_back(
+            gateway::WorkerSpec::make(url, options.workers_are_hosted, options.worker_key));
+      } catch (const RequestError& error) {
+        fail<UsageError>("{}", error.what());
+      }
+    }
+  }
+
+  [[nodiscard]] std::optional<http::ServerOptions> metrics_options() const {
+    if (!metrics_port_) {
+      if (metrics_host_) fail<UsageError>("--prometheus-host needs --prometheus-port too.");
+      return std::nullopt;
+    }
+    http::ServerOptions options;
+    options.host = metrics_host_.value_or(listen_flags_.host);
+    options.limits.connections = 16;
+    read_count("--prometheus-port", metrics_port_, 0, 65535, options.port);
+    return options;
+  }
+
+  std::vector<std::string> worker_urls_;
+  std::string backend_;
+  std::optional<std::string> worker_key_;
+  std::optional<std::string> worker_certificates_;
+  std::vector<std::string> admin_keys_;
+  std::optional<double> request_timeout_;
+  std::optional<double> shutdown_timeout_;
+  std::optional<int64_t> metrics_port_;
+  std::optional<std::string> metrics_host_;
+  RoutingFlags routing_flags_;
+  ListenFlags listen_flags_{listen_defaults()};
+};
+
+const Registration<Gateway> kGateway("gateway", "Put many servers behind one address");
+
+}  // namespace
+}  // namespace tandem::cli

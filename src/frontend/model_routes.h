@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "api/served_model.h"
+#include "engine/generator.h"
+#include "frontend/frontend.h"
+#include "frontend/model_task.h"
+#include "runtime/profiler.h"
+
+namespace tandem::frontend {
+
+// A model, and what runs it.
+struct Backend {
+  std::shared_ptr<const api::ServedModel> model;
+  Generator* generator = nullptr;  // Must outlive the routes.
+  std::function<bool()> stuck;
+};
+
+// The routes of a server that has a model. They must outlive the HTTP server.
+class ModelRoutes {
+ public:
+  // `profiler` may be null, and must outlive this.
+  ModelRoutes(Frontend& frontend, Profiler* profiler);
+
+  // Until this is called, the answer is 503.
+  void open(Backend backend) { backend_ = std::move(backend); }
+
+ private:
+  using Answer = std::string (*)(std::string_view body, const api::ServedModel& model);
+  using Generate = api::Call (*)(std::string_view body, const api::ServedModel& model,
+                                 std::string_view request_id);
+  using Profile = std::string (*)(std::string_view body, Profiler& profiler);
+
+  void check_available() const;
+  void add(std::string_view method, std::string_view pattern, Route::Serve serve);
+  void add_answer(std::string_view pattern, Answer answer);
+  void add_generation(std::string_view pattern, Generate generate);
+  void add_profile(std::string_view pattern, Profile profile);
+
+  Frontend& frontend_;
+  Profiler* profiler_;
+  std::optional<Backend> backend_;
+  ModelTask::Threads threads_;
+};
+
+}  // namespace tandem::frontend

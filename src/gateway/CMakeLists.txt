@@ -1,0 +1,1 @@
+tandem_library(gateway PUBLIC tandem_frontend PRIVATE simdjson::simdjson)

@@ -1,0 +1,130 @@
+#include "gateway/admin_routes.h"
+
+#include "api/field.h"
+#include "api/json_writer.h"
+#include "frontend/handler.h"
+#include "gateway/fan_out.h"
+
+namespace tandem::gateway {
+namespace {
+
+using frontend::BodyPtr;
+using frontend::Handler;
+using frontend::kJson;
+
+constexpr size_t kMostBodyBytes = 64 << 10;
+
+void check_access(const http::Request& request, const frontend::ApiKeys& keys, bool is_private) {
+  if (!keys.admit(request)) {
+    throw http::Refusal(401, "invalid_api_key",
+                        "This route needs the key of --admin-api-key. Send it as 'Authorization: "
+                        "Bearer KEY'.");
+  }
+  // Any web page could make a browser on this machine send a request.
+  if (keys.empty() && (!is_private || !request.header("Origin").empty())) {
+    throw http::Refusal(403, "admin_key_required",
+                        "This route is closed. Start the gateway with --admin-api-key.");
+  }
+}
+
+api::Fields parse(const BodyPtr& body) {
+  if (body->text().size() > kMostBodyBytes) {
+    throw http::Refusal(413, "body_too_large", "This route takes a body of at most 64 KiB.");
+  }
+  auto reader = api::Fields::body_reader();
+  return api::Fields::parse(body->text(), reader);
+}
+
+void write_worker(const Worker& worker, api::JsonWriter& json) {
+  json.begin_object().key("id").string(worker.id()).key("url").string(worker.url());
+  json.key("worker_type").string("regular").key("runtime_type");
+  json.string(worker.spec().hosted ? "external" : worker.can_resume() ? "tandem" : "generic");
+  json.key("model_id").string(worker.models().empty() ? "unknown" : worker.models().front().id);
+  json.key("models").begin_list();
+  for (const ListedModel& model : worker.models()) json.string(model.id);
+  json.end_list().key("is_healthy").boolean(worker.health() == Worker::Health::ready);
+  json.key("status").string(worker.status()).key("load").integer(worker.load);
+  json.key("circuit").string(worker.breaker().closed() ? "closed" : "open");
+  if (!worker.fault().empty()) json.key("fault").string(worker.fault());
+  json.end_object();
+}
+
+void list_workers(Handler& handler, const Pool& pool) {
+  api::JsonWriter json;
+  json.begin_object().key("workers").begin_list();
+  for (const Pool::WorkerPtr& worker : pool.workers()) write_worker(*worker, json);
+  json.end_list().key("total").integer(std::ssize(pool.workers()));
+  handler.respond(200, kJson, json.end_object().take());
+}
+
+void accept(Handler& handler, const std::string& id, http::Headers headers = {}) {
+  api::JsonWriter json;
+  json.begin_object().key("status").string("accepted").key("worker_id").string(id);
+  handler.respond(202, kJson, json.end_object().take(), std::move(headers));
+}
+
+void add_worker(Handler& handler, api::Fields fields, Pool& pool, const GatewayOptions& options) {
+  static_cast<void>(fields["worker_type"].one_of({"regular"}));
+  const auto runtime =
+      fields["runtime_type"].one_of({"tandem", "sglang", "vllm", "generic", "external"});
+  const std::string id =
+      pool.add(WorkerSpec::make(
+                   fields["url"].required().string().value_or(""),
+                   runtime ? runtime == "external" : options.workers_are_hosted,
+                   std::string(fields["api_key"].string().value_or(options.worker_key))))
+          .id();
+  fields.warn_of_unread();
+  accept(handler, id, {{"Location", "/workers/" + id}});
+}
+
+void change_worker(Handler& handler, api::Fields fields, Worker& worker) {
+  const bool draining = fields["draining"].required().boolean().value_or(false);
+  for (const auto& member : fields.unread()) {
+    member.field.refuse("Remove the worker, and add it again.");
+  }
+  if (worker.intent == Worker::Intent::leave) {
+    throw http::Refusal(409, "worker_leaving",
+                        "The worker is being removed. Add it again when it has gone.");
+  }
+  worker.intent = draining ? Worker::Intent::drain : Worker::Intent::serve;
+  accept(handler, worker.id());
+}
+
+}  // namespace
+
+void add_admin_routes(frontend::Routes& routes, Pool& pool, const GatewayOptions& options,
+                      bool is_private) {
+  const auto add = [&](std::string_view method, std::string_view pattern,
+                       frontend::Route::Serve serve) {
+    routes.add({method, pattern, frontend::Route::Access::own,
+                [&options, is_private](const http::Request& request) {
+                  check_access(request, options.admin_keys, is_private);
+                },
+                std::move(serve)});
+  };
+  add("GET", "/workers",
+      [&](Handler& handler, const BodyPtr& /*body*/) { list_workers(handler, pool); });
+  add("POST", "/workers", [&](Handler& handler, const BodyPtr& body) {
+    add_worker(handler, parse(body), pool, options);
+  });
+  add("GET", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
+    api::JsonWriter json;
+    write_worker(pool.find(handler.name()), json);
+    handler.respond(200, kJson, json.take());
+  });
+  add("PATCH", "/workers/{name}", [&](Handler& handler, const BodyPtr& body) {
+    change_worker(handler, parse(body), pool.find(handler.name()));
+  });
+  add("DELETE", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
+    const std::string id = handler.name();
+    pool.remove(pool.find(id));
+    accept(handler, id);
+  });
+  for (const std::string_view path : {"/start_profile", "/stop_profile"}) {
+    add("POST", path, [&](Handler& handler, const BodyPtr& body) {
+      fan_out(handler, pool, body->text(), options.request_timeout);
+    });
+  }
+}
+
+}  // namespace tandem::gateway

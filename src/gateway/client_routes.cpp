@@ -1,0 +1,66 @@
+#include "gateway/client_routes.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "api/json_writer.h"
+
+namespace tandem::gateway {
+namespace {
+
+using frontend::BodyPtr;
+using frontend::Handler;
+using Access = frontend::Route::Access;
+
+constexpr std::string_view kRelayed[] = {
+    "/v1/chat/completions", "/v1/completions", "/v1/embeddings",
+    "/v1/rerank",           "/tokenize",       "/detokenize"};
+
+std::string list_models(const Pool& pool) {
+  api::JsonWriter json;
+  json.begin_object().key("object").string("list").key("data").begin_list();
+  std::unordered_set<std::string_view> listed;
+  for (const Pool::WorkerPtr& worker : pool.workers()) {
+    for (const ListedModel& model : worker->models()) {
+      if (listed.insert(model.id).second) json.raw(model.json);
+    }
+  }
+  return json.end_list().end_object().take();
+}
+
+std::string show_model(const Pool& pool, const std::string& name) {
+  const std::string id = pool.resolve_model(name);
+  const auto& workers = pool.workers();
+  const auto worker = std::ranges::find_if(workers, [&](auto& each) { return each->serves(id); });
+  return std::ranges::find((*worker)->models(), id, &ListedModel::id)->json;
+}
+
+}  // namespace
+
+void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
+  frontend::Routes& routes = frontend.routes();
+  const Pool& pool = host.pool;
+  const auto check_open = [&](const http::Request& /*request*/) { frontend.check_open(); };
+  const auto check_ready = [&](const http::Request& /*request*/) {
+    frontend.check_open();
+    if (!pool.has_ready_worker()) throw no_available_worker();
+  };
+  for (const std::string_view path : kRelayed) {
+    routes.add({"POST", path, Access::client, check_open, [&](Handler& handler, BodyPtr body) {
+                  Relay::start(host, handler, std::move(body));
+                }});
+  }
+  routes.add({"GET", "/v1/models", Access::client, check_open,
+              [&](Handler& handler, const BodyPtr& /*body*/) {
+                handler.respond(200, frontend::kJson, list_models(pool));
+              }});
+  routes.add({"GET", "/v1/models/{name}", Access::client, check_open,
+              [&](Handler& handler, const BodyPtr& /*body*/) {
+                handler.respond(200, frontend::kJson, show_model(pool, handler.name()));
+              }});
+  routes.add({"GET", "/health", Access::probe, check_ready, frontend::report_health});
+  routes.add({"GET", "/readiness", Access::probe, check_ready, frontend::report_health});
+  routes.add({"GET", "/liveness", Access::probe, nullptr, frontend::report_health});
+}
+
+}  // namespace tandem::gateway

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "frontend/handler.h"
+#include "gateway/pool.h"
+
+namespace tandem::gateway {
+
+// Sends a POST to every healthy worker of our own, and answers with what each said.
+void fan_out(frontend::Handler& handler, const Pool& pool, std::string_view body,
+             Clock::duration patience);
+
+}  // namespace tandem::gateway

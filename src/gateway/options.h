@@ -1,0 +1,91 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frontend/frontend.h"
+#include "http/server.h"
+#include "http/url.h"
+
+// The defaults are those of SGLang's gateway.
+namespace tandem::gateway {
+
+using http::Clock;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+struct WorkerSpec {
+  http::Url url;
+  bool hosted = false;  // An outside API: it has no health route, and gets no field of ours.
+  std::string api_key;
+
+  // A final "/v1" is dropped. A fault in the URL or the key is a RequestError.
+  static WorkerSpec make(std::string_view url, bool hosted, std::string api_key);
+};
+
+struct RetryOptions {
+  int attempts = 5;
+  Clock::duration first_delay = milliseconds(50);
+  Clock::duration longest_delay = seconds(30);
+  double multiplier = 1.5;
+  double jitter = 0.2;
+
+  // Before retry number `retry`, from 0. `chance` is from 0 to 1.
+  [[nodiscard]] Clock::duration delay(int retry, double chance) const;
+};
+
+struct BreakerOptions {
+  bool enabled = true;
+  int failures = 10;
+  int successes = 3;
+  Clock::duration open_time = seconds(60);
+};
+
+struct HealthOptions {
+  bool enabled = true;
+  int failures = 3;
+  int successes = 2;
+  Clock::duration timeout = seconds(5);
+  Clock::duration interval = seconds(60);
+  std::string endpoint = "/health";
+};
+
+struct AdmissionOptions {
+  int concurrent = -1;    // No limit.
+  double per_second = 0;  // No limit.
+  int queue_size = 100;
+  Clock::duration queue_timeout = seconds(60);
+};
+
+struct PolicyOptions {
+  std::string name = "cache_aware";
+  double cache_threshold = 0.3;
+  int balance_absolute = 64;
+  double balance_relative = 1.5;
+  int remembered_bytes = 1 << 26;  // Of prompts, for each worker.
+};
+
+struct GatewayOptions {
+  http::ServerOptions http;
+  frontend::FrontendOptions frontend;
+  frontend::ApiKeys admin_keys;
+  std::optional<http::ServerOptions> metrics_http;
+
+  std::vector<WorkerSpec> workers;
+  // These two are also for those that are added later and do not say.
+  std::string worker_key;
+  bool workers_are_hosted = false;
+  std::optional<std::filesystem::path> worker_certificates;
+
+  PolicyOptions policy;
+  RetryOptions retry;
+  BreakerOptions breaker;
+  HealthOptions health;
+  AdmissionOptions admission;
+  Clock::duration request_timeout = seconds(1800);
+  Clock::duration shutdown_timeout = seconds(180);
+};
+
+}  // namespace tandem::gateway

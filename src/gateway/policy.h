@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gateway/options.h"
+#include "gateway/prefix_memory.h"
+
+namespace tandem::gateway {
+
+// What a policy knows of a worker.
+struct Candidate {
+  uint64_t identity;  // The same in every gateway.
+  PrefixMemory prefixes;
+  int load = 0;            // Requests under way.
+  uint64_t last_turn = 0;  // When it was last chosen, as a count of choices.
+};
+
+// What it knows of a request.
+struct Affinity {
+  std::string_view prompt;
+  uint64_t scope = 0;  // The model and the cache's salt.
+  std::string_view routing_key;
+};
+
+// Chooses workers.
+class Policy {
+ public:
+  static std::vector<std::string> names();
+
+  Policy(const PolicyOptions& options, uint64_t seed);
+
+  // There is at least one candidate.
+  size_t choose(std::span<Candidate* const> candidates, const Affinity& request);
+
+ private:
+  enum class Kind : uint8_t { cache_aware, consistent_hashing, power_of_two, random, round_robin };
+  using Candidates = std::span<Candidate* const>;
+
+  size_t any(size_t count) { return std::uniform_int_distribution<size_t>(0, count - 1)(random_); }
+  size_t apply(Candidates candidates, const Affinity& request);
+  size_t better_of_two(Candidates candidates);
+  [[nodiscard]] size_t by_cache(Candidates candidates, std::span<const uint64_t> keys) const;
+
+  PolicyOptions options_;
+  Kind kind_;
+  std::mt19937_64 random_;
+  uint64_t turns_ = 0;
+};
+
+}  // namespace tandem::gateway

@@ -1,0 +1,110 @@
+#include "gateway/pool.h"
+
+#include <algorithm>
+
+#include "api/field.h"
+#include "base/log.h"
+
+namespace tandem::gateway {
+namespace {
+
+constexpr Clock::duration kSweepInterval = milliseconds(100);
+
+}  // namespace
+
+http::Refusal no_available_worker() {
+  return {503, "no_available_workers",
+          "No worker is available. Try again shortly; GET /workers shows their state.", 1};
+}
+
+Pool::Pool(http::EventLoop& loop, const GatewayOptions& options)
+    : loop_(loop),
+      options_(options),
+      policy_(options.policy, std::random_device()()),
+      sweep_timer_(loop, [this] { sweep(); }) {
+  if (options.worker_certificates) trust_.emplace(options.worker_certificates);
+  for (const WorkerSpec& spec : options.workers) add(spec);
+}
+
+Worker& Pool::add(WorkerSpec spec) {
+  if (std::ranges::find(workers_, spec.url.text(), &Worker::url) != workers_.end()) {
+    throw http::Refusal(409, "worker_exists",
+                        fmt::format("The worker {} is there already. Name each once, or remove it "
+                                    "and wait for it to go.",
+                                    spec.url.text()));
+  }
+  if (workers_.size() >= kMostWorkers) {
+    throw http::Refusal(
+        409, "too_many_workers",
+        fmt::format("The gateway has its limit of {} workers. Remove one.", kMostWorkers));
+  }
+  if (spec.url.tls && !trust_) trust_.emplace(std::nullopt);
+  const auto client = std::make_shared<http::Client>(loop_, spec.url, trust_);
+  return *workers_.emplace_back(std::make_shared<Worker>(client, std::move(spec), options_));
+}
+
+Worker& Pool::find(std::string_view id) const {
+  const auto found = std::ranges::find(workers_, id, &Worker::id);
+  if (found != workers_.end()) return **found;
+  throw http::Refusal(
+      404, "worker_not_found",
+      fmt::format("No worker has the id '{}'. GET /workers lists them.", printable(id)));
+}
+
+void Pool::remove(Worker& worker) {
+  worker.intent = Worker::Intent::leave;
+  sweep();
+}
+
+void Pool::sweep() {
+  std::erase_if(workers_, [&](const WorkerPtr& worker) {
+    if (worker->intent != Worker::Intent::leave) return false;
+    if (worker->load > 0) {
+      sweep_timer_.set(kSweepInterval);
+      return false;
+    }
+    log::info("worker {} is removed", worker->url());
+    return true;
+  });
+}
+
+bool Pool::has_ready_worker() const {
+  return std::ranges::any_of(workers_,
+                             [](const WorkerPtr& worker) { return worker->status() == "ready"; });
+}
+
+std::string Pool::resolve_model(const std::string& name) const {
+  const auto serves_it = [&](const WorkerPtr& worker) { return worker->serves(name); };
+  if (!name.empty() && std::ranges::any_of(workers_, serves_it)) return name;
+  const auto first = std::ranges::find_if(
+      workers_, [](const WorkerPtr& worker) { return !worker->models().empty(); });
+  if (first == workers_.end()) throw no_available_worker();
+  const std::string& example = (*first)->models().front().id;
+  if (!name.empty()) {
+    fail<api::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
+                            printable(name), printable(example));
+  }
+  if (std::ranges::all_of(workers_, [&](const WorkerPtr& worker) {
+        return worker->models().empty() || worker->serves(example);
+      })) {
+    return example;
+  }
+  throw api::FieldError(
+      "There are several models here. Send a JSON object whose 'model' is one of /v1/models.",
+      "model");
+}
+
+Pool::WorkerPtr Pool::choose(const std::function<bool(const Worker&)>& fits,
+                             const Affinity& request) {
+  const Clock::time_point now = Clock::now();
+  std::vector<Candidate*> candidates;
+  for (const WorkerPtr& worker : workers_) {
+    if (worker->available(now) && fits(*worker)) candidates.push_back(worker.get());
+  }
+  if (candidates.empty()) return nullptr;
+  const Candidate* chosen = candidates[policy_.choose(candidates, request)];
+  return *std::ranges::find_if(workers_,
+                               [&](const WorkerPtr& each) { return each.get() == chosen; });
+}
+
+}  // namespace tandem::gateway

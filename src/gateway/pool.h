@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "gateway/worker.h"
+
+namespace tandem::gateway {
+
+// The workers, and the choice among them.
+class Pool {
+ public:
+  using WorkerPtr = std::shared_ptr<Worker>;
+
+  static constexpr size_t kMostWorkers = 1024;
+
+  // `options` must outlive this.
+  Pool(http::EventLoop& loop, const GatewayOptions& options);
+
+  // Each throws a Refusal if it cannot.
+  Worker& add(WorkerSpec spec);
+  [[nodiscard]] Worker& find(std::string_view id) const;
+  // It gets no more requests, and goes when its last has ended.
+  void remove(Worker& worker);
+
+  [[nodiscard]] const std::vector<WorkerPtr>& workers() const { return workers_; }
+  [[nodiscard]] bool has_ready_worker() const;
+
+  // The model that a request means by `name`, which may be empty if there is no choice. Throws the
+  // error for the client.
+  [[nodiscard]] std::string resolve_model(const std::string& name) const;
+
+  // Among the available workers that `fits` accepts. Null if there is none.
+  WorkerPtr choose(const std::function<bool(const Worker&)>& fits, const Affinity& request);
+
+ private:
+  void sweep();
+
+  http::EventLoop& loop_;
+  const GatewayOptions& options_;
+  std::optional<http::TlsTrust> trust_;  // Once it is needed.
+  Policy policy_;
+  std::vector<WorkerPtr> workers_;
+  http::Timer sweep_timer_;
+};
+
+http::Refusal no_available_worker();
+
+}  // namespace tandem::gateway

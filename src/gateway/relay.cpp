@@ -1,0 +1,300 @@
+#include "gateway/relay.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "api/openai.h"
+#include "base/files.h"
+#include "base/hashing.h"
+#include "base/log.h"
+
+namespace tandem::gateway {
+namespace {
+
+// A broken stream's client is waiting, so a worker that comes back must be found soon.
+constexpr Clock::duration kLongestStreamPause = seconds(1);
+
+bool is_passing_fault(int status) {
+  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
+
+bool holds(const std::vector<uint64_t>& identities, const Worker& worker) {
+  return std::ranges::find(identities, worker.identity) != identities.end();
+}
+
+std::string_view routing_key(const http::Request& request) {
+  for (const char* name : {"X-SMG-Routing-Key", "Authorization", "X-Forwarded-For", "Cookie"}) {
+    if (const std::string_view value = request.header(name); !value.empty()) return value;
+  }
+  return {};
+}
+
+std::optional<uint64_t> target_worker(const http::Request& request, const RelayHost& host) {
+  const std::string_view text = request.header("X-SMG-Target-Worker");
+  if (text.empty()) return std::nullopt;
+  if (host.options.policy.name != "consistent_hashing") {
+    fail<RequestError>("X-SMG-Target-Worker needs --policy consistent_hashing. Leave it out.");
+  }
+  size_t index = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
+  const auto& workers = host.pool.workers();
+  if (error != std::errc() || end != text.data() + text.size() || index >= workers.size()) {
+    fail<RequestError>("X-SMG-Target-Worker is '{}', but must be an index into GET /workers.",
+                       printable(text));
+  }
+  return workers[index]->identity;
+}
+
+}  // namespace
+
+void Relay::start(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body) {
+  const auto relay = std::make_shared<Relay>(host, handler, std::move(body));
+  handler.attach(relay);
+  if (relay->pass_->admitted()) relay->attempt();
+}
+
+Relay::Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body)
+    : host_(host),
+      handler_(handler),
+      body_(std::move(body)),
+      summary_(RequestSummary::of(body_->text())),
+      model_(host.pool.resolve_model(summary_.model)),
+      target_(target_worker(handler.request(), host)),
+      deadline_(host.loop,
+                [this] {
+                  run([] {
+                    throw http::Refusal(504, "request_timeout",
+                                        "The answer took too long. Ask for fewer tokens, or raise "
+                                        "--request-timeout-secs.");
+                  });
+                }),
+      pause_(host.loop, [this] { run([this] { attempt(); }); }) {
+  pass_.emplace(host.admission, [this](bool admitted) { run([&] { on_admission(admitted); }); });
+  deadline_.set(host.options.request_timeout);
+}
+
+void Relay::on_drained() {
+  if (transfer_) transfer_->resume();
+}
+
+std::string Relay::heartbeat() { return std::string(api::openai::kHeartbeat); }
+
+std::string Relay::failure(const std::string& error_body) {
+  return api::openai::stream_failure(error_body);
+}
+
+void Relay::on_admission(bool admitted) {
+  if (!admitted) {
+    throw http::Refusal(408, "queue_timeout",
+                        "The request waited too long for its turn. Try again later, or raise "
+                        "--queue-timeout-secs.",
+                        1);
+  }
+  attempt();
+}
+
+void Relay::attempt() {
+  const Pool::WorkerPtr worker = choose_worker();
+  if (!worker) {
+    if (handler_.streaming()) {
+      try_again(cause_);
+    } else {
+      give_up();
+    }
+    return;
+  }
+  if (++attempts_ > 1) ++host_.retries;
+  handler_.record().details = fmt::format(" worker={} attempts={}", worker->url(), attempts_);
+  if (!holds(tried_, *worker)) tried_.push_back(worker->identity);
+  reply_ = {};
+  gets_events_ = false;
+  transfer_.emplace(worker->client(), request_for(*worker), static_cast<Listener&>(*this));
+  visit_.emplace(worker, [this] { on_failure("it stopped answering"); });
+}
+
+Pool::WorkerPtr Relay::choose_worker() {
+  const auto fits = [&](const Worker& worker) {
+    return worker.serves(model_) && !holds(ruled_out_, worker) &&
+           target_.value_or(worker.identity) == worker.identity &&
+           (journal_.events() == 0 || worker.can_resume());
+  };
+  const auto is_new = [&](const Worker& worker) { return !holds(tried_, worker) && fits(worker); };
+  const Affinity affinity{summary_.prompt, checksum(bytes_of(model_ + '\n' + summary_.cache_salt)),
+                          routing_key(handler_.request())};
+  const Pool::WorkerPtr worker = host_.pool.choose(is_new, affinity);
+  return worker ? worker : host_.pool.choose(fits, affinity);
+}
+
+// The body goes on as it came, so that no field is lost.
+std::string Relay::request_for(const Worker& worker) {
+  std::string member =
+      journal_.begin_attempt(summary_.stream && !summary_.has_resume_field && worker.can_resume());
+  std::string_view body = without_bom(body_->text());
+  if (!member.empty()) {
+    member = '{' + member + ',';
+    body.remove_prefix(body.find('{') + 1);
+  }
+  http::Headers headers{{"X-Request-Id", handler_.record().id}};
+  for (const char* name : {"traceparent", "tracestate"}) {
+    const std::string_view value = handler_.request().header(name);
+    if (!value.empty()) headers.emplace_back(name, value);
+  }
+  std::string request = worker.head("POST", handler_.record().route->pattern, std::move(headers),
+                                    member.size() + body.size());
+  request.append(member).append(body);
+  return request;
+}
+
+void Relay::on_head(const http::Response& response) {
+  run([&] {
+    visit_->worker().note_bytes();
+    const std::string_view type = http::find_header(response.headers, "Content-Type");
+    reply_.status = response.status;
+    ends_at_close_ = response.ends_at_close;
+    gets_events_ = response.status == 200 && type.starts_with("text/event-stream");
+    if (!gets_events_) {
+      reply_.content_type = type;
+      reply_.retry_after = http::find_header(response.headers, "Retry-After");
+    } else if (!handler_.streaming()) {
+      handler_.start_stream();
+    }
+  });
+}
+
+void Relay::on_data(std::string_view bytes) {
+  run([&] {
+    visit_->worker().note_bytes();
+    if (gets_events_) {
+      pass_events(bytes);
+    } else if (reply_.body.append(bytes).size() > kMostReplyBytes) {
+      throw http::Refusal(502, "reply_too_large",
+                          "The worker's reply is over 256 MiB. Ask for less, or for a stream.");
+    }
+  });
+}
+
+void Relay::pass_events(std::string_view bytes) {
+  const int64_t before = journal_.events();
+  std::string events;
+  std::optional<std::string> fault;
+  try {
+    journal_.pass(bytes, events);
+  } catch (const Error& error) {
+    fault = error.what();
+  }
+  handler_.write(events);
+  if (journal_.events() > before && broken_since_) {
+    if (before > 0) ++host_.resumes;
+    broken_since_.reset();
+    tried_ = {visit_->worker().identity};
+    ruled_out_.clear();
+    failed_attempts_ = 0;
+    pauses_ = 0;
+  }
+  if (fault) {
+    blame_worker(*fault);
+  } else if (handler_.congested()) {
+    transfer_->pause();
+  }
+}
+
+void Relay::on_done() {
+  run([this] {
+    if (!gets_events_) {
+      judge_reply();
+    } else if (journal_.has_end_mark() || (journal_.may_end() && !ends_at_close_)) {
+      finish();
+    } else {
+      blame_worker("its stream ended early");
+    }
+  });
+}
+
+void Relay::on_failure(const std::string& cause) {
+  run([&] {
+    if (journal_.has_end_mark()) {
+      finish();
+    } else {
+      blame_worker(cause);
+    }
+  });
+}
+
+void Relay::judge_reply() {
+  Worker& worker = visit_->worker();
+  const int status = reply_.status;
+  const std::string cause = fmt::format("it answered with status {}", status);
+  if (status == 401 || status / 100 == 3) {
+    // The client would take these for its own fault.
+    ruled_out_.push_back(worker.identity);
+    blame_worker(cause + (status == 401 ? ", so check --worker-api-key" : ", so check its URL"));
+  } else if (is_passing_fault(status)) {
+    // One that is busy is not broken.
+    if (status >= 500) worker.note_failure(cause);
+    if (!reply_.retry_after.empty() && !handler_.streaming()) ruled_out_.push_back(worker.identity);
+    try_again(cause);
+  } else if (handler_.streaming()) {
+    ruled_out_.push_back(worker.identity);
+    try_again(status == 409 ? "another worker has other weights or settings" : cause);
+  } else {
+    finish();
+  }
+}
+
+void Relay::blame_worker(const std::string& cause) {
+  visit_->worker().note_failure(cause);
+  reply_ = {};
+  try_again(cause);
+}
+
+void Relay::try_again(const std::string& cause) {
+  if (visit_) {
+    log::info("request id={} failed at worker {}: {}", handler_.record().id, visit_->worker().url(),
+              cause);
+    // A stream outwaits workers that are down or busy, but not those that take it and break.
+    if (!handler_.streaming() || gets_events_) ++failed_attempts_;
+    cause_ = cause;
+  }
+  transfer_.reset();
+  visit_.reset();
+  const GatewayOptions& options = host_.options;
+  const Clock::time_point now = Clock::now();
+  if (!broken_since_) broken_since_ = now;
+  if (!journal_.can_go_on() || failed_attempts_ >= options.retry.attempts ||
+      (handler_.streaming() && now - *broken_since_ >= options.admission.queue_timeout)) {
+    give_up();
+    return;
+  }
+  const Clock::duration delay =
+      options.retry.delay(pauses_++, std::uniform_real_distribution()(host_.jitter));
+  pause_.set(handler_.streaming() ? std::min(delay, kLongestStreamPause) : delay);
+}
+
+void Relay::finish() {
+  visit_->worker().note_success();
+  if (handler_.streaming()) {
+    handler_.end_stream();
+  } else {
+    send_reply();
+  }
+}
+
+void Relay::give_up() {
+  if (attempts_ == 0) throw no_available_worker();
+  if (handler_.streaming() || reply_.status == 0) {
+    throw http::Refusal(
+        502, "worker_failed",
+        fmt::format("A worker failed, and no other could {}: {}. Send the request again.",
+                    journal_.events() > 0 ? "finish the answer" : "take its place", cause_));
+  }
+  send_reply();
+}
+
+void Relay::send_reply() {
+  http::Headers headers;
+  if (!reply_.retry_after.empty()) headers.emplace_back("Retry-After", reply_.retry_after);
+  if (reply_.status >= 400) handler_.record().error_code = "refused_by_worker";
+  handler_.respond(reply_.status, reply_.content_type, reply_.body, std::move(headers));
+}
+
+}  // namespace tandem::gateway

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <prometheus/histogram.h>
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "gateway/breaker.h"
+#include "gateway/json_scan.h"
+#include "gateway/policy.h"
+#include "http/fetch.h"
+
+namespace tandem::gateway {
+
+// A server behind the gateway: what it serves, how it fares, and the requests that it has.
+//
+// It is checked at the health interval, and every second while it is in doubt: not ready, just
+// failed, or silent with requests under way.
+class Worker : public Candidate {
+ public:
+  enum class Health : uint8_t { pending, ready, unhealthy };
+  enum class Intent : uint8_t { serve, drain, leave };
+
+  // One request's stay with a worker.
+  class Visit {
+   public:
+    // `lost` is called if the worker is given up for dead. It must destroy the visit.
+    Visit(std::shared_ptr<Worker> worker, std::function<void()> lost);
+    ~Visit();
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+
+    [[nodiscard]] Worker& worker() const { return *worker_; }
+
+   private:
+    std::shared_ptr<Worker> worker_;
+    std::list<std::function<void()>>::iterator place_;
+    Clock::time_point start_ = Clock::now();
+  };
+
+  Worker(const std::shared_ptr<http::Client>& client, WorkerSpec spec,
+         const GatewayOptions& options);
+
+  [[nodiscard]] const WorkerSpec& spec() const { return spec_; }
+  [[nodiscard]] const std::string& url() const { return url_; }
+  [[nodiscard]] std::string id() const;
+  [[nodiscard]] const std::shared_ptr<http::Client>& client() const { return client_; }
+
+  // A request's head, with the worker's key.
+  [[nodiscard]] std::string head(std::string_view method, std::string_view path,
+                                 http::Headers headers = {}, size_t body_bytes = 0) const;
+
+  // As it last listed them, also while it is down.
+  [[nodiscard]] const std::vector<ListedModel>& models() const { return models_; }
+  [[nodiscard]] bool serves(std::string_view model) const;
+  [[nodiscard]] bool can_resume() const;
+
+  [[nodiscard]] Health health() const { return health_; }
+  [[nodiscard]] const std::string& fault() const { return fault_; }
+  [[nodiscard]] std::string_view status() const;
+  [[nodiscard]] bool available(Clock::time_point now) const;
+  [[nodiscard]] const Breaker& breaker() const { return breaker_; }
+
+  // What requests tell of it.
+  void note_bytes() { heard_ = Clock::now(); }
+  void note_success() { breaker_.succeed(Clock::now()); }
+  void note_failure(const std::string& cause);
+
+  [[nodiscard]] uint64_t requests() const { return requests_; }
+  [[nodiscard]] uint64_t failures() const { return failures_; }
+  [[nodiscard]] const prometheus::Histogram& durations() const { return durations_; }
+
+  Intent intent = Intent::serve;
+
+ private:
+  void tick();
+  void fetch(std::string_view path, void (Worker::*then)(const http::Fetch::Result&));
+  void on_health(const http::Fetch::Result& result);
+  void on_models(const http::Fetch::Result& result);
+  void pass_check();
+  void fail_check(std::string_view path, const http::Fetch::Result& result);
+
+  std::shared_ptr<http::Client> client_;
+  WorkerSpec spec_;
+  std::string url_;
+  HealthOptions options_;
+  std::vector<ListedModel> models_;
+  Breaker breaker_;
+  std::list<std::function<void()>> visits_;
+
+  Health health_ = Health::pending;
+  std::string fault_;
+  int passed_checks_ = 0;  // Each in a row.
+  int failed_checks_ = 0;
+  bool suspect_ = false;
+  Clock::time_point heard_;
+  Clock::time_point check_start_;
+  Clock::time_point listed_;
+  http::Timer timer_;
+  std::optional<http::Fetch> check_;
+
+  uint64_t requests_ = 0;
+  uint64_t failures_ = 0;
+  prometheus::Histogram durations_;
+};
+
+}  // namespace tandem::gateway

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tandem::http {
+
+// Where a server is.
+struct Url {
+  bool tls = false;
+  std::string host;  // An IPv6 address has no brackets.
+  int port = 0;
+  std::string path;  // Comes before every request's own, and does not end in a slash.
+
+  // Takes http and https, with no user, query or fragment. Anything else is a RequestError.
+  static Url parse(std::string_view text);
+
+  [[nodiscard]] std::string authority() const;
+  [[nodiscard]] std::string text() const;
+};
+
+}  // namespace tandem::http

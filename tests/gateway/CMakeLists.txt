@@ -1,0 +1,1 @@
+tandem_test(gateway tandem_gateway)
