@@ -46,15 +46,21 @@ int fitting(const PendingPrompt& prompt, int from, const Room& room, const StepC
 }
 
 // A last chunk of a few rows would cost far more than its share, so they wait for the next step.
-void end_at_whole_chunk(std::span<const PendingPrompt> prompts, std::vector<int>& shares) {
+void end_at_whole_chunk(std::span<const PendingPrompt> prompts, const StepCost& cost,
+                        std::vector<int>& shares) {
   const int rows = std::reduce(shares.begin(), shares.end());
   const int surplus = rows < kChunkRows ? 0 : rows % kChunkRows;
+  double younger_seconds = 0;
   for (size_t index = prompts.size(); index-- > 0;) {
-    const int least = index == 0 ? (rows - surplus) / 2 : 1;
-    if (shares[index] < prompts[index].tokens && shares[index] - surplus >= least) {
-      shares[index] -= surplus;
+    const PendingPrompt& prompt = prompts[index];
+    const int rest = shares[index] - surplus;
+    const auto loses = [&](int goal) { return rest < goal && goal <= shares[index]; };
+    if (rest > 0 && !loses(prompt.tokens) && !loses(prompt.awaited) &&
+        (index > 0 || chunk_seconds(prompt, 0, rest, cost) >= younger_seconds)) {
+      shares[index] = rest;
       return;
     }
+    younger_seconds += chunk_seconds(prompt, 0, shares[index], cost);
   }
 }
 
@@ -96,7 +102,7 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
     const int fits = fitting(prompts[index], shares[index], room, cost);
     give(index, std::clamp(goal - shares[index], 0, fits));
   }
-  if (streams.rows == 0) end_at_whole_chunk(prompts, shares);
+  if (streams.rows == 0) end_at_whole_chunk(prompts, cost, shares);
   return shares;
 }
 

@@ -26,7 +26,7 @@ struct PendingPrompt {
 //
 // The prompts, oldest first, share what time and rows are left. The oldest gets half, and at least
 // one token. The rest goes to those that are closest to their end, or to that of a request which
-// waits for them.
+// waits for them. Without streams, the step ends at a whole chunk of rows if those rules allow.
 std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,
                             const StepCost& cost);
 

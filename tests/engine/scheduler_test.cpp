@@ -235,9 +235,10 @@ TEST(Scheduler, LetsAShortRequestPassALongOneWhoseStartItShares) {
 TEST(Scheduler, DoesNotLetSmallRequestsStarveOneThatNeedsTheWholePool) {
   World world(10);
   world.add(text(20, 9000), 20);
-  const Request* large = &world.add(text(310, 0), 1);
+  world.add(text(310, 0), 1);
   int steps = 0;
-  for (; large->state.computed() == 0; ++steps) {
+  // Those that come later are too long to finish in this time.
+  for (; world.finished < 2; ++steps) {
     ASSERT_LT(steps, 25);
     world.add(text(20, 10000 + 100 * steps), 40);
     world.step();

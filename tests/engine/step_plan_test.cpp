@@ -37,6 +37,24 @@ TEST(StepPlan, EndsAStepOfPromptsAtAWholeChunkOfRows) {
   EXPECT_EQ(share_step({}, {{{0, 70, false}}}, nominal_cost())[0], 70);
 }
 
+TEST(StepPlan, TakesNeitherTheOldestsHalfNorAnAwaitedStartForAWholeChunk) {
+  const StepCost cost = nominal_cost();
+  const auto seconds = [&](int position, int tokens) {
+    StepWork work;
+    work.add_prompt(position, tokens, 0);
+    return cost.seconds(work) - cost.seconds({});
+  };
+  int whole_chunks = 0;
+  for (int position = 0; position < 30'000; position += 97) {
+    const auto shares = share_step({}, {{{0, 4000, false}, {position, 297, false}}}, cost);
+    EXPECT_TRUE(shares[0] >= kStepRows / 2 || seconds(0, shares[0]) >= seconds(position, shares[1]))
+        << position;
+    whole_chunks += (shares[0] + shares[1]) % 64 == 0 ? 1 : 0;
+    EXPECT_GE(share_step({}, {{{position, 4000, false}, {324, 5000, false, 31}}}, cost)[1], 31);
+  }
+  EXPECT_GT(whole_chunks, 20);
+}
+
 TEST(StepPlan, FinishesTheShortestPromptsFirstWithWhatTheOldestLeaves) {
   const std::vector<PendingPrompt> prompts{{0, 4000, false}, {0, 3000, false}, {0, 30, false}};
   const std::vector<int> shares = share_step({}, prompts, nominal_cost());
