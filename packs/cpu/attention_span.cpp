@@ -129,7 +129,8 @@ class Span {
   // arithmetic, and so they read page by page.
   [[nodiscard]] int pages_in_run() const {
     if (work_.rows < kRunQueries || seen(work_.rows - 1, pages_.begin).begin > 0) return 0;
-    return std::clamp(seen(0, pages_.begin).end / kPagePositions, 0, pages_.end - pages_.begin);
+    return std::max(
+        0, std::min(seen(0, pages_.begin).end / kPagePositions, pages_.end - pages_.begin));
   }
 
   // Starts every query's sums with the values of the first `count` pages.

@@ -36,7 +36,6 @@ struct IntLayout {
 
   static void read_row(const tandem_weight& weight, int64_t row, float* out) {
     const typename Tile::Levels levels(weight);
-
     const int lane = static_cast<int>(row % kLanes);
     const int channel = static_cast<int>(row % kBlock) - lane;
     for (int64_t column = 0; column < weight.columns; column += kBlock) {

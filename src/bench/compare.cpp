@@ -155,9 +155,11 @@ Comparison compare(const JsonValue& baseline, const JsonValue& candidate) {
     fail("{} and {} have no metric in common. Compare two runs of one benchmark.",
          result.baseline.path, result.candidate.path);
   }
-  for (const auto& [name, value] : baseline["timing"].members()) {
-    if (!candidate["timing"][name].is_set() && direction(name) != 0) {
-      result.dropped.push_back(printable(name));
+  for (const char* group : {"timing", "memory"}) {
+    for (const auto& [name, value] : baseline[group].members()) {
+      if (value.is_set() && !candidate[group][name].is_set() && direction(name) != 0) {
+        result.dropped.push_back(printable(name));
+      }
     }
   }
   result.memory = pair_up(

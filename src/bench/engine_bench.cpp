@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <climits>
+
 #include "bench/ceilings.h"
 #include "bench/provenance.h"
 
@@ -25,16 +27,24 @@ struct UnitWork {
   Work step;    // Reads the weights.
   Work row;     // A token through the layers.
   Work output;  // A row of logits.
-  Work key;     // A token attending to one position.
-  Work cached;  // A stream reading one position.
+  struct Attention {
+    Work key;     // A token attending to one position.
+    Work cached;  // A stream reading one position.
+  };
+  std::map<int, Attention> by_window;  // Of all the layers that have it.
 };
 
 UnitWork unit_work(const Model& model) {
   UnitWork units;
   const Graph& graph = model.graph();
+  const double position_bytes = static_cast<double>(model.state_layout().page_bytes()) /
+                                kPagePositions / model.config().layers;
   for (const Node& node : graph.nodes) {
     if (node.kind == TANDEM_OP_ATTENTION) {
-      units.key.float_operations += 4 * static_cast<double>(graph.values[node.inputs[0]].width);
+      auto& [key, cached] =
+          units.by_window[node.mask == TANDEM_MASK_WINDOW ? node.window : INT_MAX];
+      key.float_operations += 4 * static_cast<double>(graph.values[node.inputs[0]].width);
+      cached.bytes += position_bytes;
     }
     if (node.kind != TANDEM_OP_LINEAR) continue;
     const tandem_weight& weight = node.weights[0]->descriptor;
@@ -43,22 +53,29 @@ UnitWork unit_work(const Model& model) {
     (weight.type == TANDEM_INT ? work.int8_operations : work.float_operations) +=
         2 * static_cast<double>(weight.rows * weight.columns);
   }
-  units.cached.bytes = static_cast<double>(model.state_layout().page_bytes()) / kPagePositions;
   return units;
 }
 
 // How many positions the tokens from `begin` up to `end` attend to, all together.
-double keys_between(double begin, double end) { return (end - begin) * (begin + end + 1) / 2; }
+double keys_between(double begin, double end, double window) {
+  const auto keys_before = [&](double position) {
+    const double growing = std::min(position, window);
+    return growing * (growing + 1) / 2 + (position - growing) * window;
+  };
+  return keys_before(end) - keys_before(begin);
+}
 
 void add_round(const UnitWork& units, const Workload& workload, const Round& round, Work& work) {
   for (const Answer& answer : round.answers) {
     const int end = answer.prompt_tokens + workload.output - 1;
     work.add(units.row, end - answer.cached_tokens);
     work.add(units.output, workload.output);
-    work.add(units.key, keys_between(answer.cached_tokens, end));
     // A shared prefix has to be read only once for all the clients.
     const double shared = workload.prefix * (1 - 1.0 / workload.clients);
-    work.add(units.cached, keys_between(answer.prompt_tokens - shared, end - shared));
+    for (const auto& [window, attention] : units.by_window) {
+      work.add(attention.key, keys_between(answer.cached_tokens, end, window));
+      work.add(attention.cached, keys_between(answer.prompt_tokens - shared, end - shared, window));
+    }
   }
 }
 
@@ -143,6 +160,8 @@ Json bench_engine(Engine& engine, const Device& device, const RaceOptions& optio
     seconds += round.seconds;
   };
   config["threads"] = device.pool->size();
+  config["kv_bytes"] = engine.kv_bytes();
+  config["profiled"] = device.profiler != nullptr;
   config["model_description"] = engine.model().describe();
   Json result =
       run_race(race, options, provenance(device.packs.front()->name()), std::move(config));

@@ -38,7 +38,7 @@ class BenchCompare : public Command {
  private:
   static void check(const bench::Comparison& comparison, double tolerance) {
     if (!comparison.dropped.empty()) {
-      fail("the candidate lacks {}. Run the same workloads.", comparison.dropped.front());
+      fail("the candidate lacks {}. Run it with the same flags.", comparison.dropped.front());
     }
     const bench::Change& any = comparison.metrics.front();
     if (std::max(any.baseline.count, any.candidate.count) < 2) {

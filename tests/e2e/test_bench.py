@@ -59,6 +59,39 @@ def test_an_engines_result_has_its_figures_provenance_and_ceilings(tandem, tmp_p
     assert "within noise" in tandem("bench", "compare", file, file).stdout
 
 
+def test_the_shares_count_the_least_work_that_the_model_needs(tandem):
+    model = MINIATURE.parent / "mistral"
+    config = json.loads((model / "config.json").read_text())
+    width, ffn, head = (config[key] for key in ("hidden_size", "intermediate_size", "head_dim"))
+    queries, keys = (head * config[f"num_{kind}_heads"] for kind in ("attention", "key_value"))
+    layers, output = config["num_hidden_layers"], config["vocab_size"] * width
+    before, after = width * (queries + 2 * keys), width * (queries + 3 * ffn)
+    seen = sum(min(position + 1, config["sliding_window"]) for position in range(300))
+    flags = ("-w", "prefill:prompt=300", "--rounds", 1, "--warmup", 0, "--json")
+    result = json.loads(tandem("bench", "engine", model, "--weights", "f32", *flags).stdout)
+
+    used, ceilings = result["utilization"]["prefill"], result["ceilings"]
+    giga = 1e9 * 300 / result["per_step"][0]["prefill.tokens_per_s"]
+    # What follows the last attention is needed only for the last token.
+    products = 300 * (layers * before + (layers - 1) * after) + after + output
+    operations = 2 * products + layers * 4 * queries * seen
+    assert used["f32_gflop_per_s"] * giga == pytest.approx(operations)
+    assert used["arithmetic_share"] == pytest.approx(
+        operations / giga / ceilings["f32_gflop_per_s"]
+    )
+
+
+def test_quantised_weights_count_as_int8_and_are_read_once_a_step(tandem):
+    flags = ("-w", "decode:prompt=1,output=9", "--rounds", 1, "--warmup", 0, "--json")
+    result = json.loads(tandem("bench", "engine", MINIATURE, "--weights", "q8", *flags).stdout)
+    used = result["utilization"]["decode"]
+    giga = 1e9 * 9 / result["per_step"][0]["decode.tokens_per_s"]
+    layers, output = 2 * 64 * (2 * 128 + 2 * 64 + 3 * 96), 260 * 64
+    assert used["int8_gop_per_s"] * giga == pytest.approx(9 * 2 * (layers + output))
+    # 34 bytes for 32 weights, and then padding and the keys and values.
+    assert 1 < used["gb_per_s"] * giga / (9 * (layers + output) * 34 / 32) < 1.6
+
+
 def test_the_commit_is_unknown_outside_a_repository_of_its_own(tmp_path):
     def commit_of(folder):
         file = tmp_path / "commit.cpp"

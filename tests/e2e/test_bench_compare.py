@@ -73,12 +73,12 @@ def test_warns_with_both_values_and_does_not_fail(compare, change, warning):
 
 def test_warns_of_other_hardware_and_of_a_missing_metric(compare):
     baseline, candidate = result(), result()
-    baseline["provenance"] |= {"cpu": "Zen", "pack": "avx2"}
-    candidate["provenance"] |= {"cpu": "Ice\x1b[2J", "pack": "avx512"}
+    baseline["provenance"] |= {"cpu": "Zen", "physical_cores": 2, "pack": "avx2"}
+    candidate["provenance"] |= {"cpu": "Ice\x1b[2J", "physical_cores": 8, "pack": "avx512"}
     del candidate["timing"]["step_ms"]
     cpu, *others = json.loads(compare(baseline, candidate, "--json").stdout)["warnings"]
     assert cpu.startswith("CPU: Zen vs Ice") and "\x1b" not in cpu
-    assert others == ["Pack: avx2 vs avx512", "step_ms: measured vs none"]
+    assert others == ["Cores: 2 vs 8", "Pack: avx2 vs avx512", "step_ms: measured vs none"]
 
 
 def test_throughput_is_rebuilt_from_the_steps_or_else_left_out(compare):
@@ -115,12 +115,24 @@ def test_fails_on_a_regression_beyond_the_tolerance_and_the_noise(compare, chang
     compare(result(), result(**change))
 
 
+@pytest.mark.parametrize(("name", "status"), [("decode.ratio", 1), ("rival.tokens_per_s", 0)])
+def test_a_fall_of_the_ratio_is_a_regression_and_one_of_the_rival_is_not(compare, name, status):
+    baseline, candidate = result(), result()
+    baseline["timing"][name] = baseline["timing"]["tokens_per_s"]
+    candidate["timing"][name] = result(500.0)["timing"]["tokens_per_s"]
+    assert compare(baseline, candidate, "--fail-on-regression", 5, check=False).returncode == status
+
+
 def test_a_check_that_could_miss_a_regression_fails(compare):
     partial, single = result(), result()
     del partial["timing"]["step_ms"]
     for metric in single["timing"].values():
         metric["count"] = 1
-    for pair, cause in (((result(), partial), "lacks step_ms"), ((single, single), "--rounds")):
+    for pair, cause in (
+        ((result(), partial), "lacks step_ms"),
+        ((result(), result() | {"memory": {}}), "lacks peak_allocated_mb"),
+        ((single, single), "--rounds"),
+    ):
         done = compare(*pair, "--fail-on-regression", 5, check=False)
         assert done.returncode == 1 and cause in done.stderr
 

@@ -47,6 +47,17 @@ def test_a_run_is_traced_with_the_same_bits(tandem, tmp_path, flags):
     assert re.search(rf"^attention +1 +{4 * layers} ", table, re.M)
 
 
+def test_the_tables_rates_are_an_ops_work_over_its_time(tandem, tmp_path):
+    load = ("-w", "prefill:prompt=64", "--rounds", 100, "--warmup", 0, "--weights", "f32")
+    tandem("bench", "engine", MINIATURE, *load, "--threads", 1, *tracing(tmp_path))
+    (table,) = (path.read_text() for path in tmp_path.glob("*.txt"))
+    line = re.search(r"^linear 256x64 f32 +33\+ +(.*)", table, re.M)[1]
+    calls, ms, _, gb_per_s, gop_per_s, _ = map(float, line.replace("%", "").split())
+    assert calls == 200
+    for rate, work in (gop_per_s, 2 * 64 * 256 * 64), (gb_per_s, 4 * (256 * 64 + 64 * (64 + 256))):
+        assert rate == pytest.approx(calls * work / ms / 1e6, rel=0.02, abs=0.06)
+
+
 def test_the_routes_start_and_stop_a_servers_profile(serve, tmp_path):
     key = {"x-api-key": "k"}
     with serve(*tracing(tmp_path), "--api-key", "k") as server:
