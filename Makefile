@@ -56,7 +56,7 @@ soak: build
 	$(soak)
 
 chaos: build
-	@tools/install-packages python3-venv
+	@tools/install-packages python3-venv iproute2
 	tools/with-venv test python -m pytest --capture=no tests/chaos
 
 latency: build

@@ -1,9 +1,11 @@
 #include "cli/flag_values.h"
 
 #include <cmath>
+#include <cstdlib>
 
 #include "base/byte_size.h"
 #include "base/error.h"
+#include "http/message.h"
 
 namespace tandem::cli {
 
@@ -44,6 +46,17 @@ void read_seconds(std::string_view flag, std::optional<double> given,
   }
   target = std::chrono::duration_cast<std::chrono::steady_clock::duration>(
       std::chrono::duration<double>(*given));
+}
+
+std::string read_peer_key(const std::optional<std::string>& given) {
+  const char* variable = std::getenv("TANDEM_PEER_KEY");
+  if (!given && variable == nullptr) return "";
+  std::string key = given ? *given : variable;
+  if (key.empty() || !http::is_visible_ascii(key)) {
+    fail<UsageError>("{} is not a key: a key is printable ASCII, with no spaces.",
+                     given ? "--peer-key" : "TANDEM_PEER_KEY");
+  }
+  return key;
 }
 
 }  // namespace tandem::cli

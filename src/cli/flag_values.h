@@ -21,4 +21,7 @@ void read_size(std::string_view flag, const std::optional<std::string>& given, u
 void read_seconds(std::string_view flag, std::optional<double> given,
                   std::chrono::steady_clock::duration& target, double least = 0.001);
 
+// From --peer-key, else from TANDEM_PEER_KEY, else empty.
+std::string read_peer_key(const std::optional<std::string>& given);
+
 }  // namespace tandem::cli

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/log.h"
 #include "cli/flag_values.h"
 #include "cli/listen_flags.h"
 #include "cli/routing_flags.h"
@@ -16,12 +17,18 @@ class Gateway : public Command {
  public:
   void declare(Flags& flags) override {
     flags.add("--worker-urls", worker_urls_, "The servers to route to", "URL");
+    flags.add("--prefill", prefill_urls_, "Servers with --role prefill, which compute prompts",
+              "URL");
+    flags.add("--decode", decode_urls_, "Servers with --role decode, which go on from there",
+              "URL");
+    flags.add("--pd-disaggregation", splits_, "Changes nothing: the workers' roles decide");
+    flags.add("--peer-key", peer_key_, "The key that those share; or TANDEM_PEER_KEY", "KEY");
     flags.add("--backend", backend_, "'openai' if they are hosted APIs", "KIND").choices = {
         "tandem", "sglang", "vllm", "openai"};
     flags.add("--worker-api-key", worker_key_, "The key to send them; or TANDEM_WORKER_API_KEY",
               "KEY");
     flags.add("--ca-cert-path", worker_certificates_,
-              "PEM certificates to trust in them, in place of the system's", "FILE");
+              "PEM certificates to trust in them, beside the system's", "FILE");
     flags.add("--admin-api-key", admin_keys_,
               "Keys for /workers and the profiles; TANDEM_ADMIN_API_KEY adds one", "KEY");
     flags.add("--request-timeout-secs", request_timeout_, "For a whole answer: 1800 by default",
@@ -64,10 +71,25 @@ class Gateway : public Command {
     options.worker_key = worker_key_.value_or(variable != nullptr ? variable : "");
     options.workers_are_hosted = backend_ == "openai";
     if (worker_certificates_) options.worker_certificates = *worker_certificates_;
-    for (const std::string& url : worker_urls_) {
+    options.peer_key = read_peer_key(peer_key_);
+    add_workers(worker_urls_, gateway::Role::regular, options);
+    add_workers(prefill_urls_, gateway::Role::prefill, options);
+    add_workers(decode_urls_, gateway::Role::decode, options);
+  }
+
+  static void add_workers(const std::vector<std::string>& urls, gateway::Role role,
+                          gateway::GatewayOptions& options) {
+    for (const std::string& url : urls) {
+      // SGLang's gateway takes a bootstrap port here. Our state moves over the worker's own.
+      if (role == gateway::Role::prefill &&
+          (url == "none" ||
+           (!url.empty() && url.find_first_not_of("0123456789") == std::string::npos))) {
+        log::info("--prefill needs no bootstrap port, so '{}' is passed over.", url);
+        continue;
+      }
       try {
         options.workers.push_back(
-            gateway::WorkerSpec::make(url, options.workers_are_hosted, options.worker_key));
+            gateway::WorkerSpec::make(url, options.workers_are_hosted, options.worker_key, role));
       } catch (const RequestError& error) {
         fail<UsageError>("{}", error.what());
       }
@@ -87,6 +109,10 @@ class Gateway : public Command {
   }
 
   std::vector<std::string> worker_urls_;
+  std::vector<std::string> prefill_urls_;
+  std::vector<std::string> decode_urls_;
+  bool splits_ = false;
+  std::optional<std::string> peer_key_;
   std::string backend_;
   std::optional<std::string> worker_key_;
   std::optional<std::string> worker_certificates_;

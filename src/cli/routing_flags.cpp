@@ -20,6 +20,10 @@ void read_milliseconds(std::string_view flag, std::optional<int64_t> given,
 void RoutingFlags::declare(Flags& flags) {
   flags.add("--policy", policy_, "How to choose a worker: cache_aware by default", "NAME").choices =
       gateway::Policy::names();
+  flags.add("--prefill-policy", prefill_policy_, "The same, among prefill workers", "NAME")
+      .choices = gateway::Policy::names();
+  flags.add("--decode-policy", decode_policy_, "The same, among the others", "NAME").choices =
+      gateway::Policy::names();
   flags.add("--cache-threshold", cache_threshold_,
             "The share of a prompt that a worker must have seen to draw it: 0.3 by default", "X");
   flags.add("--balance-abs-threshold", balance_absolute_,
@@ -65,15 +69,16 @@ void RoutingFlags::declare(Flags& flags) {
 }
 
 void RoutingFlags::read(gateway::GatewayOptions& options) const {
-  options.policy = policy();
+  options.policy = policy(decode_policy_);
+  options.prefill_policy = policy(prefill_policy_);
   options.retry = retry();
   options.breaker = breaker();
   options.health = health();
   options.admission = admission();
 }
 
-gateway::PolicyOptions RoutingFlags::policy() const {
-  gateway::PolicyOptions options{.name = policy_};
+gateway::PolicyOptions RoutingFlags::policy(const std::string& name) const {
+  gateway::PolicyOptions options{.name = name.empty() ? policy_ : name};
   read_number("--cache-threshold", cache_threshold_, 0, 1, options.cache_threshold);
   read_count("--balance-abs-threshold", balance_absolute_, 0, kMost, options.balance_absolute);
   read_number("--balance-rel-threshold", balance_relative_, 1, kMost, options.balance_relative);

@@ -20,13 +20,15 @@ class RoutingFlags {
   using Count = std::optional<int64_t>;
   using Number = std::optional<double>;
 
-  [[nodiscard]] gateway::PolicyOptions policy() const;
+  [[nodiscard]] gateway::PolicyOptions policy(const std::string& name) const;
   [[nodiscard]] gateway::RetryOptions retry() const;
   [[nodiscard]] gateway::BreakerOptions breaker() const;
   [[nodiscard]] gateway::HealthOptions health() const;
   [[nodiscard]] gateway::AdmissionOptions admission() const;
 
   std::string policy_ = gateway::PolicyOptions().name;
+  std::string prefill_policy_;
+  std::string decode_policy_;
   Number cache_threshold_;
   Count balance_absolute_;
   Number balance_relative_;

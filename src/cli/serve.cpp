@@ -34,6 +34,12 @@ class Serve : public Command {
               "SIZE");
     flags.add("--shutdown-timeout", shutdown_timeout_,
               "How long requests may go on after SIGTERM: 25 by default", "SECONDS");
+    flags.add("--role", role_, "Its part behind a gateway: regular by default", "ROLE").choices = {
+        "regular", "prefill", "decode"};
+    flags.add("--peer-key", peer_key_,
+              "With a role, the key that it shares with the gateway; or TANDEM_PEER_KEY", "KEY");
+    flags.add("--ca-cert-path", peer_certificates_,
+              "PEM certificates to trust in prefill workers, beside the system's", "FILE");
     listen_flags_.declare(flags);
     engine_flags_.declare(flags);
   }
@@ -42,6 +48,7 @@ class Serve : public Command {
     server::WorkerOptions options;
     options.model = served_model();
     options.engine = engine_options();
+    options.peers = peer_options();
     options.frontend = listen_flags_.frontend_options();
     options.http = listen_flags_.server_options();
     read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
@@ -102,6 +109,21 @@ class Serve : public Command {
     return options;
   }
 
+  [[nodiscard]] server::PeerOptions peer_options() const {
+    server::PeerOptions options;
+    if (role_ == "prefill") options.role = server::Role::prefill;
+    if (role_ == "decode") options.role = server::Role::decode;
+    if (peer_key_ && options.role == server::Role::regular) {
+      fail<UsageError>("--peer-key needs --role prefill or --role decode.");
+    }
+    options.key = read_peer_key(peer_key_);
+    if (peer_certificates_) {
+      if (role_ != "decode") fail<UsageError>("--ca-cert-path needs --role decode.");
+      options.trust.emplace(*peer_certificates_);
+    }
+    return options;
+  }
+
   std::vector<std::string> models_;
   std::vector<std::string> names_;
   std::optional<std::string> template_arguments_;
@@ -111,6 +133,9 @@ class Serve : public Command {
   std::optional<std::string> cache_dir_;
   std::optional<std::string> cache_dir_size_;
   std::optional<double> shutdown_timeout_;
+  std::string role_;
+  std::optional<std::string> peer_key_;
+  std::optional<std::string> peer_certificates_;
   ListenFlags listen_flags_;
   EngineFlags engine_flags_;
 };

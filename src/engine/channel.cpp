@@ -50,6 +50,27 @@ class Channel::Reader final : public Generation {
   std::shared_ptr<Channel> channel_;
 };
 
+Channel::Hold::Hold(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {
+  const std::lock_guard lock(channel_->mutex_);
+  channel_->held_ = true;
+}
+
+Channel::Hold::~Hold() {
+  const std::lock_guard lock(channel_->mutex_);
+  channel_->held_ = false;
+  channel_->engine_->ring();
+}
+
+bool Channel::Hold::abandoned() const {
+  const std::lock_guard lock(channel_->mutex_);
+  return channel_->cancelled_;
+}
+
+void Channel::Hold::note_computed_elsewhere(int index, int tokens) {
+  const std::lock_guard lock(channel_->mutex_);
+  channel_->computed_elsewhere_.at(index) = tokens;
+}
+
 std::unique_ptr<Generation> Channel::reader(std::shared_ptr<Channel> channel) {
   return std::make_unique<Reader>(std::move(channel));
 }
@@ -65,7 +86,12 @@ Channel::Wish Channel::wish(int index) const {
   const std::lock_guard lock(mutex_);
   if (stopped_[index]) return Wish::stop;
   if (cancelled_) return Wish::cancel;
-  return is_full() ? Wish::pause : Wish::proceed;
+  return held_ || is_full() ? Wish::pause : Wish::proceed;
+}
+
+int Channel::computed_elsewhere(int index) const {
+  const std::lock_guard lock(mutex_);
+  return computed_elsewhere_[index];
 }
 
 }  // namespace tandem

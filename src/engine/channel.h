@@ -31,14 +31,34 @@ class Channel {
 
   enum class Wish : uint8_t { proceed, pause, stop, cancel };
 
+  // Keeps the requests paused for as long as it lasts. Any thread may call it.
+  class Hold {
+   public:
+    explicit Hold(std::shared_ptr<Channel> channel);
+    ~Hold();
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+
+    [[nodiscard]] bool abandoned() const;  // By their reader.
+    // So that they are not reported as cached.
+    void note_computed_elsewhere(int index, int tokens);
+
+   private:
+    std::shared_ptr<Channel> channel_;
+  };
+
   Channel(size_t requests, std::function<void()> wake, std::shared_ptr<Doorbell> engine)
-      : wake_(std::move(wake)), engine_(std::move(engine)), stopped_(requests) {}
+      : wake_(std::move(wake)),
+        engine_(std::move(engine)),
+        stopped_(requests),
+        computed_elsewhere_(requests) {}
 
   // The reader's end, which cancels the requests when it goes.
   static std::unique_ptr<Generation> reader(std::shared_ptr<Channel> channel);
 
   void send(GenerationEvent event);
   [[nodiscard]] Wish wish(int index) const;
+  [[nodiscard]] int computed_elsewhere(int index) const;
 
  private:
   class Reader;
@@ -52,7 +72,9 @@ class Channel {
   std::shared_ptr<Doorbell> engine_;
   std::vector<GenerationEvent> events_;
   std::vector<bool> stopped_;
+  std::vector<int> computed_elsewhere_;
   bool cancelled_ = false;
+  bool held_ = false;
 };
 
 }  // namespace tandem

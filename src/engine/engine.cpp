@@ -137,7 +137,19 @@ void Engine::check(const GenerationRequest& request) const {
 std::unique_ptr<Generation> Engine::start(std::vector<GenerationRequest> requests,
                                           std::function<void()> wake) {
   for (const GenerationRequest& request : requests) check(request);
-  return loop_->start(std::move(requests), std::move(wake));
+  return loop_->start(std::move(requests), std::move(wake), nullptr);
+}
+
+std::unique_ptr<Generation> Engine::start_held(std::vector<GenerationRequest> requests,
+                                               std::function<void()> wake,
+                                               std::unique_ptr<Channel::Hold>& hold) {
+  for (const GenerationRequest& request : requests) check(request);
+  return loop_->start(std::move(requests), std::move(wake), &hold);
+}
+
+std::unique_ptr<PromptPages> Engine::pages_of(std::string_view cache_salt,
+                                              std::vector<TokenId> tokens) {
+  return std::make_unique<PromptPages>(*loop_, loop_->root(cache_salt), std::move(tokens));
 }
 
 void Engine::score(std::span<const TokenId> tokens, int first,
@@ -148,7 +160,8 @@ void Engine::score(std::span<const TokenId> tokens, int first,
                        context_length_, total);
   }
   check_tokens(tokens);
-  loop_->run_between_steps([&](PagePool& pool) {
+  PagePool& pool = loop_->pool();
+  std::future<void> done = loop_->post([&] {
     SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
     if (!state.reserve(total))
       fail("requests hold the pages that the text needs. Try again later.");
@@ -165,6 +178,7 @@ void Engine::score(std::span<const TokenId> tokens, int first,
       for (int row = 0; row < outputs; ++row) visit(end - outputs + row, logits[row]);
     }
   });
+  done.get();
 }
 
 EngineStats Engine::stats() const { return loop_->stats(); }

@@ -7,8 +7,10 @@
 #include <string>
 
 #include "base/hashing.h"
+#include "engine/channel.h"
 #include "engine/engine_stats.h"
 #include "engine/generator.h"
+#include "engine/prompt_pages.h"
 #include "models/load_model.h"
 
 namespace tandem {
@@ -44,6 +46,14 @@ class Engine final : public Generator {
 
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake) override;
+
+  // The same, but the requests wait in their places until `hold` is destroyed.
+  std::unique_ptr<Generation> start_held(std::vector<GenerationRequest> requests,
+                                         std::function<void()> wake,
+                                         std::unique_ptr<Channel::Hold>& hold);
+
+  [[nodiscard]] std::unique_ptr<PromptPages> pages_of(std::string_view cache_salt,
+                                                      std::vector<TokenId> tokens);
 
   // Computes `tokens` afresh, and passes the logits after each, from the one at index `first` on,
   // to `visit`. Requests wait meanwhile.

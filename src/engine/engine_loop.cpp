@@ -81,9 +81,11 @@ void EngineLoop::claim_places(int count) {
 }
 
 std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> requests,
-                                              std::function<void()> wake) {
+                                              std::function<void()> wake,
+                                              std::unique_ptr<Channel::Hold>* hold) {
   const auto channel = std::make_shared<Channel>(requests.size(), std::move(wake), bell_);
   std::unique_ptr<Generation> generation = Channel::reader(channel);
+  if (hold != nullptr) *hold = std::make_unique<Channel::Hold>(channel);
   const auto count = static_cast<int>(requests.size());
   // First, so that a refusal does not wait for the prompts to be hashed.
   claim_places(count);
@@ -91,10 +93,8 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
     Sequences sequences;
     for (int index = 0; index < count; ++index) {
       GenerationRequest& request = requests[index];
-      // The extra hash keeps a salt from spelling a page, and so from making another tenant's key.
-      const Digest salt = sha256({bytes_of(request.cache_salt)});
-      const Digest root = sha256({bytes_of(setup_.fingerprint), bytes_of(salt)});
-      sequences.push_back(std::make_unique<Sequence>(pool_, root, std::move(request),
+      const Digest first_key = root(request.cache_salt);
+      sequences.push_back(std::make_unique<Sequence>(pool_, first_key, std::move(request),
                                                      setup_.context_length, channel, index));
     }
     const std::lock_guard lock(mutex_);
@@ -109,14 +109,20 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
   return generation;
 }
 
-void EngineLoop::run_between_steps(const std::function<void(PagePool&)>& task) {
+Digest EngineLoop::root(std::string_view cache_salt) const {
+  // The extra hash keeps a salt from spelling a page, and so from making another tenant's key.
+  const Digest salt = sha256({bytes_of(cache_salt)});
+  return sha256({bytes_of(setup_.fingerprint), bytes_of(salt)});
+}
+
+std::future<void> EngineLoop::post(std::function<void()> task) {
   std::future<void> done;
   {
     const std::lock_guard lock(mutex_);
-    done = tasks_.emplace_back([&] { task(pool_); }).get_future();
+    done = tasks_.emplace_back(std::move(task)).get_future();
   }
   bell_->ring();
-  done.get();
+  return done;
 }
 
 EngineStats EngineLoop::stats() const {

@@ -28,11 +28,16 @@ class EngineLoop {
   EngineLoop(const EngineLoop&) = delete;
   EngineLoop& operator=(const EngineLoop&) = delete;
 
-  // The requests have been checked.
+  // The requests have been checked. `hold` may be null.
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
-                                    std::function<void()> wake);
-  // Runs `task` between two steps, waits for it, and rethrows its failure.
-  void run_between_steps(const std::function<void(PagePool&)>& task);
+                                    std::function<void()> wake,
+                                    std::unique_ptr<Channel::Hold>* hold);
+  // Runs `task` between two steps.
+  std::future<void> post(std::function<void()> task);
+  // Only such a task may touch its pages.
+  [[nodiscard]] PagePool& pool() { return pool_; }
+  // The key before the first page of every prompt with this salt.
+  [[nodiscard]] Digest root(std::string_view cache_salt) const;
 
   [[nodiscard]] EngineStats stats() const;
   [[nodiscard]] bool stuck() const { return Clock::now() > step_deadline_.load(); }

@@ -61,6 +61,11 @@ class File {
 
 }  // namespace
 
+std::string header(const Digest& key, std::span<const std::byte> page) {
+  const Header fields = header_of(key, page);
+  return {reinterpret_cast<const char*>(&fields), sizeof fields};
+}
+
 void write(const std::filesystem::path& path, const Digest& key, std::span<const std::byte> page) {
   const Header header = header_of(key, page);
   ::unlink(path.c_str());

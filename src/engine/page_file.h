@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 
 #include "base/error.h"
 #include "base/hashing.h"
@@ -17,6 +18,8 @@ class DiskFull : public Error {
  public:
   using Error::Error;
 };
+
+std::string header(const Digest& key, std::span<const std::byte> page);
 
 // Both throw an Error that names the file. A write that fails leaves no file, and one that a crash
 // cuts short leaves a file that read() refuses, so nothing waits for the disk to sync.

@@ -19,8 +19,8 @@ class Job {
   SequenceState state;
   // Logits are wanted for the last token, and from this position on if it is set.
   std::optional<int> score_from;
-  bool paused =
-      false;  // Its reader is behind. It gets no step, and is the first to lose its pages.
+  // It is held, or its reader is behind. It gets no step, and is the first to lose its pages.
+  bool paused = false;
 
   // Positions that it was the first time spared from computing.
   [[nodiscard]] int reused_tokens() const { return reused_tokens_; }

@@ -75,7 +75,8 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
     if (score_from) score_prompt(logits);
     if (state.pending() > 0) return;
     if (!std::exchange(prompt_done_, true)) {
-      summary_.cached_tokens = std::min(reused_tokens(), summary_.prompt_tokens);
+      summary_.cached_tokens = std::clamp(reused_tokens() - channel_->computed_elsewhere(index_), 0,
+                                          summary_.prompt_tokens);
     }
     if (max_tokens_ > 0) {
       draw(logits[logits.count - 1]);

@@ -23,12 +23,12 @@ class ApiKeys {
 
   // Looks at "Authorization: Bearer" and "x-api-key". Its time tells nothing of our keys.
   [[nodiscard]] bool admit(const http::Request& request) const;
+  [[nodiscard]] bool contains(std::string_view key) const;
 
  private:
   using Digest = std::array<uint8_t, 32>;
 
   static Digest digest_of(std::string_view key);
-  [[nodiscard]] bool contains(std::string_view key) const;
 
   std::vector<Digest> digests_;
 };

@@ -86,12 +86,11 @@ void Handler::check_head() {
   if (route->access == Route::Access::probe) route->serve(*this, nullptr);
 }
 
-void Handler::start_stream() {
+void Handler::start_stream(std::string_view content_type) {
   // The last header keeps nginx from holding events back.
-  exchange_.start_stream(200,
-                         begin_response(200, {{"Content-Type", "text/event-stream; charset=utf-8"},
-                                              {"Cache-Control", "no-cache"},
-                                              {"X-Accel-Buffering", "no"}}));
+  exchange_.start_stream(200, begin_response(200, {{"Content-Type", std::string(content_type)},
+                                                   {"Cache-Control", "no-cache"},
+                                                   {"X-Accel-Buffering", "no"}}));
   stage_ = Stage::streaming;
   heartbeat_.emplace(frontend_.loop_, [this] { guarded([this] { send_heartbeat(); }); });
   heartbeat_->set(frontend_.options_.heartbeat);

@@ -40,7 +40,7 @@ class Handler final : public http::Responder {
   void respond(int status, std::string_view content_type, std::string_view body,
                http::Headers headers = {});
 
-  void start_stream();
+  void start_stream(std::string_view content_type = "text/event-stream; charset=utf-8");
   void write(std::string_view events);
   void end_stream();
   [[nodiscard]] bool streaming() const { return stage_ == Stage::streaming; }

@@ -55,7 +55,7 @@ void ModelRoutes::add_answer(std::string_view pattern, Answer answer) {
 
 void ModelRoutes::add_generation(std::string_view pattern, Generate generate) {
   add("POST", pattern, [this, generate](Handler& handler, BodyPtr body) {
-    ModelTask::start(handler, threads_, std::move(body), backend_->generator,
+    ModelTask::start(handler, threads_, std::move(body), backend_->generator_for(handler),
                      [generate, model = backend_->model, id = handler.record().id](
                          std::string_view text) { return generate(text, *model, id); });
   });

@@ -15,7 +15,8 @@ namespace tandem::frontend {
 // A model, and what runs it.
 struct Backend {
   std::shared_ptr<const api::ServedModel> model;
-  Generator* generator = nullptr;  // Must outlive the routes.
+  // May refuse the request.
+  std::function<std::shared_ptr<Generator>(Handler&)> generator_for;
   std::function<bool()> stuck;
 };
 
@@ -28,13 +29,15 @@ class ModelRoutes {
   // Until this is called, the answer is 503.
   void open(Backend backend) { backend_ = std::move(backend); }
 
+  // Throws the Refusal for a request that the model cannot serve now.
+  void check_available() const;
+
  private:
   using Answer = std::string (*)(std::string_view body, const api::ServedModel& model);
   using Generate = api::Call (*)(std::string_view body, const api::ServedModel& model,
                                  std::string_view request_id);
   using Profile = std::string (*)(std::string_view body, Profiler& profiler);
 
-  void check_available() const;
   void add(std::string_view method, std::string_view pattern, Route::Serve serve);
   void add_answer(std::string_view pattern, Answer answer);
   void add_generation(std::string_view pattern, Generate generate);

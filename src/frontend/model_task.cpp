@@ -29,7 +29,7 @@ struct ModelTask::Job {
 
   BodyPtr body;
   Read read;
-  Generator* generator = nullptr;
+  std::shared_ptr<Generator> generator;
 
   std::string json;
   std::shared_ptr<RunningCall> call;
@@ -43,8 +43,8 @@ void ModelTask::post(http::EventLoop& loop, std::weak_ptr<ModelTask> task,
   });
 }
 
-void ModelTask::start(Handler& handler, Threads& threads, BodyPtr body, Generator* generator,
-                      Read read) {
+void ModelTask::start(Handler& handler, Threads& threads, BodyPtr body,
+                      std::shared_ptr<Generator> generator, Read read) {
   const auto task = std::make_shared<ModelTask>(handler, threads);
   handler.attach(task);
   WorkQueue& queue =
@@ -52,7 +52,7 @@ void ModelTask::start(Handler& handler, Threads& threads, BodyPtr body, Generato
   auto job = std::make_shared<Job>();
   job->body = std::move(body);
   job->read = std::move(read);
-  job->generator = generator;
+  job->generator = std::move(generator);
   const bool accepted = queue.submit(
       [&loop = threads.loop, weak = std::weak_ptr(task), job = std::move(job)]() mutable {
         if (weak.expired()) return;

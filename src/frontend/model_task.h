@@ -28,8 +28,8 @@ class ModelTask final : public Task, public std::enable_shared_from_this<ModelTa
   // Turns a body into the response's JSON, or into a call for `generator`.
   using Read = std::function<std::variant<std::string, api::Call>(std::string_view body)>;
 
-  static void start(Handler& handler, Threads& threads, BodyPtr body, Generator* generator,
-                    Read read);
+  static void start(Handler& handler, Threads& threads, BodyPtr body,
+                    std::shared_ptr<Generator> generator, Read read);
 
   ModelTask(Handler& handler, Threads& threads) : handler_(handler), threads_(threads) {}
 

@@ -37,7 +37,7 @@ api::Fields parse(const BodyPtr& body) {
 
 void write_worker(const Worker& worker, api::JsonWriter& json) {
   json.begin_object().key("id").string(worker.id()).key("url").string(worker.url());
-  json.key("worker_type").string("regular").key("runtime_type");
+  json.key("worker_type").string(role_name(worker.spec().role)).key("runtime_type");
   json.string(worker.spec().hosted ? "external" : worker.can_resume() ? "tandem" : "generic");
   json.key("model_id").string(worker.models().empty() ? "unknown" : worker.models().front().id);
   json.key("models").begin_list();
@@ -64,14 +64,17 @@ void accept(Handler& handler, const std::string& id, http::Headers headers = {})
 }
 
 void add_worker(Handler& handler, api::Fields fields, Pool& pool, const GatewayOptions& options) {
-  static_cast<void>(fields["worker_type"].one_of({"regular"}));
+  const auto type = fields["worker_type"].one_of({"regular", "prefill", "decode"});
+  const Role role = type == "prefill"  ? Role::prefill
+                    : type == "decode" ? Role::decode
+                                       : Role::regular;
   const auto runtime =
       fields["runtime_type"].one_of({"tandem", "sglang", "vllm", "generic", "external"});
   const std::string id =
       pool.add(WorkerSpec::make(
                    fields["url"].required().string().value_or(""),
                    runtime ? runtime == "external" : options.workers_are_hosted,
-                   std::string(fields["api_key"].string().value_or(options.worker_key))))
+                   std::string(fields["api_key"].string().value_or(options.worker_key)), role))
           .id();
   fields.warn_of_unread();
   accept(handler, id, {{"Location", "/workers/" + id}});

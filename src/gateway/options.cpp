@@ -5,11 +5,15 @@
 
 namespace tandem::gateway {
 
-WorkerSpec WorkerSpec::make(std::string_view url, bool hosted, std::string api_key) {
+WorkerSpec WorkerSpec::make(std::string_view url, bool hosted, std::string api_key, Role role) {
+  if (hosted && role != Role::regular) {
+    fail<RequestError>("a hosted API cannot be a {} worker. Use `tandem serve --role`.",
+                       role_name(role));
+  }
   if (!http::is_visible_ascii(api_key)) {
     fail<RequestError>("a worker's key must be printable ASCII, with no spaces.");
   }
-  WorkerSpec spec{http::Url::parse(url), hosted, std::move(api_key)};
+  WorkerSpec spec{http::Url::parse(url), hosted, std::move(api_key), role};
   constexpr std::string_view kVersion = "/v1";
   std::string& path = spec.url.path;
   if (path.ends_with(kVersion)) path.resize(path.size() - kVersion.size());

@@ -16,13 +16,21 @@ using http::Clock;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
+enum class Role : uint8_t { regular, prefill, decode };
+
+constexpr std::string_view role_name(Role role) {
+  if (role == Role::regular) return "regular";
+  return role == Role::prefill ? "prefill" : "decode";
+}
+
 struct WorkerSpec {
   http::Url url;
   bool hosted = false;  // An outside API: it has no health route, and gets no field of ours.
   std::string api_key;
+  Role role = Role::regular;
 
   // A final "/v1" is dropped. A fault in the URL or the key is a RequestError.
-  static WorkerSpec make(std::string_view url, bool hosted, std::string api_key);
+  static WorkerSpec make(std::string_view url, bool hosted, std::string api_key, Role role);
 };
 
 struct RetryOptions {
@@ -78,8 +86,10 @@ struct GatewayOptions {
   std::string worker_key;
   bool workers_are_hosted = false;
   std::optional<std::filesystem::path> worker_certificates;
+  std::string peer_key;
 
-  PolicyOptions policy;
+  PolicyOptions policy;  // For the worker that answers.
+  PolicyOptions prefill_policy;
   RetryOptions retry;
   BreakerOptions breaker;
   HealthOptions health;

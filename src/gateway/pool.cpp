@@ -21,6 +21,7 @@ Pool::Pool(http::EventLoop& loop, const GatewayOptions& options)
     : loop_(loop),
       options_(options),
       policy_(options.policy, std::random_device()()),
+      prefill_policy_(options.prefill_policy, std::random_device()()),
       sweep_timer_(loop, [this] { sweep(); }) {
   if (options.worker_certificates) trust_.emplace(options.worker_certificates);
   for (const WorkerSpec& spec : options.workers) add(spec);
@@ -94,15 +95,14 @@ std::string Pool::resolve_model(const std::string& name) const {
       "model");
 }
 
-Pool::WorkerPtr Pool::choose(const std::function<bool(const Worker&)>& fits,
-                             const Affinity& request) {
+Pool::WorkerPtr Pool::choose_by(Policy& policy, const Filter& fits, const Affinity& request) {
   const Clock::time_point now = Clock::now();
   std::vector<Candidate*> candidates;
   for (const WorkerPtr& worker : workers_) {
     if (worker->available(now) && fits(*worker)) candidates.push_back(worker.get());
   }
   if (candidates.empty()) return nullptr;
-  const Candidate* chosen = candidates[policy_.choose(candidates, request)];
+  const Candidate* chosen = candidates[policy.choose(candidates, request)];
   return *std::ranges::find_if(workers_,
                                [&](const WorkerPtr& each) { return each.get() == chosen; });
 }

@@ -12,6 +12,7 @@ namespace tandem::gateway {
 class Pool {
  public:
   using WorkerPtr = std::shared_ptr<Worker>;
+  using Filter = std::function<bool(const Worker&)>;
 
   static constexpr size_t kMostWorkers = 1024;
 
@@ -32,15 +33,22 @@ class Pool {
   [[nodiscard]] std::string resolve_model(const std::string& name) const;
 
   // Among the available workers that `fits` accepts. Null if there is none.
-  WorkerPtr choose(const std::function<bool(const Worker&)>& fits, const Affinity& request);
+  WorkerPtr choose(const Filter& fits, const Affinity& request) {
+    return choose_by(policy_, fits, request);
+  }
+  WorkerPtr choose_for_prefill(const Filter& fits, const Affinity& request) {
+    return choose_by(prefill_policy_, fits, request);
+  }
 
  private:
+  WorkerPtr choose_by(Policy& policy, const Filter& fits, const Affinity& request);
   void sweep();
 
   http::EventLoop& loop_;
   const GatewayOptions& options_;
   std::optional<http::TlsTrust> trust_;  // Once it is needed.
   Policy policy_;
+  Policy prefill_policy_;
   std::vector<WorkerPtr> workers_;
   http::Timer sweep_timer_;
 };

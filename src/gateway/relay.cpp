@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/hashing.h"
 #include "base/log.h"
+#include "frontend/peer_headers.h"
 
 namespace tandem::gateway {
 namespace {
@@ -108,6 +109,7 @@ void Relay::attempt() {
   if (!holds(tried_, *worker)) tried_.push_back(worker->identity);
   reply_ = {};
   gets_events_ = false;
+  choose_prefill_worker(*worker);
   transfer_.emplace(worker->client(), request_for(*worker), static_cast<Listener&>(*this));
   visit_.emplace(worker, [this] { on_failure("it stopped answering"); });
 }
@@ -119,10 +121,33 @@ Pool::WorkerPtr Relay::choose_worker() {
            (journal_.events() == 0 || worker.can_resume());
   };
   const auto is_new = [&](const Worker& worker) { return !holds(tried_, worker) && fits(worker); };
-  const Affinity affinity{summary_.prompt, checksum(bytes_of(model_ + '\n' + summary_.cache_salt)),
-                          routing_key(handler_.request())};
-  const Pool::WorkerPtr worker = host_.pool.choose(is_new, affinity);
-  return worker ? worker : host_.pool.choose(fits, affinity);
+  const auto is_meant = [&](const Worker& worker) {
+    return worker.spec().role != Role::prefill && is_new(worker);
+  };
+  const Affinity request = affinity();
+  Pool::WorkerPtr worker = host_.pool.choose(is_meant, request);
+  if (!worker) worker = host_.pool.choose(is_new, request);
+  return worker ? worker : host_.pool.choose(fits, request);
+}
+
+// The decode worker does the rest, and bears any fault of the other.
+void Relay::choose_prefill_worker(const Worker& decoder) {
+  if (decoder.spec().role != Role::decode || !decoder.can_resume() ||
+      !handler_.record().route->pattern.ends_with("/completions")) {
+    return;
+  }
+  const Pool::WorkerPtr worker = host_.pool.choose_for_prefill(
+      [&](const Worker& each) {
+        return each.spec().role == Role::prefill && each.can_resume() && each.serves(model_);
+      },
+      affinity());
+  handler_.record().details += " prefill=" + (worker ? worker->url() : "none");
+  if (worker) prefill_visit_.emplace(worker, [this] { prefill_visit_.reset(); });
+}
+
+Affinity Relay::affinity() const {
+  return {summary_.prompt, checksum(bytes_of(model_ + '\n' + summary_.cache_salt)),
+          routing_key(handler_.request())};
 }
 
 // The body goes on as it came, so that no field is lost.
@@ -138,6 +163,11 @@ std::string Relay::request_for(const Worker& worker) {
   for (const char* name : {"traceparent", "tracestate"}) {
     const std::string_view value = handler_.request().header(name);
     if (!value.empty()) headers.emplace_back(name, value);
+  }
+  if (prefill_visit_) {
+    const std::string& key = host_.options.peer_key;
+    headers.emplace_back(frontend::kPrefillHeader, prefill_visit_->worker().url());
+    if (!key.empty()) headers.emplace_back(frontend::kPeerKeyHeader, key);
   }
   std::string request = worker.head("POST", handler_.record().route->pattern, std::move(headers),
                                     member.size() + body.size());
@@ -183,6 +213,7 @@ void Relay::pass_events(std::string_view bytes) {
     fault = error.what();
   }
   handler_.write(events);
+  if (journal_.events() > before) prefill_visit_.reset();
   if (journal_.events() > before && broken_since_) {
     if (before > 0) ++host_.resumes;
     broken_since_.reset();
@@ -257,6 +288,7 @@ void Relay::try_again(const std::string& cause) {
   }
   transfer_.reset();
   visit_.reset();
+  prefill_visit_.reset();
   const GatewayOptions& options = host_.options;
   const Clock::time_point now = Clock::now();
   if (!broken_since_) broken_since_ = now;

@@ -57,6 +57,8 @@ class Relay final : public frontend::Task,
   void on_admission(bool admitted);
   void attempt();
   [[nodiscard]] Pool::WorkerPtr choose_worker();
+  void choose_prefill_worker(const Worker& decoder);
+  [[nodiscard]] Affinity affinity() const;
   [[nodiscard]] std::string request_for(const Worker& worker);
 
   void on_head(const http::Response& response) override;
@@ -93,6 +95,7 @@ class Relay final : public frontend::Task,
 
   // Of the latest attempt.
   std::optional<Worker::Visit> visit_;
+  std::optional<Worker::Visit> prefill_visit_;  // Until the first event.
   std::optional<http::Transfer> transfer_;
   Reply reply_;
   bool gets_events_ = false;

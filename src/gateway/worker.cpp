@@ -132,6 +132,9 @@ void Worker::pass_check() {
   health_ = Health::ready;
   fault_.clear();
   breaker_.reset();
+  if (spec_.role != Role::regular && !can_resume()) {
+    log::warn("worker {} is not tandem, so no state moves to or from it.", url_);
+  }
   log::info("worker {} is ready, with {}{}", url_, printable(models_.front().id),
             models_.size() > 1 ? fmt::format(" and {} more", models_.size() - 1) : "");
 }

@@ -9,6 +9,8 @@
 #include "frontend/model_routes.h"
 #include "frontend/signals.h"
 #include "server/metrics.h"
+#include "server/page_sender.h"
+#include "server/remote_prefill.h"
 
 namespace tandem::server {
 namespace {
@@ -43,7 +45,9 @@ class Worker {
         metrics_(options.model.names.front()),
         frontend_(loop_, options.frontend),
         routes_(frontend_, options.profiler),
-        server_(loop_, options.http, frontend_) {
+        server_(loop_, options.http, frontend_),
+        peers_(options.peers, server_.loopback_only() && options.frontend.keys.empty()) {
+    if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));
     log::info("listening on {}; loading {}", server_.url(), options.model.source);
     if (!server_.loopback_only() && options.frontend.keys.empty()) {
@@ -63,6 +67,24 @@ class Worker {
   }
 
  private:
+  void add_pages_route() {
+    frontend_.routes().add({"POST", page_stream::kPath, frontend::Route::Access::own,
+                            [this](const http::Request& request) {
+                              peers_.check(request);
+                              routes_.check_available();
+                            },
+                            [this](frontend::Handler& handler, const frontend::BodyPtr& body) {
+                              PageSender::start(*senders_, handler, body->text());
+                            }});
+  }
+
+  std::shared_ptr<Generator> generator_for(frontend::Handler& handler) {
+    std::optional<http::Url> peer = peers_.prefill_worker_for(handler.request());
+    if (peer) return remote_prefill_->generator(std::move(*peer), handler.record().id);
+    return {std::shared_ptr<void>(),
+            engine_.get()};  // Owns nothing: the engine outlives the routes.
+  }
+
   // The loop's thread touches what this writes only after the call that it posts.
   void load(const LoadEngine& load_engine) {
     try {
@@ -86,7 +108,10 @@ class Worker {
   void open(const std::shared_ptr<const api::ServedModel>& model) {
     loader_.join();
     ready_ = true;
-    routes_.open({model, engine_.get(), [this] { return engine_->stuck(); }});
+    senders_ = std::make_unique<PageSender::Host>(loop_, *engine_);
+    remote_prefill_ = std::make_unique<RemotePrefill>(loop_, *engine_, options_.peers);
+    routes_.open({model, [this](frontend::Handler& handler) { return generator_for(handler); },
+                  [this] { return engine_->stuck(); }});
     log::info("ready: serving {} at {}", model->names.front(), server_.url());
   }
 
@@ -101,6 +126,14 @@ class Worker {
   [[nodiscard]] frontend::MetricsPage gather_metrics() const {
     frontend::MetricsPage page =
         metrics_.gather(ready_ ? std::optional(engine_->stats()) : std::nullopt);
+    if (ready_ && options_.peers.role != Role::regular) {
+      page.counter("tandem:pages_sent_total", "Pages sent to decode workers.",
+                   senders_->pages_sent);
+      page.counter("tandem:pages_received_total", "Pages taken from prefill workers.",
+                   remote_prefill_->pages_received());
+      page.counter("tandem:remote_prefill_failures_total",
+                   "Requests whose prompt had to be computed here.", remote_prefill_->failures());
+    }
     page.add_http(server_, frontend_);
     return page;
   }
@@ -111,11 +144,14 @@ class Worker {
   frontend::StopSignals signals_;
   Metrics metrics_;
   std::unique_ptr<Engine> engine_;
+  std::unique_ptr<PageSender::Host> senders_;
+  std::unique_ptr<RemotePrefill> remote_prefill_;
   std::exception_ptr load_error_;
   bool ready_ = false;
   frontend::Frontend frontend_;
   frontend::ModelRoutes routes_;
   http::Server server_;
+  Peers peers_;
   std::jthread loader_;
 };
 

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "frontend/frontend.h"
 #include "http/server.h"
+#include "server/peers.h"
 
 namespace tandem::server {
 
@@ -20,6 +21,7 @@ struct WorkerOptions {
   api::ServedModel model;  // With its names, its source and the operator's defaults.
   std::optional<std::filesystem::path> chat_template;
   EngineOptions engine;
+  PeerOptions peers;
   Profiler* profiler = nullptr;
 };
 

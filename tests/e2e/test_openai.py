@@ -29,8 +29,8 @@ def server(request, tandem, tmp_path_factory):
     template.write_text(TEMPLATE)
     flags = ["--threads", 1, "--max-model-len", CONTEXT, "--chat-template", template, *EXACT]
     flags += ["--default-chat-template-kwargs", '{"note": "!"}']
-    worker = Server(tandem, miniature("llama"), *flags, "--served-model-name", "o/m", "m")
-    with reached_by(request.param, tandem, worker) as running:
+    flags += ["--served-model-name", "o/m", "m"]
+    with reached_by(request.param, tandem, miniature("llama"), *flags) as running:
         yield running
 
 

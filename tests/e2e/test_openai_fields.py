@@ -4,7 +4,7 @@ import pytest
 from model_runs import miniature
 from openai.types import completion_create_params as completion_params
 from openai.types.chat import completion_create_params as chat_params
-from servers import ROUTES, Server, reached_by
+from servers import ROUTES, reached_by
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 SCHEMAS = {
@@ -78,7 +78,7 @@ def server(request, tandem, tmp_path_factory):
     template = tmp_path_factory.mktemp("template") / "chat.jinja"
     template.write_text("{{ messages[0].content }}{{ enable_thinking }}")
     flags = ["--threads", 1, "--chat-template", template, "--served-model-name", "m", "other"]
-    with reached_by(request.param, tandem, Server(tandem, miniature("llama"), *flags)) as running:
+    with reached_by(request.param, tandem, miniature("llama"), *flags) as running:
         yield running
 
 

@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 SETTINGS = ["TANDEM_API_KEY", "TANDEM_ADMIN_API_KEY", "TANDEM_WORKER_API_KEY", "TANDEM_LOG"]
+SETTINGS += ["TANDEM_PEER_KEY"]
 
 
 def wait_until(condition, timeout=120):
@@ -150,15 +151,26 @@ class Server:
 
 
 class Gateway(Server):
-    """A gateway before `workers`, each of which has a `url`. The block starts once they are ready,
-    unless `ready` is false."""
+    """A gateway before `workers` and those in `prefill` and `decode`, each of which has a `url`.
+    The block starts once they are ready, unless `ready` is false."""
 
     COMMAND = "gateway"
 
-    def __init__(self, tandem, workers, *flags, ready=True, policy="round_robin", **options):
-        self.workers = list(workers)
+    def __init__(
+        self,
+        tandem,
+        workers,
+        *flags,
+        ready=True,
+        policy="round_robin",
+        prefill=(),
+        decode=(),
+        **options,
+    ):
+        groups = {"--worker-urls": list(workers), "--prefill": prefill, "--decode": decode}
+        self.workers = [one for group in groups.values() for one in group]
         self._awaited_workers = self.workers if ready else []
-        urls = ["--worker-urls", *(one.url for one in self.workers)] if self.workers else []
+        urls = [word for flag, group in groups.items() for one in group for word in (flag, one.url)]
         super().__init__(tandem, f"--policy={policy}", *urls, *flags, ready=False, **options)
 
     def __enter__(self):
@@ -175,19 +187,27 @@ class Gateway(Server):
         return self.metric(f"tandem:gateway_{name}", **labels)
 
 
-ROUTES = ["direct", "http", "openai"]
+ROUTES = ["direct", "http", "openai", "pd"]
 
 
 @contextlib.contextmanager
-def reached_by(route, tandem, worker):
-    """`worker` itself, or a gateway before it. Its `worker` is the one that does the work."""
-    with worker:
-        worker.worker = worker
-        if route == "direct":
-            yield worker
-            return
-        flags = ["--backend", "openai"] if route == "openai" else []
-        with Gateway(tandem, [worker], *flags) as gateway:
-            gateway.worker = worker
-            yield gateway
-            assert gateway.count("worker_failures_total") == 0
+def reached_by(route, tandem, model, *flags):
+    """A server, or a gateway before it. Its `worker` is the one that answers."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*more):
+            return stack.enter_context(Server(tandem, model, *flags, *more))
+
+        if route == "pd":
+            worker = start("--role", "decode")
+            front = Gateway(tandem, [], prefill=[start("--role", "prefill")], decode=[worker])
+        else:
+            worker = front = start()
+        if route in ("http", "openai"):
+            front = Gateway(tandem, [worker], *(["--backend", route] if route == "openai" else []))
+        if front is not worker:
+            stack.enter_context(front)
+        front.worker = worker
+        yield front
+        assert front is worker or front.count("worker_failures_total") == 0
+        assert route != "pd" or worker.metric("tandem:remote_prefill_failures_total") == 0

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+
+// How a gateway names a prefill worker to a decode worker, and shows that it is no client.
+namespace tandem::frontend {
+
+inline constexpr std::string_view kPrefillHeader = "X-Tandem-Prefill";
+inline constexpr std::string_view kPeerKeyHeader = "X-Tandem-Peer-Key";
+
+}  // namespace tandem::frontend

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "frontend/api_keys.h"
+#include "http/tls.h"
+#include "http/url.h"
+
+namespace tandem::server {
+
+enum class Role : uint8_t { regular, prefill, decode };
+
+struct PeerOptions {
+  Role role = Role::regular;
+  std::string key;  // The same in the gateway and all its prefill and decode workers.
+  std::optional<http::TlsTrust> trust;  // For prefill workers, if the system's is not enough.
+};
+
+// Tells the gateway and other workers from clients.
+class Peers {
+ public:
+  // Only a worker that `is_private` (on loopback, and with no client key) may do without a key.
+  Peers(const PeerOptions& options, bool is_private);
+
+  // Each throws a Refusal if the request is not from a peer.
+  void check(const http::Request& request) const;
+  [[nodiscard]] std::optional<http::Url> prefill_worker_for(const http::Request& request) const;
+
+ private:
+  Role role_;
+  frontend::ApiKeys keys_;
+};
+
+}  // namespace tandem::server

@@ -1,0 +1,114 @@
+#include "server/remote_prefill.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "frontend/peer_headers.h"
+
+namespace tandem::server {
+namespace {
+
+constexpr int kMostPulls = 16;  // At once. Each may have a few tens of MiB on their way.
+constexpr std::chrono::milliseconds kSweepTime{100};  // For requests whose client has left.
+constexpr std::chrono::seconds kShunTime{10};
+
+// The whole pages before the last token, which is computed here for its logits.
+std::vector<TokenId> tokens_to_bring(const GenerationRequest& request) {
+  if (request.score_prompt || request.prompt.empty()) return {};
+  std::vector<TokenId> tokens = request.prompt;
+  tokens.insert(tokens.end(), request.resumed.begin(), request.resumed.end());
+  tokens.resize((tokens.size() - 1) / kPagePositions * kPagePositions);
+  return tokens;
+}
+
+}  // namespace
+
+class RemotePrefill::Pair final : public Generator {
+ public:
+  Pair(RemotePrefill& owner, http::Url peer, std::string request_id)
+      : owner_(owner), peer_(std::move(peer)), request_id_(std::move(request_id)) {}
+
+  std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
+                                    std::function<void()> wake) override {
+    auto order = std::make_shared<Order>();
+    order->peer = peer_;
+    order->request_id = request_id_;
+    auto& prompts = order->prompts;
+    for (int index = 0; index < std::ssize(requests); ++index) {
+      std::vector<TokenId> tokens = tokens_to_bring(requests[index]);
+      if (tokens.empty() || (!prompts.empty() && prompts.back().pages.tokens == tokens)) continue;
+      prompts.push_back({index, {requests[index].cache_salt, std::move(tokens)}});
+    }
+    if (prompts.empty()) return owner_.engine_.start(std::move(requests), std::move(wake));
+    auto generation = owner_.engine_.start_held(std::move(requests), std::move(wake), order->hold);
+    owner_.loop_.post([&owner = owner_, order = std::move(order)]() mutable {
+      owner.orders_.push_back(std::move(order));
+      owner.dispatch();
+    });
+    return generation;
+  }
+
+ private:
+  RemotePrefill& owner_;
+  http::Url peer_;
+  std::string request_id_;
+};
+
+RemotePrefill::RemotePrefill(http::EventLoop& loop, Engine& engine, const PeerOptions& options)
+    : loop_(loop), engine_(engine), options_(options), trust_(options.trust), sweep_(loop, [this] {
+        dispatch();
+      }) {}
+
+std::shared_ptr<Generator> RemotePrefill::generator(http::Url peer, std::string request_id) {
+  if (peer.tls && !trust_) trust_.emplace(std::nullopt);
+  return std::make_shared<Pair>(*this, std::move(peer), std::move(request_id));
+}
+
+void RemotePrefill::dispatch() {
+  const http::Clock::time_point now = http::Clock::now();
+  std::erase_if(shunned_until_, [&](const auto& entry) { return entry.second <= now; });
+  int pulls = 0;
+  for (auto place = orders_.begin(); place != orders_.end();) {
+    Order& order = **place;
+    if (!order.pull && !order.prompts.empty() && shunned_until_.contains(order.peer.text())) {
+      give_up(order, "it was silent a moment ago");
+    }
+    if (order.prompts.empty() || order.hold->abandoned()) {
+      place = orders_.erase(place);
+      continue;
+    }
+    if (++pulls <= kMostPulls && !order.pull) pull(order);
+    ++place;
+  }
+  if (!orders_.empty()) sweep_.set(kSweepTime);
+}
+
+void RemotePrefill::pull(Order& order) {
+  // A connection of its own: one that was kept could have died unnoticed.
+  PagePull::Source source{
+      std::make_shared<http::Client>(loop_, order.peer, trust_),
+      {{"Content-Type", "application/json"}, {"X-Request-Id", order.request_id}}};
+  if (!options_.key.empty()) source.headers.emplace_back(frontend::kPeerKeyHeader, options_.key);
+  order.pull =
+      PagePull::start(engine_, std::move(source), std::move(order.prompts.front().pages),
+                      [this, &order](const PagePull::Result& result) { on_pulled(order, result); });
+}
+
+void RemotePrefill::on_pulled(Order& order, const PagePull::Result& result) {
+  pages_received_ += result.pages;
+  order.hold->note_computed_elsewhere(order.prompts.front().index, result.computed_tokens);
+  order.prompts.pop_front();
+  order.pull.reset();
+  if (result.fell_silent) shunned_until_[order.peer.text()] = http::Clock::now() + kShunTime;
+  if (!result.fault.empty()) give_up(order, result.fault);
+  dispatch();
+}
+
+void RemotePrefill::give_up(Order& order, std::string_view cause) {
+  ++failures_;
+  log::warn("request id={} is computed here, since prefill worker {} failed: {}", order.request_id,
+            order.peer.text(), cause);
+  order.prompts.clear();
+}
+
+}  // namespace tandem::server
