@@ -108,10 +108,10 @@ struct IntMatmul {
     for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock);
   }
 
-  // Each stream is fetched only a little ahead: on Zen 3, more costs up to a quarter of the
-  // bandwidth.
+  // Zen 4 decodes up to a fifth faster with each stream fetched 2 KiB ahead. On Zen 3, which has
+  // no 512-bit vectors, more than a few lines cost up to a quarter of the bandwidth.
   static TANDEM_INLINE void fetch_ahead(const typename Tile::Place& place, int part) {
-    constexpr int kPartsAhead = 2;
+    constexpr int kPartsAhead = kLanes == 16 ? 16 : 2;
     constexpr int kHeaderShare = Tile::kHeaderBytes / Tile::kParts;
 
     unroll<ceil_div(kHeaderShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
