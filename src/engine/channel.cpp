@@ -42,7 +42,7 @@ class Channel::Reader final : public Generation {
 
   void stop(int index) override {
     const std::lock_guard lock(channel_->mutex_);
-    channel_->stopped_.at(index) = true;
+    channel_->requests_.at(index).stopped = true;
     channel_->engine_->ring();
   }
 
@@ -50,15 +50,27 @@ class Channel::Reader final : public Generation {
   std::shared_ptr<Channel> channel_;
 };
 
-Channel::Hold::Hold(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {
+Channel::Hold::Hold(std::shared_ptr<Channel> channel, std::function<void()> placed)
+    : channel_(std::move(channel)) {
   const std::lock_guard lock(channel_->mutex_);
-  channel_->held_ = true;
+  channel_->first_held_ = 0;
+  channel_->placed_ = std::move(placed);
 }
 
 Channel::Hold::~Hold() {
+  release_before(INT_MAX);
   const std::lock_guard lock(channel_->mutex_);
-  channel_->held_ = false;
-  channel_->engine_->ring();
+  channel_->placed_ = nullptr;
+}
+
+void Channel::Hold::release_before(int index) {
+  const std::lock_guard lock(channel_->mutex_);
+  if (std::exchange(channel_->first_held_, index) != index) channel_->engine_->ring();
+}
+
+std::optional<int> Channel::Hold::present(int index) const {
+  const std::lock_guard lock(channel_->mutex_);
+  return channel_->requests_.at(index).present;
 }
 
 bool Channel::Hold::abandoned() const {
@@ -68,7 +80,7 @@ bool Channel::Hold::abandoned() const {
 
 void Channel::Hold::note_computed_elsewhere(int index, int tokens) {
   const std::lock_guard lock(channel_->mutex_);
-  channel_->computed_elsewhere_.at(index) = tokens;
+  channel_->requests_.at(index).computed_elsewhere = tokens;
 }
 
 std::unique_ptr<Generation> Channel::reader(std::shared_ptr<Channel> channel) {
@@ -84,14 +96,20 @@ void Channel::send(GenerationEvent event) {
 
 Channel::Wish Channel::wish(int index) const {
   const std::lock_guard lock(mutex_);
-  if (stopped_[index]) return Wish::stop;
+  if (requests_[index].stopped) return Wish::stop;
   if (cancelled_) return Wish::cancel;
-  return held_ || is_full() ? Wish::pause : Wish::proceed;
+  if (index >= first_held_) return Wish::hold;
+  return is_full() ? Wish::pause : Wish::proceed;
 }
 
 int Channel::computed_elsewhere(int index) const {
   const std::lock_guard lock(mutex_);
-  return computed_elsewhere_[index];
+  return requests_[index].computed_elsewhere;
+}
+
+void Channel::note_present(int index, std::optional<int> tokens) {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(requests_[index].present, tokens) && tokens && placed_) placed_();
 }
 
 }  // namespace tandem

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -29,29 +30,32 @@ class Channel {
  public:
   static constexpr size_t kUnreadPerRequest = 256;
 
-  enum class Wish : uint8_t { proceed, pause, stop, cancel };
+  enum class Wish : uint8_t { proceed, hold, pause, stop, cancel };
 
-  // Keeps the requests paused for as long as it lasts. Any thread may call it.
+  // Keeps the requests from being computed. They get their places and pages as usual, and take up
+  // what reaches the prefix cache. Any thread may call it, and destroying it lets them all go.
   class Hold {
    public:
-    explicit Hold(std::shared_ptr<Channel> channel);
+    // `placed` is called, as `wake` is, when a request gets its place.
+    Hold(std::shared_ptr<Channel> channel, std::function<void()> placed);
     ~Hold();
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
 
     [[nodiscard]] bool abandoned() const;  // By their reader.
+    // How many tokens a request has the state of. Empty while it waits for a place.
+    [[nodiscard]] std::optional<int> present(int index) const;
+
     // So that they are not reported as cached.
     void note_computed_elsewhere(int index, int tokens);
+    void release_before(int index);
 
    private:
     std::shared_ptr<Channel> channel_;
   };
 
   Channel(size_t requests, std::function<void()> wake, std::shared_ptr<Doorbell> engine)
-      : wake_(std::move(wake)),
-        engine_(std::move(engine)),
-        stopped_(requests),
-        computed_elsewhere_(requests) {}
+      : wake_(std::move(wake)), engine_(std::move(engine)), requests_(requests) {}
 
   // The reader's end, which cancels the requests when it goes.
   static std::unique_ptr<Generation> reader(std::shared_ptr<Channel> channel);
@@ -59,22 +63,29 @@ class Channel {
   void send(GenerationEvent event);
   [[nodiscard]] Wish wish(int index) const;
   [[nodiscard]] int computed_elsewhere(int index) const;
+  void note_present(int index, std::optional<int> tokens);
 
  private:
   class Reader;
 
+  struct Request {
+    bool stopped = false;
+    std::optional<int> present;
+    int computed_elsewhere = 0;
+  };
+
   [[nodiscard]] bool is_full() const {
-    return events_.size() >= kUnreadPerRequest * stopped_.size();
+    return events_.size() >= kUnreadPerRequest * requests_.size();
   }
 
   mutable std::mutex mutex_;
   std::function<void()> wake_;
   std::shared_ptr<Doorbell> engine_;
   std::vector<GenerationEvent> events_;
-  std::vector<bool> stopped_;
-  std::vector<int> computed_elsewhere_;
+  std::vector<Request> requests_;
   bool cancelled_ = false;
-  bool held_ = false;
+  int first_held_ = INT_MAX;
+  std::function<void()> placed_;
 };
 
 }  // namespace tandem

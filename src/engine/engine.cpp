@@ -142,9 +142,12 @@ std::unique_ptr<Generation> Engine::start(std::vector<GenerationRequest> request
 
 std::unique_ptr<Generation> Engine::start_held(std::vector<GenerationRequest> requests,
                                                std::function<void()> wake,
+                                               std::function<void()> placed,
                                                std::unique_ptr<Channel::Hold>& hold) {
   for (const GenerationRequest& request : requests) check(request);
-  return loop_->start(std::move(requests), std::move(wake), &hold);
+  return loop_->start(std::move(requests), std::move(wake), [&](const auto& channel) {
+    hold = std::make_unique<Channel::Hold>(channel, std::move(placed));
+  });
 }
 
 std::unique_ptr<PromptPages> Engine::pages_of(std::string_view cache_salt,

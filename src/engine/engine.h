@@ -47,9 +47,9 @@ class Engine final : public Generator {
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake) override;
 
-  // The same, but the requests wait in their places until `hold` is destroyed.
+  // The same, but under a new `hold`, which calls `placed`.
   std::unique_ptr<Generation> start_held(std::vector<GenerationRequest> requests,
-                                         std::function<void()> wake,
+                                         std::function<void()> wake, std::function<void()> placed,
                                          std::unique_ptr<Channel::Hold>& hold);
 
   [[nodiscard]] std::unique_ptr<PromptPages> pages_of(std::string_view cache_salt,

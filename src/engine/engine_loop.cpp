@@ -81,11 +81,10 @@ void EngineLoop::claim_places(int count) {
 }
 
 std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> requests,
-                                              std::function<void()> wake,
-                                              std::unique_ptr<Channel::Hold>* hold) {
+                                              std::function<void()> wake, const Prepare& prepare) {
   const auto channel = std::make_shared<Channel>(requests.size(), std::move(wake), bell_);
   std::unique_ptr<Generation> generation = Channel::reader(channel);
-  if (hold != nullptr) *hold = std::make_unique<Channel::Hold>(channel);
+  if (prepare) prepare(channel);
   const auto count = static_cast<int>(requests.size());
   // First, so that a refusal does not wait for the prompts to be hashed.
   claim_places(count);

@@ -28,10 +28,11 @@ class EngineLoop {
   EngineLoop(const EngineLoop&) = delete;
   EngineLoop& operator=(const EngineLoop&) = delete;
 
-  // The requests have been checked. `hold` may be null.
+  using Prepare = std::function<void(const std::shared_ptr<Channel>&)>;
+
+  // The requests have been checked. `prepare`, if it is set, sees their channel before they start.
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
-                                    std::function<void()> wake,
-                                    std::unique_ptr<Channel::Hold>* hold);
+                                    std::function<void()> wake, const Prepare& prepare);
   // Runs `task` between two steps.
   std::future<void> post(std::function<void()> task);
   // Only such a task may touch its pages.

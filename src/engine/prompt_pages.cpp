@@ -52,7 +52,14 @@ PromptPages::PromptPages(EngineLoop& loop, const Digest& root, std::vector<Token
     : loop_(loop), state_(std::make_shared<State>(loop.pool(), root, std::move(tokens))) {}
 
 PromptPages::~PromptPages() {
-  loop_.post([state = std::move(state_)] { state->end_loan(); });
+  loop_.post([state = std::move(state_)] {
+    state->end_loan();
+    state->sequence.release();
+  });
+}
+
+void PromptPages::keep() {
+  loop_.post([state = state_] { state->sequence.share_pages(state->sequence.length()); });
 }
 
 int PromptPages::count() const { return state_->count(); }

@@ -29,6 +29,10 @@ class PromptPages {
   [[nodiscard]] size_t page_bytes() const;
   [[nodiscard]] const Digest& key(int index) const;
 
+  // Keeps those that the engine has from eviction until the end of this. Called when a request for
+  // the prompt ends, from its `wake`, it comes before any step could evict one.
+  void keep();
+
   // The pages from `first` on, as far as the engine has them. They are kept from eviction, and any
   // thread may read them, until the next call or the end of this.
   void lend(int first, std::function<void(Views)> done);

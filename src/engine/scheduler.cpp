@@ -55,6 +55,11 @@ class Commitments {
 
 }  // namespace
 
+void Job::count_reused() {
+  reused_tokens_ += std::max(0, state.computed() - furthest_);
+  furthest_ = std::max(furthest_, state.computed());
+}
+
 Scheduler::Scheduler(PagePool& pool, DiskCache* disk, int max_running)
     : pool_(&pool), max_running_(max_running) {
   if (disk != nullptr) disk_.emplace(pool, *disk);
@@ -108,9 +113,7 @@ bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
   if (disk_ && !job.following_) disk_->restore(state, limit, job.disk_);
   const bool ready = !job.following_ && !job.disk_.restoring;
   if (ready) state.copy_partial_page(limit);
-
-  job.reused_tokens_ += std::max(0, state.computed() - job.furthest_);
-  job.furthest_ = std::max(job.furthest_, state.computed());
+  job.count_reused();
   return ready;
 }
 
@@ -137,6 +140,11 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
   std::vector<Job*> ready;
   for (Job* job : jobs) {
     if (!job->running_ || job->paused) continue;
+    if (job->held) {
+      job->state.share_pages(job->first_output());
+      job->count_reused();
+      continue;
+    }
     const SequenceState& state = job->state;
     job->awaited_end_ = INT_MAX;
     const bool can_go = state.pending() == 1 || catch_up(*job, leaders);

@@ -19,8 +19,12 @@ class Job {
   SequenceState state;
   // Logits are wanted for the last token, and from this position on if it is set.
   std::optional<int> score_from;
-  // It is held, or its reader is behind. It gets no step, and is the first to lose its pages.
+  // Its reader is behind. It gets no step, and is the first to lose its pages.
   bool paused = false;
+  // Its pages come from elsewhere. It gets no step, but keeps its place and takes them up.
+  bool held = false;
+
+  [[nodiscard]] bool running() const { return running_; }
 
   // Positions that it was the first time spared from computing.
   [[nodiscard]] int reused_tokens() const { return reused_tokens_; }
@@ -29,6 +33,8 @@ class Job {
   friend class Scheduler;
 
   [[nodiscard]] int first_output() const { return score_from.value_or(state.length() - 1); }
+
+  void count_reused();
 
   bool running_ = false;
   bool following_ = false;  // An older job is about to compute its next tokens.

@@ -112,6 +112,7 @@ void Sequence::report(Clock::time_point now, EngineStats& stats, EngineObserver*
 void Sequence::heed_reader() {
   const Channel::Wish wish = channel_->wish(index_);
   paused = wish == Channel::Wish::pause;
+  held = wish == Channel::Wish::hold;
   if (wish == Channel::Wish::stop) end(FinishReason::stop);
   if (wish == Channel::Wish::cancel) end(FinishReason::cancelled);
 }
@@ -124,7 +125,12 @@ void Sequence::end(FinishReason reason, std::string error) {
 }
 
 void Sequence::deliver() {
-  if (ended_) events_.push_back({index_, summary_});
+  if (ended_) {
+    events_.push_back({index_, summary_});
+    channel_->note_present(index_, state.length());  // Nothing is worth bringing any more.
+  } else if (held) {
+    channel_->note_present(index_, running() ? std::optional(state.computed()) : std::nullopt);
+  }
   for (GenerationEvent& event : events_) channel_->send(std::move(event));
   events_.clear();
 }

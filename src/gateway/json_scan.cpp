@@ -66,7 +66,10 @@ std::vector<ListedModel> read_model_list(std::string_view body) {
     std::string_view owner;
     if (entry["id"].get(id) != simdjson::SUCCESS) continue;
     const bool is_tandem = entry["owned_by"].get(owner) == simdjson::SUCCESS && owner == "tandem";
-    models.push_back({std::string(id), simdjson::minify(entry), is_tandem});
+    std::string_view fingerprint;
+    if (entry["fingerprint"].get(fingerprint) != simdjson::SUCCESS) fingerprint = {};
+    models.push_back(
+        {std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint)});
   }
   return models;
 }

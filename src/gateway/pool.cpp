@@ -4,6 +4,7 @@
 
 #include "api/field.h"
 #include "base/log.h"
+#include "frontend/peer_key.h"
 
 namespace tandem::gateway {
 namespace {
@@ -20,6 +21,7 @@ http::Refusal no_available_worker() {
 Pool::Pool(http::EventLoop& loop, const GatewayOptions& options)
     : loop_(loop),
       options_(options),
+      peer_key_(options.peer_key),
       policy_(options.policy, std::random_device()()),
       prefill_policy_(options.prefill_policy, std::random_device()()),
       sweep_timer_(loop, [this] { sweep(); }) {
@@ -39,6 +41,7 @@ Worker& Pool::add(WorkerSpec spec) {
         409, "too_many_workers",
         fmt::format("The gateway has its limit of {} workers. Remove one.", kMostWorkers));
   }
+  if (spec.role == Role::decode && peer_key_.empty()) peer_key_ = frontend::local_peer_key();
   if (spec.url.tls && !trust_) trust_.emplace(std::nullopt);
   const auto client = std::make_shared<http::Client>(loop_, spec.url, trust_);
   return *workers_.emplace_back(std::make_shared<Worker>(client, std::move(spec), options_));

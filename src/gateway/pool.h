@@ -27,6 +27,7 @@ class Pool {
 
   [[nodiscard]] const std::vector<WorkerPtr>& workers() const { return workers_; }
   [[nodiscard]] bool has_ready_worker() const;
+  [[nodiscard]] const std::string& peer_key() const { return peer_key_; }
 
   // The model that a request means by `name`, which may be empty if there is no choice. Throws the
   // error for the client.
@@ -47,6 +48,7 @@ class Pool {
   http::EventLoop& loop_;
   const GatewayOptions& options_;
   std::optional<http::TlsTrust> trust_;  // Once it is needed.
+  std::string peer_key_;                 // Is set once there is a decode worker.
   Policy policy_;
   Policy prefill_policy_;
   std::vector<WorkerPtr> workers_;

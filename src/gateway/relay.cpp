@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "api/openai.h"
 #include "base/files.h"
 #include "base/hashing.h"
 #include "base/log.h"
-#include "frontend/peer_headers.h"
+#include "frontend/peer_key.h"
 
 namespace tandem::gateway {
 namespace {
@@ -109,6 +110,7 @@ void Relay::attempt() {
   if (!holds(tried_, *worker)) tried_.push_back(worker->identity);
   reply_ = {};
   gets_events_ = false;
+  prefill_visit_.reset();
   choose_prefill_worker(*worker);
   transfer_.emplace(worker->client(), request_for(*worker), static_cast<Listener&>(*this));
   visit_.emplace(worker, [this] { on_failure("it stopped answering"); });
@@ -131,17 +133,23 @@ Pool::WorkerPtr Relay::choose_worker() {
 }
 
 // The decode worker does the rest, and bears any fault of the other.
-void Relay::choose_prefill_worker(const Worker& decoder) {
-  if (decoder.spec().role != Role::decode || !decoder.can_resume() ||
+void Relay::choose_prefill_worker(Worker& decoder) {
+  if (!may_split_ || decoder.spec().role != Role::decode ||
       !handler_.record().route->pattern.ends_with("/completions")) {
     return;
   }
   const Pool::WorkerPtr worker = host_.pool.choose_for_prefill(
       [&](const Worker& each) {
-        return each.spec().role == Role::prefill && each.can_resume() && each.serves(model_);
+        return each.spec().role == Role::prefill && each.computes_as(decoder);
       },
       affinity());
   handler_.record().details += " prefill=" + (worker ? worker->url() : "none");
+  if (!std::exchange(decoder.unpaired, !worker) && !worker) {
+    log::warn(
+        "worker {} computes its own prompts: no prefill worker with its model, --weights and --kv "
+        "is ready.",
+        decoder.url());
+  }
   if (worker) prefill_visit_.emplace(worker, [this] { prefill_visit_.reset(); });
 }
 
@@ -165,9 +173,8 @@ std::string Relay::request_for(const Worker& worker) {
     if (!value.empty()) headers.emplace_back(name, value);
   }
   if (prefill_visit_) {
-    const std::string& key = host_.options.peer_key;
     headers.emplace_back(frontend::kPrefillHeader, prefill_visit_->worker().url());
-    if (!key.empty()) headers.emplace_back(frontend::kPeerKeyHeader, key);
+    headers.emplace_back(frontend::kPeerKeyHeader, host_.pool.peer_key());
   }
   std::string request = worker.head("POST", handler_.record().route->pattern, std::move(headers),
                                     member.size() + body.size());
@@ -259,6 +266,14 @@ void Relay::judge_reply() {
     // The client would take these for its own fault.
     ruled_out_.push_back(worker.identity);
     blame_worker(cause + (status == 401 ? ", so check --worker-api-key" : ", so check its URL"));
+  } else if (status == 403 && prefill_visit_) {
+    log::warn(
+        "worker {} would not take pages, so it computes the prompt. Give it --role decode and the "
+        "gateway's --peer-key.",
+        worker.url());
+    may_split_ = false;
+    std::erase(tried_, worker.identity);
+    attempt();
   } else if (is_passing_fault(status)) {
     // One that is busy is not broken.
     if (status >= 500) worker.note_failure(cause);

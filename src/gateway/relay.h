@@ -57,7 +57,7 @@ class Relay final : public frontend::Task,
   void on_admission(bool admitted);
   void attempt();
   [[nodiscard]] Pool::WorkerPtr choose_worker();
-  void choose_prefill_worker(const Worker& decoder);
+  void choose_prefill_worker(Worker& decoder);
   [[nodiscard]] Affinity affinity() const;
   [[nodiscard]] std::string request_for(const Worker& worker);
 
@@ -100,6 +100,7 @@ class Relay final : public frontend::Task,
   Reply reply_;
   bool gets_events_ = false;
   bool ends_at_close_ = false;
+  bool may_split_ = true;
   int attempts_ = 0;
 };
 

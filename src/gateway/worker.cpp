@@ -59,6 +59,11 @@ bool Worker::can_resume() const {
   return !spec_.hosted && !models_.empty() && models_.front().is_tandem;
 }
 
+bool Worker::computes_as(const Worker& other) const {
+  return can_resume() && other.can_resume() &&
+         models_.front().fingerprint == other.models_.front().fingerprint;
+}
+
 std::string_view Worker::status() const {
   if (intent != Intent::serve) return "draining";
   if (health_ == Health::ready) return "ready";
@@ -84,7 +89,8 @@ void Worker::tick() {
   timer_.set(pause);
   if (check_) return;
   const bool list_is_due = health_ != Health::ready || now - listed_ >= options_.interval;
-  const bool in_doubt = suspect_ || failed_checks_ > 0 || (load > 0 && now - heard_ >= pause);
+  const bool in_doubt = suspect_ || failed_checks_ > 0 || (load > 0 && now - heard_ >= pause) ||
+                        (spec_.role == Role::prefill && requests_ > requests_at_check_);
   if (options_.enabled && !spec_.hosted && (list_is_due || in_doubt)) {
     fetch(options_.endpoint, &Worker::on_health);
   } else if (list_is_due) {
@@ -94,6 +100,7 @@ void Worker::tick() {
 
 void Worker::fetch(std::string_view path, void (Worker::*then)(const http::Fetch::Result&)) {
   check_start_ = Clock::now();
+  requests_at_check_ = requests_;
   check_.emplace(client_, head("GET", path), options_.timeout,
                  [this, then](const http::Fetch::Result& result) {
                    check_.reset();

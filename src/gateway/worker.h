@@ -17,7 +17,8 @@ namespace tandem::gateway {
 // A server behind the gateway: what it serves, how it fares, and the requests that it has.
 //
 // It is checked at the health interval, and every second while it is in doubt: not ready, just
-// failed, or silent with requests under way.
+// failed, or silent with requests under way. A prefill worker's faults are seen only by others, so
+// it is in doubt whenever it is in use.
 class Worker : public Candidate {
  public:
   enum class Health : uint8_t { pending, ready, unhealthy };
@@ -56,6 +57,7 @@ class Worker : public Candidate {
   [[nodiscard]] const std::vector<ListedModel>& models() const { return models_; }
   [[nodiscard]] bool serves(std::string_view model) const;
   [[nodiscard]] bool can_resume() const;
+  [[nodiscard]] bool computes_as(const Worker& other) const;
 
   [[nodiscard]] Health health() const { return health_; }
   [[nodiscard]] const std::string& fault() const { return fault_; }
@@ -73,6 +75,7 @@ class Worker : public Candidate {
   [[nodiscard]] const prometheus::Histogram& durations() const { return durations_; }
 
   Intent intent = Intent::serve;
+  bool unpaired = false;  // A decode worker whose last request found no prefill worker.
 
  private:
   void tick();
@@ -102,6 +105,7 @@ class Worker : public Candidate {
   std::optional<http::Fetch> check_;
 
   uint64_t requests_ = 0;
+  uint64_t requests_at_check_ = 0;
   uint64_t failures_ = 0;
   prometheus::Histogram durations_;
 };

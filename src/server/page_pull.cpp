@@ -16,7 +16,7 @@ std::shared_ptr<PagePull> PagePull::start(Engine& engine, Source source,
                                           std::function<void(const Result&)> done) {
   auto pull =
       std::make_shared<PagePull>(engine, std::move(source), std::move(request), std::move(done));
-  pull->insert();  // Of no page, to learn how many are there.
+  pull->ask();
   return pull;
 }
 
@@ -27,10 +27,13 @@ PagePull::PagePull(Engine& engine, Source source, page_stream::Request request,
       request_(std::move(request)),
       done_(std::move(done)),
       pages_(engine.pages_of(request_.cache_salt, request_.tokens)),
-      silence_(source_.client->loop(), [this] {
-        result_.fell_silent = true;
-        end_transfer(fmt::format("it was silent for {} s", page_stream::kPatience.count()));
-      }) {}
+      silence_(
+          source_.client->loop(),
+          [this] {
+            result_.fell_silent = true;
+            end_transfer(fmt::format("it was silent for {} s", page_stream::kPatience.count()));
+          }),
+      next_page_(request_.first_page) {}
 
 void PagePull::insert() {
   inserting_ = true;
@@ -46,18 +49,13 @@ void PagePull::insert() {
 
 void PagePull::on_inserted(int present) {
   inserting_ = false;
-  if (!reader_) {
-    request_.first_page = next_page_ = present;
-    if (present < pages_->count()) ask();
+  result_.pages = std::max(0, std::min(present, next_page_) - request_.first_page);
+  if (present < next_page_) {
+    arrived_.clear();
+    end_transfer("there is no room for its pages here. Raise --kv-memory");
   } else {
-    result_.pages = std::max(0, std::min(present, next_page_) - request_.first_page);
-    if (present < next_page_) {
-      arrived_.clear();
-      end_transfer("there is no room for its pages here. Raise --kv-memory");
-      return;
-    }
+    proceed();
   }
-  proceed();
 }
 
 void PagePull::ask() {
@@ -69,6 +67,7 @@ void PagePull::ask() {
       source_.client,
       source_.client->head("POST", page_stream::kPath, source_.headers, body.size()) + body,
       static_cast<Listener&>(*this));
+  proceed();
 }
 
 void PagePull::on_data(std::string_view bytes) {

@@ -10,7 +10,7 @@
 
 namespace tandem::server {
 
-// A decode worker's side of a transfer: brings the pages that its engine lacks of one prompt. It
+// A decode worker's side of a transfer: brings the pages of one prompt into its engine. It
 // belongs to the loop's thread, and destroying it ends the transfer.
 class PagePull final : public std::enable_shared_from_this<PagePull>,
                        private http::Transfer::Listener {
@@ -53,12 +53,12 @@ class PagePull final : public std::enable_shared_from_this<PagePull>,
   std::unique_ptr<PromptPages> pages_;
   http::Timer silence_;
 
-  std::optional<page_stream::Reader> reader_;  // Once the pages have been asked for.
+  std::optional<page_stream::Reader> reader_;
   std::optional<http::Transfer> transfer_;
   int status_ = 0;
   std::string refusal_;
   std::vector<std::string> arrived_;
-  int next_page_ = 0;  // The first of those.
+  int next_page_;  // The first of those.
   bool inserting_ = false;
   std::optional<int> computed_tokens_;
   Result result_;

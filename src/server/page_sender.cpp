@@ -22,8 +22,12 @@ void PageSender::start(Host& host, frontend::Handler& handler, std::string_view 
   request.prompt = std::move(wanted.tokens);
   request.cache_salt = std::move(wanted.cache_salt);
   request.max_tokens = 0;
-  sender->generation_ =
-      host.engine.start({std::move(request)}, sender->on_loop(&PageSender::take_events));
+  sender->generation_ = host.engine.start(
+      {std::move(request)},
+      [&pages = *sender->pages_, wake = sender->on_loop(&PageSender::take_events)] {
+        pages.keep();
+        wake();
+      });
   handler.attach(sender);
   handler.start_stream(page_stream::kContentType);
 }
@@ -93,7 +97,7 @@ void PageSender::send() {
     handler_.write(page_stream::kDone + std::to_string(*computed_tokens_));
     handler_.end_stream();
   } else if (loan_is_last_) {
-    fail("Pages were evicted before they could be sent. Raise --kv-memory.");
+    fail("The pages of the prompt are gone. Send the request again.");
   } else {
     borrow();
   }

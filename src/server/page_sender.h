@@ -39,7 +39,7 @@ class PageSender final : public frontend::Task, public std::enable_shared_from_t
   Host& host_;
   frontend::Handler& handler_;
   std::unique_ptr<PromptPages> pages_;
-  std::unique_ptr<Generation> generation_;
+  std::unique_ptr<Generation> generation_;  // After the pages, which its `wake` calls.
   http::Timer timer_;
   http::Clock::time_point drained_ = http::Clock::now();
 

@@ -1,43 +1,26 @@
 #include "server/peers.h"
 
-#include <arpa/inet.h>
-
-#include "frontend/peer_headers.h"
+#include "frontend/peer_key.h"
 
 namespace tandem::server {
-namespace {
 
-bool is_loopback(const std::string& host) {
-  in_addr address{};
-  return host == "localhost" || host == "::1" ||
-         (::inet_pton(AF_INET, host.c_str(), &address) == 1 &&
-          ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
-}
-
-[[noreturn]] void refuse_stranger() {
-  throw http::Refusal(403, "peer_key_required",
-                      "Only the gateway and its workers may move state. Start them all with the "
-                      "same --peer-key.");
-}
-
-}  // namespace
-
-Peers::Peers(const PeerOptions& options, bool is_private) : role_(options.role) {
-  if (!options.key.empty()) {
-    keys_.add(options.key, "--peer-key");
-  } else if (role_ != Role::regular && !is_private) {
+Peers::Peers(const PeerOptions& options, bool loopback_only)
+    : role_(options.role), key_(options.key) {
+  if (role_ == Role::regular) return;
+  if (key_.empty() && !loopback_only) {
     fail<UsageError>(
-        "with --host or an API key, --role needs --peer-key, by which the gateway and its workers "
-        "know each other from clients.");
+        "with --host, --role needs --peer-key, by which the gateway and its workers know each "
+        "other from clients.");
   }
+  if (key_.empty()) key_ = frontend::local_peer_key();
+  keys_.add(key_, "--peer-key");
 }
 
 void Peers::check(const http::Request& request) const {
-  // Any web page could make a browser on this machine send a request.
-  if (keys_.empty() ? !request.header("Origin").empty()
-                    : !keys_.contains(request.header(frontend::kPeerKeyHeader))) {
-    refuse_stranger();
-  }
+  if (keys_.contains(request.header(frontend::kPeerKeyHeader))) return;
+  throw http::Refusal(403, "peer_key_required",
+                      "Only the gateway and its workers may move state. Start them all with the "
+                      "same --peer-key.");
 }
 
 std::optional<http::Url> Peers::prefill_worker_for(const http::Request& request) const {
@@ -48,9 +31,7 @@ std::optional<http::Url> Peers::prefill_worker_for(const http::Request& request)
                         "This worker takes no state from others. Start it with --role decode.");
   }
   check(request);
-  http::Url url = http::Url::parse(named);
-  if (keys_.empty() && !(is_loopback(url.host) && url.path.empty())) refuse_stranger();
-  return url;
+  return http::Url::parse(named);
 }
 
 }  // namespace tandem::server

@@ -21,8 +21,10 @@ struct PeerOptions {
 // Tells the gateway and other workers from clients.
 class Peers {
  public:
-  // Only a worker that `is_private` (on loopback, and with no client key) may do without a key.
-  Peers(const PeerOptions& options, bool is_private);
+  // Only a worker on loopback may leave the key to frontend::local_peer_key().
+  Peers(const PeerOptions& options, bool loopback_only);
+
+  [[nodiscard]] const std::string& key() const { return key_; }
 
   // Each throws a Refusal if the request is not from a peer.
   void check(const http::Request& request) const;
@@ -30,6 +32,7 @@ class Peers {
 
  private:
   Role role_;
+  std::string key_;
   frontend::ApiKeys keys_;
 };
 

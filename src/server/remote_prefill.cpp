@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "frontend/peer_headers.h"
+#include "frontend/peer_key.h"
 
 namespace tandem::server {
 namespace {
 
-constexpr int kMostPulls = 16;  // At once. Each may have a few tens of MiB on their way.
+constexpr int kMostPulls = 16;                        // From one peer at once.
 constexpr std::chrono::milliseconds kSweepTime{100};  // For requests whose client has left.
 constexpr std::chrono::seconds kShunTime{10};
 
@@ -40,7 +40,10 @@ class RemotePrefill::Pair final : public Generator {
       prompts.push_back({index, {requests[index].cache_salt, std::move(tokens)}});
     }
     if (prompts.empty()) return owner_.engine_.start(std::move(requests), std::move(wake));
-    auto generation = owner_.engine_.start_held(std::move(requests), std::move(wake), order->hold);
+    auto generation = owner_.engine_.start_held(
+        std::move(requests), std::move(wake),
+        [&loop = owner_.loop_, &owner = owner_] { loop.post([&owner] { owner.dispatch(); }); },
+        order->hold);
     owner_.loop_.post([&owner = owner_, order = std::move(order)]() mutable {
       owner.orders_.push_back(std::move(order));
       owner.dispatch();
@@ -54,10 +57,13 @@ class RemotePrefill::Pair final : public Generator {
   std::string request_id_;
 };
 
-RemotePrefill::RemotePrefill(http::EventLoop& loop, Engine& engine, const PeerOptions& options)
-    : loop_(loop), engine_(engine), options_(options), trust_(options.trust), sweep_(loop, [this] {
-        dispatch();
-      }) {}
+RemotePrefill::RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
+                             std::optional<http::TlsTrust> trust)
+    : loop_(loop),
+      engine_(engine),
+      peer_key_(std::move(peer_key)),
+      trust_(std::move(trust)),
+      sweep_(loop, [this] { dispatch(); }) {}
 
 std::shared_ptr<Generator> RemotePrefill::generator(http::Url peer, std::string request_id) {
   if (peer.tls && !trust_) trust_.emplace(std::nullopt);
@@ -67,28 +73,41 @@ std::shared_ptr<Generator> RemotePrefill::generator(http::Url peer, std::string 
 void RemotePrefill::dispatch() {
   const http::Clock::time_point now = http::Clock::now();
   std::erase_if(shunned_until_, [&](const auto& entry) { return entry.second <= now; });
-  int pulls = 0;
-  for (auto place = orders_.begin(); place != orders_.end();) {
-    Order& order = **place;
-    if (!order.pull && !order.prompts.empty() && shunned_until_.contains(order.peer.text())) {
-      give_up(order, "it was silent a moment ago");
-    }
-    if (order.prompts.empty() || order.hold->abandoned()) {
-      place = orders_.erase(place);
-      continue;
-    }
-    if (++pulls <= kMostPulls && !order.pull) pull(order);
-    ++place;
-  }
+  std::map<std::string, int> pulls;
+  for (const auto& order : orders_) pulls[order->peer.text()] += order->pull ? 1 : 0;
+  for (const auto& order : orders_) advance(*order, pulls[order->peer.text()]);
+  orders_.remove_if(
+      [](const auto& order) { return order->prompts.empty() || order->hold->abandoned(); });
   if (!orders_.empty()) sweep_.set(kSweepTime);
+}
+
+// Pages are brought only for a request that has its place, or others would evict them.
+void RemotePrefill::advance(Order& order, int& pulls_from_peer) {
+  while (!order.pull && !order.prompts.empty()) {
+    auto& [index, pages] = order.prompts.front();
+    order.hold->release_before(index);
+    const std::optional<int> present = order.hold->present(index);
+    if (!present) return;
+    if (*present >= std::ssize(pages.tokens)) {
+      order.prompts.pop_front();
+    } else if (shunned_until_.contains(order.peer.text())) {
+      give_up(order, "it was silent a moment ago");
+    } else if (pulls_from_peer < kMostPulls) {
+      ++pulls_from_peer;
+      pages.first_page = *present / kPagePositions;
+      pull(order);
+    } else {
+      return;
+    }
+  }
 }
 
 void RemotePrefill::pull(Order& order) {
   // A connection of its own: one that was kept could have died unnoticed.
-  PagePull::Source source{
-      std::make_shared<http::Client>(loop_, order.peer, trust_),
-      {{"Content-Type", "application/json"}, {"X-Request-Id", order.request_id}}};
-  if (!options_.key.empty()) source.headers.emplace_back(frontend::kPeerKeyHeader, options_.key);
+  PagePull::Source source{std::make_shared<http::Client>(loop_, order.peer, trust_),
+                          {{"Content-Type", "application/json"},
+                           {"X-Request-Id", order.request_id},
+                           {std::string(frontend::kPeerKeyHeader), peer_key_}}};
   order.pull =
       PagePull::start(engine_, std::move(source), std::move(order.prompts.front().pages),
                       [this, &order](const PagePull::Result& result) { on_pulled(order, result); });

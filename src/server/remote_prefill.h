@@ -7,16 +7,16 @@
 
 #include "engine/channel.h"
 #include "server/page_pull.h"
-#include "server/peers.h"
 
 namespace tandem::server {
 
-// Has other workers compute a decode worker's prompts. A request waits in the engine until its
-// pages are in the prefix cache, so after any fault the engine just computes what is missing.
+// Has other workers compute a decode worker's prompts. A request waits in its place in the engine
+// until its pages have come, so after any fault the engine just computes what is missing.
 class RemotePrefill {
  public:
-  // `loop`, `engine` and `options` must outlive this.
-  RemotePrefill(http::EventLoop& loop, Engine& engine, const PeerOptions& options);
+  // `loop` and `engine` must outlive this.
+  RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
+                std::optional<http::TlsTrust> trust);
 
   // The engine, with its prompts computed at `peer`. Any thread may call it while this lasts.
   [[nodiscard]] std::shared_ptr<Generator> generator(http::Url peer, std::string request_id);
@@ -41,13 +41,14 @@ class RemotePrefill {
   };
 
   void dispatch();
+  void advance(Order& order, int& pulls_from_peer);
   void pull(Order& order);
   void on_pulled(Order& order, const PagePull::Result& result);
   void give_up(Order& order, std::string_view cause);
 
   http::EventLoop& loop_;
   Engine& engine_;
-  const PeerOptions& options_;
+  std::string peer_key_;
   std::optional<http::TlsTrust> trust_;  // The system's is loaded once it is needed.
   std::map<std::string, http::Clock::time_point> shunned_until_;
   std::list<std::shared_ptr<Order>> orders_;  // Oldest first.

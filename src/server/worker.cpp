@@ -46,7 +46,7 @@ class Worker {
         frontend_(loop_, options.frontend),
         routes_(frontend_, options.profiler),
         server_(loop_, options.http, frontend_),
-        peers_(options.peers, server_.loopback_only() && options.frontend.keys.empty()) {
+        peers_(options.peers, server_.loopback_only()) {
     if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));
     log::info("listening on {}; loading {}", server_.url(), options.model.source);
@@ -109,7 +109,8 @@ class Worker {
     loader_.join();
     ready_ = true;
     senders_ = std::make_unique<PageSender::Host>(loop_, *engine_);
-    remote_prefill_ = std::make_unique<RemotePrefill>(loop_, *engine_, options_.peers);
+    remote_prefill_ =
+        std::make_unique<RemotePrefill>(loop_, *engine_, peers_.key(), options_.peers.trust);
     routes_.open({model, [this](frontend::Handler& handler) { return generator_for(handler); },
                   [this] { return engine_->stuck(); }});
     log::info("ready: serving {} at {}", model->names.front(), server_.url());

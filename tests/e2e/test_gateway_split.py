@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -12,6 +13,7 @@ from stand_ins import StandIn
 
 PAGE, PAGES = 32, "/tandem/pages"
 COMPUTED, RECEIVED = "tandem:computed_tokens_total", "tandem:pages_received_total"
+KEY = {"X-Tandem-Peer-Key": "p"}
 FAILURES = "tandem:remote_prefill_failures_total"
 
 
@@ -35,6 +37,12 @@ def decode(serve):
 
 def split(tandem, prefill, decode, *flags):
     return Gateway(tandem, [], *flags, prefill=[prefill], decode=[decode])
+
+
+def like(worker, script=None):
+    """A stand-in that the gateway takes for a tandem worker with the same numerics."""
+    fingerprint = worker.client.models.retrieve("m").fingerprint
+    return StandIn(script, owner="tandem", fingerprint=fingerprint)
 
 
 def asking(length, start=0, **fields):
@@ -76,21 +84,52 @@ def test_only_the_pages_that_are_lacking_move_and_a_salt_keeps_them_apart(tandem
             assert decode.metric(RECEIVED) == pages
 
 
-def test_a_crowd_in_little_memory_gets_the_same_answers(tandem, serve, alone):
-    small = ("--max-model-len", 320, "--max-num-seqs", 3)
-    bodies = [asking(40 + 6 * number, number % 9, max_tokens=20) for number in range(40)]
-    bodies.append(SHORT | {"prompt": [body["prompt"] for body in bodies[5:9]], "seed": 1})
+def test_no_page_is_lost_in_a_crowd_with_little_memory(tandem, serve, alone):
+    small = ("--max-model-len", 320, "--max-num-seqs", 2)
+    bodies = [asking(290, number, max_tokens=20) for number in range(40)]
+    bodies.append(
+        asking(0, max_tokens=20, prompt=[asking(290, 50 + n)["prompt"] for n in range(4)])
+    )
     with (
-        serve("--role", "prefill", *small) as prefill,
+        serve("--role", "prefill", "--max-model-len", 320, "--max-num-seqs", 1) as prefill,
         serve("--role", "decode", *small) as decode,
         split(tandem, prefill, decode) as gateway,
         ThreadPoolExecutor(len(bodies)) as pool,
     ):
         got = list(pool.map(lambda body: answer(gateway, body)["choices"], bodies))
-        assert decode.metric(RECEIVED) > 20
+        assert (decode.metric(RECEIVED), decode.metric(FAILURES)) == (44 * 9, 0)
+        assert decode.metric(COMPUTED) == 44 * (2 + 19)
         wait_until(lambda: not prefill.metric("tandem:kv_pages", state="held"))
         assert not decode.metric("tandem:kv_pages", state="held")
     assert got == [answer(alone, body)["choices"] for body in bodies]
+
+
+def test_a_backlog_at_one_prefill_worker_holds_up_no_other(serve):
+    def script(call):
+        call.start_stream()
+        while not done.wait(0.2):
+            call.send(b".")
+        call.hang_up()
+
+    def through(peer, body):
+        return answer(decode, body, KEY | {"X-Tandem-Prefill": peer.url})
+
+    done = threading.Event()
+    with (
+        serve("--role", "prefill", "--peer-key", "p") as prefill,
+        serve("--role", "decode", "--peer-key", "p") as decode,
+        StandIn(script) as slow,
+        ThreadPoolExecutor(20) as pool,
+    ):
+        try:
+            waiting = [pool.submit(through, slow, asking(100, start)) for start in range(20)]
+            wait_until(lambda: len(slow.calls) >= 16)
+            through(prefill, asking(100, 50))
+            assert cached(through(slow, asking(100, 50))) == 99
+            assert len(slow.calls) == 16 and not any(one.done() for one in waiting)
+        finally:
+            done.set()
+        assert all(one.result()["choices"] for one in waiting)
 
 
 def flip_a_bit(stream):
@@ -109,14 +148,14 @@ def flip_a_bit(stream):
 )
 def test_a_spoilt_transfer_changes_no_token(tandem, alone, prefill, decode, spoil, pages, cause):
     def script(call):
-        stream = spoil(prefill.request("POST", call.path, call.body).content)
+        stream = spoil(prefill.request("POST", call.path, call.body, dict(call.headers)).content)
         call.start_stream()
         for start in range(0, len(stream), 999):
             call.send(stream[start : start + 999])
         call.send(b"")
 
     body = asking(5 * PAGE + 1)
-    with StandIn(script, owner="tandem") as spoiler, split(tandem, spoiler, decode) as gateway:
+    with like(decode, script) as spoiler, split(tandem, spoiler, decode) as gateway:
         assert answer(gateway, body)["choices"] == answer(alone, body)["choices"]
     assert (decode.metric(RECEIVED), decode.metric(FAILURES)) == (pages, 1)
     assert cause in decode.log()
@@ -129,6 +168,7 @@ def test_requests_outlive_the_prefill_worker(tandem, serve, alone, decode, blow)
         for body in asking(100), asking(100, 1):
             assert answer(gateway, body)["choices"] == answer(alone, body)["choices"]
         victim.kill()
+        gateway.await_log(f"worker {victim.url} is down")
     assert decode.metric(FAILURES) >= 1 and decode.metric(RECEIVED) == 0
     assert decode.log().count("silent for 5 s") == (blow == signal.SIGSTOP)
 
@@ -140,14 +180,22 @@ def test_the_prefill_worker_answers_when_no_decode_worker_can(tandem, alone, pre
         assert gateway.count("worker_failures_total", decode) == 1
 
 
-def test_a_worker_with_other_numerics_gives_no_page(tandem, serve, alone, decode):
-    with (
-        serve("--role", "prefill", "--kv", "q8") as unlike,
-        split(tandem, unlike, decode) as gateway,
-    ):
+def test_a_worker_with_other_numerics_is_passed_over(tandem, serve, prefill, decode):
+    with serve("--role", "prefill", "--kv", "q8") as unlike:
+        with Gateway(tandem, [], prefill=[unlike, prefill], decode=[decode]) as gateway:
+            for start in range(4):
+                answer(gateway, asking(100, start))
+        assert decode.metric(RECEIVED) == 4 * 3
+        with split(tandem, unlike, decode) as gateway:
+            answer(gateway, asking(100, 9))
+        assert unlike.metric(COMPUTED) == 0 and "computes its own prompts" in gateway.log()
+
+
+@pytest.mark.parametrize("flags", [[], ["--role", "decode", "--peer-key", "other"]])
+def test_a_worker_that_would_not_take_pages_still_answers(tandem, serve, alone, prefill, flags):
+    with serve(*flags) as odd, split(tandem, prefill, odd, "--disable-retries") as gateway:
         assert answer(gateway, asking(100))["choices"] == answer(alone, asking(100))["choices"]
-        assert unlike.metric(COMPUTED) == decode.metric(RECEIVED) == 0
-    assert "status 409: The two workers would not compute the same state" in decode.log()
+    assert "would not take pages" in gateway.log()
 
 
 def test_a_client_that_leaves_ends_the_transfer(tandem, decode):
@@ -155,7 +203,7 @@ def test_a_client_that_leaves_ends_the_transfer(tandem, decode):
         call.start_stream()
         call.await_hang_up()
 
-    with StandIn(script, owner="tandem") as slow, split(tandem, slow, decode) as gateway:
+    with like(decode, script) as slow, split(tandem, slow, decode) as gateway:
         with httpx.stream("POST", gateway.url + COMPLETIONS, json=asking(100, stream=True)):
             wait_until(lambda: slow.calls)
         wait_until(lambda: slow.hang_ups)
@@ -163,15 +211,13 @@ def test_a_client_that_leaves_ends_the_transfer(tandem, decode):
 
 
 def test_a_client_cannot_name_a_peer(tandem, serve, alone, decode):
-    with StandIn(owner="tandem") as bait, serve("--role", "decode", "--peer-key", "p") as keyed:
+    with like(decode) as bait, serve("--role", "decode", "--peer-key", "p") as keyed:
         named = {"X-Tandem-Prefill": bait.url}
         for server, headers, code in (
             (alone, named, "wrong_role"),
             (keyed, named, "peer_key_required"),
             (keyed, named | {"X-Tandem-Peer-Key": "q"}, "peer_key_required"),
-            (decode, named | {"Origin": "http://page.invalid"}, "peer_key_required"),
-            (decode, {"X-Tandem-Prefill": bait.url + "/path"}, "peer_key_required"),
-            (decode, {"X-Tandem-Prefill": "http://peer.invalid"}, "peer_key_required"),
+            (decode, named, "peer_key_required"),
         ):
             assert refusal(server.request("POST", COMPLETIONS, asking(100), headers)) == (403, code)
         port = int(bait.url.rpartition(":")[2])
@@ -210,25 +256,37 @@ def test_the_pair_works_with_keys_and_tls_and_joins_at_run_time(tandem, serve, a
 
 
 def test_a_wrong_request_for_pages_is_refused(tandem, prefill, decode):
-    with StandIn(owner="tandem") as spy, split(tandem, spy, decode) as gateway:
+    with like(decode) as spy, split(tandem, spy, decode) as gateway:
         answer(gateway, asking(100))
     sound = json.loads(spy.calls[0].body)
-    assert prefill.request("POST", PAGES, sound).status_code == 200
+    key = {name: spy.calls[0].headers[name] for name in KEY}
+    assert prefill.request("POST", PAGES, sound, key).status_code == 200
     for change, status in (
         ({"version": 2}, 409),
+        ({"fingerprint": "0" * 64}, 409),
         ({"tokens": [1] * 33}, 400),
         ({"tokens": []}, 400),
         ({"tokens": [9999] * 32}, 400),
         ({"first_page": 3}, 400),
     ):
-        assert refusal(prefill.request("POST", PAGES, sound | change))[0] == status
+        assert refusal(prefill.request("POST", PAGES, sound | change, key))[0] == status
     assert decode.request("POST", PAGES, sound).status_code == 404
+
+
+def test_the_local_key_is_private_and_a_fault_in_it_is_explained(tandem, serve, tmp_path):
+    env = {"XDG_CACHE_HOME": tmp_path}
+    with serve("--role", "decode", env=env):
+        (file,) = (tmp_path / "tandem").iterdir()
+    assert file.stat().st_mode & 0o777 == 0o600
+    file.write_text("")
+    done = tandem("serve", MINIATURE, "--port", 0, "--role", "decode", env=env, check=False)
+    assert done.returncode == 1 and "is damaged). Give one with --peer-key" in done.stderr
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--role", "decode", "--api-key", "k"], "--role needs --peer-key"),
+        (["--role", "decode", "--host", "0.0.0.0"], "--role needs --peer-key"),
         (["--peer-key", "p"], "--peer-key needs --role"),
         (["--role", "prefill", "--peer-key", "a b"], "--peer-key is not a key"),
     ],

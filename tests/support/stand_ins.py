@@ -16,9 +16,8 @@ class Call(BaseHTTPRequestHandler):
     def do_GET(self):
         worker = self.server.worker
         if self.path.endswith("/v1/models"):
-            self.reply(
-                200, {"data": [{"id": id, "owned_by": worker.owner} for id in worker.models]}
-            )
+            entry = {"owned_by": worker.owner, "fingerprint": worker.fingerprint}
+            self.reply(200, {"data": [{"id": id} | entry for id in worker.models]})
         else:
             worker.checks += 1
             self.reply(worker.health, {})
@@ -68,9 +67,9 @@ class Call(BaseHTTPRequestHandler):
 class StandIn:
     """`script(call)` answers each POST. By default the answer is {"from": the worker's URL}."""
 
-    def __init__(self, script=None, models=("m",), owner="someone"):
+    def __init__(self, script=None, models=("m",), owner="someone", fingerprint=None):
         self.script = script or (lambda call: call.reply(200, {"from": self.url}))
-        self.models, self.owner = models, owner
+        self.models, self.owner, self.fingerprint = models, owner, fingerprint
         self.health, self.checks, self.hang_ups, self.calls = 200, 0, 0, []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Call)
         self._server.socket.listen(256)

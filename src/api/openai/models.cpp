@@ -9,7 +9,7 @@ void write_model(std::string_view name, const ServedModel& model, JsonWriter& js
   json.begin_object().key("id").string(name).key("object").string("model");
   json.key("created").integer(model.loaded_at).key("owned_by").string("tandem");
   json.key("root").string(model.source).key("max_model_len").integer(model.context_length);
-  json.end_object();
+  json.key("fingerprint").string(to_hex(model.fingerprint)).end_object();
 }
 
 }  // namespace
