@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from model_runs import miniature
 from servers import Gateway, Server, wait_until
 
-STREAMS, CLIENTS, WORKERS = 200, 12, 3
+STREAMS, CLIENTS, WORKERS = 200, 24, 3
 WATCHFUL = ["--health-check-interval-secs", 0.1, "--health-check-timeout-secs", 0.3]
 
 
