@@ -9,38 +9,42 @@ namespace {
 constexpr size_t kMostWaitingBytes = 16 << 20;  // For the engine's step to end.
 constexpr size_t kMostRefusalBytes = 4096;
 
-}  // namespace
-
-std::shared_ptr<PagePull> PagePull::start(Engine& engine, Source source,
-                                          page_stream::Request request,
-                                          std::function<void(const Result&)> done) {
-  auto pull =
-      std::make_shared<PagePull>(engine, std::move(source), std::move(request), std::move(done));
-  pull->ask();
-  return pull;
+std::vector<Digest> keys_from(int first, const PromptPages& pages) {
+  std::vector<Digest> keys;
+  for (int index = first; index < pages.count(); ++index) keys.push_back(pages.key(index));
+  return keys;
 }
 
-PagePull::PagePull(Engine& engine, Source source, page_stream::Request request,
+}  // namespace
+
+PagePull::PagePull(Engine& engine, const Source& source, const page_stream::Request& request,
                    std::function<void(const Result&)> done)
-    : engine_(engine),
-      source_(std::move(source)),
-      request_(std::move(request)),
+    : loop_(source.client->loop()),
+      first_page_(request.first_page),
       done_(std::move(done)),
-      pages_(engine.pages_of(request_.cache_salt, request_.tokens)),
+      pages_(engine.pages_of(request.cache_salt, request.tokens)),
       silence_(
-          source_.client->loop(),
+          loop_,
           [this] {
             result_.fell_silent = true;
             end_transfer(fmt::format("it was silent for {} s", page_stream::kPatience.count()));
           }),
-      next_page_(request_.first_page) {}
+      reader_(keys_from(first_page_, *pages_), pages_->page_bytes()),
+      next_page_(first_page_) {
+  const std::string body = request.to_json(engine.fingerprint());
+  transfer_.emplace(
+      source.client,
+      source.client->head("POST", page_stream::kPath, source.headers, body.size()) + body,
+      static_cast<Listener&>(*this));
+  silence_.set(page_stream::kPatience);
+}
 
 void PagePull::insert() {
   inserting_ = true;
   const int first = next_page_;
   next_page_ += static_cast<int>(arrived_.size());
   pages_->insert(first, std::exchange(arrived_, {}),
-                 [&loop = source_.client->loop(), weak = weak_from_this()](int present) {
+                 [&loop = loop_, weak = weak_from_this()](int present) {
                    loop.post([weak, present] {
                      if (const auto self = weak.lock()) self->on_inserted(present);
                    });
@@ -49,7 +53,7 @@ void PagePull::insert() {
 
 void PagePull::on_inserted(int present) {
   inserting_ = false;
-  result_.pages = std::max(0, std::min(present, next_page_) - request_.first_page);
+  result_.pages = std::max(0, std::min(present, next_page_) - first_page_);
   if (present < next_page_) {
     arrived_.clear();
     end_transfer("there is no room for its pages here. Raise --kv-memory");
@@ -58,25 +62,13 @@ void PagePull::on_inserted(int present) {
   }
 }
 
-void PagePull::ask() {
-  std::vector<Digest> keys;
-  for (int index = next_page_; index < pages_->count(); ++index) keys.push_back(pages_->key(index));
-  reader_.emplace(std::move(keys), pages_->page_bytes());
-  const std::string body = request_.to_json(engine_.fingerprint());
-  transfer_.emplace(
-      source_.client,
-      source_.client->head("POST", page_stream::kPath, source_.headers, body.size()) + body,
-      static_cast<Listener&>(*this));
-  proceed();
-}
-
 void PagePull::on_data(std::string_view bytes) {
   if (status_ != 200) {
     if (refusal_.append(bytes).size() > kMostRefusalBytes) on_done();
     return;
   }
   try {
-    reader_.value().read(bytes, arrived_);
+    reader_.read(bytes, arrived_);
   } catch (const std::exception& error) {
     end_transfer(error.what());
     return;
@@ -88,7 +80,7 @@ void PagePull::on_done() {
   std::string fault;
   try {
     if (status_ != 200) fail("status {}: {}", status_, page_stream::message_in(refusal_));
-    computed_tokens_ = reader_.value().finish();
+    computed_tokens_ = reader_.finish();
   } catch (const std::exception& error) {
     fault = error.what();
   }

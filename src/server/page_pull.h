@@ -26,18 +26,14 @@ class PagePull final : public std::enable_shared_from_this<PagePull>,
     http::Headers headers;
   };
 
-  // `done` is called once, from the loop, and may destroy this.
-  static std::shared_ptr<PagePull> start(Engine& engine, Source source,
-                                         page_stream::Request request,
-                                         std::function<void(const Result&)> done);
-
-  PagePull(Engine& engine, Source source, page_stream::Request request,
+  // It must be held by a shared pointer. `done` is called once, from the loop, and may destroy
+  // this.
+  PagePull(Engine& engine, const Source& source, const page_stream::Request& request,
            std::function<void(const Result&)> done);
 
  private:
   void insert();
   void on_inserted(int present);
-  void ask();
   void end_transfer(std::string fault);
   void proceed();
 
@@ -46,14 +42,13 @@ class PagePull final : public std::enable_shared_from_this<PagePull>,
   void on_done() override;
   void on_failure(const std::string& cause) override { end_transfer(cause); }
 
-  Engine& engine_;
-  Source source_;
-  page_stream::Request request_;
+  http::EventLoop& loop_;
+  int first_page_;
   std::function<void(const Result&)> done_;
   std::unique_ptr<PromptPages> pages_;
   http::Timer silence_;
 
-  std::optional<page_stream::Reader> reader_;
+  page_stream::Reader reader_;
   std::optional<http::Transfer> transfer_;
   int status_ = 0;
   std::string refusal_;

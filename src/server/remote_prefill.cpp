@@ -104,13 +104,13 @@ void RemotePrefill::advance(Order& order, int& pulls_from_peer) {
 
 void RemotePrefill::pull(Order& order) {
   // A connection of its own: one that was kept could have died unnoticed.
-  PagePull::Source source{std::make_shared<http::Client>(loop_, order.peer, trust_),
-                          {{"Content-Type", "application/json"},
-                           {"X-Request-Id", order.request_id},
-                           {std::string(frontend::kPeerKeyHeader), peer_key_}}};
-  order.pull =
-      PagePull::start(engine_, std::move(source), std::move(order.prompts.front().pages),
-                      [this, &order](const PagePull::Result& result) { on_pulled(order, result); });
+  const PagePull::Source source{std::make_shared<http::Client>(loop_, order.peer, trust_),
+                                {{"Content-Type", "application/json"},
+                                 {"X-Request-Id", order.request_id},
+                                 {std::string(frontend::kPeerKeyHeader), peer_key_}}};
+  order.pull = std::make_shared<PagePull>(
+      engine_, source, order.prompts.front().pages,
+      [this, &order](const PagePull::Result& result) { on_pulled(order, result); });
 }
 
 void RemotePrefill::on_pulled(Order& order, const PagePull::Result& result) {
