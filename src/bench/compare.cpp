@@ -122,7 +122,7 @@ std::vector<Change> pair_up(const JsonValue& a, const JsonValue& b,
 // 1 if more is better, -1 if less is, and 0 if it is not ours to answer for.
 int direction(std::string_view name) {
   if (name.starts_with(kRivalPrefix)) return 0;
-  if (name.ends_with("_per_s") || name.ends_with("ratio")) return 1;
+  if (name.ends_with("_per_s") || name.ends_with("_per_cpu_s") || name.ends_with("ratio")) return 1;
   return name.ends_with("_ms") || name.ends_with("_mb") ? -1 : 0;
 }
 

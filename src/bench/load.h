@@ -28,6 +28,7 @@ using Target = std::function<Client()>;
 struct Round {
   double seconds = 0;  // From the first request to the last answer's end.
   std::vector<Answer> answers;
+  double cpu_seconds = 0;  // Of the target, if they are known.
 };
 
 // Runs each client on a thread of its own, and rethrows the first failure.

@@ -87,4 +87,13 @@ double peak_resident_mib(const std::string& process) {
   return std::stod(*kib) / 1024;
 }
 
+double cpu_seconds(int process) {
+  clockid_t clock = 0;
+  timespec used{};
+  if (::clock_getcpuclockid(process, &clock) != 0 || ::clock_gettime(clock, &used) != 0) {
+    fail("cannot read the CPU time of process {}. Name one on this machine.", process);
+  }
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
 }  // namespace tandem::bench

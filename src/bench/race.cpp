@@ -8,6 +8,8 @@
 namespace tandem::bench {
 namespace {
 
+constexpr const char* kPerCpuSecond = ".requests_per_cpu_s";
+
 using Samples = std::map<std::string, std::vector<double>>;
 
 double milliseconds(Clock::duration duration) {
@@ -35,6 +37,14 @@ void warn_if_cached(const std::string& name, const Workload& workload, const Rou
   }
 }
 
+Round play_metered(const Workload& workload, const Prompts& prompts, const Target& target,
+                   const std::function<double()>& cpu_seconds) {
+  const double before = cpu_seconds ? cpu_seconds() : 0;
+  Round round = play(workload, prompts, target);
+  if (cpu_seconds) round.cpu_seconds = cpu_seconds() - before;
+  return round;
+}
+
 class Rounds {
  public:
   Rounds(const Race& race, const RaceOptions& options)
@@ -45,15 +55,16 @@ class Rounds {
     Aggregate total;
     for (const Workload& workload : options_.workloads) {
       const Prompts prompts = draw_prompts(workload, race_.vocabulary, random_);
-      const Round round = play(workload, prompts, race_.own);
+      const Round round = play_metered(workload, prompts, race_.own, race_.own_cpu);
       if (race_.observe) race_.observe(workload, round, measured);
       const double speed = record(workload.name, workload, round, measured, step);
       total.seconds += round.seconds;
       total.tokens += static_cast<double>(workload.measured_tokens());
       std::string line = fmt::format("{:.1f} tokens/s", speed);
       if (race_.rival) {
-        const double rival = record(std::string(kRivalPrefix) + workload.name, workload,
-                                    play(workload, prompts, race_.rival), measured, step);
+        const double rival =
+            record(std::string(kRivalPrefix) + workload.name, workload,
+                   play_metered(workload, prompts, race_.rival, race_.rival_cpu), measured, step);
         step[workload.name + ".ratio"] = speed / rival;
         line += fmt::format(" against {:.1f}", rival);
       }
@@ -86,6 +97,9 @@ class Rounds {
       const std::string metric = fmt::format("{}.{}", name, kind);
       step[metric] = summarize(values).mean;
       if (measured) std::ranges::copy(values, std::back_inserter(latencies_[metric]));
+    }
+    if (round.cpu_seconds > 0) {
+      step[name + kPerCpuSecond] = static_cast<double>(round.answers.size()) / round.cpu_seconds;
     }
     return step[name + ".tokens_per_s"] =
                static_cast<double>(workload.measured_tokens()) / round.seconds;
@@ -153,6 +167,10 @@ std::string describe_race(const Json& result) {
     text += "\n";
   }
   if (!result["memory"].empty()) text += "\n";
+  for (const auto& [name, statistics] : result["timing"].items()) {
+    if (!name.ends_with(kPerCpuSecond)) continue;
+    text += fmt::format("{:<36}{:>33}\n", name, median_and_range(statistics, 1));
+  }
   for (const auto& [name, mib] : result["memory"].items()) {
     text += fmt::format("{:<36}{:>11.1f}\n", name, mib.get<double>());
   }

@@ -19,6 +19,9 @@ struct RaceOptions {
 struct Race {
   Target own;
   Target rival;  // Gets the same prompts, after `own`. May be empty.
+  // The CPU seconds that each has used so far. Either may be empty.
+  std::function<double()> own_cpu;
+  std::function<double()> rival_cpu;
   int vocabulary = 0;
   // Is told of each of our own rounds. May be empty.
   std::function<void(const Workload&, const Round&, bool measured)> observe;

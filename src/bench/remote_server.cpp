@@ -1,6 +1,7 @@
 #include "bench/remote_server.h"
 
 #include <curl/curl.h>
+#include <sys/resource.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -179,6 +180,11 @@ std::string RemoteServer::find_model() const {
 }
 
 Target RemoteServer::target(const std::string& model) const {
+  // Each client has a connection, and libcurl takes two more descriptors for it.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
   return [server = *this, model]() -> Client {
     return [connection = std::make_shared<Connection>(server), name = server.shown(), model](
                std::span<const TokenId> prompt, int output_tokens) {

@@ -28,7 +28,7 @@ struct Size {
   int most;
 };
 
-constexpr Size kSizes[] = {{"clients", &Workload::clients, 1, 256},
+constexpr Size kSizes[] = {{"clients", &Workload::clients, 1, 10'000},
                            {"turns", &Workload::turns, 1, 1000},
                            {"prefix", &Workload::prefix, 0, 1'000'000},
                            {"prompt", &Workload::prompt, 1, 1'000'000},

@@ -24,7 +24,7 @@ struct ServerFlags {
   void declare(Flags& flags, const std::string& start) {
     flags.add(start + "model", model, "The name to ask for; by default the first listed", "NAME");
     flags.add(start + "api-key", api_key, "The key to send", "KEY");
-    flags.add(start + "pid", pid, "The server's process, to report its peak memory", "N");
+    flags.add(start + "pid", pid, "The server's process, to report its memory and CPU time", "N");
   }
 
   bench::Target connect(const std::string& url, const std::string& key_prefix,
@@ -38,6 +38,11 @@ struct ServerFlags {
     config[key_prefix + "url"] = server.shown();
     config[key_prefix + "model"] = name;
     return server.target(name);
+  }
+
+  [[nodiscard]] std::function<double()> cpu_meter() const {
+    if (!pid) return {};
+    return [process = static_cast<int>(*pid)] { return bench::cpu_seconds(process); };
   }
 
   void add_memory(const std::string& key_prefix, bench::Json& memory) const {
@@ -72,6 +77,8 @@ class BenchServe : public Command {
     bench::Json config{{"benchmark", "serve"}, {"vocab_size", race.vocabulary}};
     race.own = own_.connect(url_, "", config);
     if (rival_url_) race.rival = rival_.connect(*rival_url_, rival_prefix, config);
+    race.own_cpu = own_.cpu_meter();
+    race.rival_cpu = rival_.cpu_meter();
     bench::Json result = bench::run_race(race, options, bench::provenance("unknown"), config);
     own_.add_memory("", result["memory"]);
     rival_.add_memory(rival_prefix, result["memory"]);

@@ -118,7 +118,8 @@ TEST(Race, AlternatesOnTheSameFreshPromptsAndTakesEachRoundsRatio) {
   RaceOptions options;
   options.workloads = {parse_workload("prefill:prompt=30")};
   options.rounds = {.warmup = 1, .measured = 2};
-  const Json result = run_race({target('a'), target('b'), 1000, {}}, options, {}, Json::object());
+  const Json result =
+      run_race({target('a'), target('b'), {}, {}, 1000, {}}, options, {}, Json::object());
 
   EXPECT_EQ(order, "ababab");
   EXPECT_EQ(prompts[2], prompts[3]);

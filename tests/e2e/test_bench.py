@@ -129,6 +129,7 @@ def test_two_servers_are_raced_on_the_same_work(tandem, serve):
     step = result["per_step"][2]
     assert step["agents.ratio"] == step["agents.tokens_per_s"] / step["rival.agents.tokens_per_s"]
     assert result["memory"].keys() == {"rival.peak_allocated_mb"}
+    assert step["rival.agents.requests_per_cpu_s"] > 0 and "agents.requests_per_cpu_s" not in step
     gaps = result["latency"]["rival.agents.itl_ms"]
     assert gaps["p50"] <= gaps["p90"] <= gaps["p99"] <= gaps["max"]
 
