@@ -7,8 +7,9 @@ SOAK_SECONDS ?= 600
 export MODEL PROMPT
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libboost1.81-dev \
-	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libsimdjson-dev \
-	libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev
+	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libpcre2-dev \
+	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev \
+	libzip-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
 	libsimde-dev openssl python3-venv qemu-user
@@ -20,7 +21,7 @@ configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
-.PHONY: build run test test-reference test-races soak chaos latency lint fuzz package clean
+.PHONY: build run test test-reference test-races soak chaos latency bench-gateway lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -62,6 +63,10 @@ chaos: build
 latency: build
 	@tools/install-packages python3-venv
 	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/latency.py $(MODEL)
+
+bench-gateway: build
+	@tools/install-packages python3-venv
+	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/gateway.py $(MODEL)
 
 lint:
 	@tools/install-packages $(TEST_PACKAGES) clang-format-19 clang-tidy-19 git

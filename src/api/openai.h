@@ -35,6 +35,9 @@ ErrorResponse describe_error(const std::exception& error);
 // For failures that the front end finds by itself. `code` is such as "invalid_api_key".
 ErrorResponse make_error(int status, std::string_view code, std::string_view message);
 
+// The message in an error's JSON, fit for a log line.
+std::string message_in(std::string_view error_json);
+
 // For a stream: what keeps a silent one open, and what ends one with this error body.
 inline constexpr std::string_view kHeartbeat = ": keep-alive\n\n";
 std::string stream_failure(std::string_view error_body);

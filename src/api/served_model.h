@@ -16,6 +16,7 @@ namespace tandem::api {
 struct ServedModel {
   std::vector<std::string> names;  // Requests may use any. There is at least one.
   std::string source;              // As the operator named it.
+  std::string owner = "tandem";    // The program that runs it.
   int context_length = 0;
   Digest fingerprint{};
   int64_t loaded_at = 0;  // Unix time.
@@ -27,6 +28,13 @@ struct ServedModel {
   SamplingRequest sampling_defaults;
   std::optional<int64_t> default_max_tokens;
   jinja::Value template_arguments;  // A dict, or undefined.
+
+  // What the operator wrote, if anything, for a gateway that is to read requests in our place.
+  struct OperatorText {
+    std::string chat_template;
+    std::string generation_config;
+    std::string template_arguments;
+  } operator_text;
 };
 
 }  // namespace tandem::api

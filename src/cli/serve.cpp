@@ -40,6 +40,7 @@ class Serve : public Command {
               "With a role, the key that it shares with the gateway; or TANDEM_PEER_KEY", "KEY");
     flags.add("--ca-cert-path", peer_certificates_,
               "PEM certificates to trust in prefill workers, beside the system's", "FILE");
+    flags.add("--grpc-port", grpc_port_, "Also serve gateways over gRPC; 0 takes a free port", "N");
     listen_flags_.declare(flags);
     engine_flags_.declare(flags);
   }
@@ -51,6 +52,7 @@ class Serve : public Command {
     options.peers = peer_options();
     options.frontend = listen_flags_.frontend_options();
     options.http = listen_flags_.server_options();
+    if (grpc_port_) options.grpc = grpc_options();
     read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
     options.chat_template = engine_flags_.chat_template;
     check_paths();
@@ -109,6 +111,21 @@ class Serve : public Command {
     return options;
   }
 
+  [[nodiscard]] rpc::ServerOptions grpc_options() const {
+    constexpr size_t kMostPemBytes = 1 << 20;
+    int port = 0;
+    read_count("--grpc-port", grpc_port_, 0, 65535, port);
+    const std::string& host = listen_flags_.host;
+    const bool is_bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
+    rpc::ServerOptions options;
+    options.address = fmt::format("{}:{}", is_bare_ipv6 ? "[" + host + "]" : host, port);
+    if (const auto& certificate = listen_flags_.certificate) {
+      options.certificate_pem = read_file(*certificate, kMostPemBytes);
+      options.key_pem = read_file(listen_flags_.private_key.value_or(*certificate), kMostPemBytes);
+    }
+    return options;
+  }
+
   [[nodiscard]] server::PeerOptions peer_options() const {
     server::PeerOptions options;
     if (role_ == "prefill") options.role = server::Role::prefill;
@@ -133,6 +150,7 @@ class Serve : public Command {
   std::optional<std::string> cache_dir_;
   std::optional<std::string> cache_dir_size_;
   std::optional<double> shutdown_timeout_;
+  std::optional<int64_t> grpc_port_;
   std::string role_;
   std::optional<std::string> peer_key_;
   std::optional<std::string> peer_certificates_;

@@ -186,6 +186,8 @@ void Engine::score(std::span<const TokenId> tokens, int first,
 
 EngineStats Engine::stats() const { return loop_->stats(); }
 
+std::vector<uint64_t> Engine::held_keys() const { return loop_->pool().tags(); }
+
 bool Engine::stuck() const { return loop_->stuck(); }
 
 uint64_t Engine::kv_bytes() const { return loop_->kv_bytes(); }

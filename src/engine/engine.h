@@ -63,6 +63,10 @@ class Engine final : public Generator {
   // As of the last step, and no older than any event that has been taken. Never waits for a step.
   [[nodiscard]] EngineStats stats() const;
 
+  // For each page in memory of a finished request's prompt, the one of its `prompt_keys` that ends
+  // about where the page does. Never waits for a step.
+  [[nodiscard]] std::vector<uint64_t> held_keys() const;
+
   // Whether the current step has taken over a minute, and twenty times what it should have.
   [[nodiscard]] bool stuck() const;
 

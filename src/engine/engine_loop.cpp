@@ -208,6 +208,7 @@ EngineLoop::Sequences EngineLoop::retire() {
   Sequences retired;
   for (auto& sequence : sequences_) {
     if (!sequence->ended()) continue;
+    sequence->tag_prompt();
     scheduler_.remove(*sequence);
     if (observer_ != nullptr) observer_->finished(sequence->summary());
     retired.push_back(std::move(sequence));

@@ -29,6 +29,8 @@ struct GenerationRequest {
   // The start of the answer, from an earlier try. It is yielded at once, without log-probabilities,
   // and computed as a prompt is.
   std::vector<TokenId> resumed;
+  // A router's names for ever longer starts of the prompt, evenly spaced. See Engine::held_keys.
+  std::vector<uint64_t> prompt_keys;
 };
 
 // Log-probabilities are the model's own, before any sampling setting.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <span>
@@ -31,6 +32,10 @@ class PagePool {
   void release(PageId page);
 
   void label(PageId page, const Digest& before, std::span<const TokenId> tokens);
+
+  // A page keeps its tag for as long as its label. Any thread may call tags().
+  void tag(PageId page, uint64_t tag);
+  [[nodiscard]] std::vector<uint64_t> tags() const;
 
   // The page after `before` that agrees with most of `tokens`, from their start.
   struct Match {
@@ -84,6 +89,8 @@ class PagePool {
   std::vector<PageId> free_;
   std::list<PageId> cached_;  // Stalest first.
   Labels labels_;
+  mutable std::mutex tags_mutex_;
+  std::vector<uint64_t> tags_;  // By page. 0 is none.
 };
 
 }  // namespace tandem

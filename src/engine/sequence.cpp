@@ -23,6 +23,7 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
       min_tokens_(request.min_tokens),
       end_tokens_(std::move(request.end_tokens)),
       logprobs_(request.logprobs),
+      prompt_keys_(std::move(request.prompt_keys)),
       channel_(std::move(channel)),
       index_(index) {
   summary_.prompt_tokens = state.length();

@@ -30,6 +30,8 @@ class Sequence : public Job {
   [[nodiscard]] bool ended() const { return ended_; }
   [[nodiscard]] const GenerationSummary& summary() const { return summary_; }
 
+  void tag_prompt() const { state.tag_pages(summary_.prompt_tokens, prompt_keys_); }
+
   // Passes on the events since the last call. It is not called again once the sequence has ended.
   void deliver();
 
@@ -44,6 +46,7 @@ class Sequence : public Job {
   int64_t min_tokens_;
   std::vector<TokenId> end_tokens_;
   std::optional<int> logprobs_;
+  std::vector<uint64_t> prompt_keys_;
   std::shared_ptr<Channel> channel_;
   int index_;
 

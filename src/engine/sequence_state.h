@@ -41,6 +41,10 @@ class SequenceState {
   void add_to(Batch& batch, int count, int outputs) const;
   void commit(int count);
 
+  // Tags each computed whole page among the first `tokens` with the key at its end. `keys` are
+  // spread evenly over those tokens.
+  void tag_pages(int tokens, std::span<const uint64_t> keys) const;
+
   // Gives every page back, so that nothing is computed. The last page will be evicted first.
   void release();
 

@@ -89,6 +89,8 @@ class Parser {
     return header;
   }
 
+  [[nodiscard]] uint64_t position() const { return at_; }
+
  private:
   [[noreturn]] void corrupt(std::string_view cause) const { fail_corrupt(file_name_, cause); }
 
@@ -284,6 +286,13 @@ std::optional<GgufMetadata> parse_gguf_metadata(std::span<const std::byte> start
   } catch (const NeedsMoreBytes&) {
     return std::nullopt;
   }
+}
+
+std::span<const std::byte> gguf_metadata_bytes(std::span<const std::byte> file,
+                                               const std::string& file_name) {
+  Parser parser(file, file_name, file.size());
+  parser.metadata();
+  return file.first(parser.position());
 }
 
 std::vector<std::string> gguf_part_names(std::string_view name) {

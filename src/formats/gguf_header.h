@@ -29,6 +29,10 @@ std::optional<GgufHeader> parse_gguf_header(std::span<const std::byte> start,
 std::optional<GgufMetadata> parse_gguf_metadata(std::span<const std::byte> start,
                                                 const std::string& file_name, uint64_t file_size);
 
+// The start of a whole file, up to its list of tensors: all that parse_gguf_metadata reads.
+std::span<const std::byte> gguf_metadata_bytes(std::span<const std::byte> file,
+                                               const std::string& file_name);
+
 // The names of all the parts of "NAME-00002-of-00003.gguf", in order. Any other name is one part.
 std::vector<std::string> gguf_part_names(std::string_view name);
 

@@ -1,1 +1,3 @@
-tandem_library(frontend PUBLIC tandem_api tandem_http PkgConfig::prometheus PRIVATE OpenSSL::Crypto)
+tandem_library(frontend
+  PUBLIC tandem_api tandem_http PkgConfig::prometheus
+  PRIVATE OpenSSL::Crypto simdjson::simdjson)

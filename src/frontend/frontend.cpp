@@ -19,8 +19,8 @@ Frontend::Frontend(http::EventLoop& loop, FrontendOptions options)
       drain_deadline_(loop, [this] { cut_off(); }),
       last_words_deadline_(loop, [this] { end_drain(); }) {}
 
-std::shared_ptr<http::Responder> Frontend::accept(http::Exchange& exchange) {
-  auto handler = std::make_shared<Handler>(*this, exchange);
+std::shared_ptr<http::Responder> Frontend::accept(http::Exchange& exchange, const Routes& routes) {
+  auto handler = std::make_shared<Handler>(*this, exchange, routes);
   handlers_.insert(handler.get());
   return handler;
 }

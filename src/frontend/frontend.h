@@ -30,7 +30,11 @@ class Frontend final : public http::Service {
   [[nodiscard]] http::EventLoop& loop() const { return loop_; }
   [[nodiscard]] Routes& routes() { return routes_; }
 
-  std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override;
+  std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
+    return accept(exchange, routes_);
+  }
+  // For another protocol, whose `routes` must outlive the exchange.
+  std::shared_ptr<http::Responder> accept(http::Exchange& exchange, const Routes& routes);
 
   // Ends with an error what is unfinished after `patience`, and calls `done` once when the last
   // response has gone. From now on, check_open() throws a Refusal.

@@ -23,10 +23,10 @@ api::openai::ErrorResponse describe(const std::exception& error) {
 
 }  // namespace
 
-Handler::Handler(Frontend& frontend, http::Exchange& exchange)
-    : frontend_(frontend), exchange_(exchange) {
+Handler::Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes)
+    : frontend_(frontend), exchange_(exchange), routes_(routes) {
   record_.id = request_id_for(exchange.request());
-  record_.route = frontend.routes_.find(exchange.request());
+  record_.route = routes.find(exchange.request());
 }
 
 void Handler::on_head() {
@@ -59,7 +59,8 @@ void Handler::check_head() {
     respond(204, "", "");
     return;
   }
-  const bool needs_key = route == nullptr || route->access == Route::Access::client;
+  const bool needs_key = route == nullptr || route->access == Route::Access::client ||
+                         route->access == Route::Access::polled;
   if (needs_key && !frontend_.options_.keys.admit(request)) {
     throw http::Refusal(401, "invalid_api_key",
                         "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' "
@@ -68,13 +69,13 @@ void Handler::check_head() {
   if (route == nullptr) {
     throw http::Refusal(404, "unknown_route",
                         fmt::format("There is no route {}. The routes are {}.",
-                                    printable(request.path), frontend_.routes_.patterns()));
+                                    printable(request.path), routes_.patterns()));
   }
   if (!route->takes(request.method)) {
     throw http::Refusal(
         405, "method_not_allowed",
-        fmt::format("{} takes {}, not {}.", route->pattern,
-                    frontend_.routes_.methods(route->pattern), printable(request.method, 20)));
+        fmt::format("{} takes {}, not {}.", route->pattern, routes_.methods(route->pattern),
+                    printable(request.method, 20)));
   }
   const std::string_view encoding = request.header("Content-Encoding");
   if (!encoding.empty() && !http::equal_ignoring_case(encoding, "identity")) {
@@ -127,7 +128,7 @@ void Handler::report(const std::exception& error) {
   }
   if (response.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
   if (response.status == 405) {
-    headers.emplace_back("Allow", frontend_.routes_.methods(record_.route->pattern));
+    headers.emplace_back("Allow", routes_.methods(record_.route->pattern));
   }
   respond(response.status, kJson, response.body, std::move(headers));
 }

@@ -5,60 +5,34 @@
 #include <optional>
 
 #include "frontend/frontend.h"
+#include "frontend/outlet.h"
 #include "frontend/request_log.h"
 
 namespace tandem::frontend {
 
-inline constexpr std::string_view kJson = "application/json";
-
-// What works on a response that takes time. Its handler lets go of it when the response is complete
-// or the client has gone, which must cancel the work. That may happen within any call to the
-// handler, so a task holds itself while it runs.
-class Task {
- public:
-  virtual ~Task() = default;
-
-  // The client has taken all that was written.
-  virtual void on_drained() {}
-
-  // For a stream: what keeps a silent one open, and what ends one with this error body.
-  virtual std::string heartbeat() { return ""; }
-  virtual std::string failure(const std::string& /*error_body*/) { return ""; }
-};
-
 // One request's way from its head to its log line. It runs on the loop's thread.
-class Handler final : public http::Responder {
+class Handler final : public http::Responder, public Outlet {
  public:
-  Handler(Frontend& frontend, http::Exchange& exchange);
+  Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes);
 
   // For routes and their tasks.
   [[nodiscard]] const http::Request& request() const { return exchange_.request(); }
   [[nodiscard]] std::string name() const { return record_.route->name_in(request().path); }
   [[nodiscard]] RequestRecord& record() { return record_; }
-  void attach(std::shared_ptr<Task> task) { task_ = std::move(task); }
 
-  void respond(int status, std::string_view content_type, std::string_view body,
-               http::Headers headers = {});
-
-  void start_stream(std::string_view content_type = "text/event-stream; charset=utf-8");
-  void write(std::string_view events);
-  void end_stream();
-  [[nodiscard]] bool streaming() const { return stage_ == Stage::streaming; }
-  [[nodiscard]] bool congested() const { return exchange_.congested(); }
-
-  // Makes an error of the response, or ends the stream with one, unless it is complete.
-  void report(const std::exception& error);
-
-  // Runs `action`, and reports what it throws.
-  template <class Action>
-  void guarded(const Action& action) {
-    if (stage_ == Stage::answered) return;
-    try {
-      action();
-    } catch (const std::exception& error) {
-      report(error);
-    }
+  void attach(std::shared_ptr<Task> task) override { task_ = std::move(task); }
+  void note(const api::Outcome& outcome) override { record_.outcome = outcome; }
+  void respond(int status, std::string_view content_type, std::string_view body) override {
+    respond(status, content_type, body, {});
   }
+  void respond(int status, std::string_view content_type, std::string_view body,
+               http::Headers headers);
+  void start_stream(std::string_view content_type) override;
+  void write(std::string_view events) override;
+  void end_stream() override;
+  void report(const std::exception& error) override;
+  [[nodiscard]] Stage stage() const override { return stage_; }
+  [[nodiscard]] bool congested() const override { return exchange_.congested(); }
 
   void on_head() override;
   void on_body(BodyPtr body) override;
@@ -67,8 +41,6 @@ class Handler final : public http::Responder {
   void on_end(http::Ending ending) override;
 
  private:
-  enum class Stage : uint8_t { unanswered, streaming, answered };
-
   void check_head();
   void send_heartbeat();
   [[nodiscard]] http::Headers begin_response(int status, http::Headers headers);
@@ -76,6 +48,7 @@ class Handler final : public http::Responder {
 
   Frontend& frontend_;
   http::Exchange& exchange_;
+  const Routes& routes_;
   RequestRecord record_;
   Stage stage_ = Stage::unanswered;
   std::shared_ptr<Task> task_;

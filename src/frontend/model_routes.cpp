@@ -1,23 +1,42 @@
 #include "frontend/model_routes.h"
 
+#include "api/json_writer.h"
 #include "api/openai.h"
 #include "frontend/profile_routes.h"
+#include "frontend/prompt_keys.h"
 
 namespace tandem::frontend {
+namespace {
+
+// SGLang's gateway takes no worker that lacks this.
+std::string server_info(const api::ServedModel& model) {
+  api::JsonWriter json;
+  json.begin_object().key("served_model_name").string(model.names.front());
+  json.key("model_path").string(model.source).key("context_length").integer(model.context_length);
+  return json.key("tp_size").integer(1).key("dp_size").integer(1).end_object().take();
+}
+
+}  // namespace
 
 ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
     : frontend_(frontend), profiler_(profiler), threads_{.loop = frontend.loop()} {
   namespace openai = api::openai;
-  add_generation("/v1/chat/completions", &openai::chat_completion);
-  add_generation("/v1/completions", &openai::completion);
+  for (const Endpoint& endpoint : endpoints()) add_endpoint(endpoint);
   add("GET", "/v1/models", [this](Handler& handler, const BodyPtr& /*body*/) {
     handler.respond(200, kJson, openai::list_models(*backend_->model));
   });
   add("GET", "/v1/models/{name}", [this](Handler& handler, const BodyPtr& /*body*/) {
     handler.respond(200, kJson, openai::show_model(handler.name(), *backend_->model));
   });
-  add_answer("/tokenize", &openai::tokenize);
-  add_answer("/detokenize", &openai::detokenize);
+  add("GET", "/server_info", [this](Handler& handler, const BodyPtr& /*body*/) {
+    handler.respond(200, kJson, server_info(*backend_->model));
+  });
+  add(
+      "GET", kHoldingsPath,
+      [this](Handler& handler, const BodyPtr& /*body*/) {
+        handler.respond(200, kJson, holdings_json(backend_->held_keys()));
+      },
+      Route::Access::polled);
   add_profile("/start_profile", &start_profile);
   add_profile("/stop_profile", &stop_profile);
   frontend.routes().add({"GET", "/health", Route::Access::probe,
@@ -39,36 +58,33 @@ void ModelRoutes::check_available() const {
   }
 }
 
-void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::Serve serve) {
-  frontend_.routes().add({method, pattern, Route::Access::client,
+Profiler& ModelRoutes::profiler() const {
+  if (profiler_ != nullptr) return *profiler_;
+  throw http::Refusal(404, "unknown_route",
+                      "The server has no profiler. Start it with --profiler-config.");
+}
+
+void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::Serve serve,
+                      Route::Access access) {
+  frontend_.routes().add({method, pattern, access,
                           [this](const http::Request& /*request*/) { check_available(); },
                           std::move(serve)});
 }
 
-void ModelRoutes::add_answer(std::string_view pattern, Answer answer) {
-  add("POST", pattern, [this, answer](Handler& handler, BodyPtr body) {
-    ModelTask::start(
-        handler, threads_, std::move(body), nullptr,
-        [answer, model = backend_->model](std::string_view text) { return answer(text, *model); });
-  });
-}
-
-void ModelRoutes::add_generation(std::string_view pattern, Generate generate) {
-  add("POST", pattern, [this, generate](Handler& handler, BodyPtr body) {
-    ModelTask::start(handler, threads_, std::move(body), backend_->generator_for(handler),
-                     [generate, model = backend_->model, id = handler.record().id](
-                         std::string_view text) { return generate(text, *model, id); });
+void ModelRoutes::add_endpoint(const Endpoint& endpoint) {
+  add("POST", endpoint.path, [this, &endpoint](Handler& handler, BodyPtr body) {
+    ModelTask::start(handler, threads_, std::move(body),
+                     endpoint.generates ? backend_->generator_for(handler) : nullptr,
+                     [&endpoint, model = backend_->model, id = handler.record().id](
+                         std::string_view text) { return endpoint.read(text, *model, id); });
   });
 }
 
 void ModelRoutes::add_profile(std::string_view pattern, Profile profile) {
   add("POST", pattern, [this, profile](Handler& handler, BodyPtr body) {
-    if (profiler_ == nullptr) {
-      throw http::Refusal(404, "unknown_route",
-                          "The server has no profiler. Start it with --profiler-config.");
-    }
-    ModelTask::start(handler, threads_, std::move(body), nullptr,
-                     [this, profile](std::string_view text) { return profile(text, *profiler_); });
+    ModelTask::start(
+        handler, threads_, std::move(body), nullptr,
+        [&target = profiler(), profile](std::string_view text) { return profile(text, target); });
   });
 }
 

@@ -6,8 +6,8 @@
 
 #include "api/served_model.h"
 #include "engine/generator.h"
-#include "frontend/frontend.h"
-#include "frontend/model_task.h"
+#include "frontend/endpoints.h"
+#include "frontend/handler.h"
 #include "runtime/profiler.h"
 
 namespace tandem::frontend {
@@ -18,6 +18,7 @@ struct Backend {
   // May refuse the request.
   std::function<std::shared_ptr<Generator>(Handler&)> generator_for;
   std::function<bool()> stuck;
+  std::function<std::vector<uint64_t>()> held_keys;
 };
 
 // The routes of a server that has a model. They must outlive the HTTP server.
@@ -32,15 +33,17 @@ class ModelRoutes {
   // Throws the Refusal for a request that the model cannot serve now.
   void check_available() const;
 
+  // For other protocols. The backend is there once check_available() has passed.
+  [[nodiscard]] const Backend& backend() const { return *backend_; }
+  [[nodiscard]] ModelTask::Threads& threads() { return threads_; }
+  [[nodiscard]] Profiler& profiler() const;  // Throws a Refusal if there is none.
+
  private:
-  using Answer = std::string (*)(std::string_view body, const api::ServedModel& model);
-  using Generate = api::Call (*)(std::string_view body, const api::ServedModel& model,
-                                 std::string_view request_id);
   using Profile = std::string (*)(std::string_view body, Profiler& profiler);
 
-  void add(std::string_view method, std::string_view pattern, Route::Serve serve);
-  void add_answer(std::string_view pattern, Answer answer);
-  void add_generation(std::string_view pattern, Generate generate);
+  void add(std::string_view method, std::string_view pattern, Route::Serve serve,
+           Route::Access access = Route::Access::client);
+  void add_endpoint(const Endpoint& endpoint);
   void add_profile(std::string_view pattern, Profile profile);
 
   Frontend& frontend_;

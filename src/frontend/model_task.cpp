@@ -39,14 +39,14 @@ struct ModelTask::Job {
 void ModelTask::post(http::EventLoop& loop, std::weak_ptr<ModelTask> task,
                      std::function<void(ModelTask&)> action) {
   loop.post([task = std::move(task), action = std::move(action)] {
-    if (const auto self = task.lock()) self->handler_.guarded([&] { action(*self); });
+    if (const auto self = task.lock()) self->outlet_.guarded([&] { action(*self); });
   });
 }
 
-void ModelTask::start(Handler& handler, Threads& threads, BodyPtr body,
+void ModelTask::start(Outlet& outlet, Threads& threads, BodyPtr body,
                       std::shared_ptr<Generator> generator, Read read) {
-  const auto task = std::make_shared<ModelTask>(handler, threads);
-  handler.attach(task);
+  const auto task = std::make_shared<ModelTask>(outlet, threads);
+  outlet.attach(task);
   WorkQueue& queue =
       body->text().size() < kLargeBodyBytes ? threads.small_bodies : threads.large_bodies;
   auto job = std::make_shared<Job>();
@@ -69,18 +69,18 @@ void ModelTask::on_drained() {
 void ModelTask::take_over(Job& job) {
   if (job.error) std::rethrow_exception(job.error);
   if (!job.call) {
-    handler_.respond(200, kJson, job.json);
+    outlet_.respond(200, kJson, job.json);
     return;
   }
   call_ = std::move(job.call);
-  if (call_->streams()) handler_.start_stream();
+  if (call_->streams()) outlet_.start_stream(kEventStream);
   advance();
 }
 
 void ModelTask::advance() {
   if (!call_) return;  // The wake came first, and take_over() will look.
   // Events that are left with the generator make it pause this request.
-  events_wait_ = advancing_ || (handler_.streaming() && handler_.congested());
+  events_wait_ = advancing_ || (outlet_.streaming() && outlet_.congested());
   if (events_wait_) return;
   if (call_->bulky()) {
     advance_on_worker();
@@ -105,13 +105,13 @@ void ModelTask::advance_on_worker() {
 }
 
 void ModelTask::deliver(const RunningCall::Progress& progress) {
-  handler_.record().outcome = progress.outcome;
+  outlet_.note(progress.outcome);
   if (progress.error) std::rethrow_exception(progress.error);
-  if (handler_.streaming()) {
-    handler_.write(progress.output);
-    if (progress.done) handler_.end_stream();
+  if (outlet_.streaming()) {
+    outlet_.write(progress.output);
+    if (progress.done) outlet_.end_stream();
   } else if (progress.done) {
-    handler_.respond(200, kJson, progress.output);
+    outlet_.respond(200, kJson, progress.output);
   }
 }
 

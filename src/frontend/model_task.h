@@ -5,9 +5,11 @@
 #include <string>
 #include <variant>
 
-#include "frontend/handler.h"
+#include "frontend/outlet.h"
+#include "frontend/routes.h"
 #include "frontend/running_call.h"
 #include "frontend/work_queue.h"
+#include "http/event_loop.h"
 
 namespace tandem::frontend {
 
@@ -26,12 +28,13 @@ class ModelTask final : public Task, public std::enable_shared_from_this<ModelTa
   };
 
   // Turns a body into the response's JSON, or into a call for `generator`.
-  using Read = std::function<std::variant<std::string, api::Call>(std::string_view body)>;
+  using Reading = std::variant<std::string, api::Call>;
+  using Read = std::function<Reading(std::string_view body)>;
 
-  static void start(Handler& handler, Threads& threads, BodyPtr body,
+  static void start(Outlet& outlet, Threads& threads, BodyPtr body,
                     std::shared_ptr<Generator> generator, Read read);
 
-  ModelTask(Handler& handler, Threads& threads) : handler_(handler), threads_(threads) {}
+  ModelTask(Outlet& outlet, Threads& threads) : outlet_(outlet), threads_(threads) {}
 
   void on_drained() override;
   std::string heartbeat() override { return advancing_ ? "" : call_->heartbeat(); }
@@ -49,7 +52,7 @@ class ModelTask final : public Task, public std::enable_shared_from_this<ModelTa
   void advance_on_worker();
   void deliver(const RunningCall::Progress& progress);
 
-  Handler& handler_;
+  Outlet& outlet_;
   Threads& threads_;
   std::shared_ptr<RunningCall> call_;
   bool advancing_ = false;    // On a worker thread.

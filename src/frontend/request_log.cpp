@@ -53,7 +53,8 @@ void log_request(const RequestRecord& record, const http::Exchange& exchange, ht
                          outcome->prompt_tokens, outcome->cached_tokens, outcome->output_tokens);
   }
   const bool routine =
-      record.status == 200 && route != nullptr && route->access == Route::Access::probe;
+      record.status == 200 && route != nullptr &&
+      (route->access == Route::Access::probe || route->access == Route::Access::polled);
   const std::chrono::duration<double> took = http::Clock::now() - record.start;
   log::write(
       routine ? log::Level::debug : log::Level::info,

@@ -19,6 +19,7 @@ struct Route {
   enum class Access : uint8_t {
     probe,   // Needs no key, and is served before any body or limit on connections.
     client,  // Needs a client's key.
+    polled,  // The same, but a gateway asks so often that a success is not worth a log line.
     own,     // `check` decides.
   };
   // Responds, or gives the handler a task that will. What either throws becomes the response.

@@ -1,1 +1,1 @@
-tandem_library(gateway PUBLIC tandem_frontend PRIVATE simdjson::simdjson)
+tandem_library(gateway PUBLIC tandem_frontend PRIVATE tandem_rpc simdjson::simdjson)

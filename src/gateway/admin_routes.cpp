@@ -37,6 +37,7 @@ api::Fields parse(const BodyPtr& body) {
 
 void write_worker(const Worker& worker, api::JsonWriter& json) {
   json.begin_object().key("id").string(worker.id()).key("url").string(worker.url());
+  json.key("connection_mode").string(worker.spec().grpc ? "grpc" : "http");
   json.key("worker_type").string(role_name(worker.spec().role)).key("runtime_type");
   json.string(worker.spec().hosted ? "external" : worker.can_resume() ? "tandem" : "generic");
   json.key("model_id").string(worker.models().empty() ? "unknown" : worker.models().front().id);
@@ -125,7 +126,7 @@ void add_admin_routes(frontend::Routes& routes, Pool& pool, const GatewayOptions
   });
   for (const std::string_view path : {"/start_profile", "/stop_profile"}) {
     add("POST", path, [&](Handler& handler, const BodyPtr& body) {
-      fan_out(handler, pool, body->text(), options.request_timeout);
+      fan_out(handler, pool, body, options.request_timeout);
     });
   }
 }

@@ -12,14 +12,14 @@ class FanOut final : public frontend::Task, public std::enable_shared_from_this<
  public:
   explicit FanOut(frontend::Handler& handler) : handler_(handler) {}
 
-  void ask(const Worker& worker, std::string_view body, Clock::duration patience) {
-    std::string request = worker.head("POST", handler_.record().route->pattern,
-                                      {{"X-Request-Id", handler_.record().id}}, body.size());
-    request += body;
+  void ask(const Worker& worker, const frontend::BodyPtr& body, Clock::duration patience) {
+    const frontend::RequestRecord& record = handler_.record();
+    Errand errand = worker.errand(record.route->pattern, {{"X-Request-Id", record.id}});
+    errand.body = body;
     Call& call = calls_.emplace_back();
     call.url = worker.url();
-    call.fetch.emplace(worker.client(), std::move(request), patience,
-                       [this, &call](http::Fetch::Result result) {
+    call.fetch.emplace(worker.link(), std::move(errand), patience,
+                       [this, &call](Fetch::Result result) {
                          const auto self = shared_from_this();
                          call.result = std::move(result);
                          if (++answers_ == calls_.size()) handler_.guarded([this] { respond(); });
@@ -31,8 +31,8 @@ class FanOut final : public frontend::Task, public std::enable_shared_from_this<
  private:
   struct Call {
     std::string url;
-    std::optional<http::Fetch> fetch;
-    http::Fetch::Result result;
+    std::optional<Fetch> fetch;
+    Fetch::Result result;
   };
 
   void respond() {
@@ -60,7 +60,7 @@ class FanOut final : public frontend::Task, public std::enable_shared_from_this<
 
 }  // namespace
 
-void fan_out(frontend::Handler& handler, const Pool& pool, std::string_view body,
+void fan_out(frontend::Handler& handler, const Pool& pool, const frontend::BodyPtr& body,
              Clock::duration patience) {
   const auto task = std::make_shared<FanOut>(handler);
   for (const Pool::WorkerPtr& worker : pool.workers()) {

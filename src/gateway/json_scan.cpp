@@ -3,58 +3,9 @@
 #include <simdjson.h>
 
 #include "api/json_writer.h"
-#include "api/openai/resumption.h"
-#include "base/files.h"
+#include "frontend/prompt_keys.h"
 
 namespace tandem::gateway {
-namespace {
-
-constexpr size_t kMostKeptBytes = 256 << 10;
-
-// On demand, so that no number or escape that it passes over can fail it.
-class Scanner {
- public:
-  RequestSummary scan(std::string_view body) {
-    padded_.assign(body).resize(body.size() + simdjson::SIMDJSON_PADDING);
-    simdjson::ondemand::document document =
-        parser_.iterate(padded_.data(), body.size(), padded_.size());
-    RequestSummary summary;
-    for (simdjson::ondemand::field field : document.get_object()) {
-      const std::string_view key = field.unescaped_key();
-      simdjson::ondemand::value value = field.value();
-      if (key == "model" || key == "cache_salt") {
-        std::string& text = key == "model" ? summary.model : summary.cache_salt;
-        text = value.type() == Type::string ? value.get_string().value() : "";
-      } else if (key == "stream") {
-        summary.stream = value.type() == Type::boolean && value.get_bool().value();
-      } else if (key == "messages" || key == "prompt") {
-        const std::string_view json = simdjson::to_json_string(value);
-        summary.prompt = body.substr(json.data() - padded_.data(), json.size());
-      } else if (key == api::openai::Resumption::kField) {
-        summary.has_resume_field = true;
-      }
-    }
-    return summary;
-  }
-
- private:
-  using Type = simdjson::ondemand::json_type;
-
-  simdjson::ondemand::parser parser_;
-  std::string padded_;
-};
-
-}  // namespace
-
-RequestSummary RequestSummary::of(std::string_view body) {
-  static thread_local Scanner kept;
-  body = without_bom(body);
-  try {
-    return body.size() <= kMostKeptBytes ? kept.scan(body) : Scanner().scan(body);
-  } catch (const simdjson::simdjson_error&) {
-    return {};
-  }
-}
 
 std::vector<ListedModel> read_model_list(std::string_view body) {
   simdjson::dom::parser parser;
@@ -72,6 +23,17 @@ std::vector<ListedModel> read_model_list(std::string_view body) {
         {std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint)});
   }
   return models;
+}
+
+std::optional<std::vector<uint64_t>> read_holdings(std::string_view body) {
+  simdjson::dom::parser parser;
+  try {
+    const simdjson::dom::element holdings = parser.parse(body.data(), body.size());
+    if (holdings["version"].get_int64().value() != frontend::kKeysVersion) return std::nullopt;
+    return frontend::keys_from_hex(holdings["keys"].get_string().value());
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
 }
 
 std::string as_json(std::string_view text) {

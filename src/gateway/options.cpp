@@ -4,6 +4,20 @@
 #include <cmath>
 
 namespace tandem::gateway {
+namespace {
+
+constexpr size_t kSchemeSize = 4;  // Of both "http" and "grpc".
+
+http::Url grpc_address(std::string_view url) {
+  try {
+    http::Url address = http::Url::parse("http" + std::string(url.substr(kSchemeSize)));
+    if (address.path.empty()) return address;
+  } catch (const RequestError&) {  // NOLINT(bugprone-empty-catch): its message speaks of HTTP.
+  }
+  fail<RequestError>("a gRPC worker's URL is grpc://HOST:PORT or grpcs://HOST:PORT, and no more.");
+}
+
+}  // namespace
 
 WorkerSpec WorkerSpec::make(std::string_view url, bool hosted, std::string api_key, Role role) {
   if (hosted && role != Role::regular) {
@@ -13,11 +27,20 @@ WorkerSpec WorkerSpec::make(std::string_view url, bool hosted, std::string api_k
   if (!http::is_visible_ascii(api_key)) {
     fail<RequestError>("a worker's key must be printable ASCII, with no spaces.");
   }
+  if (url.starts_with("grpc://") || url.starts_with("grpcs://")) {
+    const http::Url address = grpc_address(url);
+    if (hosted) fail<RequestError>("a hosted API needs an HTTP URL. Write it as https://HOST.");
+    return {address, hosted, std::move(api_key), role, true};
+  }
   WorkerSpec spec{http::Url::parse(url), hosted, std::move(api_key), role};
   constexpr std::string_view kVersion = "/v1";
   std::string& path = spec.url.path;
   if (path.ends_with(kVersion)) path.resize(path.size() - kVersion.size());
   return spec;
+}
+
+std::string WorkerSpec::text() const {
+  return grpc ? url.text().replace(0, kSchemeSize, "grpc") : url.text();
 }
 
 Clock::duration RetryOptions::delay(int retry, double chance) const {

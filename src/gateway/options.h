@@ -6,31 +6,29 @@
 #include <vector>
 
 #include "frontend/frontend.h"
+#include "frontend/role.h"
 #include "http/server.h"
 #include "http/url.h"
 
 // The defaults are those of SGLang's gateway.
 namespace tandem::gateway {
 
+using frontend::Role;
 using http::Clock;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
-
-enum class Role : uint8_t { regular, prefill, decode };
-
-constexpr std::string_view role_name(Role role) {
-  if (role == Role::regular) return "regular";
-  return role == Role::prefill ? "prefill" : "decode";
-}
 
 struct WorkerSpec {
   http::Url url;
   bool hosted = false;  // An outside API: it has no health route, and gets no field of ours.
   std::string api_key;
   Role role = Role::regular;
+  bool grpc = false;
 
   // A final "/v1" is dropped. A fault in the URL or the key is a RequestError.
   static WorkerSpec make(std::string_view url, bool hosted, std::string api_key, Role role);
+
+  [[nodiscard]] std::string text() const;
 };
 
 struct RetryOptions {

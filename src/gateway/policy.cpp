@@ -18,6 +18,17 @@ size_t lowest(std::span<Candidate* const> candidates, const Rank& rank) {
   return std::ranges::min_element(candidates, {}, rank) - candidates.begin();
 }
 
+// In blocks of a prompt to compute. The request's own count twice, since they also hold up others
+// and take room in the cache.
+size_t by_cost(std::span<Candidate* const> candidates, std::span<const uint64_t> keys) {
+  constexpr size_t kBlocksForEachRequest = 8;
+  return lowest(candidates, [&](const Candidate* each) {
+    const size_t missing = keys.size() - each->prefixes.match(keys);
+    return std::pair(2 * missing + each->backlog + kBlocksForEachRequest * each->load,
+                     each->last_turn);
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> Policy::names() { return {std::begin(kNames), std::end(kNames)}; }
@@ -35,10 +46,10 @@ size_t Policy::choose(Candidates candidates, const Affinity& request) {
 
 size_t Policy::apply(Candidates candidates, const Affinity& request) {
   if (kind_ == Kind::cache_aware) {
-    const std::vector<uint64_t> keys = PrefixMemory::keys(request.prompt, request.scope);
-    const size_t chosen = by_cache(candidates, keys);
-    candidates[chosen]->prefixes.remember(keys);
-    return chosen;
+    for (Candidate* each : candidates) each->compared |= candidates.size() > 1;
+    return std::ranges::all_of(candidates, &Candidate::publishes)
+               ? by_cost(candidates, request.prompt_keys)
+               : by_estimate(candidates, request.prompt_keys);
   }
   if (kind_ == Kind::consistent_hashing && !request.routing_key.empty()) {
     // Rendezvous hashing: a worker that comes or goes moves only its own keys.
@@ -59,7 +70,7 @@ size_t Policy::better_of_two(Candidates candidates) {
   return candidates[second]->load < candidates[first]->load ? second : first;
 }
 
-size_t Policy::by_cache(Candidates candidates, std::span<const uint64_t> keys) const {
+size_t Policy::by_estimate(Candidates candidates, std::span<const uint64_t> keys) const {
   const auto [least, most] = std::ranges::minmax(candidates, {}, &Candidate::load);
   const bool balanced = most->load - least->load <= options_.balance_absolute ||
                         most->load <= options_.balance_relative * least->load;

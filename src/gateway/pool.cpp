@@ -30,11 +30,11 @@ Pool::Pool(http::EventLoop& loop, const GatewayOptions& options)
 }
 
 Worker& Pool::add(WorkerSpec spec) {
-  if (std::ranges::find(workers_, spec.url.text(), &Worker::url) != workers_.end()) {
+  if (std::ranges::find(workers_, spec.text(), &Worker::url) != workers_.end()) {
     throw http::Refusal(409, "worker_exists",
                         fmt::format("The worker {} is there already. Name each once, or remove it "
                                     "and wait for it to go.",
-                                    spec.url.text()));
+                                    spec.text()));
   }
   if (workers_.size() >= kMostWorkers) {
     throw http::Refusal(
@@ -42,9 +42,18 @@ Worker& Pool::add(WorkerSpec spec) {
         fmt::format("The gateway has its limit of {} workers. Remove one.", kMostWorkers));
   }
   if (spec.role == Role::decode && peer_key_.empty()) peer_key_ = frontend::local_peer_key();
+  std::unique_ptr<Link> link = link_to(spec);
+  return *workers_.emplace_back(
+      std::make_shared<Worker>(std::move(link), std::move(spec), options_));
+}
+
+std::unique_ptr<Link> Pool::link_to(const WorkerSpec& spec) {
+  if (spec.grpc) {
+    if (!rpc_links_) rpc_links_.emplace(loop_, options_);
+    return rpc_links_->make(spec.url);
+  }
   if (spec.url.tls && !trust_) trust_.emplace(std::nullopt);
-  const auto client = std::make_shared<http::Client>(loop_, spec.url, trust_);
-  return *workers_.emplace_back(std::make_shared<Worker>(client, std::move(spec), options_));
+  return make_http_link(loop_, spec.url, trust_);
 }
 
 Worker& Pool::find(std::string_view id) const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "gateway/rpc_link.h"
 #include "gateway/worker.h"
 
 namespace tandem::gateway {
@@ -29,6 +30,11 @@ class Pool {
   [[nodiscard]] bool has_ready_worker() const;
   [[nodiscard]] const std::string& peer_key() const { return peer_key_; }
 
+  [[nodiscard]] bool needs_prompt_keys() const {
+    return policy_.needs_prompt_keys() ||
+           (prefill_policy_.needs_prompt_keys() && !peer_key_.empty());
+  }
+
   // The model that a request means by `name`, which may be empty if there is no choice. Throws the
   // error for the client.
   [[nodiscard]] std::string resolve_model(const std::string& name) const;
@@ -43,12 +49,14 @@ class Pool {
 
  private:
   WorkerPtr choose_by(Policy& policy, const Filter& fits, const Affinity& request);
+  std::unique_ptr<Link> link_to(const WorkerSpec& spec);
   void sweep();
 
   http::EventLoop& loop_;
   const GatewayOptions& options_;
-  std::optional<http::TlsTrust> trust_;  // Once it is needed.
-  std::string peer_key_;                 // Is set once there is a decode worker.
+  std::optional<http::TlsTrust> trust_;  // Each once it is needed.
+  std::optional<RpcLinks> rpc_links_;
+  std::string peer_key_;  // Is set once there is a decode worker.
   Policy policy_;
   Policy prefill_policy_;
   std::vector<WorkerPtr> workers_;

@@ -5,8 +5,6 @@
 #include <utility>
 
 #include "api/openai.h"
-#include "base/files.h"
-#include "base/hashing.h"
 #include "base/log.h"
 #include "frontend/peer_key.h"
 
@@ -22,6 +20,10 @@ bool is_passing_fault(int status) {
 
 bool holds(const std::vector<uint64_t>& identities, const Worker& worker) {
   return std::ranges::find(identities, worker.identity) != identities.end();
+}
+
+bool generates(frontend::Handler& handler) {
+  return handler.record().route->pattern.ends_with("/completions");
 }
 
 std::string_view routing_key(const http::Request& request) {
@@ -59,7 +61,7 @@ Relay::Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body
     : host_(host),
       handler_(handler),
       body_(std::move(body)),
-      summary_(RequestSummary::of(body_->text())),
+      summary_(frontend::RequestSummary::of(body_->text())),
       model_(host.pool.resolve_model(summary_.model)),
       target_(target_worker(handler.request(), host)),
       deadline_(host.loop,
@@ -71,6 +73,9 @@ Relay::Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body
                   });
                 }),
       pause_(host.loop, [this] { run([this] { attempt(); }); }) {
+  if (host.pool.needs_prompt_keys() && generates(handler)) {
+    prompt_keys_ = frontend::prompt_keys(summary_);
+  }
   pass_.emplace(host.admission, [this](bool admitted) { run([&] { on_admission(admitted); }); });
   deadline_.set(host.options.request_timeout);
 }
@@ -112,8 +117,9 @@ void Relay::attempt() {
   gets_events_ = false;
   prefill_visit_.reset();
   choose_prefill_worker(*worker);
-  transfer_.emplace(worker->client(), request_for(*worker), static_cast<Listener&>(*this));
-  visit_.emplace(worker, [this] { on_failure("it stopped answering"); });
+  transfer_.reset();
+  transfer_ = worker->link().send(errand_for(*worker), *this);
+  visit_.emplace(worker, prompt_keys_, [this] { on_failure("it stopped answering"); });
 }
 
 Pool::WorkerPtr Relay::choose_worker() {
@@ -134,10 +140,7 @@ Pool::WorkerPtr Relay::choose_worker() {
 
 // The decode worker does the rest, and bears any fault of the other.
 void Relay::choose_prefill_worker(Worker& decoder) {
-  if (!may_split_ || decoder.spec().role != Role::decode ||
-      !handler_.record().route->pattern.ends_with("/completions")) {
-    return;
-  }
+  if (!may_split_ || decoder.spec().role != Role::decode || !generates(handler_)) return;
   const Pool::WorkerPtr worker = host_.pool.choose_for_prefill(
       [&](const Worker& each) {
         return each.spec().role == Role::prefill && each.computes_as(decoder);
@@ -150,36 +153,27 @@ void Relay::choose_prefill_worker(Worker& decoder) {
         "is ready.",
         decoder.url());
   }
-  if (worker) prefill_visit_.emplace(worker, [this] { prefill_visit_.reset(); });
+  if (worker) prefill_visit_.emplace(worker, prompt_keys_, [this] { prefill_visit_.reset(); });
 }
 
-Affinity Relay::affinity() const {
-  return {summary_.prompt, checksum(bytes_of(model_ + '\n' + summary_.cache_salt)),
-          routing_key(handler_.request())};
-}
+Affinity Relay::affinity() const { return {prompt_keys_, routing_key(handler_.request())}; }
 
 // The body goes on as it came, so that no field is lost.
-std::string Relay::request_for(const Worker& worker) {
-  std::string member =
-      journal_.begin_attempt(summary_.stream && !summary_.has_resume_field && worker.can_resume());
-  std::string_view body = without_bom(body_->text());
-  if (!member.empty()) {
-    member = '{' + member + ',';
-    body.remove_prefix(body.find('{') + 1);
-  }
+Errand Relay::errand_for(const Worker& worker) {
   http::Headers headers{{"X-Request-Id", handler_.record().id}};
   for (const char* name : {"traceparent", "tracestate"}) {
     const std::string_view value = handler_.request().header(name);
     if (!value.empty()) headers.emplace_back(name, value);
   }
   if (prefill_visit_) {
-    headers.emplace_back(frontend::kPrefillHeader, prefill_visit_->worker().url());
+    headers.emplace_back(frontend::kPrefillHeader, prefill_visit_->worker().link().pages_url());
     headers.emplace_back(frontend::kPeerKeyHeader, host_.pool.peer_key());
   }
-  std::string request = worker.head("POST", handler_.record().route->pattern, std::move(headers),
-                                    member.size() + body.size());
-  request.append(member).append(body);
-  return request;
+  Errand errand = worker.errand(handler_.record().route->pattern, std::move(headers));
+  errand.body = body_;
+  errand.member =
+      journal_.begin_attempt(summary_.stream && !summary_.has_resume_field && worker.can_resume());
+  return errand;
 }
 
 void Relay::on_head(const http::Response& response) {
@@ -193,7 +187,7 @@ void Relay::on_head(const http::Response& response) {
       reply_.content_type = type;
       reply_.retry_after = http::find_header(response.headers, "Retry-After");
     } else if (!handler_.streaming()) {
-      handler_.start_stream();
+      handler_.start_stream(frontend::kEventStream);
     }
   });
 }
@@ -220,7 +214,10 @@ void Relay::pass_events(std::string_view bytes) {
     fault = error.what();
   }
   handler_.write(events);
-  if (journal_.events() > before) prefill_visit_.reset();
+  if (journal_.events() > before) {
+    prefill_visit_.reset();
+    visit_->note_prompt_computed();
+  }
   if (journal_.events() > before && broken_since_) {
     if (before > 0) ++host_.resumes;
     broken_since_.reset();
@@ -295,8 +292,8 @@ void Relay::blame_worker(const std::string& cause) {
 
 void Relay::try_again(const std::string& cause) {
   if (visit_) {
-    log::info("request id={} failed at worker {}: {}", handler_.record().id, visit_->worker().url(),
-              cause);
+    log::info("request id={} failed at worker {} after {} events: {}", handler_.record().id,
+              visit_->worker().url(), journal_.events(), cause);
     // A stream outwaits workers that are down or busy, but not those that take it and break.
     if (!handler_.streaming() || gets_events_) ++failed_attempts_;
     cause_ = cause;

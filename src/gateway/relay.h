@@ -27,7 +27,7 @@ struct RelayHost {
 // Carries one request to a worker and its response back, over as many workers as it takes.
 class Relay final : public frontend::Task,
                     public std::enable_shared_from_this<Relay>,
-                    private http::Transfer::Listener {
+                    private Link::Listener {
  public:
   static constexpr size_t kMostReplyBytes = size_t{256} << 20;
 
@@ -59,7 +59,7 @@ class Relay final : public frontend::Task,
   [[nodiscard]] Pool::WorkerPtr choose_worker();
   void choose_prefill_worker(Worker& decoder);
   [[nodiscard]] Affinity affinity() const;
-  [[nodiscard]] std::string request_for(const Worker& worker);
+  [[nodiscard]] Errand errand_for(const Worker& worker);
 
   void on_head(const http::Response& response) override;
   void on_data(std::string_view bytes) override;
@@ -77,7 +77,8 @@ class Relay final : public frontend::Task,
   RelayHost& host_;
   frontend::Handler& handler_;
   frontend::BodyPtr body_;
-  RequestSummary summary_;  // Points into the body.
+  frontend::RequestSummary summary_;  // Points into the body.
+  std::vector<uint64_t> prompt_keys_;
   std::string model_;
   std::optional<uint64_t> target_;  // The worker that the client insists on.
   std::optional<Admission::Pass> pass_;
@@ -96,7 +97,7 @@ class Relay final : public frontend::Task,
   // Of the latest attempt.
   std::optional<Worker::Visit> visit_;
   std::optional<Worker::Visit> prefill_visit_;  // Until the first event.
-  std::optional<http::Transfer> transfer_;
+  std::unique_ptr<Link::Call> transfer_;
   Reply reply_;
   bool gets_events_ = false;
   bool ends_at_close_ = false;

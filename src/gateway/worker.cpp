@@ -10,33 +10,42 @@ namespace tandem::gateway {
 namespace {
 
 constexpr Clock::duration kDoubtInterval = seconds(1);
-constexpr std::string_view kModelsPath = "/v1/models";
+constexpr int kPollsAfterUse = 3;
 
 }  // namespace
 
-Worker::Visit::Visit(std::shared_ptr<Worker> worker, std::function<void()> lost)
+Worker::Visit::Visit(std::shared_ptr<Worker> worker, std::span<const uint64_t> prompt_keys,
+                     std::function<void()> lost)
     : worker_(std::move(worker)),
-      place_(worker_->visits_.insert(worker_->visits_.end(), std::move(lost))) {
+      prompt_keys_(prompt_keys),
+      missing_blocks_(prompt_keys.size() - worker_->prefixes.match(prompt_keys)),
+      lost_(std::move(lost)),
+      place_(worker_->visits_.insert(worker_->visits_.end(), this)) {
+  worker_->prefixes.remember(prompt_keys);
+  worker_->backlog += missing_blocks_;
   ++worker_->load;
   ++worker_->requests_;
 }
 
 Worker::Visit::~Visit() {
+  note_prompt_computed();
   worker_->visits_.erase(place_);
   --worker_->load;
   worker_->durations_.Observe(std::chrono::duration<double>(Clock::now() - start_).count());
 }
 
-Worker::Worker(const std::shared_ptr<http::Client>& client, WorkerSpec spec,
-               const GatewayOptions& options)
-    : Candidate{.identity = checksum(bytes_of(spec.url.text())),
+Worker::Worker(std::unique_ptr<Link> link, WorkerSpec spec, const GatewayOptions& options)
+    : Candidate{.identity = checksum(bytes_of(spec.text())),
                 .prefixes = PrefixMemory(options.policy.remembered_bytes)},
-      client_(client),
+      link_(std::move(link)),
       spec_(std::move(spec)),
-      url_(spec_.url.text()),
+      url_(spec_.text()),
       options_(options.health),
+      wants_holdings_(
+          (spec_.role == Role::prefill ? options.prefill_policy : options.policy).name ==
+          "cache_aware"),
       breaker_(options.breaker),
-      timer_(client->loop(), [this] { tick(); }),
+      timer_(link_->loop(), [this] { tick(); }),
       durations_(prometheus::Histogram::BucketBoundaries{0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100,
                                                          300, 1000}) {
   timer_.set({});
@@ -44,11 +53,9 @@ Worker::Worker(const std::shared_ptr<http::Client>& client, WorkerSpec spec,
 
 std::string Worker::id() const { return fmt::format("{:016x}", identity); }
 
-std::string Worker::head(std::string_view method, std::string_view path, http::Headers headers,
-                         size_t body_bytes) const {
+Errand Worker::errand(std::string_view path, http::Headers headers) const {
   if (!spec_.api_key.empty()) headers.emplace_back("Authorization", "Bearer " + spec_.api_key);
-  if (method == "POST") headers.emplace_back("Content-Type", "application/json");
-  return client_->head(method, path, headers, body_bytes);
+  return {path, std::move(headers), nullptr, ""};
 }
 
 bool Worker::serves(std::string_view model) const {
@@ -87,6 +94,7 @@ void Worker::tick() {
   const Clock::time_point now = Clock::now();
   const Clock::duration pause = std::min(kDoubtInterval, options_.interval);
   timer_.set(pause);
+  poll_holdings();
   if (check_) return;
   const bool list_is_due = health_ != Health::ready || now - listed_ >= options_.interval;
   const bool in_doubt = suspect_ || failed_checks_ > 0 || (load > 0 && now - heard_ >= pause) ||
@@ -98,17 +106,16 @@ void Worker::tick() {
   }
 }
 
-void Worker::fetch(std::string_view path, void (Worker::*then)(const http::Fetch::Result&)) {
+void Worker::fetch(std::string_view path, void (Worker::*then)(const Fetch::Result&)) {
   check_start_ = Clock::now();
   requests_at_check_ = requests_;
-  check_.emplace(client_, head("GET", path), options_.timeout,
-                 [this, then](const http::Fetch::Result& result) {
-                   check_.reset();
-                   (this->*then)(result);
-                 });
+  check_.emplace(*link_, errand(path), options_.timeout, [this, then](const Fetch::Result& result) {
+    check_.reset();
+    (this->*then)(result);
+  });
 }
 
-void Worker::on_health(const http::Fetch::Result& result) {
+void Worker::on_health(const Fetch::Result& result) {
   if (result.status / 100 != 2) {
     fail_check(options_.endpoint, result);
     return;
@@ -120,15 +127,41 @@ void Worker::on_health(const http::Fetch::Result& result) {
   }
 }
 
-void Worker::on_models(const http::Fetch::Result& result) {
+void Worker::on_models(const Fetch::Result& result) {
   std::vector<ListedModel> models = read_model_list(result.body);
   listed_ = Clock::now();
   if (result.status == 200 && !models.empty()) {
     models_ = std::move(models);
     pass_check();
+    may_publish_ = can_resume() && wants_holdings_;
+    publishes &= may_publish_;
+    polls_left_ = std::max(polls_left_, 1);
+    poll_holdings();
   } else if (health_ == Health::pending || (options_.enabled && !spec_.hosted)) {
     fail_check(kModelsPath, result);
   }
+}
+
+void Worker::poll_holdings() {
+  if (std::exchange(compared, false) || (load > 0 && polls_left_ > 0)) polls_left_ = kPollsAfterUse;
+  if (!may_publish_ || polls_left_ == 0 || poll_ || health_ != Health::ready) return;
+  --polls_left_;
+  poll_.emplace(*link_, errand(frontend::kHoldingsPath), options_.timeout,
+                [this](const Fetch::Result& result) {
+                  poll_.reset();
+                  on_holdings(result);
+                });
+}
+
+void Worker::on_holdings(const Fetch::Result& result) {
+  if (result.status == 0 || result.status >= 500) return;
+  const std::optional<std::vector<uint64_t>> keys = read_holdings(result.body);
+  // Another gateway, or another version, is not asked again until it is next listed.
+  publishes = may_publish_ = keys.has_value();
+  if (!keys) return;
+  prefixes.age();
+  prefixes.remember(*keys);
+  for (const Visit* visit : visits_) prefixes.remember(visit->prompt_keys_);
 }
 
 void Worker::pass_check() {
@@ -146,7 +179,7 @@ void Worker::pass_check() {
             models_.size() > 1 ? fmt::format(" and {} more", models_.size() - 1) : "");
 }
 
-void Worker::fail_check(std::string_view path, const http::Fetch::Result& result) {
+void Worker::fail_check(std::string_view path, const Fetch::Result& result) {
   // One that is too busy to answer a check is alive all the same.
   if (result.status == 0 && heard_ > check_start_) return;
   const int status = result.status;
@@ -170,7 +203,7 @@ void Worker::fail_check(std::string_view path, const http::Fetch::Result& result
   }
   // One that is shutting down answers, and finishes what it has.
   if (status != 0 && result.body.find(R"("engine_stuck")") == std::string::npos) return;
-  while (!visits_.empty()) std::function{visits_.front()}();
+  while (!visits_.empty()) std::function{visits_.front()->lost_}();
 }
 
 }  // namespace tandem::gateway

@@ -6,11 +6,12 @@
 #include <list>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "gateway/breaker.h"
+#include "gateway/fetch.h"
 #include "gateway/json_scan.h"
 #include "gateway/policy.h"
-#include "http/fetch.h"
 
 namespace tandem::gateway {
 
@@ -27,31 +28,37 @@ class Worker : public Candidate {
   // One request's stay with a worker.
   class Visit {
    public:
-    // `lost` is called if the worker is given up for dead. It must destroy the visit.
-    Visit(std::shared_ptr<Worker> worker, std::function<void()> lost);
+    // `lost` is called if the worker is given up for dead. It must destroy the visit, which
+    // `prompt_keys` must outlive.
+    Visit(std::shared_ptr<Worker> worker, std::span<const uint64_t> prompt_keys,
+          std::function<void()> lost);
     ~Visit();
     Visit(const Visit&) = delete;
     Visit& operator=(const Visit&) = delete;
 
     [[nodiscard]] Worker& worker() const { return *worker_; }
+    void note_prompt_computed() { worker_->backlog -= std::exchange(missing_blocks_, 0); }
 
    private:
+    friend class Worker;
+
     std::shared_ptr<Worker> worker_;
-    std::list<std::function<void()>>::iterator place_;
+    std::span<const uint64_t> prompt_keys_;
+    size_t missing_blocks_;
+    std::function<void()> lost_;
+    std::list<Visit*>::iterator place_;
     Clock::time_point start_ = Clock::now();
   };
 
-  Worker(const std::shared_ptr<http::Client>& client, WorkerSpec spec,
-         const GatewayOptions& options);
+  Worker(std::unique_ptr<Link> link, WorkerSpec spec, const GatewayOptions& options);
 
   [[nodiscard]] const WorkerSpec& spec() const { return spec_; }
   [[nodiscard]] const std::string& url() const { return url_; }
   [[nodiscard]] std::string id() const;
-  [[nodiscard]] const std::shared_ptr<http::Client>& client() const { return client_; }
+  [[nodiscard]] Link& link() const { return *link_; }
 
-  // A request's head, with the worker's key.
-  [[nodiscard]] std::string head(std::string_view method, std::string_view path,
-                                 http::Headers headers = {}, size_t body_bytes = 0) const;
+  // A GET, with the worker's key.
+  [[nodiscard]] Errand errand(std::string_view path, http::Headers headers = {}) const;
 
   // As it last listed them, also while it is down.
   [[nodiscard]] const std::vector<ListedModel>& models() const { return models_; }
@@ -79,19 +86,22 @@ class Worker : public Candidate {
 
  private:
   void tick();
-  void fetch(std::string_view path, void (Worker::*then)(const http::Fetch::Result&));
-  void on_health(const http::Fetch::Result& result);
-  void on_models(const http::Fetch::Result& result);
+  void fetch(std::string_view path, void (Worker::*then)(const Fetch::Result&));
+  void on_health(const Fetch::Result& result);
+  void on_models(const Fetch::Result& result);
+  void poll_holdings();
+  void on_holdings(const Fetch::Result& result);
   void pass_check();
-  void fail_check(std::string_view path, const http::Fetch::Result& result);
+  void fail_check(std::string_view path, const Fetch::Result& result);
 
-  std::shared_ptr<http::Client> client_;
+  std::unique_ptr<Link> link_;
   WorkerSpec spec_;
   std::string url_;
   HealthOptions options_;
+  bool wants_holdings_;
   std::vector<ListedModel> models_;
   Breaker breaker_;
-  std::list<std::function<void()>> visits_;
+  std::list<Visit*> visits_;
 
   Health health_ = Health::pending;
   std::string fault_;
@@ -102,7 +112,11 @@ class Worker : public Candidate {
   Clock::time_point check_start_;
   Clock::time_point listed_;
   http::Timer timer_;
-  std::optional<http::Fetch> check_;
+  std::optional<Fetch> check_;
+
+  int polls_left_ = 0;
+  bool may_publish_ = false;
+  std::optional<Fetch> poll_;
 
   uint64_t requests_ = 0;
   uint64_t requests_at_check_ = 0;

@@ -3,7 +3,10 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <cstdlib>
+
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 
 namespace tandem::http {
@@ -66,6 +69,14 @@ TlsTrust::TlsTrust(const std::optional<std::filesystem::path>& extra)
     fail("cannot use the certificates in {}: {}. Give a PEM file.", extra->string(),
          take_tls_error());
   }
+}
+
+std::string trusted_pem(const std::optional<std::filesystem::path>& extra) {
+  constexpr size_t kMostBytes = 16 << 20;
+  const char* named = std::getenv(X509_get_default_cert_file_env());
+  const std::filesystem::path system = named != nullptr ? named : X509_get_default_cert_file();
+  return (is_listed(system) ? read_file(system, kMostBytes) : "") + '\n' +
+         (extra ? read_text_file(*extra, kMostBytes) : "");
 }
 
 }  // namespace tandem::http

@@ -33,6 +33,9 @@ class TlsTrust {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
+// The authorities of a TlsTrust, for a library that makes its own connections.
+std::string trusted_pem(const std::optional<std::filesystem::path>& extra);
+
 // Why OpenSSL last failed on this thread.
 std::string take_tls_error();
 

@@ -39,8 +39,12 @@ Url Url::parse(std::string_view text) {
 }
 
 std::string Url::authority() const {
-  const std::string name = host.find(':') == std::string::npos ? host : "[" + host + "]";
-  return port == (tls ? 443 : 80) ? name : fmt::format("{}:{}", name, port);
+  const std::string whole = authority_with_port();
+  return port == (tls ? 443 : 80) ? whole.substr(0, whole.rfind(':')) : whole;
+}
+
+std::string Url::authority_with_port() const {
+  return fmt::format("{}:{}", host.find(':') == std::string::npos ? host : "[" + host + "]", port);
 }
 
 std::string Url::text() const { return (tls ? "https://" : "http://") + authority() + path; }

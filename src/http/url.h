@@ -16,6 +16,7 @@ struct Url {
   static Url parse(std::string_view text);
 
   [[nodiscard]] std::string authority() const;
+  [[nodiscard]] std::string authority_with_port() const;
   [[nodiscard]] std::string text() const;
 };
 

@@ -1,1 +1,1 @@
-tandem_library(server PUBLIC tandem_frontend tandem_engine)
+tandem_library(server PUBLIC tandem_frontend tandem_engine tandem_rpc)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "api/openai.h"
 
 namespace tandem::server {
 namespace {
@@ -79,7 +80,7 @@ void PagePull::on_data(std::string_view bytes) {
 void PagePull::on_done() {
   std::string fault;
   try {
-    if (status_ != 200) fail("status {}: {}", status_, page_stream::message_in(refusal_));
+    if (status_ != 200) fail("status {}: {}", status_, api::openai::message_in(refusal_));
     computed_tokens_ = reader_.finish();
   } catch (const std::exception& error) {
     fault = error.what();

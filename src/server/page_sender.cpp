@@ -21,6 +21,7 @@ void PageSender::start(Host& host, frontend::Handler& handler, std::string_view 
   GenerationRequest request;
   request.prompt = std::move(wanted.tokens);
   request.cache_salt = std::move(wanted.cache_salt);
+  request.prompt_keys = std::move(wanted.prompt_keys);
   request.max_tokens = 0;
   sender->generation_ = host.engine.start(
       {std::move(request)},

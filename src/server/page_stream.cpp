@@ -6,7 +6,9 @@
 
 #include "api/field.h"
 #include "api/json_writer.h"
+#include "api/openai.h"
 #include "engine/page_file.h"
+#include "frontend/prompt_keys.h"
 #include "http/message.h"
 #include "runtime/state_layout.h"
 
@@ -31,6 +33,7 @@ std::string Request::to_json(const Digest& fingerprint) const {
   json.begin_object().key("version").integer(kVersion);
   json.key("fingerprint").string(to_hex(fingerprint)).key("cache_salt").string(cache_salt);
   json.key("first_page").integer(first_page).key("tokens").token_ids(tokens);
+  json.key("prompt_keys").string(frontend::keys_to_hex(prompt_keys));
   return json.end_object().take();
 }
 
@@ -44,7 +47,8 @@ Request Request::parse(std::string_view json, const Digest& fingerprint) {
                         "model, --weights, --kv and version of tandem.");
   }
   Request request{std::string(fields["cache_salt"].string().value_or("")),
-                  fields["tokens"].required().token_ids()};
+                  fields["tokens"].required().token_ids(),
+                  frontend::keys_from_hex(fields["prompt_keys"].string().value_or(""))};
   const int64_t pages = std::ssize(request.tokens) / kPagePositions;
   if (pages == 0 || request.tokens.size() % kPagePositions != 0) {
     fields["tokens"].reject(fmt::format("must fill whole pages of {}.", kPagePositions));
@@ -80,22 +84,11 @@ void Reader::read(std::string_view bytes, std::vector<std::string>& pages) {
 }
 
 int Reader::finish() const {
-  if (kind_ == kError) throw Error(message_in(content_));
+  if (kind_ == kError) throw Error(api::openai::message_in(content_));
   int computed = -1;
   std::from_chars(content_.data(), content_.data() + content_.size(), computed);
   if (kind_ != kDone || pages_read_ < keys_.size() || computed < 0) fail("its pages ended early");
   return computed;
-}
-
-std::string message_in(std::string_view error_json) {
-  constexpr size_t kMostShown = 300;
-  try {
-    auto reader = api::Fields::body_reader();
-    api::Fields error(api::Fields::parse(error_json, reader)["error"]);
-    return printable(error["message"].string().value_or(error_json), kMostShown);
-  } catch (const Error&) {
-    return printable(error_json, kMostShown);
-  }
 }
 
 }  // namespace tandem::server::page_stream

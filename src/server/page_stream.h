@@ -22,6 +22,7 @@ inline constexpr std::chrono::seconds kPatience{5};  // Of each side, with the o
 struct Request {
   std::string cache_salt;
   std::vector<TokenId> tokens;  // Whole pages of them.
+  std::vector<uint64_t> prompt_keys;
   int first_page = 0;
 
   [[nodiscard]] std::string to_json(const Digest& fingerprint) const;
@@ -58,8 +59,5 @@ class Reader {
   std::string header_;
   std::string content_;
 };
-
-// The message in an error's JSON, fit for a log line.
-std::string message_in(std::string_view error_json);
 
 }  // namespace tandem::server::page_stream

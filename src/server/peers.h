@@ -1,16 +1,16 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
 #include "frontend/api_keys.h"
+#include "frontend/role.h"
 #include "http/tls.h"
 #include "http/url.h"
 
 namespace tandem::server {
 
-enum class Role : uint8_t { regular, prefill, decode };
+using frontend::Role;
 
 struct PeerOptions {
   Role role = Role::regular;

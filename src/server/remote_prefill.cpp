@@ -37,7 +37,8 @@ class RemotePrefill::Pair final : public Generator {
     for (int index = 0; index < std::ssize(requests); ++index) {
       std::vector<TokenId> tokens = tokens_to_bring(requests[index]);
       if (tokens.empty() || (!prompts.empty() && prompts.back().pages.tokens == tokens)) continue;
-      prompts.push_back({index, {requests[index].cache_salt, std::move(tokens)}});
+      const GenerationRequest& request = requests[index];
+      prompts.push_back({index, {request.cache_salt, std::move(tokens), request.prompt_keys}});
     }
     if (prompts.empty()) return owner_.engine_.start(std::move(requests), std::move(wake));
     auto generation = owner_.engine_.start_held(

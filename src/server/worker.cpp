@@ -8,9 +8,11 @@
 #include "formats/hub/resolve.h"
 #include "frontend/model_routes.h"
 #include "frontend/signals.h"
+#include "rpc/tokenizer_archive.h"
 #include "server/metrics.h"
 #include "server/page_sender.h"
 #include "server/remote_prefill.h"
+#include "server/rpc_service.h"
 
 namespace tandem::server {
 namespace {
@@ -27,9 +29,12 @@ api::ServedModel describe_model(const WorkerOptions& options, const std::filesys
          model.source, error.what());
   }
   model.tokenizer = Tokenizer::load(path);
-  model.chat_template = options.chat_template
-                            ? ChatTemplate::from_file(*options.chat_template, model.tokenizer)
-                            : ChatTemplate::of_model(model.tokenizer, model.source);
+  if (const auto& file = options.chat_template) {
+    model.operator_text.chat_template = ChatTemplate::read_source(*file);
+    model.chat_template.emplace(model.operator_text.chat_template, file->string(), model.tokenizer);
+  } else {
+    model.chat_template = ChatTemplate::of_model(model.tokenizer, model.source);
+  }
   if (!model.chat_template) {
     log::info("{} has no chat template, so chat is refused. Give one with --chat-template.",
               model.source);
@@ -49,6 +54,12 @@ class Worker {
         peers_(options.peers, server_.loopback_only()) {
     if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));
+    if (options.grpc) {
+      rpc_.emplace(frontend_, routes_, *options.grpc, options.http.limits);
+      const std::string& address = options.grpc->address;
+      log::info("gRPC is at {}://{}:{}", options.http.tls ? "grpcs" : "grpc",
+                address.substr(0, address.rfind(':')), rpc_->port());
+    }
     log::info("listening on {}; loading {}", server_.url(), options.model.source);
     if (!server_.loopback_only() && options.frontend.keys.empty()) {
       log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
@@ -91,6 +102,7 @@ class Worker {
       const std::filesystem::path path = resolve_model(options_.model.source, Need::weights);
       const auto checkpoint = Checkpoint::open(path);
       auto model = std::make_shared<api::ServedModel>(describe_model(options_, path, *checkpoint));
+      if (options_.grpc) tokenizer_archive_ = rpc::pack_tokenizer(path);
       EngineOptions engine_options = options_.engine;
       engine_options.observer = &metrics_;
       engine_options.fingerprinted = true;
@@ -112,7 +124,8 @@ class Worker {
     remote_prefill_ =
         std::make_unique<RemotePrefill>(loop_, *engine_, peers_.key(), options_.peers.trust);
     routes_.open({model, [this](frontend::Handler& handler) { return generator_for(handler); },
-                  [this] { return engine_->stuck(); }});
+                  [this] { return engine_->stuck(); }, [this] { return engine_->held_keys(); }});
+    if (rpc_) rpc_->open(*engine_, std::move(tokenizer_archive_), server_.port());
     log::info("ready: serving {} at {}", model->names.front(), server_.url());
   }
 
@@ -147,12 +160,14 @@ class Worker {
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<PageSender::Host> senders_;
   std::unique_ptr<RemotePrefill> remote_prefill_;
+  std::string tokenizer_archive_;
   std::exception_ptr load_error_;
   bool ready_ = false;
   frontend::Frontend frontend_;
   frontend::ModelRoutes routes_;
   http::Server server_;
   Peers peers_;
+  std::optional<RpcService> rpc_;
   std::jthread loader_;
 };
 

@@ -65,11 +65,15 @@ std::optional<ChatTemplate> ChatTemplate::of_model(
 
 ChatTemplate ChatTemplate::from_file(const std::filesystem::path& file,
                                      std::shared_ptr<const Tokenizer> tokenizer) {
-  const std::string source = read_text_file(file, jinja::kMaxSourceBytes);
+  return {read_source(file), file.string(), std::move(tokenizer)};
+}
+
+std::string ChatTemplate::read_source(const std::filesystem::path& file) {
+  std::string source = read_text_file(file, jinja::kMaxSourceBytes);
   if (source.find_first_not_of(" \t\n") == std::string::npos) {
     fail("{} is empty. Give a file that holds a Jinja template.", file.string());
   }
-  return {source, file.string(), std::move(tokenizer)};
+  return source;
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string name,

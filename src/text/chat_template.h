@@ -35,6 +35,7 @@ class ChatTemplate {
   // For --chat-template FILE.
   static ChatTemplate from_file(const std::filesystem::path& file,
                                 std::shared_ptr<const Tokenizer> tokenizer);
+  static std::string read_source(const std::filesystem::path& file);
 
   // `name` stands in error messages.
   ChatTemplate(std::string_view source, std::string name,

@@ -1,40 +1,54 @@
 """Streams through a gateway whose workers are killed, frozen and restarted at random."""
 
-import json
 import random
+import re
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pytest
 from model_runs import miniature
 from servers import Gateway, Server, wait_until
+from streams import essence, events_in
 
 STREAMS, CLIENTS, WORKERS = 200, 24, 3
+FIRST_BYTE, SECOND_BYTE = "é".encode()
 WATCHFUL = ["--health-check-interval-secs", 0.1, "--health-check-timeout-secs", 0.3]
 
 
 def request_for(number):
     # Only the bytes of é are likely, so most breaks fall inside a character or a held stop string.
     body = {"prompt": f"{number}", "seed": number, "stream": True, "temperature": 10, "n": 4}
-    return body | {"max_tokens": 500, "logit_bias": {"195": 100, "169": 100}, "stop": "é" * 6}
+    body |= {"max_tokens": 500, "return_token_ids": True, "stop": "é" * 6}
+    return body | {"logit_bias": {FIRST_BYTE: 100, SECOND_BYTE: 100}}
 
 
-def answers(server, number):
-    text = server.request("POST", "/v1/completions", request_for(number)).raise_for_status().text
-    *events, last = [line[6:] for line in text.split("\n") if line.startswith("data: ")]
-    assert last == "[DONE]", last
-    choices = [json.loads(event)["choices"][0] for event in events]
-    return sorted(choices, key=lambda choice: choice["index"])
+def events_of(server, number):
+    name = {"X-Request-Id": str(number)}
+    return events_in(server.request("POST", "/v1/completions", request_for(number), name).text)
 
 
-def test_no_stream_is_lost_or_changed(tandem):
-    def start(*flags):
-        return stack.enter_context(Server(tandem, miniature("llama"), "--threads", 1, *flags))
+def held_tokens(events):
+    """The last token of each answer, where its text has yet to be sent."""
+    last = {choice["index"]: choice for event in events for choice in event["choices"]}
+    return {
+        one["token_ids"][0] for one in last.values() if not (one["text"] or one["finish_reason"])
+    }
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_no_stream_is_lost_or_changed(tandem, protocol):
+    def start(port=0):
+        ports = ("--port", port) if protocol == "http" else ("--grpc-port", port)
+        return stack.enter_context(Server(tandem, miniature("llama"), "--threads", 1, *ports))
+
+    def reach(worker):
+        return worker if protocol == "http" else worker.by_grpc
 
     def await_down(worker):
-        wait_until(lambda: not gateway.count("worker_healthy", worker))
+        wait_until(lambda: not gateway.count("worker_healthy", reach(worker)))
 
     # It always leaves one worker that the gateway knows to be healthy.
     def strike():
@@ -52,21 +66,30 @@ def test_no_stream_is_lost_or_changed(tandem):
             else:
                 victim.kill()
                 await_down(victim)
-                workers[index] = start("--port", victim.url.rpartition(":")[2])
+                workers[index] = start(reach(victim).url.rpartition(":")[2])
                 blows.append("killed")
 
     done, blows = threading.Event(), []
     with ExitStack() as stack, ThreadPoolExecutor(CLIENTS + 1) as pool:
         workers = [start() for _ in range(WORKERS)]
-        expected = [answers(workers[0], number) for number in range(STREAMS)]
-        gateway = stack.enter_context(Gateway(tandem, workers, *WATCHFUL, policy="power_of_two"))
+        expected = [essence(events_of(workers[0], number)) for number in range(STREAMS)]
+        gateway = stack.enter_context(
+            Gateway(tandem, map(reach, workers), *WATCHFUL, policy="power_of_two")
+        )
         striking = pool.submit(strike)
         try:
-            got = list(pool.map(lambda number: answers(gateway, number), range(STREAMS)))
+            got = list(pool.map(lambda number: events_of(gateway, number), range(STREAMS)))
         finally:
             done.set()
             striking.result()
         resumes = gateway.count("resumes_total")
-    print(f"{blows.count('killed')} killed, {blows.count('frozen')} frozen, {resumes:.0f} resumes")
-    assert [number for number in range(STREAMS) if got[number] != expected[number]] == []
-    assert resumes >= 50 and set(blows) == {"killed", "frozen"}
+    assert [number for number in range(STREAMS) if essence(got[number]) != expected[number]] == []
+    breaks = set(re.findall(r"id=(\d+) failed at .* after ([1-9]\d*) events", gateway.log()))
+    held = [held_tokens(got[int(number)][: int(sent)]) for number, sent in breaks]
+    in_character, in_stop = (sum(byte in one for one in held) for byte in (FIRST_BYTE, SECOND_BYTE))
+    streams = len(dict(breaks))
+    print(f"\n{blows.count('killed')} killed, {blows.count('frozen')} frozen;", end=" ")
+    print(f"{resumes:.0f} resumes of {streams} streams,", end=" ")
+    print(f"{in_character} in a character, {in_stop} in a held stop string")
+    assert in_character > 0 and in_stop > 0
+    assert min(resumes, streams) >= 50 and set(blows) == {"killed", "frozen"}

@@ -8,6 +8,7 @@ import pytest
 from serve_fixtures import CHAT, COMPLETIONS, SHORT, TORRENT, refusal
 from servers import Gateway
 from stand_ins import breaking
+from streams import essence, events_in, stream
 
 QUICK = ["--retry-initial-backoff-ms", 1, "--disable-circuit-breaker"]
 CHATS = "/v1/chat/completions"
@@ -25,25 +26,6 @@ WORKINGS = {
 def worker(serve):
     with serve() as running:
         yield running
-
-
-def events_in(text):
-    *events, last = [line for line in text.split("\n") if line and line[0] != ":"]
-    assert last == "data: [DONE]", text[-600:]
-    return [json.loads(event.removeprefix("data: ")) for event in events]
-
-
-def essence(events):
-    """Each answer's events in order, and the counts. Answers may interleave in any way."""
-    assert len({(event["id"], event["created"]) for event in events}) == 1
-    choices = [choice for event in events for choice in event["choices"]]
-    usage = events[-1].get("usage") or {}
-    counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    return sorted(choices, key=lambda choice: choice["index"]), counts
-
-
-def stream(server, path, body):
-    return events_in(server.request("POST", path, body).raise_for_status().text)
 
 
 def text_of(events):

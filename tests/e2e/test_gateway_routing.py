@@ -1,6 +1,7 @@
 """Which worker gets a request, what it is sent, and how an operator changes the pool."""
 
 import json
+import re
 from collections import Counter
 from contextlib import ExitStack
 
@@ -76,6 +77,27 @@ def test_cache_aware_keeps_each_conversation_where_its_pages_are(tandem, serve):
         assert all(cached_tokens(topic, 1) < 32 for topic in "abc")
         assert all(cached_tokens(topic, 2) >= 96 for topic in "abc")
         assert sorted(gateway.count("worker_requests_total", w) for w in (one, two)) == [2, 4]
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_cache_aware_finds_pages_that_it_never_sent_a_request_for(tandem, serve, protocol):
+    def cached_tokens(server, topic):
+        body = SHORT | {"prompt": f"{topic} " * 150, "cache_salt": topic.strip("a")}
+        usage = server.request("POST", COMPLETIONS, body).json()["usage"]
+        return usage["prompt_tokens_details"]["cached_tokens"]
+
+    def polls(worker):
+        return len(re.findall(r"holdings status=200", worker.log(), re.IGNORECASE))
+
+    options = {"env": {"TANDEM_LOG": "debug"}}
+    with serve("--grpc-port", 0, **options) as one, serve("--grpc-port", 0, **options) as two:
+        for worker, topic in (one, "a"), (two, "b"), (two, "c"), (one, "d"):
+            assert cached_tokens(worker, topic) == 0
+        workers = [worker.by_grpc if protocol == "grpc" else worker for worker in (one, two)]
+        with Gateway(tandem, workers, policy="cache_aware") as gateway:
+            cached_tokens(gateway, "e")
+            wait_until(lambda: min(polls(one), polls(two)) >= 2)
+            assert all(cached_tokens(gateway, topic) >= 256 for topic in "bcad")
 
 
 def test_the_body_and_the_trace_pass_unchanged_and_the_clients_key_does_not(tandem, trio):

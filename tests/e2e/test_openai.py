@@ -260,7 +260,7 @@ def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server):
     with pytest.raises(openai.BadRequestError, match="secret"):
         chat(server, [{"role": "secret", "content": ""}])
     chat(server, max_tokens=1)
-    log = server.worker.log()
+    log = server.reader.log()
     for warning in ("'odd\\nfield'", "[image omitted]", "thinking.budget_tokens", "tool calls out"):
         assert log.count(warning) == 1
     assert "secret" not in log + server.log()

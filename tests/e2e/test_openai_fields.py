@@ -100,7 +100,7 @@ def test_a_field_is_honoured_harmless_or_refused_by_name(server, route, name):
         error = response.json()["error"]
         assert response.status_code == 400
         assert (error["param"], error["code"]) == (name, "unsupported_parameter")
-    assert "unknown request field" not in server.worker.log()
+    assert "unknown request field" not in server.reader.log()
 
 
 @pytest.mark.parametrize("route", SCHEMAS)

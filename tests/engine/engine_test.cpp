@@ -41,6 +41,20 @@ void await_pause(const Engine& engine) {
         [](const auto& stats) { return stats.output_tokens >= Channel::kUnreadPerRequest; });
 }
 
+TEST(Engine, ListsAPromptsKeysForAsLongAsItsPagesAreCached) {
+  EngineOptions options = with_context(4 * kPagePositions);
+  options.kv_memory = 4 * Miniature("llama").engine.model().state_layout().page_bytes();
+  Miniature model("llama", options);
+  const auto keys_after = [&](int topic, std::vector<uint64_t> keys) {
+    GenerationRequest request = request_of(3 * kPagePositions, 2, topic);
+    request.prompt_keys = std::move(keys);
+    run_alone(model.engine, request);
+    return model.engine.held_keys();
+  };
+  EXPECT_THAT(keys_after(0, {1, 2, 3, 4, 5, 6}), ::testing::UnorderedElementsAre(2, 4, 6));
+  EXPECT_THAT(keys_after(1, {7}), ::testing::ElementsAre(7));
+}
+
 TEST(Engine, StopsAtAnyEndToken) {
   Miniature model("qwen3");
   GenerationRequest request = request_of(5, 30);

@@ -67,9 +67,8 @@ class Serving : public ::testing::Test {
     const auto generator_for = [this](Handler& /*handler*/) {
       return std::shared_ptr<Generator>(std::shared_ptr<void>(), &generator);
     };
-    routes.emplace(*frontend, nullptr).open({model, generator_for, [this] {
-                                               return stuck.load();
-                                             }});
+    routes.emplace(*frontend, nullptr)
+        .open({model, generator_for, [this] { return stuck.load(); }, {}});
     server_options.port = 0;
     port = server.emplace(loop, server_options, *frontend).port();
     thread = std::thread([this] { loop.run(); });

@@ -10,7 +10,12 @@
 namespace tandem::gateway {
 namespace {
 
+using frontend::RequestSummary;
 using testing::ElementsAre;
+
+std::vector<uint64_t> keys_of(std::string_view prompt, const std::string& salt = "") {
+  return frontend::prompt_keys({"model", salt, prompt});
+}
 
 class Choice {
  public:
@@ -21,8 +26,11 @@ class Choice {
     }
   }
 
-  size_t operator()(std::string_view prompt = "", uint64_t scope = 0) {
-    return policy_.choose(pointers_, {prompt, scope, ""});
+  size_t operator()(std::string_view prompt = "", const std::string& salt = "") {
+    const std::vector<uint64_t> keys = keys_of(prompt, salt);
+    const size_t chosen = policy_.choose(pointers_, {keys, ""});
+    workers[chosen].prefixes.remember(keys);
+    return chosen;
   }
 
   std::deque<Candidate> workers;
@@ -45,7 +53,7 @@ TEST(Policy, CacheAwareFollowsAPrefixUntilTheLoadsAreFarApart) {
   EXPECT_EQ(choose(start), 1);
   choose.workers[1].load = 5;
   EXPECT_EQ(choose(start + std::string(640, 'b')), 1);
-  EXPECT_EQ(choose(start, 7), 0) << "another salt shares nothing";
+  EXPECT_EQ(choose(start, "salt"), 0) << "another salt shares nothing";
   EXPECT_EQ(choose(start.substr(0, 64) + std::string(640, 'c')), 0) << "too little is shared";
   choose.workers[1].load = 6;
   EXPECT_EQ(choose(start + std::string(640, 'b')), 0);
@@ -53,12 +61,46 @@ TEST(Policy, CacheAwareFollowsAPrefixUntilTheLoadsAreFarApart) {
 
 TEST(PrefixMemory, ForgetsOldPromptsWhenItIsFull) {
   PrefixMemory memory(6400);
-  const auto keys = [](int scope) { return PrefixMemory::keys(std::string(640, 'a'), scope); };
+  const auto keys = [](int scope) { return keys_of(std::string(640, 'a'), std::to_string(scope)); };
   memory.remember(keys(0));
   EXPECT_EQ(memory.match(keys(0)), 10);
   for (int scope = 1; scope <= 200; ++scope) memory.remember(keys(scope));
   EXPECT_EQ(memory.match(keys(0)), 0);
   EXPECT_EQ(memory.match(keys(200)), 10);
+}
+
+TEST(Policy, CacheAwareWeighsWhatWorkersHoldAgainstTheirQueues) {
+  Choice choose({}, {0, 0});
+  for (Candidate& worker : choose.workers) worker.publishes = true;
+  const std::string start(6400, 'a');
+  choose.workers[1].prefixes.remember(keys_of(start));
+  choose.workers[1].load = 10;
+  EXPECT_EQ(choose(start + std::string(64000, 'b')), 1) << "a tenth of a long prompt is worth it";
+  EXPECT_EQ(choose(start.substr(0, 640)), 0) << "the whole of a short one is not";
+  choose.workers[1].backlog = 1000;
+  EXPECT_EQ(choose(start + std::string(64000, 'c')), 0);
+}
+
+TEST(PrefixMemory, KeepsOnlyWhatIsRenewedHoweverOldItGets) {
+  PrefixMemory memory(1 << 20);
+  const auto renewed = keys_of(std::string(640, 'a'));
+  const auto dropped = keys_of(std::string(640, 'b'));
+  memory.remember(dropped);
+  for (int age = 0; age < 600; ++age) {
+    memory.remember(renewed);
+    memory.age();
+    ASSERT_EQ(memory.match(renewed), 10) << age;
+    ASSERT_EQ(memory.match(dropped), age == 0 ? 10 : 0) << age;
+  }
+}
+
+TEST(PromptKeys, SurviveTheWireAndRefuseAnythingElse) {
+  const std::vector<uint64_t> keys{1, UINT64_MAX};
+  EXPECT_EQ(read_holdings(frontend::holdings_json(keys)), keys);
+  for (const char* body : {"", R"({"version":2,"keys":""})", R"({"version":1,"keys":"12"})",
+                           R"({"version":1,"keys":"000000000000000g"})"}) {
+    EXPECT_EQ(read_holdings(body), std::nullopt) << body;
+  }
 }
 
 TEST(Breaker, OpensOnARunOfFailuresAndAgainOnOneFailedTrial) {

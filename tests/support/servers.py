@@ -3,10 +3,12 @@
 import contextlib
 import re
 import signal
+import socket
 import ssl
 import subprocess
 import tempfile
 import time
+import types
 from pathlib import Path
 
 import httpx
@@ -27,6 +29,12 @@ def wait_until(condition, timeout=120):
         time.sleep(pause)
         pause = min(2 * pause, 0.05)
     return result
+
+
+def free_port():
+    """For a program that cannot choose its own."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Server:
@@ -98,6 +106,12 @@ class Server:
             self.kill()
             self._last_log = self.log()
             self._folder.cleanup()
+
+    @property
+    def by_grpc(self):
+        """For a gateway, if it has --grpc-port."""
+        url = self.await_log(r"gRPC is at (\S+)\n")[1]
+        return types.SimpleNamespace(url=url, address=url.partition("//")[2])
 
     def request(self, method, path, body=None, headers=None):
         """`body` is sent as it is if it is bytes or a string, and otherwise as JSON."""
@@ -187,12 +201,13 @@ class Gateway(Server):
         return self.metric(f"tandem:gateway_{name}", **labels)
 
 
-ROUTES = ["direct", "http", "openai", "pd"]
+ROUTES = ["direct", "http", "grpc", "openai", "pd"]
 
 
 @contextlib.contextmanager
 def reached_by(route, tandem, model, *flags):
-    """A server, or a gateway before it. Its `worker` is the one that answers."""
+    """A server, or a gateway before it. Its `worker` is the one that answers, and its `reader` the
+    one that reads requests."""
     with contextlib.ExitStack() as stack:
 
         def start(*more):
@@ -201,6 +216,9 @@ def reached_by(route, tandem, model, *flags):
         if route == "pd":
             worker = start("--role", "decode")
             front = Gateway(tandem, [], prefill=[start("--role", "prefill")], decode=[worker])
+        elif route == "grpc":
+            worker = start("--grpc-port", 0)
+            front = Gateway(tandem, [worker.by_grpc])
         else:
             worker = front = start()
         if route in ("http", "openai"):
@@ -208,6 +226,7 @@ def reached_by(route, tandem, model, *flags):
         if front is not worker:
             stack.enter_context(front)
         front.worker = worker
+        front.reader = front if route == "grpc" else worker
         yield front
         assert front is worker or front.count("worker_failures_total") == 0
         assert route != "pd" or worker.metric("tandem:remote_prefill_failures_total") == 0

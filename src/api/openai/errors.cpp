@@ -47,4 +47,15 @@ ErrorResponse make_error(int status, std::string_view code, std::string_view mes
   return respond(status, code, message, {});
 }
 
+std::string message_in(std::string_view error_json) {
+  constexpr size_t kMostShown = 300;
+  try {
+    auto reader = Fields::body_reader();
+    Fields error(Fields::parse(error_json, reader)["error"]);
+    return printable(error["message"].string().value_or(error_json), kMostShown);
+  } catch (const Error&) {
+    return printable(error_json, kMostShown);
+  }
+}
+
 }  // namespace tandem::api::openai

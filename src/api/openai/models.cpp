@@ -7,9 +7,10 @@ namespace {
 
 void write_model(std::string_view name, const ServedModel& model, JsonWriter& json) {
   json.begin_object().key("id").string(name).key("object").string("model");
-  json.key("created").integer(model.loaded_at).key("owned_by").string("tandem");
+  json.key("created").integer(model.loaded_at).key("owned_by").string(model.owner);
   json.key("root").string(model.source).key("max_model_len").integer(model.context_length);
-  json.key("fingerprint").string(to_hex(model.fingerprint)).end_object();
+  if (model.fingerprint != Digest{}) json.key("fingerprint").string(to_hex(model.fingerprint));
+  json.end_object();
 }
 
 }  // namespace

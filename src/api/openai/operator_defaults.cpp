@@ -23,6 +23,7 @@ void read_flag(std::string_view flag, std::string_view json, const Use& use) {
 }  // namespace
 
 void set_generation_defaults(std::string_view json, ServedModel& model) {
+  model.operator_text.generation_config = json;
   read_flag("--override-generation-config", json, [&](const Field& object) {
     Fields fields(object);
     model.sampling_defaults = read_sampling(fields);
@@ -38,6 +39,7 @@ void set_generation_defaults(std::string_view json, ServedModel& model) {
 }
 
 void set_template_arguments(std::string_view json, ServedModel& model) {
+  model.operator_text.template_arguments = json;
   read_flag("--default-chat-template-kwargs", json, [&](const Field& object) {
     model.template_arguments = read_template_arguments(object);
   });

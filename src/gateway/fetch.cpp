@@ -1,22 +1,22 @@
-#include "http/fetch.h"
+#include "gateway/fetch.h"
 
 #include <utility>
 
-namespace tandem::http {
+namespace tandem::gateway {
 namespace {
 
 constexpr size_t kMostBytes = 16 << 20;
 
 }  // namespace
 
-Fetch::Fetch(const std::shared_ptr<Client>& client, std::string request, Clock::duration patience,
+Fetch::Fetch(Link& link, Errand errand, http::Clock::duration patience,
              std::function<void(Result)> done)
-    : done_(std::move(done)), deadline_(client->loop(), [this, patience] {
+    : done_(std::move(done)), deadline_(link.loop(), [this, patience] {
         on_failure(
             fmt::format("no answer in {:g} s", std::chrono::duration<double>(patience).count()));
       }) {
   deadline_.set(patience);
-  transfer_.emplace(client, std::move(request), static_cast<Listener&>(*this));
+  call_ = link.send(std::move(errand), *this);
 }
 
 void Fetch::on_data(std::string_view bytes) {
@@ -26,7 +26,7 @@ void Fetch::on_data(std::string_view bytes) {
 
 void Fetch::on_done() {
   deadline_.cancel();
-  transfer_.reset();
+  call_.reset();
   std::exchange(done_, nullptr)(std::move(result_));
 }
 
@@ -35,4 +35,4 @@ void Fetch::on_failure(const std::string& cause) {
   on_done();
 }
 
-}  // namespace tandem::http
+}  // namespace tandem::gateway

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tandem::frontend {
+
+// What routing needs of a request's body. A field of the wrong type counts as absent, as all do in
+// a body that is not a JSON object. Whoever reads the whole will say what is wrong.
+struct RequestSummary {
+  std::string model;
+  std::string cache_salt;
+  std::string_view prompt;  // The JSON of `messages` or `prompt`, within the body.
+  bool stream = false;
+  bool has_resume_field = false;
+
+  static RequestSummary of(std::string_view body);
+};
+
+}  // namespace tandem::frontend

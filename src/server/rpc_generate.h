@@ -1,0 +1,12 @@
+#pragma once
+
+#include "api/call.h"
+#include "api/served_model.h"
+#include "rpc/scheduler.h"
+
+namespace tandem::server {
+
+// The Generate method as a dialect: its reply is frames. `model` must outlive the call.
+api::Call read_generate(const rpc::wire::GenerateRequest& request, const api::ServedModel& model);
+
+}  // namespace tandem::server

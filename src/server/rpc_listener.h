@@ -1,0 +1,44 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "frontend/frontend.h"
+#include "http/limits.h"
+#include "rpc/server.h"
+
+namespace tandem::server {
+
+// A route's response, whole or streamed, is a series of these frames.
+std::string message_frame(std::string_view message);
+std::string error_frame(std::string_view error_json);  // Only as a stream's last.
+
+// Presents each gRPC call to the frontend as a POST to its method's name, so that keys, limits,
+// logs and shutting down are those of HTTP. It belongs to the loop's thread.
+class RpcListener {
+ public:
+  // Opens the port. `frontend` and `routes` must outlive this.
+  RpcListener(frontend::Frontend& frontend, const frontend::Routes& routes,
+              rpc::ServerOptions options, const http::Limits& limits);
+  ~RpcListener();
+  RpcListener(const RpcListener&) = delete;
+  RpcListener& operator=(const RpcListener&) = delete;
+
+  [[nodiscard]] int port() const { return server_->port(); }
+
+ private:
+  class Exchange;
+
+  void add(std::shared_ptr<rpc::ServerCall> call);
+
+  frontend::Frontend& frontend_;
+  const frontend::Routes& routes_;
+  http::Limits limits_;
+  http::Body::Total body_bytes_ = std::make_shared<std::atomic<uint64_t>>();
+  std::list<std::shared_ptr<Exchange>> exchanges_;
+  std::optional<rpc::Server> server_;
+};
+
+}  // namespace tandem::server

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "engine/engine.h"
+#include "frontend/model_routes.h"
+#include "server/aborts.h"
+#include "server/rpc_listener.h"
+
+namespace tandem::server {
+
+// The methods of scheduler.proto, on a port of their own. It belongs to the loop's thread.
+class RpcService {
+ public:
+  // Opens the port. `frontend` and `model` must outlive this.
+  RpcService(frontend::Frontend& frontend, frontend::ModelRoutes& model,
+             const rpc::ServerOptions& options, const http::Limits& limits);
+
+  // Follows ModelRoutes::open. `engine` must outlive this.
+  void open(const Engine& engine, std::string tokenizer_archive, int http_port);
+
+  [[nodiscard]] int port() const { return listener_.port(); }
+
+ private:
+  using Answer = std::string (RpcService::*)(std::string_view request) const;
+  using Access = frontend::Route::Access;
+
+  void add(std::string_view method, Access access, frontend::Route::Serve serve);
+  void add_answer(std::string_view method, Access access, Answer answer);
+  void add_profile(std::string_view method, bool starts);
+  void generate(frontend::Handler& handler, frontend::BodyPtr body);
+
+  // Each returns frames.
+  [[nodiscard]] std::string abort(std::string_view request) const;
+  [[nodiscard]] std::string health(std::string_view request) const;
+  [[nodiscard]] std::string model_info(std::string_view request) const;
+  [[nodiscard]] std::string server_info(std::string_view request) const;
+  [[nodiscard]] std::string loads(std::string_view request) const;
+  [[nodiscard]] std::string tokenizer(std::string_view request) const;
+  [[nodiscard]] std::string holdings(std::string_view request) const;
+
+  frontend::ModelRoutes& model_;
+  const Engine* engine_ = nullptr;
+  std::string tokenizer_archive_;
+  std::string tokenizer_digest_;
+  std::string model_info_;
+  std::string text_digest_;
+  http::Clock::time_point start_ = http::Clock::now();
+  std::shared_ptr<Aborts> aborts_ = std::make_shared<Aborts>();
+  std::deque<std::string> paths_;  // For the routes.
+  frontend::Routes routes_;
+  RpcListener listener_;
+};
+
+}  // namespace tandem::server
