@@ -116,10 +116,24 @@ class Connection {
   std::exception_ptr failure_;
 };
 
-Answer complete(Connection& connection, const std::string& name, const std::string& model,
+// After a space, each of these is one token in the usual vocabularies.
+std::string as_words(std::span<const TokenId> prompt) {
+  static constexpr std::string_view kWords[] = {
+      "the", "of",  "and", "to",   "in",   "is",   "for", "on",  "with", "as",  "it",
+      "at",  "by",  "be",  "this", "that", "from", "or",  "an",  "are",  "not", "we",
+      "you", "all", "can", "one",  "has",  "was",  "but", "new", "time", "more"};
+  std::string text;
+  for (const TokenId id : prompt) text.append(" ").append(kWords[id % std::size(kWords)]);
+  return text;
+}
+
+Answer complete(Connection& connection, const RemoteServer& server, const std::string& model,
                 std::span<const TokenId> prompt, int output_tokens) {
+  const std::string name = server.shown();
+  const auto input =
+      server.text_prompts ? nlohmann::json(as_words(prompt)) : nlohmann::json(prompt);
   const std::string body = nlohmann::json{{"model", model},
-                                          {"prompt", prompt},
+                                          {"prompt", input},
                                           {"max_tokens", output_tokens},
                                           {"temperature", 0},
                                           {"ignore_eos", true},
@@ -186,9 +200,9 @@ Target RemoteServer::target(const std::string& model) const {
     ::setrlimit(RLIMIT_NOFILE, &files);
   }
   return [server = *this, model]() -> Client {
-    return [connection = std::make_shared<Connection>(server), name = server.shown(), model](
+    return [connection = std::make_shared<Connection>(server), server, model](
                std::span<const TokenId> prompt, int output_tokens) {
-      return complete(*connection, name, model, prompt, output_tokens);
+      return complete(*connection, server, model, prompt, output_tokens);
     };
   };
 }

@@ -7,10 +7,11 @@
 
 namespace tandem::bench {
 
-// Any server of OpenAI's completions API that takes token ids and `ignore_eos`.
+// Any server of OpenAI's completions API that takes `ignore_eos`.
 struct RemoteServer {
   std::string url;  // With or without /v1.
   std::optional<std::string> api_key;
+  bool text_prompts = false;  // A word stands for each token id.
 
   // The first one that it lists.
   [[nodiscard]] std::string find_model() const;

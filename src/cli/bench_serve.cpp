@@ -27,13 +27,13 @@ struct ServerFlags {
     flags.add(start + "pid", pid, "The server's process, to report its memory and CPU time", "N");
   }
 
-  bench::Target connect(const std::string& url, const std::string& key_prefix,
+  bench::Target connect(const std::string& url, bool text_prompts, const std::string& key_prefix,
                         bench::Json& config) const {
     if (api_key && !std::ranges::all_of(*api_key, [](char c) { return c > ' ' && c <= '~'; })) {
       fail<UsageError>("an API key is printable ASCII with no spaces. Correct it.");
     }
     if (pid) bench::peak_resident_mib(std::to_string(*pid));  // To fail before the long wait.
-    const bench::RemoteServer server{url, api_key};
+    const bench::RemoteServer server{url, api_key, text_prompts};
     const std::string name = model ? *model : server.find_model();
     config[key_prefix + "url"] = server.shown();
     config[key_prefix + "model"] = name;
@@ -60,6 +60,7 @@ class BenchServe : public Command {
     rival_.declare(flags, "--rival-");
     flags.add("--vocab-size", vocabulary_, "Prompts' token ids stay below it: 32000 by default",
               "N");
+    flags.add("--text-prompts", text_prompts_, "Send words, for a server that takes no token ids");
     bench_flags_.declare(flags);
   }
 
@@ -75,8 +76,9 @@ class BenchServe : public Command {
 
     const std::string rival_prefix(bench::kRivalPrefix);
     bench::Json config{{"benchmark", "serve"}, {"vocab_size", race.vocabulary}};
-    race.own = own_.connect(url_, "", config);
-    if (rival_url_) race.rival = rival_.connect(*rival_url_, rival_prefix, config);
+    if (text_prompts_) config["text_prompts"] = true;
+    race.own = own_.connect(url_, text_prompts_, "", config);
+    if (rival_url_) race.rival = rival_.connect(*rival_url_, text_prompts_, rival_prefix, config);
     race.own_cpu = own_.cpu_meter();
     race.rival_cpu = rival_.cpu_meter();
     bench::Json result = bench::run_race(race, options, bench::provenance("unknown"), config);
@@ -91,6 +93,7 @@ class BenchServe : public Command {
   ServerFlags own_;
   ServerFlags rival_;
   std::optional<int64_t> vocabulary_;
+  bool text_prompts_ = false;
   BenchFlags bench_flags_;
 };
 

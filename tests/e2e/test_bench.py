@@ -9,7 +9,7 @@ import threading
 
 import pytest
 from fixtures import ROOT
-from serve_fixtures import MINIATURE
+from serve_fixtures import MINIATURE, REAL_MODEL
 
 SMALL = ("-w", "prefill:prompt=70", "agents:clients=3,turns=2,prefix=64,prompt=9,output=5")
 ROUNDS = ("--rounds", 3, "--warmup", 1)
@@ -132,6 +132,13 @@ def test_two_servers_are_raced_on_the_same_work(tandem, serve):
     assert step["rival.agents.requests_per_cpu_s"] > 0 and "agents.requests_per_cpu_s" not in step
     gaps = result["latency"]["rival.agents.itl_ms"]
     assert gaps["p50"] <= gaps["p90"] <= gaps["p99"] <= gaps["max"]
+
+
+def test_text_prompts_have_a_token_for_each_word(tandem, serve, hub_model):
+    with serve(model=hub_model(REAL_MODEL)) as server:
+        flags = ("--text-prompts", "--rounds", 1, "--warmup", 0, "--vocab-size", 10**6)
+        tandem("bench", "serve", server.url, "-w", "prefill:prompt=300", *flags)
+        assert server.metric("vllm:prompt_tokens_total") == 300
 
 
 @pytest.mark.parametrize(
