@@ -4,6 +4,7 @@ Usage: python tools/draw_chart.py > docs/speed.svg
 """
 
 import json
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ def read_ratios(weights: str) -> dict[str, Ratio]:
         for name, values in json.loads(path.read_text())["timing"].items():
             if name.endswith(".ratio"):
                 workload = name.removesuffix(".ratio")
+                if workload in ratios:
+                    sys.exit(f"error: {path.name} repeats {workload}. Remove the older result.")
                 ratios[workload] = Ratio(values["median"], values["min"], values["max"])
     return ratios
 
