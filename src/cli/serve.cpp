@@ -52,7 +52,10 @@ class Serve : public Command {
     options.peers = peer_options();
     options.frontend = listen_flags_.frontend_options();
     options.http = listen_flags_.server_options();
-    if (grpc_port_) options.grpc = grpc_options();
+    if (grpc_port_) {
+      options.grpc = grpc_options();
+      options.http.other_connections = server::RpcPort::most_connections(options.http.limits);
+    }
     read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
     options.chat_template = engine_flags_.chat_template;
     check_paths();
@@ -111,17 +114,14 @@ class Serve : public Command {
     return options;
   }
 
-  [[nodiscard]] rpc::ServerOptions grpc_options() const {
+  [[nodiscard]] server::RpcOptions grpc_options() const {
     constexpr size_t kMostPemBytes = 1 << 20;
-    int port = 0;
-    read_count("--grpc-port", grpc_port_, 0, 65535, port);
-    const std::string& host = listen_flags_.host;
-    const bool is_bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
-    rpc::ServerOptions options;
-    options.address = fmt::format("{}:{}", is_bare_ipv6 ? "[" + host + "]" : host, port);
+    server::RpcOptions options;
+    read_count("--grpc-port", grpc_port_, 0, 65535, options.port);
     if (const auto& certificate = listen_flags_.certificate) {
-      options.certificate_pem = read_file(*certificate, kMostPemBytes);
-      options.key_pem = read_file(listen_flags_.private_key.value_or(*certificate), kMostPemBytes);
+      options.certificate.chain_pem = read_file(*certificate, kMostPemBytes);
+      options.certificate.key_pem =
+          read_file(listen_flags_.private_key.value_or(*certificate), kMostPemBytes);
     }
     return options;
   }

@@ -18,6 +18,8 @@ constexpr size_t kKeyDigits = 16;
 std::vector<uint64_t> prompt_keys(const RequestSummary& request) {
   std::vector<uint64_t> keys(request.prompt.size() / kKeyBlockBytes);
   uint64_t chain = checksum(bytes_of(request.model));
+  // Templates put the tools before the messages.
+  if (!request.tools.empty()) chain = checksum(bytes_of(request.tools), chain);
   for (size_t block = 0; block < keys.size(); ++block) {
     chain =
         checksum(bytes_of(request.prompt.substr(block * kKeyBlockBytes, kKeyBlockBytes)), chain);

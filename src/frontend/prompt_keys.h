@@ -16,7 +16,7 @@ inline constexpr int kKeysVersion = 1;
 inline constexpr size_t kKeyBlockBytes = 64;
 inline constexpr std::string_view kHoldingsPath = "/tandem/holdings";
 
-// A key for each whole block, which covers all before it, the model's name and the salt.
+// A key for each whole block, which covers all before it, the model's name, the tools and the salt.
 std::vector<uint64_t> prompt_keys(const RequestSummary& request);
 
 std::string keys_to_hex(std::span<const uint64_t> keys);

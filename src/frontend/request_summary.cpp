@@ -26,9 +26,10 @@ class Scanner {
         text = value.type() == Type::string ? value.get_string().value() : "";
       } else if (key == "stream") {
         summary.stream = value.type() == Type::boolean && value.get_bool().value();
-      } else if (key == "messages" || key == "prompt") {
+      } else if (key == "messages" || key == "prompt" || key == "tools") {
         const std::string_view json = simdjson::to_json_string(value);
-        summary.prompt = body.substr(json.data() - padded_.data(), json.size());
+        (key == "tools" ? summary.tools : summary.prompt) =
+            body.substr(json.data() - padded_.data(), json.size());
       } else if (key == api::openai::Resumption::kField) {
         summary.has_resume_field = true;
       }

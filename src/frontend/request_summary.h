@@ -11,6 +11,7 @@ struct RequestSummary {
   std::string model;
   std::string cache_salt;
   std::string_view prompt;  // The JSON of `messages` or `prompt`, within the body.
+  std::string_view tools;   // Likewise.
   bool stream = false;
   bool has_resume_field = false;
 

@@ -23,10 +23,11 @@ std::shared_ptr<const Tokenizer> find_or_unpack(const std::string& archive,
 
 void ModelLoader::load(const std::string& info, rpc::Metadata metadata, Done done) {
   if (model_ && info == model_info_) {
+    stale_ = false;
     done(nullptr);
     return;
   }
-  done_ = std::move(done);
+  waiting_.push_back(std::move(done));
   if (loading_) return;
   loading_ = info;
   download_.emplace(
@@ -70,10 +71,11 @@ void ModelLoader::finish(std::shared_ptr<const RemoteModel> model,
   if (model) {
     model_ = std::move(model);
     model_info_ = loading_.value_or("");
+    stale_ = false;
   }
   loading_.reset();
   download_.reset();
-  std::exchange(done_, nullptr)(error);
+  for (const Done& done : std::exchange(waiting_, {})) done(error);
 }
 
 }  // namespace tandem::gateway

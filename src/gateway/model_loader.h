@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "frontend/work_queue.h"
 #include "gateway/remote_model.h"
@@ -29,11 +30,14 @@ class ModelLoader : public std::enable_shared_from_this<ModelLoader> {
   ModelLoader(Host& host, std::shared_ptr<const rpc::Client> client)
       : host_(host), client_(std::move(client)) {}
 
-  // `info` is GetModelInfo's message. `done` replaces an earlier caller's, and may be called at
-  // once.
+  // `info` is GetModelInfo's message. `done` may be called at once.
   void load(const std::string& info, rpc::Metadata metadata, Done done);
 
   [[nodiscard]] const std::shared_ptr<const RemoteModel>& model() const { return model_; }
+
+  // The worker has said that model() is not its own. That holds until the next load ends well.
+  void note_stale() { stale_ = true; }
+  [[nodiscard]] bool stale() const { return stale_; }
 
  private:
   void build(std::vector<std::string> tokenizer_chunks);
@@ -45,7 +49,8 @@ class ModelLoader : public std::enable_shared_from_this<ModelLoader> {
   std::string model_info_;
   std::optional<std::string> loading_;  // Its info.
   std::optional<RpcFetch> download_;
-  Done done_;
+  std::vector<Done> waiting_;
+  bool stale_ = false;
 };
 
 }  // namespace tandem::gateway

@@ -11,7 +11,9 @@ constexpr size_t kSchemeSize = 4;  // Of both "http" and "grpc".
 http::Url grpc_address(std::string_view url) {
   try {
     http::Url address = http::Url::parse("http" + std::string(url.substr(kSchemeSize)));
-    if (address.path.empty()) return address;
+    const bool has_port =
+        url.find(fmt::format(":{}", address.port), url.rfind(']') + 1) != std::string_view::npos;
+    if (has_port && address.path.empty()) return address;
   } catch (const RequestError&) {  // NOLINT(bugprone-empty-catch): its message speaks of HTTP.
   }
   fail<RequestError>("a gRPC worker's URL is grpc://HOST:PORT or grpcs://HOST:PORT, and no more.");
@@ -40,7 +42,7 @@ WorkerSpec WorkerSpec::make(std::string_view url, bool hosted, std::string api_k
 }
 
 std::string WorkerSpec::text() const {
-  return grpc ? url.text().replace(0, kSchemeSize, "grpc") : url.text();
+  return grpc ? (url.tls ? "grpcs://" : "grpc://") + url.authority_with_port() : url.text();
 }
 
 Clock::duration RetryOptions::delay(int retry, double chance) const {

@@ -326,6 +326,7 @@ void Relay::finish() {
 void Relay::give_up() {
   if (attempts_ == 0) throw no_available_worker();
   if (handler_.streaming() || reply_.status == 0) {
+    if (cause_.ends_with('.')) cause_.pop_back();
     throw http::Refusal(
         502, "worker_failed",
         fmt::format("A worker failed, and no other could {}: {}. Send the request again.",

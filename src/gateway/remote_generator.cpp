@@ -4,6 +4,7 @@
 #include <mutex>
 #include <random>
 
+#include "api/job.h"
 #include "gateway/rpc_fetch.h"
 
 namespace tandem::gateway {
@@ -52,6 +53,27 @@ void write_own_fields(Choices choices, const RemoteModel& model, wire::GenerateR
   }
 }
 
+// A tandem worker can do all this, and checks the prompt itself.
+void check_for_foreign_worker(const GenerationRequest& request, const RemoteModel& model) {
+  if (!request.cache_salt.empty() || !request.resumed.empty()) {
+    fail<RequestError>("This model's worker takes no cache_salt, and cannot resume. Leave it out.");
+  }
+  const auto ends = [&](TokenId id) { return std::ranges::count(request.end_tokens, id) > 0; };
+  if (!request.end_tokens.empty() && !std::ranges::all_of(api::end_tokens(model.served), ends)) {
+    fail<RequestError>("This model's worker cannot join ignore_eos and stop_token_ids. Give one.");
+  }
+  if (std::ssize(request.prompt) >= model.served.context_length) {
+    fail<RequestError>("The prompt has {} tokens, and the model's context holds {}. Shorten it.",
+                       request.prompt.size(), model.served.context_length);
+  }
+  const int vocabulary = model.info.vocab_size();
+  for (const TokenId id : request.prompt) {
+    if (id < 0 || (vocabulary > 0 && id >= vocabulary)) {
+      fail<RequestError>("The prompt has the token {}. Use ids from 0 to {}.", id, vocabulary - 1);
+    }
+  }
+}
+
 std::string write_request(Choices choices, const RemoteModel& model, const std::string& id) {
   const GenerationRequest& first = choices.front();
   wire::GenerateRequest out;
@@ -71,8 +93,8 @@ std::string write_request(Choices choices, const RemoteModel& model, const std::
   params.set_ignore_eos(model.is_tandem() || first.end_tokens.empty());
   if (model.is_tandem()) {
     write_own_fields(choices, model, out);
-  } else if (!first.cache_salt.empty() || !first.resumed.empty()) {
-    fail<RequestError>("This model's worker takes no cache_salt, and cannot resume. Leave it out.");
+  } else {
+    check_for_foreign_worker(first, model);
   }
   return out.SerializeAsString();
 }

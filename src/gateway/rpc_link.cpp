@@ -48,6 +48,22 @@ void tell_profile(RpcResponse& response, const std::string& message) {
   response.respond(profile.success() ? 200 : 500, kJson, profile.message());
 }
 
+void start_task(const frontend::Endpoint& endpoint, const Errand& errand,
+                const RemoteGenerator::Target& target, frontend::ModelTask::Threads& threads,
+                RpcResponse& response) {
+  const auto generator = std::make_shared<RemoteGenerator>(target);
+  // The reply refers to the model, which this keeps for as long as the response.
+  response.hold_head_until([generator] { return generator->accepted(); });
+  frontend::ModelTask::start(response, threads, errand.body, generator,
+                             [&endpoint, errand, model = target.model](std::string_view /*body*/) {
+                               std::string body;
+                               errand.append_body(body);
+                               return endpoint.read(
+                                   body, model->served,
+                                   http::find_header(errand.headers, "X-Request-Id"));
+                             });
+}
+
 // Does for a gRPC worker what its HTTP API would: it reads requests, and writes replies.
 class RpcLink final : public Link {
  public:
@@ -76,13 +92,13 @@ class RpcLink final : public Link {
 
  private:
   using Tell = std::function<void(RpcResponse& response, const std::string& message)>;
+  using Use = std::function<void(RpcResponse& response, const ModelLoader& loader)>;
 
   void get(const Errand& errand, const Response& response) {
     if (errand.path == kModelsPath) {
-      ask("GetModelInfo", "", errand, response,
-          [loader = loader_, metadata = errand.headers](RpcResponse& waiting, const auto& info) {
-            list_models(*loader, info, metadata, waiting);
-          });
+      with_fresh_model(errand, response, [](RpcResponse& waiting, const ModelLoader& loader) {
+        waiting.respond(200, kJson, api::openai::list_models(loader.model()->served));
+      });
     } else if (errand.path == frontend::kHoldingsPath) {
       ask("GetHoldings", "", errand, response, tell_holdings);
     } else {
@@ -90,19 +106,23 @@ class RpcLink final : public Link {
     }
   }
 
-  static void list_models(ModelLoader& loader, const std::string& info,
-                          const rpc::Metadata& metadata, RpcResponse& response) {
-    loader.load(info, metadata,
-                [&loader, weak = response.weak_from_this()](const std::exception_ptr& error) {
-                  const Response waiting = weak.lock();
-                  if (!waiting || waiting->stage() == RpcResponse::Stage::answered) return;
-                  try {
-                    if (error) std::rethrow_exception(error);
-                    waiting->respond(200, kJson, api::openai::list_models(loader.model()->served));
-                  } catch (const std::exception& fault) {
-                    waiting->report(RpcFailure({rpc::Code::internal, fault.what(), {}}));
-                  }
-                });
+  void with_fresh_model(const Errand& errand, const Response& response, Use use) {
+    ask("GetModelInfo", "", errand, response,
+        [loader = loader_, metadata = errand.headers, use = std::move(use)](
+            RpcResponse& asker, const std::string& info) {
+          loader->load(info, metadata,
+                       [&loaded = *loader, weak = asker.weak_from_this(),
+                        use](const std::exception_ptr& error) {
+                         const Response waiting = weak.lock();
+                         if (!waiting || waiting->stage() == RpcResponse::Stage::answered) return;
+                         try {
+                           if (error) std::rethrow_exception(error);
+                           use(*waiting, loaded);
+                         } catch (const std::exception& fault) {
+                           waiting->report(RpcFailure({rpc::Code::internal, fault.what(), {}}));
+                         }
+                       });
+        });
   }
 
   void post(const Errand& errand, const Response& response) {
@@ -125,19 +145,18 @@ class RpcLink final : public Link {
 
   // Only a worker that has listed its model is sent requests, so the model is there.
   void serve(const frontend::Endpoint& endpoint, const Errand& errand, const Response& response) {
-    const std::shared_ptr<const RemoteModel> model = loader_->model();
-    const auto generator =
-        std::make_shared<RemoteGenerator>(RemoteGenerator::Target{client_, model, errand.headers});
-    // The reply refers to the model, which this keeps for as long as the response.
-    response->hold_head_until([generator] { return generator->accepted(); });
-    frontend::ModelTask::start(*response, shared_.threads, errand.body, generator,
-                               [&endpoint, errand, model](std::string_view /*body*/) {
-                                 std::string body;
-                                 errand.append_body(body);
-                                 return endpoint.read(
-                                     body, model->served,
-                                     http::find_header(errand.headers, "X-Request-Id"));
-                               });
+    response->on_unlike_worker([loader = loader_] { loader->note_stale(); });
+    const auto start = [&threads = shared_.threads, client = client_, &endpoint, errand](
+                           RpcResponse& waiting, const ModelLoader& loader) {
+      waiting.guarded([&] {
+        start_task(endpoint, errand, {client, loader.model(), errand.headers}, threads, waiting);
+      });
+    };
+    if (loader_->stale()) {
+      with_fresh_model(errand, response, start);
+    } else {
+      start(*response, *loader_);
+    }
   }
 
   void ask(std::string_view method, std::string message, const Errand& errand,

@@ -70,7 +70,7 @@ void RpcResponse::report(const std::exception& error) {
   if (stage_ == Stage::answered) return;
   const auto* failure = dynamic_cast<const RpcFailure*>(&error);
   const int status = failure != nullptr ? http_status_of(failure->status) : 0;
-  // With 409 the worker has changed, and a failure has it looked at again.
+  if (status == 409 && changed_) changed_();  // The retry will find it up to date.
   if (head_sent_ || (failure != nullptr && (status == 0 || status == 409))) {
     break_off(printable(error.what(), kMostCauseBytes));
   } else if (failure == nullptr) {

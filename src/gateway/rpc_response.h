@@ -24,6 +24,9 @@ class RpcResponse final : public frontend::Outlet,
   // A stream's head waits for this to be true, so that a refusal can still be a status.
   void hold_head_until(std::function<bool()> accepted) { accepted_ = std::move(accepted); }
 
+  // `changed` is called if the worker says that it has another model or other settings.
+  void on_unlike_worker(std::function<void()> changed) { changed_ = std::move(changed); }
+
   void attach(std::shared_ptr<frontend::Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& /*outcome*/) override {}
   void respond(int status, std::string_view content_type, std::string_view body) override;
@@ -47,6 +50,7 @@ class RpcResponse final : public frontend::Outlet,
   Link::Listener* listener_;  // Null once it has heard the end, or left.
   std::shared_ptr<frontend::Task> task_;
   std::function<bool()> accepted_;
+  std::function<void()> changed_;
   Stage stage_ = Stage::unanswered;
 
   // What the listener has yet to hear.

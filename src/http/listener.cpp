@@ -58,7 +58,8 @@ int listen_on(addrinfo& address) {
 
 }  // namespace
 
-Listener::Listener(EventLoop& loop, const std::string& host, int port, Accept accept)
+Listener::Listener(EventLoop& loop, const std::string& host, int port, Accept accept,
+                   std::string_view port_flag)
     : host_(host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host),
       port_(port),
       accept_(std::move(accept)),
@@ -82,7 +83,8 @@ Listener::Listener(EventLoop& loop, const std::string& host, int port, Accept ac
     if (descriptor < 0) {
       const int error = errno;
       if (error != EAFNOSUPPORT && error != EADDRNOTAVAIL) {
-        fail("cannot listen on {}: {}. Choose another --port.", authority(), errno_text(error));
+        fail("cannot listen on {}: {}. Choose another {}.", authority(), errno_text(error),
+             port_flag);
       }
       absent = error;  // "localhost" names ::1 even where IPv6 is off.
       continue;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <string>
+#include <string_view>
 
 #include "http/event_loop.h"
 
@@ -15,7 +16,8 @@ class Listener {
   using Accept = std::function<void(int descriptor, std::string client_address)>;
 
   // Port 0 takes a free one. A host or port that cannot be had is an Error.
-  Listener(EventLoop& loop, const std::string& host, int port, Accept accept);
+  Listener(EventLoop& loop, const std::string& host, int port, Accept accept,
+           std::string_view port_flag = "--port");
 
   // While it is paused, new connections wait in the kernel.
   void pause() { paused_ = true; }

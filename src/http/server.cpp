@@ -13,14 +13,15 @@ constexpr int kMostSurplus = 64;
 constexpr int kOtherDescriptors = 64;  // For the model, the disk cache and the loop.
 
 // As many of `wanted` as the hard limit on descriptors allows.
-int make_room_for_connections(int wanted, int descriptors_each) {
+int make_room_for_connections(int wanted, int descriptors_each, int other_connections) {
   constexpr int kReserved = kMostSurplus + kOtherDescriptors;
-  const rlim_t needed = static_cast<rlim_t>(wanted) * descriptors_each + kReserved;
+  const rlim_t own = static_cast<rlim_t>(wanted) * descriptors_each + kReserved;
+  const rlim_t needed = own + other_connections;
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return wanted;
   const rlimit raised{.rlim_cur = std::min(needed, limit.rlim_max), .rlim_max = limit.rlim_max};
   if (::setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
-  if (limit.rlim_cur == needed) return wanted;
+  if (limit.rlim_cur >= own) return wanted;
   const int allowed =
       std::max((static_cast<int>(limit.rlim_cur) - kReserved) / descriptors_each, 1);
   log::warn(
@@ -41,8 +42,8 @@ Server::Server(EventLoop& loop, const ServerOptions& options, Service& service)
             .on_closed = [this](Connection& connection) { remove(connection); }},
       listener_(loop, options.host, options.port,
                 [this](int descriptor, std::string from) { add(descriptor, std::move(from)); }) {
-  host_.limits.connections =
-      make_room_for_connections(host_.limits.connections, host_.limits.descriptors_per_connection);
+  host_.limits.connections = make_room_for_connections(
+      host_.limits.connections, host_.limits.descriptors_per_connection, options.other_connections);
 }
 
 Server::~Server() {

@@ -15,6 +15,7 @@ struct ServerOptions {
   int port = 8000;
   std::optional<TlsContext> tls;
   Limits limits;
+  int other_connections = 0;  // Of the process, which need descriptors too.
 };
 
 // HTTP/1.1 and 1.0 for a Service, which must outlive it. It belongs to the loop's thread.

@@ -4,6 +4,9 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <climits>
@@ -143,12 +146,14 @@ class Call final : public ServerCall {
   Head head_;
 };
 
-std::shared_ptr<grpc::ServerCredentials> credentials(const ServerOptions& options) {
-  if (options.certificate_pem.empty()) return grpc::InsecureServerCredentials();
+std::shared_ptr<grpc::ServerCredentials> credentials(const Certificate& certificate) {
+  if (certificate.chain_pem.empty()) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions tls;
-  tls.pem_key_cert_pairs.push_back({options.key_pem, options.certificate_pem});
+  tls.pem_key_cert_pairs.push_back({certificate.key_pem, certificate.chain_pem});
   return grpc::SslServerCredentials(tls);
 }
+
+int as_argument(uint64_t value) { return static_cast<int>(std::min<uint64_t>(value, INT_MAX)); }
 
 }  // namespace
 
@@ -157,13 +162,16 @@ class Server::State {
   State(const ServerOptions& options, Accept accept) : accept_(std::move(accept)) {
     capture_library_log();
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(options.address, credentials(options), &port);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        credentials(options.certificate));
     builder.RegisterAsyncGenericService(&service_);
-    builder.SetMaxReceiveMessageSize(
-        static_cast<int>(std::min<uint64_t>(options.message_bytes, INT_MAX)));
-    builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE,
-                               static_cast<int>(options.metadata_bytes));
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two workers could share a port.
+    builder.SetMaxReceiveMessageSize(as_argument(options.message_bytes));
+    builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, as_argument(options.metadata_bytes));
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                               as_argument(options.handshake_timeout.count()));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS,
+                               as_argument(options.idle_timeout.count()));
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                                kShortestPingMs);
@@ -171,9 +179,7 @@ class Server::State {
     arrivals_ = queue.get();
     server_ = builder.BuildAndStart();
     queue_ = std::make_shared<Queue>(std::move(queue));
-    if (!server_) {
-      fail("cannot listen on {} for gRPC. Choose a free port with --grpc-port.", options.address);
-    }
+    if (!server_) fail("cannot start gRPC. Run with TANDEM_LOG=debug for its reason.");
     const auto held = queue_->lock();
     await_call();
   }
@@ -189,7 +195,13 @@ class Server::State {
     queue_->close();
   }
 
-  int port = 0;
+  void adopt(int descriptor) {
+    const int on = 1;
+    ::setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.fd = descriptor;
+    acceptor_->HandleNewConnection(&connection);
+  }
 
  private:
   void await_call() {
@@ -212,6 +224,7 @@ class Server::State {
   std::shared_ptr<Queue> queue_;
   grpc::ServerCompletionQueue* arrivals_ = nullptr;  // The queue's.
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
 };
 
 Server::Server(const ServerOptions& options, Accept accept)
@@ -219,6 +232,6 @@ Server::Server(const ServerOptions& options, Accept accept)
 
 Server::~Server() = default;
 
-int Server::port() const { return state_->port; }
+void Server::adopt(int descriptor) { state_->adopt(descriptor); }
 
 }  // namespace tandem::rpc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -39,12 +40,17 @@ class ServerCall {
   [[nodiscard]] virtual std::optional<Ending> ending() const = 0;
 };
 
-struct ServerOptions {
-  std::string address;          // HOST:PORT. Port 0 takes a free one.
-  std::string certificate_pem;  // Empty without TLS.
+struct Certificate {
+  std::string chain_pem;  // Empty without TLS.
   std::string key_pem;
+};
+
+struct ServerOptions {
+  Certificate certificate;
   uint64_t metadata_bytes = 0;
   uint64_t message_bytes = 0;
+  std::chrono::milliseconds handshake_timeout{};
+  std::chrono::milliseconds idle_timeout{};  // For a connection with no call.
 };
 
 // gRPC for any service, in bytes.
@@ -53,13 +59,13 @@ class Server {
   // Is called on another thread. It must be quick, and must neither use nor destroy the call there.
   using Accept = std::function<void(std::shared_ptr<ServerCall>)>;
 
-  // Opens the port.
   Server(const ServerOptions& options, Accept accept);
   ~Server();
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
 
-  [[nodiscard]] int port() const;
+  // Takes over a connection's non-blocking descriptor.
+  void adopt(int descriptor);
 
  private:
   class State;

@@ -28,6 +28,7 @@ void refuse_unsupported(const wire::GenerateRequest& request) {
       {"disaggregated_params", !request.disaggregated_params().empty()},
       {"custom_logit_processor", !request.custom_logit_processor().empty()},
       {"input_embeds", request.input_embeds_size() > 0},
+      {"custom_params", !request.sampling_params().custom_params().empty()},
       {"lora_id", !request.lora_id().empty()},
       {"A constraint on the output",
        request.sampling_params().constraint_case() != wire::SamplingParams::CONSTRAINT_NOT_SET}};

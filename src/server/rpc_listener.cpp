@@ -12,6 +12,10 @@ namespace {
 constexpr uint32_t kErrorMark = UINT32_MAX;  // In place of a message's length.
 constexpr size_t kMostErrorBytes = 4096;     // Clients take 8 KiB of trailers.
 
+// An Abort makes room, so a full server still takes it.
+constexpr int64_t kExtraAborts = 1024;
+constexpr size_t kMostFreeAbortBytes = 1024;
+
 std::string frame(uint32_t mark, std::string_view content) {
   return std::string(reinterpret_cast<const char*>(&mark), sizeof mark).append(content);
 }
@@ -54,7 +58,8 @@ class RpcListener::Exchange final : public http::Exchange,
     });
     responder_ = owner_.frontend_.accept(*this, owner_.routes_);
     responder_->on_head();
-    if (!answered_ && std::ssize(owner_.exchanges_) > owner_.limits_.connections) {
+    const int64_t most_calls = owner_.limits_.connections + (is_abort() ? kExtraAborts : 0);
+    if (!answered_ && std::ssize(owner_.exchanges_) > most_calls) {
       responder_->on_refusal({503, "too_many_connections",
                               "The server has its limit of calls. Try again shortly, or raise "
                               "--max-connections.",
@@ -113,6 +118,8 @@ class RpcListener::Exchange final : public http::Exchange,
   void close_afterwards() override {}
 
  private:
+  [[nodiscard]] bool is_abort() const { return request_.path.ends_with("/Abort"); }
+
   void finish(rpc::Status status) {
     answered_ = true;
     read_deadline_.cancel();
@@ -141,7 +148,8 @@ class RpcListener::Exchange final : public http::Exchange,
 
   void take_body(std::string_view message) {
     read_deadline_.cancel();
-    if (*owner_.body_bytes_ + message.size() > owner_.limits_.all_bodies_bytes) {
+    const bool is_free = is_abort() && message.size() <= kMostFreeAbortBytes;
+    if (!is_free && *owner_.body_bytes_ + message.size() > owner_.limits_.all_bodies_bytes) {
       responder_->on_refusal({503, "body_memory_full",
                               "The server holds its limit of requests' bytes. Try again shortly, "
                               "or raise --max-body-memory.",
@@ -180,14 +188,13 @@ class RpcListener::Exchange final : public http::Exchange,
 };
 
 RpcListener::RpcListener(frontend::Frontend& frontend, const frontend::Routes& routes,
-                         rpc::ServerOptions options, const http::Limits& limits)
-    : frontend_(frontend), routes_(routes), limits_(limits) {
-  options.metadata_bytes = limits.header_bytes;
-  options.message_bytes = limits.body_bytes;
-  server_.emplace(options, [this](std::shared_ptr<rpc::ServerCall> call) {
-    frontend_.loop().post([this, call = std::move(call)]() mutable { add(std::move(call)); });
-  });
-}
+                         const RpcOptions& options, const http::ServerOptions& http)
+    : frontend_(frontend),
+      routes_(routes),
+      limits_(http.limits),
+      port_(frontend.loop(), options, http, [this](std::shared_ptr<rpc::ServerCall> call) {
+        frontend_.loop().post([this, call = std::move(call)]() mutable { add(std::move(call)); });
+      }) {}
 
 RpcListener::~RpcListener() {
   while (!exchanges_.empty()) exchanges_.front()->end(http::Ending::aborted);

@@ -2,12 +2,10 @@
 
 #include <list>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "frontend/frontend.h"
-#include "http/limits.h"
-#include "rpc/server.h"
+#include "server/rpc_port.h"
 
 namespace tandem::server {
 
@@ -21,12 +19,12 @@ class RpcListener {
  public:
   // Opens the port. `frontend` and `routes` must outlive this.
   RpcListener(frontend::Frontend& frontend, const frontend::Routes& routes,
-              rpc::ServerOptions options, const http::Limits& limits);
+              const RpcOptions& options, const http::ServerOptions& http);
   ~RpcListener();
   RpcListener(const RpcListener&) = delete;
   RpcListener& operator=(const RpcListener&) = delete;
 
-  [[nodiscard]] int port() const { return server_->port(); }
+  [[nodiscard]] const std::string& url() const { return port_.url(); }
 
  private:
   class Exchange;
@@ -38,7 +36,7 @@ class RpcListener {
   http::Limits limits_;
   http::Body::Total body_bytes_ = std::make_shared<std::atomic<uint64_t>>();
   std::list<std::shared_ptr<Exchange>> exchanges_;
-  std::optional<rpc::Server> server_;
+  RpcPort port_;
 };
 
 }  // namespace tandem::server

@@ -67,8 +67,8 @@ std::string profile_window(std::string_view message) {
 }  // namespace
 
 RpcService::RpcService(frontend::Frontend& frontend, frontend::ModelRoutes& model,
-                       const rpc::ServerOptions& options, const http::Limits& limits)
-    : model_(model), listener_(frontend, routes_, options, limits) {
+                       const RpcOptions& options, const http::ServerOptions& http)
+    : model_(model), listener_(frontend, routes_, options, http) {
   add("Generate", Access::client,
       [this](Handler& handler, BodyPtr body) { generate(handler, std::move(body)); });
   add_answer("Abort", Access::polled, &RpcService::abort);
@@ -159,6 +159,10 @@ void RpcService::generate(Handler& handler, BodyPtr body) {
 
 std::string RpcService::abort(std::string_view request) const {
   const auto wanted = rpc::parse<wire::AbortRequest, RequestError>(request);
+  if (wanted.request_id().empty()) {
+    fail<RequestError>(
+        "request_id is empty. Give a request an id to abort it, or cancel its call.");
+  }
   wire::AbortResponse response;
   response.set_success(aborts_->abort(
       wanted.request_id(), wanted.has_index() ? std::optional(wanted.index()) : std::nullopt));

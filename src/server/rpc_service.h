@@ -15,13 +15,13 @@ namespace tandem::server {
 class RpcService {
  public:
   // Opens the port. `frontend` and `model` must outlive this.
-  RpcService(frontend::Frontend& frontend, frontend::ModelRoutes& model,
-             const rpc::ServerOptions& options, const http::Limits& limits);
+  RpcService(frontend::Frontend& frontend, frontend::ModelRoutes& model, const RpcOptions& options,
+             const http::ServerOptions& http);
 
   // Follows ModelRoutes::open. `engine` must outlive this.
   void open(const Engine& engine, std::string tokenizer_archive, int http_port);
 
-  [[nodiscard]] int port() const { return listener_.port(); }
+  [[nodiscard]] const std::string& url() const { return listener_.url(); }
 
  private:
   using Answer = std::string (RpcService::*)(std::string_view request) const;

@@ -55,10 +55,8 @@ class Worker {
     if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));
     if (options.grpc) {
-      rpc_.emplace(frontend_, routes_, *options.grpc, options.http.limits);
-      const std::string& address = options.grpc->address;
-      log::info("gRPC is at {}://{}:{}", options.http.tls ? "grpcs" : "grpc",
-                address.substr(0, address.rfind(':')), rpc_->port());
+      rpc_.emplace(frontend_, routes_, *options.grpc, options.http);
+      log::info("gRPC is at {}", rpc_->url());
     }
     log::info("listening on {}; loading {}", server_.url(), options.model.source);
     if (!server_.loopback_only() && options.frontend.keys.empty()) {

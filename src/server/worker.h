@@ -9,14 +9,14 @@
 #include "engine/engine.h"
 #include "frontend/frontend.h"
 #include "http/server.h"
-#include "rpc/server.h"
 #include "server/peers.h"
+#include "server/rpc_port.h"
 
 namespace tandem::server {
 
 struct WorkerOptions {
   http::ServerOptions http;
-  std::optional<rpc::ServerOptions> grpc;
+  std::optional<RpcOptions> grpc;
   frontend::FrontendOptions frontend;
   http::Clock::duration shutdown_timeout = std::chrono::seconds(25);
 

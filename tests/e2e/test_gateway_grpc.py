@@ -15,7 +15,7 @@ import httpx
 import pytest
 from completions import PAGE, complete, prompt_of
 from serve_fixtures import CHAT, COMPLETIONS, MINIATURE, SHORT, TORRENT, make_certificate, refusal
-from servers import Gateway, wait_until
+from servers import Gateway
 from smg_grpc_proto import sglang_scheduler_pb2 as wire
 from smg_grpc_proto import sglang_scheduler_pb2_grpc as service
 from smg_grpc_proto.generated import common_pb2 as common
@@ -77,11 +77,10 @@ def test_the_operators_settings_reach_the_gateway_also_after_a_restart(tandem, s
         assert before == chat_tokens(old)
         old.kill()
         with serve("--grpc-port", port_of(old), *flags("Good day")) as new:
-            wait_until(lambda: gateway.request("POST", CHATS, CHAT | {"max_tokens": 1}).is_success)
             assert chat_tokens(gateway) == chat_tokens(new) != before
 
 
-def test_a_gguf_files_tokenizer_reaches_the_gateway(tandem, serve, tmp_path):
+def test_a_gguf_files_tokenizer_and_template_reach_the_gateway(tandem, serve, tmp_path):
     with serve(*GRPC, model=gguf_export.export(MINIATURE, tmp_path / "model.gguf")) as worker:
         with Gateway(
             tandem, [worker.by_grpc], env={"TMPDIR": tmp_path / "missing"}, ready=False
@@ -91,6 +90,7 @@ def test_a_gguf_files_tokenizer_reaches_the_gateway(tandem, serve, tmp_path):
             body = {"prompt": "héllo wörld"}
             replies = [one.request("POST", "/tokenize", body).json() for one in (gateway, worker)]
             assert replies[0] == replies[1] and replies[0]["tokens"]
+            assert chat_tokens(gateway)[0] == chat_tokens(worker)[0]
 
 
 def test_a_split_pair_works_over_tls_with_keys(tandem, serve, tmp_path):
@@ -115,8 +115,8 @@ def test_a_split_pair_works_over_tls_with_keys(tandem, serve, tmp_path):
 def test_a_worker_joins_at_run_time_and_is_profiled(tandem, serve, tmp_path):
     profiler = json.dumps({"profiler": "trace", "dir": str(tmp_path)})
     with serve(*GRPC, "--profiler-config", profiler) as worker, Gateway(tandem, []) as gateway:
-        wrong = gateway.request("POST", "/workers", {"url": worker.by_grpc.url + "/v1"})
-        assert refusal(wrong)[0] == 400
+        for wrong in (worker.by_grpc.url + "/v1", "grpc://127.0.0.1"):
+            assert refusal(gateway.request("POST", "/workers", {"url": wrong}))[0] == 400
         gateway.request("POST", "/workers", {"url": worker.by_grpc.url}).raise_for_status()
         gateway.await_log("is ready")
         (listed,) = gateway.request("GET", "/workers").json()["workers"]
@@ -137,7 +137,9 @@ class Foreign(service.SglangSchedulerServicer):
         return wire.HealthCheckResponse(healthy=True)
 
     def GetModelInfo(self, _request, _context):
-        return wire.GetModelInfoResponse(model_path="m", max_context_length=100)
+        return wire.GetModelInfoResponse(
+            model_path="m", max_context_length=100, vocab_size=200, eos_token_ids=[2]
+        )
 
     def GetTokenizer(self, _request, _context):
         archive = io.BytesIO()
@@ -177,6 +179,13 @@ def test_a_worker_that_is_not_tandem_serves_and_its_failure_is_an_event(tandem):
         stopped = post(stop="aa", max_tokens=9).json()
         assert stopped["choices"][0]["finish_reason"] == "stop"
         assert stopped["usage"]["completion_tokens"] == 2
-        assert refusal(post(cache_salt="mine"))[0] == 400
+        for wrong, cause in [
+            ({"cache_salt": "mine"}, "cache_salt"),
+            ({"ignore_eos": True, "stop_token_ids": [7]}, "ignore_eos"),
+            ({"prompt": [200]}, "token 200"),
+            ({"prompt": [5] * 100}, "context"),
+        ]:
+            reply = post(**wrong)
+            assert reply.status_code == 400 and cause in reply.text
         broken = post(max_tokens=9, stream=True).text
         assert broken.count('"text":"a"') == 5 and "out of order" in broken

@@ -1,8 +1,12 @@
 """The worker's gRPC port, as a client made from SGLang's own .proto files sees it."""
 
+import contextlib
 import hashlib
 import io
+import resource
+import socket
 import zipfile
+from pathlib import Path
 
 import grpc
 import pytest
@@ -126,6 +130,7 @@ def test_it_describes_itself_and_hands_out_its_tokenizer(stub):
         (request_for({"logit_bias": {"5": float("nan")}}), "logit_bias"),
         (request_for({"stop": [""]}), "stop string"),
         (request_for(lora_id="a"), "lora_id"),
+        (request_for({"custom_params": {"a": 1}}), "custom_params"),
         (request_for(disaggregated_params={"bootstrap_room": 1}), "disaggregated_params"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -153,6 +158,47 @@ def test_the_key_and_the_limits_of_http_hold_here_too(serve):
         code, message = failure_of(stub.Generate(request_for(), metadata=key))
         assert code == grpc.StatusCode.RESOURCE_EXHAUSTED and "busy" in message
         worker.await_log("end=write_timeout")
+
+
+def test_an_abort_needs_an_id_and_passes_a_full_server(serve):
+    with serve("--grpc-port", 0, "--max-connections", 1) as worker:
+        stub = connect(worker)
+        call = stub.Generate(request_for(ENDLESS, stream=True, request_id="long"))
+        next(call)
+        assert "limit of calls" in failure_of(stub.Generate(request_for()))[1]
+        assert stub.Abort.future(wire.AbortRequest()).code() == grpc.StatusCode.INVALID_ARGUMENT
+        assert stub.Abort(wire.AbortRequest(request_id="long")).success
+
+
+def silent_connection(worker):
+    host, _, port = worker.by_grpc.address.rpartition(":")
+    return socket.create_connection((host, int(port)), timeout=60)
+
+
+def is_healthy(worker):
+    return connect(worker).HealthCheck(wire.HealthCheckRequest(), timeout=60).healthy
+
+
+def test_connections_are_limited_and_silent_ones_are_closed(serve):
+    with serve("--grpc-port", 0, "--max-connections", 2, "--read-timeout", 2) as worker:
+        with silent_connection(worker) as first, silent_connection(worker) as second:
+            with silent_connection(worker) as surplus:
+                assert surplus.recv(1) == b""
+            worker.await_log("the gRPC port has its limit of 2 connections")
+            for silent in (first, second):
+                assert silent.makefile("rb").read() != b""  # The server's settings.
+        assert is_healthy(worker)
+
+
+def test_the_port_outlasts_a_lack_of_descriptors(serve):
+    with serve("--grpc-port", 0) as worker:
+        few = len(list(Path(f"/proc/{worker.process.pid}/fd").iterdir())) + 4
+        resource.prlimit(worker.process.pid, resource.RLIMIT_NOFILE, (few, few))
+        with contextlib.ExitStack() as held:
+            for _ in range(12):
+                held.enter_context(silent_connection(worker))
+            worker.await_log("cannot accept connections")
+        assert is_healthy(worker)
 
 
 def test_a_port_that_is_taken_is_an_error(tandem, worker):

@@ -14,7 +14,7 @@ using frontend::RequestSummary;
 using testing::ElementsAre;
 
 std::vector<uint64_t> keys_of(std::string_view prompt, const std::string& salt = "") {
-  return frontend::prompt_keys({"model", salt, prompt});
+  return frontend::prompt_keys({"model", salt, prompt, ""});
 }
 
 class Choice {
@@ -139,6 +139,16 @@ TEST(RequestSummary, ReadsOnlyTheTopLevel) {
   for (const char* body : {"", "[1]", R"({"stream":"true"})", R"({"stream":true,)"}) {
     EXPECT_FALSE(RequestSummary::of(body).stream) << body;
   }
+}
+
+TEST(PromptKeys, DifferWithTheTools) {
+  const auto keys_with = [](const std::string& tools) {
+    const std::string body =
+        R"({"messages":")" + std::string(100, 'a') + R"(","tools":)" + tools + "}";
+    return frontend::prompt_keys(RequestSummary::of(body));
+  };
+  EXPECT_EQ(keys_with("[1]"), keys_with("[1]"));
+  EXPECT_NE(keys_with("[1]"), keys_with("[2]"));
 }
 
 TEST(Journal, AsksForWhatFollowsTheLastWholeEvent) {

@@ -89,6 +89,9 @@ def add_tokenizer(writer, folder, config, pre):
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    if template := settings.get("chat_template"):
+        writer.add_chat_template(template)
 
 
 def export(folder, path, pre="gpt-2"):
