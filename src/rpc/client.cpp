@@ -20,7 +20,7 @@ constexpr int kMostMessageBytes = 64 << 20;
 struct Stream : std::enable_shared_from_this<Stream> {
   template <class Action>
   void* then(Action action) {
-    return queue->then([self = shared_from_this(), action](bool ok) {
+    return queue->then([self = shared_from_this(), action = std::move(action)](bool ok) {
       if (self->wake) action(ok);
     });
   }

@@ -73,7 +73,7 @@ class RpcListener::Exchange final : public http::Exchange,
   }
 
   void end(http::Ending ending) {
-    const auto self = shared_from_this();
+    const std::shared_ptr<Exchange> self = *place_;  // Outlasts the erasure.
     std::exchange(responder_, nullptr)->on_end(ending);
     owner_.exchanges_.erase(place_);
   }
