@@ -12,4 +12,4 @@ def test_the_results_can_be_compared(tandem):
     files = sorted(draw_chart.RESULTS.glob("*.json"))
     assert files
     for file in files:
-        assert ".ratio" in tandem("bench", "compare", file, file).stdout
+        assert ".tokens_per_s" in tandem("bench", "compare", file, file).stdout
