@@ -12,4 +12,5 @@ def test_the_results_can_be_compared(tandem):
     files = sorted(draw_chart.RESULTS.glob("*.json"))
     assert files
     for file in files:
-        assert ".tokens_per_s" in tandem("bench", "compare", file, file).stdout
+        metric = ".tokens_per_s" if file.name.startswith("engine-") else ".ratio"
+        assert metric in tandem("bench", "compare", file, file).stdout
