@@ -8,8 +8,8 @@ export MODEL PROMPT
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libboost1.81-dev \
 	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libpcre2-dev \
-	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev \
-	libzip-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler
+	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
+	libxxhash-dev libzip-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
 	libsimde-dev openssl python3-venv qemu-user
@@ -21,7 +21,8 @@ configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
-.PHONY: build run test test-reference test-races soak chaos latency bench-gateway lint fuzz package clean
+.PHONY: build run test test-reference test-races test-kubernetes soak chaos latency bench-gateway \
+	lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -51,6 +52,10 @@ test-races:
 	$(call compile,tsan)
 	setarch -R ctest --preset tsan --parallel $(JOBS)
 	TANDEM_BIN=build/tsan/bin/tandem setarch -R $(soak)
+
+test-kubernetes: build
+	@tools/install-packages openssl
+	tools/with-venv kubernetes python -m pytest --capture=no tests/kubernetes
 
 soak: build
 	@tools/install-packages python3-venv

@@ -3,6 +3,8 @@
 install(FILES include/tandem/kernel_pack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY tools/pytest_tandem DESTINATION ${CMAKE_INSTALL_DATADIR}/tandem
+        PATTERN __pycache__ EXCLUDE)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The tandem authors")

@@ -88,9 +88,12 @@ std::string_view without_bom(std::string_view text) {
 }
 
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes) {
-  const std::string raw = read_file(path, max_bytes);
+  return plain_text(read_file(path, max_bytes), path.string());
+}
+
+std::string plain_text(std::string_view raw, std::string_view name) {
   if (raw.starts_with("\xFF\xFE") || raw.starts_with("\xFE\xFF")) {
-    fail("{}: the text is UTF-16. Save it as UTF-8.", path.string());
+    fail("{}: the text is UTF-16. Save it as UTF-8.", name);
   }
   std::string text;
   text.reserve(raw.size());

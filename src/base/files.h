@@ -21,7 +21,10 @@ std::string read_standard_input(size_t max_bytes);
 // Drops a leading UTF-8 byte order mark.
 std::string_view without_bom(std::string_view text);
 
-// As read_file, without a byte order mark and with CRLF read as LF. UTF-16 is refused by name.
+// Without a byte order mark and with CRLF read as LF. UTF-16 is refused, as the text of `name`.
+std::string plain_text(std::string_view raw, std::string_view name);
+
+// The plain_text of read_file.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
 // Replaces a file's content.

@@ -2,8 +2,14 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cstdio>
 #include <memory>
+#include <mutex>
+#include <sstream>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -26,10 +32,52 @@ spdlog::logger make_logger() {
   return logger;
 }
 
+struct Footer {
+  void erase() const {
+    if (!text.empty()) std::fprintf(stderr, "\033[%tdA\033[J", std::ranges::count(text, '\n'));
+  }
+  // A line that wrapped could not be drawn over, so the terminal is told to clip it.
+  void draw() const {
+    if (!text.empty()) std::fprintf(stderr, "\033[?7l%s\033[?7h", text.c_str());
+  }
+
+  std::mutex mutex;
+  std::string text;
+};
+
+Footer& footer() {
+  static Footer only;
+  return only;
+}
+
 }  // namespace
+
+Window window() {
+  winsize size{};
+  const bool is_known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return is_known ? Window{size.ws_row, size.ws_col} : Window{24, 80};
+}
+
+void set_footer(std::string_view lines) {
+  static const bool can_draw = ::isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb";
+  if (!can_draw) return;
+  const size_t rows = window().rows;
+  std::string text;
+  std::istringstream stream{std::string(lines)};
+  size_t row = 0;
+  for (std::string line; ++row < rows && std::getline(stream, line);) {
+    text += row + 1 == rows && stream.peek() != EOF ? "...\n" : line + '\n';
+  }
+  const std::scoped_lock lock(footer().mutex);
+  footer().erase();
+  footer().text = std::move(text);
+  footer().draw();
+}
 
 void write(Level level, std::string_view line) {
   static spdlog::logger logger = make_logger();
+  const std::scoped_lock lock(footer().mutex);
+  footer().erase();
   switch (level) {
     case Level::debug:
       logger.debug(line);
@@ -40,7 +88,11 @@ void write(Level level, std::string_view line) {
     case Level::warn:
       logger.warn("warning: {}", line);
       break;
+    case Level::always:
+      logger.log(spdlog::level::off, line);  // No level is above this one.
+      break;
   }
+  footer().draw();
 }
 
 }  // namespace tandem::log

@@ -9,9 +9,19 @@
 // Log lines go to standard error. TANDEM_LOG (debug, info, warn, error or off) sets the level.
 namespace tandem::log {
 
-enum class Level : uint8_t { debug, info, warn };
+enum class Level : uint8_t { debug, info, warn, always };
 
 void write(Level level, std::string_view line);
+
+// Keeps these lines below the log, in place of the last ones, if it goes to a terminal.
+void set_footer(std::string_view lines);
+
+// Of the terminal that the log goes to.
+struct Window {
+  size_t rows;
+  size_t columns;
+};
+Window window();
 
 template <class... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 #include <fstream>
-#include <set>
+#include <map>
 #include <sstream>
 
 namespace tandem {
@@ -87,14 +87,30 @@ uint64_t memory_limit(const fs::path& root) {
   return static_cast<uint64_t>(smallest);
 }
 
-int count_cores(const fs::path& root, const std::vector<int>& cpus) {
-  std::set<std::string> cores;
-  for (const int cpu : cpus) {
-    const std::string siblings = first_line(
-        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
+// A CPU's folder has a link such as "node1", unless the kernel knows nothing of NUMA.
+int node_of(const fs::path& cpu_folder) {
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(cpu_folder, absent)) {
+    const std::string name = entry.path().filename();
+    if (int node = 0; name.starts_with("node") && std::istringstream(name.substr(4)) >> node) {
+      return node;
+    }
   }
-  return static_cast<int>(cores.size());
+  return 0;
+}
+
+std::vector<Core> find_cores(const fs::path& root, const std::vector<int>& cpus) {
+  std::vector<Core> cores;
+  std::map<std::string, size_t> places;
+  for (const int cpu : cpus) {
+    const fs::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", cpu);
+    const std::string siblings = first_line(folder / "topology/thread_siblings_list");
+    const auto [place, is_new] =
+        places.try_emplace(siblings.empty() ? std::to_string(cpu) : siblings, cores.size());
+    if (is_new) cores.push_back({node_of(folder), {}});
+    cores[place->second].cpus.push_back(cpu);
+  }
+  return cores;
 }
 
 std::vector<int> affinity() {
@@ -111,17 +127,24 @@ std::vector<int> affinity() {
 
 }  // namespace
 
+std::vector<int> cpus_of(const std::vector<Core>& cores) {
+  std::vector<int> cpus;
+  for (const Core& core : cores) cpus.insert(cpus.end(), core.cpus.begin(), core.cpus.end());
+  std::ranges::sort(cpus);
+  return cpus;
+}
+
 int Machine::default_threads() const {
+  const auto count = static_cast<double>(cores.size());
   // Rounded down: threads that outrun the quota are all throttled together.
-  const double usable = std::min<double>(physical_cores, cpu_quota.value_or(physical_cores));
-  return std::max(1, static_cast<int>(usable));
+  return std::max(1, static_cast<int>(std::min(count, cpu_quota.value_or(count))));
 }
 
 Machine read_machine(const fs::path& root, const std::vector<int>& allowed_cpus) {
   const std::string name = proc_field(root / "proc/cpuinfo", "model name");
   return {.cpu_name = name.empty() ? "unknown" : name,
           .logical_cpus = static_cast<int>(allowed_cpus.size()),
-          .physical_cores = count_cores(root, allowed_cpus),
+          .cores = find_cores(root, allowed_cpus),
           .cpu_quota = cpu_quota(root),
           .memory_bytes = memory_limit(root)};
 }

@@ -8,11 +8,19 @@
 
 namespace tandem {
 
+struct Core {
+  int node = 0;           // NUMA.
+  std::vector<int> cpus;  // Its hardware threads.
+};
+
+// In ascending order.
+std::vector<int> cpus_of(const std::vector<Core>& cores);
+
 // What this process may really use, which in a container is less than the host has.
 struct Machine {
   std::string cpu_name;
   int logical_cpus = 1;             // Within the affinity mask.
-  int physical_cores = 1;           // Within the affinity mask.
+  std::vector<Core> cores;          // The physical ones, within the affinity mask.
   std::optional<double> cpu_quota;  // The cgroup's, in CPUs.
   uint64_t memory_bytes = 0;        // The smaller of the host's memory and the cgroup's limit.
 

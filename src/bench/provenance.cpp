@@ -65,7 +65,7 @@ Json provenance(std::string_view pack, const std::filesystem::path& root) {
           {"timestamp", fmt::format("{:%Y-%m-%dT%H:%M:%S}+00:00", fmt::gmtime(std::time(nullptr)))},
           {"hostname", system.nodename},
           {"cpu", machine.cpu_name},
-          {"physical_cores", machine.physical_cores},
+          {"physical_cores", machine.cores.size()},
           {"pack", pack},
           {"tandem_version", TANDEM_VERSION},
           {"compiler_version", kCompiler},

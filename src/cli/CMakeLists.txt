@@ -3,8 +3,8 @@ add_executable(tandem ${sources})
 set_source_files_properties(main.cpp PROPERTIES
                             COMPILE_DEFINITIONS TANDEM_VERSION="${PROJECT_VERSION}"
                             COMPILE_OPTIONS -O1)
-target_link_libraries(tandem PRIVATE tandem_bench tandem_engine tandem_gateway tandem_server
-                      tandem_text
+target_link_libraries(tandem PRIVATE tandem_bench tandem_engine tandem_fleet tandem_gateway
+                      tandem_server tandem_text
                       CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::editline)
 add_dependencies(tandem tandem_packs)
 install(TARGETS tandem RUNTIME DESTINATION bin)

@@ -23,6 +23,9 @@ class Flags {
     std::string value_name;  // "FILE", in the help.
     std::vector<std::string> choices;
     bool required = false;
+
+    // For any but a switch. Text that is not the number wanted is a UsageError.
+    void store(const std::string& text) const;
   };
 
   // The reference lasts until the next call.
@@ -50,6 +53,8 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void declare(Flags& flags) = 0;
+  // Where the words after "--" go, if they are another program's.
+  virtual std::vector<std::string>* tail() { return nullptr; }
   // Throws Error (exit status 1) or UsageError (2).
   virtual void run() = 0;
 };

@@ -21,7 +21,7 @@ std::string as_json(const Machine& machine, const std::vector<PackReport>& repor
   }
   const Json result{{"cpu", machine.cpu_name},
                     {"logical_cpus", machine.logical_cpus},
-                    {"physical_cores", machine.physical_cores},
+                    {"physical_cores", machine.cores.size()},
                     {"cpu_quota", machine.cpu_quota ? Json(*machine.cpu_quota) : Json()},
                     {"threads", machine.default_threads()},
                     {"memory_bytes", machine.memory_bytes},
@@ -32,7 +32,7 @@ std::string as_json(const Machine& machine, const std::vector<PackReport>& repor
 std::string as_text(const Machine& machine, const std::vector<PackReport>& reports) {
   std::string text = fmt::format(
       "cpu      {}\ncores    {} physical, {} logical, {}\nthreads  {}\nmemory   {}\npacks\n",
-      machine.cpu_name, machine.physical_cores, machine.logical_cpus,
+      machine.cpu_name, machine.cores.size(), machine.logical_cpus,
       machine.cpu_quota ? fmt::format("a quota of {:g} CPUs", *machine.cpu_quota) : "no quota",
       machine.default_threads(), format_bytes(machine.memory_bytes));
   for (const PackReport& report : reports) {

@@ -70,6 +70,11 @@ EngineOptions EngineFlags::options() const {
   return options;
 }
 
+void EngineFlags::check() const {
+  thread_count(*this);
+  if (profiler_config) parse_profiler_config(*profiler_config);
+}
+
 EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
     : profiler_(make_profiler(parse_profiler_config(flags.profiler_config.value_or("{}")))),
       pool_(thread_count(flags)),

@@ -26,6 +26,8 @@ struct EngineFlags {
 
   // Throws a UsageError for a value that no model could take.
   [[nodiscard]] EngineOptions options() const;
+  // The same for those that an EngineHost reads, without starting one.
+  void check() const;
 };
 
 // The threads and packs that the flags ask for, on which engines are then loaded.

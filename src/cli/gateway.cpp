@@ -1,128 +1,17 @@
 #include "gateway/gateway.h"
 
-#include <cstdlib>
-
-#include "base/log.h"
-#include "cli/flag_values.h"
-#include "cli/listen_flags.h"
-#include "cli/routing_flags.h"
+#include "cli/gateway_flags.h"
 
 namespace tandem::cli {
 namespace {
 
-constexpr int kDefaultPort = 30000;
-constexpr int kDefaultConnections = 8192;
-
 class Gateway : public Command {
  public:
-  void declare(Flags& flags) override {
-    flags.add("--worker-urls", worker_urls_, "The servers to route to", "URL");
-    flags.add("--prefill", prefill_urls_, "Servers with --role prefill, which compute prompts",
-              "URL");
-    flags.add("--decode", decode_urls_, "Servers with --role decode, which go on from there",
-              "URL");
-    flags.add("--pd-disaggregation", splits_, "Changes nothing: the workers' roles decide");
-    flags.add("--peer-key", peer_key_, "The key that those share; or TANDEM_PEER_KEY", "KEY");
-    flags.add("--backend", backend_, "'openai' if they are hosted APIs", "KIND").choices = {
-        "tandem", "sglang", "vllm", "openai"};
-    flags.add("--worker-api-key", worker_key_, "The key to send them; or TANDEM_WORKER_API_KEY",
-              "KEY");
-    flags.add("--ca-cert-path", worker_certificates_,
-              "PEM certificates to trust in them, beside the system's", "FILE");
-    flags.add("--admin-api-key", admin_keys_,
-              "Keys for /workers and the profiles; TANDEM_ADMIN_API_KEY adds one", "KEY");
-    flags.add("--request-timeout-secs", request_timeout_, "For a whole answer: 1800 by default",
-              "SECONDS");
-    flags.add("--shutdown-timeout,--shutdown-grace-period-secs", shutdown_timeout_,
-              "How long requests may go on after SIGTERM: 180 by default", "SECONDS");
-    flags.add("--prometheus-port", metrics_port_, "Serve /metrics on a port of its own", "N");
-    flags.add("--prometheus-host", metrics_host_, "Its address: that of --host by default", "HOST");
-    routing_flags_.declare(flags);
-    listen_flags_.declare(flags);
-  }
-
-  void run() override {
-    gateway::GatewayOptions options;
-    options.frontend = listen_flags_.frontend_options();
-    options.http = listen_flags_.server_options();
-    routing_flags_.read(options);
-    read_seconds("--request-timeout-secs", request_timeout_, options.request_timeout);
-    read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
-    for (const std::string& key : admin_keys_) options.admin_keys.add(key, "--admin-api-key");
-    if (const char* key = std::getenv("TANDEM_ADMIN_API_KEY")) {
-      options.admin_keys.add(key, "TANDEM_ADMIN_API_KEY");
-    }
-    read_workers(options);
-    options.metrics_http = metrics_options();
-    gateway::run_gateway(options);
-  }
+  void declare(Flags& flags) override { flags_.declare(flags); }
+  void run() override { gateway::run_gateway(flags_.options()); }
 
  private:
-  static http::ServerOptions listen_defaults() {
-    http::ServerOptions options;
-    options.port = kDefaultPort;
-    options.limits.connections = kDefaultConnections;
-    options.limits.descriptors_per_connection = 2;
-    return options;
-  }
-
-  void read_workers(gateway::GatewayOptions& options) const {
-    const char* variable = std::getenv("TANDEM_WORKER_API_KEY");
-    options.worker_key = worker_key_.value_or(variable != nullptr ? variable : "");
-    options.workers_are_hosted = backend_ == "openai";
-    if (worker_certificates_) options.worker_certificates = *worker_certificates_;
-    options.peer_key = read_peer_key(peer_key_);
-    add_workers(worker_urls_, gateway::Role::regular, options);
-    add_workers(prefill_urls_, gateway::Role::prefill, options);
-    add_workers(decode_urls_, gateway::Role::decode, options);
-  }
-
-  static void add_workers(const std::vector<std::string>& urls, gateway::Role role,
-                          gateway::GatewayOptions& options) {
-    for (const std::string& url : urls) {
-      // SGLang's gateway takes a bootstrap port here. Our state moves over the worker's own.
-      if (role == gateway::Role::prefill &&
-          (url == "none" ||
-           (!url.empty() && url.find_first_not_of("0123456789") == std::string::npos))) {
-        log::info("--prefill needs no bootstrap port, so '{}' is passed over.", url);
-        continue;
-      }
-      try {
-        options.workers.push_back(
-            gateway::WorkerSpec::make(url, options.workers_are_hosted, options.worker_key, role));
-      } catch (const RequestError& error) {
-        fail<UsageError>("{}", error.what());
-      }
-    }
-  }
-
-  [[nodiscard]] std::optional<http::ServerOptions> metrics_options() const {
-    if (!metrics_port_) {
-      if (metrics_host_) fail<UsageError>("--prometheus-host needs --prometheus-port too.");
-      return std::nullopt;
-    }
-    http::ServerOptions options;
-    options.host = metrics_host_.value_or(listen_flags_.host);
-    options.limits.connections = 16;
-    read_count("--prometheus-port", metrics_port_, 0, 65535, options.port);
-    return options;
-  }
-
-  std::vector<std::string> worker_urls_;
-  std::vector<std::string> prefill_urls_;
-  std::vector<std::string> decode_urls_;
-  bool splits_ = false;
-  std::optional<std::string> peer_key_;
-  std::string backend_;
-  std::optional<std::string> worker_key_;
-  std::optional<std::string> worker_certificates_;
-  std::vector<std::string> admin_keys_;
-  std::optional<double> request_timeout_;
-  std::optional<double> shutdown_timeout_;
-  std::optional<int64_t> metrics_port_;
-  std::optional<std::string> metrics_host_;
-  RoutingFlags routing_flags_;
-  ListenFlags listen_flags_{listen_defaults()};
+  GatewayFlags flags_;
 };
 
 const Registration<Gateway> kGateway("gateway", "Put many servers behind one address");

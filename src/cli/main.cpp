@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <new>
 
@@ -13,41 +12,13 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
-// CLI11's own conversion reads "010" as octal and clamps what overflows.
-template <class Number>
-Number parse_number(const std::string& names, const std::string& text) {
-  Number value{};
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
-  if (error != std::errc() || end != last) {
-    fail<UsageError>("{} takes a {}, not '{}'.", names.substr(names.rfind(',') + 1),
-                     std::is_integral_v<Number> ? "whole number from -2^63 to 2^63 - 1" : "number",
-                     printable(text));
-  }
-  return value;
-}
-
-void store(const Flags::Flag& flag, const std::string& text) {
-  if (auto* const* whole = std::get_if<std::optional<int64_t>*>(&flag.target)) {
-    **whole = parse_number<int64_t>(flag.names, text);
-  } else if (auto* const* real = std::get_if<std::optional<double>*>(&flag.target)) {
-    **real = parse_number<double>(flag.names, text);
-  } else if (auto* const* optional = std::get_if<std::optional<std::string>*>(&flag.target)) {
-    **optional = text;
-  } else if (auto* const* list = std::get_if<std::vector<std::string>*>(&flag.target)) {
-    (*list)->push_back(text);
-  } else {
-    *std::get<std::string*>(flag.target) = text;
-  }
-}
-
 void bind(CLI::App& app, const Flags::Flag& flag) {
   if (bool* const* target = std::get_if<bool*>(&flag.target)) {
     app.add_flag(flag.names, **target, flag.help);
     return;
   }
   const auto callback = [flag](const CLI::results_t& values) {
-    for (const std::string& value : values) store(flag, value);
+    for (const std::string& value : values) flag.store(value);
     return true;
   };
   CLI::Option* option = app.add_option(flag.names, callback, flag.help);
@@ -94,6 +65,16 @@ int parse_and_run(int argc, char** argv) {
     for (const Flags::Flag& flag : flags.all()) bind(*subcommand, flag);
   }
 
+  // CLI11 would read what follows "--" as further arguments.
+  for (const CommandEntry& entry : commands()) {
+    std::vector<std::string>* tail = entry.command->tail();
+    if (tail == nullptr || argc < 2 || entry.name != argv[1]) continue;
+    char** mark = std::find(argv, argv + argc, std::string_view("--"));
+    if (mark == argv + argc) break;
+    tail->assign(mark + 1, argv + argc);
+    if (tail->empty()) fail<UsageError>("there is no command after '--'. Add one.");
+    argc = static_cast<int>(mark - argv);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

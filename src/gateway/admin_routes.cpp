@@ -1,6 +1,5 @@
 #include "gateway/admin_routes.h"
 
-#include "api/field.h"
 #include "api/json_writer.h"
 #include "frontend/handler.h"
 #include "gateway/fan_out.h"
@@ -25,14 +24,6 @@ void check_access(const http::Request& request, const frontend::ApiKeys& keys, b
     throw http::Refusal(403, "admin_key_required",
                         "This route is closed. Start the gateway with --admin-api-key.");
   }
-}
-
-api::Fields parse(const BodyPtr& body) {
-  if (body->text().size() > kMostBodyBytes) {
-    throw http::Refusal(413, "body_too_large", "This route takes a body of at most 64 KiB.");
-  }
-  auto reader = api::Fields::body_reader();
-  return api::Fields::parse(body->text(), reader);
 }
 
 void write_worker(const Worker& worker, api::JsonWriter& json) {
@@ -96,20 +87,28 @@ void change_worker(Handler& handler, api::Fields fields, Worker& worker) {
 
 }  // namespace
 
-void add_admin_routes(frontend::Routes& routes, Pool& pool, const GatewayOptions& options,
-                      bool is_private) {
-  const auto add = [&](std::string_view method, std::string_view pattern,
-                       frontend::Route::Serve serve) {
-    routes.add({method, pattern, frontend::Route::Access::own,
-                [&options, is_private](const http::Request& request) {
-                  check_access(request, options.admin_keys, is_private);
-                },
-                std::move(serve)});
-  };
+api::Fields parse_admin_body(const BodyPtr& body) {
+  if (body->text().size() > kMostBodyBytes) {
+    throw http::Refusal(413, "body_too_large", "This route takes a body of at most 64 KiB.");
+  }
+  auto reader = api::Fields::body_reader();
+  return api::Fields::parse(body->text(), reader);
+}
+
+void AdminRoutes::add(std::string_view method, std::string_view pattern,
+                      frontend::Route::Serve serve) {
+  routes_.add({method, pattern, frontend::Route::Access::own,
+               [this](const http::Request& request) { check_access(request, keys_, is_private_); },
+               std::move(serve)});
+}
+
+AdminRoutes::AdminRoutes(frontend::Routes& routes, Pool& pool, const GatewayOptions& options,
+                         bool is_private)
+    : routes_(routes), keys_(options.admin_keys), is_private_(is_private) {
   add("GET", "/workers",
       [&](Handler& handler, const BodyPtr& /*body*/) { list_workers(handler, pool); });
   add("POST", "/workers", [&](Handler& handler, const BodyPtr& body) {
-    add_worker(handler, parse(body), pool, options);
+    add_worker(handler, parse_admin_body(body), pool, options);
   });
   add("GET", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
     api::JsonWriter json;
@@ -117,7 +116,7 @@ void add_admin_routes(frontend::Routes& routes, Pool& pool, const GatewayOptions
     handler.respond(200, kJson, json.take());
   });
   add("PATCH", "/workers/{name}", [&](Handler& handler, const BodyPtr& body) {
-    change_worker(handler, parse(body), pool.find(handler.name()));
+    change_worker(handler, parse_admin_body(body), pool.find(handler.name()));
   });
   add("DELETE", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
     const std::string id = handler.name();

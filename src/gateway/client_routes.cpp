@@ -32,6 +32,7 @@ std::string show_model(const Pool& pool, const std::string& name) {
   const std::string id = pool.resolve_model(name);
   const auto& workers = pool.workers();
   const auto worker = std::ranges::find_if(workers, [&](auto& each) { return each->serves(id); });
+  if (worker == workers.end()) throw no_available_worker();
   return std::ranges::find((*worker)->models(), id, &ListedModel::id)->json;
 }
 
@@ -43,7 +44,7 @@ void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
   const auto check_open = [&](const http::Request& /*request*/) { frontend.check_open(); };
   const auto check_ready = [&](const http::Request& /*request*/) {
     frontend.check_open();
-    if (!pool.has_ready_worker()) throw no_available_worker();
+    if (pool.starting || !pool.has_ready_worker()) throw no_available_worker();
   };
   for (const std::string_view path : kRelayed) {
     routes.add({"POST", path, Access::client, check_open, [&](Handler& handler, BodyPtr body) {

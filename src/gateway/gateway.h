@@ -1,10 +1,42 @@
 #pragma once
 
-#include "gateway/options.h"
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "gateway/admin_routes.h"
+#include "gateway/discovery.h"
+#include "gateway/relay.h"
 
 namespace tandem::gateway {
 
-// Opens the port, whatever state the workers are in, and serves until SIGTERM or SIGINT.
+// Opens its port at once, whatever state the workers are in. `options` must outlive it.
+class Gateway {
+ public:
+  Gateway(http::EventLoop& loop, const GatewayOptions& options);
+
+  [[nodiscard]] std::string url() const { return server_.url(); }
+  [[nodiscard]] Pool& pool() { return pool_; }
+  [[nodiscard]] AdminRoutes& admin_routes() { return admin_routes_; }
+
+  // Refuses new requests, and calls back when the others have ended or their time is up.
+  void drain(std::function<void()> done);
+
+ private:
+  [[nodiscard]] frontend::MetricsPage metrics() const;
+
+  // Each outlives those after it, which call it.
+  Pool pool_;
+  RelayHost host_;
+  std::optional<Discovery> discovery_;
+  frontend::Frontend frontend_;
+  frontend::Frontend metrics_frontend_;
+  http::Server server_;
+  std::optional<http::Server> metrics_server_;
+  AdminRoutes admin_routes_;
+};
+
+// Serves until SIGTERM or SIGINT.
 void run_gateway(const GatewayOptions& options);
 
 }  // namespace tandem::gateway

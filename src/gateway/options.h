@@ -73,6 +73,20 @@ struct PolicyOptions {
   int remembered_bytes = 1 << 26;  // Of prompts, for each worker.
 };
 
+struct DiscoveryOptions {
+  struct Selector {
+    Role role;
+    std::string labels;  // "app=chat,tier=gold"
+  };
+
+  std::vector<Selector> selectors;  // A pod has the role of the first that it matches.
+  std::string name_space;           // Empty for all.
+  int port = 80;
+  std::string pod_key;
+  http::Url api_server;
+  std::filesystem::path account = "/var/run/secrets/kubernetes.io/serviceaccount";
+};
+
 struct GatewayOptions {
   http::ServerOptions http;
   frontend::FrontendOptions frontend;
@@ -85,6 +99,7 @@ struct GatewayOptions {
   bool workers_are_hosted = false;
   std::optional<std::filesystem::path> worker_certificates;
   std::string peer_key;
+  std::optional<DiscoveryOptions> discovery;
 
   PolicyOptions policy;  // For the worker that answers.
   PolicyOptions prefill_policy;

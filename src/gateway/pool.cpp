@@ -30,7 +30,7 @@ Pool::Pool(http::EventLoop& loop, const GatewayOptions& options)
 }
 
 Worker& Pool::add(WorkerSpec spec) {
-  if (std::ranges::find(workers_, spec.text(), &Worker::url) != workers_.end()) {
+  if (at(spec.text()) != nullptr) {
     throw http::Refusal(409, "worker_exists",
                         fmt::format("The worker {} is there already. Name each once, or remove it "
                                     "and wait for it to go.",
@@ -64,6 +64,11 @@ Worker& Pool::find(std::string_view id) const {
       fmt::format("No worker has the id '{}'. GET /workers lists them.", printable(id)));
 }
 
+Worker* Pool::at(std::string_view url) const {
+  const auto found = std::ranges::find(workers_, url, &Worker::url);
+  return found == workers_.end() ? nullptr : found->get();
+}
+
 void Pool::remove(Worker& worker) {
   worker.intent = Worker::Intent::leave;
   sweep();
@@ -86,20 +91,35 @@ bool Pool::has_ready_worker() const {
                              [](const WorkerPtr& worker) { return worker->status() == "ready"; });
 }
 
+bool Pool::awaits_worker(const std::string& model) const {
+  return promised_models.contains(model) &&
+         std::ranges::none_of(workers_, [&, now = Clock::now()](const WorkerPtr& worker) {
+           return worker->serves(model) && worker->available(now);
+         });
+}
+
 std::string Pool::resolve_model(const std::string& name) const {
   const auto serves_it = [&](const WorkerPtr& worker) { return worker->serves(name); };
-  if (!name.empty() && std::ranges::any_of(workers_, serves_it)) return name;
+  if (!name.empty() &&
+      (std::ranges::any_of(workers_, serves_it) || promised_models.contains(name))) {
+    return name;
+  }
   const auto first = std::ranges::find_if(
       workers_, [](const WorkerPtr& worker) { return !worker->models().empty(); });
-  if (first == workers_.end()) throw no_available_worker();
-  const std::string& example = (*first)->models().front().id;
+  if (first == workers_.end() && promised_models.empty()) throw no_available_worker();
+  const std::string& example =
+      promised_models.empty() ? (*first)->models().front().id : promised_models.begin()->second;
   if (!name.empty()) {
     fail<api::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
                             printable(name), printable(example));
   }
-  if (std::ranges::all_of(workers_, [&](const WorkerPtr& worker) {
-        return worker->models().empty() || worker->serves(example);
-      })) {
+  const auto has_another = [&](const WorkerPtr& worker) {
+    return worker->intent != Worker::Intent::leave && !worker->models().empty() &&
+           !worker->serves(example);
+  };
+  const auto is_another = [&](const auto& promise) { return promise.second != example; };
+  if (std::ranges::none_of(workers_, has_another) &&
+      std::ranges::none_of(promised_models, is_another)) {
     return example;
   }
   throw api::FieldError(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -27,7 +28,10 @@ class Pool {
   void remove(Worker& worker);
 
   [[nodiscard]] const std::vector<WorkerPtr>& workers() const { return workers_; }
+  [[nodiscard]] Worker* at(std::string_view url) const;  // Null if there is none.
   [[nodiscard]] bool has_ready_worker() const;
+  // Whether `model` is promised, and has no available worker yet.
+  [[nodiscard]] bool awaits_worker(const std::string& model) const;
   [[nodiscard]] const std::string& peer_key() const { return peer_key_; }
 
   [[nodiscard]] bool needs_prompt_keys() const {
@@ -46,6 +50,11 @@ class Pool {
   WorkerPtr choose_for_prefill(const Filter& fits, const Affinity& request) {
     return choose_by(prefill_policy_, fits, request);
   }
+
+  // A supervisor sets these two.
+  bool starting = false;
+  // The names that it is bound to provide workers for, each with its model's first name.
+  std::map<std::string, std::string> promised_models;
 
  private:
   WorkerPtr choose_by(Policy& policy, const Filter& fits, const Affinity& request);

@@ -13,6 +13,7 @@ namespace {
 
 // A broken stream's client is waiting, so a worker that comes back must be found soon.
 constexpr Clock::duration kLongestStreamPause = seconds(1);
+constexpr Clock::duration kPromisePause = milliseconds(50);
 
 bool is_passing_fault(int status) {
   return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
@@ -103,7 +104,10 @@ void Relay::on_admission(bool admitted) {
 void Relay::attempt() {
   const Pool::WorkerPtr worker = choose_worker();
   if (!worker) {
-    if (handler_.streaming()) {
+    if (!target_ && host_.pool.awaits_worker(model_)) {
+      if (broken_since_) broken_since_ = Clock::now();  // Only the request's own deadline counts.
+      pause_.set(kPromisePause);
+    } else if (handler_.streaming()) {
       try_again(cause_);
     } else {
       give_up();

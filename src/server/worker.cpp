@@ -1,5 +1,6 @@
 #include "server/worker.h"
 
+#include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <thread>
@@ -125,6 +126,10 @@ class Worker {
                   [this] { return engine_->stuck(); }, [this] { return engine_->held_keys(); }});
     if (rpc_) rpc_->open(*engine_, std::move(tokenizer_archive_), server_.port());
     log::info("ready: serving {} at {}", model->names.front(), server_.url());
+    if (const auto& descriptor = options_.ready_descriptor) {
+      const std::string urls = server_.url() + (rpc_ ? " " + rpc_->url() : "");
+      ::dprintf(*descriptor, "%s\n", urls.c_str());
+    }
   }
 
   void shut_down() {

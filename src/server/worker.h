@@ -25,6 +25,7 @@ struct WorkerOptions {
   EngineOptions engine;
   PeerOptions peers;
   Profiler* profiler = nullptr;
+  std::optional<int> ready_descriptor;  // Gets a line of its URLs when it serves, and stays open.
 };
 
 using LoadEngine = std::function<std::unique_ptr<Engine>(const Checkpoint&, const EngineOptions&)>;

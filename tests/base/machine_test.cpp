@@ -30,6 +30,14 @@ TEST_F(Host, UsesOneThreadPerPhysicalCoreWithinTheAffinity) {
   EXPECT_EQ(read().memory_bytes, 16ULL << 30);
 }
 
+TEST_F(Host, KnowsEachCoresThreadsAndNumaNode) {
+  root.write("sys/devices/system/cpu/cpu2/node1/cpulist", "2-3,6-7\n");
+  const std::vector<Core> cores = read({0, 2, 6}).cores;
+  ASSERT_EQ(cores.size(), 2);
+  EXPECT_EQ(std::pair(cores[0].node, cores[0].cpus), std::pair(0, std::vector{0}));
+  EXPECT_EQ(std::pair(cores[1].node, cores[1].cpus), std::pair(1, std::vector{2, 6}));
+}
+
 TEST_F(Host, ObeysTheTightestAncestorInCgroupVersion2) {
   root.write("proc/self/cgroup", "0::/pod/box\n");
   root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");

@@ -5,6 +5,7 @@ import re
 import shlex
 import string
 import subprocess
+import sys
 
 import pytest
 import tiny_checkpoints as tiny
@@ -64,7 +65,9 @@ def test_the_installed_program_answers_with_its_own_vector_pack(tandem, prefix, 
     assert active_pack(installed, **options) != best
 
 
-def test_the_header_licence_and_manual_are_installed(prefix):
+def test_the_header_licence_manual_and_pytest_plugin_are_installed(prefix):
+    plugin = ("-I", "-c", "import sys; sys.path[:0] = sys.argv[1:]; import pytest_tandem")
+    output_of(sys.executable, *plugin, prefix / "share/tandem")
     for name in ("LICENSE", "README.md", "docs/hub.md"):
         assert (prefix / "share/doc/tandem" / name).read_bytes() == (ROOT / name).read_bytes()
     output_of("gcc", "-fsyntax-only", "-x", "c", prefix / "include/tandem/kernel_pack.h")

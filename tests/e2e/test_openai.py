@@ -8,7 +8,8 @@ import pytest
 from model_runs import EXACT, TOLERANCE, expected, miniature
 from openai.types import Completion, Model
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from servers import ROUTES, Server, reached_by
+from pool_fixtures import EVERY_ROUTE
+from servers import Server
 from tokenizers import Tokenizer
 
 CONTEXT = 700
@@ -16,22 +17,12 @@ END_OF_TEXT, END_OF_TURN = 257, 259
 HI = [{"role": "user", "content": "hi"}]
 ENDLESS = {"ignore_eos": True, "return_token_ids": True}
 
-# Writes one control token for each message, and one that stands in for a BOS.
-TEMPLATE = """{{ eos_token }}{% for m in messages %}
-{% if loop.previtem is defined and m.role == loop.previtem.role %}
-{{ raise_exception('Roles must alternate') }}{% endif %}
-{{ m.role }}:{{ m.content }}<|im_end|>{% endfor %}{{ note }}"""
+pytestmark = [pytest.mark.model("exact"), EVERY_ROUTE]
 
 
-@pytest.fixture(scope="module", params=ROUTES)
-def server(request, tandem, tmp_path_factory):
-    template = tmp_path_factory.mktemp("template") / "chat.jinja"
-    template.write_text(TEMPLATE)
-    flags = ["--threads", 1, "--max-model-len", CONTEXT, "--chat-template", template, *EXACT]
-    flags += ["--default-chat-template-kwargs", '{"note": "!"}']
-    flags += ["--served-model-name", "o/m", "m"]
-    with reached_by(request.param, tandem, miniature("llama"), *flags) as running:
-        yield running
+@pytest.fixture
+def server(pooled):
+    return pooled
 
 
 def strictly(kind, text):
@@ -205,9 +196,10 @@ def test_a_template_that_rejects_the_messages_is_a_bad_request(server):
         chat(server, HI * 2, stream=True)
 
 
-def test_cached_tokens_are_reported_within_one_salt(server):
+def test_cached_tokens_are_reported_within_one_salt(server, request):
     def cached(salt):
-        reply = complete(server, "salted " * 20, {"cache_salt": salt}, max_tokens=1, n=2)
+        own = {"cache_salt": request.node.name + salt}  # Routes share workers.
+        reply = complete(server, "salted " * 20, own, max_tokens=1, n=2)
         return reply.usage.prompt_tokens_details.cached_tokens
 
     assert cached("a") == 0
@@ -250,17 +242,23 @@ def test_the_operators_defaults_hold_on_both_routes_until_a_request_overrules_th
     assert plain(temperature=0) == tokens != drawn == plain(seed=1)
 
 
-def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server):
+def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server, request):
+    route = request.node.callspec.id
     image = {"type": "image_url", "image_url": {"url": "data:,secret"}}
     call = {"id": "1", "type": "function", "function": {"name": "secret", "arguments": "{}"}}
     history = [{"role": "user", "content": [image]}, {"role": "assistant", "tool_calls": [call]}]
-    extra = {"odd\nfield": "secret", "thinking": {"type": "enabled", "budget_tokens": 9}}
+    extra = {f"odd\n{route}": "secret", "thinking": {"type": "enabled", "budget_tokens": 9}}
     for _ in range(3):
         chat(server, history + HI, extra, max_tokens=1)
     with pytest.raises(openai.BadRequestError, match="secret"):
         chat(server, [{"role": "secret", "content": ""}])
     chat(server, max_tokens=1)
     log = server.reader.log()
-    for warning in ("'odd\\nfield'", "[image omitted]", "thinking.budget_tokens", "tool calls out"):
+    for warning in (
+        f"'odd\\n{route}'",
+        "[image omitted]",
+        "thinking.budget_tokens",
+        "tool calls out",
+    ):
         assert log.count(warning) == 1
     assert "secret" not in log + server.log()

@@ -1,10 +1,9 @@
 """Every field that the openai package can send is honoured, harmless, or refused by name."""
 
 import pytest
-from model_runs import miniature
 from openai.types import completion_create_params as completion_params
 from openai.types.chat import completion_create_params as chat_params
-from servers import ROUTES, reached_by
+from pool_fixtures import EVERY_ROUTE
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 SCHEMAS = {
@@ -73,13 +72,12 @@ REFUSED = {
 FIELDS = [(route, name) for route, kind in SCHEMAS.items() for name in kind.__annotations__]
 
 
-@pytest.fixture(scope="module", params=ROUTES)
-def server(request, tandem, tmp_path_factory):
-    template = tmp_path_factory.mktemp("template") / "chat.jinja"
-    template.write_text("{{ messages[0].content }}{{ enable_thinking }}")
-    flags = ["--threads", 1, "--chat-template", template, "--served-model-name", "m", "other"]
-    with reached_by(request.param, tandem, miniature("llama"), *flags) as running:
-        yield running
+pytestmark = [pytest.mark.model("fields"), EVERY_ROUTE]
+
+
+@pytest.fixture
+def server(pooled):
+    return pooled
 
 
 def reply(server, route, fields):
@@ -100,7 +98,7 @@ def test_a_field_is_honoured_harmless_or_refused_by_name(server, route, name):
         error = response.json()["error"]
         assert response.status_code == 400
         assert (error["param"], error["code"]) == (name, "unsupported_parameter")
-    assert "unknown request field" not in server.reader.log()
+    assert "unknown request field" not in server.reader.new_log()
 
 
 @pytest.mark.parametrize("route", SCHEMAS)

@@ -4,6 +4,7 @@ import re
 
 import openai
 import pytest
+from pool_fixtures import EVERY_ROUTE
 from raw_http import Connection, head
 from serve_fixtures import CHAT, COMPLETIONS, SHORT, assert_serves, refusal
 
@@ -16,7 +17,7 @@ PREFLIGHT = ORIGIN | {
 
 @pytest.fixture(scope="module")
 def server(serve):
-    with serve("--served-model-name", "owner/name", "short") as server:
+    with serve() as server:
         yield server
 
 
@@ -32,7 +33,10 @@ def guarded(serve, tmp_path_factory):
     assert "secret" not in server.log()
 
 
-def test_a_model_answers_to_each_of_its_names(server):
+@pytest.mark.model("aliased")
+@EVERY_ROUTE
+def test_a_model_answers_to_each_of_its_names(pooled):
+    server = pooled
     assert [model.id for model in server.client.models.list()] == ["m", "owner/name", "short"]
     for name in ("owner/name", "short"):
         assert server.client.models.retrieve(name).id == name

@@ -1,4 +1,4 @@
-"""Runs `tandem serve` and `tandem gateway` for a test."""
+"""Runs `tandem serve`, `tandem gateway` and `tandem up` for a test."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 SETTINGS = ["TANDEM_API_KEY", "TANDEM_ADMIN_API_KEY", "TANDEM_WORKER_API_KEY", "TANDEM_LOG"]
-SETTINGS += ["TANDEM_PEER_KEY"]
+SETTINGS += ["TANDEM_PEER_KEY", "TANDEM_POD_API_KEY", "TANDEM_SKIP_RESOURCE_CHECK"]
 
 
 def wait_until(condition, timeout=120):
@@ -37,7 +37,60 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Server:
+class Endpoint:
+    """The clients of whatever answers at `url`."""
+
+    def __init__(self, url=None):
+        self.url = url
+        self.headers = {}  # For each `request` that does not replace them.
+        # Trusting only this also spares loading the system's certificates.
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def connect(self, api_key="unused"):
+        self._http = httpx.Client(
+            trust_env=False, verify=self.tls, timeout=300, limits=httpx.Limits(max_connections=None)
+        )
+        self.client = openai.OpenAI(
+            base_url=f"{self.url}/v1",
+            api_key=api_key,
+            max_retries=0,
+            timeout=300,
+            http_client=openai.DefaultHttpxClient(trust_env=False, verify=self.tls),
+        )
+
+    def disconnect(self):
+        self.client.close()
+        self._http.close()
+
+    def request(self, method, path, body=None, headers=None):
+        """`body` is sent as it is if it is bytes or a string, and otherwise as JSON."""
+        raw = isinstance(body, bytes | str)
+        return self._http.request(
+            method,
+            self.url + path,
+            headers=self.headers if headers is None else headers,
+            content=body if raw else None,
+            json=None if raw else body,
+        )
+
+    def samples(self):
+        text = self.request("GET", "/metrics").raise_for_status().text
+        return [one for family in text_string_to_metric_families(text) for one in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the samples with this name and these labels. The name must exist."""
+        named = [sample for sample in self.samples() if sample.name == name]
+        assert named, f"there is no metric {name}"
+        wanted = {(label, str(value)) for label, value in labels.items()}
+        return sum(sample.value for sample in named if wanted <= sample.labels.items())
+
+    def count(self, name, worker=None):
+        """One of a gateway's metrics."""
+        labels = {"worker": worker.url} if worker else {}
+        return self.metric(f"tandem:gateway_{name}", **labels)
+
+
+class Server(Endpoint):
     """A server on a free loopback port, which a `with` block starts and stops.
 
     `env` adds to the environment, and a None in it removes a name. `launcher` is a command to run
@@ -61,10 +114,9 @@ class Server:
         port = () if "--port" in flags else ("--port", 0)
         self._command = [*map(str, (*launcher, tandem.path, self.COMMAND, model, *flags, *port))]
         self._env = tandem.environment(dict.fromkeys(SETTINGS) | (env or {}))
-        self._awaited = r"ready: serving .* at (\S+)\n" if ready else r"listening on (\S+);"
+        self._awaited = r"(?m)^ready: serving .* at (\S+)\n" if ready else r"listening on (\S+);"
         self._api_key = api_key
-        # Trusting only this also spares loading the system's certificates.
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        super().__init__()
         if certificate:
             self.tls.load_verify_locations(certificate)
 
@@ -82,22 +134,12 @@ class Server:
             self.kill()
             self._folder.cleanup()
             raise
-        self._http = httpx.Client(
-            trust_env=False, verify=self.tls, timeout=300, limits=httpx.Limits(max_connections=None)
-        )
-        self.client = openai.OpenAI(
-            base_url=f"{self.url}/v1",
-            api_key=self._api_key,
-            max_retries=0,
-            timeout=300,
-            http_client=openai.DefaultHttpxClient(trust_env=False, verify=self.tls),
-        )
+        self.connect(self._api_key)
         return self
 
     def __exit__(self, failure, *_):
         try:
-            self.client.close()
-            self._http.close()
+            self.disconnect()
             if failure:
                 print("The server's log ends:", self.log()[-4000:], sep="\n")
             elif self.process.returncode is None:
@@ -112,28 +154,6 @@ class Server:
         """For a gateway, if it has --grpc-port."""
         url = self.await_log(r"gRPC is at (\S+)\n")[1]
         return types.SimpleNamespace(url=url, address=url.partition("//")[2])
-
-    def request(self, method, path, body=None, headers=None):
-        """`body` is sent as it is if it is bytes or a string, and otherwise as JSON."""
-        raw = isinstance(body, bytes | str)
-        return self._http.request(
-            method,
-            self.url + path,
-            headers=headers,
-            content=body if raw else None,
-            json=None if raw else body,
-        )
-
-    def samples(self):
-        text = self.request("GET", "/metrics").raise_for_status().text
-        return [one for family in text_string_to_metric_families(text) for one in family.samples]
-
-    def metric(self, name, **labels):
-        """The sum of the samples with this name and these labels. The name must exist."""
-        named = [sample for sample in self.samples() if sample.name == name]
-        assert named, f"there is no metric {name}"
-        wanted = {(label, str(value)) for label, value in labels.items()}
-        return sum(sample.value for sample in named if wanted <= sample.labels.items())
 
     def log(self):
         if self._last_log is not None:
@@ -196,37 +216,24 @@ class Gateway(Server):
             stack.pop_all()
         return self
 
-    def count(self, name, worker=None):
-        labels = {"worker": worker.url} if worker else {}
-        return self.metric(f"tandem:gateway_{name}", **labels)
 
+class Supervisor(Server):
+    """`tandem up`, on a fleet file."""
 
-ROUTES = ["direct", "http", "grpc", "openai", "pd"]
+    COMMAND = "up"
 
+    def status(self):
+        return self.request("GET", "/fleet").raise_for_status().json()
 
-@contextlib.contextmanager
-def reached_by(route, tandem, model, *flags):
-    """A server, or a gateway before it. Its `worker` is the one that answers, and its `reader` the
-    one that reads requests."""
-    with contextlib.ExitStack() as stack:
+    def workers(self):
+        """By names such as "m/http/regular/0"."""
+        listed = self.status()["workers"]
+        return {"{model}/{mode}/{role}/{index}".format(**one): one for one in listed}
 
-        def start(*more):
-            return stack.enter_context(Server(tandem, model, *flags, *more))
+    def states(self):
+        return {name: worker["state"] for name, worker in self.workers().items()}
 
-        if route == "pd":
-            worker = start("--role", "decode")
-            front = Gateway(tandem, [], prefill=[start("--role", "prefill")], decode=[worker])
-        elif route == "grpc":
-            worker = start("--grpc-port", 0)
-            front = Gateway(tandem, [worker.by_grpc])
-        else:
-            worker = front = start()
-        if route in ("http", "openai"):
-            front = Gateway(tandem, [worker], *(["--backend", route] if route == "openai" else []))
-        if front is not worker:
-            stack.enter_context(front)
-        front.worker = worker
-        front.reader = front if route == "grpc" else worker
-        yield front
-        assert front is worker or front.count("worker_failures_total") == 0
-        assert route != "pd" or worker.metric("tandem:remote_prefill_failures_total") == 0
+    def switch(self, profile):
+        response = self.request("POST", "/fleet", {"profile": profile})
+        assert response.status_code == 200, response.text
+        assert (response.json()["profile"], response.json()["ready"]) == (profile, True)

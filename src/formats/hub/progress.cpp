@@ -1,6 +1,5 @@
 #include "formats/hub/progress.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,11 +13,6 @@ namespace tandem::hub {
 namespace {
 
 using namespace std::chrono_literals;
-
-size_t terminal_columns() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
 
 }  // namespace
 
@@ -58,7 +52,7 @@ void Progress::update(uint64_t done) {
   const std::string line =
       fmt::format("[{:<{}}] {}", std::string(kBarWidth * done / total_, '='), kBarWidth, figures);
   // A line that wrapped could not be drawn over.
-  std::fprintf(stderr, "\r%s\033[K", line.substr(0, terminal_columns() - 1).c_str());
+  std::fprintf(stderr, "\r%s\033[K", line.substr(0, log::window().columns - 1).c_str());
   drawn_ = true;
 }
 

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/engine_flags.h"
+#include "cli/listen_flags.h"
+#include "server/worker.h"
+
+namespace tandem::cli {
+
+// The flags of `tandem serve`.
+class ServeFlags {
+ public:
+  void declare(Flags& flags);
+
+  // Throws for a value that is wrong.
+  [[nodiscard]] server::WorkerOptions options() const;
+
+  // Throws for a file or folder that could not be used. The model may come only after a long
+  // download, and they are used with it.
+  void check_paths() const;
+
+  std::vector<std::string> models;
+  EngineFlags engine;
+
+ private:
+  [[nodiscard]] api::ServedModel served_model() const;
+  [[nodiscard]] EngineOptions engine_options() const;
+  [[nodiscard]] server::RpcOptions grpc_options() const;
+  [[nodiscard]] server::PeerOptions peer_options() const;
+
+  std::vector<std::string> names_;
+  std::optional<std::string> template_arguments_;
+  std::optional<std::string> generation_config_;
+  std::optional<int64_t> sequences_;
+  std::optional<int64_t> queued_;
+  std::optional<std::string> cache_dir_;
+  std::optional<std::string> cache_dir_size_;
+  std::optional<double> shutdown_timeout_;
+  std::optional<int64_t> grpc_port_;
+  std::optional<int64_t> ready_descriptor_;
+  std::string role_;
+  std::optional<std::string> peer_key_;
+  std::optional<std::string> peer_certificates_;
+  ListenFlags listen_flags_;
+};
+
+}  // namespace tandem::cli

@@ -1,0 +1,195 @@
+#include "fleet/crew.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "fleet/placement.h"
+
+namespace tandem::fleet {
+namespace {
+
+using http::Clock;
+
+constexpr std::chrono::milliseconds kFirstPause{125};
+constexpr std::chrono::milliseconds kLongestPause{30'000};
+constexpr std::chrono::seconds kSteadyAge{10};  // Then earlier failures are forgotten.
+constexpr int kTriesToStart = 3;
+
+std::string file_name_for(const PlannedWorker& worker, size_t number) {
+  std::string name = worker.name().substr(0, 200);
+  std::ranges::replace(name, '/', '-');
+  return fmt::format("{}-{}.log", number, name);
+}
+
+std::optional<std::string> unless_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+}  // namespace
+
+std::string_view Slot::state() const {
+  if (!run) return failures > 0 ? "failed" : wanted ? "waiting" : "stopped";
+  if (evicted) return "stopping";
+  if (!ready()) return "starting";
+  return wanted ? "ready" : "spare";
+}
+
+Crew::Crew(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
+           std::function<void()> changed)
+    : loop_(loop), options_(std::move(options)), changed_(std::move(changed)) {
+  const auto& folder = options_.log_dir;
+  if (const auto error = folder ? make_writable_folder(*folder) : std::error_code()) {
+    fail("cannot use --log-dir: {}. Name a folder that tandem may write to.", error.message());
+  }
+  for (const PlannedWorker& planned : make_plan(fleet).workers) {
+    Slot slot;
+    slot.planned = planned;
+    slot.model = &fleet.model(planned.kind.model);
+    slot.spare = !planned.on_demand;
+    if (folder) slot.log_file = *folder / file_name_for(planned, slots_.size());
+    slots_.push_back(std::move(slot));
+  }
+}
+
+void Crew::want(const Profile& profile) {
+  ++switches_;
+  std::vector<CoreRequest> requests;
+  for (Slot& slot : slots_) {
+    slot.wanted = slot.planned.serves(profile);
+    requests.push_back({slot.wanted ? slot.model->each.cores : 0, slot.home});
+    if (!slot.wanted) continue;
+    slot.last_used = switches_;
+    slot.failures = 0;
+    slot.may_recover = true;
+    slot.next_start = {};
+    slot.evicted = slot.run && slot.run->stopping();
+  }
+  const auto assigned = assign_cores(options_.hardware.cores, requests);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    Slot& slot = slots_[i];
+    slot.cores = assigned[i];
+    if (requests[i].count > 0 && slot.cores.empty()) {
+      log::warn("{} shares the machine, which has too few cores.", slot.planned.name());
+    } else if (!slot.cores.empty() && slot.cores.front().node != slot.cores.back().node) {
+      log::warn("{} spans NUMA nodes, since none has room for its cores.", slot.planned.name());
+    }
+    if (slot.run && !slot.run->exit && slot.model->each.cores > 0) {
+      slot.run->process().pin(cpus_of(slot.cores.empty() ? options_.hardware.cores : slot.cores));
+    }
+  }
+}
+
+std::optional<std::string> Crew::reap() {
+  for (Slot& slot : slots_) {
+    if (!slot.run) continue;
+    slot.may_recover |= slot.ready();
+    if (slot.ready() && slot.run->age() > kSteadyAge) slot.failures = 0;
+    const std::optional<Process::Exit> exit = slot.run->exit;
+    if (!exit) continue;
+    if (!slot.evicted) note_failure(slot, *exit, slot.ready());
+    slot.run.reset();
+    slot.gpus.clear();
+    slot.home.reset();
+    slot.evicted = slot.routed = false;
+  }
+  return std::exchange(fault_, std::nullopt);
+}
+
+void Crew::note_failure(Slot& slot, const Process::Exit& exit, bool was_ready) {
+  const auto pause = std::min(kFirstPause * (1 << std::min(slot.failures++, 16)), kLongestPause);
+  slot.next_start = Clock::now() + pause;
+  slot.spare &= was_ready;
+  const std::string fault = fmt::format(
+      "{} {} with {}. Its log is {}", slot.planned.name(), was_ready ? "ended" : "failed to start,",
+      exit.text(), slot.log_file ? printable(slot.log_file->string(), 1000) : "above");
+  slot.may_recover = was_ready || (exit.signal != 0 && slot.failures < kTriesToStart);
+  log::warn("{}.{}", fault,
+            slot.wanted ? fmt::format(" It is due again in {:g} s.",
+                                      1e-3 * static_cast<double>(pause.count()))
+                        : "");
+  if (slot.wanted && !slot.may_recover) fault_ = fault + ".";
+}
+
+Resources Crew::shortage_for(const Slot& slot, bool after_evictions) const {
+  Resources used = slot.model->each;
+  for (const Slot& other : slots_) {
+    if (!other.run || (after_evictions && other.evicted)) continue;
+    used.gpus += std::ssize(other.gpus);
+    used.memory += other.model->each.memory;
+  }
+  const Resources& total = options_.hardware.total;
+  return {.gpus = std::max(used.gpus, total.gpus) - total.gpus,
+          .memory = std::max(used.memory, total.memory) - total.memory};
+}
+
+// With nobody left to evict there is no more room to wait for: the resource check was skipped.
+bool Crew::make_room(const Slot& slot) {
+  while (true) {
+    const Resources shortage = shortage_for(slot, true);
+    Slot* stalest = nullptr;
+    for (Slot& other : slots_) {
+      const bool helps = shortage.memory > 0 || (shortage.gpus > 0 && !other.gpus.empty());
+      if (!other.run || other.wanted || other.evicted || !helps) continue;
+      if (stalest == nullptr || other.last_used <= stalest->last_used) stalest = &other;
+    }
+    if (stalest == nullptr) return shortage_for(slot, false) == shortage;
+    log::info("{} makes room for {}", stalest->planned.name(), slot.planned.name());
+    stalest->evicted = true;
+    stalest->spare = false;
+  }
+}
+
+void Crew::start_wanted() {
+  for (Slot& slot : slots_) {
+    if (slot.wanted && !slot.run && Clock::now() >= slot.next_start && make_room(slot)) start(slot);
+  }
+}
+
+void Crew::start_spare() {
+  if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.run && !slot.ready(); }))
+    return;
+  const auto next =
+      std::ranges::find_if(slots_, [](const Slot& slot) { return slot.spare && !slot.run; });
+  if (next == slots_.end() || Clock::now() < next->next_start) return;
+  if (shortage_for(*next, false) == Resources()) start(*next);
+}
+
+void Crew::start(Slot& slot) {
+  std::vector<std::string> gpus = options_.hardware.gpus;
+  for (const Slot& other : slots_) {
+    for (const std::string& gpu : other.gpus) std::erase(gpus, gpu);
+  }
+  if (std::ssize(gpus) < slot.model->each.gpus) {
+    log::warn("{} gets {} of its {} GPUs.", slot.planned.name(), gpus.size(),
+              slot.model->each.gpus);
+  }
+  gpus.resize(std::min<size_t>(gpus.size(), slot.model->each.gpus));
+
+  Process::Spec spec;
+  spec.words = serve_words(*slot.model, slot.planned.kind.role);
+  spec.words.insert(spec.words.begin(), program_);
+  spec.words.emplace_back("--port=0");
+  if (slot.planned.kind.mode == Mode::grpc) spec.words.emplace_back("--grpc-port=0");
+  spec.environment = {{"TANDEM_API_KEY", unless_empty(options_.worker_key)},
+                      {"TANDEM_PEER_KEY", options_.peer_key},
+                      {"CUDA_VISIBLE_DEVICES", fmt::to_string(fmt::join(gpus, ","))}};
+  spec.cpus = cpus_of(slot.cores);
+  ++slot.starts;
+  try {
+    slot.run =
+        std::make_unique<WorkerProcess>(loop_, slot.planned.name(), spec, slot.log_file, changed_);
+  } catch (const Error& error) {
+    log::warn("{}", error.what());
+    note_failure(slot, {.status = 1}, false);
+    return;
+  }
+  slot.gpus = std::move(gpus);
+  if (!slot.cores.empty()) slot.home = slot.cores.front().node;
+}
+
+}  // namespace tandem::fleet

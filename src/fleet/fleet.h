@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/role.h"
+
+// What a fleet file says, with its defaults filled in.
+namespace tandem::fleet {
+
+using frontend::Role;
+
+enum class Mode : uint8_t { http, grpc };
+
+constexpr std::string_view mode_name(Mode mode) { return mode == Mode::http ? "http" : "grpc"; }
+
+struct Resources {
+  int64_t gpus = 0;
+  int64_t cores = 0;  // With 0, a worker shares the machine.
+  uint64_t memory = 0;
+
+  auto operator<=>(const Resources&) const = default;
+};
+
+// A flag of `tandem serve` or `tandem gateway`.
+struct Setting {
+  std::string flag;                 // "--max-model-len"
+  std::vector<std::string> values;  // Empty for a flag that takes none.
+  int line = 0;
+  bool names_file = false;
+
+  [[nodiscard]] std::string key() const;  // "max_model_len"
+};
+
+using Settings = std::vector<Setting>;
+
+// Null if it is not there.
+const Setting* find_setting(const Settings& settings, std::string_view flag);
+
+// In place of any value that it had.
+void put_setting(Settings& settings, const std::string& flag, std::string value);
+
+// As on a command line.
+std::vector<std::string> words_of(const Settings& settings);
+
+struct ModelSpec {
+  std::string name;
+  std::string source;
+  Resources each;  // For each worker. Its memory is 0 until it is known.
+  Settings settings;
+  int line = 0;
+
+  // The names that requests may use.
+  [[nodiscard]] std::vector<std::string> served_names() const;
+};
+
+struct WorkerKind {
+  std::string model;
+  Mode mode = Mode::http;
+  Role role = Role::regular;
+
+  auto operator<=>(const WorkerKind&) const = default;
+};
+
+struct Need {
+  WorkerKind kind;
+  int count = 0;
+};
+
+struct OutsideServer {
+  std::string url;
+  std::string key_variable;  // May be empty.
+};
+
+struct Profile {
+  std::string name;
+  std::vector<Need> needs;  // Each kind once, with a count above 0.
+  std::vector<OutsideServer> outside;
+
+  [[nodiscard]] int count_of(const WorkerKind& kind) const;
+};
+
+struct Fleet {
+  std::vector<ModelSpec> models;
+  std::vector<Profile> profiles;  // At least one.
+  Settings gateway;
+  int gateway_line = 1;
+
+  [[nodiscard]] const ModelSpec& model(std::string_view name) const;
+  // An unknown name is a RequestError.
+  [[nodiscard]] const Profile& profile(std::string_view name) const;
+};
+
+// The arguments of `tandem` that start a worker, but for where it listens.
+std::vector<std::string> serve_words(const ModelSpec& model, Role role);
+
+}  // namespace tandem::fleet

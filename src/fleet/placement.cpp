@@ -1,0 +1,62 @@
+#include "fleet/placement.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+namespace tandem::fleet {
+namespace {
+
+enum class Packing : uint8_t { spread, tight };
+
+struct Assignment {
+  std::vector<std::vector<Core>> cores;
+  int straddlers = 0;
+};
+
+Assignment assign(const std::vector<Core>& cores, std::span<const CoreRequest> requests,
+                  Packing packing) {
+  std::map<int, std::vector<Core>> free;  // By node.
+  for (const Core& core : cores) free[core.node].push_back(core);
+  std::vector<size_t> order(requests.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
+    const bool goes_home = packing == Packing::spread && requests[i].home;
+    return std::pair(goes_home, requests[i].count);
+  });
+
+  Assignment result{std::vector<std::vector<Core>>(requests.size())};
+  auto left = std::ssize(cores);
+  for (const size_t i : order) {
+    const CoreRequest& request = requests[i];
+    if (request.count > left) continue;
+    left -= request.count;
+    for (int64_t lacking = request.count; lacking > 0;) {
+      auto& node = std::ranges::max_element(free, {}, [&](const auto& entry) {
+                     const auto room = std::ssize(entry.second);
+                     if (room < lacking) return std::tuple(false, false, room);
+                     if (packing == Packing::tight) return std::tuple(true, false, -room);
+                     return std::tuple(true, entry.first == request.home, room);
+                   })->second;
+      const auto end = node.begin() + std::min(lacking, std::ssize(node));
+      lacking -= end - node.begin();
+      result.straddlers += lacking > 0 ? 1 : 0;
+      result.cores[i].insert(result.cores[i].end(), node.begin(), end);
+      node.erase(node.begin(), end);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<std::vector<Core>> assign_cores(const std::vector<Core>& cores,
+                                            std::span<const CoreRequest> requests) {
+  // Spreading uses every node's memory bandwidth, but may leave gaps that fit nobody.
+  const Assignment spread = assign(cores, requests, Packing::spread);
+  const Assignment tight = assign(cores, requests, Packing::tight);
+  return tight.straddlers < spread.straddlers ? tight.cores : spread.cores;
+}
+
+}  // namespace tandem::fleet

@@ -1,0 +1,211 @@
+#include "fleet/process.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "base/error.h"
+
+namespace tandem::fleet {
+namespace {
+
+constexpr int kCannotRun = 127;   // As in a shell.
+constexpr int kEndAll = SIGUSR1;  // To a keeper.
+
+std::vector<pid_t> numbers_in(const std::string& folder) {
+  std::vector<pid_t> numbers;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator entry(folder, gone), end; entry != end;
+       entry.increment(gone)) {
+    const long number = std::strtol(entry->path().filename().c_str(), nullptr, 10);
+    if (number > 0) numbers.push_back(static_cast<pid_t>(number));
+  }
+  return numbers;
+}
+
+void set_affinity(pid_t thread, const std::vector<int>& cpus) {
+  if (cpus.empty()) return;
+  std::vector<cpu_set_t> mask(*std::ranges::max_element(cpus) / CPU_SETSIZE + 1);
+  const size_t bytes = mask.size() * sizeof(cpu_set_t);
+  for (const int cpu : cpus) CPU_SET_S(cpu, bytes, mask.data());
+  ::sched_setaffinity(thread, bytes, mask.data());  // It fails only if the thread has ended.
+}
+
+void die_with(pid_t parent, int signal) {
+  ::prctl(PR_SET_PDEATHSIG, signal);
+  if (::getppid() != parent) ::_exit(kCannotRun);
+}
+
+// Orphans come to a keeper, so this ends every descendant.
+void end_children() {
+  siginfo_t state{};
+  const auto is_child = [&](pid_t pid) {
+    return ::waitid(P_PID, pid, &state, WEXITED | WNOHANG | WNOWAIT) == 0;
+  };
+  for (bool found = true; std::exchange(found, false);) {
+    for (const pid_t pid : numbers_in("/proc")) {
+      if (!is_child(pid) || ::kill(pid, SIGKILL) != 0) continue;
+      ::waitpid(pid, nullptr, 0);
+      found = true;
+    }
+  }
+}
+
+// Returns only in a new child, which is to run the program. All signals are blocked.
+void become_keeper() {
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t keeper = ::getpid();
+  const pid_t program = ::fork();
+  if (program == 0) {
+    die_with(keeper, SIGKILL);
+    ::close(Process::kLifeline);
+    return;
+  }
+  sigset_t all;
+  ::sigfillset(&all);
+  int outcome = kCannotRun;
+  for (bool running = program > 0; running;) {
+    const int signal = ::sigwaitinfo(&all, nullptr);
+    if (signal == SIGTERM) ::kill(program, SIGTERM);
+    running = signal != kEndAll;
+    int status = 0;
+    for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended != program) continue;
+      outcome = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+      running = false;
+    }
+  }
+  end_children();
+  ::_exit(outcome);
+}
+
+void close_all_from(int first) {
+  if (::close_range(first, ~0U, 0) == 0) return;
+  for (const int descriptor : numbers_in("/proc/self/fd")) {  // Before Linux 5.9.
+    if (descriptor >= first) ::close(descriptor);
+  }
+}
+
+std::vector<std::string> environment_for(const Process::Spec& spec) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!spec.environment.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : spec.environment) {
+    if (value) entries.push_back(name + "=" + *value);
+  }
+  return entries;
+}
+
+[[noreturn]] void run_child(const Process::Spec& spec, pid_t parent, int lifeline) {
+  die_with(parent, spec.foreign ? kEndAll : SIGKILL);
+  if (spec.output) ::dup2(*spec.output, STDOUT_FILENO);
+  if (spec.errors) ::dup2(*spec.errors, STDERR_FILENO);
+  ::dup2(lifeline, Process::kLifeline);
+  ::fcntl(Process::kLifeline, F_SETFD, 0);
+  close_all_from(Process::kLifeline + 1);
+  set_affinity(0, spec.cpus);
+  if (spec.foreign) {
+    become_keeper();
+  } else {
+    ::setpgid(0, 0);  // Ctrl-C is for us, who know the order in which to stop things.
+  }
+  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+
+  std::array lists{spec.words, environment_for(spec)};
+  std::array<std::vector<char*>, 2> pointers;
+  for (size_t i = 0; i < lists.size(); ++i) {
+    for (std::string& word : lists[i]) pointers[i].push_back(word.data());
+    pointers[i].push_back(nullptr);
+  }
+  if (!spec.folder || ::chdir(spec.folder->c_str()) == 0) {
+    ::execvpe(pointers[0][0], pointers[0].data(), pointers[1].data());
+  }
+  const std::string cause = errno_text(errno);
+  ::dprintf(STDERR_FILENO, "error: cannot run %s: %s.\n", printable(spec.words[0]).c_str(),
+            cause.c_str());
+  ::_exit(kCannotRun);
+}
+
+}  // namespace
+
+Pipe open_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot open a pipe: {}.", errno_text(errno));
+  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {ends[0], ends[1]};
+}
+
+bool read_some(int descriptor, std::string& text) {
+  std::array<char, 1 << 16> buffer{};
+  const ssize_t count = ::read(descriptor, buffer.data(), buffer.size());
+  if (count > 0) text.append(buffer.data(), count);
+  return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+std::string Process::Exit::text() const {
+  return signal != 0 ? fmt::format("signal {}", signal) : fmt::format("exit status {}", status);
+}
+
+Process::Process(const Spec& spec) : foreign_(spec.foreign) {
+  const Pipe lifeline = open_pipe();
+  const pid_t parent = ::getpid();
+  // Or the child could run our handlers.
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  pid_ = ::fork();
+  if (pid_ == 0) run_child(spec, parent, lifeline.writing);
+  const int error = errno;
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  ::close(lifeline.writing);
+  lifeline_ = lifeline.reading;
+  if (pid_ > 0) return;
+  ::close(lifeline_);
+  fail("cannot start {}: {}.", printable(spec.words[0]), errno_text(error));
+}
+
+Process::~Process() {
+  kill();
+  // A keeper may be held up by a program that hangs in a driver.
+  if (pid_ != 0 && !foreign_) wait();
+}
+
+void Process::ask_to_stop() const {
+  if (pid_ != 0) ::kill(pid_, SIGTERM);
+}
+
+void Process::kill() const {
+  if (pid_ != 0) ::kill(pid_, foreign_ ? kEndAll : SIGKILL);
+}
+
+void Process::pin(const std::vector<int>& cpus) const {
+  for (const pid_t thread : numbers_in(fmt::format("/proc/{}/task", pid_)))
+    set_affinity(thread, cpus);
+}
+
+Process::Exit Process::wait() {
+  int status = 0;
+  while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  pid_ = 0;
+  return WIFEXITED(status) ? Exit{WEXITSTATUS(status), 0} : Exit{0, WTERMSIG(status)};
+}
+
+}  // namespace tandem::fleet

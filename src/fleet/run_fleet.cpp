@@ -1,0 +1,197 @@
+#include "fleet/run_fleet.h"
+
+#include <fmt/format.h>
+#include <openssl/rand.h>
+
+#include <deque>
+#include <utility>
+
+#include "base/environment.h"
+#include "base/hashing.h"
+#include "base/log.h"
+#include "fleet/supervisor.h"
+#include "frontend/signals.h"
+#include "gateway/admin_routes.h"
+#include "gateway/gateway.h"
+
+namespace tandem::fleet {
+namespace {
+
+using frontend::BodyPtr;
+using frontend::Handler;
+using Fault = std::optional<std::string>;
+
+std::string random_key() {
+  Digest secret{};
+  if (RAND_bytes(secret.data(), sizeof secret) != 1) fail("the system gives no random numbers.");
+  return to_hex(secret);
+}
+
+// A wildcard address is one to listen on, and none to connect to.
+std::string url_for_clients(const std::string& url) {
+  http::Url parsed = http::Url::parse(url);
+  if (parsed.host == "0.0.0.0") parsed.host = "127.0.0.1";
+  if (parsed.host == "::") parsed.host = "::1";
+  return parsed.text();
+}
+
+// OpenAI's clients insist on a key.
+std::string client_key(const Fleet& fleet) {
+  if (const Setting* keys = find_setting(fleet.gateway, "--api-key")) return keys->values.front();
+  return environment("TANDEM_API_KEY").value_or(environment("OPENAI_API_KEY").value_or("unused"));
+}
+
+class FleetRun {
+ public:
+  FleetRun(const Fleet& fleet, const RunOptions& options)
+      : fleet_(fleet),
+        options_(options),
+        signals_(loop_, [this] { interrupt(); }),
+        gateway_(loop_, options.gateway),
+        url_(url_for_clients(gateway_.url())),
+        supervisor_(loop_, fleet, options.crew, gateway_.pool()) {
+    gateway_.admin_routes().add("GET", "/fleet", [this](Handler& handler, const BodyPtr& /*body*/) {
+      handler.respond(200, frontend::kJson, supervisor_.status_json());
+    });
+    gateway_.admin_routes().add("POST", "/fleet", [this](Handler& handler, const BodyPtr& body) {
+      switch_for(handler, gateway::parse_admin_body(body));
+    });
+    for (const Profile& profile : fleet.profiles) {
+      if (options.profile.value_or(profile.name) == profile.name) turns_.push_back(&profile);
+    }
+    if (options.command.empty()) turns_.resize(1);
+    for (const Profile* profile : turns_) outside_specs(*profile);  // To fail before any starts.
+    take_turn();
+  }
+
+  void run() {
+    loop_.run();
+    if (!faults_.empty()) fail("{}", fmt::join(faults_, "\nerror: "));
+  }
+
+ private:
+  void switch_for(Handler& handler, api::Fields fields) {
+    const Profile& profile = fleet_.profile(fields["profile"].required().string().value_or(""));
+    fields.warn_of_unread();
+    if (!options_.command.empty() && !command_) {
+      throw http::Refusal(409, "fleet_busy", "The fleet is between commands. Try again shortly.",
+                          1);
+    }
+    // The switch goes on if its client leaves.
+    const auto wait = std::make_shared<frontend::Task>();
+    supervisor_.switch_to(profile,
+                          [this, &handler, weak = std::weak_ptr(wait)](const Fault& fault) {
+                            if (fault) {
+                              log::warn("{}", *fault);
+                            } else {
+                              note_ready();
+                            }
+                            if (const auto waiting = weak.lock(); waiting && fault) {
+                              handler.report(http::Refusal(500, "profile_failed", *fault));
+                            } else if (waiting) {
+                              handler.respond(200, frontend::kJson, supervisor_.status_json());
+                            }
+                          });
+    handler.attach(wait);
+  }
+
+  void take_turn() {
+    if (turns_.empty() || ending_) {
+      end();
+    } else if (supervisor_.switching()) {  // A command has asked for it, and left.
+      pause_.set(std::chrono::milliseconds(50));
+    } else {
+      supervisor_.switch_to(*turns_.front(), [this](const Fault& fault) { begin_turn(fault); });
+    }
+  }
+
+  void begin_turn(const Fault& fault) {
+    if (fault) {
+      end_turn(fault);
+      return;
+    }
+    note_ready();
+    if (options_.announce && !std::exchange(announced_, true)) options_.announce(url_);
+    if (options_.command.empty() || ending_) return;
+    Process::Spec spec;
+    spec.words = options_.command;
+    spec.foreign = true;
+    spec.folder = options_.command_folder;
+    spec.environment = {{"OPENAI_BASE_URL", url_ + "/v1"},
+                        {"OPENAI_API_KEY", client_key(fleet_)},
+                        {"TANDEM_PROFILE", turns_.front()->name}};
+    command_ = std::make_unique<Process>(spec);
+    lifeline_.emplace(loop_, command_->lifeline(), [this] { on_command_ended(); }).await_readable();
+  }
+
+  void on_command_ended() {
+    if (std::string nothing; lifeline_ && read_some(lifeline_->descriptor(), nothing)) {
+      lifeline_->await_readable();
+      return;
+    }
+    const Process::Exit exit = std::exchange(command_, nullptr)->wait();
+    end_turn(exit.status == 0 && exit.signal == 0
+                 ? Fault()
+                 : fmt::format("the command ended with {} under the profile '{}'.", exit.text(),
+                               turns_.front()->name));
+  }
+
+  void end_turn(const Fault& fault) {
+    if (fault) faults_.push_back(*fault);
+    turns_.pop_front();
+    take_turn();
+  }
+
+  void note_ready() const {
+    log::info("{}ready: serving the profile '{}' at {}", supervisor_.status_table(),
+              supervisor_.active().name, url_);
+  }
+
+  void interrupt() {
+    if (std::exchange(ending_, true)) return;
+    if (!options_.command.empty()) faults_.emplace_back("a signal stopped the run.");
+    if (command_) {
+      command_->ask_to_stop();
+    } else {
+      end();
+    }
+  }
+
+  void end() {
+    ending_ = true;
+    if (std::exchange(draining_, true)) return;
+    gateway_.drain([this] { supervisor_.stop([this] { loop_.stop(); }); });
+  }
+
+  const Fleet& fleet_;
+  const RunOptions& options_;
+  http::EventLoop loop_;
+  frontend::StopSignals signals_;
+  gateway::Gateway gateway_;
+  std::string url_;
+  Supervisor supervisor_;
+  http::Timer pause_{loop_, [this] { take_turn(); }};
+
+  std::deque<const Profile*> turns_;  // The first is under way.
+  std::unique_ptr<Process> command_;
+  std::optional<http::Watch> lifeline_;
+  std::vector<std::string> faults_;
+  bool announced_ = false;
+  bool ending_ = false;
+  bool draining_ = false;
+};
+
+}  // namespace
+
+void run_fleet(const Fleet& fleet, RunOptions options) {
+  gateway::GatewayOptions& gateway = options.gateway;
+  if (gateway.peer_key.empty()) gateway.peer_key = random_key();
+  options.crew.peer_key = gateway.peer_key;
+  // Or others on this machine could go round the gateway's key.
+  const bool needs_key = gateway.worker_key.empty() && !gateway.frontend.keys.empty();
+  options.crew.worker_key = needs_key ? random_key() : gateway.worker_key;
+  FleetRun(fleet, options).run();
+  log::info("stopped");
+}
+
+}  // namespace tandem::fleet

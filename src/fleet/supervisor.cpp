@@ -1,0 +1,192 @@
+#include "fleet/supervisor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/environment.h"
+#include "base/log.h"
+#include "fleet/table.h"
+
+namespace tandem::fleet {
+namespace {
+
+using Health = gateway::Worker::Health;
+
+constexpr std::chrono::milliseconds kBusyInterval{5};
+constexpr std::chrono::milliseconds kUsualInterval{100};
+constexpr std::chrono::seconds kTimeToStop{60};
+
+std::string listed(const auto& items) { return fmt::to_string(fmt::join(items, ",")); }
+
+}  // namespace
+
+std::vector<gateway::WorkerSpec> outside_specs(const Profile& profile) {
+  std::vector<gateway::WorkerSpec> specs;
+  for (const auto& [url, variable] : profile.outside) {
+    const std::optional<std::string> key = variable.empty() ? "" : environment(variable.c_str());
+    if (!key) fail<RequestError>("{} is not set. Set it to the key of {}.", variable, url);
+    specs.push_back(gateway::WorkerSpec::make(url, true, *key, Role::regular));
+  }
+  return specs;
+}
+
+Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
+                       gateway::Pool& pool)
+    : pool_(pool),
+      worker_key_(options.worker_key),
+      timer_(loop, [this] { look(); }),
+      crew_(loop, fleet, std::move(options), [this] { look_soon(); }),
+      roster_(loop, pool) {
+  pool_.starting = true;
+}
+
+void Supervisor::switch_to(const Profile& profile, Done done) {
+  if (done_ || stopping_) {
+    throw http::Refusal(409, "fleet_busy",
+                        "The fleet is starting a profile, or stopping. Try again shortly.", 1);
+  }
+  previous_outside_ = std::exchange(outside_, outside_specs(profile));
+  previous_ = active_;
+  done_ = std::move(done);
+  activate(profile);
+}
+
+void Supervisor::activate(const Profile& profile) {
+  log::info("starting the profile '{}'", profile.name);
+  active_ = &profile;
+  crew_.want(profile);
+  route();
+  look_soon();
+}
+
+void Supervisor::stop(std::function<void()> stopped) {
+  stopping_ = true;
+  stopped_ = std::move(stopped);
+  done_ = nullptr;
+  outside_.clear();
+  previous_outside_.clear();
+  for (Slot& slot : crew_.slots()) {
+    slot.wanted = false;
+    slot.evicted = slot.run != nullptr;
+  }
+  look_soon();
+}
+
+void Supervisor::look() {
+  const std::optional<std::string> fault = crew_.reap();
+  crew_.start_wanted();
+  const bool served = is_served();
+  if (served) {
+    previous_outside_.clear();
+    for (Slot& slot : crew_.slots()) slot.routed = slot.wanted;
+    if (!stopping_) crew_.start_spare();
+  }
+  route();
+  stop_evicted();
+  const auto& slots = crew_.slots();
+  const bool loading =
+      std::ranges::any_of(slots, [](const Slot& slot) { return slot.wanted && !slot.ready(); });
+  // Processes say when they change, but the gateway has to be watched.
+  timer_.set(done_ && !loading ? kBusyInterval : kUsualInterval);
+  log::set_footer(served || !done_ || fault ? "" : status_table());
+  if (done_ && (served || fault)) end_switch(served ? std::nullopt : fault);
+  if (stopped_ &&
+      std::ranges::none_of(slots, [](const Slot& slot) { return slot.run != nullptr; })) {
+    std::exchange(stopped_, nullptr)();
+  }
+}
+
+void Supervisor::route() {
+  gateway::Roster::Members members;
+  pool_.promised_models.clear();
+  for (Slot& slot : crew_.slots()) {
+    slot.routed = slot.ready() && (slot.routed || slot.wanted);
+    if (slot.routed) {
+      members.push_back(
+          {gateway::WorkerSpec::make(slot.run->url, false, worker_key_, slot.planned.kind.role),
+           std::to_string(slot.run->process().pid())});
+    }
+    if (!slot.wanted || !slot.may_recover) continue;
+    const std::vector<std::string> names = slot.model->served_names();
+    for (const std::string& name : names) pool_.promised_models.emplace(name, names.front());
+  }
+  for (const auto* specs : {&outside_, &previous_outside_}) {
+    for (const gateway::WorkerSpec& spec : *specs) members.push_back({spec, spec.api_key});
+  }
+  roster_.keep(std::move(members));
+}
+
+void Supervisor::stop_evicted() {
+  for (Slot& slot : crew_.slots()) {
+    if (!slot.run) continue;
+    const gateway::Worker* worker = pool_.at(slot.run->url);
+    if (slot.evicted && worker == nullptr) {
+      slot.run->stop(kTimeToStop);
+    } else if (worker != nullptr && worker->health() == Health::unhealthy) {
+      slot.run->process().kill();  // It is frozen or stuck.
+    }
+  }
+}
+
+// An outside server that is down must not keep the rest from serving.
+bool Supervisor::is_served() const {
+  const auto is_up = [&](const Slot& slot) {
+    const gateway::Worker* worker = slot.ready() ? pool_.at(slot.run->url) : nullptr;
+    return !slot.wanted || (worker != nullptr && worker->health() == Health::ready);
+  };
+  const auto was_asked = [&](const gateway::WorkerSpec& spec) {
+    const gateway::Worker* worker = pool_.at(spec.text());
+    return worker != nullptr && (worker->health() != Health::pending || !worker->fault().empty());
+  };
+  return std::ranges::all_of(crew_.slots(), is_up) && std::ranges::all_of(outside_, was_asked);
+}
+
+void Supervisor::end_switch(const std::optional<std::string>& fault) {
+  std::optional<std::string> message;
+  if (fault) message = fmt::format("the profile '{}' cannot start: {}", active_->name, *fault);
+  if (!fault) {
+    pool_.starting = false;
+  } else if (previous_ != nullptr) {
+    outside_ = std::exchange(previous_outside_, {});
+    activate(*previous_);
+  }
+  std::exchange(done_, nullptr)(message);
+}
+
+std::string Supervisor::status_table() const {
+  Table table{{"WORKER", "STATE", "SECONDS", "CPUS", "GPUS", "URL"}};
+  for (const Slot& slot : crew_.slots()) {
+    if (!slot.wanted && !slot.run) continue;
+    const double age = slot.run ? std::chrono::duration<double>(slot.run->age()).count() : 0;
+    table.push_back({slot.planned.name(), std::string(slot.state()), fmt::format("{:.1f}", age),
+                     slot.cores.empty() ? "any" : listed(cpus_of(slot.cores)),
+                     slot.gpus.empty() ? "none" : listed(slot.gpus),
+                     slot.run ? slot.run->url : ""});
+  }
+  return lay_out(table);
+}
+
+std::string Supervisor::status_json() const {
+  api::JsonWriter json;
+  json.begin_object().key("profile").string(active_->name).key("ready").boolean(is_served());
+  json.key("workers").begin_list();
+  for (const Slot& slot : crew_.slots()) {
+    write_identity(slot.planned, json.begin_object());
+    json.key("active").boolean(slot.wanted).key("state").string(slot.state());
+    json.key("starts").integer(slot.starts).key("cpus").begin_list();
+    for (const int cpu : cpus_of(slot.cores)) json.integer(cpu);
+    json.end_list().key("gpus").begin_list();
+    for (const std::string& gpu : slot.gpus) json.string(gpu);
+    json.end_list();
+    if (slot.run) json.key("pid").integer(slot.run->process().pid());
+    if (slot.ready())
+      json.key("url").string(slot.run->url).key("http_url").string(slot.run->http_url);
+    if (slot.log_file) json.key("log").string(slot.log_file->string());
+    json.end_object();
+  }
+  return json.end_list().end_object().take();
+}
+
+}  // namespace tandem::fleet

@@ -1,0 +1,53 @@
+#include "gateway/discovery.h"
+
+#include "base/files.h"
+#include "base/log.h"
+
+namespace tandem::gateway {
+
+Discovery::Discovery(http::EventLoop& loop, const DiscoveryOptions& options, Pool& pool)
+    : options_(options), roster_(loop, pool), update_(loop, [this] { update_roster(); }) {
+  for (const char* name : {"token", "ca.crt"}) {
+    if (is_listed(options.account / name)) continue;
+    fail("there is no {}. Mount the pod's service account, or set --service-account-dir.",
+         (options.account / name).string());
+  }
+  link_ = make_http_link(loop, options.api_server, http::TlsTrust(options.account / "ca.crt"));
+  for (const auto& selector : options.selectors) {
+    watches_.emplace_back(*link_, options, selector.labels, [this] { update_.set({}); });
+  }
+}
+
+void Discovery::update_roster() {
+  Roster::Members members;
+  auto selector = options_.selectors.begin();
+  for (const PodWatch& watch : watches_) {
+    const Role role = selector++->role;
+    for (const auto& [uid, pod] : watch.pods()) {
+      try {
+        for (const std::string& url : pod.urls) {
+          members.push_back({WorkerSpec::make(url, false, options_.pod_key, role),
+                             uid + std::string(role_name(role))});
+        }
+      } catch (const RequestError& error) {
+        log::warn("pod {} is left out: {}", printable(pod.name), error.what());
+      }
+    }
+  }
+  roster_.keep(std::move(members));
+}
+
+void Discovery::add_metrics(frontend::MetricsPage& page) const {
+  auto selector = options_.selectors.begin();
+  for (const PodWatch& watch : watches_) {
+    const frontend::MetricsPage::Labels labels{{"role", std::string(role_name(selector++->role))}};
+    page.gauge("tandem:gateway_discovery_watching", "1 while it hears of changes to pods.",
+               watch.following() ? 1 : 0, labels);
+    page.counter("tandem:gateway_discovery_lists_total", "Times that it listed the pods.",
+                 watch.lists(), labels);
+    page.counter("tandem:gateway_discovery_watches_total", "Watches that it opened.",
+                 watch.watches(), labels);
+  }
+}
+
+}  // namespace tandem::gateway

@@ -1,0 +1,79 @@
+"""`tandem up --emit kubernetes`. tests/kubernetes sends the same to a real API server."""
+
+import json
+import re
+
+import pytest
+import yaml
+from fixtures import ROOT
+from fleet_fixtures import model, profiles
+
+
+def emit(tandem, text, *flags, **options):
+    return tandem("up", "-", "--emit=kubernetes", *flags, input=text, **options)
+
+
+def objects(tandem, text, kind, *flags):
+    items = json.loads(emit(tandem, text, "--json", *flags).stdout)["items"]
+    return {one["metadata"]["name"]: one for one in items if one["kind"] == kind}
+
+
+def container(workload):
+    (box,) = workload["spec"]["template"]["spec"]["containers"]
+    return box
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["no", "~", "1e3", "0x1f", "12:30", "a: b #c", "- [é]", "'\"\\", "a\u2028b", "2030-01-01"],
+)
+def test_the_yaml_says_what_the_json_does_whatever_the_names(tandem, text):
+    fleet = model(json.dumps(text), source="o/m", served_model_name=text)
+    fleet = fleet if text.isprintable() else model(source="o/m", served_model_name=text)
+    flags = ("--name", "y", "--cache-class", text if text.isprintable() else "on")
+    items = json.loads(emit(tandem, fleet, *flags, "--json").stdout)["items"]
+    assert list(yaml.safe_load_all(emit(tandem, fleet, *flags).stdout)) == items
+    for one in items:
+        assert re.fullmatch("[a-z]([-a-z0-9]{0,61}[a-z0-9])?", one["metadata"]["name"])
+
+
+def test_a_profile_sets_the_replicas_and_a_model_its_resources(tandem):
+    fleet = model(source="o/m", cores=64, gpus=2, memory="1500K", served_model_name="$(HF_TOKEN)")
+    fleet += profiles(day="{workers = 300}", night="{backend = 'pd', decode = 2}")
+    for profile, counts in (("day", [300, 0, 0, 1]), ("night", [0, 1, 2, 1])):
+        found = objects(tandem, fleet, "Deployment", "--profile", profile)
+        assert [one["spec"]["replicas"] for one in found.values()] == counts
+    worker = container(found["tandem-m-http-decode"])
+    amounts = {"cpu": "64", "memory": "2Mi", "nvidia.com/gpu": "2"}
+    assert worker["resources"] == {"requests": amounts, "limits": amounts}
+    assert {"--role=decode", "--served-model-name=$$(HF_TOKEN)"} <= set(worker["args"])
+
+
+def test_models_whose_names_look_alike_keep_apart_and_share_one_download(tandem):
+    names = ["Chat", "chat", "a" * 40 + "1", "a" * 40 + "2"]
+    fleet = "".join(model(name, source="o/m") for name in names)
+    fleet += profiles(all=", ".join(f"{{model = '{name}'}}" for name in names))
+    assert len(objects(tandem, fleet, "Deployment")) == 5
+    (job,) = objects(tandem, fleet, "Job").values()
+    assert container(job)["args"] == ["pull", "o/m"]
+
+
+def test_keys_stay_out_of_the_manifests(tandem):
+    done = emit(tandem, "[gateway]\napi_key = 'hush'\n", check=False)
+    assert done.returncode == 1 and "'api_key', on line 2" in done.stderr and not done.stdout
+    hosted = profiles(a="{backend = 'openai', url = 'https://a.example/v1', api_key_env = 'KEY'}")
+    done = emit(tandem, hosted, env={"KEY": "hush", "TANDEM_API_KEY": "hush"})
+    assert "hush" not in done.stdout and "key: KEY" in done.stdout.replace('"', "")
+    assert "PersistentVolumeClaim" not in done.stdout
+
+
+def test_what_a_pod_may_lack_is_warned_of(tandem):
+    warnings = emit(tandem, model(chat_template="own.jinja")).stderr
+    for warning in ("'chat_template', on line 4, is a path", "source of 'm'", "no 'memory'"):
+        assert warning in warnings
+
+
+def test_the_image_has_the_user_that_the_pods_ask_for(tandem):
+    (user,) = re.findall(r"(?m)^USER (\d+)", (ROOT / "Containerfile").read_text())
+    for one in objects(tandem, model(), "Deployment").values():
+        assert one["spec"]["template"]["spec"]["securityContext"]["runAsUser"] == int(user)

@@ -1,0 +1,216 @@
+"""The pytest plugin, as someone else's suite would use it."""
+
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from fixtures import ROOT
+from fleet_fixtures import machine, model, processes_with, write_fleet
+from servers import wait_until
+from stand_ins import StandIn
+
+SMALL = {"memory": "256M"}
+MODELS = [model(name, **SMALL) for name in ("a", "b", "c", "d")]
+START = "import os, httpx, openai, pytest\nfrom pytest import mark\n"
+ASK = """
+def ask(fleet):
+    client = openai.OpenAI(http_client=openai.DefaultHttpxClient(trust_env=False))
+    return client.completions.create(model=fleet.model, prompt="a", max_tokens=1)
+"""
+
+
+class Suite:
+    def __init__(self, tandem, folder):
+        self._tandem, self.folder = tandem, folder
+
+    def run(self, tests, *flags, models=MODELS, status=0, program=None):
+        write_fleet(self.folder, *models)
+        (self.folder / "pytest.ini").write_text("[pytest]\ntandem_fleet = fleet.toml\n")
+        (self.folder / "test_it.py").write_text(START + tests + ASK)
+        own = {"PYTHONPATH": ROOT / "tools", "TANDEM_BIN": program or self._tandem.path}
+        words = [sys.executable, "-m", "pytest", "-p", "pytest_tandem", "--strict-markers", "-rs"]
+        done = subprocess.run(
+            [*words, "--tandem-dir=kept", *flags],
+            cwd=self.folder,
+            env=self._tandem.environment(own | {"MARK": self.folder, "COLUMNS": 200}),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    def kept(self, name):
+        (file,) = self.folder.glob(f"kept/*/{name}")
+        return file.read_text()
+
+    def profiles(self):
+        """The entry of each test, by its name."""
+        listed = tomllib.loads(self.kept("fleet.toml"))["profiles"][1:]
+        return {one["name"].removeprefix("test_it.py::"): one["serve"][0] for one in listed}
+
+
+@pytest.fixture
+def suite(tandem, tmp_path):
+    yield Suite(tandem, tmp_path)
+    wait_until(lambda: not processes_with("MARK", tmp_path), timeout=30)
+
+
+def test_the_model_is_the_classs_then_the_tests_then_the_parameter(suite):
+    tests = """
+@mark.model("b")
+class TestClass:
+    @mark.model("c")
+    @mark.parametrize("model", ["d"])
+    def test_all(self, model): ...
+
+@mark.model("c")
+@mark.parametrize("model", ["d"])
+def test_own(model): ...
+
+@mark.e2e
+@mark.parametrize("model", ["d", "owner/name"])
+def test_parameter(model): ...
+
+def test_default(fleet): ...
+"""
+    suite.run(tests, "--collect-only")
+    assert {name: entry["model"] for name, entry in suite.profiles().items()} == {
+        "TestClass::test_all[d]": "b",
+        "test_own[d]": "c",
+        "test_parameter[d]": "d",
+        "test_parameter[owner/name]": "owner/name",
+        "test_default": "a",
+    }
+    assert not list(suite.folder.glob("kept/*/*.log"))
+
+
+def test_tests_that_will_not_run_need_nothing(suite):
+    tests = """
+@mark.workers(count=3)
+@mark.backend("http", "grpc")
+def test_both(): ...
+
+@mark.backend("pd")
+@mark.workers(decode=2)
+def test_split(): ...
+
+@mark.slow
+@mark.workers(1000)
+def test_deselected(): ...
+
+@mark.skipif(True, reason="not here")
+@mark.workers(1000)
+def test_skipped(): ...
+
+def test_plain(): ...
+"""
+    suite.run(tests, "--collect-only", "-m", "e2e and not slow")
+    assert suite.profiles() == {
+        "test_both[http]": {"backend": "http", "workers": 3, "model": "a"},
+        "test_both[grpc]": {"backend": "grpc", "workers": 3, "model": "a"},
+        "test_split": {"backend": "pd", "decode": 2, "model": "a"},
+    }
+    assert "1 passed" in suite.run(tests, "-k", "plain", program="/nowhere")
+
+
+@pytest.mark.parametrize(
+    ("marker", "cause"),
+    [
+        ("workers(1000)", "the profile 'test_it.py::test_bad' needs"),
+        ("workers(-1)", "'workers' must be a whole number"),
+        ("workers(cuont=1)", "takes only count, prefill, decode"),
+        ("model('e')", "there is no model 'e'"),
+        ("backend('htp')", "there is no back end 'htp'"),
+        ("gateway(extra_args='--a b')", "must be a list"),
+    ],
+)
+def test_a_test_that_cannot_be_served_fails_at_collection_by_name(tandem, suite, marker, cause):
+    models = [model("a", memory=machine(tandem)["memory_bytes"] // 10)]
+    tests = f"def test_good(fleet): ...\n@mark.{marker}\ndef test_bad(): ...\n"
+    output = suite.run(tests, models=models, status=pytest.ExitCode.INTERRUPTED)
+    assert "ERROR collecting test_it.py" in output and "test_it.py::test_bad: " in output
+    assert cause in output and not list(suite.folder.glob("kept/*/*.log"))
+
+
+def test_a_mistake_in_the_models_is_shown_at_its_line(suite):
+    output = suite.run("def test(fleet): ...", models=[model(corse=1)], status=2)
+    assert f"{suite.folder}/fleet.toml, line 4: 'corse'" in output
+
+
+ONE_POOL = """
+@mark.parametrize("number", range(3))
+@mark.backend("direct", "http", "grpc", "pd")
+def test_each(fleet, number):
+    assert ask(fleet).choices
+    assert len(fleet.workers) == 1 + (fleet.backend == "pd")
+    assert fleet.workers[0].url.startswith("grpc") == (fleet.backend == "grpc")
+    assert (fleet.url == fleet.workers[0].url) == (fleet.backend == "direct")
+
+@mark.workers(2)
+@mark.gateway("round_robin", extra_args=["--disable-retries"])
+def test_own_gateway(fleet):
+    ask(fleet), ask(fleet)
+    listed = httpx.get(f"{fleet.url}/metrics", trust_env=False).text
+    for worker in fleet.workers:
+        assert f'tandem:gateway_worker_requests_total{{worker="{worker.url}"}} 1' in listed
+
+@mark.thread_unsafe(reason="it counts")
+def test_alone(fleet): ...
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["-n", "2"]])
+def test_one_pool_serves_the_whole_run(suite, flags):
+    output = suite.run(ONE_POOL, *flags)
+    assert ("13 passed, 1 skipped" if flags else "14 passed") in output
+    assert ("not safe in a parallel run: it counts" in output) == bool(flags)
+    logs = [log.read_text() for log in suite.folder.glob("kept/*/[0-9]*.log")]
+    assert [log.count("ready: serving") for log in logs] == 5 * [1]
+
+
+def test_a_test_whose_workers_or_gateway_cannot_start_fails_alone(suite):
+    tests = """
+@mark.model("bad")
+def test_model(fleet): ...
+
+@mark.gateway(policy="best")
+def test_gateway(fleet): ...
+
+@mark.storage("memory")
+def test_good(fleet): ask(fleet)
+"""
+    bad = model("bad", max_model_len=10**6, kv_memory="16M")
+    output = suite.run(tests, models=[*MODELS, bad], status=1)
+    assert "1 passed, 2 errors" in output
+    assert "error: --max-model-len" in output and "the test's gateway did not start" in output
+
+
+def test_an_outside_server_needs_no_worker_and_a_timeout_reaches_the_gateway(suite):
+    with StandIn(lambda call: call.await_hang_up(), models=["hosted"]) as outside:
+        tests = f"""
+@mark.model("hosted")
+@mark.backend("openai", url="{outside.url}")
+@mark.gateway(timeout=0.2)
+def test_it(fleet):
+    assert fleet.workers == []
+    body = dict(model=fleet.model)
+    reply = httpx.post(fleet.base_url + "/completions", json=body, trust_env=False)
+    assert reply.status_code == 504
+"""
+        suite.run(tests)
+        assert len(outside.calls) == 1
+
+
+def test_storage_is_handed_to_the_tests_gateway(suite, tandem):
+    wrapper = suite.folder / "wrapper"
+    wrapper.write_text(f'#!/bin/sh\necho "$@" >>{suite.folder}/words\nexec {tandem.path} "$@"\n')
+    wrapper.chmod(0o755)
+    suite.run("@mark.storage('nowhere:')\ndef test_it(): ...\n", program=wrapper, status=1)
+    assert "gateway --port=0 --history=nowhere:" in (suite.folder / "words").read_text()
+
+
+def test_killing_pytest_leaves_no_process(suite):
+    suite.run("def test_it(fleet): os.kill(os.getpid(), 9)\n", status=-9)
+    assert "ready: serving the profile 'test_it.py::test_it'" in suite.kept("pool.log")

@@ -1,0 +1,1 @@
+tandem_test(fleet tandem_fleet rapidcheck)

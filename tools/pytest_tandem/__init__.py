@@ -1,0 +1,161 @@
+"""A pytest plugin: tests say with markers what they need, and one tandem pool serves them all.
+
+Load it with `-p pytest_tandem`. docs/pytest.md is its manual.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .fleet_file import FleetFile
+from .needs import (
+    BACKEND_FIXTURE,
+    MARKERS,
+    Needs,
+    PlanError,
+    backends_of,
+    is_skipped,
+    needs_of,
+    uses_pool,
+)
+from .pool import Fleet, Pool, PoolError, Worker
+
+__all__ = ["Fleet", "Worker"]
+
+POOL = pytest.StashKey[Pool]()
+NEEDS = pytest.StashKey[Needs]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini("tandem_fleet", "a fleet file with the tests' models, and no profiles")
+    parser.addini("tandem_program", "tandem, unless TANDEM_BIN is set", default="tandem")
+    parser.addoption(
+        "--tandem-dir",
+        metavar="DIR",
+        type=Path,
+        help="keep the pool's fleet file and logs in a new folder within DIR",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for line in MARKERS:
+        config.addinivalue_line("markers", line)
+    program = config.getini("tandem_program")
+    if "/" in program:
+        program = beside_settings(config, program)
+    if (chosen := os.environ.get("TANDEM_BIN")) is not None:
+        program = Path(chosen).absolute() if "/" in chosen else chosen
+    config.stash[POOL] = Pool(str(program), pool_folder(config))
+
+
+def beside_settings(config: pytest.Config, path: str) -> Path:
+    return (config.inipath.parent if config.inipath else config.rootpath) / path
+
+
+def xdist_input(config: pytest.Config) -> dict[str, Any]:
+    """Empty unless this is one of pytest-xdist's worker processes."""
+    return getattr(config, "workerinput", {})
+
+
+def pool_folder(config: pytest.Config) -> Path:
+    if xdist_input(config):
+        return Path(xdist_input(config)["tandem_folder"])
+    kept = config.getoption("--tandem-dir")
+    if kept:
+        kept.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="tandem-pool-", dir=kept)).absolute()
+    if not kept:
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+    return folder
+
+
+def base_file(config: pytest.Config) -> FleetFile:
+    name = config.getini("tandem_fleet")
+    return FleetFile(beside_settings(config, name) if name else None, config.rootpath)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["tandem_folder"] = str(node.config.stash[POOL].folder)
+
+
+# The controller owns the pool, since it outlives the processes that run the tests.
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node: Any) -> None:
+    pool = node.config.stash[POOL]
+    if pool.file.exists():
+        pool.start(base_file(node.config).folder)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    # The scope keeps a module's tests of one back end together, which spares switches.
+    if len(backends := backends_of(metafunc.definition)) > 1:
+        metafunc.parametrize(BACKEND_FIXTURE, backends, indirect=True, scope="module")
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if uses_pool(item):
+        item.add_marker("e2e")
+    unsafe = item.get_closest_marker("thread_unsafe")
+    if unsafe and xdist_input(item.config).get("workercount", 1) > 1:
+        reason = unsafe.kwargs.get("reason", unsafe.args[0] if unsafe.args else "no reason given")
+        item.add_marker(pytest.mark.skip(reason=f"not safe in a parallel run: {reason}"))
+
+
+# Last, so that tests which are deselected need nothing.
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    users = [item for item in items if uses_pool(item) and not is_skipped(item)]
+    if not users:
+        return
+    try:
+        file = base_file(config)
+        for item in users:
+            item.stash[NEEDS] = file.add(item.nodeid, needs_of(item))
+        config.stash[POOL].plan(file)
+    except PlanError as error:
+        place = error.test or "the tandem pool"
+        config.hook.pytest_collectreport(
+            report=pytest.CollectReport(place, "failed", f"{place}: {error}", [])
+        )
+        items[:] = [item for item in items if not uses_pool(item)]
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    session.config.stash[POOL].stop()
+
+
+@pytest.fixture(autouse=True, name=BACKEND_FIXTURE)
+def backend_parameter() -> None:
+    """Only carries the parameter of a test with several back ends."""
+
+
+@pytest.fixture(autouse=True)
+def tandem_turn(request: pytest.FixtureRequest) -> Iterator[Fleet | None]:
+    """Holds the test's workers for as long as it runs."""
+    if NEEDS not in request.node.stash:
+        yield None
+        return
+    pool = request.config.stash[POOL]
+    if not xdist_input(request.config):
+        pool.start(base_file(request.config).folder)
+    try:
+        with pool.turn(request.node.stash[NEEDS]) as fleet, pytest.MonkeyPatch.context() as patch:
+            patch.setenv("OPENAI_BASE_URL", fleet.base_url)
+            patch.setenv("OPENAI_API_KEY", os.environ.get("OPENAI_API_KEY", "unused"))
+            yield fleet
+    except PoolError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+@pytest.fixture
+def fleet(tandem_turn: Fleet | None) -> Fleet:
+    """Where the test's model is served, and by which workers."""
+    if tandem_turn is None:
+        pytest.fail("collection did not see that this test needs the pool. Mark it e2e.")
+    return tandem_turn
