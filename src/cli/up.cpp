@@ -37,6 +37,7 @@ class Up : public Command {
     flags.add("--profile", profile_, "By default the first, or with a command each in turn",
               "NAME");
     flags.add("--plan", plan_, "Check the file and print its pool; start nothing");
+    flags.add("--fetch", fetch_, "With --plan: get the models, and count the memory they need");
     flags.add("--json", json_, "Print the plan or the manifests as JSON");
     flags.add("--skip-resource-check", skip_check_, "Go on though a profile exceeds this machine");
     flags.add("--host", host_, "The gateway's, in place of the file's", "HOST");
@@ -70,14 +71,14 @@ class Up : public Command {
         fleet.models, [](const fleet::ModelSpec& model) { return model.each.gpus > 0; }));
     const bool checks = !skip_check_ && !environment_skips_check();
     if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
+    if (!plan_) options.gateway = gateway_options(fleet.gateway);
+    if (!plan_ || fetch_) size_models(fleet, options.crew.hardware.total.memory);
+    if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
     if (plan_) {
       const fleet::Plan plan = fleet::make_plan(fleet);
       print(json_ ? fleet::plan_json(plan) + "\n" : fleet::describe_plan(plan));
       return;
     }
-    options.gateway = gateway_options(fleet.gateway);
-    size_models(fleet, options.crew.hardware.total.memory);
-    if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
     if (json_) {
       options.announce = [&](const std::string& url) {
         print(fleet::plan_json(fleet::make_plan(fleet), url) + "\n");
@@ -89,6 +90,7 @@ class Up : public Command {
  private:
   void check_usage() const {
     if (plan_ && emit_) fail<UsageError>("--plan and --emit each print their own result. Use one.");
+    if (fetch_ && !plan_) fail<UsageError>("--fetch needs --plan too.");
     if ((plan_ || emit_) && (!command_.empty() || log_dir_)) {
       fail<UsageError>("--plan and --emit start nothing. Leave out the command and --log-dir.");
     }
@@ -160,6 +162,7 @@ class Up : public Command {
   std::string file_;
   std::optional<std::string> profile_;
   bool plan_ = false;
+  bool fetch_ = false;
   bool json_ = false;
   bool skip_check_ = false;
   std::optional<std::string> host_;

@@ -33,6 +33,7 @@ std::optional<std::string> unless_empty(const std::string& text) {
 }  // namespace
 
 std::string_view Slot::state() const {
+  if (run && run->exit) return evicted ? "stopped" : "failed";
   if (!run) return failures > 0 ? "failed" : wanted ? "waiting" : "stopped";
   if (evicted) return "stopping";
   if (!ready()) return "starting";
@@ -64,7 +65,7 @@ void Crew::want(const Profile& profile) {
     requests.push_back({slot.wanted ? slot.model->each.cores : 0, slot.home});
     if (!slot.wanted) continue;
     slot.last_used = switches_;
-    slot.failures = 0;
+    slot.failures = slot.failed_starts = 0;
     slot.may_recover = true;
     slot.next_start = {};
     slot.evicted = slot.run && slot.run->stopping();
@@ -78,7 +79,7 @@ void Crew::want(const Profile& profile) {
     } else if (!slot.cores.empty() && slot.cores.front().node != slot.cores.back().node) {
       log::warn("{} spans NUMA nodes, since none has room for its cores.", slot.planned.name());
     }
-    if (slot.run && !slot.run->exit && slot.model->each.cores > 0) {
+    if (slot.running() && slot.model->each.cores > 0) {
       slot.run->process().pin(cpus_of(slot.cores.empty() ? options_.hardware.cores : slot.cores));
     }
   }
@@ -91,7 +92,8 @@ std::optional<std::string> Crew::reap() {
     if (slot.ready() && slot.run->age() > kSteadyAge) slot.failures = 0;
     const std::optional<Process::Exit> exit = slot.run->exit;
     if (!exit) continue;
-    if (!slot.evicted) note_failure(slot, *exit, slot.ready());
+    const bool served = !slot.run->url.empty() && slot.run->complaint.empty();
+    if (!slot.evicted) note_failure(slot, *exit, served);
     slot.run.reset();
     slot.gpus.clear();
     slot.home.reset();
@@ -104,10 +106,13 @@ void Crew::note_failure(Slot& slot, const Process::Exit& exit, bool was_ready) {
   const auto pause = std::min(kFirstPause * (1 << std::min(slot.failures++, 16)), kLongestPause);
   slot.next_start = Clock::now() + pause;
   slot.spare &= was_ready;
+  slot.failed_starts = was_ready ? 0 : slot.failed_starts + 1;
+  const std::string cause =
+      slot.run && !slot.run->complaint.empty() ? slot.run->complaint : "with " + exit.text();
   const std::string fault = fmt::format(
-      "{} {} with {}. Its log is {}", slot.planned.name(), was_ready ? "ended" : "failed to start,",
-      exit.text(), slot.log_file ? printable(slot.log_file->string(), 1000) : "above");
-  slot.may_recover = was_ready || (exit.signal != 0 && slot.failures < kTriesToStart);
+      "{} {} {}. Its log is {}", slot.planned.name(), was_ready ? "ended" : "failed to start,",
+      cause, slot.log_file ? printable(slot.log_file->string(), 1000) : "above");
+  slot.may_recover = was_ready || (exit.signal != 0 && slot.failed_starts < kTriesToStart);
   log::warn("{}.{}", fault,
             slot.wanted ? fmt::format(" It is due again in {:g} s.",
                                       1e-3 * static_cast<double>(pause.count()))
@@ -153,8 +158,9 @@ void Crew::start_wanted() {
 void Crew::start_spare() {
   if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.run && !slot.ready(); }))
     return;
-  const auto next =
-      std::ranges::find_if(slots_, [](const Slot& slot) { return slot.spare && !slot.run; });
+  const auto next = std::ranges::find_if(slots_, [&](const Slot& slot) {
+    return slot.spare && !slot.run && shortage_for(slot, false).gpus == 0;
+  });
   if (next == slots_.end() || Clock::now() < next->next_start) return;
   if (shortage_for(*next, false) == Resources()) start(*next);
 }

@@ -30,11 +30,13 @@ struct Slot {
   bool routed = false;     // The gateway may send it requests.
   uint64_t last_used = 0;  // Counts switches of profile.
   int starts = 0;
-  int failures = 0;         // In a row.
+  int failures = 0;         // In a row...
+  int failed_starts = 0;    // ...and those of the last of them that never served.
   bool may_recover = true;  // Else its last start failed in a way that will happen again.
   http::Clock::time_point next_start;
 
-  [[nodiscard]] bool ready() const { return run && !run->url.empty() && !evicted; }
+  [[nodiscard]] bool running() const { return run && !run->exit; }
+  [[nodiscard]] bool ready() const { return running() && !run->url.empty() && !evicted; }
   [[nodiscard]] std::string_view state() const;
 };
 

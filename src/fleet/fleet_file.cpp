@@ -131,6 +131,11 @@ ModelSpec read_model(const std::string& name, const toml::node& node) {
   check_name(name, node, "a model's name");
   const std::string owner = fmt::format("the model '{}'", name);
   const toml::table& table = as_table(node, owner);
+  for (const auto& [key, value] : members_of(table)) {
+    // No flag of a worker's comes close to it.
+    const bool resembles = key.size() <= 7 && key.starts_with("so");
+    if (resembles && key != "source") refuse(*value, "there is no key '{}'. Use 'source'.", key);
+  }
   ModelSpec model{name,
                   required_text(table, "source", owner),
                   {},
@@ -219,11 +224,11 @@ class Reader {
 
   void read_entry(const toml::table& entry, Profile& profile) const {
     const std::string backend = text_at(entry, "backend").value_or("http");
-    const std::string model = model_at(entry, "model");
     if (backend == "openai") {
       profile.outside.push_back(read_outside_server(entry));
       return;
     }
+    const std::string model = model_at(entry, "model");
     if (backend != "http" && backend != "grpc" && backend != "pd") {
       refuse(*entry.get("backend"), "there is no back end '{}'. Use http, grpc, pd or openai.",
              backend);

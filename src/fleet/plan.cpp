@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "base/byte_size.h"
 #include "base/error.h"
@@ -48,15 +49,20 @@ Plan make_plan(const Fleet& fleet) {
   std::map<WorkerKind, int> most;
   std::map<std::string, Role> first_roles;
   Plan plan{{}, fleet.profiles.front().name, {}};
+  int peak_workers = 0;
   for (const Profile& profile : fleet.profiles) {
+    int workers = 0;
     for (const auto& [kind, count] : profile.needs) {
+      workers += count;
       if (!most.contains(kind)) kinds.push_back(kind);
       most[kind] = std::max(most[kind], count);
       first_roles.try_emplace(kind.model, kind.role);
     }
-    if (const Resources needs = needs_of(profile, fleet); needs > plan.peak) {
+    const Resources needs = needs_of(profile, fleet);
+    if (std::tie(needs, workers) > std::tie(plan.peak, peak_workers)) {
       plan.peak_profile = profile.name;
       plan.peak = needs;
+      peak_workers = workers;
     }
   }
   for (const WorkerKind& kind : kinds) {

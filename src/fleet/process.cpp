@@ -72,6 +72,7 @@ void become_keeper() {
     ::close(Process::kLifeline);
     return;
   }
+  ::setpgid(0, 0);  // To outlast a signal to the supervisor's whole group.
   sigset_t all;
   ::sigfillset(&all);
   int outcome = kCannotRun;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <openssl/rand.h>
 
+#include <csignal>
 #include <deque>
 #include <utility>
 
@@ -20,6 +21,9 @@ namespace {
 using frontend::BodyPtr;
 using frontend::Handler;
 using Fault = std::optional<std::string>;
+using Seconds = std::chrono::seconds;
+
+constexpr Seconds kTimeToTidy{10};
 
 std::string random_key() {
   Digest secret{};
@@ -38,6 +42,9 @@ std::string url_for_clients(const std::string& url) {
 // OpenAI's clients insist on a key.
 std::string client_key(const Fleet& fleet) {
   if (const Setting* keys = find_setting(fleet.gateway, "--api-key")) return keys->values.front();
+  if (const Setting* file = find_setting(fleet.gateway, "--api-key-file")) {
+    return frontend::ApiKeys().add_file(file->values.front());
+  }
   return environment("TANDEM_API_KEY").value_or(environment("OPENAI_API_KEY").value_or("unused"));
 }
 
@@ -151,7 +158,8 @@ class FleetRun {
     if (std::exchange(ending_, true)) return;
     if (!options_.command.empty()) faults_.emplace_back("a signal stopped the run.");
     if (command_) {
-      command_->ask_to_stop();
+      // Ctrl-C has reached the command too, and it may be tidying up.
+      stop_command_.set(frontend::StopSignals::received() == SIGINT ? kTimeToTidy : Seconds());
     } else {
       end();
     }
@@ -171,6 +179,9 @@ class FleetRun {
   std::string url_;
   Supervisor supervisor_;
   http::Timer pause_{loop_, [this] { take_turn(); }};
+  http::Timer stop_command_{loop_, [this] {
+                              if (command_) command_->ask_to_stop();
+                            }};
 
   std::deque<const Profile*> turns_;  // The first is under way.
   std::unique_ptr<Process> command_;

@@ -17,6 +17,8 @@ using Health = gateway::Worker::Health;
 constexpr std::chrono::milliseconds kBusyInterval{5};
 constexpr std::chrono::milliseconds kUsualInterval{100};
 constexpr std::chrono::seconds kTimeToStop{60};
+constexpr std::chrono::hours kTimeToLoad{1};
+constexpr std::chrono::seconds kTimeToAnswer{5};  // After a first health check has failed.
 
 std::string listed(const auto& items) { return fmt::to_string(fmt::join(items, ",")); }
 
@@ -34,7 +36,8 @@ std::vector<gateway::WorkerSpec> outside_specs(const Profile& profile) {
 
 Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
                        gateway::Pool& pool)
-    : pool_(pool),
+    : fleet_(fleet),
+      pool_(pool),
       worker_key_(options.worker_key),
       timer_(loop, [this] { look(); }),
       crew_(loop, fleet, std::move(options), [this] { look_soon(); }),
@@ -65,6 +68,7 @@ void Supervisor::stop(std::function<void()> stopped) {
   stopping_ = true;
   stopped_ = std::move(stopped);
   done_ = nullptr;
+  previous_ = nullptr;
   outside_.clear();
   previous_outside_.clear();
   for (Slot& slot : crew_.slots()) {
@@ -75,10 +79,16 @@ void Supervisor::stop(std::function<void()> stopped) {
 }
 
 void Supervisor::look() {
-  const std::optional<std::string> fault = crew_.reap();
+  std::optional<std::string> fault = crew_.reap();
   crew_.start_wanted();
-  const bool served = is_served();
+  bool served = is_served();
+  // At the very start there is nothing better to go back to, and the server may yet come up.
+  if (served && previous_ != nullptr) {
+    fault = outside_fault();
+    served = !fault;
+  }
   if (served) {
+    previous_ = nullptr;
     previous_outside_.clear();
     for (Slot& slot : crew_.slots()) slot.routed = slot.wanted;
     if (!stopping_) crew_.start_spare();
@@ -108,9 +118,17 @@ void Supervisor::route() {
           {gateway::WorkerSpec::make(slot.run->url, false, worker_key_, slot.planned.kind.role),
            std::to_string(slot.run->process().pid())});
     }
-    if (!slot.wanted || !slot.may_recover) continue;
-    const std::vector<std::string> names = slot.model->served_names();
-    for (const std::string& name : names) pool_.promised_models.emplace(name, names.front());
+    if (slot.wanted && slot.may_recover) promise(*slot.model);
+  }
+  pool_.sole_model.clear();
+  const auto& needs = active_->needs;
+  const auto is_first = [&](const Need& need) { return need.kind.model == needs[0].kind.model; };
+  if (!needs.empty() && active_->outside.empty() && std::ranges::all_of(needs, is_first)) {
+    pool_.sole_model = fleet_.model(needs[0].kind.model).served_names().front();
+  }
+  // Its models come back if the switch fails.
+  for (const Need& need : previous_ != nullptr ? previous_->needs : std::vector<Need>()) {
+    promise(fleet_.model(need.kind.model));
   }
   for (const auto* specs : {&outside_, &previous_outside_}) {
     for (const gateway::WorkerSpec& spec : *specs) members.push_back({spec, spec.api_key});
@@ -118,16 +136,45 @@ void Supervisor::route() {
   roster_.keep(std::move(members));
 }
 
+void Supervisor::promise(const ModelSpec& model) {
+  const std::vector<std::string> names = model.served_names();
+  for (const std::string& name : names) pool_.promised_models.emplace(name, names.front());
+}
+
 void Supervisor::stop_evicted() {
   for (Slot& slot : crew_.slots()) {
-    if (!slot.run) continue;
-    const gateway::Worker* worker = pool_.at(slot.run->url);
-    if (slot.evicted && worker == nullptr) {
-      slot.run->stop(kTimeToStop);
-    } else if (worker != nullptr && worker->health() == Health::unhealthy) {
-      slot.run->process().kill();  // It is frozen or stuck.
-    }
+    if (!slot.running()) continue;
+    if (slot.evicted && pool_.at(slot.run->url) == nullptr) slot.run->stop(kTimeToStop);
+    stop_if_hung(*slot.run);
   }
+}
+
+void Supervisor::stop_if_hung(WorkerProcess& run) const {
+  const gateway::Worker* worker = pool_.at(run.url);
+  if (run.url.empty() && run.age() > kTimeToLoad) run.complaint = "since it loaded for an hour";
+  if (worker == nullptr || worker->health() != Health::pending || worker->fault().empty()) {
+    run.doubted_since.reset();
+  } else if (!run.doubted_since) {
+    run.doubted_since = http::Clock::now();
+  } else if (http::Clock::now() - *run.doubted_since > kTimeToAnswer) {
+    run.complaint = fmt::format("since it fails its health check ({})", worker->fault());
+  }
+  if (!run.complaint.empty() || (worker != nullptr && worker->health() == Health::unhealthy)) {
+    run.process().kill();
+  }
+}
+
+// Set if the profile has only outside servers, and none of them answers.
+std::optional<std::string> Supervisor::outside_fault() const {
+  if (!active_->needs.empty()) return std::nullopt;
+  std::optional<std::string> fault;
+  for (const gateway::WorkerSpec& spec : outside_) {
+    const gateway::Worker* worker = pool_.at(spec.text());
+    if (worker == nullptr || worker->health() == Health::ready) return std::nullopt;
+    fault = fmt::format("{} does not answer ({}). Start it, or correct the entry.", spec.text(),
+                        worker->fault());
+  }
+  return fault;
 }
 
 // An outside server that is down must not keep the rest from serving.
@@ -150,7 +197,7 @@ void Supervisor::end_switch(const std::optional<std::string>& fault) {
     pool_.starting = false;
   } else if (previous_ != nullptr) {
     outside_ = std::exchange(previous_outside_, {});
-    activate(*previous_);
+    activate(*std::exchange(previous_, nullptr));
   }
   std::exchange(done_, nullptr)(message);
 }
@@ -170,7 +217,11 @@ std::string Supervisor::status_table() const {
 
 std::string Supervisor::status_json() const {
   api::JsonWriter json;
-  json.begin_object().key("profile").string(active_->name).key("ready").boolean(is_served());
+  json.begin_object()
+      .key("profile")
+      .string(active_->name)
+      .key("ready")
+      .boolean(is_served() && !outside_fault());
   json.key("workers").begin_list();
   for (const Slot& slot : crew_.slots()) {
     write_identity(slot.planned, json.begin_object());
@@ -180,7 +231,7 @@ std::string Supervisor::status_json() const {
     json.end_list().key("gpus").begin_list();
     for (const std::string& gpu : slot.gpus) json.string(gpu);
     json.end_list();
-    if (slot.run) json.key("pid").integer(slot.run->process().pid());
+    if (slot.running()) json.key("pid").integer(slot.run->process().pid());
     if (slot.ready())
       json.key("url").string(slot.run->url).key("http_url").string(slot.run->http_url);
     if (slot.log_file) json.key("log").string(slot.log_file->string());

@@ -37,10 +37,14 @@ class Supervisor {
   void look_soon() { timer_.set({}); }
   void look();
   void route();
+  void promise(const ModelSpec& model);
   void stop_evicted();
+  void stop_if_hung(WorkerProcess& run) const;
+  [[nodiscard]] std::optional<std::string> outside_fault() const;
   [[nodiscard]] bool is_served() const;
   void end_switch(const std::optional<std::string>& fault);
 
+  const Fleet& fleet_;
   gateway::Pool& pool_;
   std::string worker_key_;
   http::Timer timer_;

@@ -30,6 +30,8 @@ class WorkerProcess {
   std::string http_url;  // Both are empty until it is ready.
   std::string url;       // For the gateway.
   std::optional<Process::Exit> exit;
+  std::optional<http::Clock::time_point> doubted_since;  // The gateway has yet to hear from it.
+  std::string complaint;  // Why its start was given up, as in "since it ...".
 
  private:
   void read_lifeline();

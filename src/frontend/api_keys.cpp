@@ -39,17 +39,17 @@ void ApiKeys::add(std::string_view key, std::string_view source) {
   digests_.push_back(digest_of(key));
 }
 
-void ApiKeys::add_file(const std::filesystem::path& file) {
-  const size_t before = digests_.size();
+std::string ApiKeys::add_file(const std::filesystem::path& file) {
+  std::string first;
   std::istringstream lines(read_text_file(file, kMaxFileBytes));
   std::string line;
   for (int number = 1; std::getline(lines, line); ++number) {
     if (trimmed(line).empty() || trimmed(line).starts_with('#')) continue;
     add(line, fmt::format("line {} of {}", number, file.string()));
+    if (first.empty()) first = trimmed(line);
   }
-  if (digests_.size() == before) {
-    fail<UsageError>("{} holds no key. Put one on each line.", file.string());
-  }
+  if (first.empty()) fail<UsageError>("{} holds no key. Put one on each line.", file.string());
+  return first;
 }
 
 bool ApiKeys::admit(const http::Request& request) const {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,8 +17,8 @@ class ApiKeys {
   // A key that is empty, or that no header could carry, is a UsageError that names `source`.
   void add(std::string_view key, std::string_view source);
 
-  // One key on each line that is not blank. A file with none is a UsageError.
-  void add_file(const std::filesystem::path& file);
+  // One key on each line that is not blank. Returns the first; having none is a UsageError.
+  std::string add_file(const std::filesystem::path& file);
 
   [[nodiscard]] bool empty() const { return digests_.empty(); }
 

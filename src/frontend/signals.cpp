@@ -14,11 +14,11 @@ namespace tandem::frontend {
 namespace {
 
 std::atomic<int> stop_event = -1;  // Never closed, as a signal may come at any time.
-std::atomic<bool> signalled = false;
+std::atomic<int> signalled = 0;
 
 void on_signal(int number) {
   // Not by raising it again, which PID 1 would ignore.
-  if (signalled.exchange(true)) ::_exit(128 + number);
+  if (signalled.exchange(number) != 0) ::_exit(128 + number);
   const int saved = errno;
   ::eventfd_write(stop_event, 1);
   errno = saved;
@@ -42,7 +42,7 @@ void handle(int number, void (*handler)(int)) {
 
 StopSignals::StopSignals(http::EventLoop& loop, std::function<void()> on_stop)
     : watch_(loop, open_stop_event(), [this, on_stop = std::move(on_stop)] {
-        if (signalled) {
+        if (signalled != 0) {
           on_stop();
         } else {
           watch_.await_readable();
@@ -54,5 +54,7 @@ StopSignals::StopSignals(http::EventLoop& loop, std::function<void()> on_stop)
   handle(SIGPIPE, SIG_IGN);
   handle(SIGXFSZ, SIG_IGN);
 }
+
+int StopSignals::received() { return signalled; }
 
 }  // namespace tandem::frontend

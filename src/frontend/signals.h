@@ -13,6 +13,9 @@ class StopSignals {
  public:
   StopSignals(http::EventLoop& loop, std::function<void()> on_stop);
 
+  // The first signal's number, or 0.
+  static int received();
+
  private:
   http::Watch watch_;
 };

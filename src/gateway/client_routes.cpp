@@ -25,6 +25,11 @@ std::string list_models(const Pool& pool) {
       if (listed.insert(model.id).second) json.raw(model.json);
     }
   }
+  for (const auto& [name, first_name] : pool.promised_models) {
+    if (listed.contains(name)) continue;
+    json.begin_object().key("id").string(name).key("object").string("model");
+    json.key("created").integer(0).key("owned_by").string("tandem").end_object();
+  }
   return json.end_list().end_object().take();
 }
 
@@ -44,7 +49,10 @@ void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
   const auto check_open = [&](const http::Request& /*request*/) { frontend.check_open(); };
   const auto check_ready = [&](const http::Request& /*request*/) {
     frontend.check_open();
-    if (pool.starting || !pool.has_ready_worker()) throw no_available_worker();
+    // Requests for a promised model wait, and do not fail.
+    if (pool.starting || (!pool.has_ready_worker() && pool.promised_models.empty())) {
+      throw no_available_worker();
+    }
   };
   for (const std::string_view path : kRelayed) {
     routes.add({"POST", path, Access::client, check_open, [&](Handler& handler, BodyPtr body) {

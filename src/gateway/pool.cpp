@@ -18,6 +18,28 @@ http::Refusal no_available_worker() {
           "No worker is available. Try again shortly; GET /workers shows their state.", 1};
 }
 
+Pool::Claim::Claim(const Pool& pool, const std::string& model) {
+  for (const WorkerPtr& worker : pool.workers()) {
+    if (worker->intent != Worker::Intent::serve || !worker->serves(model)) continue;
+    ++workers_.emplace_back(worker)->claims;
+  }
+}
+
+Pool::Claim::~Claim() {
+  for (const WorkerPtr& worker : workers_) --worker->claims;
+}
+
+Pool::WorkerPtr Pool::Claim::leaving_worker() const {
+  WorkerPtr best;
+  for (const WorkerPtr& worker : workers_) {
+    if (worker->intent == Worker::Intent::leave && worker->health() == Worker::Health::ready &&
+        (!best || worker->load < best->load)) {
+      best = worker;
+    }
+  }
+  return best;
+}
+
 Pool::Pool(http::EventLoop& loop, const GatewayOptions& options)
     : loop_(loop),
       options_(options),
@@ -77,7 +99,7 @@ void Pool::remove(Worker& worker) {
 void Pool::sweep() {
   std::erase_if(workers_, [&](const WorkerPtr& worker) {
     if (worker->intent != Worker::Intent::leave) return false;
-    if (worker->load > 0) {
+    if (worker->load > 0 || (worker->claims > 0 && worker->health() == Worker::Health::ready)) {
       sweep_timer_.set(kSweepInterval);
       return false;
     }
@@ -99,6 +121,7 @@ bool Pool::awaits_worker(const std::string& model) const {
 }
 
 std::string Pool::resolve_model(const std::string& name) const {
+  if (name.empty() && promised_models.contains(sole_model)) return sole_model;
   const auto serves_it = [&](const WorkerPtr& worker) { return worker->serves(name); };
   if (!name.empty() &&
       (std::ranges::any_of(workers_, serves_it) || promised_models.contains(name))) {

@@ -18,6 +18,21 @@ class Pool {
 
   static constexpr size_t kMostWorkers = 1024;
 
+  // For a request in the queue: the workers that serve its model now do not leave without it.
+  class Claim {
+   public:
+    Claim(const Pool& pool, const std::string& model);
+    ~Claim();
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+
+    // The least busy of those that are waiting to leave. Null if there is none.
+    [[nodiscard]] WorkerPtr leaving_worker() const;
+
+   private:
+    std::vector<WorkerPtr> workers_;
+  };
+
   // `options` must outlive this.
   Pool(http::EventLoop& loop, const GatewayOptions& options);
 
@@ -51,8 +66,9 @@ class Pool {
     return choose_by(prefill_policy_, fits, request);
   }
 
-  // A supervisor sets these two.
+  // A supervisor sets these three.
   bool starting = false;
+  std::string sole_model;  // Of its profile, if that has only one.
   // The names that it is bound to provide workers for, each with its model's first name.
   std::map<std::string, std::string> promised_models;
 

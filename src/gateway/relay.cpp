@@ -78,6 +78,7 @@ Relay::Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body
     prompt_keys_ = frontend::prompt_keys(summary_);
   }
   pass_.emplace(host.admission, [this](bool admitted) { run([&] { on_admission(admitted); }); });
+  if (!pass_->admitted()) claim_.emplace(host.pool, model_);
   deadline_.set(host.options.request_timeout);
 }
 
@@ -102,7 +103,9 @@ void Relay::on_admission(bool admitted) {
 }
 
 void Relay::attempt() {
-  const Pool::WorkerPtr worker = choose_worker();
+  Pool::WorkerPtr worker = choose_worker();
+  if (!worker && claim_ && !target_) worker = claim_->leaving_worker();
+  claim_.reset();
   if (!worker) {
     if (!target_ && host_.pool.awaits_worker(model_)) {
       if (broken_since_) broken_since_ = Clock::now();  // Only the request's own deadline counts.

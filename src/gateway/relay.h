@@ -82,6 +82,7 @@ class Relay final : public frontend::Task,
   std::string model_;
   std::optional<uint64_t> target_;  // The worker that the client insists on.
   std::optional<Admission::Pass> pass_;
+  std::optional<Pool::Claim> claim_;  // While it is in the queue.
   http::Timer deadline_;
   http::Timer pause_;
   Journal journal_;

@@ -82,6 +82,7 @@ class Worker : public Candidate {
   [[nodiscard]] const prometheus::Histogram& durations() const { return durations_; }
 
   Intent intent = Intent::serve;
+  int claims = 0;         // See Pool::Claim.
   bool unpaired = false;  // A decode worker whose last request found no prefill worker.
 
  private:

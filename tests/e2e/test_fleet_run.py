@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fleet_fixtures import (
@@ -18,7 +19,7 @@ from fleet_fixtures import (
     write_fleet,
 )
 from serve_fixtures import COMPLETIONS, MINIATURE, SHORT, assert_serves, refusal
-from servers import Supervisor, wait_until
+from servers import Supervisor, free_port, wait_until
 from stand_ins import StandIn
 from traffic import Traffic
 
@@ -141,6 +142,36 @@ def test_switching_under_load_loses_no_request(tandem, up, room):
         assert ("makes room" in fleet.log()) == (room == 2)
 
 
+@pytest.mark.parametrize("room", [2, 1])
+def test_queued_requests_are_served_by_a_model_that_is_switched_off(tandem, up, room):
+    models = [model(name, memory=share(tandem, room), kv_memory="16M") for name in "ab"]
+    turns = profiles(a="{}", b="{model = 'b'}")
+    with up("[gateway]\nmax_concurrent_requests = 1\n", *models, turns) as fleet:
+        worker = fleet.workers()["a/http/regular/0"]["pid"]
+        with ThreadPoolExecutor(5) as threads:
+            os.kill(worker, signal.SIGSTOP)
+            body = SHORT | {"model": "a"}
+            replies = [threads.submit(fleet.request, "POST", COMPLETIONS, body) for _ in range(4)]
+            wait_until(lambda: fleet.count("requests_waiting") == 3)
+            switch = threads.submit(fleet.switch, "b")
+            wait_until(lambda: "draining" in fleet.request("GET", "/workers").text)
+            assert fleet.request("GET", "/health").status_code == 200
+            listed = fleet.request("GET", "/v1/models").json()["data"]
+            assert "b" in [one["id"] for one in listed]
+            os.kill(worker, signal.SIGCONT)
+            assert [reply.result().status_code for reply in replies] == 4 * [200]
+            switch.result()
+
+
+def test_a_frozen_spare_is_replaced_when_a_switch_needs_it(up):
+    with up("[gateway]\nhealth_check_timeout_secs = 0.5\n", model(), TOPOLOGIES) as fleet:
+        wait_until(lambda: fleet.states()[SECOND] == "spare")
+        os.kill(fleet.workers()[SECOND]["pid"], signal.SIGSTOP)
+        fleet.switch("two")
+        assert fleet.workers()[SECOND]["starts"] == 2
+        assert "since it fails its health check" in fleet.log()
+
+
 def test_a_frozen_worker_is_replaced(up):
     checks = "[gateway]\nhealth_check_interval_secs = 0.1\nhealth_check_timeout_secs = 0.5\n"
     with up(checks, model()) as fleet:
@@ -161,12 +192,18 @@ def test_a_worker_that_cannot_start_again_is_tried_ever_more_rarely(up, tmp_path
         assert_serves(fleet)
 
 
-def test_a_profile_that_cannot_start_leaves_the_one_before(tandem, up, tmp_path):
-    bad = model("bad", max_model_len=10**6, kv_memory="16M")
-    with up(model(), bad, profiles(good="{}", bad="{model = 'bad'}")) as fleet, Traffic(fleet):
-        response = fleet.request("POST", "/fleet", {"profile": "bad"})
-        assert refusal(response) == (500, "profile_failed")
-        assert fleet.status()["profile"] == "good"
+@pytest.mark.parametrize("room", [2, 1])
+def test_a_profile_that_cannot_start_leaves_the_one_before(tandem, up, tmp_path, room):
+    size = {"memory": share(tandem, room), "kv_memory": "16M"}
+    models = model(**size), model("bad", max_model_len=10**6, **size)
+    down = f"{{backend = 'openai', model = 'hosted', url = 'http://127.0.0.1:{free_port()}'}}"
+    turns = profiles(good="{}", bad="{model = 'bad'}", down=down)
+    with up(*models, turns) as fleet, Traffic(fleet):
+        for profile in ("bad", "down"):
+            response = fleet.request("POST", "/fleet", {"profile": profile})
+            assert refusal(response) == (500, "profile_failed")
+            assert fleet.status()["profile"] == "good"
+        assert ("makes room" in fleet.log()) == (room == 1)
     done = tandem("up", tmp_path / "fleet.toml", "--profile=bad", "--port=0", check=False)
     assert done.returncode == 1 and "[bad/http/regular/0] error: --max-model-len" in done.stderr
 
@@ -189,17 +226,30 @@ def test_with_a_key_neither_the_workers_nor_the_switch_are_open(up):
         assert refusal(fleet.request("POST", COMPLETIONS, SHORT))[0] == 401
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
-def test_nothing_outlives_the_supervisor(tandem, tmp_path, end):
+def test_nothing_outlives_the_supervisor(tandem, tmp_path, end, send):
     file = write_fleet(tmp_path, model(), profiles(two="{workers = 2}"))
     script = "(setsid sleep 600 &); echo started; sleep 600"
     words = [tandem.path, "up", file, "--", "sh", "-c", script]
     env = tandem.environment({"MARK": tmp_path})
-    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE) as supervisor:
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, process_group=0) as supervisor:
         assert supervisor.stdout.readline() == b"started\n"
         wait_until(lambda: len(processes_with("MARK", tmp_path)) >= 6)
-        supervisor.send_signal(end)
+        send(supervisor.pid, end)
     wait_until(lambda: not processes_with("MARK", tmp_path), timeout=30)
+
+
+def test_a_command_gets_the_key_of_a_file_and_time_to_tidy_up_after_ctrl_c(tandem, tmp_path):
+    (tmp_path / "keys").write_text("\n first \nsecond\n")
+    file = write_fleet(tmp_path, "[gateway]\napi_key_file = 'keys'\n", model())
+    script = "trap 'sleep 0.5; echo tidy; exit' INT; echo $OPENAI_API_KEY; while :; do sleep 1; done"
+    words = [tandem.path, "up", file, "--", "sh", "-c", script]
+    env = tandem.environment({})
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, process_group=0) as supervisor:
+        assert supervisor.stdout.readline() == b"first\n"
+        os.killpg(supervisor.pid, signal.SIGINT)
+        assert supervisor.stdout.read() == b"tidy\n"
 
 
 def test_a_command_runs_against_each_profile_in_turn(tandem, tmp_path):

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 from fixtures import ROOT
-from fleet_fixtures import machine, model, processes_with, write_fleet
+from fleet_fixtures import model, processes_with, write_fleet
 from servers import wait_until
 from stand_ins import StandIn
 
@@ -121,17 +121,32 @@ def test_plain(): ...
         ("workers(1000)", "the profile 'test_it.py::test_bad' needs"),
         ("workers(-1)", "'workers' must be a whole number"),
         ("workers(cuont=1)", "takes only count, prefill, decode"),
+        ("model('./nowhere')", "the model './nowhere': "),
         ("model('e')", "there is no model 'e'"),
         ("backend('htp')", "there is no back end 'htp'"),
         ("gateway(extra_args='--a b')", "must be a list"),
     ],
 )
-def test_a_test_that_cannot_be_served_fails_at_collection_by_name(tandem, suite, marker, cause):
-    models = [model("a", memory=machine(tandem)["memory_bytes"] // 10)]
+def test_a_test_that_cannot_be_served_fails_at_collection_by_name(suite, marker, cause):
+    models = [model("a")]
     tests = f"def test_good(fleet): ...\n@mark.{marker}\ndef test_bad(): ...\n"
     output = suite.run(tests, models=models, status=pytest.ExitCode.INTERRUPTED)
     assert "ERROR collecting test_it.py" in output and "test_it.py::test_bad: " in output
     assert cause in output and not list(suite.folder.glob("kept/*/*.log"))
+
+
+def test_each_such_test_is_named_and_the_others_can_still_run(suite):
+    tests = """
+@mark.backend("http", "pd")
+@mark.workers(count=2)
+def test_good(fleet): assert len(fleet.workers) == 2
+
+@mark.parametrize("number", range(2))
+@mark.workers(1000)
+def test_large(number): ...
+"""
+    output = suite.run(tests, "--continue-on-collection-errors", status=1)
+    assert "2 passed, 2 errors" in output and "test_large[1]: " in output
 
 
 def test_a_mistake_in_the_models_is_shown_at_its_line(suite):
@@ -182,7 +197,7 @@ def test_gateway(fleet): ...
 def test_good(fleet): ask(fleet)
 """
     bad = model("bad", max_model_len=10**6, kv_memory="16M")
-    output = suite.run(tests, models=[*MODELS, bad], status=1)
+    output = suite.run(tests, "-Wignore::DeprecationWarning", models=[*MODELS, bad], status=1)
     assert "1 passed, 2 errors" in output
     assert "error: --max-model-len" in output and "the test's gateway did not start" in output
 

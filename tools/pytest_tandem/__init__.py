@@ -3,6 +3,7 @@
 Load it with `-p pytest_tandem`. docs/pytest.md is its manual.
 """
 
+import itertools
 import os
 import shutil
 import tempfile
@@ -27,6 +28,7 @@ from .pool import Fleet, Pool, PoolError, Worker
 
 __all__ = ["Fleet", "Worker"]
 
+MOST_NAMED_FAULTS = 20
 POOL = pytest.StashKey[Pool]()
 NEEDS = pytest.StashKey[Needs]()
 
@@ -111,19 +113,29 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     users = [item for item in items if uses_pool(item) and not is_skipped(item)]
+    refused: set[pytest.Item] = set()
+    for tries in itertools.count(1):
+        try:
+            plan_pool(config, [item for item in users if item not in refused])
+            break
+        except PlanError as error:
+            place = error.test or "the tandem pool"
+            config.hook.pytest_collectreport(
+                report=pytest.CollectReport(place, "failed", f"{place}: {error}", [])
+            )
+            all_at_once = error.test is None or tries == MOST_NAMED_FAULTS
+            refused |= {item for item in users if all_at_once or item.nodeid == error.test}
+    items[:] = [item for item in items if item not in refused]
+
+
+def plan_pool(config: pytest.Config, users: list[pytest.Item]) -> None:
     if not users:
         return
-    try:
-        file = base_file(config)
-        for item in users:
-            item.stash[NEEDS] = file.add(item.nodeid, needs_of(item))
-        config.stash[POOL].plan(file)
-    except PlanError as error:
-        place = error.test or "the tandem pool"
-        config.hook.pytest_collectreport(
-            report=pytest.CollectReport(place, "failed", f"{place}: {error}", [])
-        )
-        items[:] = [item for item in items if not uses_pool(item)]
+    file = base_file(config)
+    for item in users:
+        item.stash[NEEDS] = file.add(item.nodeid, needs_of(item))
+    # Editors list tests with --collect-only, and should not set off downloads.
+    config.stash[POOL].plan(file, fetch=not config.option.collectonly)
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

@@ -40,10 +40,13 @@ class FleetFile:
             raise PlanError(f"cannot read {base}: {error}.") from None
         if "profiles" in settings:
             raise PlanError(f"{base} has profiles, and each test makes its own. Leave them out.")
+        if any("api_key" in key.replace("-", "_") for key in settings.get("gateway", ())):
+            raise PlanError(f"{base} sets a key, and the pool is the run's own. Leave it out.")
         self._models = dict(settings.get("models", {}))
         self._default = settings.get("default_model", next(iter(self._models), USUAL_MODEL))
         self._lines = [*text.split("\n"), *IDLE_PROFILE]
         self._tests: dict[int, str] = {}  # By the number of a line that it added.
+        self._first_users: dict[str, str] = {}  # By model.
 
     def add(self, test: str, needs: Needs) -> Needs:
         """Fills in what `needs` leaves to the file."""
@@ -54,6 +57,7 @@ class FleetFile:
         self.needs[needs.profile] = needs
         if needs.backend != "openai":
             needs.entry["model"] = model
+            self._first_users.setdefault(model, test)
             if model not in self._models and "/" in model:
                 self._models[model] = {}
                 self._append(test, f"[models.{toml(model)}]", f"source = {toml(model)}")
@@ -72,6 +76,9 @@ class FleetFile:
             test = self._tests.get(int(at_line[1]))
             place = "" if test else f"{self._base}, line {at_line[1]}: "
             return PlanError(place + at_line[2], test)
+        if of_model := re.search(r"the model '(.*?)', on line \d+: (.*)", message, re.S):
+            name, cause = of_model.groups()
+            return PlanError(f"the model '{name}': {cause}", self._first_users.get(name))
         named = (test for test in self._tests.values() if f"'{profile_name(test)}'" in message)
         return PlanError(message.removeprefix("error: "), next(named, None))
 

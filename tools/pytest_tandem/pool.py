@@ -60,11 +60,12 @@ class Pool:
         self._gateway: Child | None = None
         self._gateway_words: list[str] = []
 
-    def plan(self, file: FleetFile) -> None:
-        words = [self._program, "up", "-", "--plan"]
+    def plan(self, file: FleetFile, fetch: bool) -> None:
+        words = [self._program, "up", "-", "--plan", *(["--fetch"] if fetch else [])]
+        text = file.text().encode()
         try:
             done = subprocess.run(
-                words, input=file.text().encode(), capture_output=True, env=environment()
+                words, input=text, capture_output=True, env=environment(), cwd=file.folder
             )
         except OSError as error:
             raise PlanError(f"cannot run tandem: {error}. Set TANDEM_BIN.") from None
@@ -73,7 +74,7 @@ class Pool:
         self._needs = file.needs
         # Under pytest-xdist, several processes write the same file while another reads it.
         draft = self.file.with_suffix(f".{os.getpid()}")
-        draft.write_text(file.text(), encoding="utf-8")
+        draft.write_bytes(text)
         draft.replace(self.file)
 
     def start(self, models_folder: Path) -> None:
