@@ -19,7 +19,8 @@ LOAD = (*SMALL, *ROUNDS, "--vocab-size", 256)
 
 def test_an_engines_result_has_its_figures_provenance_and_ceilings(tandem, tmp_path):
     file = tmp_path / "result.json"
-    done = tandem("bench", "engine", MINIATURE, *SMALL, *ROUNDS, "-o", file)
+    # Under some seeds two prompts start alike, and a token of one is cached.
+    done = tandem("bench", "engine", MINIATURE, *SMALL, *ROUNDS, "--seed=1", "-o", file)
     result = json.loads(file.read_text())
 
     speeds = [step["agents.tokens_per_s"] for step in result["per_step"]]

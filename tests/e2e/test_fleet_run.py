@@ -243,7 +243,9 @@ def test_nothing_outlives_the_supervisor(tandem, tmp_path, end, send):
 def test_a_command_gets_the_key_of_a_file_and_time_to_tidy_up_after_ctrl_c(tandem, tmp_path):
     (tmp_path / "keys").write_text("\n first \nsecond\n")
     file = write_fleet(tmp_path, "[gateway]\napi_key_file = 'keys'\n", model())
-    script = "trap 'sleep 0.5; echo tidy; exit' INT; echo $OPENAI_API_KEY; while :; do sleep 1; done"
+    script = (
+        "trap 'sleep 0.5; echo tidy; exit' INT; echo $OPENAI_API_KEY; while :; do sleep 1; done"
+    )
     words = [tandem.path, "up", file, "--", "sh", "-c", script]
     env = tandem.environment({})
     with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, process_group=0) as supervisor:

@@ -106,7 +106,9 @@ def needs_of(item: pytest.Item) -> Needs:
     else:
         counts = arguments(item, item.get_closest_marker("workers"), "count", "prefill", "decode")
         if "pd" in backends_of(item) and len(backends_of(item)) > 1:
-            counts = {name: n for name, n in counts.items() if (name == "count") != (backend == "pd")}
+            counts = {
+                name: n for name, n in counts.items() if (name == "count") != (backend == "pd")
+            }
         entry |= {"workers" if name == "count" else name: count for name, count in counts.items()}
     flags = gateway_flags_of(item)
     if backend == "direct" and (flags or entry.keys() & {"prefill", "decode"}):
