@@ -12,6 +12,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(packs/cpu)
+add_subdirectory(modules/mpi)
 add_subdirectory(src)
 
 if(TANDEM_TESTS)

@@ -9,10 +9,10 @@ export MODEL PROMPT
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libboost1.81-dev \
 	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libpcre2-dev \
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
-	libxxhash-dev libzip-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler
+	libxxhash-dev libzip-dev libopenmpi-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
-	libsimde-dev openssl python3-venv qemu-user
+	libsimde-dev openmpi-bin openssl python3-venv qemu-user
 ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif
@@ -44,6 +44,7 @@ test-reference:
 	@tools/install-packages $(TEST_PACKAGES)
 	$(call compile,test)
 	tools/with-venv reference python -m pytest tests/reference
+	tools/with-venv drafts python -m pytest tests/drafts
 
 # GCC 12's ThreadSanitizer cannot start under the wider address randomisation of newer kernels.
 test-races: SOAK_SECONDS = 60

@@ -166,19 +166,30 @@ enum tandem_op_kind {
   TANDEM_OP_KV_WRITE = 11,
   /* out0 = attention of the queries in0 [normalised by vector0] [turned by in1], times scale, over
    * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. */
-  TANDEM_OP_ATTENTION = 12
+  TANDEM_OP_ATTENTION = 12,
+  /* out0 = each row of in0, followed by that of in1. */
+  TANDEM_OP_CONCATENATE = 13
 };
 
 enum tandem_op_flag {
   TANDEM_OUTPUT_ROWS = 1, /* It works on the step's output_rows, not its rows. */
   TANDEM_BY_POSITION = 2,
   TANDEM_CENTER = 4,
-  TANDEM_GATED = 8
+  TANDEM_GATED = 8,
+  TANDEM_SKIP_FIRST = 16 /* Position 0 holds no key, and is not among the step's rows. */
 };
 
 enum tandem_activation { TANDEM_IDENTITY = 0, TANDEM_SILU = 1, TANDEM_GELU_TANH = 2 };
 enum tandem_key_source { TANDEM_KEYS_FROM_PAGES = 0 };
-enum tandem_mask { TANDEM_MASK_CAUSAL = 0, TANDEM_MASK_WINDOW = 1 };
+
+/* A block is a sequence's rows in this step. Each of them sees the `window` positions before the
+ * block, or all if that is 0, and then the whole block, or the block up to itself. */
+enum tandem_mask {
+  TANDEM_MASK_CAUSAL = 0,
+  TANDEM_MASK_WINDOW = 1,
+  TANDEM_MASK_BLOCK = 2,
+  TANDEM_MASK_CAUSAL_BLOCK = 3
+};
 
 /* It and all that it points to outlive the kernel prepared from it. Absent operands are NULL. */
 typedef struct tandem_op {
@@ -193,7 +204,7 @@ typedef struct tandem_op {
   uint32_t activation;
   uint32_t keys;
   uint32_t mask;
-  int32_t window; /* Position p sees p - window + 1 to p. */
+  int32_t window; /* Under TANDEM_MASK_WINDOW, position p sees p - window + 1 to p. */
   int32_t head_dim;
   float epsilon;
   float scale;
@@ -223,6 +234,29 @@ typedef struct tandem_task {
   void* scratch;
   void* workspace;
 } tandem_task;
+
+/* ---- Training ---- */
+
+enum { TANDEM_PRODUCT_SCRATCH = 512 * 1024 };
+
+/* c = [c +] scale * a * b in host memory, where a is [rows, depth] and b is [depth, columns].
+ * Strides count floats, along the first axis and then the second; one of each pair is 1. */
+typedef struct tandem_product {
+  uint32_t size;
+  uint32_t accumulate;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth; /* At least 1. */
+  const float* a;
+  int64_t a_strides[2];
+  const float* b;
+  int64_t b_strides[2];
+  float* c;
+  int64_t c_stride;
+  void* scratch; /* TANDEM_PRODUCT_SCRATCH bytes, aligned to 64. */
+  float scale;
+  int32_t reserved;
+} tandem_product;
 
 /* ---- The pack ---- */
 
@@ -265,6 +299,12 @@ typedef struct tandem_pack {
   int (*capture_end)(void** graph, tandem_error* error);
   int (*launch)(void* graph, tandem_error* error);
   void (*destroy_graph)(void* graph);
+
+  /* Optional, for training. Both work on the calling thread. An element of a product does not
+   * depend on which others are computed with it. softmax turns a multiple of 16 values into
+   * probabilities, and gives the largest value and the sum of exp(value - largest). */
+  void (*multiply)(const tandem_product* product);
+  void (*softmax)(float* values, int64_t count, float* largest, float* sum);
 } tandem_pack;
 
 /* The entry points, in the order in which the host calls them. */

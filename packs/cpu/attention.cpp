@@ -91,8 +91,17 @@ class Attention final : public Kernel {
   }
 
   [[nodiscard]] Range visible(const tandem_step& step, int row) const {
-    const int end = step.positions[row] + 1;
-    return {op_.mask == TANDEM_MASK_WINDOW ? std::max(0, end - op_.window) : 0, end};
+    Range seen{0, step.positions[row] + 1};
+    if (op_.mask == TANDEM_MASK_WINDOW) {
+      seen.begin = seen.end - op_.window;
+    } else if (op_.mask != TANDEM_MASK_CAUSAL) {
+      const int32_t* next =
+          std::upper_bound(step.first_rows, step.first_rows + step.sequences, row);
+      if (op_.window > 0) seen.begin = step.positions[*(next - 1)] - op_.window;
+      if (op_.mask == TANDEM_MASK_BLOCK) seen.end = step.positions[*next - 1] + 1;
+    }
+    seen.begin = std::max(seen.begin, (op_.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0);
+    return seen;
   }
 
   [[nodiscard]] Range spans_of(const tandem_step& step, Range rows) const {

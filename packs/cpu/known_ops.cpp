@@ -34,7 +34,8 @@ constexpr Signature kSignatures[] = {
     {0, 1, 1, 0},                      // ROPE_TABLE
     {2, 1, 0, 0},                      // ROPE
     {3, 0, 1, 0},                      // KV_WRITE
-    {2, 1, 1, 0},                      // ATTENTION
+    {2, 1, 1, 0, TANDEM_SKIP_FIRST},   // ATTENTION
+    {2, 1, 0, 0},                      // CONCATENATE
 };
 
 bool is_absent_or_known(const tandem_tensor* tensor, bool expected, bool may_be_q8) {
@@ -50,7 +51,7 @@ bool is_understood(const tandem_weight& weight) {
 }
 
 bool is_understood(const tandem_op& op) {
-  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_ATTENTION) {
+  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_CONCATENATE) {
     return false;
   }
   const Signature& signature = kSignatures[op.kind - TANDEM_OP_EMBED];
@@ -66,7 +67,7 @@ bool is_understood(const tandem_op& op) {
   const bool activates = linear || op.kind == TANDEM_OP_ACTIVATE;
   return (op.flags & ~(signature.flags | TANDEM_OUTPUT_ROWS)) == 0 &&
          op.activation <= (activates ? TANDEM_GELU_TANH : TANDEM_IDENTITY) &&
-         op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_WINDOW &&
+         op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_CAUSAL_BLOCK &&
          (op.kv == nullptr || has_only_known_fields(*op.kv));
 }
 

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "dense.h"
 #include "known_ops.h"
 #include "layout.h"
 
@@ -107,6 +108,8 @@ constexpr tandem_pack make_pack() {
   pack.count_tasks = count_tasks;
   pack.run = run;
   pack.destroy = destroy;
+  pack.multiply = multiply;
+  pack.softmax = softmax;
   return pack;
 }
 

@@ -24,6 +24,11 @@ void select_row(const tandem_op& op, const tandem_step& step, int row, float* ou
   std::copy_n(row_of(op.inputs[0], step.outputs[row]), width(*op.inputs[0]), out);
 }
 
+void concatenate(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  out = std::copy_n(row_of(op.inputs[0], row), width(*op.inputs[0]), out);
+  std::copy_n(row_of(op.inputs[1], row), width(*op.inputs[1]), out);
+}
+
 template <tandem_op_kind Kind>
 void elementwise(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
   const float* a = row_of(op.inputs[0], row);
@@ -109,6 +114,8 @@ RowFunction row_function(const tandem_op& op) {
       return rope_table;
     case TANDEM_OP_ROPE:
       return rope;
+    case TANDEM_OP_CONCATENATE:
+      return concatenate;
     default:
       return nullptr;
   }

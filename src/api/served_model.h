@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,8 @@ struct ServedModel {
   SamplingRequest sampling_defaults;
   std::optional<int64_t> default_max_tokens;
   jinja::Value template_arguments;  // A dict, or undefined.
+
+  std::function<void(std::string_view line)> record;  // For --record. Any thread may call it.
 
   // What the operator wrote, if anything, for a gateway that is to read requests in our place.
   struct OperatorText {

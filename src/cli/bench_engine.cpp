@@ -19,15 +19,19 @@ class BenchEngine : public Command {
 
   void run() override {
     const bench::RaceOptions race = bench_flags_.options();
+    // Random prompts get answers that repeat themselves, which a draft would make look fast.
+    engine_flags_.draft = engine_flags_.draft.value_or("off");
     EngineOptions options = engine_flags_.options();
     options.max_sequences = std::ranges::max(race.workloads, {}, &bench::Workload::clients).clients;
     if (engine_flags_.chat_template) log::warn("prompts are token ids, without --chat-template.");
     EngineHost host(engine_flags_);
     const auto engine =
         host.load(*Checkpoint::open(resolve_model(model_, Need::weights)), model_, options);
-    const bench::Json result =
-        bench::bench_engine(*engine, host.device(), race,
-                            {{"benchmark", "engine"}, {"model", model_}, {"eager", options.eager}});
+    const bench::Json result = bench::bench_engine(*engine, host.device(), race,
+                                                   {{"benchmark", "engine"},
+                                                    {"model", model_},
+                                                    {"eager", options.eager},
+                                                    {"draft", engine_flags_.draft.value_or("")}});
     bench_flags_.report(result, bench::describe_engine_result(result));
   }
 

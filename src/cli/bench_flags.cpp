@@ -12,8 +12,6 @@
 namespace tandem::cli {
 namespace {
 
-constexpr int kMostRounds = 10'000;
-
 void check_writable(const std::filesystem::path& file) {
   const auto place = is_listed(file) ? file : std::filesystem::absolute(file).parent_path() / ".";
   const bool is_folder = std::filesystem::is_directory(file);
@@ -35,6 +33,10 @@ void BenchFlags::declare(Flags& flags) {
   flags.add("--seed", seed_, "For the prompts; by default a new one, so that no cache answers",
             "N");
   flags.add("--note", note_, "Text to keep in the result", "TEXT");
+  ResultFlags::declare(flags);
+}
+
+void ResultFlags::declare(Flags& flags) {
   flags.add("-o,--output", output_, "Write the result as JSON to this file", "FILE");
   flags.add("--json", json_, "Print it in place of the tables");
 }
@@ -53,11 +55,15 @@ bench::RaceOptions BenchFlags::options() const {
   read_count("--warmup", warmup_, 0, kMostRounds, options.rounds.warmup);
   options.seed = seed_ ? *seed_ : std::random_device()();
   options.note = note_;
-  if (output_) check_writable(*output_);
+  check();
   return options;
 }
 
-void BenchFlags::report(const bench::Json& result, const std::string& tables) const {
+void ResultFlags::check() const {
+  if (output_) check_writable(*output_);
+}
+
+void ResultFlags::report(const bench::Json& result, const std::string& tables) const {
   const std::string json = bench::to_text(result);
   print(json_ ? json : tables);
   if (output_) write_file(*output_, json);

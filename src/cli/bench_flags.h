@@ -5,16 +5,31 @@
 
 namespace tandem::cli {
 
-// The flags of the benchmarks that play workloads.
-class BenchFlags {
+inline constexpr int kMostRounds = 10'000;
+
+// Where a benchmark's result goes.
+class ResultFlags {
  public:
   void declare(Flags& flags);
 
-  // Throws for a bad value, and for an output file that could not be written after the long wait.
-  [[nodiscard]] bench::RaceOptions options() const;
+  // Throws for an output file that could not be written after the long wait.
+  void check() const;
 
   // Writes the file if one was named, and prints `tables` or the JSON.
   void report(const bench::Json& result, const std::string& tables) const;
+
+ private:
+  std::optional<std::string> output_;
+  bool json_ = false;
+};
+
+// The flags of the benchmarks that play workloads.
+class BenchFlags : public ResultFlags {
+ public:
+  void declare(Flags& flags);
+
+  // Throws for a bad value, and as check() does.
+  [[nodiscard]] bench::RaceOptions options() const;
 
  private:
   std::vector<std::string> workloads_;
@@ -22,8 +37,6 @@ class BenchFlags {
   std::optional<int64_t> warmup_;
   std::optional<int64_t> seed_;
   std::optional<std::string> note_;
-  std::optional<std::string> output_;
-  bool json_ = false;
 };
 
 }  // namespace tandem::cli

@@ -7,8 +7,12 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "cli/flag_values.h"
+#include "formats/draft_checkpoint.h"
+#include "formats/hub/resolve.h"
 #include "runtime/pack_loader.h"
 #include "runtime/profiler_config.h"
+#include "text/tokenizer.h"
 
 namespace tandem::cli {
 namespace {
@@ -26,6 +30,38 @@ int thread_count(const EngineFlags& flags) {
   return static_cast<int>(*flags.threads);
 }
 
+DraftOptions draft_options(const EngineFlags& flags) {
+  constexpr std::string_view kBoth = "ngram,";
+  const std::string name = flags.draft.value_or("ngram");
+  DraftOptions options;
+  options.length = read_count("--draft-tokens", flags.draft_tokens, 1, kMostGuesses);
+  if (name == "off" && options.length) fail<UsageError>("--draft-tokens needs a --draft.");
+  options.lookup = name == "ngram" || name.starts_with(kBoth);
+  if (name == "off" || name == "ngram") return options;
+  options.path = name.substr(options.lookup ? kBoth.size() : 0);
+  if (!is_listed(*options.path) && name.find('/') == std::string::npos) {
+    fail<UsageError>("--draft is '{}'. Give off, ngram, or the path or hub name of a draft.",
+                     printable(name));
+  }
+  return options;
+}
+
+void check_vocabulary(const std::filesystem::path& draft, const std::string& draft_name,
+                      const std::string& model) {
+  const auto own = Tokenizer::load(resolve_model(model, Need::tokenizer));
+  const auto other = Tokenizer::load(draft);
+  for (TokenId id = 0; id < static_cast<TokenId>(std::min(own->size(), other->size())); ++id) {
+    const std::string wanted = own->token_bytes(id);
+    const std::string given = other->token_bytes(id);
+    // Relatives put their own special tokens in the same places.
+    if (wanted == given || own->is_special(id) || other->is_special(id)) continue;
+    fail(
+        "{} cannot draft for {}: its token {} is '{}', not '{}'. Use a model with the same "
+        "vocabulary.",
+        draft_name, model, id, printable(given), printable(wanted));
+  }
+}
+
 }  // namespace
 
 void EngineFlags::declare(Flags& flags) {
@@ -35,16 +71,25 @@ void EngineFlags::declare(Flags& flags) {
       .choices = {"f32", "bf16", "q8", "q4"};
   flags.add("--kv", kv, "How to hold keys and values: f16 by default").choices = {"f32", "f16",
                                                                                   "q8"};
-  flags.add("-t,--threads", threads, "By default one per physical core that we may use", "N");
+  declare_machine(flags);
   flags.add("--max-model-len", max_model_len,
             "Most tokens of prompt and answer together: by default the model's own limit", "N");
   flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
-  flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
   flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
   flags.add("--chat-template", chat_template, "A Jinja template in place of the model's", "FILE");
   flags.add("--profiler-config", profiler_config,
             R"(Records where time goes: {"profiler": "trace", "dir": "DIR"})", "JSON");
-  flags.add("--draft", draft, "Speculative decoding, which is not available yet").choices = {"off"};
+  flags.add("--draft", draft,
+            "What guesses tokens: off, ngram (the default), a trained draft or a smaller model, or "
+            "ngram,PATH for both",
+            "DRAFT");
+  flags.add("--draft-tokens", draft_tokens, "Check this many guesses a step, not as many as pay",
+            "N");
+}
+
+void EngineFlags::declare_machine(Flags& flags) {
+  flags.add("-t,--threads", threads, "By default one per physical core that we may use", "N");
+  flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
 }
 
 EngineOptions EngineFlags::options() const {
@@ -56,6 +101,7 @@ EngineOptions EngineFlags::options() const {
   if (weights) options.model.weights = formats.at(*weights);
   options.model.kv = kv == "f32" ? TANDEM_F32 : kv == "f16" ? TANDEM_F16 : TANDEM_Q8;
   options.eager = eager;
+  options.draft = draft_options(*this);
   options.max_model_len = max_model_len;
   if (max_model_len && *max_model_len < 2) {
     fail<UsageError>("--max-model-len is {}; it must be at least 2.", *max_model_len);
@@ -94,7 +140,12 @@ EngineHost::~EngineHost() {
 }
 
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
-                                         const EngineOptions& options) {
+                                         EngineOptions options) {
+  const std::string draft_name = options.draft.path.value_or("").string();
+  if (options.draft.path) {
+    const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));
+    if (!DraftCheckpoint::is_at(path)) check_vocabulary(path, draft_name, name);
+  }
   const auto start = std::chrono::steady_clock::now();
   auto engine = std::make_unique<Engine>(checkpoint, name, options, device_, memory_left_);
   memory_left_ -= engine->memory_bytes();
@@ -102,6 +153,7 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
   log::info("loaded {} in {:.2f} s: {} for {} tokens; pack {}, {} thread{}", name, took.count(),
             engine->model().describe(), engine->context_length(), pack_name(), pool_.size(),
             pool_.size() == 1 ? "" : "s");
+  if (options.draft.path) log::info("its draft is {}: {}", draft_name, engine->describe_draft());
   return engine;
 }
 

@@ -18,11 +18,13 @@ struct EngineFlags {
   std::optional<std::string> kv_memory;
   std::optional<std::string> pack;
   bool eager = false;
-  std::string draft = "off";
+  std::optional<std::string> draft;
+  std::optional<int64_t> draft_tokens;
   std::optional<std::string> chat_template;
   std::optional<std::string> profiler_config;
 
   void declare(Flags& flags);
+  void declare_machine(Flags& flags);  // Only --threads and --pack.
 
   // Throws a UsageError for a value that no model could take.
   [[nodiscard]] EngineOptions options() const;
@@ -43,9 +45,10 @@ class EngineHost {
 
   [[nodiscard]] const Device& device() const { return device_; }
 
-  // Logs one line on what was loaded, and how. Engines share the machine's memory.
+  // Logs one line on what was loaded, and how. Engines share the machine's memory. A draft's
+  // path may be a name on the hub.
   std::unique_ptr<Engine> load(const Checkpoint& checkpoint, const std::string& name,
-                               const EngineOptions& options);
+                               EngineOptions options);
 
   [[nodiscard]] std::string_view pack_name() const { return device_.packs.front()->name(); }
   [[nodiscard]] uint64_t ops_run_by_pack() const {

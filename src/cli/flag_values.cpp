@@ -18,6 +18,20 @@ void read_count(std::string_view flag, std::optional<int64_t> given, int least, 
   target = static_cast<int>(*given);
 }
 
+std::optional<int> read_count(std::string_view flag, std::optional<int64_t> given, int least,
+                              int most) {
+  std::optional<int> count;
+  if (given) read_count(flag, given, least, most, count.emplace());
+  return count;
+}
+
+std::optional<double> read_minutes(std::optional<double> given) {
+  if (!given) return std::nullopt;
+  double minutes = 0;
+  read_number("--minutes", given, 0.001, 1e6, minutes);
+  return 60 * minutes;
+}
+
 void read_number(std::string_view flag, std::optional<double> given, double least, double most,
                  double& target) {
   if (!given) return;

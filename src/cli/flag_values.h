@@ -12,6 +12,12 @@ namespace tandem::cli {
 void read_count(std::string_view flag, std::optional<int64_t> given, int least, int most,
                 int& target);
 
+std::optional<int> read_count(std::string_view flag, std::optional<int64_t> given, int least,
+                              int most);
+
+// In seconds.
+std::optional<double> read_minutes(std::optional<double> given);
+
 void read_number(std::string_view flag, std::optional<double> given, double least, double most,
                  double& target);
 

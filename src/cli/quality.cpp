@@ -40,6 +40,8 @@ class QualityCommand : public Command {
       fail<UsageError>("--max-model-len is the window here, and must be at least {}.",
                        kShortestWindow);
     }
+    if (engine_flags_.draft.value_or("off") != "off") log::warn("scoring makes no use of --draft.");
+    options.draft = {};
     if (engine_flags_.chat_template)
       log::warn("the text is scored as it is, without --chat-template.");
     EngineHost host(engine_flags_);

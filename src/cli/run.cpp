@@ -206,6 +206,8 @@ class Run : public Command {
             {"pack_ops", host.ops_run_by_pack()},
             {"replayed_steps", stats.replayed_steps},
             {"eager_steps", stats.eager_steps},
+            {"guessed_tokens", DraftStats::total(stats.draft.checked)},
+            {"accepted_tokens", DraftStats::total(stats.draft.accepted)},
             {"prompt_tokens_per_s", result.prefill_rate()},
             {"tokens_per_s", result.decode_rate()}};
   }

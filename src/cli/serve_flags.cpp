@@ -31,6 +31,8 @@ void ServeFlags::declare(Flags& flags) {
   flags.add("--max-queued-requests", queued_, "How many more may wait: 256 by default", "N");
   flags.add("--cache-dir", cache_dir_, "Keep prefixes here, so that they survive a restart", "DIR");
   flags.add("--cache-dir-size", cache_dir_size_, "The most to keep there: 10G by default", "SIZE");
+  flags.add("--record", record_, "Append each request's prompt here, for 'tandem draft collect'",
+            "FILE");
   flags.add("--shutdown-timeout", shutdown_timeout_,
             "How long requests may go on after SIGTERM: 25 by default", "SECONDS");
   flags.add("--role", role_, "Its part behind a gateway: regular by default", "ROLE").choices = {
@@ -59,6 +61,7 @@ server::WorkerOptions ServeFlags::options() const {
   }
   read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
   options.chat_template = engine.chat_template;
+  if (record_) options.record = *record_;
   if (ready_descriptor_) {
     read_count("--ready-fd", ready_descriptor_, 1, INT_MAX, options.ready_descriptor.emplace());
     if (::fcntl(*options.ready_descriptor, F_GETFD) < 0) {

@@ -36,6 +36,7 @@ class ServeFlags {
   std::optional<std::string> generation_config_;
   std::optional<int64_t> sequences_;
   std::optional<int64_t> queued_;
+  std::optional<std::string> record_;
   std::optional<std::string> cache_dir_;
   std::optional<std::string> cache_dir_size_;
   std::optional<double> shutdown_timeout_;

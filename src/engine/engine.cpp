@@ -14,6 +14,7 @@ namespace tandem {
 namespace {
 
 static_assert(2 * EngineOptions::kMostSequences <= kStepRows);
+static_assert(EngineOptions::kMostSequences + kGuessRows <= kStepRows);
 
 void check_options(const Checkpoint& checkpoint, const std::string& name,
                    const EngineOptions& options, uint64_t weights, uint64_t budget) {
@@ -38,18 +39,19 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
   }
 }
 
-std::unique_ptr<Model> load(const Checkpoint& checkpoint, const EngineOptions& options,
-                            const Device& device) {
-  std::unique_ptr<Model> model = load_model(checkpoint, options.model, device);
+std::unique_ptr<Model> load(const Checkpoint& checkpoint, const ModelOptions& formats,
+                            const EngineOptions& options, const Device& device) {
+  std::unique_ptr<Model> model = load_model(checkpoint, formats, device);
   if (options.eager) return model;
   auto replaying = std::make_unique<ReplayModel>(std::move(model), device);
   replaying->capture(Capability::logits, kStepRows);
+  if (!options.model.taps.empty()) replaying->capture(Capability::hidden_states, kStepRows);
   return replaying;
 }
 
-int fit_context(const Model& model, std::optional<int64_t> max_model_len, uint64_t kv_memory) {
+int fit_context(const Model& model, std::optional<int64_t> max_model_len, int64_t page_bytes,
+                uint64_t kv_memory) {
   const int64_t wanted = max_model_len.value_or(model.config().context_length);
-  const int64_t page_bytes = model.state_layout().page_bytes();
   const int64_t room = static_cast<int64_t>(kv_memory / page_bytes) * kPagePositions;
   if (room >= wanted) return static_cast<int>(wanted);
   const std::string shortage = fmt::format(
@@ -83,19 +85,45 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
   if (options.fingerprinted || options.cache_dir) {
     fingerprint_ = tandem::fingerprint(checkpoint, options.model, device);
   }
-  model_ = load(checkpoint, options, device);
+  load_models(checkpoint, options, device);
+  const uint64_t target_bytes = weight_bytes_;
+  int64_t page_bytes = model_->state_layout().page_bytes();
+  state_fingerprint_ = fingerprint_;
+  if (drafter_) {
+    const Drafter::Traits& draft = drafter_->traits();
+    weight_bytes_ += draft.weight_bytes;
+    check_options(checkpoint, name + " with its draft", options, weight_bytes_, memory_budget);
+    page_bytes = draft.page_bytes;
+    state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
+  }
   const uint64_t memory_left = memory_budget - weight_bytes_;
-  context_length_ =
-      fit_context(*model_, options.max_model_len, options.kv_memory.value_or(memory_left));
+  context_length_ = fit_context(*model_, options.max_model_len, page_bytes,
+                                options.kv_memory.value_or(memory_left));
   const EngineLoop::Setup setup{
       .model = model_.get(),
+      .drafter = drafter_.get(),
       .device = device,
-      .weight_bytes = weight_bytes_,
-      .pages =
-          count_pages(options, context_length_, model_->state_layout().page_bytes(), memory_left),
+      .weight_bytes = target_bytes,
+      .page_bytes = page_bytes,
+      .pages = count_pages(options, context_length_, page_bytes, memory_left),
       .context_length = context_length_,
-      .fingerprint = fingerprint_};
+      .fingerprint = state_fingerprint_};
   loop_ = std::make_unique<EngineLoop>(setup, options);
+}
+
+void Engine::load_models(const Checkpoint& checkpoint, const EngineOptions& options,
+                         const Device& device) {
+  const std::optional<std::filesystem::path>& path = options.draft.path;
+  ModelOptions formats = options.model;
+  if (path && DraftCheckpoint::is_at(*path)) {
+    const DraftCheckpoint draft(*path, checkpoint);
+    formats.taps = draft.config().taps;
+    model_ = load(checkpoint, formats, options, device);
+    drafter_ = load_trained_drafter(draft, checkpoint, *model_, formats, device);
+    return;
+  }
+  model_ = load(checkpoint, formats, options, device);
+  if (path) drafter_ = load_model_drafter(*Checkpoint::open(*path), *model_, formats, device);
 }
 
 Engine::~Engine() = default;
@@ -155,8 +183,9 @@ std::unique_ptr<PromptPages> Engine::pages_of(std::string_view cache_salt,
   return std::make_unique<PromptPages>(*loop_, loop_->root(cache_salt), std::move(tokens));
 }
 
-void Engine::score(std::span<const TokenId> tokens, int first,
-                   const std::function<void(int, std::span<const float>)>& visit) {
+// `visit` gets the results from index `first` on, a step at a time.
+bool Engine::compute_afresh(std::span<const TokenId> tokens, int first, Capability output,
+                            const Visit& visit) {
   const auto total = static_cast<int>(tokens.size());
   if (total > context_length_) {
     fail<ContextError>("This model's maximum context length is {} tokens, and the text has {}.",
@@ -164,24 +193,45 @@ void Engine::score(std::span<const TokenId> tokens, int first,
   }
   check_tokens(tokens);
   PagePool& pool = loop_->pool();
+  bool has_pages = false;
   std::future<void> done = loop_->post([&] {
     SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
-    if (!state.reserve(total))
-      fail("requests hold the pages that the text needs. Try again later.");
+    has_pages = state.reserve(total);
     Batch batch = pool.new_batch();
-    while (state.pending() > 0) {
+    while (has_pages && state.pending() > 0) {
       const int count = std::min(state.pending(), kStepRows);
       const int end = state.computed() + count;
       const int outputs = std::clamp(end - first, 0, count);
       const Profiler::Step profiled(profiler_, [&] { return fmt::format("score_({})", count); });
       batch.clear();
       state.add_to(batch, count, outputs);
-      const Rows logits = model_->forward(batch, Capability::logits);
+      const Rows results = model_->forward(batch, output);
       state.commit(count);
-      for (int row = 0; row < outputs; ++row) visit(end - outputs + row, logits[row]);
+      visit(end - outputs, results);
     }
   });
   done.get();
+  return has_pages;
+}
+
+void Engine::score(std::span<const TokenId> tokens, int first,
+                   const std::function<void(int, std::span<const float>)>& visit) {
+  const auto visit_rows = [&](int index, const Rows& logits) {
+    for (int row = 0; row < logits.count; ++row) visit(index + row, logits[row]);
+  };
+  if (!compute_afresh(tokens, first, Capability::logits, visit_rows)) {
+    fail("requests hold the pages that the text needs. Try again later.");
+  }
+}
+
+bool Engine::read_taps(std::span<const TokenId> tokens,
+                       const std::function<void(int, std::span<const Rows>)>& visit) {
+  return compute_afresh(tokens, 0, Capability::hidden_states,
+                        [&](int first, const Rows& /*last*/) { visit(first, model_->taps()); });
+}
+
+std::string Engine::describe_draft() const {
+  return drafter_ ? drafter_->traits().description : "";
 }
 
 EngineStats Engine::stats() const { return loop_->stats(); }

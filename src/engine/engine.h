@@ -15,12 +15,21 @@
 
 namespace tandem {
 
+class Drafter;
 class EngineLoop;
+
+struct DraftOptions {
+  bool lookup = false;
+  // A speculators checkpoint, or a language model whose tokenizer is known to be the target's.
+  std::optional<std::filesystem::path> path;
+  std::optional<int> length;  // Up to kMostGuesses in each step. By default, as many as pay.
+};
 
 struct EngineOptions {
   static constexpr int kMostSequences = 256;  // Half of a step's rows are left for prompts.
 
-  ModelOptions model;
+  ModelOptions model;  // Its taps are for read_taps(), and cannot go with a draft's.
+  DraftOptions draft;
   std::optional<int64_t> max_model_len;  // By default the model's own, as far as memory allows.
   // By default half of what the weights leave of the budget, or more if one context needs it, but
   // no more than `max_sequences` contexts.
@@ -60,6 +69,12 @@ class Engine final : public Generator {
   void score(std::span<const TokenId> tokens, int first,
              const std::function<void(int index, std::span<const float> logits)>& visit);
 
+  // The same, for the model's taps. `visit` gets some positions at a time, from `first` on. False,
+  // with nothing computed, if requests hold the pages that it needs.
+  [[nodiscard]] bool read_taps(
+      std::span<const TokenId> tokens,
+      const std::function<void(int first, std::span<const Rows> taps)>& visit);
+
   // As of the last step, and no older than any event that has been taken. Never waits for a step.
   [[nodiscard]] EngineStats stats() const;
 
@@ -73,16 +88,27 @@ class Engine final : public Generator {
   [[nodiscard]] const Model& model() const { return *model_; }
   [[nodiscard]] int context_length() const { return context_length_; }
   [[nodiscard]] const Digest& fingerprint() const { return fingerprint_; }
+  // Of its pages, which hold a draft's state too. A draft changes nothing else.
+  [[nodiscard]] const Digest& state_fingerprint() const { return state_fingerprint_; }
+  [[nodiscard]] std::string describe_draft() const;  // Empty without a draft model.
   [[nodiscard]] uint64_t kv_bytes() const;
   [[nodiscard]] uint64_t memory_bytes() const { return weight_bytes_ + kv_bytes(); }
 
  private:
+  using Visit = std::function<void(int first, const Rows& results)>;
+
+  void load_models(const Checkpoint& checkpoint, const EngineOptions& options,
+                   const Device& device);
+  bool compute_afresh(std::span<const TokenId> tokens, int first, Capability output,
+                      const Visit& visit);
   void check_tokens(std::span<const TokenId> tokens) const;
   void check(const GenerationRequest& request) const;
 
   uint64_t weight_bytes_;
   std::unique_ptr<Model> model_;
+  std::unique_ptr<Drafter> drafter_;
   Digest fingerprint_{};
+  Digest state_fingerprint_{};
   int context_length_ = 0;
   std::string context_flag_;  // What limits it, if that is not the model.
   Profiler* profiler_;

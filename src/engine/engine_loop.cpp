@@ -16,7 +16,7 @@ constexpr double kLongestRetrySeconds = 60;
 std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const EngineOptions& options,
                                      const std::shared_ptr<Doorbell>& bell) {
   if (!options.cache_dir) return nullptr;
-  const uint64_t page_bytes = setup.model->state_layout().page_bytes();
+  const uint64_t page_bytes = setup.page_bytes;
   const uint64_t backlog =
       std::clamp(page_bytes * setup.pages / 8, uint64_t{16} << 20, uint64_t{256} << 20);
   return std::make_unique<DiskCache>(
@@ -24,8 +24,6 @@ std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const Engin
                          options.cache_dir_bytes, page_bytes, backlog},
       [bell] { bell->ring(); });
 }
-
-Sequence& sequence_of(const Scheduler::Slice& slice) { return static_cast<Sequence&>(*slice.job); }
 
 // As vLLM names its steps: the requests (and tokens) that prefill, and those that decode.
 std::string label_of(const Scheduler::Step& step) {
@@ -41,11 +39,14 @@ EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
       max_running_(options.max_sequences),
       max_in_flight_(options.max_sequences + options.max_queue),
       observer_(options.observer),
-      pool_(setup.device.packs.front(), setup.model->state_layout(), setup.pages),
+      pool_(setup.device.packs.front(), StateLayout(setup.page_bytes), setup.pages),
       disk_(open_disk(setup, options, bell_)),
       scheduler_(pool_, disk_.get(), max_running_),
       cost_(setup.model->config(), setup.weight_bytes, pool_.page_bytes(),
             setup.device.pool->size()),
+      speculator_({options.draft.lookup, setup.drafter, options.draft.length,
+                   setup.model->config().vocab_size, setup.device.pool},
+                  pool_),
       batch_(pool_.new_batch()) {
   publish({});
   thread_ = std::thread([this] { run(); });
@@ -143,7 +144,7 @@ void EngineLoop::run() {
     publish(retire());
     bool idle = false;
     try {
-      const Scheduler::Step step = scheduler_.schedule(cost_);
+      Scheduler::Step step = scheduler_.schedule(cost_);
       publish({});  // Who runs and who waits, for as long as this step takes.
       idle = step.slices.empty();
       if (!idle) compute(step);
@@ -169,27 +170,34 @@ bool EngineLoop::take_arrivals() {
   return !stopping;
 }
 
-void EngineLoop::compute(const Scheduler::Step& step) {
-  const auto start = Clock::now();
+void EngineLoop::compute(Scheduler::Step& step) {
   const std::chrono::duration<double> patience(
       std::max(kStuckSeconds, kStuckStretch * cost_.seconds(step.work)));
-  step_deadline_ = start + std::chrono::duration_cast<Clock::duration>(patience);
+  step_deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
 
   Profiler* const profiler = setup_.device.profiler;
   const Profiler::Step profiled(profiler, [&] { return label_of(step); });
+  speculator_.guess(step, cost_);
+
+  const auto start = Clock::now();
   batch_.clear();
   std::vector<int> first_outputs;
   for (const Scheduler::Slice& slice : step.slices) {
     first_outputs.push_back(batch_.output_rows());
-    slice.job->state.add_to(batch_, slice.tokens, slice.outputs);
+    const Sequence& sequence = sequence_of(slice);
+    batch_.add(sequence.step_tokens(slice), sequence.state.computed(), sequence.state.pages(),
+               slice.outputs + sequence.guesses.checked);
   }
+  first_outputs.push_back(batch_.output_rows());
   const Rows logits = setup_.model->forward(batch_, Capability::logits);
+  speculator_.follow(step, setup_.model->taps());
   scheduler_.commit(step);
 
   const auto sampling_start = Clock::now();
   setup_.device.pool->for_each(std::ssize(step.slices), [&](int64_t index, int /*thread*/) {
-    const Scheduler::Slice& slice = step.slices[index];
-    sequence_of(slice).advance(logits.slice(first_outputs[index], slice.outputs), start);
+    const int first = first_outputs[index];
+    sequence_of(step.slices[index])
+        .advance(logits.slice(first, first_outputs[index + 1] - first), start);
   });
   const auto end = Clock::now();
   if (profiler != nullptr && profiler->in_step() && logits.count > 0) {
@@ -199,6 +207,7 @@ void EngineLoop::compute(const Scheduler::Step& step) {
                       .bytes = static_cast<double>(logits.count * logits.width * sizeof(float)),
                       .threads = {&sampling, 1}});
   }
+  speculator_.settle(step, setup_.model->taps(), scheduler_, counts_.draft);
   for (const auto& slice : step.slices) sequence_of(slice).report(end, counts_, observer_);
   cost_.learn(step.work, std::chrono::duration<double>(end - start).count());
 }
@@ -209,6 +218,7 @@ EngineLoop::Sequences EngineLoop::retire() {
   for (auto& sequence : sequences_) {
     if (!sequence->ended()) continue;
     sequence->tag_prompt();
+    speculator_.remember(*sequence);
     scheduler_.remove(*sequence);
     if (observer_ != nullptr) observer_->finished(sequence->summary());
     retired.push_back(std::move(sequence));

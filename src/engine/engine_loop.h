@@ -5,19 +5,22 @@
 #include <mutex>
 #include <thread>
 
+#include "engine/draft/speculator.h"
 #include "engine/engine.h"
 #include "engine/sequence.h"
 
 namespace tandem {
 
 // The engine's thread, and the state that only it touches. A step is: take arrivals and the
-// readers' wishes, schedule, run the model, sample, and deliver.
+// readers' wishes, schedule, guess, run the model, sample, and deliver.
 class EngineLoop {
  public:
   struct Setup {
     Model* model;
+    Drafter* drafter;  // May be null.
     Device device;
     uint64_t weight_bytes;
+    int64_t page_bytes;
     int pages;
     int context_length;
     Digest fingerprint;  // Needed only with a disk cache.
@@ -51,7 +54,7 @@ class EngineLoop {
   void claim_places(int count);
   void run();
   bool take_arrivals();
-  void compute(const Scheduler::Step& step);
+  void compute(Scheduler::Step& step);
   Sequences retire();
   void publish(const Sequences& retired);
 
@@ -65,6 +68,7 @@ class EngineLoop {
   std::unique_ptr<DiskCache> disk_;  // After the pool, which it may be reading into.
   Scheduler scheduler_;
   StepCost cost_;
+  Speculator speculator_;
   Batch batch_;
   Sequences sequences_;
   EngineStats counts_;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <numeric>
 
 #include "engine/generator.h"
 
@@ -14,7 +16,7 @@ struct SchedulerStats {
   int held_pages = 0;    // By running sequences.
   int cached_pages = 0;  // Kept for their prefix until the room is needed.
   uint64_t preemptions = 0;
-  uint64_t computed_tokens = 0;  // Rows that went through the model, for prompts and answers.
+  uint64_t computed_tokens = 0;  // Rows that went through the model, guesses too.
 };
 
 struct DiskStats {
@@ -25,9 +27,24 @@ struct DiskStats {
   uint64_t write_failures = 0;  // Pages that the disk refused or was too slow for.
 };
 
+inline constexpr int kMostGuesses = 15;  // For one sequence in one step.
+
+struct DraftStats {
+  using ByPosition = std::array<uint64_t, kMostGuesses>;
+
+  uint64_t steps = 0;  // Times that a sequence had guesses checked.
+  ByPosition checked{};
+  ByPosition accepted{};
+
+  static uint64_t total(const ByPosition& counts) {
+    return std::reduce(counts.begin(), counts.end());
+  }
+};
+
 struct EngineStats {
   SchedulerStats scheduler;
   DiskStats disk;
+  DraftStats draft;
   uint64_t prompt_tokens = 0;  // Of the sequences whose prompt is complete...
   uint64_t cached_tokens = 0;  // ...and how many of them came from memory or disk.
   uint64_t output_tokens = 0;

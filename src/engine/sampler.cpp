@@ -14,8 +14,8 @@ namespace {
 // Below this, dividing by the temperature only finds the largest logit less accurately.
 constexpr double kGreedyTemperature = 1e-5;
 
-// Finite, since a logit that is not counts as a fault of the model.
-constexpr float kBannedLogit = -1e30F;
+// No noise makes up for a score this far below the best.
+constexpr double kHopelessScore = -64;
 
 uint64_t noise_key(uint64_t seed, int choice, int64_t position) {
   return mix(mix(mix(seed) + choice) + position);
@@ -52,12 +52,25 @@ void Sampler::accept(TokenId token) {
   ++position_;
 }
 
+bool Sampler::greedy() const { return settings_.temperature < kGreedyTemperature; }
+
+bool Sampler::penalizes() const {
+  return settings_.repetition_penalty != 1 || settings_.presence_penalty != 0 ||
+         settings_.frequency_penalty != 0;
+}
+
+TokenId Sampler::draw_after(std::span<const TokenId> earlier, std::span<const float> logits,
+                            std::span<const TokenId> banned) const {
+  Sampler ahead(settings_, {});
+  ahead.position_ = position_;
+  if (penalizes()) ahead.output_counts_ = output_counts_;
+  for (const TokenId token : earlier) ahead.accept(token);
+  return ahead.draw(logits, banned);
+}
+
 std::span<const float> Sampler::adjusted(std::span<const float> logits,
                                          std::span<const TokenId> banned) {
-  if (settings_.repetition_penalty == 1 && settings_.presence_penalty == 0 &&
-      settings_.frequency_penalty == 0 && settings_.logit_bias.empty() && banned.empty()) {
-    return logits;
-  }
+  if (!penalizes() && settings_.logit_bias.empty() && banned.empty()) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, bias] : settings_.logit_bias) adjusted_[token] += bias;
   const auto repetition = static_cast<float>(settings_.repetition_penalty);
@@ -73,10 +86,10 @@ std::span<const float> Sampler::adjusted(std::span<const float> logits,
   return adjusted_;
 }
 
-void Sampler::keep_top_k(std::span<const float> logits) const {
+void Sampler::keep_top_k(std::span<const float> logits, float largest) const {
   const size_t k =
       settings_.top_k > 0 ? std::min<size_t>(settings_.top_k, logits.size()) : logits.size();
-  float bar = -std::numeric_limits<float>::infinity();
+  float bar = largest > kBannedLogit ? kBannedLogit : -std::numeric_limits<float>::infinity();
   const auto cut = [&] {
     const auto last = candidates_.begin() + static_cast<ptrdiff_t>(k - 1);
     std::ranges::nth_element(candidates_, last, kRanksHigher);
@@ -128,19 +141,20 @@ void Sampler::keep_top_p(float largest) const {
 TokenId Sampler::draw(std::span<const float> logits, std::span<const TokenId> banned) {
   logits = adjusted(logits, banned);
   TokenId winner = likeliest(logits);
-  if (settings_.temperature < kGreedyTemperature) return winner;
+  if (greedy()) return winner;
 
   const float largest = logits[winner];
   const double sharpness = 1 / settings_.temperature;
   const double least = settings_.min_p > std::numeric_limits<double>::min()
-                           ? portable::log(settings_.min_p)
-                           : -std::numeric_limits<double>::infinity();
+                           ? std::max(portable::log(settings_.min_p), kHopelessScore)
+                           : kHopelessScore;
   const uint64_t key = noise_key(settings_.seed, settings_.choice, position_);
   double best = gumbel(mix(key + winner));
   const auto consider = [&](TokenId token, float logit) {
     const double score = (double{logit} - largest) * sharpness;
+    if (score < least) return;
     const uint64_t bits = mix(key + token);
-    if (score < least || score + gumbel_ceiling(bits) < best) return;
+    if (score + gumbel_ceiling(bits) < best) return;
     const double noisy = score + gumbel(bits);
     if (noisy > best || (noisy == best && token < winner)) {
       best = noisy;
@@ -154,7 +168,7 @@ TokenId Sampler::draw(std::span<const float> logits, std::span<const TokenId> ba
     }
     return winner;
   }
-  keep_top_k(logits);
+  keep_top_k(logits, largest);
   if (settings_.top_p < 1) keep_top_p(largest);
   for (const Candidate& candidate : candidates_) consider(candidate.token, candidate.logit);
   return winner;

@@ -17,10 +17,20 @@ double gumbel_noise(uint64_t seed, int choice, int64_t position, TokenId token);
 // Ties in a ranking go to the lower id. The vocabulary is never sorted.
 class Sampler {
  public:
+  // Finite, since a logit that is not counts as a fault of the model.
+  static constexpr float kBannedLogit = -1e30F;
+
   Sampler(const Sampling& settings, std::span<const TokenId> prompt);
 
   // The token for the next output position, which is none of `banned`.
   [[nodiscard]] TokenId draw(std::span<const float> logits, std::span<const TokenId> banned = {});
+
+  // What draw() would give once `earlier` had been accepted. A draft guesses with this, so it has
+  // the noise that the model will have.
+  [[nodiscard]] TokenId draw_after(std::span<const TokenId> earlier, std::span<const float> logits,
+                                   std::span<const TokenId> banned) const;
+
+  [[nodiscard]] bool greedy() const;
 
   // Counts `token` as output, and moves to the next position.
   void accept(TokenId token);
@@ -32,8 +42,9 @@ class Sampler {
     uint64_t mass;  // In fixed point, so that sums do not depend on their order.
   };
 
+  [[nodiscard]] bool penalizes() const;
   std::span<const float> adjusted(std::span<const float> logits, std::span<const TokenId> banned);
-  void keep_top_k(std::span<const float> logits) const;
+  void keep_top_k(std::span<const float> logits, float largest) const;
   void keep_top_p(float largest) const;
 
   Sampling settings_;

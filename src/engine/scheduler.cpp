@@ -186,13 +186,14 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
 
 void Scheduler::commit(const Step& step) {
   computed_tokens_ += step.work.rows;
-  for (const Slice& slice : step.slices) {
-    Job& job = *slice.job;
-    const int first_computed_page = job.state.full_pages();
-    job.state.commit(slice.tokens);
-    job.furthest_ = std::max(job.furthest_, job.state.computed());
-    if (disk_) disk_->save(job.state, first_computed_page, job.disk_);
-  }
+  for (const Slice& slice : step.slices) commit(*slice.job, slice.tokens);
+}
+
+void Scheduler::commit(Job& job, int tokens) {
+  const int first_computed_page = job.state.full_pages();
+  job.state.commit(tokens);
+  job.furthest_ = std::max(job.furthest_, job.state.computed());
+  if (disk_) disk_->save(job.state, first_computed_page, job.disk_);
 }
 
 SchedulerStats Scheduler::stats() const {

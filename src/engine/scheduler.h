@@ -73,6 +73,8 @@ class Scheduler {
   [[nodiscard]] Step schedule(const StepCost& cost);
   // After the step has run.
   void commit(const Step& step);
+  // For tokens that it computed beside its slices: the guesses that were accepted.
+  void commit(Job& job, int tokens);
 
   [[nodiscard]] SchedulerStats stats() const;
   // Throws a logic_error if a page has leaked or is held twice. For tests.

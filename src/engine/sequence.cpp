@@ -54,11 +54,28 @@ void Sequence::score_prompt(const Rows& logits) {
   score_from.reset();
 }
 
+int Sequence::room_for_guesses() const {
+  return score_from ? 0 : static_cast<int>(max_tokens_ - summary_.output_tokens - 1);
+}
+
+std::span<const TokenId> Sequence::banned_after(int more_tokens) const {
+  const bool may_end = summary_.output_tokens + more_tokens >= min_tokens_;
+  return may_end ? std::span<const TokenId>() : end_tokens_;
+}
+
+TokenId Sequence::foresee(std::span<const float> logits) const {
+  return sampler_.draw_after(guesses.tokens(), logits, banned_after(guesses.count()));
+}
+
+std::span<const TokenId> Sequence::step_tokens(const Scheduler::Slice& slice) const {
+  if (guesses.checked > 0) return std::span(guesses.rows).first(1 + guesses.checked);
+  return state.tokens().subspan(state.computed(), slice.tokens);
+}
+
 void Sequence::draw(std::span<const float> logits) {
-  const bool may_end = summary_.output_tokens >= min_tokens_;
-  const TokenId id = sampler_.draw(logits, may_end ? std::span<const TokenId>() : end_tokens_);
+  const TokenId id = sampler_.draw(logits, banned_after(0));
   yield(logprobs_ ? describe(id, logits) : GeneratedToken{id, 0, {}});
-  drew_ = true;
+  ++drawn_;
 }
 
 void Sequence::yield(GeneratedToken token) {
@@ -79,10 +96,10 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
       summary_.cached_tokens = std::clamp(reused_tokens() - channel_->computed_elsewhere(index_), 0,
                                           summary_.prompt_tokens);
     }
-    if (max_tokens_ > 0) {
-      draw(logits[logits.count - 1]);
-    } else {
-      end(FinishReason::length);
+    if (max_tokens_ == 0) end(FinishReason::length);
+    for (int ahead = 0; !ended_; ++ahead) {
+      draw(logits[logits.count - 1 - guesses.checked + ahead]);
+      if (ahead == guesses.checked || guesses.tokens()[ahead] != state.tokens().back()) break;
     }
   } catch (const Error& error) {
     end(FinishReason::error, error.what());
@@ -97,16 +114,17 @@ void Sequence::report(Clock::time_point now, EngineStats& stats, EngineObserver*
     stats.prompt_tokens += summary_.prompt_tokens;
     stats.cached_tokens += summary_.cached_tokens;
   }
-  if (!std::exchange(drew_, false)) return;
-  ++stats.output_tokens;
+  const int drawn = std::exchange(drawn_, 0);
+  if (drawn == 0) return;
+  stats.output_tokens += drawn;
   const double gap = seconds(now - last_token_.value_or(arrival_));
   last_token_ = now;
   if (!is_first) summary_.decode_seconds += gap;
   if (observer == nullptr) return;
-  if (is_first) {
-    observer->first_token(gap);
-  } else {
-    observer->next_token(gap);
+  if (is_first) observer->first_token(gap);
+  // Tokens that came together share the wait.
+  for (int index = is_first ? 1 : 0; index < drawn; ++index) {
+    observer->next_token(is_first ? 0 : gap / drawn);
   }
 }
 

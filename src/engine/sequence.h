@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "engine/channel.h"
+#include "engine/draft/guesses.h"
 #include "engine/sampler.h"
 #include "engine/scheduler.h"
 
@@ -18,8 +19,17 @@ class Sequence : public Job {
   Sequence(PagePool& pool, const Digest& root, GenerationRequest request, int context_length,
            std::shared_ptr<Channel> channel, int index);
 
-  // Takes the logits that a committed step gave it, which may be none. Sequences may do this side
-  // by side, and a fault in the logits ends only this one.
+  Guesses guesses;
+
+  [[nodiscard]] int room_for_guesses() const;
+  [[nodiscard]] bool greedy() const { return sampler_.greedy(); }
+  // The token that it would draw after its guesses, if the model gave these logits.
+  [[nodiscard]] TokenId foresee(std::span<const float> logits) const;
+  // Its rows in a step that is not committed yet: those of the slice, and the guesses to check.
+  [[nodiscard]] std::span<const TokenId> step_tokens(const Scheduler::Slice& slice) const;
+
+  // Takes the logits that a committed step gave it, which may be none, and draws for as long as the
+  // guesses hold. Sequences may do this side by side, and a fault in the logits ends only this one.
   void advance(const Rows& logits, Clock::time_point step_start);
   // Adds what the last advance() did to the counts.
   void report(Clock::time_point now, EngineStats& stats, EngineObserver* observer);
@@ -37,6 +47,7 @@ class Sequence : public Job {
 
  private:
   void score_prompt(const Rows& logits);
+  [[nodiscard]] std::span<const TokenId> banned_after(int more_tokens) const;
   void draw(std::span<const float> logits);
   void yield(GeneratedToken token);
   [[nodiscard]] GeneratedToken describe(TokenId id, std::span<const float> logits) const;
@@ -54,11 +65,15 @@ class Sequence : public Job {
   std::vector<GenerationEvent> events_;
   GenerationSummary summary_;
   bool prompt_done_ = false;
-  bool drew_ = false;
+  int drawn_ = 0;  // Since the last report.
   bool ended_ = false;
   Clock::time_point arrival_ = Clock::now();
   std::optional<Clock::time_point> first_step_;
   std::optional<Clock::time_point> last_token_;
 };
+
+inline Sequence& sequence_of(const Scheduler::Slice& slice) {
+  return static_cast<Sequence&>(*slice.job);
+}
 
 }  // namespace tandem

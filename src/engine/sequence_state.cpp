@@ -104,9 +104,15 @@ void SequenceState::tag_pages(int tokens, std::span<const uint64_t> keys) const 
   }
 }
 
+void SequenceState::release_unused() {
+  for (; std::ssize(pages_) > pages_for(computed_); pages_.pop_back()) {
+    pool_->release(pages_.back());
+  }
+}
+
 void SequenceState::release() {
-  for (; !pages_.empty(); pages_.pop_back()) pool_->release(pages_.back());
   computed_ = 0;
+  release_unused();
 }
 
 }  // namespace tandem

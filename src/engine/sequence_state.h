@@ -40,6 +40,8 @@ class SequenceState {
   [[nodiscard]] bool reserve(int count);
   void add_to(Batch& batch, int count, int outputs) const;
   void commit(int count);
+  // Gives back the pages that were reserved and not filled.
+  void release_unused();
 
   // Tags each computed whole page among the first `tokens` with the key at its end. `keys` are
   // spread evenly over those tokens.

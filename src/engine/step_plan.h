@@ -9,6 +9,8 @@
 namespace tandem {
 
 inline constexpr int kStepRows = 512;
+// Of a step without prompts. The rest are enough for every stream's own token.
+inline constexpr int kGuessRows = kStepRows / 2;
 // Each row of logits takes as much memory as hundreds of other rows.
 inline constexpr int kScoredRows = 64;
 // A step with prompts in it may take this many times as long as its streams alone would.

@@ -85,6 +85,10 @@ std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
   return tensors;
 }
 
+JsonValue safetensors_metadata(std::span<const std::byte> file, const std::string& file_name) {
+  return JsonValue::parse(header_text(file, file_name), file_name)["__metadata__"];
+}
+
 std::vector<std::string> shard_names(const JsonValue& index) {
   std::set<std::string> names;
   for (const auto& [tensor, shard] : index["weight_map"].members()) {

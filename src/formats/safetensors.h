@@ -19,6 +19,9 @@ inline constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.j
 std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
                                             const std::string& file_name);
 
+// The texts under "__metadata__", by name.
+JsonValue safetensors_metadata(std::span<const std::byte> file, const std::string& file_name);
+
 // The files that an index names, each once. None of them leads out of the index's folder.
 std::vector<std::string> shard_names(const JsonValue& index);
 

@@ -24,6 +24,9 @@ struct ModelSettings {
 ModelSettings settings_from_json(const JsonValue& json,
                                  const std::optional<JsonValue>& generation_config);
 
+// The `transformer_layer_config` of a draft.
+ModelConfig draft_layers_from_json(const JsonValue& json);
+
 // `vocab_size` is the number of rows in the embedding.
 ModelSettings settings_from_gguf(const GgufMetadata& metadata, int64_t vocab_size);
 

@@ -319,4 +319,28 @@ ModelSettings settings_from_json(const JsonValue& json,
   return settings;
 }
 
+ModelConfig draft_layers_from_json(const JsonValue& json) {
+  const std::string name = json["model_type"].string().value_or("qwen3");
+  if (name != "llama" && name != "qwen3") json["model_type"].refuse("Use llama or qwen3 layers.");
+  refuse_any(json, kUnsupportedInModel, "Use a draft without it.");
+  refuse_any(json,
+             std::array{Unsupported{"attention_bias", "false"}, Unsupported{"mlp_bias", "false"}},
+             "Use a draft without biases.");
+  const ModelType& type = *find_model_type(name);
+  ModelSettings settings;
+  settings.file_name = json.file_name();
+  ModelConfig& config = settings.config;
+  config.architecture = name;
+  read_shape(json, type, config);
+  config.norm_epsilon = static_cast<float>(
+      number_in(json["rms_norm_eps"], bounds::kEpsilon).value_or(type.norm_epsilon));
+  config.activation = activation_of(json["hidden_act"], Activation::silu);
+  // Only the layers that are listed as sliding have a window, whatever their type.
+  config.windows = json["layer_types"].is_set() ? read_windows(json, WindowRule::all_layers, config)
+                                                : std::vector<int>(config.layers);
+  read_rope(json, config);
+  finish(settings);
+  return config;
+}
+
 }  // namespace tandem

@@ -11,16 +11,16 @@ namespace tandem {
 Value record_llama(Recorder& g, Parts& w);
 Value record_gpt2(Recorder& g, Parts& w);
 
-struct Architecture {
+struct ForwardPass {
   std::string_view name;
   Value (*record)(Recorder&, Parts&);
 };
 
 inline constexpr std::array kArchitectures{
-    Architecture{"llama", record_llama},
-    Architecture{"qwen2", record_llama},
-    Architecture{"qwen3", record_llama},
-    Architecture{"gpt2", record_gpt2},
+    ForwardPass{"llama", record_llama},
+    ForwardPass{"qwen2", record_llama},
+    ForwardPass{"qwen3", record_llama},
+    ForwardPass{"gpt2", record_gpt2},
 };
 
 }  // namespace tandem

@@ -10,6 +10,7 @@ Value record_gpt2(Recorder& g, Parts& w) {
 
   for (int layer = 0; layer < w.config().layers; ++layer) {
     const std::string at = layer_prefix(layer);
+    w.mark_residual(x);
 
     Value h = g.layer_norm(x, w.norm(at + "attn_norm"));
     const Value q = g.linear(h, w.linear(at + "attn_q"));
@@ -27,6 +28,7 @@ Value record_gpt2(Recorder& g, Parts& w) {
     h = g.activate(g.linear(h, w.linear(at + "ffn_up")), w.activation());
     x = x + g.linear(h, w.linear(at + "ffn_down"));
   }
+  w.mark_residual(x);
   return g.layer_norm(x, w.norm("output_norm"));
 }
 

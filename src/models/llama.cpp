@@ -11,6 +11,7 @@ Value record_llama(Recorder& g, Parts& w) {
 
   for (int layer = 0; layer < w.config().layers; ++layer) {
     const std::string at = layer_prefix(layer);
+    w.mark_residual(x);
 
     Value h = g.rms_norm(x, w.norm(at + "attn_norm"));
     Value q = g.linear(h, w.linear(at + "attn_q"));
@@ -33,6 +34,7 @@ Value record_llama(Recorder& g, Parts& w) {
     const Value gated = gate * g.linear(h, w.linear(at + "ffn_up"));
     x = x + g.linear(gated, w.linear(at + "ffn_down"));
   }
+  w.mark_residual(x);
   return g.rms_norm(x, w.norm("output_norm"));
 }
 

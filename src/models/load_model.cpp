@@ -11,8 +11,8 @@
 namespace tandem {
 namespace {
 
-const Architecture& find_architecture(const std::string& name) {
-  const auto* found = std::ranges::find(kArchitectures, name, &Architecture::name);
+const ForwardPass& find_architecture(const std::string& name) {
+  const auto* found = std::ranges::find(kArchitectures, name, &ForwardPass::name);
   if (found == kArchitectures.end()) fail("the architecture '{}' is not supported.", name);
   return *found;
 }
@@ -30,6 +30,7 @@ class EagerModel final : public Model {
         policy_(checkpoint, options.weights),
         kv_type_(options.kv),
         store_(device.packs, *device.pool),
+        state_(options.taken_page_bytes),
         runner_(device) {
     if (policy_.overruled()) {
       log::warn("a quantised file keeps its values, so only --weights f32 has an effect on it.");
@@ -44,6 +45,7 @@ class EagerModel final : public Model {
     const Value hidden = find_architecture(config_.architecture).record(g, parts);
     g.offer(Capability::hidden_states, hidden);
     g.offer(Capability::logits, g.linear(hidden, output));
+    for (const int layers : options.taps) g.tap(parts.residual_after(layers));
     graph_ = std::move(g).finish();
   }
 
@@ -70,6 +72,7 @@ class EagerModel final : public Model {
     ++steps_;
     return runner_.run(lower(graph_, graph_.result(output)), batch);
   }
+  [[nodiscard]] std::span<const Rows> taps() const override { return runner_.taps(); }
 
  private:
   ModelConfig config_;

@@ -17,6 +17,11 @@ struct ModelOptions {
   // other file the default is q8.
   std::optional<WeightFormat> weights;
   tandem_type kv = TANDEM_F16;
+  // For Model::taps(): the residual stream after this many layers each. That after the last layer
+  // has only the output rows.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::vector<int> taps{};
+  int64_t taken_page_bytes = 0;  // By the model for which this one drafts.
 };
 
 // The model runs eagerly; wrap it in a ReplayModel for speed. It does not keep the checkpoint.

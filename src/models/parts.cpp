@@ -55,8 +55,7 @@ tandem_activation Parts::activation() const {
 Value Parts::self_attention(Recorder& g, int layer, Value q, Value k, Value v) {
   const KeySource keys =
       g.cache(k, v, state_.add_paged_kv(kv_type_, config().kv_heads, config().head_dim));
-  const int window = config().windows[layer];
-  return g.attention(q, keys, window > 0 ? Mask::last(window) : Mask::causal(),
+  return g.attention(q, keys, Mask::last(config().windows[layer]),
                      1 / std::sqrt(static_cast<float>(config().head_dim)));
 }
 

@@ -37,6 +37,10 @@ class Parts {
   // Caches a layer's keys and values, and attends to them under that layer's mask.
   Value self_attention(Recorder& g, int layer, Value q, Value k, Value v);
 
+  // Marks the residual stream before each layer and after the last, for drafts to read.
+  void mark_residual(Value x) { residuals_.push_back(x); }
+  [[nodiscard]] Value residual_after(int layers) const { return residuals_.at(layers); }
+
  private:
   const Vector* vector_if_present(const std::string& name);
 
@@ -46,6 +50,7 @@ class Parts {
   StateLayout& state_;
   tandem_type kv_type_;
   std::map<std::string, const Weight*> matrices_;
+  std::vector<Value> residuals_;
 };
 
 // "blk.3."

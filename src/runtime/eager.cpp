@@ -14,13 +14,17 @@ Rows EagerRunner::run(const Program& program, const Batch& batch, const Observer
     for (const ValueId output : node.outputs) {
       if (output == kNoValue) continue;
       const ValueInfo& value = program.values[output];
-      const int rows = value.output_rows ? batch.output_rows() : batch.rows();
+      const int rows = value.rows_in(batch);
       buffers_[output] = DeviceBuffer(device_.packs.front(), value.bytes(rows));
       tensors[output] = make_tensor(value, rows, buffers_[output].data());
     }
     OpSequence(device_, {&node, 1}, tensors).run(step);
     if (observe) observe(node, tensors);
     for (const ValueId dead : dying[index]) buffers_[dead] = {};
+  }
+  taps_.clear();
+  for (const ValueId tap : program.taps) {
+    taps_.push_back(rows_of(tensors[tap], program.values[tap].rows_in(batch)));
   }
   return rows_of(tensors[program.result], batch.output_rows());
 }

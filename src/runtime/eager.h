@@ -18,10 +18,12 @@ class EagerRunner {
   explicit EagerRunner(Device device) : device_(std::move(device)) {}
 
   Rows run(const Program& program, const Batch& batch, const Observer& observe = nullptr);
+  [[nodiscard]] std::span<const Rows> taps() const { return taps_; }
 
  private:
   Device device_;
-  std::vector<DeviceBuffer> buffers_;  // The result's lasts until the next run.
+  std::vector<DeviceBuffer> buffers_;  // The result's and the taps' last until the next run.
+  std::vector<Rows> taps_;
 };
 
 }  // namespace tandem

@@ -27,7 +27,7 @@ class Fuser {
  public:
   explicit Fuser(const Program& program)
       : uses_(program.values.size()), producers_(program.values.size()) {
-    ++uses_[program.result];
+    for (const ValueId value : program.exposed()) ++uses_[value];
     for (const Node& node : program.nodes) {
       for (const ValueId input : node.inputs) {
         if (input != kNoValue) ++uses_[input];

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/batch.h"
 #include "runtime/weights.h"
 
 namespace tandem {
@@ -15,7 +16,7 @@ inline constexpr size_t kCapabilities = 3;
 
 std::string_view capability_name(Capability capability);
 
-// An activation of [rows, width], which one node writes.
+// An activation of [rows, width], which one node or the caller writes.
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 
@@ -23,6 +24,10 @@ struct ValueInfo {
   int64_t width;
   bool output_rows;  // It has a row for each output row, not for each token.
   tandem_type type = TANDEM_F32;
+
+  [[nodiscard]] int rows_in(const Batch& batch) const {
+    return output_rows ? batch.output_rows() : batch.rows();
+  }
 
   [[nodiscard]] int64_t bytes(int64_t rows) const {
     const int64_t block =
@@ -62,6 +67,8 @@ struct Graph {
   std::vector<ValueInfo> values;
   std::vector<Node> nodes;
   std::array<ValueId, kCapabilities> results{kNoValue, kNoValue, kNoValue};
+  std::vector<ValueId> inputs;  // Written by the caller, not by a node.
+  std::vector<ValueId> taps;    // Readable afterwards, beside whichever result was asked for.
 
   [[nodiscard]] ValueId result(Capability capability) const {
     return results[static_cast<size_t>(capability)];

@@ -37,6 +37,8 @@ class Model {
 
   // Advances the batch's sequences. Token ids and positions must lie within config().
   virtual Rows forward(const Batch& batch, Capability output) = 0;
+  // The hidden states that it was loaded to keep, from the last forward().
+  [[nodiscard]] virtual std::span<const Rows> taps() const { return {}; }
 
   // Throws an Error that names the capability and kind(), unless it is supported.
   void require(Capability capability) const;

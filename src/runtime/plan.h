@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/batch.h"
@@ -12,12 +13,18 @@ namespace tandem {
 // counts, sequences and page tables are data, so it serves every batch of up to `max_rows` rows.
 class Plan {
  public:
-  Plan(const Device& device, const Graph& graph, Capability output, int max_rows);
+  // Without an `output` it only writes the state.
+  Plan(const Device& device, const Graph& graph, std::optional<Capability> output, int max_rows);
 
   [[nodiscard]] bool fits(const Batch& batch) const { return batch.rows() <= max_rows_; }
 
+  // Sets one row of one of the graph's inputs, for the next replay.
+  void feed(size_t input, int row, std::span<const float> values);
+
   // Allocates nothing, and looks nothing up.
   Rows replay(const Batch& batch);
+  // Those of the last replay.
+  [[nodiscard]] std::span<const Rows> taps() const { return taps_; }
 
   [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] const Pack& pack_of(size_t node) const { return ops_.pack_of(node); }
@@ -32,6 +39,7 @@ class Plan {
   DeviceBuffer arena_;
   std::vector<tandem_tensor> tensors_;
   OpSequence ops_;
+  std::vector<Rows> taps_;
 };
 
 }  // namespace tandem

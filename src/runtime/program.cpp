@@ -5,9 +5,9 @@
 namespace tandem {
 namespace {
 
-std::vector<Node> live_nodes(const Graph& graph, ValueId result) {
+std::vector<Node> live_nodes(const Graph& graph, const std::vector<ValueId>& wanted) {
   std::vector<bool> needed(graph.values.size());
-  needed[result] = true;
+  for (const ValueId value : wanted) needed[value] = true;
   std::vector<Node> live;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
@@ -23,10 +23,17 @@ std::vector<Node> live_nodes(const Graph& graph, ValueId result) {
 
 }  // namespace
 
+std::vector<ValueId> Program::exposed() const {
+  std::vector<ValueId> all = inputs;
+  all.insert(all.end(), taps.begin(), taps.end());
+  if (result != kNoValue) all.push_back(result);
+  return all;
+}
+
 std::vector<std::vector<ValueId>> Program::last_uses() const {
   std::vector<std::vector<ValueId>> dying(nodes.size());
   std::vector<bool> used_later(values.size());
-  used_later[result] = true;
+  for (const ValueId value : exposed()) used_later[value] = true;
   for (size_t index = nodes.size(); index-- > 0;) {
     for (const ValueId input : nodes[index].inputs) {
       if (input == kNoValue || used_later[input]) continue;
@@ -38,9 +45,10 @@ std::vector<std::vector<ValueId>> Program::last_uses() const {
 }
 
 Program lower(const Graph& graph, ValueId result) {
-  Program program{graph.values, {}, result};
+  Program program{graph.values, {}, result, graph.inputs, {}};
+  if (result != kNoValue) program.taps = graph.taps;
   std::vector<ValueId> quantized(graph.values.size(), kNoValue);
-  for (Node node : live_nodes(graph, result)) {
+  for (Node node : live_nodes(graph, program.exposed())) {
     if (node.kind == TANDEM_OP_LINEAR && node.weights[0]->descriptor.type == TANDEM_INT) {
       const ValueId input = node.inputs[0];
       if (quantized[input] == kNoValue) {

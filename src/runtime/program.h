@@ -11,12 +11,18 @@ struct Program {
   std::vector<ValueInfo> values;
   std::vector<Node> nodes;
   ValueId result = kNoValue;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> taps;
+
+  // The values that the caller touches, and that therefore keep their memory and their type.
+  [[nodiscard]] std::vector<ValueId> exposed() const;
 
   // For each node, the values that are dead once it has run.
   [[nodiscard]] std::vector<std::vector<ValueId>> last_uses() const;
 };
 
-// Drops what neither `result` nor the state needs, and quantises the inputs of quantised weights.
+// Drops what neither `result`, the taps nor the state need, and quantises the inputs of quantised
+// weights. With kNoValue, only the state is computed.
 Program lower(const Graph& graph, ValueId result);
 
 // Merges neighbouring nodes, which changes no bit of the result.

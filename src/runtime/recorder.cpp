@@ -37,6 +37,12 @@ Value Recorder::record(Node node, std::initializer_list<Value> inputs, ValueInfo
   return {this, node.outputs[0]};
 }
 
+Value Recorder::input(int64_t width) {
+  graph_.inputs.push_back(static_cast<ValueId>(graph_.values.size()));
+  graph_.values.push_back({width, false});
+  return {this, graph_.inputs.back()};
+}
+
 Value Recorder::embed_tokens(const Weight& table) {
   Node node(TANDEM_OP_EMBED);
   node.weights[0] = &table;
@@ -90,6 +96,11 @@ Value Recorder::add(Value a, Value b) { return combine(TANDEM_OP_ADD, a, b); }
 
 Value Recorder::multiply(Value a, Value b) { return combine(TANDEM_OP_MULTIPLY, a, b); }
 
+Value Recorder::concatenate(Value a, Value b) {
+  return record(Node(TANDEM_OP_CONCATENATE), {a, b},
+                {info(a).width + info(b).width, info(a).output_rows});
+}
+
 Value Recorder::rope_table(const Vector& frequencies, float scale) {
   Node node(TANDEM_OP_ROPE_TABLE);
   node.vectors[0] = &frequencies;
@@ -123,6 +134,7 @@ Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale)
   node.head_dim = keys.pages->head_dim;
   node.mask = mask.kind;
   node.window = mask.window;
+  node.flags = mask.skips_first ? TANDEM_SKIP_FIRST : 0;
   node.scale = scale;
   return record(node, {queries}, info(queries));
 }

@@ -29,10 +29,14 @@ struct Norm {
 // Which earlier positions a token sees.
 struct Mask {
   static Mask causal() { return {TANDEM_MASK_CAUSAL, 0}; }
-  static Mask last(int positions) { return {TANDEM_MASK_WINDOW, positions}; }
+  // 0 stands for all.
+  static Mask last(int positions) {
+    return positions > 0 ? Mask{TANDEM_MASK_WINDOW, positions} : causal();
+  }
 
   tandem_mask kind;
   int window;
+  bool skips_first = false;  // See TANDEM_SKIP_FIRST.
 };
 
 // Keys and values that attention can read.
@@ -45,6 +49,7 @@ struct KeySource {
 // weight formats are decided afterwards.
 class Recorder {
  public:
+  Value input(int64_t width);
   Value embed_tokens(const Weight& table);
   Value embed_positions(const Weight& table);
 
@@ -56,6 +61,7 @@ class Recorder {
   Value activate(Value x, tandem_activation activation);
   Value add(Value a, Value b);
   Value multiply(Value a, Value b);
+  Value concatenate(Value a, Value b);
 
   // The cosines and sines of each row's position, for every layer's rope().
   Value rope_table(const Vector& frequencies, float scale);
@@ -68,6 +74,9 @@ class Recorder {
   // Keeps only the rows whose results the batch asks for.
   Value output_rows(Value x);
   void offer(Capability capability, Value result);
+  void tap(Value x) { graph_.taps.push_back(x.id); }
+
+  [[nodiscard]] int64_t width(Value x) const { return info(x).width; }
 
   Graph finish() && { return std::move(graph_); }
 

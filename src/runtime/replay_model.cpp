@@ -32,9 +32,11 @@ Rows ReplayModel::forward(const Batch& batch, Capability output) {
   Plan* plan = plans_[static_cast<size_t>(output)].get();
   if (plan == nullptr || !plan->fits(batch)) {
     require(output);
+    last_plan_ = nullptr;
     return inner_->forward(batch, output);
   }
   ++replayed_;
+  last_plan_ = plan;
   return plan->replay(batch);
 }
 

@@ -29,11 +29,15 @@ class ReplayModel final : public Model {
   [[nodiscard]] std::string describe() const override { return inner_->describe(); }
 
   Rows forward(const Batch& batch, Capability output) override;
+  [[nodiscard]] std::span<const Rows> taps() const override {
+    return last_plan_ != nullptr ? last_plan_->taps() : inner_->taps();
+  }
 
  private:
   std::unique_ptr<Model> inner_;
   Device device_;
   std::array<std::unique_ptr<Plan>, kCapabilities> plans_;
+  const Plan* last_plan_ = nullptr;  // Null after an eager step.
   uint64_t replayed_ = 0;
 };
 

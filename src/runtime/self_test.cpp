@@ -55,7 +55,8 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
     x = g.activate(g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim)), activation) *
         g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim));
   }
-  g.offer(Capability::logits, g.linear(g.output_rows(x), linear(DType::q8_0, 40, kHeadDim)));
+  x = g.output_rows(g.concatenate(x, table));
+  g.offer(Capability::logits, g.linear(x, linear(DType::q8_0, 40, 2 * kHeadDim)));
   return std::move(g).finish();
 }
 

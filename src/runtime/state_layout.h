@@ -17,6 +17,9 @@ constexpr int pages_for(int64_t positions) {
 // for 32 positions in one piece of memory, which the rest of the program treats as plain bytes.
 class StateLayout {
  public:
+  // A draft's layers come after the `taken_bytes` of its target's.
+  explicit StateLayout(int64_t taken_bytes = 0) : page_bytes_(taken_bytes) {}
+
   // `type` is TANDEM_F32, TANDEM_F16 or TANDEM_Q8. The reference lasts as long as the layout.
   const tandem_kv_layer& add_paged_kv(tandem_type type, int heads, int head_dim) {
     const int64_t offset = page_bytes_;
@@ -29,7 +32,7 @@ class StateLayout {
   [[nodiscard]] int64_t page_bytes() const { return page_bytes_; }
 
  private:
-  int64_t page_bytes_ = 0;
+  int64_t page_bytes_;
   std::deque<tandem_kv_layer> layers_;
 };
 

@@ -69,6 +69,20 @@ void add_work(Page& page, const EngineStats& stats) {
   }
 }
 
+void add_guesses(Page& page, const DraftStats& stats) {
+  page.counter("vllm:spec_decode_num_drafts_total", "Times that a sequence had guesses checked.",
+               stats.steps);
+  page.counter("vllm:spec_decode_num_draft_tokens_total", "Guesses checked.",
+               DraftStats::total(stats.checked));
+  page.counter("vllm:spec_decode_num_accepted_tokens_total", "Guesses that were right.",
+               DraftStats::total(stats.accepted));
+  for (int position = 0; position < kMostGuesses; ++position) {
+    page.counter("vllm:spec_decode_num_accepted_tokens_per_pos_total",
+                 "The same, by their place in the draft.", stats.accepted[position],
+                 {{"position", std::to_string(position)}});
+  }
+}
+
 void add_disk(Page& page, const DiskStats& stats) {
   page.gauge("tandem:disk_cache_bytes", "The size of the pages in --cache-dir.",
              static_cast<double>(stats.bytes));
@@ -121,6 +135,7 @@ Page Metrics::gather(const std::optional<EngineStats>& engine) const {
   if (engine) {
     add_pool(page, engine->scheduler);
     add_work(page, *engine);
+    add_guesses(page, engine->draft);
     add_disk(page, engine->disk);
   }
   for (const auto& [reason, name] : {std::pair{FinishReason::stop, "stop"},

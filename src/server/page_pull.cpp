@@ -32,7 +32,7 @@ PagePull::PagePull(Engine& engine, const Source& source, const page_stream::Requ
           }),
       reader_(keys_from(first_page_, *pages_), pages_->page_bytes()),
       next_page_(first_page_) {
-  const std::string body = request.to_json(engine.fingerprint());
+  const std::string body = request.to_json(engine.state_fingerprint());
   transfer_.emplace(
       source.client,
       source.client->head("POST", page_stream::kPath, source.headers, body.size()) + body,

@@ -16,7 +16,7 @@ auto PageSender::on_loop(void (PageSender::*action)(Arguments...)) {
 }
 
 void PageSender::start(Host& host, frontend::Handler& handler, std::string_view body) {
-  page_stream::Request wanted = page_stream::Request::parse(body, host.engine.fingerprint());
+  page_stream::Request wanted = page_stream::Request::parse(body, host.engine.state_fingerprint());
   const auto sender = std::make_shared<PageSender>(host, handler, wanted);
   GenerationRequest request;
   request.prompt = std::move(wanted.tokens);

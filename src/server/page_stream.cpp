@@ -44,7 +44,7 @@ Request Request::parse(std::string_view json, const Digest& fingerprint) {
       fields["fingerprint"].required().string() != to_hex(fingerprint)) {
     throw http::Refusal(409, "unlike_worker",
                         "The two workers would not compute the same state. Give them the same "
-                        "model, --weights, --kv and version of tandem.");
+                        "model, --weights, --kv, --draft and version of tandem.");
   }
   Request request{std::string(fields["cache_salt"].string().value_or("")),
                   fields["tokens"].required().token_ids(),

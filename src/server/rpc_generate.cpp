@@ -4,6 +4,7 @@
 
 #include "api/job.h"
 #include "api/limits.h"
+#include "api/record.h"
 #include "server/rpc_reply.h"
 
 namespace tandem::server {
@@ -135,6 +136,7 @@ api::Call read_generate(const wire::GenerateRequest& request, const api::ServedM
   }
   call.requests.front().prompt_keys.assign(request.prompt_keys().begin(),
                                            request.prompt_keys().end());
+  api::record_prompt(model, call.requests.front());
   call.reply = make_generate_reply(request, std::move(job), *model.tokenizer);
   return call;
 }

@@ -12,6 +12,7 @@
 #include "rpc/tokenizer_archive.h"
 #include "server/metrics.h"
 #include "server/page_sender.h"
+#include "server/record_file.h"
 #include "server/remote_prefill.h"
 #include "server/rpc_service.h"
 
@@ -53,6 +54,7 @@ class Worker {
         routes_(frontend_, options.profiler),
         server_(loop_, options.http, frontend_),
         peers_(options.peers, server_.loopback_only()) {
+    if (options.record) record_.emplace(*options.record);
     if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));
     if (options.grpc) {
@@ -108,6 +110,7 @@ class Worker {
       engine_ = load_engine(*checkpoint, engine_options);
       model->context_length = engine_->context_length();
       model->fingerprint = engine_->fingerprint();
+      if (record_) model->record = [this](std::string_view line) { record_->append(line); };
       model->loaded_at = std::time(nullptr);
       loop_.post([this, model] { open(model); });
     } catch (const std::exception&) {
@@ -160,6 +163,7 @@ class Worker {
   http::EventLoop loop_;
   frontend::StopSignals signals_;
   Metrics metrics_;
+  std::optional<RecordFile> record_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<PageSender::Host> senders_;
   std::unique_ptr<RemotePrefill> remote_prefill_;

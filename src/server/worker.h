@@ -22,6 +22,7 @@ struct WorkerOptions {
 
   api::ServedModel model;  // With its names, its source and the operator's defaults.
   std::optional<std::filesystem::path> chat_template;
+  std::optional<std::filesystem::path> record;
   EngineOptions engine;
   PeerOptions peers;
   Profiler* profiler = nullptr;

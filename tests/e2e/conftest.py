@@ -2,9 +2,20 @@ import pytest
 
 pytest.register_assert_rewrite("hub_fixtures", "pool_fixtures", "serve_fixtures", "servers")
 
+from draft_fixtures import draft_data  # noqa: E402
 from fixtures import hub_model, shared, tandem  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
 from pool_fixtures import pooled  # noqa: E402
 from serve_fixtures import serve, serve_either  # noqa: E402
 
-__all__ = ["hub", "hub_model", "pooled", "serve", "serve_either", "shared", "tandem", "user"]
+__all__ = [
+    "draft_data",
+    "hub",
+    "hub_model",
+    "pooled",
+    "serve",
+    "serve_either",
+    "shared",
+    "tandem",
+    "user",
+]

@@ -1,5 +1,6 @@
 """A folder includes only the folders in the rows above its own."""
 
+import collections
 import re
 
 from fixtures import ROOT
@@ -22,6 +23,7 @@ ROWS = [
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 ABI = "tandem/kernel_pack.h"
+MODULES = {"mpi/ranks_module.h"}
 
 
 def includes_below(folder):
@@ -44,7 +46,7 @@ def test_includes_point_only_upwards():
     wrong = []
     for path, name, quoted in includes_below(ROOT / "src"):
         own, other = path.relative_to(ROOT / "src").parts[0], name.split("/")[0]
-        if name == ABI or not (quoted or other in ROW_OF):
+        if name in {ABI, *MODULES} or not (quoted or other in ROW_OF):
             continue
         if ".." in name or not (other == own or ROW_OF.get(other, len(ROWS)) < ROW_OF[own]):
             wrong.append(f"{path} includes {name}")
@@ -60,3 +62,18 @@ def test_a_pack_includes_nothing_of_ours_but_the_abi_and_itself():
         if name != ABI and not is_own and (quoted or name.split("/")[0] in ROW_OF):
             wrong.append(f"{path} includes {name}")
     assert wrong == []
+
+
+def test_no_two_headers_define_a_type_of_one_name():
+    """The linker would keep the inline functions of one, and say nothing."""
+    headers = collections.defaultdict(list)
+    for path in (ROOT / "src").rglob("*.h"):
+        namespace, text = "", path.read_text()
+        for opened, name in re.findall(
+            r"^namespace (\S+) {|^(?:class|struct) (\w+) .*{", text, re.M
+        ):
+            namespace = opened or namespace
+            if name:
+                headers[f"{namespace}::{name}"].append(path)
+    assert "tandem::Engine" in headers
+    assert {name: paths for name, paths in headers.items() if len(paths) > 1} == {}

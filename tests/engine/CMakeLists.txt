@@ -1,1 +1,1 @@
-tandem_test(engine tandem_engine tandem_test_packs)
+tandem_test(engine tandem_engine tandem_train tandem_test_packs)

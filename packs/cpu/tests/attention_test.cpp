@@ -13,6 +13,9 @@ constexpr int kPages = 17;
 constexpr int kKvHeads = 2;
 constexpr int kGroup = 3;
 constexpr float kScale = 0.3F;
+constexpr std::pair<tandem_mask, int> kMasks[]{
+    {TANDEM_MASK_CAUSAL, 0}, {TANDEM_MASK_WINDOW, 3}, {TANDEM_MASK_WINDOW, 270},
+    {TANDEM_MASK_BLOCK, 0},  {TANDEM_MASK_BLOCK, 3},  {TANDEM_MASK_CAUSAL_BLOCK, 270}};
 
 // A value as the cache holds it.
 double stored(const tandem_tensor& tensor, int row, int head, int dim, const tandem_kv_layer& kv) {
@@ -59,10 +62,18 @@ struct History {
   std::vector<double> values;
 };
 
+// The first and the last position that a row sees.
+std::pair<int, int> seen_by(int row, const tandem_op& op, const tandem_step& step) {
+  const int own = step.positions[row];
+  const int start = op.mask == TANDEM_MASK_WINDOW ? own + 1 : step.positions[0];
+  const int lowest = (op.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0;
+  return {op.window > 0 ? std::max(lowest, start - op.window) : lowest,
+          op.mask == TANDEM_MASK_BLOCK ? step.positions[step.rows - 1] : own};
+}
+
 void expect_attention(const History& history, const tandem_op& op, const tandem_step& step) {
   for (int row = 0; row < step.rows; ++row) {
-    const int last = step.positions[row];
-    const int first = op.window > 0 ? std::max(0, last - op.window + 1) : 0;
+    const auto [first, last] = seen_by(row, op, step);
     for (int head = 0; head < kKvHeads * kGroup; ++head) {
       const int start = head * op.head_dim;
       const auto expected =
@@ -70,7 +81,8 @@ void expect_attention(const History& history, const tandem_op& op, const tandem_
       for (int i = 0; i < op.head_dim; ++i) {
         // Scores reach about 10, and a float's error there is 1e-6 of a weight.
         ASSERT_NEAR(at(*op.outputs[0], row, start + i), expected[i], 2e-5)
-            << "type " << op.kv->type << ", window " << op.window << ", position " << last;
+            << "type " << op.kv->type << ", mask " << op.mask << ", window " << op.window
+            << ", position " << last;
       }
     }
   }
@@ -104,8 +116,8 @@ TEST_P(EachPack, AttendsOverScatteredPagesAsDefined) {
     const History history(write);
 
     // The start, a chunk across two spans, and the last two tokens as in decoding.
-    for (const auto& [first, rows] : {std::pair{0, 35}, {240, 37}, {kLength - 2, 2}}) {
-      for (const int window : {0, 3, 270}) {
+    for (const auto& [first, rows] : {std::pair{0, 35}, {1, 4}, {240, 37}, {kLength - 2, 2}}) {
+      for (const auto& [mask, window] : kMasks) {
         const int32_t first_rows[] = {0, rows};
         step.rows = rows;
         step.threads = 4;
@@ -117,7 +129,8 @@ TEST_P(EachPack, AttendsOverScatteredPagesAsDefined) {
         op.kv = &kv;
         op.head_dim = head_dim;
         op.scale = kScale;
-        op.mask = window > 0 ? TANDEM_MASK_WINDOW : TANDEM_MASK_CAUSAL;
+        op.mask = mask;
+        op.flags = first == 1 || first == 240 ? TANDEM_SKIP_FIRST : 0;
         op.window = window;
         op.inputs[0] = &random_tensor(rows, kKvHeads * kGroup * head_dim);
         op.outputs[0] = &tensor(rows, kKvHeads * kGroup * head_dim);

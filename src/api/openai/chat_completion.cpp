@@ -4,6 +4,7 @@
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
+#include "api/record.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -57,9 +58,11 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
   check_other_fields(fields);
 
-  job.add_prompt({encode_chat(chat.variables(model), add_special, model), std::nullopt});
+  const jinja::Value variables = chat.variables(model);
+  job.add_prompt({encode_chat(variables, add_special, model), std::nullopt});
   Call call;
   call.requests = delivery.requests(job, model);
+  record_chat(model, call.requests.front(), variables);
   call.stream = delivery.stream;
   call.reply = std::make_unique<ChatReply>(std::move(job), delivery, *model.tokenizer, request_id);
   return call;

@@ -3,6 +3,7 @@
 #include "api/openai/choices_reply.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/other_fields.h"
+#include "api/record.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -85,6 +86,11 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
   }
   Call call;
   call.requests = delivery.requests(job, model);
+  for (size_t index = 0; index < prompts.size(); ++index) {
+    const Field& prompt = prompts[index];
+    record_prompt(model, call.requests[index * job.choices],
+                  prompt.is_string() && add_special ? prompt.string() : std::nullopt);
+  }
   call.stream = delivery.stream;
   call.reply =
       std::make_unique<CompletionReply>(std::move(job), delivery, *model.tokenizer, request_id);

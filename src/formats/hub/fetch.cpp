@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "formats/draft_config.h"
 #include "formats/hub/model_files.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_map.h"
@@ -104,15 +105,18 @@ class Fetcher {
     const JsonValue config = fetch_json(kConfigFile);
     std::optional<JsonValue> generation;
     if (listing_.has(kGenerationFile)) generation = fetch_json(kGenerationFile);
-    // At its smallest, as --weights q4.
-    check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(
-                                            settings_from_json(config, generation)))));
+    const bool is_draft = DraftConfig::is_in(config);  // It uses its target's tokenizer.
+    if (!is_draft) {
+      // At its smallest, as --weights q4.
+      check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(
+                                              settings_from_json(config, generation)))));
+    }
 
     std::vector<std::string> names{std::string(kSafetensorsFile)};
     if (!listing_.has(kSafetensorsFile)) names = shard_names(fetch_json(kSafetensorsIndex));
     const std::vector<RemoteFile> weights = describe_all(names);
     check_disk(weights);
-    fetch_small(kTokenizerFile);
+    if (!is_draft) fetch_small(kTokenizerFile);
     fetch_optional();
     // Last, so that a snapshot with weights has all the rest.
     for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "formats/draft_checkpoint.h"
 #include "formats/gguf_header.h"
 #include "formats/hub/environment.h"
 #include "formats/hub/fetch.h"
@@ -51,7 +52,7 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   const Listing cached{*commit, files_below(snapshot)};
   CachedModel model{*commit, snapshot, ""};
 
-  if (id.quant.empty() && cached.has(kTokenizerFile) &&
+  if (id.quant.empty() && (cached.has(kTokenizerFile) || DraftCheckpoint::is_at(snapshot)) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
     for (const std::string_view name : kOptionalFiles) {
       if (!cached.has(name) && !cache.known_absent(*commit, name)) model.doubt = name;

@@ -1,0 +1,70 @@
+// A smaller language model as a draft.
+
+#include <algorithm>
+
+#include "engine/draft/drafter.h"
+#include "engine/engine_stats.h"
+#include "engine/step_plan.h"
+#include "models/fingerprint.h"
+#include "runtime/replay_model.h"
+
+namespace tandem {
+namespace {
+
+class ModelDrafter final : public Drafter {
+ public:
+  ModelDrafter(const Checkpoint& draft, const ModelOptions& options, const Device& device)
+      : model_(load_model(draft, options, device), device) {
+    model_.capture(Capability::logits, kStepRows);
+    traits_.description = model_.describe();
+    traits_.weight_bytes = estimate_weight_bytes(draft, options.weights);
+    traits_.page_bytes = model_.state_layout().page_bytes();
+    traits_.identity = to_hex(fingerprint(draft, options, device));
+  }
+
+  void follow(std::span<const Stretch> step, std::span<const Rows> /*taps*/,
+              Batch& batch) override {
+    batch.clear();
+    for (const auto& [state, guesses, tokens] : step) {
+      const int room = model_.config().context_length - state->computed();
+      if (room <= 0) continue;
+      add(tokens.first(std::min<size_t>(tokens.size(), room)), *state, 0, 0, batch);
+    }
+    if (batch.rows() > 0) model_.forward(batch, Capability::logits);
+  }
+
+  [[nodiscard]] bool can_guess(const SequenceState& state,
+                               const Guesses& /*guesses*/) const override {
+    return state.length() + kMostGuesses <= model_.config().context_length;
+  }
+
+  Rows extend(std::span<const Stretch> streams, Batch& batch) override {
+    batch.clear();
+    for (const auto& [state, guesses, tokens] : streams) {
+      add(tokens.last(1), *state, guesses->count(), 1, batch);
+    }
+    return model_.forward(batch, Capability::logits);
+  }
+
+ private:
+  void add(std::span<const TokenId> tokens, const SequenceState& state, int ahead, int outputs,
+           Batch& batch) {
+    // Models pad the same vocabulary to different sizes.
+    known_.assign(tokens.begin(), tokens.end());
+    for (TokenId& token : known_) token = std::min(token, model_.config().vocab_size - 1);
+    batch.add(known_, state.computed() + ahead, state.pages(), outputs);
+  }
+
+  ReplayModel model_;
+  std::vector<TokenId> known_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> load_model_drafter(const Checkpoint& draft, const Model& target,
+                                            ModelOptions options, const Device& device) {
+  options.taken_page_bytes = target.state_layout().page_bytes();
+  return std::make_unique<ModelDrafter>(draft, options, device);
+}
+
+}  // namespace tandem

@@ -1,0 +1,150 @@
+// EAGLE-3 and DFlash in the engine: which rows go to the graphs of models/, and with what inputs.
+
+#include <fmt/core.h>
+
+#include "base/byte_size.h"
+#include "engine/draft/drafter.h"
+#include "engine/step_plan.h"
+#include "models/loaded_draft.h"
+#include "runtime/plan.h"
+
+namespace tandem {
+namespace {
+
+class TrainedDrafter : public Drafter {
+ public:
+  TrainedDrafter(std::unique_ptr<LoadedDraft> draft, const Device& device)
+      : draft_(std::move(draft)),
+        context_(device, draft_->graphs().from_target, std::nullopt, kStepRows),
+        onward_(device, draft_->graphs().from_draft, Capability::logits, kStepRows) {
+    traits_.description =
+        fmt::format("{}, {}, with {} tokens of the vocabulary", draft_type_name(config().type),
+                    format_bytes(draft_->weight_bytes()), config().draft_vocab_size);
+    traits_.weight_bytes = draft_->weight_bytes();
+    traits_.page_bytes = draft_->state_layout().page_bytes();
+    traits_.identity = std::to_string(draft_->content_hash());
+    traits_.vocabulary = draft_->vocabulary();
+  }
+
+ protected:
+  [[nodiscard]] const DraftConfig& config() const { return draft_->config(); }
+
+  void feed_context(int row, std::span<const Rows> taps, int target_row) {
+    for (size_t tap = 0; tap < taps.size(); ++tap) context_.feed(tap, row, taps[tap][target_row]);
+  }
+
+  std::unique_ptr<LoadedDraft> draft_;
+  Plan context_;
+  Plan onward_;
+};
+
+class Eagle3Drafter final : public TrainedDrafter {
+ public:
+  Eagle3Drafter(std::unique_ptr<LoadedDraft> draft, const Device& device)
+      : TrainedDrafter(std::move(draft), device),
+        first_(device, draft_->graphs().from_target, Capability::logits, kStepRows) {}
+
+  void follow(std::span<const Stretch> step, std::span<const Rows> taps, Batch& batch) override {
+    batch.clear();
+    int target_row = 0;
+    for (const auto& [state, guesses, tokens] : step) {
+      const int first = state->computed() == 0 ? 1 : 0;  // Nothing comes before position 0.
+      for (int index = first; index < std::ssize(tokens); ++index) {
+        const int row = batch.rows() + index - first;
+        if (index == 0 && can_guess(*state, *guesses)) {
+          feed_kept_taps(context_, row, *guesses);
+        } else {
+          // The taps before the first row after a cached prefix are gone, so its own stand in.
+          feed_context(row, taps, target_row + std::max(index - 1, 0));
+        }
+      }
+      target_row += static_cast<int>(tokens.size());
+      if (first == std::ssize(tokens)) continue;
+      batch.add(tokens.subspan(first), state->computed() + first, state->pages(), 0);
+    }
+    context_.replay(batch);
+  }
+
+  [[nodiscard]] bool can_guess(const SequenceState& state, const Guesses& guesses) const override {
+    return state.computed() > 0 && guesses.taps_position == state.computed() - 1;
+  }
+
+  Rows extend(std::span<const Stretch> streams, Batch& batch) override {
+    const bool is_first = streams.front().guesses->count() == 0;
+    Plan& plan = is_first ? first_ : onward_;
+    batch.clear();
+    for (const auto& [state, guesses, tokens] : streams) {
+      if (is_first) {
+        feed_kept_taps(plan, batch.rows(), *guesses);
+      } else {
+        plan.feed(0, batch.rows(), guesses->draft_state);
+      }
+      batch.add(tokens.last(1), state->computed() + guesses->count(), state->pages(), 1);
+    }
+    const Rows logits = plan.replay(batch);
+    for (int row = 0; row < logits.count; ++row) {
+      const std::span<const float> next = plan.taps().front()[row];
+      streams[row].guesses->draft_state.assign(next.begin(), next.end());
+    }
+    return logits;
+  }
+
+ private:
+  void feed_kept_taps(Plan& plan, int row, const Guesses& guesses) const {
+    const size_t width = config().layers.hidden_size;
+    for (size_t tap = 0; tap < config().taps.size(); ++tap) {
+      plan.feed(tap, row, std::span(guesses.taps).subspan(tap * width, width));
+    }
+  }
+
+  Plan first_;
+};
+
+class DFlashDrafter final : public TrainedDrafter {
+ public:
+  DFlashDrafter(std::unique_ptr<LoadedDraft> draft, const Device& device)
+      : TrainedDrafter(std::move(draft), device), block_(config().block_size, config().mask_token) {
+    traits_.block_rows = config().block_size;
+    traits_.guesses_per_pass = config().speculative_tokens;
+  }
+
+  void follow(std::span<const Stretch> step, std::span<const Rows> taps, Batch& batch) override {
+    batch.clear();
+    for (const auto& [state, guesses, tokens] : step) {
+      batch.add(tokens, state->computed(), state->pages(), 0);
+    }
+    for (int row = 0; row < batch.rows(); ++row) feed_context(row, taps, row);
+    context_.replay(batch);
+  }
+
+  [[nodiscard]] bool can_guess(const SequenceState& /*state*/,
+                               const Guesses& /*guesses*/) const override {
+    return true;
+  }
+
+  Rows extend(std::span<const Stretch> streams, Batch& batch) override {
+    batch.clear();
+    for (const auto& [state, guesses, tokens] : streams) {
+      block_.front() = tokens.front();
+      batch.add(block_, state->computed(), state->pages(), traits_.guesses_per_pass);
+    }
+    return onward_.replay(batch);
+  }
+
+ private:
+  std::vector<TokenId> block_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> load_trained_drafter(const DraftCheckpoint& draft,
+                                              const Checkpoint& target_file, const Model& target,
+                                              const ModelOptions& options, const Device& device) {
+  auto loaded = std::make_unique<LoadedDraft>(draft, target_file, target, options, device);
+  if (draft.config().type == DraftType::eagle3) {
+    return std::make_unique<Eagle3Drafter>(std::move(loaded), device);
+  }
+  return std::make_unique<DFlashDrafter>(std::move(loaded), device);
+}
+
+}  // namespace tandem

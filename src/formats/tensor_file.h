@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "formats/checkpoint.h"
+#include "formats/json_value.h"
+#include "formats/stored_tensor.h"
+
+// Safetensors files that are no language model: drafts, their data and a trainer's state.
+namespace tandem {
+
+// A tensor that is absent, or of another shape or kind than the one asked for, is an Error.
+class SafetensorsFile {
+ public:
+  explicit SafetensorsFile(const std::filesystem::path& path);
+
+  [[nodiscard]] bool has(const std::string& name) const;
+  // The last axis gives the columns, and the others together the rows.
+  [[nodiscard]] Tensor floats(const std::string& name, int64_t rows, int64_t columns) const;
+  [[nodiscard]] std::vector<int64_t> integers(const std::string& name) const;  // I64 or BOOL.
+  [[nodiscard]] JsonValue metadata() const;
+
+ private:
+  [[nodiscard]] const StoredTensor& find(const std::string& name) const;
+
+  std::shared_ptr<const MappedFile> file_;
+  std::vector<StoredTensor> tensors_;
+};
+
+class TensorWriter {
+ public:
+  // Fills one run of the last axis. It is called by write(), so no tensor is held whole.
+  using RowSource = std::function<void(int64_t row, std::span<float> out)>;
+
+  // `type` is f32 or bf16.
+  void add_floats(std::string name, DType type, std::vector<int64_t> shape, RowSource source);
+  void add_integers(std::string name, std::span<const int64_t> values);
+  void add_flags(std::string name, std::span<const uint8_t> flags);
+
+  // Replaces the file atomically.
+  void write(const std::filesystem::path& path,
+             const std::map<std::string, std::string>& metadata) const;
+
+ private:
+  struct Entry {
+    StoredTensor tensor;
+    RowSource source;              // For floats...
+    std::vector<std::byte> bytes;  // ...and this for the rest.
+  };
+
+  void add_bytes(std::string name, std::string type, size_t count,
+                 std::span<const std::byte> bytes);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "formats/tensor_file.h"
+
+// What `draft collect` writes and `draft train` reads. docs/drafts.md has the format.
+namespace tandem::train {
+
+// dataset.json
+struct DatasetInfo {
+  static constexpr int kVersion = 1;
+
+  std::string model;      // As the user named it.
+  std::string signature;  // The same for all quantisations of a model.
+  int hidden_size = 0;
+  std::vector<int> taps;
+
+  static DatasetInfo of(const Checkpoint& target, std::string name, std::vector<int> taps);
+  static bool is_in(const std::filesystem::path& folder);
+  // Refuses the data of another model than `target`.
+  static DatasetInfo read(const std::filesystem::path& folder, const Checkpoint& target);
+  void write(const std::filesystem::path& folder) const;
+
+  // The taps and then the last layer's state, for each token.
+  [[nodiscard]] int64_t states_per_token() const { return std::ssize(taps) + 1; }
+};
+
+// A prompt and its reply.
+struct Sample {
+  std::filesystem::path file;
+  std::vector<TokenId> tokens;
+  std::vector<uint8_t> loss_mask;
+
+  static std::filesystem::path file_for(const std::filesystem::path& folder, size_t number);
+  static Sample read(const std::filesystem::path& file, int vocab_size);
+
+  [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
+
+  // Its hidden states, with states_per_token() rows for each token.
+  [[nodiscard]] Tensor read_states(const DatasetInfo& info) const;
+  void write(const DatasetInfo& info, const TensorWriter::RowSource& states) const;
+};
+
+struct Dataset {
+  DatasetInfo info;
+  std::vector<Sample> samples;  // In the order of their prompts.
+
+  static Dataset open(const std::filesystem::path& folder, const Checkpoint& target);
+};
+
+// Refuses a model that no draft can be trained for.
+void check_trainable(const Checkpoint& target, const std::string& name);
+
+}  // namespace tandem::train

@@ -1,0 +1,129 @@
+#include "train/head_loss.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "train/derivatives.h"
+
+namespace tandem::train {
+namespace {
+
+// Enough rows to pay for reading the head, and few enough to bound a thread's logits.
+constexpr int64_t kMostChunkRows = 288;
+constexpr int64_t kFewestChunkRows = 48;
+constexpr int64_t kChunkLogits = int64_t{1} << 22;
+
+struct Teacher {
+  std::span<const float> probabilities;
+  size_t likeliest;
+  double negated_entropy;
+};
+
+class Judge {
+ public:
+  Judge(const TrainableDraft& draft, const Compute& compute, const Lesson& lesson,
+        std::span<const Variable> hidden, Loss loss)
+      : draft_(draft), compute_(compute), lesson_(lesson), hidden_(hidden), loss_(loss) {}
+
+  // `chunk` has indices of predictions, in the order of their teachers.
+  void run(int thread, std::span<const int> chunk, std::span<Judgement> judgements) const {
+    std::vector<int> teachers;
+    for (const int index : chunk) teachers.push_back(lesson_.predictions[index].teacher_row);
+    teachers.erase(std::ranges::unique(teachers).begin(), teachers.end());
+
+    const Matrix& head = draft_.head_rows();
+    const auto count = std::ssize(chunk);
+    const Matrix states = gather(chunk, teachers);
+    const Matrix logits(states.rows(), head.rows());
+    compute_.multiply_here(thread, states.view(), head.view().transposed(), logits.view(),
+                           Into::replace);
+    for (int64_t row = 0, next = 0; next < std::ssize(teachers); ++next) {
+      const Teacher teacher = read_teacher(logits[count + next]);
+      for (; row < count && lesson_.predictions[chunk[row]].teacher_row == teachers[next]; ++row) {
+        judgements[chunk[row]] = compare(logits[row], teacher);
+      }
+    }
+
+    if (!hidden_.back().gradient) return;
+    compute_.multiply_here(thread, logits.view().some_rows(0, count), head.view(),
+                           states.view().some_rows(0, count), Into::replace);
+    for (int64_t row = 0; row < count; ++row) {
+      const Prediction& prediction = lesson_.predictions[chunk[row]];
+      add_scaled(hidden_[prediction.pass].gradient->sum()[prediction.output], states[row]);
+    }
+  }
+
+ private:
+  // The draft's rows, and then the teachers'.
+  [[nodiscard]] Matrix gather(std::span<const int> chunk, std::span<const int> teachers) const {
+    Matrix states(std::ssize(chunk) + std::ssize(teachers), draft_.head_rows().width());
+    int64_t row = 0;
+    for (const int index : chunk) {
+      const Prediction& prediction = lesson_.predictions[index];
+      std::ranges::copy(hidden_[prediction.pass].value[prediction.output], states[row++].begin());
+    }
+    const std::span<const float> gain = draft_.teacher_gain();
+    for (const int teacher : teachers) {
+      const std::span<const float> last = lesson_.batch->verifier_last_hidden_states[teacher];
+      const float inverse = inverse_rms(last, draft_.config().layers.norm_epsilon);
+      const std::span<float> out = states[row++];
+      for (size_t i = 0; i < out.size(); ++i) out[i] = last[i] * inverse * gain[i];
+    }
+    return states;
+  }
+
+  [[nodiscard]] Teacher read_teacher(std::span<float> values) const {
+    thread_local std::vector<float> logits;
+    logits.assign(values.begin(), values.end());
+    const Compute::Softmax softmax = compute_.softmax(values);
+    // Logits that are not finite have no largest, and show in the loss.
+    const auto largest = std::find(logits.begin(), logits.end() - 1, softmax.largest);
+    return {values, static_cast<size_t>(largest - logits.begin()),
+            dot(values, logits) - softmax.log_normalizer()};
+  }
+
+  // Leaves the gradient of the loss in place of the logits.
+  [[nodiscard]] Judgement compare(std::span<float> logits, const Teacher& teacher) const {
+    const float chosen = logits[teacher.likeliest];
+    const double agreement =
+        loss_ == Loss::ce ? chosen : dot(teacher.probabilities, logits) - teacher.negated_entropy;
+    const Compute::Softmax softmax = compute_.softmax(logits);
+    if (loss_ == Loss::ce) {
+      logits[teacher.likeliest] -= 1;
+    } else {
+      add_scaled(logits, teacher.probabilities, -1);
+    }
+    return {softmax.log_normalizer() - agreement, chosen == softmax.largest};
+  }
+
+  const TrainableDraft& draft_;
+  const Compute& compute_;
+  const Lesson& lesson_;
+  std::span<const Variable> hidden_;
+  Loss loss_;
+};
+
+}  // namespace
+
+std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute,
+                             const Lesson& lesson, std::span<const Variable> hidden, Loss loss) {
+  std::vector<int> order(lesson.predictions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](int index) { return lesson.predictions[index].teacher_row; });
+  for (const Variable& variable : hidden) {
+    if (variable.gradient) variable.gradient->sum();  // Before the threads would each make it.
+  }
+  const int64_t size =
+      std::clamp(kChunkLogits / draft.head_rows().rows(), kFewestChunkRows, kMostChunkRows);
+  const auto total = std::ssize(order);
+  std::vector<Judgement> judgements(total);
+  const Judge judge(draft, compute, lesson, hidden, loss);
+  compute.device().pool->for_each(round_up(total, size) / size, [&](int64_t chunk, int thread) {
+    const auto rest = std::span(order).subspan(chunk * size);
+    judge.run(thread, rest.first(std::min<size_t>(size, rest.size())), judgements);
+  });
+  return judgements;
+}
+
+}  // namespace tandem::train

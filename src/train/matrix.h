@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "formats/tensor_file.h"
+#include "runtime/pack.h"
+
+namespace tandem::train {
+
+// Some of a matrix, as it lies or transposed.
+struct View {
+  float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride = 1;
+
+  [[nodiscard]] float* row(int64_t index) const { return data + index * row_stride; }
+  [[nodiscard]] View transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+  [[nodiscard]] View some_rows(int64_t first, int64_t count) const {
+    return {row(first), count, columns, row_stride, column_stride};
+  }
+  [[nodiscard]] View some_columns(int64_t first, int64_t count) const {
+    return {data + first * column_stride, rows, count, row_stride, column_stride};
+  }
+};
+
+// Floats in rows that are padded as the packs' tensors are. Copies share them.
+class Matrix {
+ public:
+  Matrix() = default;
+  Matrix(int64_t rows, int64_t width);  // With undefined values.
+  static Matrix zeros(int64_t rows, int64_t width);
+
+  explicit operator bool() const { return data_ != nullptr; }
+  [[nodiscard]] int64_t rows() const { return rows_; }
+  [[nodiscard]] int64_t width() const { return width_; }
+
+  [[nodiscard]] std::span<float> operator[](int64_t row) const {
+    return {data_.get() + row * padded_width(width_), static_cast<size_t>(width_)};
+  }
+  [[nodiscard]] std::span<float> with_padding() const {
+    return {data_.get(), static_cast<size_t>(rows_ * padded_width(width_))};
+  }
+  [[nodiscard]] View view() const { return {data_.get(), rows_, width_, padded_width(width_)}; }
+
+ private:
+  std::shared_ptr<float> data_;
+  int64_t rows_ = 0;
+  int64_t width_ = 0;
+};
+
+void read_into(const Tensor& tensor, const Matrix& matrix);
+TensorWriter::RowSource rows_of(const Matrix& matrix);
+
+float dot(std::span<const float> a, std::span<const float> b);
+// to += scale * from
+void add_scaled(std::span<float> to, std::span<const float> from, float scale = 1);
+
+// Every step frees and takes the same large blocks, and fresh pages would cost it a tenth of its
+// time. This makes the process keep them.
+void keep_freed_memory();
+
+}  // namespace tandem::train

@@ -1,0 +1,97 @@
+#include "train/objective.h"
+
+#include <algorithm>
+
+#include "base/portable_math.h"
+
+namespace tandem::train {
+namespace {
+
+constexpr double kCountEpsilon = 1e-5;
+constexpr double kDecayDepth = 4;
+constexpr double kDpaceFloor = 0.5;
+
+std::vector<Variable> split_taps(const PackedBatch& batch, const Compute& compute, int64_t width) {
+  std::vector<Variable> taps;
+  for (int64_t at = 0; at < batch.hidden_states.width(); at += width) {
+    const Matrix tap(batch.rows(), width);
+    compute.for_rows(tap.rows(), [&](int64_t row) {
+      std::ranges::copy(batch.hidden_states[row].subspan(at, width), tap[row].begin());
+    });
+    taps.push_back({tap, nullptr});
+  }
+  return taps;
+}
+
+// For the guesses of one draft.
+std::vector<double> weigh(std::span<const Prediction> guesses, std::span<const Judgement> judged,
+                          Weighting weighting) {
+  std::vector<double> weights(guesses.size(), 1);
+  double reached = 1;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (weighting == Weighting::decay) weights[i] = portable::exp(-guesses[i].depth / kDecayDepth);
+    if (weighting != Weighting::dpace) continue;
+    reached *= kDpaceFloor + (1 - kDpaceFloor) * portable::exp(-std::min(700.0, judged[i].loss));
+    weights[i] = reached;
+  }
+  for (size_t i = weights.size(); weighting == Weighting::dpace && i > 1; --i) {
+    weights[i - 2] += weights[i - 1];
+  }
+  return weights;
+}
+
+void count_accepted(std::span<const Prediction> guesses, std::span<const Judgement> judged,
+                    Score& score) {
+  if (guesses.empty() || guesses.front().depth > 0) return;
+  size_t run = 0;
+  while (run < judged.size() && judged[run].right && guesses[run].depth == static_cast<int>(run)) {
+    ++run;
+  }
+  score.drafts += 1;
+  score.first_right += run > 0 ? 1 : 0;
+  score.accepted += static_cast<double>(run);
+}
+
+}  // namespace
+
+void count_tokens(const Lesson& lesson, std::vector<double>& counts) {
+  for (const Prediction& prediction : lesson.predictions) ++counts.at(prediction.pass);
+}
+
+std::vector<Variable> run_passes(const Lesson& lesson, const TrainableDraft& draft,
+                                 const Compute& compute, Tape& tape) {
+  std::vector<Variable> inputs =
+      split_taps(*lesson.batch, compute, draft.config().layers.hidden_size);
+  std::vector<Variable> hidden;
+  for (const Pass& pass : lesson.passes) {
+    Tape::Results results = tape.run(pass, std::move(inputs));
+    hidden.push_back(std::move(results.hidden));
+    inputs = std::move(results.taps);
+  }
+  return hidden;
+}
+
+void run_lesson(const Lesson& lesson, const TrainableDraft& draft, const Compute& compute,
+                Objective objective, std::span<const double> counts, Tape& tape, Score& score) {
+  if (lesson.predictions.empty()) return;
+  const std::vector<Variable> hidden = run_passes(lesson, draft, compute, tape);
+  const std::vector<Judgement> judgements = judge(draft, compute, lesson, hidden, objective.loss);
+  for (size_t index = 0; index < lesson.draft_starts.size(); ++index) {
+    const size_t start = lesson.draft_starts[index];
+    const size_t end =
+        index + 1 < lesson.draft_starts.size() ? lesson.draft_starts[index + 1] : judgements.size();
+    const auto guesses = std::span(lesson.predictions).subspan(start, end - start);
+    const auto judged = std::span(judgements).subspan(start, end - start);
+    const std::vector<double> weights = weigh(guesses, judged, objective.weighting);
+    for (size_t i = 0; i < guesses.size(); ++i) {
+      const double share = weights[i] / (counts[guesses[i].pass] + kCountEpsilon);
+      score.loss += share * judged[i].loss;
+      if (const auto& gradient = hidden[guesses[i].pass].gradient) {
+        for (float& slope : gradient->sum()[guesses[i].output]) slope *= static_cast<float>(share);
+      }
+    }
+    count_accepted(guesses, judged, score);
+  }
+}
+
+}  // namespace tandem::train

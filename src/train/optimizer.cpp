@@ -1,0 +1,137 @@
+#include "train/optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/portable_math.h"
+
+namespace tandem::train {
+namespace {
+
+constexpr double kFirstMemory = 0.9;
+constexpr double kSecondMemory = 0.999;
+constexpr float kAdamEpsilon = 1e-8F;
+constexpr double kAdamDecay = 0.01;
+
+constexpr float kMomentum = 0.95F;
+constexpr double kMuonRate = 10;
+constexpr double kMuonDecay = 0.1;
+constexpr double kAdamRms = 0.2;  // Muon's update is scaled to it.
+constexpr int kNewtonSchulzSteps = 5;
+
+void scale(const Compute& compute, const Matrix& matrix, double factor) {
+  compute.for_rows(matrix.rows(), [&](int64_t row) {
+    for (float& value : matrix[row]) value *= static_cast<float>(factor);
+  });
+}
+
+// What a moment lacks after so many steps, for having started at zero.
+double filled_share(double memory, int64_t steps) {
+  return 1 - portable::exp(std::max(-700.0, static_cast<double>(steps) * portable::log(memory)));
+}
+
+}  // namespace
+
+Matrix orthogonalize(const Compute& compute, Matrix x) {
+  scale(compute, x, 1 / std::max(1e-7, std::sqrt(compute.sum_of_squares(x))));
+  const bool is_tall = x.rows() > x.width();
+  const int64_t size = std::min(x.rows(), x.width());
+  const Matrix gram(size, size);
+  const Matrix factor(size, size);
+  Matrix next(x.rows(), x.width());
+  for (int step = 0; step < kNewtonSchulzSteps; ++step) {
+    const View wide = is_tall ? x.view().transposed() : x.view();
+    compute.multiply_symmetric(wide, wide.transposed(), gram.view(), Into::replace);
+    compute.multiply_symmetric(gram.view(), gram.view(), factor.view(), Into::replace, 2.0315F);
+    compute.for_rows(size, [&](int64_t row) {
+      add_scaled(factor[row], gram[row], -4.7750F);
+      factor[row][row] += 3.4445F;
+    });
+    compute.multiply((is_tall ? x : factor).view(), (is_tall ? factor : x).view(), next.view(),
+                     Into::replace);
+    std::swap(x, next);
+  }
+  return x;
+}
+
+Optimizer::Optimizer(std::deque<Parameter>& parameters, const Compute& compute,
+                     OptimizerOptions options)
+    : compute_(compute), options_(options) {
+  for (Parameter& parameter : parameters) {
+    const Matrix& value = parameter.value;
+    const bool by_muon = options.muon && std::min(value.rows(), value.width()) > 1;
+    slots_.push_back({&parameter, Matrix::zeros(value.rows(), value.width()),
+                      by_muon ? Matrix() : Matrix::zeros(value.rows(), value.width())});
+  }
+}
+
+double Optimizer::clip() const {
+  double squares = 0;
+  for (const Slot& slot : slots_) squares += compute_.sum_of_squares(slot.parameter->gradient);
+  const double norm = std::sqrt(squares);
+  const double factor = options_.clip / (norm + 1e-6);
+  if (options_.clip == 0 || factor >= 1) return norm;
+  for (const Slot& slot : slots_) scale(compute_, slot.parameter->gradient, factor);
+  return norm;
+}
+
+void Optimizer::update(int64_t step, double rate) const {
+  for (const Slot& slot : slots_) {
+    if (slot.second) {
+      adamw(slot, step, rate * options_.learning_rate);
+    } else {
+      muon(slot, rate * options_.learning_rate * kMuonRate);
+    }
+    std::ranges::fill(slot.parameter->gradient.with_padding(), 0.0F);
+  }
+}
+
+void Optimizer::adamw(const Slot& slot, int64_t step, double rate) const {
+  const auto kept = static_cast<float>(1 - rate * kAdamDecay);
+  const auto stride = static_cast<float>(rate / filled_share(kFirstMemory, step + 1));
+  const auto root = static_cast<float>(std::sqrt(filled_share(kSecondMemory, step + 1)));
+  compute_.for_rows(slot.first.rows(), [&](int64_t row) {
+    const std::span<const float> slopes = slot.parameter->gradient[row];
+    const std::span<float> values = slot.parameter->value[row];
+    const std::span<float> first = slot.first[row];
+    const std::span<float> second = slot.second[row];
+    for (size_t i = 0; i < values.size(); ++i) {
+      first[i] += static_cast<float>(1 - kFirstMemory) * (slopes[i] - first[i]);
+      second[i] += static_cast<float>(1 - kSecondMemory) * (slopes[i] * slopes[i] - second[i]);
+      values[i] =
+          values[i] * kept - stride * first[i] / (std::sqrt(second[i]) / root + kAdamEpsilon);
+    }
+  });
+}
+
+void Optimizer::muon(const Slot& slot, double rate) const {
+  const Matrix& value = slot.parameter->value;
+  const Matrix& gradient = slot.parameter->gradient;
+  compute_.for_rows(value.rows(), [&](int64_t row) {
+    const std::span<float> slopes = gradient[row];
+    const std::span<float> momentum = slot.first[row];
+    for (size_t i = 0; i < slopes.size(); ++i) {
+      momentum[i] += (1 - kMomentum) * (slopes[i] - momentum[i]);
+      slopes[i] += kMomentum * (momentum[i] - slopes[i]);
+    }
+  });
+  const Matrix direction = orthogonalize(compute_, gradient);
+  const double stride =
+      rate * kAdamRms * std::sqrt(static_cast<double>(std::max(value.rows(), value.width())));
+  scale(compute_, value, 1 - rate * kMuonDecay);
+  compute_.for_rows(value.rows(), [&](int64_t row) {
+    add_scaled(value[row], direction[row], static_cast<float>(-stride));
+  });
+}
+
+std::vector<std::pair<std::string, Matrix>> Optimizer::state() const {
+  std::vector<std::pair<std::string, Matrix>> all;
+  for (const auto& [parameter, first, second] : slots_) {
+    all.emplace_back(parameter->name + ".weight", parameter->value);
+    all.emplace_back(parameter->name + ".first_moment", first);
+    if (second) all.emplace_back(parameter->name + ".second_moment", second);
+  }
+  return all;
+}
+
+}  // namespace tandem::train

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "base/token.h"
+#include "train/matrix.h"
+
+namespace tandem::train {
+
+// Documents end to end, with the names of speculators. Its padding is only counted, not stored.
+struct PackedBatch {
+  Matrix hidden_states;                // [rows, taps × hidden size]
+  Matrix verifier_last_hidden_states;  // [rows, hidden size], before the final norm.
+  std::vector<TokenId> input_ids;
+  std::vector<uint8_t> loss_mask;
+  std::vector<int32_t> position_ids;
+  std::vector<int32_t> document_ids;
+  int total_seq_len = 0;  // With the padding.
+
+  [[nodiscard]] int rows() const { return static_cast<int>(input_ids.size()); }
+  [[nodiscard]] bool has_loss(int row) const { return row < rows() && loss_mask[row] != 0; }
+};
+
+}  // namespace tandem::train

@@ -1,0 +1,41 @@
+#include "train/recipe.h"
+
+#include <cctype>
+
+namespace tandem::train {
+namespace {
+
+constexpr int kWindow = 2048;
+// On a CPU every row costs time, so DFlash is smaller here than the 5 layers and 16 rows of a GPU.
+constexpr int kDflashLayers = 2;
+constexpr int kBlockSize = 8;
+
+}  // namespace
+
+DraftConfig design_draft(const Recipe& recipe, const Checkpoint& target, std::vector<int> taps) {
+  const bool is_eagle = recipe.type == DraftType::eagle3;
+  DraftConfig config;
+  config.type = recipe.type;
+  config.taps = std::move(taps);
+  config.target_name = recipe.model_name;
+  std::string architecture = target.config().architecture;
+  architecture.front() = static_cast<char>(std::toupper(architecture.front()));
+  config.target_architectures = {architecture + "ForCausalLM"};
+
+  config.layers = target.config();
+  config.layers.architecture = is_eagle ? "llama" : "qwen3";
+  config.layers.layers = recipe.layers.value_or(is_eagle ? 1 : kDflashLayers);
+  config.layers.windows.assign(config.layers.layers, kWindow);
+  if (is_eagle) {
+    config.fc_norm = config.norm_before_residual = config.norm_output = true;
+    return config;
+  }
+  config.block_size = recipe.block_size.value_or(kBlockSize);
+  config.speculative_tokens = config.block_size - 1;
+  // No guess is wanted after an end token, so it is free to stand for a mask.
+  const std::vector<TokenId>& ends = target.generation_defaults().end_tokens;
+  config.mask_token = ends.empty() ? 0 : ends.front();
+  return config;
+}
+
+}  // namespace tandem::train

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "train/objective.h"
+#include "train/optimizer.h"
+
+namespace tandem::train {
+
+// What to train, and how. What is left out follows from the type, the data or the ranks.
+struct Recipe {
+  std::string model_name;
+  std::optional<std::filesystem::path> data;   // Without it, one synthetic batch.
+  std::optional<std::filesystem::path> start;  // A checkpoint, which also fixes the shape.
+
+  DraftType type = DraftType::eagle3;
+  std::optional<int> layers;
+  std::optional<int> draft_vocab_size;
+  std::optional<int> ttt_steps;
+  std::optional<int> block_size;
+
+  std::optional<int> total_seq_len;
+  std::optional<int> batches_per_step;  // Over all ranks.
+  std::optional<int> validation_samples;
+  std::optional<int> epochs;
+  int max_anchors = 256;
+  double noise = 0.05;
+  std::optional<Loss> loss;
+  std::optional<Weighting> weighting;
+  OptimizerOptions optimizer;
+  uint64_t seed = 0;
+};
+
+// A new draft's shape, but for the size of its vocabulary.
+DraftConfig design_draft(const Recipe& recipe, const Checkpoint& target, std::vector<int> taps);
+
+}  // namespace tandem::train

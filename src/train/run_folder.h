@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "train/trainer.h"
+
+namespace tandem::train {
+
+struct RunProgress {
+  double seconds = 0;
+  std::vector<Record> records;
+};
+
+// Where a run keeps its draft, and under training/ its state, log and plot. The state is one file,
+// which is replaced atomically, so a run resumes from whichever checkpoint was last complete.
+class RunFolder {
+ public:
+  static constexpr int kVersion = 1;
+
+  explicit RunFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  // Brings the trainer to the checkpoint, if there is one. Refuses one with other settings, and a
+  // folder that holds someone else's model.
+  [[nodiscard]] RunProgress resume(Trainer& trainer) const;
+  void save(const Trainer& trainer, const RunProgress& progress) const;
+
+  [[nodiscard]] std::filesystem::path plot_file() const { return own("plot.svg"); }
+
+ private:
+  [[nodiscard]] std::filesystem::path own(const char* name) const {
+    return folder_ / "training" / name;
+  }
+  [[nodiscard]] std::vector<Record> read_log(int64_t steps) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace tandem::train

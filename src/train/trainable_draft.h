@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+
+#include "formats/draft_checkpoint.h"
+#include "models/draft_parts.h"
+#include "runtime/op_sequence.h"
+#include "train/matrix.h"
+
+namespace tandem::train {
+
+struct Parameter {
+  std::string name;
+  bool is_matrix;  // Else it is a norm's gain, in one row.
+  Matrix value;
+  Matrix gradient;
+
+  // What the graphs point to.
+  Weight weight{};
+  Vector vector{};
+
+  [[nodiscard]] std::vector<int64_t> shape() const;
+};
+
+// A draft's graphs over weights in f32, with what it borrows from its target.
+class TrainableDraft final : private DraftWeights {
+ public:
+  // With random weights. `vocabulary` has the target's token for each row of the head, ascending.
+  // `target` outlives this.
+  TrainableDraft(DraftConfig config, std::vector<TokenId> vocabulary, const Checkpoint& target,
+                 const Device& device, uint64_t seed);
+
+  void load(const DraftCheckpoint& checkpoint);
+  // Writes a speculators checkpoint, in bf16. Each file is replaced atomically.
+  void save(const std::filesystem::path& folder) const;
+
+  [[nodiscard]] const DraftConfig& config() const { return config_; }
+  [[nodiscard]] const DraftGraphs& graphs() const { return graphs_; }
+  [[nodiscard]] std::deque<Parameter>& parameters() { return parameters_; }
+  // For a node's weight or vector. Null if it is not trained.
+  [[nodiscard]] const Parameter* parameter_of(const void* operand) const;
+
+  // The teacher's logits are the head's, of the target's last hidden state under this gain.
+  [[nodiscard]] const Matrix& head_rows() const { return head_rows_; }
+  [[nodiscard]] std::span<const float> teacher_gain() const { return teacher_gain_; }
+
+ private:
+  const Weight& matrix(const std::string& name, int64_t rows, int64_t columns) override;
+  const Vector& gain(const std::string& name, int64_t width) override;
+  const Weight& embedding() override { return *embedding_; }
+  const Weight& head() override { return head_; }
+  const Vector& constant(std::span<const float> values) override {
+    return frozen_.add_vector(values);
+  }
+
+  Parameter& find_or_add(const std::string& name, bool is_matrix, int64_t rows, int64_t columns);
+
+  DraftConfig config_;
+  std::vector<TokenId> vocabulary_;
+  const Checkpoint& target_;
+  uint64_t seed_;
+  WeightStore frozen_;
+  const Weight* embedding_ = nullptr;
+  Weight head_{};
+  Matrix head_rows_;
+  std::vector<float> teacher_gain_;
+  std::deque<Parameter> parameters_;
+  StateLayout caches_;  // Only its layers' identities are used.
+  DraftGraphs graphs_;
+};
+
+}  // namespace tandem::train

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <future>
+#include <map>
+
+#include "train/batch_source.h"
+#include "train/ranks.h"
+#include "train/recipe.h"
+#include "train/record.h"
+
+namespace tandem::train {
+
+// A draft, its data and its optimiser, and the step that joins them. A step's batches, noise and
+// anchors follow from its number alone. Every rank makes the same calls.
+class Trainer {
+ public:
+  // The arguments outlive it.
+  Trainer(Recipe recipe, const Checkpoint& target, const Device& device, const Ranks& ranks);
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
+  // How many steps the data holds. Empty if it has no end.
+  [[nodiscard]] std::optional<int64_t> total_steps() const;
+  [[nodiscard]] int64_t steps_done() const { return steps_done_; }
+  // Before any step, once state() has been filled from a checkpoint.
+  void resume_at(int64_t steps_done) { steps_done_ = steps_done; }
+
+  // `rate` is the share of the learning rate. Empty when the data has run out.
+  std::optional<Record> step(double rate);
+  // Empty if no sample is held out.
+  [[nodiscard]] std::optional<Record> validate() const;
+
+  [[nodiscard]] const TrainableDraft& draft() const { return *draft_; }
+  [[nodiscard]] auto state() const { return optimizer_->state(); }
+  // All that the weights depend on, by the names of its flags, but for the schedule.
+  [[nodiscard]] std::map<std::string, std::string> settings() const;
+  [[nodiscard]] const Recipe& recipe() const { return recipe_; }  // With nothing left out.
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  struct NumberedBatch {
+    int64_t number;
+    PackedBatch batch;
+  };
+  using Batches = std::vector<NumberedBatch>;
+
+  void split_samples();
+  void make_draft(const Checkpoint& target, const Device& device);
+  [[nodiscard]] Batches read_own(BatchSource& source, int64_t first, int64_t end) const;
+  void prefetch(int64_t step);
+  [[nodiscard]] std::vector<Lesson> plan(const Batches& batches) const;
+  [[nodiscard]] std::vector<double> count_all(std::span<const Lesson> lessons) const;
+  [[nodiscard]] Record summarize(Score score) const;
+
+  Recipe recipe_;
+  const Ranks& ranks_;
+  Compute compute_;
+  Objective objective_;
+  Dataset dataset_;
+  std::span<const Sample> training_;
+  std::span<const Sample> held_out_;
+  std::unique_ptr<TrainableDraft> draft_;
+  std::unique_ptr<Optimizer> optimizer_;
+  std::unique_ptr<BatchSource> source_;
+  int64_t steps_done_ = 0;
+  std::future<Batches> next_;  // Last, so that its thread is joined before the rest goes.
+};
+
+}  // namespace tandem::train

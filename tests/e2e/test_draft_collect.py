@@ -1,0 +1,113 @@
+"""`draft collect`, and `serve --record`, which writes its input."""
+
+import json
+import stat
+
+import numpy as np
+import pytest
+from draft_fixtures import MODEL, collect, prompt_of, read_sample, read_samples
+from model_runs import miniature, run_json
+from serve_fixtures import CHAT, SHORT
+
+QUESTION = {"role": "user", "content": "Why?"}
+
+
+def test_a_sample_is_the_prompt_the_models_own_reply_and_their_states(tandem, tmp_path):
+    result = json.loads(collect(tandem, tmp_path, ["One", "Two"], "--json", "-n", 20).stdout)
+    samples = read_samples(tmp_path / "data")
+    for text, sample in zip(["One", "Two"], samples, strict=True):
+        answer = run_json(tandem, MODEL, text, "-n", 20, "--temperature", 0)
+        assert sample["token_ids"][sample["loss_mask"]].tolist() == answer["tokens"]
+        assert len(prompt_of(sample)) == answer["prompt_tokens"]
+        assert sample["hidden_states"].shape == (len(sample["token_ids"]), 4, 64)
+    assert result["samples"] == 2
+    assert result["reply_tokens"] == sum(sample["loss_mask"].sum() for sample in samples)
+
+
+def test_every_form_of_a_prompt_gives_the_same_sample(tandem, tmp_path):
+    collect(tandem, tmp_path / "plain", ["Why?"])
+    [plain] = read_samples(tmp_path / "plain/data")
+    forms = [
+        {"messages": [QUESTION]},
+        {"messages": [QUESTION, {"role": "assistant", "content": "Another model's reply."}]},
+        {"conversations": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "No."}]},
+        {"prompt": "Why?"},
+        {"input_ids": prompt_of(plain)},
+    ]
+    collect(tandem, tmp_path, forms)
+    samples = read_samples(tmp_path / "data")
+    assert len(samples) == len(forms)
+    for sample in samples:
+        np.testing.assert_equal(sample, plain)
+
+
+@pytest.mark.parametrize("line", ["Why?", json.dumps({"messages": [QUESTION]})])
+def test_a_file_from_windows_reads_the_same(tandem, tmp_path, line):
+    collect(tandem, tmp_path / "unix", [line, line])
+    collect(tandem, tmp_path / "windows", [f"\ufeff{line}\r", "\r", " \r", f"{line}\r"])
+    unix, windows = (read_samples(tmp_path / name / "data") for name in ["unix", "windows"])
+    np.testing.assert_equal(windows, unix)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"messages": [', "JSON"),
+        ({"text": "Why?"}, "no 'messages'"),
+        ({"messages": []}, "no turn to answer"),
+        ({"conversations": [{"from": "bing", "value": "No."}]}, "'bing'"),
+        ({"input_ids": [1, 999]}, "from 0 to"),
+        ({"input_ids": [1] * 1024}, "no room for a reply"),
+    ],
+)
+def test_a_bad_line_is_named_before_any_work(tandem, tmp_path, line, cause):
+    done = collect(tandem, tmp_path, [{"prompt": "Fine"}, "", line], check=False)
+    assert done.returncode == 1
+    assert "line 3: " in done.stderr and cause in done.stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_it_resumes_to_the_same_files_whatever_the_batch(tandem, tmp_path):
+    prompts = [f"Question {number}" for number in range(9)]
+    flags = ["--temperature", 1, "--json"]
+    collect(tandem, tmp_path / "whole", prompts, *flags)
+    collect(tandem, tmp_path, prompts[:5], *flags, "--batch", 2)
+    (tmp_path / "data/hidden_states/hs_1.safetensors").unlink()
+    result = json.loads(collect(tandem, tmp_path, prompts, *flags, "--batch", 1).stdout)
+    assert (result["resumed"], result["samples"]) == (4, 9)
+    np.testing.assert_equal(read_samples(tmp_path / "data"), read_samples(tmp_path / "whole/data"))
+
+
+def test_it_mixes_no_other_prompts_or_model_into_a_folder(tandem, tmp_path):
+    collect(tandem, tmp_path, ["One"])
+    file = tmp_path / "data/hidden_states/hs_0.safetensors"
+    before = read_sample(file)
+    assert "another prompt than line 1" in collect(tandem, tmp_path, ["Two"], check=False).stderr
+    other = collect(tandem, tmp_path, ["One"], model=miniature("qwen3"), check=False)
+    assert "the data of another model" in other.stderr
+    np.testing.assert_equal(read_sample(file), before)
+
+
+def test_a_model_that_can_have_no_trained_draft_is_told_what_it_can_have(tandem, tmp_path):
+    done = collect(tandem, tmp_path, ["One"], model=miniature("gpt2"), check=False)
+    assert done.returncode == 1 and "--draft ngram" in done.stderr
+
+
+def test_a_servers_record_gives_the_prompts_that_it_answered(tandem, serve, tmp_path):
+    record = tmp_path / "prompts"
+    chat = CHAT | {"messages": [{"role": "user", "content": 'Two\nlines, "quoted" é'}]}
+    begun = chat | {"messages": [*chat["messages"], {"role": "assistant", "content": "Well"}]}
+    begun |= {"add_generation_prompt": False}
+    requests = [("chat/completions", chat), ("chat/completions", begun)]
+    requests += [("completions", SHORT), ("completions", SHORT | {"prompt": [5, 6, 7]})]
+    with serve("--record", record) as server:
+        assert server.request("POST", "/v1/completions", SHORT | {"prompt": [999]}).is_client_error
+        answers = [
+            server.request("POST", f"/v1/{route}", body | {"max_tokens": 2}).json()
+            for route, body in requests
+        ]
+    assert stat.S_IMODE(record.stat().st_mode) == 0o600
+    tandem("draft", "collect", MODEL, "--prompts", record, "-o", tmp_path / "data", "-n", 2)
+    prompts = [prompt_of(sample) for sample in read_samples(tmp_path / "data")]
+    assert list(map(len, prompts)) == [answer["usage"]["prompt_tokens"] for answer in answers]
+    assert prompts[3] == [5, 6, 7]

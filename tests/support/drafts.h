@@ -1,0 +1,85 @@
+#pragma once
+
+// Drafts with random weights for the miniatures, and the logits that the engine gets from them.
+
+#include "engine/draft/drafter.h"
+#include "train/batch_source.h"
+#include "train/recipe.h"
+#include "train/trainable_draft.h"
+
+namespace tandem::testing {
+
+// It has every third token, and its weights are large enough for attention to matter.
+inline std::unique_ptr<train::TrainableDraft> random_draft(
+    DraftType type, const Checkpoint& target, const Device& device,
+    const std::function<void(DraftConfig&)>& change = nullptr) {
+  train::Recipe recipe;
+  recipe.type = type;
+  recipe.layers = 2;
+  recipe.block_size = 4;
+  DraftConfig config = train::design_draft(recipe, target, {0, 1});
+  config.layers.windows = {20, 0};
+  std::vector<TokenId> vocabulary;
+  for (TokenId id = 0; id < target.config().vocab_size; id += 3) vocabulary.push_back(id);
+  config.draft_vocab_size = static_cast<int>(vocabulary.size());
+  if (change) change(config);
+  auto draft = std::make_unique<train::TrainableDraft>(config, vocabulary, target, device, 1);
+  for (const train::Parameter& parameter : draft->parameters()) {
+    train::Random random(train::Purpose::weights, {checksum(bytes_of(parameter.name)), 2});
+    for (int64_t row = 0; row < parameter.value.rows(); ++row) {
+      random.add_noise(parameter.value[row], 0.2F);
+    }
+  }
+  return draft;
+}
+
+struct ServedGuesses {
+  std::vector<std::vector<float>> logits;  // For each guess.
+  train::Matrix taps;                      // Side by side, for each position before `newest`.
+};
+
+// Computes the tokens before index `newest` in f32, a few at a time, and has the draft guess from
+// there as if each guess were the text's next token.
+inline ServedGuesses guess_as_served(const std::filesystem::path& folder, const Checkpoint& target,
+                                     const Device& device, std::span<const TokenId> tokens,
+                                     int newest) {
+  const DraftCheckpoint checkpoint(folder, target);
+  const ModelOptions formats{WeightFormat::f32, TANDEM_F32, checkpoint.config().taps};
+  const auto model = load_model(target, formats, device);
+  const auto drafter = load_trained_drafter(checkpoint, target, *model, formats, device);
+  PagePool pool(device.packs.front(), StateLayout(drafter->traits().page_bytes), 64);
+  SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
+  if (!state.reserve(newest + DraftConfig::kLargestBlock)) throw std::logic_error("too long");
+  for (const PageId page : state.pages()) std::ranges::fill(pool.bytes(page), std::byte{0xFF});
+
+  const int width = target.config().hidden_size;
+  ServedGuesses served{{}, train::Matrix(newest, std::ssize(formats.taps) * width)};
+  Batch batch = pool.new_batch();
+  Guesses guesses;
+  while (state.computed() < newest) {
+    const int first = state.computed();
+    const int count = std::min(17, newest - first);
+    batch.clear();
+    state.add_to(batch, count, 0);
+    model->forward(batch, Capability::logits);
+    const Drafter::Stretch stretch{&state, &guesses, tokens.subspan(first, count)};
+    drafter->follow({&stretch, 1}, model->taps(), batch);
+    state.commit(count);
+    for (int row = 0; row < count; ++row) {
+      guesses.keep_taps(model->taps(), row, first + row);
+      std::ranges::copy(guesses.taps, served.taps[first + row].begin());
+    }
+  }
+  guesses.rows = {tokens[newest]};
+  while (std::ssize(served.logits) < checkpoint.config().speculative_tokens) {
+    const Drafter::Stretch stretch{&state, &guesses, guesses.rows};
+    const Rows logits = drafter->extend({&stretch, 1}, batch);
+    for (int row = 0; row < logits.count; ++row) {
+      served.logits.emplace_back(logits[row].begin(), logits[row].end());
+    }
+    guesses.add(tokens[newest + guesses.count() + 1], 0);
+  }
+  return served;
+}
+
+}  // namespace tandem::testing

@@ -1,0 +1,1 @@
+tandem_test(train tandem_train tandem_test_packs)
