@@ -22,9 +22,10 @@ bool is_recorded(const ServedModel& model, const GenerationRequest& request) {
 void record_chat(const ServedModel& model, const GenerationRequest& request,
                  const jinja::Value& variables) {
   if (!is_recorded(model, request)) return;
-  // A reply that the client began cannot be told in messages, since collecting drops it.
+  // Collecting drops a last reply, and always asks for a new one.
   const jinja::Value& last = variables.dict().find("messages")->items().back();
-  if (last.dict().find("role")->view() == "assistant") {
+  if (last.dict().find("role")->view() == "assistant" ||
+      !variables.dict().find("add_generation_prompt")->truthy()) {
     record_prompt(model, request);
   } else {
     model.record(jinja::to_json(variables, {}).view());

@@ -41,6 +41,7 @@ class DraftTrain : public Command {
     const auto target = Checkpoint::open(resolve_model(recipe_flags_.model, Need::weights));
     train::Trainer trainer(std::move(recipe), *target, host.device(), ranks);
     const InterruptGuard guard(InterruptGuard::Waits::resume);
+    const InterruptGuard termination_guard(InterruptGuard::Waits::resume, SIGTERM);
     options.interrupted = &InterruptGuard::interrupted();
     const train::RunResult result = train::run_training(trainer, ranks, options);
     if (!ranks.leads()) return;

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "cli/flag_values.h"
+#include "formats/draft_checkpoint.h"
 #include "formats/hub/resolve.h"
 
 namespace tandem::cli {
@@ -38,6 +39,11 @@ void RecipeFlags::declare(Flags& flags, bool needs_data) {
 
 void RecipeFlags::read_shape(train::Recipe& recipe) const {
   recipe.type = type_ == "dflash" ? DraftType::dflash : DraftType::eagle3;
+  if (start_) recipe.start = resolve_model(*start_, Need::weights);
+  if (recipe.start && !type_ && DraftCheckpoint::is_at(*recipe.start)) {
+    const JsonValue config = JsonValue::read(*recipe.start / "config.json");
+    if (config["speculators_model_type"].string() == "dflash") recipe.type = DraftType::dflash;
+  }
   if (recipe.type == DraftType::dflash ? ttt_steps_.has_value() : block_size_ || max_anchors_) {
     fail<UsageError>(
         "--ttt-steps is for eagle3, and --block-size and --max-anchors are for "
@@ -70,7 +76,6 @@ train::Recipe RecipeFlags::recipe() const {
   read_number("--noise", noise_, 0, 1e3, recipe.noise);
   recipe.seed = seed_.value_or(0);
   if (data_) recipe.data = *data_;
-  if (start_) recipe.start = resolve_model(*start_, Need::weights);
   // Other programs look for the model by this name, from anywhere.
   recipe.model_name =
       is_listed(model) ? std::filesystem::absolute(model).lexically_normal().string() : model;

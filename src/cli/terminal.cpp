@@ -48,15 +48,15 @@ void write_to_terminal(const char* text) {
 
 }  // namespace
 
-InterruptGuard::InterruptGuard(Waits waits) {
+InterruptGuard::InterruptGuard(Waits waits, int signal) : signal_(signal) {
   was_interrupted = false;
   struct sigaction action{};
   action.sa_handler = [](int) { was_interrupted = true; };
   action.sa_flags = SA_RESETHAND | (waits == Waits::resume ? SA_RESTART : 0);
-  ::sigaction(SIGINT, &action, &previous_);
+  ::sigaction(signal, &action, &previous_);
 }
 
-InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
+InterruptGuard::~InterruptGuard() { ::sigaction(signal_, &previous_, nullptr); }
 
 const std::atomic<bool>& InterruptGuard::interrupted() { return was_interrupted; }
 

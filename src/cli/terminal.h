@@ -11,13 +11,14 @@ struct history;
 
 namespace tandem::cli {
 
-// While one lives, Ctrl-C sets a flag instead of ending the program. A second Ctrl-C does end it.
+// While one lives, Ctrl-C, or the signal given, sets a flag instead of ending the program. A second
+// one does end it.
 class InterruptGuard {
  public:
   // What becomes of a read or a write that Ctrl-C finds waiting.
   enum class Waits : uint8_t { resume, end };
 
-  explicit InterruptGuard(Waits waits);
+  explicit InterruptGuard(Waits waits, int signal = SIGINT);
   ~InterruptGuard();
   InterruptGuard(const InterruptGuard&) = delete;
   InterruptGuard& operator=(const InterruptGuard&) = delete;
@@ -25,6 +26,7 @@ class InterruptGuard {
   static const std::atomic<bool>& interrupted();
 
  private:
+  int signal_;
   struct sigaction previous_{};
 };
 

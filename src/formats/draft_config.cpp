@@ -124,6 +124,10 @@ DraftConfig DraftConfig::from_json(const JsonValue& json, int target_layers) {
   for (const Flag& flag : kFlags) {
     config.*flag.value = flag.type == config.type && json[flag.key].boolean().value_or(false);
   }
+  for (const JsonValue& method : json["speculators_config"]["proposal_methods"].items()) {
+    config.speculative_tokens =
+        bounded(method["speculative_tokens"], 1, kLargestBlock, config.speculative_tokens);
+  }
   if (config.type == DraftType::dflash) {
     config.block_size = bounded(json["block_size"], 2, kLargestBlock, 8);
     config.mask_token = bounded(json["mask_token_id"], 0, config.layers.vocab_size - 1);

@@ -30,9 +30,15 @@ void write_floats(AtomicFile& file, const StoredTensor& tensor,
 
 }  // namespace
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
-    : file_(std::make_shared<MappedFile>(path)),
-      tensors_(parse_safetensors(file_->bytes(), path.string())) {}
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path, std::string_view cure)
+    : file_(std::make_shared<MappedFile>(path)) {
+  try {
+    tensors_ = parse_safetensors(file_->bytes(), path.string());
+  } catch (const Error&) {
+    if (cure.empty()) throw;
+    fail("{} is damaged. {}", path.string(), cure);
+  }
+}
 
 bool SafetensorsFile::has(const std::string& name) const {
   return std::ranges::count(tensors_, name, &StoredTensor::name) > 0;

@@ -19,7 +19,8 @@ namespace tandem {
 // A tensor that is absent, or of another shape or kind than the one asked for, is an Error.
 class SafetensorsFile {
  public:
-  explicit SafetensorsFile(const std::filesystem::path& path);
+  // `cure` is for a damaged file that cannot be downloaded again.
+  explicit SafetensorsFile(const std::filesystem::path& path, std::string_view cure = "");
 
   [[nodiscard]] bool has(const std::string& name) const;
   // The last axis gives the columns, and the others together the rows.

@@ -152,6 +152,7 @@ class Collector {
 
 DatasetInfo prepare_folder(const std::filesystem::path& folder, const Checkpoint& target,
                            const std::string& name, const std::vector<int>& wanted_taps) {
+  Sample::make_folder(folder);
   if (DatasetInfo::is_in(folder)) {
     DatasetInfo info = DatasetInfo::read(folder, target);
     if (!wanted_taps.empty() && wanted_taps != info.taps) {

@@ -79,7 +79,6 @@ void DatasetInfo::write(const fs::path& folder) const {
                                     {"signature", signature},
                                     {"hidden_size", hidden_size},
                                     {"taps", taps}};
-  fs::create_directories(folder / kSampleFolder);
   replace_file(folder / kInfoFile, json.dump(2) + "\n");
 }
 
@@ -87,8 +86,15 @@ fs::path Sample::file_for(const fs::path& folder, size_t number) {
   return folder / kSampleFolder / fmt::format("{}{}.safetensors", kSamplePrefix, number);
 }
 
+void Sample::make_folder(const fs::path& folder) {
+  // Their tokens spell what users wrote.
+  if (fs::create_directories(folder / kSampleFolder)) {
+    fs::permissions(folder / kSampleFolder, fs::perms::owner_all);
+  }
+}
+
 Sample Sample::read(const fs::path& file, int vocab_size) {
-  const SafetensorsFile tensors(file);
+  const SafetensorsFile tensors(file, "Delete it, and collect again.");
   const std::vector<int64_t> tokens = tensors.integers("token_ids");
   const std::vector<int64_t> mask = tensors.integers("loss_mask");
   const auto is_token = [&](int64_t id) { return id >= 0 && id < vocab_size; };

@@ -7,7 +7,7 @@
 #include "formats/checkpoint.h"
 #include "formats/tensor_file.h"
 
-// What `draft collect` writes and `draft train` reads. docs/drafts.md has the format.
+// What `draft collect` writes and `draft train` reads. docs/training.md has the format.
 namespace tandem::train {
 
 // dataset.json
@@ -36,6 +36,7 @@ struct Sample {
   std::vector<uint8_t> loss_mask;
 
   static std::filesystem::path file_for(const std::filesystem::path& folder, size_t number);
+  static void make_folder(const std::filesystem::path& folder);
   static Sample read(const std::filesystem::path& file, int vocab_size);
 
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }

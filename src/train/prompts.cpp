@@ -30,9 +30,16 @@ Value message(std::string_view role, const Value& content) {
   return Value(std::move(dict));
 }
 
-// ShareGPT's turns become OpenAI's, which stay as they are.
+// ShareGPT's turns become OpenAI's, with the roles that templates know.
 Value as_message(const Value& turn) {
   const Value* from = member(turn, "from");
+  const Value* role = member(turn, "role");
+  if (is_text(role) && (role->view() == "developer" || role->view() == "function")) {
+    jinja::Dict renamed;
+    for (const auto& [key, value] : turn.dict().entries()) renamed.set(key, value);
+    renamed.set(Value::text("role"), Value::text(role->view() == "developer" ? "system" : "tool"));
+    return Value(std::move(renamed));
+  }
   if (from == nullptr) return turn;
   const Value* value = member(turn, "value");
   if (!is_text(from) || !is_text(value)) fail("a turn needs the strings 'from' and 'value'.");

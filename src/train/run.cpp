@@ -1,5 +1,7 @@
 #include "train/run.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -25,10 +27,23 @@ double quarter_cosine(double x) {
   return sum;
 }
 
+std::string describe_limits(const Trainer& trainer, const RunOptions& options) {
+  std::vector<std::string> limits;
+  if (const auto epochs = trainer.recipe().epochs)
+    limits.push_back(fmt::format("--epochs {}", *epochs));
+  if (options.steps) limits.push_back(fmt::format("--steps {}", *options.steps));
+  if (options.seconds) limits.push_back(fmt::format("--minutes {:g}", *options.seconds / 60));
+  return fmt::to_string(fmt::join(limits, " "));
+}
+
 class Run {
  public:
   Run(Trainer& trainer, const Ranks& ranks, const RunOptions& options)
-      : trainer_(trainer), ranks_(ranks), options_(options), folder_(options.folder) {
+      : trainer_(trainer),
+        ranks_(ranks),
+        options_(options),
+        folder_(options.folder, std::to_string(static_cast<int>(options.schedule)),
+                describe_limits(trainer, options)) {
     if (ranks.leads()) lock_.emplace(options.folder);
     progress_ = folder_.resume(trainer);
     seconds_before_ = saved_at_ = progress_.seconds;

@@ -4,6 +4,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "formats/safetensors.h"
 #include "train/plot.h"
 
@@ -16,6 +17,12 @@ constexpr size_t kMostLogBytes = size_t{1} << 30;
 
 }  // namespace
 
+std::map<std::string, std::string> RunFolder::settings(const Trainer& trainer) const {
+  std::map<std::string, std::string> all = trainer.settings();
+  all["--schedule"] = schedule_;
+  return all;
+}
+
 RunProgress RunFolder::resume(Trainer& trainer) const {
   if (!is_listed(own(kStateFile))) {
     if (is_listed(folder_ / "config.json") || is_listed(folder_ / kSafetensorsFile)) {
@@ -26,17 +33,21 @@ RunProgress RunFolder::resume(Trainer& trainer) const {
     }
     return {};
   }
-  const SafetensorsFile file(own(kStateFile));
+  const SafetensorsFile file(own(kStateFile), "Go on with --from this folder, and another -o.");
   const JsonValue metadata = file.metadata();
   const JsonValue run = JsonValue::parse(metadata["run"].string().value_or(""),
                                          metadata.file_name(), "Give -o another folder.");
   if (run["version"].integer() != kVersion) run["version"].refuse("Use a newer tandem.");
-  for (const auto& [flag, value] : trainer.settings()) {
+  for (const auto& [flag, value] : settings(trainer)) {
     if (metadata[flag].string() == value) continue;
     fail(
         "{} holds a run with another {}. Resume it as it began, or go on from it with --from {} "
         "and another -o.",
         folder_.string(), flag, folder_.string());
+  }
+  if (metadata["limits"].string() != limits_) {
+    log::warn("this run had other limits ({}), so its rate now follows the schedule for {}.",
+              printable(metadata["limits"].string().value_or("")), limits_);
   }
   for (const auto& [name, matrix] : trainer.state()) {
     read_into(file.floats(name, matrix.rows(), matrix.width()), matrix);
@@ -71,7 +82,8 @@ void RunFolder::save(const Trainer& trainer, const RunProgress& progress) const 
   for (const auto& [name, matrix] : trainer.state()) {
     writer.add_floats(name, DType::f32, {matrix.rows(), matrix.width()}, rows_of(matrix));
   }
-  std::map<std::string, std::string> metadata = trainer.settings();
+  std::map<std::string, std::string> metadata = settings(trainer);
+  metadata["limits"] = limits_;
   metadata["run"] = fmt::format(R"({{"version":{},"steps":{},"seconds":{}}})", kVersion,
                                 trainer.steps_done(), progress.seconds);
   writer.write(own(kStateFile), metadata);

@@ -18,7 +18,9 @@ class RunFolder {
  public:
   static constexpr int kVersion = 1;
 
-  explicit RunFolder(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  // `schedule` has to stay as it began. `limits` may change, to lengthen or shorten the run.
+  RunFolder(std::filesystem::path folder, std::string schedule, std::string limits)
+      : folder_(std::move(folder)), schedule_(std::move(schedule)), limits_(std::move(limits)) {}
 
   // Brings the trainer to the checkpoint, if there is one. Refuses one with other settings, and a
   // folder that holds someone else's model.
@@ -31,9 +33,12 @@ class RunFolder {
   [[nodiscard]] std::filesystem::path own(const char* name) const {
     return folder_ / "training" / name;
   }
+  [[nodiscard]] std::map<std::string, std::string> settings(const Trainer& trainer) const;
   [[nodiscard]] std::vector<Record> read_log(int64_t steps) const;
 
   std::filesystem::path folder_;
+  std::string schedule_;
+  std::string limits_;
 };
 
 }  // namespace tandem::train

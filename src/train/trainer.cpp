@@ -59,6 +59,12 @@ void Trainer::split_samples() {
   }
   training_ = all.first(total - held);
   held_out_ = all.last(held);
+  const auto has_reply = [](const Sample& sample) {
+    return std::ranges::count(sample.loss_mask, 1) > 1;
+  };
+  if (recipe_.data && std::ranges::none_of(training_, has_reply)) {
+    fail("no reply in the data is longer than a token, so there is nothing to learn. Raise -n.");
+  }
 
   int rows = recipe_.total_seq_len.value_or(kUsualBatchRows);
   for (const Sample& sample : all) {
@@ -97,10 +103,15 @@ void Trainer::make_draft(const Checkpoint& target, const Device& device) {
     config.draft_vocab_size = static_cast<int>(vocabulary.size());
   }
   if (config.type == DraftType::eagle3) {
-    config.speculative_tokens = recipe_.ttt_steps.value_or(kUsualTttSteps);
+    config.speculative_tokens =
+        recipe_.ttt_steps.value_or(start ? config.speculative_tokens : kUsualTttSteps);
   }
   draft_ = std::make_unique<TrainableDraft>(config, vocabulary, target, device, recipe_.seed);
-  if (start) draft_->load(*start);
+  if (!start) return;
+  draft_->load(*start);
+  for (const Parameter& parameter : draft_->parameters()) {
+    start_hash_ = checksum(bytes_of(parameter.value.with_padding()), start_hash_);
+  }
 }
 
 std::optional<int64_t> Trainer::total_steps() const {
@@ -191,22 +202,27 @@ std::optional<Record> Trainer::step(double rate) {
 
 std::optional<Record> Trainer::validate() const {
   if (held_out_.empty()) return std::nullopt;
-  const auto source = pack_samples(dataset_.info, held_out_,
-                                   {recipe_.type, recipe_.total_seq_len.value_or(0), 1, 0, {}});
-  // A batch for each rank at a time, to bound the memory. The loss is the mean over such rounds.
-  const int64_t rounds = round_up(source->size().value_or(0), ranks_.size()) / ranks_.size();
-  Score score;
-  for (int64_t round = 0; round < rounds; ++round) {
-    const Batches batches = read_own(*source, round * ranks_.size(), (round + 1) * ranks_.size());
-    const std::vector<Lesson> lessons = plan(batches);
-    const std::vector<double> counts = count_all(lessons);
-    for (const Lesson& lesson : lessons) {
-      Tape tape(*draft_, compute_, /*learns=*/false);
-      run_lesson(lesson, *draft_, compute_, objective_, counts, tape, score);
+  // A batch at a time, to bound the memory.
+  const auto for_each_lesson = [&](const std::function<void(const Lesson&)>& visit) {
+    const auto source = pack_samples(dataset_.info, held_out_,
+                                     {recipe_.type, recipe_.total_seq_len.value_or(0), 1, 0, {}});
+    for (int64_t first = 0; first < source->size(); first += ranks_.size()) {
+      const Batches batches = read_own(*source, first, first + ranks_.size());
+      for (const Lesson& lesson : plan(batches)) visit(lesson);
     }
-  }
-  score.loss /= static_cast<double>(rounds);
-  return summarize(score);
+  };
+  std::vector<double> counts(draft_->config().speculative_tokens + 1);
+  for_each_lesson([&](const Lesson& lesson) { count_tokens(lesson, counts); });
+  ranks_.sum(counts);
+  Score score;
+  for_each_lesson([&](const Lesson& lesson) {
+    Tape tape(*draft_, compute_, /*learns=*/false);
+    run_lesson(lesson, *draft_, compute_, objective_, counts, tape, score);
+  });
+  const Record record = summarize(score);
+  if (std::isfinite(record.loss)) return record;
+  fail("the loss on the last {} samples, which are held out, is not finite. Collect them again.",
+       held_out_.size());
 }
 
 std::map<std::string, std::string> Trainer::settings() const {
@@ -218,6 +234,7 @@ std::map<std::string, std::string> Trainer::settings() const {
   const auto text = [](auto value) { return fmt::format("{}", value); };
   return {{"--data or --validation", text(data)},
           {"--type or shape", text(checksum(bytes_of(shape.to_json())))},
+          {"--from", text(start_hash_)},
           {"--total-seq-len", text(recipe_.total_seq_len.value_or(0))},
           {"--batches-per-step", text(recipe_.batches_per_step.value_or(0))},
           {"--max-anchors", text(recipe_.max_anchors)},

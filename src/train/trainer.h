@@ -62,6 +62,7 @@ class Trainer {
   std::unique_ptr<TrainableDraft> draft_;
   std::unique_ptr<Optimizer> optimizer_;
   std::unique_ptr<BatchSource> source_;
+  uint64_t start_hash_ = 0;  // Of the weights of --from.
   int64_t steps_done_ = 0;
   std::future<Batches> next_;  // Last, so that its thread is joined before the rest goes.
 };

@@ -21,6 +21,7 @@ def test_a_sample_is_the_prompt_the_models_own_reply_and_their_states(tandem, tm
         assert len(prompt_of(sample)) == answer["prompt_tokens"]
         assert sample["hidden_states"].shape == (len(sample["token_ids"]), 4, 64)
     assert result["samples"] == 2
+    assert stat.S_IMODE((tmp_path / "data/hidden_states").stat().st_mode) == 0o700
     assert result["reply_tokens"] == sum(sample["loss_mask"].sum() for sample in samples)
 
 
@@ -111,3 +112,17 @@ def test_a_servers_record_gives_the_prompts_that_it_answered(tandem, serve, tmp_
     prompts = [prompt_of(sample) for sample in read_samples(tmp_path / "data")]
     assert list(map(len, prompts)) == [answer["usage"]["prompt_tokens"] for answer in answers]
     assert prompts[3] == [5, 6, 7]
+
+
+def test_a_record_is_added_only_to_json_lines_and_on_a_line_of_its_own(tandem, serve, tmp_path):
+    record = tmp_path / "prompts"
+    record.write_text('{"prompt": "mine"}')
+    with serve("--record", record) as server:
+        server.request("POST", "/v1/completions", SHORT).raise_for_status()
+    assert [json.loads(line)["prompt"] for line in record.read_text().splitlines()] == [
+        "mine",
+        "hello",
+    ]
+    record.write_text("A plain line\n")
+    done = tandem("serve", MODEL, "--port", 0, "--record", record, check=False)
+    assert done.returncode == 1 and "does not hold JSON Lines" in done.stderr

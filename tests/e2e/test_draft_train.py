@@ -53,7 +53,7 @@ def test_a_run_learns_and_leaves_a_log_and_a_plot(tandem, draft_data, tmp_path, 
 
 
 @each_type
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_an_ended_run_resumes_to_the_same_weights(tandem, draft_data, tmp_path, kind, ending):
     flags = ["--type", kind, "--steps", 120]
     tandem(*train_command(draft_data, tmp_path / "whole", *flags))
@@ -61,7 +61,7 @@ def test_an_ended_run_resumes_to_the_same_weights(tandem, draft_data, tmp_path, 
     with subprocess.Popen([tandem.path, *command], stderr=subprocess.DEVNULL) as process:
         wait_until(lambda: len(log_of(tmp_path / "cut")) > 10)
         process.send_signal(ending)
-    assert process.returncode == (1 if ending == signal.SIGINT else -ending)
+    assert process.returncode == (-ending if ending == signal.SIGKILL else 1)
 
     command[command.index("--threads") + 1] = "2"
     assert "resuming after step" in tandem(*command).stderr
@@ -74,7 +74,7 @@ def test_an_ended_run_resumes_to_the_same_weights(tandem, draft_data, tmp_path, 
 
 @each_type
 def test_two_ranks_match_one_on_the_same_batches(tandem, draft_data, tmp_path, kind):
-    flags = ["--type", kind, "--epochs", 1, "--batches-per-step", 2]
+    flags = ["--type", kind, "--epochs", 1, "--batches-per-step", 2, "--validation", 12]
     tandem(*train_command(draft_data, tmp_path / "one", *flags))
     assert "2 ranks" in mpirun(tandem, *train_command(draft_data, tmp_path / "two", *flags)).stderr
     one, two = log_of(tmp_path / "one"), log_of(tmp_path / "two")
@@ -83,6 +83,8 @@ def test_two_ranks_match_one_on_the_same_batches(tandem, draft_data, tmp_path, k
         assert shared["loss"] == pytest.approx(alone["loss"], rel=1e-5)
         assert shared["grad_norm"] == pytest.approx(alone["grad_norm"], rel=1e-5)
     assert two[0]["profile"]["tokens"] < one[0]["profile"]["tokens"]
+    held_out = [log_of(tmp_path / name, "validation")[-1]["loss"] for name in ["one", "two"]]
+    assert held_out[1] == pytest.approx(held_out[0], rel=1e-5)
     weights = state_of(tmp_path / "two")
     for name, expected in state_of(tmp_path / "one").items():
         assert np.linalg.norm(weights[name] - expected) <= 1e-5 * np.linalg.norm(expected), name
@@ -96,6 +98,19 @@ def test_a_folder_with_another_run_or_a_model_is_left_alone(tandem, draft_data, 
         done = tandem(*train_command(draft_data, tmp_path / name, "--lr", 0.1), check=False)
         assert done.returncode == 1 and cause in done.stderr
         assert (tmp_path / name / "model.safetensors").read_bytes() == before
+
+
+def test_only_a_runs_limits_may_change_and_from_brings_its_type(tandem, draft_data, tmp_path):
+    def train(name, *flags):
+        return tandem(*train_command(draft_data, tmp_path / name, *flags), check=False)
+
+    assert train("run", "--type", "dflash", "--steps", 1).returncode == 0
+    assert "other limits (--steps 1)" in train("run", "--type", "dflash", "--steps", 2).stderr
+    assert "another --schedule" in train("run", "--type", "dflash", "--schedule", "cosine").stderr
+    assert "another --from" in train("run", "--from", tmp_path / "run").stderr
+    assert "training dflash" in train("next", "--from", tmp_path / "run", "--steps", 1).stderr
+    (tmp_path / "run/training/state.safetensors").write_bytes(b"\xff" * 20)
+    assert "Go on with --from" in train("run", "--type", "dflash").stderr
 
 
 @pytest.mark.parametrize(

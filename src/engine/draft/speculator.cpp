@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/portable_math.h"
 #include "engine/logits.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr int kStepsBetweenTrials = 32;
 // In steps of the target. A pass that took longer was probably held up by the system.
 constexpr double kLongestPass = 2;
+// One guess of a drafter's may lose to those from the text, where a few would win.
+constexpr int kPassesAhead = 3;
 
 }  // namespace
 
@@ -55,9 +58,12 @@ std::vector<int> Speculator::choose(std::span<const Stream> streams, Yield& yiel
   for (const Stream& stream : streams) {
     const Guesses& guesses = stream.sequence->guesses;
     Offer& offer = offers.emplace_back(Offer{{}, stream.row_seconds});
-    for (const int kind : guesses.kinds) offer.chances.push_back(acceptance_.chance(kind));
-    const int end = stream.drafted ? std::min(stream.most, guesses.count() + hoped_for) : 0;
-    for (int position = guesses.count(); position < end; ++position) {
+    const int kept = stream.drafted && stream.from_text && hoped_for > 0 ? 0 : guesses.count();
+    for (const int kind : std::span(guesses.kinds).first(kept)) {
+      offer.chances.push_back(acceptance_.chance(kind));
+    }
+    const int end = stream.drafted ? std::min(stream.most, kept + hoped_for) : 0;
+    for (int position = kept; position < end; ++position) {
       offer.chances.push_back(drafter_rates_[position].value());
     }
   }
@@ -67,11 +73,15 @@ std::vector<int> Speculator::choose(std::span<const Stream> streams, Yield& yiel
 }
 
 bool Speculator::pass_pays(std::span<const Stream> streams, const Yield& plain) const {
+  const Drafter::Traits& traits = setup_.drafter->traits();
   Yield without = plain;
-  Yield with{plain.tokens, plain.seconds + pass_seconds_};
   static_cast<void>(choose(streams, without, 0));
-  static_cast<void>(choose(streams, with, setup_.drafter->traits().guesses_per_pass));
-  return without.gains_by(with);
+  for (int passes = 1; passes <= (traits.block_rows > 0 ? 1 : kPassesAhead); ++passes) {
+    Yield with{plain.tokens, plain.seconds + passes * pass_seconds_};
+    static_cast<void>(choose(streams, with, passes * traits.guesses_per_pass));
+    if (without.gains_by(with)) return true;
+  }
+  return false;
 }
 
 void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
@@ -79,7 +89,7 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
   const Drafter::Traits& traits = drafter.traits();
   int rows = 0;
   for (Stream& stream : streams) {
-    Guesses& guesses = stream.sequence->guesses;
+    const Guesses& guesses = stream.sequence->guesses;
     const bool lookup_is_better =
         guesses.count() > 0 && acceptance_.chance(guesses.kinds[0]) >= drafter_rates_[0].value();
     if (lookup_is_better || !drafter.can_guess(stream.sequence->state, guesses) ||
@@ -87,7 +97,6 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
       continue;
     }
     stream.drafted = true;
-    guesses.keep(0);
   }
 
   for (bool trial = ++steps_without_drafter_ > kStepsBetweenTrials;; trial = false) {
@@ -96,10 +105,11 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
     std::vector<Drafter::Stretch> stretches;
     for (Stream& stream : streams) {
       Sequence& sequence = *stream.sequence;
-      const int count = sequence.guesses.count();
+      const int count = stream.from_text ? 0 : sequence.guesses.count();
       stream.drafted = stream.drafted && count < stream.most &&
                        sequence.state.reserve(std::max(count + 1, traits.block_rows));
       if (!stream.drafted) continue;
+      if (std::exchange(stream.from_text, false)) sequence.guesses.keep(0);
       active.push_back(&stream);
       stretches.push_back({&sequence.state, &sequence.guesses, sequence.guesses.rows});
     }

@@ -38,7 +38,8 @@ class Speculator {
     Sequence* sequence;
     int most;
     double row_seconds;
-    bool drafted = false;  // By the drafter, which may still add to its guesses.
+    bool drafted = false;   // By the drafter, which may still add to its guesses.
+    bool from_text = true;  // Its guesses are, until the drafter's first pass replaces them.
   };
 
   [[nodiscard]] std::vector<int> choose(std::span<const Stream> streams, Yield& yield,
