@@ -20,7 +20,7 @@ LOAD = (*SMALL, *ROUNDS, "--vocab-size", 256)
 def test_an_engines_result_has_its_figures_provenance_and_ceilings(tandem, tmp_path):
     file = tmp_path / "result.json"
     # Under some seeds two prompts start alike, and a token of one is cached.
-    done = tandem("bench", "engine", MINIATURE, *SMALL, *ROUNDS, "--seed=1", "-o", file)
+    done = tandem("bench", "engine", MINIATURE, *SMALL, *ROUNDS, "--seed=2", "-o", file)
     result = json.loads(file.read_text())
 
     speeds = [step["agents.tokens_per_s"] for step in result["per_step"]]

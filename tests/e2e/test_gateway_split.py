@@ -31,7 +31,8 @@ def prefill(serve):
 
 @pytest.fixture
 def decode(serve):
-    with serve("--role", "decode") as running:
+    # Guesses would count among the computed tokens.
+    with serve("--role", "decode", "--draft", "off") as running:
         yield running
 
 
@@ -92,7 +93,7 @@ def test_no_page_is_lost_in_a_crowd_with_little_memory(tandem, serve, alone):
     )
     with (
         serve("--role", "prefill", "--max-model-len", 320, "--max-num-seqs", 1) as prefill,
-        serve("--role", "decode", *small) as decode,
+        serve("--role", "decode", "--draft", "off", *small) as decode,
         split(tandem, prefill, decode) as gateway,
         ThreadPoolExecutor(len(bodies)) as pool,
     ):

@@ -9,6 +9,7 @@ import pytest
 from serve_fixtures import COMPLETIONS, MINIATURE, SHORT, refusal
 
 RUN = ("run", MINIATURE, "--raw", "-p", "hello", "-n", 5, "--ignore-eos", "--seed", 1, "--json")
+RUN += ("--draft", "off")
 
 
 def tracing(folder, **more):
@@ -60,7 +61,7 @@ def test_the_tables_rates_are_an_ops_work_over_its_time(tandem, tmp_path):
 
 def test_the_routes_start_and_stop_a_servers_profile(serve, tmp_path):
     key = {"x-api-key": "k"}
-    with serve(*tracing(tmp_path), "--api-key", "k") as server:
+    with serve(*tracing(tmp_path), "--api-key", "k", "--draft", "off") as server:
 
         def post(path, body=None):
             return server.request("POST", path, body, key).raise_for_status().json()

@@ -44,6 +44,7 @@ def test_a_seed_gives_the_same_bits_on_every_pack_thread_count_and_mode(tandem, 
     path = hub_model(model) if model == SMOLLM2 else miniature(model)
 
     def answer(*flags, seed=7):
+        flags += ("--draft", "off")  # So that each token takes a step.
         return run_json(
             tandem, path, "Tell me a story.", "--seed", seed, "-n", 12, "--ignore-eos", *flags
         )

@@ -18,7 +18,8 @@ def computed(server):
 
 @pytest.fixture(scope="module")
 def server(tandem, hub_model):
-    with Server(tandem, hub_model(SMOLLM2)) as running:
+    # Guesses would count among the computed tokens.
+    with Server(tandem, hub_model(SMOLLM2), "--draft", "off") as running:
         yield running
 
 
