@@ -1,1 +1,1 @@
-tandem_library(engine PUBLIC tandem_models)
+tandem_library(engine PUBLIC tandem_models tandem_text)

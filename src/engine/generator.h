@@ -16,6 +16,10 @@
 
 namespace tandem {
 
+namespace grammar {
+struct Constraint;
+}
+
 // One answer to one prompt.
 struct GenerationRequest {
   std::vector<TokenId> prompt;
@@ -26,6 +30,9 @@ struct GenerationRequest {
   std::optional<int> logprobs;        // Asks for them, with this many alternatives each.
   bool score_prompt = false;          // Asks for a ScoredPrompt.
   std::string cache_salt;             // Only requests with the same salt share state.
+  // If a draw breaks it, the token is drawn again among those that do not. The answer ends, as
+  // FinishReason::stop, as soon as nothing can follow.
+  std::shared_ptr<const grammar::Constraint> constraint;
   // The start of the answer, from an earlier try. It is yielded at once, without log-probabilities,
   // and computed as a prompt is.
   std::vector<TokenId> resumed;

@@ -28,7 +28,12 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
       index_(index) {
   summary_.prompt_tokens = state.length();
   if (request.score_prompt) score_from = 0;
+  if (request.constraint) matcher.emplace(std::move(request.constraint), end_tokens_);
+  if (matcher && matcher->finished()) end(FinishReason::stop);
   for (const TokenId id : request.resumed) {
+    if (matcher && !ended_ && !matcher->allows(id)) {
+      fail<RequestError>("the tokens to resume from break the constraint. Send it afresh.");
+    }
     if (!ended_) yield({id, 0, {}});
   }
 }
@@ -72,8 +77,20 @@ std::span<const TokenId> Sequence::step_tokens(const Scheduler::Slice& slice) co
   return state.tokens().subspan(state.computed(), slice.tokens);
 }
 
+// A model mostly keeps to its constraint, and checking one token costs far less than all.
+TokenId Sequence::draw_allowed(std::span<const float> logits) {
+  TokenId id = sampler_.draw(logits, banned_after(0));
+  if (!matcher || matcher->allows(id)) return id;
+  thread_local std::vector<float> allowed;
+  allowed.assign(logits.size(), Sampler::kBannedLogit);
+  matcher->copy_allowed(logits, allowed);
+  id = sampler_.draw(allowed, banned_after(0));
+  if (matcher->allows(id)) return id;
+  fail("no token of this model can go on within the constraint. Loosen it, or lower min_tokens.");
+}
+
 void Sequence::draw(std::span<const float> logits) {
-  const TokenId id = sampler_.draw(logits, banned_after(0));
+  const TokenId id = draw_allowed(logits);
   yield(logprobs_ ? describe(id, logits) : GeneratedToken{id, 0, {}});
   ++drawn_;
 }
@@ -83,7 +100,10 @@ void Sequence::yield(GeneratedToken token) {
   sampler_.accept(id);
   events_.push_back({index_, std::move(token)});
   state.append(id);
-  if (std::ranges::count(end_tokens_, id) > 0) end(FinishReason::stop);
+  if (matcher) matcher->accept(id);
+  if (std::ranges::count(end_tokens_, id) > 0 || (matcher && matcher->finished())) {
+    end(FinishReason::stop);
+  }
   if (++summary_.output_tokens == max_tokens_) end(FinishReason::length);
 }
 

@@ -8,6 +8,7 @@
 #include "engine/draft/guesses.h"
 #include "engine/sampler.h"
 #include "engine/scheduler.h"
+#include "text/grammar/matcher.h"
 
 namespace tandem {
 
@@ -20,6 +21,7 @@ class Sequence : public Job {
            std::shared_ptr<Channel> channel, int index);
 
   Guesses guesses;
+  std::optional<grammar::Matcher> matcher;
 
   [[nodiscard]] int room_for_guesses() const;
   [[nodiscard]] bool greedy() const { return sampler_.greedy(); }
@@ -48,6 +50,7 @@ class Sequence : public Job {
  private:
   void score_prompt(const Rows& logits);
   [[nodiscard]] std::span<const TokenId> banned_after(int more_tokens) const;
+  [[nodiscard]] TokenId draw_allowed(std::span<const float> logits);
   void draw(std::span<const float> logits);
   void yield(GeneratedToken token);
   [[nodiscard]] GeneratedToken describe(TokenId id, std::span<const float> logits) const;

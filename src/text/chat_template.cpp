@@ -84,6 +84,7 @@ ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string
   const jinja::Template program(source, std::move(name));
   for (const TokenId id : tokenizer_->markers(source)) markers_.push_back(id);
   std::sort(markers_.begin(), markers_.end());
+  markup_.learn(source);
   const bool reads_tool_calls = source.find("tool_calls") != std::string_view::npos;
   // Given null, most templates fail or print "None". Given "", a few leave the calls out.
   const bool wants_null = reads_tool_calls &&

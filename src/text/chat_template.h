@@ -11,6 +11,7 @@
 
 #include "base/token.h"
 #include "text/jinja/template.h"
+#include "text/markup.h"
 #include "text/tokenizer.h"
 
 namespace tandem {
@@ -54,6 +55,7 @@ class ChatTemplate {
 
   // False for a template that leaves an assistant's earlier tool calls out of the prompt.
   [[nodiscard]] bool reads_tool_calls() const { return default_.reads_tool_calls; }
+  [[nodiscard]] const Markup& markup() const { return markup_; }
 
  private:
   struct Variant {
@@ -66,6 +68,7 @@ class ChatTemplate {
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::vector<TokenId> markers_;
+  Markup markup_;
   Variant default_;
   std::optional<Variant> tool_use_;  // Some models have a second template for requests with tools.
 };

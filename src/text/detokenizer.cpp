@@ -9,10 +9,11 @@ namespace tandem {
 Detokenizer::Detokenizer(const Tokenizer& tokenizer, DecodeOptions options)
     : tokenizer_(&tokenizer),
       keep_special_(options.keep_special),
+      spelled_(std::move(options.spelled)),
       strip_space_(!options.continuation && tokenizer.strips_leading_space()) {}
 
 bool Detokenizer::skips(TokenId id) const {
-  if (keep_special_) return false;
+  if (keep_special_ || std::ranges::count(spelled_, id) > 0) return false;
   const auto& ends = tokenizer_->end_tokens();
   return tokenizer_->is_special(id) || std::binary_search(ends.begin(), ends.end(), id);
 }

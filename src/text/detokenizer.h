@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/token.h"
 #include "text/tokenizer.h"
@@ -12,6 +13,8 @@ struct DecodeOptions {
   bool continuation = false;
   // Spell out special tokens and end tokens, which are otherwise left out.
   bool keep_special = false;
+  // Spell out these in any case, for a parser to see.
+  std::vector<TokenId> spelled{};  // NOLINT(readability-redundant-member-init): it may be left out.
 };
 
 // Turns a stream of tokens into text. Every chunk is valid UTF-8: a character that spans tokens
@@ -33,6 +36,7 @@ class Detokenizer {
  private:
   const Tokenizer* tokenizer_;
   bool keep_special_;
+  std::vector<TokenId> spelled_;
   bool strip_space_;
   std::string held_;
 };

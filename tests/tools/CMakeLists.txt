@@ -7,3 +7,8 @@ set_target_properties(dump_draft_logits PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 target_include_directories(dump_draft_logits PRIVATE ..)
 target_link_libraries(dump_draft_logits PRIVATE tandem_train)
+
+add_executable(match_schema match_schema.cpp)
+set_target_properties(match_schema PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_compile_options(match_schema PRIVATE -O0)
+target_link_libraries(match_schema PRIVATE tandem_test_support tandem_text)

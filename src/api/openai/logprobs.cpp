@@ -37,8 +37,8 @@ std::string token_label(TokenId id, const Tokenizer& tokenizer) {
   return label;
 }
 
-void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer, DecodeOptions decode,
-                         JsonWriter& json) {
+void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer,
+                         const DecodeOptions& decode, JsonWriter& json) {
   const Detokenizer detokenizer(tokenizer, decode);
   const auto begin_entry = [&](TokenId id, float logprob) {
     json.begin_object().key("token").string(token_label(id, tokenizer));

@@ -15,8 +15,8 @@ std::string token_label(TokenId id, const Tokenizer& tokenizer);
 // Each writes the value of a choice's "logprobs".
 
 // A token that the text leaves out, by `decode`, has no bytes.
-void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer, DecodeOptions decode,
-                         JsonWriter& json);
+void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer,
+                         const DecodeOptions& decode, JsonWriter& json);
 void write_completion_logprobs(const Piece& piece, const Tokenizer& tokenizer, JsonWriter& json);
 
 }  // namespace tandem::api::openai

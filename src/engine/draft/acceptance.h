@@ -33,16 +33,19 @@ class Acceptance {
   static int lookup_kind(int matched, bool greedy);
   // ...and one to which a draft gave this probability.
   static int model_kind(double probability, bool greedy);
-  static bool is_lookup(int kind) { return kind / 2 < kLookupSteps; }
+  // One that a constraint leaves no other text for. The last may be the start of a longer token.
+  static int forced_kind(bool is_last, bool greedy);
+  static bool is_from_model(int kind) { return kind / 2 >= kTextSteps; }
 
   [[nodiscard]] double chance(int kind) const { return rates_[kind].value(); }
   void learn(int kind, bool right) { rates_[kind].learn(right); }
 
  private:
   static constexpr int kLookupSteps = 8;
+  static constexpr int kTextSteps = kLookupSteps + 2;
   static constexpr int kModelSteps = 10;
 
-  std::array<Rate, std::size_t{2} * (kLookupSteps + kModelSteps)> rates_;  // Drawn, then greedy.
+  std::array<Rate, std::size_t{2} * (kTextSteps + kModelSteps)> rates_;  // Drawn, then greedy.
 };
 
 }  // namespace tandem

@@ -18,6 +18,24 @@ constexpr double kLongestPass = 2;
 // One guess of a drafter's may lose to those from the text, where a few would win.
 constexpr int kPassesAhead = 3;
 
+void drop_forbidden_guesses(Sequence& sequence) {
+  if (!sequence.matcher) return;
+  sequence.guesses.keep(sequence.matcher->count_allowed(sequence.guesses.tokens()));
+}
+
+// In place of the guesses so far, unless those reach further.
+void guess_forced_text(Sequence& sequence, int most) {
+  if (!sequence.matcher) return;
+  drop_forbidden_guesses(sequence);
+  const std::vector<TokenId> forced = sequence.matcher->forced_tokens(most);
+  if (std::ssize(forced) <= sequence.guesses.count()) return;
+  sequence.guesses.keep(0);
+  for (const TokenId& token : forced) {
+    sequence.guesses.add(token,
+                         Acceptance::forced_kind(&token == &forced.back(), sequence.greedy()));
+  }
+}
+
 }  // namespace
 
 Speculator::Speculator(const Setup& setup, PagePool& pool)
@@ -38,9 +56,13 @@ void Speculator::guess(Scheduler::Step& step, const StepCost& cost) {
     streams.push_back({&sequence, most, cost.seconds(row) - cost.seconds({})});
     sequence.guesses.rows = {sequence.state.tokens().back()};
     if (lookup_) lookup_->guess(sequence.state, sequence.greedy(), most, sequence.guesses);
+    guess_forced_text(sequence, most);
   }
   Yield yield{static_cast<double>(step.work.rows), cost.seconds(step.work)};
-  if (setup_.drafter != nullptr) run_drafter(streams, yield);
+  if (setup_.drafter != nullptr) {
+    run_drafter(streams, yield);
+    for (const Stream& stream : streams) drop_forbidden_guesses(*stream.sequence);
+  }
 
   const std::vector<int> counts = choose(streams, yield, 0);
   for (size_t index = 0; index < streams.size(); ++index) {
@@ -90,9 +112,9 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
   int rows = 0;
   for (Stream& stream : streams) {
     const Guesses& guesses = stream.sequence->guesses;
-    const bool lookup_is_better =
+    const bool text_is_better =
         guesses.count() > 0 && acceptance_.chance(guesses.kinds[0]) >= drafter_rates_[0].value();
-    if (lookup_is_better || !drafter.can_guess(stream.sequence->state, guesses) ||
+    if (text_is_better || !drafter.can_guess(stream.sequence->state, guesses) ||
         (rows += traits.block_rows) > kStepRows) {
       continue;
     }
@@ -171,7 +193,7 @@ void Speculator::learn(const Guesses& guesses, std::span<const TokenId> drawn, D
     const bool right = guesses.tokens()[position] == drawn[position];
     const int kind = guesses.kinds[position];
     acceptance_.learn(kind, right);
-    if (!Acceptance::is_lookup(kind)) drafter_rates_[position].learn(right);
+    if (Acceptance::is_from_model(kind)) drafter_rates_[position].learn(right);
     if (right && position < guesses.checked) ++stats.accepted[position];
   }
 }

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "text/grammar/char_set.h"
+
+namespace tandem::grammar {
+
+// Of a grammar, and so of any automaton in it.
+inline constexpr size_t kMostStates = 200'000;
+
+// A grammar would take too much memory or time to build.
+class TooLarge : public RequestError {
+ public:
+  TooLarge()
+      : RequestError("it is too large to enforce. Use smaller bounds or simpler patterns.") {}
+};
+
+// The work that building a grammar may still take. A whole one is about half a second's.
+class Budget {
+ public:
+  void spend(size_t steps) {
+    if ((spent_ += steps) > kMostSteps) throw TooLarge();
+  }
+
+ private:
+  static constexpr size_t kMostSteps = 12'000'000;
+
+  size_t spent_ = 0;
+};
+
+// Deterministic, over characters. It starts in its first state.
+struct Automaton {
+  struct Edge {
+    int set;
+    int to;
+  };
+  struct State {
+    bool accepts = false;
+    std::vector<Edge> edges;
+  };
+
+  std::vector<CharSet> sets;
+  std::vector<State> states;
+
+  [[nodiscard]] bool accepts(std::string_view text) const;
+};
+
+}  // namespace tandem::grammar

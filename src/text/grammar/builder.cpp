@@ -1,0 +1,184 @@
+#include "text/grammar/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "text/grammar/pattern.h"
+#include "text/jinja/print.h"
+#include "text/utf8.h"
+
+namespace tandem::grammar {
+namespace {
+
+using Edge = Grammar::Edge;
+
+constexpr size_t kMostEdges = 5 * kMostStates;
+constexpr char32_t kLastAscii = 0x7F;
+
+const CharSet& needs_escape() {
+  static const CharSet set = CharSet(0, 0x1F) | CharSet::of(U"\"\\");
+  return set;
+}
+
+}  // namespace
+
+std::string json_string(std::string_view text) {
+  return std::string(jinja::to_json(jinja::Value::text(text), {}).view());
+}
+
+Node Builder::node() {
+  if (grammar_.states.size() == kMostStates) throw TooLarge();
+  budget.spend(8);
+  grammar_.states.emplace_back();
+  return static_cast<Node>(grammar_.states.size() - 1);
+}
+
+void Builder::add(Node from, Edge edge) {
+  if (++grammar_.edges > kMostEdges) throw TooLarge();
+  budget.spend(2);
+  grammar_.states[from].edges.push_back(edge);
+}
+
+void Builder::add_bytes(Node from, char32_t low, char32_t high, Node to) {
+  add(from, {Edge::bytes, static_cast<uint8_t>(low), static_cast<uint8_t>(high), 0, to});
+}
+
+Node Builder::literal(Node from, std::string_view bytes) {
+  if (bytes.empty()) return or_nothing(from, node());
+  for (const unsigned char byte : bytes) {
+    const Node to = node();
+    add_bytes(std::exchange(from, to), byte, byte, to);
+  }
+  return from;
+}
+
+// They share their starts, so that the matcher follows one path and not each.
+Node Builder::literals(Node from, std::span<const std::string> choices) {
+  const Node root = literal(from, "");
+  const Node to = node();
+  for (const std::string& choice : choices) {
+    Node at = root;
+    for (const char byte : choice) {
+      const std::vector<Edge>& edges = grammar_.states[at].edges;
+      const auto known = std::ranges::find_if(edges, [&](const Edge& edge) {
+        return edge.kind == Edge::bytes && edge.low == static_cast<uint8_t>(byte);
+      });
+      at = known != edges.end() ? known->to : literal(at, {&byte, 1});
+    }
+    link(at, to);
+  }
+  return to;
+}
+
+Node Builder::call(Node from, Node rule) {
+  const Node to = node();
+  add(from, {Edge::call, 0, 0, rule, to});
+  return to;
+}
+
+Node Builder::text(Node from, const Automaton& automaton, Spelling spelling) {
+  std::vector<const Spelled*> sets;
+  sets.reserve(automaton.sets.size());
+  for (const CharSet& set : automaton.sets) sets.push_back(&spell(set, spelling));
+  const Node first = literal(from, "");
+  for (size_t count = 1; count < automaton.states.size(); ++count) node();
+  const Node to = node();
+  for (Node at = first; at < to; ++at) {
+    const Automaton::State& state = automaton.states[at - first];
+    if (state.accepts) link(at, to);
+    for (const auto& [set, next] : state.edges) {
+      for (const auto& [low, high] : sets[set]->single.ranges()) {
+        add_bytes(at, low, high, first + next);
+      }
+      if (const auto& rule = sets[set]->rule) add(at, {Edge::call, 0, 0, *rule, first + next});
+    }
+  }
+  return to;
+}
+
+Node Builder::pattern(Node from, std::string_view pattern) {
+  return text(from, read_pattern(pattern, Match::whole_text, terms));
+}
+
+Node Builder::reasoning(Node from, Term term) {
+  const Automaton automaton = terms.automaton(term);
+  const Node to = text(from, automaton);
+  Node at = to - static_cast<Node>(automaton.states.size());
+  for (const auto& state : automaton.states) grammar_.states[at++].reasons = !state.accepts;
+  return to;
+}
+
+const Builder::Spelled& Builder::spell(const CharSet& set, Spelling spelling) {
+  const auto [entry, is_new] = spelled_.try_emplace({set, spelling});
+  Spelled& spelled = entry->second;
+  if (!is_new) return spelled;
+  spelled.single = set & CharSet(0, kLastAscii);
+  if (spelling == Spelling::json) spelled.single = spelled.single & ~needs_escape();
+  if (spelled.single == set) return spelled;
+
+  const Node rule = spelled.rule.emplace(node());
+  const Node to = node();
+  end(to);
+  const CharSet wide = set & CharSet(kLastAscii + 1, CharSet::kLast);
+  for (const auto& [first, last] : wide.ranges()) add_utf8(rule, first, last, to);
+  if (spelling == Spelling::json) add_escapes(rule, set, to);
+  return spelled;
+}
+
+// Splits the range until each of its bytes runs through a range of its own.
+void Builder::add_utf8(Node from, char32_t first, char32_t last, Node to) {
+  const auto split = [&](char32_t end) {
+    add_utf8(from, first, end, to);
+    add_utf8(from, end + 1, last, to);
+  };
+  for (const char32_t longest : {0x7FF, 0xFFFF}) {
+    if (first <= longest && longest < last) {
+      split(longest);
+      return;
+    }
+  }
+  for (const char32_t tail : {0x3F, 0xFFF, 0x3FFFF}) {
+    if ((first & ~tail) == (last & ~tail)) break;
+    if ((first & tail) != 0) {
+      split(first | tail);
+      return;
+    }
+    if ((last & tail) != tail) {
+      split((last & ~tail) - 1);
+      return;
+    }
+  }
+  const std::string low = utf8::encode(first);
+  const std::string high = utf8::encode(last);
+  for (size_t at = 0; at < low.size(); ++at) {
+    const Node next = at + 1 == low.size() ? to : node();
+    add_bytes(std::exchange(from, next), static_cast<uint8_t>(low[at]),
+              static_cast<uint8_t>(high[at]), next);
+  }
+}
+
+// Where any character may stand, so may any escape. Elsewhere each has only its usual one.
+void Builder::add_escapes(Node from, const CharSet& set, Node to) {
+  if (set == CharSet::all()) {
+    link(pattern(from, R"(\\(["\\/bfnrt]|u(?![dD][89a-fA-F])[\da-fA-F]{4})"
+                       R"(|u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2}))"),
+         to);
+    return;
+  }
+  std::vector<std::string> escapes;
+  const CharSet escaped = set & needs_escape();
+  for (const auto& [first, last] : escaped.ranges()) {
+    for (char32_t character = first; character <= last; ++character) {
+      const std::string text = json_string(utf8::encode(character));
+      escapes.push_back(text.substr(1, text.size() - 2));
+    }
+  }
+  link(literals(from, escapes), to);
+}
+
+Grammar Builder::finish() && {
+  if (!grammar_.finish()) fail<RequestError>("no text can meet it. Look for a contradiction.");
+  return std::move(grammar_);
+}
+
+}  // namespace tandem::grammar

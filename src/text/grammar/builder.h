@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "text/grammar/grammar.h"
+#include "text/grammar/terms.h"
+
+namespace tandem::grammar {
+
+// How characters become bytes: as UTF-8, or as within a JSON string.
+enum class Spelling : uint8_t { plain, json };
+
+// A JSON string, with only the escapes that it needs.
+std::string json_string(std::string_view text);
+
+// Builds a grammar from its root onwards. A step adds edges that lead from a node, and returns the
+// new node where they end. No edge leads back, so several steps from one node are alternatives.
+class Builder {
+ public:
+  explicit Builder(Budget& work) : budget(work), terms(work) { node(); }
+
+  Budget& budget;
+  Terms terms;
+
+  Node node();
+  void link(Node from, Node to) { add(from, {Grammar::Edge::empty, 0, 0, 0, to}); }
+  void end(Node node) { grammar_.states[node].ends = true; }
+
+  Node literal(Node from, std::string_view bytes);
+  Node literals(Node from, std::span<const std::string> choices);
+  Node call(Node from, Node rule);
+  Node text(Node from, const Automaton& automaton, Spelling spelling = Spelling::plain);
+  Node text(Node from, Term term, Spelling spelling = Spelling::plain) {
+    return text(from, terms.automaton(term), spelling);
+  }
+  Node pattern(Node from, std::string_view pattern);
+  // As text(), with the nodes before its end marked as reasoning.
+  Node reasoning(Node from, Term term);
+  // Makes a step optional.
+  Node or_nothing(Node from, Node to) {
+    link(from, to);
+    return to;
+  }
+
+  // A RequestError if no text can match.
+  Grammar finish() &&;
+
+ private:
+  // The bytes that stand alone, and a rule for the other characters.
+  struct Spelled {
+    CharSet single;
+    std::optional<Node> rule;
+  };
+
+  void add(Node from, Grammar::Edge edge);
+  void add_bytes(Node from, char32_t low, char32_t high, Node to);
+  const Spelled& spell(const CharSet& set, Spelling spelling);
+  void add_utf8(Node from, char32_t first, char32_t last, Node to);
+  void add_escapes(Node from, const CharSet& set, Node to);
+
+  Grammar grammar_;
+  std::map<std::pair<CharSet, Spelling>, Spelled> spelled_;
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,57 @@
+#include "text/grammar/constraint.h"
+
+#include <algorithm>
+
+namespace tandem::grammar {
+namespace {
+
+constexpr size_t kMostEntries = 256;
+
+// Roughly. The spec's values take many times the size of their text.
+size_t bytes_of_entry(const Constraint& constraint) {
+  const Grammar& grammar = constraint.output.grammar;
+  return grammar.states.size() * 64 + grammar.edges * 16 + constraint.source.size() * 20;
+}
+
+}  // namespace
+
+Constraint::Constraint(OutputSpec wanted, std::shared_ptr<const TokenTrie> vocabulary)
+    : spec(std::move(wanted)), output(spec), trie(std::move(vocabulary)), source(spec.to_json()) {
+  for (const TokenTrie::Special& special : trie->specials()) {
+    const std::string& text = special.text;
+    if ((spec.reasoning && (text == spec.reasoning->start || text == spec.reasoning->end)) ||
+        (spec.tools && std::ranges::count(call_markers(spec.tools->format), text) > 0)) {
+      markers.push_back(special);
+    }
+  }
+}
+
+std::shared_ptr<const Constraint> ConstraintCache::find(const Digest& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find(entries_, key, &Entry::key);
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->constraint;
+}
+
+std::shared_ptr<const Constraint> ConstraintCache::compile(const OutputSpec& spec,
+                                                           const Tokenizer& tokenizer) {
+  const std::string source = spec.to_json();
+  if (source.size() > kMostSourceBytes) {
+    fail<RequestError>("The schemas and patterns have {} bytes, and the limit is {}. Shorten them.",
+                       source.size(), kMostSourceBytes);
+  }
+  const Digest key = sha256({bytes_of(source)});
+  if (auto known = find(key)) return known;
+  std::call_once(trie_built_, [&] { trie_ = std::make_shared<TokenTrie>(tokenizer); });
+  auto constraint = std::make_shared<const Constraint>(spec, trie_);
+
+  const std::lock_guard lock(mutex_);
+  bytes_ += entries_.emplace_front(Entry{key, bytes_of_entry(*constraint), constraint}).bytes;
+  for (; bytes_ > kMostBytes || entries_.size() > kMostEntries; entries_.pop_back()) {
+    bytes_ -= entries_.back().bytes;
+  }
+  return constraint;
+}
+
+}  // namespace tandem::grammar

@@ -1,0 +1,176 @@
+#include "text/grammar/output_grammar.h"
+
+#include <algorithm>
+
+#include "text/grammar/json_rules.h"
+#include "text/grammar/pattern.h"
+
+namespace tandem::grammar {
+namespace {
+
+using jinja::Value;
+using Answer = OutputSpec::Answer;
+using Arguments = OutputSpec::Arguments;
+using Calls = OutputSpec::Calls;
+
+Node add_answer(Builder& builder, Node from, const OutputSpec& spec) {
+  const Value& rule = spec.rule;
+  if (spec.answer == Answer::json_schema) {
+    return builder.call(from, JsonRules(builder, rule, JsonRules::Layout::free).rule(types::kAny));
+  }
+  const auto text_of = [](const Value& value) {
+    if (!value.is(Value::Type::string)) fail<RequestError>("it must be text.");
+    return std::string(value.view());
+  };
+  if (spec.answer == Answer::regex) return builder.pattern(from, text_of(rule));
+  if (!rule.is(Value::Type::list)) fail<RequestError>("it must be a list of strings.");
+  std::vector<std::string> choices;
+  for (const Value& choice : rule.items()) choices.push_back(text_of(choice));
+  return builder.literals(from, choices);
+}
+
+class CallRules {
+ public:
+  CallRules(Builder& builder, const OutputSpec::Tools& tools, std::vector<std::string>& warnings)
+      : builder_(builder), tools_(tools), warnings_(warnings) {}
+
+  // `prose` allows text, which calls may follow.
+  void add(Node from, bool prose) {
+    Terms& terms = builder_.terms;
+    std::vector<Term> starts;
+    for (const std::string_view start : call_starts(tools_.format)) {
+      starts.push_back(terms.literal(start));
+    }
+    const Term start = terms.either(starts);
+    const bool is_llama = tools_.format == ToolFormat::llama3;
+    const Term blank = terms.repeat(terms.character(CharSet::of(U" \t\r\n")), 0, Terms::kUnbounded);
+    if (prose) {
+      builder_.end(builder_.text(
+          from, is_llama ? terms.other_than(terms.then(blank, terms.starting_with(start)))
+                         : terms.lacking(start)));
+    }
+    if (tools_.calls == Calls::none) return;
+    if (is_llama) {
+      const Node call = builder_.pattern(from, R"((<\|python_tag\|>)?\{("type": "function", )?)");
+      builder_.end(builder_.literal(functions(call, R"("name": ")", R"(", "parameters": )"), "}"));
+    } else {
+      add_calls(builder_.text(from, prose ? terms.until(start) : start));
+    }
+  }
+
+ private:
+  // From just after what the first one starts with.
+  void add_calls(Node from) {
+    const auto more = [&](Node after, std::string_view between, Node next) {
+      if (tools_.parallel) builder_.link(builder_.literal(after, between), next);
+    };
+    if (tools_.format == ToolFormat::mistral) {
+      const Node item = builder_.pattern(from, R"( ?\[)");
+      const Node call = builder_.pattern(functions(item, R"({"name": ")", R"(", "arguments": )"),
+                                         R"((, "id": "\w{9}")?\})");
+      more(call, ", ", item);
+      builder_.end(builder_.literal(call, "]"));
+    } else if (tools_.format == ToolFormat::mistral_named) {
+      const Node call = functions(from, "", "", R"((\[CALL_ID\]\w{9})?\[ARGS\])");
+      more(call, kToolCalls, from);
+      builder_.end(call);
+    } else {
+      const Node inside =
+          tools_.format == ToolFormat::qwen_xml
+              ? functions(from, "\n<function=", ">\n")
+              : builder_.literal(functions(from, "\n{\"name\": \"", R"(", "arguments": )"), "}");
+      const Node call = builder_.literal(inside, "\n</tool_call>");
+      more(call, "\n<tool_call>", from);
+      builder_.end(tools_.parallel ? builder_.pattern(call, R"(\n?)") : call);
+    }
+  }
+
+  // Any function's name, between two texts, and then a pattern and its arguments.
+  Node functions(Node from, std::string_view before, const std::string& after,
+                 std::string_view pattern = "") {
+    const Node names = builder_.literal(from, before);
+    const Node done = builder_.node();
+    for (const OutputSpec::Function& function : tools_.functions) {
+      const Node named = builder_.pattern(builder_.literal(names, function.name + after), pattern);
+      builder_.link(builder_.call(named, arguments(function)), done);
+    }
+    return done;
+  }
+
+  Node by_schema(Builder& builder, const Value& schema) const {
+    const bool is_xml = tools_.format == ToolFormat::qwen_xml;
+    return JsonRules(builder, schema, JsonRules::Layout::fixed)
+        .rule(types::kObject, is_xml ? JsonRules::Form::xml_arguments : JsonRules::Form::json);
+  }
+
+  Node arguments(const OutputSpec::Function& function) {
+    if (function.arguments == Arguments::any) return any_arguments();
+    try {
+      // Tried apart first, since a fault would leave half a rule behind.
+      Builder trial(trials_);
+      trial.end(trial.call(Grammar::kRoot, by_schema(trial, function.parameters)));
+      static_cast<void>(std::move(trial).finish());
+    } catch (const RequestError& error) {
+      const std::string message = fmt::format("The schema of the tool '{}' cannot be used: {}",
+                                              function.name, error.what());
+      if (function.arguments == Arguments::strict) throw ToolError(message);
+      warnings_.push_back(message + " It is not strict, so it takes any arguments.");
+      return any_arguments();
+    }
+    return by_schema(builder_, function.parameters);
+  }
+
+  Node any_arguments() {
+    if (!any_) any_ = by_schema(builder_, Value(true));
+    return *any_;
+  }
+
+  Builder& builder_;
+  const OutputSpec::Tools& tools_;
+  std::vector<std::string>& warnings_;
+  std::optional<Node> any_;
+  Budget trials_;  // For all of them together.
+};
+
+}  // namespace
+
+OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
+  Budget budget;
+  Builder builder(budget);
+  const Node body = builder.node();
+  if (!spec.reasoning || !spec.reasoning->begun) builder.link(Grammar::kRoot, body);
+  if (const auto& reasoning = spec.reasoning) {
+    const Node inside =
+        reasoning->begun
+            ? Grammar::kRoot
+            : builder.literal(builder.pattern(Grammar::kRoot, R"(\n?)"), reasoning->start);
+    const Node ended =
+        builder.reasoning(inside, builder.terms.until(builder.terms.literal(reasoning->end)));
+    cutoff = builder.node();
+    cutoff_text = "\n" + reasoning->end + "\n\n";
+    builder.link(builder.literal(cutoff, cutoff_text), body);
+    // The parser drops up to two line breaks, and a pattern or a choice may start with a third.
+    const bool is_exact = spec.answer == Answer::regex || spec.answer == Answer::choice;
+    builder.link(builder.pattern(ended, is_exact ? R"(\n\n)" : R"(\n{0,2})"), body);
+  }
+
+  const bool must_call = spec.tools && spec.tools->calls == Calls::required;
+  const bool prose = spec.answer == Answer::text && !must_call;
+  if (spec.answer != Answer::text && !must_call) builder.end(add_answer(builder, body, spec));
+  if (spec.tools) {
+    CallRules(builder, *spec.tools, warnings).add(body, prose);
+  } else if (prose) {
+    builder.end(builder.text(body, Terms::kAnyText));
+  }
+  grammar = std::move(builder).finish();
+} catch (const ToolError&) {
+  throw;
+} catch (const RequestError& error) {
+  constexpr std::array kNames{"", "schema", "regular expression", "list of choices"};
+  if (spec.answer == Answer::text)
+    fail<ToolError>("The list of tools cannot be used: {}", error.what());
+  fail<RequestError>("The {} cannot be used: {}", kNames[static_cast<size_t>(spec.answer)],
+                     error.what());
+}
+
+}  // namespace tandem::grammar

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "text/grammar/grammar.h"
+#include "text/grammar/output_spec.h"
+
+namespace tandem::grammar {
+
+// The fault lies with a tool, and not with the answer's format.
+class ToolError : public RequestError {
+ public:
+  using RequestError::RequestError;
+};
+
+// A whole output: reasoning, and then an answer or calls.
+struct OutputGrammar {
+  // A fault is a RequestError.
+  explicit OutputGrammar(const OutputSpec& spec);
+
+  Grammar grammar;
+  // Where to go on when the budget for reasoning is spent, and the text that starts there.
+  Node cutoff = Grammar::kRoot;
+  std::string cutoff_text;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "text/grammar/grammar.h"
+#include "text/grammar/interned.h"
+
+namespace tandem::grammar {
+
+// Follows a grammar byte by byte. It works out each step when it is first taken, and from then on
+// looks it up. Callers of a rule at one place share it, as in Earley's parser, so alternatives that
+// start alike do not multiply with depth.
+class Recognizer {
+ public:
+  using State = int32_t;
+  static constexpr State kDead = 0;
+
+  struct Traits {
+    bool accepts = false;
+    bool reasons = false;
+    int ways = 0;           // How many bytes may follow: none, one, or 2 for more.
+    uint8_t only_byte = 0;  // If there is just one.
+  };
+
+  // `grammar` must outlive this.
+  explicit Recognizer(const Grammar& grammar);
+
+  // `skips_space` lets one space pass first.
+  State start(Node node, bool skips_space = false);
+
+  State after(State state, uint8_t byte) {
+    const size_t slot = static_cast<size_t>(state) * grammar_->classes + grammar_->class_of[byte];
+    if (next_[slot] == kUnknown) {
+      const State next = work_out(state, byte);
+      next_[slot] = next;
+    }
+    return next_[slot];
+  }
+  State after(State state, std::string_view bytes);
+
+  [[nodiscard]] Traits traits(State state) const { return traits_[state]; }
+
+  [[nodiscard]] size_t bytes() const;
+  // Forgets all but one state, and returns its new number.
+  State keep_only(State state);
+
+ private:
+  // A node, and where to go on when its rule ends: a list of items, or kNoCaller.
+  struct Item {
+    Node node;
+    int32_t callers;
+
+    auto operator<=>(const Item&) const = default;
+  };
+  static constexpr int32_t kNoCaller = -1;
+  static constexpr State kUnknown = -1;
+  // In place of a node, these mark a state.
+  static constexpr Node kAccepts = -1;
+  static constexpr Node kReasons = -2;
+  static constexpr Node kSkipsSpace = -3;
+
+  State work_out(State state, uint8_t byte);
+  std::vector<Item> closure(std::vector<Item> open);
+  State number(const std::vector<Item>& items);
+
+  const Grammar* grammar_;
+  Interned<Item> callers_;
+  Interned<Item> states_;  // Each has its marks, and the items that can read a byte, in order.
+  std::vector<Traits> traits_;
+  std::vector<State> next_;  // For each state and class of bytes.
+};
+
+}  // namespace tandem::grammar

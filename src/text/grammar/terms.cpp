@@ -1,0 +1,199 @@
+#include "text/grammar/terms.h"
+
+#include <algorithm>
+#include <span>
+#include <unordered_set>
+
+#include "text/utf8.h"
+
+namespace tandem::grammar {
+namespace {
+
+constexpr size_t kStepsPerTerm = 12;  // So that terms stay below 100 MB.
+
+}  // namespace
+
+Terms::Terms(Budget& budget) : budget_(budget) {
+  make({nothing}, false);
+  make({empty}, true);
+  character(CharSet::all());
+  repeat(kAnyCharacter, 0, kUnbounded);
+}
+
+Term Terms::make(const std::vector<int32_t>& node, bool nullable) {
+  const Term term = nodes_.add(node);
+  if (term == std::ssize(nullable_)) {
+    nullable_.push_back(nullable);
+    spend(kStepsPerTerm);
+  }
+  return term;
+}
+
+Term Terms::character(const CharSet& set) {
+  if (set.empty()) return kNoText;
+  const auto [entry, is_new] = set_numbers_.try_emplace(set, sets_.size());
+  if (is_new) sets_.push_back(&entry->first);
+  spend(set.ranges().size());
+  return make({one_of, entry->second}, false);
+}
+
+Term Terms::literal(std::string_view text) {
+  Term term = kEmptyText;
+  for (size_t at = text.size(); at > 0;) {
+    const char32_t last = utf8::decode(text, at = utf8::previous(text, at));
+    term = then(character({last, last}), term);
+  }
+  return term;
+}
+
+Term Terms::then(Term first, Term second) {
+  if (first == kNoText || second == kEmptyText) return first;
+  if (second == kNoText || first == kEmptyText) return second;
+  return make({sequence, first, second}, nullable_[first] && nullable_[second]);
+}
+
+Term Terms::combine(Kind kind, const std::vector<Term>& terms) {
+  const Term neutral = kind == union_of ? kNoText : kAnyText;
+  const Term absorbing = kind == union_of ? kAnyText : kNoText;
+  std::vector<Term> parts;
+  for (const Term term : terms) {
+    if (term == absorbing) return absorbing;
+    const std::vector<int32_t>& node = nodes_[term];
+    if (node.front() == kind) {
+      parts.insert(parts.end(), node.begin() + 1, node.end());
+    } else if (term != neutral) {
+      parts.push_back(term);
+    }
+  }
+  spend(parts.size());
+  std::ranges::sort(parts);
+  parts.erase(std::ranges::unique(parts).begin(), parts.end());
+  if (parts.size() < 2) return parts.empty() ? neutral : parts.front();
+  const auto nullables = std::ranges::count_if(parts, [&](Term part) { return nullable_[part]; });
+  const bool nullable = kind == union_of ? nullables > 0 : nullables == std::ssize(parts);
+  if (kind == intersection && parts.front() == kEmptyText) return nullable ? kEmptyText : kNoText;
+  parts.insert(parts.begin(), kind);
+  return make(parts, nullable);
+}
+
+Term Terms::other_than(Term term) {
+  if (term == kNoText || term == kAnyText) return term == kNoText ? kAnyText : kNoText;
+  if (nodes_[term].front() == complement) return nodes_[term][1];
+  return make({complement, term}, !nullable_[term]);
+}
+
+Term Terms::repeat(Term term, int fewest, int most) {
+  if (fewest > most) return kNoText;
+  if (most == 0 || term == kEmptyText) return kEmptyText;
+  if (term == kNoText) return fewest == 0 ? kEmptyText : kNoText;
+  if (nullable_[term]) fewest = 0;
+  if (fewest == 1 && most == 1) return term;
+  return make({loop, term, fewest, most}, fewest == 0);
+}
+
+Term Terms::until(Term end) {
+  const Term ending = then(kAnyText, end);
+  return both({ending, other_than(then(ending, starting_with(kAnyCharacter)))});
+}
+
+Term Terms::derive(Term term, char32_t next) {
+  spend(1);
+  const std::vector<int32_t>& node = nodes_[term];
+  if (term == kAnyText) return kAnyText;
+  if (node.front() == nothing || node.front() == empty) return kNoText;
+  if (node.front() == one_of) return sets_[node[1]]->contains(next) ? kEmptyText : kNoText;
+  const uint64_t key = static_cast<uint64_t>(term) << 32 | next;
+  if (const auto known = derivatives_.find(key); known != derivatives_.end()) return known->second;
+  spend(2);
+  const Term derivative = derive_anew(term, next);
+  return derivatives_[key] = derivative;
+}
+
+Term Terms::derive_anew(Term term, char32_t next) {
+  const std::vector<int32_t>& node = nodes_[term];
+  if (node.front() == complement) return other_than(derive(node[1], next));
+  if (node.front() == sequence) {
+    const Term within = then(derive(node[1], next), node[2]);
+    return nullable_[node[1]] ? either({within, derive(node[2], next)}) : within;
+  }
+  if (node.front() == loop) {
+    const Term within = derive(node[1], next);
+    const int most = node[3] == kUnbounded ? kUnbounded : node[3] - 1;
+    return within == kNoText ? within
+                             : then(within, repeat(node[1], std::max(node[2] - 1, 0), most));
+  }
+  std::vector<Term> parts;
+  for (const Term part : std::span(node).subspan(1)) parts.push_back(derive(part, next));
+  return combine(static_cast<Kind>(node.front()), parts);
+}
+
+const std::vector<CharSet>& Terms::classes_of(Term term) {
+  std::vector<int32_t> first_sets;
+  std::unordered_set<Term> seen;
+  for (std::vector<Term> open{term}; !open.empty(); spend(1)) {
+    const Term current = open.back();
+    open.pop_back();
+    if (!seen.insert(current).second) continue;
+    const std::vector<int32_t>& node = nodes_[current];
+    if (node.front() == one_of) {
+      first_sets.push_back(node[1]);
+    } else if (node.front() == loop || (node.front() == sequence && !nullable_[node[1]])) {
+      open.push_back(node[1]);
+    } else {
+      open.insert(open.end(), node.begin() + 1, node.end());
+    }
+  }
+  std::ranges::sort(first_sets);
+  const auto [entry, is_new] = classes_.try_emplace(first_sets);
+  std::vector<CharSet>& classes = entry->second;
+  if (!is_new) return classes;
+  classes = {CharSet::all()};
+  for (const int32_t number : first_sets) {
+    const CharSet& set = *sets_[number];
+    for (size_t index = classes.size(); index-- > 0;) {
+      spend(4 + classes[index].ranges().size() + set.ranges().size());
+      CharSet inside = classes[index] & set;
+      if (inside.empty() || inside == classes[index]) continue;
+      classes[index] = classes[index] & ~set;
+      classes.push_back(std::move(inside));
+    }
+  }
+  return classes;
+}
+
+bool Terms::has(Term term, std::string_view text) {
+  for (size_t at = 0; at < text.size(); at = utf8::next(text, at)) {
+    term = derive(term, utf8::decode(text, at));
+  }
+  return nullable_[term];
+}
+
+Automaton Terms::automaton(Term term) {
+  Automaton automaton;
+  std::vector<Term> terms{term};
+  std::unordered_map<Term, int> numbers{{term, 0}};
+  std::map<std::vector<const CharSet*>, int> unions;
+  for (size_t index = 0; index < terms.size(); ++index) {
+    if (index == kMostStates) throw TooLarge();
+    std::map<Term, std::vector<const CharSet*>> ways;
+    for (const CharSet& set : classes_of(terms[index])) {
+      ways[derive(terms[index], set.ranges().front().first)].push_back(&set);
+    }
+    ways.erase(kNoText);
+    automaton.states.push_back({nullable_[terms[index]], {}});
+    for (const auto& [next, classes] : ways) {
+      const auto [state, is_new] = numbers.try_emplace(next, terms.size());
+      if (is_new) terms.push_back(next);
+      const auto [set, is_new_set] = unions.try_emplace(classes, automaton.sets.size());
+      if (is_new_set) {
+        CharSet& all = automaton.sets.emplace_back();
+        for (const CharSet* one : classes) all = all | *one;
+        spend(all.ranges().size());
+      }
+      automaton.states.back().edges.push_back({set->second, state->second});
+    }
+  }
+  return automaton;
+}
+
+}  // namespace tandem::grammar

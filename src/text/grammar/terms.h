@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "text/grammar/automaton.h"
+#include "text/grammar/interned.h"
+
+namespace tandem::grammar {
+
+// A set of texts. Equal expressions have equal numbers.
+using Term = int32_t;
+
+// Regular expressions with intersection and complement, which become automata by Brzozowski's
+// derivatives.
+class Terms {
+ public:
+  static constexpr Term kNoText = 0;
+  static constexpr Term kEmptyText = 1;
+  static constexpr Term kAnyCharacter = 2;
+  static constexpr Term kAnyText = 3;
+  static constexpr int kUnbounded = INT32_MAX;
+
+  explicit Terms(Budget& budget);
+
+  Term character(const CharSet& set);
+  Term literal(std::string_view text);
+  Term then(Term first, Term second);
+  Term either(const std::vector<Term>& terms) { return combine(union_of, terms); }
+  Term both(const std::vector<Term>& terms) { return combine(intersection, terms); }
+  Term other_than(Term term);
+  Term repeat(Term term, int fewest, int most);
+
+  Term starting_with(Term start) { return then(start, kAnyText); }
+  Term lacking(Term part) { return other_than(then(kAnyText, starting_with(part))); }
+  // Any text up to and including the first `end`.
+  Term until(Term end);
+
+  [[nodiscard]] bool has_empty_text(Term term) const { return nullable_[term]; }
+  bool has(Term term, std::string_view text);
+  Automaton automaton(Term term);
+
+ private:
+  enum Kind : uint8_t {
+    nothing,
+    empty,
+    one_of,
+    sequence,
+    union_of,
+    intersection,
+    complement,
+    loop
+  };
+
+  Term make(const std::vector<int32_t>& node, bool nullable);
+  Term combine(Kind kind, const std::vector<Term>& terms);
+  // What may follow `next` in the term's texts.
+  Term derive(Term term, char32_t next);
+  Term derive_anew(Term term, char32_t next);
+  // Sets within which every character has the same derivative.
+  const std::vector<CharSet>& classes_of(Term term);
+  void spend(size_t steps) { budget_.spend(steps); }
+
+  Budget& budget_;
+  Interned<int32_t> nodes_;  // A kind, and then its operands.
+  std::vector<bool> nullable_;
+  std::map<CharSet, int32_t> set_numbers_;
+  std::vector<const CharSet*> sets_;
+  std::unordered_map<uint64_t, Term> derivatives_;
+  std::map<std::vector<int32_t>, std::vector<CharSet>> classes_;
+};
+
+}  // namespace tandem::grammar

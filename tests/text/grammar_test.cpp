@@ -1,0 +1,224 @@
+// tests/e2e/test_structured.py holds whole schemas to the jsonschema package.
+
+#include <gmock/gmock.h>
+
+#include <random>
+#include <regex>
+
+#include "support/errors.h"
+#include "support/grammars.h"
+#include "text/grammar/matcher.h"
+#include "text/tiny_tokenizer.h"
+
+namespace tandem::grammar {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::Language;
+using testing::spec_of_pattern;
+using testing::spec_of_schema;
+
+// Every text of up to this many of the letters.
+std::vector<std::string> texts_of(std::string_view letters, size_t longest) {
+  std::vector<std::string> texts{""};
+  for (size_t index = 0; texts[index].size() < longest; ++index) {
+    for (const char letter : letters) texts.push_back(texts[index] + letter);
+  }
+  return texts;
+}
+
+TEST(Pattern, MatchesWhatTheStandardLibraryDoes) {
+  for (const char* pattern :
+       {"a(b|c1)*", "[^a]{2,3}", "(a?b){2}|1+", "^a|b$", R"(\d\D?\w+?)", "(?!.*aa)(?=.*1)[a-c1]+",
+        "a(?=b|$).?", "(^a)?b", "(?:a|)(b*)*c", R"([\d.-]{2,})", "^(?!^[ab]*$).{0,3}$"}) {
+    const std::regex expected(pattern);
+    Language whole(spec_of_pattern(pattern));
+    Language anywhere(spec_of_schema(fmt::format(
+        R"({{"pattern": "{}"}})", std::regex_replace(pattern, std::regex(R"(\\)"), R"(\\)"))));
+    for (const std::string& text : texts_of("abc1.", 4)) {
+      ASSERT_EQ(whole.has(text), std::regex_match(text, expected)) << pattern << " " << text;
+      ASSERT_EQ(anywhere.has('"' + text + '"'), std::regex_search(text, expected))
+          << pattern << " " << text;
+    }
+  }
+}
+
+TEST(Pattern, CountsCharactersAndTakesOnlyValidUtf8) {
+  Language two(spec_of_pattern(R"([^é]\p{Lu})"));
+  for (const char* text : {"aZ", "\u07FFÉ", "\uFFFFΩ", "\U0010FFFFA"})
+    EXPECT_TRUE(two.has(text)) << text;
+  for (const char* text : {"éZ", "aé", "\xC3Z", "\xED\xA0\x80Z", "\xC0\x80Z"})
+    EXPECT_FALSE(two.has(text)) << text;
+  EXPECT_FALSE(Language(spec_of_pattern(R"(\W)")).has("é"));  // Python counts it a letter.
+}
+
+TEST(Numbers, AreAcceptedExactlyWithinTheirBounds) {
+  const std::regex plain(R"(-?(0|[1-9]\d*)(\.\d+)?)");
+  std::vector<std::string> numbers = texts_of("-.0159", 5);
+  std::erase_if(numbers, [&](const std::string& text) {
+    return !std::regex_match(text, plain) || (text.starts_with('-') && std::stod(text) == 0);
+  });
+  for (const auto& [low, high] :
+       {std::pair{-15.0, 9.5}, {0.0, 1.0}, {0.05, 150.0}, {-100.1, -0.9}}) {
+    Language closed(spec_of_schema(fmt::format(R"({{"minimum": {}, "maximum": {}}})", low, high)));
+    Language open(spec_of_schema(
+        fmt::format(R"({{"exclusiveMinimum": {}, "exclusiveMaximum": {}}})", low, high)));
+    Language fives(spec_of_schema(
+        fmt::format(R"({{"type": "integer", "maximum": {}, "multipleOf": 5}})", high)));
+    for (const std::string& text : numbers) {
+      const double value = std::stod(text);
+      ASSERT_EQ(closed.has(text), low <= value && value <= high) << text;
+      ASSERT_EQ(open.has(text), low < value && value < high) << text;
+      ASSERT_EQ(fives.has(text),
+                text.find('.') == std::string::npos && value <= high && std::stoi(text) % 5 == 0)
+          << text;
+    }
+  }
+  // It would be read back as 1.
+  EXPECT_FALSE(Language(spec_of_schema(R"({"exclusiveMaximum": 1})")).has("0.99999999999999999"));
+}
+
+TEST(Schema, BoundsWhiteSpaceAndKeepsDeclaredKeysFromRepeating) {
+  Language json(
+      spec_of_schema(R"({"properties": {"a": {"type": "null"}}, "additionalProperties": true})"));
+  EXPECT_TRUE(json.has("{\n  \"a\": null,\n  \"ab\": [1, {}]\n}"));
+  for (const char* text :
+       {"{\n\n\"a\":null}", "{  \"a\":null}", R"({"a":null,"a":1})", R"({"\u0061":1})", "{} "}) {
+    EXPECT_FALSE(json.has(text)) << text;
+  }
+}
+
+TEST(Schema, NamesWhatItCannotEnforceAndItsPlace) {
+  for (const auto& [schema, message] : std::vector<std::pair<std::string, std::string>>{
+           {R"({"properties": {"a": {"items": {"pattern": "(a)\\1"}}}})",
+            "'pattern' at #/properties/a/items cannot"},
+           {R"({"type": "array", "uniqueItems": true})", "'uniqueItems' at # cannot"},
+           {R"({"anyOf": [{"not": {"type": "null"}}]})", "'not' at #/anyOf/0 cannot"},
+           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})",
+            "'oneOf' at # has members that may overlap"},
+           {R"({"type": "string", "format": "colour"})", "'format' at #"},
+           {R"({"$ref": "https://example.com/schema"})", "'$ref' at # leads nowhere"},
+           {R"({"anyOf": [{"$ref": "#"}]})", "refers to itself"},
+           {R"({"type": "text"})", "'type' at # must name"},
+           {R"({"type": "integer", "minimum": 3, "maximum": 2})", "no text can meet it"},
+           {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no text can meet it"},
+           {R"({"type": "string", "pattern": "a.{30}$"})", "too large"},
+           {R"({"type": "array", "maxItems": 1000000})", "too large"}}) {
+    EXPECT_THAT(
+        testing::error_of<RequestError>([&] { return OutputGrammar(spec_of_schema(schema)); }),
+        HasSubstr(message));
+  }
+}
+
+TEST(Schema, TellsNestedTaggedUnionsApart) {
+  Language json(
+      spec_of_schema(R"({"type": "object", "oneOf": [{"properties": {"k": {"const": "b"}}},
+      {"oneOf": [{"properties": {"k": {"const": "a"}, "c": {"const": 1}}},
+                 {"properties": {"k": {"const": "a"}, "c": {"const": 2}}}]}]})"));
+  EXPECT_TRUE(json.has(R"({"k": "a", "c": 2})"));
+  for (const char* text : {"{}", R"({"k": "a"})", R"({"c": 1})"})
+    EXPECT_FALSE(json.has(text)) << text;
+}
+
+TEST(Recognizer, AlternativesThatStartAlikeDoNotMultiplyWithDepth) {
+  Language json(spec_of_schema(R"({"anyOf": [{"type": "null"},
+      {"items": {"$ref": "#"}, "maxItems": 1}, {"items": {"$ref": "#"}, "minItems": 1}]})"));
+  Recognizer& recognizer = json.recognizer;
+  Recognizer::State state =
+      recognizer.after(recognizer.start(Grammar::kRoot), std::string(200, '['));
+  EXPECT_LT(recognizer.bytes(), 1 << 20);
+  state = recognizer.after(recognizer.keep_only(state), "null" + std::string(199, ']'));
+  EXPECT_FALSE(recognizer.traits(state).accepts);
+  EXPECT_TRUE(recognizer.traits(recognizer.after(state, "]")).accepts);
+}
+
+class Matching : public ::testing::Test {
+ protected:
+  static constexpr TokenId kFirstWord = 263;
+
+  static std::shared_ptr<const Tokenizer> wordy_tokenizer() {
+    TokenizerParts parts = testing::tiny_parts();
+    for (TokenId id = kFirstWord;
+         const char* word : {"name", "nam", "\":", "\"}", "{\"", "é\"", "</think>"}) {
+      parts.added.add({.id = id++, .text = word, .special = word[0] == '<'});
+    }
+    return testing::tiny_tokenizer(std::move(parts));
+  }
+
+  Matcher matcher(const OutputSpec& spec) {
+    return {cache.compile(spec, *tokenizer), {testing::kEos}};
+  }
+
+  [[nodiscard]] std::vector<TokenId> masked(Matcher& matcher) const {
+    std::vector<float> out(tokenizer->size());
+    matcher.copy_allowed(std::vector<float>(out.size(), 1), out);
+    std::vector<TokenId> ids;
+    for (TokenId id = 0; id < std::ssize(out); ++id) {
+      EXPECT_EQ(out[id] == 1, matcher.allows(id)) << id;
+      if (out[id] == 1) ids.push_back(id);
+    }
+    return ids;
+  }
+
+  std::shared_ptr<const Tokenizer> tokenizer = wordy_tokenizer();
+  ConstraintCache cache;
+  OutputSpec named = spec_of_schema(
+      R"({"properties": {"name": {"maxLength": 3, "type": "string"}}, "required": ["name"]})");
+};
+
+TEST_F(Matching, AnyWayThroughTheMasksEndsInAValidText) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 20; ++round) {
+    Matcher walk = matcher(named);
+    std::string text;
+    while (!walk.finished()) {
+      const std::vector<TokenId> ids = masked(walk);
+      ASSERT_FALSE(ids.empty()) << text;
+      const TokenId id = ids[random() % ids.size()];
+      text += tokenizer->token_bytes(id);
+      walk.accept(id);
+    }
+    EXPECT_LE(jinja::parse_variables(text, "It").dict().find("name")->length(), 3) << text;
+  }
+}
+
+TEST_F(Matching, OffersForcedTextInTheLongestTokens) {
+  Matcher walk = matcher(named);
+  walk.accept(kFirstWord + 4);
+  EXPECT_THAT(walk.forced_tokens(8), ElementsAre(kFirstWord, kFirstWord + 2));
+  EXPECT_EQ(walk.count_allowed(std::array{kFirstWord + 1, TokenId{'e'}, TokenId{'x'}}), 2);
+}
+
+TEST_F(Matching, AllowsAnEndTokenOnlyWhereTheTextMayEndAndASpaceOnlyWhereItIsDropped) {
+  OutputSpec spec = spec_of_pattern("ab?");
+  spec.drops_first_space = true;
+  Matcher walk = matcher(spec);
+  EXPECT_THAT(masked(walk), ElementsAre(' ', 'a'));
+  walk.accept(' ');
+  EXPECT_THAT(masked(walk), ElementsAre('a'));
+  walk.accept('a');
+  EXPECT_THAT(masked(walk), ElementsAre('b', testing::kEos));
+}
+
+TEST_F(Matching, EndsReasoningAtItsBudget) {
+  OutputSpec spec = spec_of_pattern("a");
+  spec.reasoning = {"<think>", "</think>", true, 2};
+  Matcher walk = matcher(OutputSpec::from_json(spec.to_json()));
+  EXPECT_TRUE(walk.allows(kFirstWord + 6));
+  for (const TokenId id : {'x', 'y'}) walk.accept(id);
+  for (const TokenId id : std::array<TokenId, 5>{'\n', kFirstWord + 6, '\n', '\n', 'a'}) {
+    ASSERT_THAT(masked(walk), ElementsAre(id));
+    walk.accept(id);
+  }
+  EXPECT_TRUE(walk.finished());
+}
+
+TEST_F(Matching, CompilesASpecOnce) {
+  const auto first = cache.compile(named, *tokenizer);
+  EXPECT_NE(cache.compile(spec_of_pattern("a"), *tokenizer), first);
+  EXPECT_EQ(cache.compile(OutputSpec::from_json(first->source), *tokenizer), first);
+}
+
+}  // namespace
+}  // namespace tandem::grammar
