@@ -9,10 +9,11 @@ export MODEL PROMPT
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates libboost1.81-dev \
 	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libpcre2-dev \
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
-	libxxhash-dev libzip-dev libopenmpi-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler
+	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
+	prometheus-cpp-dev protobuf-compiler
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
-	libsimde-dev openmpi-bin openssl python3-venv qemu-user
+	libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user
 ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif

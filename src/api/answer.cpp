@@ -9,7 +9,9 @@ namespace tandem::api {
 Answer::Answer(const Tokenizer& tokenizer, const TextRules& rules)
     : rules_(&rules),
       detokenizer_(tokenizer, rules.decode),
-      stop_filter_(rules.stop_strings, rules.keep_stop) {}
+      stop_filter_(rules.stop_strings, rules.keep_stop) {
+  if (rules.parse) parser_.emplace(*rules.parse);
+}
 
 Piece Answer::push(GeneratedToken token) {
   const TokenId id = token.id;
@@ -30,13 +32,24 @@ Piece Answer::finish(FinishReason reason) {
 
 void Answer::append(const std::string& decoded, Piece& piece) {
   characters_ += utf8::count(decoded);
-  piece.text += stop_filter_.push(decoded, tokens_ > rules_->min_tokens);
+  sort(stop_filter_.push(decoded, tokens_ > rules_->min_tokens), piece);
+}
+
+void Answer::sort(std::string_view text, Piece& piece) {
+  if (parser_) {
+    parser_->push(text, piece);
+  } else {
+    piece.text += text;
+  }
 }
 
 void Answer::close(FinishReason reason, Piece& piece) {
   append(detokenizer_.finish(), piece);
-  piece.text += stop_filter_.finish();
+  sort(stop_filter_.finish(), piece);
+  if (parser_) parser_->finish(piece);
   piece.finish = met_stop_string() ? FinishReason::stop : reason;
+  piece.has_called = parser_ && parser_->has_called() && piece.finish == FinishReason::stop;
+  piece.stop_string = stop_filter_.met();
   finished_ = true;
 }
 

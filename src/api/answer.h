@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "api/parsers/output_parser.h"
 #include "api/piece.h"
 #include "api/stop_strings.h"
 #include "text/detokenizer.h"
@@ -16,6 +17,7 @@ struct TextRules {
   std::vector<StopString> stop_strings;
   bool keep_stop = false;  // The stop string or end token is part of the text.
   int64_t min_tokens = 0;  // A stop string does not count until a later token completes it.
+  std::optional<ParseRules> parse;
 };
 
 // Assembles the text of one answer. It counts for itself, because the generator runs ahead of a
@@ -35,14 +37,17 @@ class Answer {
   [[nodiscard]] bool finished() const { return finished_; }
   [[nodiscard]] bool met_stop_string() const { return stop_filter_.stopped(); }
   [[nodiscard]] int64_t tokens() const { return tokens_; }
+  [[nodiscard]] bool reasons() const { return parser_ && parser_->reasons(); }
 
  private:
   void append(const std::string& decoded, Piece& piece);
+  void sort(std::string_view text, Piece& piece);
   void close(FinishReason reason, Piece& piece);
 
   const TextRules* rules_;
   Detokenizer detokenizer_;
   StopFilter stop_filter_;
+  std::optional<OutputParser> parser_;
   int64_t tokens_ = 0;
   size_t characters_ = 0;
   bool finished_ = false;

@@ -7,7 +7,8 @@ namespace tandem::api {
 
 Answers::Answers(Job job, const Tokenizer& tokenizer)
     : job_(std::move(job)), tokenizer_(&tokenizer), running_(job_.prompts.size() * job_.choices) {
-  states_.assign(running_, {Answer(tokenizer, job_.text)});
+  states_.reserve(running_);
+  while (states_.size() < running_) states_.push_back({Answer(tokenizer, job_.text)});
   for (const Prompt& prompt : job_.prompts) outcome_.prompt_tokens += std::ssize(prompt.tokens);
 }
 
@@ -22,6 +23,7 @@ void Answers::advance(Generation& generation, const Listener& listen) {
     if (!states_[index].opened) open(index, scores, listen);
     if (scores != nullptr) continue;
 
+    if (summary == nullptr && answer.reasons()) ++outcome_.reasoning_tokens;
     Piece piece = summary != nullptr ? answer.finish(summary->finish_reason)
                                      : answer.push(std::get<GeneratedToken>(std::move(content)));
     if (summary == nullptr && answer.met_stop_string()) generation.stop(index);

@@ -13,7 +13,8 @@ struct Outcome {
   int64_t prompt_tokens = 0;
   int64_t cached_tokens = 0;
   int64_t output_tokens = 0;
-  std::string finish_reason;  // Of the last answer to end.
+  int64_t reasoning_tokens = 0;  // Among those.
+  std::string finish_reason;     // Of the last answer to end.
 };
 
 // Turns a generation's events into the body of its response. One thread at a time calls it.

@@ -69,6 +69,26 @@ void add_paragraph(Message& message, const Message& next) {
   *message.content += *next.content;
 }
 
+void show_tools(const std::vector<Tool>& tools, const ChatTemplate& chat_template,
+                std::vector<Message>& messages, Dict& variables) {
+  const Markup& markup = chat_template.markup();
+  if (!markup.template_has_tools && (!tools.empty() || !chat_template.reads_tool_calls())) {
+    if (!tools.empty()) {
+      warn_rarely(
+          "the chat template has no known format for tools, so the system message has them");
+    }
+    write_tools_as_text(tools, messages);
+    return;
+  }
+  if (markup.tools == ToolFormat::mistral || markup.tools == ToolFormat::mistral_named) {
+    shorten_call_ids(messages);
+  }
+  std::vector<Value> definitions;
+  definitions.reserve(tools.size());
+  for (const Tool& tool : tools) definitions.push_back(tool.definition);
+  if (!tools.empty()) set(variables, "tools", Value(std::move(definitions)));
+}
+
 }  // namespace
 
 Value Chat::variables(const ServedModel& model) const {
@@ -81,15 +101,11 @@ Value Chat::variables(const ServedModel& model) const {
   set_all(dict, template_arguments);
   set(dict, "add_generation_prompt", add_generation_prompt);
 
+  std::vector<Message> turns = fold_system_messages(messages);
+  if (model.chat_template) show_tools(tool_use.tools, *model.chat_template, turns, dict);
   std::vector<Value> list;
-  bool has_calls = false;
-  for (const Message& message : fold_system_messages(messages)) {
-    list.push_back(to_value(message));
-    has_calls = has_calls || !message.tool_calls.empty();
-  }
-  if (has_calls && model.chat_template && !model.chat_template->reads_tool_calls()) {
-    warn_rarely("the chat template leaves a conversation's tool calls out of the prompt");
-  }
+  list.reserve(turns.size());
+  for (const Message& message : turns) list.push_back(to_value(message));
   set(dict, "messages", Value(std::move(list)));
   return Value(std::move(dict));
 }
@@ -116,6 +132,13 @@ std::vector<Message> fold_system_messages(std::vector<Message> messages) {
     folded.push_back(std::move(message));
   }
   return folded;
+}
+
+std::string omit_medium(const Field& field, std::string_view medium, bool is_new) {
+  if (is_new) field.refuse(fmt::format("This server reads only text. Take the {} out.", medium));
+  std::string note = fmt::format("[{} omitted]", medium);
+  warn_rarely(fmt::format("part of a conversation's history was replaced by \"{}\"", note));
+  return note;
 }
 
 Value read_template_arguments(const Field& field) {

@@ -29,10 +29,15 @@ class FieldError : public RequestError {
   std::string code_;
 };
 
-class UnknownModel : public FieldError {
+class NotFound : public FieldError {
+ public:
+  using FieldError::FieldError;
+};
+
+class UnknownModel : public NotFound {
  public:
   explicit UnknownModel(const std::string& message)
-      : FieldError(message, "model", "model_not_found") {}
+      : NotFound(message, "model", "model_not_found") {}
 };
 
 // This server cannot finish a stream as it was begun.

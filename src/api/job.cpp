@@ -56,6 +56,7 @@ std::vector<GenerationRequest> Job::requests(const ServedModel& model) const {
   request.logprobs = logprobs;
   request.score_prompt = echo && logprobs;
   request.cache_salt = cache_salt;
+  request.constraint = constraint;
 
   std::vector<GenerationRequest> result;
   for (const Prompt& prompt : prompts) {

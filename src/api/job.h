@@ -26,6 +26,7 @@ struct Job {
   bool echo = false;
   std::string cache_salt;
   TextRules text;
+  std::shared_ptr<const grammar::Constraint> constraint;
 
   // Throws a RequestError, before the prompts so far would be copied beyond the limits.
   void add_prompt(Prompt prompt);

@@ -66,6 +66,23 @@ JsonWriter& JsonWriter::raw(std::string_view json) {
   return *this;
 }
 
+JsonWriter& JsonWriter::value(const jinja::Value& value) {
+  using Type = jinja::Value::Type;
+  if (value.is(Type::string)) return string(value.view());
+  if (value.is(Type::boolean)) return boolean(value.truthy());
+  if (value.is(Type::integer)) return raw(fmt::format("{}", value.integer()));
+  if (value.is(Type::real)) return number(value.number());
+  if (value.is(Type::list)) {
+    begin_list();
+    for (const jinja::Value& item : value.items()) this->value(item);
+    return end_list();
+  }
+  if (!value.is(Type::dict)) return null();
+  begin_object();
+  for (const auto& [name, member] : value.dict().entries()) key(name.view()).value(member);
+  return end_object();
+}
+
 JsonWriter& JsonWriter::token_ids(std::span<const TokenId> ids) {
   begin_list();
   for (const TokenId id : ids) integer(id);

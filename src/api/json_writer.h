@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/token.h"
+#include "text/jinja/value.h"
 
 namespace tandem::api {
 
@@ -24,7 +25,8 @@ class JsonWriter {
   JsonWriter& number(double value);  // Reads back exactly. It must be finite.
   JsonWriter& boolean(bool value) { return raw(value ? "true" : "false"); }
   JsonWriter& null() { return raw("null"); }
-  JsonWriter& raw(std::string_view json);  // One valid value.
+  JsonWriter& raw(std::string_view json);        // One valid value.
+  JsonWriter& value(const jinja::Value& value);  // Undefined is null.
   JsonWriter& token_ids(std::span<const TokenId> ids);
 
   [[nodiscard]] std::string take() { return std::move(text_); }

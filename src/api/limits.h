@@ -24,6 +24,8 @@ inline constexpr size_t kStopTokens = 256;
 inline constexpr int64_t kAlternatives = 20;
 inline constexpr size_t kBiases = 4096;
 inline constexpr size_t kSaltBytes = 1024;
+inline constexpr size_t kTools = 512;
+inline constexpr size_t kToolNameBytes = 200;
 
 // A prompt's text beyond both of these is refused without being tokenized.
 inline constexpr size_t kTextBytes = size_t{1} << 20;

@@ -28,7 +28,7 @@ struct ErrorResponse {
   std::string code;  // For the log, which must not get the message: it may quote the request.
 };
 
-// A RequestError is 400 (404 for an unknown model, 409 for a ResumeConflict), a BusyError 429, and
+// A RequestError is 400 (404 if it is NotFound, 409 for a ResumeConflict), a BusyError 429, and
 // anything else 500.
 ErrorResponse describe_error(const std::exception& error);
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "api/reply_text.h"
 #include "engine/generator.h"
 
 namespace tandem::api {
@@ -16,13 +17,15 @@ struct PlacedToken {
 
 // A stretch of one answer. Its text may lag behind its tokens, while a character or a stop string
 // is in doubt.
-struct Piece {
+struct Piece : ReplyText {
   bool opens = false;  // It starts the answer.
-  std::string text;
   // An opening piece may repeat the prompt, whose first token has no log-probability.
   std::vector<PlacedToken> echoed;
   std::vector<PlacedToken> tokens;
   std::optional<FinishReason> finish;
+  // With the finish: it ends in complete calls; the stop string that it met.
+  bool has_called = false;
+  std::string stop_string;
 };
 
 }  // namespace tandem::api

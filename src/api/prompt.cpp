@@ -29,15 +29,30 @@ std::vector<TokenId> encode_text(std::string_view text, bool add_special,
   return tokens;
 }
 
-std::vector<TokenId> encode_chat(const jinja::Value& variables, bool add_special,
-                                 const ServedModel& model) {
+MarkedText render_chat(const jinja::Value& variables, bool continues, const ServedModel& model) {
   if (!model.chat_template) {
     throw FieldError(
         "This model has no chat template. Use /v1/completions, or start the server with "
         "--chat-template FILE.",
         "messages", "unsupported_parameter");
   }
-  const MarkedText text = model.chat_template->render(variables);
+  if (!continues) return model.chat_template->render(variables);
+  using jinja::Value;
+  std::vector<Value> messages = variables.dict().find("messages")->items();
+  const Value* begun = messages.back().dict().find("content");
+  const MarkedText start = begun != nullptr ? begun->string() : MarkedText();
+  messages.pop_back();
+  jinja::Dict before;
+  for (const auto& [key, value] : variables.dict().entries()) before.set(key, value);
+  before.set(Value::text("messages"), Value(std::move(messages)));
+  before.set(Value::text("add_generation_prompt"), true);
+  MarkedText text = model.chat_template->render(Value(std::move(before)));
+  text.append(start);
+  return text;
+}
+
+std::vector<TokenId> encode_chat(const MarkedText& text, bool add_special,
+                                 const ServedModel& model) {
   check_size(text.size(), model);
   std::vector<TokenId> tokens = model.chat_template->encode_rendered(text);
   if (add_special) model.tokenizer->add_missing_special(tokens);

@@ -20,8 +20,10 @@ struct Prompt {
 // The text may spell control tokens.
 std::vector<TokenId> encode_text(std::string_view text, bool add_special, const ServedModel& model);
 
-// `variables` is the dict that the chat template reads.
-std::vector<TokenId> encode_chat(const jinja::Value& variables, bool add_special,
+// `variables` is the dict that the chat template reads. With `continues`, its last message is left
+// open, as the start of the answer.
+MarkedText render_chat(const jinja::Value& variables, bool continues, const ServedModel& model);
+std::vector<TokenId> encode_chat(const MarkedText& text, bool add_special,
                                  const ServedModel& model);
 
 }  // namespace tandem::api

@@ -9,6 +9,7 @@
 #include "base/hashing.h"
 #include "engine/sampling.h"
 #include "text/chat_template.h"
+#include "text/grammar/constraint.h"
 #include "text/jinja/value.h"
 
 namespace tandem::api {
@@ -24,6 +25,8 @@ struct ServedModel {
   std::shared_ptr<const Tokenizer> tokenizer;
   std::optional<ChatTemplate> chat_template;
   GenerationDefaults model_defaults;
+  std::shared_ptr<grammar::ConstraintCache> constraints =
+      std::make_shared<grammar::ConstraintCache>();
 
   // The operator's, which overrule the model's and yield to a request's.
   SamplingRequest sampling_defaults;

@@ -19,17 +19,17 @@ size_t StopString::advance(size_t matched, char byte) const {
 }
 
 std::string StopFilter::push(std::string_view text, bool armed) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   for (const char byte : text) {
     held_ += byte;
-    size_t found = 0;
+    std::string_view found;
     for (size_t i = 0; i < stops_.size(); ++i) {
       matched_[i] = stops_[i].advance(matched_[i], byte);
-      if (matched_[i] == stops_[i].size()) found = std::max(found, matched_[i]);
+      if (matched_[i] == stops_[i].size() && matched_[i] > found.size()) found = stops_[i].text();
     }
-    if (found > 0 && armed) {
-      stopped_ = true;
-      if (!keep_stop_) held_.resize(held_.size() - found);
+    if (!found.empty() && armed) {
+      met_ = found;
+      if (!keep_stop_) held_.resize(held_.size() - found.size());
       return finish();
     }
   }

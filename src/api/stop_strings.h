@@ -15,6 +15,7 @@ class StopString {
   explicit StopString(std::string_view text);
 
   [[nodiscard]] size_t size() const { return text_.size(); }
+  [[nodiscard]] std::string_view text() const { return text_; }
 
   // The longest start of this string that a text ends with, given that length before its last byte.
   [[nodiscard]] size_t advance(size_t matched, char byte) const;
@@ -40,14 +41,15 @@ class StopFilter {
   // At the end of the stream: what was held.
   [[nodiscard]] std::string finish();
 
-  [[nodiscard]] bool stopped() const { return stopped_; }
+  [[nodiscard]] bool stopped() const { return !met_.empty(); }
+  [[nodiscard]] std::string_view met() const { return met_; }
 
  private:
   std::span<const StopString> stops_;
   bool keep_stop_;
   std::vector<size_t> matched_;
   std::string held_;
-  bool stopped_ = false;
+  std::string_view met_;
 };
 
 }  // namespace tandem::api

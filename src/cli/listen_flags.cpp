@@ -31,6 +31,10 @@ void ListenFlags::declare(Flags& flags) {
             "FILE");
   flags.add("--api-key", api_keys, "Keys that clients must send; TANDEM_API_KEY adds one", "KEY");
   flags.add("--api-key-file", api_key_file, "More keys, one on each line", "FILE");
+  flags.add("--history", history,
+            "Where responses are kept: memory (the default), sqlite:PATH or postgresql://...",
+            "URL");
+  flags.add("--history-size", history_size, "The most to keep in memory: 256M by default", "SIZE");
   flags.add("--allowed-origins", allowed_origins,
             "Web pages that may call the server, or '*': none by default", "ORIGIN");
   flags.add("--sse-ping-interval", heartbeat,
@@ -84,6 +88,12 @@ frontend::FrontendOptions ListenFlags::frontend_options() const {
   if (api_key_file) options.keys.add_file(*api_key_file);
   for (const std::string& list : allowed_origins) add_origins(list, options.origins);
   read_seconds("--sse-ping-interval", heartbeat, options.heartbeat);
+  options.history.address = history.value_or(options.history.address);
+  options.history.check();
+  if (history_size && options.history.address != "memory") {
+    fail<UsageError>("--history-size bounds only --history memory. Leave it out.");
+  }
+  read_size("--history-size", history_size, options.history.memory_bytes);
   return options;
 }
 

@@ -23,6 +23,8 @@ struct ListenFlags {
   std::optional<std::string> api_key_file;
   std::vector<std::string> allowed_origins;
   std::optional<double> heartbeat;
+  std::optional<std::string> history;
+  std::optional<std::string> history_size;
   std::optional<std::string> header_size;
   std::optional<std::string> body_size;
   std::optional<std::string> body_memory;

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/files.h"
+#include "base/hashing.h"
 
 namespace tandem::frontend {
 namespace {
@@ -55,6 +56,12 @@ std::string ApiKeys::add_file(const std::filesystem::path& file) {
 bool ApiKeys::admit(const http::Request& request) const {
   return empty() || contains(bearer_token(request.header("Authorization"))) ||
          contains(request.header("x-api-key"));
+}
+
+std::string ApiKeys::owner(const http::Request& request) const {
+  if (empty()) return "";
+  const std::string_view bearer = bearer_token(request.header("Authorization"));
+  return to_hex(digest_of(contains(bearer) ? bearer : request.header("x-api-key")));
 }
 
 // Digests have one length, so comparing them hides the keys' lengths too.

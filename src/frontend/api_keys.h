@@ -24,6 +24,8 @@ class ApiKeys {
 
   // Looks at "Authorization: Bearer" and "x-api-key". Its time tells nothing of our keys.
   [[nodiscard]] bool admit(const http::Request& request) const;
+  // Who sent an admitted request: its key's digest, or nothing if there are no keys.
+  [[nodiscard]] std::string owner(const http::Request& request) const;
   [[nodiscard]] bool contains(std::string_view key) const;
 
  private:

@@ -27,12 +27,12 @@ std::shared_ptr<http::Responder> Frontend::accept(http::Exchange& exchange, cons
 
 void Frontend::drain(http::Clock::duration patience, std::function<void()> done) {
   log::info("shutting down: {} request{} may take {:g} s more; a second signal stops at once",
-            handlers_.size(), handlers_.size() == 1 ? "" : "s",
+            handlers_.size() + delays_, handlers_.size() + delays_ == 1 ? "" : "s",
             std::chrono::duration<double>(patience).count());
   draining_ = true;
   on_drained_ = std::move(done);
   drain_deadline_.set(patience);
-  if (handlers_.empty()) end_drain();
+  end_drain_if_idle();
 }
 
 void Frontend::check_open() const {
@@ -42,10 +42,22 @@ void Frontend::check_open() const {
   }
 }
 
+std::shared_ptr<void> Frontend::delay_shutdown() {
+  ++delays_;
+  return {this, [](Frontend* self) {
+            --self->delays_;
+            self->end_drain_if_idle();
+          }};
+}
+
+void Frontend::end_drain_if_idle() {
+  if (handlers_.empty() && delays_ == 0) end_drain();
+}
+
 void Frontend::retire(Handler& handler, int status) {
   ++responses_[status];
   handlers_.erase(&handler);
-  if (handlers_.empty()) end_drain();
+  end_drain_if_idle();
 }
 
 void Frontend::cut_off() {

@@ -8,6 +8,7 @@
 #include "frontend/api_keys.h"
 #include "frontend/origins.h"
 #include "frontend/routes.h"
+#include "history/history.h"
 #include "http/event_loop.h"
 #include "http/service.h"
 
@@ -17,6 +18,7 @@ struct FrontendOptions {
   ApiKeys keys;
   AllowedOrigins origins;
   http::Clock::duration heartbeat = std::chrono::seconds(10);
+  history::Options history;
 };
 
 // What every server does around its routes: keys, origins, errors, logs and shutting down. It
@@ -28,6 +30,7 @@ class Frontend final : public http::Service {
   Frontend(http::EventLoop& loop, FrontendOptions options);
 
   [[nodiscard]] http::EventLoop& loop() const { return loop_; }
+  [[nodiscard]] const FrontendOptions& options() const { return options_; }
   [[nodiscard]] Routes& routes() { return routes_; }
 
   std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
@@ -40,6 +43,8 @@ class Frontend final : public http::Service {
   // response has gone. From now on, check_open() throws a Refusal.
   void drain(http::Clock::duration patience, std::function<void()> done);
   void check_open() const;
+  // For work that has no client: drain() waits for it while the result is held.
+  [[nodiscard]] std::shared_ptr<void> delay_shutdown();
 
   // How many requests have ended with each status. 499 stands for a client that left before one.
   [[nodiscard]] const std::map<int, uint64_t>& responses() const { return responses_; }
@@ -49,6 +54,7 @@ class Frontend final : public http::Service {
 
   void retire(Handler& handler, int status);
   void cut_off();
+  void end_drain_if_idle();
   void end_drain();
 
   http::EventLoop& loop_;
@@ -57,6 +63,7 @@ class Frontend final : public http::Service {
   std::unordered_set<Handler*> handlers_;
   std::map<int, uint64_t> responses_;
 
+  int delays_ = 0;
   bool draining_ = false;
   std::function<void()> on_drained_;
   http::Timer drain_deadline_;

@@ -2,26 +2,10 @@
 
 #include <utility>
 
+#include "api/anthropic/reply.h"
 #include "api/openai.h"
 
 namespace tandem::frontend {
-namespace {
-
-int retry_seconds(const std::exception& error) {
-  if (const auto* refusal = dynamic_cast<const http::Refusal*>(&error)) {
-    return refusal->retry_seconds;
-  }
-  const auto* busy = dynamic_cast<const BusyError*>(&error);
-  return busy != nullptr ? std::max(busy->retry_seconds(), 1) : 0;
-}
-
-api::openai::ErrorResponse describe(const std::exception& error) {
-  const auto* refusal = dynamic_cast<const http::Refusal*>(&error);
-  if (refusal == nullptr) return api::openai::describe_error(error);
-  return api::openai::make_error(refusal->status, refusal->code, refusal->what());
-}
-
-}  // namespace
 
 Handler::Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes)
     : frontend_(frontend), exchange_(exchange), routes_(routes) {
@@ -115,19 +99,23 @@ void Handler::send_heartbeat() {
 
 void Handler::report(const std::exception& error) {
   if (stage_ == Stage::answered) return;
-  const api::openai::ErrorResponse response = describe(error);
-  record_.error_code = response.code.empty() ? "error" : response.code;
+  const api::RelayedError fault = as_relayed(error);
+  api::openai::ErrorResponse response = api::openai::describe_error(fault);
+  if (request().path.starts_with("/v1/messages")) {
+    response.body = api::anthropic::error_body(response.status, response.body);
+  }
+  record_.error_code = response.code;
   if (stage_ == Stage::streaming) {
     exchange_.write(task_->failure(response.body));
     end_stream();
     return;
   }
   http::Headers headers;
-  if (const int seconds = retry_seconds(error); seconds > 0) {
-    headers.emplace_back("Retry-After", std::to_string(seconds));
+  if (fault.retry_seconds > 0) {
+    headers.emplace_back("Retry-After", std::to_string(fault.retry_seconds));
   }
   if (response.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (response.status == 405) {
+  if (response.status == 405 && record_.route != nullptr) {
     headers.emplace_back("Allow", routes_.methods(record_.route->pattern));
   }
   respond(response.status, kJson, response.body, std::move(headers));

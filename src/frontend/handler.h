@@ -4,29 +4,27 @@
 #include <memory>
 #include <optional>
 
+#include "frontend/caller.h"
 #include "frontend/frontend.h"
-#include "frontend/outlet.h"
-#include "frontend/request_log.h"
 
 namespace tandem::frontend {
 
 // One request's way from its head to its log line. It runs on the loop's thread.
-class Handler final : public http::Responder, public Outlet {
+class Handler final : public http::Responder, public Caller {
  public:
   Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes);
 
   // For routes and their tasks.
-  [[nodiscard]] const http::Request& request() const { return exchange_.request(); }
-  [[nodiscard]] std::string name() const { return record_.route->name_in(request().path); }
-  [[nodiscard]] RequestRecord& record() { return record_; }
+  [[nodiscard]] const http::Request& request() const override { return exchange_.request(); }
+  [[nodiscard]] std::string name() const { return record_.route->ids_in(request().path).front(); }
+  [[nodiscard]] RequestRecord& record() override { return record_; }
+  [[nodiscard]] std::string_view route() const override { return record_.route->pattern; }
 
   void attach(std::shared_ptr<Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& outcome) override { record_.outcome = outcome; }
-  void respond(int status, std::string_view content_type, std::string_view body) override {
-    respond(status, content_type, body, {});
-  }
+  using Caller::respond;
   void respond(int status, std::string_view content_type, std::string_view body,
-               http::Headers headers);
+               http::Headers headers) override;
   void start_stream(std::string_view content_type) override;
   void write(std::string_view events) override;
   void end_stream() override;

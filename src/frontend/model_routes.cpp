@@ -1,7 +1,10 @@
 #include "frontend/model_routes.h"
 
+#include <algorithm>
+
 #include "api/json_writer.h"
 #include "api/openai.h"
+#include "frontend/console.h"
 #include "frontend/profile_routes.h"
 #include "frontend/prompt_keys.h"
 
@@ -19,9 +22,23 @@ std::string server_info(const api::ServedModel& model) {
 }  // namespace
 
 ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
-    : frontend_(frontend), profiler_(profiler), threads_{.loop = frontend.loop()} {
+    : frontend_(frontend),
+      profiler_(profiler),
+      threads_{.loop = frontend.loop()},
+      dialects_(
+          frontend, [this](const http::Request& /*request*/) { check_available(); },
+          [this](Caller& caller, BodyPtr body) { serve(caller, std::move(body)); }) {
   namespace openai = api::openai;
-  for (const Endpoint& endpoint : endpoints()) add_endpoint(endpoint);
+  for (const Endpoint& endpoint : endpoints()) {
+    add("POST", endpoint.path, dialects_.dispatch());
+  }
+  add_console(frontend.routes());
+  add(
+      "GET", kStatsPath,
+      [this](Handler& handler, const BodyPtr& /*body*/) {
+        handler.respond(200, kJson, backend_->stats());
+      },
+      Route::Access::polled);
   add("GET", "/v1/models", [this](Handler& handler, const BodyPtr& /*body*/) {
     handler.respond(200, kJson, openai::list_models(*backend_->model));
   });
@@ -71,13 +88,12 @@ void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::
                           std::move(serve)});
 }
 
-void ModelRoutes::add_endpoint(const Endpoint& endpoint) {
-  add("POST", endpoint.path, [this, &endpoint](Handler& handler, BodyPtr body) {
-    ModelTask::start(handler, threads_, std::move(body),
-                     endpoint.generates ? backend_->generator_for(handler) : nullptr,
-                     [&endpoint, model = backend_->model, id = handler.record().id](
-                         std::string_view text) { return endpoint.read(text, *model, id); });
-  });
+void ModelRoutes::serve(Caller& caller, BodyPtr body) {
+  const Endpoint& endpoint = *std::ranges::find(endpoints(), caller.route(), &Endpoint::path);
+  ModelTask::start(caller, threads_, std::move(body),
+                   endpoint.generates ? backend_->generator_for(caller) : nullptr,
+                   [&endpoint, model = backend_->model, id = caller.record().id](
+                       std::string_view text) { return endpoint.read(text, *model, id); });
 }
 
 void ModelRoutes::add_profile(std::string_view pattern, Profile profile) {

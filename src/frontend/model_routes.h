@@ -6,6 +6,7 @@
 
 #include "api/served_model.h"
 #include "engine/generator.h"
+#include "frontend/dialect_host.h"
 #include "frontend/endpoints.h"
 #include "frontend/handler.h"
 #include "runtime/profiler.h"
@@ -16,9 +17,10 @@ namespace tandem::frontend {
 struct Backend {
   std::shared_ptr<const api::ServedModel> model;
   // May refuse the request.
-  std::function<std::shared_ptr<Generator>(Handler&)> generator_for;
+  std::function<std::shared_ptr<Generator>(Caller&)> generator_for;
   std::function<bool()> stuck;
   std::function<std::vector<uint64_t>()> held_keys;
+  std::function<std::string()> stats;  // The body of kStatsPath.
 };
 
 // The routes of a server that has a model. They must outlive the HTTP server.
@@ -43,13 +45,14 @@ class ModelRoutes {
 
   void add(std::string_view method, std::string_view pattern, Route::Serve serve,
            Route::Access access = Route::Access::client);
-  void add_endpoint(const Endpoint& endpoint);
+  void serve(Caller& caller, BodyPtr body);
   void add_profile(std::string_view pattern, Profile profile);
 
   Frontend& frontend_;
   Profiler* profiler_;
   std::optional<Backend> backend_;
   ModelTask::Threads threads_;
+  DialectHost dialects_;
 };
 
 }  // namespace tandem::frontend

@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace tandem::frontend {
-namespace {
-
-constexpr size_t kLargeBodyBytes = 256 << 10;
-
-}  // namespace
 
 // What a worker thread does for a request: parse, tokenize and start the generation.
 struct ModelTask::Job {

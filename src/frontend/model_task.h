@@ -17,6 +17,8 @@ namespace tandem::frontend {
 // It belongs to the loop's thread: other threads hold it weakly, and post to it.
 class ModelTask final : public Task, public std::enable_shared_from_this<ModelTask> {
  public:
+  static constexpr size_t kLargeBodyBytes = 256 << 10;
+
   struct Threads {
     static constexpr size_t kMostWaitingBodies = 4096;
 

@@ -32,7 +32,7 @@ void AllowedOrigins::add_headers(const http::Request& request, http::Headers& he
     headers.emplace_back("Access-Control-Expose-Headers", "X-Request-Id, Retry-After");
     return;
   }
-  headers.emplace_back("Access-Control-Allow-Methods", "GET, HEAD, POST");
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE");
   headers.emplace_back("Access-Control-Max-Age", "600");
   if (const auto asked = request.header("Access-Control-Request-Headers"); !asked.empty()) {
     headers.emplace_back("Access-Control-Allow-Headers", asked);

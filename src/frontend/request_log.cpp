@@ -23,7 +23,8 @@ std::string_view how_it_ended(const RequestRecord& record, http::Ending ending) 
   if (ending == http::Ending::disconnected) return "disconnected";
   if (ending == http::Ending::stalled) return "write_timeout";
   if (ending == http::Ending::aborted) return "aborted";
-  if (record.outcome) return record.outcome->finish_reason;
+  if (record.outcome && !record.outcome->finish_reason.empty())
+    return record.outcome->finish_reason;
   return "ok";
 }
 

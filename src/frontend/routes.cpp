@@ -3,25 +3,40 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace tandem::frontend {
+namespace {
+
+std::optional<std::vector<std::string>> match(std::string_view pattern, std::string_view path) {
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  std::vector<std::string> ids;
+  for (size_t brace = 0; (brace = pattern.find('{')) != std::string_view::npos;) {
+    if (!path.starts_with(pattern.substr(0, brace))) return std::nullopt;
+    path.remove_prefix(brace);
+    const std::string_view id =
+        pattern.substr(brace) == "{name}" ? path : path.substr(0, path.find('/'));
+    ids.push_back(http::percent_decoded(id));
+    path.remove_prefix(id.size());
+    pattern.remove_prefix(pattern.find('}') + 1);
+  }
+  return path == pattern ? std::optional(std::move(ids)) : std::nullopt;
+}
+
+}  // namespace
 
 bool Route::takes(std::string_view request_method) const {
   return request_method == method || (request_method == "HEAD" && method == "GET");
 }
 
-std::string Route::name_in(std::string_view path) const {
-  const size_t start = pattern.find('{');
-  return start == std::string_view::npos ? "" : http::percent_decoded(path.substr(start));
+std::vector<std::string> Route::ids_in(std::string_view path) const {
+  return *match(pattern, path);
 }
 
 const Route* Routes::find(const http::Request& request) const {
-  std::string_view path = request.path;
-  if (path.ends_with('/')) path.remove_suffix(1);
   const Route* found = nullptr;
   for (const Route& route : routes_) {
-    const std::string_view fixed = route.pattern.substr(0, route.pattern.find('{'));
-    if (fixed == route.pattern ? path != fixed : !path.starts_with(fixed)) continue;
+    if (!match(route.pattern, request.path)) continue;
     if (route.takes(request.method)) return &route;
     found = &route;
   }
@@ -31,6 +46,7 @@ const Route* Routes::find(const http::Request& request) const {
 std::string Routes::patterns() const {
   std::vector<std::string_view> list;
   for (const Route& route : routes_) {
+    if (route.pattern.starts_with("/console/")) continue;
     if (std::ranges::count(list, route.pattern) == 0) list.push_back(route.pattern);
   }
   return fmt::to_string(fmt::join(list, ", "));

@@ -28,15 +28,16 @@ struct Route {
   using Check = std::function<void(const http::Request& request)>;
 
   std::string_view method;
-  std::string_view pattern;  // A final "{name}" matches the rest of a path.
+  // A final "{name}" matches the rest of a path, and any other word in braces one part of it.
+  std::string_view pattern;
   Access access;
   Check check;  // May be empty.
   Serve serve;
 
   [[nodiscard]] bool takes(std::string_view request_method) const;
 
-  // What "{name}" stands for in a path that matches, decoded.
-  [[nodiscard]] std::string name_in(std::string_view path) const;
+  // What the words in braces stand for in a path that matches, decoded.
+  [[nodiscard]] std::vector<std::string> ids_in(std::string_view path) const;
 };
 
 class Routes {

@@ -4,6 +4,8 @@
 #include <unordered_set>
 
 #include "api/json_writer.h"
+#include "frontend/console.h"
+#include "gateway/stats.h"
 
 namespace tandem::gateway {
 namespace {
@@ -66,6 +68,12 @@ void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
   routes.add({"GET", "/v1/models/{name}", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
                 handler.respond(200, frontend::kJson, show_model(pool, handler.name()));
+              }});
+  frontend::add_console(routes);
+  routes.add({"GET", frontend::kStatsPath, Access::polled, check_open,
+              [&](Handler& handler, const BodyPtr& /*body*/) {
+                // Where /metrics is on this port, it shows them to anyone already.
+                gather_stats(handler, pool, !host.options.metrics_http);
               }});
   routes.add({"GET", "/health", Access::probe, check_ready, frontend::report_health});
   routes.add({"GET", "/readiness", Access::probe, check_ready, frontend::report_health});

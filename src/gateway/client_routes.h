@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontend/frontend.h"
 #include "gateway/relay.h"
 
 namespace tandem::gateway {

@@ -14,6 +14,11 @@ Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
       host_{loop, options, pool_},
       frontend_(loop, options.frontend),
       metrics_frontend_(loop, {}),
+      dialects_(
+          frontend_, [this](const http::Request& /*request*/) { frontend_.check_open(); },
+          [this](frontend::Caller& caller, frontend::BodyPtr body) {
+            Relay::start(host_, caller, std::move(body));
+          }),
       server_(loop, options.http, frontend_),
       admin_routes_(frontend_.routes(), pool_, options,
                     options.frontend.keys.empty() && server_.loopback_only()) {

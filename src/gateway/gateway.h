@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "frontend/dialect_host.h"
 #include "gateway/admin_routes.h"
 #include "gateway/discovery.h"
 #include "gateway/relay.h"
@@ -31,6 +32,7 @@ class Gateway {
   std::optional<Discovery> discovery_;
   frontend::Frontend frontend_;
   frontend::Frontend metrics_frontend_;
+  frontend::DialectHost dialects_;
   http::Server server_;
   std::optional<http::Server> metrics_server_;
   AdminRoutes admin_routes_;

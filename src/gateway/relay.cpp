@@ -23,9 +23,7 @@ bool holds(const std::vector<uint64_t>& identities, const Worker& worker) {
   return std::ranges::find(identities, worker.identity) != identities.end();
 }
 
-bool generates(frontend::Handler& handler) {
-  return handler.record().route->pattern.ends_with("/completions");
-}
+bool generates(frontend::Caller& caller) { return caller.route().ends_with("/completions"); }
 
 std::string_view routing_key(const http::Request& request) {
   for (const char* name : {"X-SMG-Routing-Key", "Authorization", "X-Forwarded-For", "Cookie"}) {
@@ -52,19 +50,19 @@ std::optional<uint64_t> target_worker(const http::Request& request, const RelayH
 
 }  // namespace
 
-void Relay::start(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body) {
-  const auto relay = std::make_shared<Relay>(host, handler, std::move(body));
-  handler.attach(relay);
+void Relay::start(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body) {
+  const auto relay = std::make_shared<Relay>(host, caller, std::move(body));
+  caller.attach(relay);
   if (relay->pass_->admitted()) relay->attempt();
 }
 
-Relay::Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body)
+Relay::Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body)
     : host_(host),
-      handler_(handler),
+      caller_(caller),
       body_(std::move(body)),
       summary_(frontend::RequestSummary::of(body_->text())),
       model_(host.pool.resolve_model(summary_.model)),
-      target_(target_worker(handler.request(), host)),
+      target_(target_worker(caller.request(), host)),
       deadline_(host.loop,
                 [this] {
                   run([] {
@@ -74,7 +72,7 @@ Relay::Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body
                   });
                 }),
       pause_(host.loop, [this] { run([this] { attempt(); }); }) {
-  if (host.pool.needs_prompt_keys() && generates(handler)) {
+  if (host.pool.needs_prompt_keys() && generates(caller)) {
     prompt_keys_ = frontend::prompt_keys(summary_);
   }
   pass_.emplace(host.admission, [this](bool admitted) { run([&] { on_admission(admitted); }); });
@@ -110,7 +108,7 @@ void Relay::attempt() {
     if (!target_ && host_.pool.awaits_worker(model_)) {
       if (broken_since_) broken_since_ = Clock::now();  // Only the request's own deadline counts.
       pause_.set(kPromisePause);
-    } else if (handler_.streaming()) {
+    } else if (caller_.streaming()) {
       try_again(cause_);
     } else {
       give_up();
@@ -118,7 +116,7 @@ void Relay::attempt() {
     return;
   }
   if (++attempts_ > 1) ++host_.retries;
-  handler_.record().details = fmt::format(" worker={} attempts={}", worker->url(), attempts_);
+  caller_.record().details = fmt::format(" worker={} attempts={}", worker->url(), attempts_);
   if (!holds(tried_, *worker)) tried_.push_back(worker->identity);
   reply_ = {};
   gets_events_ = false;
@@ -147,13 +145,13 @@ Pool::WorkerPtr Relay::choose_worker() {
 
 // The decode worker does the rest, and bears any fault of the other.
 void Relay::choose_prefill_worker(Worker& decoder) {
-  if (!may_split_ || decoder.spec().role != Role::decode || !generates(handler_)) return;
+  if (!may_split_ || decoder.spec().role != Role::decode || !generates(caller_)) return;
   const Pool::WorkerPtr worker = host_.pool.choose_for_prefill(
       [&](const Worker& each) {
         return each.spec().role == Role::prefill && each.computes_as(decoder);
       },
       affinity());
-  handler_.record().details += " prefill=" + (worker ? worker->url() : "none");
+  caller_.record().details += " prefill=" + (worker ? worker->url() : "none");
   if (!std::exchange(decoder.unpaired, !worker) && !worker) {
     log::warn(
         "worker {} computes its own prompts: no prefill worker with its model, --weights and --kv "
@@ -163,20 +161,20 @@ void Relay::choose_prefill_worker(Worker& decoder) {
   if (worker) prefill_visit_.emplace(worker, prompt_keys_, [this] { prefill_visit_.reset(); });
 }
 
-Affinity Relay::affinity() const { return {prompt_keys_, routing_key(handler_.request())}; }
+Affinity Relay::affinity() const { return {prompt_keys_, routing_key(caller_.request())}; }
 
 // The body goes on as it came, so that no field is lost.
 Errand Relay::errand_for(const Worker& worker) {
-  http::Headers headers{{"X-Request-Id", handler_.record().id}};
+  http::Headers headers{{"X-Request-Id", caller_.record().id}};
   for (const char* name : {"traceparent", "tracestate"}) {
-    const std::string_view value = handler_.request().header(name);
+    const std::string_view value = caller_.request().header(name);
     if (!value.empty()) headers.emplace_back(name, value);
   }
   if (prefill_visit_) {
     headers.emplace_back(frontend::kPrefillHeader, prefill_visit_->worker().link().pages_url());
     headers.emplace_back(frontend::kPeerKeyHeader, host_.pool.peer_key());
   }
-  Errand errand = worker.errand(handler_.record().route->pattern, std::move(headers));
+  Errand errand = worker.errand(caller_.route(), std::move(headers));
   errand.body = body_;
   errand.member =
       journal_.begin_attempt(summary_.stream && !summary_.has_resume_field && worker.can_resume());
@@ -193,8 +191,8 @@ void Relay::on_head(const http::Response& response) {
     if (!gets_events_) {
       reply_.content_type = type;
       reply_.retry_after = http::find_header(response.headers, "Retry-After");
-    } else if (!handler_.streaming()) {
-      handler_.start_stream(frontend::kEventStream);
+    } else if (!caller_.streaming()) {
+      caller_.start_stream(frontend::kEventStream);
     }
   });
 }
@@ -220,7 +218,7 @@ void Relay::pass_events(std::string_view bytes) {
   } catch (const Error& error) {
     fault = error.what();
   }
-  handler_.write(events);
+  caller_.write(events);
   if (journal_.events() > before) {
     prefill_visit_.reset();
     visit_->note_prompt_computed();
@@ -235,7 +233,7 @@ void Relay::pass_events(std::string_view bytes) {
   }
   if (fault) {
     blame_worker(*fault);
-  } else if (handler_.congested()) {
+  } else if (caller_.congested()) {
     transfer_->pause();
   }
 }
@@ -281,9 +279,9 @@ void Relay::judge_reply() {
   } else if (is_passing_fault(status)) {
     // One that is busy is not broken.
     if (status >= 500) worker.note_failure(cause);
-    if (!reply_.retry_after.empty() && !handler_.streaming()) ruled_out_.push_back(worker.identity);
+    if (!reply_.retry_after.empty() && !caller_.streaming()) ruled_out_.push_back(worker.identity);
     try_again(cause);
-  } else if (handler_.streaming()) {
+  } else if (caller_.streaming()) {
     ruled_out_.push_back(worker.identity);
     try_again(status == 409 ? "another worker has other weights or settings" : cause);
   } else {
@@ -299,10 +297,10 @@ void Relay::blame_worker(const std::string& cause) {
 
 void Relay::try_again(const std::string& cause) {
   if (visit_) {
-    log::info("request id={} failed at worker {} after {} events: {}", handler_.record().id,
+    log::info("request id={} failed at worker {} after {} events: {}", caller_.record().id,
               visit_->worker().url(), journal_.events(), cause);
     // A stream outwaits workers that are down or busy, but not those that take it and break.
-    if (!handler_.streaming() || gets_events_) ++failed_attempts_;
+    if (!caller_.streaming() || gets_events_) ++failed_attempts_;
     cause_ = cause;
   }
   transfer_.reset();
@@ -312,19 +310,19 @@ void Relay::try_again(const std::string& cause) {
   const Clock::time_point now = Clock::now();
   if (!broken_since_) broken_since_ = now;
   if (!journal_.can_go_on() || failed_attempts_ >= options.retry.attempts ||
-      (handler_.streaming() && now - *broken_since_ >= options.admission.queue_timeout)) {
+      (caller_.streaming() && now - *broken_since_ >= options.admission.queue_timeout)) {
     give_up();
     return;
   }
   const Clock::duration delay =
       options.retry.delay(pauses_++, std::uniform_real_distribution()(host_.jitter));
-  pause_.set(handler_.streaming() ? std::min(delay, kLongestStreamPause) : delay);
+  pause_.set(caller_.streaming() ? std::min(delay, kLongestStreamPause) : delay);
 }
 
 void Relay::finish() {
   visit_->worker().note_success();
-  if (handler_.streaming()) {
-    handler_.end_stream();
+  if (caller_.streaming()) {
+    caller_.end_stream();
   } else {
     send_reply();
   }
@@ -332,7 +330,7 @@ void Relay::finish() {
 
 void Relay::give_up() {
   if (attempts_ == 0) throw no_available_worker();
-  if (handler_.streaming() || reply_.status == 0) {
+  if (caller_.streaming() || reply_.status == 0) {
     if (cause_.ends_with('.')) cause_.pop_back();
     throw http::Refusal(
         502, "worker_failed",
@@ -345,8 +343,8 @@ void Relay::give_up() {
 void Relay::send_reply() {
   http::Headers headers;
   if (!reply_.retry_after.empty()) headers.emplace_back("Retry-After", reply_.retry_after);
-  if (reply_.status >= 400) handler_.record().error_code = "refused_by_worker";
-  handler_.respond(reply_.status, reply_.content_type, reply_.body, std::move(headers));
+  if (reply_.status >= 400) caller_.record().error_code = "refused_by_worker";
+  caller_.respond(reply_.status, reply_.content_type, reply_.body, std::move(headers));
 }
 
 }  // namespace tandem::gateway

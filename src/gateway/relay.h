@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/handler.h"
+#include "frontend/caller.h"
 #include "gateway/admission.h"
 #include "gateway/journal.h"
 #include "gateway/pool.h"
@@ -31,9 +31,9 @@ class Relay final : public frontend::Task,
  public:
   static constexpr size_t kMostReplyBytes = size_t{256} << 20;
 
-  static void start(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body);
+  static void start(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body);
 
-  Relay(RelayHost& host, frontend::Handler& handler, frontend::BodyPtr body);
+  Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body);
 
   void on_drained() override;
   std::string heartbeat() override;
@@ -51,7 +51,7 @@ class Relay final : public frontend::Task,
   template <class Action>
   void run(const Action& action) {
     const auto self = shared_from_this();
-    handler_.guarded(action);
+    caller_.guarded(action);
   }
 
   void on_admission(bool admitted);
@@ -75,7 +75,7 @@ class Relay final : public frontend::Task,
   void send_reply();
 
   RelayHost& host_;
-  frontend::Handler& handler_;
+  frontend::Caller& caller_;
   frontend::BodyPtr body_;
   frontend::RequestSummary summary_;  // Points into the body.
   std::vector<uint64_t> prompt_keys_;

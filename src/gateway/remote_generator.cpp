@@ -5,6 +5,7 @@
 #include <random>
 
 #include "api/job.h"
+#include "api/json_writer.h"
 #include "gateway/rpc_fetch.h"
 
 namespace tandem::gateway {
@@ -39,6 +40,7 @@ void write_own_fields(Choices choices, const RemoteModel& model, wire::GenerateR
   out.set_text_digest(model.info.text_digest());
   out.mutable_prompt_keys()->Add(first.prompt_keys.begin(), first.prompt_keys.end());
   out.set_acknowledge(true);
+  if (first.constraint) out.set_output_spec(first.constraint->source);
   wire::ExactSampling& exact = *out.mutable_exact();
   exact.set_temperature(sampling.temperature);
   exact.set_top_p(sampling.top_p);
@@ -63,14 +65,31 @@ void check_for_foreign_worker(const GenerationRequest& request, const RemoteMode
     fail<RequestError>("This model's worker cannot join ignore_eos and stop_token_ids. Give one.");
   }
   if (std::ssize(request.prompt) >= model.served.context_length) {
-    fail<RequestError>("The prompt has {} tokens, and the model's context holds {}. Shorten it.",
-                       request.prompt.size(), model.served.context_length);
+    fail<ContextError>(
+        "This model's maximum context length is {} tokens, and the prompt has {}. Shorten it.",
+        model.served.context_length, request.prompt.size());
   }
   const int vocabulary = model.info.vocab_size();
   for (const TokenId id : request.prompt) {
     if (id < 0 || (vocabulary > 0 && id >= vocabulary)) {
       fail<RequestError>("The prompt has the token {}. Use ids from 0 to {}.", id, vocabulary - 1);
     }
+  }
+}
+
+// SGLang's protocol has a schema or a pattern for the whole output, and nothing else.
+void write_foreign_constraint(const grammar::OutputSpec& spec, wire::SamplingParams& out) {
+  using Answer = grammar::OutputSpec::Answer;
+  if (!spec.is_binding()) return;
+  if (spec.tools || spec.reasoning || spec.answer == Answer::choice) {
+    fail<RequestError>(
+        "This model's worker can enforce only a schema or a pattern, without tools or reasoning. "
+        "Leave the rest out, or add the worker by its HTTP URL.");
+  }
+  if (spec.answer == Answer::regex) {
+    out.set_regex(std::string(spec.rule.view()));
+  } else {
+    out.set_json_schema(api::JsonWriter().value(spec.rule).take());
   }
 }
 
@@ -95,6 +114,7 @@ std::string write_request(Choices choices, const RemoteModel& model, const std::
     write_own_fields(choices, model, out);
   } else {
     check_for_foreign_worker(first, model);
+    if (first.constraint) write_foreign_constraint(first.constraint->spec, params);
   }
   return out.SerializeAsString();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/openai.h"
+#include "frontend/console.h"
 #include "frontend/endpoints.h"
 #include "frontend/prompt_keys.h"
 #include "gateway/model_loader.h"
@@ -41,6 +42,10 @@ void tell_health(RpcResponse& response, const std::string& message) {
 
 void tell_holdings(RpcResponse& response, const std::string& message) {
   response.respond(200, kJson, rpc::parse<wire::GetHoldingsResponse>(message).holdings());
+}
+
+void tell_stats(RpcResponse& response, const std::string& message) {
+  response.respond(200, kJson, rpc::parse<wire::GetStatsResponse>(message).stats());
 }
 
 void tell_profile(RpcResponse& response, const std::string& message) {
@@ -101,6 +106,8 @@ class RpcLink final : public Link {
       });
     } else if (errand.path == frontend::kHoldingsPath) {
       ask("GetHoldings", "", errand, response, tell_holdings);
+    } else if (errand.path == frontend::kStatsPath) {
+      ask("GetStats", "", errand, response, tell_stats);
     } else {
       ask("HealthCheck", "", errand, response, tell_health);
     }

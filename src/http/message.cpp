@@ -60,6 +60,15 @@ bool is_visible_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
 }
 
+std::string Request::parameter(std::string_view name) const {
+  const std::string start = fmt::format("&{}=", name);
+  const std::string all = "&" + query;
+  const size_t at = all.find(start);
+  if (at == std::string::npos) return "";
+  const std::string_view rest = std::string_view(all).substr(at + start.size());
+  return percent_decoded(rest.substr(0, rest.find('&')));
+}
+
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   for (size_t at = 0; at < text.size(); ++at) {

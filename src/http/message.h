@@ -22,6 +22,7 @@ std::string_view find_header(const Headers& headers, std::string_view name);
 struct Request {
   std::string method;
   std::string path;  // As it was sent, but without host or query.
+  std::string query;
   Headers headers;
   std::optional<uint64_t> content_length;
   bool http11 = true;
@@ -30,6 +31,8 @@ struct Request {
   [[nodiscard]] std::string_view header(std::string_view name) const {
     return find_header(headers, name);
   }
+  // From the query, decoded. Empty if there is none.
+  [[nodiscard]] std::string parameter(std::string_view name) const;
 };
 
 // The same, of a response to us.

@@ -34,6 +34,7 @@ class RequestParser::Grammar final : public MessageGrammar<true> {
                        Fault& /*error*/) override {
     request.method = method;
     request.path = path_of(target);
+    request.query = target.substr(std::min(target.find('?'), target.size() - 1) + 1);
     request.http11 = version >= 11;
   }
 };

@@ -5,6 +5,8 @@
 
 #include "tandem/kernel_pack.h"
 
+#include "api/json_writer.h"
+
 namespace tandem::server {
 namespace {
 
@@ -128,6 +130,28 @@ void Metrics::finished(const GenerationSummary& summary) {
   decode_.Observe(summary.decode_seconds);
   prompt_tokens_.Observe(summary.prompt_tokens);
   output_tokens_.Observe(summary.output_tokens);
+}
+
+std::string Metrics::summary(const EngineStats& engine) const {
+  const SchedulerStats& scheduler = engine.scheduler;
+  const auto first = first_token_.Collect().histogram;
+  const auto next = next_token_.Collect().histogram;
+  api::JsonWriter json;
+  json.begin_object().key("model").string(model_name_);
+  json.key("running").integer(scheduler.running).key("waiting").integer(scheduler.waiting);
+  json.key("kv_usage")
+      .number(static_cast<double>(scheduler.held_pages) / std::max(scheduler.pages, 1));
+  for (const auto& [name, count] : {std::pair{"prompt_tokens", engine.prompt_tokens},
+                                    {"cached_tokens", engine.cached_tokens},
+                                    {"output_tokens", engine.output_tokens},
+                                    {"guessed_tokens", DraftStats::total(engine.draft.checked)},
+                                    {"accepted_tokens", DraftStats::total(engine.draft.accepted)},
+                                    {"first_tokens", first.sample_count},
+                                    {"next_tokens", next.sample_count}}) {
+    json.key(name).integer(static_cast<int64_t>(count));
+  }
+  json.key("first_token_seconds").number(first.sample_sum);
+  return json.key("next_token_seconds").number(next.sample_sum).end_object().take();
 }
 
 Page Metrics::gather(const std::optional<EngineStats>& engine) const {

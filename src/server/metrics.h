@@ -23,6 +23,8 @@ class Metrics final : public EngineObserver {
 
   // `engine` is empty until the model is loaded.
   [[nodiscard]] frontend::MetricsPage gather(const std::optional<EngineStats>& engine) const;
+  // What the console shows of them, as JSON.
+  [[nodiscard]] std::string summary(const EngineStats& engine) const;
 
  private:
   std::string model_name_;

@@ -68,7 +68,7 @@ void PageSender::take_events() {
   for (const GenerationEvent& event : generation_->take()) {
     const auto& summary = std::get<GenerationSummary>(event.content);
     if (summary.finish_reason == FinishReason::error) throw Error(summary.error);
-    handler_.record().outcome = {summary.prompt_tokens, summary.cached_tokens, 0, "length"};
+    handler_.record().outcome = {summary.prompt_tokens, summary.cached_tokens, 0, 0, "length"};
     computed_tokens_ = summary.prompt_tokens - summary.cached_tokens;
     borrow();
   }

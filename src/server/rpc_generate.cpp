@@ -31,8 +31,8 @@ void refuse_unsupported(const wire::GenerateRequest& request) {
       {"input_embeds", request.input_embeds_size() > 0},
       {"custom_params", !request.sampling_params().custom_params().empty()},
       {"lora_id", !request.lora_id().empty()},
-      {"A constraint on the output",
-       request.sampling_params().constraint_case() != wire::SamplingParams::CONSTRAINT_NOT_SET}};
+      {"ebnf_grammar", request.sampling_params().has_ebnf_grammar()},
+      {"structural_tag", request.sampling_params().has_structural_tag()}};
   for (const auto& [name, is_set] : fields) {
     if (is_set) fail<RequestError>("{} is not supported. Leave it out.", name);
   }
@@ -98,6 +98,24 @@ api::TextRules read_stops(const wire::SamplingParams& params, const api::ServedM
   return rules;
 }
 
+std::optional<grammar::OutputSpec> read_output_spec(const wire::GenerateRequest& request) {
+  const wire::SamplingParams& params = request.sampling_params();
+  limit("The length of the constraint",
+        std::ssize(request.output_spec()) + std::ssize(params.json_schema()) +
+            std::ssize(params.regex()),
+        grammar::ConstraintCache::kMostSourceBytes);
+  if (!request.output_spec().empty()) return grammar::OutputSpec::from_json(request.output_spec());
+  grammar::OutputSpec spec;
+  if (params.has_json_schema()) {
+    spec.answer = grammar::OutputSpec::Answer::json_schema;
+    spec.rule = jinja::parse_variables(params.json_schema(), "json_schema");
+  } else if (params.has_regex()) {
+    spec.answer = grammar::OutputSpec::Answer::regex;
+    spec.rule = jinja::Value::text(params.regex());
+  }
+  return spec.is_binding() ? std::optional(spec) : std::nullopt;
+}
+
 api::Job read_job(const wire::GenerateRequest& request, const api::ServedModel& model) {
   const wire::SamplingParams& params = request.sampling_params();
   limit("n", params.n(), limits::kChoices);
@@ -113,6 +131,9 @@ api::Job read_job(const wire::GenerateRequest& request, const api::ServedModel& 
   job.echo = request.return_logprob() && request.logprob_start_len() >= 0;
   job.cache_salt = request.cache_salt();
   job.text = read_stops(params, model);
+  if (const auto spec = read_output_spec(request)) {
+    job.constraint = model.constraints->compile(*spec, *model.tokenizer);
+  }
   const auto& ids = request.tokenized().input_ids();
   job.add_prompt({{ids.begin(), ids.end()}, std::nullopt});
   return job;

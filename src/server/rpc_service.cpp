@@ -78,6 +78,7 @@ RpcService::RpcService(frontend::Frontend& frontend, frontend::ModelRoutes& mode
   add_answer("GetLoads", Access::polled, &RpcService::loads);
   add_answer("GetTokenizer", Access::client, &RpcService::tokenizer);
   add_answer("GetHoldings", Access::polled, &RpcService::holdings);
+  add_answer("GetStats", Access::polled, &RpcService::stats);
   add_profile("StartProfile", true);
   add_profile("StopProfile", false);
 }
@@ -226,6 +227,12 @@ std::string RpcService::tokenizer(std::string_view /*request*/) const {
     frames += frame_of(chunk);
   }
   return frames;
+}
+
+std::string RpcService::stats(std::string_view /*request*/) const {
+  wire::GetStatsResponse response;
+  response.set_stats(model_.backend().stats());
+  return frame_of(response);
 }
 
 std::string RpcService::holdings(std::string_view /*request*/) const {

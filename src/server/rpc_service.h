@@ -40,6 +40,7 @@ class RpcService {
   [[nodiscard]] std::string loads(std::string_view request) const;
   [[nodiscard]] std::string tokenizer(std::string_view request) const;
   [[nodiscard]] std::string holdings(std::string_view request) const;
+  [[nodiscard]] std::string stats(std::string_view request) const;
 
   frontend::ModelRoutes& model_;
   const Engine* engine_ = nullptr;

@@ -90,9 +90,9 @@ class Worker {
                             }});
   }
 
-  std::shared_ptr<Generator> generator_for(frontend::Handler& handler) {
-    std::optional<http::Url> peer = peers_.prefill_worker_for(handler.request());
-    if (peer) return remote_prefill_->generator(std::move(*peer), handler.record().id);
+  std::shared_ptr<Generator> generator_for(frontend::Caller& caller) {
+    std::optional<http::Url> peer = peers_.prefill_worker_for(caller.request());
+    if (peer) return remote_prefill_->generator(std::move(*peer), caller.record().id);
     return {std::shared_ptr<void>(),
             engine_.get()};  // Owns nothing: the engine outlives the routes.
   }
@@ -125,8 +125,9 @@ class Worker {
     senders_ = std::make_unique<PageSender::Host>(loop_, *engine_);
     remote_prefill_ =
         std::make_unique<RemotePrefill>(loop_, *engine_, peers_.key(), options_.peers.trust);
-    routes_.open({model, [this](frontend::Handler& handler) { return generator_for(handler); },
-                  [this] { return engine_->stuck(); }, [this] { return engine_->held_keys(); }});
+    routes_.open({model, [this](frontend::Caller& caller) { return generator_for(caller); },
+                  [this] { return engine_->stuck(); }, [this] { return engine_->held_keys(); },
+                  [this] { return metrics_.summary(engine_->stats()); }});
     if (rpc_) rpc_->open(*engine_, std::move(tokenizer_archive_), server_.port());
     log::info("ready: serving {} at {}", model->names.front(), server_.url());
     if (const auto& descriptor = options_.ready_descriptor) {

@@ -313,16 +313,12 @@ TEST_F(Request, WhatWeLackIsRefusedUnlessItAsksForNothing) {
   struct Case {
     std::string name, idle, active;
   };
-  for (const auto& [name, idle, active] :
-       std::vector<Case>{{"tools", "[]", "[{}]"},
-                         {"tool_choice", "'auto'", "'required'"},
-                         {"response_format", "{'type':'text'}", "{'type':'json_object'}"},
-                         {"guided_json", "null", "{}"},
-                         {"grammar", "''", "'root ::= x'"},
-                         {"best_of", "1", "2"},
-                         {"use_beam_search", "false", "true"},
-                         {"truncate_prompt_tokens", "null", "5"},
-                         {"typical_p", "1.0", "0.9"}}) {
+  for (const auto& [name, idle, active] : std::vector<Case>{{"functions", "[]", "[{}]"},
+                                                            {"grammar", "''", "'root ::= x'"},
+                                                            {"best_of", "1", "2"},
+                                                            {"use_beam_search", "false", "true"},
+                                                            {"truncate_prompt_tokens", "null", "5"},
+                                                            {"typical_p", "1.0", "0.9"}}) {
     EXPECT_EQ(blamed_in_chat(fmt::format("'{}':{}", name, idle)), "no error") << name;
     EXPECT_EQ(blamed_in_chat(fmt::format("'{}':{}", name, active)), name);
     EXPECT_EQ(blamed_in_completion(fmt::format("'{}':{}", name, active)), name);

@@ -14,7 +14,7 @@ ROWS = [
     ["engine"],
     ["diffusion"],
     ["train"],
-    ["http", "rpc"],
+    ["http", "rpc", "history"],
     ["api"],
     ["frontend"],
     ["server", "gateway"],

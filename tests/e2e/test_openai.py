@@ -247,7 +247,7 @@ def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server, request
     image = {"type": "image_url", "image_url": {"url": "data:,secret"}}
     call = {"id": "1", "type": "function", "function": {"name": "secret", "arguments": "{}"}}
     history = [{"role": "user", "content": [image]}, {"role": "assistant", "tool_calls": [call]}]
-    extra = {f"odd\n{route}": "secret", "thinking": {"type": "enabled", "budget_tokens": 9}}
+    extra = {f"odd\n{route}": "secret", "tools": [{"type": "function", "function": {"name": "f"}}]}
     for _ in range(3):
         chat(server, history + HI, extra, max_tokens=1)
     with pytest.raises(openai.BadRequestError, match="secret"):
@@ -257,8 +257,7 @@ def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server, request
     for warning in (
         f"'odd\\n{route}'",
         "[image omitted]",
-        "thinking.budget_tokens",
-        "tool calls out",
+        "no known format for tools",
     ):
         assert log.count(warning) == 1
     assert "secret" not in log + server.log()

@@ -30,11 +30,13 @@ HONOURED = {
     "presence_penalty": 2,
     "prompt": "other",
     "reasoning_effort": "none",
+    "response_format": {"type": "json_object"},
     "seed": 2,
     "stop": [chr(code) for code in range(64, 128)],
     "stream": False,
     "stream_options": {"include_usage": True, "include_obfuscation": False},
     "temperature": 0,
+    "tools": [{"type": "function", "function": FUNCTION}],
     "top_logprobs": 1,
     "top_p": 0.1,
 }
@@ -43,7 +45,7 @@ EXTENSIONS = {"min_p": 0.9, "repetition_penalty": 2, "return_token_ids": True, "
 
 HARMLESS = {
     "metadata": {"a": "b"},
-    "parallel_tool_calls": False,
+    "parallel_tool_calls": False,  # Without tools, as is tool_choice.
     "prediction": {"type": "content", "content": "a"},
     "prompt_cache_key": "a",
     "prompt_cache_options": {"mode": "explicit"},
@@ -51,6 +53,7 @@ HARMLESS = {
     "safety_identifier": "a",
     "service_tier": "flex",
     "store": True,
+    "tool_choice": "none",
     "user": "a",
 }
 
@@ -61,10 +64,7 @@ REFUSED = {
     "functions": [FUNCTION],
     "modalities": ["text", "audio"],
     "moderation": {"model": "a"},
-    "response_format": {"type": "json_object"},
     "suffix": "a",
-    "tool_choice": "required",
-    "tools": [{"type": "function", "function": FUNCTION}],
     "verbosity": "low",
     "web_search_options": {},
 }

@@ -66,11 +66,18 @@ def test_a_stream_that_is_known_to_fail_gets_a_real_status(server):
 def test_every_route_but_the_probes_needs_a_key(guarded):
     for path in ("/v1/chat/completions", COMPLETIONS, "/tokenize", "/detokenize", "/other"):
         assert refusal(guarded.request("POST", path, SHORT)) == (401, "invalid_api_key")
-    for path in ("/v1/models", "/v1/models/m", "/", "/v1/models/health", "/healthy"):
+    for path in (
+        "/v1/models",
+        "/v1/models/m",
+        "/tandem/stats",
+        "/v1/responses/a",
+        "/v1/models/health",
+        "/healthy",
+    ):
         response = guarded.request("GET", path)
         assert refusal(response) == (401, "invalid_api_key")
         assert response.headers["WWW-Authenticate"] == "Bearer"
-    for path in ("/health", "/metrics"):
+    for path in ("/health", "/metrics", "/"):
         assert guarded.request("GET", path).status_code == 200
     assert_serves(guarded)
 
@@ -153,7 +160,7 @@ def test_each_request_has_one_log_line_with_none_of_its_text(server, guarded):
 
 
 def test_the_metrics_have_vllms_names_and_count_what_happened(serve, tmp_path):
-    with serve("--kv-memory", "1M", "--cache-dir", tmp_path) as server:
+    with serve("--kv-memory", "1M", "--cache-dir", tmp_path, "--draft", "off") as server:
         body = SHORT | {"prompt": "a" * 100, "max_tokens": 5}
         usages = [server.request("POST", COMPLETIONS, body).json()["usage"] for _ in range(2)]
         hits = usages[1]["prompt_tokens_details"]["cached_tokens"]

@@ -64,11 +64,11 @@ class Serving : public ::testing::Test {
     model->context_length = 1'000'000;
     model->tokenizer = testing::tiny_tokenizer();
     frontend.emplace(loop, options);
-    const auto generator_for = [this](Handler& /*handler*/) {
+    const auto generator_for = [this](Caller& /*caller*/) {
       return std::shared_ptr<Generator>(std::shared_ptr<void>(), &generator);
     };
     routes.emplace(*frontend, nullptr)
-        .open({model, generator_for, [this] { return stuck.load(); }, {}});
+        .open({model, generator_for, [this] { return stuck.load(); }, {}, {}});
     server_options.port = 0;
     port = server.emplace(loop, server_options, *frontend).port();
     thread = std::thread([this] { loop.run(); });

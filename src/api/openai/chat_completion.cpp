@@ -1,5 +1,6 @@
 #include "api/limits.h"
 #include "api/openai.h"
+#include "api/openai/answer_format.h"
 #include "api/openai/choices_reply.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
@@ -23,10 +24,35 @@ class ChatReply final : public ChoicesReply {
     if (delivery().token_ids) json.key("prompt_token_ids").token_ids(answers().prompt(0).tokens);
   }
 
-  void write_content(int /*index*/, const Piece& piece, JsonWriter& json) const override {
+  void write_calls(int answer, const Piece& piece, JsonWriter& json) const {
+    json.begin_list();
+    for (const auto& [index, name, arguments] : piece.calls) {
+      json.begin_object();
+      if (delivery().stream) json.key("index").integer(index);
+      if (name) {
+        // A client may give every request the same id.
+        const std::string seed =
+            fmt::format("{} {} {}", id(), answers().prompt(0).tokens.size(), answer);
+        json.key("id").string(call_id(seed, index)).key("type").string("function");
+      }
+      json.key("function").begin_object();
+      if (name) json.key("name").string(*name);
+      json.key("arguments").string(arguments).end_object().end_object();
+    }
+    json.end_list();
+  }
+
+  void write_content(int index, const Piece& piece, JsonWriter& json) const override {
     json.key(delivery().stream ? "delta" : "message").begin_object();
     if (piece.opens) json.key("role").string("assistant");
-    if (piece.opens || !piece.finish || !piece.text.empty()) json.key("content").string(piece.text);
+    if (!piece.reasoning.empty()) json.key("reasoning_content").string(piece.reasoning);
+    const bool has_other = !piece.reasoning.empty() || !piece.calls.empty();
+    if (!delivery().stream && piece.text.empty() && !piece.calls.empty()) {
+      json.key("content").null();
+    } else if (piece.opens || !piece.text.empty() || (!piece.finish && !has_other)) {
+      json.key("content").string(piece.text);
+    }
+    if (!piece.calls.empty()) write_calls(index, piece, json.key("tool_calls"));
     if (!delivery().stream) json.key("refusal").null();
     json.end_object().key("logprobs");
     const Job& job = answers().job();
@@ -56,10 +82,14 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
   job.logprobs = read_logprobs(fields);
   const Chat chat = read_chat(fields, reader);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
+  const AnswerFormat format = read_answer_format(fields, reader);
   check_other_fields(fields);
 
   const jinja::Value variables = chat.variables(model);
-  job.add_prompt({encode_chat(variables, add_special, model), std::nullopt});
+  const MarkedText prompt = render_chat(variables, chat.continues, model);
+  job.add_prompt({encode_chat(prompt, add_special, model), std::nullopt});
+  job.text.decode.continuation = chat.continues;
+  constrain_chat(chat, prompt, format, model, job);
   Call call;
   call.requests = delivery.requests(job, model);
   record_chat(model, call.requests.front(), variables);

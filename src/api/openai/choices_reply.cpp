@@ -77,8 +77,10 @@ void ChoicesReply::withhold(int index, Piece piece) {
     whole = std::move(piece);
     return;
   }
-  whole.text += piece.text;
+  whole.append(piece);
   whole.finish = piece.finish;
+  whole.has_called = piece.has_called;
+  whole.stop_string = piece.stop_string;
   for (PlacedToken& placed : piece.tokens) {
     withheld_entries_ += 1 + placed.token.alternatives.size();
     whole.tokens.push_back(std::move(placed));
@@ -128,7 +130,8 @@ void ChoicesReply::write_choice(int index, const Piece& piece, JsonWriter& json)
   }
   json.key("finish_reason");
   if (piece.finish) {
-    json.string(finish_reason_name(*piece.finish));
+    json.string(piece.has_called ? "tool_calls" : finish_reason_name(*piece.finish));
+    if (!piece.stop_string.empty()) json.key("stop_reason").string(piece.stop_string);
   } else {
     json.null();
   }
@@ -144,6 +147,10 @@ void ChoicesReply::write_usage(bool is_final, JsonWriter& json) const {
   if (is_final) {
     json.key("prompt_tokens_details").begin_object();
     json.key("cached_tokens").integer(usage.cached_tokens).end_object();
+  }
+  if (is_final && usage.reasoning_tokens > 0) {
+    json.key("completion_tokens_details").begin_object();
+    json.key("reasoning_tokens").integer(usage.reasoning_tokens).end_object();
   }
   json.end_object();
 }

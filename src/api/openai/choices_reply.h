@@ -32,6 +32,7 @@ class ChoicesReply : public Reply {
   virtual void write_content(int index, const Piece& piece, JsonWriter& json) const = 0;
   virtual void write_preface(JsonWriter& /*json*/) const {}
 
+  [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const Answers& answers() const { return answers_; }
   [[nodiscard]] const Delivery& delivery() const { return delivery_; }
   [[nodiscard]] const Tokenizer& tokenizer() const { return *tokenizer_; }

@@ -1,5 +1,6 @@
 #include "api/limits.h"
 #include "api/openai.h"
+#include "api/openai/answer_format.h"
 #include "api/openai/choices_reply.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/other_fields.h"
@@ -79,11 +80,13 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
   job.echo = fields["echo"].boolean().value_or(false);
   const std::vector<Field> prompts = split_prompts(fields["prompt"], job.choices);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
+  const AnswerFormat format = read_answer_format(fields, reader);
   check_other_fields(fields);
 
   for (const Field& prompt : prompts) {
     job.add_prompt(read_prompt(prompt, add_special, job.echo, model));
   }
+  constrain_completion(format, model, job);
   Call call;
   call.requests = delivery.requests(job, model);
   for (size_t index = 0; index < prompts.size(); ++index) {

@@ -1,3 +1,4 @@
+#include "api/chat_stream.h"
 #include "api/field.h"
 #include "api/json_writer.h"
 #include "api/openai.h"
@@ -33,8 +34,10 @@ bool is(const std::exception& error) {
 
 ErrorResponse describe_error(const std::exception& error) {
   if (const auto* fault = dynamic_cast<const FieldError*>(&error)) {
-    return respond(is<UnknownModel>(error) ? 404 : 400, fault->code(), error.what(),
-                   fault->field());
+    return respond(is<NotFound>(error) ? 404 : 400, fault->code(), error.what(), fault->field());
+  }
+  if (const auto* relayed = dynamic_cast<const RelayedError*>(&error)) {
+    return respond(relayed->status, relayed->code, error.what(), relayed->field);
   }
   if (is<ResumeConflict>(error)) return make_error(409, "cannot_resume", error.what());
   if (is<ContextError>(error)) return make_error(400, "context_length_exceeded", error.what());

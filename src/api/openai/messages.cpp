@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "api/warnings.h"
+#include "api/openai/tools.h"
+#include "text/jinja/print.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -25,12 +26,18 @@ constexpr auto kMedia = std::to_array<Medium>({{"image_url", "image"},
                                                {"video_url", "video"},
                                                {"file", "file"}});
 
+struct Effort {
+  std::string_view name;
+  int64_t tokens;
+};
+constexpr auto kEfforts =
+    std::to_array<Effort>({{"minimal", 128}, {"low", 1024}, {"medium", 4096}, {"high", 16384}});
+
 std::optional<std::string> copy_string(const Field& field) {
   const std::optional<std::string_view> text = field.string();
   return text ? std::optional<std::string>(*text) : std::nullopt;
 }
 
-// Clients resend history for ever, so to refuse an old picture would end the conversation.
 std::string read_part(const Field& field, bool refuse_media) {
   if (field.required().is_string()) return std::string(*field.string());
   Fields part(field);
@@ -41,12 +48,7 @@ std::string read_part(const Field& field, bool refuse_media) {
   if (type == "refusal") return *copy_string(part["refusal"].required());
   const auto* medium = std::ranges::find(kMedia, type, &Medium::part_type);
   if (medium == kMedia.end()) part["type"].expect(R"("text")");
-  if (refuse_media) {
-    field.refuse(fmt::format("This server reads only text. Take the {} out.", medium->name));
-  }
-  std::string note = fmt::format("[{} omitted]", medium->name);
-  warn_rarely(fmt::format("part of a conversation's history was replaced by \"{}\"", note));
-  return note;
+  return omit_medium(field, medium->name, refuse_media);
 }
 
 std::vector<std::string> read_parts(const Field& content, bool refuse_media) {
@@ -86,8 +88,12 @@ Value read_arguments(const Field& field, jinja::JsonReader& reader) {
 
 ToolCall read_function(const Field& field, jinja::JsonReader& reader) {
   Fields function(field.required());
-  return {std::nullopt, *copy_string(function["name"].required()),
-          read_arguments(function["arguments"], reader)};
+  const Field given = function["arguments"];
+  ToolCall call{std::nullopt, *copy_string(function["name"].required()),
+                read_arguments(given, reader), ""};
+  const bool has_text = given.is_string() && given.value().truthy();
+  call.arguments_text = has_text ? *given.string() : jinja::to_json(call.arguments, {}).view();
+  return call;
 }
 
 ToolCall read_tool_call(const Field& field, jinja::JsonReader& reader) {
@@ -101,6 +107,7 @@ ToolCall read_tool_call(const Field& field, jinja::JsonReader& reader) {
                   Value::text(*custom["input"].required().string(), Origin::request));
     call.name = *custom["name"].required().string();
     call.arguments = Value(std::move(arguments));
+    call.arguments_text = jinja::to_json(call.arguments, {}).view();
   } else {
     call = read_function(fields["function"], reader);
   }
@@ -177,11 +184,12 @@ void read_thinking(Fields& body, Chat& chat) {
     if (!effort) continue;
     chat.thinking = effort != "none";
     chat.reasoning_effort = *effort;
+    const auto* known = std::ranges::find(kEfforts, *effort, &Effort::name);
+    chat.thinking_budget = known != kEfforts.end() ? std::optional(known->tokens) : std::nullopt;
   }
-  for (const Field& budget : {thinking["budget_tokens"], reasoning["max_tokens"]}) {
-    if (!budget.is_set()) continue;
-    warn_rarely(
-        fmt::format("'{}' is not enforced; only max_tokens limits thinking", budget.path()));
+  for (const Field& budget :
+       {thinking["budget_tokens"], reasoning["max_tokens"], body["thinking_token_budget"]}) {
+    if (budget.is_set()) chat.thinking_budget = budget.integer(0);
   }
   thinking.warn_of_unread();
   reasoning.warn_of_unread();
@@ -194,7 +202,16 @@ Chat read_chat(Fields& body, jinja::JsonReader& reader) {
   chat.messages = read_messages(body["messages"], reader);
   chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true);
   chat.template_arguments = read_template_arguments(body["chat_template_kwargs"]);
+  chat.tool_use = read_tool_use(body);
   read_thinking(body, chat);
+  const Field continues = body["continue_final_message"];
+  chat.continues = continues.boolean().value_or(false);
+  const Message& last = chat.messages.back();
+  if (chat.continues && (last.role != "assistant" || !last.tool_calls.empty())) {
+    continues.reject("needs an assistant's text as the last message. Add one, or leave this out.");
+  }
+  // A template would open the reasoning, which the given start has passed.
+  if (chat.continues) chat.thinking = false;
   return chat;
 }
 

@@ -42,8 +42,9 @@ struct Refusal {
   std::string_view cure;
 };
 
-constexpr std::string_view kNoTools = "This server cannot call tools yet. Leave it out.";
-constexpr std::string_view kNoGrammar = "This server cannot constrain output yet. Leave it out.";
+constexpr std::string_view kUseTools = "Send 'tools' to /v1/chat/completions.";
+constexpr std::string_view kUseSchema =
+    "Use a JSON Schema, a regular expression or a list of choices.";
 constexpr std::string_view kOnlyText = "This server reads and writes only text. Leave it out.";
 constexpr std::string_view kNoSampler = "Use temperature, top_k, top_p, min_p or the penalties.";
 constexpr std::string_view kNoAdapters = "Merge the adapter into the model, and serve that.";
@@ -56,27 +57,22 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"audio", "[]", kOnlyText},
     {"best_of", "[1]", "Use n, and choose among the answers by their logprobs."},
     {"echo", "[false]", kUseEcho},
-    {"function_call", R"(["none", "auto"])", kNoTools},
-    {"functions", "[[]]", kNoTools},
+    {"function_call", R"(["none", "auto"])", kUseTools},
+    {"functions", "[[]]", kUseTools},
     {"modalities", R"([["text"], []])", kOnlyText},
     {"moderation", "[]", "This server has no moderation model. Leave it out."},
-    {"response_format", R"([{"type": "text"}])", kNoGrammar},
     {"suffix", R"([""])", "Write the model's fill-in-the-middle tokens into the prompt."},
-    {"tool_choice", R"(["none", "auto"])", kNoTools},
-    {"tools", "[[]]", kNoTools},
+    {"tool_choice", R"(["none", "auto"])", kUseTools},
+    {"tools", "[[]]", kUseTools},
     {"top_logprobs", "[0]", "On this route, logprobs is the number of alternatives."},
     {"verbosity", R"(["medium"])", "Ask for the length that you want in a message."},
-    {"web_search_options", "[]", kNoTools},
+    {"web_search_options", "[]", "This server has no tools of its own. Leave it out."},
     // vLLM
     {"allowed_token_ids", "[]", "Use logit_bias."},
     {"bad_words", "[[]]", "Use logit_bias."},
     {"chat_template", "[]", "Start the server with --chat-template FILE."},
-    {"continue_final_message", "[false]", "Send the text to continue to /v1/completions."},
     {"documents", "[[]]", "Give them in chat_template_kwargs."},
-    {"guided_choice", "[]", kNoGrammar},
-    {"guided_grammar", "[]", kNoGrammar},
-    {"guided_json", "[]", kNoGrammar},
-    {"guided_regex", "[]", kNoGrammar},
+    {"guided_grammar", "[]", kUseSchema},
     {"include_reasoning", "[true]", R"(Set reasoning_effort to "none".)"},
     {"kv_transfer_params", "[]", kLeaveOut},
     {"length_penalty", "[1]", kNoSampler},
@@ -85,27 +81,23 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"prompt_embeds", "[]", "Send text or token ids."},
     {"prompt_logprobs", "[]", kUseEcho},
     {"return_tokens_as_token_ids", "[false]", "Use return_token_ids."},
-    {"structural_tag", "[]", kNoGrammar},
-    {"structured_outputs", "[]", kNoGrammar},
-    {"thinking_token_budget", "[]", kUseMaxTokens},
+    {"structural_tag", "[]", kUseSchema},
     {"truncate_prompt_tokens", "[]",
      "A prompt is never cut. Shorten it with the help of /tokenize."},
     {"use_beam_search", "[false]", kNoSampler},
     // SGLang
     {"custom_logit_processor", "[]", kNoSampler},
-    {"ebnf", "[]", kNoGrammar},
+    {"ebnf", "[]", kUseSchema},
     {"lora_path", "[]", kNoAdapters},
     {"max_new_tokens", "[]", kUseMaxTokens},
     {"min_new_tokens", "[0]", "Use min_tokens."},
     {"no_stop_trim", "[false]", "Use include_stop_str_in_output."},
-    {"regex", "[]", kNoGrammar},
     {"return_hidden_states", "[false]", kLeaveOut},
     {"stop_regex", "[[]]", "Use stop."},
     // llama.cpp
     {"dry_multiplier", "[0]", kNoSampler},
     {"dynatemp_range", "[0]", kNoSampler},
-    {"grammar", R"([""])", kNoGrammar},
-    {"json_schema", "[]", kNoGrammar},
+    {"grammar", R"([""])", kUseSchema},
     {"lora", "[[]]", kNoAdapters},
     {"mirostat", "[0]", kNoSampler},
     {"n_predict", "[-1]", kUseMaxTokens},

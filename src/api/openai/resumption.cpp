@@ -34,6 +34,7 @@ Digest extend(const Digest& before, const GenerationRequest& request, int contex
       presence, frequency, seed, choice, request.min_tokens,
       std::min(request.max_tokens.value_or(room), room), fmt::join(request.end_tokens, " "));
   for (const auto& [token, bias] : biases) settings += fmt::format(" {}:{}", token, bias);
+  if (request.constraint) settings += request.constraint->source;
   return sha256({bytes_of(before), bytes_of(settings += '\n'), bytes_of(request.prompt)});
 }
 

@@ -1,5 +1,6 @@
 #include "api/json_writer.h"
 #include "api/openai.h"
+#include "api/openai/answer_format.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
@@ -20,8 +21,10 @@ std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
   }
   if (prompt.is_set()) prompt.reject("cannot go with 'messages'. Send one of them.");
   const Chat chat = read_chat(body, reader);
+  read_answer_format(body, reader);
   check_other_fields(body);
-  return encode_chat(chat.variables(model), add_special.value_or(false), model);
+  return encode_chat(render_chat(chat.variables(model), chat.continues, model),
+                     add_special.value_or(false), model);
 }
 
 }  // namespace

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/call.h"
+#include "api/field.h"
+#include "api/json_writer.h"
+#include "api/reply_text.h"
+
+// Responses and Messages are translated to a streamed chat completion and back. So they work, and
+// survive a failure, wherever that does: on this worker, or on any kind behind a gateway.
+namespace tandem::api {
+
+// An error that is read from a body in OpenAI's form, or else has that text as its message.
+class RelayedError : public Error {
+ public:
+  RelayedError(int http_status, std::string_view error_body, int retry = 0);
+
+  int status;
+  std::string code;
+  std::string field;
+  int retry_seconds;
+};
+
+// What a stream has told so far, but for its text.
+struct ChatProgress {
+  std::string model;
+  std::map<int, std::string> call_ids;
+  Outcome usage;  // With the finish reason.
+  std::string stop_string;
+};
+
+class ChatStream {
+ public:
+  // The text of each event that these bytes complete. An error in the stream is a RelayedError.
+  std::vector<ReplyText> read(std::string_view bytes);
+  // At the stream's end. Throws unless the answer is complete.
+  void check_finished() const;
+
+  [[nodiscard]] const ChatProgress& progress() const { return progress_; }
+
+ private:
+  ReplyText read_chunk(std::string_view json);
+
+  std::string unread_;
+  ChatProgress progress_;
+};
+
+// Begins a chat completion's body: with the model, a stream, and the settings that every dialect
+// spells alike.
+void begin_chat_body(Fields& request, JsonWriter& json);
+
+// A server-sent event whose JSON has its type too. `members` is an object with the rest.
+std::string typed_event(std::string_view type, std::string_view members);
+
+// Lower-case hexadecimal digits that nobody can guess.
+std::string random_id(size_t digits);
+
+}  // namespace tandem::api

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/field.h"
+#include "api/tools.h"
+
+namespace tandem::api::openai {
+
+// `tools`, `tool_choice` and `parallel_tool_calls`.
+ToolUse read_tool_use(Fields& body);
+
+}  // namespace tandem::api::openai

@@ -1,0 +1,102 @@
+#include "api/output.h"
+
+#include <algorithm>
+
+#include "api/warnings.h"
+
+namespace tandem::api {
+namespace {
+
+using grammar::OutputSpec;
+
+void compile(OutputSpec spec, const AnswerFormat& format, const ServedModel& model, Job& job) {
+  spec.answer = format.kind;
+  spec.rule = format.rule;
+  if (!spec.tools && !spec.is_binding()) return;
+  spec.drops_first_space = !job.text.decode.continuation && model.tokenizer->strips_leading_space();
+  try {
+    job.constraint = model.constraints->compile(spec, *model.tokenizer);
+  } catch (const RequestError& error) {
+    const bool of_tools =
+        format.field.empty() || dynamic_cast<const grammar::ToolError*>(&error) != nullptr;
+    throw FieldError(error.what(), of_tools ? "tools" : format.field, "invalid_schema");
+  }
+  for (const std::string& warning : job.constraint->output.warnings) warn_rarely(warning);
+}
+
+// Only the template's own words count.
+bool ends_with_marker(const MarkedText& prompt, std::string_view marker) {
+  const size_t end = prompt.view().find_last_not_of(" \n") + 1;
+  return prompt.view().substr(0, end).ends_with(marker) &&
+         prompt.origin(end - marker.size(), end) == Origin::trusted;
+}
+
+std::optional<OutputSpec::Reasoning> expected_reasoning(const Chat& chat, const MarkedText& prompt,
+                                                        const Markup& markup) {
+  if (markup.reasoning_end.empty() || chat.continues || !chat.add_generation_prompt ||
+      ends_with_marker(prompt, markup.reasoning_end)) {
+    return std::nullopt;
+  }
+  // If thinking is off and may still come, then the template has no switch for it.
+  return OutputSpec::Reasoning{std::string(markup.reasoning_start),
+                               std::string(markup.reasoning_end),
+                               ends_with_marker(prompt, markup.reasoning_start),
+                               chat.thinking == false ? 0 : chat.thinking_budget};
+}
+
+OutputSpec::Tools expected_calls(const ToolUse& use, const Markup& markup) {
+  using Arguments = OutputSpec::Arguments;
+  // A model that chose to call, in the format that it was trained in, knows the arguments best.
+  const bool needs_help = use.calls == OutputSpec::Calls::required || !markup.template_has_tools;
+  OutputSpec::Tools tools{markup.tools, use.calls, use.parallel, {}};
+  for (const Tool& tool : use.tools) {
+    if (!tool.allowed || use.calls == OutputSpec::Calls::none) continue;
+    const Arguments how = tool.strict  ? Arguments::strict
+                          : needs_help ? Arguments::best
+                                       : Arguments::any;
+    tools.functions.push_back(
+        {tool.name, how == Arguments::any ? jinja::Value(true) : tool.parameters, how});
+  }
+  return tools;
+}
+
+}  // namespace
+
+void constrain_completion(const AnswerFormat& format, const ServedModel& model, Job& job) {
+  compile({}, format, model, job);
+}
+
+void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerFormat& format,
+                    const ServedModel& model, Job& job) {
+  if (chat.continues && format.kind != OutputSpec::Answer::text) {
+    throw FieldError(
+        "A format binds a whole answer. Leave it out, or the assistant's begun message.",
+        format.field);
+  }
+  const Markup& markup = model.chat_template->markup();
+  OutputSpec spec;
+  ParseRules rules;
+  std::vector<std::string_view> markers;
+  spec.reasoning = expected_reasoning(chat, prompt, markup);
+  if (spec.reasoning) {
+    rules.reasoning_start = markup.reasoning_start;
+    rules.reasoning_end = markup.reasoning_end;
+    markers = {markup.reasoning_start, markup.reasoning_end};
+    rules.reasoning_begun = spec.reasoning->begun;
+  }
+  if (!chat.tool_use.tools.empty()) spec.tools = expected_calls(chat.tool_use, markup);
+  if (spec.tools && spec.tools->calls != OutputSpec::Calls::none) {
+    rules.tools = markup.tools;
+    rules.calls_follow_text = format.kind == OutputSpec::Answer::text;
+    for (const Tool& tool : chat.tool_use.tools) rules.schemas[tool.name] = tool.parameters;
+    std::ranges::copy(call_markers(markup.tools), std::back_inserter(markers));
+  }
+  for (const std::string_view marker : markers) {
+    const std::vector<TokenId> ids = model.tokenizer->encode(marker, {.add_special = false});
+    if (ids.size() == 1) job.text.decode.spelled.push_back(ids.front());
+  }
+  if (!markers.empty()) job.text.parse = std::move(rules);
+  compile(std::move(spec), format, model, job);
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "api/chat.h"
+#include "api/job.h"
+
+namespace tandem::api {
+
+// What an answer has to be, and the field that asks for it.
+struct AnswerFormat {
+  grammar::OutputSpec::Answer kind = grammar::OutputSpec::Answer::text;
+  jinja::Value rule;
+  std::string field;
+};
+
+// Each gives the job its constraint, if it needs one. What cannot be enforced is a FieldError.
+void constrain_completion(const AnswerFormat& format, const ServedModel& model, Job& job);
+// It also has the output parsed. `prompt` is the conversation as the template wrote it.
+void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerFormat& format,
+                    const ServedModel& model, Job& job);
+
+}  // namespace tandem::api

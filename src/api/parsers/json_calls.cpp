@@ -1,0 +1,145 @@
+// Calls whose arguments are JSON, which passes on as the model wrote it.
+
+#include <utility>
+
+#include "api/parsers/call_reader.h"
+#include "text/jinja/json_input.h"
+
+namespace tandem::api {
+namespace {
+
+constexpr size_t kMostNameBytes = 256;
+
+// Finds where a JSON value ends, without judging it.
+class ValueScanner {
+ public:
+  // Whether the byte is its last. A number or a word has no last byte: see is_open().
+  bool read(char byte) {
+    if (in_string_) {
+      in_string_ = escaped_ || byte != '"';
+      escaped_ = !escaped_ && byte == '\\';
+      return !is_open();
+    }
+    in_string_ = byte == '"';
+    if (byte == '{' || byte == '[') ++depth_;
+    return (byte == '}' || byte == ']') && --depth_ <= 0;
+  }
+  [[nodiscard]] bool is_open() const { return in_string_ || depth_ > 0; }
+
+ private:
+  int depth_ = 0;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
+
+std::optional<std::string> string_in(std::string_view json) {
+  if (!json.starts_with('"')) return std::nullopt;
+  const std::optional<jinja::Value> value = jinja::JsonReader("A call").read(json);
+  return value ? std::optional(std::string(value->view())) : std::nullopt;
+}
+
+// {"name": …, "arguments": …}, after its brace. Arguments that come first wait for the name.
+class CallObject {
+ public:
+  enum class Status : uint8_t { open, complete, broken };
+
+  Status read(char byte, CallReader::Found& found) {
+    if (!scanner_.is_open()) {
+      if (is_blank(byte)) return Status::open;
+      if (byte == ':' || byte == ',') {
+        key_ = byte == ':' ? string_in(token_).value_or("") : "";
+        token_.clear();
+        return Status::open;
+      }
+      if (byte == '}') return close(found);
+      if (key_.empty() && byte != '"') return Status::broken;
+    }
+    const bool ends = scanner_.read(byte);
+    const bool is_arguments = key_ == "arguments" || key_ == "parameters";
+    if (is_arguments && (streams_ || (token_.empty() && byte == '{'))) {
+      waiting_ += byte;
+      streams_ = !ends;
+    } else {
+      token_ += byte;
+      if (ends && is_arguments) waiting_ += string_in(token_).value_or("");
+      if (ends && key_ == "name" && !named_) named_ = (found.name = string_in(token_)).has_value();
+    }
+    has_arguments_ = has_arguments_ || !waiting_.empty();
+    if (named_) found.arguments += std::exchange(waiting_, {});
+    return Status::open;
+  }
+
+ private:
+  Status close(CallReader::Found& found) const {
+    if (!named_) return Status::broken;
+    if (!has_arguments_) found.arguments += "{}";
+    found.completes = true;
+    return Status::complete;
+  }
+
+  ValueScanner scanner_;
+  std::string key_;  // Empty until its colon.
+  std::string token_;
+  std::string waiting_;
+  bool streams_ = false;
+  bool named_ = false;
+  bool has_arguments_ = false;
+};
+
+// One object and its closing tag, a list of objects, or objects between semicolons.
+class ObjectsReader final : public CallReader {
+ public:
+  void read(char byte, Found& found) override {
+    if (object_) {
+      const CallObject::Status status = object_->read(byte, found);
+      if (status != CallObject::Status::open) object_.reset();
+      if (status == CallObject::Status::broken) found.rest = std::string(1, byte);
+      return;
+    }
+    const auto word = next_.read(byte, {"{", "[", ",", ";", "]", kToolCallEnd, kToolCall});
+    if (word == "{") object_.emplace();
+    if (!word || word == "]" || word == kToolCallEnd) found.rest = next_.seen();
+  }
+
+ private:
+  Expectation next_;
+  std::optional<CallObject> object_;
+};
+
+// NAME[CALL_ID]ID[ARGS]{…}, where either marker may be missing.
+class NamedReader final : public CallReader {
+ public:
+  void read(char byte, Found& found) override {
+    if (!arguments_ && byte != '{') {
+      head_ += byte;
+      if (head_.size() > kMostNameBytes && static_cast<unsigned char>(byte) < 0x80) found.rest = "";
+      return;
+    }
+    if (!arguments_) {
+      std::string name = head_.substr(0, head_.find('['));
+      std::erase_if(name, is_blank);
+      if (name.empty()) {
+        found.rest = "";
+        return;
+      }
+      found.name = std::move(name);
+      arguments_.emplace();
+    }
+    found.arguments += byte;
+    found.completes = arguments_->read(byte);
+    if (found.completes) found.rest = "";
+  }
+
+ private:
+  std::string head_;
+  std::optional<ValueScanner> arguments_;
+};
+
+}  // namespace
+
+std::unique_ptr<CallReader> make_json_call_reader(ToolFormat format) {
+  if (format == ToolFormat::mistral_named) return std::make_unique<NamedReader>();
+  return std::make_unique<ObjectsReader>();
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,158 @@
+// Qwen's XML calls, whose arguments become JSON.
+
+#include <utility>
+
+#include "api/json_writer.h"
+#include "api/parsers/call_reader.h"
+#include "text/grammar/schema.h"
+#include "text/jinja/json_input.h"
+#include "text/utf8.h"
+
+namespace tandem::api {
+namespace {
+
+namespace types = grammar::types;
+
+grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_view name) {
+  try {
+    grammar::Budget budget;
+    grammar::Schema schema(parameters, budget);
+    grammar::Types all = 0;
+    for (const grammar::Shape& leaf : schema.leaves(schema.root())) {
+      all |= schema.possible_types(schema.property(leaf, name));
+    }
+    return all;
+  } catch (const RequestError&) {
+    return types::kAny;  // The schema is not strict, so it only had to be a hint.
+  }
+}
+
+std::string json_string(std::string_view text) { return JsonWriter().string(text).take(); }
+
+std::string typed_json(std::string_view text, grammar::Types wanted) {
+  // Templates show the model Python's words.
+  const std::string_view json = text == "True"    ? "true"
+                                : text == "False" ? "false"
+                                : text == "None"  ? "null"
+                                                  : text;
+  try {
+    const std::optional<jinja::Value> value = jinja::JsonReader("An argument").read(json);
+    const grammar::Types own = value ? types::of(*value) : types::kString;
+    if (own != types::kString && ((own & wanted) != 0 || (wanted & types::kString) == 0)) {
+      return std::string(json);
+    }
+  } catch (const RequestError&) {
+    return json_string(text);  // It is nested too deeply to be meant as JSON.
+  }
+  return json_string(text);
+}
+
+class XmlReader final : public CallReader {
+ public:
+  explicit XmlReader(const ParseRules& rules) : rules_(rules) {}
+
+  void read(char byte, Found& found) override {
+    if (stage_ == Stage::value) {
+      read_value(byte, found);
+    } else if (stage_ == Stage::name || stage_ == Stage::key) {
+      read_name(byte, found);
+    } else {
+      read_tag(byte, found);
+    }
+  }
+
+ private:
+  enum class Stage : uint8_t { between_calls, name, between_values, key, value };
+
+  void read_tag(char byte, Found& found) {
+    const bool in_call = stage_ == Stage::between_values;
+    const auto tag = in_call ? next_.read(byte, {xml::kParameter, xml::kFunctionEnd, kToolCallEnd})
+                             : next_.read(byte, {xml::kFunction, kToolCallEnd});
+    if (tag == "") return;
+    if (tag == xml::kFunction || tag == xml::kParameter) {
+      stage_ = in_call ? Stage::key : Stage::name;
+      return;
+    }
+    if (in_call) found.arguments += '}';
+    found.completes = in_call;
+    stage_ = Stage::between_calls;
+    if (tag != xml::kFunctionEnd) found.rest = next_.seen();
+  }
+
+  void read_name(char byte, Found& found) {
+    if (byte != '>') {
+      text_ += byte;
+    } else if (stage_ == Stage::name) {
+      const auto known = rules_.schemas.find(text_);
+      schema_ = known != rules_.schemas.end() ? known->second : jinja::Value(true);
+      found.name = std::exchange(text_, {});
+      found.arguments += '{';
+      has_values_ = false;
+      stage_ = Stage::between_values;
+    } else {
+      types_ = types_of_parameter(schema_, text_);
+      found.arguments += fmt::format("{}{}: {}", std::exchange(has_values_, true) ? ", " : "",
+                                     json_string(std::exchange(text_, {})), streams() ? "\"" : "");
+      starts_value_ = true;
+      stage_ = Stage::value;
+    }
+  }
+
+  [[nodiscard]] bool streams() const { return types_ == types::kString; }
+
+  // Such a string cannot hold a line break, so a tag on a line of its own always counts.
+  [[nodiscard]] bool is_within_json_string() const {
+    const bool is_json =
+        (types_ & (types::kArray | types::kObject)) != 0 && text_.find_first_of("[{") == 0;
+    bool within = false;
+    for (size_t at = text_.rfind('\n') + 1; is_json && at < text_.size(); ++at) {
+      within = within != (text_[at] == '"');
+      if (text_[at] == '\\') ++at;
+    }
+    return within;
+  }
+
+  // The line breaks around a value belong to its tags.
+  void read_value(char byte, Found& found) {
+    if (std::exchange(starts_value_, false) && byte == '\n') return;
+    text_ += byte;
+    const bool ends = text_.ends_with(xml::kParameterEnd) && !is_within_json_string();
+    if (ends) text_.resize(text_.size() - xml::kParameterEnd.size());
+    if (ends && text_.ends_with('\n')) text_.pop_back();
+    if (ends) stage_ = Stage::between_values;
+    if (!streams()) {
+      if (ends) found.arguments += typed_json(std::exchange(text_, {}), types_);
+      return;
+    }
+    size_t sure = 0;
+    while (sure < text_.size()) {
+      const std::string_view rest = std::string_view(text_).substr(sure);
+      const auto [kind, size] = utf8::classify(rest);
+      const bool in_doubt = xml::kValueEnd.starts_with(rest) ||
+                            xml::kParameterEnd.starts_with(rest) ||
+                            kind == utf8::Prefix::Kind::unfinished;
+      if (in_doubt && !ends) break;
+      sure += size;
+    }
+    const std::string json = json_string(text_.substr(0, sure));
+    found.arguments += json.substr(1, json.size() - (ends ? 1 : 2));
+    text_.erase(0, sure);
+  }
+
+  const ParseRules& rules_;
+  Stage stage_ = Stage::between_calls;
+  Expectation next_;
+  std::string text_;
+  jinja::Value schema_;
+  grammar::Types types_ = types::kAny;
+  bool has_values_ = false;
+  bool starts_value_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<CallReader> make_xml_call_reader(const ParseRules& rules) {
+  return std::make_unique<XmlReader>(rules);
+}
+
+}  // namespace tandem::api

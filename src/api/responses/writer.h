@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/chat_stream.h"
+#include "api/responses/request.h"
+
+namespace tandem::api::responses {
+
+// Makes a response, and the events of its stream, of a chat completion's stream.
+class ResponseWriter {
+ public:
+  // `order` must outlive this.
+  explicit ResponseWriter(const Order& order);
+
+  // An error in the chat's stream is a RelayedError.
+  void read(std::string_view chat_bytes);
+  void finish();
+  void fail(const RelayedError& error);
+  void drop_output();
+  // Adds the last event, which acknowledges the response.
+  void conclude();
+  void add_heartbeat();
+
+  [[nodiscard]] std::string response() const;
+  [[nodiscard]] std::vector<history::Item> output() const;
+  [[nodiscard]] const Outcome& outcome() const { return chat_.progress().usage; }
+  [[nodiscard]] bool has_failed() const { return status_ == "failed"; }
+  // Each at its sequence number. There are none unless the order is for a stream.
+  [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
+  // What conclude() would add, as it is or after this error.
+  [[nodiscard]] std::string last_event() const;
+  [[nodiscard]] std::string failure_event(const RelayedError& error) const;
+
+ private:
+  enum class Kind : uint8_t { reasoning, message, function_call, custom_tool_call };
+  struct Item {
+    Kind kind;
+    std::string id;
+    std::string_view status = "in_progress";
+    std::string text;  // Or the arguments, or the input.
+    std::string call_id;
+    ClientTool tool;
+  };
+
+  Item& open(Kind kind);
+  void open_call(const std::string& id, const std::string& name);
+  void announce();
+  void extend(Kind kind, std::string_view text);
+  void close(std::string_view status);
+  void add_event(std::string_view type, JsonWriter& members);
+  void add_text_event(std::string_view stage, std::string_view key, std::string_view text);
+  void add_part_event(std::string_view type);
+  void add_item_event(std::string_view type);
+  [[nodiscard]] std::string whole_event(std::string_view type, const std::string& response) const;
+  [[nodiscard]] JsonWriter about_item() const;
+  static void write_part(const Item& item, JsonWriter& json);
+  static void write_item(const Item& item, JsonWriter& json);
+
+  const Order& order_;
+  ChatStream chat_;
+  std::string_view status_ = "in_progress";
+  std::string error_ = "null";
+  std::vector<Item> items_;
+  std::vector<std::string> events_;
+};
+
+}  // namespace tandem::api::responses

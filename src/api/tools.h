@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/grammar/output_spec.h"
+
+namespace tandem::api {
+
+struct Message;
+
+struct Tool {
+  std::string name;
+  jinja::Value definition;  // In OpenAI's form, as templates read it.
+  jinja::Value parameters;
+  bool strict = false;
+  bool allowed = true;  // By the request's choice.
+};
+
+struct ToolUse {
+  std::vector<Tool> tools;
+  grammar::OutputSpec::Calls calls = grammar::OutputSpec::Calls::optional;
+  bool parallel = true;
+};
+
+// For a template that knows nothing of tools: describes them in the system message, and writes
+// calls and their results into the messages' text, all in the Hermes format.
+void write_tools_as_text(const std::vector<Tool>& tools, std::vector<Message>& messages);
+
+// Mistral's templates take only ids of nine letters or digits.
+void shorten_call_ids(std::vector<Message>& messages);
+
+// A new call's id. `seed` has to differ between answers, and be the same when one is resumed.
+std::string call_id(std::string_view seed, int index);
+
+}  // namespace tandem::api

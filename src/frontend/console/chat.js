@@ -1,0 +1,119 @@
+// The conversation, which lives only in this page.
+
+import { byId, element } from "./dom.js";
+import { markdown } from "./markdown.js";
+import { chat } from "./server.js";
+
+// One answer as it arrives. It is drawn at most once a frame.
+class Answer {
+  text = "";
+  reasoning = "";
+  #thoughts = element("div");
+  #details = element("details", { hidden: "" }, element("summary", {}, "Reasoning"), this.#thoughts);
+  #body = element("div", { class: "answer" });
+  #footer = element("footer");
+  #frame = 0;
+  #asked = performance.now();
+  #first;
+  #usage;
+  #finish;
+  node = element("article", { class: "assistant", "aria-busy": true }, this.#details, this.#body, this.#footer);
+
+  add({ choices: [choice] = [], usage }) {
+    this.text += choice?.delta.content ?? "";
+    this.reasoning += choice?.delta.reasoning_content ?? choice?.delta.reasoning ?? "";
+    this.#finish = choice?.finish_reason ?? this.#finish;
+    this.#usage = usage ?? this.#usage;
+    this.#first ??= performance.now();
+    this.#frame ||= requestAnimationFrame(() => this.#draw());
+  }
+
+  end(error) {
+    cancelAnimationFrame(this.#frame);
+    const stopped = error?.name === "AbortError";
+    this.#footer.classList.toggle("failed", Boolean(error) && !stopped);
+    this.#draw(stopped ? "Stopped" : (error?.message ?? this.#summary()));
+    this.node.setAttribute("aria-busy", false);
+  }
+
+  #summary() {
+    const parts = [`first token in ${Math.round(this.#first - this.#asked)} ms`];
+    const tokens = this.#usage?.completion_tokens;
+    if (tokens > 1) {
+      const speed = (1000 * (tokens - 1)) / Math.max(performance.now() - this.#first, 1);
+      parts.unshift(`${tokens} tokens`, `${speed.toFixed(1)} tokens/s`);
+    }
+    if (this.#finish === "length") parts.push("cut off at the limit");
+    return parts.join(" · ");
+  }
+
+  // The view follows the answer, unless the reader has scrolled up.
+  #draw(footer = "") {
+    const log = this.node.parentElement;
+    const follows = log && log.scrollHeight - log.scrollTop - log.clientHeight < 60;
+    this.#frame = 0;
+    this.#details.hidden = !this.reasoning;
+    this.#thoughts.textContent = this.reasoning;
+    this.#body.replaceChildren(...markdown(this.text));
+    this.#footer.textContent = footer;
+    if (follows) log.scrollTop = log.scrollHeight;
+  }
+}
+
+// `settings` gives the system message, and the other fields of a request.
+export function startChat(settings) {
+  const [log, prompt, send, stop] = ["messages", "prompt", "send", "stop"].map(byId);
+  let turns = [];
+  let running = null;
+
+  function setRunning(controller) {
+    running = controller;
+    if ([send, stop].includes(document.activeElement)) prompt.focus();
+    send.hidden = Boolean(controller);
+    stop.hidden = !controller;
+  }
+
+  async function ask(content) {
+    const own = turns;
+    const question = { role: "user", content };
+    const { system, ...fields } = settings();
+    const messages = [...(system ? [{ role: "system", content: system }] : []), ...own, question];
+    const answer = new Answer();
+    log.append(element("article", { class: "user" }, content), answer.node);
+    log.scrollTop = log.scrollHeight;
+    setRunning(new AbortController());
+    try {
+      for await (const chunk of chat({ ...fields, messages }, running.signal)) answer.add(chunk);
+      answer.end();
+    } catch (error) {
+      answer.end(error);
+      // A message that got no answer can be sent again.
+      if (!answer.text && own === turns) prompt.value ||= content;
+    }
+    if (answer.text) own.push(question, { role: "assistant", content: answer.text });
+    setRunning(null);
+  }
+
+  byId("composer").addEventListener("submit", (event) => {
+    event.preventDefault();
+    const content = prompt.value;
+    if (running || !content.trim()) return;
+    prompt.value = "";
+    ask(content);
+  });
+  prompt.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    prompt.form.requestSubmit();
+  });
+  stop.addEventListener("click", () => running?.abort());
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && !event.target.closest("dialog")) running?.abort();
+  });
+  byId("new-chat").addEventListener("click", () => {
+    running?.abort();
+    turns = [];
+    log.replaceChildren();
+    prompt.focus();
+  });
+}

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "api/responses/store.h"
+#include "frontend/handler.h"
+#include "frontend/work_queue.h"
+
+namespace tandem::frontend {
+
+class ResponseRun;
+
+// What the routes of Messages, Responses and Conversations share. It must outlive the HTTP server.
+class DialectHost {
+ public:
+  using Sequel = std::function<void()>;
+  using Failed = std::function<void(const std::exception&)>;
+
+  // Opens the history, and adds the routes. `check` may refuse a request that needs the model, and
+  // `dispatch` serves its chat completion.
+  DialectHost(Frontend& frontend, const Route::Check& check, Dispatch dispatch);
+  ~DialectHost();
+
+  [[nodiscard]] Frontend& frontend() const { return frontend_; }
+  [[nodiscard]] const Dispatch& dispatch() const { return dispatch_; }
+  // That of the request's API key.
+  [[nodiscard]] api::responses::Store store_for(const http::Request& request) const;
+
+  // Each runs `work` on another thread. If `owner` still exists then, the loop runs the sequel that
+  // it returns, and `failed` gets what either throws.
+  void read(const std::weak_ptr<void>& owner, size_t body_bytes, std::function<Sequel()> work,
+            Failed failed);
+  void consult_history(const std::weak_ptr<void>& owner, std::function<Sequel()> work,
+                       Failed failed);
+
+ private:
+  static constexpr size_t kMostWaiting = 4096;
+
+  void offload(WorkQueue& queue, const std::weak_ptr<void>& owner, std::function<Sequel()> work,
+               Failed failed);
+
+  Frontend& frontend_;
+  Dispatch dispatch_;
+  std::unique_ptr<history::History> history_;
+  // Large bodies take turns, and a database that hangs holds up only those who need it.
+  WorkQueue small_bodies_{1, kMostWaiting};
+  WorkQueue large_bodies_{1, kMostWaiting};
+  WorkQueue history_calls_;
+
+ public:
+  std::map<history::Key, std::shared_ptr<ResponseRun>> background;
+};
+
+// Each is in a file of its name.
+void add_message_routes(DialectHost& host, const Route::Check& check);
+void add_response_routes(DialectHost& host, const Route::Check& check);
+
+}  // namespace tandem::frontend

@@ -1,0 +1,89 @@
+// Anthropic's /v1/messages.
+
+#include "api/anthropic/reply.h"
+#include "api/anthropic/request.h"
+#include "frontend/dialect_host.h"
+#include "frontend/inner_call.h"
+
+namespace tandem::frontend {
+namespace {
+
+namespace anthropic = api::anthropic;
+
+class MessageTask final : public Task, public std::enable_shared_from_this<MessageTask> {
+ public:
+  MessageTask(DialectHost& host, Handler& handler, bool counts)
+      : host_(host),
+        handler_(handler),
+        counts_(counts),
+        chat_(host.frontend().loop(), handler, counts ? "/tokenize" : InnerCall::kChat, [this] {
+          const auto self = shared_from_this();
+          handler_.guarded([this] { advance(); });
+        }) {}
+
+  void start(const BodyPtr& body) {
+    handler_.attach(shared_from_this());
+    host_.read(
+        weak_from_this(), body->text().size(),
+        [this, body, counts = counts_] {
+          return [this, request = counts ? anthropic::MessageRequest{anthropic::read_count_request(
+                                               body->text())}
+                                         : anthropic::read_message_request(body->text())] {
+            streams_ = request.stream;
+            chat_.send(host_.dispatch(), request.chat_body);
+          };
+        },
+        [this](const std::exception& error) { handler_.report(error); });
+  }
+
+  void on_drained() override { chat_.pause(false); }
+  std::string heartbeat() override { return std::string(anthropic::kPing); }
+  std::string failure(const std::string& error_body) override {
+    return anthropic::stream_failure(error_body);
+  }
+
+ private:
+  void advance() {
+    handler_.record().details = chat_.record().details;
+    const std::string bytes = chat_.take();
+    if (counts_) {
+      if (chat_.ended()) handler_.respond(200, kJson, anthropic::count_reply(bytes));
+      return;
+    }
+    if (streams_ && !handler_.streaming()) handler_.start_stream(kEventStream);
+    std::string events = writer_.read(bytes);
+    if (chat_.ended()) events += writer_.finish();
+    handler_.note(writer_.outcome());
+    if (!streams_) {
+      if (chat_.ended()) handler_.respond(200, kJson, writer_.message());
+      return;
+    }
+    handler_.write(events);
+    if (chat_.ended()) {
+      handler_.end_stream();
+    } else if (handler_.congested()) {
+      chat_.pause(true);
+    }
+  }
+
+  DialectHost& host_;
+  Handler& handler_;
+  bool counts_;
+  bool streams_ = false;
+  anthropic::MessageWriter writer_;
+  InnerCall chat_;
+};
+
+}  // namespace
+
+void add_message_routes(DialectHost& host, const Route::Check& check) {
+  for (const bool counts : {false, true}) {
+    host.frontend().routes().add(
+        {"POST", counts ? "/v1/messages/count_tokens" : "/v1/messages", Route::Access::client,
+         check, [&host, counts](Handler& handler, const BodyPtr& body) {
+           std::make_shared<MessageTask>(host, handler, counts)->start(body);
+         }});
+  }
+}
+
+}  // namespace tandem::frontend

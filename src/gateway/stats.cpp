@@ -1,0 +1,73 @@
+#include "gateway/stats.h"
+
+#include <deque>
+
+#include "api/json_writer.h"
+#include "frontend/console.h"
+
+namespace tandem::gateway {
+namespace {
+
+constexpr Clock::duration kPatience = seconds(2);
+
+class Gathering final : public frontend::Task, public std::enable_shared_from_this<Gathering> {
+ public:
+  explicit Gathering(frontend::Handler& handler) : handler_(handler) {}
+
+  void ask(const Worker& worker, bool shows_url) {
+    Entry& entry = entries_.emplace_back();
+    api::JsonWriter& json = entry.json;
+    json.begin_object().key("name").string(shows_url ? worker.url() : worker.id());
+    json.key("model").string(worker.models().empty() ? "" : worker.models().front().id);
+    json.key("role").string(role_name(worker.spec().role));
+    json.key("load").integer(worker.load);
+    entry.status = worker.status();
+    if (!worker.can_resume() || worker.health() != Worker::Health::ready) return;
+    ++awaited_;
+    entry.fetch.emplace(worker.link(), worker.errand(frontend::kStatsPath), kPatience,
+                        [this, &entry](const Fetch::Result& result) {
+                          const auto self = shared_from_this();
+                          --awaited_;
+                          handler_.guarded([&] {
+                            const auto stats = api::Fields::body_reader().read(result.body);
+                            if (result.status == 200 && stats)
+                              entry.json.key("stats").value(*stats);
+                            // Its checks may take minutes to find that out.
+                            if (result.status == 0) entry.status = "unreachable";
+                            respond_if_complete();
+                          });
+                        });
+  }
+
+  void respond_if_complete() {
+    if (awaited_ > 0) return;
+    api::JsonWriter json;
+    json.begin_object().key("workers").begin_list();
+    for (Entry& entry : entries_) {
+      json.raw(entry.json.key("status").string(entry.status).end_object().take());
+    }
+    handler_.respond(200, frontend::kJson, json.end_list().end_object().take());
+  }
+
+ private:
+  struct Entry {
+    api::JsonWriter json;
+    std::string_view status;
+    std::optional<Fetch> fetch;
+  };
+
+  frontend::Handler& handler_;
+  std::deque<Entry> entries_;
+  int awaited_ = 0;
+};
+
+}  // namespace
+
+void gather_stats(frontend::Handler& handler, const Pool& pool, bool shows_urls) {
+  const auto gathering = std::make_shared<Gathering>(handler);
+  handler.attach(gathering);
+  for (const Pool::WorkerPtr& worker : pool.workers()) gathering->ask(*worker, shows_urls);
+  gathering->respond_if_complete();
+}
+
+}  // namespace tandem::gateway

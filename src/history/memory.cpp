@@ -1,0 +1,130 @@
+#include <list>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "base/byte_size.h"
+#include "base/log.h"
+#include "history/backends.h"
+
+namespace tandem::history {
+namespace {
+
+constexpr uint64_t kOverheadBytes = 200;  // Of a document or an item.
+
+uint64_t bytes_of(const std::vector<Item>& items) {
+  uint64_t bytes = 0;
+  for (const Item& item : items) bytes += kOverheadBytes + item.json.size();
+  return bytes;
+}
+
+class MemoryHistory final : public History {
+ public:
+  explicit MemoryHistory(uint64_t most_bytes) : most_bytes_(most_bytes) {}
+
+  bool write(std::span<const Change> changes) override {
+    const std::lock_guard lock(mutex_);
+    uint64_t needed = 0;
+    for (const Change& change : changes) {
+      const Entry* entry = use(change.key);
+      if (change.needs != Change::Needs::nothing && entry == nullptr) return false;
+      if (change.needs == Change::Needs::lease && entry->document.lease == 0) return false;
+      needed += bytes_of(change.items) + (entry != nullptr ? entry->bytes : kOverheadBytes);
+      if (change.document) needed += change.document->json.size();
+      if (change.document && entry != nullptr) needed -= entry->document.json.size();
+    }
+    if (needed > most_bytes_) {
+      fail<RequestError>(
+          "This would take more than the history's {}. Set 'store' to false, or raise "
+          "--history-size.",
+          format_bytes(most_bytes_));
+    }
+    for (const Change& change : changes) apply(change);
+    if (bytes_ > most_bytes_ && !std::exchange(has_forgotten_, true)) {
+      log::warn("the history is full, and forgets its oldest entries. To keep all, use --history.");
+    }
+    while (bytes_ > most_bytes_) erase(entries_.back().key);
+    return true;
+  }
+
+  std::optional<Document> read(const Key& key) override {
+    const std::lock_guard lock(mutex_);
+    const Entry* entry = use(key);
+    return entry != nullptr ? std::optional(entry->document) : std::nullopt;
+  }
+
+  std::vector<Item> items(const Key& key) override {
+    const std::lock_guard lock(mutex_);
+    const Entry* entry = use(key);
+    return entry != nullptr ? entry->items : std::vector<Item>();
+  }
+
+  bool remove(const Key& key) override {
+    const std::lock_guard lock(mutex_);
+    return erase(key);
+  }
+
+  bool remove_item(const Key& key, const std::string& item) override {
+    const std::lock_guard lock(mutex_);
+    Entry* entry = use(key);
+    const auto is_it = [&](const Item& each) { return each.id == item; };
+    if (entry == nullptr || std::erase_if(entry->items, is_it) == 0) return false;
+    recount(*entry);
+    return true;
+  }
+
+ private:
+  struct Entry {
+    Key key;
+    Document document;
+    std::vector<Item> items;
+    uint64_t bytes = 0;
+  };
+
+  Entry* use(const Key& key) {
+    const auto found = places_.find(key);
+    if (found == places_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return &entries_.front();
+  }
+
+  void apply(const Change& change) {
+    Entry* entry = use(change.key);
+    if (entry == nullptr) {
+      if (!change.document) return;
+      entry = &entries_.emplace_front(Entry{change.key, {}, {}});
+      places_[change.key] = entries_.begin();
+    }
+    if (change.document) entry->document = *change.document;
+    entry->items.insert(entry->items.end(), change.items.begin(), change.items.end());
+    recount(*entry);
+  }
+
+  void recount(Entry& entry) {
+    bytes_ -= entry.bytes;
+    bytes_ += entry.bytes = kOverheadBytes + entry.document.json.size() + bytes_of(entry.items);
+  }
+
+  bool erase(const Key& key) {
+    const auto place = places_.extract(key);
+    if (!place) return false;
+    bytes_ -= place.mapped()->bytes;
+    entries_.erase(place.mapped());
+    return true;
+  }
+
+  uint64_t most_bytes_;
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // The last used first.
+  std::map<Key, std::list<Entry>::iterator> places_;
+  uint64_t bytes_ = 0;
+  bool has_forgotten_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<History> make_memory_history(uint64_t most_bytes) {
+  return std::make_unique<MemoryHistory>(most_bytes);
+}
+
+}  // namespace tandem::history

@@ -1,0 +1,182 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "api/parsers/output_parser.h"
+#include "support/grammars.h"
+#include "text/utf8.h"
+
+namespace tandem::api {
+namespace {
+
+struct Case {
+  ToolFormat format;
+  std::string output;
+  std::string shown;
+  bool is_usual = true;  // As the model's template writes it, so the grammar has to allow it.
+};
+
+constexpr std::string_view kSchema =
+    R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"},
+    "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "list": {"type": "array"}}})";
+
+std::vector<Case> cases() {
+  using enum ToolFormat;
+  const std::string arguments = R"({"s": "}é\"</tool_call>", "n": 1})";
+  const std::string call = R"({"name": "f", "arguments": )" + arguments + "}";
+  const std::string shown = " f" + arguments;
+  return {
+      {hermes, "<think>\nHm <b>.\n</think>\n\nA <tool> b\n", "(Hm <b>.)A <tool> b\n"},
+      {hermes,
+       "Wait.\n<tool_call>\n" + call + "\n</tool_call>\n<tool_call>\n" + call + "\n</tool_call>",
+       "()Wait." + shown + shown},
+      {hermes, R"(<tool_call>{"arguments": {"a": [1]}, "name": "g"}</tool_call> Done)",
+       R"(()Done g{"a": [1]})", false},
+      {hermes, R"(<tool_call>{"name":"g","arguments":"{\"a\":1}"}<tool_call>{"name":"h"})",
+       R"(() g{"a":1} h{})", false},
+      {hermes, "Use <tool_call> é tags", "()Use <tool_call> é tags", false},
+      {hermes, "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut", "() f{\"s\": \"cut",
+       false},
+      {hermes, " <thin ice", "() <thin ice"},
+      {qwen_xml,
+       "Yes.\n\n<tool_call>\n<function=f>\n<parameter=s>\n12\n\"é\" "
+       "</p>\n\n</parameter>\n<parameter=n>\n12\n</parameter>\n"
+       "<parameter=maybe>\nnull\n</parameter>\n<parameter=list>\n[1, "
+       "\"</parameter>\"]\n</parameter>\n</function>\n</tool_call>\n"
+       "<tool_call>\n<function=f>\n</function>\n</tool_call>",
+       R"(()Yes. f{"s": "12\n\"é\" </p>\n", "n": 12, "maybe": null, "list": [1, "</parameter>"]} f{})"},
+      {qwen_xml,
+       "<tool_call><function=f><parameter=maybe>7</parameter><parameter=x>True</parameter></"
+       "tool_call>",
+       R"(() f{"maybe": "7", "x": true})", false},
+      {llama3, R"(<|python_tag|>{"name": "f", "parameters": )" + arguments + "}", "()" + shown},
+      {llama3, R"({"type": "function", "name": "f", "parameters": {}})", "() f{}"},
+      {llama3, R"({"name": "f", "parameters": {}}; {"name": "g", "parameters": {}})", "() f{} g{}",
+       false},
+      {llama3, R"({"a": {"name": "f"}})", R"((){"a": {"name": "f"}})"},
+      {mistral, R"([TOOL_CALLS][{"name": "f", "arguments": {}, "id": "abcdefghi"}, )" + call + "]",
+       "() f{}" + shown},
+      {mistral_named,
+       "So[TOOL_CALLS]f[CALL_ID]abcdefghi[ARGS]" + arguments + "[TOOL_CALLS]f[ARGS]{}",
+       "()So" + shown + " f{}"},
+      {mistral_named, "[TOOL] [1]", "()[TOOL] [1]"}};
+}
+
+// `next_size` gives each chunk's length in characters.
+std::string parsed(ToolFormat format, std::string_view output,
+                   const std::function<size_t()>& next_size) {
+  const ParseRules rules{
+      "<think>", "</think>", false, format, {{"f", jinja::parse_variables(kSchema, "It")}}};
+  OutputParser parser(rules);
+  ReplyText whole;
+  while (!output.empty()) {
+    size_t end = 0;
+    for (size_t left = next_size(); left > 0 && end < output.size(); --left)
+      end = utf8::next(output, end);
+    ReplyText piece;
+    parser.push(output.substr(0, end), piece);
+    output.remove_prefix(end);
+    EXPECT_EQ(utf8::find_invalid(piece.text), std::string::npos);
+    for (const CallPiece& call : piece.calls)
+      EXPECT_EQ(utf8::find_invalid(call.arguments), std::string::npos);
+    whole.append(piece);
+  }
+  parser.finish(whole);
+  std::string shown = "(" + whole.reasoning + ")" + whole.text;
+  for (const CallPiece& call : whole.calls) shown += " " + call.name.value() + call.arguments;
+  return shown;
+}
+
+TEST(OutputParser, GivesTheSameResultHoweverTheTextIsSplit) {
+  std::mt19937 random(1);
+  for (const Case& each : cases()) {
+    EXPECT_EQ(parsed(each.format, each.output, [] { return SIZE_MAX; }), each.shown);
+    EXPECT_EQ(parsed(each.format, each.output, [] { return 1; }), each.shown);
+    for (int round = 0; round < 30; ++round) {
+      ASSERT_EQ(parsed(each.format, each.output, [&] { return random() % 12; }), each.shown);
+    }
+  }
+}
+
+TEST(OutputParser, DoesSoForMangledTextToo) {
+  std::mt19937 random(2);
+  for (const Case& each : cases()) {
+    for (int round = 0; round < 40; ++round) {
+      std::string text = each.output;
+      text.erase(random() % text.size(), random() % 9);
+      if (utf8::find_invalid(text) != std::string::npos) continue;
+      ASSERT_EQ(parsed(each.format, text, [&] { return random() % 7; }),
+                parsed(each.format, text, [] { return SIZE_MAX; }))
+          << text;
+    }
+  }
+}
+
+TEST(OutputParser, TakesNoFormattedAnswerForACall) {
+  for (const ToolFormat format : {ToolFormat::llama3, ToolFormat::qwen_xml}) {
+    const ParseRules rules{"<think>", "</think>", true, format, {{"f", jinja::Value(true)}}, false};
+    const std::string answer = R"(  {"name": "f", "note": "<tool_call><function=f>"})";
+    OutputParser parser(rules);
+    ReplyText out;
+    parser.push("Hm</think>\n\n" + answer, out);
+    EXPECT_EQ(out, (ReplyText{"Hm", answer, {}}));
+    OutputParser caller(rules);
+    caller.push(format == ToolFormat::llama3 ? R"(</think>{"name": "f", "parameters": {}})"
+                                             : "</think><tool_call><function=f></function>",
+                out);
+    EXPECT_TRUE(caller.has_called());
+  }
+}
+
+TEST(ToolGrammar, AllowsNoXmlValueThatWouldBeReadBackAsAnother) {
+  using grammar::OutputSpec;
+  OutputSpec spec;
+  const jinja::Value schema = jinja::parse_variables(
+      R"({"properties": {"a": {"anyOf": [{"enum": ["1", "x"]}, {"const": 2}, {"pattern": "^[0-4]$", "type": "string"}]}}})",
+      "It");
+  spec.tools = {ToolFormat::qwen_xml,
+                OutputSpec::Calls::required,
+                false,
+                {{"f", schema, OutputSpec::Arguments::strict}}};
+  testing::Language calls(spec);
+  for (const std::string value : {"x", "2", "1", "0"}) {
+    EXPECT_EQ(calls.has("<tool_call>\n<function=f>\n<parameter=a>\n" + value +
+                        "\n</parameter>\n</function>\n</tool_call>"),
+              value >= "2")
+        << value;
+  }
+}
+
+TEST(OutputParser, StreamsArgumentsBeforeTheyEnd) {
+  const ParseRules rules{
+      "", "", false, ToolFormat::qwen_xml, {{"f", jinja::parse_variables(kSchema, "It")}}};
+  OutputParser parser(rules);
+  ReplyText out;
+  parser.push("<tool_call>\n<function=f>\n<parameter=s>\nlong\n</par", out);
+  EXPECT_EQ(out.calls, (std::vector<CallPiece>{{0, "f", R"({"s": "long)"}}));
+  EXPECT_FALSE(parser.has_called());
+}
+
+TEST(ToolGrammar, AllowsWhatTemplatesWriteAndUnderNoneNoCall) {
+  using grammar::OutputSpec;
+  for (const Case& each : cases()) {
+    for (const auto arguments : {OutputSpec::Arguments::any, OutputSpec::Arguments::strict}) {
+      OutputSpec spec;
+      spec.tools = {each.format,
+                    OutputSpec::Calls::optional,
+                    true,
+                    {{"f", jinja::parse_variables(kSchema, "It"), arguments}}};
+      EXPECT_EQ(testing::Language(spec).has(each.output), each.is_usual) << each.output;
+      if (!each.is_usual) continue;
+      const bool calls = each.shown.find(" f{") != std::string::npos;
+      spec.tools->calls = OutputSpec::Calls::none;
+      EXPECT_EQ(testing::Language(spec).has(each.output), !calls) << each.output;
+      spec.tools->calls = OutputSpec::Calls::required;
+      EXPECT_EQ(testing::Language(spec).has(each.output), each.shown.starts_with("() f{"))
+          << each.output;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tandem::api

@@ -1,0 +1,187 @@
+"""The console, in headless Chromium. TANDEM_SCREENSHOTS names a folder for pictures."""
+
+import json
+import os
+import re
+import shutil
+import threading
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from servers import Gateway
+from stand_ins import StandIn
+
+HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+MARKDOWN = f"""# Title
+Some **bold**, *slanted*, snake_case_name and `<code>` text. {HOSTILE}
+
+1. one
+   - inner
+2. [a link](https://example.com/) [no link](javascript:alert(1)) ![a picture](https://example.com/a.png)
+
+| a | b |
+|---|---|
+| 1 | 2 |
+
+> quoted
+
+```html
+<b>**not bold**</b>
+```"""
+PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        # It can reach nothing but our servers.
+        flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
+@pytest.fixture
+def visit(browser, request):
+    """visit(server) is a page, which must ask nothing of anyone else, and raise no error."""
+    pages, faults = [], []
+
+    def open_page(server, **options):
+        page = browser.new_context(**options).new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on(
+            "request", lambda asked: asked.url.startswith(server.url) or faults.append(asked.url)
+        )
+        page.on(
+            "console", lambda line: "Content Security" in line.text and faults.append(line.text)
+        )
+        page.goto(server.url)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        if folder := os.environ.get("TANDEM_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{request.node.name}.png")
+        assert page.title() == "tandem"
+        page.context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def scripted(tandem):
+    """A gateway whose model reasons, writes MARKDOWN, and ends when `go_on` is set."""
+
+    def script(call):
+        def send(delta, finish=None):
+            chunk = {"choices": [{"delta": delta, "finish_reason": finish}]}
+            call.send(f"data: {json.dumps(chunk)}\n\n".encode())
+
+        call.start_stream()
+        send({"reasoning_content": HOSTILE})
+        for start in range(0, len(MARKDOWN), 7):
+            send({"content": MARKDOWN[start : start + 7]})
+        gateway.go_on.wait(120)
+        send({"content": "\nThe end."}, "stop")
+        call.send(b"data: [DONE]\n\n")
+        call.send(b"")
+
+    with StandIn(script, models=["m", "<i>n</i>"]) as worker, Gateway(tandem, [worker]) as gateway:
+        gateway.go_on, gateway.calls = threading.Event(), worker.calls
+        yield gateway
+        gateway.go_on.set()
+
+
+def say(page, text):
+    expect(page.get_by_label("Model").locator("option")).not_to_have_count(0)
+    page.get_by_role("textbox", name="Message", exact=True).focus()
+    page.keyboard.type(text)
+    page.keyboard.press("Enter")
+    return page.locator("article.assistant").last
+
+
+def test_an_answer_streams_as_markdown_and_all_text_stays_text(visit, scripted):
+    page = visit(scripted)
+    answer = say(page, HOSTILE)
+    expect(answer.locator("pre")).to_have_text("<b>**not bold**</b>")
+    expect(answer).not_to_contain_text("The end.")
+    scripted.go_on.set()
+    expect(answer).to_have_attribute("aria-busy", "false")
+    parts = {"h3": ["Title"], "strong": ["bold"], "em": ["slanted"], "ol ul li": ["inner"]}
+    parts |= {
+        "a": ["a link", "a picture"],
+        "td": ["1", "2"],
+        "blockquote": ["quoted"],
+        "details div": [HOSTILE],
+    }
+    for selector, texts in parts.items():
+        expect(answer.locator(selector)).to_have_text(texts)
+    expect(page.locator("article.user")).to_have_text(HOSTILE)
+    expect(page.get_by_label("Model").locator("option")).to_have_text(["m", "<i>n</i>"])
+    expect(page.locator("main img, main script, main b")).to_have_count(0)
+
+
+def test_the_keyboard_reaches_settings_and_stops_an_answer(visit, scripted):
+    page = visit(scripted)
+    expect(page.get_by_role("textbox", name="Message", exact=True)).to_be_focused()
+    for key in ["Shift+Tab", "Shift+Tab", "Enter", *"Terse", "Tab", *"0.5", "Enter"]:
+        page.keyboard.press(key)
+    page.reload()
+    answer = say(page, "One")
+    expect(answer).to_contain_text("quoted")
+    page.keyboard.press("Escape")
+    expect(answer.locator("footer")).to_have_text("Stopped")
+    expect(page.locator("#workers td").nth(2)).to_have_text("0")
+
+    scripted.go_on.set()
+    expect(say(page, "Two")).to_contain_text("The end.")
+    body = json.loads(scripted.calls[-1].body)
+    assert [message["content"] for message in body["messages"]] == ["Terse", "One", MARKDOWN, "Two"]
+    assert body["temperature"] == 0.5
+    page.get_by_role("button", name="New chat").press("Enter")
+    expect(page.locator("article")).to_have_count(0)
+
+
+def test_it_asks_for_a_key_and_shows_a_refusal(visit, serve):
+    with serve("--api-key", "secret") as server:
+        page = visit(server)
+        expect(page.get_by_role("alert")).to_contain_text("needs an API key")
+        page.get_by_role("button", name="Settings").click()
+        page.keyboard.type("secret\n")
+        expect(page.get_by_role("alert")).to_be_hidden()
+        page.locator("#prompt").fill("a" * 2000)
+        expect(say(page, "")).to_contain_text("maximum context length")
+        expect(page.locator("#prompt")).to_have_value("a" * 2000)
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+
+
+def test_the_dashboard_follows_a_gateways_workers(tandem, visit, serve):
+    with (
+        serve("--draft-tokens", 4) as one,
+        serve("--grpc-port", 0) as other,
+        Gateway(tandem, [one, other.by_grpc]) as gateway,
+    ):
+        page = visit(gateway)
+        expect(page.locator("#workers td:last-child")).to_have_text(["0%", "0%"])
+        ask = {"model": "m", "prompt": "ab" * 30, "max_tokens": 40, "temperature": 0}
+        usages = [gateway.client.completions.create(**ask).usage for _ in range(4)]
+        cached = sum(usage.prompt_tokens_details.cached_tokens for usage in usages)
+        share = 100 * cached / sum(usage.prompt_tokens for usage in usages)
+        expect(page.locator(".tile strong")).to_have_text([re.compile(r"^[\d,.]+$")] * 6)
+        expect(page.locator(".tile", has_text="Cache hits")).to_contain_text(f"{share:.1f}%")
+        other.kill()
+        expect(page.locator("#workers .down")).to_have_count(1)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_it_fits_a_phone_in_either_scheme(visit, scripted, scheme):
+    scripted.go_on.set()
+    page = visit(scripted, color_scheme=scheme, **PHONE)
+    expect(say(page, "x" * 200)).to_contain_text("The end.")
+    for view, control in [("Dashboard", "#tiles"), ("Chat", "#send")]:
+        page.get_by_role("button", name=view, exact=True).tap()
+        expect(page.locator(control)).to_be_in_viewport(ratio=0.99)
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+    background = {"light": "rgb(255, 255, 255)", "dark": "rgb(20, 23, 26)"}[scheme]
+    expect(page.locator("body")).to_have_css("background-color", background)

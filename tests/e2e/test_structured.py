@@ -1,0 +1,199 @@
+"""Structured output, held to the jsonschema package and to Pydantic."""
+
+import datetime
+import enum
+import json
+import re
+import subprocess
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Literal
+
+import jsonschema
+import pydantic
+import pytest
+from agent_fixtures import HELLO
+from random_schemas import random_schemas
+from serve_fixtures import COMPLETIONS, SHORT, refusal
+from servers import Gateway
+from stand_ins import breaking
+from streams import essence, stream
+
+CHATS = "/v1/chat/completions"
+# A miniature would rarely close what it opens.
+CLOSING = {"logit_bias": {str(ord(mark)): 4 for mark in '"]},'}}
+
+
+def with_schema(schema, content="Hello", **more):
+    response_format = {"type": "json_schema", "json_schema": {"name": "it", "schema": schema}}
+    return {
+        "messages": [{"role": "user", "content": content}],
+        "response_format": response_format,
+    } | more
+
+
+def validator(schema):
+    kind = jsonschema.Draft202012Validator
+    return kind(schema, format_checker=kind.FORMAT_CHECKER)
+
+
+def finished_share(server, bodies):
+    """Every answer that finishes has to be valid."""
+
+    def finishes(body):
+        [choice] = server.request("POST", CHATS, body).raise_for_status().json()["choices"]
+        if choice["finish_reason"] == "stop":
+            schema = body["response_format"]["json_schema"]["schema"]
+            validator(schema).validate(json.loads(choice["message"]["content"]))
+        return choice["finish_reason"] == "stop"
+
+    with ThreadPoolExecutor(32) as threads:
+        return sum(threads.map(finishes, bodies)) / len(bodies)
+
+
+def test_noise_under_a_random_schema_is_valid(agent_worker):
+    schemas = enumerate(random_schemas(400))
+    bodies = [with_schema(schema, seed=seed, **CLOSING) for seed, (schema, _) in schemas]
+    assert finished_share(agent_worker, bodies) > 0.8
+
+
+def test_a_real_model_finishes_under_random_schemas(real):
+    bodies = [
+        with_schema(schema, f"Give a short example of this: {schema}", seed=seed, max_tokens=1024)
+        for seed, (schema, _) in enumerate(random_schemas(100))
+    ]
+    share = finished_share(real, bodies)
+    print(f"{share:.0%} finished")
+    assert share >= 0.95
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}])
+def test_valid_documents_are_accepted(tandem, layout):
+    lines = []
+    for schema, document in random_schemas(300):
+        validator(schema).validate(document)
+        text = json.dumps(document, ensure_ascii=False, **layout)
+        lines += [json.dumps(schema), json.dumps(text), json.dumps(schema), json.dumps(text[:-1])]
+    tool = tandem.path.parents[1] / "tests/match_schema"
+    verdicts = subprocess.check_output([tool], input="\n".join(lines), text=True).split()
+    wrong = [
+        lines[2 * i : 2 * i + 2] for i, verdict in enumerate(verdicts) if int(verdict) == i % 2
+    ]
+    assert (wrong[:3], len(verdicts)) == ([], 600)
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"] = "cat"
+    lives: int = pydantic.Field(ge=1, le=9)
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"] = "dog"
+    friend: "Dog | None" = None
+
+
+class Household(pydantic.BaseModel):
+    id: uuid.UUID
+    since: datetime.datetime
+    colour: Colour = Colour.RED
+    pets: list[Annotated[Cat | Dog, pydantic.Field(discriminator="kind")]] = pydantic.Field(
+        max_length=2
+    )
+    rent: float = pydantic.Field(gt=0, lt=1e4)
+    place: tuple[float, float]
+    code: str | None = pydantic.Field(None, pattern=r"^[a-z]{2}\d$")
+
+
+def test_pydantic_takes_what_its_schema_gave(agent):
+    body = with_schema(Household.model_json_schema(), n=8, seed=1, **CLOSING)
+    for choice in agent.request("POST", CHATS, body).raise_for_status().json()["choices"]:
+        Household.model_validate_json(choice["message"]["content"])
+
+
+def test_the_openai_package_parses_and_streams_it(agent):
+    settings = {"model": "m", "messages": HELLO, "response_format": Cat, "seed": 1}
+    parsed = agent.client.chat.completions.parse(**settings).choices[0].message.parsed
+    with agent.client.chat.completions.stream(**settings) as events:
+        assert events.get_final_completion().choices[0].message.parsed == parsed
+    assert isinstance(parsed, Cat)
+
+
+def test_what_zod_writes(agent_worker):
+    email = r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@"
+    email += r"([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
+    properties = {
+        "email": {"type": "string", "format": "email", "pattern": email, "maxLength": 30},
+        "tag": {"type": "string", "format": "starts_with", "pattern": "^x.*"},
+        "count": {"type": "integer", "minimum": 1 - 2**53, "maximum": 2**53 - 1},
+        "maybe": {"anyOf": [{"not": {}}, {"$ref": "#/properties/count"}]},
+        "record": {
+            "type": "object",
+            "propertyNames": {"type": "string"},
+            "additionalProperties": {},
+        },
+    }
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object"}
+    schema |= {
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    assert (
+        finished_share(agent_worker, [with_schema(schema, seed=n, **CLOSING) for n in range(10)])
+        > 0.5
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "pattern"),
+    [
+        ({"response_format": {"type": "json_object"}}, r"(?s)\{.*\}"),
+        ({"structured_outputs": {"regex": r"\d{3}-é+x"}}, r"\d{3}-é+x"),
+        ({"structured_outputs": {"choice": ["yes", "yes, but", "nó"]}}, "yes|yes, but|nó"),
+        ({"structured_outputs": {"json": '{"type": "boolean"}'}}, "true|false"),
+        ({"guided_regex": "a{5}"}, "a{5}"),
+        ({"guided_choice": ["only"]}, "only"),
+        ({"guided_json": {"type": "null"}}, "null"),
+        ({"regex": ""}, ""),
+    ],
+)
+def test_each_way_to_ask_for_a_format(agent, fields, pattern):
+    body = SHORT | CLOSING | fields | {"max_tokens": 900, "seed": 2, "ignore_eos": False}
+    [choice] = agent.request("POST", COMPLETIONS, body).raise_for_status().json()["choices"]
+    assert choice["finish_reason"] == "stop" and re.fullmatch(pattern, choice["text"])
+
+
+def test_a_keyword_that_cannot_be_enforced_is_refused_by_name(agent):
+    schema = {"properties": {"tags": {"type": "array", "uniqueItems": True}}}
+    response = agent.request("POST", CHATS, with_schema(schema, stream=True))
+    assert refusal(response) == (400, "invalid_schema")
+    assert "'uniqueItems' at #/properties/tags" in response.text
+    both = with_schema({}, guided_regex="a")
+    assert "cannot go with" in agent.request("POST", CHATS, both).text
+
+
+LONG_KEYS = {"properties": {f"a_long_key_{n}": {"type": "integer"} for n in "xyz"}}
+LONG_KEYS |= {"required": list(LONG_KEYS["properties"])}
+
+
+def test_forced_text_is_a_draft_that_changes_nothing(serve):
+    body = with_schema(LONG_KEYS, seed=3, logprobs=True, top_k=20)
+    with serve("--draft", "off") as plain, serve("--draft-tokens", 8) as guessing:
+        answers = [one.request("POST", CHATS, body).json()["choices"] for one in (plain, guessing)]
+        # The first key's letters could come from nowhere else.
+        assert guessing.metric("vllm:spec_decode_num_accepted_tokens_total") >= 3 * 10
+    assert answers[0] == answers[1]
+
+
+def test_a_stream_keeps_to_its_schema_across_failures(tandem, agent_worker):
+    body = with_schema(LONG_KEYS, seed=3, stream=True)
+    whole = stream(agent_worker, CHATS, body)
+    quick = ["--retry-initial-backoff-ms", 1, "--disable-circuit-breaker"]
+    with breaking(agent_worker, 3) as flaky, Gateway(tandem, [flaky], *quick) as gateway:
+        assert essence(stream(gateway, CHATS, body)) == essence(whole)
+        assert gateway.count("resumes_total") > 10
