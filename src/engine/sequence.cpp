@@ -81,7 +81,7 @@ std::span<const TokenId> Sequence::step_tokens(const Scheduler::Slice& slice) co
 TokenId Sequence::draw_allowed(std::span<const float> logits) {
   TokenId id = sampler_.draw(logits, banned_after(0));
   if (!matcher || matcher->allows(id)) return id;
-  thread_local std::vector<float> allowed;
+  static thread_local std::vector<float> allowed;
   allowed.assign(logits.size(), Sampler::kBannedLogit);
   matcher->copy_allowed(logits, allowed);
   id = sampler_.draw(allowed, banned_after(0));

@@ -21,9 +21,9 @@ Assignment assign(const std::vector<Core>& cores, std::span<const CoreRequest> r
   for (const Core& core : cores) free[core.node].push_back(core);
   std::vector<size_t> order(requests.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) {
+  std::ranges::sort(order, std::greater(), [&](size_t i) {
     const bool goes_home = packing == Packing::spread && requests[i].home;
-    return std::pair(goes_home, requests[i].count);
+    return std::tuple(goes_home, requests[i].count, order.size() - i);
   });
 
   Assignment result{std::vector<std::vector<Core>>(requests.size())};

@@ -133,7 +133,7 @@ void Supervisor::route() {
   for (const auto* specs : {&outside_, &previous_outside_}) {
     for (const gateway::WorkerSpec& spec : *specs) members.push_back({spec, spec.api_key});
   }
-  roster_.keep(std::move(members));
+  roster_.keep(members);
 }
 
 void Supervisor::promise(const ModelSpec& model) {

@@ -34,7 +34,7 @@ void Discovery::update_roster() {
       }
     }
   }
-  roster_.keep(std::move(members));
+  roster_.keep(members);
 }
 
 void Discovery::add_metrics(frontend::MetricsPage& page) const {

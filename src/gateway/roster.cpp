@@ -12,12 +12,9 @@ constexpr Clock::duration kUsualInterval = seconds(5);  // It brings back those 
 
 }  // namespace
 
-void Roster::keep(Members members) {
+void Roster::keep(const Members& members) {
   wanted_.clear();
-  for (Member& member : members) {
-    const std::string url = member.spec.text();
-    wanted_.try_emplace(url, std::move(member));
-  }
+  for (const Member& member : members) wanted_.try_emplace(member.spec.text(), member);
   reconcile();
 }
 

@@ -21,7 +21,7 @@ class Roster {
   Roster(http::EventLoop& loop, Pool& pool) : pool_(pool), timer_(loop, [this] { reconcile(); }) {}
 
   // Of those with one URL, the first counts. Any that are no longer listed finish their requests.
-  void keep(Members members);
+  void keep(const Members& members);
 
  private:
   struct Entry {

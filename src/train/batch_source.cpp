@@ -147,7 +147,7 @@ std::vector<TokenId> choose_vocabulary(std::span<const Sample> samples, int voca
   }
   std::vector<TokenId> tokens(vocab_size);
   std::iota(tokens.begin(), tokens.end(), 0);
-  std::ranges::stable_sort(tokens, std::greater(), [&](TokenId token) { return counts[token]; });
+  std::ranges::sort(tokens, {}, [&](TokenId token) { return std::pair(-counts[token], token); });
   if (!size) {
     double missing =
         kVocabularyCoverage * static_cast<double>(std::reduce(counts.begin(), counts.end()));

@@ -73,7 +73,7 @@ class Judge {
   }
 
   [[nodiscard]] Teacher read_teacher(std::span<float> values) const {
-    thread_local std::vector<float> logits;
+    static thread_local std::vector<float> logits;
     logits.assign(values.begin(), values.end());
     const Compute::Softmax softmax = compute_.softmax(values);
     // Logits that are not finite have no largest, and show in the loss.
@@ -109,8 +109,9 @@ std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute
                              const Lesson& lesson, std::span<const Variable> hidden, Loss loss) {
   std::vector<int> order(lesson.predictions.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](int index) { return lesson.predictions[index].teacher_row; });
+  std::ranges::sort(order, {}, [&](int index) {
+    return std::pair(lesson.predictions[index].teacher_row, index);
+  });
   for (const Variable& variable : hidden) {
     if (variable.gradient) variable.gradient->sum();  // Before the threads would each make it.
   }

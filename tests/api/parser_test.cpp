@@ -35,7 +35,7 @@ std::vector<Case> cases() {
       {hermes, R"(<tool_call>{"name":"g","arguments":"{\"a\":1}"}<tool_call>{"name":"h"})",
        R"(() g{"a":1} h{})", false},
       {hermes, "Use <tool_call> é tags", "()Use <tool_call> é tags", false},
-      {hermes, "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut", "() f{\"s\": \"cut",
+      {hermes, "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut", R"(() f{"s": "cut)",
        false},
       {hermes, " <thin ice", "() <thin ice"},
       {qwen_xml,

@@ -206,7 +206,7 @@ TEST_F(Matching, EndsReasoningAtItsBudget) {
   spec.reasoning = {"<think>", "</think>", true, 2};
   Matcher walk = matcher(OutputSpec::from_json(spec.to_json()));
   EXPECT_TRUE(walk.allows(kFirstWord + 6));
-  for (const TokenId id : {'x', 'y'}) walk.accept(id);
+  for (const TokenId id : std::array<TokenId, 2>{'x', 'y'}) walk.accept(id);
   for (const TokenId id : std::array<TokenId, 5>{'\n', kFirstWord + 6, '\n', '\n', 'a'}) {
     ASSERT_THAT(masked(walk), ElementsAre(id));
     walk.accept(id);

@@ -97,7 +97,8 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
   draft->load(saved);  // As bf16 has rounded them.
   const Matrix head(draft->head_rows().rows(), draft->head_rows().width());
   read_into(saved.read("lm_head", head.rows(), head.width()), head);
-  constexpr int kNewest = 61;                            // Its guesses cross into another page.
+  // Its guesses cross into another page.
+  constexpr int kNewest = 61;
   std::vector<TokenId> tokens(kNewest + 10);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<TokenId>(i * 37 % 251);
   const testing::ServedGuesses served =

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <ctime>
+#include <ranges>
 
 #include "api/responses/items.h"
 #include "engine/generator.h"
@@ -87,11 +88,12 @@ std::vector<Field> Store::context(const std::string& previous,
   std::vector<Field> backwards;
   size_t bytes = 0;
   const auto prepend = [&](std::span<const history::Item> items) {
-    for (auto item = items.rbegin(); item != items.rend(); ++item) {
-      if ((bytes += item->json.size()) > kMostContextBytes) {
+    for (const history::Item& item : std::views::reverse(items)) {
+      bytes += item.json.size();
+      if (bytes > kMostContextBytes) {
         fail<ContextError>("The history is over 64 MiB. Start anew, with a summary.");
       }
-      backwards.push_back(parsed(item->json));
+      backwards.push_back(parsed(item.json));
     }
   };
   if (!conversation.empty()) prepend(conversation_items(conversation));

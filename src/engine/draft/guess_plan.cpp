@@ -17,9 +17,9 @@ std::vector<int> choose_guesses(std::span<const Offer> offers, int most_rows, Yi
       rows.push_back({{reached, offers[stream].row_seconds}, stream});
     }
   }
-  // A stream's own rows keep their order, since each is no likelier than the one before.
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const Row& row) { return row.yield.tokens / row.yield.seconds; });
+  // Each of a stream's rows is no likelier than the one before, so it is enough to count them.
+  std::ranges::sort(rows, std::greater(),
+                    [](const Row& row) { return row.yield.tokens / row.yield.seconds; });
   std::vector<int> counts(offers.size());
   for (const Row& row : rows) {
     if (most_rows-- == 0 || !yield.gains_by(row.yield)) break;

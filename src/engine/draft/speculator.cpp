@@ -114,11 +114,9 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
     const Guesses& guesses = stream.sequence->guesses;
     const bool text_is_better =
         guesses.count() > 0 && acceptance_.chance(guesses.kinds[0]) >= drafter_rates_[0].value();
-    if (text_is_better || !drafter.can_guess(stream.sequence->state, guesses) ||
-        (rows += traits.block_rows) > kStepRows) {
-      continue;
-    }
-    stream.drafted = true;
+    if (text_is_better || !drafter.can_guess(stream.sequence->state, guesses)) continue;
+    rows += traits.block_rows;
+    stream.drafted = rows <= kStepRows;
   }
 
   for (bool trial = ++steps_without_drafter_ > kStepsBetweenTrials;; trial = false) {
@@ -154,7 +152,7 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
 void Speculator::take_guesses(Stream& stream, const Rows& logits) const {
   Sequence& sequence = *stream.sequence;
   const std::span<const TokenId> vocabulary = setup_.drafter->traits().vocabulary;
-  thread_local std::vector<float> spread;
+  static thread_local std::vector<float> spread;
   try {
     for (int row = 0; row < logits.count && sequence.guesses.count() < stream.most; ++row) {
       const std::span<const float> own = logits[row];

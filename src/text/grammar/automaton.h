@@ -22,7 +22,8 @@ class TooLarge : public RequestError {
 class Budget {
  public:
   void spend(size_t steps) {
-    if ((spent_ += steps) > kMostSteps) throw TooLarge();
+    spent_ += steps;
+    if (spent_ > kMostSteps) throw TooLarge();
   }
 
  private:

@@ -19,7 +19,7 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer) {
     }
     starts_.push_back(texts_.size());
   }
-  std::ranges::stable_sort(sorted_, {}, [&](TokenId id) { return text(id); });
+  std::ranges::sort(sorted_, {}, [&](TokenId id) { return std::pair(text(id), id); });
 
   std::vector<size_t> path;  // The steps of the token before.
   const auto leave = [&](size_t depth) {
