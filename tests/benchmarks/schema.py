@@ -7,8 +7,8 @@ import time
 from fixtures import ROOT, Tandem
 from servers import Server
 
-TOKENS = 64
-ROUNDS = 25
+TOKENS = 32
+ROUNDS = 120
 PERSON = {
     "name": {"type": "string", "maxLength": 24},
     "email": {"type": "string", "format": "email", "maxLength": 40},
