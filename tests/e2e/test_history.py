@@ -165,7 +165,7 @@ def test_memory_forgets_what_was_used_least_recently(serve):
 
 
 def test_a_background_response_that_outgrows_the_history_says_so(serve):
-    with serve("--history-size", "1500") as server:
+    with serve("--history-size", "2500") as server:
         long = {"max_output_tokens": 900, "extra_body": {"ignore_eos": True}, "background": True}
         response = server.client.responses.create(**ASK | long)
         error = wait_until(lambda: server.client.responses.retrieve(response.id).error)
