@@ -10,7 +10,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates l
 	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libpcre2-dev \
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
-	prometheus-cpp-dev protobuf-compiler
+	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
 	libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user
@@ -23,7 +23,7 @@ compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOB
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
 .PHONY: build run test test-reference test-races test-kubernetes soak chaos latency bench-gateway \
-	lint fuzz package clean
+	bench-image lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -74,6 +74,9 @@ latency: build
 bench-gateway: build
 	@tools/install-packages python3-venv
 	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/gateway.py $(MODEL)
+
+bench-image: build
+	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/image.py $(JOBS)
 
 lint:
 	@tools/install-packages $(TEST_PACKAGES) clang-format-19 clang-tidy-19 git

@@ -61,7 +61,10 @@ typedef struct tandem_q8_block {
 } tandem_q8_block;
 
 /* Activations are [most rows, width], and vectors are [width]. The last axis is stored padded, and
- * every op writes its padding. */
+ * every op writes its padding.
+ *
+ * An image is [height, width, channels], and each pixel is one of its rows. An op that writes an
+ * image reads only images, and works on all its pixels, whatever the step's rows. */
 typedef struct tandem_tensor {
   uint32_t size;
   uint32_t type;
@@ -147,7 +150,7 @@ enum tandem_op_kind {
   TANDEM_OP_EMBED = 1,
   /* out0 = the step's output rows of in0. */
   TANDEM_OP_SELECT_ROWS = 2,
-  TANDEM_OP_ADD = 3,      /* out0 = in0 + in1 */
+  TANDEM_OP_ADD = 3,      /* out0 = in0 + in1. An in1 of one pixel is added to every pixel. */
   TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1 */
   TANDEM_OP_ACTIVATE = 5, /* out0 = activation(in0) */
   TANDEM_OP_QUANTIZE = 6, /* out0 = in0 as TANDEM_Q8 */
@@ -165,10 +168,19 @@ enum tandem_op_kind {
   /* Stores the keys in0 [normalised by vector0] [turned by in1] and the values in2 in `kv`. */
   TANDEM_OP_KV_WRITE = 11,
   /* out0 = attention of the queries in0 [normalised by vector0] [turned by in1], times scale, over
-   * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. */
+   * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. Under
+   * TANDEM_KEYS_FROM_IMAGES, in1 is the keys and in2 the values, and a pixel's index its position.
+   */
   TANDEM_OP_ATTENTION = 12,
   /* out0 = each row of in0, followed by that of in1. */
-  TANDEM_OP_CONCATENATE = 13
+  TANDEM_OP_CONCATENATE = 13,
+  /* LINEAR for images, on the `window` by `window` pixels around each one, with zeros past the
+   * edges. The window is 1 or 3. A weight is of a float type, and its columns are
+   * [in0's blocks of channels][window][window][TANDEM_BLOCK]. */
+  TANDEM_OP_CONVOLVE = 14,
+  /* out0 = [activation]((in0 - mean) / deviation * vector0 + vector1), where each head_dim
+   * channels of an image have their mean and deviation over all its pixels. */
+  TANDEM_OP_GROUP_NORM = 15
 };
 
 enum tandem_op_flag {
@@ -176,11 +188,22 @@ enum tandem_op_flag {
   TANDEM_BY_POSITION = 2,
   TANDEM_CENTER = 4,
   TANDEM_GATED = 8,
-  TANDEM_SKIP_FIRST = 16 /* Position 0 holds no key, and is not among the step's rows. */
+  TANDEM_SKIP_FIRST = 16, /* Position 0 holds no key, and is not among the step's rows. */
+  TANDEM_HALVING = 32,    /* The windows are two pixels apart. */
+  TANDEM_PAD_AFTER = 64,  /* A window starts at its pixel, and is not centred on it. */
+  TANDEM_DOUBLING = 128   /* Each pixel of in0 counts as two by two, up to the size of out0. */
 };
 
-enum tandem_activation { TANDEM_IDENTITY = 0, TANDEM_SILU = 1, TANDEM_GELU_TANH = 2 };
-enum tandem_key_source { TANDEM_KEYS_FROM_PAGES = 0 };
+enum tandem_activation {
+  TANDEM_IDENTITY = 0,
+  TANDEM_SILU = 1,
+  TANDEM_GELU_TANH = 2,
+  TANDEM_GELU_ERF = 3,
+  TANDEM_GELU_QUICK = 4, /* x * sigmoid(1.702 x) */
+  TANDEM_RELU = 5
+};
+
+enum tandem_key_source { TANDEM_KEYS_FROM_PAGES = 0, TANDEM_KEYS_FROM_IMAGES = 1 };
 
 /* A block is a sequence's rows in this step. Each of them sees the `window` positions before the
  * block, or all if that is 0, and then the whole block, or the block up to itself. */
@@ -188,7 +211,8 @@ enum tandem_mask {
   TANDEM_MASK_CAUSAL = 0,
   TANDEM_MASK_WINDOW = 1,
   TANDEM_MASK_BLOCK = 2,
-  TANDEM_MASK_CAUSAL_BLOCK = 3
+  TANDEM_MASK_CAUSAL_BLOCK = 3,
+  TANDEM_MASK_NONE = 4 /* For images, which take this or TANDEM_MASK_CAUSAL. */
 };
 
 /* It and all that it points to outlive the kernel prepared from it. Absent operands are NULL. */

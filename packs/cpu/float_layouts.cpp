@@ -9,22 +9,14 @@ template <tandem_type Type>
 struct FloatLayout {
   using Panel = FloatPanel<Type>;
 
-  static int64_t tile_bytes(const tandem_weight& weight) {
-    return padded(weight.columns) * Panel::kRowBytes;
-  }
-
   static int64_t bytes(const tandem_weight& weight) {
-    return tile_bytes(weight) * ceil_div(weight.rows, kBlock);
-  }
-
-  static std::byte* tile_of(const tandem_weight& weight, int64_t tile) {
-    return static_cast<std::byte*>(weight.data) + tile * tile_bytes(weight);
+    return Panel::tile_bytes(weight) * ceil_div(weight.rows, kBlock);
   }
 
   static void write_tile(const tandem_weight& weight, const tandem_weight_tile& tile) {
     const int64_t columns = padded(weight.columns);
     const auto* values = static_cast<const std::byte*>(tile.values);
-    std::byte* out = tile_of(weight, tile.index);
+    std::byte* out = Panel::tile_of(weight, tile.index);
     for (int64_t k = 0; k < columns; ++k) {
       for (int channel = 0; channel < kBlock; ++channel, out += Panel::kValueBytes) {
         std::memcpy(out, values + (channel * columns + k) * Panel::kValueBytes, Panel::kValueBytes);
@@ -33,7 +25,7 @@ struct FloatLayout {
   }
 
   static void read_row(const tandem_weight& weight, int64_t row, float* out) {
-    const Panel panel{tile_of(weight, row / kBlock), 0};
+    const Panel panel{Panel::tile_of(weight, row / kBlock), 0};
     const int channel = static_cast<int>(row % kBlock);
     for (int64_t k = 0; k < padded(weight.columns); ++k) {
       out[k] = panel.at(k, channel / kLanes)[channel % kLanes];
@@ -42,7 +34,7 @@ struct FloatLayout {
 
   static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
                        int first_row, int rows, float* out) {
-    const Panel panel{tile_of(weight, tile), prefetch_distance(rows == 1)};
+    const Panel panel{Panel::tile_of(weight, tile), prefetch_distance(rows == 1)};
     const Strided<const float> x{row_of(input, first_row), padded(weight.columns)};
     std::fill_n(out, rows * kBlock, 0.0F);
     for (int64_t k = 0; k < weight.columns; k += kBlock) {

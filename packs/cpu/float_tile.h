@@ -15,6 +15,14 @@ struct FloatPanel {
   const std::byte* data;
   int64_t ahead;
 
+  // A weight of this type is one such panel for each 32 of its rows.
+  static int64_t tile_bytes(const tandem_weight& weight) {
+    return padded(weight.columns) * kRowBytes;
+  }
+  static std::byte* tile_of(const tandem_weight& weight, int64_t tile) {
+    return static_cast<std::byte*>(weight.data) + tile * tile_bytes(weight);
+  }
+
   TANDEM_INLINE void fetch(int64_t k) const {
     for (int at = 0; at < kRowBytes; at += kCacheLine) prefetch(data, k * kRowBytes + at + ahead);
   }

@@ -9,6 +9,9 @@
 
 namespace tandem::cpu {
 
+inline bool is_image(const tandem_tensor* tensor) { return tensor != nullptr && tensor->rank == 3; }
+inline int64_t pixels(const tandem_tensor& image) { return image.shape[0] * image.shape[1]; }
+
 // A prepared op. See tandem_kernel for phases, scratch and workspace.
 class Kernel {
  public:
@@ -23,6 +26,7 @@ class Kernel {
 
  protected:
   [[nodiscard]] int rows(const tandem_step& step) const {
+    if (is_image(op_.outputs[0])) return static_cast<int>(pixels(*op_.outputs[0]));
     return (op_.flags & TANDEM_OUTPUT_ROWS) != 0 ? step.output_rows : step.rows;
   }
 
@@ -34,6 +38,9 @@ Kernel* prepare_row_op(const tandem_op& op);
 Kernel* prepare_linear(const tandem_op& op);
 Kernel* prepare_kv_write(const tandem_op& op);
 Kernel* prepare_attention(const tandem_op& op);
+Kernel* prepare_image_attention(const tandem_op& op);
+Kernel* prepare_convolution(const tandem_op& op);
+Kernel* prepare_group_norm(const tandem_op& op);
 
 inline int64_t width(const tandem_tensor& tensor) { return tensor.shape[tensor.rank - 1]; }
 
@@ -44,6 +51,11 @@ inline float* row_of(const tandem_tensor& tensor, int64_t row) {
 // Null for an absent operand.
 inline const float* row_of(const tandem_tensor* tensor, int64_t row = 0) {
   return tensor == nullptr ? nullptr : row_of(*tensor, row);
+}
+
+// The row of a second operand, of which an image of one pixel stands for all.
+inline const float* addend_of(const tandem_tensor* tensor, int64_t row) {
+  return row_of(tensor, is_image(tensor) && pixels(*tensor) == 1 ? 0 : row);
 }
 
 inline constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;

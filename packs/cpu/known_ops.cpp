@@ -12,36 +12,46 @@ bool has_only_known_fields(const Struct& value) {
                                                    [](unsigned char byte) { return byte == 0; });
 }
 
+enum Takes : uint8_t { kRows = 1, kImages = 2, kEither = 3 };
+
 // The most operands that an op takes, and its flags.
 struct Signature {
+  Takes takes;
   int inputs;
   int outputs;
   int vectors;
   int weights;
   uint32_t flags = 0;
+  bool activates = false;
 };
+
+constexpr uint32_t kWindowFlags = TANDEM_HALVING | TANDEM_PAD_AFTER | TANDEM_DOUBLING;
 
 // By tandem_op_kind, from TANDEM_OP_EMBED on.
 constexpr Signature kSignatures[] = {
-    {0, 1, 0, 1, TANDEM_BY_POSITION},  // EMBED
-    {1, 1, 0, 0},                      // SELECT_ROWS
-    {2, 1, 0, 0},                      // ADD
-    {2, 1, 0, 0},                      // MULTIPLY
-    {1, 1, 0, 0},                      // ACTIVATE
-    {1, 1, 0, 0},                      // QUANTIZE
-    {1, 1, 2, 0, TANDEM_CENTER},       // NORM
-    {2, 4, 4, 4, TANDEM_GATED},        // LINEAR
-    {0, 1, 1, 0},                      // ROPE_TABLE
-    {2, 1, 0, 0},                      // ROPE
-    {3, 0, 1, 0},                      // KV_WRITE
-    {2, 1, 1, 0, TANDEM_SKIP_FIRST},   // ATTENTION
-    {2, 1, 0, 0},                      // CONCATENATE
+    {kEither, 0, 1, 0, 1, TANDEM_BY_POSITION},                 // EMBED
+    {kRows, 1, 1, 0, 0},                                       // SELECT_ROWS
+    {kEither, 2, 1, 0, 0},                                     // ADD
+    {kEither, 2, 1, 0, 0},                                     // MULTIPLY
+    {kEither, 1, 1, 0, 0, 0, true},                            // ACTIVATE
+    {kRows, 1, 1, 0, 0},                                       // QUANTIZE
+    {kEither, 1, 1, 2, 0, TANDEM_CENTER},                      // NORM
+    {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                   // LINEAR
+    {kRows, 0, 1, 1, 0},                                       // ROPE_TABLE
+    {kRows, 2, 1, 0, 0},                                       // ROPE
+    {kRows, 3, 0, 1, 0},                                       // KV_WRITE
+    {kRows, 2, 1, 1, 0, TANDEM_SKIP_FIRST},                    // ATTENTION
+    {kEither, 2, 1, 0, 0},                                     // CONCATENATE
+    {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},  // CONVOLVE
+    {kImages, 1, 1, 2, 0, 0, true},                            // GROUP_NORM
 };
+constexpr Signature kImageAttention{kImages, 3, 1, 0, 0};
 
-bool is_absent_or_known(const tandem_tensor* tensor, bool expected, bool may_be_q8) {
+bool is_absent_or_known(const tandem_tensor* tensor, bool expected, bool image, bool may_be_q8) {
   return tensor == nullptr ||
-         (expected && has_only_known_fields(*tensor) && tensor->rank <= 2 &&
-          (tensor->type == TANDEM_F32 || (may_be_q8 && tensor->type == TANDEM_Q8)));
+         (expected && has_only_known_fields(*tensor) &&
+          (image ? tensor->rank == 3 : tensor->rank <= 2) &&
+          (tensor->type == TANDEM_F32 || (may_be_q8 && !image && tensor->type == TANDEM_Q8)));
 }
 
 }  // namespace
@@ -51,23 +61,28 @@ bool is_understood(const tandem_weight& weight) {
 }
 
 bool is_understood(const tandem_op& op) {
-  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_CONCATENATE) {
+  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_GROUP_NORM) {
     return false;
   }
-  const Signature& signature = kSignatures[op.kind - TANDEM_OP_EMBED];
+  const bool over_images = op.kind == TANDEM_OP_ATTENTION && op.keys == TANDEM_KEYS_FROM_IMAGES;
+  const Signature& signature =
+      over_images ? kImageAttention : kSignatures[op.kind - TANDEM_OP_EMBED];
+  const bool image = op.outputs[0] != nullptr && op.outputs[0]->rank == 3;
   const bool linear = op.kind == TANDEM_OP_LINEAR;
   for (int i = 0; i < TANDEM_MAX_OPERANDS; ++i) {
-    if (!is_absent_or_known(op.inputs[i], i < signature.inputs, linear && i == 0) ||
-        !is_absent_or_known(op.outputs[i], i < signature.outputs, true) ||
-        !is_absent_or_known(op.vectors[i], i < signature.vectors, false) ||
+    if (!is_absent_or_known(op.inputs[i], i < signature.inputs, image, linear && i == 0) ||
+        !is_absent_or_known(op.outputs[i], i < signature.outputs, image, true) ||
+        !is_absent_or_known(op.vectors[i], i < signature.vectors, false, false) ||
         (op.weights[i] != nullptr && (i >= signature.weights || !is_understood(*op.weights[i])))) {
       return false;
     }
   }
-  const bool activates = linear || op.kind == TANDEM_OP_ACTIVATE;
-  return (op.flags & ~(signature.flags | TANDEM_OUTPUT_ROWS)) == 0 &&
-         op.activation <= (activates ? TANDEM_GELU_TANH : TANDEM_IDENTITY) &&
-         op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_CAUSAL_BLOCK &&
+  const bool knows_keys =
+      over_images ? op.mask == TANDEM_MASK_CAUSAL || op.mask == TANDEM_MASK_NONE
+                  : op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_CAUSAL_BLOCK;
+  return (signature.takes & (image ? kImages : kRows)) != 0 && knows_keys &&
+         (op.flags & ~(signature.flags | TANDEM_OUTPUT_ROWS)) == 0 &&
+         op.activation <= (signature.activates ? TANDEM_RELU : TANDEM_IDENTITY) &&
          (op.kv == nullptr || has_only_known_fields(*op.kv));
 }
 

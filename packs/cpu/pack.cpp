@@ -65,7 +65,12 @@ Kernel* make_kernel(const tandem_op& op) {
     case TANDEM_OP_KV_WRITE:
       return prepare_kv_write(op);
     case TANDEM_OP_ATTENTION:
-      return prepare_attention(op);
+      return op.keys == TANDEM_KEYS_FROM_PAGES ? prepare_attention(op)
+                                               : prepare_image_attention(op);
+    case TANDEM_OP_CONVOLVE:
+      return prepare_convolution(op);
+    case TANDEM_OP_GROUP_NORM:
+      return prepare_group_norm(op);
     default:
       return prepare_row_op(op);
   }

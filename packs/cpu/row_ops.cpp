@@ -32,7 +32,7 @@ void concatenate(const tandem_op& op, const tandem_step& /*step*/, int row, floa
 template <tandem_op_kind Kind>
 void elementwise(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
   const float* a = row_of(op.inputs[0], row);
-  const float* b = row_of(op.inputs[1], row);
+  const float* b = addend_of(op.inputs[1], row);
   for (int64_t i = 0; i < width(*op.inputs[0]); i += kLanes) {
     auto value = load<Floats>(a + i);
     if constexpr (Kind == TANDEM_OP_ADD) value += load<Floats>(b + i);

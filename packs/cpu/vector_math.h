@@ -74,11 +74,27 @@ TANDEM_INLINE Floats exp(Floats x) {
   return x < -87.0F ? Floats{} : series * power;
 }
 
+// The standard normal distribution function, within 2e-7: Abramowitz and Stegun, 7.1.26.
+TANDEM_INLINE Floats normal_share_below(Floats x) {
+  const Floats t = 1.0F / fma(kLarger(x, -x), splat(0.231641888F), splat(1.0F));
+  Floats series = fma(splat(0.530702714F), t, splat(-0.726576013F));
+  series = fma(series, t, splat(0.710706871F));
+  series = fma(series, t, splat(-0.142248368F));
+  series = fma(series, t, splat(0.127414796F));
+  const Floats tail = series * t * exp(x * x * -0.5F);
+  return x < 0.0F ? tail : 1.0F - tail;
+}
+
 TANDEM_INLINE Floats activate(uint32_t activation, Floats x) {
   if (activation == TANDEM_IDENTITY) return x;
+  if (activation == TANDEM_RELU) return x < 0.0F ? Floats{} : x;
+  if (activation == TANDEM_GELU_ERF) return x * normal_share_below(x);
+  Floats argument = x;
+  if (activation == TANDEM_GELU_QUICK) argument *= 1.702F;
   // 0.5 (1 + tanh u) is the sigmoid of 2u.
-  const Floats argument =
-      activation == TANDEM_SILU ? x : x * fma(x * x, splat(0.0713548163F), splat(1.59576912F));
+  if (activation == TANDEM_GELU_TANH) {
+    argument *= fma(x * x, splat(0.0713548163F), splat(1.59576912F));
+  }
   return x / (exp(-argument) + 1.0F);
 }
 

@@ -22,6 +22,9 @@ std::string detokenize(std::string_view body, const ServedModel& model);
 std::string list_models(const ServedModel& model);
 std::string show_model(std::string_view name, const ServedModel& model);
 
+// Throws unless the model is of the type that a route needs.
+void check_model_type(std::string_view name, bool draws, bool is_asked_to_draw);
+
 struct ErrorResponse {
   int status;
   std::string body;

@@ -12,6 +12,10 @@
 #include "text/grammar/constraint.h"
 #include "text/jinja/value.h"
 
+namespace tandem::diffusion {
+class ImageModel;
+}
+
 namespace tandem::api {
 
 // What a dialect needs to know of a model to turn requests into tokens and back. Immutable.
@@ -21,7 +25,8 @@ struct ServedModel {
   std::string owner = "tandem";    // The program that runs it.
   int context_length = 0;
   Digest fingerprint{};
-  int64_t loaded_at = 0;  // Unix time.
+  int64_t loaded_at = 0;                                // Unix time.
+  std::shared_ptr<const diffusion::ImageModel> images;  // If it is one, the rest is unset.
   std::shared_ptr<const Tokenizer> tokenizer;
   std::optional<ChatTemplate> chat_template;
   GenerationDefaults model_defaults;

@@ -7,7 +7,28 @@ namespace {
 constexpr double kLn2High = 0x1.62e42feep-1;
 constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
+// The sine of x plus some quarter turns.
+double turned_sine(double x, uint64_t quarters) {
+  // pi / 2, split in the same way.
+  constexpr double kQuarterHigh = 0x1.921fb544p0;
+  constexpr double kQuarterLow = 0x1.0b4611a626331p-34;
+  constexpr double kRounder = 0x1.8p52;
+  const double shifted = x / kQuarterHigh + kRounder;
+  const double n = shifted - kRounder;
+  const double r = x - n * kQuarterHigh - n * kQuarterLow;
+  quarters += std::bit_cast<uint64_t>(shifted);
+  const bool is_cosine = (quarters & 1) != 0;
+  double series = 1;
+  for (int power = is_cosine ? 18 : 19; power >= 2; power -= 2) {
+    series = 1 - series * r * r / (power * (power - 1));
+  }
+  return ((quarters & 2) != 0 ? -series : series) * (is_cosine ? 1 : r);
+}
+
 }  // namespace
+
+double sin(double x) { return turned_sine(x, 0); }
+double cos(double x) { return turned_sine(x, 1); }
 
 double exp(double x) {
   constexpr double kRounder = 0x1.8p52;

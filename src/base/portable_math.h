@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-// exp and log from plain arithmetic. libm's differ between machines in their last bits, so none of
+// Functions from plain arithmetic. libm's differ between machines in their last bits, so none of
 // its functions may touch a logit or a draw.
 namespace tandem::portable {
 
@@ -14,6 +14,10 @@ double exp(double x);
 
 // For a positive, normal x. Relative error below 1e-15.
 double log(double x);
+
+// For |x| up to 1e6. Absolute error below 1e-15.
+double sin(double x);
+double cos(double x);
 
 // A quicker exp for x <= 0, which loops can vectorise. Relative error below 3e-7; 0 below -87.
 inline float exp_below_zero(float x) {

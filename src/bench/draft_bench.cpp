@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "train/progress_bar.h"
+#include "base/progress_bar.h"
 
 namespace tandem::bench {
 namespace {
@@ -39,7 +39,7 @@ Json evaluate_draft(Engine& plain, Engine& drafted, std::span<const train::FileP
                     const GenerationRequest& settings) {
   std::array sides{Side{plain, {}}, Side{drafted, {}}};
   double tokens = 0;  // An answer's first comes from its prompt's step, and does not count.
-  train::ProgressBar bar(0);
+  ProgressBar bar(0);
   for (size_t index = 0; index < prompts.size(); ++index) {
     GenerationRequest request = settings;
     request.prompt = prompts[index].tokens;

@@ -73,6 +73,19 @@ Json make_result(const Json& provenance, Json config, const Json& memory, StepCo
           {"per_step", std::move(per_step)}};
 }
 
+std::string timing_table(const Json& result, std::span<const char* const> metrics) {
+  constexpr std::array kColumns{"mean", "std", "min", "median", "max"};
+  std::string text = fmt::format("{:<14}", "");
+  for (const char* column : kColumns) text += fmt::format("{:>11}", column);
+  for (const char* name : metrics) {
+    text += fmt::format("\n{:<14}", name);
+    for (const char* column : kColumns) {
+      text += fmt::format("{:>11.1f}", result["timing"][name][column].get<double>());
+    }
+  }
+  return text;
+}
+
 std::string to_text(const Json& result) {
   return result.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

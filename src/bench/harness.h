@@ -47,6 +47,9 @@ Aggregate aggregate(std::span<const Step> steps);
 Json make_result(const Json& provenance, Json config, const Json& memory, StepCounts counts,
                  std::span<const Step> steps);
 
+// A line for each of `metrics`, with no final newline.
+std::string timing_table(const Json& result, std::span<const char* const> metrics);
+
 // With a final newline. Text that is not UTF-8 gets U+FFFD.
 std::string to_text(const Json& result);
 

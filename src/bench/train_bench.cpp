@@ -58,19 +58,11 @@ Json bench_train(train::Trainer& trainer, const train::Ranks& ranks, const Devic
 }
 
 std::string describe_train_result(const Json& result) {
-  constexpr std::array kColumns{"mean", "std", "min", "median", "max"};
-  std::string text = fmt::format("{:<14}", "");
-  for (const char* column : kColumns) text += fmt::format("{:>11}", column);
-  for (const char* name : kMetrics) {
-    text += fmt::format("\n{:<14}", name);
-    for (const char* column : kColumns) {
-      text += fmt::format("{:>11.1f}", result["timing"][name][column].get<double>());
-    }
-  }
-  return text + fmt::format("\n\nrank 0: {:.1f} tokens/s over {} steps, and a peak of {:.0f} MiB\n",
-                            result["aggregate"]["effective_rank0_tokens_per_s"].get<double>(),
-                            result["per_step"].size(),
-                            result["memory"]["peak_allocated_mb"].get<double>());
+  return timing_table(result, kMetrics) +
+         fmt::format("\n\nrank 0: {:.1f} tokens/s over {} steps, and a peak of {:.0f} MiB\n",
+                     result["aggregate"]["effective_rank0_tokens_per_s"].get<double>(),
+                     result["per_step"].size(),
+                     result["memory"]["peak_allocated_mb"].get<double>());
 }
 
 }  // namespace tandem::bench

@@ -1,27 +1,12 @@
 #include "cli/bench_flags.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "cli/flag_values.h"
 
 namespace tandem::cli {
-namespace {
-
-void check_writable(const std::filesystem::path& file) {
-  const auto place = is_listed(file) ? file : std::filesystem::absolute(file).parent_path() / ".";
-  const bool is_folder = std::filesystem::is_directory(file);
-  if (!is_folder && ::access(place.c_str(), W_OK) == 0) return;
-  fail("cannot write {}: {}. Give -o another file.", printable(file.string()),
-       errno_text(is_folder ? EISDIR : errno));
-}
-
-}  // namespace
-
 void BenchFlags::declare(Flags& flags) {
   flags.add("-w,--workload", workloads_,
             "Any of " + bench::known_workloads() +

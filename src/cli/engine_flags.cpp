@@ -10,8 +10,6 @@
 #include "cli/flag_values.h"
 #include "formats/draft_checkpoint.h"
 #include "formats/hub/resolve.h"
-#include "runtime/pack_loader.h"
-#include "runtime/profiler_config.h"
 #include "text/tokenizer.h"
 
 namespace tandem::cli {
@@ -71,14 +69,11 @@ void EngineFlags::declare(Flags& flags) {
       .choices = {"f32", "bf16", "q8", "q4"};
   flags.add("--kv", kv, "How to hold keys and values: f16 by default").choices = {"f32", "f16",
                                                                                   "q8"};
-  declare_machine(flags);
+  declare_execution(flags);
   flags.add("--max-model-len", max_model_len,
             "Most tokens of prompt and answer together: by default the model's own limit", "N");
   flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
-  flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
   flags.add("--chat-template", chat_template, "A Jinja template in place of the model's", "FILE");
-  flags.add("--profiler-config", profiler_config,
-            R"(Records where time goes: {"profiler": "trace", "dir": "DIR"})", "JSON");
   flags.add("--draft", draft,
             "What guesses tokens: off, ngram (the default), a trained draft or a smaller model, or "
             "ngram,PATH for both",
@@ -90,6 +85,23 @@ void EngineFlags::declare(Flags& flags) {
 void EngineFlags::declare_machine(Flags& flags) {
   flags.add("-t,--threads", threads, "By default one per physical core that we may use", "N");
   flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
+}
+
+void EngineFlags::declare_execution(Flags& flags) {
+  declare_machine(flags);
+  flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
+  flags.add("--profiler-config", profiler_config,
+            R"(Records where time goes: {"profiler": "trace", "dir": "DIR"})", "JSON");
+}
+
+std::string_view EngineFlags::one_for_text() const {
+  return first_given({{"--weights", weights.has_value()},
+                      {"--kv", kv != EngineFlags().kv},
+                      {"--max-model-len", max_model_len.has_value()},
+                      {"--kv-memory", kv_memory.has_value()},
+                      {"--draft", draft.value_or("off") != "off"},
+                      {"--draft-tokens", draft_tokens.has_value()},
+                      {"--chat-template", chat_template.has_value()}});
 }
 
 EngineOptions EngineFlags::options() const {
@@ -122,21 +134,37 @@ void EngineFlags::check() const {
 }
 
 EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
-    : profiler_(make_profiler(parse_profiler_config(flags.profiler_config.value_or("{}")))),
-      pool_(thread_count(flags)),
-      device_{start_packs(flags.pack), &pool_, profiler_.get()},
-      self_test_ops_(device_.packs.front()->ops_run()),
+    : host_(thread_count(flags), flags.pack,
+            parse_profiler_config(flags.profiler_config.value_or("{}"))),
+      eager_(flags.eager),
+      self_test_ops_(device().packs.front()->ops_run()),
       memory_left_(
           static_cast<uint64_t>(kMemoryShare * static_cast<double>(this_machine().memory_bytes))) {
-  if (profiler_ && profiling == Profiling::at_once) profiler_->start(profiler_->default_window());
+  Profiler* profiler = device().profiler;
+  if (profiler != nullptr && profiling == Profiling::at_once)
+    profiler->start(profiler->default_window());
 }
 
-EngineHost::~EngineHost() {
-  try {
-    if (profiler_) profiler_->stop();
-  } catch (const std::exception& error) {
-    log::warn("the profile is lost: {}", error.what());
+std::string EngineHost::describe_machine() const {
+  const int threads = device().pool->size();
+  return fmt::format("pack {}, {} thread{}", pack_name(), threads, threads == 1 ? "" : "s");
+}
+
+std::unique_ptr<diffusion::Pipeline> EngineHost::load(
+    std::shared_ptr<const diffusion::ImageModel> model, const std::string& name) {
+  const uint64_t needed = diffusion::estimate_memory(*model);
+  if (needed > this_machine().memory_bytes) {
+    log::warn("{} may need {} of memory, and this machine has {}.", name, format_bytes(needed),
+              format_bytes(this_machine().memory_bytes));
   }
+  if (model->config().has_safety_checker)
+    log::warn("{} comes with a safety checker, which tandem does not run.", name);
+  const auto start = std::chrono::steady_clock::now();
+  auto pipeline = std::make_unique<diffusion::Pipeline>(std::move(model), device(), eager_);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {}; {}", name, took.count(), pipeline->describe(),
+            describe_machine());
+  return pipeline;
 }
 
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
@@ -147,12 +175,11 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
     if (!DraftCheckpoint::is_at(path)) check_vocabulary(path, draft_name, name);
   }
   const auto start = std::chrono::steady_clock::now();
-  auto engine = std::make_unique<Engine>(checkpoint, name, options, device_, memory_left_);
+  auto engine = std::make_unique<Engine>(checkpoint, name, options, device(), memory_left_);
   memory_left_ -= engine->memory_bytes();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  log::info("loaded {} in {:.2f} s: {} for {} tokens; pack {}, {} thread{}", name, took.count(),
-            engine->model().describe(), engine->context_length(), pack_name(), pool_.size(),
-            pool_.size() == 1 ? "" : "s");
+  log::info("loaded {} in {:.2f} s: {} for {} tokens; {}", name, took.count(),
+            engine->model().describe(), engine->context_length(), describe_machine());
   if (options.draft.path) log::info("its draft is {}: {}", draft_name, engine->describe_draft());
   return engine;
 }

@@ -5,7 +5,9 @@
 #include <string>
 
 #include "cli/command.h"
+#include "diffusion/pipeline.h"
 #include "engine/engine.h"
+#include "runtime/device_host.h"
 
 namespace tandem::cli {
 
@@ -24,7 +26,11 @@ struct EngineFlags {
   std::optional<std::string> profiler_config;
 
   void declare(Flags& flags);
-  void declare_machine(Flags& flags);  // Only --threads and --pack.
+  void declare_machine(Flags& flags);    // Only --threads and --pack.
+  void declare_execution(Flags& flags);  // Those, --eager and --profiler-config.
+
+  // The first that was given of those that only a language model takes, if any.
+  [[nodiscard]] std::string_view one_for_text() const;
 
   // Throws a UsageError for a value that no model could take.
   [[nodiscard]] EngineOptions options() const;
@@ -39,26 +45,26 @@ class EngineHost {
   enum class Profiling : uint8_t { at_once, on_request };
 
   explicit EngineHost(const EngineFlags& flags, Profiling profiling = Profiling::at_once);
-  ~EngineHost();  // Writes a profile that is under way.
-  EngineHost(const EngineHost&) = delete;
-  EngineHost& operator=(const EngineHost&) = delete;
 
-  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] const Device& device() const { return host_.device(); }
 
   // Logs one line on what was loaded, and how. Engines share the machine's memory. A draft's
   // path may be a name on the hub.
   std::unique_ptr<Engine> load(const Checkpoint& checkpoint, const std::string& name,
                                EngineOptions options);
+  std::unique_ptr<diffusion::Pipeline> load(std::shared_ptr<const diffusion::ImageModel> model,
+                                            const std::string& name);
 
-  [[nodiscard]] std::string_view pack_name() const { return device_.packs.front()->name(); }
+  [[nodiscard]] std::string_view pack_name() const { return device().packs.front()->name(); }
   [[nodiscard]] uint64_t ops_run_by_pack() const {
-    return device_.packs.front()->ops_run() - self_test_ops_;
+    return device().packs.front()->ops_run() - self_test_ops_;
   }
 
  private:
-  std::unique_ptr<Profiler> profiler_;
-  ThreadPool pool_;
-  Device device_;
+  [[nodiscard]] std::string describe_machine() const;
+
+  DeviceHost host_;
+  bool eager_;
   uint64_t self_test_ops_;
   uint64_t memory_left_;
 };

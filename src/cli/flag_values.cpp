@@ -1,10 +1,14 @@
 #include "cli/flag_values.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <cmath>
 #include <cstdlib>
 
 #include "base/byte_size.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "http/message.h"
 
 namespace tandem::cli {
@@ -60,6 +64,21 @@ void read_seconds(std::string_view flag, std::optional<double> given,
   }
   target = std::chrono::duration_cast<std::chrono::steady_clock::duration>(
       std::chrono::duration<double>(*given));
+}
+
+void check_writable(const std::filesystem::path& file) {
+  const auto place = is_listed(file) ? file : std::filesystem::absolute(file).parent_path() / ".";
+  const bool is_folder = std::filesystem::is_directory(file);
+  if (!is_folder && ::access(place.c_str(), W_OK) == 0) return;
+  fail("cannot write {}: {}. Give -o another file.", printable(file.string()),
+       errno_text(is_folder ? EISDIR : errno));
+}
+
+std::string_view first_given(std::initializer_list<std::pair<std::string_view, bool>> flags) {
+  for (const auto& [name, given] : flags) {
+    if (given) return name;
+  }
+  return {};
 }
 
 std::string read_peer_key(const std::optional<std::string>& given) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,12 @@ void read_size(std::string_view flag, const std::optional<std::string>& given, u
 
 void read_seconds(std::string_view flag, std::optional<double> given,
                   std::chrono::steady_clock::duration& target, double least = 0.001);
+
+// Throws for a file after -o that could not be written after a long wait.
+void check_writable(const std::filesystem::path& file);
+
+// Empty if none was.
+std::string_view first_given(std::initializer_list<std::pair<std::string_view, bool>> flags);
 
 // From --peer-key, else from TANDEM_PEER_KEY, else empty.
 std::string read_peer_key(const std::optional<std::string>& given);

@@ -136,11 +136,12 @@ gateway::GatewayOptions gateway_options(const Settings& settings) {
   return flags.options();
 }
 
-EngineOptions engine_options(const fleet::ModelSpec& model) {
+server::WorkerOptions worker_options(const fleet::ModelSpec& model) {
   ServeFlags flags;
   store(model.settings, flags, Files::read);
   flags.check_paths();
-  return flags.engine.options();
+  flags.models = {model.name};
+  return flags.model_options();
 }
 
 }  // namespace tandem::cli

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "engine/engine.h"
 #include "fleet/fleet.h"
 #include "gateway/options.h"
+#include "server/worker.h"
 
 // A fleet file's settings, as the flags of `tandem serve` and `tandem gateway`.
 namespace tandem::cli {
@@ -15,6 +15,6 @@ void check_settings(fleet::Fleet& fleet, const std::string& file_name);
 
 // These two take checked settings, and do look at the files.
 gateway::GatewayOptions gateway_options(const fleet::Settings& settings);
-EngineOptions engine_options(const fleet::ModelSpec& model);
+server::WorkerOptions worker_options(const fleet::ModelSpec& model);
 
 }  // namespace tandem::cli

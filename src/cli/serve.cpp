@@ -12,9 +12,13 @@ class Serve : public Command {
     flags_.check_paths();
     EngineHost host(flags_.engine, EngineHost::Profiling::on_request);
     options.profiler = host.device().profiler;
-    server::run_worker(options, [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
-      return host.load(checkpoint, options.model.source, engine);
-    });
+    server::run_worker(
+        options,
+        {.text =
+             [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
+               return host.load(checkpoint, options.model.source, engine);
+             },
+         .images = [&](auto model) { return host.load(std::move(model), options.model.source); }});
   }
 
  private:

@@ -28,7 +28,8 @@ void ServeFlags::declare(Flags& flags) {
   flags.add("--override-generation-config", generation_config_,
             "Sampling defaults in place of the model's", "JSON");
   flags.add("--max-num-seqs", sequences_, "Most answers computed at once: 128 by default", "N");
-  flags.add("--max-queued-requests", queued_, "How many more may wait: 256 by default", "N");
+  flags.add("--max-queued-requests", queued_,
+            "How many more may wait: 256 by default, or 16 for images", "N");
   flags.add("--cache-dir", cache_dir_, "Keep prefixes here, so that they survive a restart", "DIR");
   flags.add("--cache-dir-size", cache_dir_size_, "The most to keep there: 10G by default", "SIZE");
   flags.add("--record", record_, "Append each request's prompt here, for 'tandem draft collect'",
@@ -46,12 +47,34 @@ void ServeFlags::declare(Flags& flags) {
             "N");
   listen_flags_.declare(flags);
   engine.declare(flags);
+  image_flags_.declare(flags, ", for image requests that do not say");
 }
 
-server::WorkerOptions ServeFlags::options() const {
+std::string_view ServeFlags::one_for_text() const {
+  const std::string_view own =
+      first_given({{"--default-chat-template-kwargs", template_arguments_.has_value()},
+                   {"--override-generation-config", generation_config_.has_value()},
+                   {"--max-num-seqs", sequences_.has_value()},
+                   {"--cache-dir", cache_dir_.has_value()},
+                   {"--record", record_.has_value()},
+                   {"--role", role_ == "prefill" || role_ == "decode"},
+                   {"--grpc-port", grpc_port_.has_value()}});
+  return own.empty() ? engine.one_for_text() : own;
+}
+
+server::WorkerOptions ServeFlags::model_options() const {
   server::WorkerOptions options;
   options.model = served_model();
   options.engine = engine_options();
+  options.images = image_flags_.options();
+  if (queued_) options.image_queue = options.engine.max_queue;
+  options.text_flag = one_for_text();
+  options.image_flag = image_flags_.one_given();
+  return options;
+}
+
+server::WorkerOptions ServeFlags::options() const {
+  server::WorkerOptions options = model_options();
   options.peers = peer_options();
   options.frontend = listen_flags_.frontend_options();
   options.http = listen_flags_.server_options();

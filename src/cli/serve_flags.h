@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/engine_flags.h"
+#include "cli/image_flags.h"
 #include "cli/listen_flags.h"
 #include "server/worker.h"
 
@@ -18,6 +19,9 @@ class ServeFlags {
   // Throws for a value that is wrong.
   [[nodiscard]] server::WorkerOptions options() const;
 
+  // The same for all but the listening, which may name files.
+  [[nodiscard]] server::WorkerOptions model_options() const;
+
   // Throws for a file or folder that could not be used. The model may come only after a long
   // download, and they are used with it.
   void check_paths() const;
@@ -30,6 +34,7 @@ class ServeFlags {
   [[nodiscard]] EngineOptions engine_options() const;
   [[nodiscard]] server::RpcOptions grpc_options() const;
   [[nodiscard]] server::PeerOptions peer_options() const;
+  [[nodiscard]] std::string_view one_for_text() const;
 
   std::vector<std::string> names_;
   std::optional<std::string> template_arguments_;
@@ -46,6 +51,7 @@ class ServeFlags {
   std::optional<std::string> peer_key_;
   std::optional<std::string> peer_certificates_;
   ListenFlags listen_flags_;
+  ImageFlags image_flags_;
 };
 
 }  // namespace tandem::cli

@@ -137,11 +137,12 @@ class Up : public Command {
   }
 
   static void size_models(fleet::Fleet& fleet, uint64_t machine_memory) {
-    std::set<std::string> used;
-    for (const auto& worker : fleet::make_plan(fleet).workers) used.insert(worker.kind.model);
+    const fleet::Plan plan = fleet::make_plan(fleet);
     for (fleet::ModelSpec& model : fleet.models) {
       try {
-        if (used.contains(model.name)) size_model(model, engine_options(model), machine_memory);
+        const auto has_it = [&](const auto& worker) { return worker.kind.model == model.name; };
+        if (std::ranges::any_of(plan.workers, has_it))
+          size_model(model, worker_options(model), plan, machine_memory);
       } catch (const Error& error) {
         fail("the model '{}', on line {}: {}", model.name, model.line, error.what());
       }

@@ -252,6 +252,13 @@ class Manifests {
       if (is_path(source) || !sources.insert(source).second) continue;
       pulls.push_back(container_with_cache(label_for(worker.kind.model), {"pull", source}));
     }
+    for (const PlannedWorker& worker : plan.workers) {
+      const Setting* vae = find_setting(fleet_.model(worker.kind.model).settings, "--vae");
+      if (vae == nullptr || is_path(vae->values[0]) || !sources.insert(vae->values[0]).second)
+        continue;
+      pulls.push_back(
+          container_with_cache(label_for("vae-" + worker.kind.model), {"pull", vae->values[0]}));
+    }
     if (pulls.empty()) return;
     Json puller = pod(labels("pull"), pulls, true);
     puller["spec"]["restartPolicy"] = "OnFailure";

@@ -4,6 +4,7 @@
 
 #include "base/byte_size.h"
 #include "formats/hub/resolve.h"
+#include "formats/pipeline_files.h"
 #include "models/load_model.h"
 
 namespace tandem::fleet {
@@ -21,10 +22,31 @@ uint64_t usual_kv_bytes(const ModelConfig& config, const EngineOptions& engine) 
   return std::max(kLeastUsualKv, (tokens + kPagePositions) * token_bytes);
 }
 
+void size_image_model(ModelSpec& model, const diffusion::ImageModel& images, const Plan& plan) {
+  for (const PlannedWorker& worker : plan.workers) {
+    if (worker.kind.model == model.name &&
+        (worker.kind.mode != Mode::http || worker.kind.role != Role::regular)) {
+      fail("it is an image model. Serve it with the back end \"http\", and no prefill or decode.");
+    }
+  }
+  static_cast<void>(images.prepare({}));  // Defaults that every request would fail on.
+  if (model.each.memory == 0)
+    model.each.memory = kProgramBytes + diffusion::estimate_memory(images);
+}
+
 }  // namespace
 
-void size_model(ModelSpec& model, const EngineOptions& engine, uint64_t machine_memory) {
-  const auto checkpoint = Checkpoint::open(resolve_model(model.source, tandem::Need::weights));
+void size_model(ModelSpec& model, const server::WorkerOptions& options, const Plan& plan,
+                uint64_t machine_memory) {
+  const std::filesystem::path path = resolve_model(model.source, tandem::Need::weights);
+  const bool draws = pipeline::is_at(path);
+  server::check_flags(options, draws);
+  if (draws) {
+    size_image_model(model, *diffusion::ImageModel::open(path, options.images), plan);
+    return;
+  }
+  const EngineOptions& engine = options.engine;
+  const auto checkpoint = Checkpoint::open(path);
   const uint64_t fixed = kProgramBytes + estimate_weight_bytes(*checkpoint, engine.model.weights);
   uint64_t& memory = model.each.memory;
   if (memory == 0) {

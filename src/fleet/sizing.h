@@ -1,12 +1,13 @@
 #pragma once
 
-#include "engine/engine.h"
-#include "fleet/fleet.h"
+#include "fleet/plan.h"
+#include "server/worker.h"
 
 namespace tandem::fleet {
 
 // Fetches the model if need be, and settles both its workers' memory and their --kv-memory. Left
 // to itself, each worker would plan to fill half of the machine.
-void size_model(ModelSpec& model, const EngineOptions& engine, uint64_t machine_memory);
+void size_model(ModelSpec& model, const server::WorkerOptions& options, const Plan& plan,
+                uint64_t machine_memory);
 
 }  // namespace tandem::fleet

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_map.h"
 
@@ -148,6 +149,9 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder) {
   if (is_listed(folder / "adapter_config.json")) {
     fail("{}: LoRA adapters are not supported. Merge the adapter into its model.",
          (folder / "adapter_config.json").string());
+  }
+  if (pipeline::is_at(folder)) {
+    fail("{} is an image model. Use it with 'tandem image' or 'tandem serve'.", folder.string());
   }
   if (!is_listed(folder / "config.json")) fail_without(folder, "config.json");
   std::optional<JsonValue> generation;

@@ -62,9 +62,27 @@ Tensor SafetensorsFile::floats(const std::string& name, int64_t rows, int64_t co
         file_->path().string(), name, printable(stored.type_name), fmt::join(stored.shape, ", "),
         rows, columns);
   }
+  return mapped(stored, rows, columns);
+}
+
+Tensor SafetensorsFile::shaped(const std::string& name, std::vector<int64_t> shape) const {
+  const StoredTensor& stored = find(name);
+  const int64_t rows = shape.size() > 1 ? shape.front() : 1;
+  if (stored.shape.size() > shape.size()) shape.resize(stored.shape.size(), 1);
+  if (!stored.type || stored.shape != shape) {
+    fail(
+        "{}: tensor '{}' is {} [{}], where floats of [{}] belong. Use the file that goes with its "
+        "settings.",
+        file_->path().string(), name, printable(stored.type_name), fmt::join(stored.shape, ", "),
+        fmt::join(shape, ", "));
+  }
+  return mapped(stored, rows, static_cast<int64_t>(stored.bytes / row_bytes(*stored.type, rows)));
+}
+
+Tensor SafetensorsFile::mapped(const StoredTensor& stored, int64_t rows, int64_t columns) const {
   const auto bytes = file_->bytes().subspan(stored.offset, stored.bytes);
   return {
-      .name = name,
+      .name = stored.name,
       .file = file_->path(),
       .type = *stored.type,
       .rows = rows,

@@ -13,7 +13,8 @@
 #include "formats/json_value.h"
 #include "formats/stored_tensor.h"
 
-// Safetensors files that are no language model: drafts, their data and a trainer's state.
+// Safetensors files that are no language model: image models, drafts, their data and a trainer's
+// state.
 namespace tandem {
 
 // A tensor that is absent, or of another shape or kind than the one asked for, is an Error.
@@ -25,11 +26,15 @@ class SafetensorsFile {
   [[nodiscard]] bool has(const std::string& name) const;
   // The last axis gives the columns, and the others together the rows.
   [[nodiscard]] Tensor floats(const std::string& name, int64_t rows, int64_t columns) const;
+  // The first axis gives the rows, unless it is the only one. Final axes of size 1 do not count.
+  [[nodiscard]] Tensor shaped(const std::string& name, std::vector<int64_t> shape) const;
+  [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
   [[nodiscard]] std::vector<int64_t> integers(const std::string& name) const;  // I64 or BOOL.
   [[nodiscard]] JsonValue metadata() const;
 
  private:
   [[nodiscard]] const StoredTensor& find(const std::string& name) const;
+  [[nodiscard]] Tensor mapped(const StoredTensor& stored, int64_t rows, int64_t columns) const;
 
   std::shared_ptr<const MappedFile> file_;
   std::vector<StoredTensor> tensors_;

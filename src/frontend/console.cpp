@@ -14,6 +14,8 @@ TANDEM_EMBED(tandem_console_main, "main.js");
 TANDEM_EMBED(tandem_console_server, "server.js");
 TANDEM_EMBED(tandem_console_dom, "dom.js");
 TANDEM_EMBED(tandem_console_chat, "chat.js");
+TANDEM_EMBED(tandem_console_composer, "composer.js");
+TANDEM_EMBED(tandem_console_images, "images.js");
 TANDEM_EMBED(tandem_console_markdown, "markdown.js");
 TANDEM_EMBED(tandem_console_dashboard, "dashboard.js");
 TANDEM_EMBED(tandem_console_icon, "icon.svg");
@@ -35,12 +37,15 @@ constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
                         {"/console/server.js", kScript, tandem_console_server},
                         {"/console/dom.js", kScript, tandem_console_dom},
                         {"/console/chat.js", kScript, tandem_console_chat},
+                        {"/console/composer.js", kScript, tandem_console_composer},
+                        {"/console/images.js", kScript, tandem_console_images},
                         {"/console/markdown.js", kScript, tandem_console_markdown},
                         {"/console/dashboard.js", kScript, tandem_console_dashboard}};
 
 // The browser then refuses any outside request, and any text that a script would make into markup.
 constexpr const char* kPolicy =
-    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; "
     "require-trusted-types-for 'script'";
 
 }  // namespace

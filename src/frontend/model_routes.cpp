@@ -5,6 +5,7 @@
 #include "api/json_writer.h"
 #include "api/openai.h"
 #include "frontend/console.h"
+#include "frontend/image_task.h"
 #include "frontend/profile_routes.h"
 #include "frontend/prompt_keys.h"
 
@@ -26,11 +27,21 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
       profiler_(profiler),
       threads_{.loop = frontend.loop()},
       dialects_(
-          frontend, [this](const http::Request& /*request*/) { check_available(); },
+          frontend,
+          [this](const http::Request& /*request*/) {
+            check_available();
+            check_type(/*draws=*/false);
+          },
           [this](Caller& caller, BodyPtr body) { serve(caller, std::move(body)); }) {
   namespace openai = api::openai;
   for (const Endpoint& endpoint : endpoints()) {
     add("POST", endpoint.path, dialects_.dispatch());
+  }
+  for (const std::string_view path : {api::images::kGenerationsPath, api::images::kEditsPath}) {
+    add("POST", path, [this](Handler& handler, BodyPtr body) {
+      check_type(/*draws=*/true);
+      start_image_task(handler, threads_, std::move(body), backend_->model, *backend_->images);
+    });
   }
   add_console(frontend.routes());
   add(
@@ -88,7 +99,12 @@ void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::
                           std::move(serve)});
 }
 
+void ModelRoutes::check_type(bool draws) const {
+  api::openai::check_model_type(backend_->model->names.front(), backend_->images != nullptr, draws);
+}
+
 void ModelRoutes::serve(Caller& caller, BodyPtr body) {
+  check_type(/*draws=*/false);
   const Endpoint& endpoint = *std::ranges::find(endpoints(), caller.route(), &Endpoint::path);
   ModelTask::start(caller, threads_, std::move(body),
                    endpoint.generates ? backend_->generator_for(caller) : nullptr,

@@ -11,6 +11,10 @@
 #include "frontend/handler.h"
 #include "runtime/profiler.h"
 
+namespace tandem::diffusion {
+class ImageWorker;
+}
+
 namespace tandem::frontend {
 
 // A model, and what runs it.
@@ -20,7 +24,8 @@ struct Backend {
   std::function<std::shared_ptr<Generator>(Caller&)> generator_for;
   std::function<bool()> stuck;
   std::function<std::vector<uint64_t>()> held_keys;
-  std::function<std::string()> stats;  // The body of kStatsPath.
+  std::function<std::string()> stats;        // The body of kStatsPath.
+  diffusion::ImageWorker* images = nullptr;  // For an image model, in place of a generator.
 };
 
 // The routes of a server that has a model. They must outlive the HTTP server.
@@ -45,6 +50,7 @@ class ModelRoutes {
 
   void add(std::string_view method, std::string_view pattern, Route::Serve serve,
            Route::Access access = Route::Access::client);
+  void check_type(bool draws) const;
   void serve(Caller& caller, BodyPtr body);
   void add_profile(std::string_view pattern, Profile profile);
 

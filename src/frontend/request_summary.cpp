@@ -4,6 +4,7 @@
 
 #include "api/openai/resumption.h"
 #include "base/files.h"
+#include "http/form.h"
 
 namespace tandem::frontend {
 namespace {
@@ -54,6 +55,14 @@ RequestSummary RequestSummary::of(std::string_view body) {
   } catch (const simdjson::simdjson_error&) {
     return {};
   }
+}
+
+RequestSummary RequestSummary::of_form(std::string_view content_type, std::string_view body) {
+  RequestSummary summary;
+  for (const http::FormPart& part : http::parse_form(content_type, body)) {
+    if (part.name == "model") summary.model = part.content;
+  }
+  return summary;
 }
 
 }  // namespace tandem::frontend

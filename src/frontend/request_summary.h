@@ -16,6 +16,8 @@ struct RequestSummary {
   bool has_resume_field = false;
 
   static RequestSummary of(std::string_view body);
+  // Only the model. A malformed form is a RequestError.
+  static RequestSummary of_form(std::string_view content_type, std::string_view body);
 };
 
 }  // namespace tandem::frontend

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "api/images/request.h"
 #include "api/json_writer.h"
 #include "frontend/console.h"
 #include "gateway/stats.h"
@@ -15,8 +16,8 @@ using frontend::Handler;
 using Access = frontend::Route::Access;
 
 constexpr std::string_view kRelayed[] = {
-    "/v1/chat/completions", "/v1/completions", "/v1/embeddings",
-    "/v1/rerank",           "/tokenize",       "/detokenize"};
+    "/v1/chat/completions",        "/v1/completions",       "/v1/embeddings", "/v1/rerank",
+    api::images::kGenerationsPath, api::images::kEditsPath, "/tokenize",      "/detokenize"};
 
 std::string list_models(const Pool& pool) {
   api::JsonWriter json;

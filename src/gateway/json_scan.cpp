@@ -19,8 +19,10 @@ std::vector<ListedModel> read_model_list(std::string_view body) {
     const bool is_tandem = entry["owned_by"].get(owner) == simdjson::SUCCESS && owner == "tandem";
     std::string_view fingerprint;
     if (entry["fingerprint"].get(fingerprint) != simdjson::SUCCESS) fingerprint = {};
+    std::string_view type;
+    const bool draws = entry["type"].get(type) == simdjson::SUCCESS && type == "image";
     models.push_back(
-        {std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint)});
+        {std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint), draws});
   }
   return models;
 }

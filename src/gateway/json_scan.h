@@ -14,6 +14,7 @@ struct ListedModel {
   std::string json;  // Its whole entry.
   bool is_tandem;
   std::string fingerprint;  // Of its weights and numerics. Only tandem tells it.
+  bool draws = false;
 };
 
 // Reads the body of GET /v1/models. Empty if it is no such list.

@@ -25,7 +25,9 @@ class HttpLink final : public Link {
   [[nodiscard]] std::string pages_url() const override { return client_->url().text(); }
 
   std::unique_ptr<Call> send(Errand errand, Listener& listener) override {
-    if (errand.body) errand.headers.emplace_back("Content-Type", "application/json");
+    if (errand.body && http::find_header(errand.headers, "Content-Type").empty()) {
+      errand.headers.emplace_back("Content-Type", "application/json");
+    }
     std::string request = client_->head(errand.body ? "POST" : "GET", errand.path, errand.headers,
                                         errand.body_bytes());
     errand.append_body(request);

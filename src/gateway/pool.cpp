@@ -1,6 +1,7 @@
 #include "gateway/pool.h"
 
 #include <algorithm>
+#include <set>
 
 #include "api/field.h"
 #include "base/log.h"
@@ -118,6 +119,20 @@ bool Pool::awaits_worker(const std::string& model) const {
          std::ranges::none_of(workers_, [&, now = Clock::now()](const WorkerPtr& worker) {
            return worker->serves(model) && worker->available(now);
          });
+}
+
+std::string Pool::sole_model_that(bool draws) const {
+  std::set<std::string> wanted;
+  std::set<std::string> others;
+  for (const WorkerPtr& worker : workers_) {
+    if (worker->models().empty() || worker->intent == Worker::Intent::leave) continue;
+    const ListedModel& model = worker->models().front();
+    (model.draws == draws ? wanted : others).insert(model.id);
+  }
+  for (const auto& [name, first_name] : promised_models) {
+    if (!others.contains(first_name)) wanted.insert(first_name);
+  }
+  return wanted.size() == 1 && !others.empty() ? *wanted.begin() : "";
 }
 
 std::string Pool::resolve_model(const std::string& name) const {

@@ -7,6 +7,7 @@
 #include "api/openai.h"
 #include "base/log.h"
 #include "frontend/peer_key.h"
+#include "http/form.h"
 
 namespace tandem::gateway {
 namespace {
@@ -24,6 +25,20 @@ bool holds(const std::vector<uint64_t>& identities, const Worker& worker) {
 }
 
 bool generates(frontend::Caller& caller) { return caller.route().ends_with("/completions"); }
+
+bool draws(frontend::Caller& caller) { return caller.route().starts_with("/v1/images/"); }
+
+// With its boundary. Empty for a body that is taken as JSON.
+std::string_view form_type(frontend::Caller& caller) {
+  const std::string_view type = caller.request().header("Content-Type");
+  return draws(caller) && http::is_form(type) ? type : "";
+}
+
+frontend::RequestSummary summary_of(frontend::Caller& caller, std::string_view body) {
+  const std::string_view form = form_type(caller);
+  return form.empty() ? frontend::RequestSummary::of(body)
+                      : frontend::RequestSummary::of_form(form, body);
+}
 
 std::string_view routing_key(const http::Request& request) {
   for (const char* name : {"X-SMG-Routing-Key", "Authorization", "X-Forwarded-For", "Cookie"}) {
@@ -60,8 +75,9 @@ Relay::Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body)
     : host_(host),
       caller_(caller),
       body_(std::move(body)),
-      summary_(frontend::RequestSummary::of(body_->text())),
-      model_(host.pool.resolve_model(summary_.model)),
+      summary_(summary_of(caller, body_->text())),
+      model_(host.pool.resolve_model(
+          summary_.model.empty() ? host.pool.sole_model_that(draws(caller)) : summary_.model)),
       target_(target_worker(caller.request(), host)),
       deadline_(host.loop,
                 [this] {
@@ -170,14 +186,16 @@ Errand Relay::errand_for(const Worker& worker) {
     const std::string_view value = caller_.request().header(name);
     if (!value.empty()) headers.emplace_back(name, value);
   }
+  if (const std::string_view form = form_type(caller_); !form.empty())
+    headers.emplace_back("Content-Type", form);
   if (prefill_visit_) {
     headers.emplace_back(frontend::kPrefillHeader, prefill_visit_->worker().link().pages_url());
     headers.emplace_back(frontend::kPeerKeyHeader, host_.pool.peer_key());
   }
   Errand errand = worker.errand(caller_.route(), std::move(headers));
   errand.body = body_;
-  errand.member =
-      journal_.begin_attempt(summary_.stream && !summary_.has_resume_field && worker.can_resume());
+  errand.member = journal_.begin_attempt(summary_.stream && !draws(caller_) &&
+                                         !summary_.has_resume_field && worker.can_resume());
   return errand;
 }
 

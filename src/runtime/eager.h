@@ -17,7 +17,8 @@ class EagerRunner {
 
   explicit EagerRunner(Device device) : device_(std::move(device)) {}
 
-  Rows run(const Program& program, const Batch& batch, const Observer& observe = nullptr);
+  Rows run(const Program& program, const Batch& batch, const Observer& observe = nullptr,
+           std::span<const Rows> inputs = {});
   [[nodiscard]] std::span<const Rows> taps() const { return taps_; }
 
  private:

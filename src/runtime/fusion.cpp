@@ -9,13 +9,22 @@
 namespace tandem {
 namespace {
 
+bool is_linear(const Node& node) {
+  return node.kind == TANDEM_OP_LINEAR || node.kind == TANDEM_OP_CONVOLVE;
+}
+
 bool is_plain_linear(const Node& node) {
-  return node.kind == TANDEM_OP_LINEAR && node.activation == TANDEM_IDENTITY &&
-         node.inputs[1] == kNoValue && (node.flags & TANDEM_GATED) == 0;
+  return is_linear(node) && node.activation == TANDEM_IDENTITY && node.inputs[1] == kNoValue &&
+         (node.flags & TANDEM_GATED) == 0;
+}
+
+bool is_plain_group_norm(const Node& node) {
+  return node.kind == TANDEM_OP_GROUP_NORM && node.activation == TANDEM_IDENTITY;
 }
 
 bool share_input_and_pack(const Node& a, const Node& b) {
-  return a.inputs[0] == b.inputs[0] && a.weights[0]->pack == b.weights[0]->pack;
+  return a.inputs[0] == b.inputs[0] && a.weights[0]->pack == b.weights[0]->pack && a.window <= 1 &&
+         b.window <= 1;
 }
 
 bool can_write_q8(const Node& node) {
@@ -26,7 +35,7 @@ bool can_write_q8(const Node& node) {
 class Fuser {
  public:
   explicit Fuser(const Program& program)
-      : uses_(program.values.size()), producers_(program.values.size()) {
+      : values_(program.values), uses_(program.values.size()), producers_(program.values.size()) {
     for (const ValueId value : program.exposed()) ++uses_[value];
     for (const Node& node : program.nodes) {
       for (const ValueId input : node.inputs) {
@@ -90,7 +99,7 @@ class Fuser {
         return into_residual(node);
       case TANDEM_OP_KV_WRITE:
       case TANDEM_OP_ATTENTION:
-        return with_rope_and_norm(node);
+        return node.keys == TANDEM_KEYS_FROM_PAGES ? with_rope_and_norm(node) : node;
       default:
         return node;
     }
@@ -98,18 +107,18 @@ class Fuser {
 
   Node into_activation(const Node& node) {
     const Node* source = feeder(node.inputs[0]);
-    if (source == nullptr || !is_plain_linear(*source)) return node;
-    Node linear = take(node.inputs[0]);
-    linear.activation = node.activation;
-    return linear;
+    if (source == nullptr || !(is_plain_linear(*source) || is_plain_group_norm(*source)))
+      return node;
+    Node fused = take(node.inputs[0]);
+    fused.activation = node.activation;
+    return fused;
   }
 
   Node into_gate(const Node& node) {
     const Node* gate = feeder(node.inputs[0]);
     const Node* up = feeder(node.inputs[1]);
-    if (gate == nullptr || up == nullptr || gate->kind != TANDEM_OP_LINEAR ||
-        gate->weights[1] != nullptr || gate->inputs[1] != kNoValue || !is_plain_linear(*up) ||
-        !share_input_and_pack(*gate, *up)) {
+    if (gate == nullptr || up == nullptr || !is_linear(*gate) || gate->weights[1] != nullptr ||
+        gate->inputs[1] != kNoValue || !is_plain_linear(*up) || !share_input_and_pack(*gate, *up)) {
       return node;
     }
     Node linear = take(node.inputs[0]);
@@ -123,7 +132,8 @@ class Fuser {
   Node into_residual(const Node& node) {
     for (const int side : {1, 0}) {
       const Node* source = feeder(node.inputs[side]);
-      if (source == nullptr || source->kind != TANDEM_OP_LINEAR || source->inputs[1] != kNoValue) {
+      if (source == nullptr || !is_linear(*source) || source->inputs[1] != kNoValue ||
+          values_[node.inputs[side]].image != values_[node.outputs[0]].image) {
         continue;
       }
       Node linear = take(node.inputs[side]);
@@ -153,6 +163,7 @@ class Fuser {
     return node;
   }
 
+  const std::vector<ValueInfo>& values_;
   std::vector<int> uses_;
   std::vector<size_t> producers_;
   std::vector<std::optional<Node>> nodes_;  // Empty once absorbed.

@@ -9,9 +9,9 @@ std::string_view capability_name(Capability capability) {
 }
 
 std::string_view op_name(tandem_op_kind kind) {
-  constexpr std::array kNames{"embed",    "select_rows", "add",        "multiply",   "activate",
-                              "quantize", "norm",        "linear",     "rope_table", "rope",
-                              "kv_write", "attention",   "concatenate"};
+  constexpr std::array kNames{"embed",    "select_rows", "add",         "multiply",   "activate",
+                              "quantize", "norm",        "linear",      "rope_table", "rope",
+                              "kv_write", "attention",   "concatenate", "convolve",   "group_norm"};
   return kNames.at(kind - TANDEM_OP_EMBED);
 }
 

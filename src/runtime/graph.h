@@ -20,19 +20,32 @@ std::string_view capability_name(Capability capability);
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 
+struct Extent {
+  int height = 0;
+  int width = 0;
+
+  [[nodiscard]] int pixels() const { return height * width; }
+  bool operator==(const Extent&) const = default;
+};
+
 struct ValueInfo {
   int64_t width;
   bool output_rows;  // It has a row for each output row, not for each token.
   tandem_type type = TANDEM_F32;
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  Extent image{};  // If it is one, its rows are its pixels, whatever the batch.
+
+  [[nodiscard]] bool is_image() const { return image.pixels() > 0; }
 
   [[nodiscard]] int rows_in(const Batch& batch) const {
+    if (is_image()) return image.pixels();
     return output_rows ? batch.output_rows() : batch.rows();
   }
 
   [[nodiscard]] int64_t bytes(int64_t rows) const {
     const int64_t block =
         type == TANDEM_Q8 ? sizeof(tandem_q8_block) : TANDEM_BLOCK * sizeof(float);
-    return rows * padded_width(width) / TANDEM_BLOCK * block;
+    return (is_image() ? image.pixels() : rows) * padded_width(width) / TANDEM_BLOCK * block;
   }
 };
 

@@ -9,11 +9,18 @@
 namespace tandem {
 namespace {
 
+int pixels_of(const tandem_tensor* tensor) {
+  const bool is_image = tensor != nullptr && tensor->rank == 3;
+  return is_image ? static_cast<int>(tensor->shape[0] * tensor->shape[1]) : 0;
+}
+
 int64_t bytes_of(std::span<const tandem_tensor* const> tensors, int rows) {
   int64_t bytes = 0;
   for (const tandem_tensor* tensor : tensors) {
     if (tensor == nullptr) continue;
-    bytes += ValueInfo{tensor->shape[1], false, static_cast<tandem_type>(tensor->type)}.bytes(rows);
+    const ValueInfo value{tensor->shape[tensor->rank - 1], false,
+                          static_cast<tandem_type>(tensor->type)};
+    bytes += value.bytes(pixels_of(tensor) > 0 ? pixels_of(tensor) : rows);
   }
   return bytes;
 }
@@ -55,15 +62,24 @@ void add_keys(const tandem_op& op, const tandem_step& step, OpRun& run) {
   }
 }
 
+void add_pixel_keys(const tandem_op& op, OpRun& run) {
+  const int keys = pixels_of(op.inputs[1]);
+  run.operations = 4.0 * run.rows * static_cast<double>(keys * op.inputs[0]->shape[2]);
+  run.name += fmt::format(" {}x{}x{}", run.rows, keys, op.head_dim);
+}
+
 }  // namespace
 
 OpRun describe_run(const tandem_op& op, const Pack& pack, const tandem_step& step) {
   OpRun run;
   run.name = op_name(static_cast<tandem_op_kind>(op.kind));
   run.rows = (op.flags & TANDEM_OUTPUT_ROWS) != 0 ? step.output_rows : step.rows;
+  const int pixels = pixels_of(op.outputs[0]);
+  if (pixels > 0) run.rows = pixels;
   run.bytes = static_cast<double>(bytes_of(op.inputs, run.rows) + bytes_of(op.outputs, run.rows));
-  if (op.kind == TANDEM_OP_LINEAR) add_weights(op, pack, run);
-  if (op.kind == TANDEM_OP_ATTENTION) add_keys(op, step, run);
+  if (op.kind == TANDEM_OP_LINEAR || op.kind == TANDEM_OP_CONVOLVE) add_weights(op, pack, run);
+  if (op.kind == TANDEM_OP_ATTENTION && pixels == 0) add_keys(op, step, run);
+  if (op.kind == TANDEM_OP_ATTENTION && pixels > 0) add_pixel_keys(op, run);
   return run;
 }
 

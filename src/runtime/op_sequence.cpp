@@ -33,12 +33,22 @@ tandem_op describe(const Node& node, std::span<const tandem_tensor> tensors) {
 }  // namespace
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data) {
+  if (value.is_image()) {
+    const auto [height, width] = value.image;
+    return {sizeof(tandem_tensor), value.type, data, 3, {height, width, value.width}};
+  }
   return {sizeof(tandem_tensor), value.type, data, 2, {rows, value.width}};
 }
 
 Rows rows_of(const tandem_tensor& tensor, int count) {
-  return {static_cast<const float*>(tensor.data), count, tensor.shape[1],
-          padded_width(tensor.shape[1])};
+  const int64_t width = tensor.shape[tensor.rank - 1];
+  return {static_cast<const float*>(tensor.data), count, width, padded_width(width)};
+}
+
+void write_row(const tandem_tensor& tensor, int row, std::span<const float> values) {
+  const int64_t stride = padded_width(std::ssize(values));
+  float* start = static_cast<float*>(tensor.data) + row * stride;
+  std::fill(std::ranges::copy(values, start).out, start + stride, 0.0F);
 }
 
 OpSequence::Op::~Op() {

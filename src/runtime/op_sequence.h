@@ -21,6 +21,7 @@ struct Device {
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);
 Rows rows_of(const tandem_tensor& tensor, int count);
+void write_row(const tandem_tensor& tensor, int row, std::span<const float> values);
 
 // Nodes with their kernels resolved and their memory fixed, ready to run for any batch that fits.
 class OpSequence {

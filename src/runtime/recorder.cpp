@@ -1,5 +1,6 @@
 #include "runtime/recorder.h"
 
+#include <cmath>
 #include <stdexcept>
 
 #include "base/error.h"
@@ -37,20 +38,20 @@ Value Recorder::record(Node node, std::initializer_list<Value> inputs, ValueInfo
   return {this, node.outputs[0]};
 }
 
-Value Recorder::input(int64_t width) {
+Value Recorder::input(int64_t width, Extent image) {
   graph_.inputs.push_back(static_cast<ValueId>(graph_.values.size()));
-  graph_.values.push_back({width, false});
+  graph_.values.push_back({width, false, TANDEM_F32, image});
   return {this, graph_.inputs.back()};
 }
 
-Value Recorder::embed_tokens(const Weight& table) {
+Value Recorder::embed_tokens(const Weight& table, Extent image) {
   Node node(TANDEM_OP_EMBED);
   node.weights[0] = &table;
-  return record(node, {}, {table.descriptor.columns, false});
+  return record(node, {}, {table.descriptor.columns, false, TANDEM_F32, image});
 }
 
-Value Recorder::embed_positions(const Weight& table) {
-  const Value result = embed_tokens(table);
+Value Recorder::embed_positions(const Weight& table, Extent image) {
+  const Value result = embed_tokens(table, image);
   graph_.nodes.back().flags |= TANDEM_BY_POSITION;
   return result;
 }
@@ -72,13 +73,35 @@ Value Recorder::rms_norm(Value x, const Norm& norm) { return this->norm(x, norm,
 Value Recorder::layer_norm(Value x, const Norm& norm) { return this->norm(x, norm, TANDEM_CENTER); }
 
 Value Recorder::linear(Value x, const Linear& layer) {
-  Node node(TANDEM_OP_LINEAR);
+  Node node(info(x).is_image() ? TANDEM_OP_CONVOLVE : TANDEM_OP_LINEAR);
+  node.window = info(x).is_image() ? 1 : 0;
   const tandem_weight& weight = layer.weight->descriptor;
   expect_equal(node.kind, info(x).width, weight.columns);
   if (layer.bias != nullptr) expect_equal(node.kind, layer.bias->shape[0], weight.rows);
   node.weights[0] = layer.weight;
   node.vectors[0] = layer.bias;
-  return record(node, {x}, {weight.rows, info(x).output_rows});
+  return record(node, {x}, {weight.rows, info(x).output_rows, TANDEM_F32, extent(x)});
+}
+
+Value Recorder::convolve(Value x, const Linear& layer, Stride stride) {
+  Node node(TANDEM_OP_CONVOLVE);
+  const tandem_weight& weight = layer.weight->descriptor;
+  node.window = 3;
+  expect_equal(node.kind, padded_width(width(x)) * node.window * node.window, weight.columns);
+  node.flags = stride.flags;
+  node.weights[0] = layer.weight;
+  node.vectors[0] = layer.bias;
+  return record(node, {x}, {weight.rows, false, TANDEM_F32, stride.output});
+}
+
+Value Recorder::group_norm(Value x, const Norm& norm, int groups) {
+  Node node(TANDEM_OP_GROUP_NORM);
+  expect_equal(node.kind, norm.gain->shape[0], width(x));
+  expect_multiple(node.kind, width(x), groups);
+  node.vectors = {norm.gain, norm.bias};
+  node.head_dim = static_cast<int>(width(x) / groups);
+  node.epsilon = norm.epsilon;
+  return record(node, {x}, info(x));
 }
 
 Value Recorder::activate(Value x, tandem_activation activation) {
@@ -98,7 +121,7 @@ Value Recorder::multiply(Value a, Value b) { return combine(TANDEM_OP_MULTIPLY, 
 
 Value Recorder::concatenate(Value a, Value b) {
   return record(Node(TANDEM_OP_CONCATENATE), {a, b},
-                {info(a).width + info(b).width, info(a).output_rows});
+                {info(a).width + info(b).width, info(a).output_rows, TANDEM_F32, extent(a)});
 }
 
 Value Recorder::rope_table(const Vector& frequencies, float scale) {
@@ -137,6 +160,18 @@ Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale)
   node.flags = mask.skips_first ? TANDEM_SKIP_FIRST : 0;
   node.scale = scale;
   return record(node, {queries}, info(queries));
+}
+
+Value Recorder::attention(Value queries, Value keys, Value values, int heads, Mask mask) {
+  Node node(TANDEM_OP_ATTENTION);
+  expect_multiple(node.kind, width(queries), heads);
+  expect_equal(node.kind, width(keys), width(queries));
+  expect_equal(node.kind, width(values), width(queries));
+  node.keys = TANDEM_KEYS_FROM_IMAGES;
+  node.head_dim = static_cast<int>(width(queries) / heads);
+  node.mask = mask.kind;
+  node.scale = 1 / std::sqrt(static_cast<float>(node.head_dim));
+  return record(node, {queries, keys, values}, info(queries));
 }
 
 Value Recorder::output_rows(Value x) {

@@ -29,6 +29,7 @@ struct Norm {
 // Which earlier positions a token sees.
 struct Mask {
   static Mask causal() { return {TANDEM_MASK_CAUSAL, 0}; }
+  static Mask none() { return {TANDEM_MASK_NONE, 0}; }
   // 0 stands for all.
   static Mask last(int positions) {
     return positions > 0 ? Mask{TANDEM_MASK_WINDOW, positions} : causal();
@@ -45,13 +46,31 @@ struct KeySource {
   const tandem_kv_layer* pages;
 };
 
+// How a convolution's windows lie on its input.
+struct Stride {
+  static Stride same(Extent input) { return {input, 0}; }
+  static Stride halving(Extent input) {
+    return {{(input.height + 1) / 2, (input.width + 1) / 2}, TANDEM_HALVING};
+  }
+  static Stride halving_padded_after(Extent input) {
+    return {{input.height / 2, input.width / 2}, TANDEM_HALVING | TANDEM_PAD_AFTER};
+  }
+  static Stride doubling(Extent input) { return doubling_to({2 * input.height, 2 * input.width}); }
+  // Each side of the output is twice the input's, or one less.
+  static Stride doubling_to(Extent output) { return {output, TANDEM_DOUBLING}; }
+
+  Extent output;
+  uint32_t flags;
+};
+
 // Writes down a forward pass as plain ops. It computes nothing: fusion, buffers, threads and
 // weight formats are decided afterwards.
 class Recorder {
  public:
-  Value input(int64_t width);
-  Value embed_tokens(const Weight& table);
-  Value embed_positions(const Weight& table);
+  // With an extent, each gives an image. So do the ops that read one.
+  Value input(int64_t width, Extent image = {});
+  Value embed_tokens(const Weight& table, Extent image = {});
+  Value embed_positions(const Weight& table, Extent image = {});
 
   // A norm whose gain is shorter than x normalises each head of that length alone.
   Value rms_norm(Value x, const Norm& norm);
@@ -71,12 +90,18 @@ class Recorder {
   KeySource cache(Value keys, Value values, const tandem_kv_layer& layer);
   Value attention(Value queries, KeySource keys, Mask mask, float scale);
 
+  // For images. A convolution's window is three by three.
+  Value convolve(Value x, const Linear& layer, Stride stride);
+  Value group_norm(Value x, const Norm& norm, int groups);
+  Value attention(Value queries, Value keys, Value values, int heads, Mask mask);
+
   // Keeps only the rows whose results the batch asks for.
   Value output_rows(Value x);
   void offer(Capability capability, Value result);
   void tap(Value x) { graph_.taps.push_back(x.id); }
 
   [[nodiscard]] int64_t width(Value x) const { return info(x).width; }
+  [[nodiscard]] Extent extent(Value x) const { return info(x).image; }
 
   Graph finish() && { return std::move(graph_); }
 

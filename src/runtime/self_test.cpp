@@ -24,6 +24,22 @@ struct Result {
   std::vector<std::byte> bytes;
 };
 
+// Every op on images, and every activation that text leaves out.
+Value record_image(Recorder& g, SyntheticWeights& make) {
+  constexpr Extent kExtent{3, 3};
+  const auto layer = [&](DType type, int taps) {
+    return Linear{&make.matrix(type, kHeadDim, taps * kHeadDim), &make.vector(kHeadDim, -1, 1)};
+  };
+  Value x = g.embed_positions(make.matrix(DType::f16, kPages * kPagePositions, kHeadDim), kExtent);
+  x = g.group_norm(x, {&make.vector(kHeadDim, 0.5F, 1.5F), 1e-5F, &make.vector(kHeadDim, -1, 1)},
+                   4);
+  x = g.activate(x, TANDEM_GELU_QUICK);
+  const Value small = g.convolve(x, layer(DType::f16, 9), Stride::halving(kExtent));
+  const Value keys = g.activate(g.linear(small, layer(DType::bf16, 1)), TANDEM_RELU);
+  x = g.attention(x, keys, small, 2, Mask::none());
+  return g.activate(g.linear(x, layer(DType::f32, 1)), TANDEM_GELU_ERF) + x;
+}
+
 Graph record_model(SyntheticWeights& make, StateLayout& state) {
   Recorder g;
   const auto linear = [&](DType type, int rows, int columns) {
@@ -55,12 +71,13 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
     x = g.activate(g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim)), activation) *
         g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim));
   }
+  g.offer(Capability::hidden_states, record_image(g, make));
   x = g.output_rows(g.concatenate(x, table));
   g.offer(Capability::logits, g.linear(x, linear(DType::q8_0, 40, 2 * kHeadDim)));
   return std::move(g).finish();
 }
 
-// Runs a decode step with the model's plain ops, and a prefill step with its fused ones.
+// Runs a decode step with the model's plain ops, a prefill step with its fused ones, and an image.
 std::vector<Result> run_model(const PackList& packs) {
   const Pack& pack = *packs.front();
   ThreadPool pool(2);
@@ -100,6 +117,8 @@ std::vector<Result> run_model(const PackList& packs) {
   batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0);
   batch.add(tokens, 0, kShortTable, 2);
   run(fuse(plain));
+  batch.add(tokens, 0, kShortTable, 0);
+  run(fuse(lower(graph, graph.result(Capability::hidden_states))));
   return results;
 }
 

@@ -104,7 +104,28 @@ void convert_row(const Tensor& tensor, const std::byte* source, DType target, co
   }
 }
 
+// From [inputs][taps] to [blocks of inputs][taps][kBlock].
+template <size_t kValueBytes>
+void order_by_blocks(const std::byte* row, int64_t inputs, int taps, uint8_t* out) {
+  for (int64_t input = 0; input < inputs; ++input) {
+    const int64_t first = input / kBlock * kBlock * taps + input % kBlock;
+    for (int tap = 0; tap < taps; ++tap, row += kValueBytes) {
+      std::memcpy(out + (first + tap * kBlock) * kValueBytes, row, kValueBytes);
+    }
+  }
+}
+
 }  // namespace
+
+const Weight& import_convolution(WeightStore& store, const Tensor& tensor, int taps) {
+  const int64_t inputs = tensor.columns / taps;
+  const auto order = tensor.type == DType::f32 ? order_by_blocks<4> : order_by_blocks<2>;
+  return store.add_matrix(tensor.type, tensor.rows, padded_width(inputs) * taps,
+                          [&](int64_t row, const IntRow& out) {
+                            require_finite(tensor, tensor.type, tensor.row(row), tensor.columns);
+                            order(tensor.row(row), inputs, taps, out.codes);
+                          });
+}
 
 const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target) {
   return store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {

@@ -20,7 +20,8 @@ struct Weight {
 // f32 values: a gain, a bias or frequencies.
 using Vector = tandem_tensor;
 
-// Fills one row. For a float type, `codes` takes the values' bytes. Called from several threads.
+// Fills one row. For a float type, `codes` takes the values' bytes, and a place that no row's
+// source writes is zero. Called from several threads.
 using RowSource = std::function<void(int64_t row, const IntRow& out)>;
 
 // Owns a model's weights. References to them last as long as it does.

@@ -7,9 +7,11 @@
 
 #include "base/log.h"
 #include "formats/hub/resolve.h"
+#include "formats/pipeline_files.h"
 #include "frontend/model_routes.h"
 #include "frontend/signals.h"
 #include "rpc/tokenizer_archive.h"
+#include "server/image_metrics.h"
 #include "server/metrics.h"
 #include "server/page_sender.h"
 #include "server/record_file.h"
@@ -46,7 +48,7 @@ api::ServedModel describe_model(const WorkerOptions& options, const std::filesys
 
 class Worker {
  public:
-  Worker(const WorkerOptions& options, const LoadEngine& load_engine)
+  Worker(const WorkerOptions& options, const Loaders& loaders)
       : options_(options),
         signals_(loop_, [this] { shut_down(); }),
         metrics_(options.model.names.front()),
@@ -66,13 +68,13 @@ class Worker {
       log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
                 server_.url());
     }
-    loader_ = std::jthread([this, &load_engine] { load(load_engine); });
+    loader_ = std::jthread([this, &loaders] { load(loaders); });
   }
 
   void run() {
     loop_.run();
     if (load_error_) std::rethrow_exception(load_error_);
-    if (engine_->stuck()) {
+    if (engine_ && engine_->stuck()) {
       log::warn("the engine is stuck, so pages that are not on disk yet are lost.");
       std::_Exit(EXIT_FAILURE);
     }
@@ -98,19 +100,12 @@ class Worker {
   }
 
   // The loop's thread touches what this writes only after the call that it posts.
-  void load(const LoadEngine& load_engine) {
+  void load(const Loaders& loaders) {
     try {
       const std::filesystem::path path = resolve_model(options_.model.source, Need::weights);
-      const auto checkpoint = Checkpoint::open(path);
-      auto model = std::make_shared<api::ServedModel>(describe_model(options_, path, *checkpoint));
-      if (options_.grpc) tokenizer_archive_ = rpc::pack_tokenizer(path);
-      EngineOptions engine_options = options_.engine;
-      engine_options.observer = &metrics_;
-      engine_options.fingerprinted = true;
-      engine_ = load_engine(*checkpoint, engine_options);
-      model->context_length = engine_->context_length();
-      model->fingerprint = engine_->fingerprint();
-      if (record_) model->record = [this](std::string_view line) { record_->append(line); };
+      const bool draws = pipeline::is_at(path);
+      check_flags(options_, draws);
+      const auto model = draws ? load_images(path, loaders) : load_text(path, loaders);
       model->loaded_at = std::time(nullptr);
       loop_.post([this, model] { open(model); });
     } catch (const std::exception&) {
@@ -119,9 +114,31 @@ class Worker {
     }
   }
 
-  void open(const std::shared_ptr<const api::ServedModel>& model) {
-    loader_.join();
-    ready_ = true;
+  std::shared_ptr<api::ServedModel> load_text(const std::filesystem::path& path,
+                                              const Loaders& loaders) {
+    const auto checkpoint = Checkpoint::open(path);
+    auto model = std::make_shared<api::ServedModel>(describe_model(options_, path, *checkpoint));
+    if (options_.grpc) tokenizer_archive_ = rpc::pack_tokenizer(path);
+    EngineOptions engine_options = options_.engine;
+    engine_options.observer = &metrics_;
+    engine_options.fingerprinted = true;
+    engine_ = loaders.text(*checkpoint, engine_options);
+    model->context_length = engine_->context_length();
+    model->fingerprint = engine_->fingerprint();
+    if (record_) model->record = [this](std::string_view line) { record_->append(line); };
+    return model;
+  }
+
+  std::shared_ptr<api::ServedModel> load_images(const std::filesystem::path& path,
+                                                const Loaders& loaders) {
+    auto model = std::make_shared<api::ServedModel>(options_.model);
+    model->images = diffusion::ImageModel::open(path, options_.images);
+    static_cast<void>(model->images->prepare({}));  // Defaults that every request would fail on.
+    images_.emplace(loaders.images(model->images), options_.image_queue);
+    return model;
+  }
+
+  void open_text(const std::shared_ptr<const api::ServedModel>& model) {
     senders_ = std::make_unique<PageSender::Host>(loop_, *engine_);
     remote_prefill_ =
         std::make_unique<RemotePrefill>(loop_, *engine_, peers_.key(), options_.peers.trust);
@@ -129,6 +146,22 @@ class Worker {
                   [this] { return engine_->stuck(); }, [this] { return engine_->held_keys(); },
                   [this] { return metrics_.summary(engine_->stats()); }});
     if (rpc_) rpc_->open(*engine_, std::move(tokenizer_archive_), server_.port());
+  }
+
+  void open_images(const std::shared_ptr<const api::ServedModel>& model) {
+    routes_.open({model, nullptr, [] { return false; }, [] { return std::vector<uint64_t>(); },
+                  [this] { return image_summary(options_.model.names.front(), images_->stats()); },
+                  &*images_});
+  }
+
+  void open(const std::shared_ptr<const api::ServedModel>& model) {
+    loader_.join();
+    ready_ = true;
+    if (images_) {
+      open_images(model);
+    } else {
+      open_text(model);
+    }
     log::info("ready: serving {} at {}", model->names.front(), server_.url());
     if (const auto& descriptor = options_.ready_descriptor) {
       const std::string urls = server_.url() + (rpc_ ? " " + rpc_->url() : "");
@@ -146,7 +179,8 @@ class Worker {
 
   [[nodiscard]] frontend::MetricsPage gather_metrics() const {
     frontend::MetricsPage page =
-        metrics_.gather(ready_ ? std::optional(engine_->stats()) : std::nullopt);
+        metrics_.gather(ready_ && engine_ ? std::optional(engine_->stats()) : std::nullopt);
+    if (ready_ && images_) add_image_metrics(page, images_->stats());
     if (ready_ && options_.peers.role != Role::regular) {
       page.counter("tandem:pages_sent_total", "Pages sent to decode workers.",
                    senders_->pages_sent);
@@ -166,6 +200,7 @@ class Worker {
   Metrics metrics_;
   std::optional<RecordFile> record_;
   std::unique_ptr<Engine> engine_;
+  std::optional<diffusion::ImageWorker> images_;  // In its place.
   std::unique_ptr<PageSender::Host> senders_;
   std::unique_ptr<RemotePrefill> remote_prefill_;
   std::string tokenizer_archive_;
@@ -181,8 +216,15 @@ class Worker {
 
 }  // namespace
 
-void run_worker(const WorkerOptions& options, const LoadEngine& load_engine) {
-  Worker(options, load_engine).run();
+void check_flags(const WorkerOptions& options, bool draws) {
+  const std::string& flag = draws ? options.text_flag : options.image_flag;
+  if (flag.empty()) return;
+  fail<UsageError>("{} is {} model, which takes no {}. Leave it out.", options.model.source,
+                   draws ? "an image" : "a language", flag);
+}
+
+void run_worker(const WorkerOptions& options, const Loaders& loaders) {
+  Worker(options, loaders).run();
   log::info("stopped");
 }
 

@@ -7,9 +7,9 @@
 #include <list>
 
 #include "base/log.h"
+#include "base/progress_bar.h"
 #include "formats/draft_config.h"
 #include "train/matrix.h"
-#include "train/progress_bar.h"
 
 namespace tandem::train {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "train/progress_bar.h"
+#include "base/progress_bar.h"
 #include "train/run_folder.h"
 
 namespace tandem::train {

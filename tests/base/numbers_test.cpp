@@ -17,6 +17,8 @@ TEST(PortableMath, AgreesWithLibmToItsStatedError) {
     ASSERT_NEAR(portable::exp(x), std::exp(x), 1e-15 * std::exp(x)) << x;
     const double y = std::exp(x);
     ASSERT_NEAR(portable::log(y), std::log(y), 1e-15 * std::abs(std::log(y))) << y;
+    ASSERT_NEAR(portable::sin(1000 * x), std::sin(1000 * x), 1e-15) << x;
+    ASSERT_NEAR(portable::cos(x), std::cos(x), 1e-15) << x;
     const auto below = static_cast<float>(-std::abs(x) / 8.1);
     const double expected = std::exp(double{below});
     ASSERT_NEAR(portable::exp_below_zero(below), expected, 3e-7 * expected) << below;

@@ -7,8 +7,11 @@ import shutil
 import threading
 
 import pytest
+from image_cases import start_image
+from image_fixtures import LCM, SD1
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from servers import Gateway
+from servers import Gateway, Server
 from stand_ins import StandIn
 
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -51,7 +54,10 @@ def visit(browser, request):
         page = browser.new_context(**options).new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on(
-            "request", lambda asked: asked.url.startswith(server.url) or faults.append(asked.url)
+            "request",
+            lambda asked: (
+                asked.url.removeprefix("blob:").startswith(server.url) or faults.append(asked.url)
+            ),
         )
         page.on(
             "console", lambda line: "Content Security" in line.text and faults.append(line.text)
@@ -185,3 +191,51 @@ def test_it_fits_a_phone_in_either_scheme(visit, scripted, scheme):
         assert page.evaluate("document.documentElement.scrollWidth") == 375
     background = {"light": "rgb(255, 255, 255)", "dark": "rgb(20, 23, 26)"}[scheme]
     expect(page.locator("body")).to_have_css("background-color", background)
+
+
+def test_it_draws_edits_and_stops_beside_a_chat(visit, tandem, serve, tmp_path):
+    with (
+        serve() as text,
+        Server(tandem, SD1, "-t", 1, "--served-model-name", "sd", "--size", "256x256") as painter,
+        Gateway(tandem, [text, painter]) as gateway,
+    ):
+        page = visit(gateway)
+        page.get_by_role("button", name="Images").click()
+        expect(page.locator("#model option")).to_have_text(["sd"])
+        page.get_by_text("Options").click()
+
+        def draw(prompt, **options):
+            for label, value in options.items():
+                page.locator("#easel").get_by_label(label).fill(value)
+            page.get_by_label("Description").fill(prompt)
+            page.get_by_label("Description").press("Enter")
+            return page.locator("article.picture").last
+
+        picture = draw("a", Steps="200")
+        expect(picture.locator("footer")).to_contain_text("of 201")
+        page.keyboard.press("Escape")
+        expect(picture.locator("footer")).to_have_text("Stopped")
+        expect(draw("a", Size="65x64").locator("footer")).to_contain_text("multiple of 8")
+
+        start_image(72, 64).save(tmp_path / "start.png")
+        page.get_by_label("Start from").set_input_files(tmp_path / "start.png")
+        expect(draw("a", Size="", Steps="3").locator("footer")).to_contain_text("72\u00d764")
+        page.get_by_label("Start from").set_input_files([])
+
+        picture = draw(HOSTILE, Seed="9")
+        expect(picture.locator("footer")).to_contain_text("seed 9")
+        expect(picture.get_by_alt_text(HOSTILE)).to_have_js_property("naturalWidth", 256)
+        with page.expect_download() as saved:
+            picture.get_by_role("link", name="Save").click()
+        assert json.loads(Image.open(saved.value.path()).text["tandem"])["prompt"] == HOSTILE
+        assert painter.metric("tandem:image_cancellations_total") == 1
+
+
+def test_an_image_model_alone_opens_on_its_tab_and_fits_a_phone(visit, tandem):
+    with Server(tandem, LCM, "-t", 1, "--size", "512x512", "--steps", 1) as painter:
+        page = visit(painter, color_scheme="dark", **PHONE)
+        page.get_by_label("Description").fill("a red cat")
+        expect(page.get_by_role("button", name="Chat", exact=True)).to_be_hidden()
+        page.get_by_role("button", name="Draw").tap()
+        expect(page.get_by_role("link", name="Save")).to_be_in_viewport()
+        assert page.evaluate("document.documentElement.scrollWidth") == 375

@@ -12,3 +12,8 @@ add_executable(match_schema match_schema.cpp)
 set_target_properties(match_schema PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 target_compile_options(match_schema PRIVATE -O0)
 target_link_libraries(match_schema PRIVATE tandem_test_support tandem_text)
+
+add_executable(dump_image_parts dump_image_parts.cpp)
+set_target_properties(dump_image_parts PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_link_libraries(dump_image_parts PRIVATE tandem_diffusion)

@@ -9,6 +9,8 @@
 #include "base/machine.h"
 #include "formats/draft_config.h"
 #include "formats/hub/model_files.h"
+#include "formats/pipeline_config.h"
+#include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_map.h"
 
@@ -41,6 +43,10 @@ class Fetcher {
         snapshot_(cache.snapshot(listing.commit)) {}
 
   fs::path fetch(Need need) {
+    if (id_.quant.empty() && need == Need::weights && pipeline::is_among(has_file())) {
+      fetch_pipeline();
+      return snapshot_;
+    }
     const std::vector<std::string> ggufs = gguf_models(listing_.files);
     const bool has_safetensors = listing_.has(kSafetensorsFile) || listing_.has(kSafetensorsIndex);
     if (!has_safetensors) {
@@ -119,6 +125,25 @@ class Fetcher {
     if (!is_draft) fetch_small(kTokenizerFile);
     fetch_optional();
     // Last, so that a snapshot with weights has all the rest.
+    for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);
+  }
+
+  [[nodiscard]] pipeline::HasFile has_file() const {
+    return [this](std::string_view name) { return listing_.has(name); };
+  }
+
+  // Such a repository often holds the same weights several times, in other types and formats.
+  void fetch_pipeline() {
+    const bool is_whole = listing_.has(pipeline::kIndex);
+    if (is_whole) check_pipeline_index(fetch_json(pipeline::kIndex));
+    const pipeline::Files files = pipeline::files_among(has_file(), id_.repo);
+    for (const std::string& name : files.small) fetch_small(name);
+    if (is_whole) read_pipeline_config(snapshot_, std::nullopt);
+    const std::vector<RemoteFile> weights = describe_all(files.weights);
+    uint64_t total = 0;
+    for (const RemoteFile& file : weights) total += file.size;
+    check_memory(total);
+    check_disk(weights);
     for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);
   }
 

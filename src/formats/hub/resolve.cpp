@@ -8,6 +8,7 @@
 #include "formats/hub/environment.h"
 #include "formats/hub/fetch.h"
 #include "formats/hub/model_files.h"
+#include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
 
 namespace tandem {
@@ -52,6 +53,8 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   const Listing cached{*commit, files_below(snapshot)};
   CachedModel model{*commit, snapshot, ""};
 
+  const auto is_cached = [&](std::string_view name) { return cached.has(name); };
+  if (id.quant.empty() && pipeline::is_complete(is_cached)) return model;
   if (id.quant.empty() && (cached.has(kTokenizerFile) || DraftCheckpoint::is_at(snapshot)) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
     for (const std::string_view name : kOptionalFiles) {

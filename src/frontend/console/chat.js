@@ -1,5 +1,6 @@
 // The conversation, which lives only in this page.
 
+import { startComposer } from "./composer.js";
 import { byId, element } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { chat } from "./server.js";
@@ -60,30 +61,23 @@ class Answer {
   }
 }
 
-// `settings` gives the system message, and the other fields of a request.
+// `settings` gives the system message, and the other fields of a request. Returns a function that
+// starts a new chat.
 export function startChat(settings) {
-  const [log, prompt, send, stop] = ["messages", "prompt", "send", "stop"].map(byId);
+  const [log, prompt] = ["messages", "prompt"].map(byId);
   let turns = [];
-  let running = null;
 
-  function setRunning(controller) {
-    running = controller;
-    if ([send, stop].includes(document.activeElement)) prompt.focus();
-    send.hidden = Boolean(controller);
-    stop.hidden = !controller;
-  }
-
-  async function ask(content) {
+  const abort = startComposer(byId("composer"), async (content, signal) => {
     const own = turns;
     const question = { role: "user", content };
     const { system, ...fields } = settings();
     const messages = [...(system ? [{ role: "system", content: system }] : []), ...own, question];
     const answer = new Answer();
+    prompt.value = "";
     log.append(element("article", { class: "user" }, content), answer.node);
     log.scrollTop = log.scrollHeight;
-    setRunning(new AbortController());
     try {
-      for await (const chunk of chat({ ...fields, messages }, running.signal)) answer.add(chunk);
+      for await (const chunk of chat({ ...fields, messages }, signal)) answer.add(chunk);
       answer.end();
     } catch (error) {
       answer.end(error);
@@ -91,29 +85,10 @@ export function startChat(settings) {
       if (!answer.text && own === turns) prompt.value ||= content;
     }
     if (answer.text) own.push(question, { role: "assistant", content: answer.text });
-    setRunning(null);
-  }
-
-  byId("composer").addEventListener("submit", (event) => {
-    event.preventDefault();
-    const content = prompt.value;
-    if (running || !content.trim()) return;
-    prompt.value = "";
-    ask(content);
   });
-  prompt.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    prompt.form.requestSubmit();
-  });
-  stop.addEventListener("click", () => running?.abort());
-  document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape" && !event.target.closest("dialog")) running?.abort();
-  });
-  byId("new-chat").addEventListener("click", () => {
-    running?.abort();
+  return () => {
+    abort();
     turns = [];
     log.replaceChildren();
-    prompt.focus();
-  });
+  };
 }

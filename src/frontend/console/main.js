@@ -1,6 +1,7 @@
 import { startChat } from "./chat.js";
 import { Dashboard } from "./dashboard.js";
 import { byId, element, shortName } from "./dom.js";
+import { startImages } from "./images.js";
 import { get } from "./server.js";
 
 const POLL_MILLISECONDS = 1000;
@@ -10,6 +11,14 @@ const fields = [...dialog.querySelectorAll("[name]")];
 const dashboard = new Dashboard();
 let lacksKey = false;
 let served = null;
+
+// The two kinds of work, each with its models and the one that was last chosen.
+const works = {
+  chat: { restart: startChat(settings), label: "New chat", models: [], chosen: "" },
+  images: { restart: startImages(), label: "Clear", models: [], chosen: "" },
+};
+const work = () => works[document.body.dataset.work];
+const focusPrompt = () => document.querySelector(`#${document.body.dataset.work} textarea`).focus();
 
 // The key is forgotten when the tab closes, and the rest is kept.
 for (const field of fields) {
@@ -28,6 +37,12 @@ function settings() {
 
 function show(view) {
   document.body.dataset.view = view;
+  if (view in works) document.body.dataset.work = view;
+  byId("new-chat").textContent = work().label;
+  const { models, chosen } = work();
+  const label = new Set(models.map(shortName)).size === models.length ? shortName : String;
+  byId("model").replaceChildren(...models.map((name) => element("option", { value: name }, label(name))));
+  if (models.includes(chosen)) byId("model").value = chosen;
   for (const button of document.querySelectorAll("nav button")) {
     button.setAttribute("aria-pressed", button.dataset.view === view);
   }
@@ -41,12 +56,19 @@ function notify(message) {
 }
 
 async function listModels() {
-  const select = byId("model");
-  const chosen = select.value;
-  const names = (await get("v1/models")).data.map((model) => model.id);
-  const label = new Set(names.map(shortName)).size === names.length ? shortName : String;
-  select.replaceChildren(...names.map((name) => element("option", { value: name }, label(name))));
-  if (names.includes(chosen)) select.value = chosen;
+  const { data } = await get("v1/models");
+  works.chat.models = data.filter(({ type }) => type !== "image").map(({ id }) => id);
+  works.images.models = data.filter(({ type }) => type === "image").map(({ id }) => id);
+  const offered = Object.keys(works).filter((name) => works[name].models.length > 0);
+  const { dataset } = document.body;
+  if (offered.length > 0) {
+    for (const name in works) document.querySelector(`nav [data-view=${name}]`).hidden = !offered.includes(name);
+    document.querySelector("nav").classList.toggle("has-choice", offered.length > 1);
+    if (!offered.includes(dataset.work)) dataset.work = offered[0];
+  }
+  const leavesView = dataset.view in works && dataset.view !== dataset.work;
+  show(leavesView ? dataset.work : dataset.view);
+  if (leavesView && !dialog.open) focusPrompt();
 }
 
 async function refresh() {
@@ -71,7 +93,14 @@ async function poll() {
 for (const button of document.querySelectorAll("nav button")) {
   button.addEventListener("click", () => show(button.dataset.view));
 }
-byId("new-chat").addEventListener("click", () => show("chat"));
+byId("new-chat").addEventListener("click", () => {
+  work().restart();
+  show(document.body.dataset.work);
+  focusPrompt();
+});
+byId("model").addEventListener("change", (event) => {
+  work().chosen = event.target.value;
+});
 byId("open-settings").addEventListener("click", () => {
   dialog.showModal();
   if (lacksKey) dialog.querySelector("[name=key]").focus();
@@ -79,5 +108,4 @@ byId("open-settings").addEventListener("click", () => {
 dialog.addEventListener("close", () => {
   lacksKey = false;
 });
-startChat(settings);
 poll();

@@ -9,7 +9,7 @@ export class ServerError extends Error {
 
 async function request(path, options = {}) {
   const key = sessionStorage.getItem("key");
-  const headers = { "Content-Type": "application/json" };
+  const headers = options.body instanceof FormData ? {} : { "Content-Type": "application/json" };
   if (key) headers.Authorization = `Bearer ${key}`;
   const response = await fetch(path, { ...options, headers }).catch((error) => {
     throw error.name === "AbortError" ? error : new ServerError("The server cannot be reached.", 0);
@@ -23,22 +23,42 @@ export async function get(path) {
   return (await request(path)).json();
 }
 
-// Yields each chunk of a chat completion.
-export async function* chat(body, signal) {
-  const streamed = { ...body, stream: true, stream_options: { include_usage: true } };
-  const response = await request("v1/chat/completions", { method: "POST", body: JSON.stringify(streamed), signal });
+async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   for (let part; !(part = await reader.read()).done; ) {
     const lines = (unread + part.value).split("\n");
     unread = lines.pop();
-    for (const line of lines.filter((each) => each.startsWith("data:"))) {
-      const data = line.slice("data:".length).trim();
-      if (data === "[DONE]") return;
-      const chunk = JSON.parse(data);
-      if (chunk.error) throw new ServerError(chunk.error.message, 500);
-      yield chunk;
-    }
+    yield* lines;
+  }
+}
+
+function eventIn(line) {
+  const event = JSON.parse(line.slice("data:".length));
+  if (event.error) throw new ServerError(event.error.message, 500);
+  return event;
+}
+
+// Yields each chunk of a chat completion.
+export async function* chat(body, signal) {
+  const streamed = { ...body, stream: true, stream_options: { include_usage: true } };
+  const response = await request("v1/chat/completions", { method: "POST", body: JSON.stringify(streamed), signal });
+  for await (const line of linesOf(response)) {
+    if (/^data: ?\[DONE]/.test(line)) return;
+    if (line.startsWith("data:")) yield eventIn(line);
   }
   throw new ServerError("The connection ended before the answer did.", 0);
+}
+
+// Yields each event of a picture, and { done, steps } as it gets on.
+export async function* draw(fields, signal) {
+  const streamed = { ...fields, stream: true };
+  const form = new FormData();
+  for (const [name, value] of Object.entries(streamed)) form.append(name, value);
+  const [path, body] = fields.image ? ["edits", form] : ["generations", JSON.stringify(streamed)];
+  for await (const line of linesOf(await request(`v1/images/${path}`, { method: "POST", body, signal }))) {
+    const step = /^: step (\d+)\/(\d+)/.exec(line);
+    if (step) yield { done: Number(step[1]), steps: Number(step[2]) };
+    if (line.startsWith("data:")) yield eventIn(line);
+  }
 }

@@ -96,7 +96,7 @@ void fall_back(const Vocabulary& vocabulary, const BpeOptions& options, std::str
 
 }  // namespace
 
-RankedBpe::RankedBpe(size_t merge_count, BpeOptions options) : options_(options) {
+RankedBpe::RankedBpe(size_t merge_count, BpeOptions options) : options_(std::move(options)) {
   if (merge_count > 4 * kMaxTokens) {
     fail("it has {} merges, and the limit is {}", merge_count, 4 * kMaxTokens);
   }
@@ -144,7 +144,10 @@ void RankedBpe::encode(const Vocabulary& vocabulary, std::string_view word,
   const size_t start = ids.size();
   for (size_t at = 0; at < word.size();) {
     const std::string_view character = word.substr(at, utf8::next(word, at) - at);
-    if (const auto id = vocabulary.find_ordinary(character)) {
+    const bool marked = !options_.word_end.empty() && at + character.size() == word.size();
+    const auto id = marked ? vocabulary.find_ordinary(std::string(character) + options_.word_end)
+                           : vocabulary.find_ordinary(character);
+    if (id) {
       ids.push_back(*id);
     } else {
       fall_back(vocabulary, options_, character, at == 0, ids);
@@ -164,7 +167,7 @@ void RankedBpe::encode(const Vocabulary& vocabulary, std::string_view word,
 }
 
 ScoredBpe::ScoredBpe(std::vector<double> scores, BpeOptions options)
-    : scores_(std::move(scores)), options_(options) {}
+    : scores_(std::move(scores)), options_(std::move(options)) {}
 
 void ScoredBpe::encode(const Vocabulary& vocabulary, std::string_view word,
                        std::vector<TokenId>& ids) const {

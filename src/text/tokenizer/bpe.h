@@ -16,6 +16,8 @@ struct BpeOptions {
   std::optional<TokenId> unknown;
   bool fuse_unknown = false;   // A run of such characters is one token.
   bool ignore_merges = false;  // A word that is itself a token is taken whole.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::string word_end{};  // What a word's last character carries, under a list of merges.
 };
 
 // BPE by a list of merges, in which the earliest applies first.

@@ -6,7 +6,7 @@ include(${root}/cmake/Toolchain.cmake)
 add_subdirectory(${root}/packs/cpu packs)
 
 set(sources base/portable_math formats/dtype models/rope engine/logits engine/sampler)
-foreach(name batch eager fusion graph op_cost op_sequence pack plan program recorder self_test
+foreach(name arena batch eager fusion graph op_cost op_sequence pack plan program recorder self_test
              synthetic_weights thread_pool weights)
   list(APPEND sources runtime/${name})
 endforeach()

@@ -1,4 +1,4 @@
-#include "train/progress_bar.h"
+#include "base/progress_bar.h"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-namespace tandem::train {
+namespace tandem {
 namespace {
 
 constexpr size_t kBarWidth = 20;
@@ -23,7 +23,9 @@ void ProgressBar::show(double done, const std::string& figures) {
   const auto left =
       static_cast<int64_t>(seconds * (1 - done) / std::max(done - done_at_start_, 1e-9));
   const std::string line =
-      fmt::format("{:3.0f}%, {}:{:02} left; {}", 100 * done, left / 60, left % 60, figures);
+      done > done_at_start_
+          ? fmt::format("{:3.0f}%, {}:{:02} left; {}", 100 * done, left / 60, left % 60, figures)
+          : fmt::format("{:3.0f}%; {}", 100 * done, figures);
   if (::isatty(STDERR_FILENO) != 0) {
     const std::string bar(static_cast<size_t>(kBarWidth * done), '=');
     log::set_footer(fmt::format("[{:<{}}] {}\n", bar, kBarWidth, line));
@@ -33,4 +35,4 @@ void ProgressBar::show(double done, const std::string& figures) {
   }
 }
 
-}  // namespace tandem::train
+}  // namespace tandem

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-namespace tandem::train {
+namespace tandem {
 
 // A bar below the log on a terminal, and elsewhere a line now and then.
 class ProgressBar {
@@ -24,4 +24,4 @@ class ProgressBar {
   Clock::time_point logged_ = start_;
 };
 
-}  // namespace tandem::train
+}  // namespace tandem

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "api/served_model.h"
+#include "diffusion/image_worker.h"
+#include "formats/picture_file.h"
+
+// OpenAI's Images API, with vllm-omni's extensions. Any thread may call these functions. They may
+// need a second for a large upload, and throw what describe_error() understands.
+namespace tandem::api::images {
+
+inline constexpr std::string_view kGenerationsPath = "/v1/images/generations";
+inline constexpr std::string_view kEditsPath = "/v1/images/edits";
+
+// How the client wants its pictures.
+struct Delivery {
+  std::string model;
+  PictureEncoding encoding;
+  bool stream = false;
+  bool as_urls = false;
+};
+
+struct ImageCall {
+  diffusion::Order order;
+  Delivery delivery;
+};
+
+ImageCall read_generation(std::string_view body, const ServedModel& model);
+ImageCall read_edit(std::string_view content_type, std::string_view body, const ServedModel& model);
+
+}  // namespace tandem::api::images

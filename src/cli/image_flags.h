@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cli/command.h"
+#include "diffusion/image_model.h"
+
+namespace tandem::cli {
+
+// The flags of every command that loads an image model.
+class ImageFlags {
+ public:
+  // `use` ends each line of help.
+  void declare(Flags& flags, const std::string& use = "");
+
+  // Throws a UsageError for a value that no model could take. The autoencoder is as it was named.
+  [[nodiscard]] diffusion::ImageOptions options() const;
+
+  // The first that was given, if any.
+  [[nodiscard]] std::string_view one_given() const;
+
+ private:
+  std::optional<std::string> size_;
+  std::optional<int64_t> steps_;
+  std::optional<double> guidance_;
+  std::optional<std::string> scheduler_;
+  std::optional<std::string> autoencoder_;
+  std::optional<int64_t> most_pixels_;
+};
+
+}  // namespace tandem::cli

@@ -1,0 +1,1 @@
+tandem_library(diffusion PUBLIC tandem_engine)

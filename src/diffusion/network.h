@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "diffusion/grid.h"
+#include "runtime/plan.h"
+#include "runtime/recorder.h"
+
+namespace tandem::diffusion {
+
+struct RunCounts {
+  uint64_t captured = 0;  // Plans.
+  uint64_t replayed = 0;
+  uint64_t eager = 0;
+};
+
+// Where networks run, and how. It outlives them.
+struct Runner {
+  Device device;
+  bool eager = false;
+  RunCounts counts;
+};
+
+// A forward pass for inputs of any size. It keeps the plan of the last sizes, and so the memory of
+// one plan.
+class Network {
+ public:
+  using Inputs = std::span<const Grid* const>;
+  using Record = std::function<Value(Recorder& g, std::span<const Value> inputs)>;
+
+  // It is recorded once for `examples`, which loads its weights.
+  Network(Runner& runner, Record record, Inputs examples);
+
+  Grid run(Inputs inputs, std::span<const TokenId> tokens = {});
+  Grid run(const Grid& input) { return run(std::array{&input}); }
+
+ private:
+  void record_for(Inputs inputs);
+
+  Runner& runner_;
+  Record record_;
+  std::vector<Extent> extents_;
+  Graph graph_;
+  std::unique_ptr<Plan> plan_;
+};
+
+}  // namespace tandem::diffusion

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "base/error.h"
+#include "diffusion/autoencoder.h"
+#include "diffusion/denoiser.h"
+#include "diffusion/image_model.h"
+
+namespace tandem::diffusion {
+
+class Cancelled : public Error {
+ public:
+  Cancelled() : Error("the picture was cancelled.") {}
+};
+
+// Follows one picture, on the thread that draws it. Each function may be empty.
+struct Watcher {
+  std::stop_token stop;  // Heeded before each run of a network.
+  std::function<void(int done, int steps)> on_step;
+  int previews = 0;  // At most: the last step has none.
+  std::function<void(int index, const Picture&)> on_preview;
+};
+
+// An image model with its weights. One thread at a time uses it.
+class Pipeline {
+ public:
+  // The device outlives it.
+  Pipeline(std::shared_ptr<const ImageModel> model, const Device& device, bool eager);
+
+  // The same job and seed give the same bits on any CPU, with any number of threads. It is one step
+  // for the profiler. Throws Cancelled if it is stopped.
+  Picture draw(const ImageJob& job, uint32_t seed, const Watcher& watcher = {});
+
+  [[nodiscard]] const std::shared_ptr<const ImageModel>& model() const { return model_; }
+  [[nodiscard]] const RunCounts& counts() const { return runner_.counts; }
+  [[nodiscard]] std::string describe() const;
+
+  [[nodiscard]] Denoiser& denoiser() { return denoiser_; }
+  [[nodiscard]] Autoencoder& autoencoder() { return autoencoder_; }
+
+ private:
+  class Drawing;
+
+  std::shared_ptr<const ImageModel> model_;
+  Runner runner_;
+  WeightStore store_;
+  Denoiser denoiser_;
+  Autoencoder autoencoder_;
+};
+
+// About how much memory it takes to draw pictures of the model's usual size, without reading
+// weights.
+uint64_t estimate_memory(const ImageModel& model);
+
+}  // namespace tandem::diffusion

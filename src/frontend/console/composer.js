@@ -1,0 +1,34 @@
+// A form with a text, and buttons to send it and to stop. One request runs at a time.
+
+// `ask` gets the text and an AbortSignal. Returns a function that stops the request.
+export function startComposer(form, ask) {
+  const [prompt, send, stop] = ["textarea", ".primary", ".stop"].map((selector) => form.querySelector(selector));
+  let running = null;
+  const abort = () => running?.abort();
+
+  function setRunning(controller) {
+    running = controller;
+    if ([send, stop].includes(document.activeElement)) prompt.focus();
+    send.hidden = Boolean(controller);
+    stop.hidden = !controller;
+  }
+
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (running || !prompt.value.trim()) return;
+    setRunning(new AbortController());
+    await ask(prompt.value, running.signal);
+    setRunning(null);
+  });
+  prompt.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  stop.addEventListener("click", abort);
+  document.addEventListener("keydown", (event) => {
+    const isShown = form.closest("section").id === document.body.dataset.work;
+    if (event.key === "Escape" && isShown && !event.target.closest("dialog")) abort();
+  });
+  return abort;
+}

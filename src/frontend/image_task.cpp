@@ -1,0 +1,121 @@
+#include "frontend/image_task.h"
+
+#include "api/images/reply.h"
+#include "api/openai.h"
+
+namespace tandem::frontend {
+namespace {
+
+using api::images::ImageCall;
+
+// It belongs to the loop's thread.
+class ImageTask final : public Task {
+ public:
+  // For the other threads.
+  struct Address {
+    http::EventLoop& loop;
+    std::weak_ptr<ImageTask> task;
+
+    void post(std::function<void(ImageTask&)> action) const {
+      loop.post([task = task, action = std::move(action)] {
+        if (const auto self = task.lock()) self->caller_.guarded([&] { action(*self); });
+      });
+    }
+    void fail(std::exception_ptr error) const {
+      post([error = std::move(error)](ImageTask& /*self*/) { std::rethrow_exception(error); });
+    }
+  };
+
+  ImageTask(Caller& caller, diffusion::ImageWorker& worker) : caller_(caller), worker_(worker) {}
+
+  std::string heartbeat() override { return std::string(api::openai::kHeartbeat); }
+  std::string failure(const std::string& error_body) override {
+    return api::openai::stream_failure(error_body);
+  }
+
+  void order(ImageCall call, const Address& address);
+  void write(std::string_view events) { caller_.write(events); }
+  void finish(std::string_view body) {
+    if (caller_.streaming()) {
+      caller_.end_stream();
+    } else {
+      caller_.respond(200, kJson, body);
+    }
+  }
+
+ private:
+  Caller& caller_;
+  diffusion::ImageWorker& worker_;
+  std::shared_ptr<void> order_;
+};
+
+// Encodes on the worker's thread. An order's output is bounded, so a slow client holds up nothing.
+class Courier final : public diffusion::OrderListener {
+ public:
+  Courier(const ImageCall& call, ImageTask::Address address)
+      : reply_(call), address_(std::move(address)) {}
+
+  void on_step(int done, int steps) override { send(reply_.step(done, steps)); }
+  void on_preview(int index, const Picture& picture) override {
+    send(reply_.preview(index, picture));
+  }
+  void on_picture(uint32_t seed, const Picture& picture) override {
+    send(reply_.picture(seed, picture));
+  }
+
+  void on_end(std::exception_ptr error) override {
+    if (error) {
+      address_.fail(std::move(error));
+    } else {
+      address_.post([body = reply_.finish()](ImageTask& task) { task.finish(body); });
+    }
+  }
+
+ private:
+  void send(std::string events) const {
+    if (!events.empty())
+      address_.post([events = std::move(events)](ImageTask& task) { task.write(events); });
+  }
+
+  api::images::ImageReply reply_;
+  ImageTask::Address address_;
+};
+
+void ImageTask::order(ImageCall call, const Address& address) {
+  const diffusion::ImageJob& job = call.order.job;
+  caller_.record().details = fmt::format(" images={} size={} steps={}", call.order.count,
+                                         diffusion::size_text(job.size), job.steps);
+  auto courier = std::make_shared<Courier>(call, address);
+  order_ = worker_.submit(std::move(call.order), std::move(courier));
+  if (call.delivery.stream) caller_.start_stream(kEventStream);
+}
+
+}  // namespace
+
+void start_image_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
+                      std::shared_ptr<const api::ServedModel> model,
+                      diffusion::ImageWorker& worker) {
+  worker.check_room();
+  const auto task = std::make_shared<ImageTask>(caller, worker);
+  caller.attach(task);
+  const bool edits = caller.route() == api::images::kEditsPath;
+  const auto read = [address = ImageTask::Address{threads.loop, task}, edits,
+                     body = std::move(body), model = std::move(model),
+                     type = std::string(caller.request().header("Content-Type"))] {
+    if (address.task.expired()) return;
+    try {
+      auto call =
+          std::make_shared<ImageCall>(edits ? api::images::read_edit(type, body->text(), *model)
+                                            : api::images::read_generation(body->text(), *model));
+      address.post([call, address](ImageTask& self) { self.order(std::move(*call), address); });
+    } catch (const std::exception&) {
+      address.fail(std::current_exception());
+    }
+  };
+  // A small file can hold a large image, so uploads take turns too.
+  if (!threads.large_bodies.submit(read)) {
+    throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
+  }
+}
+
+}  // namespace tandem::frontend

@@ -1,0 +1,1 @@
+tandem_test(diffusion tandem_frontend tandem_test_packs)
