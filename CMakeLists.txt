@@ -9,6 +9,7 @@ set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Units.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(packs/cpu)

@@ -1,17 +1,42 @@
 # A folder is a target: these functions build every source file below the folder that they name.
 
-# tandem_library(FOLDER [PUBLIC lib...] [PRIVATE lib...]) makes tandem_FOLDER from src/FOLDER.
+# tandem_units(RESULT [APART file...]) makes a unit of the current folder, and of each below it.
+function(tandem_units result)
+  cmake_parse_arguments(UNITS "" "" APART ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM UNITS_APART PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  list(REMOVE_ITEM sources ${UNITS_APART})
+  set(names "")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    list(APPEND names ${name})
+    list(APPEND sources_in_${name} ${source})
+  endforeach()
+  list(REMOVE_DUPLICATES names)
+  set(units "")
+  foreach(name IN LISTS names)
+    tandem_unit(unit ${name} ${sources_in_${name}})
+    list(APPEND units ${unit})
+  endforeach()
+  set(${result} ${units} PARENT_SCOPE)
+endfunction()
+
+# tandem_library(FOLDER [APART file...] [PUBLIC lib...] [PRIVATE lib...]) makes tandem_FOLDER from
+# src/FOLDER. The files after APART have flags of their own, and so join no unit.
 function(tandem_library folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
-  add_library(tandem_${folder} STATIC ${sources})
+  cmake_parse_arguments(LIBRARY "" "" "APART;PUBLIC;PRIVATE" ${ARGN})
+  tandem_units(units APART ${LIBRARY_APART})
+  add_library(tandem_${folder} STATIC ${units} ${LIBRARY_APART})
   target_include_directories(tandem_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(tandem_${folder} ${ARGN})
+  target_link_libraries(tandem_${folder} PUBLIC ${LIBRARY_PUBLIC} PRIVATE ${LIBRARY_PRIVATE})
 endfunction()
 
 # tandem_test(FOLDER lib...) makes FOLDER_tests from tests/FOLDER/*.cpp.
 function(tandem_test folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp)
-  add_executable(${folder}_tests ${sources})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  tandem_unit(unit ${folder}_tests ${sources})
+  add_executable(${folder}_tests ${unit})
   set_target_properties(${folder}_tests PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   # Test bodies are slow to optimise and gain nothing from it.

@@ -20,10 +20,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tandem"
+SETTINGS = ROOT / ".clang-tidy"
 # The static analyzer would take several times as long as all the other checks together.
 TIDY = [
     "clang-tidy-19",
     "--quiet",
+    f"--config-file={SETTINGS}",
     "--checks=-clang-analyzer-*",
     "--extra-arg=-Wno-unknown-warning-option",
 ]
@@ -32,11 +34,19 @@ SOURCE_SUFFIXES = {".c", ".cpp"}
 
 @dataclass(frozen=True)
 class Command:
-    """One way in which one file is compiled."""
+    """One way in which one file, or one unit of a folder's files, is compiled."""
 
     file: Path
+    sources: tuple[Path, ...]
     directory: Path
     arguments: tuple[str, ...]  # Without the output file.
+
+
+def sources_in(file: Path) -> tuple[Path, ...]:
+    if not file.name.endswith(".unit.cpp"):
+        return (file,)
+    names = re.findall(r'^#include "(.+)"', file.read_text(), re.M)
+    return tuple((file.parent / name).resolve() for name in names)
 
 
 def read_commands(build: Path) -> list[Command]:
@@ -45,13 +55,16 @@ def read_commands(build: Path) -> list[Command]:
         sys.exit(f"error: {database} does not exist. Run `make lint`, which makes it.")
     commands = []
     for entry in json.loads(database.read_text()):
-        if Path(entry["file"]).is_relative_to(build.resolve()):  # The build writes it.
+        file = Path(entry["file"])
+        sources = sources_in(file)
+        if sources[0].is_relative_to(build):  # The build writes it.
             continue
         arguments = shlex.split(entry["command"])
         output = arguments.index("-o")
         del arguments[output : output + 2]
-        commands.append(Command(Path(entry["file"]), Path(entry["directory"]), tuple(arguments)))
-    return list(dict.fromkeys(commands))
+        commands.append(Command(file, sources, Path(entry["directory"]), tuple(arguments)))
+    # With the longest first, no core is left to finish one alone.
+    return sorted(dict.fromkeys(commands), key=lambda command: -len(command.sources))
 
 
 @functools.cache
@@ -81,11 +94,9 @@ def inputs_of(command: Command) -> list[Path] | None:
 
 
 def result_key(command: Command, inputs: list[Path], build: Path) -> str:
-    settings = [folder / ".clang-tidy" for folder in command.file.parents]
-    settings = [path for path in settings if path.is_relative_to(ROOT) and path.is_file()]
     # GCC's warnings are the build's to judge, so whether they are errors changes nothing here.
     parts = [tidy_version(), *TIDY, *(word for word in command.arguments if word != "-Werror")]
-    parts += [f"{path} {digest(path)}" for path in settings + inputs]
+    parts += [f"{path} {digest(path)}" for path in [SETTINGS, *inputs]]
     text = "\n".join(parts).replace(str(build), "BUILD").replace(str(ROOT), "ROOT")
     return hashlib.sha256(text.encode()).hexdigest()
 
@@ -111,12 +122,12 @@ def check_tidy(files: list[Path], build: Path, jobs: int) -> bool:
     commands = read_commands(build)
     wanted = set(files)
     sources = {path for path in wanted if path.suffix in SOURCE_SUFFIXES}
-    orphans = sorted(sources - {command.file for command in commands})
+    orphans = sorted(sources - {path for command in commands for path in command.sources})
     for path in orphans:
         print(f"{path}: no target compiles it, so clang-tidy cannot check it")
     # A header is checked through every source that includes it.
     if wanted == sources:
-        commands = [command for command in commands if command.file in wanted]
+        commands = [command for command in commands if not wanted.isdisjoint(command.sources)]
     passes = CACHE / "clang-tidy"
     passes.mkdir(parents=True, exist_ok=True)
 

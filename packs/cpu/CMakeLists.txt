@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(tandem_cpu_packs CXX)
   include(../../cmake/Toolchain.cmake)
+  include(../../cmake/Units.cmake)
   enable_testing()
 endif()
 
@@ -19,7 +20,8 @@ function(tandem_cpu_pack name kind)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/supported.cpp$")
 
-  add_library(tandem-kernels-${name} OBJECT ${sources})
+  tandem_unit(unit ${name} ${sources})
+  add_library(tandem-kernels-${name} OBJECT ${unit})
   target_link_libraries(tandem-kernels-${name} PRIVATE tandem_abi)
   target_include_directories(tandem-kernels-${name} PRIVATE ${folder})
   target_compile_options(tandem-kernels-${name} PRIVATE ${PACK_FLAGS} -fno-exceptions
@@ -42,12 +44,14 @@ tandem_cpu_pack(portable STATIC ISA portable PRIORITY 0)
 
 set(shipped "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(shipped avx2 avx512)
+  set(shipped avx2 avx512bw avx512)
   tandem_cpu_pack(avx2 MODULE ISA avx2 PRIORITY 20 NEEDS AVX2 FLAGS -mavx2 -mfma -mf16c
                   -mtune=haswell)
-  tandem_cpu_pack(avx512 MODULE ISA avx512 PRIORITY 30 NEEDS AVX2 AVX512 FLAGS -mfma -mf16c
-                  -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mtune=icelake-server
-                  -mprefer-vector-width=512)
+  set(wide -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  tandem_cpu_pack(avx512bw MODULE ISA avx512bw PRIORITY 25 NEEDS AVX2 AVX512 FLAGS ${wide}
+                  -mtune=skylake-avx512)
+  tandem_cpu_pack(avx512 MODULE ISA avx512 PRIORITY 30 NEEDS AVX2 AVX512 VNNI FLAGS ${wide}
+                  -mavx512vnni -mtune=icelake-server)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(shipped neon)
   tandem_cpu_pack(neon MODULE ISA neon PRIORITY 20 NEEDS DOTPROD FLAGS -march=armv8.2-a+dotprod)

@@ -8,7 +8,7 @@ constexpr int kRunQueries = 8;
 
 // Turns the scores in `seen` into weights, and records their maximum and sum. Other scores came
 // from unwritten or masked keys and may be anything: they are replaced before any arithmetic.
-void softmax(float* scores, Range seen, float* statistics) {
+void weigh_scores(float* scores, Range seen, float* statistics) {
   const int begin = seen.begin / kPartials * kPartials;
   const auto end = static_cast<int>(ceil_div(seen.end, kPartials)) * kPartials;
   for (int at = begin; at < seen.begin; ++at) scores[at] = -kInfinity;
@@ -68,7 +68,7 @@ class Span {
       float* partial = work_.partials.row(row);
       if (run == 0) clear_partial(partial, head_dim);
       const Range range = seen(row, 0).within({0, kSpanPositions});
-      if (!range.empty()) softmax(scores_.row(row), range, partial + padded(head_dim));
+      if (!range.empty()) weigh_scores(scores_.row(row), range, partial + padded(head_dim));
     }
     if (run > 0) weigh_run(run);
     for (int page = pages_.begin + run; page < pages_.end; ++page) {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kRunPixels = 128;
 
-enum Phase : uint8_t { kSum, kJoin, kApply };
+enum NormPhase : uint8_t { kSum, kJoin, kApply };
 
 class GroupNorm final : public Kernel {
  public:

@@ -16,9 +16,9 @@ constexpr int kTaskTiles =
 static_assert(kKeys % kFloatRows == 0);
 
 // Smaller weights become zero, since their products would be subnormal, and slow.
-constexpr float kLowestExponent = -60;
+constexpr float kLowestScoreExponent = -60;
 
-enum Phase : uint8_t { kPack, kAttend };
+enum AttentionPhase : uint8_t { kArrange, kAttend };
 
 // Rows of 32 queries' values, against a strip whose kFloatRows factors for each row lie together.
 struct QueryRows {
@@ -53,7 +53,7 @@ TANDEM_INLINE Floats weight_of(Floats exponent) {
   series = fma(series, r, splat(0.240222421F));
   series = fma(series, r, splat(0.693146978F));
   series = fma(series, r, splat(1.0F));
-  return exponent < kLowestExponent ? Floats{} : series * as<Floats>(as<Words>(shifted) << 23);
+  return exponent < kLowestScoreExponent ? Floats{} : series * as<Floats>(as<Words>(shifted) << 23);
 }
 
 class ImageAttention final : public Kernel {
@@ -75,12 +75,12 @@ class ImageAttention final : public Kernel {
   }
 
   [[nodiscard]] int64_t count_tasks(const tandem_step& /*step*/, int phase) const override {
-    return heads_ * (phase == kPack ? blocks_ : groups_);
+    return heads_ * (phase == kArrange ? blocks_ : groups_);
   }
 
   void run(const tandem_task& task) const override {
     auto* packed = static_cast<float*>(task.workspace);
-    if (task.phase == kPack) {
+    if (task.phase == kArrange) {
       pack(task.index / blocks_, task.index % blocks_, packed + task.index * block_floats_);
       return;
     }

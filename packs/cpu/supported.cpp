@@ -30,6 +30,8 @@ int tandem_pack_supported(tandem_error* error) {
   need(__builtin_cpu_supports("avx512bw"), "AVX-512 BW");
   need(__builtin_cpu_supports("avx512dq"), "AVX-512 DQ");
   need(__builtin_cpu_supports("avx512vl"), "AVX-512 VL");
+#endif
+#ifdef TANDEM_NEEDS_VNNI
   need(__builtin_cpu_supports("avx512vnni"), "AVX-512 VNNI");
 #endif
 #ifdef TANDEM_NEEDS_DOTPROD

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kShortId = 9;
 
-std::string describe(const std::vector<Tool>& tools) {
+std::string describe_tools(const std::vector<Tool>& tools) {
   std::string text = "You may call these functions:\n<tools>\n";
   for (const Tool& tool : tools) {
     text +=
@@ -56,12 +56,12 @@ void write_tools_as_text(const std::vector<Tool>& tools, std::vector<Message>& m
   messages = std::move(written);
   if (tools.empty()) return;
   if (messages.front().role == "system") {
-    *messages.front().content += "\n\n" + describe(tools);
+    *messages.front().content += "\n\n" + describe_tools(tools);
     return;
   }
   Message system;
   system.role = "system";
-  system.content = describe(tools);
+  system.content = describe_tools(tools);
   messages.insert(messages.begin(), std::move(system));
 }
 

@@ -5,7 +5,8 @@ add_custom_target(tandem_commit
           -P ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake
   BYPRODUCTS ${commit_source})
 
-tandem_library(bench PUBLIC tandem_diffusion tandem_engine tandem_train nlohmann_json::nlohmann_json
+tandem_library(bench APART provenance.cpp
+               PUBLIC tandem_diffusion tandem_engine tandem_train nlohmann_json::nlohmann_json
                PRIVATE CURL::libcurl Boost::headers OpenSSL::Crypto)
 target_sources(tandem_bench PRIVATE ${commit_source})
 set_source_files_properties(provenance.cpp PROPERTIES

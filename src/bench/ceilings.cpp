@@ -36,6 +36,10 @@ struct Arithmetic {
 constexpr std::array kArithmetic{
     Arithmetic{"avx512", 64, TANDEM_CHAINS(R"(vpdpbusd %%zmm14, %%zmm15, %%zmm\n)"),
                TANDEM_CHAINS(R"(vfmadd231ps %%zmm14, %%zmm15, %%zmm\n)")},
+    Arithmetic{"avx512bw", 64, TANDEM_CHAINS(R"(vpmaddubsw %%zmm14, %%zmm15, %%zmm13
+                                vpmaddwd %%zmm14, %%zmm13, %%zmm13
+                                vpaddd %%zmm13, %%zmm\n, %%zmm\n)"),
+               TANDEM_CHAINS(R"(vfmadd231ps %%zmm14, %%zmm15, %%zmm\n)")},
     Arithmetic{"avx2", 32, TANDEM_CHAINS(R"(vpmaddubsw %%ymm14, %%ymm15, %%ymm13
                                 vpmaddwd %%ymm14, %%ymm13, %%ymm13
                                 vpaddd %%ymm13, %%ymm\n, %%ymm\n)"),

@@ -3,18 +3,13 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "bench/load.h"
 #include "bench/provenance.h"
 
 namespace tandem::bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::array kMetrics{kStepMs, "text_ms", "denoise_ms", "decode_ms"};
-
-double milliseconds(Clock::duration duration) {
-  return std::chrono::duration<double, std::milli>(duration).count();
-}
+constexpr std::array kImageMetrics{kStepMs, "text_ms", "denoise_ms", "decode_ms"};
 
 Step time_picture(diffusion::Pipeline& pipeline, const diffusion::ImageJob& job) {
   std::vector<Clock::time_point> marks;
@@ -51,7 +46,7 @@ Json bench_image(diffusion::Pipeline& pipeline, const std::string& model_name,
 }
 
 std::string describe_image_result(const Json& result) {
-  return timing_table(result, kMetrics) +
+  return timing_table(result, kImageMetrics) +
          fmt::format("\n\n{:.2f} s a picture over {} rounds, and a peak of {:.0f} MiB\n",
                      result["timing"][kStepMs]["median"].get<double>() / 1000,
                      result["per_step"].size(),

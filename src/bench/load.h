@@ -12,6 +12,10 @@ namespace tandem::bench {
 
 using Clock = std::chrono::steady_clock;
 
+inline double milliseconds(Clock::duration duration) {
+  return std::chrono::duration<double, std::milli>(duration).count();
+}
+
 struct Answer {
   Clock::time_point sent;
   std::vector<Clock::time_point> arrivals;  // Of its tokens, or of the pieces that held them.

@@ -12,10 +12,6 @@ constexpr const char* kPerCpuSecond = ".requests_per_cpu_s";
 
 using Samples = std::map<std::string, std::vector<double>>;
 
-double milliseconds(Clock::duration duration) {
-  return std::chrono::duration<double, std::milli>(duration).count();
-}
-
 Samples latencies_of(const Round& round) {
   Samples samples;
   for (const Answer& answer : round.answers) {

@@ -127,8 +127,9 @@ std::string as_words(std::span<const TokenId> prompt) {
   return text;
 }
 
-Answer complete(Connection& connection, const RemoteServer& server, const std::string& model,
-                std::span<const TokenId> prompt, int output_tokens) {
+Answer complete_remotely(Connection& connection, const RemoteServer& server,
+                         const std::string& model, std::span<const TokenId> prompt,
+                         int output_tokens) {
   const std::string name = server.shown();
   const auto input =
       server.text_prompts ? nlohmann::json(as_words(prompt)) : nlohmann::json(prompt);
@@ -202,7 +203,7 @@ Target RemoteServer::target(const std::string& model) const {
   return [server = *this, model]() -> Client {
     return [connection = std::make_shared<Connection>(server), server, model](
                std::span<const TokenId> prompt, int output_tokens) {
-      return complete(*connection, server, model, prompt, output_tokens);
+      return complete_remotely(*connection, server, model, prompt, output_tokens);
     };
   };
 }

@@ -9,7 +9,8 @@
 namespace tandem::bench {
 namespace {
 
-constexpr std::array kMetrics{kStepMs, "fetch_ms", "fwd_ms", "bwd_ms", "opt_ms", kTokensPerSecond};
+constexpr std::array kTrainingMetrics{kStepMs,  "fetch_ms", "fwd_ms",
+                                      "bwd_ms", "opt_ms",   kTokensPerSecond};
 
 Json config_of(const train::Trainer& trainer, const train::Ranks& ranks, const Device& device) {
   const train::Recipe& recipe = trainer.recipe();
@@ -48,7 +49,7 @@ Json bench_train(train::Trainer& trainer, const train::Ranks& ranks, const Devic
         if (!record) return std::nullopt;
         const Json profile = Json::parse(record->to_json()).at("profile");
         Step step;
-        for (const char* name : kMetrics) step[name] = profile.at(name);
+        for (const char* name : kTrainingMetrics) step[name] = profile.at(name);
         return step;
       });
   // The heap never shrinks, so what is resident is also what is reserved.
@@ -58,7 +59,7 @@ Json bench_train(train::Trainer& trainer, const train::Ranks& ranks, const Devic
 }
 
 std::string describe_train_result(const Json& result) {
-  return timing_table(result, kMetrics) +
+  return timing_table(result, kTrainingMetrics) +
          fmt::format("\n\nrank 0: {:.1f} tokens/s over {} steps, and a peak of {:.0f} MiB\n",
                      result["aggregate"]["effective_rank0_tokens_per_s"].get<double>(),
                      result["per_step"].size(),

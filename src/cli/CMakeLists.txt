@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(tandem ${sources})
+tandem_units(units APART main.cpp)
+add_executable(tandem main.cpp ${units})
 set_source_files_properties(main.cpp PROPERTIES
                             COMPILE_DEFINITIONS TANDEM_VERSION="${PROJECT_VERSION}"
                             COMPILE_OPTIONS -O1)

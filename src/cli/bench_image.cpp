@@ -9,7 +9,7 @@
 namespace tandem::cli {
 namespace {
 
-constexpr bench::StepCounts kUsualCounts{.warmup = 1, .measured = 3};
+constexpr bench::StepCounts kUsualImageCounts{.warmup = 1, .measured = 3};
 constexpr int kUsualSteps = 4;
 
 class BenchImage : public Command {
@@ -26,7 +26,7 @@ class BenchImage : public Command {
   void run() override {
     diffusion::ImageOptions options = image_flags_.options();
     options.defaults.steps = options.defaults.steps.value_or(kUsualSteps);
-    bench::StepCounts counts = kUsualCounts;
+    bench::StepCounts counts = kUsualImageCounts;
     read_count("--rounds", rounds_, 1, kMostRounds, counts.measured);
     read_count("--warmup", warmup_, 0, kMostRounds, counts.warmup);
     result_flags_.check();

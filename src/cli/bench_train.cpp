@@ -9,7 +9,7 @@
 namespace tandem::cli {
 namespace {
 
-constexpr bench::StepCounts kUsualCounts{.warmup = 2, .measured = 10};
+constexpr bench::StepCounts kUsualTrainingCounts{.warmup = 2, .measured = 10};
 
 class BenchTrain : public Command {
  public:
@@ -26,7 +26,7 @@ class BenchTrain : public Command {
     train::Recipe recipe = recipe_flags_.recipe();
     if (synthetic_ && recipe.data) fail<UsageError>("--synthetic takes no --data. Give one.");
     recipe.epochs = recipe.epochs.value_or(1);
-    bench::StepCounts counts = kUsualCounts;
+    bench::StepCounts counts = kUsualTrainingCounts;
     read_count("--steps", steps_, 1, kMostRounds, counts.measured);
     read_count("--warmup", warmup_, 0, kMostRounds, counts.warmup);
 

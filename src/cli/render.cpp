@@ -9,7 +9,7 @@
 namespace tandem::cli {
 namespace {
 
-constexpr size_t kMaxInputBytes = size_t{32} << 20;
+constexpr size_t kMaxConversationBytes = size_t{32} << 20;
 
 class Render : public Command {
  public:
@@ -21,7 +21,7 @@ class Render : public Command {
   void run() override {
     const auto program = jinja::Template::from_file(file_);
     const auto variables =
-        jinja::parse_variables(read_standard_input(kMaxInputBytes), "Standard input");
+        jinja::parse_variables(read_standard_input(kMaxConversationBytes), "Standard input");
     const jinja::Value prompt(program.render(variables));
     print(json_ ? std::string(to_json(prompt, {}).view()) + "\n" : prompt.view());
   }

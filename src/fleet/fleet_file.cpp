@@ -24,7 +24,7 @@ using Keys = std::initializer_list<std::string_view>;
 
 int line_of(const toml::node& node) { return static_cast<int>(node.source().begin.line); }
 
-struct Fault {
+struct LineFault {
   int line;
   std::string message;
 };
@@ -32,7 +32,7 @@ struct Fault {
 template <class... Args>
 [[noreturn]] void refuse(const toml::node& place, fmt::format_string<Args...> format,
                          Args&&... args) {
-  throw Fault{line_of(place), fmt::format(format, std::forward<Args>(args)...)};
+  throw LineFault{line_of(place), fmt::format(format, std::forward<Args>(args)...)};
 }
 
 // In the file's order.
@@ -272,7 +272,7 @@ void limit_dots(std::string_view toml) {
     line += c == '\n' ? 1 : 0;
     dots = c == '\n' ? 0 : dots + (c == '.' ? 1 : 0);
     if (dots > kMostDots)
-      throw Fault{line, fmt::format("it has over {} dots. Split it.", kMostDots)};
+      throw LineFault{line, fmt::format("it has over {} dots. Split it.", kMostDots)};
   }
 }
 
@@ -285,7 +285,7 @@ Fleet parse_fleet(std::string_view toml, const std::string& file_name) {
   } catch (const toml::parse_error& error) {
     fail("{}, line {}: {}. A fleet file is TOML.", file_name, error.source().begin.line,
          printable(error.description(), 300));
-  } catch (const Fault& fault) {
+  } catch (const LineFault& fault) {
     fail("{}, line {}: {}", file_name, fault.line, fault.message);
   }
 }

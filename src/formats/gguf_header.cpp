@@ -19,7 +19,7 @@ constexpr uint64_t kMaxKeys = 1 << 16;
 // Items take more room in memory than in the file. The largest vocabularies need a third of this.
 constexpr uint64_t kMaxArrayItems = 1 << 22;
 constexpr int kMaxArrayDepth = 8;
-constexpr uint32_t kMaxRank = 4;
+constexpr uint32_t kMaxGgufRank = 4;
 
 enum class ValueType : uint8_t {
   u8,
@@ -232,7 +232,7 @@ class Parser {
       corrupt(fmt::format("the tensor '{}' has {}", printable(tensor.name), cause));
     };
     const auto rank = scalar<uint32_t>();
-    if (rank == 0 || rank > kMaxRank) refuse(fmt::format("{} dimensions", rank));
+    if (rank == 0 || rank > kMaxGgufRank) refuse(fmt::format("{} dimensions", rank));
     tensor.shape.resize(rank);
     for (uint32_t i = rank; i-- > 0;) {
       tensor.shape[i] = scalar<int64_t>();

@@ -104,7 +104,7 @@ const Architecture& architecture_of(const GgufMetadata& metadata) {
   return *architecture;
 }
 
-void read_rope(KeyReader& keys, ModelConfig& config) {
+void read_gguf_rope(KeyReader& keys, ModelConfig& config) {
   keys.allow_only("rope.dimension_count", config.head_dim);
   config.rope_base = keys.number("rope.freq_base", bounds::kRopeBase).value_or(10000);
 
@@ -169,12 +169,12 @@ ModelConfig read_config(const GgufMetadata& metadata, const Architecture& archit
   }
   config.windows.assign(config.layers, slides ? window : 0);
 
-  if (architecture.rotary) read_rope(keys, config);
+  if (architecture.rotary) read_gguf_rope(keys, config);
   keys.refuse_the_rest();
   return config;
 }
 
-GenerationDefaults read_sampling(const GgufMetadata& metadata) {
+GenerationDefaults read_gguf_sampling(const GgufMetadata& metadata) {
   KeyReader keys(metadata, "general.sampling.");
   GenerationDefaults defaults;
   defaults.temperature = keys.number("temp", bounds::kTemperature);
@@ -230,7 +230,7 @@ ModelSettings settings_from_gguf(const GgufMetadata& metadata, int64_t vocab_siz
         settings.file_name, bounds::kVocab.text());
   }
   settings.config.vocab_size = static_cast<int>(vocab_size);
-  settings.generation = read_sampling(metadata);
+  settings.generation = read_gguf_sampling(metadata);
   settings.generation.end_tokens = read_end_tokens(metadata);
   finish(settings);
   return settings;

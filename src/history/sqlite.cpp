@@ -13,7 +13,7 @@ namespace tandem::history {
 namespace {
 
 // For another process that is writing.
-constexpr std::chrono::milliseconds kPatience{5000};
+constexpr std::chrono::milliseconds kLockPatience{5000};
 
 class Sqlite final : public Database, private Connection {
  public:
@@ -26,7 +26,7 @@ class Sqlite final : public Database, private Connection {
     const int status = sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READWRITE, nullptr);
     handle_.reset(opened);
     check(status);
-    sqlite3_busy_timeout(opened, kPatience.count());
+    sqlite3_busy_timeout(opened, kLockPatience.count());
     for (const char* setting :
          {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON"}) {
       run(setting, {});
@@ -38,7 +38,7 @@ class Sqlite final : public Database, private Connection {
   }
 
   void with(const std::function<void(Connection&)>& use) override {
-    const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + 2 * kPatience);
+    const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + 2 * kLockPatience);
     if (!lock) fail<Unavailable>("the database is busy");
     try {
       use(*this);

@@ -8,8 +8,8 @@
 namespace tandem::http {
 namespace {
 
-constexpr int kStepsPerTurn = 8;  // Then the other connections have theirs.
-constexpr size_t kReadBytes = 32 << 10;
+constexpr int kTransferStepsPerTurn = 8;  // Then the other connections have theirs.
+constexpr size_t kTransferReadBytes = 32 << 10;
 constexpr Clock::duration kConnectTime = std::chrono::seconds(10);
 
 }  // namespace
@@ -45,7 +45,7 @@ class Transfer::State : public std::enable_shared_from_this<State> {
   }
 
   void pump() {
-    for (int step = 0; step < kStepsPerTurn; ++step) {
+    for (int step = 0; step < kTransferStepsPerTurn; ++step) {
       if (!link_ || !(send() || receive())) return;
     }
     post(&State::pump);
@@ -113,7 +113,7 @@ class Transfer::State : public std::enable_shared_from_this<State> {
 
   bool receive() {
     if (paused || sent_ == 0) return false;
-    std::array<char, kReadBytes> buffer;
+    std::array<char, kTransferReadBytes> buffer;
     const std::optional<size_t> count = link_->socket->read(buffer);
     if (!count) {
       on_closed();
@@ -140,7 +140,7 @@ class Transfer::State : public std::enable_shared_from_this<State> {
       if (listener_ == nullptr) return;
     }
     const std::string part = parser_.read_body(input_);
-    if (input_.capacity() > kReadBytes / 8) input_.shrink_to_fit();
+    if (input_.capacity() > kTransferReadBytes / 8) input_.shrink_to_fit();
     if (parser_.done() && parser_.keep_alive() && sent_whole_ && input_.empty()) {
       client_->keep(std::move(link_));
     }

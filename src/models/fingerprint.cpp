@@ -10,7 +10,7 @@ namespace tandem {
 namespace {
 
 // The bindings stop compiling when a setting is added, so none can be forgotten.
-std::string describe(const ModelConfig& config) {
+std::string identify(const ModelConfig& config) {
   const auto& [architecture, vocabulary, hidden, ffn, layers, heads, kv_heads, head_dim, context,
                epsilon, activation, rope_base, scaling, windows] = config;
   const auto& [kind, factor, original, low, high, fast, slow, truncate, attention] = scaling;
@@ -21,7 +21,7 @@ std::string describe(const ModelConfig& config) {
                      fast, slow, truncate, attention.value_or(-1));
 }
 
-std::string describe(const std::string& name, const Tensor& tensor, const WeightPolicy& policy) {
+std::string identify(const std::string& name, const Tensor& tensor, const WeightPolicy& policy) {
   const size_t bytes = row_bytes(tensor.type, tensor.columns);
   uint64_t sum = 0;
   for (int64_t row = 0; row < tensor.rows; ++row) sum = checksum({tensor.row(row), bytes}, sum);
@@ -42,10 +42,10 @@ Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
   const WeightPolicy policy(checkpoint, options.weights);
   std::vector<std::string> tensors(names.size());
   device.pool->for_each(std::ssize(names), [&](int64_t index, int /*thread*/) {
-    tensors[index] = describe(names[index], checkpoint.read(names[index]), policy);
+    tensors[index] = identify(names[index], checkpoint.read(names[index]), policy);
   });
   return sha256({bytes_of(fmt::format("{}\n{}\n{}\n{}", device.packs.front()->api().numerics,
-                                      static_cast<int>(options.kv), describe(checkpoint.config()),
+                                      static_cast<int>(options.kv), identify(checkpoint.config()),
                                       fmt::join(tensors, "\n")))});
 }
 

@@ -17,7 +17,7 @@ constexpr size_t kUnreadMessages = 256;
 constexpr int kMostMessageBytes = 64 << 20;
 
 // Lasts as long as its operations. Everything here needs the queue's lock.
-struct Stream : std::enable_shared_from_this<Stream> {
+struct OutgoingStream : std::enable_shared_from_this<OutgoingStream> {
   template <class Action>
   void* then(Action action) {
     return queue->then([self = shared_from_this(), action = std::move(action)](bool ok) {
@@ -61,14 +61,14 @@ struct Stream : std::enable_shared_from_this<Stream> {
   ClientCall::News news;
 };
 
-class Call final : public ClientCall {
+class OutgoingCall final : public ClientCall {
  public:
-  Call(std::shared_ptr<Queue> queue, std::shared_ptr<Stream> stream)
+  OutgoingCall(std::shared_ptr<Queue> queue, std::shared_ptr<OutgoingStream> stream)
       : queue_(std::move(queue)), stream_(std::move(stream)) {}
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
+  OutgoingCall(const OutgoingCall&) = delete;
+  OutgoingCall& operator=(const OutgoingCall&) = delete;
 
-  ~Call() override {
+  ~OutgoingCall() override {
     const auto held = queue_->lock();
     stream_->wake = nullptr;
     stream_->context.TryCancel();
@@ -82,7 +82,7 @@ class Call final : public ClientCall {
 
  private:
   std::shared_ptr<Queue> queue_;
-  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<OutgoingStream> stream_;
 };
 
 // gRPC ends the process at a name in capitals, or at a value that is not printable.
@@ -136,7 +136,7 @@ Client::Client(std::shared_ptr<Queue> queue, const std::string& authority,
 Client::~Client() = default;
 
 std::unique_ptr<ClientCall> Client::call(const Request& request, std::function<void()> wake) const {
-  const auto stream = std::make_shared<Stream>();
+  const auto stream = std::make_shared<OutgoingStream>();
   Queue& queue = *state_->queue;
   stream->queue = &queue;
   stream->wake = std::move(wake);
@@ -147,7 +147,7 @@ std::unique_ptr<ClientCall> Client::call(const Request& request, std::function<v
   stream->stream = state_->stub.PrepareCall(&stream->context, request.method, queue.get());
   const auto held = queue.lock();
   stream->start(request.message);
-  return std::make_unique<Call>(state_->queue, stream);
+  return std::make_unique<OutgoingCall>(state_->queue, stream);
 }
 
 }  // namespace tandem::rpc

@@ -30,7 +30,7 @@ std::string address_in(std::string_view peer) {
 }
 
 // Lasts as long as its operations. Everything here needs the queue's lock.
-struct Stream : std::enable_shared_from_this<Stream> {
+struct IncomingStream : std::enable_shared_from_this<IncomingStream> {
   void notify() const {
     if (changed) changed();
   }
@@ -84,17 +84,17 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool congested = false;
 };
 
-class Call final : public ServerCall {
+class IncomingCall final : public ServerCall {
  public:
-  Call(std::shared_ptr<Queue> queue, std::shared_ptr<Stream> stream)
+  IncomingCall(std::shared_ptr<Queue> queue, std::shared_ptr<IncomingStream> stream)
       : queue_(std::move(queue)),
         stream_(std::move(stream)),
         head_{stream_->context.method(), copy_of(stream_->context.client_metadata()),
               address_in(stream_->context.peer())} {}
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
+  IncomingCall(const IncomingCall&) = delete;
+  IncomingCall& operator=(const IncomingCall&) = delete;
 
-  ~Call() override {
+  ~IncomingCall() override {
     const auto held = queue_->lock();
     stream_->changed = nullptr;
     if (stream_->is_open(*queue_)) stream_->context.TryCancel();
@@ -130,19 +130,21 @@ class Call final : public ServerCall {
     stream_->send_next(*queue_);
   }
 
-  [[nodiscard]] bool congested() const override { return get(&Stream::congested); }
-  [[nodiscard]] uint64_t messages_sent() const override { return get(&Stream::sent); }
-  [[nodiscard]] std::optional<Ending> ending() const override { return get(&Stream::ending); }
+  [[nodiscard]] bool congested() const override { return get(&IncomingStream::congested); }
+  [[nodiscard]] uint64_t messages_sent() const override { return get(&IncomingStream::sent); }
+  [[nodiscard]] std::optional<Ending> ending() const override {
+    return get(&IncomingStream::ending);
+  }
 
  private:
   template <class Value>
-  [[nodiscard]] Value get(Value Stream::* member) const {
+  [[nodiscard]] Value get(Value IncomingStream::* member) const {
     const auto held = queue_->lock();
     return *stream_.*member;
   }
 
   std::shared_ptr<Queue> queue_;
-  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<IncomingStream> stream_;
   Head head_;
 };
 
@@ -205,7 +207,7 @@ class Server::State {
 
  private:
   void await_call() {
-    const auto stream = std::make_shared<Stream>();
+    const auto stream = std::make_shared<IncomingStream>();
     stream->context.AsyncNotifyWhenDone(queue_->then([stream](bool /*ok*/) {
       using Ending = ServerCall::Ending;
       stream->ending = stream->context.IsCancelled() ? Ending::cancelled : Ending::sent;
@@ -215,7 +217,7 @@ class Server::State {
                          queue_->then([this, stream](bool ok) {
                            if (!ok || !accept_) return;
                            await_call();
-                           accept_(std::make_shared<Call>(queue_, stream));
+                           accept_(std::make_shared<IncomingCall>(queue_, stream));
                          }));
   }
 

@@ -10,7 +10,7 @@ namespace {
 // Weights share slabs, so that small ones lie in huge pages too. Slabs double up to this size.
 constexpr int64_t kLargestSlab = int64_t{256} << 20;
 
-tandem_weight describe(DType type, int64_t rows, int64_t columns) {
+tandem_weight describe_weight(DType type, int64_t rows, int64_t columns) {
   auto weight = abi_struct<tandem_weight>();
   weight.rows = rows;
   weight.columns = columns;
@@ -82,7 +82,7 @@ class TileBuffer {
 
 const Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
                                       const RowSource& source) {
-  tandem_weight descriptor = describe(type, rows, columns);
+  tandem_weight descriptor = describe_weight(type, rows, columns);
   const auto owner = std::ranges::find_if(packs_, [&](const PackPtr& pack) {
     return pack->api().weight_bytes != nullptr && pack->api().weight_bytes(&descriptor) > 0;
   });

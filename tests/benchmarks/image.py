@@ -64,9 +64,7 @@ def main() -> None:
     for name, rounds in results.items():
         times, peaks = zip(*rounds, strict=True)
         spread = f"{min(times):.1f} to {max(times):.1f}"
-        print(
-            f"{name}: {statistics.median(times):.1f} s ({spread}), and a peak of {max(peaks):.0f} MiB"
-        )
+        print(f"{name}: {statistics.median(times):.1f} s ({spread}), peak {max(peaks):.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -77,3 +77,38 @@ def test_no_two_headers_define_a_type_of_one_name():
                 headers[f"{namespace}::{name}"].append(path)
     assert "tandem::Engine" in headers
     assert {name: paths for name, paths in headers.items() if len(paths) > 1} == {}
+
+
+def names_in(text):
+    """The types and functions that are declared outside any other."""
+    types = re.findall(r"^(?:class|struct|enum class|enum) (\w+).*{", text, re.M)
+    return {*types, *re.findall(r"^[\w\[][^=(\n]*[ &*](\w+)\(", text, re.M)}
+
+
+def test_no_private_name_reaches_into_another_file_of_its_unit():
+    """A folder is compiled as one, so a file could call its neighbour's overload by accident."""
+    texts = {
+        path: path.read_text()
+        for folder in ("src", "packs")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".cpp", ".h")
+    }
+    public = set().union(*(names_in(text) for path, text in texts.items() if path.suffix == ".h"))
+    private = {
+        path: names_in(
+            "".join(re.findall(r"^namespace {$(.*?)^}  // namespace$", text, re.M | re.S))
+        )
+        for path, text in texts.items()
+        if path.suffix == ".cpp"
+    }
+    assert "describe" in private[ROOT / "src/api/field.cpp"]
+    clashes = [
+        f"{name} of {path} in {later.name}"
+        for path, names in private.items()
+        for later in private
+        if later.parent == path.parent and later > path
+        for name in names
+        if name in private[later]
+        or (name in public and re.search(rf"(?<![\w.>:]){name}\(", texts[later]))
+    ]
+    assert clashes == []

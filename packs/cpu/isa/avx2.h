@@ -15,67 +15,25 @@ inline constexpr int kIntRows = 4;
 inline constexpr int kFloatRows = 6;
 inline constexpr int kFloatVectors = 2;
 
-// vpmaddubsw would saturate on offset 8-bit codes, so those move their sign to the activation.
-template <int Bits>
-inline constexpr bool kSignedCodes = Bits == 8;
-
-// On Zen, vpsignb takes turns with the multiplies. Flipping the activation's bits needs no such
-// unit, and is off by one for each negative code, whatever the activation.
-struct SplitCodes {
-  Words magnitudes;
-  Words negative;
-};
-
-template <int Bits>
-TANDEM_INLINE auto for_many_rows(Words codes) {
-  if constexpr (Bits == 8) {
-    const auto bytes = as<__m256i>(codes);
-    return SplitCodes{as<Words>(_mm256_abs_epi8(bytes)),
-                      as<Words>(_mm256_cmpgt_epi8(__m256i{}, bytes))};
-  } else {
-    return codes;
-  }
+TANDEM_INLINE Words byte_magnitudes(Words bytes) {
+  return as<Words>(_mm256_abs_epi8(as<__m256i>(bytes)));
 }
 
-template <int Bits, int Steps>
-struct Dot {
-  // How many vpmaddubsw results an int16 lane is sure to hold.
-  static constexpr int kRoom = Bits <= 4 ? 8 : Bits == 5 ? 4 : Bits == 6 ? 2 : 1;
-  static constexpr int kRun = kRoom < Steps ? kRoom : Steps;
+TANDEM_INLINE Words negative_bytes(Words bytes) {
+  return as<Words>(_mm256_cmpgt_epi8(__m256i{}, as<__m256i>(bytes)));
+}
 
-  Ints total;
-  Shorts pairs;
+TANDEM_INLINE Words times_byte_signs(Words bytes, Words signs) {
+  return as<Words>(_mm256_sign_epi8(as<__m256i>(bytes), as<__m256i>(signs)));
+}
 
-  template <int Step>
-  TANDEM_INLINE void add(Words codes, const int8_t* x) {
-    const auto weights = as<__m256i>(codes);
-    const auto values = as<__m256i>(splat(load<int32_t>(x + 4 * Step)));
-    if constexpr (Bits == 8) {
-      add_products<Step>(_mm256_abs_epi8(weights), _mm256_sign_epi8(values, weights));
-    } else {
-      add_products<Step>(weights, values);
-    }
-  }
+TANDEM_INLINE Shorts multiply_pairs(Words unsigned_bytes, Words signed_bytes) {
+  return as<Shorts>(_mm256_maddubs_epi16(as<__m256i>(unsigned_bytes), as<__m256i>(signed_bytes)));
+}
 
-  template <int Step>
-  TANDEM_INLINE void add(const SplitCodes& codes, const int8_t* x) {
-    const auto values = as<Words>(splat(load<int32_t>(x + 4 * Step)));
-    add_products<Step>(as<__m256i>(codes.magnitudes), as<__m256i>(values ^ codes.negative));
-  }
-
-  template <int Step>
-  TANDEM_INLINE void add_products(__m256i unsigned_bytes, __m256i signed_bytes) {
-    const auto products = as<Shorts>(_mm256_maddubs_epi16(unsigned_bytes, signed_bytes));
-    pairs = Step % kRun == 0 ? products : pairs + products;
-    // The empty statements keep the sums in order. Regrouped, they no longer fit the registers.
-    if constexpr (Step % kRun == kRun - 1) {
-      total += as<Ints>(_mm256_madd_epi16(as<__m256i>(pairs), _mm256_set1_epi16(1)));
-      asm("" : "+x"(total));
-    } else {
-      asm("" : "+x"(pairs));
-    }
-  }
-};
+TANDEM_INLINE Ints add_pairs(Shorts pairs) {
+  return as<Ints>(_mm256_madd_epi16(as<__m256i>(pairs), _mm256_set1_epi16(1)));
+}
 
 TANDEM_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 
@@ -106,3 +64,5 @@ TANDEM_INLINE void store_f16(uint16_t* to, Floats values) {
 }
 
 }  // namespace tandem::cpu
+
+#include "isa/dot_by_pairs.h"

@@ -27,8 +27,9 @@ add_dependencies(tandem_test_packs tandem-pack-portable-module)
 target_compile_definitions(tandem_test_packs INTERFACE TANDEM_PACK_FILES="${files}"
                            TANDEM_PORTABLE_FILE="$<TARGET_FILE:tandem-pack-portable-module>")
 
-add_executable(cpu_pack_tests harness.cpp linear_test.cpp attention_test.cpp row_ops_test.cpp
-               image_ops_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+tandem_unit(unit cpu_pack_tests ${sources})
+add_executable(cpu_pack_tests ${unit})
 set_target_properties(cpu_pack_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 target_compile_options(cpu_pack_tests PRIVATE -O1)
 target_link_libraries(cpu_pack_tests PRIVATE tandem_abi tandem_test_packs GTest::gtest_main

@@ -35,6 +35,15 @@ using Int512 = long long __attribute__((vector_size(64)));
 using Float256 = float __attribute__((vector_size(32)));
 using Float512 = float __attribute__((vector_size(64)));
 
+// Inlined into every unrolled tile, these two would take minutes to compile.
+[[gnu::noinline]] inline Int512 add_dots(Int512 total, Int512 unsigned_bytes, Int512 signed_bytes) {
+  return simde_mm512_dpbusd_epi32(total, unsigned_bytes, signed_bytes);
+}
+
+[[gnu::noinline]] inline Float512 multiply_add(Float512 a, Float512 b, Float512 c) {
+  return simde_mm512_fmadd_ps(a, b, c);
+}
+
 inline Int512 repeat(Int128 quarter) {
   const auto half = join<Int256>(quarter, quarter);
   return join<Int512>(half, half);
@@ -74,8 +83,8 @@ inline Int256 narrow_to_f16(Float512 values) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these stand in for the compiler's own names.
 #undef _mm512_maskz_cvtps_ph
-#define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
-#define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_dpbusd_epi32 tandem::emulation::add_dots
+#define _mm512_fmadd_ps tandem::emulation::multiply_add
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_maskz_broadcast_i32x4(mask, x) tandem::emulation::repeat(x)
 #define _mm512_maskz_cvtepi8_epi32(mask, x) tandem::emulation::widen_i8(x)

@@ -13,7 +13,7 @@ tandem_tensor as_image(const tandem_tensor& rows, int64_t height = 1) {
   return {rows.size, rows.type, rows.data, 3, {height, rows.shape[0] / height, rows.shape[1]}};
 }
 
-void expect_zero_padding(const tandem_tensor& image) {
+void expect_zero_spare_channels(const tandem_tensor& image) {
   for (int64_t pixel = 0; pixel < pixels(image); ++pixel) {
     for (int64_t c = image.shape[2]; c < padded(image.shape[2]); ++c)
       ASSERT_EQ(at(image, pixel, c), 0);
@@ -96,7 +96,7 @@ TEST_P(EachPack, ConvolvesWithEveryKindOfWindow) {
             << w.flags << " " << pixel;
       }
     }
-    expect_zero_padding(out);
+    expect_zero_spare_channels(out);
   }
 }
 
@@ -131,7 +131,7 @@ TEST_P(EachPack, GroupNormKeepsItsPrecisionAroundALargeMean) {
       ASSERT_NEAR(at(out, i / kGroup, c), expected, 5e-4);
     }
   }
-  expect_zero_padding(out);
+  expect_zero_spare_channels(out);
 }
 
 TEST_P(EachPack, AttendsOverPixelsInBlocksOfKeys) {
@@ -170,7 +170,7 @@ TEST_P(EachPack, AttendsOverPixelsInBlocksOfKeys) {
       for (int d = 0; d < kDim; ++d)
         ASSERT_NEAR(at(out, query, first + d), sums[d] / total, 3e-5) << query;
     }
-    expect_zero_padding(out);
+    expect_zero_spare_channels(out);
   }
 }
 

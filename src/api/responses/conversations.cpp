@@ -13,7 +13,7 @@ namespace {
 
 using history::Change;
 
-constexpr std::string_view kPrefix = "conv_";
+constexpr std::string_view kConversationPrefix = "conv_";
 
 Fields read_body(std::string_view body) {
   jinja::JsonReader reader = Fields::body_reader();
@@ -52,7 +52,7 @@ void check_metadata(const Field& metadata) {
 }
 
 std::string Store::conversation(const std::string& id) const {
-  std::optional<history::Document> document = find(id, kPrefix);
+  std::optional<history::Document> document = find(id, kConversationPrefix);
   if (!document) not_found("conversation", id);
   return std::move(document->json);
 }
@@ -70,7 +70,7 @@ std::vector<history::Item> Store::conversation_items(const std::string& id) cons
 
 std::string Store::create_conversation(std::string_view body) const {
   Fields request = read_body(body);
-  const std::string id = std::string(kPrefix) + random_id(kResponseDigits);
+  const std::string id = std::string(kConversationPrefix) + random_id(kResponseDigits);
   const std::string json =
       with_members(fmt::format(R"({{"id":"{}","object":"conversation","created_at":{}}})", id,
                                std::time(nullptr)),

@@ -13,7 +13,7 @@
 namespace tandem::api::responses {
 namespace {
 
-constexpr std::string_view kPrefix = "resp_";
+constexpr std::string_view kResponsePrefix = "resp_";
 constexpr size_t kMostContextBytes = size_t{64} << 20;
 
 Field parsed(std::string_view json) {
@@ -75,7 +75,7 @@ std::optional<history::Document> Store::find(const std::string& id, std::string_
 }
 
 history::Document Store::find_response(const std::string& id) const {
-  std::optional<history::Document> document = find(id, kPrefix);
+  std::optional<history::Document> document = find(id, kResponsePrefix);
   if (!document) not_found("response", id);
   if (document->lease == 0 || document->lease >= std::time(nullptr)) return std::move(*document);
   return {with_members(document->json,
@@ -99,7 +99,7 @@ std::vector<Field> Store::context(const std::string& previous,
   if (!conversation.empty()) prepend(conversation_items(conversation));
   size_t turns = 0;
   for (std::string id = previous; !id.empty(); ++turns) {
-    const std::optional<history::Document> document = find(id, kPrefix);
+    const std::optional<history::Document> document = find(id, kResponsePrefix);
     if (!document) {
       refuse_previous(
           fmt::format("Previous response with id '{}' not found. Send the whole "
@@ -137,7 +137,7 @@ std::vector<Field> Store::context(const std::string& previous,
 Field Store::referenced_item(const Field& reference) const {
   const std::string_view id = *Fields(reference)["id"].required().string();
   const std::string digits(id.substr(id.find('_') + 1, kResponseDigits));
-  if (const auto document = find(std::string(kPrefix) + digits, kPrefix)) {
+  if (const auto document = find(std::string(kResponsePrefix) + digits, kResponsePrefix)) {
     for (const Field& item : Fields(parsed(document->json))["output"].items()) {
       if (Fields(item)["id"].string() == id) return item;
     }

@@ -11,7 +11,7 @@
 namespace tandem::grammar {
 namespace {
 
-constexpr int kMostDepth = 32;
+constexpr int kMostGroupDepth = 32;
 
 // Whatever has no assertion in it is a plain term already.
 struct Syntax {
@@ -128,8 +128,8 @@ class Parser {
   }
 
   Syntax group() {
-    if (++depth_ > kMostDepth) {
-      fail<RequestError>("its groups are more than {} deep. Simplify it.", kMostDepth);
+    if (++depth_ > kMostGroupDepth) {
+      fail<RequestError>("its groups are more than {} deep. Simplify it.", kMostGroupDepth);
     }
     const auto kind = take("?=") ? Syntax::ahead : take("?!") ? Syntax::not_ahead : Syntax::plain;
     if (take("?<=") || take("?<!")) fail<RequestError>("it has a lookbehind. Leave that out.");

@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-void check_depth(size_t depth) {
+void check_variable_depth(size_t depth) {
   if (depth >= kMaxValueDepth) {
     fail<RequestError>("The template's variables nest more than {} levels deep. Flatten them.",
                        kMaxValueDepth);
@@ -23,7 +23,7 @@ Value request_text(std::string_view text) {
 }
 
 Value convert(const Json& json, size_t depth) {
-  if (json.is_structured()) check_depth(depth);
+  if (json.is_structured()) check_variable_depth(depth);
   if (json.is_array()) {
     std::vector<Value> items;
     for (const Json& item : json) items.push_back(convert(item, depth + 1));

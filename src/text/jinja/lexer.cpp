@@ -9,13 +9,9 @@
 namespace tandem::jinja {
 namespace {
 
-using Kind = Token::Kind;
-
-constexpr size_t kNowhere = std::string_view::npos;
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_name_part(char c) {
-  return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  return is_ascii_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
 class Lexer {
@@ -35,7 +31,7 @@ class Lexer {
         read_tag(source_[tag + 1] == '%' ? "%}" : "}}");
       }
     }
-    add(Kind::end, 0);
+    add(Token::Kind::end, 0);
     return std::move(tokens_);
   }
 
@@ -52,7 +48,7 @@ class Lexer {
 
   [[noreturn]] void reject(const std::string& cause) { throw SyntaxError(line(), cause); }
 
-  void add(Kind kind, size_t size, Value value = {}) {
+  void add(Token::Kind kind, size_t size, Value value = {}) {
     tokens_.push_back({kind, line(), source_.substr(at_, size), std::move(value)});
     at_ += size;
   }
@@ -85,7 +81,7 @@ class Lexer {
         text = text.substr(0, last_line);
       }
     }
-    if (!text.empty()) add(Kind::data, text.size(), Value::text(text));
+    if (!text.empty()) add(Token::Kind::data, text.size(), Value::text(text));
     at_ = tag;
   }
 
@@ -139,27 +135,28 @@ class Lexer {
 
   void read_tag(std::string_view end) {
     const int first_line = line();
-    add(Kind::delimiter, 2);
+    add(Token::Kind::delimiter, 2);
     if (is_sign(at_)) ++at_;
     int open_brackets = 0;  // Within them, "}}" closes two dicts.
     while (true) {
       skip_spaces();
       const int end_line = line();
       if (open_brackets <= 0 && accept_end(end, end == "%}")) {
-        tokens_.push_back({Kind::delimiter, end_line, end, {}});
+        tokens_.push_back({Token::Kind::delimiter, end_line, end, {}});
         return;
       }
       if (at_ == source_.size()) {
         throw SyntaxError(first_line, fmt::format("a tag is not closed with {}", end));
       }
       const char first = source_[at_];
-      if (is_digit(first)) {
+      if (is_ascii_digit(first)) {
         read_number();
       } else if (first == '"' || first == '\'') {
         read_string();
       } else if (is_name_part(first)) {
-        add(Kind::name, std::find_if_not(source_.begin() + at_, source_.end(), is_name_part) -
-                            source_.begin() - at_);
+        add(Token::Kind::name,
+            std::find_if_not(source_.begin() + at_, source_.end(), is_name_part) - source_.begin() -
+                at_);
       } else {
         read_symbol();
         if (std::string_view("([{").find(first) != kNowhere) ++open_brackets;
@@ -171,18 +168,19 @@ class Lexer {
   void read_symbol() {
     for (const std::string_view pair : {"**", "//", "==", "!=", "<=", ">="}) {
       if (rest().starts_with(pair)) {
-        add(Kind::symbol, 2);
+        add(Token::Kind::symbol, 2);
         return;
       }
     }
     if (std::string_view("+-*/%~<>=.,:|()[]{}").find(source_[at_]) == kNowhere) {
       reject(fmt::format("unexpected '{}'", printable(rest().substr(0, utf8::next(rest(), 0)))));
     }
-    add(Kind::symbol, 1);
+    add(Token::Kind::symbol, 1);
   }
 
   [[nodiscard]] size_t end_of_digits(size_t at) const {
-    while (is_digit(char_at(at)) || (char_at(at) == '_' && is_digit(char_at(at + 1)))) ++at;
+    while (is_ascii_digit(char_at(at)) || (char_at(at) == '_' && is_ascii_digit(char_at(at + 1))))
+      ++at;
     return at;
   }
 
@@ -194,9 +192,9 @@ class Lexer {
     if (base != 10) {
       while (is_name_part(char_at(end))) ++end;
     } else if (source_[at_ - 1] != '.') {  // In "x.0.1", 0 and 1 are indices.
-      if (char_at(end) == '.' && is_digit(char_at(end + 1))) end = end_of_digits(end + 1);
+      if (char_at(end) == '.' && is_ascii_digit(char_at(end + 1))) end = end_of_digits(end + 1);
       const size_t exponent = end + (is_sign(end + 1) ? 2 : 1);
-      if ((char_at(end) | 0x20) == 'e' && is_digit(char_at(exponent)))
+      if ((char_at(end) | 0x20) == 'e' && is_ascii_digit(char_at(exponent)))
         end = end_of_digits(exponent);
     }
     const std::string_view text = source_.substr(at_, end - at_);
@@ -211,7 +209,7 @@ class Lexer {
     if (result.ec != std::errc() || result.ptr != last) {
       reject(fmt::format("the number {} is malformed or too large", printable(text)));
     }
-    add(Kind::literal, text.size(), is_real ? Value(real) : Value(integer));
+    add(Token::Kind::literal, text.size(), is_real ? Value(real) : Value(integer));
   }
 
   void read_string() {
@@ -225,7 +223,7 @@ class Lexer {
         text += source_[at++];
       }
     }
-    add(Kind::literal, at + 1 - at_, Value::text(text));
+    add(Token::Kind::literal, at + 1 - at_, Value::text(text));
   }
 
   // Python's escapes. `at` is just past the backslash, and the result just past the escape.

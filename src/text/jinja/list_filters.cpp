@@ -226,7 +226,7 @@ Value batch_filter(const Value& self, const Arguments& arguments) {
   return Value(std::move(batches), Sequence::generator);
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kListFilters[] = {
     {"list", list_filter},
     {"items", items_filter},
     {"join", join_filter},
@@ -249,6 +249,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_list_filter(std::string_view name) { return look_up(kFilters, name); }
+Builtin find_list_filter(std::string_view name) { return look_up(kListFilters, name); }
 
 }  // namespace tandem::jinja

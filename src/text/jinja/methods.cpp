@@ -14,8 +14,6 @@ namespace {
 using Type = Value::Type;
 using Sequence = Value::Sequence;
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 template <Side side>
 Value strip_method(const Value& self, const Arguments& arguments) {
   return strip(self, arguments.bind({{"chars", Value::none()}})[0], side);

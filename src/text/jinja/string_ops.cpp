@@ -10,8 +10,6 @@
 namespace tandem::jinja {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
-
 using Range = std::pair<size_t, size_t>;
 
 template <class Predicate>

@@ -9,6 +9,8 @@
 // Python's string operations, in linear time. Every byte of a result keeps its origin.
 namespace tandem::jinja {
 
+inline constexpr size_t kNowhere = std::string_view::npos;
+
 enum class Side : uint8_t { left, right, both };
 enum class Case : uint8_t { lower, upper, capitalized, title_method, title_filter };
 

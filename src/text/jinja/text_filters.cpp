@@ -110,7 +110,7 @@ Value tojson_filter(const Value& self, const Arguments& arguments) {
   return to_json(self, style);
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kTextFilters[] = {
     {"tojson", tojson_filter},
     {"trim", trim_filter},
     {"string", string_filter},
@@ -130,6 +130,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_text_filter(std::string_view name) { return look_up(kFilters, name); }
+Builtin find_text_filter(std::string_view name) { return look_up(kTextFilters, name); }
 
 }  // namespace tandem::jinja

@@ -93,7 +93,7 @@ Value attr_filter(const Value& self, const Arguments& arguments) {
   return is_item ? Value::undefined(name) : get_attribute(self, name);
 }
 
-constexpr NamedBuiltin kFilters[] = {
+constexpr NamedBuiltin kValueFilters[] = {
     {"length", length_filter}, {"count", length_filter}, {"default", default_filter},
     {"d", default_filter},     {"int", int_filter},      {"float", float_filter},
     {"round", round_filter},   {"abs", abs_filter},      {"attr", attr_filter},
@@ -101,6 +101,6 @@ constexpr NamedBuiltin kFilters[] = {
 
 }  // namespace
 
-Builtin find_value_filter(std::string_view name) { return look_up(kFilters, name); }
+Builtin find_value_filter(std::string_view name) { return look_up(kValueFilters, name); }
 
 }  // namespace tandem::jinja

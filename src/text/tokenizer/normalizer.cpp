@@ -12,7 +12,7 @@
 namespace tandem {
 namespace {
 
-constexpr size_t kMaxSteps = 16;
+constexpr size_t kMaxNormalizers = 16;
 constexpr size_t kMaxGrowth = 16;  // NFKC's worst character grows 11 times.
 
 using CodePoints = std::vector<utf8proc_int32_t>;
@@ -117,7 +117,8 @@ MarkedText replace(const MarkedText& text, const Normalizer::Replace& step) {
 }  // namespace
 
 void Normalizer::add(Step step) {
-  if (steps_.size() == kMaxSteps) fail("its normalizer has more than {} steps", kMaxSteps);
+  if (steps_.size() == kMaxNormalizers)
+    fail("its normalizer has more than {} steps", kMaxNormalizers);
   const auto* replacing = std::get_if<Replace>(&step);
   if (replacing && (replacing->from.empty() || replacing->to.size() > kMaxGrowth)) {
     fail("a Replace normalizer needs a pattern, and a content of at most {} bytes", kMaxGrowth);

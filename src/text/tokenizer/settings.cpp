@@ -15,8 +15,8 @@ namespace fs = std::filesystem;
 // Not simdjson, which refuses the 31-digit model_max_length that transformers writes.
 using Json = nlohmann::json;
 
-constexpr size_t kMaxFileBytes = size_t{16} << 20;
-constexpr int kMaxJsonDepth = 64;
+constexpr size_t kMaxSettingsBytes = size_t{16} << 20;
+constexpr int kMaxSettingsDepth = 64;
 constexpr auto kTokenNames = std::to_array<const char*>(
     {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
 
@@ -34,11 +34,11 @@ std::string without_infinities(std::string text) {
 template <class Use>
 void with_json(const fs::path& file, const Use& use) {
   if (!is_listed(file)) return;
-  std::string text = read_text_file(file, kMaxFileBytes);
+  std::string text = read_text_file(file, kMaxSettingsBytes);
   try {
     if (!Json::accept(text)) text = without_infinities(std::move(text));
     const Json root = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > kMaxJsonDepth) fail("it nests more than {} deep", kMaxJsonDepth);
+      if (depth > kMaxSettingsDepth) fail("it nests more than {} deep", kMaxSettingsDepth);
       return true;
     });
     if (!root.is_object()) fail("it is not a JSON object");
@@ -51,7 +51,7 @@ void with_json(const fs::path& file, const Use& use) {
 }
 
 // Null for an absent key.
-const Json& member(const Json& parent, const char* key) {
+const Json& setting(const Json& parent, const char* key) {
   static const Json kNull;
   const auto entry = parent.find(key);
   return entry == parent.end() ? kNull : *entry;
@@ -88,11 +88,11 @@ std::string declare_special(const Json& entry, TokenizerParts& parts) {
 
 void read_special_tokens(const Json& config, TokenizerParts& parts) {
   for (const char* name : kTokenNames) {
-    const Json& entry = member(config, name);
+    const Json& entry = setting(config, name);
     if (!entry.is_null()) parts.named_tokens[name] = declare_special(entry, parts);
   }
   for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
-    const Json& list = member(config, key);
+    const Json& list = setting(config, key);
     for (auto entry = list.begin(); entry != list.end(); ++entry) {
       if (list.is_object()) {
         parts.named_tokens[entry.key()] = declare_special(*entry, parts);
@@ -104,7 +104,7 @@ void read_special_tokens(const Json& config, TokenizerParts& parts) {
 }
 
 void read_inline_templates(const Json& config, TokenizerParts& parts) {
-  const Json& templates = member(config, "chat_template");
+  const Json& templates = setting(config, "chat_template");
   if (templates.is_string()) {
     parts.chat_templates["default"] = templates.get<std::string>();
     return;
@@ -149,7 +149,7 @@ void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
   bool lists_added_tokens = false;
   bool declares_bos = false;  // Perhaps as null.
   with_json(folder / "tokenizer_config.json", [&](const Json& config) {
-    const Json& added = member(config, "added_tokens_decoder");
+    const Json& added = setting(config, "added_tokens_decoder");
     lists_added_tokens = !added.is_null();
     for (auto entry = added.begin(); entry != added.end(); ++entry) {
       const auto id = Json::parse(entry.key()).get<int64_t>();
@@ -167,11 +167,11 @@ void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
 
   for (const char* file : {"generation_config.json", "config.json"}) {
     with_json(folder / file, [&](const Json& config) {
-      const auto ends = token_ids(member(config, "eos_token_id"), parts);
+      const auto ends = token_ids(setting(config, "eos_token_id"), parts);
       parts.end_tokens.insert(parts.end_tokens.end(), ends.begin(), ends.end());
       name_by_id("eos_token", ends, parts);
       if (!declares_bos) {
-        name_by_id("bos_token", token_ids(member(config, "bos_token_id"), parts), parts);
+        name_by_id("bos_token", token_ids(setting(config, "bos_token_id"), parts), parts);
       }
     });
   }

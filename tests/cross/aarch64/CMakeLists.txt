@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tandem_aarch64 CXX)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
 include(${root}/cmake/Toolchain.cmake)
+include(${root}/cmake/Units.cmake)
 add_subdirectory(${root}/packs/cpu packs)
 
 set(sources base/portable_math formats/dtype models/rope engine/logits engine/sampler)
@@ -11,8 +12,9 @@ foreach(name arena batch eager fusion graph op_cost op_sequence pack plan progra
   list(APPEND sources runtime/${name})
 endforeach()
 list(TRANSFORM sources REPLACE "(.+)" "${root}/src/\\1.cpp")
+tandem_unit(unit numerics ${sources})
 
-add_executable(digest ../digest.cpp ${sources})
+add_executable(digest ../digest.cpp ${unit})
 target_include_directories(digest PRIVATE ${root}/src ${root}/tests)
 target_compile_definitions(digest PRIVATE FMT_HEADER_ONLY)
 target_compile_options(digest PRIVATE -O2 -idirafter ${TANDEM_FMT_HEADERS})

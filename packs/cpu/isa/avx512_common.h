@@ -1,0 +1,52 @@
+#pragma once
+
+// What the AVX-512 packs share: everything but integer dot products.
+
+#ifdef TANDEM_INTRINSICS_HEADER  // The tests run this header on an emulation.
+#include TANDEM_INTRINSICS_HEADER
+#else
+#include <immintrin.h>
+#endif
+
+#define TANDEM_VECTOR_BYTES 64
+#include "isa/vector_types.h"
+
+namespace tandem::cpu {
+
+inline constexpr int kVectorRegisters = 32;
+inline constexpr int kIntVectors = 2;
+inline constexpr int kIntRows = 4;
+inline constexpr int kFloatRows = 12;
+inline constexpr int kFloatVectors = 2;
+
+// GCC 12 warns about its own unmasked intrinsics; with this mask they compile to the same code.
+inline constexpr uint16_t kAllLanes = 0xFFFF;
+
+TANDEM_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+
+TANDEM_INLINE Bytes look_up(const uint8_t* table, Bytes indices) {
+  const __m512i repeated = _mm512_maskz_broadcast_i32x4(kAllLanes, load<__m128i>(table));
+  return as<Bytes>(_mm512_shuffle_epi8(repeated, as<__m512i>(indices)));
+}
+
+TANDEM_INLINE Ints load_i8(const void* from) {
+  return as<Ints>(_mm512_maskz_cvtepi8_epi32(kAllLanes, load<__m128i>(from)));
+}
+
+TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
+  store(to, _mm512_maskz_cvtsepi32_epi8(kAllLanes, as<__m512i>(values)));
+}
+
+TANDEM_INLINE Words load_u16(const void* from) {
+  return as<Words>(_mm512_maskz_cvtepu16_epi32(kAllLanes, load<__m256i>(from)));
+}
+
+TANDEM_INLINE Floats load_f16(const void* from) {
+  return _mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(from));
+}
+
+TANDEM_INLINE void store_f16(uint16_t* to, Floats values) {
+  store(to, _mm512_maskz_cvtps_ph(kAllLanes, values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+}  // namespace tandem::cpu
