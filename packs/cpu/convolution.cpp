@@ -1,5 +1,7 @@
 // TANDEM_OP_CONVOLVE, as a matmul whose left side is gathered from the image a piece at a time.
 
+#include "convolution.h"
+
 #include <new>
 
 #include "float_tile.h"
@@ -47,12 +49,6 @@ void multiply_piece(const std::byte* weights, const std::byte* next, int64_t dep
   }
 }
 
-// 32 rows of one of the op's weights.
-struct Tile {
-  int weight;
-  int64_t index;
-};
-
 class Convolution final : public Kernel {
  public:
   explicit Convolution(const tandem_op& op)
@@ -78,7 +74,7 @@ class Convolution final : public Kernel {
     const int64_t first_tile = task.index / runs_ * tiles_per_task(*task.step);
     const auto tile_count =
         static_cast<int>(std::min(tiles_per_task(*task.step), tiles_ - first_tile));
-    Tile tiles[kMostTiles];
+    WeightTile tiles[kMostTiles];
     for (int t = 0; t < tile_count; ++t) {
       tiles[t] = tile_at(first_tile + t);
       std::fill_n(scratch.sums[t], count * kBlock, 0.0F);
@@ -105,7 +101,8 @@ class Convolution final : public Kernel {
     }
     for (int p = 0; p < count; ++p) {
       for (int t = 0; t < tile_count; t += gated_ ? 2 : 1) {
-        finish(tiles[t], first_pixel + p, scratch.sums[t] + p * kBlock);
+        finish_pixel(op_, tiles[t], first_pixel + p, scratch.sums[t] + p * kBlock,
+                     gated_ ? scratch.sums[t + 1] + p * kBlock : nullptr);
       }
     }
   }
@@ -116,7 +113,7 @@ class Convolution final : public Kernel {
   }
 
   // A gate's tile is followed by the one that it multiplies.
-  [[nodiscard]] Tile tile_at(int64_t number) const {
+  [[nodiscard]] WeightTile tile_at(int64_t number) const {
     if (gated_) return {static_cast<int>(number % 2), number / 2};
     int weight = 0;
     for (; number >= tiles_of(weight); ++weight) number -= tiles_of(weight);
@@ -130,7 +127,7 @@ class Convolution final : public Kernel {
     return ceil_div(tiles_, 2 * groups) * 2;
   }
 
-  [[nodiscard]] const std::byte* weights_of(Tile tile, int64_t block) const {
+  [[nodiscard]] const std::byte* weights_of(WeightTile tile, int64_t block) const {
     const tandem_weight& weight = *op_.weights[tile.weight];
     const auto locate = [&]<class Panel>(const Panel&) {
       return Panel::tile_of(weight, tile.index) + block * kBlock * Panel::kRowBytes;
@@ -140,22 +137,15 @@ class Convolution final : public Kernel {
   }
 
   void find_sources(int64_t first_pixel, int count, Scratch& scratch) const {
-    const tandem_tensor& input = *op_.inputs[0];
     const tandem_tensor& output = *op_.outputs[0];
     const int stride = (op_.flags & TANDEM_HALVING) != 0 ? 2 : 1;
     const int before = (op_.flags & TANDEM_PAD_AFTER) != 0 ? 0 : op_.window / 2;
-    const int shift = (op_.flags & TANDEM_DOUBLING) != 0 ? 1 : 0;
-    const int64_t* bounds = shift > 0 ? output.shape : input.shape;
     for (int p = 0; p < count; ++p) {
       const int64_t top = (first_pixel + p) / output.shape[1] * stride - before;
       const int64_t left = (first_pixel + p) % output.shape[1] * stride - before;
       const float** source = scratch.sources[p];
       for (int64_t y = top; y < top + op_.window; ++y) {
-        for (int64_t x = left; x < left + op_.window; ++x) {
-          const bool inside = y >= 0 && y < bounds[0] && x >= 0 && x < bounds[1];
-          *source++ =
-              inside ? row_of(input, (y >> shift) * input.shape[1] + (x >> shift)) : nullptr;
-        }
+        for (int64_t x = left; x < left + op_.window; ++x) *source++ = window_source(op_, y, x);
       }
     }
   }
@@ -190,24 +180,6 @@ class Convolution final : public Kernel {
     }
   }
 
-  // Applies what was fused. The sums of a gate's partner are those of the next tile.
-  TANDEM_INLINE void finish(Tile tile, int64_t pixel, const float* sums) const {
-    const int64_t channel = tile.index * kBlock;
-    const auto biased = [&](int weight, const float* sum, int at) TANDEM_INLINED {
-      const float* bias = row_of(op_.vectors[weight]);
-      const auto value = load<Floats>(sum + at);
-      return bias == nullptr ? value : value + load<Floats>(bias + channel + at);
-    };
-    const float* residual = addend_of(op_.inputs[1], pixel);
-    float* out = row_of(*op_.outputs[tile.weight], pixel) + channel;
-    for (int at = 0; at < kBlock; at += kLanes) {
-      Floats value = activate(op_.activation, biased(tile.weight, sums, at));
-      if (gated_) value *= biased(1, sums + kPixels * kBlock, at);
-      if (residual != nullptr) value += load<Floats>(residual + channel + at);
-      store(out + at, value);
-    }
-  }
-
   bool gated_;
   int taps_;
   int64_t blocks_;  // Of a weight's columns.
@@ -222,6 +194,8 @@ Kernel* prepare_convolution(const tandem_op& op) {
   for (const tandem_weight* weight : op.weights) {
     if (weight != nullptr && find_float_layout(*weight) == nullptr) return nullptr;
   }
+  const bool slides = (op.flags & (TANDEM_HALVING | TANDEM_PAD_AFTER)) == 0;
+  if (op.window == 3 && slides && op.weights[1] == nullptr) return prepare_winograd(op);
   return op.window == 1 || op.window == 3 ? new (std::nothrow) Convolution(op) : nullptr;
 }
 

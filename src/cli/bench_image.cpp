@@ -16,7 +16,7 @@ class BenchImage : public Command {
  public:
   void declare(Flags& flags) override {
     flags.add_model(model_);
-    image_flags_.declare(flags, ": by default the model's own, but 4 steps");
+    image_flags_.declare(flags, ": by default the model's own", ": 4 by default");
     engine_flags_.declare_execution(flags);
     flags.add("--rounds", rounds_, "How many pictures to measure: 3 by default", "N");
     flags.add("--warmup", warmup_, "How many to drop before them: 1 by default", "N");

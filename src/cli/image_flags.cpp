@@ -5,9 +5,10 @@
 
 namespace tandem::cli {
 
-void ImageFlags::declare(Flags& flags, const std::string& use) {
+void ImageFlags::declare(Flags& flags, const std::string& use, const std::string& use_of_steps) {
   flags.add("--size", size_, "A picture's size" + use, "WxH");
-  flags.add("--steps", steps_, "Denoising steps" + use, "N");
+  flags.add("--steps", steps_, "Denoising steps" + (use_of_steps.empty() ? use : use_of_steps),
+            "N");
   flags.add("--guidance", guidance_, "How closely to follow the prompt" + use, "G");
   flags.add("--scheduler", scheduler_, "How to step" + use).choices = diffusion::scheduler_names();
   flags.add("--vae", autoencoder_,

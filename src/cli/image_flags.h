@@ -8,8 +8,8 @@ namespace tandem::cli {
 // The flags of every command that loads an image model.
 class ImageFlags {
  public:
-  // `use` ends each line of help.
-  void declare(Flags& flags, const std::string& use = "");
+  // `use` ends each line of help, and `use_of_steps` that of --steps if it differs.
+  void declare(Flags& flags, const std::string& use = "", const std::string& use_of_steps = {});
 
   // Throws a UsageError for a value that no model could take. The autoencoder is as it was named.
   [[nodiscard]] diffusion::ImageOptions options() const;

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -26,7 +28,9 @@ void bind(CLI::App& app, const Flags::Flag& flag) {
   if (std::holds_alternative<std::vector<std::string>*>(flag.target)) {
     option->expected(1, -1)->allow_extra_args();
   }
-  if (!flag.choices.empty()) option->check(CLI::IsMember(flag.choices));
+  if (flag.choices.empty()) return;
+  option->check(CLI::IsMember(flag.choices));
+  option->option_text(fmt::format("{{{}}}", fmt::join(flag.choices, ",")));
 }
 
 // The first word of a name such as "bench engine" is a group, whose help lists its commands.

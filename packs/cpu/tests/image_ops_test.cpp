@@ -53,13 +53,14 @@ double convolve(const tandem_tensor& x, const tandem_tensor& weights, const Wind
 
 TEST_P(EachPack, ConvolvesWithEveryKindOfWindow) {
   constexpr int kHeight = 9;
-  constexpr int kWidth = 11;  // So the pixels fill more than one task.
+  constexpr int kWidth = 11;  // So the pixels, or a doubled image's patches, fill several tasks.
   constexpr int kOutputs = 37;
-  for (const Windows& w : {Windows{3, 0, 35, kHeight, kWidth},
+  for (const Windows& w : {Windows{3, 0, 67, kHeight, kWidth},
                            {1, 0, 330, kHeight, kWidth},
                            {3, TANDEM_HALVING, 4, 5, 6},
                            {3, TANDEM_HALVING | TANDEM_PAD_AFTER, 4, 4, 5},
-                           {3, TANDEM_DOUBLING, 4, 17, 22}}) {
+                           {3, TANDEM_DOUBLING, 4, 17, 22},
+                           {3, TANDEM_DOUBLING, 4, 18, 22}}) {
     const tandem_tensor x = as_image(random_tensor(int64_t{kHeight} * kWidth, w.channels), kHeight);
     const tandem_tensor out =
         as_image(tensor(int64_t{w.out_height} * w.out_width, kOutputs), w.out_height);
