@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "base/portable_math.h"
@@ -23,8 +24,9 @@ Picture resize_and_transpose(const Picture& picture, int length) {
   std::vector<float> weights;
   for (int place = 0; place < length; ++place) {
     const double centre = (place + 0.5) * step;
-    const int first = std::max(static_cast<int>(centre - kLobes * spread + 0.5), 0);
-    const int end = std::min(static_cast<int>(centre + kLobes * spread + 0.5), picture.width);
+    const int first = std::max(static_cast<int>(std::lround(centre - kLobes * spread)), 0);
+    const int end =
+        std::min(static_cast<int>(std::lround(centre + kLobes * spread)), picture.width);
     weights.clear();
     float total = 0;
     for (int x = first; x < end; ++x) {

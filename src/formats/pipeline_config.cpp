@@ -25,7 +25,7 @@ int count_in(const JsonValue& value, int otherwise, int most = kWidest) {
 
 float positive_in(const JsonValue& value, double otherwise) {
   const double number = value.number().value_or(otherwise);
-  if (!(number >= 1e-30 && number <= 1e30)) value.expect("a positive number");
+  if (number < 1e-30 || number > 1e30) value.expect("a positive number");
   return static_cast<float>(number);
 }
 

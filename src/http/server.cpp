@@ -46,6 +46,7 @@ Server::Server(EventLoop& loop, const ServerOptions& options, Service& service)
       host_.limits.connections, host_.limits.descriptors_per_connection, options.other_connections);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): closing throws only when memory has run out.
 Server::~Server() {
   while (!connections_.empty()) connections_.begin()->first->close(Ending::aborted);
 }
