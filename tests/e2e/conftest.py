@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("hub_fixtures", "pool_fixtures", "serve_fixtures", "servers")
@@ -24,3 +26,9 @@ __all__ = [
     "tandem",
     "user",
 ]
+
+# Under nohup or in the background, the programs that tests start would ignore these too. A handler,
+# unlike SIG_IGN, is not passed on.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)

@@ -119,7 +119,7 @@ TEST(TokenizerFiles, SaysWhatAFolderLacks) {
 
 std::vector<std::string> chunks(const Tokenizer& tokenizer, const std::vector<TokenId>& ids,
                                 DecodeOptions options = {}) {
-  Detokenizer detokenizer(tokenizer, options);
+  Detokenizer detokenizer(tokenizer, std::move(options));
   std::vector<std::string> result;
   result.reserve(ids.size() + 1);
   for (const TokenId id : ids) result.push_back(detokenizer.push(id));
