@@ -79,7 +79,8 @@ def test_a_damaged_file_gets_one_line_that_names_it(tandem, tmp_path, name, dama
     if damage == "a terabyte of zeros":
         os.truncate(path, 1 << 40)
     model = path if name == "model.gguf" else tmp_path
-    done = tandem("run", model, "--raw", "-p", "a", check=False, timeout=60)
+    # On some CPUs, choosing a pack takes a line of its own.
+    done = tandem("run", model, "--raw", "-p", "a", "--pack", "portable", check=False, timeout=60)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith(f"error: {path}: ")
     assert done.stderr.count("\n") == 1

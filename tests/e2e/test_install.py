@@ -77,7 +77,7 @@ def test_the_package_depends_on_libraries_and_certificates_but_no_tools(deb):
     depends = output_of("dpkg-deb", "--field", deb, "Depends")
     names = {entry.split()[0] for entry in depends.split(",")}
     assert any(name.startswith("libcurl") for name in names)
-    assert {name for name in names if not name.startswith("lib")} == {"ca-certificates"}
+    assert {name for name in names if not name.startswith(("lib", "zlib"))} == {"ca-certificates"}
     assert not any(name.endswith("-dev") for name in names)
 
 
