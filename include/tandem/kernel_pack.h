@@ -2,11 +2,11 @@
  *
  * A pack is a shared library, libtandem-pack-NAME.so, that exports the entry points at the end of
  * this file. Structs only ever grow at their end: each starts with its own size, and a reader
- * treats fields past that size as zero. The exceptions are the two data formats, tandem_q8_block
- * and the KV page, which belong to the numerics. A new field means nothing when it is zero, and
- * enums and flags only gain values. A pack declines an op or a weight that has a value it does not
- * know, an operand it does not expect, or a byte other than zero past the fields it knows. No call
- * may throw.
+ * treats fields past that size as zero. The exceptions are tandem_slots and the data
+ * formats (tandem_q8_block and the pages), which belong to the numerics. A new field means nothing
+ * when it is zero, and enums and flags only gain values. A pack declines an op or a weight that has
+ * a value it does not know, an operand it does not expect, or a byte other than zero past the
+ * fields it knows. No call may throw.
  *
  * A pack drives one device, and keeps that device's state itself. The host runs one step at a time.
  */
@@ -30,7 +30,9 @@ enum {
   TANDEM_Q8_CHUNK_ROWS = 64,  /* See TANDEM_Q8. */
   TANDEM_PAGE_POSITIONS = 32, /* Positions in a KV page. */
   TANDEM_SPAN_PAGES = 8,      /* Pages whose attention is reduced together. */
-  TANDEM_MAX_OPERANDS = 4
+  TANDEM_MAX_OPERANDS = 4,
+  TANDEM_DELTA_TAPS = 4,    /* Positions that a recurrent layer's convolution reads. */
+  TANDEM_LOG_POSITIONS = 16 /* See tandem_delta_layer. */
 };
 
 enum tandem_status { TANDEM_OK = 0, TANDEM_UNSUPPORTED = 1, TANDEM_FAILED = 2 };
@@ -76,7 +78,7 @@ typedef struct tandem_tensor {
 /* ---- Weights ---- */
 
 /* A matrix of `rows` outputs by `columns` inputs, in a layout that only its pack knows.
- * A TANDEM_INT value is (scale * sub_scale) * level(code) - (min * sub_min). */
+ * A TANDEM_INT value is ((scale * sub_scale) * level(code) - (min * sub_min)) / 2^halvings. */
 typedef struct tandem_weight {
   uint32_t size;
   uint32_t type;
@@ -90,6 +92,7 @@ typedef struct tandem_weight {
   int32_t group;        /* Columns that share a sub_scale and a sub_min; if `block`, those are 1. */
   int32_t has_min;
   int32_t reserved;
+  int64_t halvings;
 } tandem_weight;
 
 /* TANDEM_BLOCK rows of a weight in host memory, row after row. Rows and columns past the weight's
@@ -106,6 +109,9 @@ typedef struct tandem_weight_tile {
 
 /* ---- Paged state ---- */
 
+/* A sequence has a page for every 32 positions. Layers that need no such history lie in other
+ * pages of the same size, in lanes that are numbered from 1. */
+
 /* Where one layer lies in every page. The host fixes this layout, so a page means the same to
  * every pack. With S = ceil(head_dim / 32), each KV head has S key tiles and then S value tiles.
  * Key tile s is [32 dimensions][32 positions], and value tile s is [32 positions][32 dimensions].
@@ -116,10 +122,55 @@ typedef struct tandem_kv_layer {
   int64_t offset; /* Bytes from the start of the page. */
   int32_t heads;
   int32_t head_dim;
+  int64_t lane; /* Above 0, it has pages only for the positions that its window still covers. */
 } tandem_kv_layer;
 
 static inline int64_t tandem_kv_tile_bytes(uint32_t type) {
   return type == TANDEM_F32 ? 4096 : type == TANDEM_F16 ? 2048 : 1024 + 128;
+}
+
+/* Slot i is number (first + i) % per_page in the page of lane + (first + i) / per_page. */
+typedef struct tandem_slots {
+  int32_t lane;
+  int32_t first;
+  int32_t per_page;
+  int32_t bytes;
+} tandem_slots;
+
+/* A Gated DeltaNet layer, of which each value head has a slot for its state and one for its log,
+ * both in the sequence's working pages. With padded sizes, an input is a query, a key and a value.
+ *
+ * A state is 64 bytes that start with the int32 count of the positions in it, the last three
+ * inputs, and then the matrix as [value_dim / 32][key_dim][32] floats. It takes in only positions
+ * before the step's `sure_ends`. Later ones go to the log, at their position modulo
+ * TANDEM_LOG_POSITIONS, each as its input and 64 bytes that start with its two gates. The next step
+ * takes from the log those that lie before its own first row. */
+typedef struct tandem_delta_layer {
+  uint32_t size;
+  int32_t key_heads;
+  int32_t value_heads;
+  int32_t key_dim;
+  int32_t value_dim;
+  int32_t tiled; /* Value head h reads key head h % key_heads, not that of its neighbours. */
+  tandem_slots states;
+  tandem_slots logs;
+} tandem_delta_layer;
+
+static inline int64_t tandem_padded(int64_t width) {
+  return (width + TANDEM_BLOCK - 1) / TANDEM_BLOCK * TANDEM_BLOCK;
+}
+
+static inline int64_t tandem_delta_input_floats(const tandem_delta_layer* layer) {
+  return 2 * tandem_padded(layer->key_dim) + tandem_padded(layer->value_dim);
+}
+
+static inline int64_t tandem_delta_state_bytes(const tandem_delta_layer* layer) {
+  return 64 + 4 * ((TANDEM_DELTA_TAPS - 1) * tandem_delta_input_floats(layer) +
+                   layer->key_dim * tandem_padded(layer->value_dim));
+}
+
+static inline int64_t tandem_delta_log_bytes(const tandem_delta_layer* layer) {
+  return TANDEM_LOG_POSITIONS * (64 + 4 * tandem_delta_input_floats(layer));
 }
 
 /* One step's batch. Its arrays are in host memory. A sequence's rows are neighbours, and have
@@ -139,6 +190,12 @@ typedef struct tandem_step {
   const int32_t* const* page_tables; /* [sequences][position / TANDEM_PAGE_POSITIONS] */
   void* pages;                       /* Device memory. */
   int64_t page_bytes;
+  int64_t lanes;
+  /* [sequences][position / TANDEM_PAGE_POSITIONS][lanes], with -1 for no page. A page in a state's
+   * lane asks for a copy of the state as it is after those positions. */
+  const int32_t* const* lane_tables;
+  const int32_t* const* working_pages; /* [sequences][lanes] */
+  const int32_t* sure_ends;            /* [sequences]: positions from here on may be taken back. */
 } tandem_step;
 
 /* ---- Ops ---- */
@@ -151,7 +208,7 @@ enum tandem_op_kind {
   /* out0 = the step's output rows of in0. */
   TANDEM_OP_SELECT_ROWS = 2,
   TANDEM_OP_ADD = 3,      /* out0 = in0 + in1. An in1 of one pixel is added to every pixel. */
-  TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1 */
+  TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1. An in1 of one column scales the whole row. */
   TANDEM_OP_ACTIVATE = 5, /* out0 = activation(in0) */
   TANDEM_OP_QUANTIZE = 6, /* out0 = in0 as TANDEM_Q8 */
   /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first takes the mean away. With a
@@ -163,14 +220,14 @@ enum tandem_op_kind {
   TANDEM_OP_LINEAR = 8,
   /* out0 = scale * (cosines, then sines) of position * vector0. */
   TANDEM_OP_ROPE_TABLE = 9,
-  /* out0 = in0, with each head's pairs (i, i + head_dim / 2) turned by the table in1. */
+  /* out0 = in0, with each head's pairs (i, i + n / 2) turned by the table in1, of width n. */
   TANDEM_OP_ROPE = 10,
   /* Stores the keys in0 [normalised by vector0] [turned by in1] and the values in2 in `kv`. */
   TANDEM_OP_KV_WRITE = 11,
   /* out0 = attention of the queries in0 [normalised by vector0] [turned by in1], times scale, over
    * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. Under
    * TANDEM_KEYS_FROM_IMAGES, in1 is the keys and in2 the values, and a pixel's index its position.
-   */
+   * vector1, if it is given, holds each head's sink: the score of one more key, with no value. */
   TANDEM_OP_ATTENTION = 12,
   /* out0 = each row of in0, followed by that of in1. */
   TANDEM_OP_CONCATENATE = 13,
@@ -180,7 +237,24 @@ enum tandem_op_kind {
   TANDEM_OP_CONVOLVE = 14,
   /* out0 = [activation]((in0 - mean) / deviation * vector0 + vector1), where each head_dim
    * channels of an image have their mean and deviation over all its pixels. */
-  TANDEM_OP_GROUP_NORM = 15
+  TANDEM_OP_GROUP_NORM = 15,
+  /* out0 = scale * in0, or scale * tanh(in0 / scale) under TANDEM_CAPPED. */
+  TANDEM_OP_SCALE = 16,
+  /* out0 = the columns of in0 from first_column on. */
+  TANDEM_OP_SLICE = 17,
+  /* out0 = the indices of the largest values of in0, the lower first on a tie, and then their
+   * shares of its softmax, each times its value in vector0 if that is given. */
+  TANDEM_OP_ROUTE = 18,
+  /* out0 = the sum, in ascending order over the experts that the route in1 names, of
+   * share * down(activation(gate(in0)) * up(in0)). Weights 0 to 2 are gate, up and down, and the
+   * vectors their biases, if any. Each holds one expert after another, with padded rows. Under
+   * TANDEM_CAPPED, gate is at most `scale`, and up is kept within +-scale and then raised by 1. */
+  TANDEM_OP_EXPERTS = 19,
+  /* Advances `delta` by in0, which is all queries, keys and values. They pass a convolution by
+   * vector0, [taps][columns], and SiLU; queries and keys are then brought to length 1. A head
+   * decays by exp(vector1 * softplus(in1 + vector2)), and learns at the rate sigmoid(in2).
+   * out0 = each head's result / rms * vector3 * silu(in3). It may be Q8 as for ATTENTION. */
+  TANDEM_OP_DELTA_RULE = 20
 };
 
 enum tandem_op_flag {
@@ -191,7 +265,9 @@ enum tandem_op_flag {
   TANDEM_SKIP_FIRST = 16, /* Position 0 holds no key, and is not among the step's rows. */
   TANDEM_HALVING = 32,    /* The windows are two pixels apart. */
   TANDEM_PAD_AFTER = 64,  /* A window starts at its pixel, and is not centred on it. */
-  TANDEM_DOUBLING = 128   /* Each pixel of in0 counts as two by two, up to the size of out0. */
+  TANDEM_DOUBLING = 128,  /* Each pixel of in0 counts as two by two, up to the size of out0. */
+  TANDEM_CAPPED = 256,
+  TANDEM_AMONG_CHOSEN = 512 /* A route's softmax is over the chosen values alone. */
 };
 
 enum tandem_activation {
@@ -200,7 +276,8 @@ enum tandem_activation {
   TANDEM_GELU_TANH = 2,
   TANDEM_GELU_ERF = 3,
   TANDEM_GELU_QUICK = 4, /* x * sigmoid(1.702 x) */
-  TANDEM_RELU = 5
+  TANDEM_RELU = 5,
+  TANDEM_SIGMOID = 6
 };
 
 enum tandem_key_source { TANDEM_KEYS_FROM_PAGES = 0, TANDEM_KEYS_FROM_IMAGES = 1 };
@@ -232,6 +309,8 @@ typedef struct tandem_op {
   int32_t head_dim;
   float epsilon;
   float scale;
+  const tandem_delta_layer* delta;
+  int64_t first_column;
 } tandem_op;
 
 enum tandem_kernel_flag {

@@ -95,8 +95,7 @@ class Attention final : public Kernel {
     if (op_.mask == TANDEM_MASK_WINDOW) {
       seen.begin = seen.end - op_.window;
     } else if (op_.mask != TANDEM_MASK_CAUSAL) {
-      const int32_t* next =
-          std::upper_bound(step.first_rows, step.first_rows + step.sequences, row);
+      const int32_t* next = step.first_rows + sequence_of(step, row) + 1;
       if (op_.window > 0) seen.begin = step.positions[*(next - 1)] - op_.window;
       if (op_.mask == TANDEM_MASK_BLOCK) seen.end = step.positions[*next - 1] + 1;
     }
@@ -146,12 +145,13 @@ class Attention final : public Kernel {
   // The first keys of the span after this one, in the order of tasks.
   [[nodiscard]] const std::byte* keys_after(const tandem_step& step, int sequence, int kv_head,
                                             int span, Range spans) const {
-    if (++span == spans.end) {
+    int position = (span + 1) * kSpanPositions;
+    if (span + 1 == spans.end) {
       sequence = (sequence + 1) % step.sequences;
       if (sequence == 0) kv_head = (kv_head + 1) % op_.kv->heads;
-      span = visible(step, step.first_rows[sequence]).begin / kSpanPositions;
+      position = visible(step, step.first_rows[sequence]).begin;
     }
-    const int page = step.page_tables[sequence][span * TANDEM_SPAN_PAGES];
+    const int page = PageTable(*op_.kv, step, sequence)[position / kPagePositions];
     return kv_tile(*op_.kv, step, page, kv_head, Side::keys, 0);
   }
 
@@ -172,7 +172,7 @@ class Attention final : public Kernel {
           share.first_partial + slot * queries.count);
     };
     const auto attend = [&](int span, Range group, Strided<float> partials) {
-      attend_span({*op_.kv, step, step.page_tables[share.sequence], kv_head, span,
+      attend_span({*op_.kv, step, PageTable(*op_.kv, step, share.sequence), kv_head, span,
                    group.end - group.begin, scratch.queries.from(group.begin),
                    scratch.visible + group.begin, scratch.scores, partials,
                    keys_after(step, share.sequence, kv_head, span, spans)});
@@ -190,7 +190,9 @@ class Attention final : public Kernel {
       for_each_group([&](Range group) { attend(span, group, stored(span).from(group.begin)); });
       return;
     }
-    for (int q = 0; q < queries.count; ++q) clear_partial(scratch.totals.row(q), op_.head_dim);
+    for (int q = 0; q < queries.count; ++q) {
+      start_total(kv_head * group_ + q % group_, scratch.totals.row(q));
+    }
     for (int span = spans.begin; span < spans.end; ++span) {
       for_each_group([&](Range group) {
         const Strided<float> partials =
@@ -218,23 +220,20 @@ class Attention final : public Kernel {
     }
   }
 
+  void start_total(int head, float* total) const {
+    clear_partial(total, op_.head_dim);
+    if (op_.vectors[1] == nullptr) return;
+    total[padded(op_.head_dim) + kMaxAt] = row_of(op_.vectors[1])[head];
+    total[padded(op_.head_dim) + kSumAt] = 1;
+  }
+
   void write_head(const tandem_step& step, int row, int head, float* total) const {
-    const tandem_tensor& output = *op_.outputs[0];
     const int64_t size = padded(op_.head_dim);
     const float inverse = 1 / total[size + kSumAt];
     for (int64_t at = 0; at < size; at += kLanes) {
       store(total + at, load<Floats>(total + at) * inverse);
     }
-    if (size == op_.head_dim) {
-      const RowWriter writer(output, row, step.rows);
-      for (int64_t at = 0; at < size; at += kBlock) {
-        writer.write((head * size + at) / kBlock, total + at);
-      }
-      return;
-    }
-    float* values = row_of(output, row);
-    float* end = std::copy_n(total, op_.head_dim, values + head * op_.head_dim);
-    if (head == heads_ - 1) std::fill(end, values + padded(width(output)), 0.0F);
+    store_head(*op_.outputs[0], row, step.rows, head, op_.head_dim, total);
   }
 
   int heads_;

@@ -42,7 +42,7 @@ using ScoreRows = Strided<float, Constant<kScoreStride>>;
 struct SpanWork {
   const tandem_kv_layer& kv;
   const tandem_step& step;
-  const int32_t* page_table;
+  PageTable page_table;
   int kv_head;
   int span;
   int rows;  // Up to kSpanQueries.

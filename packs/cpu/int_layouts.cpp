@@ -50,6 +50,7 @@ struct IntLayout {
                           part.mins[i / C.group][lane];
       }
     }
+    halve(weight, out, padded(weight.columns));
   }
 
   static constexpr Layout kLayout{Tile::bytes, write_tile, read_row, IntMatmul<C>::multiply};
@@ -70,13 +71,14 @@ constexpr Offer kOffers[] = {
     kOffer<Coding{4, 0, 32, 32, true}>,          // Q4_1
     kOffer<Coding{5, 16, 32, 32}>,               // Q5_0
     kOffer<Coding{5, 0, 32, 32, true}>,          // Q5_1
-    kOffer<Coding{4, 0, 32, 32, false, true}>,   // IQ4_NL
+    kOffer<Coding{4, 0, 32, 32, false, true}>,   // IQ4_NL and MXFP4
     kOffer<Coding{2, 0, 256, 16, true}>,         // Q2_K
     kOffer<Coding{3, 4, 256, 16}>,               // Q3_K
     kOffer<Coding{4, 0, 256, 32, true}>,         // Q4_K
     kOffer<Coding{5, 0, 256, 32, true}>,         // Q5_K
     kOffer<Coding{6, 32, 256, 16}>,              // Q6_K
-    kOffer<Coding{4, 0, 256, 32, false, true}>,  // IQ4_XS
+    kOffer<Coding{4, 0, 256, 32, false, true}>,  // IQ4_XS and IQ3
+    kOffer<Coding{3, 0, 256, 16, false, true}>,  // IQ1 and IQ2
 };
 
 }  // namespace

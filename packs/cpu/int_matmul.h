@@ -27,19 +27,22 @@ struct IntMatmul {
     static constexpr bool kNeeded = !std::is_same_v<Codes, Words>;
 
     TANDEM_INLINE void take(const Unpacked& from) {
-      static_assert(Tile::kGroups == 1 && !C.has_min);
-      Dot<Tile::kDotBits, kSteps> error{};
-      unroll<kSteps>([&](auto step) TANDEM_INLINED {
-        codes[step] = for_many_rows<Tile::kDotBits>(from.codes[step]);
-        error.template add<step>(codes[step], kZeros);
+      static_assert(!C.has_min);
+      unroll<Tile::kGroups>([&](auto group) TANDEM_INLINED {
+        Dot<Tile::kDotBits, kGroupSteps> error{};
+        unroll<kGroupSteps>([&](auto i) TANDEM_INLINED {
+          constexpr int kStep = decltype(group)::value * kGroupSteps + decltype(i)::value;
+          codes[kStep] = for_many_rows<Tile::kDotBits>(from.codes[kStep]);
+          error.template add<kStep>(codes[kStep], kZeros);
+        });
+        corrections[group] = -error.total;
+        scales[group] = from.scales[group];
       });
-      correction = -error.total;
-      scales[0] = from.scales[0];
     }
 
     Codes codes[kSteps];
-    Ints correction;
-    Floats scales[1];
+    Ints corrections[Tile::kGroups];
+    Floats scales[Tile::kGroups];
   };
 
   // For each row and channel, with exact integer dot products and groups in ascending order:
@@ -59,7 +62,7 @@ struct IntMatmul {
       Dot<Tile::kDotBits, kGroupSteps> dots[Rows][kIntVectors] = {};
       each([&](int r, int v) TANDEM_INLINED {
         if constexpr (std::is_same_v<Weights, Reformed>) {
-          dots[r][v].total = weights[v].correction;
+          dots[r][v].total = weights[v].corrections[group];
         } else if constexpr (Tile::kDotZero != 0) {
           constexpr int kShift = std::countr_zero(unsigned{Tile::kDotZero});
           dots[r][v].total = as<Ints>(as<Words>(negated_sum(x[r], group)) << kShift);
@@ -157,6 +160,7 @@ struct IntMatmul {
     std::fill_n(out, rows * kBlock, 0.0F);
     (rows == 1 ? add_tile<true> : add_tile<false>)(weight, Tile::place_of(weight, tile), x, rows,
                                                    out);
+    halve(weight, out, rows * kBlock);
   }
 };
 

@@ -30,6 +30,13 @@ struct Coding {
 inline constexpr int kSteps = 8;
 inline constexpr int kPlaneBytes = kBlock * 4;
 
+// Applies a weight's halvings, which is exact.
+inline void halve(const tandem_weight& weight, float* values, int64_t count) {
+  if (weight.halvings == 0) return;
+  const float factor = 1 / static_cast<float>(1 << weight.halvings);
+  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+}
+
 template <Coding C>
 struct IntTile {
   static constexpr int kLowBits = C.bits == 8 ? 8 : C.bits >= 4 ? 4 : 2;
@@ -111,7 +118,9 @@ struct IntTile {
   struct Levels {
     explicit Levels(const tandem_weight& weight) {
       if constexpr (C.has_levels) {
-        for (int i = 0; i < 16; ++i) table[i] = static_cast<uint8_t>(weight.levels[i] + kDotZero);
+        for (int i = 0; i < 1 << C.bits; ++i) {
+          table[i] = static_cast<uint8_t>(weight.levels[i] + kDotZero);
+        }
       }
     }
     uint8_t table[16] = {};

@@ -41,6 +41,8 @@ Kernel* prepare_attention(const tandem_op& op);
 Kernel* prepare_image_attention(const tandem_op& op);
 Kernel* prepare_convolution(const tandem_op& op);
 Kernel* prepare_group_norm(const tandem_op& op);
+Kernel* prepare_experts(const tandem_op& op);
+Kernel* prepare_delta_rule(const tandem_op& op);
 
 inline int64_t width(const tandem_tensor& tensor) { return tensor.shape[tensor.rank - 1]; }
 
@@ -58,34 +60,55 @@ inline const float* addend_of(const tandem_tensor* tensor, int64_t row) {
   return row_of(tensor, is_image(tensor) && pixels(*tensor) == 1 ? 0 : row);
 }
 
+inline int sequence_of(const tandem_step& step, int row) {
+  const int32_t* next = std::upper_bound(step.first_rows, step.first_rows + step.sequences, row);
+  return static_cast<int>(next - step.first_rows) - 1;
+}
+
 inline constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
 
-// One row of a tensor in a step of `rows` rows, written a block at a time in the tensor's type.
-class RowWriter {
+// The blocks of one row of a Q8 tensor, in a step of `rows` rows.
+class BlockRow {
  public:
-  RowWriter(const tandem_tensor& tensor, int row, int rows) {
-    if (tensor.type == TANDEM_F32) {
-      floats_ = row_of(tensor, row);
-      return;
-    }
+  BlockRow() = default;
+  BlockRow(const tandem_tensor& tensor, int row, int rows) {
     const int chunk_start = row / kChunkRows * kChunkRows;
     stride_ = std::min(kChunkRows, rows - chunk_start);
     blocks_ = static_cast<tandem_q8_block*>(tensor.data) +
               chunk_start * ceil_div(width(tensor), kBlock) + (row - chunk_start);
   }
 
+  TANDEM_INLINE tandem_q8_block& operator[](int64_t block) const {
+    return blocks_[block * stride_];
+  }
+
+ private:
+  tandem_q8_block* blocks_ = nullptr;
+  int64_t stride_ = 0;
+};
+
+// One row of a tensor in such a step, written a block at a time in the tensor's type.
+class RowWriter {
+ public:
+  RowWriter(const tandem_tensor& tensor, int row, int rows) {
+    if (tensor.type == TANDEM_F32) {
+      floats_ = row_of(tensor, row);
+    } else {
+      blocks_ = BlockRow(tensor, row, rows);
+    }
+  }
+
   TANDEM_INLINE void write(int64_t block, const float* values) const {
     if (floats_ != nullptr) {
       std::memcpy(floats_ + block * kBlock, values, kBlock * sizeof(float));
     } else {
-      quantize_block(values, blocks_[block * stride_]);
+      quantize_block(values, blocks_[block]);
     }
   }
 
  private:
   float* floats_ = nullptr;
-  tandem_q8_block* blocks_ = nullptr;
-  int64_t stride_ = 0;
+  BlockRow blocks_;
 };
 
 }  // namespace tandem::cpu

@@ -40,10 +40,15 @@ constexpr Signature kSignatures[] = {
     {kRows, 0, 1, 1, 0},                                       // ROPE_TABLE
     {kRows, 2, 1, 0, 0},                                       // ROPE
     {kRows, 3, 0, 1, 0},                                       // KV_WRITE
-    {kRows, 2, 1, 1, 0, TANDEM_SKIP_FIRST},                    // ATTENTION
+    {kRows, 2, 1, 2, 0, TANDEM_SKIP_FIRST},                    // ATTENTION
     {kEither, 2, 1, 0, 0},                                     // CONCATENATE
     {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},  // CONVOLVE
     {kImages, 1, 1, 2, 0, 0, true},                            // GROUP_NORM
+    {kRows, 1, 1, 0, 0, TANDEM_CAPPED},                        // SCALE
+    {kRows, 1, 1, 0, 0},                                       // SLICE
+    {kRows, 1, 1, 1, 0, TANDEM_AMONG_CHOSEN},                  // ROUTE
+    {kRows, 2, 1, 3, 3, TANDEM_CAPPED, true},                  // EXPERTS
+    {kRows, 4, 1, 4, 0},                                       // DELTA_RULE
 };
 constexpr Signature kImageAttention{kImages, 3, 1, 0, 0};
 
@@ -57,18 +62,19 @@ bool is_absent_or_known(const tandem_tensor* tensor, bool expected, bool image, 
 }  // namespace
 
 bool is_understood(const tandem_weight& weight) {
-  return has_only_known_fields(weight) && weight.reserved == 0;
+  return has_only_known_fields(weight) && weight.reserved == 0 && weight.halvings >= 0 &&
+         weight.halvings <= (weight.type == TANDEM_INT ? 30 : 0);
 }
 
 bool is_understood(const tandem_op& op) {
-  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_GROUP_NORM) {
+  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_DELTA_RULE) {
     return false;
   }
   const bool over_images = op.kind == TANDEM_OP_ATTENTION && op.keys == TANDEM_KEYS_FROM_IMAGES;
   const Signature& signature =
       over_images ? kImageAttention : kSignatures[op.kind - TANDEM_OP_EMBED];
   const bool image = op.outputs[0] != nullptr && op.outputs[0]->rank == 3;
-  const bool linear = op.kind == TANDEM_OP_LINEAR;
+  const bool linear = op.kind == TANDEM_OP_LINEAR || op.kind == TANDEM_OP_EXPERTS;
   for (int i = 0; i < TANDEM_MAX_OPERANDS; ++i) {
     if (!is_absent_or_known(op.inputs[i], i < signature.inputs, image, linear && i == 0) ||
         !is_absent_or_known(op.outputs[i], i < signature.outputs, image, true) ||
@@ -82,8 +88,9 @@ bool is_understood(const tandem_op& op) {
                   : op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_CAUSAL_BLOCK;
   return (signature.takes & (image ? kImages : kRows)) != 0 && knows_keys &&
          (op.flags & ~(signature.flags | TANDEM_OUTPUT_ROWS)) == 0 &&
-         op.activation <= (signature.activates ? TANDEM_RELU : TANDEM_IDENTITY) &&
-         (op.kv == nullptr || has_only_known_fields(*op.kv));
+         op.activation <= (signature.activates ? TANDEM_SIGMOID : TANDEM_IDENTITY) &&
+         (op.kv == nullptr || has_only_known_fields(*op.kv)) &&
+         (op.delta == nullptr || has_only_known_fields(*op.delta));
 }
 
 }  // namespace tandem::cpu

@@ -17,6 +17,21 @@ inline bool offers(const tandem_kv_layer& kv) {
          (kv.type == TANDEM_F32 || kv.type == TANDEM_F16 || kv.type == TANDEM_Q8);
 }
 
+// A sequence's pages that hold one layer.
+class PageTable {
+ public:
+  PageTable(const tandem_kv_layer& kv, const tandem_step& step, int sequence)
+      : pages_(kv.lane == 0 ? step.page_tables[sequence]
+                            : step.lane_tables[sequence] + kv.lane - 1),
+        stride_(kv.lane == 0 ? 1 : step.lanes) {}
+
+  int operator[](int index) const { return pages_[index * stride_]; }
+
+ private:
+  const int32_t* pages_;
+  int64_t stride_;
+};
+
 // The tile for dimensions from 32 * strip on.
 inline std::byte* kv_tile(const tandem_kv_layer& kv, const tandem_step& step, int page, int head,
                           Side side, int strip) {

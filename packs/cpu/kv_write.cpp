@@ -51,18 +51,23 @@ class KvWrite final : public Kernel {
     const int first = static_cast<int>(task.index % groups) * kPagePositions;
     alignas(kCacheLine) float values[kMaxHeadDim];
     for (int row = first; row < std::min(step.rows, first + kPagePositions); ++row) {
-      const auto store_head = [&](Side side) {
+      const int page =
+          op_.kv->lane == 0
+              ? step.row_pages[row]
+              : PageTable(*op_.kv, step,
+                          sequence_of(step, row))[step.positions[row] / kPagePositions];
+      const auto store_side = [&](Side side) {
         for (int strip = 0; strip * kBlock < op_.head_dim; ++strip) {
           store_strip(op_.kv->type, values + strip * kBlock,
-                      kv_tile(*op_.kv, step, step.row_pages[row], head, side, strip), side,
+                      kv_tile(*op_.kv, step, page, head, side, strip), side,
                       step.positions[row] % kPagePositions);
         }
       };
       load_head(op_, row, head, values);
-      store_head(Side::keys);
+      store_side(Side::keys);
       // The key's zero padding stays in place.
       std::copy_n(row_of(op_.inputs[2], row) + head * op_.head_dim, op_.head_dim, values);
-      store_head(Side::values);
+      store_side(Side::values);
     }
   }
 };

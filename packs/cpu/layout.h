@@ -25,6 +25,21 @@ inline const Layout* find_layout(const tandem_weight& weight) {
   return weight.type == TANDEM_INT ? find_int_layout(weight) : find_float_layout(weight);
 }
 
+// Whether there is a layout for `weight`, and it reads inputs of this type.
+inline bool multiplies(const tandem_weight& weight, uint32_t input_type) {
+  return find_layout(weight) != nullptr &&
+         input_type == (weight.type == TANDEM_INT ? TANDEM_Q8 : TANDEM_F32);
+}
+
+// Adds a tile's part of `bias`, unless that is null, to each row of the tile's products.
+inline void add_bias(const tandem_tensor* bias, int64_t tile, int rows, float* products) {
+  if (bias == nullptr) return;
+  const float* values = row_of(bias) + tile * kBlock;
+  for (int at = 0; at < rows * kBlock; at += kLanes) {
+    store(products + at, load<Floats>(products + at) + load<Floats>(values + at % kBlock));
+  }
+}
+
 // How far ahead of the arithmetic float weights are fetched. With 512-bit vectors, one row of wide
 // values is so little work that the CPU runs ahead by itself, and its own prefetcher does best if
 // it is not outrun.

@@ -72,11 +72,7 @@ class Linear final : public Kernel {
 
   void multiply(int which, int64_t tile, int first_row, int count, float* out) const {
     layouts_[which]->multiply(*op_.weights[which], tile, *op_.inputs[0], first_row, count, out);
-    if (op_.vectors[which] == nullptr) return;
-    const float* bias = row_of(op_.vectors[which]) + tile * kBlock;
-    for (int at = 0; at < count * kBlock; at += kLanes) {
-      store(out + at, load<Floats>(out + at) + load<Floats>(bias + at % kBlock));
-    }
+    add_bias(op_.vectors[which], tile, count, out);
   }
 
   bool gated_;
@@ -89,9 +85,7 @@ class Linear final : public Kernel {
 
 Kernel* prepare_linear(const tandem_op& op) {
   for (const tandem_weight* weight : op.weights) {
-    if (weight == nullptr) continue;
-    const uint32_t input_type = weight->type == TANDEM_INT ? TANDEM_Q8 : TANDEM_F32;
-    if (find_layout(*weight) == nullptr || op.inputs[0]->type != input_type) return nullptr;
+    if (weight != nullptr && !multiplies(*weight, op.inputs[0]->type)) return nullptr;
   }
   return new (std::nothrow) Linear(op);
 }

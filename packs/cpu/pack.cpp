@@ -71,6 +71,10 @@ Kernel* make_kernel(const tandem_op& op) {
       return prepare_convolution(op);
     case TANDEM_OP_GROUP_NORM:
       return prepare_group_norm(op);
+    case TANDEM_OP_EXPERTS:
+      return prepare_experts(op);
+    case TANDEM_OP_DELTA_RULE:
+      return prepare_delta_rule(op);
     default:
       return prepare_row_op(op);
   }

@@ -48,11 +48,13 @@ void normalize(const float* x, int64_t count, const float* gain, const float* bi
   for (int64_t i = 0; i < count; ++i) out[i] += bias[i];
 }
 
-void rotate(float* head, int head_dim, const float* table) {
-  const int half = head_dim / 2;
+float sum_of_squares(const float* x, int64_t count) { return sum_about<true>(x, count, 0); }
+
+void rotate(float* head, int64_t count, const float* table) {
+  const int64_t half = count / 2;
   float* __restrict first = head;
   float* __restrict second = head + half;
-  for (int i = 0; i < half; ++i) {
+  for (int64_t i = 0; i < half; ++i) {
     const float a = first[i];
     const float b = second[i];
     first[i] = a * table[i] - b * table[half + i];
@@ -67,8 +69,21 @@ void load_head(const tandem_op& op, int row, int head, float* out) {
   } else {
     std::copy_n(source, op.head_dim, out);
   }
-  if (op.inputs[1] != nullptr) rotate(out, op.head_dim, row_of(op.inputs[1], row));
+  if (op.inputs[1] != nullptr) rotate(out, width(*op.inputs[1]), row_of(op.inputs[1], row));
   std::fill(out + op.head_dim, out + padded(op.head_dim), 0.0F);
+}
+
+void store_head(const tandem_tensor& output, int row, int rows, int head, int head_dim,
+                const float* values) {
+  const int64_t first = int64_t{head} * head_dim;
+  if (head_dim % kBlock == 0) {
+    const RowWriter writer(output, row, rows);
+    for (int at = 0; at < head_dim; at += kBlock) writer.write((first + at) / kBlock, values + at);
+    return;
+  }
+  float* start = row_of(output, row);
+  float* end = std::copy_n(values, head_dim, start + first);
+  if (first + head_dim == width(output)) std::fill(end, start + padded(width(output)), 0.0F);
 }
 
 void fill_rope_table(int position, const float* frequencies, int64_t count, float scale,

@@ -11,11 +11,17 @@ namespace tandem::cpu {
 void normalize(const float* x, int64_t count, const float* gain, const float* bias, float epsilon,
                bool center, float* out);
 
-// Turns the pairs (i, i + head_dim / 2) in place.
-void rotate(float* head, int head_dim, const float* table);
+float sum_of_squares(const float* x, int64_t count);
+
+// Turns the pairs (i, i + count / 2) in place.
+void rotate(float* head, int64_t count, const float* table);
 
 // Copies one head of the queries or keys in0, zero-padded, through the op's fused norm and RoPE.
 void load_head(const tandem_op& op, int row, int head, float* out);
+
+// Writes one head, from its padded values, to a row of `output` in a step of `rows` rows.
+void store_head(const tandem_tensor& output, int row, int rows, int head, int head_dim,
+                const float* values);
 
 // One row of TANDEM_OP_ROPE_TABLE, from `count` frequencies.
 void fill_rope_table(int position, const float* frequencies, int64_t count, float scale,

@@ -29,6 +29,48 @@ void concatenate(const tandem_op& op, const tandem_step& /*step*/, int row, floa
   std::copy_n(row_of(op.inputs[1], row), width(*op.inputs[1]), out);
 }
 
+void slice(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  std::copy_n(row_of(op.inputs[0], row) + op.first_column, width(*op.outputs[0]), out);
+}
+
+// By the op's own factor, or by the one that a second input has for the row.
+void scale_row(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* values = row_of(op.inputs[0], row);
+  const float factor = op.inputs[1] != nullptr ? *row_of(op.inputs[1], row) : op.scale;
+  for (int64_t i = 0; i < width(*op.inputs[0]); i += kLanes) {
+    const auto value = load<Floats>(values + i);
+    store(out + i, ((op.flags & TANDEM_CAPPED) != 0 ? tanh(value / factor) : value) * factor);
+  }
+}
+
+void route(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* logits = row_of(op.inputs[0], row);
+  const int64_t experts = width(*op.inputs[0]);
+  const int64_t used = width(*op.outputs[0]) / 2;
+  float* shares = out + used;  // First the chosen logits, in descending order.
+  for (int64_t expert = 0; expert < experts; ++expert) {
+    int64_t place = std::min(expert, used);
+    for (; place > 0 && logits[expert] > shares[place - 1]; --place) {
+      if (place == used) continue;
+      out[place] = out[place - 1];
+      shares[place] = shares[place - 1];
+    }
+    if (place == used) continue;
+    out[place] = static_cast<float>(expert);
+    shares[place] = logits[expert];
+  }
+  const auto weigh = [top = shares[0]](float logit) { return exp(splat(logit - top))[0]; };
+  const bool among_chosen = (op.flags & TANDEM_AMONG_CHOSEN) != 0;
+  float sum = 0;
+  for (int64_t i = 0; i < (among_chosen ? used : experts); ++i) {
+    sum += weigh(among_chosen ? shares[i] : logits[i]);
+  }
+  for (int64_t i = 0; i < used; ++i) {
+    shares[i] = weigh(shares[i]) / sum;
+    if (op.vectors[0] != nullptr) shares[i] *= row_of(op.vectors[0])[static_cast<int>(out[i])];
+  }
+}
+
 template <tandem_op_kind Kind>
 void elementwise(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
   const float* a = row_of(op.inputs[0], row);
@@ -59,7 +101,7 @@ void rope(const tandem_op& op, const tandem_step& /*step*/, int row, float* out)
   const int64_t total = width(*op.inputs[0]);
   std::copy_n(row_of(op.inputs[0], row), total, out);
   for (int64_t at = 0; at < total; at += op.head_dim) {
-    rotate(out + at, op.head_dim, row_of(op.inputs[1], row));
+    rotate(out + at, width(*op.inputs[1]), row_of(op.inputs[1], row));
   }
 }
 
@@ -103,7 +145,13 @@ RowFunction row_function(const tandem_op& op) {
     case TANDEM_OP_ADD:
       return elementwise<TANDEM_OP_ADD>;
     case TANDEM_OP_MULTIPLY:
-      return elementwise<TANDEM_OP_MULTIPLY>;
+      return width(*op.inputs[1]) == 1 ? scale_row : elementwise<TANDEM_OP_MULTIPLY>;
+    case TANDEM_OP_SCALE:
+      return scale_row;
+    case TANDEM_OP_SLICE:
+      return slice;
+    case TANDEM_OP_ROUTE:
+      return route;
     case TANDEM_OP_ACTIVATE:
       return elementwise<TANDEM_OP_ACTIVATE>;
     case TANDEM_OP_QUANTIZE:

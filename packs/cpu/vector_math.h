@@ -30,6 +30,7 @@ TANDEM_INLINE void unroll(const Body& body) {
 // Lambdas, so that they take scalars and vectors of any width.
 inline constexpr auto kPlus = [](auto a, auto b) TANDEM_INLINED { return a + b; };
 inline constexpr auto kLarger = [](auto a, auto b) TANDEM_INLINED { return a > b ? a : b; };
+inline constexpr auto kSmaller = [](auto a, auto b) TANDEM_INLINED { return a < b ? a : b; };
 
 // Reductions along a row keep 16 partial results whatever the vector width: value i goes to
 // partial i % 16.
@@ -85,8 +86,26 @@ TANDEM_INLINE Floats normal_share_below(Floats x) {
   return x < 0.0F ? tail : 1.0F - tail;
 }
 
+// log(1 + e^x). The logarithm is the series of 2 artanh(z), with z at most 1/3.
+TANDEM_INLINE Floats softplus(Floats x) {
+  const Floats small = exp(-kLarger(x, -x));
+  const Floats z = small / (small + 2.0F);
+  Floats series{};
+  unroll<8>([&](auto i)
+                TANDEM_INLINED { series = fma(series, z * z, splat(2.0F / (15 - 2 * i))); });
+  return fma(series, z, kLarger(Floats{}, x));
+}
+
+// Within 2e-7.
+TANDEM_INLINE Floats tanh(Floats x) {
+  const Floats small = exp(kLarger(x, -x) * -2.0F);
+  const Floats size = (1.0F - small) / (1.0F + small);
+  return x < 0.0F ? -size : size;
+}
+
 TANDEM_INLINE Floats activate(uint32_t activation, Floats x) {
   if (activation == TANDEM_IDENTITY) return x;
+  if (activation == TANDEM_SIGMOID) return 1.0F / (exp(-x) + 1.0F);
   if (activation == TANDEM_RELU) return x < 0.0F ? Floats{} : x;
   if (activation == TANDEM_GELU_ERF) return x * normal_share_below(x);
   Floats argument = x;

@@ -64,6 +64,13 @@ bool sets_thinking(const Value& arguments) {
          });
 }
 
+// Its models know only three.
+std::optional<std::string> harmony_effort(const Chat& chat) {
+  if (chat.thinking == false || chat.reasoning_effort == "minimal") return "low";
+  if (chat.reasoning_effort == "xhigh" || chat.reasoning_effort == "max") return "high";
+  return chat.reasoning_effort;
+}
+
 void add_paragraph(Message& message, const Message& next) {
   if (!message.content->empty() && !next.content->empty()) *message.content += kParagraphBreak;
   *message.content += *next.content;
@@ -83,6 +90,7 @@ void show_tools(const std::vector<Tool>& tools, const ChatTemplate& chat_templat
   if (markup.tools == ToolFormat::mistral || markup.tools == ToolFormat::mistral_named) {
     shorten_call_ids(messages);
   }
+  if (markup.tools == ToolFormat::harmony) separate_calls(messages);
   std::vector<Value> definitions;
   definitions.reserve(tools.size());
   for (const Tool& tool : tools) definitions.push_back(tool.definition);
@@ -97,7 +105,9 @@ Value Chat::variables(const ServedModel& model) const {
   if (thinking && !sets_thinking(template_arguments)) {
     for (const std::string_view name : kThinkingSwitches) set(dict, name, *thinking);
   }
-  set_text(dict, "reasoning_effort", reasoning_effort);
+  const bool is_harmony =
+      model.chat_template && model.chat_template->markup().tools == ToolFormat::harmony;
+  set_text(dict, "reasoning_effort", is_harmony ? harmony_effort(*this) : reasoning_effort);
   set_all(dict, template_arguments);
   set(dict, "add_generation_prompt", add_generation_prompt);
 

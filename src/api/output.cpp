@@ -34,7 +34,7 @@ bool ends_with_marker(const MarkedText& prompt, std::string_view marker) {
 std::optional<OutputSpec::Reasoning> expected_reasoning(const Chat& chat, const MarkedText& prompt,
                                                         const Markup& markup) {
   if (markup.reasoning_end.empty() || chat.continues || !chat.add_generation_prompt ||
-      ends_with_marker(prompt, markup.reasoning_end)) {
+      (markup.tools != ToolFormat::harmony && ends_with_marker(prompt, markup.reasoning_end))) {
     return std::nullopt;
   }
   // If thinking is off and may still come, then the template has no switch for it.
@@ -76,6 +76,7 @@ void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerForm
   const Markup& markup = model.chat_template->markup();
   OutputSpec spec;
   ParseRules rules;
+  rules.calls_follow_text = format.kind == OutputSpec::Answer::text;
   std::vector<std::string_view> markers;
   spec.reasoning = expected_reasoning(chat, prompt, markup);
   if (spec.reasoning) {
@@ -87,13 +88,12 @@ void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerForm
   if (!chat.tool_use.tools.empty()) spec.tools = expected_calls(chat.tool_use, markup);
   if (spec.tools && spec.tools->calls != OutputSpec::Calls::none) {
     rules.tools = markup.tools;
-    rules.calls_follow_text = format.kind == OutputSpec::Answer::text;
     for (const Tool& tool : chat.tool_use.tools) rules.schemas[tool.name] = tool.parameters;
     std::ranges::copy(call_markers(markup.tools), std::back_inserter(markers));
   }
   for (const std::string_view marker : markers) {
-    const std::vector<TokenId> ids = model.tokenizer->encode(marker, {.add_special = false});
-    if (ids.size() == 1) job.text.decode.spelled.push_back(ids.front());
+    std::ranges::copy(model.tokenizer->encode(marker, {.add_special = false}),
+                      std::back_inserter(job.text.decode.spelled));
   }
   if (!markers.empty()) job.text.parse = std::move(rules);
   compile(std::move(spec), format, model, job);

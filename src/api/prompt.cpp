@@ -47,6 +47,9 @@ MarkedText render_chat(const jinja::Value& variables, bool continues, const Serv
   before.set(Value::text("messages"), Value(std::move(messages)));
   before.set(Value::text("add_generation_prompt"), true);
   MarkedText text = model.chat_template->render(Value(std::move(before)));
+  if (model.chat_template->markup().tools == ToolFormat::harmony) {
+    text.append(Value::text(harmony::kFinal).string());
+  }
   text.append(start);
   return text;
 }

@@ -1,5 +1,6 @@
 #include "api/tools.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "api/chat.h"
@@ -74,6 +75,33 @@ void shorten_call_ids(std::vector<Message>& messages) {
     if (message.role == "tool") shorten(message.tool_call_id);
     for (ToolCall& call : message.tool_calls) shorten(call.id);
   }
+}
+
+void separate_calls(std::vector<Message>& messages) {
+  std::vector<Message> separated;
+  for (auto next = messages.begin(); next != messages.end();) {
+    Message message = std::move(*next++);
+    if (message.tool_calls.empty()) {
+      separated.push_back(std::move(message));
+      continue;
+    }
+    if (message.content > "" && message.reasoning > "") {
+      *message.reasoning += "\n\n" + *std::exchange(message.content, std::nullopt);
+    }
+    const auto results_end =
+        std::find_if(next, messages.end(), [](const Message& one) { return one.role != "tool"; });
+    for (ToolCall& call : std::exchange(message.tool_calls, {})) {
+      const auto result = std::find_if(
+          next, results_end, [&](const Message& one) { return one.tool_call_id == call.id; });
+      message.tool_calls = {std::move(call)};
+      separated.push_back(std::exchange(message, {}));
+      message.role = "assistant";
+      if (result == results_end) continue;
+      std::rotate(next, result, result + 1);
+      separated.push_back(std::move(*next++));
+    }
+  }
+  messages = std::move(separated);
 }
 
 std::string call_id(std::string_view seed, int index) {

@@ -30,6 +30,10 @@ void write_tools_as_text(const std::vector<Tool>& tools, std::vector<Message>& m
 // Mistral's templates take only ids of nine letters or digits.
 void shorten_call_ids(std::vector<Message>& messages);
 
+// Harmony's template shows one call in a message, with either text or reasoning, and takes each
+// result for that of the call just before it.
+void separate_calls(std::vector<Message>& messages);
+
 // A new call's id. `seed` has to differ between answers, and be the same when one is resumed.
 std::string call_id(std::string_view seed, int index);
 

@@ -6,6 +6,7 @@
 
 #include "bench/ceilings.h"
 #include "bench/provenance.h"
+#include "runtime/op_cost.h"
 
 namespace tandem::bench {
 namespace {
@@ -37,21 +38,29 @@ struct UnitWork {
 UnitWork unit_work(const Model& model) {
   UnitWork units;
   const Graph& graph = model.graph();
-  const double position_bytes = static_cast<double>(model.state_layout().page_bytes()) /
-                                kPagePositions / model.config().layers;
   for (const Node& node : graph.nodes) {
     if (node.kind == TANDEM_OP_ATTENTION) {
       auto& [key, cached] =
           units.by_window[node.mask == TANDEM_MASK_WINDOW ? node.window : INT_MAX];
       key.float_operations += 4 * static_cast<double>(graph.values[node.inputs[0]].width);
-      cached.bytes += position_bytes;
+      cached.bytes += static_cast<double>(kv_bytes(*node.kv)) / kPagePositions;
     }
-    if (node.kind != TANDEM_OP_LINEAR) continue;
-    const tandem_weight& weight = node.weights[0]->descriptor;
-    units.step.bytes += static_cast<double>(node.weights[0]->pack->api().weight_bytes(&weight));
+    if (const tandem_delta_layer* delta = node.delta) {
+      units.row.float_operations +=
+          kDeltaCellOperations * delta->value_heads * delta->key_dim * delta->value_dim;
+      units.output.bytes += 2.0 * delta->value_heads * delta->states.bytes;
+    }
+    if (node.kind != TANDEM_OP_LINEAR && node.kind != TANDEM_OP_EXPERTS) continue;
+    const ExpertsShape& experts = model.config().experts;
+    const double share = node.kind == TANDEM_OP_EXPERTS ? 1.0 * experts.used / experts.count : 1;
     Work& work = graph.values[node.outputs[0]].output_rows ? units.output : units.row;
-    (weight.type == TANDEM_INT ? work.int8_operations : work.float_operations) +=
-        2 * static_cast<double>(weight.rows * weight.columns);
+    for (const Weight* matrix : node.weights) {
+      if (matrix == nullptr) continue;
+      const tandem_weight& weight = matrix->descriptor;
+      units.step.bytes += share * static_cast<double>(matrix->pack->api().weight_bytes(&weight));
+      (weight.type == TANDEM_INT ? work.int8_operations : work.float_operations) +=
+          2 * share * static_cast<double>(weight.rows * weight.columns);
+    }
   }
   return units;
 }

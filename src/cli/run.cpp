@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/parsers/output_parser.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -153,10 +154,25 @@ class Run : public Command {
     if (json_) request.logprobs = 0;
     Answer result;
     result.sampling = request.sampling;
-    Detokenizer detokenizer(*tokenizer_, {.continuation = !template_});
-    const auto emit = [&](const std::string& text) {
-      result.text += text;
-      if (!json_) print(text);
+    // Other models' reasoning reads well as it is, between its tags. Harmony's has none to show.
+    const bool has_channels = template_ && template_->markup().tools == ToolFormat::harmony;
+    api::ParseRules rules;
+    if (has_channels) {
+      rules.reasoning_start = harmony::kAnalysis;
+      rules.reasoning_end = harmony::kNext;
+    }
+    api::OutputParser parser(rules);
+    Detokenizer detokenizer(*tokenizer_,
+                            {.continuation = !template_, .keep_special = has_channels});
+    const auto emit = [&](const std::string& text, bool last = false) {
+      const bool reasoned = parser.reasons();
+      api::ReplyText sorted;
+      parser.push(text, sorted);
+      if (last) parser.finish(sorted);
+      result.text += sorted.text;
+      if (json_) return;
+      fmt::print(stderr, "{}{}", sorted.reasoning, reasoned && !parser.reasons() ? "\n\n" : "");
+      print(sorted.text);
     };
     const auto listen = [&](const GeneratedToken& token) {
       result.tokens.push_back(token.id);
@@ -164,7 +180,7 @@ class Run : public Command {
       if (std::ranges::count(request.end_tokens, token.id) == 0) emit(detokenizer.push(token.id));
     };
     result.summary = generate(generator, request, listen, cancelled);
-    emit(detokenizer.finish());
+    emit(detokenizer.finish(), true);
     if (!json_) print("\n");
     log_speeds(result);
     return result;

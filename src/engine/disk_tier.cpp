@@ -1,5 +1,7 @@
 #include "engine/disk_tier.h"
 
+#include <utility>
+
 namespace tandem {
 namespace {
 
@@ -8,22 +10,65 @@ constexpr size_t kPagesPerRead = 64;
 
 }  // namespace
 
-void DiskTier::restore(const SequenceState& state, int limit, Cursor& cursor) {
-  if (cursor.restoring || state.computed() >= limit) return;
-  Restore restore{std::make_shared<DiskCache::Read>(), {}, &cursor};
+bool DiskTier::add_arrival(const PageName& name, Restore& restore) {
+  const std::optional<PageId> page = pool_->acquire();
+  if (!page) return false;
+  restore.read->pages.emplace_back(name.key, pool_->bytes(*page));
+  restore.arrivals.push_back({*page, name.before, {name.tokens.begin(), name.tokens.end()}});
+  return true;
+}
+
+void DiskTier::plan_pages(const SequenceState& state, int limit, Restore& restore) {
   const int end = std::min(state.length() / kPagePositions, pages_for(limit));
   for (int index = state.full_pages(); index < end && restore.arrivals.size() < kPagesPerRead;
        ++index) {
-    const auto tokens = state.page_tokens(index);
+    const PageName name = state.name(index);
     const int wanted = std::min(kPagePositions, limit - index * kPagePositions);
-    if (pool_->find(state.key(index), tokens).tokens >= wanted) break;
-    if (!cache_->contains(state.key(index + 1))) break;
-    const std::optional<PageId> page = pool_->acquire();
-    if (!page) break;
-    restore.read->pages.emplace_back(state.key(index + 1), pool_->bytes(*page));
-    restore.arrivals.push_back({*page, state.key(index), {tokens.begin(), tokens.end()}});
+    if (pool_->find(name.before, name.tokens).tokens >= wanted || !cache_->contains(name.key) ||
+        !add_arrival(name, restore)) {
+      break;
+    }
   }
-  if (restore.arrivals.empty()) return;
+}
+
+// One read brings all that the furthest place needs, of which the pool may have any part.
+void DiskTier::plan_with_lanes(SequenceState& state, int limit, Restore& restore) {
+  const auto exists = [&](int index, int lane) {
+    const PageName name = state.name(index, lane);
+    return find_whole(*pool_, name).has_value() || cache_->contains(name.key);
+  };
+  const int first = state.full_pages();
+  int common = first;
+  while (common < limit / kPagePositions && exists(common, 0)) ++common;
+  int end = common;
+  while (end > first && !KeyedTokens::all_lane_pages(pool_->lanes(), end, exists)) --end;
+  state.note_common_pages(common, end);
+  if (end == first) return;
+
+  std::vector<PageName> absent;
+  for (const PageName& name : state.names(pool_->lanes(), first, end)) {
+    if (const std::optional<PageId> page = find_whole(*pool_, name)) {
+      pool_->hold(restore.present.emplace_back(*page));
+    } else {
+      absent.push_back(name);
+    }
+  }
+  if (std::ssize(absent) > pool_->available_pages()) return;
+  for (const PageName& name : absent) static_cast<void>(add_arrival(name, restore));
+}
+
+void DiskTier::restore(SequenceState& state, int limit, Cursor& cursor) {
+  if (cursor.restoring || state.computed() >= limit) return;
+  Restore restore{std::make_shared<DiskCache::Read>(), {}, {}, &cursor};
+  if (state.lanes().empty()) {
+    plan_pages(state, limit, restore);
+  } else if (!std::exchange(cursor.searched, true)) {
+    plan_with_lanes(state, limit, restore);
+  }
+  if (restore.arrivals.empty()) {
+    for (const PageId page : restore.present) pool_->release(page);
+    return;
+  }
   cursor.restoring = true;
   cache_->read(restores_.emplace_back(std::move(restore)).read);
 }
@@ -37,9 +82,21 @@ void DiskTier::collect() {
         pool_->label(arrival.page, arrival.before, arrival.tokens);
       pool_->release(arrival.page);
     }
+    for (const PageId page : restore.present) pool_->release(page);
     if (restore.cursor != nullptr) restore.cursor->restoring = false;
     return true;
   });
+}
+
+bool DiskTier::save_lanes(const SequenceState& state, int index, Lane::Kind kind,
+                          const Cursor& cursor) {
+  for (int lane = 1; lane <= std::ssize(pool_->lanes()); ++lane) {
+    if (pool_->lanes()[lane - 1].kind != kind) continue;
+    const PageName name = state.name(index, lane);
+    const std::optional<PageId> page = find_whole(*pool_, name);
+    if (page && !cache_->keep(name.key, cursor.stamp - index, pool_->bytes(*page))) return false;
+  }
+  return true;
 }
 
 void DiskTier::save(const SequenceState& state, int first_computed_page, Cursor& cursor) {
@@ -54,7 +111,10 @@ void DiskTier::save(const SequenceState& state, int first_computed_page, Cursor&
   // A page is of no use without those before it, so its stamp is lower and it is evicted sooner.
   for (int& index = cursor.saved_pages; index < state.full_pages(); ++index) {
     const auto page = pool_->bytes(state.pages()[index]);
-    if (!cache_->keep(state.key(index + 1), cursor.stamp - index, page)) return;
+    if (!cache_->keep(state.key(index + 1), cursor.stamp - index, page) ||
+        !save_lanes(state, index, Lane::Kind::window, cursor)) {
+      return;
+    }
   }
 }
 
@@ -62,6 +122,10 @@ void DiskTier::leave(const SequenceState& state, Cursor& cursor) {
   save(state, state.full_pages(), cursor);
   if (cursor.saved_pages < state.full_pages()) {
     cache_->count_dropped(state.full_pages() - cursor.saved_pages);
+  }
+  // Only now is it known which snapshots stay.
+  for (const int pages : state.lanes().snapshots()) {
+    if (!save_lanes(state, pages - 1, Lane::Kind::state, cursor)) cache_->count_dropped(1);
   }
   for (Restore& restore : restores_) {
     if (restore.cursor == &cursor) restore.cursor = nullptr;
@@ -72,6 +136,7 @@ std::vector<PageId> DiskTier::held_pages() const {
   std::vector<PageId> pages;
   for (const Restore& restore : restores_) {
     for (const Arrival& arrival : restore.arrivals) pages.push_back(arrival.page);
+    pages.insert(pages.end(), restore.present.begin(), restore.present.end());
   }
   return pages;
 }

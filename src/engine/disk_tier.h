@@ -17,13 +17,14 @@ class DiskTier {
     int64_t stamp = 0;
     int saved_pages = 0;
     bool restoring = false;
+    bool searched = false;  // With lanes, it looks only once.
   };
 
   DiskTier(PagePool& pool, DiskCache& cache) : pool_(&pool), cache_(&cache) {}
 
   // Starts to read the pages that follow what is computed, up to position `limit`, if the disk has
   // them and the pool does not. They arrive in the pool's cache, where any sequence finds them.
-  void restore(const SequenceState& state, int limit, Cursor& cursor);
+  void restore(SequenceState& state, int limit, Cursor& cursor);
   // Takes in the reads that are done.
   void collect();
 
@@ -43,8 +44,15 @@ class DiskTier {
   struct Restore {
     std::shared_ptr<DiskCache::Read> read;
     std::vector<Arrival> arrivals;
+    std::vector<PageId> present;  // Held meanwhile, since the arrivals are of no use without them.
     Cursor* cursor;
   };
+
+  [[nodiscard]] bool add_arrival(const PageName& name, Restore& restore);
+  void plan_pages(const SequenceState& state, int limit, Restore& restore);
+  void plan_with_lanes(SequenceState& state, int limit, Restore& restore);
+  [[nodiscard]] bool save_lanes(const SequenceState& state, int index, Lane::Kind kind,
+                                const Cursor& cursor);
 
   PagePool* pool_;
   DiskCache* cache_;

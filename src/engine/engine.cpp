@@ -13,6 +13,7 @@
 namespace tandem {
 namespace {
 
+static_assert(kMostGuesses < TANDEM_LOG_POSITIONS);
 static_assert(2 * EngineOptions::kMostSequences <= kStepRows);
 static_assert(EngineOptions::kMostSequences + kGuessRows <= kStepRows);
 
@@ -49,27 +50,35 @@ std::unique_ptr<Model> load(const Checkpoint& checkpoint, const ModelOptions& fo
   return replaying;
 }
 
-int fit_context(const Model& model, std::optional<int64_t> max_model_len, int64_t page_bytes,
+int fit_context(const Model& model, std::optional<int64_t> max_model_len, const StateLayout& state,
                 uint64_t kv_memory) {
-  const int64_t wanted = max_model_len.value_or(model.config().context_length);
-  const int64_t room = static_cast<int64_t>(kv_memory / page_bytes) * kPagePositions;
-  if (room >= wanted) return static_cast<int>(wanted);
-  const std::string shortage = fmt::format(
-      "{} of KV memory holds {} tokens, and a context of {} needs {}", format_bytes(kv_memory),
-      room, wanted, format_bytes(pages_for(wanted) * page_bytes));
+  const auto wanted = static_cast<int>(max_model_len.value_or(model.config().context_length));
+  const auto bytes_for = [&](int tokens) -> uint64_t {
+    return pages_to_run(state.lanes(), tokens, kStepRows) * state.page_bytes();
+  };
+  if (bytes_for(wanted) <= kv_memory) return wanted;
+  int room = 0;
+  while (bytes_for(room + kPagePositions) <= kv_memory) room += kPagePositions;
+  const std::string shortage =
+      fmt::format("{} of KV memory holds {} tokens, and a context of {} needs {}",
+                  format_bytes(kv_memory), room, wanted, format_bytes(bytes_for(wanted)));
   if (max_model_len || room == 0) {
     fail("{}. Raise --kv-memory, lower --max-model-len, or use --kv q8.", shortage);
   }
   log::warn("{}, so the context is limited to {} tokens.", shortage, room);
-  return static_cast<int>(room);
+  return room;
 }
 
-int count_pages(const EngineOptions& options, int context_length, uint64_t page_bytes,
+int count_pages(const EngineOptions& options, int context_length, const StateLayout& state,
                 uint64_t memory_left) {
-  const uint64_t context_pages = pages_for(context_length);
+  const uint64_t page_bytes = state.page_bytes();
+  const uint64_t least = pages_to_run(state.lanes(), context_length, kStepRows);
+  // Enough to keep all that each sequence leaves to the cache.
+  const uint64_t most = (pages_to_run(state.lanes(), context_length, context_length) +
+                         pages_for_snapshots(state.lanes())) *
+                        options.max_sequences;
   const uint64_t pages = options.kv_memory ? *options.kv_memory / page_bytes
-                                           : std::clamp(memory_left / 2 / page_bytes, context_pages,
-                                                        context_pages * options.max_sequences);
+                                           : std::clamp(memory_left / 2 / page_bytes, least, most);
   return static_cast<int>(std::min<uint64_t>(pages, std::numeric_limits<PageId>::max()));
 }
 
@@ -87,27 +96,25 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
   }
   load_models(checkpoint, options, device);
   const uint64_t target_bytes = weight_bytes_;
-  int64_t page_bytes = model_->state_layout().page_bytes();
+  const StateLayout& state = drafter_ ? *drafter_->traits().state : model_->state_layout();
   state_fingerprint_ = fingerprint_;
   if (drafter_) {
     const Drafter::Traits& draft = drafter_->traits();
     weight_bytes_ += draft.weight_bytes;
     check_options(checkpoint, name + " with its draft", options, weight_bytes_, memory_budget);
-    page_bytes = draft.page_bytes;
     state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
   }
   const uint64_t memory_left = memory_budget - weight_bytes_;
-  context_length_ = fit_context(*model_, options.max_model_len, page_bytes,
-                                options.kv_memory.value_or(memory_left));
-  const EngineLoop::Setup setup{
-      .model = model_.get(),
-      .drafter = drafter_.get(),
-      .device = device,
-      .weight_bytes = target_bytes,
-      .page_bytes = page_bytes,
-      .pages = count_pages(options, context_length_, page_bytes, memory_left),
-      .context_length = context_length_,
-      .fingerprint = state_fingerprint_};
+  context_length_ =
+      fit_context(*model_, options.max_model_len, state, options.kv_memory.value_or(memory_left));
+  const EngineLoop::Setup setup{.model = model_.get(),
+                                .drafter = drafter_.get(),
+                                .device = device,
+                                .weight_bytes = target_bytes,
+                                .state = &state,
+                                .pages = count_pages(options, context_length_, state, memory_left),
+                                .context_length = context_length_,
+                                .fingerprint = state_fingerprint_};
   loop_ = std::make_unique<EngineLoop>(setup, options);
 }
 
@@ -196,9 +203,10 @@ bool Engine::compute_afresh(std::span<const TokenId> tokens, int first, Capabili
   bool has_pages = false;
   std::future<void> done = loop_->post([&] {
     SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
-    has_pages = state.reserve(total);
+    has_pages = state.pages_wanted() <= pool.available_pages();
     Batch batch = pool.new_batch();
-    while (has_pages && state.pending() > 0) {
+    while (has_pages && state.pending() > 0 &&
+           state.reserve(std::min(state.pending(), kStepRows))) {
       const int count = std::min(state.pending(), kStepRows);
       const int end = state.computed() + count;
       const int outputs = std::clamp(end - first, 0, count);

@@ -20,7 +20,7 @@ class EngineLoop {
     Drafter* drafter;  // May be null.
     Device device;
     uint64_t weight_bytes;
-    int64_t page_bytes;
+    const StateLayout* state;  // With the draft's.
     int pages;
     int context_length;
     Digest fingerprint;  // Needed only with a disk cache.

@@ -12,9 +12,10 @@ int common_length(std::span<const TokenId> a, std::span<const TokenId> b) {
 
 }  // namespace
 
-PagePool::PagePool(PackPtr pack, const StateLayout& layout, int pages)
+PagePool::PagePool(PackPtr pack, int64_t page_bytes, std::span<const Lane> lanes, int pages)
     : capacity_(pages),
-      page_bytes_(layout.page_bytes()),
+      page_bytes_(page_bytes),
+      lanes_(lanes.begin(), lanes.end()),
       memory_(std::move(pack), page_bytes_ * pages) {}
 
 std::optional<PageId> PagePool::acquire() {
@@ -49,6 +50,13 @@ void PagePool::release(PageId page) {
   }
   unlabel(page);
   free_.push_back(page);
+}
+
+void PagePool::discard(PageId page) {
+  if (holders(page) > 0) return;
+  hold(page);
+  unlabel(page);
+  release(page);
 }
 
 void PagePool::label(PageId page, const Digest& before, std::span<const TokenId> tokens) {

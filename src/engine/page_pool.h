@@ -24,12 +24,14 @@ using PageId = int32_t;
 // the engine's thread calls the pool, which outlives every holder.
 class PagePool {
  public:
-  PagePool(PackPtr pack, const StateLayout& layout, int pages);
+  PagePool(PackPtr pack, int64_t page_bytes, std::span<const Lane> lanes, int pages);
 
   // Holds a free page, else the stalest cached one, which loses its label. Empty if all are held.
   [[nodiscard]] std::optional<PageId> acquire();
   void hold(PageId page);
   void release(PageId page);
+  // Frees a cached page. One that is held stays as it is.
+  void discard(PageId page);
 
   void label(PageId page, const Digest& before, std::span<const TokenId> tokens);
 
@@ -53,6 +55,7 @@ class PagePool {
 
   [[nodiscard]] int capacity() const { return capacity_; }
   [[nodiscard]] int64_t page_bytes() const { return page_bytes_; }
+  [[nodiscard]] std::span<const Lane> lanes() const { return lanes_; }
   [[nodiscard]] int cached_pages() const { return static_cast<int>(cached_.size()); }
   [[nodiscard]] int held_pages() const {
     return static_cast<int>(pages_.size() - free_.size() - cached_.size());
@@ -84,6 +87,7 @@ class PagePool {
 
   int capacity_;
   int64_t page_bytes_;
+  std::vector<Lane> lanes_;
   DeviceBuffer memory_;
   std::vector<Page> pages_;  // Those that have ever been used.
   std::vector<PageId> free_;

@@ -8,43 +8,51 @@ namespace tandem {
 
 struct PromptPages::State {
   State(PagePool& owner, const Digest& root, std::vector<TokenId> tokens)
-      : pool(owner), sequence(owner, root, std::move(tokens)) {}
+      : pool(owner),
+        text(root, std::move(tokens)),
+        names(text.names(pool.lanes(), 0, text.length() / kPagePositions)) {}
 
-  [[nodiscard]] int count() const { return sequence.length() / kPagePositions; }
+  // Holds the pages from `first` on, as far as the pool has them.
+  void hold(size_t first, std::vector<PageId>& held) {
+    for (size_t index = first + held.size(); index < names.size(); ++index) {
+      const std::optional<PageId> page = find_whole(pool, names[index]);
+      if (!page) break;
+      pool.hold(held.emplace_back(*page));
+    }
+  }
 
-  void end_loan() {
-    for (; !lent.empty(); lent.pop_back()) pool.release(lent.back());
+  void let_go(std::vector<PageId>& held) {
+    for (; !held.empty(); held.pop_back()) pool.release(held.back());
   }
 
   Views lend(int first) {
-    end_loan();
+    let_go(lent);
+    hold(first, lent);
     Views views;
-    for (int index = first; index < count(); ++index) {
-      const PagePool::Match match = pool.find(sequence.key(index), sequence.page_tokens(index));
-      if (match.tokens < kPagePositions) break;
-      pool.hold(lent.emplace_back(match.page));
-      views.emplace_back(pool.bytes(match.page));
-    }
+    for (const PageId page : lent) views.emplace_back(pool.bytes(page));
     return views;
   }
 
   int insert(int first, std::span<const std::string> pages) {
     // Those before are held meanwhile, or the new ones could evict them.
-    sequence.share_pages(sequence.length());
-    for (int next = sequence.full_pages() - first;
-         next >= 0 && next < std::ssize(pages) && sequence.reserve(kPagePositions);
-         next = sequence.full_pages() - first) {
-      std::ranges::copy(bytes_of(pages[next]), pool.bytes(sequence.pages().back()).begin());
-      sequence.commit(kPagePositions);
-      sequence.share_pages(sequence.length());
+    std::vector<PageId> held;
+    for (hold(0, held); std::ssize(held) >= first && held.size() - first < pages.size();
+         hold(0, held)) {
+      const std::optional<PageId> page = pool.acquire();
+      if (!page) break;
+      std::ranges::copy(bytes_of(pages[held.size() - first]), pool.bytes(*page).begin());
+      pool.label(*page, names[held.size()].before, names[held.size()].tokens);
+      held.push_back(*page);
     }
-    const int present = sequence.full_pages();
-    sequence.release();
+    const auto present = static_cast<int>(held.size());
+    let_go(held);
     return present;
   }
 
   PagePool& pool;
-  SequenceState sequence;
+  const KeyedTokens text;
+  const std::vector<PageName> names;
+  std::vector<PageId> kept;
   std::vector<PageId> lent;
 };
 
@@ -53,20 +61,25 @@ PromptPages::PromptPages(EngineLoop& loop, const Digest& root, std::vector<Token
 
 PromptPages::~PromptPages() {
   loop_.post([state = std::move(state_)] {
-    state->end_loan();
-    state->sequence.release();
+    state->let_go(state->lent);
+    state->let_go(state->kept);
   });
 }
 
 void PromptPages::keep() {
-  loop_.post([state = state_] { state->sequence.share_pages(state->sequence.length()); });
+  loop_.post([state = state_] { state->hold(0, state->kept); });
 }
 
-int PromptPages::count() const { return state_->count(); }
+int PromptPages::count() const { return static_cast<int>(state_->names.size()); }
+
+int PromptPages::tokens_in(int first, int pages) const {
+  if (state_->pool.lanes().empty()) return (pages - first) * kPagePositions;
+  return pages == count() ? state_->text.length() - first * kPagePositions : 0;
+}
 
 size_t PromptPages::page_bytes() const { return state_->pool.page_bytes(); }
 
-const Digest& PromptPages::key(int index) const { return state_->sequence.key(index + 1); }
+const Digest& PromptPages::key(int index) const { return state_->names[index].key; }
 
 void PromptPages::lend(int first, std::function<void(Views)> done) {
   loop_.post([state = state_, first, done = std::move(done)] { done(state->lend(first)); });

@@ -13,9 +13,9 @@ namespace tandem {
 
 class EngineLoop;
 
-// A prompt's whole pages in one engine, for moving them to another with the same fingerprint. It
-// must go before its engine. No call waits: each calls back between two steps, on the engine's
-// thread, perhaps after this has gone.
+// A prompt's whole pages in one engine, for moving them to another with the same fingerprint. After
+// them come the pages of its lanes, as they are at its end. It must go before its engine. No call
+// waits: each calls back between two steps, on the engine's thread, perhaps after this has gone.
 class PromptPages {
  public:
   using Views = std::vector<std::span<const std::byte>>;
@@ -26,6 +26,8 @@ class PromptPages {
   PromptPages& operator=(const PromptPages&) = delete;
 
   [[nodiscard]] int count() const;
+  // How many tokens the first `pages` spare an engine that has `first` of them already.
+  [[nodiscard]] int tokens_in(int first, int pages) const;
   [[nodiscard]] size_t page_bytes() const;
   [[nodiscard]] const Digest& key(int index) const;
 

@@ -21,6 +21,17 @@ bool leads(const SequenceState& leader, const SequenceState& job, int count, int
                             job.page_tokens(page).first(within));
 }
 
+// With lanes, the whole pages that `job` could take from `leader` once that has computed them.
+int pages_to_await(const SequenceState& leader, const SequenceState& job, int limit) {
+  const int passed = std::max(leader.full_pages(), job.full_pages());
+  int pages = passed;
+  while (pages < std::min(limit, leader.length()) / kPagePositions &&
+         leader.key(pages + 1) == job.key(pages + 1)) {
+    ++pages;
+  }
+  return pages > passed ? pages : 0;
+}
+
 // The pages that running jobs will hold once all their tokens are computed, shared ones once.
 class Commitments {
  public:
@@ -32,7 +43,7 @@ class Commitments {
       const int middle = (shared + unknown) / 2;
       (keys_.contains(short_key(state.key(middle))) ? shared : unknown) = middle;
     }
-    const int own = pages_for(state.length()) - shared;
+    const int64_t own = state.pages_wanted() - shared;
     if (pages_ + own + spare > capacity) return false;
     pages_ += own;
     for (int page = shared + 1; page <= shareable_pages; ++page) {
@@ -76,12 +87,13 @@ void Scheduler::preempt(Job& job) {
   job.running_ = false;
   preemptions_ += job.state.pages().empty() ? 0 : 1;
   job.state.release();
+  job.disk_.searched = false;
 }
 
 void Scheduler::choose_running(std::span<Job* const> jobs) {
   int64_t unshared = 0;
   for (const Job* job : jobs.first(std::min<size_t>(jobs.size(), max_running_))) {
-    unshared += pages_for(job->state.length()) + 1;
+    unshared += job->state.pages_wanted() + 1;
   }
   const bool room_for_all = unshared <= pool_->capacity();
   Commitments commitments;
@@ -104,12 +116,21 @@ void Scheduler::choose_running(std::span<Job* const> jobs) {
 bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
   SequenceState& state = job.state;
   const int limit = job.first_output();
-  state.share_pages(limit);
+  const bool has_lanes = !state.lanes().empty();
+  if (!has_lanes) state.share_pages(limit);
   const int worth = job.following_ ? 1 : kWorthWaitingFor;
-  const auto leader = std::ranges::find_if(
-      older_prompts, [&](const Job* older) { return leads(older->state, state, worth, limit); });
+  const auto leader = std::ranges::find_if(older_prompts, [&](const Job* older) {
+    return has_lanes ? pages_to_await(older->state, state, limit) > 0
+                     : leads(older->state, state, worth, limit);
+  });
   job.following_ = leader != older_prompts.end();
   if (job.following_) (*leader)->awaited_end_ = std::min((*leader)->awaited_end_, state.length());
+  // Taking a state is a copy, so a follower waits to take only the last.
+  if (has_lanes && job.following_) {
+    (*leader)->state.want_snapshot(pages_to_await((*leader)->state, state, limit));
+  } else if (has_lanes) {
+    state.share_pages(limit);
+  }
   if (disk_ && !job.following_) disk_->restore(state, limit, job.disk_);
   const bool ready = !job.following_ && !job.disk_.restoring;
   if (ready) state.copy_partial_page(limit);
@@ -209,7 +230,10 @@ SchedulerStats Scheduler::stats() const {
 
 void Scheduler::audit() const {
   std::vector<PageId> holds = disk_ ? disk_->held_pages() : std::vector<PageId>();
-  for (const Job* job : jobs_) std::ranges::copy(job->state.pages(), std::back_inserter(holds));
+  for (const Job* job : jobs_) {
+    std::ranges::copy(job->state.pages(), std::back_inserter(holds));
+    job->state.lanes().list_holds(holds);
+  }
   pool_->audit(holds);
 }
 

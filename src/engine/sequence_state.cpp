@@ -3,27 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/step_plan.h"
+
 namespace tandem {
 
 SequenceState::SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens)
-    : pool_(&pool), tokens_(std::move(tokens)), keys_{root} {
-  extend_keys();
-}
+    : KeyedTokens(root, std::move(tokens)), pool_(&pool), lanes_(pool, *this) {}
 
-void SequenceState::append(TokenId token) {
-  tokens_.push_back(token);
-  extend_keys();
-}
-
-void SequenceState::extend_keys() {
-  for (int page = static_cast<int>(keys_.size()) - 1; page < length() / kPagePositions; ++page) {
-    keys_.push_back(sha256({bytes_of(keys_.back()), bytes_of(page_tokens(page))}));
-  }
-}
-
-std::span<const TokenId> SequenceState::page_tokens(int index) const {
-  const int first = index * kPagePositions;
-  return tokens().subspan(first, std::min(kPagePositions, length() - first));
+int64_t SequenceState::pages_wanted() const {
+  return pages_to_run(pool_->lanes(), length(), std::min(pending(), kStepRows));
 }
 
 void SequenceState::share(int index, PageId page) {
@@ -35,17 +23,43 @@ void SequenceState::share(int index, PageId page) {
   }
 }
 
-void SequenceState::share_pages(int limit) {
-  for (int index = full_pages(); index < limit / kPagePositions; ++index) {
-    const PagePool::Match match = pool_->find(key(index), page_tokens(index));
-    if (match.tokens < kPagePositions) return;
-    share(index, match.page);
-    computed_ = (index + 1) * kPagePositions;
+// How many of the pages that follow its own full ones it can take, given the lanes.
+int SequenceState::resumable(std::span<const PageId> found) const {
+  if (lanes_.empty()) return static_cast<int>(found.size());
+  const auto is_unheld = [&](PageId page) { return pool_->holders(page) == 0; };
+  for (int count = static_cast<int>(found.size()); count > 0; --count) {
+    const std::optional<int> cost = lanes_.cost_of_resuming(full_pages() + count);
+    if (cost &&
+        *cost + std::ranges::count_if(found.first(count), is_unheld) <= pool_->available_pages()) {
+      return count;
+    }
   }
+  return 0;
+}
+
+void SequenceState::share_pages(int limit) {
+  const int first = full_pages();
+  std::vector<PageId> found;
+  for (int index = first; index < limit / kPagePositions; ++index) {
+    const std::optional<PageId> page = find_whole(*pool_, name(index));
+    if (!page) break;
+    found.push_back(*page);
+  }
+  const int count = resumable(found);
+  note_common_pages(first + static_cast<int>(found.size()), first + count);
+  if (count == 0) return;
+  for (int index = 0; index < count; ++index) share(first + index, found[index]);
+  computed_ = (first + count) * kPagePositions;
+  if (!lanes_.empty()) lanes_.resume(first + count);
+}
+
+// The next turn of a chat has a page or so in common past its snapshot, and that is no branch.
+void SequenceState::note_common_pages(int pages, int resumable_pages) {
+  if (pages > resumable_pages + 1) lanes_.mark_branch(pages);
 }
 
 void SequenceState::copy_partial_page(int limit) {
-  if (computed_ >= limit) return;
+  if (computed_ >= limit || !lanes_.empty()) return;
   const int index = full_pages();
   const int first = index * kPagePositions;
   const auto wanted = tokens().subspan(first, std::min(kPagePositions - 1, limit - first));
@@ -70,17 +84,20 @@ void SequenceState::copy_partial_page(int limit) {
 
 bool SequenceState::reserve(int count) {
   const int wanted = pages_for(computed_ + count);
-  if (wanted - std::ssize(pages_) > pool_->available_pages()) return false;
+  const int64_t lacking = wanted - std::ssize(pages_) + lanes_.lacking(computed_ + count);
+  if (lacking > pool_->available_pages()) return false;
+  lanes_.reserve(computed_ + count);
   while (std::ssize(pages_) < wanted) pages_.push_back(*pool_->acquire());
   return true;
 }
 
 void SequenceState::add_to(Batch& batch, int count, int outputs) const {
-  batch.add(tokens().subspan(computed_, count), computed_, pages_, outputs);
+  batch.add(tokens().subspan(computed_, count), computed_, pages_, outputs, lane_pages(count));
 }
 
 void SequenceState::commit(int count) {
   const int first = full_pages();
+  lanes_.commit(computed_, computed_ + count);
   computed_ += count;
   for (int index = first; index < pages_for(computed_); ++index) {
     const int filled = std::min(kPagePositions, computed_ - index * kPagePositions);
@@ -92,6 +109,8 @@ void SequenceState::commit(int count) {
         share(index, twin.page);
         continue;
       }
+    } else if (!lanes_.empty()) {
+      break;
     }
     pool_->label(pages_[index], key(index), tokens);
   }
@@ -105,6 +124,7 @@ void SequenceState::tag_pages(int tokens, std::span<const uint64_t> keys) const 
 }
 
 void SequenceState::release_unused() {
+  lanes_.release_unused(computed_);
   for (; std::ssize(pages_) > pages_for(computed_); pages_.pop_back()) {
     pool_->release(pages_.back());
   }
@@ -112,6 +132,7 @@ void SequenceState::release_unused() {
 
 void SequenceState::release() {
   computed_ = 0;
+  lanes_.release();
   release_unused();
 }
 

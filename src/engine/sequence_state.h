@@ -3,43 +3,48 @@
 #include <span>
 #include <vector>
 
-#include "engine/page_pool.h"
+#include "engine/lane_state.h"
 
 namespace tandem {
 
 // A sequence's tokens, and the state of as many of them as have been computed. Everything computed
 // is labelled in the pool at once, for other sequences to find. Making one does not touch the pool.
-class SequenceState {
+//
+// A model with lanes can go on only from the end of a page, and only if its lanes' pages for that
+// place are there too.
+class SequenceState : public KeyedTokens {
  public:
-  // Only sequences with the same `root` share state.
   SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens);
   ~SequenceState() { release(); }
   SequenceState(const SequenceState&) = delete;
   SequenceState& operator=(const SequenceState&) = delete;
 
-  void append(TokenId token);
-
-  [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
-  [[nodiscard]] int length() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int computed() const { return computed_; }
   [[nodiscard]] int pending() const { return length() - computed_; }
   [[nodiscard]] int full_pages() const { return computed_ / kPagePositions; }
   [[nodiscard]] std::span<const PageId> pages() const { return pages_; }
-
-  // Names the root and the tokens of the first `pages` pages, computed or not.
-  [[nodiscard]] const Digest& key(int pages) const { return keys_[pages]; }
-  [[nodiscard]] std::span<const TokenId> page_tokens(int index) const;
+  [[nodiscard]] const LaneState& lanes() const { return lanes_; }
+  // The most that it holds on the way to its last token.
+  [[nodiscard]] int64_t pages_wanted() const;
 
   // Advance over what the pool holds, up to position `limit`: the first by sharing whole pages, and
   // the second, within the page after those, by a copy.
   void share_pages(int limit);
   void copy_partial_page(int limit);
 
+  // Tells it that others have its first `pages` pages too, or that one waits for them.
+  void note_common_pages(int pages, int resumable_pages);
+  void want_snapshot(int pages) { lanes_.want_snapshot(pages); }
+
   // A step: takes pages for `count` more tokens (false, with nothing changed, if they run out),
   // adds them to a batch with the last `outputs` results wanted, and counts them once it has run.
   [[nodiscard]] bool reserve(int count);
   void add_to(Batch& batch, int count, int outputs) const;
   void commit(int count);
+  // After all of a step's sequences have reserved, since it takes only what is left.
+  void reserve_snapshots(int count) { lanes_.reserve_snapshots(computed_, computed_ + count); }
+  // For a step in which only the next `sure` tokens are certain to be committed.
+  [[nodiscard]] LanePages lane_pages(int sure) const { return lanes_.view(computed_ + sure); }
   // Gives back the pages that were reserved and not filled.
   void release_unused();
 
@@ -51,13 +56,12 @@ class SequenceState {
   void release();
 
  private:
-  void extend_keys();
   void share(int index, PageId page);
+  [[nodiscard]] int resumable(std::span<const PageId> found) const;
 
   PagePool* pool_;
-  std::vector<TokenId> tokens_;
-  std::vector<Digest> keys_;
   std::vector<PageId> pages_;
+  LaneState lanes_;
   int computed_ = 0;
 };
 

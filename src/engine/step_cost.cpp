@@ -41,10 +41,15 @@ StepCost::StepCost(const ModelConfig& config, uint64_t weight_bytes, int64_t pag
   const double matmul = kMatmulOpsPerSecond * threads;
   const double layers = config.layers;
   const double hidden = config.hidden_size;
+  const ExpertsShape& experts = config.experts;
+  const double ffn = experts.count > 0 ? experts.used * experts.ffn_size : config.ffn_size;
   const double layer_weights =
-      hidden * (2.0 * (config.heads + config.kv_heads) * config.head_dim + 3.0 * config.ffn_size);
+      hidden * (2.0 * (config.heads + config.kv_heads) * config.head_dim + 3 * ffn);
+  // One token reads only its own experts.
+  const double active = layers * layer_weights + hidden * config.vocab_size;
+  const double idle = layers * hidden * 3 * (experts.count - experts.used) * experts.ffn_size;
   unit_seconds_ = {
-      static_cast<double>(weight_bytes) / bandwidth,
+      static_cast<double>(weight_bytes) * (active / (active + idle)) / bandwidth,
       2 * layers * layer_weights / matmul,
       2 * hidden * config.vocab_size / matmul,
       4 * layers * config.heads * config.head_dim / (kAttentionOpsPerSecond * threads),

@@ -12,14 +12,23 @@ namespace {
 
 constexpr uint64_t kLeastUsualKv = 512 << 20;
 constexpr int kLongestUsualContext = 32'768;
+constexpr uint64_t kUsualStates = 16;          // Of running requests, and snapshots.
 constexpr uint64_t kProgramBytes = 128 << 20;  // With the tokenizer and the activations.
 
 uint64_t usual_kv_bytes(const ModelConfig& config, const EngineOptions& engine) {
   const int64_t tokens =
       engine.max_model_len.value_or(std::min(config.context_length, kLongestUsualContext));
   const uint64_t value_bytes = engine.model.kv == TANDEM_F32 ? 4 : 2;
-  const uint64_t token_bytes = value_bytes * 2 * config.layers * config.kv_heads * config.head_dim;
-  return std::max(kLeastUsualKv, (tokens + kPagePositions) * token_bytes);
+  const DeltaShape& delta = config.delta;
+  uint64_t bytes = 0;
+  for (const LayerShape& layer : config.shapes) {
+    if (layer.recurrent) {
+      bytes += kUsualStates * sizeof(float) * delta.value_heads * delta.key_dim * delta.value_dim;
+    } else if (!layer.shares_kv) {
+      bytes += (tokens + kPagePositions) * value_bytes * 2 * layer.kv_heads * layer.head_dim;
+    }
+  }
+  return std::max(kLeastUsualKv, bytes);
 }
 
 void size_image_model(ModelSpec& model, const diffusion::ImageModel& images, const Plan& plan) {

@@ -9,16 +9,40 @@
 
 #include "formats/model_config.h"
 
-// All that this folder knows about particular architectures. To add one, add its rows to the
-// tables in architectures.cpp.
+// What this folder knows about particular architectures: their tensors, in architectures.cpp, and
+// the defaults of their config.json, in model_types.cpp.
 namespace tandem {
 
-enum class Width : uint8_t { one, vocab, context, hidden, ffn, head, queries, keys, qkv };
-
-int64_t width_of(Width width, const ModelConfig& config);
+enum class Width : uint8_t {
+  one,
+  vocab,
+  context,
+  hidden,
+  ffn,
+  heads,
+  head,
+  queries,
+  gated_queries,  // Each head is followed by its gate.
+  keys,
+  qkv,
+  experts,
+  delta_taps,
+  delta_channels,
+  delta_heads,
+  delta_head,
+  delta_values,
+  layer_input,
+  layer_inputs,
+};
 
 // What decides whether a module has a bias.
 enum class Bias : uint8_t { never, always, attention_bias, mlp_bias };
+
+// Which layers have a module.
+enum class When : uint8_t { always, attends, owns_kv, recurrent, has_ffn, sparse, has_layer_input };
+
+// What transformers stores, of a tensor that GGUF has as it is used.
+enum class Stored : uint8_t { same, transposed, less_one, log_of_negative };
 
 // A weight, and perhaps a bias with one value per output.
 struct Module {
@@ -27,20 +51,33 @@ struct Module {
   Width rows;  // Width::one for a vector.
   Width columns;
   Bias bias = Bias::never;
-  bool transposed_in_transformers = false;
+  When when = When::always;
+  Stored in_transformers = Stored::same;
   bool interleaved_in_gguf = false;
+  bool whole_names = false;  // Neither takes ".weight".
 };
+
+// Both take any shape for a module outside the layers.
+int64_t width_of(Width width, const ModelConfig& config, const LayerShape& layer);
+bool holds(When when, const ModelConfig& config, const LayerShape& layer);
+
+// Each but the first has settings of its own.
+enum class Family : uint8_t { plain, qwen35, gemma3, gemma4, gpt_oss };
 
 struct Architecture {
   std::string_view name;  // GGUF's general.architecture.
+  Family family = Family::plain;
   bool rotary = true;
   Activation activation = Activation::silu;
   std::string_view gguf_epsilon_key = "attention.layer_norm_rms_epsilon";
   bool gguf_window_covers_all_layers = false;
+  int window_period = 0;  // Unless a file says otherwise, all but each n-th layer have the window.
   std::string_view transformers_prefix = "model.";  // A base model's file leaves it out.
   std::string_view transformers_layers = "layers.";
-  std::vector<Module> outer;  // But for the output matrix, which all have alike.
-  std::vector<Module> layer;
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::string_view transformers_experts{};  // Empty if it never has any.
+  std::vector<Module> outer;                // But for the output matrix, which all have alike.
+  std::vector<Module> layer;                // But for the experts.
   std::vector<std::string_view> unused_suffixes;  // Buffers that transformers once saved.
 };
 
@@ -53,17 +90,21 @@ struct ConfigKeys {
   std::string_view context_length = "max_position_embeddings";
   std::string_view norm_epsilon = "rms_norm_eps";
   std::string_view activation = "hidden_act";
+  std::string_view used_experts = "num_experts_per_tok";
+  std::string_view expert_size = "moe_intermediate_size";
 };
 
 enum class WindowRule : uint8_t {
   none,
   all_layers,    // `sliding_window` applies unless it is null.
-  upper_layers,  // It applies from `max_window_layers` up, if `use_sliding_window` is set.
+  if_enabled,    // It applies if `use_sliding_window` is set...
+  upper_layers,  // ...and then from `max_window_layers` up.
+  periodic,      // See Architecture::window_period.
 };
 
 // A `model_type` of config.json, with the values that transformers gives to absent keys.
 struct ModelType {
-  std::string_view name;
+  std::string_view name;  // With "_text" after it, the same is the text part of such a model.
   std::string_view architecture;
   ConfigKeys keys{};
   int vocab_size = 0;
@@ -75,17 +116,31 @@ struct ModelType {
   int head_dim = 0;  // 0: the hidden size over `heads`.
   int context_length = 0;
   double norm_epsilon = 1e-6;
+  double rope_base = 10000;
   std::optional<TokenId> end_token = std::nullopt;
   bool tied = false;
+  bool attention_bias = false;
   WindowRule windows = WindowRule::none;
+  int window = 4096;
+  ExpertsShape experts{};
+  int layer_input_size = 0;
 };
 
 std::span<const Architecture> architectures();
 std::span<const ModelType> model_types();
 
 // Null for a name that is not in the table.
-const Architecture* find_architecture(std::string_view name);
-const ModelType* find_model_type(std::string_view name);
+template <class Row>
+const Row* find_by_name(std::span<const Row> rows, std::string_view name) {
+  for (const Row& row : rows) {
+    if (row.name == name) return &row;
+  }
+  return nullptr;
+}
+
+inline const Architecture* find_architecture(std::string_view name) {
+  return find_by_name(architectures(), name);
+}
 
 // "a, b or c", of either table.
 template <class Row>

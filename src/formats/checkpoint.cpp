@@ -1,11 +1,13 @@
 #include "formats/checkpoint.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/portable_math.h"
 #include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
 #include "formats/tensor_map.h"
@@ -37,11 +39,43 @@ void transpose(const std::byte* source, const Placement& place, std::byte* targe
       for (int64_t row = top; row < std::min(top + kTile, rows); ++row) {
         for (int64_t column = left; column < std::min(left + kTile, columns); ++column) {
           std::memcpy(target + (row * columns + column) * kValueBytes,
-                      source + (column * stride + row) * kValueBytes, kValueBytes);
+                      source + (column * stride + place.stored_output(row)) * kValueBytes,
+                      kValueBytes);
         }
       }
     }
   }
+}
+
+// transformers has a block's codes in order, two to a byte. GGUF pairs each with the 16th after it.
+void join_mxfp4(const std::byte* codes, const std::byte* exponents, const Placement& place,
+                std::byte* target) {
+  const int64_t blocks = place.columns / block_values(DType::mxfp4);
+  for (int64_t row = 0; row < place.rows; ++row) {
+    const int64_t first = place.stored_output(row) * blocks;
+    for (int64_t block = first; block < first + blocks; ++block) {
+      *target++ = exponents[block];
+      for (const std::byte* pair = codes + 16 * block; pair < codes + 16 * block + 8; ++pair) {
+        *target++ = (pair[0] & std::byte{0x0F}) | pair[8] << 4;
+        *target++ = pair[0] >> 4 | (pair[8] & std::byte{0xF0});
+      }
+    }
+  }
+}
+
+// Gives a vector the values that GGUF would have.
+void restore_values(Stored stored, Tensor& tensor) {
+  const auto values = std::make_shared<std::vector<float>>(tensor.columns);
+  decode_row(tensor.type, tensor.data.get(), *values);
+  for (float& value : *values) {
+    if (stored == Stored::less_one) {
+      value += 1;
+    } else if (std::isfinite(value)) {
+      value = static_cast<float>(-portable::exp(std::clamp(value, -80.0F, 80.0F)));
+    }
+  }
+  tensor.type = DType::f32;
+  tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
 }
 
 class MappedCheckpoint final : public Checkpoint {
@@ -78,23 +112,17 @@ class MappedCheckpoint final : public Checkpoint {
     Tensor tensor{
         place.stored_name, files_[place.file]->path(), place.type, place.rows, place.columns,
         mapped(place),     place.interleaved_head};
-    // Tensor::row can reorder whole rows only. Anything else needs a copy.
-    const bool interleaved_vector = place.interleaved_head > 0 && place.rows == 1;
-    if (place.column_stride == 0 && !interleaved_vector) return tensor;
-
-    const size_t value_bytes = row_bytes(place.type, 1);
-    const auto copy = std::make_shared<std::vector<std::byte>>(stored_bytes(place));
-    const std::byte* source = tensor.data.get();
-    if (interleaved_vector) {
-      for (int64_t i = 0; i < place.columns; ++i) {
-        std::copy_n(source + interleaved_index(i, place.interleaved_head) * value_bytes,
-                    value_bytes, copy->data() + i * value_bytes);
-      }
-    } else {
-      (value_bytes == 4 ? transpose<4> : transpose<2>)(source, place, copy->data());
+    // Tensor::row can undo the interleaving of whole rows. Anything else needs a copy.
+    if (place.column_stride > 0 || place.run > 0 || place.exponents ||
+        (place.interleaved_head > 0 && place.is_vector)) {
+      const auto copy = std::make_shared<std::vector<std::byte>>(stored_bytes(place));
+      gather(tensor.data.get(), place, copy->data());
+      tensor.data = {copy, copy->data()};
+      tensor.interleaved_head = 0;
     }
-    tensor.data = {copy, copy->data()};
-    tensor.interleaved_head = 0;
+    if (place.stored == Stored::less_one || place.stored == Stored::log_of_negative) {
+      restore_values(place.stored, tensor);
+    }
     return tensor;
   }
 
@@ -103,14 +131,29 @@ class MappedCheckpoint final : public Checkpoint {
     return place.rows * row_bytes(place.type, place.columns);
   }
 
-  std::shared_ptr<const std::byte> mapped(const Placement& place) const {
-    const size_t extent =
-        place.column_stride == 0
-            ? stored_bytes(place)
-            : row_bytes(place.type, (place.columns - 1) * place.column_stride + place.rows);
-    const std::shared_ptr<const MappedFile>& file = files_[place.file];
-    const std::span<const std::byte> range = file->bytes().subspan(place.offset, extent);
+  void gather(const std::byte* source, const Placement& place, std::byte* target) const {
+    if (place.exponents) {
+      const auto [file, offset] = *place.exponents;
+      join_mxfp4(source, mapped(file, offset, place.extent() / 16).get(), place, target);
+    } else if (place.column_stride > 0) {
+      (place.type == DType::f32 ? transpose<4> : transpose<2>)(source, place, target);
+    } else {
+      const size_t bytes = stored_bytes(place) / place.outputs();
+      for (int64_t i = 0; i < place.outputs(); ++i) {
+        const int64_t stored = place.stored_output(interleaved_index(i, place.interleaved_head));
+        std::copy_n(source + stored * bytes, bytes, target + i * bytes);
+      }
+    }
+  }
+
+  std::shared_ptr<const std::byte> mapped(size_t index, uint64_t offset, uint64_t bytes) const {
+    const std::shared_ptr<const MappedFile>& file = files_[index];
+    const std::span<const std::byte> range = file->bytes().subspan(offset, bytes);
     return {range.data(), [file, range](const std::byte*) { file->release(range); }};
+  }
+
+  std::shared_ptr<const std::byte> mapped(const Placement& place) const {
+    return mapped(place.file, place.offset, place.extent());
   }
 
   bool said_to_be_tied(const std::string& name) const {

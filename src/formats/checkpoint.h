@@ -30,7 +30,9 @@ struct Tensor {
 
 // A model's files, mapped to one description. Tensors go by their GGUF names
 // ("blk.0.attn_q.weight") in every format, and GPT-2's fused "attn_qkv" is offered as the three
-// tensors "attn_q", "attn_k" and "attn_v". A tied model has no "output.weight".
+// tensors "attn_q", "attn_k" and "attn_v". Qwen3.5's "attn_q" gives up its gates as "attn_gate",
+// and each expert has tensors of its own ("blk.0.ffn_up.7.weight"). A tied model has no
+// "output.weight".
 //
 // Opening checks that the tensors are exactly those that the configuration calls for, in the right
 // shapes, so an optional tensor (a bias) is to be used whenever it is there.

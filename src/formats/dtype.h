@@ -23,34 +23,44 @@ enum class DType : uint8_t {
   q4_k = 12,
   q5_k = 13,
   q6_k = 14,
+  iq2_xxs = 16,
+  iq2_xs = 17,
+  iq3_xxs = 18,
+  iq1_s = 19,
   iq4_nl = 20,
+  iq3_s = 21,
+  iq2_s = 22,
   iq4_xs = 23,
+  iq1_m = 29,
   bf16 = 30,
+  mxfp4 = 39,
 };
 
-inline constexpr std::array kAllDTypes{DType::f32,  DType::f16,    DType::bf16,  DType::q8_0,
-                                       DType::q4_0, DType::q4_1,   DType::q5_0,  DType::q5_1,
-                                       DType::q2_k, DType::q3_k,   DType::q4_k,  DType::q5_k,
-                                       DType::q6_k, DType::iq4_nl, DType::iq4_xs};
+inline constexpr std::array kAllDTypes{
+    DType::f32,     DType::f16,    DType::bf16,   DType::q8_0,    DType::q4_0,  DType::q4_1,
+    DType::q5_0,    DType::q5_1,   DType::q2_k,   DType::q3_k,    DType::q4_k,  DType::q5_k,
+    DType::q6_k,    DType::iq4_nl, DType::iq4_xs, DType::mxfp4,   DType::iq1_s, DType::iq1_m,
+    DType::iq2_xxs, DType::iq2_xs, DType::iq2_s,  DType::iq3_xxs, DType::iq3_s};
 
 // The one form in which every quantised type is read, without loss:
 //
-//   value = (scale * sub_scale) * level(code) - (min * sub_min)
+//   value = (scale * sub_scale) * level(code) / 2^halvings - (min * sub_min)
 //
-// `level` is code - zero_point, or kNonLinearLevels[code] when `non_linear`. Each `block` values
-// share an f16 scale and min. In types with blocks of 256, each `group` values also share an int8
-// sub_scale and sub_min; in the others those are 1.
+// Each `block` values share an f16 scale and min. In types with blocks of 256, each `group` values
+// also share an int8 sub_scale and sub_min; in the others those are 1.
 struct IntCoding {
   int bits = 0;  // Codes lie in [0, 2^bits).
   int zero_point = 0;
   int group = 0;  // 16 or 32.
   int block = 0;  // 32 or 256.
   bool has_min = false;
-  bool non_linear = false;
-};
+  const int8_t* levels = nullptr;
+  int halvings = 0;  // Only without a min. An f16 scale is often too small to be halved exactly.
 
-inline constexpr std::array<int8_t, 16> kNonLinearLevels{-127, -104, -83, -65, -49, -35, -22, -10,
-                                                         1,    13,   25,  38,  53,  69,  89,  113};
+  [[nodiscard]] constexpr int level(int code) const {
+    return levels != nullptr ? levels[code] : code - zero_point;
+  }
+};
 
 // Room for one row in that form. Arrays that the coding lacks are left alone.
 struct IntRow {

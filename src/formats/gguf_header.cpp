@@ -41,11 +41,18 @@ enum class ValueType : uint8_t {
 struct NeedsMoreBytes : std::exception {};
 
 std::string unsupported_type_name(uint32_t id) {
-  static constexpr std::array<std::pair<uint32_t, std::string_view>, 19> kNames{{
-      {9, "Q8_1"},   {15, "Q8_K"},  {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"},
-      {19, "IQ1_S"}, {21, "IQ3_S"}, {22, "IQ2_S"},   {24, "I8"},     {25, "I16"},
-      {26, "I32"},   {27, "I64"},   {28, "F64"},     {29, "IQ1_M"},  {34, "TQ1_0"},
-      {35, "TQ2_0"}, {39, "MXFP4"}, {40, "NVFP4"},   {41, "Q1_0"},
+  static constexpr std::array<std::pair<uint32_t, std::string_view>, 11> kNames{{
+      {9, "Q8_1"},
+      {15, "Q8_K"},
+      {24, "I8"},
+      {25, "I16"},
+      {26, "I32"},
+      {27, "I64"},
+      {28, "F64"},
+      {34, "TQ1_0"},
+      {35, "TQ2_0"},
+      {40, "NVFP4"},
+      {41, "Q1_0"},
   }};
   for (const auto& [known, name] : kNames) {
     if (known == id) return std::string(name);

@@ -9,7 +9,7 @@
 
 namespace tandem {
 
-enum class Activation : uint8_t { silu, gelu_tanh };
+enum class Activation : uint8_t { silu, gelu_tanh, gelu_quick };
 
 // How RoPE's frequencies are stretched. A GGUF file may instead carry one divisor per frequency,
 // as the tensor "rope_freqs.weight".
@@ -27,13 +27,42 @@ struct RopeScaling {
   std::optional<double> attention_factor;
 };
 
+// One layer's kind and sizes.
+struct LayerShape {
+  int ffn_size = 0;  // Of the part that every token passes, which may be none.
+  int kv_heads = 0;
+  int head_dim = 0;
+  bool recurrent = false;  // Gated DeltaNet takes the place of attention.
+  bool sparse = false;     // It has experts.
+  bool shares_kv = false;  // It reads the keys and values of the last layer with its window.
+};
+
+struct ExpertsShape {
+  int count = 0;
+  int used = 0;  // By each token.
+  int ffn_size = 0;
+  bool normalized = true;  // The shares of those used add up to 1.
+  float limit = 0;         // See TANDEM_CAPPED. 0 is none.
+};
+
+struct DeltaShape {
+  static constexpr int kTaps = 4;  // Of its convolution.
+
+  int key_heads = 0;
+  int value_heads = 0;  // A multiple of that.
+  int key_dim = 0;
+  int value_dim = 0;
+  bool tiled = false;  // The value heads are in GGUF's order.
+};
+
 // A model's shape, the same whether it came from config.json or from GGUF metadata. Every size is
 // positive and bounded, `heads` is a multiple of `kv_heads`, and a rotary `head_dim` is even.
 struct ModelConfig {
-  std::string architecture;  // "llama" (Mistral too), "qwen2", "qwen3" or "gpt2".
+  std::string architecture;  // As GGUF names it, so "llama" for Mistral too.
   int vocab_size = 0;        // Rows of the embedding, which may exceed the tokenizer's.
   int hidden_size = 0;
-  int ffn_size = 0;
+  int ffn_size =
+      0;  // This, `kv_heads` and `head_dim` are the usual ones; `shapes` has each layer's.
   int layers = 0;
   int heads = 0;
   int kv_heads = 0;
@@ -44,6 +73,17 @@ struct ModelConfig {
   double rope_base = 0;
   RopeScaling rope_scaling;
   std::vector<int> windows;  // Per layer: how many positions a token sees, or 0 for all.
+
+  // A draft has none of the rest.
+  std::vector<LayerShape> shapes;
+  ExpertsShape experts;
+  DeltaShape delta;
+  int rotary_dim = 0;           // If not 0, only this many values of a head turn.
+  double turning_share = 1;     // Of the rotary pairs. The others have the frequency 0.
+  double window_rope_base = 0;  // If not 0, layers with a window have this base, and a plain RoPE.
+  float attention_scale = 0;    // If not 0, it replaces 1 / sqrt(head_dim).
+  float logit_cap = 0;          // If not 0, logits pass through a tanh of this height.
+  int layer_input_size = 0;     // Of the embedding that each layer has for itself, if any.
 };
 
 // What the model's publisher recommends, from generation_config.json or GGUF metadata.

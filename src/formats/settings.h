@@ -19,9 +19,11 @@ struct ModelSettings {
   std::optional<bool> tied;
   std::optional<bool> attention_bias;
   std::optional<bool> mlp_bias;
+  std::optional<bool> global_values = true;  // Or else layers without a window use their keys.
+  int unused_layers = 0;                     // After the last, for predicting further tokens.
 };
 
-ModelSettings settings_from_json(const JsonValue& json,
+ModelSettings settings_from_json(const JsonValue& whole,
                                  const std::optional<JsonValue>& generation_config);
 
 // The `transformer_layer_config` of a draft.
@@ -45,7 +47,9 @@ inline constexpr Bounds kHidden{1, 1 << 16};
 inline constexpr Bounds kFfn{1, 1 << 20};
 inline constexpr Bounds kLayers{1, 1 << 10};
 inline constexpr Bounds kHeads{1, 1 << 10};
-inline constexpr Bounds kHeadDim{1, 256};
+inline constexpr Bounds kHeadDim{1, 512};
+inline constexpr Bounds kExperts{1, 1 << 10};
+inline constexpr Bounds kUsedExperts{1, 64};
 inline constexpr Bounds kPositions{1, 1 << 24};
 inline constexpr Bounds kEpsilon{1e-30, 1};
 inline constexpr Bounds kRopeBase{2, 1e15};
@@ -55,6 +59,8 @@ inline constexpr Bounds kTemperature{0, 100};
 inline constexpr Bounds kProbability{0, 1};
 inline constexpr Bounds kTopK{-1, 1 << 30};  // 0 and -1 both turn it off.
 }  // namespace bounds
+
+inline constexpr float kGptOssLimit = 7;
 
 // Checks what the bounds on single settings cannot, and tidies the end tokens.
 void finish(ModelSettings& settings);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "base/error.h"
@@ -46,6 +47,25 @@ class KeyReader {
 
   int size(std::string_view key, Bounds bounds) {
     return required(key, &KeyReader::integer, bounds);
+  }
+
+  // One value for all layers, or a list with one for each.
+  std::vector<int> per_layer(std::string_view key, Bounds bounds, int layers,
+                             std::optional<int> otherwise = std::nullopt) {
+    const auto found = metadata_.values().find(use(key));
+    const auto* list = found == metadata_.values().end()
+                           ? nullptr
+                           : std::get_if<std::vector<int64_t>>(&found->second);
+    if (list == nullptr) {
+      return std::vector<int>(
+          layers, otherwise ? integer(key, bounds).value_or(*otherwise) : size(key, bounds));
+    }
+    const auto is_within = [&](int64_t value) { return bounds.hold(static_cast<double>(value)); };
+    if (std::ssize(*list) != layers || !std::ranges::all_of(*list, is_within)) {
+      fail("{}: '{}{}' should have {} values, each {}. Convert the model again.",
+           metadata_.file_name(), prefix_, key, layers, bounds.text());
+    }
+    return {list->begin(), list->end()};
   }
 
   // Refuses any value but the one at which the setting has no effect.
@@ -105,7 +125,8 @@ const Architecture& architecture_of(const GgufMetadata& metadata) {
 }
 
 void read_gguf_rope(KeyReader& keys, ModelConfig& config) {
-  keys.allow_only("rope.dimension_count", config.head_dim);
+  keys.allow_only("rope.dimension_count",
+                  config.rotary_dim > 0 ? config.rotary_dim : config.head_dim);
   config.rope_base = keys.number("rope.freq_base", bounds::kRopeBase).value_or(10000);
 
   // Files of all ages write a factor of 0 for no scaling, and the oldest name no type.
@@ -135,43 +156,150 @@ void read_gguf_rope(KeyReader& keys, ModelConfig& config) {
   keys.allow_only("rope.scaling.yarn_ext_factor", 1);
 }
 
-ModelConfig read_config(const GgufMetadata& metadata, const Architecture& architecture) {
+void read_gguf_experts(KeyReader& keys, const Architecture& architecture, ModelConfig& config) {
+  const bool optional = architecture.family == Family::gemma4;
+  if (architecture.transformers_experts.empty() ||
+      (optional && keys.integer("expert_count", {0, bounds::kExperts.most}).value_or(0) == 0)) {
+    for (const auto* key : {"expert_count", "expert_used_count"}) keys.allow_only(key, 0);
+    if (optional) keys.ignore("expert_feed_forward_length");
+    return;
+  }
+  config.experts = {keys.size("expert_count", bounds::kExperts),
+                    keys.size("expert_used_count", bounds::kUsedExperts),
+                    keys.size("expert_feed_forward_length", bounds::kFfn)};
+  keys.allow_only_true("expert_weights_norm");
+  keys.allow_only("expert_gating_func", 1);  // Softmax.
+  for (LayerShape& layer : config.shapes) {
+    layer.sparse = true;
+    if (architecture.family == Family::qwen35) {
+      layer.ffn_size = config.ffn_size =
+          keys.size("expert_shared_feed_forward_length", bounds::kFfn);
+    } else if (!optional) {
+      layer.ffn_size = 0;
+    }
+  }
+}
+
+void read_gguf_windows(KeyReader& keys, const Architecture& architecture, ModelConfig& config) {
+  const int window =
+      keys.integer("attention.sliding_window", {0, bounds::kPositions.most}).value_or(0);
+  if (architecture.window_period == 0) {
+    const bool slides = window > 0 && window < config.context_length;
+    if (slides && !architecture.gguf_window_covers_all_layers) {
+      keys.refuse("attention.sliding_window");
+    }
+    config.windows.assign(config.layers, slides ? window : 0);
+    return;
+  }
+  // A list says which layers slide, and a single number is the period.
+  const std::vector<int> pattern =
+      keys.per_layer("attention.sliding_window_pattern", {0, bounds::kLayers.most}, config.layers,
+                     architecture.window_period);
+  const bool is_list = architecture.family == Family::gemma4 || std::ranges::min(pattern) == 0;
+  for (int i = 0; i < config.layers; ++i) {
+    config.windows.push_back((is_list ? pattern[i] : (i + 1) % pattern[i]) != 0 ? window : 0);
+  }
+}
+
+void read_gguf_delta(KeyReader& keys, ModelConfig& config) {
+  const int period = keys.integer("full_attention_interval", bounds::kLayers).value_or(4);
+  for (int i = 0; i < config.layers; ++i) config.shapes[i].recurrent = (i + 1) % period != 0;
+  DeltaShape& delta = config.delta;
+  delta.key_heads = keys.size("ssm.group_count", bounds::kHeads);
+  delta.value_heads = keys.size("ssm.time_step_rank", bounds::kHeads);
+  delta.key_dim = keys.size("ssm.state_size", bounds::kHeadDim);
+  const int values = keys.size("ssm.inner_size", bounds::kFfn);
+  delta.value_dim = values / delta.value_heads;
+  if (values % delta.value_heads != 0 || !bounds::kHeadDim.hold(delta.value_dim)) {
+    keys.refuse("ssm.inner_size");
+  }
+  delta.tiled = true;
+  keys.allow_only("ssm.conv_kernel", DeltaShape::kTaps);
+  config.rotary_dim = keys.size("rope.dimension_count", bounds::kHeadDim);
+  keys.ignore("rope.dimension_sections");  // For text, they come to plain positions.
+}
+
+void read_gguf_gemma4(KeyReader& keys, ModelSettings& settings) {
+  ModelConfig& config = settings.config;
+  config.attention_scale = 1;
+  settings.global_values.reset();
+  config.layer_input_size =
+      keys.integer("embedding_length_per_layer_input", {0, bounds::kHidden.most}).value_or(0);
+  const int head_dim = keys.size("attention.key_length_swa", bounds::kHeadDim);
+  keys.allow_only("attention.value_length_swa", head_dim);
+  keys.allow_only("rope.dimension_count_swa", head_dim);
+  const int sharing =
+      keys.integer("attention.shared_kv_layers", {0, config.layers - 1.0}).value_or(0);
+  for (int i = 0; i < config.layers; ++i) {
+    if (config.windows[i] > 0) config.shapes[i].head_dim = head_dim;
+    config.shapes[i].shares_kv = i >= config.layers - sharing;
+  }
+}
+
+void read_gguf_family(KeyReader& keys, Family family, ModelSettings& settings) {
+  ModelConfig& config = settings.config;
+  if (family == Family::gemma3 || family == Family::gemma4) {
+    config.window_rope_base = keys.number("rope.freq_base_swa", bounds::kRopeBase).value_or(10000);
+    config.logit_cap = static_cast<float>(
+        keys.number("final_logit_softcapping", {0, bounds::kPositive.most}).value_or(0));
+  } else {
+    keys.allow_only("final_logit_softcapping", 0);
+  }
+  if (family == Family::qwen35) read_gguf_delta(keys, config);
+  if (family == Family::gemma4) read_gguf_gemma4(keys, settings);
+  // No key says these. The one Gemma 3 whose scale is not the usual one has 62 layers.
+  if (family == Family::gemma3 && config.layers == 62) {
+    config.attention_scale = std::sqrt(static_cast<float>(config.heads) / config.hidden_size);
+  }
+  if (family == Family::gpt_oss) {
+    config.experts.limit = kGptOssLimit;
+    config.rope_scaling.truncate = false;
+  }
+}
+
+void read_config(const GgufMetadata& metadata, const Architecture& architecture,
+                 ModelSettings& settings) {
   KeyReader keys(metadata, std::string(architecture.name) + ".");
-  for (const std::string_view key :
-       {"expert_count", "expert_used_count", "pooling_type", "attn_logit_softcapping",
-        "final_logit_softcapping", "attention.max_alibi_bias", "attention.clamp_kqv"}) {
+  for (const std::string_view key : {"pooling_type", "attn_logit_softcapping",
+                                     "attention.max_alibi_bias", "attention.clamp_kqv"}) {
     keys.allow_only(key, 0);
   }
   keys.allow_only_true("attention.causal");
   keys.ignore("tensor_data_layout");  // Early files name the only layout there is.
   keys.ignore("vocab_size");          // The embedding's rows say it.
 
-  ModelConfig config;
+  ModelConfig& config = settings.config;
   config.architecture = architecture.name;
   config.activation = architecture.activation;
   config.hidden_size = keys.size("embedding_length", bounds::kHidden);
-  config.ffn_size = keys.size("feed_forward_length", bounds::kFfn);
-  config.layers = keys.size("block_count", bounds::kLayers);
+  const int blocks = keys.size("block_count", bounds::kLayers);
+  settings.unused_layers = keys.integer("nextn_predict_layers", {0, blocks - 1.0}).value_or(0);
+  config.layers = blocks - settings.unused_layers;
   config.context_length = keys.size("context_length", bounds::kPositions);
   config.heads = keys.size("attention.head_count", bounds::kHeads);
-  config.kv_heads = keys.integer("attention.head_count_kv", bounds::kHeads).value_or(config.heads);
   config.head_dim = keys.integer("attention.key_length", bounds::kHeadDim)
                         .value_or(config.hidden_size / config.heads);
   keys.allow_only("attention.value_length", config.head_dim);
   config.norm_epsilon = static_cast<float>(
       keys.required(architecture.gguf_epsilon_key, &KeyReader::number, bounds::kEpsilon));
 
-  const int window =
-      keys.integer("attention.sliding_window", {0, bounds::kPositions.most}).value_or(0);
-  const bool slides = window > 0 && window < config.context_length;
-  if (slides && !architecture.gguf_window_covers_all_layers) {
-    keys.refuse("attention.sliding_window");
+  const bool only_experts =
+      !architecture.transformers_experts.empty() && architecture.family != Family::gemma4;
+  const auto ffn_sizes =
+      keys.per_layer("feed_forward_length", bounds::kFfn, blocks,
+                     only_experts ? std::optional(config.hidden_size) : std::nullopt);
+  const auto kv_heads =
+      keys.per_layer("attention.head_count_kv", bounds::kHeads, blocks, config.heads);
+  config.ffn_size = ffn_sizes.front();
+  config.kv_heads = kv_heads.front();
+  for (int i = 0; i < config.layers; ++i) {
+    config.shapes.push_back({ffn_sizes[i], kv_heads[i], config.head_dim});
   }
-  config.windows.assign(config.layers, slides ? window : 0);
-
+  read_gguf_experts(keys, architecture, config);
+  read_gguf_windows(keys, architecture, config);
+  read_gguf_family(keys, architecture.family, settings);
   if (architecture.rotary) read_gguf_rope(keys, config);
   keys.refuse_the_rest();
-  return config;
 }
 
 GenerationDefaults read_gguf_sampling(const GgufMetadata& metadata) {
@@ -202,8 +330,9 @@ std::vector<TokenId> read_end_tokens(const GgufMetadata& metadata) {
     if (id >= 0 && id < bounds::kVocab.most) ends.push_back(static_cast<TokenId>(id));
   }
   // Conversion keeps one of a model's end tokens, so the others are known only by their spelling.
-  constexpr std::array kSpellings{"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>",
-                                  "<|endoftext|>"};
+  constexpr std::array kSpellings{"<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>",
+                                  "<|im_end|>", "<|endoftext|>", "<end_of_turn>",
+                                  "<turn|>",    "<|return|>",    "<|call|>"};
   constexpr int64_t kControlToken = 3;
   const auto* tokens = metadata.strings("tokenizer.ggml.tokens");
   const auto* kinds = metadata.integers("tokenizer.ggml.token_type");
@@ -222,7 +351,7 @@ std::vector<TokenId> read_end_tokens(const GgufMetadata& metadata) {
 ModelSettings settings_from_gguf(const GgufMetadata& metadata, int64_t vocab_size) {
   ModelSettings settings;
   settings.file_name = metadata.file_name();
-  settings.config = read_config(metadata, architecture_of(metadata));
+  read_config(metadata, architecture_of(metadata), settings);
   if (!bounds::kVocab.hold(static_cast<double>(vocab_size))) {
     fail(
         "{}: the tensor 'token_embd.weight' is missing, or its rows are not {}. Convert the "

@@ -4,11 +4,14 @@
 #include <array>
 
 #include "base/error.h"
-#include "formats/architectures.h"
-#include "formats/settings.h"
+#include "formats/settings_json.h"
 
 namespace tandem {
 namespace {
+
+using config_json::first_set;
+using config_json::integer_in;
+using config_json::number_in;
 
 // A setting that we do not implement, and the value at which it has no effect.
 struct Unsupported {
@@ -17,14 +20,10 @@ struct Unsupported {
 };
 
 constexpr Unsupported kUnsupportedInModel[]{
-    {"partial_rotary_factor", "1"},
     {"rotary_pct", "1"},
     {"rope_interleaved", "false"},
-    {"num_local_experts", "0"},
-    {"num_experts", "0"},
     {"n_routed_experts", "0"},
     {"attn_logit_softcapping", "0"},
-    {"final_logit_softcapping", "0"},
     {"attention_chunk_size"},
     {"dual_chunk_attention_config"},
     {"clip_qkv"},
@@ -75,35 +74,41 @@ void refuse_any(const JsonValue& object, std::span<const Unsupported> settings,
   }
 }
 
-std::optional<double> number_in(const JsonValue& value, Bounds bounds) {
-  const std::optional<double> number = value.number();
-  if (number && !bounds.hold(*number)) value.expect(bounds.text());
-  return number;
+// Those that some families have, and others do not.
+void refuse_foreign_settings(const JsonValue& json, const Architecture& architecture,
+                             std::string_view cure) {
+  const auto refuse = [&](Unsupported setting) { refuse_any(json, {&setting, 1}, cure); };
+  const Family family = architecture.family;
+  refuse_any(json, kUnsupportedInModel, cure);
+  if (family != Family::qwen35) refuse({"partial_rotary_factor", "1"});
+  if (family != Family::gemma3 && family != Family::gemma4)
+    refuse({"final_logit_softcapping", "0"});
+  if (!architecture.transformers_experts.empty()) return;
+  refuse({"num_local_experts", "0"});
+  refuse({"num_experts", "0"});
 }
 
-std::optional<int> integer_in(const JsonValue& value, Bounds bounds) {
-  if (!value.integer()) return std::nullopt;
-  return static_cast<int>(*number_in(value, bounds));
-}
-
-JsonValue first_set(const JsonValue& first, const JsonValue& second) {
-  return first.is_set() || !second.is_set() ? first : second;
-}
-
-// For a setting with a default that no tensor's shape would contradict, and no meaning for null.
-void refuse_null(const JsonValue& value) {
-  if (!value.absent() && !value.is_set()) value.expect("a value, or left out");
+// Its settings for text may be nested beside those for images and sound.
+bool is_multimodal(const ModelType& type) {
+  const Family family = find_architecture(type.architecture)->family;
+  return family != Family::plain && family != Family::gpt_oss;
 }
 
 const ModelType& model_type_of(const JsonValue& json) {
   const std::string supported = names_of(model_types());
   const JsonValue name = json["model_type"];
   if (!name.is_set()) name.expect(supported);
-  const ModelType* type = find_model_type(*name.string());
-  if (type == nullptr) name.refuse(fmt::format("Use a model of type {}.", supported));
+  const std::string given = *name.string();
+  const bool is_text_part = given.ends_with("_text");
+  const ModelType* type =
+      find_by_name(model_types(), is_text_part ? given.substr(0, given.rfind('_')) : given);
+  if (type == nullptr || (is_text_part && !is_multimodal(*type))) {
+    name.refuse(fmt::format("Use a model of type {}.", supported));
+  }
   for (const JsonValue& head : json["architectures"].items()) {
     const std::string text = head.string().value_or("");
-    if (!text.ends_with("ForCausalLM") && !text.ends_with("LMHeadModel")) {
+    if (!text.ends_with("ForCausalLM") && !text.ends_with("LMHeadModel") &&
+        !(is_multimodal(*type) && text.ends_with("ForConditionalGeneration"))) {
       head.refuse("Use a model that generates text.");
     }
   }
@@ -144,117 +149,6 @@ void read_shape(const JsonValue& json, const ModelType& type, ModelConfig& confi
           .value_or(type.head_dim > 0 ? type.head_dim : config.hidden_size / config.heads);
 }
 
-std::vector<int> read_windows(const JsonValue& json, WindowRule rule, const ModelConfig& config) {
-  const JsonValue size = json["sliding_window"];
-  int window = 0;
-  int64_t first_windowed = 0;
-  if (rule == WindowRule::none) {
-    if (size.integer().value_or(config.context_length) < config.context_length &&
-        json["use_sliding_window"].boolean().value_or(true)) {
-      size.refuse("A model of this type has no window; one with a window has the type mistral.");
-    }
-  } else if (rule == WindowRule::all_layers ||
-             json["use_sliding_window"].boolean().value_or(false)) {
-    window = size.absent() ? 4096 : integer_in(size, bounds::kPositions).value_or(0);
-    if (rule == WindowRule::upper_layers) {
-      first_windowed = json["max_window_layers"].integer().value_or(28);
-    }
-  }
-
-  std::vector<int> windows(config.layers);
-  for (int i = 0; i < config.layers; ++i) windows[i] = i >= first_windowed ? window : 0;
-  if (!json["layer_types"].is_set()) return windows;
-
-  const std::vector<JsonValue> kinds = json["layer_types"].items();
-  if (kinds.size() != windows.size()) {
-    json["layer_types"].expect(fmt::format("one name for each of {} layers", config.layers));
-  }
-  for (size_t i = 0; i < kinds.size(); ++i) {
-    const bool slides = kinds[i].string() == "sliding_attention";
-    if (!slides && kinds[i].string() != "full_attention") {
-      kinds[i].refuse("Use a model with full_attention and sliding_attention only.");
-    }
-    if (slides && window == 0) kinds[i].expect("full_attention, as no sliding_window is in use");
-    windows[i] = slides ? window : 0;
-  }
-  return windows;
-}
-
-double required_number(const JsonValue& value, Bounds bounds) {
-  if (!value.is_set()) value.expect(bounds.text());
-  return *number_in(value, bounds);
-}
-
-// To transformers, 0 in these settings is the same as leaving them out.
-std::optional<double> unless_zero(const JsonValue& value) {
-  return value.is_unset_or("0") ? std::nullopt : number_in(value, bounds::kPositive);
-}
-
-void read_yarn(const JsonValue& rope, int context_length, RopeScaling& scaling) {
-  scaling.factor = number_in(rope["factor"], bounds::kRopeFactor)
-                       .value_or(context_length / static_cast<double>(scaling.original_context));
-  if (!bounds::kRopeFactor.hold(scaling.factor)) rope["factor"].expect(bounds::kRopeFactor.text());
-  scaling.beta_fast = unless_zero(rope["beta_fast"]).value_or(scaling.beta_fast);
-  scaling.beta_slow = unless_zero(rope["beta_slow"]).value_or(scaling.beta_slow);
-  scaling.truncate = rope["truncate"].boolean().value_or(true);
-  scaling.attention_factor = number_in(rope["attention_factor"], bounds::kPositive);
-  if (!scaling.attention_factor && unless_zero(rope["mscale"]) &&
-      unless_zero(rope["mscale_all_dim"])) {
-    // Their ratio needs a logarithm, and libm's would let the bits depend on the machine.
-    if (rope["mscale"].number() != rope["mscale_all_dim"].number()) {
-      rope["mscale"].refuse("State the attention_factor that it stands for.");
-    }
-    scaling.attention_factor = 1;
-  }
-}
-
-void read_rope(const JsonValue& json, ModelConfig& config) {
-  const JsonValue rope =
-      json["rope_scaling"].is_unset_or("null") ? json["rope_parameters"] : json["rope_scaling"];
-  for (const auto& [key, value] : rope.members()) {
-    if (value.is_object() || key.starts_with("mrope") || key == "llama_4_scaling_beta" ||
-        (key == "partial_rotary_factor" && !value.is_unset_or("1"))) {
-      value.refuse("Use a model with plain rotary positions, the same in every layer.");
-    }
-  }
-  const JsonValue base = first_set(rope["rope_theta"], json["rope_theta"]);
-  if (!base.is_set()) {
-    refuse_null(rope["rope_theta"]);
-    refuse_null(json["rope_theta"]);
-  }
-  if (!base.is_set() && json["rope_parameters"]["rope_theta"].is_set()) {
-    json["rope_scaling"].refuse("Move its settings into rope_parameters, which has the base.");
-  }
-  config.rope_base = number_in(base, bounds::kRopeBase).value_or(10000);
-
-  const JsonValue type = first_set(rope["rope_type"], rope["type"]);
-  const std::string kind = type.string().value_or("default");
-  RopeScaling& scaling = config.rope_scaling;
-  if (kind == "default") return;
-  if (kind == "linear") {
-    scaling.kind = RopeScaling::Kind::linear;
-    scaling.factor = required_number(rope["factor"], bounds::kRopeFactor);
-    return;
-  }
-  if (kind != "llama3" && kind != "yarn") type.refuse("Use linear, llama3 or yarn scaling.");
-  constexpr std::string_view kOriginal = "original_max_position_embeddings";
-  scaling.original_context =
-      integer_in(first_set(json[kOriginal], rope[kOriginal]), bounds::kPositions)
-          .value_or(config.context_length);
-  if (kind == "yarn") {
-    scaling.kind = RopeScaling::Kind::yarn;
-    read_yarn(rope, config.context_length, scaling);
-    return;
-  }
-  scaling.kind = RopeScaling::Kind::llama3;
-  scaling.factor = required_number(rope["factor"], bounds::kRopeFactor);
-  scaling.low_freq_factor = required_number(rope["low_freq_factor"], bounds::kPositive);
-  scaling.high_freq_factor = required_number(rope["high_freq_factor"], bounds::kPositive);
-  if (scaling.high_freq_factor <= scaling.low_freq_factor) {
-    rope["high_freq_factor"].expect("above low_freq_factor");
-  }
-}
-
 GenerationDefaults read_sampling(const JsonValue& json) {
   refuse_any(json, kUnsupportedInGeneration, "Remove that key to generate without it.");
   GenerationDefaults defaults;
@@ -278,19 +172,24 @@ void add_end_tokens(const JsonValue& json, std::vector<TokenId>& tokens) {
 
 }  // namespace
 
-ModelSettings settings_from_json(const JsonValue& json,
+ModelSettings settings_from_json(const JsonValue& whole,
                                  const std::optional<JsonValue>& generation_config) {
-  const ModelType& type = model_type_of(json);
+  const ModelType& type = model_type_of(whole);
   const Architecture& architecture = *find_architecture(type.architecture);
-  refuse_any(json, std::array{Unsupported{"quantization_config"}, Unsupported{"quantization"}},
-             "Use the original weights or a GGUF file.");
-  refuse_any(json, kUnsupportedInModel, "Use a model without it.");
-  refuse_any(json["auto_map"], std::array{Unsupported{"AutoModelForCausalLM"}},
+  const bool nested = is_multimodal(type) && whole["model_type"].string() == type.name;
+  const JsonValue json = nested ? whole["text_config"] : whole;
+  if (architecture.family != Family::gpt_oss ||
+      whole["quantization_config"]["quant_method"].string() != "mxfp4") {
+    refuse_any(whole, std::array{Unsupported{"quantization_config"}, Unsupported{"quantization"}},
+               "Use the original weights or a GGUF file.");
+  }
+  refuse_foreign_settings(json, architecture, "Use a model without it.");
+  refuse_any(whole["auto_map"], std::array{Unsupported{"AutoModelForCausalLM"}},
              "Use a model that needs no code of its own.");
 
   for (const std::string_view key :
        {type.keys.heads, type.keys.context_length, type.keys.norm_epsilon, type.keys.activation}) {
-    refuse_null(json[key]);
+    config_json::refuse_null(json[key]);
   }
 
   ModelSettings settings;
@@ -301,16 +200,19 @@ ModelSettings settings_from_json(const JsonValue& json,
   config.norm_epsilon = static_cast<float>(
       number_in(json[type.keys.norm_epsilon], bounds::kEpsilon).value_or(type.norm_epsilon));
   config.activation = activation_of(json[type.keys.activation], architecture.activation);
-  config.windows = read_windows(json, type.windows, config);
-  if (architecture.rotary) read_rope(json, config);
-  settings.tied = json["tie_word_embeddings"].boolean().value_or(type.tied);
-  settings.attention_bias = json["attention_bias"].boolean().value_or(false);
+  config_json::read_layers(json, type, settings);
+  if (architecture.rotary) config_json::read_rope(json, type, config);
+  settings.tied = first_set(whole["tie_word_embeddings"], json["tie_word_embeddings"])
+                      .boolean()
+                      .value_or(type.tied);
+  settings.attention_bias = json["attention_bias"].boolean().value_or(type.attention_bias);
   settings.mlp_bias = json["mlp_bias"].boolean().value_or(false);
 
   // Before generation_config.json existed, its keys stood in config.json.
   settings.generation = read_sampling(generation_config.value_or(json));
   std::vector<TokenId>& end_tokens = settings.generation.end_tokens;
   add_end_tokens(json, end_tokens);
+  if (nested) add_end_tokens(whole, end_tokens);
   if (generation_config) add_end_tokens(*generation_config, end_tokens);
   if (end_tokens.empty() && json["eos_token_id"].absent() && type.end_token) {
     end_tokens.push_back(*type.end_token);
@@ -322,11 +224,12 @@ ModelSettings settings_from_json(const JsonValue& json,
 ModelConfig draft_layers_from_json(const JsonValue& json) {
   const std::string name = json["model_type"].string().value_or("qwen3");
   if (name != "llama" && name != "qwen3") json["model_type"].refuse("Use llama or qwen3 layers.");
-  refuse_any(json, kUnsupportedInModel, "Use a draft without it.");
+  refuse_foreign_settings(json, *find_architecture(name), "Use a draft without it.");
   refuse_any(json,
              std::array{Unsupported{"attention_bias", "false"}, Unsupported{"mlp_bias", "false"}},
              "Use a draft without biases.");
-  const ModelType& type = *find_model_type(name);
+  ModelType type = *find_by_name(model_types(), name);
+  type.windows = WindowRule::all_layers;
   ModelSettings settings;
   settings.file_name = json.file_name();
   ModelConfig& config = settings.config;
@@ -336,9 +239,9 @@ ModelConfig draft_layers_from_json(const JsonValue& json) {
       number_in(json["rms_norm_eps"], bounds::kEpsilon).value_or(type.norm_epsilon));
   config.activation = activation_of(json["hidden_act"], Activation::silu);
   // Only the layers that are listed as sliding have a window, whatever their type.
-  config.windows = json["layer_types"].is_set() ? read_windows(json, WindowRule::all_layers, config)
+  config.windows = json["layer_types"].is_set() ? config_json::read_windows(json, type, config)
                                                 : std::vector<int>(config.layers);
-  read_rope(json, config);
+  config_json::read_rope(json, type, config);
   finish(settings);
   return config;
 }

@@ -1,10 +1,10 @@
 #include "formats/tensor_map.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
-#include "formats/architectures.h"
 
 namespace tandem {
 namespace {
@@ -17,6 +17,17 @@ std::string shape_text(std::span<const int64_t> shape) {
   return "[" + text + "]";
 }
 
+// Files differ in the axes of length 1 that they write.
+std::vector<int64_t> without_units(std::vector<int64_t> shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+uint64_t output_bytes(const Placement& place) {
+  if (place.exponents) return place.columns / 2;
+  return row_bytes(place.type, place.is_vector || place.column_stride > 0 ? 1 : place.columns);
+}
+
 class Matcher {
  public:
   Matcher(ModelSettings settings, std::span<const TensorFile> files, Naming naming)
@@ -25,6 +36,11 @@ class Matcher {
         architecture_(*find_architecture(config_.architecture)),
         files_(files),
         gguf_(naming == Naming::gguf) {
+    for (const TensorFile& file : files) {
+      for (const StoredTensor& tensor : file.tensors) {
+        has_other_towers_ |= !gguf_ && tensor.name.find(kTextTower) != std::string::npos;
+      }
+    }
     for (size_t file = 0; file < files.size(); ++file) {
       for (const StoredTensor& tensor : files[file].tensors) list(file, tensor);
     }
@@ -39,28 +55,28 @@ class Matcher {
       if (part.gguf_name == "token_embd" && tied == true && !unclaimed_.contains(stored)) {
         if (auto node = unclaimed_.extract(output)) unclaimed_.emplace(stored, node.mapped());
       }
-      claim_module(part, "", "");
+      if (holds(part.when, config_, {})) claim_module(part, {}, "", "");
     }
-    for (int i = 0; i < config_.layers; ++i) {
-      const std::string prefix = fmt::format("blk.{}.", i);
-      const std::string stored_prefix =
-          gguf_ ? prefix : fmt::format("{}{}.", architecture_.transformers_layers, i);
-      for (const Module& part : architecture_.layer) claim_module(part, prefix, stored_prefix);
-      split_fused(prefix, ".weight");
-      split_fused(prefix, ".bias");
+    for (int i = 0; i < config_.layers; ++i) claim_layer(i);
+    for (int i = 0; i < layout_.settings.unused_layers; ++i) {
+      skip_all(fmt::format("blk.{}.", config_.layers + i));
     }
+    if (architecture_.family == Family::qwen35) skip_all("mtp.");
     if (tied == false || unclaimed_.contains(output)) {
       layout_.tensors["output.weight"] = claim(output, {config_.vocab_size, config_.hidden_size});
     }
     const std::string divisors = "rope_freqs.weight";
     if (gguf_ && architecture_.rotary && unclaimed_.contains(divisors)) {
-      layout_.tensors[divisors] = claim(divisors, {config_.head_dim / 2});
+      layout_.tensors[divisors] =
+          claim(divisors, {(config_.rotary_dim > 0 ? config_.rotary_dim : config_.head_dim) / 2});
     }
     refuse_unclaimed();
     return std::move(layout_);
   }
 
  private:
+  static constexpr std::string_view kTextTower = "language_model.";
+
   struct Listed {
     size_t file;
     const StoredTensor* tensor;
@@ -68,6 +84,11 @@ class Matcher {
 
   void list(size_t file, const StoredTensor& tensor) {
     std::string_view name = tensor.name;
+    if (has_other_towers_ && !name.starts_with("lm_head.")) {
+      const size_t start = name.find(kTextTower);
+      if (start == std::string_view::npos) return;
+      name.remove_prefix(start + kTextTower.size());
+    }
     if (!gguf_ && name.starts_with(architecture_.transformers_prefix)) {
       name.remove_prefix(architecture_.transformers_prefix.size());
     }
@@ -78,6 +99,12 @@ class Matcher {
       fail_corrupt(files_[file].name, fmt::format("the tensor '{}' is also in {}", printable(name),
                                                   files_[other->second.file].name));
     }
+  }
+
+  void skip_all(const std::string& prefix) {
+    auto next = unclaimed_.lower_bound(prefix);
+    while (next != unclaimed_.end() && next->first.starts_with(prefix))
+      next = unclaimed_.erase(next);
   }
 
   [[nodiscard]] std::string_view stored_name(const Module& part) const {
@@ -91,7 +118,7 @@ class Matcher {
     return bias == Bias::always;
   }
 
-  Placement claim(const std::string& name, const std::vector<int64_t>& shape) {
+  Listed take(const std::string& name, const std::vector<int64_t>& shape) {
     const auto node = unclaimed_.extract(name);
     if (!node) {
       fail(
@@ -99,45 +126,63 @@ class Matcher {
           "convert the model again.",
           layout_.settings.file_name, name);
     }
-    const std::string& file_name = files_[node.mapped().file].name;
     const StoredTensor& tensor = *node.mapped().tensor;
-    if (!tensor.type || (shape.size() == 1 && is_quantized(*tensor.type))) {
-      fail("{}: the tensor '{}' has type {}, which is not supported there. Use F32, F16 or BF16.",
-           file_name, tensor.name, printable(tensor.type_name));
-    }
-    if (tensor.shape != shape) {
+    // Blocks run along the last axis, so that one has to stay where it is.
+    if (without_units(tensor.shape) != without_units(shape) ||
+        (tensor.type && shape.back() % block_values(*tensor.type) != 0)) {
       fail(
           "{}: the tensor '{}' has shape {}, but the configuration calls for {}. Download or "
           "convert the model again.",
-          file_name, tensor.name, shape_text(tensor.shape), shape_text(shape));
+          files_[node.mapped().file].name, tensor.name, shape_text(tensor.shape),
+          shape_text(shape));
     }
-    return {.stored_name = tensor.name,
-            .file = node.mapped().file,
-            .offset = tensor.offset,
-            .type = *tensor.type,
-            .rows = shape.size() == 1 ? 1 : shape.front(),
-            .columns = shape.back()};
+    return node.mapped();
   }
 
-  void claim_module(const Module& part, const std::string& prefix,
+  // All axes but the last make up the rows. A vector's make up its one row.
+  Placement claim(const std::string& name, const std::vector<int64_t>& shape,
+                  bool is_vector = false) {
+    is_vector |= shape.size() == 1;
+    const auto [file, tensor] = take(name, shape);
+    if (!tensor->type || (is_vector && is_quantized(*tensor->type))) {
+      fail("{}: the tensor '{}' has type {}, which is not supported there. Use F32, F16 or BF16.",
+           files_[file].name, tensor->name, printable(tensor->type_name));
+    }
+    const int64_t values = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+    return {.stored_name = tensor->name,
+            .file = file,
+            .offset = tensor->offset,
+            .type = *tensor->type,
+            .rows = is_vector ? 1 : values / shape.back(),
+            .columns = is_vector ? values : shape.back(),
+            .is_vector = is_vector};
+  }
+
+  static Placement transposed(Placement place) {
+    std::swap(place.rows, place.columns);
+    place.column_stride = place.rows;
+    return place;
+  }
+
+  void claim_module(const Module& part, const LayerShape& layer, const std::string& prefix,
                     const std::string& stored_prefix) {
     const std::string name = prefix + std::string(part.gguf_name);
     const std::string stored = stored_prefix + std::string(stored_name(part));
-    const int64_t rows = width_of(part.rows, config_);
-    const int64_t columns = width_of(part.columns, config_);
+    const char* suffix = part.whole_names ? "" : ".weight";
+    const int64_t rows = width_of(part.rows, config_, layer);
+    const int64_t columns = width_of(part.columns, config_, layer);
     const bool is_vector = part.rows == Width::one;
-    const int interleaved_head = gguf_ && part.interleaved_in_gguf ? config_.head_dim : 0;
+    const int interleaved_head = gguf_ && part.interleaved_in_gguf ? layer.head_dim : 0;
 
-    Placement& weight = layout_.tensors[name + ".weight"];
-    if (!gguf_ && part.transposed_in_transformers) {
-      weight = claim(stored + ".weight", {columns, rows});
-      std::swap(weight.rows, weight.columns);
-      weight.column_stride = rows;
+    Placement& weight = layout_.tensors[name + suffix];
+    if (!gguf_ && part.in_transformers == Stored::transposed) {
+      weight = transposed(claim(stored + suffix, {columns, rows}));
     } else {
       weight =
-          claim(stored + ".weight", is_vector ? std::vector{columns} : std::vector{rows, columns});
+          claim(stored + suffix, is_vector ? std::vector{columns} : std::vector{rows, columns});
     }
     weight.interleaved_head = interleaved_head;
+    if (!gguf_) weight.stored = part.in_transformers;
 
     if (wants(part.bias).value_or(unclaimed_.contains(stored + ".bias"))) {
       Placement& bias = layout_.tensors[name + ".bias"];
@@ -146,19 +191,135 @@ class Matcher {
     }
   }
 
-  void split_fused(const std::string& prefix, std::string_view suffix) {
-    const auto fused = layout_.tensors.extract(fmt::format("{}attn_qkv{}", prefix, suffix));
-    if (!fused) return;
-    Placement piece = fused.mapped();
-    const bool is_bias = suffix == ".bias";
-    const size_t output_bytes =
-        row_bytes(piece.type, is_bias || piece.column_stride > 0 ? 1 : piece.columns);
-    for (const char letter : {'q', 'k', 'v'}) {
-      const int64_t outputs = width_of(letter == 'q' ? Width::queries : Width::keys, config_);
-      (is_bias ? piece.columns : piece.rows) = outputs;
-      layout_.tensors[fmt::format("{}attn_{}{}", prefix, letter, suffix)] = piece;
-      piece.offset += outputs * output_bytes;
+  void claim_layer(int index) {
+    const LayerShape& layer = config_.shapes[index];
+    const std::string prefix = fmt::format("blk.{}.", index);
+    const std::string stored_prefix =
+        gguf_ ? prefix : fmt::format("{}{}.", architecture_.transformers_layers, index);
+    for (const Module& part : architecture_.layer) {
+      const std::string stored = fmt::format("{}{}.", stored_prefix, stored_name(part));
+      if (layer.shares_kv && part.when == When::owns_kv) skip_all(stored);
+      if (!holds(part.when, config_, layer) ||
+          (part.gguf_name == "attn_v" && config_.windows[index] == 0 &&
+           !layout_.settings.global_values.value_or(unclaimed_.contains(stored + "weight")))) {
+        continue;
+      }
+      claim_module(part, layer, prefix, stored_prefix);
+      for (const char* suffix : {".weight", ".bias"}) split_fused(part, layer, prefix, suffix);
     }
+    if (layer.sparse) claim_experts(prefix, stored_prefix);
+  }
+
+  void split_fused(const Module& part, const LayerShape& layer, const std::string& prefix,
+                   const char* suffix) {
+    if (part.rows != Width::qkv && part.rows != Width::gated_queries) return;
+    const auto node =
+        layout_.tensors.extract(fmt::format("{}{}{}", prefix, part.gguf_name, suffix));
+    if (!node) return;
+    const auto add = [&](const char* name, int64_t first, int64_t count, int64_t run) {
+      layout_.tensors[prefix + name + suffix] = node.mapped().part(first, count, run);
+    };
+    const int64_t queries = width_of(Width::queries, config_, layer);
+    const int64_t keys = width_of(Width::keys, config_, layer);
+    if (part.rows == Width::gated_queries) {
+      add("attn_q", 0, queries, layer.head_dim);
+      add("attn_gate", layer.head_dim, queries, layer.head_dim);
+      return;
+    }
+    add("attn_q", 0, queries, 0);
+    add("attn_k", queries, keys, 0);
+    add("attn_v", queries + keys, keys, 0);
+  }
+
+  // MXFP4 as two tensors of bytes.
+  Placement claim_blocks(const std::string& name, int64_t rows, int64_t columns) {
+    const int64_t experts = config_.experts.count;
+    const int64_t blocks = columns / block_values(DType::mxfp4);
+    const auto bytes = [&](const char* suffix, const std::vector<int64_t>& shape, uint64_t each) {
+      const Listed listed = take(name + suffix, shape);
+      if (listed.tensor->type_name != "U8" || columns % block_values(DType::mxfp4) != 0 ||
+          listed.tensor->bytes != experts * rows * blocks * each) {
+        fail_corrupt(files_[listed.file].name,
+                     fmt::format("the tensor '{}' is not the bytes of MXFP4", listed.tensor->name));
+      }
+      return listed;
+    };
+    const Listed codes = bytes("_blocks", {experts, rows, blocks, 16}, 16);
+    const Listed exponents = bytes("_scales", {experts, rows, blocks}, 1);
+    return {.stored_name = codes.tensor->name,
+            .file = codes.file,
+            .offset = codes.tensor->offset,
+            .type = DType::mxfp4,
+            .rows = experts * rows,
+            .columns = columns,
+            .exponents = {{exponents.file, exponents.tensor->offset}}};
+  }
+
+  // Each expert's part of a stacked tensor, which is a bias if `columns` is 0.
+  std::vector<Placement> claim_stack(const std::string& name, int64_t rows, int64_t columns) {
+    const int64_t experts = config_.experts.count;
+    const bool in_blocks = !gguf_ && unclaimed_.contains(name + "_blocks") && columns > 0;
+    const bool turned =
+        !gguf_ && architecture_.family == Family::gpt_oss && !in_blocks && columns > 0;
+    const Placement all = in_blocks      ? claim_blocks(name, rows, columns)
+                          : columns == 0 ? claim(name, {experts, rows}, true)
+                          : turned       ? claim(name, {experts, columns, rows})
+                                         : claim(name, {experts, rows, columns});
+    const int64_t each = all.outputs() / experts;
+    std::vector<Placement> parts;
+    for (int64_t first = 0; first < all.outputs(); first += each) {
+      parts.push_back(turned ? transposed(all.part(first, each)) : all.part(first, each));
+    }
+    return parts;
+  }
+
+  void claim_stacked_experts(const std::string& prefix, const std::string& stored_prefix,
+                             bool biases) {
+    const int64_t inner = config_.experts.ffn_size;
+    const int64_t width = config_.hidden_size;
+    const char* suffix = biases ? "bias" : "weight";
+    const auto stored = [&](const char* role) {
+      return gguf_ ? fmt::format("{}ffn_{}_exps.{}", stored_prefix, role, suffix)
+                   : fmt::format("{}{}_proj{}", stored_prefix, role, biases ? "_bias" : "");
+    };
+    const auto claim_role = [&](const char* role, int64_t rows, int64_t columns) {
+      return claim_stack(stored(role), rows, biases ? 0 : columns);
+    };
+    const auto add = [&](const char* role, const std::vector<Placement>& experts, int64_t first,
+                         int64_t count, int64_t run) {
+      for (size_t index = 0; index < experts.size(); ++index) {
+        layout_.tensors[fmt::format("{}ffn_{}.{}.{}", prefix, role, index, suffix)] =
+            experts[index].part(first, count, run);
+      }
+    };
+    add("down", claim_role("down", width, inner), 0, width, 0);
+    if (gguf_ && !unclaimed_.contains(stored("gate_up"))) {
+      for (const char* role : {"gate", "up"})
+        add(role, claim_role(role, inner, width), 0, inner, 0);
+      return;
+    }
+    const std::vector<Placement> both = claim_role("gate_up", 2 * inner, width);
+    const int64_t run = !gguf_ && architecture_.family == Family::gpt_oss ? 1 : inner;
+    add("gate", both, 0, inner, run < inner ? run : 0);
+    add("up", both, run, inner, run < inner ? run : 0);
+  }
+
+  void claim_experts(const std::string& prefix, std::string stored_prefix) {
+    if (!gguf_) stored_prefix += architecture_.transformers_experts;
+    if (gguf_ || !unclaimed_.contains(stored_prefix + "0.down_proj.weight")) {
+      claim_stacked_experts(prefix, stored_prefix, false);
+    } else {
+      const int64_t inner = config_.experts.ffn_size;
+      const int64_t width = config_.hidden_size;
+      for (int index = 0; index < config_.experts.count; ++index) {
+        for (const std::string_view role : {"gate", "up", "down"}) {
+          layout_.tensors[fmt::format("{}ffn_{}.{}.weight", prefix, role, index)] =
+              claim(fmt::format("{}{}.{}_proj.weight", stored_prefix, index, role),
+                    role == "down" ? std::vector{width, inner} : std::vector{inner, width});
+        }
+      }
+    }
+    if (architecture_.family == Family::gpt_oss) claim_stacked_experts(prefix, stored_prefix, true);
   }
 
   void refuse_unclaimed() const {
@@ -175,6 +336,7 @@ class Matcher {
   const Architecture& architecture_;
   std::span<const TensorFile> files_;
   bool gguf_;
+  bool has_other_towers_ = false;  // For images or sound. Only the text model's tensors count.
   std::map<std::string, Listed> unclaimed_;
 };
 
@@ -194,6 +356,20 @@ void check_split(std::span<const GgufHeader> parts) {
 }
 
 }  // namespace
+
+uint64_t Placement::extent() const {
+  const uint64_t spanned = (stored_output(outputs() - 1) + 1) * output_bytes(*this);
+  return column_stride == 0 ? spanned : spanned + row_bytes(type, (columns - 1) * column_stride);
+}
+
+Placement Placement::part(int64_t first, int64_t count, int64_t in_runs_of) const {
+  Placement piece = *this;
+  (is_vector ? piece.columns : piece.rows) = count;
+  piece.run = in_runs_of;
+  piece.offset += first * output_bytes(*this);
+  if (exponents) piece.exponents->offset += first * columns / block_values(type);
+  return piece;
+}
 
 ModelLayout map_safetensors(ModelSettings settings, std::span<const TensorFile> files) {
   return Matcher(std::move(settings), files, Naming::transformers).match();

@@ -9,7 +9,12 @@ namespace tandem {
 
 // Each records its forward pass, and returns the final hidden states of the output rows.
 Value record_llama(Recorder& g, Parts& w);
+Value record_qwen35(Recorder& g, Parts& w);
+Value record_gemma(Recorder& g, Parts& w);
 Value record_gpt2(Recorder& g, Parts& w);
+
+// Llama's attention, from a layer's normalised input up to its output matrix.
+Value record_attention(Recorder& g, Parts& w, int layer, Value h);
 
 struct ForwardPass {
   std::string_view name;
@@ -17,10 +22,11 @@ struct ForwardPass {
 };
 
 inline constexpr std::array kArchitectures{
-    ForwardPass{"llama", record_llama},
-    ForwardPass{"qwen2", record_llama},
-    ForwardPass{"qwen3", record_llama},
-    ForwardPass{"gpt2", record_gpt2},
+    ForwardPass{"llama", record_llama},      ForwardPass{"qwen2", record_llama},
+    ForwardPass{"qwen3", record_llama},      ForwardPass{"qwen3moe", record_llama},
+    ForwardPass{"gpt-oss", record_llama},    ForwardPass{"qwen35", record_qwen35},
+    ForwardPass{"qwen35moe", record_qwen35}, ForwardPass{"gemma3", record_gemma},
+    ForwardPass{"gemma4", record_gemma},     ForwardPass{"gpt2", record_gpt2},
 };
 
 }  // namespace tandem

@@ -12,7 +12,8 @@ DraftParts::DraftParts(const DraftConfig& config, DraftWeights& weights, StateLa
                        tandem_type kv_type)
     : config_(config),
       weights_(weights),
-      frequencies_(&weights.constant(rope_frequencies(config.layers))) {
+      frequencies_(&weights.constant(rope_frequencies(
+          {config.layers.head_dim, config.layers.rope_base, config.layers.rope_scaling}))) {
   const ModelConfig& layers = config.layers;
   for (int layer = 0; layer < layers.layers; ++layer) {
     caches_.push_back(&state.add_paged_kv(kv_type, layers.kv_heads, layers.head_dim));

@@ -12,9 +12,17 @@ namespace {
 // The bindings stop compiling when a setting is added, so none can be forgotten.
 std::string identify(const ModelConfig& config) {
   const auto& [architecture, vocabulary, hidden, ffn, layers, heads, kv_heads, head_dim, context,
-               epsilon, activation, rope_base, scaling, windows] = config;
+               epsilon, activation, rope_base, scaling, windows, shapes, experts, delta, rotary_dim,
+               turning_share, window_rope_base, attention_scale, logit_cap, layer_input_size] =
+      config;
   const auto& [kind, factor, original, low, high, fast, slow, truncate, attention] = scaling;
-  return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} [{}] {} {} {} {} {} {} {} {} {}",
+  // The tensors' own shapes say the rest of `shapes`, `experts` and `delta`.
+  const std::string optional =
+      fmt::format("{} {} {} {} {} {} {} {} {} {} {} ", experts.used, experts.normalized,
+                  experts.limit, delta.key_heads, delta.tiled, rotary_dim, turning_share,
+                  window_rope_base, attention_scale, logit_cap, layer_input_size);
+  return optional +
+         fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} [{}] {} {} {} {} {} {} {} {} {}",
                      architecture, vocabulary, hidden, ffn, layers, heads, kv_heads, head_dim,
                      context, epsilon, static_cast<int>(activation), rope_base,
                      fmt::join(windows, ","), static_cast<int>(kind), factor, original, low, high,

@@ -16,12 +16,8 @@ Value record_gpt2(Recorder& g, Parts& w) {
     const Value q = g.linear(h, w.linear(at + "attn_q"));
     const Value k = g.linear(h, w.linear(at + "attn_k"));
     const Value v = g.linear(h, w.linear(at + "attn_v"));
-    Value attended = w.self_attention(g, layer, q, k, v);
-    if (layer + 1 == w.config().layers) {
-      // Nothing reads the other rows from here on.
-      attended = g.output_rows(attended);
-      x = g.output_rows(x);
-    }
+    const Value attended = w.wanted_rows(g, layer, w.self_attention(g, layer, q, k, v));
+    x = w.wanted_rows(g, layer, x);
     x = x + g.linear(attended, w.linear(at + "attn_output"));
 
     h = g.layer_norm(x, w.norm(at + "ffn_norm"));

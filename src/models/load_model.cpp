@@ -11,7 +11,7 @@
 namespace tandem {
 namespace {
 
-const ForwardPass& find_architecture(const std::string& name) {
+const ForwardPass& find_forward_pass(const std::string& name) {
   const auto* found = std::ranges::find(kArchitectures, name, &ForwardPass::name);
   if (found == kArchitectures.end()) fail("the architecture '{}' is not supported.", name);
   return *found;
@@ -30,7 +30,7 @@ class EagerModel final : public Model {
         policy_(checkpoint, options.weights),
         kv_type_(options.kv),
         store_(device.packs, *device.pool),
-        state_(options.taken_page_bytes),
+        state_(options.target_state != nullptr ? options.target_state->for_draft() : StateLayout()),
         runner_(device) {
     if (policy_.overruled()) {
       log::warn("a quantised file keeps its values, so only --weights f32 has an effect on it.");
@@ -39,12 +39,14 @@ class EagerModel final : public Model {
       parameters_ += entry.rows * entry.columns;
     }
     Recorder g;
-    Parts parts(checkpoint, policy_, store_, state_, kv_type_);
+    Parts parts(checkpoint, policy_, store_, state_, options);
     // The largest matrices come first, while there is most room for their file pages.
     const Linear output = parts.output();
-    const Value hidden = find_architecture(config_.architecture).record(g, parts);
+    const Value hidden = find_forward_pass(config_.architecture).record(g, parts);
     g.offer(Capability::hidden_states, hidden);
-    g.offer(Capability::logits, g.linear(hidden, output));
+    const Value logits = g.linear(hidden, output);
+    g.offer(Capability::logits, config_.logit_cap > 0 ? g.cap(logits, config_.logit_cap) : logits);
+    state_.place_lanes();
     for (const int layers : options.taps) g.tap(parts.residual_after(layers));
     graph_ = std::move(g).finish();
   }
@@ -98,7 +100,7 @@ uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<Weigh
   uint64_t bytes = 0;
   for (const Checkpoint::Entry& entry : checkpoint.entries()) {
     const DType type = entry.rows > 1 ? policy.type_for(entry.name, entry.type) : DType::f32;
-    bytes += entry.rows * row_bytes(type, padded_width(entry.columns));
+    bytes += entry.rows * loaded_row_bytes(type, entry.columns);
   }
   return bytes;
 }

@@ -21,7 +21,7 @@ struct ModelOptions {
   // has only the output rows.
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};
-  int64_t taken_page_bytes = 0;  // By the model for which this one drafts.
+  const StateLayout* target_state = nullptr;  // Of the model for which this one drafts.
 };
 
 // The model runs eagerly; wrap it in a ReplayModel for speed. It does not keep the checkpoint.

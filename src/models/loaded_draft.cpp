@@ -90,7 +90,7 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
     : config_(draft.config()),
       vocabulary_(draft.vocabulary()),
       store_(device.packs, *device.pool),
-      state_(target.state_layout().page_bytes()),
+      state_(target.state_layout().for_draft()),
       content_hash_(checksum(bytes_of(config_.to_json()))) {
   Importer importer(*this, draft, target_file, target, matrix_type(options.weights));
   graphs_ = record_draft(config_, importer, state_, options.kv);

@@ -1,12 +1,43 @@
 #include "models/parts.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
+#include "formats/architectures.h"
 #include "models/rope.h"
 #include "runtime/weight_import.h"
 
 namespace tandem {
+namespace {
+
+void divide_frequencies(std::span<float> frequencies, const Tensor& tensor) {
+  const std::vector<float> divisors = read_vector(tensor);
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    if (divisors[i] <= 0) {
+      fail("{}: tensor '{}' holds the divisor {}, so the file is damaged. Download it again.",
+           tensor.file.string(), tensor.name, divisors[i]);
+    }
+    frequencies[i] /= divisors[i];
+  }
+}
+
+// Lanes make the prefix cache coarser, so they are only for models that are built around windows.
+bool mixes_windows(const ModelConfig& config) {
+  return find_architecture(config.architecture)->window_period > 0 &&
+         std::ranges::min(config.windows) == 0;
+}
+
+}  // namespace
+
+Parts::Parts(const Checkpoint& checkpoint, const WeightPolicy& policy, WeightStore& store,
+             StateLayout& state, const ModelOptions& options)
+    : checkpoint_(checkpoint),
+      policy_(policy),
+      store_(store),
+      state_(state),
+      kv_type_(options.kv),
+      windows_in_lanes_(options.target_state == nullptr && mixes_windows(config())) {}
 
 std::string layer_prefix(int layer) { return fmt::format("blk.{}.", layer); }
 
@@ -20,7 +51,7 @@ const Weight& Parts::matrix(const std::string& name) {
 }
 
 const Vector* Parts::vector_if_present(const std::string& name) {
-  return checkpoint_.has(name) ? &store_.add_vector(read_vector(checkpoint_.read(name))) : nullptr;
+  return checkpoint_.has(name) ? &vector(values(name)) : nullptr;
 }
 
 Linear Parts::linear(const std::string& name) {
@@ -28,35 +59,104 @@ Linear Parts::linear(const std::string& name) {
 }
 
 Norm Parts::norm(const std::string& name) {
-  return {&store_.add_vector(read_vector(checkpoint_.read(name + ".weight"))),
-          config().norm_epsilon, vector_if_present(name + ".bias")};
+  return {&vector(values(name + ".weight")), config().norm_epsilon,
+          vector_if_present(name + ".bias")};
 }
 
-Value Parts::rope_table(Recorder& g) {
-  std::vector<float> frequencies = rope_frequencies(config());
-  if (has("rope_freqs")) {
-    const Tensor tensor = checkpoint_.read("rope_freqs.weight");
-    const std::vector<float> divisors = read_vector(tensor);
-    for (size_t i = 0; i < frequencies.size(); ++i) {
-      if (divisors[i] <= 0) {
-        fail("{}: tensor '{}' holds the divisor {}, so the file is damaged. Download it again.",
-             tensor.file.string(), tensor.name, divisors[i]);
-      }
-      frequencies[i] /= divisors[i];
-    }
-  }
-  return g.rope_table(store_.add_vector(frequencies), rope_amplitude(config().rope_scaling));
+std::vector<float> Parts::values(const std::string& name) const {
+  return read_vector(checkpoint_.read(name));
 }
 
 tandem_activation Parts::activation() const {
-  return config().activation == Activation::silu ? TANDEM_SILU : TANDEM_GELU_TANH;
+  constexpr std::array kByActivation{TANDEM_SILU, TANDEM_GELU_TANH, TANDEM_GELU_QUICK};
+  return kByActivation[static_cast<size_t>(config().activation)];
+}
+
+Value Parts::rope(Recorder& g, int layer, Value x) {
+  std::optional<Value>& angles = kind_of(layer).angles;
+  if (!angles) {
+    const Rope rope = rope_of(config(), layer);
+    std::vector<float> frequencies = rope_frequencies(rope);
+    if (has("rope_freqs") && !has_window_rope(config(), layer)) {
+      divide_frequencies(frequencies, checkpoint_.read("rope_freqs.weight"));
+    }
+    angles = g.rope_table(vector(frequencies), rope_amplitude(rope.scaling));
+  }
+  return g.rope(x, *angles, config().shapes[layer].head_dim);
 }
 
 Value Parts::self_attention(Recorder& g, int layer, Value q, Value k, Value v) {
-  const KeySource keys =
-      g.cache(k, v, state_.add_paged_kv(kv_type_, config().kv_heads, config().head_dim));
-  return g.attention(q, keys, Mask::last(config().windows[layer]),
-                     1 / std::sqrt(static_cast<float>(config().head_dim)));
+  const LayerShape& shape = config().shapes[layer];
+  const int window = config().windows[layer];
+  kind_of(layer).keys =
+      g.cache(k, v,
+              window > 0 && windows_in_lanes_
+                  ? state_.add_window_kv(kv_type_, shape.kv_heads, shape.head_dim, window)
+                  : state_.add_paged_kv(kv_type_, shape.kv_heads, shape.head_dim));
+  return attention(g, layer, q);
+}
+
+Value Parts::attention(Recorder& g, int layer, Value q) {
+  const float usual = 1 / std::sqrt(static_cast<float>(config().shapes[layer].head_dim));
+  return g.attention(q, kind_of(layer).keys, Mask::last(config().windows[layer]),
+                     config().attention_scale > 0 ? config().attention_scale : usual,
+                     vector_if_present(layer_prefix(layer) + "attn_sinks.weight"));
+}
+
+Value Parts::delta_net(Recorder& g, int layer, Value h) {
+  static_assert(DeltaShape::kTaps == TANDEM_DELTA_TAPS);
+  const std::string at = layer_prefix(layer);
+  const Tensor by_channel = checkpoint_.read(at + "ssm_conv1d.weight");
+  std::vector<float> by_tap(by_channel.rows * by_channel.columns);
+  for (int64_t channel = 0; channel < by_channel.rows; ++channel) {
+    const std::vector<float> taps = read_vector(by_channel, channel);
+    for (size_t tap = 0; tap < taps.size(); ++tap)
+      by_tap[tap * by_channel.rows + channel] = taps[tap];
+  }
+  const auto project = [&](const char* name) { return g.linear(h, linear(at + name)); };
+  const DeltaInputs inputs{project("attn_qkv"), project("ssm_alpha"), project("ssm_beta"),
+                           project("attn_gate")};
+  const DeltaWeights weights{&vector(by_tap), &vector(values(at + "ssm_a")),
+                             &vector(values(at + "ssm_dt.bias")), norm(at + "ssm_norm")};
+  return g.delta_rule(inputs, weights, state_.add_delta(config().delta));
+}
+
+Value Parts::mlp(Recorder& g, int layer, Value h, const std::string& suffix) {
+  const auto part = [&](const char* name) { return linear(layer_prefix(layer) + name + suffix); };
+  const Value gate = g.activate(g.linear(h, part("ffn_gate")), activation());
+  const Value gated = gate * g.linear(h, part("ffn_up"));
+  return g.linear(gated, part("ffn_down"));
+}
+
+// One expert at a time leaves the file, so that loading never holds a layer twice.
+Linear Parts::stack(const std::string& name) {
+  const int count = config().experts.count;
+  const auto name_of = [&](int expert, const char* suffix) {
+    return fmt::format("{}.{}.{}", name, expert, suffix);
+  };
+  const Tensor first = checkpoint_.read(name_of(0, "weight"));
+  const DType type = policy_.type_for(name_of(0, "weight"), first.type);
+  const Weight& weight = store_.add_stack(type, count, first.rows, first.columns, [&](int expert) {
+    return rows_as(checkpoint_.read(name_of(expert, "weight")), type);
+  });
+  if (!checkpoint_.has(name_of(0, "bias"))) return {&weight};
+  std::vector<float> biases(weight.descriptor.rows);
+  for (int expert = 0; expert < count; ++expert) {
+    std::ranges::copy(values(name_of(expert, "bias")),
+                      biases.begin() + expert * padded_width(first.rows));
+  }
+  return {&weight, &vector(biases)};
+}
+
+Value Parts::experts(Recorder& g, int layer, Value routed, Value h) {
+  const std::string at = layer_prefix(layer);
+  const ExpertsShape& shape = config().experts;
+  const Value logits = g.linear(routed, linear(at + "ffn_gate_inp"));
+  const Value routes =
+      g.route(logits, shape.used, shape.normalized, vector_if_present(at + "ffn_down_exps.scale"));
+  return g.experts(h, routes,
+                   {stack(at + "ffn_gate"), stack(at + "ffn_up"), stack(at + "ffn_down"),
+                    activation(), shape.limit});
 }
 
 }  // namespace tandem

@@ -13,10 +13,13 @@ void Batch::clear() {
   outputs_.clear();
   first_rows_.resize(1);
   page_tables_.clear();
+  lane_tables_.clear();
+  working_pages_.clear();
+  sure_ends_.clear();
 }
 
 void Batch::add(std::span<const TokenId> tokens, int first_position,
-                std::span<const int32_t> page_table, int outputs) {
+                std::span<const int32_t> page_table, int outputs, const LanePages& lanes) {
   const auto count = static_cast<int>(tokens.size());
   if (count == 0 || outputs > count || pages_for(first_position + count) > std::ssize(page_table)) {
     throw std::logic_error("a batch was given no tokens, or tokens without pages");
@@ -29,6 +32,10 @@ void Batch::add(std::span<const TokenId> tokens, int first_position,
   }
   first_rows_.push_back(rows());
   page_tables_.push_back(page_table.data());
+  lanes_ = lanes.lanes;
+  lane_tables_.push_back(lanes.table);
+  working_pages_.push_back(lanes.working);
+  sure_ends_.push_back(lanes.sure_end);
 }
 
 tandem_step Batch::step(int threads) const {
@@ -46,6 +53,10 @@ tandem_step Batch::step(int threads) const {
   step.pages = pages_.data();
   step.page_count = page_bytes_ > 0 ? static_cast<int32_t>(std::ssize(pages_) / page_bytes_) : 0;
   step.page_bytes = page_bytes_;
+  step.lanes = lanes_;
+  step.lane_tables = lane_tables_.data();
+  step.working_pages = working_pages_.data();
+  step.sure_ends = sure_ends_.data();
   return step;
 }
 

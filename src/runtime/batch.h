@@ -9,6 +9,14 @@
 
 namespace tandem {
 
+// A sequence's pages in the lanes of a model that has any. tandem_step describes them.
+struct LanePages {
+  int lanes = 0;
+  const int32_t* table = nullptr;
+  const int32_t* working = nullptr;
+  int sure_end = 0;
+};
+
 // One step's work: the next tokens of any number of sequences, side by side without padding.
 // Clearing keeps the memory, so a batch that is reused stops allocating.
 class Batch {
@@ -21,7 +29,7 @@ class Batch {
   // Adds one or more tokens of a sequence, and asks for the results of the last `outputs` of them.
   // `page_table` covers them and all earlier positions, and must last until the step has run.
   void add(std::span<const TokenId> tokens, int first_position, std::span<const int32_t> page_table,
-           int outputs);
+           int outputs, const LanePages& lanes = {});
 
   [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
@@ -38,6 +46,10 @@ class Batch {
   std::vector<int32_t> outputs_;
   std::vector<int32_t> first_rows_{0};
   std::vector<const int32_t*> page_tables_;
+  int lanes_ = 0;
+  std::vector<const int32_t*> lane_tables_;
+  std::vector<const int32_t*> working_pages_;
+  std::vector<int32_t> sure_ends_;
 };
 
 // A step's results: one row for each output row of the batch, in the order of adding. They last

@@ -28,8 +28,9 @@ bool share_input_and_pack(const Node& a, const Node& b) {
 }
 
 bool can_write_q8(const Node& node) {
+  const bool by_heads = node.kind == TANDEM_OP_ATTENTION || node.kind == TANDEM_OP_DELTA_RULE;
   return node.kind == TANDEM_OP_LINEAR || (node.kind == TANDEM_OP_NORM && node.head_dim == 0) ||
-         (node.kind == TANDEM_OP_ATTENTION && node.head_dim % TANDEM_BLOCK == 0);
+         node.kind == TANDEM_OP_MULTIPLY || (by_heads && node.head_dim % TANDEM_BLOCK == 0);
 }
 
 class Fuser {
@@ -118,7 +119,9 @@ class Fuser {
     const Node* gate = feeder(node.inputs[0]);
     const Node* up = feeder(node.inputs[1]);
     if (gate == nullptr || up == nullptr || !is_linear(*gate) || gate->weights[1] != nullptr ||
-        gate->inputs[1] != kNoValue || !is_plain_linear(*up) || !share_input_and_pack(*gate, *up)) {
+        gate->inputs[1] != kNoValue || !is_plain_linear(*up) ||
+        values_[node.inputs[0]].width != values_[node.inputs[1]].width ||
+        !share_input_and_pack(*gate, *up)) {
       return node;
     }
     Node linear = take(node.inputs[0]);

@@ -11,7 +11,8 @@ std::string_view capability_name(Capability capability) {
 std::string_view op_name(tandem_op_kind kind) {
   constexpr std::array kNames{"embed",    "select_rows", "add",         "multiply",   "activate",
                               "quantize", "norm",        "linear",      "rope_table", "rope",
-                              "kv_write", "attention",   "concatenate", "convolve",   "group_norm"};
+                              "kv_write", "attention",   "concatenate", "convolve",   "group_norm",
+                              "scale",    "slice",       "route",       "experts",    "delta_rule"};
   return kNames.at(kind - TANDEM_OP_EMBED);
 }
 

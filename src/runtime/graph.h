@@ -62,6 +62,8 @@ struct Node {
   std::array<const Vector*, TANDEM_MAX_OPERANDS> vectors{};
   std::array<const Weight*, TANDEM_MAX_OPERANDS> weights{};
   const tandem_kv_layer* kv = nullptr;
+  const tandem_delta_layer* delta = nullptr;
+  int64_t first_column = 0;
   uint32_t flags = 0;
   tandem_activation activation = TANDEM_IDENTITY;
   tandem_key_source keys = TANDEM_KEYS_FROM_PAGES;

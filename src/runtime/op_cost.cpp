@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/graph.h"
+#include "runtime/state_layout.h"
 
 namespace tandem {
 namespace {
@@ -51,15 +52,32 @@ void add_keys(const tandem_op& op, const tandem_step& step, OpRun& run) {
     const int all = step.positions[row] + 1;
     return op.mask == TANDEM_MASK_WINDOW ? std::min(all, op.window) : all;
   };
-  const int64_t position_bytes = int64_t{2} * op.kv->heads * padded_width(op.head_dim) /
-                                 TANDEM_BLOCK * tandem_kv_tile_bytes(op.kv->type) /
-                                 TANDEM_PAGE_POSITIONS;
+  const int64_t position_bytes = kv_bytes(*op.kv) / kPagePositions;
   for (int sequence = 0; sequence < step.sequences; ++sequence) {
     run.bytes += static_cast<double>(position_bytes * keys_seen(step.first_rows[sequence + 1] - 1));
   }
   for (int row = 0; row < step.rows; ++row) {
     run.operations += 4.0 * static_cast<double>(op.inputs[0]->shape[1] * keys_seen(row));
   }
+}
+
+// The bytes are those of an even spread over the experts.
+void add_experts(const tandem_op& op, const Pack& pack, OpRun& run) {
+  const int64_t experts = op.weights[2]->rows / padded_width(op.outputs[0]->shape[1]);
+  const int64_t places = run.rows * op.inputs[1]->shape[1] / 2;
+  const auto share = [&](int64_t part) { return static_cast<double>(part) / experts; };
+  for (const tandem_weight* weight : std::span(op.weights, 3)) {
+    run.bytes += share(std::min(places, experts) * pack.api().weight_bytes(weight));
+    run.operations += share(2 * places * weight->rows * weight->columns);
+  }
+  run.name += fmt::format(" {}x{}x{} {}", experts, op.weights[2]->columns, op.weights[0]->columns,
+                          format_of(*op.weights[0]));
+}
+
+void add_states(const tandem_delta_layer& layer, const tandem_step& step, OpRun& run) {
+  run.bytes += 2.0 * step.sequences * layer.value_heads * layer.states.bytes;
+  run.operations =
+      kDeltaCellOperations * run.rows * layer.value_heads * layer.key_dim * layer.value_dim;
 }
 
 void add_pixel_keys(const tandem_op& op, OpRun& run) {
@@ -80,6 +98,8 @@ OpRun describe_run(const tandem_op& op, const Pack& pack, const tandem_step& ste
   if (op.kind == TANDEM_OP_LINEAR || op.kind == TANDEM_OP_CONVOLVE) add_weights(op, pack, run);
   if (op.kind == TANDEM_OP_ATTENTION && pixels == 0) add_keys(op, step, run);
   if (op.kind == TANDEM_OP_ATTENTION && pixels > 0) add_pixel_keys(op, run);
+  if (op.kind == TANDEM_OP_EXPERTS) add_experts(op, pack, run);
+  if (op.kind == TANDEM_OP_DELTA_RULE) add_states(*op.delta, step, run);
   return run;
 }
 

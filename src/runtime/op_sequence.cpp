@@ -19,6 +19,8 @@ tandem_op describe(const Node& node, std::span<const tandem_tensor> tensors) {
   }
   op.kind = node.kind;
   op.kv = node.kv;
+  op.delta = node.delta;
+  op.first_column = node.first_column;
   op.flags = node.flags;
   op.activation = node.activation;
   op.keys = node.keys;

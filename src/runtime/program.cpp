@@ -11,7 +11,8 @@ std::vector<Node> live_nodes(const Graph& graph, const std::vector<ValueId>& wan
   std::vector<Node> live;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
-    if (node.kind != TANDEM_OP_KV_WRITE && !needed[node.outputs[0]]) continue;
+    const bool keeps_state = node.kind == TANDEM_OP_KV_WRITE || node.kind == TANDEM_OP_DELTA_RULE;
+    if (!keeps_state && !needed[node.outputs[0]]) continue;
     for (const ValueId input : node.inputs) {
       if (input != kNoValue) needed[input] = true;
     }
@@ -49,7 +50,8 @@ Program lower(const Graph& graph, ValueId result) {
   if (result != kNoValue) program.taps = graph.taps;
   std::vector<ValueId> quantized(graph.values.size(), kNoValue);
   for (Node node : live_nodes(graph, program.exposed())) {
-    if (node.kind == TANDEM_OP_LINEAR && node.weights[0]->descriptor.type == TANDEM_INT) {
+    const bool multiplies = node.kind == TANDEM_OP_LINEAR || node.kind == TANDEM_OP_EXPERTS;
+    if (multiplies && node.weights[0]->descriptor.type == TANDEM_INT) {
       const ValueId input = node.inputs[0];
       if (quantized[input] == kNoValue) {
         quantized[input] = static_cast<ValueId>(program.values.size());

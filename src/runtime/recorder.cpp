@@ -1,5 +1,6 @@
 #include "runtime/recorder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -111,13 +112,66 @@ Value Recorder::activate(Value x, tandem_activation activation) {
 }
 
 Value Recorder::combine(tandem_op_kind kind, Value a, Value b) {
-  expect_equal(kind, info(a).width, info(b).width);
+  if (kind != TANDEM_OP_MULTIPLY || width(b) != 1) expect_equal(kind, width(a), width(b));
   return record(Node(kind), {a, b}, info(a));
 }
 
 Value Recorder::add(Value a, Value b) { return combine(TANDEM_OP_ADD, a, b); }
 
 Value Recorder::multiply(Value a, Value b) { return combine(TANDEM_OP_MULTIPLY, a, b); }
+
+Value Recorder::scale(Value x, float factor) {
+  Node node(TANDEM_OP_SCALE);
+  node.scale = factor;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::cap(Value x, float limit) {
+  const Value result = scale(x, limit);
+  graph_.nodes.back().flags |= TANDEM_CAPPED;
+  return result;
+}
+
+Value Recorder::slice(Value x, int64_t first_column, int64_t columns) {
+  Node node(TANDEM_OP_SLICE);
+  expect(first_column + columns <= width(x), node.kind, first_column + columns, width(x));
+  node.first_column = first_column;
+  return record(node, {x}, {columns, info(x).output_rows});
+}
+
+Value Recorder::route(Value logits, int used, bool among_chosen, const Vector* factors) {
+  Node node(TANDEM_OP_ROUTE);
+  expect(used <= width(logits), node.kind, width(logits), used);
+  node.vectors[0] = factors;
+  node.flags = among_chosen ? TANDEM_AMONG_CHOSEN : 0;
+  return record(node, {logits}, {2 * used, info(logits).output_rows});
+}
+
+Value Recorder::experts(Value x, Value routes, const Experts& experts) {
+  Node node(TANDEM_OP_EXPERTS);
+  expect_equal(node.kind, width(x), experts.gate.weight->descriptor.columns);
+  node.weights = {experts.gate.weight, experts.up.weight, experts.down.weight};
+  node.vectors = {experts.gate.bias, experts.up.bias, experts.down.bias};
+  node.activation = experts.activation;
+  node.flags = experts.limit > 0 ? TANDEM_CAPPED : 0;
+  node.scale = experts.limit;
+  return record(node, {x, routes}, info(x));
+}
+
+Value Recorder::delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,
+                           const tandem_delta_layer& layer) {
+  Node node(TANDEM_OP_DELTA_RULE);
+  const int64_t values = int64_t{layer.value_heads} * layer.value_dim;
+  expect_equal(node.kind, width(inputs.channels), 2 * layer.key_heads * layer.key_dim + values);
+  expect_equal(node.kind, width(inputs.gates), values);
+  node.vectors = {weights.convolution, weights.decay_rates, weights.decay_biases,
+                  weights.norm.gain};
+  node.epsilon = weights.norm.epsilon;
+  node.head_dim = layer.value_dim;
+  node.delta = &layer;
+  return record(node, {inputs.channels, inputs.decays, inputs.rates, inputs.gates},
+                info(inputs.gates));
+}
 
 Value Recorder::concatenate(Value a, Value b) {
   return record(Node(TANDEM_OP_CONCATENATE), {a, b},
@@ -131,9 +185,9 @@ Value Recorder::rope_table(const Vector& frequencies, float scale) {
   return record(node, {}, {2 * frequencies.shape[0], false});
 }
 
-Value Recorder::rope(Value x, Value table) {
+Value Recorder::rope(Value x, Value table, int head_dim) {
   Node node(TANDEM_OP_ROPE);
-  node.head_dim = static_cast<int>(info(table).width);
+  node.head_dim = std::max(head_dim, static_cast<int>(width(table)));
   expect_multiple(node.kind, info(x).width, node.head_dim);
   return record(node, {x, table}, info(x));
 }
@@ -149,9 +203,11 @@ KeySource Recorder::cache(Value keys, Value values, const tandem_kv_layer& layer
   return {TANDEM_KEYS_FROM_PAGES, &layer};
 }
 
-Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale) {
+Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale,
+                          const Vector* sinks) {
   Node node(TANDEM_OP_ATTENTION);
   expect_multiple(node.kind, info(queries).width, keys.pages->heads * keys.pages->head_dim);
+  node.vectors[1] = sinks;
   node.keys = keys.kind;
   node.kv = keys.pages;
   node.head_dim = keys.pages->head_dim;

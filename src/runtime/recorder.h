@@ -26,6 +26,29 @@ struct Norm {
   const Vector* bias = nullptr;
 };
 
+// Each matrix and bias holds one expert after another, with padded rows.
+struct Experts {
+  Linear gate;
+  Linear up;
+  Linear down;
+  tandem_activation activation;
+  float limit = 0;  // See TANDEM_CAPPED. 0 is none.
+};
+
+// A Gated DeltaNet layer's vectors, and what is projected for it. See TANDEM_OP_DELTA_RULE.
+struct DeltaWeights {
+  const Vector* convolution;
+  const Vector* decay_rates;
+  const Vector* decay_biases;
+  Norm norm;
+};
+struct DeltaInputs {
+  Value channels;
+  Value decays;
+  Value rates;
+  Value gates;
+};
+
 // Which earlier positions a token sees.
 struct Mask {
   static Mask causal() { return {TANDEM_MASK_CAUSAL, 0}; }
@@ -79,16 +102,29 @@ class Recorder {
   Value linear(Value x, const Linear& layer);
   Value activate(Value x, tandem_activation activation);
   Value add(Value a, Value b);
-  Value multiply(Value a, Value b);
+  Value multiply(Value a, Value b);  // `b` may be one column.
+  Value scale(Value x, float factor);
+  Value cap(Value x, float limit);  // Softly, by a tanh.
   Value concatenate(Value a, Value b);
+  Value slice(Value x, int64_t first_column, int64_t columns);
+
+  // Chooses each row's experts by their logits. `factors` may be null.
+  Value route(Value logits, int used, bool among_chosen, const Vector* factors);
+  Value experts(Value x, Value routes, const Experts& experts);
 
   // The cosines and sines of each row's position, for every layer's rope().
   Value rope_table(const Vector& frequencies, float scale);
-  Value rope(Value x, Value table);
+  // Heads are as wide as the table, unless `head_dim` says that they are wider.
+  Value rope(Value x, Value table, int head_dim = 0);
 
   // Appends this step's keys and values to their sequences' pages.
   KeySource cache(Value keys, Value values, const tandem_kv_layer& layer);
-  Value attention(Value queries, KeySource keys, Mask mask, float scale);
+  Value attention(Value queries, KeySource keys, Mask mask, float scale,
+                  const Vector* sinks = nullptr);
+
+  // Advances the sequences' recurrent state.
+  Value delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,
+                   const tandem_delta_layer& layer);
 
   // For images. A convolution's window is three by three.
   Value convolve(Value x, const Linear& layer, Stride stride);

@@ -40,6 +40,22 @@ Value record_image(Recorder& g, SyntheticWeights& make) {
   return g.activate(g.linear(x, layer(DType::f32, 1)), TANDEM_GELU_ERF) + x;
 }
 
+// Every op that only sparse and recurrent models have.
+Value record_mixture(Recorder& g, Value x, SyntheticWeights& make, StateLayout& state) {
+  constexpr int kExperts = 3;
+  const auto stack = [&] { return Linear{&make.stack(DType::q4_0, kExperts, kHeadDim, kHeadDim)}; };
+  const Value routes = g.route(g.slice(x, 5, kExperts), 2, false, &make.vector(kExperts, 1, 2));
+  x = g.cap(g.experts(x, routes, {stack(), stack(), stack(), TANDEM_SILU, 2}), 3);
+  const DeltaShape shape{1, 1, 8, 16};
+  const Value one = g.activate(g.slice(x, 0, 1), TANDEM_SIGMOID);
+  const DeltaWeights weights{&make.vector(TANDEM_DELTA_TAPS * kHeadDim, -1, 1),
+                             &make.vector(1, -1, 0),
+                             &make.vector(1, -1, 1),
+                             {&make.vector(shape.value_dim, 0.5F, 1.5F), 1e-5F}};
+  return g.delta_rule({x * one, one, one, g.slice(x, 1, shape.value_dim)}, weights,
+                      state.add_delta(shape));
+}
+
 Graph record_model(SyntheticWeights& make, StateLayout& state) {
   Recorder g;
   const auto linear = [&](DType type, int rows, int columns) {
@@ -66,14 +82,16 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
     const Value v = g.linear(h, linear(DType::q4_0, kHeadDim, kHeadDim));
     const Mask mask = kv_type == TANDEM_F16 ? Mask::causal() : Mask::last(12);
     const Value attended = g.attention(g.rope(g.rms_norm(q, norm(kHeadDim)), table),
-                                       g.cache(g.rope(k, table), v, cache), mask, 0.2F);
+                                       g.cache(g.rope(k, table), v, cache), mask, 0.2F,
+                                       kv_type == TANDEM_F32 ? &make.vector(2, -1, 1) : nullptr);
     const tandem_activation activation = kv_type == TANDEM_F16 ? TANDEM_SILU : TANDEM_GELU_TANH;
     x = g.activate(g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim)), activation) *
         g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim));
   }
   g.offer(Capability::hidden_states, record_image(g, make));
-  x = g.output_rows(g.concatenate(x, table));
-  g.offer(Capability::logits, g.linear(x, linear(DType::q8_0, 40, 2 * kHeadDim)));
+  x = g.output_rows(g.concatenate(x, record_mixture(g, x, make, state)));
+  g.offer(Capability::logits, g.linear(x, linear(DType::f16, 40, static_cast<int>(g.width(x)))));
+  state.place_lanes();
   return std::move(g).finish();
 }
 
@@ -92,7 +110,12 @@ std::vector<Result> run_model(const PackList& packs) {
   constexpr int kSpanEnd = TANDEM_SPAN_PAGES * kPagePositions;
   constexpr std::array<int32_t, kPages> kLongTable{0, 0, 0, 0, 0, 0, 0, 0, 1};
   constexpr std::array<int32_t, 2> kShortTable{2, 3};
-  const DeviceBuffer pages(packs.front(), 4 * state.page_bytes());
+  // The lanes are a state and a log, and nothing asks for a snapshot.
+  constexpr std::array<int32_t, 4> kWorking{4, 5, 6, 7};
+  const std::vector<int32_t> no_pages(2 * kPages, -1);
+  const LanePages long_lanes{2, no_pages.data(), kWorking.data(), kSpanEnd};
+  const LanePages short_lanes{2, no_pages.data(), &kWorking[2], kSpanEnd};
+  const DeviceBuffer pages(packs.front(), 8 * state.page_bytes());
   pack.upload(pages.data(), std::vector<std::byte>(pages.size()));
   std::vector<TokenId> tokens(TANDEM_Q8_CHUNK_ROWS);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<TokenId>(i * 7 % kVocabulary);
@@ -112,12 +135,12 @@ std::vector<Result> run_model(const PackList& packs) {
     });
     batch.clear();
   };
-  batch.add(std::span(tokens).last(1), kSpanEnd, kLongTable, 1);
+  batch.add(std::span(tokens).last(1), kSpanEnd, kLongTable, 1, long_lanes);
   run(plain);
-  batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0);
-  batch.add(tokens, 0, kShortTable, 2);
+  batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0, long_lanes);
+  batch.add(tokens, 0, kShortTable, 2, short_lanes);
   run(fuse(plain));
-  batch.add(tokens, 0, kShortTable, 0);
+  batch.add(tokens, 0, kShortTable, 0, short_lanes);
   run(fuse(lower(graph, graph.result(Capability::hidden_states))));
   return results;
 }

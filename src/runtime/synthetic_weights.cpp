@@ -44,7 +44,8 @@ void fill_ints(const IntCoding& coding, int64_t columns, float size, Stream& ran
   }
   const bool two_level = coding.block != coding.group;
   const float unit = two_level ? size / 32 : size;
-  const auto levels = static_cast<float>(coding.non_linear ? 128 : 1 << (coding.bits - 1));
+  const auto levels =
+      std::ldexp(1.0F, (coding.levels != nullptr ? 7 : coding.bits - 1) - coding.halvings);
   for (int64_t block = 0; block < columns / coding.block; ++block) {
     out.scales[block] = float_to_f16(random.between(-unit, unit) / levels);
     out.mins[block] = float_to_f16(random.between(-unit, unit));
@@ -58,16 +59,24 @@ void fill_ints(const IntCoding& coding, int64_t columns, float size, Stream& ran
 }  // namespace
 
 const Weight& SyntheticWeights::matrix(DType type, int64_t rows, int64_t columns) {
+  return store_.add_matrix(type, rows, columns, next_rows(type, columns));
+}
+
+const Weight& SyntheticWeights::stack(DType type, int count, int64_t rows, int64_t columns) {
+  return store_.add_stack(type, count, rows, columns,
+                          [&](int /*index*/) { return next_rows(type, columns); });
+}
+
+RowSource SyntheticWeights::next_rows(DType type, int64_t columns) {
   const float size = 2 / std::sqrt(static_cast<float>(columns));
-  return store_.add_matrix(type, rows, columns,
-                           [=, seed = ++seed_](int64_t row, const IntRow& out) {
-                             Stream random(seed, row);
-                             if (is_quantized(type)) {
-                               fill_ints(int_coding(type), columns, size, random, out);
-                             } else {
-                               fill_floats(type, columns, size, random, out.codes);
-                             }
-                           });
+  return [=, seed = ++seed_](int64_t row, const IntRow& out) {
+    Stream random(seed, row);
+    if (is_quantized(type)) {
+      fill_ints(int_coding(type), columns, size, random, out);
+    } else {
+      fill_floats(type, columns, size, random, out.codes);
+    }
+  };
 }
 
 const Vector& SyntheticWeights::vector(int64_t size, float low, float high) {

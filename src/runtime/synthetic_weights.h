@@ -14,9 +14,12 @@ class SyntheticWeights {
   const Weight& matrix(DType type, int64_t rows, int64_t columns);
 
   // Values between `low` and `high`.
+  const Weight& stack(DType type, int count, int64_t rows, int64_t columns);
   const Vector& vector(int64_t size, float low, float high);
 
  private:
+  RowSource next_rows(DType type, int64_t columns);
+
   WeightStore& store_;
   uint64_t seed_;
 };

@@ -128,7 +128,11 @@ const Weight& import_convolution(WeightStore& store, const Tensor& tensor, int t
 }
 
 const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target) {
-  return store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {
+  return store.add_matrix(target, tensor.rows, tensor.columns, rows_as(tensor, target));
+}
+
+RowSource rows_as(Tensor tensor, DType target) {
+  return [tensor = std::move(tensor), target](int64_t row, const IntRow& out) {
     const std::byte* source = tensor.row(row);
     if (target != tensor.type) {
       convert_row(tensor, source, target, out);
@@ -138,12 +142,12 @@ const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType targ
       std::memcpy(out.codes, source, row_bytes(target, tensor.columns));
     }
     check_row(tensor, target, out);
-  });
+  };
 }
 
-std::vector<float> read_vector(const Tensor& tensor) {
+std::vector<float> read_vector(const Tensor& tensor, int64_t row) {
   std::vector<float> values(tensor.columns);
-  decode_row(tensor.type, tensor.row(0), values);
+  decode_row(tensor.type, tensor.row(row), values);
   require_finite(tensor, DType::f32, values.data(), tensor.columns);
   return values;
 }

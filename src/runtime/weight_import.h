@@ -9,10 +9,13 @@ namespace tandem {
 // f32, bf16, q8_0 or q4_0. Here and below, a value that is not finite is an Error.
 const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target);
 
-// The same for a convolution, whose rows are [inputs][taps], in its own float type.
+// Its rows alone, for a stack. The source holds on to the tensor.
+RowSource rows_as(Tensor tensor, DType target);
+
+// A convolution, whose rows are [inputs][taps], in its own float type.
 const Weight& import_convolution(WeightStore& store, const Tensor& tensor, int taps);
 
-// The values of a tensor of one row.
-std::vector<float> read_vector(const Tensor& tensor);
+// The values of one of a tensor's rows.
+std::vector<float> read_vector(const Tensor& tensor, int64_t row = 0);
 
 }  // namespace tandem

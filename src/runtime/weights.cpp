@@ -22,7 +22,8 @@ tandem_weight describe_weight(DType type, int64_t rows, int64_t columns) {
   weight.type = TANDEM_INT;
   weight.bits = coding.bits;
   weight.zero_point = coding.zero_point;
-  weight.levels = coding.non_linear ? kNonLinearLevels.data() : nullptr;
+  weight.levels = coding.levels;
+  weight.halvings = coding.halvings;
   weight.block = coding.block;
   weight.group = coding.group;
   weight.has_min = coding.has_min;
@@ -80,8 +81,32 @@ class TileBuffer {
 
 }  // namespace
 
+uint64_t loaded_row_bytes(DType type, int64_t columns) {
+  columns = padded_width(columns);
+  if (!is_quantized(type)) return row_bytes(type, columns);
+  const IntCoding coding = int_coding(type);
+  const int64_t sub_scales = coding.block == coding.group ? 0 : columns / coding.group;
+  return columns * coding.bits / 8 +
+         (2 * columns / coding.block + sub_scales) * (coding.has_min ? 2 : 1);
+}
+
 const Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
                                       const RowSource& source) {
+  const Weight& weight = place_matrix(type, rows, columns);
+  fill(weight, 0, rows, source);
+  return weight;
+}
+
+const Weight& WeightStore::add_stack(DType type, int count, int64_t rows, int64_t columns,
+                                     const std::function<RowSource(int)>& sources) {
+  const Weight& weight = place_matrix(type, count * padded_width(rows), columns);
+  for (int index = 0; index < count; ++index) {
+    fill(weight, index * padded_width(rows) / TANDEM_BLOCK, rows, sources(index));
+  }
+  return weight;
+}
+
+const Weight& WeightStore::place_matrix(DType type, int64_t rows, int64_t columns) {
   tandem_weight descriptor = describe_weight(type, rows, columns);
   const auto owner = std::ranges::find_if(packs_, [&](const PackPtr& pack) {
     return pack->api().weight_bytes != nullptr && pack->api().weight_bytes(&descriptor) > 0;
@@ -92,14 +117,19 @@ const Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
   }
   const Pack& pack = **owner;
   descriptor.data = allocate(pack.api().weight_bytes(&descriptor));
-
-  std::vector<TileBuffer> buffers(pool_.size(), TileBuffer(descriptor));
-  pool_.for_each(padded_width(rows) / TANDEM_BLOCK, [&](int64_t index, int thread) {
-    const tandem_weight_tile tile = buffers[thread].fill(index, rows, source);
-    auto error = abi_struct<tandem_error>();
-    pack.check(pack.api().write_tile(&descriptor, &tile, &error), error, "store a weight");
-  });
   return matrices_.emplace_back(Weight{descriptor, &pack});
+}
+
+void WeightStore::fill(const Weight& weight, int64_t first_tile, int64_t rows,
+                       const RowSource& source) {
+  const Pack& pack = *weight.pack;
+  std::vector<TileBuffer> buffers(pool_.size(), TileBuffer(weight.descriptor));
+  pool_.for_each(padded_width(rows) / TANDEM_BLOCK, [&](int64_t index, int thread) {
+    tandem_weight_tile tile = buffers[thread].fill(index, rows, source);
+    tile.index += first_tile;
+    auto error = abi_struct<tandem_error>();
+    pack.check(pack.api().write_tile(&weight.descriptor, &tile, &error), error, "store a weight");
+  });
 }
 
 const Vector& WeightStore::add_vector(std::span<const float> values) {

@@ -24,6 +24,9 @@ using Vector = tandem_tensor;
 // source writes is zero. Called from several threads.
 using RowSource = std::function<void(int64_t row, const IntRow& out)>;
 
+// What a row takes in memory, which for some types is more than in a file.
+uint64_t loaded_row_bytes(DType type, int64_t columns);
+
 // Owns a model's weights. References to them last as long as it does.
 class WeightStore {
  public:
@@ -31,12 +34,18 @@ class WeightStore {
 
   // A quantised row is read in whole blocks, so `source` pads it if `columns` calls for that.
   const Weight& add_matrix(DType type, int64_t rows, int64_t columns, const RowSource& source);
+  // The same for `count` matrices, one after another and each with padded rows. A source is let go
+  // before the next is asked for.
+  const Weight& add_stack(DType type, int count, int64_t rows, int64_t columns,
+                          const std::function<RowSource(int)>& sources);
   const Vector& add_vector(std::span<const float> values);
 
   [[nodiscard]] int64_t bytes() const { return bytes_; }
 
  private:
   std::byte* allocate(int64_t bytes);
+  const Weight& place_matrix(DType type, int64_t rows, int64_t columns);
+  void fill(const Weight& weight, int64_t first_tile, int64_t rows, const RowSource& source);
 
   PackList packs_;
   ThreadPool& pool_;

@@ -105,7 +105,7 @@ void PagePull::proceed() {
     silence_.set(page_stream::kPatience);
   } else if (!inserting_) {
     const auto self = shared_from_this();
-    const int brought = result_.pages * kPagePositions;
+    const int brought = pages_->tokens_in(first_page_, first_page_ + result_.pages);
     result_.computed_tokens = std::min(brought, computed_tokens_.value_or(brought));
     done_(result_);
   }

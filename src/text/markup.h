@@ -16,9 +16,11 @@ enum class ToolFormat : uint8_t {
   llama3,         // {"name": …, "parameters": …}, as the whole answer
   mistral,        // [TOOL_CALLS][{"name": …, "arguments": …}, …]
   mistral_named,  // [TOOL_CALLS]NAME[ARGS]{…}
+  gemma,          // <|tool_call>call:NAME{KEY:<|"|>…<|"|>,…}<tool_call|>
+  harmony,        // <|channel|>commentary to=functions.NAME<|message|>{…}, as a message of its own
 };
-inline constexpr auto kToolFormatNames =
-    std::to_array<std::string_view>({"hermes", "qwen_xml", "llama3", "mistral", "mistral_named"});
+inline constexpr auto kToolFormatNames = std::to_array<std::string_view>(
+    {"hermes", "qwen_xml", "llama3", "mistral", "mistral_named", "gemma", "harmony"});
 
 inline constexpr std::string_view kToolCall = "<tool_call>";
 inline constexpr std::string_view kToolCallEnd = "</tool_call>";
@@ -35,9 +37,26 @@ inline constexpr std::string_view kParameterEnd = "</parameter>";
 inline constexpr std::string_view kValueEnd = "\n</parameter>\n";
 }  // namespace xml
 
+namespace gemma {
+inline constexpr std::string_view kCall = "<|tool_call>";
+inline constexpr std::string_view kName = "call:";
+inline constexpr std::string_view kCallEnd = "<tool_call|>";
+inline constexpr std::string_view kQuote = R"(<|"|>)";
+}  // namespace gemma
+
+namespace harmony {
+inline constexpr std::string_view kChannel = "<|channel|>";
+inline constexpr std::string_view kRecipient = " to=";
+inline constexpr std::string_view kFunctions = "functions.";
+inline constexpr std::string_view kMessage = "<|message|>";
+inline constexpr std::string_view kAnalysis = "<|channel|>analysis<|message|>";
+inline constexpr std::string_view kFinal = "<|channel|>final<|message|>";
+inline constexpr std::string_view kNext = "<|end|><|start|>assistant";  // Then another header.
+}  // namespace harmony
+
 // What calls begin with. Under llama3, only at the start of the answer.
 std::span<const std::string_view> call_starts(ToolFormat format);
-// What in them may be a special token.
+// What in them may be, or hold, special tokens.
 std::span<const std::string_view> call_markers(ToolFormat format);
 
 struct Markup {

@@ -16,7 +16,8 @@ constexpr size_t kMaxTextBytes = size_t{64} << 20;
 // Many models declare one EOS and end their turns with another token.
 constexpr auto kEndOfTurnNames = std::to_array<std::string_view>(
     {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|eot|>",
-     "<|eom|>", "<|end|>", "<|return|>", "<|call|>", "<end_of_turn>", "<turn|>"});
+     "<|eom|>", "<|end|>", "<|return|>", "<|call|>", "<end_of_turn>", "<turn|>",
+     "<|tool_response>"});
 
 bool is_bracketed(std::string_view text) {
   return text.size() > 2 && ((text.front() == '<' && text.back() == '>') ||

@@ -59,14 +59,40 @@ std::vector<Case> cases() {
       {mistral_named,
        "So[TOOL_CALLS]f[CALL_ID]abcdefghi[ARGS]" + arguments + "[TOOL_CALLS]f[ARGS]{}",
        "()So" + shown + " f{}"},
+      {gemma,
+       R"(So<|tool_call>call:f{list:[{a:true},-1.5,<|"|><|"|>],maybe:null,n:1,s:<|"|>}é"<|
+<tool_call|><|"|>}<tool_call|><|tool_call>call:f{}<tool_call|>)",
+       R"(()So f{"list": [{"a": true}, -1.5, ""], "maybe": null, "n": 1, "s": "}é\"<|\n<tool_call|>"} f{})"},
+      {gemma, R"(<|tool_call>call:f{ <|"|>a b<|"|> : None, s: word }<tool_call|> Done)",
+       R"(()Done f{"a b": null, "s": "word"})", false},
+      {gemma, "Use <|tool_call> é tags", "()Use <|tool_call> é tags", false},
+      {harmony,
+       "<|channel|>analysis<|message|>Hm "
+       "<|end.<|end|><|start|>assistant<|channel|>final<|message|>\nA <| b",
+       "(Hm <|end.)\nA <| b"},
+      {harmony, "<|channel|>commentary to=functions.f <|constrain|>json<|message|>" + arguments,
+       "()" + shown},
+      {harmony,
+       "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant "
+       "to=functions.f<|channel|>commentary json<|message|>{}",
+       "()Wait. f{}"},
+      {harmony, "<|channel|>final <|constrain|>json<|message|>1", "()1", false},
+      {harmony, "No header", "()No header", false},
+      {harmony, "<|channel|>ana", "()", false},
       {mistral_named, "[TOOL] [1]", "()[TOOL] [1]"}};
+}
+
+grammar::OutputSpec::Reasoning reasoning_in(ToolFormat format) {
+  if (format != ToolFormat::harmony) return {"<think>", "</think>", false, {}};
+  return {std::string(harmony::kAnalysis), std::string(harmony::kNext), false, {}};
 }
 
 // `next_size` gives each chunk's length in characters.
 std::string parsed(ToolFormat format, std::string_view output,
                    const std::function<size_t()>& next_size) {
+  const auto [start, end_of_reasoning, begun, budget] = reasoning_in(format);
   const ParseRules rules{
-      "<think>", "</think>", false, format, {{"f", jinja::parse_variables(kSchema, "It")}}};
+      start, end_of_reasoning, begun, format, {{"f", jinja::parse_variables(kSchema, "It")}}};
   OutputParser parser(rules);
   ReplyText whole;
   while (!output.empty()) {
@@ -162,6 +188,7 @@ TEST(ToolGrammar, AllowsWhatTemplatesWriteAndUnderNoneNoCall) {
   for (const Case& each : cases()) {
     for (const auto arguments : {OutputSpec::Arguments::any, OutputSpec::Arguments::strict}) {
       OutputSpec spec;
+      if (each.format == ToolFormat::harmony) spec.reasoning = reasoning_in(each.format);
       spec.tools = {each.format,
                     OutputSpec::Calls::optional,
                     true,

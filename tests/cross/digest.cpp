@@ -40,13 +40,11 @@ uint64_t digest(const PackPtr& pack) {
   uint64_t hash = 0;
   const auto add = [&](uint64_t bits) { hash = mix(hash ^ bits); };
 
-  ModelConfig config;
-  config.head_dim = 128;
-  config.rope_base = 1e6;
-  config.rope_scaling.kind = RopeScaling::Kind::yarn;
-  config.rope_scaling.factor = 4;
-  config.rope_scaling.original_context = 32768;
-  for (const float frequency : rope_frequencies(config)) add(std::bit_cast<uint32_t>(frequency));
+  Rope rope{128, 1e6, {}};
+  rope.scaling.kind = RopeScaling::Kind::yarn;
+  rope.scaling.factor = 4;
+  rope.scaling.original_context = 32768;
+  for (const float frequency : rope_frequencies(rope)) add(std::bit_cast<uint32_t>(frequency));
 
   ThreadPool pool(2);
   const Device device{{pack}, &pool};

@@ -12,7 +12,8 @@ import pytest
 import tiny_checkpoints as tiny
 
 TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
-TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
+TYPES += ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 
 
 @pytest.fixture
@@ -49,6 +50,8 @@ def test_random_blocks_decode_to_the_bits_of_the_gguf_package(read_tensors, tmp_
         else:
             byte_shape = gguf.quant_shape_to_byte_shape(shape, kind)
             stored[tensor] = random.integers(0, 256, byte_shape, np.uint8)
+        if len(shape) > 1 and name == "MXFP4":
+            stored[tensor][:, ::17] = 104 + stored[tensor][:, ::17] % 40  # What an f16 can hold.
     tiny.write_files(tmp_path, tiny.llama_gguf(stored, matrix_type=kind, parts=2))
 
     ours = read_tensors(tmp_path / "model-00002-of-00002.gguf")

@@ -59,6 +59,23 @@ def cached(reply):
     return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
 
 
+@pytest.mark.parametrize("name", ["qwen35", "gemma4"])
+def test_recurrent_state_and_windows_travel_with_the_pages(tandem, serve, name):
+    model = MINIATURE.with_name(name)
+    first, longer = asking(300, max_tokens=40), asking(700, max_tokens=40)
+    with (
+        serve(model=model) as alone,
+        serve("--role", "prefill", model=model) as prefill,
+        serve("--role", "decode", "--draft", "off", model=model) as decode,
+        split(tandem, prefill, decode) as gateway,
+    ):
+        for body in (first, longer):
+            assert answer(gateway, body)["choices"] == answer(alone, body)["choices"]
+        assert decode.metric(COMPUTED) == 300 % PAGE + 700 % PAGE + 2 * 39
+        assert prefill.metric(COMPUTED) == 700 // PAGE * PAGE
+        assert decode.metric(RECEIVED) > 700 // PAGE and decode.metric(FAILURES) == 0
+
+
 @pytest.mark.parametrize("length", [1, 32, 33, 64, 700])
 def test_the_decode_worker_computes_at_most_one_page(tandem, alone, prefill, decode, length):
     body = asking(length, length, n=2)

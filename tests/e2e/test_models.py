@@ -45,6 +45,44 @@ def test_a_real_model_matches(tandem, hub_model, model):
     check_against_transformers(tandem, hub_model(model), expected(model))
 
 
+def stack_experts(tensors, _config):
+    """As transformers holds them in memory, and as some files have them."""
+    for layer in {name.partition("experts.")[0] for name in tensors if ".experts." in name}:
+        gate, up, down = (
+            np.stack([tensors.pop(f"{layer}experts.{i}.{role}_proj.weight") for i in range(6)])
+            for role in ("gate", "up", "down")
+        )
+        tensors[f"{layer}experts.gate_up_proj"] = np.concatenate([gate, up], axis=1)
+        tensors[f"{layer}experts.down_proj"] = down
+    tensors["mtp.fc.weight"] = np.zeros(3, np.float32)
+
+
+def pack_experts(tensors, config):
+    """As gpt-oss is published: two 4-bit floats to a byte, and an exponent for each 32."""
+    config["quantization_config"] = {"quant_method": "mxfp4"}
+    for name in [name for name, values in tensors.items() if values.ndim == 3]:
+        power = -2 if "gate_up" in name else -7
+        values = tensors.pop(name).swapaxes(1, 2) / 2.0**power
+        codes = np.searchsorted([0, 0.5, 1, 1.5, 2, 3, 4, 6], np.abs(values)) + 8 * (values < 0)
+        pairs = np.ascontiguousarray(codes[..., ::2] + 16 * codes[..., 1::2], np.uint8)
+        tensors[f"{name}_blocks"] = blocks = pairs.reshape(*values.shape[:2], -1, 16)
+        tensors[f"{name}_scales"] = np.full(blocks.shape[:3], 127 + power, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "rewrite"), [("qwen35-moe", stack_experts), ("gpt-oss", pack_experts)]
+)
+def test_experts_match_in_the_other_layouts_of_safetensors(tandem, name, rewrite, tmp_path):
+    tensors = gguf_export.read_tensors(miniature(name))
+    config = json.loads((miniature(name) / "config.json").read_text())
+    before = set(tensors)
+    rewrite(tensors, config)
+    assert before - set(tensors)
+    safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert largest_error(tandem, tmp_path, expected(name)) < TOLERANCE
+
+
 def flatten(tensor, value):
     def damage(tensors, _config):
         tensors[tensor] = np.full_like(tensors[tensor], value)
@@ -72,6 +110,14 @@ def drop_scaling(_tensors, config):
         ("qwen2", drop_scaling),
         ("qwen3", lambda _tensors, config: config["rope_parameters"].update(rope_theta=1e4)),
         ("mistral", lambda _tensors, config: config.update(sliding_window=101)),
+        ("qwen3-moe", lambda _tensors, config: config.update(norm_topk_prob=False)),
+        ("qwen35-moe", flatten("model.layers.0.linear_attn.dt_bias", 0)),
+        ("qwen35-moe", flatten("model.layers.2.mlp.shared_expert_gate.weight", 0)),
+        ("gemma3", lambda _tensors, config: config["text_config"].update(sliding_window=71)),
+        ("gemma3", lambda _tensors, config: config["text_config"].update(query_pre_attn_scalar=17)),
+        ("gemma4-moe", flatten("model.layers.0.router.per_expert_scale", 1)),
+        ("gpt-oss", flatten("model.layers.1.self_attn.sinks", -30)),
+        ("gpt-oss", lambda _tensors, config: config.update(swiglu_limit=70)),
     ],
 )
 def test_the_comparison_notices_a_dropped_part(tandem, name, damage, tmp_path):

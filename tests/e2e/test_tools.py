@@ -131,6 +131,8 @@ TEMPLATES = {
     "meta-llama-Llama-3.1-8B-Instruct": '"name": "weather", "parameters": {"city"',
     "mistralai-Mistral-Nemo-Instruct-2407": '{"name": "weather", "arguments": {"city"',
     "Mistral-Small-3.2-24B-Instruct-2506": "[TOOL_CALLS]weather[",
+    "google-gemma-4-31B-it": "<|tool_call>call:weather{",
+    "openai-gpt-oss-120b": " to=functions.weather",
 }
 
 

@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "base/files.h"
+#include "engine/lane_state.h"
+#include "engine/step_plan.h"
 #include "models/fingerprint.h"
 #include "support/generations.h"
 #include "support/miniatures.h"
@@ -25,6 +27,10 @@ class SameBits : public ::testing::TestWithParam<std::pair<const char*, tandem_t
     EngineOptions options = testing::with_formats(WeightFormat::q8, GetParam().second);
     options.max_sequences = max_sequences;
     return options;
+  }
+
+  static bool has_lanes(const Miniature& model) {
+    return !model.engine.model().state_layout().lanes().empty();
   }
 
   static std::vector<GenerationRequest> crowd() {
@@ -64,21 +70,25 @@ TEST_P(SameBits, InACrowd) {
 
 TEST_P(SameBits, AfterPreemption) {
   EngineOptions tight = options(32);
-  tight.kv_memory = 9 * Miniature(name(), tight).engine.model().state_layout().page_bytes();
+  const Miniature roomy(name(), tight);
+  const StateLayout& state = roomy.engine.model().state_layout();
+  const auto pages = [&](int length) { return pages_to_run(state.lanes(), length, kStepRows); };
+  tight.kv_memory =
+      std::max(pages(9 * kPagePositions), 2 * pages(3 * kPagePositions)) * state.page_bytes();
   Miniature model(name(), tight);
   expect_as_alone(crowd(), Started(model.engine, crowd()).finish());
   EXPECT_GT(model.engine.stats().scheduler.preemptions, 0);
   EXPECT_EQ(model.engine.stats().scheduler.held_pages, 0);
 }
 
-TEST_P(SameBits, FromMemoryToTheToken) {
+TEST_P(SameBits, FromMemoryToTheTokenOrWithLanesToThePage) {
   Miniature model(name(), options());
   GenerationRequest request = request_of(300, 20);
   const std::vector<TokenId> answer = run_alone(model.engine, request).ids();
   request.prompt.insert(request.prompt.end(), answer.begin(), answer.begin() + 10);
   request.prompt.insert(request.prompt.end(), {(answer[10] + 1) % 256, 258, 10});
   const Output next_turn = run_alone(model.engine, request);
-  EXPECT_EQ(next_turn.summary.cached_tokens, 310);
+  EXPECT_EQ(next_turn.summary.cached_tokens, has_lanes(model) ? 288 : 310);
   expect_as_alone({request}, {next_turn});
 }
 
@@ -95,16 +105,55 @@ TEST_P(SameBits, FromDiskAfterARestart) {
   Miniature second(name(), with_disk);
   const std::vector<Output> outputs = Started(second.engine, requests).finish();
   EXPECT_EQ(outputs[0].summary.cached_tokens, 288);
-  EXPECT_EQ(outputs[1].summary.cached_tokens, 127);
-  EXPECT_EQ(second.engine.stats().disk.pages_read, 9 + 4);
+  EXPECT_EQ(outputs[1].summary.cached_tokens, has_lanes(second) ? 96 : 127);
+  const uint64_t pages_read = second.engine.stats().disk.pages_read;
+  EXPECT_TRUE(has_lanes(second) ? pages_read > 9 + 3 : pages_read == 9 + 4) << pages_read;
   expect_as_alone(requests, outputs);
 }
 
-INSTANTIATE_TEST_SUITE_P(Miniatures, SameBits,
-                         ::testing::Values(std::pair{"llama", TANDEM_F16},
-                                           std::pair{"qwen2-window", TANDEM_Q8},
-                                           std::pair{"gpt2", TANDEM_F32}),
-                         [](const auto& test) { return std::to_string(test.index); });
+// The model guesses for itself, so most guesses hold.
+TEST_P(SameBits, WithADraftAndThenFromWhatItLeftInTheCache) {
+  EngineOptions guessing = options(4);
+  guessing.draft = {.lookup = true, .path = testing::miniature_path(name()), .length = 7};
+  Miniature model(name(), guessing);
+  std::vector<GenerationRequest> requests = crowd();
+  requests.resize(6);
+  for (GenerationRequest& request : requests) request.max_tokens = 100;
+  const std::vector<Output> outputs = Started(model.engine, requests).finish();
+  expect_as_alone(requests, outputs);
+  const DraftStats stats = model.engine.stats().draft;
+  EXPECT_GT(DraftStats::total(stats.accepted), 100);
+
+  GenerationRequest& next = requests.back();
+  std::ranges::copy(outputs.back().ids(), std::back_inserter(next.prompt));
+  const Output next_turn = run_alone(model.engine, next);
+  EXPECT_GE(next_turn.summary.cached_tokens, 96);
+  expect_as_alone({next}, {next_turn});
+}
+
+// Another model guesses, and so most guesses fail.
+TEST_P(SameBits, WhenGuessesAreTakenBack) {
+  EngineOptions guessing = options(4);
+  guessing.draft = {
+      .lookup = true,
+      .path = testing::miniature_path(name() == std::string("qwen35") ? "llama" : "qwen35"),
+      .length = 15};
+  Miniature model(name(), guessing);
+  std::vector<GenerationRequest> requests = crowd();
+  requests.resize(4);
+  expect_as_alone(requests, Started(model.engine, requests).finish());
+  const DraftStats stats = model.engine.stats().draft;
+  EXPECT_GT(DraftStats::total(stats.checked), 500);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Miniatures, SameBits,
+    ::testing::Values(std::pair{"llama", TANDEM_F16}, std::pair{"qwen2-window", TANDEM_Q8},
+                      std::pair{"gpt2", TANDEM_F32}, std::pair{"qwen3-moe", TANDEM_F16},
+                      std::pair{"qwen35", TANDEM_F16}, std::pair{"qwen35-moe", TANDEM_Q8},
+                      std::pair{"gemma3", TANDEM_Q8}, std::pair{"gemma4", TANDEM_F16},
+                      std::pair{"gemma4-moe", TANDEM_F16}, std::pair{"gpt-oss", TANDEM_F16}),
+    [](const auto& test) { return std::to_string(test.index); });
 
 TEST(Fingerprint, ChangesWithOneWeightASettingOrAFormatButNotWithThePlace) {
   ThreadPool pool(2);

@@ -26,16 +26,16 @@ struct Request : Job {
   int wanted_logits = 0;
 };
 
-StateLayout small_pages() {
-  StateLayout layout;
-  layout.add_paged_kv(TANDEM_Q8, 1, 32);
-  return layout;
-}
+constexpr int64_t kSmallPage = 2304;
+constexpr Lane kWindow{Lane::Kind::window, 40, 256};
+constexpr Lane kState{Lane::Kind::state, 0, 8};
+const std::vector<Lane> kHybrid{kState, kState, {Lane::Kind::log, 0, 8}};
 
 class World {
  public:
-  explicit World(int pages, int max_running = 100, const testing::TempDir* folder = nullptr)
-      : pool(portable_pack(), small_pages(), pages),
+  explicit World(int pages, int max_running = 100, const testing::TempDir* folder = nullptr,
+                 const std::vector<Lane>& lanes = {})
+      : pool(portable_pack(), kSmallPage, lanes, pages),
         disk(folder == nullptr
                  ? nullptr
                  : std::make_unique<DiskCache>(
@@ -63,7 +63,11 @@ class World {
     const Scheduler::Step step = scheduler.schedule(cost_);
     scheduler.audit();
     EXPECT_LE(step.work.rows, kStepRows);
-    for (const Scheduler::Slice& slice : step.slices) compute(slice);
+    for (const Scheduler::Slice& slice : step.slices) {
+      slice.job->state.reserve_snapshots(slice.tokens);
+      compute(slice);
+    }
+    most_held = std::max(most_held, pool.held_pages());
     scheduler.commit(step);
     for (const Scheduler::Slice& slice : step.slices) advance(slice);
     scheduler.audit();
@@ -88,13 +92,27 @@ class World {
     uint64_t hash = state.key(0)[0];
     for (int position = 0; position < state.computed() + slice.tokens; ++position) {
       hash = mix(hash + state.tokens()[position]);
-      const PageId page = state.pages()[position / kPagePositions];
-      std::byte* cell = pool.bytes(page).data() + position % kPagePositions * sizeof hash;
-      if (position < state.computed()) {
-        ASSERT_EQ(std::memcmp(cell, &hash, sizeof hash), 0) << "position " << position;
-      } else {
-        ASSERT_EQ(pool.holders(page), 1);
-        std::memcpy(cell, &hash, sizeof hash);
+      const auto check_or_write = [&](PageId page, int index) {
+        std::byte* cell = pool.bytes(page).data() + index * sizeof hash;
+        if (position < state.computed()) {
+          ASSERT_EQ(std::memcmp(cell, &hash, sizeof hash), 0) << "position " << position;
+        } else {
+          ASSERT_EQ(pool.holders(page), 1);
+          std::memcpy(cell, &hash, sizeof hash);
+        }
+      };
+      const int within = position % kPagePositions;
+      check_or_write(state.pages()[position / kPagePositions], within);
+      const LanePages lanes = state.lane_pages(slice.tokens);
+      for (int index = 0; index < lanes.lanes; ++index) {
+        const Lane& lane = pool.lanes()[index];
+        const PageId page = lanes.table[position / kPagePositions * lanes.lanes + index];
+        if (lane.kind == Lane::Kind::window && position > state.computed() - lane.window) {
+          check_or_write(page, within);
+        }
+        if (lane.kind != Lane::Kind::state || position + 1 < state.computed()) continue;
+        check_or_write(lanes.working[index], 0);
+        if (page >= 0 && within == kPagePositions - 1) check_or_write(page, 0);
       }
     }
   }
@@ -119,6 +137,7 @@ class World {
   Scheduler scheduler;
   std::list<Request> requests;
   int finished = 0;
+  int most_held = 0;
 };
 
 std::vector<TokenId> text(int length, TokenId first, std::vector<TokenId> prefix = {}) {
@@ -130,13 +149,15 @@ struct Totals {
   uint64_t finished = 0, cancelled = 0, preemptions = 0, reused = 0, pages_read = 0;
 };
 
-void simulate(uint64_t seed, const testing::TempDir* folder, Totals& totals) {
+void simulate(uint64_t seed, const testing::TempDir* folder, Totals& totals,
+              const std::vector<Lane>& lanes = {}) {
   SCOPED_TRACE(seed);
   std::mt19937_64 random(seed);
   const auto below = [&](size_t count) { return static_cast<int>(random() % count); };
   const int pages = 2 + below(10);
   const int context = pages * kPagePositions;
-  World world(pages, 1 + below(12), folder);
+  World world(static_cast<int>(pages_to_run(lanes, context, kStepRows)), 1 + below(12), folder,
+              lanes);
   int added = 0;
   int cancelled = 0;
   for (int tick = 0; tick < 200; ++tick) {
@@ -185,6 +206,56 @@ TEST(SchedulerSimulation, TheSameHoldsWithADiskTier) {
   Totals totals;
   for (uint64_t seed = 0; seed < 20 && !HasFailure(); ++seed) simulate(seed, &folder, totals);
   EXPECT_GT(totals.pages_read, 100);
+}
+
+TEST(SchedulerSimulation, TheSameHoldsWithWindowsAndRecurrentState) {
+  for (const auto& lanes : {kHybrid, {kWindow, kWindow}, {kWindow, kState}}) {
+    const testing::TempDir folder;
+    Totals totals;
+    for (uint64_t seed = 0; seed < 16 && !HasFailure(); ++seed) {
+      simulate(seed, seed % 2 == 0 ? &folder : nullptr, totals, lanes);
+    }
+    EXPECT_GT(totals.preemptions, 50);
+    EXPECT_GT(totals.reused, 100);
+    EXPECT_GT(totals.pages_read, 10);
+  }
+}
+
+TEST(Scheduler, HoldsOnlyThePagesThatAWindowCovers) {
+  World world(1000, 1, nullptr, {kWindow});
+  const Request& request = world.add(text(6400, 0), 100);
+  while (request.state.length() < 6450) world.step();
+  EXPECT_EQ(world.pool.held_pages(), pages_for(6449) + 2);
+  world.finish_all();
+  EXPECT_LE(world.most_held, pages_to_run({&kWindow, 1}, 6500, kStepRows));
+}
+
+TEST(Scheduler, LeavesFourSnapshotsOfARequestAndGoesOnFromEach) {
+  World world(1000, 1, nullptr, {kState});
+  const auto computed_for = [&](const std::vector<TokenId>& prompt, int outputs = 1) {
+    const uint64_t before = world.scheduler.stats().computed_tokens;
+    world.add(prompt, outputs);
+    world.finish_all();
+    return world.scheduler.stats().computed_tokens - before;
+  };
+  computed_for(text(700, 9000, text(200, 0)));
+  const int cached = world.pool.cached_pages();
+  const std::vector<TokenId> prompt = text(1800, 5000, text(200, 0));
+  EXPECT_EQ(computed_for(prompt, 200), 2199);
+  EXPECT_EQ(world.pool.cached_pages() - cached, (2199 - 192) / kPagePositions + 4);
+
+  EXPECT_EQ(computed_for(text(5, 7000, text(200, 0))), 205 - 192);
+  EXPECT_EQ(computed_for(text(5, 7000, {prompt.begin(), prompt.end() - 30})), 1975 - 1952);
+  std::vector<TokenId> whole = prompt;
+  while (whole.size() < 2170) whole.push_back(static_cast<TokenId>(mix(whole.size()) % 2));
+  EXPECT_EQ(computed_for(text(5, 7000, whole)), 2175 - 2144);
+}
+
+TEST(Scheduler, HasALeaderTakeASnapshotForThoseThatArriveWithIt) {
+  World world(200, 100, nullptr, kHybrid);
+  for (int i = 0; i < 8; ++i) world.add(text(100, 5000 + 100 * i, text(1003, 0)), 1);
+  world.finish_all();
+  EXPECT_EQ(world.scheduler.stats().computed_tokens, 992 + 8 * 111);
 }
 
 TEST(Scheduler, ComputesAPrefixOnceForRequestsThatArriveTogether) {

@@ -151,7 +151,7 @@ class Lookups : public ::testing::Test {
     return guesses.rows;
   }
 
-  PagePool pool{portable_pack(), StateLayout(64), 1};
+  PagePool pool{portable_pack(), 64, {}, 1};
   Lookup lookup;
 };
 

@@ -94,7 +94,7 @@ TEST(Gguf, ADamagedFileIsRefusedWithItsCause) {
       {one_tensor(entry("t", {4, 0}, 0, 0)), "a dimension of 0"},
       {one_tensor(entry("t", {1LL << 32, 1LL << 32}, 0, 0)), "a shape that F32 cannot hold"},
       {one_tensor(entry("t", {32, 1}, 8, 0)), "a shape that Q8_0 cannot hold"},
-      {one_tensor(entry("t", {256}, 16, 0)), "'t' has type IQ2_XXS, which is not supported"},
+      {one_tensor(entry("t", {256}, 34, 0)), "'t' has type TQ1_0, which is not supported"},
       {one_tensor(entry("t", {256}, 200, 0)), "type number 200"},
       {one_tensor(entry("t", {1}, 0, 4)), "misaligned"},
       {one_tensor(entry("t", {1}, 0, ~31ULL)), "runs past"},

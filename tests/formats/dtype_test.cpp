@@ -40,17 +40,18 @@ TEST_P(QuantizedType, UnpacksToTheValuesThatItDecodesTo) {
 
   for (int i = 0; i < kColumns; ++i) {
     ASSERT_LT(codes[i], 1 << coding.bits);
-    const int level = coding.non_linear ? kNonLinearLevels[codes[i]] : codes[i] - coding.zero_point;
+    const int level = coding.level(codes[i]);
     const float scale = f16_to_float(scales[i / coding.block]) * sub_scales[i / coding.group];
     const float min = f16_to_float(mins[i / coding.block]) * sub_mins[i / coding.group];
-    const float value = scale * level - min;
+    const float value = std::ldexp(scale, -coding.halvings) * level - min;
     ASSERT_TRUE(value == decoded[i] || (std::isnan(value) && std::isnan(decoded[i]))) << i;
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(All, QuantizedType,
                          ::testing::Values(q8_0, q4_0, q4_1, q5_0, q5_1, q2_k, q3_k, q4_k, q5_k,
-                                           q6_k, iq4_nl, iq4_xs),
+                                           q6_k, iq4_nl, iq4_xs, mxfp4, iq1_s, iq1_m, iq2_xxs,
+                                           iq2_xs, iq2_s, iq3_xxs, iq3_s),
                          [](const auto& test) { return std::string(dtype_name(test.param)); });
 
 TEST(DType, AnIdIsNotCutToItsLowByte) {

@@ -97,9 +97,53 @@ TEST(ConfigJson, WindowsFollowEachTypesRule) {
       ElementsAre(7, 0, 7));
 }
 
+TEST(ConfigJson, PublishedSparseModelsHaveTheirKnownSizes) {
+  const auto billions = [](const char* type, const char* keys) {
+    return static_cast<double>(parameter_count(from_json(type, keys))) / 1e9;
+  };
+  EXPECT_NEAR(billions("qwen3_moe", R"("num_hidden_layers":48,"head_dim":128)"), 30.5, 0.05);
+  EXPECT_NEAR(billions("gpt_oss", R"("num_hidden_layers":24,"num_local_experts":32)"), 20.9, 0.05);
+}
+
+TEST(ConfigJson, GemmaIsReadAsItsMakersWriteIt) {
+  const ModelConfig third =
+      from_json("gemma3",
+                R"("text_config":{"num_hidden_layers":7,"sliding_window":9,)"
+                R"("rope_local_base_freq":50,"rope_scaling":{"factor":8,"rope_type":"linear"}})")
+          .config;
+  EXPECT_THAT(third.windows, ElementsAre(9, 9, 9, 9, 9, 0, 9));
+  EXPECT_EQ(std::tuple(third.rope_base, third.window_rope_base, third.rope_scaling.factor),
+            std::tuple(1e6, 50.0, 8.0));
+  const ModelConfig fourth =
+      from_json("gemma4_text",
+                R"("num_hidden_layers":2,"global_head_dim":64,"attention_k_eq_v":true,)"
+                R"("num_global_key_value_heads":2)")
+          .config;
+  EXPECT_THAT(fourth.windows, ElementsAre(512, 0));
+  EXPECT_EQ(std::tuple(fourth.shapes[0].head_dim, fourth.shapes[1].head_dim,
+                       fourth.shapes[1].kv_heads, fourth.turning_share),
+            std::tuple(256, 64, 2, 0.25));
+}
+
+TEST(ConfigJson, AFamilysOwnSettingsAreChecked) {
+  const std::tuple<const char*, const char*, const char*> cases[]{
+      {"qwen3_moe", R"("num_experts":4)", "cannot use 8 of 4 experts"},
+      {"qwen3_5_text", R"("linear_num_key_heads":5)", "cannot share 5 key heads"},
+      {"qwen3_5_text", R"("linear_conv_kernel_dim":3)", "'linear_conv_kernel_dim' is 3"},
+      {"gemma3_text", R"("use_bidirectional_attention":true)", "generates text"},
+      {"gemma4_text", R"("num_kv_shared_layers":28)", "no layer before layer 5"},
+      {"gemma4_text", R"("enable_moe_block":true)", "'num_experts' is missing"},
+      {"gpt_oss", R"("quantization_config":{"quant_method":"awq"})", "quantization_config"},
+      {"llama_text", "", "'model_type'"}};
+  for (const auto& refusal : cases) {
+    EXPECT_THAT(error_of([&] { return from_json(std::get<0>(refusal), std::get<1>(refusal)); }),
+                HasSubstr(std::get<2>(refusal)));
+  }
+}
+
 TEST(ConfigJson, WhatWouldChangeTheOutputIsRefusedByName) {
   const std::pair<const char*, const char*> cases[]{
-      {R"("model_type":"gemma3")", "'model_type' is \"gemma3\", which is not supported"},
+      {R"("model_type":"gemma2")", "'model_type' is \"gemma2\", which is not supported"},
       {R"("architectures":["LlamaForSequenceClassification"])", "ForSequenceClassification"},
       {R"("auto_map":{"AutoModelForCausalLM":"m.M"})", "auto_map.AutoModelForCausalLM"},
       {R"("quantization_config":{"bits":4})", "quantization_config"},
@@ -144,7 +188,7 @@ TEST(ConfigJson, AnImpossibleValueIsNamedWithItsRange) {
       {R"("num_hidden_layers":2000000000)", "between 1 and 1024"},
       {R"("hidden_size":"4096")", "'hidden_size' is \"4096\", but should be an integer"},
       {R"("num_key_value_heads":5)", "32 attention heads cannot share 5"},
-      {R"("head_dim":512)", "between 1 and 256"},
+      {R"("head_dim":1024)", "between 1 and 512"},
       {R"("num_attention_heads":2)", "heads of 2048 values"},
       {R"("head_dim":7)", "even"},
       {R"("rms_norm_eps":-1)", "rms_norm_eps"},
@@ -232,7 +276,7 @@ TEST(GgufSettings, AControlTokenThatEndsATurnIsAnEndTokenEvenIfUndeclared) {
 
 TEST(GgufSettings, WhatWouldChangeTheOutputIsRefusedByName) {
   const Keys refused{
-      {"general.architecture", text("gemma3")},
+      {"general.architecture", text("gemma2")},
       {"general.type", text("adapter")},
       {"general.sampling.mirostat", i32(2)},
       {"general.sampling.sequence", text("top_k;temperature")},

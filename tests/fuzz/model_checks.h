@@ -38,10 +38,7 @@ void passes_or_names(std::string_view file, const Action& action) {
 // The sanitizer cannot see a read past the end of a mapped file, so extents are checked here.
 inline void check_extents(const ModelLayout& layout, size_t file_size) {
   for (const auto& [name, place] : layout.tensors) {
-    const int64_t values = place.column_stride == 0
-                               ? place.rows * place.columns
-                               : (place.columns - 1) * place.column_stride + place.rows;
-    require(place.offset + row_bytes(place.type, values) <= file_size, "a tensor is in its file");
+    require(place.offset + place.extent() <= file_size, "a tensor is in its file");
   }
 }
 

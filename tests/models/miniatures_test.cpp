@@ -3,7 +3,7 @@
 #include "support/miniatures.h"
 
 #include <fmt/core.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <bit>
 #include <fstream>
@@ -47,9 +47,28 @@ TEST_P(EachMiniature, GivesTheLogitsAndGreedyTokensOfTransformers) {
   EXPECT_EQ(compared, expected["positions"].size());
 }
 
+// Rounding can send a token to another expert, so the median is judged.
+TEST_P(EachMiniature, StaysCloseToThemWithEightBits) {
+  const nlohmann::json expected = expected_for(GetParam());
+  Miniature model(GetParam(), with_formats(WeightFormat::q8, TANDEM_F16));
+  std::vector<float> errors;
+  size_t compared = 0;
+  model.engine.score(expected["prompt_tokens"].get<std::vector<TokenId>>(), 0,
+                     [&](int index, std::span<const float> logits) {
+                       if (expected["positions"].at(compared) != index) return;
+                       const auto wanted = expected["logits"][compared++].get<std::vector<float>>();
+                       for (size_t i = 0; i < logits.size(); ++i)
+                         errors.push_back(std::abs(logits[i] - wanted[i]));
+                     });
+  std::ranges::sort(errors);
+  EXPECT_THAT(errors.at(errors.size() / 2),
+              ::testing::AllOf(::testing::Gt(1e-3), ::testing::Lt(0.2)));
+}
+
 INSTANTIATE_TEST_SUITE_P(Architectures, EachMiniature,
                          ::testing::Values("llama", "mistral", "qwen2", "qwen2-window", "qwen3",
-                                           "gpt2"));
+                                           "gpt2", "qwen3-moe", "qwen35", "qwen35-moe", "gemma3",
+                                           "gemma4", "gemma4-moe", "gemma4-unified", "gpt-oss"));
 
 // If this fails, bits have changed. Give TANDEM_CPU_NUMERICS a new name and add its row here.
 TEST(Numerics, AreThoseThatTheirNamePromises) {
@@ -89,7 +108,7 @@ TEST(Capture, FusesAQwen3LayerIntoEightOpsAndReusesItsBuffers) {
   }
   const std::string attention = "norm linear kv_write attention ";
   const std::string rest = "linear norm linear linear ";
-  EXPECT_EQ(ops, "embed rope_table " + attention + rest + attention +
+  EXPECT_EQ(ops, "embed norm linear rope_table kv_write attention " + rest + attention +
                      "select_rows select_rows quantize " + rest + "norm linear ");
   EXPECT_LT(plan.arena_bytes(), all_values * 2 / 3);
 

@@ -1,4 +1,4 @@
-"""The gateway serves through llama.cpp's own server."""
+"""llama.cpp's own server: behind the gateway, and as a judge of the GGUF files that tests write."""
 
 import contextlib
 import subprocess
@@ -6,20 +6,21 @@ import types
 
 import gguf_export
 import httpx
+import numpy as np
 import openai
 import pytest
-from model_runs import SMOLLM2
-from servers import Gateway, free_port
+from model_runs import MINIATURES, SMOLLM2, expected, miniature
+from servers import Gateway, free_port, wait_until
 
 QUESTION = {"model": "m", "messages": [{"role": "user", "content": "Name three colours."}]}
 GREEDY = QUESTION | {"temperature": 0, "max_tokens": 20, "extra_body": {"cache_prompt": False}}
 
 
 @contextlib.contextmanager
-def llama_server(model):
+def llama_server(model, *flags):
     port = free_port()
     command = ["llama-server", "-m", model, "--alias", "m", "--port", port, "--api-key", "k"]
-    with subprocess.Popen(map(str, command), stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(map(str, [*command, *flags]), stderr=subprocess.DEVNULL) as process:
         try:
             yield types.SimpleNamespace(url=f"http://127.0.0.1:{port}", process=process)
         finally:
@@ -58,3 +59,31 @@ def test_its_answers_pass_unchanged_and_its_death_is_an_error_event(tandem, hub_
         with pytest.raises(openai.APIError, match="A worker failed"):
             list(endless)
         assert gateway.count("worker_requests_total") == 3
+
+
+@pytest.mark.parametrize("name", MINIATURES[MINIATURES.index("qwen3-moe") :])
+def test_it_reads_a_miniatures_gguf_as_the_model_that_transformers_saved(tmp_path, name):
+    reference = expected(name)
+    body = {"prompt": reference["prompt_tokens"], "n_predict": 1, "n_probs": 5, "temperature": 0}
+    model = gguf_export.export(miniature(name), tmp_path / "model.gguf")
+    with llama_server(model, "-ctk", "f32", "-ctv", "f32", "-fa", "off", "-np", 1) as server:
+        client = httpx.Client(
+            base_url=server.url, headers={"Authorization": "Bearer k"}, trust_env=False
+        )
+
+        def is_ready():
+            assert server.process.poll() is None
+            with contextlib.suppress(httpx.TransportError):
+                return client.get("/health").is_success
+
+        wait_until(is_ready)
+        # It drops a last token that is half a character, so that is ruled out.
+        reply = client.post("/completion", json=body | {"logit_bias": [[65, 100]]}).json()
+    logits = np.array(reference["logits"][-1])
+    logprobs = logits - np.logaddexp.reduce(logits)
+    theirs = {
+        top["id"]: top["logprob"] for top in reply["completion_probabilities"][0]["top_logprobs"]
+    }
+    # It rounds activations for MXFP4, and looks GELU up in a table of f16.
+    assert len(theirs) == 5
+    assert theirs == pytest.approx({token: logprobs[token] for token in theirs}, abs=0.05)

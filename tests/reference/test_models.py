@@ -30,7 +30,10 @@ LICENCE = " ".join((ROOT / "LICENSE").read_text().split())
 
 def load(folder):
     """In f64, because PyTorch's own f32 logits for GPT-2 stray from these by more than 1e-3."""
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64)
+    config = transformers.AutoConfig.from_pretrained(folder)
+    return miniatures.class_for(config).from_pretrained(
+        folder, dtype=torch.float64, experts_implementation="eager"
+    )
 
 
 @torch.no_grad()

@@ -122,9 +122,12 @@ TEST(PackLoader, OpsThatAPackLacksFallToTheNextWithTheSameBits) {
   testing::Dice dice(1);
   const std::vector<TokenId> tokens = testing::random_tokens(dice, 100);
   const uint64_t before = partial.ops_run();
-  EXPECT_EQ(run_tokens(testing::RandomModel(1, mixed), mixed, tokens, {.replay = true}).bits,
+  const testing::RandomModel model(1, mixed);
+  EXPECT_EQ(run_tokens(model, mixed, tokens, {.replay = true}).bits,
             run_tokens(testing::RandomModel(1, plain), plain, tokens, {}).bits);
-  EXPECT_EQ(partial.ops_run() - before, 5);
+  const Program program = fuse(lower(model.graph, model.graph.result(Capability::logits)));
+  EXPECT_EQ(partial.ops_run() - before,
+            std::ranges::count(program.nodes, TANDEM_OP_NORM, &Node::kind));
 }
 
 }  // namespace

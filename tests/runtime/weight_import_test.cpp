@@ -55,6 +55,9 @@ TEST(WeightImport, KeepsEveryValueOfEveryGgufType) {
     // Bit 6 of a float's top byte is cleared, so that no scale or value is infinite or NaN.
     std::vector<uint8_t> bytes(kRows * row_bytes(type, kColumns));
     for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = random() & (i % 2 == 1 ? 0xBF : 0xFF);
+    for (size_t i = 0; type == DType::mxfp4 && i < bytes.size(); i += row_bytes(type, 32)) {
+      bytes[i] = 100 + random() % 40;
+    }
     const Tensor tensor = tensor_over(bytes, type, kColumns);
     std::vector<float> expected(kRows * kColumns);
     for (int row = 0; row < kRows; ++row) {

@@ -47,7 +47,7 @@ inline ServedGuesses guess_as_served(const std::filesystem::path& folder, const 
   const ModelOptions formats{WeightFormat::f32, TANDEM_F32, checkpoint.config().taps};
   const auto model = load_model(target, formats, device);
   const auto drafter = load_trained_drafter(checkpoint, target, *model, formats, device);
-  PagePool pool(device.packs.front(), StateLayout(drafter->traits().page_bytes), 64);
+  PagePool pool(device.packs.front(), drafter->traits().state->page_bytes(), {}, 64);
   SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
   if (!state.reserve(newest + DraftConfig::kLargestBlock)) throw std::logic_error("too long");
   for (const PageId page : state.pages()) std::ranges::fill(pool.bytes(page), std::byte{0xFF});

@@ -1,4 +1,7 @@
-"""Converts a folder in transformers' layout to an F32 GGUF file, by llama.cpp's conventions."""
+"""Converts a folder in transformers' layout to an F32 GGUF file, by llama.cpp's conventions.
+
+gpt-oss's experts become MXFP4.
+"""
 
 import json
 import math
@@ -6,6 +9,7 @@ import math
 import gguf
 import numpy as np
 import safetensors
+from gguf_families import ARCHITECTURES, add_family, convert_tensors
 
 
 def read_tensors(folder):
@@ -37,10 +41,17 @@ def llama3_divisors(rope, head_dim):
 
 def add_rope(writer, config, head_dim):
     rope = config.get("rope_parameters") or {"rope_theta": config["rope_theta"]}
+    if local := rope.get("sliding_attention"):
+        writer.add_rope_freq_base_swa(local["rope_theta"])
+        rope = rope["full_attention"]
     writer.add_rope_freq_base(rope["rope_theta"])
-    writer.add_rope_dimension_count(head_dim)
+    turning = int(head_dim * rope.get("partial_rotary_factor", 1))
     kind = rope.get("rope_type", "default")
-    if kind == "llama3":
+    writer.add_rope_dimension_count(head_dim if kind == "proportional" else turning)
+    if kind == "proportional":
+        divisors = np.where(np.arange(0, head_dim, 2) < turning, 1, 1e30)
+        writer.add_tensor("rope_freqs.weight", divisors.astype(np.float32))
+    elif kind == "llama3":
         writer.add_tensor("rope_freqs.weight", llama3_divisors(rope, head_dim))
     elif kind != "default":
         writer.add_rope_scaling_type(gguf.RopeScalingType(kind))
@@ -60,18 +71,30 @@ def add_shape(writer, config):
         writer.add_layer_norm_eps(config["layer_norm_epsilon"])
         return config["n_layer"], config["n_embd"] // config["n_head"]
     head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+    own = [
+        config.get("per_layer_config", {}).get(str(i), {})
+        for i in range(config["num_hidden_layers"])
+    ]
+    head_dim = own[-1].get("head_dim", head_dim)
+    kv_heads = [layer.get("num_key_value_heads", config["num_key_value_heads"]) for layer in own]
+    ffn = config.get("intermediate_size")
+    if config.get("use_double_wide_mlp"):
+        shared = config["num_kv_shared_layers"]
+        ffn = [ffn] * (len(own) - shared) + [2 * ffn] * shared
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
+    if ffn:
+        writer.add_feed_forward_length(ffn)
     writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_head_count_kv(kv_heads if len(set(kv_heads)) > 1 else kv_heads[0])
     writer.add_key_length(head_dim)
     writer.add_value_length(head_dim)
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     if config.get("sliding_window"):
         writer.add_sliding_window(config["sliding_window"])
     add_rope(writer, config, head_dim)
+    add_family(writer, config)
     return config["num_hidden_layers"], head_dim
 
 
@@ -96,21 +119,32 @@ def add_tokenizer(writer, folder, config, pre):
 
 def export(folder, path, pre="gpt-2"):
     config = json.loads((folder / "config.json").read_text())
-    architecture = {"mistral": "llama"}.get(config["model_type"], config["model_type"])
+    config = config.get("text_config", config)
+    model_type = config["model_type"].removesuffix("_text")
+    architecture = ARCHITECTURES.get(model_type, model_type)
     writer = gguf.GGUFWriter(path, architecture)
     layers, head_dim = add_shape(writer, config)
     add_tokenizer(writer, folder, config, pre)
     kind = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(kind, layers)
-    for original, values in read_tensors(folder).items():
+    for original, values in convert_tensors(architecture, config, read_tensors(folder)).items():
         if original.endswith((".attn.bias", ".attn.masked_bias")):
             continue
-        name = names.get_name(original, try_suffixes=(".weight", ".bias"))
+        name = (
+            original
+            if original.startswith("blk.")
+            else names.get_name(original, try_suffixes=(".weight", ".bias"))
+        )
         if architecture == "gpt2" and name.startswith("blk."):
             values = values.T
         if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
             values = interleave_rotary_halves(values, head_dim)
-        writer.add_tensor(name, np.ascontiguousarray(values))
+        values = np.ascontiguousarray(values)
+        if architecture == "gpt-oss" and values.ndim == 3:
+            mxfp4 = gguf.GGMLQuantizationType.MXFP4
+            writer.add_tensor(name, gguf.quantize(values, mxfp4), raw_dtype=mxfp4)
+        else:
+            writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

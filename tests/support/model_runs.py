@@ -8,6 +8,16 @@ from fixtures import ROOT
 
 DATA = ROOT / "tests/data"
 MINIATURES = ["llama", "mistral", "qwen2", "qwen2-window", "qwen3", "gpt2"]
+MINIATURES += [
+    "qwen3-moe",
+    "qwen35",
+    "qwen35-moe",
+    "gemma3",
+    "gemma4",
+    "gemma4-moe",
+    "gemma4-unified",
+    "gpt-oss",
+]
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 EXACT = ["--weights", "f32", "--kv", "f32"]

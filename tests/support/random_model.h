@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "base/mix.h"
@@ -35,11 +36,14 @@ class Dice {
 
 inline constexpr int kRandomVocabulary = 70;
 
-// Every size, weight type and option comes from the seed.
+// Every size, weight type and option comes from the seed. Only an even one has lanes.
 class RandomModel {
  public:
   RandomModel(uint64_t seed, const Device& device)
-      : dice_(seed), store_(device.packs, *device.pool), make_(store_, seed) {
+      : has_lanes_(seed % 2 == 0),
+        dice_(seed),
+        store_(device.packs, *device.pool),
+        make_(store_, seed) {
     Recorder g;
     const int width = dice_.among(std::array{45, 64, 96, 256});
     Value x = g.embed_tokens(matrix(kRandomVocabulary, width));
@@ -47,6 +51,9 @@ class RandomModel {
       x = x + attention(g, normalized(g, x, width), width);
       x = x + mlp(g, normalized(g, x, width), width);
     }
+    if (has_lanes_) x = x + delta_net(g, normalized(g, x, width), width);
+    if (seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
+    state.place_lanes();
     const Value hidden = normalized(g, g.output_rows(x), width);
     g.offer(Capability::logits, g.linear(hidden, linear(kRandomVocabulary, width)));
     graph = std::move(g).finish();
@@ -58,11 +65,15 @@ class RandomModel {
  private:
   bool flip() { return dice_.between(0, 1) == 1; }
 
-  const Weight& matrix(int rows, int columns) {
+  DType type_for(int columns) {
     while (true) {
       const DType type = dice_.among(kAllDTypes);
-      if (columns % block_values(type) == 0) return make_.matrix(type, rows, columns);
+      if (columns % block_values(type) == 0) return type;
     }
+  }
+
+  const Weight& matrix(int rows, int columns) {
+    return make_.matrix(type_for(columns), rows, columns);
   }
 
   Linear linear(int rows, int columns) {
@@ -90,14 +101,18 @@ class RandomModel {
       k = g.rms_norm(k, norm(head_dim));
     }
     if (dice_.between(0, 3) > 0) {
-      const Value table = g.rope_table(make_.vector(head_dim / 2, 0, 1), 1.1F);
-      q = g.rope(q, table);
-      k = g.rope(k, table);
+      const Value table = g.rope_table(make_.vector(head_dim / (flip() ? 2 : 5), 0, 1), 1.1F);
+      q = g.rope(q, table, head_dim);
+      k = g.rope(k, table, head_dim);
     }
     const tandem_type type = dice_.among(std::array{TANDEM_F32, TANDEM_F16, TANDEM_Q8});
-    const KeySource keys = g.cache(k, v, state.add_paged_kv(type, kv_heads, head_dim));
     const Mask mask = flip() ? Mask::causal() : Mask::last(dice_.among(std::array{1, 5, 40, 270}));
-    const Value attended = g.attention(q, keys, mask, 0.25F);
+    const KeySource keys = g.cache(k, v,
+                                   mask.window > 0 && has_lanes_
+                                       ? state.add_window_kv(type, kv_heads, head_dim, mask.window)
+                                       : state.add_paged_kv(type, kv_heads, head_dim));
+    const Value attended =
+        g.attention(q, keys, mask, 0.25F, flip() ? &make_.vector(heads, -2, 2) : nullptr);
     return g.linear(attended, linear(width, heads * head_dim));
   }
 
@@ -109,6 +124,40 @@ class RandomModel {
     return g.linear(up, linear(width, inner));
   }
 
+  Value experts(Recorder& g, Value h, int width) {
+    const int count = dice_.between(2, 9);
+    const int inner = dice_.among(std::array{20, 64});
+    const auto stack = [&](DType type, int rows, int columns) {
+      return Linear{&make_.stack(type, count, rows, columns),
+                    flip() ? &make_.vector(count * padded_width(rows), 0, 0.5F) : nullptr};
+    };
+    const Value logits = g.linear(h, linear(count, width));
+    const int used = dice_.between(1, 2);
+    const Value routes = g.route(logits, used, flip(), nullptr);
+    const DType type = type_for(width);
+    const Value sum =
+        g.experts(h, routes,
+                  {stack(type, inner, width), stack(type, inner, width),
+                   stack(type_for(inner), width, inner), TANDEM_SILU, flip() ? 0.0F : 1});
+    return g.cap(sum, 5) * g.activate(g.slice(h, 3, 1), TANDEM_SIGMOID);
+  }
+
+  Value delta_net(Recorder& g, Value h, int width) {
+    const DeltaShape shape{2, 2 * dice_.between(1, 2), dice_.among(std::array{12, 32}),
+                           dice_.among(std::array{20, 64}), flip()};
+    const int values = shape.value_heads * shape.value_dim;
+    const int channels = 2 * shape.key_heads * shape.key_dim + values;
+    const auto project = [&](int size) { return g.linear(h, linear(size, width)); };
+    const DeltaInputs inputs{project(channels), project(shape.value_heads),
+                             project(shape.value_heads), project(values)};
+    const DeltaWeights weights{&make_.vector(DeltaShape::kTaps * channels, -1, 1),
+                               &make_.vector(shape.value_heads, -0.1F, 0),
+                               &make_.vector(shape.value_heads, -1, 1), norm(shape.value_dim)};
+    const Value mixed = g.delta_rule(inputs, weights, state.add_delta(shape));
+    return g.linear(mixed, linear(width, values));
+  }
+
+  bool has_lanes_;
   Dice dice_;
   WeightStore store_;
   SyntheticWeights make_;
@@ -138,6 +187,8 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
     std::vector<TokenId> tokens;
     std::vector<int32_t> pages;
     int done = 0;
+    std::vector<int32_t> lane_table = {};
+    std::vector<int32_t> working = {};
   };
   Dice dice(style.shuffle);
   std::vector<Sequence> sequences{{{tokens.begin(), tokens.end()}, {}}};
@@ -145,13 +196,24 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
     sequences.push_back({random_tokens(dice, dice.between(30, 300)), {}});
   }
   int pages = 0;
+  const auto lanes = model.state.lanes();
+  const auto lane_count = static_cast<int>(lanes.size());
+  for (Sequence& sequence : sequences) {
+    const int count = pages_for(std::ssize(sequence.tokens));
+    for (int lane = 0; lane < lane_count; ++lane) sequence.working.push_back(pages++);
+    for (int cell = 0; cell < count * lane_count; ++cell) {
+      sequence.lane_table.push_back(lanes[cell % lane_count].kind == Lane::Kind::window ? pages++
+                                                                                        : -1);
+    }
+  }
+  const int lane_pages = std::exchange(pages, 0);
   for (const Sequence& sequence : sequences) pages += pages_for(std::ssize(sequence.tokens));
   std::vector<int32_t> free(pages);
   for (int i = 0; i < pages; ++i) {
-    free[i] = i;
+    free[i] = lane_pages + i;
     if (style.shuffle > 0) std::swap(free[i], free[dice.between(0, i)]);
   }
-  const DeviceBuffer memory(device.packs.front(), pages * model.state.page_bytes());
+  const DeviceBuffer memory(device.packs.front(), (lane_pages + pages) * model.state.page_bytes());
   std::memset(memory.data(), 0xFF, memory.size());
 
   const Program program = lower(model.graph, model.graph.result(Capability::logits));
@@ -178,8 +240,13 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
         own_start = batch.output_rows();
         own_rows = rows;
       }
+      // The last rows pass for guesses, which all turn out right.
+      const int unsure =
+          style.shuffle > 0 ? dice.between(0, std::min<int>(rows, TANDEM_LOG_POSITIONS) - 1) : 0;
       batch.add(std::span(sequence.tokens).subspan(sequence.done, rows), sequence.done,
-                sequence.pages, own ? rows : dice.between(0, 1));
+                sequence.pages, own ? rows : dice.between(0, 1),
+                {lane_count, sequence.lane_table.data(), sequence.working.data(),
+                 sequence.done + rows - unsure});
       sequence.done += rows;
     }
     const Rows logits = style.replay ? plan.replay(batch) : eager.run(program, batch);

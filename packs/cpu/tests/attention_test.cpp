@@ -100,7 +100,7 @@ TEST_P(EachPack, AttendsOverScatteredPagesAsDefined) {
 
   for (const auto& [type, head_dim] :
        {std::pair{TANDEM_F32, 20}, {TANDEM_F16, 64}, {TANDEM_Q8, 40}}) {
-    const tandem_kv_layer kv{sizeof kv, type, 128, kKvHeads, head_dim};
+    const tandem_kv_layer kv{sizeof kv, type, 128, kKvHeads, head_dim, 0};
     tandem_step step = make_step(kLength);
     step.positions = positions.data();
     step.row_pages = row_pages.data();

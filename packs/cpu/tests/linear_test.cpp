@@ -39,7 +39,7 @@ struct Matrix {
 };
 
 tandem_weight coding(int bits, int zero_point, int block, int group, bool has_min = false,
-                     const int8_t* levels = nullptr) {
+                     const int8_t* levels = nullptr, int halvings = 0) {
   return {sizeof(tandem_weight),
           TANDEM_INT,
           nullptr,
@@ -51,14 +51,23 @@ tandem_weight coding(int bits, int zero_point, int block, int group, bool has_mi
           block,
           group,
           has_min,
-          0};
+          0,
+          halvings};
 }
 
-const tandem_weight kCodings[] = {
-    coding(8, 128, 32, 32),      coding(4, 8, 32, 32),       coding(4, 0, 32, 32, true),
-    coding(5, 16, 32, 32),       coding(5, 0, 32, 32, true), coding(4, 0, 32, 32, false, kLevels),
-    coding(2, 0, 256, 16, true), coding(3, 4, 256, 16),      coding(4, 0, 256, 32, true),
-    coding(5, 0, 256, 32, true), coding(6, 32, 256, 16),     coding(4, 0, 256, 32, false, kLevels)};
+const tandem_weight kCodings[] = {coding(8, 128, 32, 32),
+                                  coding(4, 8, 32, 32),
+                                  coding(4, 0, 32, 32, true),
+                                  coding(5, 16, 32, 32),
+                                  coding(5, 0, 32, 32, true),
+                                  coding(4, 0, 32, 32, false, kLevels),
+                                  coding(2, 0, 256, 16, true),
+                                  coding(3, 4, 256, 16),
+                                  coding(4, 0, 256, 32, true),
+                                  coding(5, 0, 256, 32, true),
+                                  coding(6, 32, 256, 16),
+                                  coding(4, 0, 256, 32, false, kLevels),
+                                  coding(3, 0, 256, 16, false, kLevels + 4, 3)};
 
 // Channel 0 has only the lowest code and channel 1 the highest, where narrow sums would overflow.
 Matrix int_matrix(const tandem_weight& weight, std::mt19937& random) {
@@ -82,7 +91,8 @@ Matrix int_matrix(const tandem_weight& weight, std::mt19937& random) {
                                     : static_cast<int>(random() & highest);
     m.values.push_back(code);
     const double level = weight.levels != nullptr ? weight.levels[code] : code - weight.zero_point;
-    const double scaled = f16_value(m.scales.back()) * m.sub_scales.back() * level;
+    const double scaled =
+        f16_value(m.scales.back()) * m.sub_scales.back() * level / (1 << weight.halvings);
     const double min = weight.has_min != 0 ? f16_value(m.mins.back()) * m.sub_mins.back() : 0;
     m.meaning.push_back(scaled - min);
     m.size.push_back(std::abs(scaled) + std::abs(min));

@@ -29,6 +29,14 @@ class CallReader {
 
 std::unique_ptr<CallReader> make_json_call_reader(ToolFormat format);
 std::unique_ptr<CallReader> make_xml_call_reader(const ParseRules& rules);
+std::unique_ptr<CallReader> make_gemma_call_reader();
+// Whichever of those reads the rules' tools.
+std::unique_ptr<CallReader> make_call_reader(const ParseRules& rules);
+
+// Takes the start of a string's `text`, and spells it as within JSON's quotes. What could still
+// become one of its `endings` stays, unless it `ends`, which also closes the quotes.
+std::string take_string_part(std::string& text, bool ends,
+                             std::initializer_list<std::string_view> endings);
 
 // Passes over white space, and then tells which of some words comes.
 class Expectation {

@@ -138,7 +138,9 @@ class NamedReader final : public CallReader {
 }  // namespace
 
 std::unique_ptr<CallReader> make_json_call_reader(ToolFormat format) {
-  if (format == ToolFormat::mistral_named) return std::make_unique<NamedReader>();
+  if (format == ToolFormat::mistral_named || format == ToolFormat::harmony) {
+    return std::make_unique<NamedReader>();
+  }
   return std::make_unique<ObjectsReader>();
 }
 

@@ -8,13 +8,25 @@
 #include "api/parsers/call_reader.h"
 
 namespace tandem::api {
+namespace {
+
+constexpr size_t kMostHeaderBytes = 512;
+
+}  // namespace
 
 OutputParser::OutputParser(const ParseRules& rules)
     : rules_(&rules),
+      has_headers_(rules.reasoning_start == harmony::kAnalysis ||
+                   rules.tools == ToolFormat::harmony),
       stage_(rules.reasoning_begun         ? Stage::reasoning
              : rules.reasoning_end.empty() ? Stage::text
+             : has_headers_                ? Stage::header
                                            : Stage::opening),
       drops_blank_(rules.reasoning_begun) {
+  if (has_headers_) {
+    if (rules.calls_follow_text) starts_.emplace_back(harmony::kNext);
+    return;
+  }
   if (!rules.tools) return;
   for (const std::string_view start : call_starts(*rules.tools)) {
     if (rules.calls_follow_text || !start.starts_with('{')) starts_.emplace_back(start);
@@ -38,9 +50,9 @@ void OutputParser::push(std::string_view text, ReplyText& out) {
 void OutputParser::finish(ReplyText& out) {
   if (stage_ == Stage::call) {
     out.text += unclaimed_.value_or("");
-  } else if (stage_ != Stage::reasoning) {
+  } else if (stage_ == Stage::opening || stage_ == Stage::text) {
     out.text += blank_ + held_;
-  } else if (!held_.empty()) {
+  } else if (stage_ == Stage::reasoning && !held_.empty()) {
     out.reasoning += blank_ + held_;
   }
 }
@@ -55,14 +67,16 @@ void OutputParser::begin(Stage stage) {
 void OutputParser::read(char byte, ReplyText& out) {
   if (stage_ == Stage::opening) {
     read_opening(byte, out);
+  } else if (stage_ == Stage::header) {
+    read_header(byte, out);
   } else if (stage_ == Stage::text) {
     read_text(byte, out);
   } else if (stage_ == Stage::call) {
     read_call(byte, out);
   } else if (!scan(byte, {&rules_->reasoning_end, 1}, out.reasoning).empty()) {
-    begin(Stage::text);
+    begin(has_headers_ ? Stage::header : Stage::text);
     drops_blank_ = false;
-    breaks_to_drop_ = 2;
+    breaks_to_drop_ = has_headers_ ? 0 : 2;
   }
 }
 
@@ -73,6 +87,32 @@ void OutputParser::read_opening(char byte, ReplyText& out) {
   } else if (!rules_->reasoning_start.starts_with(held_)) {
     stage_ = Stage::text;
     push(std::exchange(blank_, {}) + std::exchange(held_, {}), out);
+  }
+}
+
+void OutputParser::read_header(char byte, ReplyText& out) {
+  held_ += byte;
+  const auto agrees_with = [&](std::string_view start) {
+    return start.starts_with(held_) || held_.starts_with(start);
+  };
+  const bool is_header = (agrees_with(harmony::kChannel) || agrees_with(harmony::kRecipient)) &&
+                         held_.size() < kMostHeaderBytes;
+  if (is_header && !held_.ends_with(harmony::kMessage)) return;
+  const std::string header = std::exchange(held_, {});
+  const size_t recipient = header.find(harmony::kRecipient);
+  if (is_header && recipient != std::string::npos && rules_->tools) {
+    std::string_view name = std::string_view(header).substr(recipient + harmony::kRecipient.size());
+    if (name.starts_with(harmony::kFunctions)) name.remove_prefix(harmony::kFunctions.size());
+    begin(Stage::call);
+    unclaimed_ = "";
+    reader_ = make_call_reader(*rules_);
+    push(name.substr(0, name.find_first_of(" <")), out);
+  } else if (header.starts_with(harmony::kAnalysis)) {
+    begin(Stage::reasoning);
+  } else {
+    stage_ = Stage::text;
+    drops_blank_ = false;
+    if (!is_header) push(header, out);
   }
 }
 
@@ -104,7 +144,9 @@ void OutputParser::read_text(char byte, ReplyText& out) {
     return;
   }
   const bool may_call =
-      format && (!has_text_ || (rules_->calls_follow_text && format != ToolFormat::llama3));
+      has_headers_
+          ? !starts_.empty()
+          : format && (!has_text_ || (rules_->calls_follow_text && format != ToolFormat::llama3));
   if (!may_call && held_.empty()) {
     release(byte, out.text);
     out.text += std::exchange(blank_, {});
@@ -115,10 +157,13 @@ void OutputParser::read_text(char byte, ReplyText& out) {
       scan(byte, std::span(starts_).first(may_call ? starts_.size() : 0), out.text);
   has_text_ = has_text_ || out.text.size() > before;
   if (start.empty()) return;
+  if (has_headers_) {
+    begin(Stage::header);
+    return;
+  }
   unclaimed_ = blank_;
   begin(Stage::call);
-  reader_ = format == ToolFormat::qwen_xml ? make_xml_call_reader(*rules_)
-                                           : make_json_call_reader(*format);
+  reader_ = make_call_reader(*rules_);
   if (start.starts_with('{')) {
     push(start, out);
   } else {

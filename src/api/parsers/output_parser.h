@@ -45,10 +45,11 @@ class OutputParser {
   [[nodiscard]] bool has_called() const { return calls_ > 0 && !within_call_; }
 
  private:
-  enum class Stage : uint8_t { opening, reasoning, text, call };
+  enum class Stage : uint8_t { opening, header, reasoning, text, call };
 
   void read(char byte, ReplyText& out);
   void read_opening(char byte, ReplyText& out);
+  void read_header(char byte, ReplyText& out);
   void read_text(char byte, ReplyText& out);
   void read_call(char byte, ReplyText& out);
   // The marker that is complete now, if any. Text that can be no part of one goes to `text`.
@@ -57,6 +58,7 @@ class OutputParser {
   void begin(Stage stage);
 
   const ParseRules* rules_;
+  bool has_headers_;  // Harmony: the output is messages, and each one's header says what it is.
   Stage stage_;
   std::string blank_;  // White space that is dropped if a marker follows.
   std::string held_;   // It may be the start of a marker.

@@ -6,7 +6,6 @@
 #include "api/parsers/call_reader.h"
 #include "text/grammar/schema.h"
 #include "text/jinja/json_input.h"
-#include "text/utf8.h"
 
 namespace tandem::api {
 namespace {
@@ -124,19 +123,7 @@ class XmlReader final : public CallReader {
       if (ends) found.arguments += typed_json(std::exchange(text_, {}), types_);
       return;
     }
-    size_t sure = 0;
-    while (sure < text_.size()) {
-      const std::string_view rest = std::string_view(text_).substr(sure);
-      const auto [kind, size] = utf8::classify(rest);
-      const bool in_doubt = xml::kValueEnd.starts_with(rest) ||
-                            xml::kParameterEnd.starts_with(rest) ||
-                            kind == utf8::Prefix::Kind::unfinished;
-      if (in_doubt && !ends) break;
-      sure += size;
-    }
-    const std::string json = json_string(text_.substr(0, sure));
-    found.arguments += json.substr(1, json.size() - (ends ? 1 : 2));
-    text_.erase(0, sure);
+    found.arguments += take_string_part(text_, ends, {xml::kValueEnd, xml::kParameterEnd});
   }
 
   const ParseRules& rules_;

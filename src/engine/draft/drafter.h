@@ -25,7 +25,7 @@ class Drafter {
   struct Traits {
     std::string description;
     uint64_t weight_bytes = 0;
-    int64_t page_bytes = 0;               // The target's and its own together.
+    const StateLayout* state = nullptr;   // The target's and its own together.
     std::string identity;                 // Differs if its state would.
     std::span<const TokenId> vocabulary;  // For each logit. Empty if it is the target's.
     // Each pass adds one guess, or else there is a single pass, over a block of this many rows...

@@ -18,7 +18,7 @@ class ModelDrafter final : public Drafter {
     model_.capture(Capability::logits, kStepRows);
     traits_.description = model_.describe();
     traits_.weight_bytes = estimate_weight_bytes(draft, options.weights);
-    traits_.page_bytes = model_.state_layout().page_bytes();
+    traits_.state = &model_.state_layout();
     traits_.identity = to_hex(fingerprint(draft, options, device));
   }
 
@@ -28,7 +28,8 @@ class ModelDrafter final : public Drafter {
     for (const auto& [state, guesses, tokens] : step) {
       const int room = model_.config().context_length - state->computed();
       if (room <= 0) continue;
-      add(tokens.first(std::min<size_t>(tokens.size(), room)), *state, 0, 0, batch);
+      add(tokens.first(std::min<size_t>(tokens.size(), room)), *state, 0, 0,
+          static_cast<int>(tokens.size()) - guesses->checked, batch);
     }
     if (batch.rows() > 0) model_.forward(batch, Capability::logits);
   }
@@ -41,18 +42,18 @@ class ModelDrafter final : public Drafter {
   Rows extend(std::span<const Stretch> streams, Batch& batch) override {
     batch.clear();
     for (const auto& [state, guesses, tokens] : streams) {
-      add(tokens.last(1), *state, guesses->count(), 1, batch);
+      add(tokens.last(1), *state, guesses->count(), 1, 0, batch);
     }
     return model_.forward(batch, Capability::logits);
   }
 
  private:
   void add(std::span<const TokenId> tokens, const SequenceState& state, int ahead, int outputs,
-           Batch& batch) {
+           int sure, Batch& batch) {
     // Models pad the same vocabulary to different sizes.
     known_.assign(tokens.begin(), tokens.end());
     for (TokenId& token : known_) token = std::min(token, model_.config().vocab_size - 1);
-    batch.add(known_, state.computed() + ahead, state.pages(), outputs);
+    batch.add(known_, state.computed() + ahead, state.pages(), outputs, state.lane_pages(sure));
   }
 
   ReplayModel model_;
@@ -63,7 +64,7 @@ class ModelDrafter final : public Drafter {
 
 std::unique_ptr<Drafter> load_model_drafter(const Checkpoint& draft, const Model& target,
                                             ModelOptions options, const Device& device) {
-  options.taken_page_bytes = target.state_layout().page_bytes();
+  options.target_state = &target.state_layout();
   return std::make_unique<ModelDrafter>(draft, options, device);
 }
 

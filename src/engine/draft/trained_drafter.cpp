@@ -21,7 +21,7 @@ class TrainedDrafter : public Drafter {
         fmt::format("{}, {}, with {} tokens of the vocabulary", draft_type_name(config().type),
                     format_bytes(draft_->weight_bytes()), config().draft_vocab_size);
     traits_.weight_bytes = draft_->weight_bytes();
-    traits_.page_bytes = draft_->state_layout().page_bytes();
+    traits_.state = &draft_->state_layout();
     traits_.identity = std::to_string(draft_->content_hash());
     traits_.vocabulary = draft_->vocabulary();
   }

@@ -18,9 +18,11 @@ size_t bytes_of_entry(const Constraint& constraint) {
 Constraint::Constraint(OutputSpec wanted, std::shared_ptr<const TokenTrie> vocabulary)
     : spec(std::move(wanted)), output(spec), trie(std::move(vocabulary)), source(spec.to_json()) {
   for (const TokenTrie::Special& special : trie->specials()) {
-    const std::string& text = special.text;
-    if ((spec.reasoning && (text == spec.reasoning->start || text == spec.reasoning->end)) ||
-        (spec.tools && std::ranges::count(call_markers(spec.tools->format), text) > 0)) {
+    const auto has_it = [&](std::string_view marker) {
+      return !special.text.empty() && marker.find(special.text) != std::string_view::npos;
+    };
+    if ((spec.reasoning && (has_it(spec.reasoning->start) || has_it(spec.reasoning->end))) ||
+        (spec.tools && std::ranges::any_of(call_markers(spec.tools->format), has_it))) {
       markers.push_back(special);
     }
   }

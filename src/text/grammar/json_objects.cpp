@@ -11,6 +11,18 @@ namespace tandem::grammar {
 
 using jinja::Value;
 
+namespace {
+
+// As Jinja's dictsort orders them.
+bool is_before_in_any_case(std::string_view a, std::string_view b) {
+  const auto lower = [](unsigned char byte) {
+    return byte >= 'A' && byte <= 'Z' ? byte + 32 : byte;
+  };
+  return std::ranges::lexicographical_compare(a, b, {}, lower, lower);
+}
+
+}  // namespace
+
 // Each rule is for a key and its value.
 struct JsonRules::Members {
   struct Declared {
@@ -69,6 +81,10 @@ std::optional<Node> JsonRules::other_members(const Shape& shape,
   names.push_back(terms.other_than(terms.either(literals)));
 
   const Node rule = builder_.node();
+  if (layout_ == Layout::gemma) {
+    names.push_back(read_pattern(R"([^\s:,{}\[\]<]+)", Match::whole_text, terms));
+    return member(rule, builder_.text(rule, terms.both(names)), std::move(value), form);
+  }
   if (form == Form::json) {
     return member(rule, string(rule, terms.both(names), form), std::move(value), form);
   }
@@ -91,6 +107,7 @@ JsonRules::Members JsonRules::members_of(const Shape& shape, Form form) {
   for (const Value* list : shape.all("required")) {
     for (const Value& name : schema_.list(*list)) required.insert(declare(schema_.string(name)));
   }
+  if (layout_ == Layout::gemma) std::ranges::sort(names, is_before_in_any_case);
 
   const Shape key = schema_.with({}, shape.all("propertyNames"));
   if (!key.choices.empty()) {
@@ -107,8 +124,9 @@ JsonRules::Members JsonRules::members_of(const Shape& shape, Form form) {
         (listed_keys && std::ranges::none_of(*listed_keys, is_name))) {
       continue;
     }
-    const std::string start =
-        form == Form::json ? json_string(name) : std::string(xml::kParameter) + name;
+    const std::string start = layout_ == Layout::gemma ? gemma_key(name)
+                              : form == Form::json     ? json_string(name)
+                                                       : std::string(xml::kParameter) + name;
     member(rule, builder_.literal(rule, start), schema_.property(shape, name), form);
   }
   return members;

@@ -2,6 +2,8 @@
 
 #include "text/grammar/json_rules.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -27,7 +29,27 @@ Types meant_types(const Shape& shape) {
   return shape.first("items") != nullptr ? types::kArray : types::kAny;
 }
 
+std::string gemma_text(const Value& value) {
+  if (value.is(Type::string)) return fmt::format("{0}{1}{0}", gemma::kQuote, value.view());
+  std::vector<std::string> parts;
+  if (value.is(Type::list)) {
+    for (const Value& item : value.items()) parts.push_back(gemma_text(item));
+    return fmt::format("[{}]", fmt::join(parts, ","));
+  }
+  if (!value.is(Type::dict)) return std::string(jinja::to_json(value, {}).view());
+  for (const auto& [key, item] : value.dict().entries()) {
+    parts.push_back(JsonRules::gemma_key(key.view()) + ":" + gemma_text(item));
+  }
+  return fmt::format("{{{}}}", fmt::join(parts, ","));
+}
+
 }  // namespace
+
+std::string JsonRules::gemma_key(std::string_view name) {
+  const bool is_plain =
+      !name.empty() && name.find_first_of(" \t\r\n:,{}[]<") == std::string_view::npos;
+  return fmt::format("{0}{1}{0}", is_plain ? "" : gemma::kQuote, name);
+}
 
 JsonRules::JsonRules(Builder& builder, const Value& schema, Layout layout)
     : builder_(builder), schema_(schema, builder.budget), layout_(layout) {}
@@ -102,7 +124,11 @@ Node JsonRules::listed(Node from, const Shape& shape, const Shape::Values& value
                      "cannot be enforced beside rules for items or properties. Keep one kind.");
     }
     const bool is_bare = type == types::kString && form == Form::xml_value;
-    texts.emplace_back(is_bare ? value->view() : jinja::to_json(*value, {}).view());
+    if (layout_ == Layout::gemma) {
+      texts.push_back(gemma_text(*value));
+    } else {
+      texts.emplace_back(is_bare ? value->view() : jinja::to_json(*value, {}).view());
+    }
   }
   return builder_.literals(from, texts);
 }
@@ -163,6 +189,7 @@ Term JsonRules::string_term(const Shape& shape) {
   Terms& terms = builder_.terms;
   const auto [fewest, most] = bounds(shape, "minLength", "maxLength");
   std::vector<Term> all{terms.repeat(Terms::kAnyCharacter, fewest, most)};
+  if (layout_ == Layout::gemma) all.push_back(terms.lacking(terms.literal(gemma::kQuote)));
   if (shape.bare_among != 0) all.push_back(bare_strings(shape.bare_among));
   for (const Value* pattern : shape.all("pattern")) {
     all.push_back(pattern_term(*pattern, schema_.string(*pattern)));
@@ -194,11 +221,15 @@ Term JsonRules::bare_strings(Types others) {
 
 Node JsonRules::string(Node from, Term text, Form form) {
   if (form == Form::xml_value) return builder_.text(from, text);
+  if (layout_ == Layout::gemma) {
+    return builder_.literal(builder_.text(builder_.literal(from, gemma::kQuote), text),
+                            gemma::kQuote);
+  }
   return builder_.literal(builder_.text(builder_.literal(from, "\""), text, Spelling::json), "\"");
 }
 
 Node JsonRules::gap(Node from, std::string_view fixed) {
-  if (layout_ == Layout::fixed) return builder_.literal(from, fixed);
+  if (layout_ != Layout::free) return builder_.literal(from, layout_ == Layout::fixed ? fixed : "");
   if (!blank_) {
     blank_ = builder_.node();
     builder_.end(builder_.pattern(*blank_, R"( |\n[ \t]{0,64})"));

@@ -16,6 +16,7 @@ class JsonRules {
   enum class Layout : uint8_t {
     free,   // A space or an indented new line may follow a bracket, a comma or a colon.
     fixed,  // As chat templates write it: just one space after a comma or a colon.
+    gemma,  // No spaces, sorted keys without quotes, and strings between gemma::kQuote.
   };
   enum class Form : uint8_t {
     json,
@@ -28,6 +29,9 @@ class JsonRules {
 
   // The rule for the schema's values of these types. A fault is a RequestError.
   Node rule(Types types, Form form = Form::json);
+
+  // In quotes only if it could not be read back without.
+  static std::string gemma_key(std::string_view name);
 
  private:
   struct Members;

@@ -34,6 +34,22 @@ class CallRules {
   CallRules(Builder& builder, const OutputSpec::Tools& tools, std::vector<std::string>& warnings)
       : builder_(builder), tools_(tools), warnings_(warnings) {}
 
+  // Harmony's one call is a message of its own, which `prose` allows a remark to come before.
+  void add_message(Node header, bool prose) {
+    if (tools_.calls == Calls::none) return;
+    const Node from = builder_.node();
+    builder_.link(header, from);
+    if (prose) {
+      const Node remark = builder_.literal(header, "<|channel|>commentary<|message|>");
+      builder_.link(
+          builder_.text(remark, builder_.terms.until(builder_.terms.literal(harmony::kNext))),
+          from);
+    }
+    const std::string type = R"(( ?<\|constrain\|>json| json)?<\|message\|>)";
+    builder_.end(functions(from, "<|channel|>commentary to=functions.", "", type));
+    builder_.end(functions(from, " to=functions.", "<|channel|>commentary", type));
+  }
+
   // `prose` allows text, which calls may follow.
   void add(Node from, bool prose) {
     Terms& terms = builder_.terms;
@@ -70,6 +86,12 @@ class CallRules {
                                          R"((, "id": "\w{9}")?\})");
       more(call, ", ", item);
       builder_.end(builder_.literal(call, "]"));
+    } else if (tools_.format == ToolFormat::harmony) {
+      add_message(from, false);
+    } else if (tools_.format == ToolFormat::gemma) {
+      const Node call = builder_.literal(functions(from, gemma::kName, ""), gemma::kCallEnd);
+      more(call, gemma::kCall, from);
+      builder_.end(call);
     } else if (tools_.format == ToolFormat::mistral_named) {
       const Node call = functions(from, "", "", R"((\[CALL_ID\]\w{9})?\[ARGS\])");
       more(call, kToolCalls, from);
@@ -92,14 +114,20 @@ class CallRules {
     const Node done = builder_.node();
     for (const OutputSpec::Function& function : tools_.functions) {
       const Node named = builder_.pattern(builder_.literal(names, function.name + after), pattern);
-      builder_.link(builder_.call(named, arguments(function)), done);
+      const auto [rule, is_new] = rules_.try_emplace(&function);
+      if (is_new) rule->second = arguments(function);
+      builder_.link(builder_.call(named, rule->second), done);
     }
     return done;
   }
 
   Node by_schema(Builder& builder, const Value& schema) const {
     const bool is_xml = tools_.format == ToolFormat::qwen_xml;
-    return JsonRules(builder, schema, JsonRules::Layout::fixed)
+    // Harmony's models write JSON with spaces or without.
+    const auto layout = tools_.format == ToolFormat::gemma     ? JsonRules::Layout::gemma
+                        : tools_.format == ToolFormat::harmony ? JsonRules::Layout::free
+                                                               : JsonRules::Layout::fixed;
+    return JsonRules(builder, schema, layout)
         .rule(types::kObject, is_xml ? JsonRules::Form::xml_arguments : JsonRules::Form::json);
   }
 
@@ -128,6 +156,7 @@ class CallRules {
   Builder& builder_;
   const OutputSpec::Tools& tools_;
   std::vector<std::string>& warnings_;
+  std::map<const OutputSpec::Function*, Node> rules_;
   std::optional<Node> any_;
   Budget trials_;  // For all of them together.
 };
@@ -137,27 +166,36 @@ class CallRules {
 OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
   Budget budget;
   Builder builder(budget);
+  const bool has_headers = spec.reasoning && spec.reasoning->start == harmony::kAnalysis;
   const Node body = builder.node();
   if (!spec.reasoning || !spec.reasoning->begun) builder.link(Grammar::kRoot, body);
   if (const auto& reasoning = spec.reasoning) {
-    const Node inside =
-        reasoning->begun
-            ? Grammar::kRoot
-            : builder.literal(builder.pattern(Grammar::kRoot, R"(\n?)"), reasoning->start);
+    const auto breaks = [&](Node from, std::string_view pattern) {
+      return has_headers ? from : builder.pattern(from, pattern);
+    };
+    const Node inside = reasoning->begun
+                            ? Grammar::kRoot
+                            : builder.literal(breaks(Grammar::kRoot, R"(\n?)"), reasoning->start);
     const Node ended =
         builder.reasoning(inside, builder.terms.until(builder.terms.literal(reasoning->end)));
     cutoff = builder.node();
-    cutoff_text = "\n" + reasoning->end + "\n\n";
+    cutoff_text = has_headers ? reasoning->end : "\n" + reasoning->end + "\n\n";
     builder.link(builder.literal(cutoff, cutoff_text), body);
     // The parser drops up to two line breaks, and a pattern or a choice may start with a third.
     const bool is_exact = spec.answer == Answer::regex || spec.answer == Answer::choice;
-    builder.link(builder.pattern(ended, is_exact ? R"(\n\n)" : R"(\n{0,2})"), body);
+    builder.link(breaks(ended, is_exact ? R"(\n\n)" : R"(\n{0,2})"), body);
   }
 
   const bool must_call = spec.tools && spec.tools->calls == Calls::required;
   const bool prose = spec.answer == Answer::text && !must_call;
-  if (spec.answer != Answer::text && !must_call) builder.end(add_answer(builder, body, spec));
-  if (spec.tools) {
+  const Node answer = has_headers ? builder.literal(body, harmony::kFinal) : body;
+  if (spec.answer != Answer::text && !must_call) builder.end(add_answer(builder, answer, spec));
+  if (has_headers) {
+    if (prose)
+      builder.end(
+          builder.text(answer, builder.terms.lacking(builder.terms.literal(harmony::kNext))));
+    if (spec.tools) CallRules(builder, *spec.tools, warnings).add_message(body, prose);
+  } else if (spec.tools) {
     CallRules(builder, *spec.tools, warnings).add(body, prose);
   } else if (prose) {
     builder.end(builder.text(body, Terms::kAnyText));

@@ -142,6 +142,16 @@ std::optional<TokenId> token_id(const GgufMetadata& file, std::string_view name,
   return static_cast<TokenId>(*id);
 }
 
+void read_merges(const GgufMetadata& file, const BpeOptions& options, TokenizerParts& parts) {
+  const auto* merges = file.strings("tokenizer.ggml.merges");
+  if (merges == nullptr) corrupt(file, "tokenizer.ggml.merges is missing");
+  naming_file(file, [&] {
+    auto bpe = std::make_unique<RankedBpe>(merges->size(), options);
+    for (const std::string& merge : *merges) bpe->add_merge(parts.vocabulary, merge);
+    parts.model = std::move(bpe);
+  });
+}
+
 // Returns whether BOS is added when the file does not say.
 bool read_byte_level(const GgufMetadata& file, TokenizerParts& parts) {
   const Family family = find_family(file);
@@ -152,19 +162,14 @@ bool read_byte_level(const GgufMetadata& file, TokenizerParts& parts) {
   parts.pre_tokenizer.add(PreTokenizer::ToByteLevel{});
   parts.spelling.byte_level = true;
 
-  const auto* merges = file.strings("tokenizer.ggml.merges");
-  if (merges == nullptr) corrupt(file, "tokenizer.ggml.merges is missing");
-  naming_file(file, [&] {
-    BpeOptions options;
-    options.ignore_merges = family.ignore_merges;
-    auto bpe = std::make_unique<RankedBpe>(merges->size(), options);
-    for (const std::string& merge : *merges) bpe->add_merge(parts.vocabulary, merge);
-    parts.model = std::move(bpe);
-  });
+  BpeOptions options;
+  options.ignore_merges = family.ignore_merges;
+  read_merges(file, options, parts);
   return family.adds_bos;
 }
 
-void read_sentence_piece(const GgufMetadata& file, TokenizerParts& parts) {
+// Gemma 4 spells its tokens the same way, but merges them by rank and not by score.
+void read_sentence_piece(const GgufMetadata& file, bool by_rank, TokenizerParts& parts) {
   for (const char* key :
        {"tokenizer.ggml.remove_extra_whitespaces", "tokenizer.ggml.precompiled_charsmap"}) {
     if (file.has(key) && (std::string_view(key).ends_with("map") || *file.boolean(key))) {
@@ -172,22 +177,26 @@ void read_sentence_piece(const GgufMetadata& file, TokenizerParts& parts) {
     }
   }
   const std::string space(kSentencePieceSpace);
-  const bool prefixed = file.boolean("tokenizer.ggml.add_space_prefix").value_or(true);
+  const bool prefixed = file.boolean("tokenizer.ggml.add_space_prefix").value_or(!by_rank);
   if (prefixed) parts.normalizer.add(Normalizer::Prepend{space});
   parts.normalizer.add(Normalizer::Replace{" ", space});
   parts.spelling = {false, true, space, prefixed};
 
-  const auto* scores = file.numbers("tokenizer.ggml.scores");
-  if (scores == nullptr || scores->size() != parts.vocabulary.size() ||
-      std::any_of(scores->begin(), scores->end(), [](double score) { return std::isnan(score); })) {
-    corrupt(file, "tokenizer.ggml.scores does not have one number for each token");
-  }
   // A marker that was refused as a whole must not come back by way of merges.
   for (const auto& [id, token] : parts.added.all()) parts.vocabulary.mark_control(id);
   BpeOptions options;
   options.byte_fallback = options.fuse_unknown = true;
   options.unknown = token_id(file, "unknown", parts);
   if (!options.unknown) options.unknown = parts.vocabulary.find("<unk>");
+  if (by_rank) {
+    read_merges(file, options, parts);
+    return;
+  }
+  const auto* scores = file.numbers("tokenizer.ggml.scores");
+  if (scores == nullptr || scores->size() != parts.vocabulary.size() ||
+      std::any_of(scores->begin(), scores->end(), [](double score) { return std::isnan(score); })) {
+    corrupt(file, "tokenizer.ggml.scores does not have one number for each token");
+  }
   parts.model = std::make_unique<ScoredBpe>(*scores, options);
 }
 
@@ -217,7 +226,7 @@ TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path) {
   const GgufMetadata file = GgufMetadata::read(path);
   const auto model = file.string("tokenizer.ggml.model");
   if (!model) corrupt(file, "tokenizer.ggml.model is missing");
-  if (*model != "gpt2" && *model != "llama") {
+  if (*model != "gpt2" && *model != "llama" && *model != "gemma4") {
     fail(
         "{} uses the tokenizer model '{}', which is not supported. Choose a model with a "
         "byte-level or SentencePiece BPE tokenizer.",
@@ -230,7 +239,7 @@ TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path) {
   if (*model == "gpt2") {
     adds_bos = read_byte_level(file, parts);
   } else {
-    read_sentence_piece(file, parts);
+    read_sentence_piece(file, *model == "gemma4", parts);
   }
   if (parts.bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) {
     parts.prefix = {*parts.bos};

@@ -1,0 +1,289 @@
+// TANDEM_OP_DELTA_RULE. A task takes one value head of one sequence through its rows.
+//
+// Prefill runs the same recurrence as decoding, since the usual form for chunks rounds otherwise.
+// Columns of the matrix do not meet, so 32 of them stay in the first-level cache for a whole run of
+// positions, and one pass over them updates them, answers the query and looks up the next key.
+
+#include <new>
+
+#include "float_tile.h"
+#include "row_math.h"
+
+namespace tandem::cpu {
+namespace {
+
+constexpr int kRunPositions = TANDEM_PAGE_POSITIONS;
+constexpr int kTaps = TANDEM_DELTA_TAPS;
+constexpr int kLineFloats = kCacheLine / sizeof(float);
+constexpr float kLengthEpsilon = 1e-6F;
+
+using StripSums = Floats[kBlockVectors];
+
+// recalled = key * strip
+TANDEM_INLINE void recall(const float* strip, const float* key, int key_dim, StripSums& recalled) {
+  std::fill_n(recalled, kBlockVectors, Floats{});
+  for (int i = 0; i < key_dim; ++i, strip += kBlock) {
+    unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
+      recalled[v] = fma(load<Floats>(strip + v * kLanes), broadcast(key + i), recalled[v]);
+    });
+  }
+}
+
+struct Update {
+  const float* query;
+  const float* key;
+  const float* next_key;
+  float decay;
+};
+
+// strip = decay * strip + key^T change; answer = query * strip; recalled = next_key * strip.
+// The first pass over a strip fetches the one after it.
+template <bool Fetches>
+TANDEM_INLINE void update_strip(float* strip, const Update& update, int key_dim,
+                                const StripSums& change, StripSums& recalled, float* answer) {
+  StripSums answers = {};
+  std::fill_n(recalled, kBlockVectors, Floats{});
+#pragma GCC unroll 1
+  for (int i = 0; i < key_dim; ++i, strip += kBlock) {
+    if constexpr (Fetches) {
+      prefetch(strip, key_dim * kBlock * sizeof(float));
+      prefetch(strip, key_dim * kBlock * sizeof(float) + kCacheLine);
+    }
+    unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
+      const Floats cell = fma(broadcast(update.key + i), change[v],
+                              load<Floats>(strip + v * kLanes) * update.decay);
+      store(strip + v * kLanes, cell);
+      answers[v] = fma(cell, broadcast(update.query + i), answers[v]);
+      recalled[v] = fma(cell, broadcast(update.next_key + i), recalled[v]);
+    });
+  }
+  unroll<kBlockVectors>([&](auto v) TANDEM_INLINED { store(answer + v * kLanes, answers[v]); });
+}
+
+// One task, with its scratch memory.
+class DeltaHead {
+ public:
+  static int64_t scratch_bytes(const tandem_delta_layer& layer) {
+    const int64_t rows = kTaps + (kTaps - 1 + kRunPositions) + kRunPositions;
+    return (rows * stride_of(layer) + (kRunPositions + 1) * padded(layer.value_dim)) *
+               sizeof(float) +
+           tandem_delta_state_bytes(&layer);
+  }
+
+  DeltaHead(const tandem_op& op, const tandem_task& task)
+      : op_(op),
+        layer_(*op.delta),
+        step_(*task.step),
+        sequence_(static_cast<int>(task.index / layer_.value_heads)),
+        head_(static_cast<int>(task.index % layer_.value_heads)),
+        first_row_(step_.first_rows[sequence_]),
+        first_position_(step_.positions[first_row_]),
+        key_at_(padded(layer_.key_dim)),
+        floats_(tandem_delta_input_floats(&layer_)),
+        weights_{static_cast<float*>(task.scratch), stride_of(layer_)},
+        inputs_(weights_.from(kTaps)),
+        mixed_(inputs_.from(kTaps - 1 + kRunPositions)),
+        answers_{mixed_.row(kRunPositions), padded(layer_.value_dim)} {}
+
+  void advance() {
+    const int sure_end = step_.sure_ends[sequence_];
+    const int end = first_position_ + step_.first_rows[sequence_ + 1] - first_row_;
+    const int64_t state_bytes = tandem_delta_state_bytes(&layer_);
+    float* const stored = slot(layer_.states, step_.working_pages[sequence_]);
+    if (first_position_ == 0) std::memset(stored, 0, state_bytes);
+    for (int tap = 0; tap < kTaps; ++tap) {
+      pick_channels(row_of(op_.vectors[0]) + tap * width(*op_.inputs[0]), weights_.row(tap));
+    }
+
+    float* state = stored;
+    int position = std::clamp<int>(load<int32_t>(stored), first_position_ - TANDEM_LOG_POSITIONS,
+                                   first_position_);
+    while (position < end) {
+      if (position >= sure_end && state == stored) {
+        state = answers_.row(kRunPositions + 1);
+        std::memcpy(state, stored, state_bytes);
+      }
+      const int page = position / kRunPositions;
+      const int page_end = (page + 1) * kRunPositions;
+      const int run_end = std::min({page_end, end, position < sure_end ? sure_end : end});
+      run(state, position, run_end - position);
+      position = run_end;
+      store(state, int32_t{position});
+      if (position < page_end || position <= first_position_) continue;
+      float* copy = slot(layer_.states, step_.lane_tables[sequence_] + page * step_.lanes);
+      if (copy != nullptr) std::memcpy(copy, state, state_bytes);
+    }
+  }
+
+ private:
+  // An input and its gates, as in the log.
+  static int64_t stride_of(const tandem_delta_layer& layer) {
+    return tandem_delta_input_floats(&layer) + kLineFloats;
+  }
+
+  // Null if the lane has no page.
+  [[nodiscard]] float* slot(const tandem_slots& slots, const int32_t* pages_by_lane) const {
+    const int index = slots.first + head_;
+    const int page = pages_by_lane[slots.lane - 1 + index / slots.per_page];
+    if (page < 0) return nullptr;
+    return reinterpret_cast<float*>(static_cast<std::byte*>(step_.pages) + page * step_.page_bytes +
+                                    int64_t{index % slots.per_page} * slots.bytes);
+  }
+
+  [[nodiscard]] float* logged(int position) const {
+    return slot(layer_.logs, step_.working_pages[sequence_]) +
+           position % TANDEM_LOG_POSITIONS * inputs_.stride;
+  }
+
+  // This head's query, key and value, each padded, from a row of all the channels.
+  void pick_channels(const float* all, float* out) const {
+    const int key_head = layer_.tiled != 0 ? head_ % layer_.key_heads
+                                           : head_ / (layer_.value_heads / layer_.key_heads);
+    const auto pick = [&](int64_t first, int count) {
+      std::fill(std::copy_n(all + first, count, out), out + padded(count), 0.0F);
+      out += padded(count);
+    };
+    const int64_t keys = int64_t{layer_.key_heads} * layer_.key_dim;
+    pick(key_head * layer_.key_dim, layer_.key_dim);
+    pick(keys + key_head * layer_.key_dim, layer_.key_dim);
+    pick(2 * keys + head_ * layer_.value_dim, layer_.value_dim);
+  }
+
+  void read_input(int position, float* input) const {
+    if (position < first_position_) {
+      std::copy_n(logged(position), floats_ + 2, input);
+      return;
+    }
+    const int row = first_row_ + position - first_position_;
+    pick_channels(row_of(op_.inputs[0], row), input);
+    input[floats_] = row_of(op_.inputs[1], row)[head_];
+    input[floats_ + 1] = row_of(op_.inputs[2], row)[head_];
+    if (position >= step_.sure_ends[sequence_]) std::copy_n(input, floats_ + 2, logged(position));
+  }
+
+  void convolve_position(int t) const {
+    float* out = mixed_.row(t);
+    for (int64_t at = 0; at < floats_; at += kLanes) {
+      Floats sum{};
+      unroll<kTaps>([&](auto tap) TANDEM_INLINED {
+        sum =
+            fma(load<Floats>(weights_.row(tap) + at), load<Floats>(inputs_.row(t + tap) + at), sum);
+      });
+      store(out + at, activate(TANDEM_SILU, sum));
+    }
+    const auto shorten = [&](float* values, float length) {
+      const float factor =
+          length / __builtin_sqrtf(sum_of_squares(values, key_at_) + kLengthEpsilon);
+      for (int64_t i = 0; i < key_at_; ++i) values[i] *= factor;
+    };
+    shorten(out, 1 / __builtin_sqrtf(static_cast<float>(layer_.key_dim)));
+    shorten(out + key_at_, 1);
+  }
+
+  void prepare_run(float* history, int first, int count) {
+    for (int tap = 0; tap < kTaps - 1; ++tap) {
+      std::copy_n(history + tap * floats_, floats_, inputs_.row(tap));
+    }
+    for (int t = 0; t < count; ++t) {
+      float* input = inputs_.row(kTaps - 1 + t);
+      read_input(first + t, input);
+      decays_[t] = input[floats_] + row_of(op_.vectors[2])[head_];
+      rates_[t] = input[floats_ + 1];
+    }
+    for (int t = 0; t < count; ++t) convolve_position(t);
+    for (int tap = 0; tap < kTaps - 1; ++tap) {
+      std::copy_n(inputs_.row(count + tap), floats_, history + tap * floats_);
+    }
+    for (int t = 0; t < count; t += kLanes) {
+      store(decays_ + t, exp(softplus(load<Floats>(decays_ + t)) * row_of(op_.vectors[1])[head_]));
+      store(rates_ + t, activate(TANDEM_SIGMOID, load<Floats>(rates_ + t)));
+    }
+  }
+
+  void run_strip(float* strip, int64_t column, int count) const {
+    StripSums recalled;
+    recall(strip, mixed_.row(0) + key_at_, layer_.key_dim, recalled);
+    for (int t = 0; t < count; ++t) {
+      const float* now = mixed_.row(t);
+      const Update update{now, now + key_at_, mixed_.row(std::min(t + 1, count - 1)) + key_at_,
+                          decays_[t]};
+      StripSums change;
+      unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
+        const auto value = load<Floats>(now + 2 * key_at_ + column + v * kLanes);
+        change[v] = (value - recalled[v] * update.decay) * rates_[t];
+      });
+      float* answer = answers_.row(t) + column;
+      if (t == 0) {
+        update_strip<true>(strip, update, layer_.key_dim, change, recalled, answer);
+      } else {
+        update_strip<false>(strip, update, layer_.key_dim, change, recalled, answer);
+      }
+    }
+  }
+
+  void write_answer(float* answer, int row) const {
+    const int size = layer_.value_dim;
+    normalize(answer, size, row_of(op_.vectors[3]), nullptr, op_.epsilon, false, answer);
+    float* gate = answers_.row(kRunPositions);
+    std::fill(std::copy_n(row_of(op_.inputs[3], row) + head_ * size, size, gate),
+              gate + padded(size), 0.0F);
+    for (int at = 0; at < size; at += kLanes) {
+      store(answer + at,
+            load<Floats>(answer + at) * activate(TANDEM_SILU, load<Floats>(gate + at)));
+    }
+    store_head(*op_.outputs[0], row, step_.rows, head_, size, answer);
+  }
+
+  // Positions within one page.
+  void run(float* state, int first, int count) {
+    float* history = state + kLineFloats;
+    prepare_run(history, first, count);
+    float* matrix = history + (kTaps - 1) * floats_;
+    for (int64_t column = 0; column < layer_.value_dim; column += kBlock) {
+      run_strip(matrix + column * layer_.key_dim, column, count);
+    }
+    for (int t = std::max(0, first_position_ - first); t < count; ++t) {
+      write_answer(answers_.row(t), first_row_ + first + t - first_position_);
+    }
+  }
+
+  const tandem_op& op_;
+  const tandem_delta_layer& layer_;
+  const tandem_step& step_;
+  int sequence_;
+  int head_;
+  int first_row_;
+  int first_position_;
+  int64_t key_at_;  // In an input, after the query. The value is as far again.
+  int64_t floats_;  // Of an input.
+  Strided<float> weights_;
+  Strided<float> inputs_;  // The three before a run, and its own.
+  Strided<float> mixed_;
+  Strided<float> answers_;  // Then a row for a gate, and room for a state.
+  float decays_[kRunPositions] = {};
+  float rates_[kRunPositions] = {};
+};
+
+class DeltaRule final : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  void describe(tandem_kernel& kernel) const override {
+    kernel.scratch_bytes = DeltaHead::scratch_bytes(*op_.delta);
+  }
+
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
+    return int64_t{step.sequences} * op_.delta->value_heads;
+  }
+
+  void run(const tandem_task& task) const override { DeltaHead(op_, task).advance(); }
+};
+
+}  // namespace
+
+Kernel* prepare_delta_rule(const tandem_op& op) {
+  if (op.outputs[0]->type == TANDEM_Q8 && op.delta->value_dim % kBlock != 0) return nullptr;
+  return new (std::nothrow) DeltaRule(op);
+}
+
+}  // namespace tandem::cpu

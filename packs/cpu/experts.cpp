@@ -1,0 +1,226 @@
+// TANDEM_OP_EXPERTS. A step's rows are grouped by expert, so each expert's weights are read once,
+// by the same kernels as any other matmul. A place is one row with one of its experts.
+
+#include <new>
+
+#include "layout.h"
+
+namespace tandem::cpu {
+namespace {
+
+constexpr int kMostDownTiles = 8;  // Of a task.
+
+// Up to a chunk of one expert's places, which are neighbours.
+struct Group {
+  int32_t expert;
+  int32_t first;
+  int32_t count;
+};
+
+struct RoutedRow {
+  int32_t row;
+  float share;
+};
+
+class Experts final : public Kernel {
+ public:
+  explicit Experts(const tandem_op& op)
+      : Kernel(op),
+        used_(width(*op.inputs[1]) / 2),
+        output_tiles_(ceil_div(width(*op.outputs[0]), kBlock)),
+        experts_(op.weights[kDown]->rows / kBlock / output_tiles_),
+        hidden_tiles_(ceil_div(op.weights[kDown]->columns, kBlock)) {
+    for (const int which : {kGate, kUp, kDown}) layouts_[which] = find_layout(*op.weights[which]);
+    const int64_t most_rows = op.outputs[0]->shape[0];
+    const auto after = [](int64_t start, int64_t bytes) {
+      return start + ceil_div(bytes, kCacheLine) * kCacheLine;
+    };
+    places_at_ = after(0, most_groups(most_rows) * sizeof(Group));
+    inputs_at_ = after(places_at_, most_rows * used_ * sizeof(RoutedRow));
+    hidden_at_ = after(inputs_at_, most_rows * used_ * row_bytes(kGate));
+    end_ = after(hidden_at_, most_rows * used_ * row_bytes(kDown));
+  }
+
+  void describe(tandem_kernel& kernel) const override {
+    kernel.phases = kPhases;
+    kernel.scratch_bytes =
+        std::max<int64_t>(sizeof(float) * 2 * kChunkRows * kBlock, experts_ * sizeof(int32_t));
+    kernel.workspace_bytes = end_;
+  }
+
+  // The routes are not known yet, so there are tasks for as many groups as there could be.
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int phase) const override {
+    if (rows(step) == 0) return 0;
+    if (phase == kSorting) return 1;
+    if (phase == kSumming) return ceil_div(output_tiles_, down_tiles(step));
+    return most_groups(rows(step)) * (phase == kGathering ? 1 : hidden_tiles_);
+  }
+
+  void run(const tandem_task& task) const override {
+    if (task.phase == kSorting) {
+      sort_places(task);
+    } else if (task.phase == kGathering) {
+      gather_inputs(task, groups(task)[task.index]);
+    } else if (task.phase == kWidening) {
+      widen(task, groups(task)[task.index / hidden_tiles_], task.index % hidden_tiles_);
+    } else {
+      sum_outputs(task);
+    }
+  }
+
+ private:
+  enum Matrix : uint8_t { kGate, kUp, kDown };
+  enum Phase : uint8_t { kSorting, kGathering, kWidening, kSumming, kPhases };
+
+  [[nodiscard]] int64_t most_groups(int64_t rows) const {
+    return std::min(experts_, rows * used_) + (rows > kChunkRows ? rows * used_ / kChunkRows : 0);
+  }
+
+  [[nodiscard]] int64_t down_tiles(const tandem_step& step) const {
+    return std::clamp<int64_t>(output_tiles_ / (8 * step.threads), 1, kMostDownTiles);
+  }
+
+  [[nodiscard]] bool is_quantized(int which) const {
+    return op_.weights[which]->type == TANDEM_INT;
+  }
+
+  // Of one place's input to that matrix.
+  [[nodiscard]] int64_t row_bytes(int which) const {
+    return ceil_div(op_.weights[which]->columns, kBlock) *
+           (is_quantized(which) ? sizeof(tandem_q8_block) : kBlock * sizeof(float));
+  }
+
+  static Group* groups(const tandem_task& task) { return static_cast<Group*>(task.workspace); }
+
+  [[nodiscard]] RoutedRow* places(const tandem_task& task) const {
+    return reinterpret_cast<RoutedRow*>(static_cast<std::byte*>(task.workspace) + places_at_);
+  }
+
+  [[nodiscard]] tandem_tensor input_of(const tandem_task& task, const Group& group,
+                                       int which) const {
+    std::byte* all =
+        static_cast<std::byte*>(task.workspace) + (which == kDown ? hidden_at_ : inputs_at_);
+    return {sizeof(tandem_tensor),
+            is_quantized(which) ? TANDEM_Q8 : TANDEM_F32,
+            all + group.first * row_bytes(which),
+            2,
+            {group.count, op_.weights[which]->columns}};
+  }
+
+  void sort_places(const tandem_task& task) const {
+    const int total = rows(*task.step);
+    const auto each_place = [&](const auto& visit) {
+      for (int row = 0; row < total; ++row) {
+        const float* route = row_of(op_.inputs[1], row);
+        for (int i = 0; i < used_; ++i) visit(static_cast<int>(route[i]), row, route[used_ + i]);
+      }
+    };
+    auto* next = static_cast<int32_t*>(task.scratch);
+    std::fill_n(next, experts_, 0);
+    each_place([&](int expert, int /*row*/, float /*share*/) { ++next[expert]; });
+    Group* group = groups(task);
+    for (int32_t expert = 0, first = 0; expert < experts_; ++expert) {
+      const int32_t end = first + std::exchange(next[expert], first);
+      for (; first < end; first += group++->count) {
+        *group = {expert, first, std::min(kChunkRows, end - first)};
+      }
+    }
+    std::fill(group, groups(task) + most_groups(total), Group{});
+    each_place(
+        [&](int expert, int row, float share) { places(task)[next[expert]++] = {row, share}; });
+  }
+
+  void gather_inputs(const tandem_task& task, const Group& group) const {
+    const tandem_tensor& source = *op_.inputs[0];
+    const tandem_tensor target = input_of(task, group, kGate);
+    for (int r = 0; r < group.count; ++r) {
+      const int row = places(task)[group.first + r].row;
+      if (!is_quantized(kGate)) {
+        std::copy_n(row_of(source, row), padded(width(source)), row_of(target, r));
+        continue;
+      }
+      const BlockRow from(source, row, rows(*task.step));
+      const BlockRow to(target, r, group.count);
+      for (int64_t block = 0; block * kBlock < width(source); ++block) to[block] = from[block];
+    }
+  }
+
+  void multiply_tile(const tandem_task& task, const Group& group, int which, int64_t tile,
+                     float* out) const {
+    tile += group.expert * (which == kDown ? output_tiles_ : hidden_tiles_);
+    layouts_[which]->multiply(*op_.weights[which], tile, input_of(task, group, which), 0,
+                              group.count, out);
+    add_bias(op_.vectors[which], tile, group.count, out);
+  }
+
+  void widen(const tandem_task& task, const Group& group, int64_t tile) const {
+    if (group.count == 0) return;
+    auto* gates = static_cast<float*>(task.scratch);
+    float* ups = gates + kChunkRows * kBlock;
+    multiply_tile(task, group, kGate, tile, gates);
+    multiply_tile(task, group, kUp, tile, ups);
+    const Floats cap = splat(op_.scale);
+    for (int at = 0; at < group.count * kBlock; at += kLanes) {
+      auto gate = load<Floats>(gates + at);
+      auto up = load<Floats>(ups + at);
+      if ((op_.flags & TANDEM_CAPPED) != 0) {
+        gate = kSmaller(cap, gate);
+        up = kSmaller(cap, kLarger(-cap, up)) + 1.0F;
+      }
+      store(gates + at, activate(op_.activation, gate) * up);
+    }
+    const tandem_tensor hidden = input_of(task, group, kDown);
+    for (int r = 0; r < group.count; ++r) {
+      RowWriter(hidden, r, group.count).write(tile, gates + r * kBlock);
+    }
+  }
+
+  // A task owns some columns of every row, and so can add the experts in their order.
+  void sum_outputs(const tandem_task& task) const {
+    const tandem_tensor& output = *op_.outputs[0];
+    const int total = rows(*task.step);
+    const int64_t begin = task.index * down_tiles(*task.step);
+    const int64_t end = std::min(output_tiles_, begin + down_tiles(*task.step));
+    for (int row = 0; row < total; ++row) {
+      std::fill(row_of(output, row) + begin * kBlock, row_of(output, row) + end * kBlock, 0.0F);
+    }
+    auto* products = static_cast<float*>(task.scratch);
+    for (int64_t index = 0; index < most_groups(total) && groups(task)[index].count > 0; ++index) {
+      const Group group = groups(task)[index];
+      for (int64_t tile = begin; tile < end; ++tile) {
+        multiply_tile(task, group, kDown, tile, products);
+        for (int r = 0; r < group.count; ++r) {
+          const auto [row, share] = places(task)[group.first + r];
+          float* sums = row_of(output, row) + tile * kBlock;
+          for (int at = 0; at < kBlock; at += kLanes) {
+            store(sums + at, fma(load<Floats>(products + r * kBlock + at), splat(share),
+                                 load<Floats>(sums + at)));
+          }
+        }
+      }
+    }
+  }
+
+  int64_t used_;  // Experts for each row.
+  int64_t output_tiles_;
+  int64_t experts_;
+  int64_t hidden_tiles_;
+  const Layout* layouts_[3] = {};
+  // In the workspace, after the groups.
+  int64_t places_at_ = 0;
+  int64_t inputs_at_ = 0;
+  int64_t hidden_at_ = 0;
+  int64_t end_ = 0;
+};
+
+}  // namespace
+
+Kernel* prepare_experts(const tandem_op& op) {
+  const uint32_t input_type = op.inputs[0]->type;
+  const bool offered = multiplies(*op.weights[0], input_type) &&
+                       multiplies(*op.weights[1], input_type) &&
+                       find_layout(*op.weights[2]) != nullptr && op.outputs[0]->type == TANDEM_F32;
+  return offered ? new (std::nothrow) Experts(op) : nullptr;
+}
+
+}  // namespace tandem::cpu

@@ -1,0 +1,33 @@
+#include "api/parsers/call_reader.h"
+
+#include <algorithm>
+
+#include "api/json_writer.h"
+#include "text/utf8.h"
+
+namespace tandem::api {
+
+std::unique_ptr<CallReader> make_call_reader(const ParseRules& rules) {
+  if (rules.tools == ToolFormat::qwen_xml) return make_xml_call_reader(rules);
+  if (rules.tools == ToolFormat::gemma) return make_gemma_call_reader();
+  return make_json_call_reader(*rules.tools);
+}
+
+std::string take_string_part(std::string& text, bool ends,
+                             std::initializer_list<std::string_view> endings) {
+  size_t sure = 0;
+  while (sure < text.size()) {
+    const std::string_view rest = std::string_view(text).substr(sure);
+    const auto [kind, size] = utf8::classify(rest);
+    const auto may_be = [&](std::string_view ending) { return ending.starts_with(rest); };
+    if (!ends && (kind == utf8::Prefix::Kind::unfinished || std::ranges::any_of(endings, may_be))) {
+      break;
+    }
+    sure += size;
+  }
+  const std::string json = JsonWriter().string(text.substr(0, sure)).take();
+  text.erase(0, sure);
+  return json.substr(1, json.size() - (ends ? 1 : 2));
+}
+
+}  // namespace tandem::api
