@@ -9,6 +9,8 @@ import httpx
 import numpy as np
 import openai
 import pytest
+import torch
+import transformers
 from model_runs import MINIATURES, SMOLLM2, expected, miniature
 from servers import Gateway, free_port, wait_until
 
@@ -61,6 +63,16 @@ def test_its_answers_pass_unchanged_and_its_death_is_an_error_event(tandem, hub_
         assert gateway.count("worker_requests_total") == 3
 
 
+def with_truncated_yarn(folder, tokens):
+    """llama.cpp starts and ends YaRN's ramp on whole dimensions, which gpt-oss does not."""
+    config = transformers.AutoConfig.from_pretrained(folder)
+    config.rope_parameters["truncate"] = True
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, config=config, dtype=torch.float32
+    )
+    return model(torch.tensor([tokens])).logits[0, -1].detach().numpy()
+
+
 @pytest.mark.parametrize("name", MINIATURES[MINIATURES.index("qwen3-moe") :])
 def test_it_reads_a_miniatures_gguf_as_the_model_that_transformers_saved(tmp_path, name):
     reference = expected(name)
@@ -80,6 +92,8 @@ def test_it_reads_a_miniatures_gguf_as_the_model_that_transformers_saved(tmp_pat
         # It drops a last token that is half a character, so that is ruled out.
         reply = client.post("/completion", json=body | {"logit_bias": [[65, 100]]}).json()
     logits = np.array(reference["logits"][-1])
+    if name == "gpt-oss":
+        logits = with_truncated_yarn(miniature(name), reference["prompt_tokens"])
     logprobs = logits - np.logaddexp.reduce(logits)
     theirs = {
         top["id"]: top["logprob"] for top in reply["completion_probabilities"][0]["top_logprobs"]
