@@ -81,7 +81,7 @@ class Image : public Command {
   }
 
   [[nodiscard]] diffusion::ImageRequest request() const {
-    if (seed_ && (*seed_ < 0 || *seed_ > UINT32_MAX)) {
+    if (seed_ && (*seed_ < -1 || *seed_ > UINT32_MAX)) {
       fail<UsageError>("--seed is {}; it must be from 0 to {}.", *seed_, UINT32_MAX);
     }
     if (!image_ && (mask_ || strength_))
@@ -90,7 +90,7 @@ class Image : public Command {
             .negative_prompt = negative_prompt_,
             .truncate_prompt = truncate_prompt_,
             .settings = {},
-            .seed = seed_,
+            .seed = seed_ == -1 ? std::nullopt : seed_,
             .image = image_ ? std::optional(read_picture(*image_)) : std::nullopt,
             .mask = mask_ ? std::optional(read_picture(*mask_)) : std::nullopt,
             .strength = strength_};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <random>
 
 #include "base/error.h"
@@ -44,16 +45,30 @@ bool has_transparency(const Picture& picture) {
   return false;
 }
 
-// By the first pixel of each latent, as diffusers does.
-std::vector<bool> latents_kept_by(const Picture& mask, Extent latents) {
-  const bool by_opacity = has_transparency(mask);
+int luma(const uint8_t* pixel) {
+  return (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
+}
+
+// Its own, unless that is over the limit, as a camera's is. Then it gets the usual area.
+Extent size_for(const Picture& image, Extent usual, int most_pixels) {
+  const double pixels = static_cast<double>(image.width) * image.height;
+  const double scale = pixels > most_pixels ? std::sqrt(usual.pixels() / pixels) : 1;
+  const auto side = [&](int length) {
+    return static_cast<int>(std::lround(length * scale)) / kSizeStep * kSizeStep;
+  };
+  return {side(image.height), side(image.width)};
+}
+
+// By the first pixel of each latent once it has the picture's size, as diffusers does.
+std::vector<bool> latents_kept_by(const Picture& given, Extent size, Extent latents) {
+  const bool by_opacity = has_transparency(given);
+  const Picture mask = resized(given, size.width, size.height);
   std::vector<bool> kept;
   for (int64_t y = 0; y < latents.height; ++y) {
     for (int64_t x = 0; x < latents.width; ++x) {
       const uint8_t* pixel =
           mask.at(x * mask.width / latents.width, y * mask.height / latents.height);
-      kept.push_back(by_opacity ? pixel[Picture::kAlpha] >= kHalf
-                                : pixel[0] + pixel[1] + pixel[2] < 3 * kHalf);
+      kept.push_back(by_opacity ? pixel[Picture::kAlpha] >= kHalf : luma(pixel) < kHalf);
     }
   }
   if (std::ranges::count(kept, false) == 0) {
@@ -98,7 +113,8 @@ ImageModel::ImageModel(PipelineConfig config, const ImageOptions& options)
       tokenizer_(config_.folder / "tokenizer"),
       most_pixels_(options.most_pixels),
       scheduler_(read_scheduler_config(config_, options.defaults.scheduler.value_or(""))),
-      defaults_(usual_settings(config_, scheduler_)) {
+      defaults_(usual_settings(config_, read_scheduler_config(config_, ""))) {
+  defaults_.scheduler = scheduler_.name;
   if (tokenizer_.size() > static_cast<size_t>(config_.clip.vocabulary)) {
     fail(
         "{}: its tokenizer has {} tokens, and its text encoder only {}. Use files that go "
@@ -165,7 +181,7 @@ void ImageModel::add_image(ImageRequest& request, ImageJob& job) const {
     fail<RequestError>("The mask is {}x{}, but must have the image's size, {}x{}.",
                        request.mask->width, request.mask->height, image.width, image.height);
   }
-  if (request.mask) job.kept = latents_kept_by(*request.mask, latent_extent(job.size));
+  if (request.mask) job.kept = latents_kept_by(*request.mask, job.size, latent_extent(job.size));
   job.strength =
       within(request.strength.value_or(request.mask ? 1 : kUsualStrength), 0, 1, "strength");
   job.image = resized(flattened(std::move(*request.image)), job.size.width, job.size.height);
@@ -175,10 +191,7 @@ ImageJob ImageModel::prepare(ImageRequest request) const {
   const ImageSettings& asked = request.settings;
   ImageJob job;
   job.size = asked.size.value_or(*defaults_.size);
-  if (request.image && !asked.size) {
-    job.size = {request.image->height / kSizeStep * kSizeStep,
-                request.image->width / kSizeStep * kSizeStep};
-  }
+  if (request.image && !asked.size) job.size = size_for(*request.image, job.size, most_pixels_);
   check_size(job.size);
   job.steps = static_cast<int>(
       within(asked.steps.value_or(*defaults_.steps), 1, kMostSteps, "number of steps"));

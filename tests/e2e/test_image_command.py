@@ -21,6 +21,18 @@ def test_it_draws_what_diffusers_drew(tandem, tmp_path, case):
     assert psnr(picture, Image.open(expected_file(case))) >= LEAST_PSNR
 
 
+def test_another_scheduler_and_a_cameras_photo_leave_the_models_defaults(tandem, tmp_path):
+    def settings(*flags):
+        done = tandem("image", LCM, "-p", "a", "--json", "-o", tmp_path / "out.png", *flags)
+        return json.loads(done.stdout)["settings"]
+
+    usual = settings("--size", "128x128")
+    other = settings("--scheduler", "euler", "--size", "128x128", "--seed", -1)
+    assert other | {"seed": 0, "scheduler": "lcm"} == usual | {"seed": 0}
+    Image.new("RGB", (2000, 2000)).save(tmp_path / "photo.jpg")
+    assert settings("-i", tmp_path / "photo.jpg")["size"] == settings()["size"]
+
+
 def test_a_png_carries_what_it_takes_to_draw_it_again(tandem, tmp_path):
     prompt = 'a "cat" <|endoftext|>\n猫'
     done = tandem("image", SD1, "-p", prompt, "--steps", 2, "-o", tmp_path / "a.png", "--json")
@@ -92,7 +104,7 @@ def test_what_it_does_not_implement_is_refused_by_name(tandem, tmp_path, file, s
         (["--size", "4096x4096"], "--max-generated-image-size"),
         (["--steps", 0], "--steps"),
         (["--guidance", "nan"], "--guidance"),
-        (["--seed", -1], "--seed"),
+        (["--seed", -2], "--seed"),
         (["--strength", 0.5], "--image"),
         (["--guidance", 1, "--negative-prompt", "a"], "no effect"),
         (["--negative-prompt", "a " * 76], "--truncate-prompt"),

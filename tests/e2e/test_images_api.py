@@ -175,7 +175,7 @@ UPLOADS = {
     "cut-jpeg": ({"image": file_of(start_image(), "jpeg")[:-200]}, "cannot be read"),
     "cut-webp": ({"image": file_of(start_image(), "webp")[:-50]}, "cannot be read"),
     "huge": ({"image": claiming(60_000, 60_000)}, "25000000 pixels"),
-    "large": ({"image": file_of(Image.new("1", (3000, 2000)))}, "smaller size"),
+    "large": ({"image": file_of(Image.new("1", (64, 64))), "size": "3000x2000"}, "smaller size"),
     "small": ({"image": file_of(start_image(5, 5))}, "from 64"),
     "two": ({"image": [PNG, PNG]}, "more than one"),
     "other-mask": ({"image": PNG, "mask": file_of(mask(32, 32))}, "image's size"),

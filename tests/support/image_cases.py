@@ -31,6 +31,8 @@ CASES = {
     "sd1-one-step": ("sd1", {"steps": 1, "guidance": 1}),
     "sd1-edit": ("sd1", EDIT),
     "sd1-mask": ("sd1", {"scheduler": "euler_a", "strength": 0.6} | MASKED),
+    # The mask's edge falls within latents once it is resized.
+    "sd2-resized-mask": ("sd2", {"scheduler": "euler", "size": "88x104"} | MASKED),
     "sd1-taesd": ("sd1", {"vae": True, "scheduler": "ddim"}),
     "sd2-usual": ("sd2", {"steps": 50}),
     "turbo-one-step": ("turbo", {"steps": 1, "guidance": 0}),
