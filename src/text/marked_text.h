@@ -44,6 +44,12 @@ class MarkedText {
   }
   void append(const MarkedText& other) { append(other, 0, other.size()); }
 
+  // Replaces each byte by change(byte), which keeps its origin.
+  template <class Change>
+  void change_bytes(const Change& change) {
+    for (char& byte : bytes_) byte = change(byte);
+  }
+
  private:
   std::string bytes_;
   std::string origins_;  // One Origin for each byte.

@@ -9,6 +9,8 @@ namespace tandem::utf8 {
 
 inline constexpr std::string_view kReplacement = "\uFFFD";
 
+constexpr bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
+
 constexpr bool is_continuation(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
 }

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "text/tokenizer/character_edits.h"
 #include "text/utf8.h"
 
 namespace tandem {
@@ -87,7 +88,7 @@ void append_changed(MarkedText& result, const MarkedText& text, size_t begin, si
 // characters, with the one before it, needs work.
 MarkedText normalize(const MarkedText& text, Normalizer::UnicodeForm form) {
   const std::string_view bytes = text.view();
-  const auto is_ascii = [&](size_t at) { return static_cast<unsigned char>(bytes[at]) < 0x80; };
+  const auto is_ascii = [&](size_t at) { return utf8::is_ascii(bytes[at]); };
   MarkedText result;
   size_t done = 0;
   for (size_t at = 0; at < bytes.size(); ++at) {
@@ -114,6 +115,47 @@ MarkedText replace(const MarkedText& text, const Normalizer::Replace& step) {
   return result;
 }
 
+MarkedText replace(const MarkedText& text, const Normalizer::ReplaceMatches& step) {
+  MarkedText result;
+  size_t done = 0;
+  step.pattern.for_each_match(text.view(), [&](size_t begin, size_t end) {
+    result.append(text, done, begin);
+    result.append(step.to, text.origin(begin, end));
+    done = end;
+  });
+  result.append(text, done, text.size());
+  return result;
+}
+
+// Visits a step, and returns what it makes of the text.
+struct StepOnText {
+  const MarkedText& text;
+
+  MarkedText operator()(Normalizer::UnicodeForm form) const { return normalize(text, form); }
+  MarkedText operator()(const Normalizer::Prepend& step) const {
+    if (text.empty()) return {};
+    MarkedText longer(step.text);
+    longer.append(text);
+    return longer;
+  }
+  MarkedText operator()(const Normalizer::Replace& step) const { return replace(text, step); }
+  MarkedText operator()(const Normalizer::ReplaceMatches& step) const {
+    return replace(text, step);
+  }
+  MarkedText operator()(Normalizer::Strip step) const {
+    return strip_spaces(text, step.left, step.right);
+  }
+  MarkedText operator()(Normalizer::StripMarks step) const {
+    return strip_marks(text, step.nonspacing_only);
+  }
+  MarkedText operator()(Normalizer::Lowercase /*step*/) const { return lower_characters(text); }
+  MarkedText operator()(Normalizer::CleanControls /*step*/) const { return clean_controls(text); }
+  MarkedText operator()(Normalizer::SpaceIdeographs /*step*/) const {
+    return space_ideographs(text);
+  }
+  MarkedText operator()(const CharacterMap& map) const { return map.apply(text); }
+};
+
 }  // namespace
 
 void Normalizer::add(Step step) {
@@ -123,21 +165,27 @@ void Normalizer::add(Step step) {
   if (replacing && (replacing->from.empty() || replacing->to.size() > kMaxGrowth)) {
     fail("a Replace normalizer needs a pattern, and a content of at most {} bytes", kMaxGrowth);
   }
+  const auto* matching = std::get_if<ReplaceMatches>(&step);
+  if (matching && matching->to.size() > kMaxGrowth) {
+    fail("a Replace normalizer needs a content of at most {} bytes", kMaxGrowth);
+  }
   steps_.push_back(std::move(step));
+}
+
+void Normalizer::add_bert(BertSteps steps) {
+  if (steps.clean_controls) add(CleanControls{});
+  if (steps.space_ideographs) add(SpaceIdeographs{});
+  if (steps.strip_accents) {
+    add(UnicodeForm{.compose = false, .compatibility = false});
+    add(StripMarks{.nonspacing_only = true});
+  }
+  if (steps.lowercase) add(Lowercase{});
 }
 
 MarkedText Normalizer::apply(MarkedText text) const {
   const size_t max_size = kMaxGrowth * (text.size() + 16);
   for (const Step& step : steps_) {
-    if (const auto* form = std::get_if<UnicodeForm>(&step)) {
-      text = normalize(text, *form);
-    } else if (const auto* replacing = std::get_if<Replace>(&step)) {
-      text = replace(text, *replacing);
-    } else if (!text.empty()) {
-      MarkedText longer(std::get<Prepend>(step).text);
-      longer.append(text);
-      text = std::move(longer);
-    }
+    text = std::visit(StepOnText{text}, step);
     if (text.size() > max_size) {
       fail("The tokenizer's normalizer makes text over {} times longer. Check tokenizer.json.",
            kMaxGrowth);

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "text/marked_text.h"
+#include "text/tokenizer/character_map.h"
+#include "text/tokenizer/regex.h"
 
 namespace tandem {
 
@@ -23,9 +25,32 @@ class Normalizer {
     std::string from;
     std::string to;
   };
-  using Step = std::variant<UnicodeForm, Prepend, Replace>;
+  struct ReplaceMatches {
+    Regex pattern;
+    std::string to;
+  };
+  struct Strip {
+    bool left;
+    bool right;
+  };
+  struct StripMarks {
+    bool nonspacing_only;
+  };
+  struct Lowercase {};
+  struct CleanControls {};
+  struct SpaceIdeographs {};
+  using Step = std::variant<UnicodeForm, Prepend, Replace, ReplaceMatches, Strip, StripMarks,
+                            Lowercase, CleanControls, SpaceIdeographs, CharacterMap>;
+
+  struct BertSteps {
+    bool clean_controls = true;
+    bool space_ideographs = true;
+    bool strip_accents = true;
+    bool lowercase = true;
+  };
 
   void add(Step step);
+  void add_bert(BertSteps steps);
   [[nodiscard]] MarkedText apply(MarkedText text) const;
 
  private:

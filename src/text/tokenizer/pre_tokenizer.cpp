@@ -1,7 +1,11 @@
 #include "text/tokenizer/pre_tokenizer.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "text/tokenizer/bert_categories.h"
 #include "text/tokenizer/spelling.h"
+#include "text/utf8.h"
 
 namespace tandem {
 namespace {
@@ -46,6 +50,32 @@ void split_by(const PreTokenizer::Split& split, std::string_view text, const Emi
   flush();
 }
 
+template <class Emit>
+void split_by(PreTokenizer::SplitWords split, std::string_view text, const Emit& emit) {
+  size_t begin = 0;
+  for (size_t at = 0; at < text.size();) {
+    const char32_t character = utf8::decode(text, at);
+    const size_t end = utf8::next(text, at);
+    const bool is_space = utf8::is_space(character);
+    if (is_space || (split.isolate_punctuation && bert::is_punctuation(character))) {
+      emit(begin, at);
+      if (!is_space) emit(at, end);
+      begin = end;
+    }
+    at = end;
+  }
+  emit(begin, text.size());
+}
+
+template <class Emit>
+void split_by(const PreTokenizer::SplitBefore& split, std::string_view text, const Emit& emit) {
+  for (size_t begin = 0; begin < text.size();) {
+    const size_t end = std::min(text.find(split.text, begin + 1), text.size());
+    emit(begin, end);
+    begin = end;
+  }
+}
+
 }  // namespace
 
 void PreTokenizer::add(Step step) {
@@ -72,10 +102,15 @@ void PreTokenizer::run(size_t index, std::string_view text, bool starts_input,
   }
   const Step& step = steps_[index];
   const auto pass_on = [&](std::string_view piece) { run(index + 1, piece, starts_input, sink); };
+  const auto pass_part = [&](size_t begin, size_t end) {
+    run(index + 1, text.substr(begin, end - begin), starts_input && begin == 0, sink);
+  };
   if (const auto* split = std::get_if<Split>(&step)) {
-    split_by(*split, text, [&](size_t begin, size_t end) {
-      run(index + 1, text.substr(begin, end - begin), starts_input && begin == 0, sink);
-    });
+    split_by(*split, text, pass_part);
+  } else if (const auto* words = std::get_if<SplitWords>(&step)) {
+    split_by(*words, text, pass_part);
+  } else if (const auto* before = std::get_if<SplitBefore>(&step)) {
+    split_by(*before, text, pass_part);
   } else if (const auto* prefix = std::get_if<Prefix>(&step)) {
     if (text.starts_with(prefix->text) || (prefix->first_piece_only && !starts_input)) {
       pass_on(text);

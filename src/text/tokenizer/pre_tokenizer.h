@@ -26,6 +26,14 @@ class PreTokenizer {
     Behavior behavior = Behavior::isolated;
     bool invert = false;
   };
+  // Cuts at white space, which is dropped.
+  struct SplitWords {
+    bool isolate_punctuation = false;
+  };
+  // Starts a piece at each `text`, which is not empty. Far faster than a Split on short words.
+  struct SplitBefore {
+    std::string text;
+  };
   // Puts `text` before a piece that does not begin with it.
   struct Prefix {
     std::string text;
@@ -35,7 +43,7 @@ class PreTokenizer {
     std::string replacement;
   };
   struct ToByteLevel {};
-  using Step = std::variant<Split, Prefix, ReplaceSpaces, ToByteLevel>;
+  using Step = std::variant<Split, SplitWords, SplitBefore, Prefix, ReplaceSpaces, ToByteLevel>;
 
   void add(Step step);
   [[nodiscard]] bool is_byte_level() const;

@@ -63,6 +63,12 @@ Regex Regex::literal(std::string_view text) {
   return Regex(pattern);
 }
 
+bool Regex::may_match_empty() const {
+  uint32_t may = 0;
+  pcre2_pattern_info(static_cast<const pcre2_code*>(code_.get()), PCRE2_INFO_MATCHEMPTY, &may);
+  return may != 0;
+}
+
 void Regex::for_each_match(std::string_view text,
                            const std::function<void(size_t, size_t)>& visit) const {
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(

@@ -13,6 +13,8 @@ class Regex {
   explicit Regex(std::string_view pattern);
   static Regex literal(std::string_view text);
 
+  [[nodiscard]] bool may_match_empty() const;
+
   // Visits each match that is not empty, from left to right. The text must be valid UTF-8.
   void for_each_match(std::string_view text,
                       const std::function<void(size_t begin, size_t end)>& visit) const;

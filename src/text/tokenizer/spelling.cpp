@@ -39,6 +39,17 @@ std::string from_byte_level(std::string_view token) {
   return bytes;
 }
 
+std::string from_word_piece(std::string_view token, const Spelling::WordPieces& spelling) {
+  if (token.empty()) return {};
+  if (token.starts_with(spelling.continuation)) {
+    return std::string(token.substr(spelling.continuation.size()));
+  }
+  for (const char* attached : {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"}) {
+    if (spelling.clean_up && token.starts_with(attached)) return std::string(token);
+  }
+  return std::string(" ").append(token);
+}
+
 }  // namespace
 
 std::string to_byte_level(std::string_view bytes) {
@@ -81,6 +92,7 @@ std::string Spelling::bytes(std::string_view token) const {
 }
 
 std::string Spelling::with_spaces(std::string_view token) const {
+  if (word_pieces) return from_word_piece(token, *word_pieces);
   return space.empty() ? std::string(token) : replace_all(token, space, " ");
 }
 

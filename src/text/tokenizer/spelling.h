@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,13 @@ struct Spelling {
   bool byte_tokens = false;
   std::string space;  // What stands for a space, if anything does.
   bool strips_leading_space = false;
+  // In WordPiece, a space precedes each token that does not begin with `continuation`.
+  struct WordPieces {
+    std::string continuation;
+    bool clean_up;  // Except before punctuation and contractions.
+  };
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::optional<WordPieces> word_pieces{};
 
   [[nodiscard]] std::string bytes(std::string_view token) const;
   [[nodiscard]] std::string with_spaces(std::string_view token) const;
