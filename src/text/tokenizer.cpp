@@ -122,6 +122,10 @@ void Tokenizer::add_missing_special(std::vector<TokenId>& ids) const {
   if (!has_suffix) ids.insert(ids.end(), suffix.begin(), suffix.end());
 }
 
+const std::vector<TokenId>& Tokenizer::prefix() const { return parts_->prefix; }
+const std::vector<TokenId>& Tokenizer::suffix() const { return parts_->suffix; }
+const PairFrame& Tokenizer::pair_frame() const { return parts_->pair_frame; }
+
 std::vector<TokenId> Tokenizer::markers(std::string_view template_source) const {
   std::vector<TokenId> ids;
   for (const auto& [id, token] : parts_->added.all()) {

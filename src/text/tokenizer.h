@@ -21,6 +21,13 @@ struct EncodeOptions {
   bool parse_special = true;  // Read "<|im_end|>" as that token, not as its characters.
 };
 
+// What a model expects around two texts that it reads together, such as [CLS] A [SEP] B [SEP].
+struct PairFrame {
+  std::vector<TokenId> before, between, after;
+  // The token type of the second text and of `after`. Everything before them has type 0.
+  int second_type = 0;
+};
+
 // Immutable, so threads may share one.
 class Tokenizer {
  public:
@@ -43,6 +50,13 @@ class Tokenizer {
 
   // Adds what the model expects around a text, such as BOS, where the ids do not have it already.
   void add_missing_special(std::vector<TokenId>& ids) const;
+
+  // What encode() adds before and after a single text.
+  [[nodiscard]] const std::vector<TokenId>& prefix() const;
+  [[nodiscard]] const std::vector<TokenId>& suffix() const;
+
+  // All empty if the tokenizer defines none.
+  [[nodiscard]] const PairFrame& pair_frame() const;
 
   // The added tokens that structure a chat without being declared special, such as <tool_call>:
   // those of the form <|...|>, and the bracketed ones that the template spells out. Sorted.

@@ -1,15 +1,15 @@
 // Reads the tokenizer.* keys of a GGUF file.
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "formats/gguf.h"
 #include "text/tokenizer/bpe.h"
+#include "text/tokenizer/gguf_fields.h"
 #include "text/tokenizer/parts.h"
 
-namespace tandem {
+namespace tandem::gguf_tokenizer {
 namespace {
 
 enum TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
@@ -92,22 +92,7 @@ Family find_family(const GgufMetadata& file) {
       file.file_name(), printable(name));
 }
 
-[[noreturn]] void corrupt(const GgufMetadata& file, std::string_view cause) {
-  fail("The tokenizer in {} cannot be used: {}. Download or convert the model again.",
-       file.file_name(), cause);
-}
-
-// Runs a step whose errors do not know the file.
-template <class Step>
-void naming_file(const GgufMetadata& file, const Step& step) {
-  try {
-    step();
-  } catch (const Error& error) {
-    corrupt(file, error.what());
-  }
-}
-
-void read_tokens(const GgufMetadata& file, TokenizerParts& parts) {
+void read_tokens(const GgufMetadata& file, bool word_pieces, TokenizerParts& parts) {
   const auto* tokens = file.strings("tokenizer.ggml.tokens");
   const auto* types = file.integers("tokenizer.ggml.token_type");
   if (tokens == nullptr || tokens->empty()) corrupt(file, "tokenizer.ggml.tokens is missing");
@@ -121,25 +106,14 @@ void read_tokens(const GgufMetadata& file, TokenizerParts& parts) {
       const int64_t type = types != nullptr ? (*types)[id] : int64_t{kNormal};
       // Converters fill the embedding's spare rows with placeholders, which spell nothing.
       const bool is_padding = type == kUnused && text.starts_with("[PAD");
-      parts.vocabulary.add(id, is_padding ? std::string_view() : text);
-      if (type == kUnknown || type == kControl || type == kUserDefined) {
-        parts.added.add({.id = id, .text = text, .special = type != kUserDefined});
-      }
+      const bool is_added = type == kUnknown || type == kControl || type == kUserDefined;
+      // Converters mark even an added token as the start of a word.
+      const bool respelled = word_pieces && (!is_added || text.starts_with(kSentencePieceSpace));
+      const std::string spelled = respelled ? word_piece_text(text) : text;
+      parts.vocabulary.add(id, is_padding ? std::string_view() : spelled);
+      if (is_added) parts.added.add({.id = id, .text = spelled, .special = type != kUserDefined});
     }
   });
-}
-
-std::optional<TokenId> token_id(const GgufMetadata& file, std::string_view name,
-                                const TokenizerParts& parts) {
-  const std::string key = fmt::format("tokenizer.ggml.{}_token_id", name);
-  const auto id = file.integer(key);
-  // Writers say "none" with -1, signed or not.
-  if (!id || *id == -1 || *id == UINT32_MAX) return std::nullopt;
-  if (static_cast<uint64_t>(*id) >= parts.vocabulary.size()) {
-    corrupt(file,
-            fmt::format("{} is {}, but there are {} tokens", key, *id, parts.vocabulary.size()));
-  }
-  return static_cast<TokenId>(*id);
 }
 
 void read_merges(const GgufMetadata& file, const BpeOptions& options, TokenizerParts& parts) {
@@ -192,12 +166,7 @@ void read_sentence_piece(const GgufMetadata& file, bool by_rank, TokenizerParts&
     read_merges(file, options, parts);
     return;
   }
-  const auto* scores = file.numbers("tokenizer.ggml.scores");
-  if (scores == nullptr || scores->size() != parts.vocabulary.size() ||
-      std::any_of(scores->begin(), scores->end(), [](double score) { return std::isnan(score); })) {
-    corrupt(file, "tokenizer.ggml.scores does not have one number for each token");
-  }
-  parts.model = std::make_unique<ScoredBpe>(*scores, options);
+  parts.model = std::make_unique<ScoredBpe>(token_scores(file, parts), options);
 }
 
 void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
@@ -220,33 +189,58 @@ void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
   }
 }
 
+// A pair is the two texts, each followed by what follows a single one. RoBERTa and its kin put a
+// separator between them as well.
+void read_frames(const GgufMetadata& file, bool adds_bos, bool adds_eos, TokenizerParts& parts) {
+  if (parts.bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) {
+    parts.prefix = {*parts.bos};
+  }
+  if (parts.eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(adds_eos)) {
+    parts.suffix = {*parts.eos};
+  }
+  parts.pair_frame = {parts.prefix, parts.suffix, parts.suffix};
+  if (file.boolean("tokenizer.ggml.add_sep_token").value_or(!parts.suffix.empty())) {
+    const auto separator = token_id(file, "seperator", parts);  // GGUF's own spelling.
+    if (separator) parts.pair_frame.between.push_back(*separator);
+  }
+}
+
+TokenizerParts read_parts(const GgufMetadata& file, std::string_view model) {
+  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert" &&
+      model != "t5") {
+    fail(
+        "{} uses the tokenizer model '{}', which is not supported. Choose a model with a BPE, "
+        "WordPiece or Unigram tokenizer.",
+        file.file_name(), printable(model));
+  }
+  TokenizerParts parts;
+  read_tokens(file, model == "bert", parts);
+  read_named_tokens(file, parts);
+  if (model == "bert") {
+    read_word_piece(file, parts);
+  } else if (model == "t5") {
+    read_unigram(file, parts);
+    // XLM-RoBERTa has a BOS and uses it. T5 has none.
+    read_frames(file, true, true, parts);
+  } else if (model == "gpt2") {
+    read_frames(file, read_byte_level(file, parts), false, parts);
+  } else {
+    read_sentence_piece(file, model == "gemma4", parts);
+    read_frames(file, true, false, parts);
+  }
+  return parts;
+}
+
 }  // namespace
+}  // namespace tandem::gguf_tokenizer
+
+namespace tandem {
 
 TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path) {
   const GgufMetadata file = GgufMetadata::read(path);
   const auto model = file.string("tokenizer.ggml.model");
-  if (!model) corrupt(file, "tokenizer.ggml.model is missing");
-  if (*model != "gpt2" && *model != "llama" && *model != "gemma4") {
-    fail(
-        "{} uses the tokenizer model '{}', which is not supported. Choose a model with a "
-        "byte-level or SentencePiece BPE tokenizer.",
-        file.file_name(), printable(*model));
-  }
-  TokenizerParts parts;
-  read_tokens(file, parts);
-  read_named_tokens(file, parts);
-  bool adds_bos = true;
-  if (*model == "gpt2") {
-    adds_bos = read_byte_level(file, parts);
-  } else {
-    read_sentence_piece(file, *model == "gemma4", parts);
-  }
-  if (parts.bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) {
-    parts.prefix = {*parts.bos};
-  }
-  if (parts.eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(false)) {
-    parts.suffix = {*parts.eos};
-  }
+  if (!model) gguf_tokenizer::corrupt(file, "tokenizer.ggml.model is missing");
+  TokenizerParts parts = gguf_tokenizer::read_parts(file, *model);
   if (auto source = file.string("tokenizer.chat_template")) {
     parts.chat_templates["default"] = std::move(*source);
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "text/tokenizer.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pre_tokenizer.h"
@@ -25,6 +26,7 @@ struct TokenizerParts {
   std::unique_ptr<const WordModel> model;
   std::vector<TokenId> prefix;  // Added before and after a text.
   std::vector<TokenId> suffix;
+  PairFrame pair_frame;
   Spelling spelling;
 
   std::optional<TokenId> bos;
