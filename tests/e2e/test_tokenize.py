@@ -15,6 +15,18 @@ from tokenizers import pre_tokenizers as pre
 
 TEXTS = samples.random_texts(seed=1, count=400)
 trained_json = functools.cache(lambda name: samples.trained_tokenizer(name).to_str())
+MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENCODERS = {
+    "wordpiece": samples.word_piece,
+    "unigram": samples.unigram,
+    "unigram with bytes": lambda: samples.unigram(byte_fallback=True),
+}
+encoder_json = functools.cache(lambda name: ENCODERS[name]().to_str())
+
+
+def encoder(name):
+    return Tokenizer.from_str(encoder_json(name))
 
 
 def trained(name):
@@ -36,6 +48,19 @@ def assert_encodes_like(tandem, model, reference):
     assert tokenize(tandem, model, whole, "--plain") == plain
 
 
+def assert_frames_like(tandem, model, reference):
+    """Single texts and pairs, with their token types."""
+    reference.no_truncation()
+    reference.no_padding()
+    texts = samples.ENCODER_TEXTS + TEXTS + ["".join(TEXTS)]
+    pairs = list(zip(texts[:40], texts[40:80], strict=True))
+    jobs = [{"encode": text} for text in texts] + [{"pair": pair} for pair in pairs]
+    results = samples.probe(tandem, model, jobs)
+    for text, ids in zip(texts, results, strict=False):
+        assert ids == reference.encode(text).ids, ascii(text[:500])
+    assert results[len(texts) :] == [[e.ids, e.type_ids] for e in reference.encode_batch(pairs)]
+
+
 def assert_refused(done, *words):
     assert done.returncode == 1
     assert done.stdout == ""
@@ -44,7 +69,7 @@ def assert_refused(done, *words):
         assert word in done.stderr
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "starcoder"])
+@pytest.mark.parametrize("name", ["bert-bge", "gpt-2", "llama-spm", "starcoder"])
 def test_corpus_vocabularies_give_the_recorded_ids(tandem, shared, name):
     model = shared / f"corpus/tokenizers/ggml-vocab-{name}.gguf"
     texts = model.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
@@ -52,11 +77,6 @@ def test_corpus_vocabularies_give_the_recorded_ids(tandem, shared, name):
     assert len(texts) > 40
     for text, line in zip(texts, lines, strict=True):
         assert tokenize(tandem, model, text, "--plain") == [int(i) for i in line.split()], text
-
-
-def test_wordpiece_is_refused_by_name(tandem, shared):
-    model = shared / "corpus/tokenizers/ggml-vocab-bert-bge.gguf"
-    assert_refused(tandem("tokenize", model, check=False), model.name, "'bert'", "not supported")
 
 
 @pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
@@ -157,6 +177,90 @@ def test_unknown_characters_become_the_unknown_token(tandem, tmp_path, fuse):
     assert_encodes_like(tandem, samples.save_folder(tokenizer, tmp_path), tokenizer)
 
 
+@pytest.mark.parametrize("model", [MINI_LM, MULTILINGUAL])
+def test_real_encoders_agree_with_tokenizers_from_either_format(tandem, hub_model, tmp_path, model):
+    folder = hub_model(model)
+    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert_frames_like(tandem, folder, reference)
+    assert_frames_like(tandem, samples.save_encoder_gguf(reference, tmp_path / "m.gguf"), reference)
+
+
+def test_a_character_map_before_a_replace_acts_as_in_bge_m3(tandem, hub_model, tmp_path):
+    real = Tokenizer.from_file(str(hub_model(MULTILINGUAL) / "tokenizer.json"))
+    tokenizer = encoder("unigram with bytes")
+    tokenizer.normalizer = norm.Sequence([real.normalizer, norm.Replace(Regex(" {2,}"), " ")])
+    assert_frames_like(tandem, samples.save_folder(tokenizer, tmp_path), tokenizer)
+
+
+ENCODER_STEPS = {
+    "as trained": ("decoder", None),
+    "uncased": ("normalizer", norm.BertNormalizer()),
+    "accents kept": ("normalizer", norm.BertNormalizer(strip_accents=False)),
+    "accents only": ("normalizer", norm.BertNormalizer(False, False, True, False)),
+    "lower, strip": ("normalizer", norm.Sequence([norm.Lowercase(), norm.Strip()])),
+    "strip right": ("normalizer", norm.Strip(left=False)),
+    "no marks": ("normalizer", norm.Sequence([norm.NFKD(), norm.StripAccents()])),
+    "replace runs": ("normalizer", norm.Replace(Regex(" {2,}"), "▁")),
+    "words": ("pre_tokenizer", pre.Whitespace()),
+    "spaces": ("pre_tokenizer", pre.WhitespaceSplit()),
+    "template": (
+        "post_processor",
+        processors.TemplateProcessing("B $A", "B $A B:0 $B:1", [("B", 1)]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize("variation", ENCODER_STEPS)
+def test_encoder_steps_act_as_in_tokenizers(tandem, tmp_path, name, variation):
+    tokenizer = encoder(name)
+    setattr(tokenizer, *ENCODER_STEPS[variation])
+    assert_frames_like(tandem, samples.save_folder(tokenizer, tmp_path), tokenizer)
+
+
+@pytest.mark.parametrize("name", ["wordpiece", "unigram"])
+def test_an_old_file_without_a_model_type_is_read(tandem, tmp_path, name):
+    document = json.loads(encoder_json(name))
+    del document["model"]["type"]
+    (tmp_path / "tokenizer.json").write_text(json.dumps(document))
+    assert_frames_like(tandem, tmp_path, encoder(name))
+
+
+def test_a_cased_wordpiece_gguf_keeps_case_and_accents(tandem, tmp_path):
+    tokenizer = encoder("wordpiece")
+    tokenizer.model.max_input_chars_per_word = 100
+    assert_frames_like(tandem, samples.save_encoder_gguf(tokenizer, tmp_path / "m.gguf"), tokenizer)
+
+
+def test_wordpiece_decodes_as_tokenizers_does(tandem, tmp_path):
+    tokenizer = encoder("wordpiece")
+    streams = [tokenizer.encode(text).ids for text in TEXTS]
+    model = samples.save_folder(tokenizer, tmp_path)
+    results = samples.probe(tandem, model, [{"decode": ids} for ids in streams])
+    assert results == tokenizer.decode_batch(streams)
+
+
+@pytest.mark.parametrize("model", [MINI_LM, MULTILINGUAL])
+def test_encoders_take_linear_time_on_very_long_runs(tandem, hub_model, model):
+    units = ["a", " ", ".", "\u0307\u0323", "\U0001f1eb", "\u0600", "\U000e0100", "\U00030000"]
+    assert tokenize(tandem, hub_model(model), "".join(unit * 300_000 for unit in units))
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value", "cause"),
+    [
+        ("wordpiece", "unk_token", "[NONE]", "'[NONE]' is not in 'vocab'"),
+        ("unigram", "unk_id", 99_999, "'unk_id' is 99999"),
+        ("unigram", "vocab", [["a"]], "not a token and its score"),
+    ],
+)
+def test_a_damaged_encoder_model_is_refused(tandem, tmp_path, name, key, value, cause):
+    document = json.loads(encoder_json(name))
+    document["model"][key] = value
+    (tmp_path / "tokenizer.json").write_text(json.dumps(document))
+    assert_refused(tandem("tokenize", tmp_path, check=False), "tokenizer.json", cause)
+
+
 def test_merges_written_as_strings_and_a_bom_are_read(tandem, tmp_path):
     document = json.loads(trained_json("qwen2"))
     document["model"]["merges"] = [" ".join(pair) for pair in document["model"]["merges"]]
@@ -188,12 +292,12 @@ def test_a_very_long_run_does_not_take_quadratic_time(tandem, tmp_path, name, un
 @pytest.mark.parametrize(
     ("stage", "step", "named"),
     [
-        ("normalizer", norm.Sequence([norm.NFC(), norm.Lowercase()]), "'Lowercase'"),
-        ("normalizer", norm.Replace(Regex(" +"), " "), "Regex"),
-        ("pre_tokenizer", pre.Whitespace(), "'Whitespace'"),
+        ("normalizer", norm.Sequence([norm.NFC(), norm.Nmt()]), "'Nmt'"),
+        ("normalizer", norm.Replace(Regex(" *"), " "), "can match no text"),
+        ("pre_tokenizer", pre.UnicodeScripts(), "'UnicodeScripts'"),
         ("pre_tokenizer", pre.Split(Regex(r"[\p{L}&&[^a]]"), "isolated"), "&&"),
-        ("post_processor", processors.BertProcessing(("a", 1), ("b", 2)), "'BertProcessing'"),
-        ("model", models.Unigram([("a", 0.0)], 0, False), "'Unigram'"),
+        ("post_processor", processors.TemplateProcessing("$A $A"), "exactly one $A"),
+        ("model", models.WordLevel({"a": 0}, "a"), "'WordLevel'"),
         ("model", models.BPE({"a": 0}, [], dropout=0.1), "'dropout'"),
         ("model", models.BPE({"a": 0}, [], end_of_word_suffix="</w>"), "'end_of_word_suffix'"),
     ],

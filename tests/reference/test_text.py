@@ -38,6 +38,15 @@ def test_real_models_encode_as_their_tokenizer_json_does_in_transformers(tandem,
     assert results == [reference.encode(text) for text in TEXTS]
 
 
+@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
+def test_real_encoders_neither_truncate_nor_pad_as_in_transformers(tandem, hub_model, name):
+    folder = hub_model(f"sentence-transformers/{name}")
+    reference = PreTrainedTokenizerFast.from_pretrained(folder)
+    texts = [*samples.ENCODER_TEXTS, *TEXTS, "word " * 600]
+    results = samples.probe(tandem, folder, [{"encode": text} for text in texts])
+    assert results == [reference.encode(text) for text in texts]
+
+
 def test_a_real_models_chats_give_the_same_ids(tandem, hub_model):
     folder = hub_model(SMOLLM)
     reference = AutoTokenizer.from_pretrained(folder)

@@ -1,5 +1,6 @@
 """Seeded text, and small tokenizers that are trained on it with the pipelines of real models."""
 
+import base64
 import json
 import random
 import re
@@ -56,6 +57,14 @@ def random_texts(seed, count, pieces=40):
         )
         for _ in range(count)
     ]
+
+
+ENCODER_TEXTS = [
+    *["", " ", "  Two  spaces, and more.  ", "don't re-enter ##ing $5+3=8", "[CLS] a[SEP]b [MASK]"],
+    *["a <mask> b", "x" * 100, "x" * 101, "é" * 101, "0" * 23, "." * 14, "ΟΔΟΣ İstanbul ẞ"],
+    *["ＡＢＣ ｶﾞｷﾞ ㍿ ﷺ", "a\r\nb", "ª\u0301 ½\u0301 \u00a0\u0301", "\u0600a", "\ufffd\ue000 a"],
+    *["北京大学的学生", "ภาษาไทยน้ำ", "Tiếng Việt", "Tie\u0302\u0301ng", "\U0002b820\U0002b920"],
+]
 
 
 def training_texts():
@@ -121,6 +130,35 @@ def trained_tokenizer(name):
     return tokenizer
 
 
+def word_piece():
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]", max_input_chars_per_word=12))
+    tokenizer.normalizer = norm.BertNormalizer(lowercase=False)
+    # Split at spaces alone, so that tokens span punctuation and a wrong cut changes the ids.
+    tokenizer.pre_tokenizer = pre.WhitespaceSplit()
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=4000, show_progress=False, special_tokens=["[UNK]", "[CLS]", "[SEP]"]
+    )
+    # A GGUF cannot tell "##▁a" from "a", so no token may hold that sign.
+    tokenizer.train_from_iterator([text.replace("▁", "") for text in training_texts()], trainer)
+    tokenizer.pre_tokenizer = pre.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    tokenizer.decoder = decoders.WordPiece()
+    return tokenizer
+
+
+def unigram(byte_fallback=False):
+    """The pieces of a BPE vocabulary, with seeded scores."""
+    rng = random.Random(4)
+    vocab = sentence_piece("llama2").get_vocab()
+    pieces = [(piece, -rng.uniform(2, 14)) for piece in sorted(vocab, key=vocab.get)]
+    tokenizer = Tokenizer(models.Unigram(pieces, vocab["<unk>"], byte_fallback))
+    tokenizer.add_special_tokens(SPECIAL)
+    tokenizer.pre_tokenizer = pre.Metaspace()
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 1))
+    tokenizer.decoder = decoders.Metaspace()
+    return tokenizer
+
+
 def save_folder(tokenizer, folder, **config):
     folder.mkdir(exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -143,6 +181,36 @@ def save_gguf(tokenizer, path, pre_name, edit=lambda writer: None):
     writer.add_bos_token_id(tokenizer.token_to_id("<s>"))
     writer.add_eos_token_id(tokenizer.token_to_id("</s>"))
     edit(writer)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def save_encoder_gguf(tokenizer, path):
+    """A WordPiece or Unigram tokenizer, as llama.cpp's converter stores it."""
+    document = json.loads(tokenizer.to_str())
+    added = tokenizer.get_added_tokens_decoder()
+    tokens = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]
+    writer = gguf.GGUFWriter(path, "bert")
+    if document["model"]["type"] == "WordPiece":
+        writer.add_tokenizer_model("bert")
+        tokens = [
+            t if t[0] + t[-1] == "[]" else t[2:] if t.startswith("##") else "▁" + t for t in tokens
+        ]
+    else:
+        writer.add_tokenizer_model("t5")
+        writer.add_token_scores([score for _, score in document["model"]["vocab"]])
+        writer.add_precompiled_charsmap(
+            base64.b64decode(document["normalizer"]["precompiled_charsmap"])
+        )
+        writer.add_add_space_prefix(True)
+        writer.add_remove_extra_whitespaces(True)
+        writer.add_bos_token_id(tokenizer.token_to_id("<s>"))
+        writer.add_eos_token_id(tokenizer.token_to_id("</s>"))
+        writer.add_sep_token_id(tokenizer.token_to_id("</s>"))
+    writer.add_token_list(tokens)
+    writer.add_token_types([3 if i in added else 1 for i in range(len(tokens))])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()
