@@ -7,7 +7,7 @@
 namespace tandem::api {
 
 Answer::Answer(const Tokenizer& tokenizer, const TextRules& rules)
-    : rules_(&rules),
+    : rules_(&rules), tokenizer_(&tokenizer),
       detokenizer_(tokenizer, rules.decode),
       stop_filter_(rules.stop_strings, rules.keep_stop) {
   if (rules.parse) parser_.emplace(*rules.parse);
@@ -19,7 +19,7 @@ Piece Answer::push(GeneratedToken token) {
   ++tokens_;
   Piece piece;
   piece.tokens.push_back({std::move(token), characters_});
-  if (!is_end || rules_->keep_stop) append(detokenizer_.push(id), piece);
+  if (!is_end || rules_->keep_stop) append(detokenizer_.push(id), parser_ && parser_->is_header(tokenizer_->is_special(id)), piece);
   if (is_end || met_stop_string()) close(FinishReason::stop, piece);
   return piece;
 }
@@ -30,9 +30,9 @@ Piece Answer::finish(FinishReason reason) {
   return piece;
 }
 
-void Answer::append(const std::string& decoded, Piece& piece) {
+void Answer::append(const std::string& decoded, bool hidden, Piece& piece) {
   characters_ += utf8::count(decoded);
-  sort(stop_filter_.push(decoded, tokens_ > rules_->min_tokens), piece);
+  sort(stop_filter_.push(decoded, !hidden && tokens_ > rules_->min_tokens), piece);
 }
 
 void Answer::sort(std::string_view text, Piece& piece) {
@@ -44,7 +44,7 @@ void Answer::sort(std::string_view text, Piece& piece) {
 }
 
 void Answer::close(FinishReason reason, Piece& piece) {
-  append(detokenizer_.finish(), piece);
+  append(detokenizer_.finish(), /*hidden=*/false, piece);
   sort(stop_filter_.finish(), piece);
   if (parser_) parser_->finish(piece);
   piece.finish = met_stop_string() ? FinishReason::stop : reason;

@@ -40,11 +40,12 @@ class Answer {
   [[nodiscard]] bool reasons() const { return parser_ && parser_->reasons(); }
 
  private:
-  void append(const std::string& decoded, Piece& piece);
+  void append(const std::string& decoded, bool hidden, Piece& piece);
   void sort(std::string_view text, Piece& piece);
   void close(FinishReason reason, Piece& piece);
 
   const TextRules* rules_;
+  const Tokenizer* tokenizer_;
   Detokenizer detokenizer_;
   StopFilter stop_filter_;
   std::optional<OutputParser> parser_;

@@ -90,10 +90,12 @@ void show_tools(const std::vector<Tool>& tools, const ChatTemplate& chat_templat
   if (markup.tools == ToolFormat::mistral || markup.tools == ToolFormat::mistral_named) {
     shorten_call_ids(messages);
   }
-  if (markup.tools == ToolFormat::harmony) separate_calls(messages);
+  const bool is_harmony = markup.tools == ToolFormat::harmony;
+  if (is_harmony) separate_calls(messages);
+  if (markup.tools == ToolFormat::gemma) keep_turn_open(messages);
   std::vector<Value> definitions;
   definitions.reserve(tools.size());
-  for (const Tool& tool : tools) definitions.push_back(tool.definition);
+  for (const Tool& tool : tools) definitions.push_back(is_harmony ? with_defaults_as_text(tool.definition) : tool.definition);
   if (!tools.empty()) set(variables, "tools", Value(std::move(definitions)));
 }
 

@@ -79,11 +79,13 @@ void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerForm
   rules.calls_follow_text = format.kind == OutputSpec::Answer::text;
   std::vector<std::string_view> markers;
   spec.reasoning = expected_reasoning(chat, prompt, markup);
-  if (spec.reasoning) {
+  // Gemma may open a thought even after the prompt has closed an empty one.
+  const bool thinks_anyway = markup.tools == ToolFormat::gemma && !markup.reasoning_end.empty() && !chat.continues;
+  if (spec.reasoning || thinks_anyway) {
     rules.reasoning_start = markup.reasoning_start;
     rules.reasoning_end = markup.reasoning_end;
     markers = {markup.reasoning_start, markup.reasoning_end};
-    rules.reasoning_begun = spec.reasoning->begun;
+    rules.reasoning_begun = spec.reasoning && spec.reasoning->begun;
   }
   if (!chat.tool_use.tools.empty()) spec.tools = expected_calls(chat.tool_use, markup);
   if (spec.tools && spec.tools->calls != OutputSpec::Calls::none) {

@@ -77,6 +77,28 @@ void shorten_call_ids(std::vector<Message>& messages) {
   }
 }
 
+jinja::Value with_defaults_as_text(const jinja::Value& definition) {
+  using jinja::Value;
+  if (!definition.is(Value::Type::dict)) return definition;
+  const jinja::Dict& given = definition.dict();
+  const bool has_choices = given.find("enum") != nullptr || given.find("oneOf") != nullptr;
+  jinja::Dict copy;
+  for (const auto& [key, value] : given.entries()) {
+    const bool fails = has_choices && key.view() == "default" && !value.is(Value::Type::string);
+    copy.set(key, fails ? Value::text(JsonWriter().value(value).take(), Origin::request)
+                        : with_defaults_as_text(value));
+  }
+  return Value(std::move(copy));
+}
+
+void keep_turn_open(std::vector<Message>& messages) {
+  for (auto message = messages.rbegin(); message != messages.rend() && message->role != "user"; ++message) {
+    if (message->tool_calls.empty() || message->content <= "") continue;
+    const std::string before = message->reasoning > "" ? *message->reasoning + "\n\n" : "";
+    message->reasoning = before + std::exchange(message->content, "").value_or("");
+  }
+}
+
 void separate_calls(std::vector<Message>& messages) {
   std::vector<Message> separated;
   for (auto next = messages.begin(); next != messages.end();) {

@@ -34,6 +34,13 @@ void shorten_call_ids(std::vector<Message>& messages);
 // result for that of the call just before it.
 void separate_calls(std::vector<Message>& messages);
 
+// It also takes the default of an `enum` or a `oneOf` for a text, and fails on anything else.
+jinja::Value with_defaults_as_text(const jinja::Value& definition);
+
+// Gemma's template puts a message's text after its calls' results, and ends the turn there. So in
+// the turn that is still going on, that text becomes reasoning, which it puts before the calls.
+void keep_turn_open(std::vector<Message>& messages);
+
 // A new call's id. `seed` has to differ between answers, and be the same when one is resumed.
 std::string call_id(std::string_view seed, int index);
 

@@ -40,11 +40,11 @@ uint64_t checked_footprint(const DiskCache::Options& options) {
 
 }  // namespace
 
-DiskCache::DiskCache(Options options, std::function<void()> read_done)
+DiskCache::DiskCache(Options options, std::function<void()> wake)
     : options_(std::move(options)),
       page_footprint_(checked_footprint(options_)),
       folder_(options_.folder, options_.numerics),
-      read_done_(std::move(read_done)) {
+      wake_(std::move(wake)) {
   Lock lock(mutex_);
   take_stock(lock);
   log::info("the disk cache in {} holds {} pages, {} of at most {}",
@@ -83,12 +83,22 @@ bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte
     remember(key, {stamp, file->second.bytes, file->second.trust});
     restamped_.insert(key);
   } else {
-    if (unwritten_.size() * options_.page_bytes >= options_.backlog_bytes) return false;
+    was_full_ |= is_full();
+    if (is_full()) return false;
     unwritten_.try_emplace(key, stamp, Bytes(page.begin(), page.end()));
     write_order_.push_back(key);
   }
   work_.notify_one();
   return true;
+}
+
+bool DiskCache::is_full() const {
+  return unwritten_.size() * options_.page_bytes >= options_.backlog_bytes;
+}
+
+void DiskCache::await_room() {
+  Lock lock(mutex_);
+  written_.wait(lock, [&] { return !is_full(); });
 }
 
 void DiskCache::distrust(const Digest& key) {
@@ -115,6 +125,8 @@ void DiskCache::serve() {
       serve_read(lock);
     } else if (!write_order_.empty()) {
       serve_write(lock);
+      written_.notify_all();
+      if (std::exchange(was_full_, false)) wake_();
     } else if (!restamped_.empty()) {
       serve_stamp(lock);
     } else if (stopping_) {
@@ -149,7 +161,7 @@ void DiskCache::serve_read(Lock& lock) {
     ++stats_.pages_read;
   }
   request->done = true;
-  unlocked(lock, read_done_);
+  unlocked(lock, wake_);
 }
 
 void DiskCache::serve_write(Lock& lock) {

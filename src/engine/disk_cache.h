@@ -39,8 +39,8 @@ class DiskCache {
     std::atomic<bool> done = false;
   };
 
-  // `read_done` is called on the disk thread.
-  DiskCache(Options options, std::function<void()> read_done);
+  // The disk thread calls `wake` when a read is done, and when a full backlog has room again.
+  DiskCache(Options options, std::function<void()> wake);
   ~DiskCache();  // Finishes all that was asked of it.
   DiskCache(const DiskCache&) = delete;
   DiskCache& operator=(const DiskCache&) = delete;
@@ -51,6 +51,7 @@ class DiskCache {
   // Copies the page to be written, or only raises its stamp if it is here. False if the backlog is
   // full.
   [[nodiscard]] bool keep(const Digest& key, int64_t stamp, std::span<const std::byte> page);
+  void await_room();
   // Has the next keep() write the page anew, unless this process has written or read its file.
   void distrust(const Digest& key);
   // Counts and reports pages that were given up on, because the backlog stayed full.
@@ -69,6 +70,7 @@ class DiskCache {
     Trust trust = Trust::untried;
   };
 
+  [[nodiscard]] bool is_full() const;
   void serve();
   void serve_read(Lock& lock);
   void serve_write(Lock& lock);
@@ -85,10 +87,12 @@ class DiskCache {
   const Options options_;
   const uint64_t page_footprint_;
   const PageFolder folder_;
-  const std::function<void()> read_done_;
+  const std::function<void()> wake_;
 
   mutable std::mutex mutex_;
   std::condition_variable work_;
+  std::condition_variable written_;
+  bool was_full_ = false;
   std::map<Digest, Entry> files_;
   std::set<std::pair<int64_t, Digest>> by_stamp_;
   std::map<Digest, std::pair<int64_t, Bytes>> unwritten_;  // Only the disk thread erases.

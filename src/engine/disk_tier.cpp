@@ -7,6 +7,7 @@ namespace {
 
 // So that one long prefix does not keep the disk from every other.
 constexpr size_t kPagesPerRead = 64;
+constexpr size_t kMostOwed = 1 << 16;
 
 }  // namespace
 
@@ -74,6 +75,7 @@ void DiskTier::restore(SequenceState& state, int limit, Cursor& cursor) {
 }
 
 void DiskTier::collect() {
+  save_owed();
   std::erase_if(restores_, [&](const Restore& restore) {
     if (!restore.read->done) return false;
     for (size_t index = restore.arrivals.size(); index-- > 0;) {
@@ -88,10 +90,9 @@ void DiskTier::collect() {
   });
 }
 
-bool DiskTier::save_lanes(const SequenceState& state, int index, Lane::Kind kind,
-                          const Cursor& cursor) {
+bool DiskTier::save_windows(const SequenceState& state, int index, const Cursor& cursor) {
   for (int lane = 1; lane <= std::ssize(pool_->lanes()); ++lane) {
-    if (pool_->lanes()[lane - 1].kind != kind) continue;
+    if (pool_->lanes()[lane - 1].kind != Lane::Kind::window) continue;
     const PageName name = state.name(index, lane);
     const std::optional<PageId> page = find_whole(*pool_, name);
     if (page && !cache_->keep(name.key, cursor.stamp - index, pool_->bytes(*page))) return false;
@@ -112,21 +113,51 @@ void DiskTier::save(const SequenceState& state, int first_computed_page, Cursor&
   for (int& index = cursor.saved_pages; index < state.full_pages(); ++index) {
     const auto page = pool_->bytes(state.pages()[index]);
     if (!cache_->keep(state.key(index + 1), cursor.stamp - index, page) ||
-        !save_lanes(state, index, Lane::Kind::window, cursor)) {
+        !save_windows(state, index, cursor)) {
       return;
     }
   }
 }
 
+void DiskTier::owe(const SequenceState& state, int index, int lane, const Cursor& cursor) {
+  const PageName name = state.name(index, lane);
+  if (!find_whole(*pool_, name)) return;
+  if (owed_.size() == kMostOwed) {
+    cache_->count_dropped(1);
+    return;
+  }
+  owed_.push_back({name.before, {name.tokens.begin(), name.tokens.end()}, name.key, cursor.stamp - index});
+}
+
+void DiskTier::owe_lanes(const SequenceState& state, int index, Lane::Kind kind, const Cursor& cursor) {
+  for (int lane = 1; lane <= std::ssize(pool_->lanes()); ++lane) {
+    if (pool_->lanes()[lane - 1].kind == kind) owe(state, index, lane, cursor);
+  }
+}
+
+void DiskTier::save_owed() {
+  for (; !owed_.empty(); owed_.pop_front()) {
+    const Owed& owed = owed_.front();
+    const std::optional<PageId> page = find_whole(*pool_, {owed.before, owed.tokens, owed.key});
+    if (!page) cache_->count_dropped(1);
+    if (page && !cache_->keep(owed.key, owed.stamp, pool_->bytes(*page))) return;
+  }
+}
+
+void DiskTier::settle() {
+  for (save_owed(); !owed_.empty(); save_owed()) cache_->await_room();
+}
+
+// Requests that end together can have more than the disk's backlog takes.
 void DiskTier::leave(const SequenceState& state, Cursor& cursor) {
   save(state, state.full_pages(), cursor);
-  if (cursor.saved_pages < state.full_pages()) {
-    cache_->count_dropped(state.full_pages() - cursor.saved_pages);
+  for (int index = cursor.saved_pages; index < state.full_pages(); ++index) {
+    owe(state, index, 0, cursor);
+    owe_lanes(state, index, Lane::Kind::window, cursor);
   }
   // Only now is it known which snapshots stay.
-  for (const int pages : state.lanes().snapshots()) {
-    if (!save_lanes(state, pages - 1, Lane::Kind::state, cursor)) cache_->count_dropped(1);
-  }
+  for (const int pages : state.lanes().snapshots()) owe_lanes(state, pages - 1, Lane::Kind::state, cursor);
+  save_owed();
   for (Restore& restore : restores_) {
     if (restore.cursor == &cursor) restore.cursor = nullptr;
   }

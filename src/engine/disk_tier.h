@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -25,8 +26,10 @@ class DiskTier {
   // Starts to read the pages that follow what is computed, up to position `limit`, if the disk has
   // them and the pool does not. They arrive in the pool's cache, where any sequence finds them.
   void restore(SequenceState& state, int limit, Cursor& cursor);
-  // Takes in the reads that are done.
+  // Takes in the reads that are done, and hands over what is owed to the disk as far as it has room.
   void collect();
+  // Waits until all of that has been handed over.
+  void settle();
 
   // Hands over the full pages that the disk has not been offered yet, as far as it has room.
   void save(const SequenceState& state, int first_computed_page, Cursor& cursor);
@@ -48,15 +51,26 @@ class DiskTier {
     Cursor* cursor;
   };
 
+  // A page of a sequence that has ended. It is saved if it is still in the pool when its turn comes.
+  struct Owed {
+    Digest before;
+    std::vector<TokenId> tokens;
+    Digest key;
+    int64_t stamp;
+  };
+
+  void owe(const SequenceState& state, int index, int lane, const Cursor& cursor);
+  void owe_lanes(const SequenceState& state, int index, Lane::Kind kind, const Cursor& cursor);
+  void save_owed();
   [[nodiscard]] bool add_arrival(const PageName& name, Restore& restore);
   void plan_pages(const SequenceState& state, int limit, Restore& restore);
   void plan_with_lanes(SequenceState& state, int limit, Restore& restore);
-  [[nodiscard]] bool save_lanes(const SequenceState& state, int index, Lane::Kind kind,
-                                const Cursor& cursor);
+  [[nodiscard]] bool save_windows(const SequenceState& state, int index, const Cursor& cursor);
 
   PagePool* pool_;
   DiskCache* cache_;
   std::vector<Restore> restores_;
+  std::deque<Owed> owed_;
 };
 
 }  // namespace tandem

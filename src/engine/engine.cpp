@@ -88,6 +88,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
                const Device& device, uint64_t memory_budget)
     : weight_bytes_(estimate_weight_bytes(checkpoint, options.model.weights)),
       context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory"),
+      suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
       profiler_(device.profiler) {
   check_options(checkpoint, name, options, weight_bytes_, memory_budget);
   // First, so that the pages of the file that it reads do not come on top of the loaded weights.
@@ -169,9 +170,17 @@ void Engine::check(const GenerationRequest& request) const {
   for (const auto& [token, bias] : request.sampling.logit_bias) check_tokens({&token, 1});
 }
 
+void Engine::admit(std::span<GenerationRequest> requests) const {
+  constexpr float kLowestBias = -100;
+  for (GenerationRequest& request : requests) {
+    check(request);
+    for (const TokenId token : suppressed_tokens_) request.sampling.logit_bias.try_emplace(token, kLowestBias);
+  }
+}
+
 std::unique_ptr<Generation> Engine::start(std::vector<GenerationRequest> requests,
                                           std::function<void()> wake) {
-  for (const GenerationRequest& request : requests) check(request);
+  admit(requests);
   return loop_->start(std::move(requests), std::move(wake), nullptr);
 }
 
@@ -179,7 +188,7 @@ std::unique_ptr<Generation> Engine::start_held(std::vector<GenerationRequest> re
                                                std::function<void()> wake,
                                                std::function<void()> placed,
                                                std::unique_ptr<Channel::Hold>& hold) {
-  for (const GenerationRequest& request : requests) check(request);
+  admit(requests);
   return loop_->start(std::move(requests), std::move(wake), [&](const auto& channel) {
     hold = std::make_unique<Channel::Hold>(channel, std::move(placed));
   });

@@ -103,6 +103,7 @@ class Engine final : public Generator {
                       const Visit& visit);
   void check_tokens(std::span<const TokenId> tokens) const;
   void check(const GenerationRequest& request) const;
+  void admit(std::span<GenerationRequest> requests) const;
 
   uint64_t weight_bytes_;
   std::unique_ptr<Model> model_;
@@ -111,6 +112,7 @@ class Engine final : public Generator {
   Digest state_fingerprint_{};
   int context_length_ = 0;
   std::string context_flag_;  // What limits it, if that is not the model.
+  std::vector<TokenId> suppressed_tokens_;
   Profiler* profiler_;
   std::unique_ptr<EngineLoop> loop_;
 };

@@ -164,6 +164,7 @@ void EngineLoop::run() {
     publish(retire());
     if (idle && !stopping) bell_->wait();
   }
+  scheduler_.settle_disk();
 }
 
 // False once the engine is to stop.

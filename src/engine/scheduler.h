@@ -80,6 +80,11 @@ class Scheduler {
   // Throws a logic_error if a page has leaked or is held twice. For tests.
   void audit() const;
 
+  // Before its end: waits until the disk has taken the pages of all that have left.
+  void settle_disk() {
+    if (disk_) disk_->settle();
+  }
+
  private:
   void choose_running(std::span<Job* const> jobs);
   void preempt(Job& job);

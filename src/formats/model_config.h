@@ -94,6 +94,7 @@ struct GenerationDefaults {
   std::optional<float> min_p;
   std::optional<float> repetition_penalty;
   std::vector<TokenId> end_tokens;
+  std::vector<TokenId> suppressed_tokens;
 };
 
 }  // namespace tandem

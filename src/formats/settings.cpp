@@ -64,7 +64,9 @@ void finish(ModelSettings& settings) {
 
   std::vector<TokenId>& ends = settings.generation.end_tokens;
   // A token outside the vocabulary is never generated.
-  std::erase_if(ends, [&](TokenId id) { return id < 0 || id >= config.vocab_size; });
+  const auto is_outside = [&](TokenId id) { return id < 0 || id >= config.vocab_size; };
+  std::erase_if(ends, is_outside);
+  std::erase_if(settings.generation.suppressed_tokens, is_outside);
   std::ranges::sort(ends);
   ends.erase(std::ranges::unique(ends).begin(), ends.end());
 }

@@ -164,6 +164,7 @@ void read_gguf_experts(KeyReader& keys, const Architecture& architecture, ModelC
     if (optional) keys.ignore("expert_feed_forward_length");
     return;
   }
+  if (architecture.family != Family::qwen35) keys.allow_only("expert_shared_feed_forward_length", 0);
   config.experts = {keys.size("expert_count", bounds::kExperts),
                     keys.size("expert_used_count", bounds::kUsedExperts),
                     keys.size("expert_feed_forward_length", bounds::kFfn)};
@@ -201,9 +202,11 @@ void read_gguf_windows(KeyReader& keys, const Architecture& architecture, ModelC
   }
 }
 
-void read_gguf_delta(KeyReader& keys, ModelConfig& config) {
+void read_gguf_delta(KeyReader& keys, int blocks, ModelConfig& config) {
   const int period = keys.integer("full_attention_interval", bounds::kLayers).value_or(4);
-  for (int i = 0; i < config.layers; ++i) config.shapes[i].recurrent = (i + 1) % period != 0;
+  const std::vector<int> listed = keys.per_layer("attention.recurrent_layers", {0, 1}, blocks, -1);
+  for (int i = 0; i < config.layers; ++i)
+    config.shapes[i].recurrent = (listed[i] < 0 ? (i + 1) % period : listed[i]) != 0;
   DeltaShape& delta = config.delta;
   delta.key_heads = keys.size("ssm.group_count", bounds::kHeads);
   delta.value_heads = keys.size("ssm.time_step_rank", bounds::kHeads);
@@ -245,7 +248,7 @@ void read_gguf_family(KeyReader& keys, Family family, ModelSettings& settings) {
   } else {
     keys.allow_only("final_logit_softcapping", 0);
   }
-  if (family == Family::qwen35) read_gguf_delta(keys, config);
+  if (family == Family::qwen35) read_gguf_delta(keys, config.layers + settings.unused_layers, config);
   if (family == Family::gemma4) read_gguf_gemma4(keys, settings);
   // No key says these. The one Gemma 3 whose scale is not the usual one has 62 layers.
   if (family == Family::gemma3 && config.layers == 62) {

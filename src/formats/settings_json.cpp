@@ -58,7 +58,6 @@ constexpr Unsupported kUnsupportedInGeneration[]{
     {"forced_bos_token_id"},
     {"forced_eos_token_id"},
     {"forced_decoder_ids"},
-    {"suppress_tokens"},
     {"begin_suppress_tokens"},
     {"sequence_bias"},
     {"stop_strings"},
@@ -160,6 +159,9 @@ GenerationDefaults read_sampling(const JsonValue& json) {
   defaults.top_p = number_in(json["top_p"], bounds::kProbability);
   defaults.min_p = number_in(json["min_p"], bounds::kProbability);
   defaults.repetition_penalty = number_in(json["repetition_penalty"], bounds::kPositive);
+  for (const JsonValue& id : json["suppress_tokens"].items()) {
+    if (const auto token = integer_in(id, {0, 1 << 30})) defaults.suppressed_tokens.push_back(*token);
+  }
   return defaults;
 }
 

@@ -51,6 +51,7 @@ inline constexpr std::string_view kFunctions = "functions.";
 inline constexpr std::string_view kMessage = "<|message|>";
 inline constexpr std::string_view kAnalysis = "<|channel|>analysis<|message|>";
 inline constexpr std::string_view kFinal = "<|channel|>final<|message|>";
+inline constexpr std::string_view kEnd = "<|end|>";
 inline constexpr std::string_view kNext = "<|end|><|start|>assistant";  // Then another header.
 }  // namespace harmony
 

@@ -1,6 +1,12 @@
 """A recurrent model cannot be wound back, so a chat's next turn depends on where snapshots lie."""
 
+import json
+import shutil
+
+import numpy as np
 import pytest
+import safetensors.numpy
+from gguf_export import read_tensors
 from model_runs import miniature
 
 CHATS = "/v1/chat/completions"
@@ -66,3 +72,35 @@ def test_a_turn_saves_at_most_four_snapshots(serve, tmp_path):
         < pages_beyond_the_text("many", [1] * 700, 300)
         <= MOST_SNAPSHOTS * snapshot
     )
+
+
+def test_answers_that_end_together_all_keep_their_snapshots(serve, tmp_path):
+    """Their 24 snapshots, of 4 MiB each, are more than may wait in memory for the disk."""
+    model = shutil.copytree(miniature("qwen35"), tmp_path / "model")
+    config = json.loads((model / "config.json").read_text())
+    text = config["text_config"]
+    heads, size, hidden = 2, 512, text["hidden_size"]
+    text |= {f"linear_num_{kind}_heads": heads for kind in ("key", "value")}
+    text |= {f"linear_{kind}_head_dim": size for kind in ("key", "value")}
+    shapes = dict.fromkeys(["in_proj_a.weight", "in_proj_b.weight"], (heads, hidden))
+    shapes |= {"A_log": (heads,), "dt_bias": (heads,), "norm.weight": (size,)}
+    shapes |= {"in_proj_qkv.weight": (3 * heads * size, hidden), "conv1d.weight": (3 * heads * size, 4)}
+    shapes |= {"in_proj_z.weight": (heads * size, hidden), "out_proj.weight": (hidden, heads * size)}
+    tensors = {
+        name: np.resize(values, shapes.get(name.partition("linear_attn.")[2], values.shape))
+        for name, values in read_tensors(model).items()
+    }
+    safetensors.numpy.save_file(tensors, model / "model.safetensors")
+    (model / "config.json").write_text(json.dumps(config))
+
+    def complete(server, **body):
+        return server.request("POST", "/v1/completions", body).raise_for_status().json()
+
+    flags, prompt = ("--cache-dir", tmp_path / "cache", "--kv-memory", "256M"), list(range(100))
+    with serve(*flags, model=model) as server:
+        settings = {"n": 12, "seed": 1, "temperature": 5, "ignore_eos": True, "max_tokens": 80}
+        choices = complete(server, prompt=prompt, return_token_ids=True, **settings)["choices"]
+    with serve(*flags, model=model) as server:
+        for choice in choices:
+            usage = complete(server, prompt=prompt + choice["token_ids"], max_tokens=1)["usage"]
+            assert usage["prompt_tokens_details"]["cached_tokens"] == 160

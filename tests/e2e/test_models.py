@@ -133,3 +133,10 @@ def test_the_comparison_notices_a_dropped_part(tandem, name, damage, tmp_path):
     assert error() < TOLERANCE
     damage(tensors, config)
     assert error() > 10 * TOLERANCE
+
+
+def test_a_suppressed_token_is_never_drawn(tandem, tmp_path):
+    model = shutil.copytree(miniature("llama"), tmp_path / "model")
+    usual = greedy(tandem, model, "hello", 8)["tokens"]
+    (model / "generation_config.json").write_text(json.dumps({"suppress_tokens": usual}))
+    assert not set(greedy(tandem, model, "hello", 8)["tokens"]) & set(usual)

@@ -223,7 +223,7 @@ TEST(GenerationConfig, GivesSamplingDefaultsAndAddsToTheEndTokens) {
 
 TEST(GenerationConfig, DecodingMethodsThatWeLackAreRefusedByName) {
   for (const std::string setting :
-       {R"("num_beams":2)", R"("suppress_tokens":[1])", R"("begin_suppress_tokens":[1])",
+       {R"("num_beams":2)", R"("begin_suppress_tokens":[1])",
         R"("bad_words_ids":[[1]])", R"("no_repeat_ngram_size":3)", R"("typical_p":0.5)",
         R"("min_new_tokens":4)", R"("forced_eos_token_id":0)", R"("stop_strings":"x")"}) {
     const std::string key = setting.substr(1, setting.find(':') - 2);
@@ -281,7 +281,7 @@ TEST(GgufSettings, WhatWouldChangeTheOutputIsRefusedByName) {
       {"general.sampling.mirostat", i32(2)},
       {"general.sampling.sequence", text("top_k;temperature")},
       {"qwen2.expert_count", u32(8)},
-      {"qwen2.pooling_type", u32(3)},
+      {"qwen2.pooling_type", u32(4)},
       {"qwen2.attention.causal", flag(false)},
       {"qwen2.attention.value_length", u32(2)},
       {"qwen2.attention.sliding_window", u32(8)},

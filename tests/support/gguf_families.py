@@ -31,12 +31,16 @@ def add_family(writer, config):
         writer.add_expert_used_count(config.get("top_k_experts") or config["num_experts_per_tok"])
         size = config.get("moe_intermediate_size") or config["intermediate_size"]
         writer.add_expert_feed_forward_length(size)
-    if shared := config.get("shared_expert_intermediate_size"):
+    if experts and writer.arch.startswith("qwen"):
+        shared = config.get("shared_expert_intermediate_size", 0)
         writer.add_expert_shared_feed_forward_length(shared)
     if cap := config.get("final_logit_softcapping"):
         writer.add_final_logit_softcapping(cap)
     if writer.arch.startswith("qwen35"):
         writer.add_full_attention_interval(config["layer_types"].index("full_attention") + 1)
+        if experts:  # Newer converters list them too.
+            recurrent = [kind == "linear_attention" for kind in config["layer_types"]]
+            writer.add_array(f"{writer.arch}.attention.recurrent_layers", recurrent)
         writer.add_ssm_conv_kernel(config["linear_conv_kernel_dim"])
         writer.add_ssm_state_size(config["linear_key_head_dim"])
         writer.add_ssm_group_count(config["linear_num_key_heads"])

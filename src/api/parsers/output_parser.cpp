@@ -48,6 +48,7 @@ void OutputParser::push(std::string_view text, ReplyText& out) {
 }
 
 void OutputParser::finish(ReplyText& out) {
+  if (has_headers_ && held_.starts_with(harmony::kEnd)) held_.clear();
   if (stage_ == Stage::call) {
     out.text += unclaimed_.value_or("");
   } else if (stage_ == Stage::opening || stage_ == Stage::text) {

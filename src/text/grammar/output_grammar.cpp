@@ -29,22 +29,25 @@ Node add_answer(Builder& builder, Node from, const OutputSpec& spec) {
   return builder.literals(from, choices);
 }
 
+// Harmony's remark to the user, which may come before a call or the answer, or be all there is.
+Node add_remark(Builder& builder, Node from) {
+  const Term next = builder.terms.literal(harmony::kNext);
+  const Node remark = builder.literal(from, "<|channel|>commentary<|message|>");
+  builder.end(builder.text(remark, builder.terms.lacking(next)));
+  const Node after = builder.node();
+  builder.link(from, after);
+  builder.link(builder.text(remark, builder.terms.until(next)), after);
+  return after;
+}
+
 class CallRules {
  public:
   CallRules(Builder& builder, const OutputSpec::Tools& tools, std::vector<std::string>& warnings)
       : builder_(builder), tools_(tools), warnings_(warnings) {}
 
-  // Harmony's one call is a message of its own, which `prose` allows a remark to come before.
-  void add_message(Node header, bool prose) {
+  // Harmony's one call is a message of its own, which starts at its header.
+  void add_message(Node from) {
     if (tools_.calls == Calls::none) return;
-    const Node from = builder_.node();
-    builder_.link(header, from);
-    if (prose) {
-      const Node remark = builder_.literal(header, "<|channel|>commentary<|message|>");
-      builder_.link(
-          builder_.text(remark, builder_.terms.until(builder_.terms.literal(harmony::kNext))),
-          from);
-    }
     const std::string type = R"(( ?<\|constrain\|>json| json)?<\|message\|>)";
     builder_.end(functions(from, "<|channel|>commentary to=functions.", "", type));
     builder_.end(functions(from, " to=functions.", "<|channel|>commentary", type));
@@ -87,7 +90,7 @@ class CallRules {
       more(call, ", ", item);
       builder_.end(builder_.literal(call, "]"));
     } else if (tools_.format == ToolFormat::harmony) {
-      add_message(from, false);
+      add_message(from);
     } else if (tools_.format == ToolFormat::gemma) {
       const Node call = builder_.literal(functions(from, gemma::kName, ""), gemma::kCallEnd);
       more(call, gemma::kCall, from);
@@ -188,13 +191,14 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
 
   const bool must_call = spec.tools && spec.tools->calls == Calls::required;
   const bool prose = spec.answer == Answer::text && !must_call;
-  const Node answer = has_headers ? builder.literal(body, harmony::kFinal) : body;
+  const Node header = has_headers && prose ? add_remark(builder, body) : body;
+  const Node answer = has_headers ? builder.literal(header, harmony::kFinal) : body;
   if (spec.answer != Answer::text && !must_call) builder.end(add_answer(builder, answer, spec));
   if (has_headers) {
     if (prose)
       builder.end(
           builder.text(answer, builder.terms.lacking(builder.terms.literal(harmony::kNext))));
-    if (spec.tools) CallRules(builder, *spec.tools, warnings).add_message(body, prose);
+    if (spec.tools) CallRules(builder, *spec.tools, warnings).add_message(header);
   } else if (spec.tools) {
     CallRules(builder, *spec.tools, warnings).add(body, prose);
   } else if (prose) {
