@@ -48,8 +48,9 @@ StepCost::StepCost(const ModelConfig& config, uint64_t weight_bytes, int64_t pag
   // One token reads only its own experts.
   const double active = layers * layer_weights + hidden * config.vocab_size;
   const double idle = layers * hidden * 3 * (experts.count - experts.used) * experts.ffn_size;
+  active_share_ = active / (active + idle);
   unit_seconds_ = {
-      static_cast<double>(weight_bytes) * (active / (active + idle)) / bandwidth,
+      static_cast<double>(weight_bytes) * active_share_ / bandwidth,
       2 * layers * layer_weights / matmul,
       2 * hidden * config.vocab_size / matmul,
       4 * layers * config.heads * config.head_dim / (kAttentionOpsPerSecond * threads),

@@ -25,6 +25,8 @@ class StepCost {
   StepCost(const ModelConfig& config, uint64_t weight_bytes, int64_t page_bytes, int threads);
 
   [[nodiscard]] double seconds(const StepWork& work) const;
+  // A step of many rows reads every expert, where one token reads only its own.
+  [[nodiscard]] double seconds_to_read_all_weights() const { return seconds({}) / active_share_; }
   void learn(const StepWork& work, double measured_seconds);
 
   // Twice the most rows in a step that it did not underestimate. Small steps alone cannot tell what
@@ -37,6 +39,7 @@ class StepCost {
   [[nodiscard]] Terms terms(const StepWork& work) const;
 
   Terms unit_seconds_;
+  double active_share_;  // Of the weights, for one token.
   int trusted_rows_ = 4;
 };
 

@@ -68,7 +68,7 @@ void end_at_whole_chunk(std::span<const PendingPrompt> prompts, const StepCost& 
 
 double step_budget(const StepWork& streams, const StepCost& cost) {
   if (streams.rows > 0) return kStreamStretch * cost.seconds(streams);
-  return std::max(kQuietSeconds, kQuietStretch * cost.seconds({}));
+  return std::max(kQuietSeconds, kQuietStretch * cost.seconds_to_read_all_weights());
 }
 
 std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,

@@ -117,6 +117,19 @@ TEST(StepCost, LearnsAMachineWellEnoughToBoundAStreamsGap) {
   EXPECT_LT(steps, 4000 / 4);
 }
 
+TEST(StepPlan, GivesAMixtureOfExpertsStepsThatPayForReadingThemAll) {
+  ModelConfig config;
+  config.vocab_size = 151'936;
+  config.hidden_size = 2048;
+  config.layers = 48;
+  config.heads = 32;
+  config.kv_heads = 4;
+  config.head_dim = 128;
+  config.experts = {.count = 128, .used = 8, .ffn_size = 768};
+  const StepCost cost(config, 18'000'000'000, 3'145'728, 2);
+  EXPECT_GE(share_step({}, {{{0, 2000, false}}}, cost)[0], 384);
+}
+
 TEST(StepCost, IsMovedLittleByOneInterruptedStep) {
   StepCost cost = nominal_cost();
   const double before = cost.seconds(streams_of(1));
