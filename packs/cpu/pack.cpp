@@ -99,6 +99,20 @@ void run(const void* state, const tandem_task* task) {
 
 void destroy(void* state) { delete static_cast<Kernel*>(state); }
 
+// GCC 12 sometimes returns with the upper halves of vector registers in use. On recent Intel cores,
+// the host's code then pays hundreds of cycles at each change between SSE and AVX instructions.
+template <auto kFunction, class... Arguments>
+auto leaving_vectors_clean(Arguments... arguments) {
+  struct Cleaner {
+    ~Cleaner() {
+#ifdef __AVX__
+      asm volatile("vzeroupper" ::: "memory");
+#endif
+    }
+  } const cleaner;
+  return kFunction(arguments...);
+}
+
 constexpr tandem_pack make_pack() {
   tandem_pack pack{};
   pack.size = sizeof pack;
@@ -112,13 +126,13 @@ constexpr tandem_pack make_pack() {
   pack.upload = copy;
   pack.download = copy;
   pack.weight_bytes = weight_bytes;
-  pack.write_tile = write_tile;
-  pack.prepare = prepare;
+  pack.write_tile = leaving_vectors_clean<write_tile>;
+  pack.prepare = leaving_vectors_clean<prepare>;
   pack.count_tasks = count_tasks;
-  pack.run = run;
+  pack.run = leaving_vectors_clean<run>;
   pack.destroy = destroy;
-  pack.multiply = multiply;
-  pack.softmax = softmax;
+  pack.multiply = leaving_vectors_clean<multiply>;
+  pack.softmax = leaving_vectors_clean<softmax>;
   return pack;
 }
 
