@@ -26,6 +26,12 @@ function(tandem_cpu_pack name kind)
   target_include_directories(tandem-kernels-${name} PRIVATE ${folder})
   target_compile_options(tandem-kernels-${name} PRIVATE ${PACK_FLAGS} -fno-exceptions
                          -fno-semantic-interposition)
+  if(TANDEM_SANITIZE MATCHES undefined)
+    # These checks keep every unrolled lambda's captures in memory, and a pack then takes several
+    # minutes to compile. ASan still checks each access.
+    target_compile_options(tandem-kernels-${name} PRIVATE -fno-sanitize-address-use-after-scope
+                           -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr)
+  endif()
   target_compile_definitions(tandem-kernels-${name} PRIVATE TANDEM_PACK_NAME="${name}"
                              TANDEM_ISA_HEADER="isa/${PACK_ISA}.h"
                              TANDEM_PACK_PRIORITY=${PACK_PRIORITY})
