@@ -23,7 +23,7 @@ compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOB
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
 .PHONY: build run test test-reference test-races test-kubernetes soak chaos latency bench-gateway \
-	bench-image lint fuzz package clean
+	bench-image bench-embeddings lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -77,6 +77,9 @@ bench-gateway: build
 
 bench-image: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/image.py $(JOBS)
+
+bench-embeddings: build
+	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/embeddings.py $(JOBS)
 
 lint:
 	@tools/install-packages $(TEST_PACKAGES) clang-format-19 clang-tidy-19 git

@@ -196,6 +196,7 @@ typedef struct tandem_step {
   const int32_t* const* lane_tables;
   const int32_t* const* working_pages; /* [sequences][lanes] */
   const int32_t* sure_ends;            /* [sequences]: positions from here on may be taken back. */
+  const int32_t* token_types;          /* [rows], in a step that has no pages. */
 } tandem_step;
 
 /* ---- Ops ---- */
@@ -203,14 +204,17 @@ typedef struct tandem_step {
 /* Operands in brackets are optional: they are what fusion adds, and must give the bits of the
  * separate ops. Tensors are TANDEM_F32 unless stated. "May be Q8" is a fused QUANTIZE. */
 enum tandem_op_kind {
-  /* out0 = the row of weight0 for each token, or each position under TANDEM_BY_POSITION. */
+  /* out0 = the row of weight0 for each token, for its position under TANDEM_BY_POSITION, or for its
+   * type under TANDEM_BY_TYPE. */
   TANDEM_OP_EMBED = 1,
   /* out0 = the step's output rows of in0. */
   TANDEM_OP_SELECT_ROWS = 2,
   TANDEM_OP_ADD = 3,      /* out0 = in0 + in1. An in1 of one pixel is added to every pixel. */
   TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1. An in1 of one column scales the whole row. */
   TANDEM_OP_ACTIVATE = 5, /* out0 = activation(in0) */
-  TANDEM_OP_QUANTIZE = 6, /* out0 = in0 as TANDEM_Q8 */
+  /* out0 = in0 as TANDEM_Q8. Under TANDEM_MIXED each block, which must be whole, first passes the
+   * Walsh-Hadamard transform: sums and differences of values 1, 2, 4, 8 and then 16 apart. */
+  TANDEM_OP_QUANTIZE = 6,
   /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first takes the mean away. With a
    * head_dim each head is normalised alone; without one, out0 may be Q8. */
   TANDEM_OP_NORM = 7,
@@ -227,6 +231,8 @@ enum tandem_op_kind {
   /* out0 = attention of the queries in0 [normalised by vector0] [turned by in1], times scale, over
    * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. Under
    * TANDEM_KEYS_FROM_IMAGES, in1 is the keys and in2 the values, and a pixel's index its position.
+   * TANDEM_KEYS_FROM_ROWS is the same, for sequences that are whole in the step and see only
+   * themselves.
    * vector1, if it is given, holds each head's sink: the score of one more key, with no value. */
   TANDEM_OP_ATTENTION = 12,
   /* out0 = each row of in0, followed by that of in1. */
@@ -267,7 +273,9 @@ enum tandem_op_flag {
   TANDEM_PAD_AFTER = 64,  /* A window starts at its pixel, and is not centred on it. */
   TANDEM_DOUBLING = 128,  /* Each pixel of in0 counts as two by two, up to the size of out0. */
   TANDEM_CAPPED = 256,
-  TANDEM_AMONG_CHOSEN = 512 /* A route's softmax is over the chosen values alone. */
+  TANDEM_AMONG_CHOSEN = 512, /* A route's softmax is over the chosen values alone. */
+  TANDEM_BY_TYPE = 1024,
+  TANDEM_MIXED = 2048
 };
 
 enum tandem_activation {
@@ -280,7 +288,11 @@ enum tandem_activation {
   TANDEM_SIGMOID = 6
 };
 
-enum tandem_key_source { TANDEM_KEYS_FROM_PAGES = 0, TANDEM_KEYS_FROM_IMAGES = 1 };
+enum tandem_key_source {
+  TANDEM_KEYS_FROM_PAGES = 0,
+  TANDEM_KEYS_FROM_IMAGES = 1,
+  TANDEM_KEYS_FROM_ROWS = 2
+};
 
 /* A block is a sequence's rows in this step. Each of them sees the `window` positions before the
  * block, or all if that is 0, and then the whole block, or the block up to itself. */
@@ -289,7 +301,7 @@ enum tandem_mask {
   TANDEM_MASK_WINDOW = 1,
   TANDEM_MASK_BLOCK = 2,
   TANDEM_MASK_CAUSAL_BLOCK = 3,
-  TANDEM_MASK_NONE = 4 /* For images, which take this or TANDEM_MASK_CAUSAL. */
+  TANDEM_MASK_NONE = 4 /* For keys from images or rows, which take this or TANDEM_MASK_CAUSAL. */
 };
 
 /* It and all that it points to outlive the kernel prepared from it. Absent operands are NULL. */

@@ -39,6 +39,7 @@ Kernel* prepare_linear(const tandem_op& op);
 Kernel* prepare_kv_write(const tandem_op& op);
 Kernel* prepare_attention(const tandem_op& op);
 Kernel* prepare_image_attention(const tandem_op& op);
+Kernel* prepare_row_attention(const tandem_op& op);
 Kernel* prepare_convolution(const tandem_op& op);
 Kernel* prepare_group_norm(const tandem_op& op);
 Kernel* prepare_experts(const tandem_op& op);

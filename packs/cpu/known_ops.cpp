@@ -29,28 +29,29 @@ constexpr uint32_t kWindowFlags = TANDEM_HALVING | TANDEM_PAD_AFTER | TANDEM_DOU
 
 // By tandem_op_kind, from TANDEM_OP_EMBED on.
 constexpr Signature kSignatures[] = {
-    {kEither, 0, 1, 0, 1, TANDEM_BY_POSITION},                 // EMBED
-    {kRows, 1, 1, 0, 0},                                       // SELECT_ROWS
-    {kEither, 2, 1, 0, 0},                                     // ADD
-    {kEither, 2, 1, 0, 0},                                     // MULTIPLY
-    {kEither, 1, 1, 0, 0, 0, true},                            // ACTIVATE
-    {kRows, 1, 1, 0, 0},                                       // QUANTIZE
-    {kEither, 1, 1, 2, 0, TANDEM_CENTER},                      // NORM
-    {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                   // LINEAR
-    {kRows, 0, 1, 1, 0},                                       // ROPE_TABLE
-    {kRows, 2, 1, 0, 0},                                       // ROPE
-    {kRows, 3, 0, 1, 0},                                       // KV_WRITE
-    {kRows, 2, 1, 2, 0, TANDEM_SKIP_FIRST},                    // ATTENTION
-    {kEither, 2, 1, 0, 0},                                     // CONCATENATE
-    {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},  // CONVOLVE
-    {kImages, 1, 1, 2, 0, 0, true},                            // GROUP_NORM
-    {kRows, 1, 1, 0, 0, TANDEM_CAPPED},                        // SCALE
-    {kRows, 1, 1, 0, 0},                                       // SLICE
-    {kRows, 1, 1, 1, 0, TANDEM_AMONG_CHOSEN},                  // ROUTE
-    {kRows, 2, 1, 3, 3, TANDEM_CAPPED, true},                  // EXPERTS
-    {kRows, 4, 1, 4, 0},                                       // DELTA_RULE
+    {kEither, 0, 1, 0, 1, TANDEM_BY_POSITION | TANDEM_BY_TYPE},  // EMBED
+    {kRows, 1, 1, 0, 0},                                         // SELECT_ROWS
+    {kEither, 2, 1, 0, 0},                                       // ADD
+    {kEither, 2, 1, 0, 0},                                       // MULTIPLY
+    {kEither, 1, 1, 0, 0, 0, true},                              // ACTIVATE
+    {kRows, 1, 1, 0, 0, TANDEM_MIXED},                           // QUANTIZE
+    {kEither, 1, 1, 2, 0, TANDEM_CENTER},                        // NORM
+    {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                     // LINEAR
+    {kRows, 0, 1, 1, 0},                                         // ROPE_TABLE
+    {kRows, 2, 1, 0, 0},                                         // ROPE
+    {kRows, 3, 0, 1, 0},                                         // KV_WRITE
+    {kRows, 2, 1, 2, 0, TANDEM_SKIP_FIRST},                      // ATTENTION
+    {kEither, 2, 1, 0, 0},                                       // CONCATENATE
+    {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},    // CONVOLVE
+    {kImages, 1, 1, 2, 0, 0, true},                              // GROUP_NORM
+    {kRows, 1, 1, 0, 0, TANDEM_CAPPED},                          // SCALE
+    {kRows, 1, 1, 0, 0},                                         // SLICE
+    {kRows, 1, 1, 1, 0, TANDEM_AMONG_CHOSEN},                    // ROUTE
+    {kRows, 2, 1, 3, 3, TANDEM_CAPPED, true},                    // EXPERTS
+    {kRows, 4, 1, 4, 0},                                         // DELTA_RULE
 };
 constexpr Signature kImageAttention{kImages, 3, 1, 0, 0};
+constexpr Signature kRowAttention{kRows, 3, 1, 0, 0};
 
 bool is_absent_or_known(const tandem_tensor* tensor, bool expected, bool image, bool may_be_q8) {
   return tensor == nullptr ||
@@ -71,8 +72,10 @@ bool is_understood(const tandem_op& op) {
     return false;
   }
   const bool over_images = op.kind == TANDEM_OP_ATTENTION && op.keys == TANDEM_KEYS_FROM_IMAGES;
-  const Signature& signature =
-      over_images ? kImageAttention : kSignatures[op.kind - TANDEM_OP_EMBED];
+  const bool over_rows = op.kind == TANDEM_OP_ATTENTION && op.keys == TANDEM_KEYS_FROM_ROWS;
+  const Signature& signature = over_images ? kImageAttention
+                               : over_rows ? kRowAttention
+                                           : kSignatures[op.kind - TANDEM_OP_EMBED];
   const bool image = op.outputs[0] != nullptr && op.outputs[0]->rank == 3;
   const bool linear = op.kind == TANDEM_OP_LINEAR || op.kind == TANDEM_OP_EXPERTS;
   for (int i = 0; i < TANDEM_MAX_OPERANDS; ++i) {
@@ -84,8 +87,9 @@ bool is_understood(const tandem_op& op) {
     }
   }
   const bool knows_keys =
-      over_images ? op.mask == TANDEM_MASK_CAUSAL || op.mask == TANDEM_MASK_NONE
-                  : op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_CAUSAL_BLOCK;
+      over_images || over_rows
+          ? op.mask == TANDEM_MASK_CAUSAL || op.mask == TANDEM_MASK_NONE
+          : op.keys == TANDEM_KEYS_FROM_PAGES && op.mask <= TANDEM_MASK_CAUSAL_BLOCK;
   return (signature.takes & (image ? kImages : kRows)) != 0 && knows_keys &&
          (op.flags & ~(signature.flags | TANDEM_OUTPUT_ROWS)) == 0 &&
          op.activation <= (signature.activates ? TANDEM_SIGMOID : TANDEM_IDENTITY) &&

@@ -65,6 +65,7 @@ Kernel* make_kernel(const tandem_op& op) {
     case TANDEM_OP_KV_WRITE:
       return prepare_kv_write(op);
     case TANDEM_OP_ATTENTION:
+      if (op.keys == TANDEM_KEYS_FROM_ROWS) return prepare_row_attention(op);
       return op.keys == TANDEM_KEYS_FROM_PAGES ? prepare_attention(op)
                                                : prepare_image_attention(op);
     case TANDEM_OP_CONVOLVE:

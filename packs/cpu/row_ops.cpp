@@ -16,7 +16,9 @@ constexpr int kTaskRows = 4;
 using RowFunction = void (*)(const tandem_op& op, const tandem_step& step, int row, float* out);
 
 void embed(const tandem_op& op, const tandem_step& step, int row, float* out) {
-  const int32_t* indices = (op.flags & TANDEM_BY_POSITION) != 0 ? step.positions : step.tokens;
+  const int32_t* indices = (op.flags & TANDEM_BY_POSITION) != 0 ? step.positions
+                           : (op.flags & TANDEM_BY_TYPE) != 0   ? step.token_types
+                                                                : step.tokens;
   find_layout(*op.weights[0])->read_row(*op.weights[0], indices[row], out);
 }
 
@@ -81,6 +83,35 @@ void elementwise(const tandem_op& op, const tandem_step& /*step*/, int row, floa
     if constexpr (Kind == TANDEM_OP_MULTIPLY) value *= load<Floats>(b + i);
     if constexpr (Kind == TANDEM_OP_ACTIVATE) value = activate(op.activation, value);
     store(out + i, value);
+  }
+}
+
+template <int Apart, int... Lane>
+TANDEM_INLINE Floats sums_and_differences(Floats values,
+                                          std::integer_sequence<int, Lane...> /*lanes*/) {
+  const Floats signs{((Lane & Apart) != 0 ? -1.0F : 1.0F)...};
+  return fma(values, signs, __builtin_shufflevector(values, values, (Lane ^ Apart)...));
+}
+
+void mix_blocks(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  for (int64_t at = 0; at < width(*op.inputs[0]); at += kBlock) {
+    Floats block[kBlockVectors];
+    std::memcpy(block, row_of(op.inputs[0], row) + at, sizeof block);
+    unroll<5>([&](auto round) TANDEM_INLINED {
+      constexpr int kApart = 1 << decltype(round)::value;
+      unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
+        if constexpr (kApart < kLanes) {
+          block[v] =
+              sums_and_differences<kApart>(block[v], std::make_integer_sequence<int, kLanes>{});
+        } else if constexpr ((decltype(v)::value & (kApart / kLanes)) == 0) {
+          Floats& other = block[v + kApart / kLanes];
+          const Floats difference = block[v] - other;
+          block[v] += other;
+          other = difference;
+        }
+      });
+    });
+    std::memcpy(out + at, block, sizeof block);
   }
 }
 
@@ -155,7 +186,8 @@ RowFunction row_function(const tandem_op& op) {
     case TANDEM_OP_ACTIVATE:
       return elementwise<TANDEM_OP_ACTIVATE>;
     case TANDEM_OP_QUANTIZE:
-      return elementwise<TANDEM_OP_QUANTIZE>;
+      if ((op.flags & TANDEM_MIXED) == 0) return elementwise<TANDEM_OP_QUANTIZE>;
+      return width(*op.inputs[0]) % kBlock == 0 ? mix_blocks : nullptr;
     case TANDEM_OP_NORM:
       return norm;
     case TANDEM_OP_ROPE_TABLE:

@@ -7,7 +7,8 @@
 namespace tandem::api {
 
 Answer::Answer(const Tokenizer& tokenizer, const TextRules& rules)
-    : rules_(&rules), tokenizer_(&tokenizer),
+    : rules_(&rules),
+      tokenizer_(&tokenizer),
       detokenizer_(tokenizer, rules.decode),
       stop_filter_(rules.stop_strings, rules.keep_stop) {
   if (rules.parse) parser_.emplace(*rules.parse);
@@ -19,7 +20,8 @@ Piece Answer::push(GeneratedToken token) {
   ++tokens_;
   Piece piece;
   piece.tokens.push_back({std::move(token), characters_});
-  if (!is_end || rules_->keep_stop) append(detokenizer_.push(id), parser_ && parser_->is_header(tokenizer_->is_special(id)), piece);
+  if (!is_end || rules_->keep_stop)
+    append(detokenizer_.push(id), parser_ && parser_->is_header(tokenizer_->is_special(id)), piece);
   if (is_end || met_stop_string()) close(FinishReason::stop, piece);
   return piece;
 }

@@ -40,6 +40,7 @@ struct Call {
   std::vector<GenerationRequest> requests;
   bool stream = false;
   std::unique_ptr<Reply> reply;
+  std::shared_ptr<const void> lease = nullptr;  // Keeps the model loaded while the call runs.
 };
 
 }  // namespace tandem::api

@@ -95,7 +95,8 @@ void show_tools(const std::vector<Tool>& tools, const ChatTemplate& chat_templat
   if (markup.tools == ToolFormat::gemma) keep_turn_open(messages);
   std::vector<Value> definitions;
   definitions.reserve(tools.size());
-  for (const Tool& tool : tools) definitions.push_back(is_harmony ? with_defaults_as_text(tool.definition) : tool.definition);
+  for (const Tool& tool : tools)
+    definitions.push_back(is_harmony ? with_defaults_as_text(tool.definition) : tool.definition);
   if (!tools.empty()) set(variables, "tools", Value(std::move(definitions)));
 }
 

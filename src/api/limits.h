@@ -17,6 +17,7 @@ inline constexpr size_t kAnswers = 256;                // Prompts times choices.
 inline constexpr size_t kPromptTokens = 4'000'000;     // Summed over the answers.
 inline constexpr size_t kEchoedEntries = 1'000'000;    // Tokens and their alternatives.
 inline constexpr size_t kWithheldEntries = 2'000'000;  // The same, in a reply that does not stream.
+inline constexpr size_t kPassages = 2048;  // To embed or rank. Their tokens count as a prompt's.
 
 inline constexpr size_t kStopStrings = 64;
 inline constexpr size_t kStopStringBytes = 1024;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,11 +20,20 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
 // Each returns a JSON body.
 std::string tokenize(std::string_view body, const ServedModel& model);
 std::string detokenize(std::string_view body, const ServedModel& model);
-std::string list_models(const ServedModel& model);
-std::string show_model(std::string_view name, const ServedModel& model);
+
+struct OfferedModel {
+  std::shared_ptr<const ServedModel> model;
+  std::string_view status;  // Empty unless it is one of a pool.
+};
+std::string list_models(std::span<const OfferedModel> models);
+std::string show_model(std::string_view name, std::span<const OfferedModel> models);
+
+// The index of the model that a request means. With no name, that is the only one of the type.
+size_t choose_model(std::string_view name, std::optional<ModelType> type,
+                    std::span<const OfferedModel> models);
 
 // Throws unless the model is of the type that a route needs.
-void check_model_type(std::string_view name, bool draws, bool is_asked_to_draw);
+void check_model_type(const ServedModel& model, ModelType wanted);
 
 struct ErrorResponse {
   int status;

@@ -80,7 +80,8 @@ void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerForm
   std::vector<std::string_view> markers;
   spec.reasoning = expected_reasoning(chat, prompt, markup);
   // Gemma may open a thought even after the prompt has closed an empty one.
-  const bool thinks_anyway = markup.tools == ToolFormat::gemma && !markup.reasoning_end.empty() && !chat.continues;
+  const bool thinks_anyway =
+      markup.tools == ToolFormat::gemma && !markup.reasoning_end.empty() && !chat.continues;
   if (spec.reasoning || thinks_anyway) {
     rules.reasoning_start = markup.reasoning_start;
     rules.reasoning_end = markup.reasoning_end;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -18,6 +19,14 @@ class ImageModel;
 
 namespace tandem::api {
 
+enum class ModelType : uint8_t { text, image, embedding, rerank };
+
+// As /v1/models has it.
+inline std::string_view type_name(ModelType type) {
+  constexpr std::array<std::string_view, 4> kNames{"text", "image", "embedding", "rerank"};
+  return kNames.at(static_cast<size_t>(type));
+}
+
 // What a dialect needs to know of a model to turn requests into tokens and back. Immutable.
 struct ServedModel {
   std::vector<std::string> names;  // Requests may use any. There is at least one.
@@ -28,6 +37,9 @@ struct ServedModel {
   int64_t loaded_at = 0;                                // Unix time.
   std::shared_ptr<const diffusion::ImageModel> images;  // If it is one, the rest is unset.
   std::shared_ptr<const Tokenizer> tokenizer;
+  ModelType type = ModelType::text;
+  EncoderConfig encoder;  // If it embeds or reranks.
+  int dimensions = 0;     // Of its vectors.
   std::optional<ChatTemplate> chat_template;
   GenerationDefaults model_defaults;
   std::shared_ptr<grammar::ConstraintCache> constraints =

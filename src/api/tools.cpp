@@ -92,7 +92,8 @@ jinja::Value with_defaults_as_text(const jinja::Value& definition) {
 }
 
 void keep_turn_open(std::vector<Message>& messages) {
-  for (auto message = messages.rbegin(); message != messages.rend() && message->role != "user"; ++message) {
+  for (auto message = messages.rbegin(); message != messages.rend() && message->role != "user";
+       ++message) {
     if (message->tool_calls.empty() || message->content <= "") continue;
     const std::string before = message->reasoning > "" ? *message->reasoning + "\n\n" : "";
     message->reasoning = before + std::exchange(message->content, "").value_or("");

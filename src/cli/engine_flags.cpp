@@ -95,9 +95,13 @@ void EngineFlags::declare_execution(Flags& flags) {
 }
 
 std::string_view EngineFlags::one_for_text() const {
-  return first_given({{"--weights", weights.has_value()},
-                      {"--kv", kv != EngineFlags().kv},
-                      {"--max-model-len", max_model_len.has_value()},
+  const std::string_view shared = first_given(
+      {{"--weights", weights.has_value()}, {"--max-model-len", max_model_len.has_value()}});
+  return shared.empty() ? one_for_generating() : shared;
+}
+
+std::string_view EngineFlags::one_for_generating() const {
+  return first_given({{"--kv", kv != EngineFlags().kv},
                       {"--kv-memory", kv_memory.has_value()},
                       {"--draft", draft.value_or("off") != "off"},
                       {"--draft-tokens", draft_tokens.has_value()},
@@ -160,23 +164,37 @@ std::unique_ptr<diffusion::Pipeline> EngineHost::load(
   if (model->config().has_safety_checker)
     log::warn("{} comes with a safety checker, which tandem does not run.", name);
   const auto start = std::chrono::steady_clock::now();
-  auto pipeline = std::make_unique<diffusion::Pipeline>(std::move(model), device(), eager_);
+  Device yielding = device();
+  yielding.yields = true;
+  auto pipeline = std::make_unique<diffusion::Pipeline>(std::move(model), yielding, eager_);
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   log::info("loaded {} in {:.2f} s: {}; {}", name, took.count(), pipeline->describe(),
             describe_machine());
   return pipeline;
 }
 
+std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoint,
+                                                     const std::string& name,
+                                                     const retrieval::EncoderOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  auto encoder = std::make_unique<retrieval::Encoder>(checkpoint, name, options, device());
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {}, for texts of {} tokens; {}", name, took.count(),
+            encoder->model().describe(), encoder->longest_passage(), describe_machine());
+  return encoder;
+}
+
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
-                                         EngineOptions options) {
+                                         EngineOptions options, std::optional<uint64_t> budget) {
   const std::string draft_name = options.draft.path.value_or("").string();
   if (options.draft.path) {
     const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));
     if (!DraftCheckpoint::is_at(path)) check_vocabulary(path, draft_name, name);
   }
   const auto start = std::chrono::steady_clock::now();
-  auto engine = std::make_unique<Engine>(checkpoint, name, options, device(), memory_left_);
-  memory_left_ -= engine->memory_bytes();
+  auto engine =
+      std::make_unique<Engine>(checkpoint, name, options, device(), budget.value_or(memory_left_));
+  if (!budget) memory_left_ -= engine->memory_bytes();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   log::info("loaded {} in {:.2f} s: {} for {} tokens; {}", name, took.count(),
             engine->model().describe(), engine->context_length(), describe_machine());

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "diffusion/pipeline.h"
 #include "engine/engine.h"
+#include "retrieval/encoder.h"
 #include "runtime/device_host.h"
 
 namespace tandem::cli {
@@ -31,6 +32,8 @@ struct EngineFlags {
 
   // The first that was given of those that only a language model takes, if any.
   [[nodiscard]] std::string_view one_for_text() const;
+  // The same, but for those that an encoder takes too.
+  [[nodiscard]] std::string_view one_for_generating() const;
 
   // Throws a UsageError for a value that no model could take.
   [[nodiscard]] EngineOptions options() const;
@@ -48,13 +51,17 @@ class EngineHost {
 
   [[nodiscard]] const Device& device() const { return host_.device(); }
 
-  // Logs one line on what was loaded, and how. Engines share the machine's memory. A draft's
-  // path may be a name on the hub.
+  // Logs one line on what was loaded, and how. Engines without a `budget` share the machine's
+  // memory. A draft's path may be a name on the hub.
   std::unique_ptr<Engine> load(const Checkpoint& checkpoint, const std::string& name,
-                               EngineOptions options);
+                               EngineOptions options,
+                               std::optional<uint64_t> budget = std::nullopt);
+  std::unique_ptr<retrieval::Encoder> load(const Checkpoint& checkpoint, const std::string& name,
+                                           const retrieval::EncoderOptions& options);
   std::unique_ptr<diffusion::Pipeline> load(std::shared_ptr<const diffusion::ImageModel> model,
                                             const std::string& name);
 
+  [[nodiscard]] uint64_t memory_left() const { return memory_left_; }
   [[nodiscard]] std::string_view pack_name() const { return device().packs.front()->name(); }
   [[nodiscard]] uint64_t ops_run_by_pack() const {
     return device().packs.front()->ops_run() - self_test_ops_;

@@ -12,20 +12,21 @@ class Serve : public Command {
     flags_.check_paths();
     EngineHost host(flags_.engine, EngineHost::Profiling::on_request);
     options.profiler = host.device().profiler;
-    server::run_worker(
-        options,
-        {.text =
-             [&](const Checkpoint& checkpoint, const EngineOptions& engine) {
-               return host.load(checkpoint, options.model.source, engine);
-             },
-         .images = [&](auto model) { return host.load(std::move(model), options.model.source); }});
+    const auto load = [&](auto&&... what) {
+      return host.load(std::forward<decltype(what)>(what)...);
+    };
+    server::run_worker(options, {.text = load,
+                                 .encoder = load,
+                                 .images = load,
+                                 .usable_memory = host.memory_left(),
+                                 .threads = host.device().pool});
   }
 
  private:
   ServeFlags flags_;
 };
 
-const Registration<Serve> kServe("serve", "Serve a model over HTTP, with OpenAI's API");
+const Registration<Serve> kServe("serve", "Serve models over HTTP, with OpenAI's API");
 
 }  // namespace
 }  // namespace tandem::cli

@@ -22,7 +22,12 @@ constexpr int kMostQueued = 1'000'000;
 void ServeFlags::declare(Flags& flags) {
   flags.add_model(models);
   flags.add("--served-model-name,--alias", names_,
-            "The names that requests may use: by default MODEL", "NAME");
+            "The names that requests may use: by default MODEL. With several models, one for each",
+            "NAME");
+  flags.add("--pin", pinned_, "Load these of several models at the start, and never unload them",
+            "NAME");
+  flags.add("--memory-budget", memory_budget_,
+            "Most memory for all the models: 90% of the machine's by default", "SIZE");
   flags.add("--default-chat-template-kwargs", template_arguments_,
             "Template arguments for requests that do not set them", "JSON");
   flags.add("--override-generation-config", generation_config_,
@@ -50,7 +55,7 @@ void ServeFlags::declare(Flags& flags) {
   image_flags_.declare(flags, ", for image requests that do not say");
 }
 
-std::string_view ServeFlags::one_for_text() const {
+std::string_view ServeFlags::one_for_generating() const {
   const std::string_view own =
       first_given({{"--default-chat-template-kwargs", template_arguments_.has_value()},
                    {"--override-generation-config", generation_config_.has_value()},
@@ -59,16 +64,25 @@ std::string_view ServeFlags::one_for_text() const {
                    {"--record", record_.has_value()},
                    {"--role", role_ == "prefill" || role_ == "decode"},
                    {"--grpc-port", grpc_port_.has_value()}});
-  return own.empty() ? engine.one_for_text() : own;
+  return own.empty() ? engine.one_for_generating() : own;
 }
 
 server::WorkerOptions ServeFlags::model_options() const {
   server::WorkerOptions options;
-  options.model = served_model();
+  if (models.size() > 1) {
+    options.pool = pool();
+    options.model = options.pool.front().model;
+  } else {
+    options.model = served_model(models.front(), names_.empty() ? models : names_);
+    if (!pinned_.empty())
+      fail<UsageError>("--pin needs several models. A single one stays loaded.");
+  }
+  if (memory_budget_) read_size("--memory-budget", memory_budget_, options.memory_budget.emplace());
   options.engine = engine_options();
   options.images = image_flags_.options();
   if (queued_) options.image_queue = options.engine.max_queue;
-  options.text_flag = one_for_text();
+  options.text_flag = engine.one_for_text();
+  options.generator_flag = one_for_generating();
   options.image_flag = image_flags_.one_given();
   return options;
 }
@@ -107,14 +121,46 @@ void ServeFlags::check_paths() const {
   }
 }
 
-api::ServedModel ServeFlags::served_model() const {
-  if (models.size() > 1) {
-    fail<UsageError>("this version serves one model, and {} were named. Start a server for each.",
+std::vector<server::PoolMember> ServeFlags::pool() const {
+  const std::string_view lone_flag =
+      first_given({{"--grpc-port", grpc_port_.has_value()},
+                   {"--role", role_ == "prefill" || role_ == "decode"},
+                   {"--profiler-config", engine.profiler_config.has_value()}});
+  if (!lone_flag.empty()) {
+    fail<UsageError>("{} is for one model, and {} were named. Start a server for each.", lone_flag,
                      models.size());
   }
+  const std::vector<std::string>& names = names_.empty() ? models : names_;
+  if (names.size() != models.size()) {
+    fail<UsageError>(
+        "--served-model-name has {} for {} models. Give one name for each, in their order.",
+        names.size(), models.size());
+  }
+  std::vector<server::PoolMember> members;
+  for (size_t index = 0; index < models.size(); ++index) {
+    if (std::ranges::count(names, names[index]) > 1) {
+      fail<UsageError>("two models have the name '{}'. Name each with --served-model-name.",
+                       printable(names[index]));
+    }
+    members.push_back(
+        {served_model(models[index], {&names[index], 1}),
+         std::ranges::count(pinned_, names[index]) + std::ranges::count(pinned_, models[index]) >
+             0});
+  }
+  for (const std::string& name : pinned_) {
+    if (std::ranges::count(names, name) + std::ranges::count(models, name) == 0) {
+      fail<UsageError>("--pin is '{}', which is none of the models. Name one, such as '{}'.",
+                       printable(name), names.front());
+    }
+  }
+  return members;
+}
+
+api::ServedModel ServeFlags::served_model(const std::string& source,
+                                          std::span<const std::string> names) const {
   api::ServedModel model;
-  model.source = models.front();
-  for (const std::string& name : names_.empty() ? models : names_) {
+  model.source = source;
+  for (const std::string& name : names) {
     if (name.empty() || printable(name, name.size()) != name) {
       fail<UsageError>("'{}' cannot be a model's name. Give one with --served-model-name.",
                        printable(name));

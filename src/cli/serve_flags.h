@@ -30,13 +30,17 @@ class ServeFlags {
   EngineFlags engine;
 
  private:
-  [[nodiscard]] api::ServedModel served_model() const;
+  [[nodiscard]] api::ServedModel served_model(const std::string& source,
+                                              std::span<const std::string> names) const;
+  [[nodiscard]] std::vector<server::PoolMember> pool() const;
   [[nodiscard]] EngineOptions engine_options() const;
   [[nodiscard]] server::RpcOptions grpc_options() const;
   [[nodiscard]] server::PeerOptions peer_options() const;
-  [[nodiscard]] std::string_view one_for_text() const;
+  [[nodiscard]] std::string_view one_for_generating() const;
 
   std::vector<std::string> names_;
+  std::vector<std::string> pinned_;
+  std::optional<std::string> memory_budget_;
   std::optional<std::string> template_arguments_;
   std::optional<std::string> generation_config_;
   std::optional<int64_t> sequences_;

@@ -126,10 +126,12 @@ void DiskTier::owe(const SequenceState& state, int index, int lane, const Cursor
     cache_->count_dropped(1);
     return;
   }
-  owed_.push_back({name.before, {name.tokens.begin(), name.tokens.end()}, name.key, cursor.stamp - index});
+  owed_.push_back(
+      {name.before, {name.tokens.begin(), name.tokens.end()}, name.key, cursor.stamp - index});
 }
 
-void DiskTier::owe_lanes(const SequenceState& state, int index, Lane::Kind kind, const Cursor& cursor) {
+void DiskTier::owe_lanes(const SequenceState& state, int index, Lane::Kind kind,
+                         const Cursor& cursor) {
   for (int lane = 1; lane <= std::ssize(pool_->lanes()); ++lane) {
     if (pool_->lanes()[lane - 1].kind == kind) owe(state, index, lane, cursor);
   }
@@ -156,7 +158,8 @@ void DiskTier::leave(const SequenceState& state, Cursor& cursor) {
     owe_lanes(state, index, Lane::Kind::window, cursor);
   }
   // Only now is it known which snapshots stay.
-  for (const int pages : state.lanes().snapshots()) owe_lanes(state, pages - 1, Lane::Kind::state, cursor);
+  for (const int pages : state.lanes().snapshots())
+    owe_lanes(state, pages - 1, Lane::Kind::state, cursor);
   save_owed();
   for (Restore& restore : restores_) {
     if (restore.cursor == &cursor) restore.cursor = nullptr;

@@ -26,7 +26,8 @@ class DiskTier {
   // Starts to read the pages that follow what is computed, up to position `limit`, if the disk has
   // them and the pool does not. They arrive in the pool's cache, where any sequence finds them.
   void restore(SequenceState& state, int limit, Cursor& cursor);
-  // Takes in the reads that are done, and hands over what is owed to the disk as far as it has room.
+  // Takes in the reads that are done, and hands over what is owed to the disk as far as it has
+  // room.
   void collect();
   // Waits until all of that has been handed over.
   void settle();
@@ -51,7 +52,8 @@ class DiskTier {
     Cursor* cursor;
   };
 
-  // A page of a sequence that has ended. It is saved if it is still in the pool when its turn comes.
+  // A page of a sequence that has ended. It is saved if it is still in the pool when its turn
+  // comes.
   struct Owed {
     Digest before;
     std::vector<TokenId> tokens;

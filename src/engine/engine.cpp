@@ -19,6 +19,9 @@ static_assert(EngineOptions::kMostSequences + kGuessRows <= kStepRows);
 
 void check_options(const Checkpoint& checkpoint, const std::string& name,
                    const EngineOptions& options, uint64_t weights, uint64_t budget) {
+  if (checkpoint.config().encoder) {
+    fail("{} embeds or ranks texts, and generates none. Use it with 'tandem serve'.", name);
+  }
   if (options.max_sequences < 1 || options.max_sequences > EngineOptions::kMostSequences) {
     fail("--max-num-seqs is {}; it must be from 1 to {}.", options.max_sequences,
          EngineOptions::kMostSequences);
@@ -174,7 +177,8 @@ void Engine::admit(std::span<GenerationRequest> requests) const {
   constexpr float kLowestBias = -100;
   for (GenerationRequest& request : requests) {
     check(request);
-    for (const TokenId token : suppressed_tokens_) request.sampling.logit_bias.try_emplace(token, kLowestBias);
+    for (const TokenId token : suppressed_tokens_)
+      request.sampling.logit_bias.try_emplace(token, kLowestBias);
   }
 }
 

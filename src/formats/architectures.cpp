@@ -69,6 +69,60 @@ Architecture gpt2() {
   };
 }
 
+Architecture bert() {
+  constexpr Bias kBias = Bias::always;
+  return {
+      .name = "bert",
+      .family = Family::bert,
+      .rotary = false,
+      .activation = Activation::gelu_erf,
+      .gguf_epsilon_key = "attention.layer_norm_epsilon",
+      .transformers_prefix = "bert.",
+      .transformers_layers = "encoder.layer.",
+      .outer = {{"token_embd", "embeddings.word_embeddings", vocab, hidden},
+                {"token_types", "embeddings.token_type_embeddings", token_types, hidden},
+                {"token_embd_norm", "embeddings.LayerNorm", one, hidden, kBias},
+                {"cls", "pooler.dense", hidden, hidden, kBias, ranks},
+                {"cls.output", "classifier", labels, hidden, kBias, ranks},
+                {"position_embd", "embeddings.position_embeddings", context, hidden}},
+      .layer = {{"attn_q", "attention.self.query", queries, hidden, kBias},
+                {"attn_k", "attention.self.key", keys, hidden, kBias},
+                {"attn_v", "attention.self.value", keys, hidden, kBias},
+                {"attn_output", "attention.output.dense", hidden, queries, kBias},
+                {"attn_output_norm", "attention.output.LayerNorm", one, hidden, kBias},
+                {"ffn_up", "intermediate.dense", ffn, hidden, kBias},
+                {"ffn_down", "output.dense", hidden, ffn, kBias},
+                {"layer_output_norm", "output.LayerNorm", one, hidden, kBias}},
+      .unused_suffixes = {"embeddings.position_ids", "embeddings.token_type_ids"},
+      .unused_prefixes = {"cls.", "lm_head.", "pooler."},
+      .synonyms = {{"roberta.", ""},
+                   {".gamma", ".weight"},
+                   {".beta", ".bias"},
+                   {"classifier.dense", "pooler.dense"},
+                   {"classifier.out_proj", "classifier"}},
+  };
+}
+
+Architecture nomic_bert() {
+  Architecture nomic = bert();
+  nomic.name = "nomic-bert";
+  nomic.rotary = true;
+  nomic.activation = Activation::silu;
+  nomic.transformers_prefix = "nomic_bert.";
+  nomic.transformers_layers = "encoder.layers.";
+  nomic.outer.pop_back();  // The positions.
+  nomic.layer = {{"attn_qkv", "attn.Wqkv", qkv, hidden},
+                 {"attn_output", "attn.out_proj", hidden, queries},
+                 {"attn_output_norm", "norm1", one, hidden, Bias::always},
+                 {"ffn_up", "mlp.fc11", ffn, hidden},
+                 {"ffn_gate", "mlp.fc12", ffn, hidden},
+                 {"ffn_down", "mlp.fc2", hidden, ffn},
+                 {"layer_output_norm", "norm2", one, hidden, Bias::always}};
+  nomic.unused_suffixes.emplace_back("rotary_emb.inv_freq");
+  nomic.synonyms = {{"emb_ln", "embeddings.LayerNorm"}};
+  return nomic;
+}
+
 Module& module_named(Architecture& architecture, std::string_view gguf_name) {
   return *std::ranges::find(architecture.layer, gguf_name, &Module::gguf_name);
 }
@@ -192,8 +246,9 @@ Architecture gpt_oss() {
 }  // namespace
 
 std::span<const Architecture> architectures() {
-  static const std::array kArchitectures{llama(),      qwen2(),  qwen3(),  qwen3_moe(), qwen35(),
-                                         qwen35_moe(), gemma3(), gemma4(), gpt_oss(),   gpt2()};
+  static const std::array kArchitectures{llama(),   qwen2(),      qwen3(),  qwen3_moe(),
+                                         qwen35(),  qwen35_moe(), gemma3(), gemma4(),
+                                         gpt_oss(), gpt2(),       bert(),   nomic_bert()};
   return kArchitectures;
 }
 
@@ -213,6 +268,8 @@ bool holds(When when, const ModelConfig& config, const LayerShape& layer) {
       return layer.sparse;
     case When::has_layer_input:
       return config.layer_input_size > 0;
+    case When::ranks:
+      return config.encoder && config.encoder->ranks;
   }
   return true;
 }
@@ -221,11 +278,14 @@ int64_t width_of(Width width, const ModelConfig& config, const LayerShape& layer
   const DeltaShape& delta = config.delta;
   switch (width) {
     case one:
+    case labels:
       break;
     case vocab:
       return config.vocab_size;
     case context:
-      return config.context_length;
+      return config.context_length + (config.encoder ? config.encoder->skipped_positions : 0);
+    case token_types:
+      return config.encoder ? config.encoder->token_types : 0;
     case hidden:
       return config.hidden_size;
     case ffn:

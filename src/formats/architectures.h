@@ -17,6 +17,8 @@ enum class Width : uint8_t {
   one,
   vocab,
   context,
+  token_types,
+  labels,  // A matrix of one row, and not a vector.
   hidden,
   ffn,
   heads,
@@ -39,7 +41,16 @@ enum class Width : uint8_t {
 enum class Bias : uint8_t { never, always, attention_bias, mlp_bias };
 
 // Which layers have a module.
-enum class When : uint8_t { always, attends, owns_kv, recurrent, has_ffn, sparse, has_layer_input };
+enum class When : uint8_t {
+  always,
+  attends,
+  owns_kv,
+  recurrent,
+  has_ffn,
+  sparse,
+  has_layer_input,
+  ranks
+};
 
 // What transformers stores, of a tensor that GGUF has as it is used.
 enum class Stored : uint8_t { same, transposed, less_one, log_of_negative };
@@ -62,7 +73,7 @@ int64_t width_of(Width width, const ModelConfig& config, const LayerShape& layer
 bool holds(When when, const ModelConfig& config, const LayerShape& layer);
 
 // Each but the first has settings of its own.
-enum class Family : uint8_t { plain, qwen35, gemma3, gemma4, gpt_oss };
+enum class Family : uint8_t { plain, qwen35, gemma3, gemma4, gpt_oss, bert };
 
 struct Architecture {
   std::string_view name;  // GGUF's general.architecture.
@@ -79,6 +90,11 @@ struct Architecture {
   std::vector<Module> outer;                // But for the output matrix, which all have alike.
   std::vector<Module> layer;                // But for the experts.
   std::vector<std::string_view> unused_suffixes;  // Buffers that transformers once saved.
+  // NOLINTBEGIN(readability-redundant-member-init): lets initialisers leave them out.
+  std::vector<std::string_view> unused_prefixes{};  // Heads for other tasks.
+  // Other spellings in transformers' names, each with the one that the modules have.
+  std::vector<std::pair<std::string_view, std::string_view>> synonyms{};
+  // NOLINTEND(readability-redundant-member-init)
 };
 
 // What config.json calls each setting.

@@ -197,11 +197,11 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder) {
     fail("{} is an image model. Use it with 'tandem image' or 'tandem serve'.", folder.string());
   }
   if (!is_listed(folder / "config.json")) fail_without(folder, "config.json");
-  std::optional<JsonValue> generation;
-  if (is_listed(folder / "generation_config.json")) {
-    generation = JsonValue::read(folder / "generation_config.json");
-  }
-  ModelSettings settings = settings_from_json(JsonValue::read(folder / "config.json"), generation);
+  const auto other_file = [&](std::string_view name) {
+    return is_listed(folder / name) ? std::optional(JsonValue::read(folder / name)) : std::nullopt;
+  };
+  ModelSettings settings = settings_from_json(JsonValue::read(folder / "config.json"),
+                                              other_file("generation_config.json"), other_file);
 
   std::vector<std::string> names{std::string(kSafetensorsFile)};
   if (!is_listed(folder / kSafetensorsFile)) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +10,7 @@
 
 namespace tandem {
 
-enum class Activation : uint8_t { silu, gelu_tanh, gelu_quick };
+enum class Activation : uint8_t { silu, gelu_tanh, gelu_quick, gelu_erf };
 
 // How RoPE's frequencies are stretched. A GGUF file may instead carry one divisor per frequency,
 // as the tensor "rope_freqs.weight".
@@ -55,6 +56,24 @@ struct DeltaShape {
   bool tiled = false;  // The value heads are in GGUF's order.
 };
 
+// How a text's hidden states become one vector.
+enum class Pooling : uint8_t { first, last, mean, max, mean_by_root, weighted_mean };
+
+// Of a model that reads a text whole, and gives a vector or a score for it.
+struct EncoderConfig {
+  bool ranks = false;                           // It scores pairs of texts, from their first token.
+  bool sigmoid = true;                          // Of a score.
+  std::vector<Pooling> pooling{Pooling::mean};  // Their vectors are joined.
+  bool normalized = false;
+  bool pooling_is_assumed = false;  // No file says how to pool.
+  int usual_length = 0;             // If not 0, the most tokens that it was trained to pool.
+  bool lower_case = false;
+  std::map<std::string, std::string> prompts;  // What may go before a text, by name.
+  std::string default_prompt;                  // A name, or empty.
+  int token_types = 0;
+  int skipped_positions = 0;  // Rows of the file's table that come before position 0.
+};
+
 // A model's shape, the same whether it came from config.json or from GGUF metadata. Every size is
 // positive and bounded, `heads` is a multiple of `kv_heads`, and a rotary `head_dim` is even.
 struct ModelConfig {
@@ -84,6 +103,7 @@ struct ModelConfig {
   float attention_scale = 0;    // If not 0, it replaces 1 / sqrt(head_dim).
   float logit_cap = 0;          // If not 0, logits pass through a tanh of this height.
   int layer_input_size = 0;     // Of the embedding that each layer has for itself, if any.
+  std::optional<EncoderConfig> encoder;  // Without it, the model generates text.
 };
 
 // What the model's publisher recommends, from generation_config.json or GGUF metadata.

@@ -25,6 +25,35 @@ constexpr ModelType gemma_type(std::string_view name, std::string_view architect
           .layer_input_size = name == "gemma4" ? 256 : 0};
 }
 
+constexpr ModelType bert_type(std::string_view name) {
+  return {.name = name,
+          .architecture = "bert",
+          .keys = {.norm_epsilon = "layer_norm_eps"},
+          .vocab_size = name == "roberta" ? 50265 : 30522,
+          .hidden_size = 768,
+          .ffn_size = 3072,
+          .layers = 12,
+          .heads = 12,
+          .context_length = 512,
+          .norm_epsilon = 1e-12};
+}
+
+// Its first files have GPT-2's keys, which transformers' common names overrule.
+constexpr ModelType nomic_type() {
+  ModelType type = bert_type("nomic_bert");
+  type.architecture = "nomic-bert";
+  type.keys = {.hidden_size = "n_embd",
+               .ffn_size = "n_inner",
+               .layers = "n_layer",
+               .heads = "n_head",
+               .context_length = "max_trained_positions",
+               .norm_epsilon = "layer_norm_eps"};
+  type.vocab_size = 30528;
+  type.context_length = 2048;
+  type.rope_base = 1000;
+  return type;
+}
+
 constexpr std::array kModelTypes{
     ModelType{.name = "llama",
               .architecture = "llama",
@@ -122,6 +151,10 @@ constexpr std::array kModelTypes{
               .windows = WindowRule::periodic,
               .window = 128,
               .experts = {.count = 128, .used = 4, .ffn_size = 2880}},
+    bert_type("bert"),
+    bert_type("roberta"),
+    bert_type("xlm-roberta"),
+    nomic_type(),
 };
 
 }  // namespace

@@ -43,6 +43,18 @@ void check_shared_kv(const std::string& file, const ModelConfig& config) {
   }
 }
 
+void check_encoder(const std::string& file, const ModelConfig& config) {
+  const Architecture& architecture = *find_architecture(config.architecture);
+  if (architecture.family == Family::bert) return;
+  if (architecture.family != Family::plain || !architecture.rotary ||
+      std::ranges::max(config.windows) > 0) {
+    fail(
+        "{}: this {} model cannot give embeddings. Use one that is built on BERT, or on Llama or "
+        "Qwen3 without a sliding window.",
+        file, config.architecture);
+  }
+}
+
 }  // namespace
 
 std::string Bounds::text() const { return fmt::format("between {} and {}", least, most); }
@@ -53,6 +65,7 @@ void finish(ModelSettings& settings) {
   check_heads(file, config, {config.ffn_size, config.kv_heads, config.head_dim});
   for (const LayerShape& layer : config.shapes) check_heads(file, config, layer);
   check_shared_kv(file, config);
+  if (config.encoder) check_encoder(file, config);
   if (config.experts.used > config.experts.count) {
     fail("{}: a token cannot use {} of {} experts. Correct the counts.", file, config.experts.used,
          config.experts.count);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,8 +24,15 @@ struct ModelSettings {
   int unused_layers = 0;                     // After the last, for predicting further tokens.
 };
 
+// Gives a JSON file of the model's folder, if it has one of that name.
+using OtherFiles = std::function<std::optional<JsonValue>(std::string_view name)>;
+
+// Lists the stages of a sentence-transformers model.
+inline constexpr std::string_view kModulesFile = "modules.json";
+
 ModelSettings settings_from_json(const JsonValue& whole,
-                                 const std::optional<JsonValue>& generation_config);
+                                 const std::optional<JsonValue>& generation_config,
+                                 const OtherFiles& files = nullptr);
 
 // The `transformer_layer_config` of a draft.
 ModelConfig draft_layers_from_json(const JsonValue& json);
@@ -48,6 +56,7 @@ inline constexpr Bounds kFfn{1, 1 << 20};
 inline constexpr Bounds kLayers{1, 1 << 10};
 inline constexpr Bounds kHeads{1, 1 << 10};
 inline constexpr Bounds kHeadDim{1, 512};
+inline constexpr Bounds kTokenTypes{1, 1 << 10};
 inline constexpr Bounds kExperts{1, 1 << 10};
 inline constexpr Bounds kUsedExperts{1, 64};
 inline constexpr Bounds kPositions{1, 1 << 24};

@@ -164,7 +164,8 @@ void read_gguf_experts(KeyReader& keys, const Architecture& architecture, ModelC
     if (optional) keys.ignore("expert_feed_forward_length");
     return;
   }
-  if (architecture.family != Family::qwen35) keys.allow_only("expert_shared_feed_forward_length", 0);
+  if (architecture.family != Family::qwen35)
+    keys.allow_only("expert_shared_feed_forward_length", 0);
   config.experts = {keys.size("expert_count", bounds::kExperts),
                     keys.size("expert_used_count", bounds::kUsedExperts),
                     keys.size("expert_feed_forward_length", bounds::kFfn)};
@@ -248,7 +249,8 @@ void read_gguf_family(KeyReader& keys, Family family, ModelSettings& settings) {
   } else {
     keys.allow_only("final_logit_softcapping", 0);
   }
-  if (family == Family::qwen35) read_gguf_delta(keys, config.layers + settings.unused_layers, config);
+  if (family == Family::qwen35)
+    read_gguf_delta(keys, config.layers + settings.unused_layers, config);
   if (family == Family::gemma4) read_gguf_gemma4(keys, settings);
   // No key says these. The one Gemma 3 whose scale is not the usual one has 62 layers.
   if (family == Family::gemma3 && config.layers == 62) {
@@ -260,14 +262,41 @@ void read_gguf_family(KeyReader& keys, Family family, ModelSettings& settings) {
   }
 }
 
+// llama.cpp brings every vector to length 1, and leaves scores as they are.
+void read_gguf_encoder(const GgufMetadata& metadata, KeyReader& keys, Family family,
+                       ModelConfig& config) {
+  constexpr std::array kByNumber{Pooling::mean, Pooling::mean, Pooling::first, Pooling::last,
+                                 Pooling::first};
+  constexpr int kRank = 4;
+  const bool is_bert = family == Family::bert;
+  const int pooling = keys.integer("pooling_type", {0, kRank}).value_or(0);
+  if (is_bert) {
+    keys.ignore("attention.causal");
+  } else {
+    keys.allow_only_true("attention.causal");
+    if (pooling == kRank) keys.refuse("pooling_type");
+    if (pooling == 0) return;
+  }
+  EncoderConfig& encoder = config.encoder.emplace();
+  const auto* labels = metadata.strings(config.architecture + ".classifier.output_labels");
+  if (labels == nullptr || labels->size() == 1) keys.ignore("classifier.output_labels");
+  encoder.ranks = pooling == kRank;
+  encoder.sigmoid = false;
+  encoder.pooling = {kByNumber.at(pooling)};
+  encoder.pooling_is_assumed = pooling == 0;
+  encoder.normalized = true;
+  encoder.token_types = KeyReader(metadata, "tokenizer.ggml.")
+                            .integer("token_type_count", bounds::kTokenTypes)
+                            .value_or(2);
+}
+
 void read_config(const GgufMetadata& metadata, const Architecture& architecture,
                  ModelSettings& settings) {
   KeyReader keys(metadata, std::string(architecture.name) + ".");
-  for (const std::string_view key : {"pooling_type", "attn_logit_softcapping",
-                                     "attention.max_alibi_bias", "attention.clamp_kqv"}) {
+  for (const std::string_view key :
+       {"attn_logit_softcapping", "attention.max_alibi_bias", "attention.clamp_kqv"}) {
     keys.allow_only(key, 0);
   }
-  keys.allow_only_true("attention.causal");
   keys.ignore("tensor_data_layout");  // Early files name the only layout there is.
   keys.ignore("vocab_size");          // The embedding's rows say it.
 
@@ -301,6 +330,7 @@ void read_config(const GgufMetadata& metadata, const Architecture& architecture,
   read_gguf_experts(keys, architecture, config);
   read_gguf_windows(keys, architecture, config);
   read_gguf_family(keys, architecture.family, settings);
+  read_gguf_encoder(metadata, keys, architecture.family, config);
   if (architecture.rotary) read_gguf_rope(keys, config);
   keys.refuse_the_rest();
 }

@@ -90,7 +90,7 @@ void refuse_foreign_settings(const JsonValue& json, const Architecture& architec
 // Its settings for text may be nested beside those for images and sound.
 bool is_multimodal(const ModelType& type) {
   const Family family = find_architecture(type.architecture)->family;
-  return family != Family::plain && family != Family::gpt_oss;
+  return family == Family::qwen35 || family == Family::gemma3 || family == Family::gemma4;
 }
 
 const ModelType& model_type_of(const JsonValue& json) {
@@ -104,20 +104,24 @@ const ModelType& model_type_of(const JsonValue& json) {
   if (type == nullptr || (is_text_part && !is_multimodal(*type))) {
     name.refuse(fmt::format("Use a model of type {}.", supported));
   }
+  return *type;
+}
+
+void check_generates(const JsonValue& json, const ModelType& type) {
   for (const JsonValue& head : json["architectures"].items()) {
     const std::string text = head.string().value_or("");
     if (!text.ends_with("ForCausalLM") && !text.ends_with("LMHeadModel") &&
-        !(is_multimodal(*type) && text.ends_with("ForConditionalGeneration"))) {
+        !(is_multimodal(type) && text.ends_with("ForConditionalGeneration"))) {
       head.refuse("Use a model that generates text.");
     }
   }
-  return *type;
 }
 
 Activation activation_of(const JsonValue& value, Activation fallback) {
   const std::optional<std::string> name = value.string();
   if (!name) return fallback;
   if (name == "silu" || name == "swish") return Activation::silu;
+  if (name == "gelu" && fallback == Activation::gelu_erf) return fallback;
   // All of these are the same tanh formula.
   constexpr std::array kTanhGelus{"gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast",
                                   "gelu_accurate"};
@@ -137,7 +141,10 @@ void read_shape(const JsonValue& json, const ModelType& type, ModelConfig& confi
   config.heads = size(&ConfigKeys::heads, bounds::kHeads, type.heads);
   config.context_length =
       size(&ConfigKeys::context_length, bounds::kPositions, type.context_length);
-  config.ffn_size = integer_in(json[type.keys.ffn_size], bounds::kFfn)
+  config.ffn_size = integer_in(type.name == "nomic_bert"
+                                   ? first_set(json["intermediate_size"], json[type.keys.ffn_size])
+                                   : json[type.keys.ffn_size],
+                               bounds::kFfn)
                         .value_or(type.ffn_size > 0 ? type.ffn_size : 4 * config.hidden_size);
   const JsonValue kv_heads = json["num_key_value_heads"];
   config.kv_heads =
@@ -160,7 +167,8 @@ GenerationDefaults read_sampling(const JsonValue& json) {
   defaults.min_p = number_in(json["min_p"], bounds::kProbability);
   defaults.repetition_penalty = number_in(json["repetition_penalty"], bounds::kPositive);
   for (const JsonValue& id : json["suppress_tokens"].items()) {
-    if (const auto token = integer_in(id, {0, 1 << 30})) defaults.suppressed_tokens.push_back(*token);
+    if (const auto token = integer_in(id, {0, 1 << 30}))
+      defaults.suppressed_tokens.push_back(*token);
   }
   return defaults;
 }
@@ -175,9 +183,12 @@ void add_end_tokens(const JsonValue& json, std::vector<TokenId>& tokens) {
 }  // namespace
 
 ModelSettings settings_from_json(const JsonValue& whole,
-                                 const std::optional<JsonValue>& generation_config) {
+                                 const std::optional<JsonValue>& generation_config,
+                                 const OtherFiles& files) {
   const ModelType& type = model_type_of(whole);
   const Architecture& architecture = *find_architecture(type.architecture);
+  const bool encodes = architecture.family == Family::bert || (files && files(kModulesFile));
+  if (!encodes) check_generates(whole, type);
   const bool nested = is_multimodal(type) && whole["model_type"].string() == type.name;
   const JsonValue json = nested ? whole["text_config"] : whole;
   if (architecture.family != Family::gpt_oss ||
@@ -209,6 +220,11 @@ ModelSettings settings_from_json(const JsonValue& whole,
                       .value_or(type.tied);
   settings.attention_bias = json["attention_bias"].boolean().value_or(type.attention_bias);
   settings.mlp_bias = json["mlp_bias"].boolean().value_or(false);
+  if (encodes) {
+    config_json::read_encoder(json, type, files, settings);
+    finish(settings);
+    return settings;
+  }
 
   // Before generation_config.json existed, its keys stood in config.json.
   settings.generation = read_sampling(generation_config.value_or(json));

@@ -31,6 +31,10 @@ inline void refuse_null(const JsonValue& value) {
 void read_rope(const JsonValue& json, const ModelType& type, ModelConfig& config);
 void read_layers(const JsonValue& json, const ModelType& type, ModelSettings& settings);
 
+// Last, for a model that gives vectors or scores.
+void read_encoder(const JsonValue& json, const ModelType& type, const OtherFiles& files,
+                  ModelSettings& settings);
+
 std::vector<int> read_windows(const JsonValue& json, const ModelType& type,
                               const ModelConfig& config);
 

@@ -190,6 +190,8 @@ void read_layers(const JsonValue& json, const ModelType& type, ModelSettings& se
     case Family::gpt_oss:
       read_gpt_oss(json, config);
       break;
+    case Family::bert:
+      break;
   }
 }
 

@@ -62,6 +62,12 @@ class Matcher {
       skip_all(fmt::format("blk.{}.", config_.layers + i));
     }
     if (architecture_.family == Family::qwen35) skip_all("mtp.");
+    for (const std::string_view prefix : architecture_.unused_prefixes)
+      skip_all(std::string(prefix));
+    if (config_.encoder) {
+      skip_all(output);
+      skip_positions(config_.encoder->skipped_positions);
+    }
     if (tied == false || unclaimed_.contains(output)) {
       layout_.tensors["output.weight"] = claim(output, {config_.vocab_size, config_.hidden_size});
     }
@@ -94,11 +100,22 @@ class Matcher {
     }
     const auto ends_name = [&](std::string_view suffix) { return name.ends_with(suffix); };
     if (std::ranges::any_of(architecture_.unused_suffixes, ends_name)) return;
-    const auto [other, added] = unclaimed_.emplace(name, Listed{file, &tensor});
+    std::string usual(name);
+    for (const auto& [synonym, spelling] : architecture_.synonyms) {
+      const size_t at = gguf_ ? std::string::npos : usual.find(synonym);
+      if (at != std::string::npos) usual.replace(at, synonym.size(), spelling);
+    }
+    const auto [other, added] = unclaimed_.emplace(usual, Listed{file, &tensor});
     if (!added) {
       fail_corrupt(files_[file].name, fmt::format("the tensor '{}' is also in {}", printable(name),
                                                   files_[other->second.file].name));
     }
+  }
+
+  void skip_positions(int count) {
+    if (count == 0) return;
+    Placement& table = layout_.tensors.at("position_embd.weight");
+    table = table.part(count, config_.context_length);
   }
 
   void skip_all(const std::string& prefix) {
@@ -379,14 +396,22 @@ ModelLayout map_gguf(std::vector<GgufHeader> parts) {
   check_split(parts);
   std::vector<TensorFile> files;
   int64_t vocab_size = 0;
+  bool has_classifier = false;
   for (GgufHeader& part : parts) {
     for (const StoredTensor& tensor : part.tensors) {
       if (tensor.name == "token_embd.weight") vocab_size = tensor.shape.front();
+      has_classifier |= tensor.name == "cls.output.weight";
     }
     files.push_back({part.metadata.file_name(), std::move(part.tensors)});
   }
-  return Matcher(settings_from_gguf(parts.front().metadata, vocab_size), files, Naming::gguf)
-      .match();
+  ModelSettings settings = settings_from_gguf(parts.front().metadata, vocab_size);
+  // Most rerankers' files do not say that they are.
+  if (std::optional<EncoderConfig>& encoder = settings.config.encoder; encoder && has_classifier) {
+    encoder->ranks = true;
+    encoder->pooling = {Pooling::first};
+    encoder->pooling_is_assumed = false;
+  }
+  return Matcher(std::move(settings), files, Naming::gguf).match();
 }
 
 }  // namespace tandem

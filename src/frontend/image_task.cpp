@@ -2,6 +2,8 @@
 
 #include "api/images/reply.h"
 #include "api/openai.h"
+#include "diffusion/image_worker.h"
+#include "frontend/task_address.h"
 
 namespace tandem::frontend {
 namespace {
@@ -11,23 +13,11 @@ using api::images::ImageCall;
 // It belongs to the loop's thread.
 class ImageTask final : public Task {
  public:
-  // For the other threads.
-  struct Address {
-    http::EventLoop& loop;
-    std::weak_ptr<ImageTask> task;
+  using Address = TaskAddress<ImageTask>;
 
-    void post(std::function<void(ImageTask&)> action) const {
-      loop.post([task = task, action = std::move(action)] {
-        if (const auto self = task.lock()) self->caller_.guarded([&] { action(*self); });
-      });
-    }
-    void fail(std::exception_ptr error) const {
-      post([error = std::move(error)](ImageTask& /*self*/) { std::rethrow_exception(error); });
-    }
-  };
+  ImageTask(Caller& caller, BackendPtr backend) : caller_(caller), backend_(std::move(backend)) {}
 
-  ImageTask(Caller& caller, diffusion::ImageWorker& worker) : caller_(caller), worker_(worker) {}
-
+  [[nodiscard]] Caller& caller() const { return caller_; }
   std::string heartbeat() override { return std::string(api::openai::kHeartbeat); }
   std::string failure(const std::string& error_body) override {
     return api::openai::stream_failure(error_body);
@@ -45,7 +35,7 @@ class ImageTask final : public Task {
 
  private:
   Caller& caller_;
-  diffusion::ImageWorker& worker_;
+  BackendPtr backend_;
   std::shared_ptr<void> order_;
 };
 
@@ -86,21 +76,20 @@ void ImageTask::order(ImageCall call, const Address& address) {
   caller_.record().details = fmt::format(" images={} size={} steps={}", call.order.count,
                                          diffusion::size_text(job.size), job.steps);
   auto courier = std::make_shared<Courier>(call, address);
-  order_ = worker_.submit(std::move(call.order), std::move(courier));
+  order_ = backend_->images->submit(std::move(call.order), std::move(courier));
   if (call.delivery.stream) caller_.start_stream(kEventStream);
 }
 
 }  // namespace
 
 void start_image_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
-                      std::shared_ptr<const api::ServedModel> model,
-                      diffusion::ImageWorker& worker) {
-  worker.check_room();
-  const auto task = std::make_shared<ImageTask>(caller, worker);
+                      const BackendPtr& backend) {
+  backend->images->check_room();
+  const auto task = std::make_shared<ImageTask>(caller, backend);
   caller.attach(task);
   const bool edits = caller.route() == api::images::kEditsPath;
   const auto read = [address = ImageTask::Address{threads.loop, task}, edits,
-                     body = std::move(body), model = std::move(model),
+                     body = std::move(body), model = backend->model,
                      type = std::string(caller.request().header("Content-Type"))] {
     if (address.task.expired()) return;
     try {

@@ -24,6 +24,13 @@ void MetricsPage::histogram(const char* name, const char* help,
   add(name, help, MetricType::Histogram, histogram.Collect(), std::move(labels));
 }
 
+void MetricsPage::append(const MetricsPage& other) {
+  for (const prometheus::MetricFamily& family : other.families_) {
+    for (const prometheus::ClientMetric& sample : family.metric)
+      add(family.name.c_str(), family.help.c_str(), family.type, sample, sample.label);
+  }
+}
+
 void MetricsPage::add_http(const http::Server& server, const Frontend& frontend) {
   gauge("tandem:http_open_connections", "Connections, idle ones too.", server.open_connections());
   gauge("tandem:http_body_bytes", "The size of the request bodies that are held.",

@@ -25,6 +25,8 @@ class MetricsPage {
   void histogram(const char* name, const char* help, const prometheus::Histogram& histogram,
                  Labels labels = {});
 
+  void append(const MetricsPage& other);
+
   // What every server counts.
   void add_http(const http::Server& server, const Frontend& frontend);
 

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "api/encoding/routes.h"
 #include "api/json_writer.h"
 #include "api/openai.h"
 #include "frontend/console.h"
+#include "frontend/encoding_task.h"
 #include "frontend/image_task.h"
 #include "frontend/profile_routes.h"
 #include "frontend/prompt_keys.h"
+#include "frontend/request_summary.h"
+#include "http/form.h"
 
 namespace tandem::frontend {
 namespace {
@@ -20,6 +24,38 @@ std::string server_info(const api::ServedModel& model) {
   return json.key("tp_size").integer(1).key("dp_size").integer(1).end_object().take();
 }
 
+const Endpoint& endpoint_of(const Caller& caller) {
+  return *std::ranges::find(endpoints(), caller.route(), &Endpoint::path);
+}
+
+void start_text_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
+                     const BackendPtr& backend) {
+  const Endpoint& endpoint = endpoint_of(caller);
+  ModelTask::start(caller, threads, std::move(body),
+                   endpoint.generates ? backend->generator_for(caller) : nullptr,
+                   [&endpoint, backend, id = caller.record().id](std::string_view text) {
+                     ModelTask::Reading reading = endpoint.read(text, *backend->model, id);
+                     if (auto* call = std::get_if<api::Call>(&reading)) call->lease = backend;
+                     return reading;
+                   });
+}
+
+std::string model_named_in(const Caller& caller, std::string_view body) {
+  const std::string_view type = caller.request().header("Content-Type");
+  const bool is_form = caller.route() == api::images::kEditsPath && http::is_form(type);
+  return (is_form ? RequestSummary::of_form(type, body) : RequestSummary::of(body)).model;
+}
+
+void check_type(const api::ServedModel& model, std::optional<api::ModelType> type) {
+  if (type || model.images)
+    api::openai::check_model_type(model, type.value_or(api::ModelType::text));
+}
+
+// Stands in for a request's task until its model is loaded.
+struct AwaitedModel final : Task {
+  Backends::Ready ready;
+};
+
 }  // namespace
 
 ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
@@ -30,7 +66,7 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
           frontend,
           [this](const http::Request& /*request*/) {
             check_available();
-            check_type(/*draws=*/false);
+            if (sole_) check_type(*backend().model, api::ModelType::text);
           },
           [this](Caller& caller, BodyPtr body) { serve(caller, std::move(body)); }) {
   namespace openai = api::openai;
@@ -38,31 +74,30 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
     add("POST", endpoint.path, dialects_.dispatch());
   }
   for (const std::string_view path : {api::images::kGenerationsPath, api::images::kEditsPath}) {
-    add("POST", path, [this](Handler& handler, BodyPtr body) {
-      check_type(/*draws=*/true);
-      start_image_task(handler, threads_, std::move(body), backend_->model, *backend_->images);
-    });
+    add_task(path, api::ModelType::image, start_image_task);
   }
+  add_task(api::encoding::kEmbeddingsPath, api::ModelType::embedding, start_encoding_task);
+  add_task(api::encoding::kRerankPath, api::ModelType::rerank, start_encoding_task);
   add_console(frontend.routes());
   add(
       "GET", kStatsPath,
       [this](Handler& handler, const BodyPtr& /*body*/) {
-        handler.respond(200, kJson, backend_->stats());
+        handler.respond(200, kJson, backends_->stats());
       },
       Route::Access::polled);
   add("GET", "/v1/models", [this](Handler& handler, const BodyPtr& /*body*/) {
-    handler.respond(200, kJson, openai::list_models(*backend_->model));
+    handler.respond(200, kJson, openai::list_models(backends_->offered()));
   });
   add("GET", "/v1/models/{name}", [this](Handler& handler, const BodyPtr& /*body*/) {
-    handler.respond(200, kJson, openai::show_model(handler.name(), *backend_->model));
+    handler.respond(200, kJson, openai::show_model(handler.name(), backends_->offered()));
   });
   add("GET", "/server_info", [this](Handler& handler, const BodyPtr& /*body*/) {
-    handler.respond(200, kJson, server_info(*backend_->model));
+    handler.respond(200, kJson, server_info(*backends_->offered().front().model));
   });
   add(
       "GET", kHoldingsPath,
       [this](Handler& handler, const BodyPtr& /*body*/) {
-        handler.respond(200, kJson, holdings_json(backend_->held_keys()));
+        handler.respond(200, kJson, holdings_json(backends_->held_keys()));
       },
       Route::Access::polled);
   add_profile("/start_profile", &start_profile);
@@ -74,11 +109,11 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
 
 void ModelRoutes::check_available() const {
   frontend_.check_open();
-  if (!backend_) {
+  if (backends_ == nullptr) {
     throw http::Refusal(503, "model_loading", "The model is still loading. Try again shortly.",
                         Frontend::kRetrySeconds);
   }
-  if (backend_->stuck()) {
+  if (backends_->stuck()) {
     throw http::Refusal(503, "engine_stuck",
                         "The model has stopped making progress. Check the machine's memory and "
                         "load, or restart the server.",
@@ -99,17 +134,46 @@ void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::
                           std::move(serve)});
 }
 
-void ModelRoutes::check_type(bool draws) const {
-  api::openai::check_model_type(backend_->model->names.front(), backend_->images != nullptr, draws);
+void ModelRoutes::add_task(std::string_view path, api::ModelType type, Start start) {
+  add("POST", path, [this, type, start](Handler& handler, BodyPtr body) {
+    with_backend(handler, std::move(body), type, start);
+  });
+}
+
+void ModelRoutes::with_backend(Caller& caller, BodyPtr body, std::optional<api::ModelType> type,
+                               Start start) {
+  size_t index = 0;
+  if (!sole_) {
+    const auto offered = backends_->offered();
+    index = api::openai::choose_model(model_named_in(caller, body->text()), type, offered);
+    // Nothing is loaded for a request that is bound to fail.
+    const api::ServedModel& model = *offered[index].model;
+    if (model.tokenizer || model.images) check_type(model, type);
+  }
+  const auto go_on = [this, &caller, body = std::move(body), type,
+                      start](const BackendPtr& backend) {
+    check_type(*backend->model, type);
+    start(caller, threads_, body, backend);
+  };
+  if (const BackendPtr backend = backends_->take(index)) {
+    go_on(backend);
+    return;
+  }
+  const auto task = std::make_shared<AwaitedModel>();
+  task->ready = [&caller, go_on](const BackendPtr& backend, const std::exception_ptr& error) {
+    caller.guarded([&] {
+      if (error) std::rethrow_exception(error);
+      go_on(backend);
+    });
+  };
+  caller.attach(task);
+  backends_->await(index, std::shared_ptr<Backends::Ready>(task, &task->ready));
 }
 
 void ModelRoutes::serve(Caller& caller, BodyPtr body) {
-  check_type(/*draws=*/false);
-  const Endpoint& endpoint = *std::ranges::find(endpoints(), caller.route(), &Endpoint::path);
-  ModelTask::start(caller, threads_, std::move(body),
-                   endpoint.generates ? backend_->generator_for(caller) : nullptr,
-                   [&endpoint, model = backend_->model, id = caller.record().id](
-                       std::string_view text) { return endpoint.read(text, *model, id); });
+  const bool generates = endpoint_of(caller).generates;
+  with_backend(caller, std::move(body),
+               generates ? std::optional(api::ModelType::text) : std::nullopt, start_text_task);
 }
 
 void ModelRoutes::add_profile(std::string_view pattern, Profile profile) {

@@ -26,7 +26,8 @@ class ModelTask final : public Task, public std::enable_shared_from_this<ModelTa
     // Large bodies take turns on one thread, which bounds their memory and holds up no small one.
     WorkQueue small_bodies{2, kMostWaitingBodies};
     WorkQueue large_bodies{1, kMostWaitingBodies};
-    WorkQueue bulky_replies{2, SIZE_MAX};  // A request has one job here at a time.
+    WorkQueue corpora{1, kMostWaitingBodies};  // Large ones for encoders, which come in bulk.
+    WorkQueue bulky_replies{2, SIZE_MAX};      // A request has one job here at a time.
   };
 
   // Turns a body into the response's JSON, or into a call for `generator`.

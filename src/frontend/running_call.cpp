@@ -20,7 +20,8 @@ bool is_bulky(const std::vector<GenerationRequest>& requests) {
 }  // namespace
 
 RunningCall::RunningCall(api::Call call, Generator& generator, std::function<void()> wake)
-    : streams_(call.stream),
+    : lease_(std::move(call.lease)),
+      streams_(call.stream),
       bulky_(is_bulky(call.requests)),
       reply_(std::move(call.reply)),
       generation_(generator.start(std::move(call.requests), std::move(wake))) {}

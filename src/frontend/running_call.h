@@ -35,6 +35,7 @@ class RunningCall {
   std::string failure(const std::string& error_body);
 
  private:
+  std::shared_ptr<const void> lease_;
   bool streams_;
   bool bulky_;
   std::mutex mutex_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "api/encoding/routes.h"
 #include "api/images/request.h"
 #include "api/json_writer.h"
 #include "frontend/console.h"
@@ -15,9 +16,14 @@ using frontend::BodyPtr;
 using frontend::Handler;
 using Access = frontend::Route::Access;
 
-constexpr std::string_view kRelayed[] = {
-    "/v1/chat/completions",        "/v1/completions",       "/v1/embeddings", "/v1/rerank",
-    api::images::kGenerationsPath, api::images::kEditsPath, "/tokenize",      "/detokenize"};
+constexpr std::string_view kRelayed[] = {"/v1/chat/completions",
+                                         "/v1/completions",
+                                         api::encoding::kEmbeddingsPath,
+                                         api::encoding::kRerankPath,
+                                         api::images::kGenerationsPath,
+                                         api::images::kEditsPath,
+                                         "/tokenize",
+                                         "/detokenize"};
 
 std::string list_models(const Pool& pool) {
   api::JsonWriter json;

@@ -20,9 +20,12 @@ std::vector<ListedModel> read_model_list(std::string_view body) {
     std::string_view fingerprint;
     if (entry["fingerprint"].get(fingerprint) != simdjson::SUCCESS) fingerprint = {};
     std::string_view type;
-    const bool draws = entry["type"].get(type) == simdjson::SUCCESS && type == "image";
-    models.push_back(
-        {std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint), draws});
+    if (entry["type"].get(type) != simdjson::SUCCESS) type = {};
+    if (!is_tandem) type = "text";
+    std::string_view source;
+    if (!is_tandem || entry["root"].get(source) != simdjson::SUCCESS) source = {};
+    models.push_back({std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint),
+                      std::string(type), std::string(source)});
   }
   return models;
 }

@@ -14,7 +14,8 @@ struct ListedModel {
   std::string json;  // Its whole entry.
   bool is_tandem;
   std::string fingerprint;  // Of its weights and numerics. Only tandem tells it.
-  bool draws = false;
+  std::string type;         // As api::type_name() gives it.
+  std::string source;       // The same for all the names of one model.
 };
 
 // Reads the body of GET /v1/models. Empty if it is no such list.

@@ -121,13 +121,16 @@ bool Pool::awaits_worker(const std::string& model) const {
          });
 }
 
-std::string Pool::sole_model_that(bool draws) const {
+std::string Pool::sole_model_of(std::string_view type) const {
   std::set<std::string> wanted;
   std::set<std::string> others;
   for (const WorkerPtr& worker : workers_) {
-    if (worker->models().empty() || worker->intent == Worker::Intent::leave) continue;
-    const ListedModel& model = worker->models().front();
-    (model.draws == draws ? wanted : others).insert(model.id);
+    if (worker->intent == Worker::Intent::leave) continue;
+    std::set<std::string_view> sources;
+    for (const ListedModel& model : worker->models()) {
+      if (sources.insert(model.source).second)
+        (model.type == type ? wanted : others).insert(model.id);
+    }
   }
   for (const auto& [name, first_name] : promised_models) {
     if (!others.contains(first_name)) wanted.insert(first_name);

@@ -57,8 +57,8 @@ class Pool {
   // The model that a request means by `name`, which may be empty if there is no choice. Throws the
   // error for the client.
   [[nodiscard]] std::string resolve_model(const std::string& name) const;
-  // Where there are both language and image models, the only one of a type. Else empty.
-  [[nodiscard]] std::string sole_model_that(bool draws) const;
+  // Where there are models of several types, the only one of a type. Else empty.
+  [[nodiscard]] std::string sole_model_of(std::string_view type) const;
 
   // Among the available workers that `fits` accepts. Null if there is none.
   WorkerPtr choose(const Filter& fits, const Affinity& request) {

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "api/encoding/routes.h"
 #include "api/openai.h"
 #include "base/log.h"
 #include "frontend/peer_key.h"
@@ -27,6 +28,12 @@ bool holds(const std::vector<uint64_t>& identities, const Worker& worker) {
 bool generates(frontend::Caller& caller) { return caller.route().ends_with("/completions"); }
 
 bool draws(frontend::Caller& caller) { return caller.route().starts_with("/v1/images/"); }
+
+api::ModelType type_needed(frontend::Caller& caller) {
+  if (caller.route() == api::encoding::kEmbeddingsPath) return api::ModelType::embedding;
+  if (caller.route() == api::encoding::kRerankPath) return api::ModelType::rerank;
+  return draws(caller) ? api::ModelType::image : api::ModelType::text;
+}
 
 // With its boundary. Empty for a body that is taken as JSON.
 std::string_view form_type(frontend::Caller& caller) {
@@ -77,7 +84,8 @@ Relay::Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body)
       body_(std::move(body)),
       summary_(summary_of(caller, body_->text())),
       model_(host.pool.resolve_model(
-          summary_.model.empty() ? host.pool.sole_model_that(draws(caller)) : summary_.model)),
+          summary_.model.empty() ? host.pool.sole_model_of(api::type_name(type_needed(caller)))
+                                 : summary_.model)),
       target_(target_worker(caller.request(), host)),
       deadline_(host.loop,
                 [this] {

@@ -102,7 +102,9 @@ class RpcLink final : public Link {
   void get(const Errand& errand, const Response& response) {
     if (errand.path == kModelsPath) {
       with_fresh_model(errand, response, [](RpcResponse& waiting, const ModelLoader& loader) {
-        waiting.respond(200, kJson, api::openai::list_models(loader.model()->served));
+        waiting.respond(
+            200, kJson,
+            api::openai::list_models({{{{loader.model(), &loader.model()->served}, ""}}}));
       });
     } else if (errand.path == frontend::kHoldingsPath) {
       ask("GetHoldings", "", errand, response, tell_holdings);

@@ -13,8 +13,8 @@ namespace {
 std::string identify(const ModelConfig& config) {
   const auto& [architecture, vocabulary, hidden, ffn, layers, heads, kv_heads, head_dim, context,
                epsilon, activation, rope_base, scaling, windows, shapes, experts, delta, rotary_dim,
-               turning_share, window_rope_base, attention_scale, logit_cap, layer_input_size] =
-      config;
+               turning_share, window_rope_base, attention_scale, logit_cap, layer_input_size,
+               encoder] = config;
   const auto& [kind, factor, original, low, high, fast, slow, truncate, attention] = scaling;
   // The tensors' own shapes say the rest of `shapes`, `experts` and `delta`.
   const std::string optional =

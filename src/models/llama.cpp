@@ -17,7 +17,8 @@ Value record_llama(Recorder& g, Parts& w) {
     x = w.wanted_rows(g, layer, x);
     x = x + g.linear(attended, w.linear(at + "attn_output"));
 
-    h = g.rms_norm(x, w.norm(at + (w.has(at + "ffn_norm") ? "ffn_norm" : "post_attention_norm")));
+    const char* mlp_norm = w.has(at + "ffn_norm") ? "ffn_norm" : "post_attention_norm";
+    h = g.rms_norm(x, w.norm(at + mlp_norm));
     x = x + (w.config().shapes[layer].sparse ? w.experts(g, layer, h, h) : w.mlp(g, layer, h));
   }
   w.mark_residual(x);

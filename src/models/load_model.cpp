@@ -22,6 +22,20 @@ std::string format_count(double count) {
   return count >= 1e6 ? fmt::format("{:.0f}M", count / 1e6) : fmt::format("{:.0f}K", count / 1e3);
 }
 
+void record_outputs(Recorder& g, Parts& parts) {
+  const ModelConfig& config = parts.config();
+  // The largest matrices come first, while there is most room for their file pages.
+  const Linear output = config.encoder ? Linear{} : parts.output();
+  const Value hidden = find_forward_pass(config.architecture).record(g, parts);
+  g.offer(Capability::hidden_states, hidden);
+  if (!config.encoder) {
+    const Value logits = g.linear(hidden, output);
+    g.offer(Capability::logits, config.logit_cap > 0 ? g.cap(logits, config.logit_cap) : logits);
+  } else if (config.encoder->ranks) {
+    g.offer(Capability::logits, record_score(g, parts, hidden));
+  }
+}
+
 // Weights and the graph recorded over them, run op by op.
 class EagerModel final : public Model {
  public:
@@ -40,18 +54,15 @@ class EagerModel final : public Model {
     }
     Recorder g;
     Parts parts(checkpoint, policy_, store_, state_, options);
-    // The largest matrices come first, while there is most room for their file pages.
-    const Linear output = parts.output();
-    const Value hidden = find_forward_pass(config_.architecture).record(g, parts);
-    g.offer(Capability::hidden_states, hidden);
-    const Value logits = g.linear(hidden, output);
-    g.offer(Capability::logits, config_.logit_cap > 0 ? g.cap(logits, config_.logit_cap) : logits);
-    state_.place_lanes();
+    record_outputs(g, parts);
+    if (!config_.encoder) state_.place_lanes();
     for (const int layers : options.taps) g.tap(parts.residual_after(layers));
     graph_ = std::move(g).finish();
   }
 
-  [[nodiscard]] std::string_view kind() const override { return "language model"; }
+  [[nodiscard]] std::string_view kind() const override {
+    return config_.encoder ? "encoder" : "language model";
+  }
   [[nodiscard]] const ModelConfig& config() const override { return config_; }
   [[nodiscard]] const StateLayout& state_layout() const override { return state_; }
   [[nodiscard]] bool supports(Capability capability) const override {
@@ -61,9 +72,11 @@ class EagerModel final : public Model {
   [[nodiscard]] const Graph& graph() const override { return graph_; }
 
   [[nodiscard]] std::string describe() const override {
-    return fmt::format("{}, {} parameters, {} of {}, {} KV cache", config_.architecture,
-                       format_count(static_cast<double>(parameters_)), format_bytes(store_.bytes()),
-                       policy_.describe(),
+    std::string weights = fmt::format("{}, {} parameters, {} of {}", config_.architecture,
+                                      format_count(static_cast<double>(parameters_)),
+                                      format_bytes(store_.bytes()), policy_.describe());
+    if (config_.encoder) return weights;
+    return fmt::format("{}, {} KV cache", weights,
                        kv_type_ == TANDEM_F32   ? "f32"
                        : kv_type_ == TANDEM_F16 ? "f16"
                                                 : "q8");

@@ -55,7 +55,17 @@ const Vector* Parts::vector_if_present(const std::string& name) {
 }
 
 Linear Parts::linear(const std::string& name) {
-  return {&matrix(name), vector_if_present(name + ".bias")};
+  const Vector* bias = vector_if_present(name + ".bias");
+  // In an encoder these read a norm's output, which has a few very large values.
+  constexpr std::array kAfterNorm{"attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"};
+  const auto ends_name = [&](const char* role) { return name.ends_with(role); };
+  if (config().encoder && std::ranges::any_of(kAfterNorm, ends_name)) {
+    const Tensor tensor = checkpoint_.read(name + ".weight");
+    const DType type = policy_.type_for(name + ".weight", tensor.type);
+    if (is_quantized(type) && !is_quantized(tensor.type) && tensor.columns % TANDEM_BLOCK == 0)
+      return {&import_mixed_matrix(store_, tensor, type), bias, /*mixed=*/true};
+  }
+  return {&matrix(name), bias};
 }
 
 Norm Parts::norm(const std::string& name) {
@@ -68,7 +78,8 @@ std::vector<float> Parts::values(const std::string& name) const {
 }
 
 tandem_activation Parts::activation() const {
-  constexpr std::array kByActivation{TANDEM_SILU, TANDEM_GELU_TANH, TANDEM_GELU_QUICK};
+  constexpr std::array kByActivation{TANDEM_SILU, TANDEM_GELU_TANH, TANDEM_GELU_QUICK,
+                                     TANDEM_GELU_ERF};
   return kByActivation[static_cast<size_t>(config().activation)];
 }
 
@@ -87,6 +98,7 @@ Value Parts::rope(Recorder& g, int layer, Value x) {
 
 Value Parts::self_attention(Recorder& g, int layer, Value q, Value k, Value v) {
   const LayerShape& shape = config().shapes[layer];
+  if (config().encoder) return g.attention_within(q, k, v, shape.head_dim, Mask::causal());
   const int window = config().windows[layer];
   kind_of(layer).keys =
       g.cache(k, v,

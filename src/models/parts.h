@@ -38,7 +38,8 @@ class Parts {
   // Turns queries or keys by that layer's RoPE.
   Value rope(Recorder& g, int layer, Value x);
 
-  // Caches a layer's keys and values, and attends to them under that layer's mask.
+  // Caches a layer's keys and values, and attends to them under that layer's mask. An encoder
+  // caches nothing.
   Value self_attention(Recorder& g, int layer, Value q, Value k, Value v);
   // The same, with those that were last cached under such a mask.
   Value attention(Recorder& g, int layer, Value q);

@@ -28,7 +28,8 @@ DType WeightPolicy::type_for(const std::string& name, DType stored) const {
   if (format == WeightFormat::f32) return DType::f32;
   if (format == WeightFormat::bf16) return DType::bf16;
   // A step reads one row of the positions, so rounding them would cost quality and gain no speed.
-  if (name == "position_embd.weight") return stored;
+  if (name == "position_embd.weight" || name == "token_types.weight") return stored;
+  if (name.starts_with("cls.")) return stored;  // It reads one row of a text.
   // A router is small, and rounding it would change which experts run.
   if (name.find(".ffn_gate_inp") != std::string::npos) return stored;
   // The output matrix and a recurrent layer's gates suffer most from 4 bits.

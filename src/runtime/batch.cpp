@@ -16,6 +16,7 @@ void Batch::clear() {
   lane_tables_.clear();
   working_pages_.clear();
   sure_ends_.clear();
+  token_types_.clear();
 }
 
 void Batch::add(std::span<const TokenId> tokens, int first_position,
@@ -38,12 +39,24 @@ void Batch::add(std::span<const TokenId> tokens, int first_position,
   sure_ends_.push_back(lanes.sure_end);
 }
 
+void Batch::add_whole(std::span<const TokenId> tokens, int typed_from, int first_output,
+                      int outputs) {
+  if (tokens.empty()) throw std::logic_error("a batch was given no tokens");
+  for (int i = 0; i < outputs; ++i) outputs_.push_back(rows() + first_output + i);
+  for (int i = 0; i < std::ssize(tokens); ++i) {
+    tokens_.push_back(tokens[i]);
+    positions_.push_back(i);
+    token_types_.push_back(i < typed_from ? 0 : 1);
+  }
+  first_rows_.push_back(rows());
+}
+
 tandem_step Batch::step(int threads) const {
   auto step = abi_struct<tandem_step>();
   step.threads = threads;
   step.rows = rows();
   step.output_rows = output_rows();
-  step.sequences = static_cast<int32_t>(page_tables_.size());
+  step.sequences = static_cast<int32_t>(first_rows_.size() - 1);
   step.tokens = tokens_.data();
   step.positions = positions_.data();
   step.row_pages = row_pages_.data();
@@ -57,6 +70,7 @@ tandem_step Batch::step(int threads) const {
   step.lane_tables = lane_tables_.data();
   step.working_pages = working_pages_.data();
   step.sure_ends = sure_ends_.data();
+  step.token_types = token_types_.data();
   return step;
 }
 

@@ -31,6 +31,10 @@ class Batch {
   void add(std::span<const TokenId> tokens, int first_position, std::span<const int32_t> page_table,
            int outputs, const LanePages& lanes = {});
 
+  // Adds a whole text, in a batch that has no pages, and asks for the results of `outputs` tokens
+  // from `first_output` on. Tokens have the type 1 from `typed_from` on, and 0 before.
+  void add_whole(std::span<const TokenId> tokens, int typed_from, int first_output, int outputs);
+
   [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
 
@@ -50,6 +54,7 @@ class Batch {
   std::vector<const int32_t*> lane_tables_;
   std::vector<const int32_t*> working_pages_;
   std::vector<int32_t> sure_ends_;
+  std::vector<int32_t> token_types_;
 };
 
 // A step's results: one row for each output row of the batch, in the order of adding. They last

@@ -76,7 +76,7 @@ class Fuser {
   Node take(ValueId value) { return *std::exchange(nodes_[producers_[value]], std::nullopt); }
 
   void add(const Node& node) {
-    if (node.kind == TANDEM_OP_QUANTIZE) {
+    if (node.kind == TANDEM_OP_QUANTIZE && (node.flags & TANDEM_MIXED) == 0) {
       // The feeder stays where it is: attention must not move past a later write to its pages.
       if (const Node* source = feeder(node.inputs[0]); source && can_write_q8(*source)) {
         producers_[node.outputs[0]] = producers_[node.inputs[0]];

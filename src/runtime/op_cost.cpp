@@ -61,6 +61,14 @@ void add_keys(const tandem_op& op, const tandem_step& step, OpRun& run) {
   }
 }
 
+void add_row_keys(const tandem_op& op, const tandem_step& step, OpRun& run) {
+  for (int sequence = 0; sequence < step.sequences; ++sequence) {
+    const int64_t length = step.first_rows[sequence + 1] - step.first_rows[sequence];
+    run.operations += (op.mask == TANDEM_MASK_CAUSAL ? 2.0 : 4.0) *
+                      static_cast<double>(length * length * op.inputs[0]->shape[1]);
+  }
+}
+
 // The bytes are those of an even spread over the experts.
 void add_experts(const tandem_op& op, const Pack& pack, OpRun& run) {
   const int64_t experts = op.weights[2]->rows / padded_width(op.outputs[0]->shape[1]);
@@ -96,7 +104,8 @@ OpRun describe_run(const tandem_op& op, const Pack& pack, const tandem_step& ste
   if (pixels > 0) run.rows = pixels;
   run.bytes = static_cast<double>(bytes_of(op.inputs, run.rows) + bytes_of(op.outputs, run.rows));
   if (op.kind == TANDEM_OP_LINEAR || op.kind == TANDEM_OP_CONVOLVE) add_weights(op, pack, run);
-  if (op.kind == TANDEM_OP_ATTENTION && pixels == 0) add_keys(op, step, run);
+  if (op.kind == TANDEM_OP_ATTENTION && op.kv != nullptr) add_keys(op, step, run);
+  if (op.keys == TANDEM_KEYS_FROM_ROWS) add_row_keys(op, step, run);
   if (op.kind == TANDEM_OP_ATTENTION && pixels > 0) add_pixel_keys(op, run);
   if (op.kind == TANDEM_OP_EXPERTS) add_experts(op, pack, run);
   if (op.kind == TANDEM_OP_DELTA_RULE) add_states(*op.delta, step, run);

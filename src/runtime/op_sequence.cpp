@@ -32,6 +32,13 @@ tandem_op describe(const Node& node, std::span<const tandem_tensor> tensors) {
   return op;
 }
 
+// Attention's work grows with the square of a text's length.
+int64_t pieces_of_a_phase(const tandem_step& step) {
+  constexpr int kRowsOfOnePiece = 512;
+  const int64_t share = std::max(1, step.rows / kRowsOfOnePiece);
+  return share * share;
+}
+
 }  // namespace
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data) {
@@ -97,7 +104,11 @@ void OpSequence::run(const tandem_step& step) {
   if (timed) intervals_.assign(stages_.size() * device_.pool->size(), {});
   const auto task = timed ? run_timed_task : run_task;
   const auto flush = [&] {
-    device_.pool->run(phases_);
+    if (device_.yields) {
+      device_.pool->run_yielding(phases_, pieces_of_a_phase(step));
+    } else {
+      device_.pool->run(phases_);
+    }
     phases_.clear();
   };
   for (const Stage& stage : stages_) {

@@ -17,6 +17,7 @@ struct Device {
   PackList packs;
   ThreadPool* pool;
   Profiler* profiler = nullptr;
+  bool yields = false;  // Its steps are long, so those of other models may run in the middle.
 };
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);

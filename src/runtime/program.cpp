@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <map>
 
 namespace tandem {
 namespace {
@@ -48,21 +49,23 @@ std::vector<std::vector<ValueId>> Program::last_uses() const {
 Program lower(const Graph& graph, ValueId result) {
   Program program{graph.values, {}, result, graph.inputs, {}};
   if (result != kNoValue) program.taps = graph.taps;
-  std::vector<ValueId> quantized(graph.values.size(), kNoValue);
+  std::map<std::pair<ValueId, uint32_t>, ValueId> quantized;  // By the value, and how it is mixed.
   for (Node node : live_nodes(graph, program.exposed())) {
     const bool multiplies = node.kind == TANDEM_OP_LINEAR || node.kind == TANDEM_OP_EXPERTS;
     if (multiplies && node.weights[0]->descriptor.type == TANDEM_INT) {
       const ValueId input = node.inputs[0];
-      if (quantized[input] == kNoValue) {
-        quantized[input] = static_cast<ValueId>(program.values.size());
+      const auto [form, is_new] = quantized.try_emplace(
+          {input, node.flags & TANDEM_MIXED}, static_cast<ValueId>(program.values.size()));
+      if (is_new) {
         program.values.push_back(graph.values[input]);
         program.values.back().type = TANDEM_Q8;
         Node& quantize = program.nodes.emplace_back(TANDEM_OP_QUANTIZE);
         quantize.inputs[0] = input;
-        quantize.outputs[0] = quantized[input];
-        quantize.flags = node.flags & TANDEM_OUTPUT_ROWS;
+        quantize.outputs[0] = form->second;
+        quantize.flags = node.flags & (TANDEM_OUTPUT_ROWS | TANDEM_MIXED);
       }
-      node.inputs[0] = quantized[input];
+      node.inputs[0] = form->second;
+      node.flags &= ~uint32_t{TANDEM_MIXED};
     }
     program.nodes.push_back(node);
   }

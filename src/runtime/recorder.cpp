@@ -57,6 +57,12 @@ Value Recorder::embed_positions(const Weight& table, Extent image) {
   return result;
 }
 
+Value Recorder::embed_types(const Weight& table) {
+  const Value result = embed_tokens(table);
+  graph_.nodes.back().flags |= TANDEM_BY_TYPE;
+  return result;
+}
+
 Value Recorder::norm(Value x, const Norm& norm, uint32_t flags) {
   Node node(TANDEM_OP_NORM);
   const int64_t length = norm.gain->shape[0];
@@ -81,6 +87,7 @@ Value Recorder::linear(Value x, const Linear& layer) {
   if (layer.bias != nullptr) expect_equal(node.kind, layer.bias->shape[0], weight.rows);
   node.weights[0] = layer.weight;
   node.vectors[0] = layer.bias;
+  if (layer.mixed) node.flags = TANDEM_MIXED;  // lower() moves it to the input's quantisation.
   return record(node, {x}, {weight.rows, info(x).output_rows, TANDEM_F32, extent(x)});
 }
 
@@ -218,16 +225,21 @@ Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale,
   return record(node, {queries}, info(queries));
 }
 
-Value Recorder::attention(Value queries, Value keys, Value values, int heads, Mask mask) {
+Value Recorder::attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask) {
   Node node(TANDEM_OP_ATTENTION);
-  expect_multiple(node.kind, width(queries), heads);
-  expect_equal(node.kind, width(keys), width(queries));
-  expect_equal(node.kind, width(values), width(queries));
-  node.keys = TANDEM_KEYS_FROM_IMAGES;
-  node.head_dim = static_cast<int>(width(queries) / heads);
+  expect_multiple(node.kind, width(keys), head_dim);
+  expect_multiple(node.kind, width(queries), width(keys));
+  expect_equal(node.kind, width(values), width(keys));
+  node.keys = info(queries).is_image() ? TANDEM_KEYS_FROM_IMAGES : TANDEM_KEYS_FROM_ROWS;
+  node.head_dim = head_dim;
   node.mask = mask.kind;
-  node.scale = 1 / std::sqrt(static_cast<float>(node.head_dim));
+  node.scale = 1 / std::sqrt(static_cast<float>(head_dim));
   return record(node, {queries, keys, values}, info(queries));
+}
+
+Value Recorder::attention(Value queries, Value keys, Value values, int heads, Mask mask) {
+  expect_equal(TANDEM_OP_ATTENTION, width(keys), width(queries));
+  return attention_within(queries, keys, values, static_cast<int>(width(queries) / heads), mask);
 }
 
 Value Recorder::output_rows(Value x) {

@@ -18,6 +18,7 @@ Value operator*(Value a, Value b);
 struct Linear {
   const Weight* weight;
   const Vector* bias = nullptr;
+  bool mixed = false;  // It comes from import_mixed_matrix().
 };
 
 struct Norm {
@@ -94,6 +95,7 @@ class Recorder {
   Value input(int64_t width, Extent image = {});
   Value embed_tokens(const Weight& table, Extent image = {});
   Value embed_positions(const Weight& table, Extent image = {});
+  Value embed_types(const Weight& table);
 
   // A norm whose gain is shorter than x normalises each head of that length alone.
   Value rms_norm(Value x, const Norm& norm);
@@ -121,6 +123,8 @@ class Recorder {
   KeySource cache(Value keys, Value values, const tandem_kv_layer& layer);
   Value attention(Value queries, KeySource keys, Mask mask, float scale,
                   const Vector* sinks = nullptr);
+  // For sequences that are whole in one step, and so need no pages.
+  Value attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask);
 
   // Advances the sequences' recurrent state.
   Value delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,

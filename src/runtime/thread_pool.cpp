@@ -70,7 +70,24 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(std::span<const Phase> phases) {
-  const std::lock_guard lock(caller_);
+  const Turns::Turn turn(turns_, /*yields=*/false);
+  run_region(phases);
+}
+
+void ThreadPool::run_yielding(std::span<const Phase> phases, int64_t pieces) {
+  Turns::Turn turn(turns_, /*yields=*/true);
+  for (const Phase& phase : phases) {
+    const int64_t each = std::max<int64_t>((phase.tasks + pieces - 1) / pieces, 4 * size());
+    for (int64_t done = 0; done < phase.tasks; done += each) {
+      turn.let_others_in();
+      const Phase piece{phase.run, phase.context, std::min(each, phase.tasks - done),
+                        phase.first + done};
+      run_region({&piece, 1});
+    }
+  }
+}
+
+void ThreadPool::run_region(std::span<const Phase> phases) {
   while (!phases.empty()) {
     phases_ = phases.first(std::min(phases.size(), kMaxPhases));
     phases = phases.subspan(phases_.size());
@@ -155,7 +172,8 @@ int64_t ThreadPool::drain(size_t index, int owner, int thread) {
     const bool later_phase = state >> (2 * kCountBits) > index + 1;
     if (later_phase || front + back >= end - begin) return finished;
     if (!taken.compare_exchange_weak(seen, state + one, std::memory_order_relaxed)) continue;
-    phase.run(phase.context, owner == thread ? begin + front : end - 1 - back, thread);
+    phase.run(phase.context, phase.first + (owner == thread ? begin + front : end - 1 - back),
+              thread);
     ++finished;
     seen = state + one;
   }

@@ -3,10 +3,11 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
+
+#include "runtime/turns.h"
 
 namespace tandem {
 
@@ -15,6 +16,7 @@ struct Phase {
   void (*run)(const void* context, int64_t task, int thread);
   const void* context;
   int64_t tasks;
+  int64_t first = 0;  // The number of the first.
 };
 
 // Runs lists of phases, each list as one parallel region.
@@ -39,6 +41,11 @@ class ThreadPool {
   // A phase starts once the one before it is done. Allocates nothing.
   void run(std::span<const Phase> phases);
 
+  // The same for long work, which lets other callers in between its phases. Each phase is cut into
+  // up to `pieces`, for them to come in sooner.
+  void run_yielding(std::span<const Phase> phases, int64_t pieces);
+  [[nodiscard]] uint64_t times_yielded() const { return turns_.yielded(); }
+
   // Calls body(task, thread) for every task, and rethrows the first exception.
   void for_each(int64_t tasks, const std::function<void(int64_t, int)>& body);
 
@@ -50,13 +57,14 @@ class ThreadPool {
     std::atomic<uint64_t> taken;
   };
 
+  void run_region(std::span<const Phase> phases);
   void serve(int thread);
   uint32_t await_change(uint32_t seen);
   void work(int thread);
   int64_t drain(size_t index, int owner, int thread);
   void stop();
 
-  std::mutex caller_;
+  Turns turns_;
   std::span<const Phase> phases_;
   std::vector<Cursor> cursors_;
   alignas(128) std::atomic<int64_t> done_ = 0;    // Tasks, over all the phases of the region.

@@ -104,6 +104,18 @@ void convert_row(const Tensor& tensor, const std::byte* source, DType target, co
   }
 }
 
+// The transform is its own inverse, but for a factor.
+void unmix_blocks(std::span<float> row) {
+  for (size_t apart = 1; apart < kBlock; apart *= 2) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      if ((i & apart) != 0) continue;
+      const float sum = (row[i] + row[i + apart]) / 2;
+      row[i + apart] = (row[i] - row[i + apart]) / 2;
+      row[i] = sum;
+    }
+  }
+}
+
 // From [inputs][taps] to [blocks of inputs][taps][kBlock].
 template <size_t kValueBytes>
 void order_by_blocks(const std::byte* row, int64_t inputs, int taps, uint8_t* out) {
@@ -129,6 +141,15 @@ const Weight& import_convolution(WeightStore& store, const Tensor& tensor, int t
 
 const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target) {
   return store.add_matrix(target, tensor.rows, tensor.columns, rows_as(tensor, target));
+}
+
+const Weight& import_mixed_matrix(WeightStore& store, const Tensor& tensor, DType target) {
+  return store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {
+    std::vector<float> values = read_vector(tensor, row);
+    unmix_blocks(values);
+    quantize_row(values, target, out);
+    check_row(tensor, target, out);
+  });
 }
 
 RowSource rows_as(Tensor tensor, DType target) {

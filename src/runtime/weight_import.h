@@ -18,4 +18,8 @@ const Weight& import_convolution(WeightStore& store, const Tensor& tensor, int t
 // The values of one of a tensor's rows.
 std::vector<float> read_vector(const Tensor& tensor, int64_t row = 0);
 
+// Quantises a matrix of whole blocks, for inputs that are quantised under TANDEM_MIXED. The product
+// stays the same, but an input's one large value no longer makes the rest of its block coarse.
+const Weight& import_mixed_matrix(WeightStore& store, const Tensor& tensor, DType target);
+
 }  // namespace tandem

@@ -210,7 +210,7 @@ TEST_F(Request, TemplateArgumentsOverruleTheEffortWhichOverrulesTheOperator) {
 
 TEST_F(Request, SamplingComesFromTheRequestThenTheOperatorThenTheModel) {
   EXPECT_EQ(chat("'n':1")[0].sampling.temperature, 1);
-  model.model_defaults = {0.5F, 40, 0.75F, 0.25F, std::nullopt, {}};
+  model.model_defaults = {0.5F, 40, 0.75F, 0.25F, std::nullopt, {}, {}};
   set_generation_defaults(json("'top_k':30,'top_p':0.5,'presence_penalty':1"), model);
   const std::string members = "'top_k':20,'top_p':null,'frequency_penalty':-1";
   for (const Sampling& sampling : {chat(members)[0].sampling, complete(members)[0].sampling}) {

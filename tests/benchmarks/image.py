@@ -54,13 +54,16 @@ def main() -> None:
         "contiguous_format": [],
         "channels_last": [],
     }
-    for _ in range(ROUNDS):
+    for done in range(ROUNDS):
+        if done == 1:  # Only diffusers' faster layout goes on.
+            del results[max(list(results)[1:], key=lambda layout: results[layout][0])]
         for name, rounds in results.items():
             rounds.append(
                 measure_tandem(threads)
                 if name == "tandem"
                 else json.loads(json_from(sys.executable, __file__, threads, name))
             )
+            print(name, rounds[-1], file=sys.stderr)
     for name, rounds in results.items():
         times, peaks = zip(*rounds, strict=True)
         spread = f"{min(times):.1f} to {max(times):.1f}"

@@ -102,6 +102,7 @@ class ImageProfiling : public ::testing::Test {
                           {maker(tracer), maker(cuda)});
     auto model = std::make_shared<api::ServedModel>();
     model->names = {"m"};
+    model->type = api::ModelType::image;
     model->images = testing::image_miniature("lcm");
     http::EventLoop loop;
     Device device = host.device();

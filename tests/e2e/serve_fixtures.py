@@ -1,6 +1,7 @@
 """What the tests of `tandem serve` share."""
 
 import json
+import socket
 import subprocess
 from pathlib import Path
 
@@ -54,6 +55,15 @@ def refusal(response):
     assert error["message"] and response.headers["X-Request-Id"]
     assert response.headers["Content-Type"] == "application/json"
     return getattr(response, "status_code", None) or response.status, error["code"]
+
+
+def posted(server, path, body):
+    """The socket of a request that has been sent. Closing it hangs up."""
+    content = json.dumps(body).encode()
+    connection = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content)}\r\n\r\n"
+    connection.sendall(head.encode() + content)
+    return connection
 
 
 def assert_serves(server):

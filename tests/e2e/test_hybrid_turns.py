@@ -84,8 +84,14 @@ def test_answers_that_end_together_all_keep_their_snapshots(serve, tmp_path):
     text |= {f"linear_{kind}_head_dim": size for kind in ("key", "value")}
     shapes = dict.fromkeys(["in_proj_a.weight", "in_proj_b.weight"], (heads, hidden))
     shapes |= {"A_log": (heads,), "dt_bias": (heads,), "norm.weight": (size,)}
-    shapes |= {"in_proj_qkv.weight": (3 * heads * size, hidden), "conv1d.weight": (3 * heads * size, 4)}
-    shapes |= {"in_proj_z.weight": (heads * size, hidden), "out_proj.weight": (hidden, heads * size)}
+    shapes |= {
+        "in_proj_qkv.weight": (3 * heads * size, hidden),
+        "conv1d.weight": (3 * heads * size, 4),
+    }
+    shapes |= {
+        "in_proj_z.weight": (heads * size, hidden),
+        "out_proj.weight": (hidden, heads * size),
+    }
     tensors = {
         name: np.resize(values, shapes.get(name.partition("linear_attn.")[2], values.shape))
         for name, values in read_tensors(model).items()

@@ -13,6 +13,7 @@ ROWS = [
     ["models"],
     ["engine"],
     ["diffusion"],
+    ["retrieval"],
     ["train"],
     ["http", "rpc", "history"],
     ["api"],

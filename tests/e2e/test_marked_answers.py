@@ -67,9 +67,14 @@ def test_an_answer_is_sorted_and_no_marker_shows(speaker, family):
         for index, (script, fields, wanted) in enumerate(FAMILIES[family][2]):
             body = {"messages": [{"role": "user", "content": "x"}], "temperature": 0} | fields
             usage = server.request("POST", CHATS, body | {"max_tokens": 1}).json()["usage"]
-            body["messages"][0]["content"] += "x" * (scripted_model.start_of(index) - usage["prompt_tokens"])
+            body["messages"][0]["content"] += "x" * (
+                scripted_model.start_of(index) - usage["prompt_tokens"]
+            )
             message = server.request("POST", CHATS, body).json()["choices"][0]["message"]
-            calls = [call["function"]["arguments"].replace(" ", "") for call in message.get("tool_calls", [])]
+            calls = [
+                call["function"]["arguments"].replace(" ", "")
+                for call in message.get("tool_calls", [])
+            ]
             found = message.get("reasoning_content") or "", message["content"] or "", calls
             assert found == wanted, script
 

@@ -223,9 +223,9 @@ TEST(GenerationConfig, GivesSamplingDefaultsAndAddsToTheEndTokens) {
 
 TEST(GenerationConfig, DecodingMethodsThatWeLackAreRefusedByName) {
   for (const std::string setting :
-       {R"("num_beams":2)", R"("begin_suppress_tokens":[1])",
-        R"("bad_words_ids":[[1]])", R"("no_repeat_ngram_size":3)", R"("typical_p":0.5)",
-        R"("min_new_tokens":4)", R"("forced_eos_token_id":0)", R"("stop_strings":"x")"}) {
+       {R"("num_beams":2)", R"("begin_suppress_tokens":[1])", R"("bad_words_ids":[[1]])",
+        R"("no_repeat_ngram_size":3)", R"("typical_p":0.5)", R"("min_new_tokens":4)",
+        R"("forced_eos_token_id":0)", R"("stop_strings":"x")"}) {
     const std::string key = setting.substr(1, setting.find(':') - 2);
     EXPECT_THAT(error_of([&] { return from_json("llama", "", setting.c_str()); }),
                 StartsWith("generation_config.json: '" + key + "' is "));

@@ -77,5 +77,29 @@ TEST(ThreadPool, PassesOnATasksErrorAndStaysUsable) {
   EXPECT_EQ(count, 10);
 }
 
+TEST(ThreadPool, LetsAnotherCallerInBetweenThePiecesOfALongPhase) {
+  constexpr int64_t kTasks = 100'000;
+  struct Progress {
+    mutable std::atomic<int64_t> sum = 0;
+    mutable std::atomic<bool> visited = false;
+  } progress;
+  // It dawdles until the other has had its turn.
+  const auto task = [](const void* context, int64_t index, int /*thread*/) {
+    const auto& shared = *static_cast<const Progress*>(context);
+    shared.sum += index + 1;
+    if (!shared.visited) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  };
+  ThreadPool pool(2);
+  const std::jthread other([&] {
+    while (progress.sum == 0) std::this_thread::yield();
+    pool.for_each(1, [&](int64_t /*task*/, int /*thread*/) { progress.visited = true; });
+  });
+  const Phase phase{task, &progress, kTasks};
+  pool.run_yielding({&phase, 1}, kTasks);
+  EXPECT_TRUE(progress.visited);
+  EXPECT_EQ(pool.times_yielded(), 1U);
+  EXPECT_EQ(progress.sum, kTasks * (kTasks + 1) / 2);
+}
+
 }  // namespace
 }  // namespace tandem

@@ -11,6 +11,8 @@ import numpy as np
 import safetensors
 from gguf_families import ARCHITECTURES, add_family, convert_tensors
 
+NUMPY_TYPES = {"F32": "f4", "F16": "f2", "I64": "i8"}
+
 
 def read_tensors(folder):
     """As f32, which numpy could not do for bf16 by itself."""
@@ -21,7 +23,7 @@ def read_tensors(folder):
                 bits = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
                 values = bits.view(np.float32)
             else:
-                values = np.frombuffer(tensor["data"], {"F32": "f4", "F16": "f2"}[tensor["dtype"]])
+                values = np.frombuffer(tensor["data"], NUMPY_TYPES[tensor["dtype"]])
             tensors[name] = values.astype(np.float32).reshape(tensor["shape"])
     return tensors
 

@@ -186,14 +186,14 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
   struct Sequence {
     std::vector<TokenId> tokens;
     std::vector<int32_t> pages;
+    std::vector<int32_t> lane_table;
+    std::vector<int32_t> working;
     int done = 0;
-    std::vector<int32_t> lane_table = {};
-    std::vector<int32_t> working = {};
   };
   Dice dice(style.shuffle);
-  std::vector<Sequence> sequences{{{tokens.begin(), tokens.end()}, {}}};
+  std::vector<Sequence> sequences{{{tokens.begin(), tokens.end()}, {}, {}, {}}};
   for (int mate = 0; mate < (style.shuffle > 0 ? 2 : 0); ++mate) {
-    sequences.push_back({random_tokens(dice, dice.between(30, 300)), {}});
+    sequences.push_back({random_tokens(dice, dice.between(30, 300)), {}, {}, {}});
   }
   int pages = 0;
   const auto lanes = model.state.lanes();

@@ -1,19 +1,10 @@
 #include "api/images/reply.h"
 
-#include <openssl/evp.h>
-
 #include <ctime>
+#include "api/base64.h"
 
 namespace tandem::api::images {
 namespace {
-
-std::string base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()),
-                              reinterpret_cast<const uint8_t*>(bytes.data()),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
 
 // A picture is made of no tokens.
 void write_usage(int prompt_tokens, JsonWriter& json) {

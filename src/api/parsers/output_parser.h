@@ -43,7 +43,8 @@ class OutputParser {
   [[nodiscard]] bool reasons() const { return stage_ == Stage::reasoning; }
   // Whether the next token belongs to one of Harmony's headers, which no client sees.
   [[nodiscard]] bool is_header(bool special_token) const {
-    return has_headers_ && (special_token || stage_ == Stage::header || held_.starts_with(harmony::kEnd));
+    return has_headers_ &&
+           (special_token || stage_ == Stage::header || held_.starts_with(harmony::kEnd));
   }
   // There has been a call, and the last is complete.
   [[nodiscard]] bool has_called() const { return calls_ > 0 && !within_call_; }

@@ -109,13 +109,18 @@ class Fetcher {
 
   void fetch_folder() {
     const JsonValue config = fetch_json(kConfigFile);
-    std::optional<JsonValue> generation;
-    if (listing_.has(kGenerationFile)) generation = fetch_json(kGenerationFile);
+    // Reading the settings downloads the files that they need.
+    const auto other_file = [this](std::string_view name) -> std::optional<JsonValue> {
+      if (listing_.has(name)) return fetch_json(name);
+      cache_.mark_absent(listing_.commit, name);
+      return std::nullopt;
+    };
+    const std::optional<JsonValue> generation = other_file(kGenerationFile);
     const bool is_draft = DraftConfig::is_in(config);  // It uses its target's tokenizer.
     if (!is_draft) {
       // At its smallest, as --weights q4.
-      check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(
-                                              settings_from_json(config, generation)))));
+      check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(settings_from_json(
+                                              config, generation, other_file)))));
     }
 
     std::vector<std::string> names{std::string(kSafetensorsFile)};

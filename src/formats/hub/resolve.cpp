@@ -10,6 +10,7 @@
 #include "formats/hub/model_files.h"
 #include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
+#include "formats/settings.h"
 
 namespace tandem {
 namespace hub {
@@ -46,6 +47,26 @@ std::optional<fs::path> find_gguf(const fs::path& folder, const ModelId& id, Nee
   return folder / matches.front();
 }
 
+// transformers caches an embedding model without the files that say how to pool. Most models have
+// none, so they are missed only by those whose type or name shows that they embed.
+std::string missing_pooling_file(const RepoCache& cache, const ModelId& id, const Listing& cached) {
+  const fs::path snapshot = cache.snapshot(cached.commit);
+  std::string missing;
+  bool embeds = id.repo.find("mbed") != std::string::npos;
+  const auto other_file = [&](std::string_view name) -> std::optional<JsonValue> {
+    if (cached.has(name)) return JsonValue::read(snapshot / name);
+    if (!cache.known_absent(cached.commit, name)) missing = name;
+    return std::nullopt;
+  };
+  try {
+    embeds |= settings_from_json(JsonValue::read(snapshot / kConfigFile), std::nullopt, other_file)
+                  .config.encoder.has_value();
+  } catch (const Error&) {
+    embeds |= cached.has(kModulesFile);  // Opening the model reports the fault, if it stays.
+  }
+  return embeds ? missing : "";
+}
+
 std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id, Need need) {
   const std::optional<std::string> commit = cache.commit_of(id.revision);
   if (!commit) return std::nullopt;
@@ -57,6 +78,7 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   if (id.quant.empty() && pipeline::is_complete(is_cached)) return model;
   if (id.quant.empty() && (cached.has(kTokenizerFile) || DraftCheckpoint::is_at(snapshot)) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
+    if (need == Need::weights) model.doubt = missing_pooling_file(cache, id, cached);
     for (const std::string_view name : kOptionalFiles) {
       if (!cached.has(name) && !cache.known_absent(*commit, name)) model.doubt = name;
     }

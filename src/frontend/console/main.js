@@ -57,7 +57,7 @@ function notify(message) {
 
 async function listModels() {
   const { data } = await get("v1/models");
-  works.chat.models = data.filter(({ type }) => type !== "image").map(({ id }) => id);
+  works.chat.models = data.filter(({ type }) => !["image", "embedding", "rerank"].includes(type)).map(({ id }) => id);
   works.images.models = data.filter(({ type }) => type === "image").map(({ id }) => id);
   const offered = Object.keys(works).filter((name) => works[name].models.length > 0);
   const { dataset } = document.body;

@@ -205,7 +205,7 @@ void read_frames(const GgufMetadata& file, bool adds_bos, bool adds_eos, Tokeniz
   }
 }
 
-TokenizerParts read_parts(const GgufMetadata& file, std::string_view model) {
+TokenizerParts read_gguf_parts(const GgufMetadata& file, std::string_view model) {
   if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert" &&
       model != "t5") {
     fail(
@@ -240,7 +240,7 @@ TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path) {
   const GgufMetadata file = GgufMetadata::read(path);
   const auto model = file.string("tokenizer.ggml.model");
   if (!model) gguf_tokenizer::corrupt(file, "tokenizer.ggml.model is missing");
-  TokenizerParts parts = gguf_tokenizer::read_parts(file, *model);
+  TokenizerParts parts = gguf_tokenizer::read_gguf_parts(file, *model);
   if (auto source = file.string("tokenizer.chat_template")) {
     parts.chat_templates["default"] = std::move(*source);
   }

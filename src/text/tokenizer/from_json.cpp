@@ -17,7 +17,7 @@ constexpr size_t kMaxJsonDepth = 32;
 // The steps of one stage, with any Sequence flattened. Its members are listed under `list_key`.
 std::vector<element> steps(std::optional<element> stage, std::string_view list_key) {
   if (!stage) return {};
-  if (text(*stage, "type") != "Sequence") return {*stage};
+  if (text_at(*stage, "type") != "Sequence") return {*stage};
   std::vector<element> result;
   for (const element child : required<array>(*stage, list_key)) {
     for (const element step : steps(child, list_key)) result.push_back(step);
@@ -26,14 +26,14 @@ std::vector<element> steps(std::optional<element> stage, std::string_view list_k
 }
 
 std::string literal_pattern(element step) {
-  const auto pattern = member<std::string_view>(required(step, "pattern"), "String");
+  const auto pattern = member_at<std::string_view>(required(step, "pattern"), "String");
   if (!pattern) refuse("step", "Replace with a Regex pattern");
   return std::string(*pattern);
 }
 
 Normalizer::Step replace_step(element step) {
-  const std::string content = text(step, "content");
-  const auto source = member<std::string_view>(required(step, "pattern"), "Regex");
+  const std::string content = text_at(step, "content");
+  const auto source = member_at<std::string_view>(required(step, "pattern"), "Regex");
   if (!source) return Normalizer::Replace{literal_pattern(step), content};
   Regex pattern(*source);
   if (pattern.may_match_empty() && !content.empty()) {
@@ -43,11 +43,11 @@ Normalizer::Step replace_step(element step) {
 }
 
 void add_normalizer_step(element step, Normalizer& normalizer) {
-  const std::string type = text(step, "type");
+  const std::string type = text_at(step, "type");
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
     normalizer.add(Normalizer::UnicodeForm{type.ends_with('C'), type.starts_with("NFK")});
   } else if (type == "Prepend") {
-    normalizer.add(Normalizer::Prepend{text(step, "prepend")});
+    normalizer.add(Normalizer::Prepend{text_at(step, "prepend")});
   } else if (type == "Replace") {
     normalizer.add(replace_step(step));
   } else if (type == "Strip") {
@@ -64,7 +64,7 @@ void add_normalizer_step(element step, Normalizer& normalizer) {
                          .lowercase = lowercase});
   } else if (type == "Precompiled") {
     // A SentencePiece model that normalises nothing has an empty map.
-    const auto map = member<std::string_view>(step, "precompiled_charsmap").value_or("");
+    const auto map = member_at<std::string_view>(step, "precompiled_charsmap").value_or("");
     if (!map.empty()) normalizer.add(CharacterMap::from_base64(map));
   } else {
     refuse("normalizer", type);
@@ -83,7 +83,7 @@ Behavior split_behavior(std::string_view name) {
 // Older files say add_prefix_space instead.
 std::string_view prepend_scheme(element metaspace) {
   if (!flag(metaspace, "add_prefix_space", true)) return "never";
-  const auto scheme = member<std::string_view>(metaspace, "prepend_scheme").value_or("always");
+  const auto scheme = member_at<std::string_view>(metaspace, "prepend_scheme").value_or("always");
   if (scheme != "always" && scheme != "first" && scheme != "never") {
     refuse("prepend_scheme", scheme);
   }
@@ -98,20 +98,20 @@ Regex words_and_symbols() {
 
 void add_pre_tokenizer_step(element step, PreTokenizer& pre_tokenizer) {
   using Split = PreTokenizer::Split;
-  const std::string type = text(step, "type");
+  const std::string type = text_at(step, "type");
   if (type == "ByteLevel") {
     if (flag(step, "add_prefix_space")) pre_tokenizer.add(PreTokenizer::Prefix{" "});
     if (flag(step, "use_regex", true)) pre_tokenizer.add(Split{Regex(kGpt2Pattern)});
     pre_tokenizer.add(PreTokenizer::ToByteLevel{});
   } else if (type == "Split") {
     const element pattern = required(step, "pattern");
-    const auto regex = member<std::string_view>(pattern, "Regex");
-    pre_tokenizer.add(Split{regex ? Regex(*regex) : Regex::literal(text(pattern, "String")),
-                            split_behavior(text(step, "behavior")), flag(step, "invert")});
+    const auto regex = member_at<std::string_view>(pattern, "Regex");
+    pre_tokenizer.add(Split{regex ? Regex(*regex) : Regex::literal(text_at(pattern, "String")),
+                            split_behavior(text_at(step, "behavior")), flag(step, "invert")});
   } else if (type == "Digits") {
     pre_tokenizer.add(Split{Regex(flag(step, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)")});
   } else if (type == "Metaspace") {
-    const std::string space = text(step, "replacement");
+    const std::string space = text_at(step, "replacement");
     if (utf8::count(space) != 1) fail("the Metaspace replacement is not one character");
     pre_tokenizer.add(PreTokenizer::ReplaceSpaces{space});
     const std::string_view scheme = prepend_scheme(step);
@@ -130,7 +130,7 @@ Spelling read_decoder(const std::vector<element>& decoder) {
   Spelling spelling;
   bool fused = false;
   for (const element step : decoder) {
-    const std::string type = text(step, "type");
+    const std::string type = text_at(step, "type");
     if (type == "ByteLevel") {
       spelling.byte_level = fused = true;
     } else if (type == "ByteFallback") {
@@ -138,14 +138,14 @@ Spelling read_decoder(const std::vector<element>& decoder) {
     } else if (type == "Fuse") {
       fused = true;
     } else if (type == "Metaspace") {
-      spelling.space = text(step, "replacement");
+      spelling.space = text_at(step, "replacement");
       spelling.strips_leading_space = prepend_scheme(step) != "never";
     } else if (type == "WordPiece") {
-      spelling.word_pieces = {text(step, "prefix"), flag(step, "cleanup", true)};
+      spelling.word_pieces = {text_at(step, "prefix"), flag(step, "cleanup", true)};
       spelling.strips_leading_space = true;
-    } else if (type == "Replace" && text(step, "content") == " " && spelling.space.empty()) {
+    } else if (type == "Replace" && text_at(step, "content") == " " && spelling.space.empty()) {
       spelling.space = literal_pattern(step);
-    } else if (type == "Strip" && fused && text(step, "content") == " " &&
+    } else if (type == "Strip" && fused && text_at(step, "content") == " " &&
                required<uint64_t>(step, "start") <= 1 && required<uint64_t>(step, "stop") == 0) {
       spelling.strips_leading_space = required<uint64_t>(step, "start") == 1;
     } else {
@@ -158,7 +158,7 @@ Spelling read_decoder(const std::vector<element>& decoder) {
 // A file without a decoder is read back by undoing its encoding.
 Spelling implied_spelling(const PreTokenizer& pre_tokenizer, element model) {
   if (pre_tokenizer.is_byte_level()) return {true, false, "", false};
-  const auto continuation = member<std::string_view>(model, "continuing_subword_prefix");
+  const auto continuation = member_at<std::string_view>(model, "continuing_subword_prefix");
   if (continuation && !continuation->empty()) {
     return {false, false, "", true, Spelling::WordPieces{std::string(*continuation), false}};
   }
@@ -168,7 +168,7 @@ Spelling implied_spelling(const PreTokenizer& pre_tokenizer, element model) {
 AddedToken read_added_token(element entry) {
   const bool special = flag(entry, "special");
   return {.id = checked_token_id(required<int64_t>(entry, "id")),
-          .text = text(entry, "content"),
+          .text = text_at(entry, "content"),
           .special = special,
           .normalized = flag(entry, "normalized", !special),
           .lstrip = flag(entry, "lstrip"),
@@ -179,19 +179,19 @@ AddedToken read_added_token(element entry) {
 TokenizerParts read_parts(element root) {
   const element model = required(root, "model");
   TokenizerParts parts;
-  for (const element step : steps(member(root, "normalizer"), "normalizers")) {
+  for (const element step : steps(member_at(root, "normalizer"), "normalizers")) {
     add_normalizer_step(step, parts.normalizer);
   }
-  for (const element step : steps(member(root, "pre_tokenizer"), "pretokenizers")) {
+  for (const element step : steps(member_at(root, "pre_tokenizer"), "pretokenizers")) {
     add_pre_tokenizer_step(step, parts.pre_tokenizer);
   }
-  for (const element step : steps(member(root, "post_processor"), "processors")) {
+  for (const element step : steps(member_at(root, "post_processor"), "processors")) {
     add_post_processor_step(step, parts);
   }
-  const auto decoder = steps(member(root, "decoder"), "decoders");
+  const auto decoder = steps(member_at(root, "decoder"), "decoders");
   parts.spelling =
       decoder.empty() ? implied_spelling(parts.pre_tokenizer, model) : read_decoder(decoder);
-  if (const auto added = member<array>(root, "added_tokens")) {
+  if (const auto added = member_at<array>(root, "added_tokens")) {
     for (const element entry : *added) parts.added.add(read_added_token(entry));
   }
   read_model(model, parts);

@@ -31,7 +31,7 @@ T as(element value, std::string_view name) {
 
 // A null counts as absent.
 template <class T = element>
-std::optional<T> member(element parent, std::string_view key) {
+std::optional<T> member_at(element parent, std::string_view key) {
   element value;
   if (parent[key].get(value) != simdjson::SUCCESS || value.is_null()) return std::nullopt;
   if constexpr (std::is_same_v<T, element>) {
@@ -43,17 +43,17 @@ std::optional<T> member(element parent, std::string_view key) {
 
 template <class T = element>
 T required(element parent, std::string_view key) {
-  const auto value = member<T>(parent, key);
+  const auto value = member_at<T>(parent, key);
   if (!value) fail("'{}' is missing", key);
   return *value;
 }
 
-inline std::string text(element parent, std::string_view key) {
+inline std::string text_at(element parent, std::string_view key) {
   return std::string(required<std::string_view>(parent, key));
 }
 
 inline bool flag(element parent, std::string_view key, bool otherwise = false) {
-  return member<bool>(parent, key).value_or(otherwise);
+  return member_at<bool>(parent, key).value_or(otherwise);
 }
 
 [[noreturn]] inline void refuse(std::string_view what, std::string_view name) {

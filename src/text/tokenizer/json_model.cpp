@@ -26,9 +26,9 @@ void read_ids_by_token(element model, TokenizerParts& parts) {
 }
 
 void read_bpe(element model, TokenizerParts& parts) {
-  if (member<double>(model, "dropout").value_or(0) != 0) refuse("BPE setting", "dropout");
+  if (member_at<double>(model, "dropout").value_or(0) != 0) refuse("BPE setting", "dropout");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!member<std::string_view>(model, key).value_or("").empty()) refuse("BPE setting", key);
+    if (!member_at<std::string_view>(model, key).value_or("").empty()) refuse("BPE setting", key);
   }
   read_ids_by_token(model, parts);
 
@@ -36,7 +36,7 @@ void read_bpe(element model, TokenizerParts& parts) {
   options.byte_fallback = flag(model, "byte_fallback");
   options.fuse_unknown = flag(model, "fuse_unk");
   options.ignore_merges = flag(model, "ignore_merges");
-  if (const auto unknown = member<std::string_view>(model, "unk_token")) {
+  if (const auto unknown = member_at<std::string_view>(model, "unk_token")) {
     options.unknown = parts.vocabulary.find(*unknown);
   }
   const auto merges = required<array>(model, "merges");
@@ -55,7 +55,7 @@ void read_bpe(element model, TokenizerParts& parts) {
 
 void read_word_piece(element model, TokenizerParts& parts) {
   read_ids_by_token(model, parts);
-  const std::string name = text(model, "unk_token");
+  const std::string name = text_at(model, "unk_token");
   const auto unknown = parts.vocabulary.find(name);
   if (!unknown) fail("the unk_token '{}' is not in 'vocab'", printable(name));
   parts.model = std::make_unique<WordPiece>(
@@ -82,7 +82,7 @@ void read_unigram(element model, TokenizerParts& parts) {
 
   UnigramOptions options;
   options.byte_fallback = flag(model, "byte_fallback");
-  if (const auto unknown = member<uint64_t>(model, "unk_id")) {
+  if (const auto unknown = member_at<uint64_t>(model, "unk_id")) {
     if (*unknown >= scores.size()) {
       fail("'unk_id' is {}, but there are {} tokens", *unknown, scores.size());
     }
@@ -93,10 +93,10 @@ void read_unigram(element model, TokenizerParts& parts) {
 
 // The oldest files give no type.
 std::string_view model_type(element model) {
-  if (const auto type = member<std::string_view>(model, "type")) return *type;
-  if (member(model, "merges")) return "BPE";
+  if (const auto type = member_at<std::string_view>(model, "type")) return *type;
+  if (member_at(model, "merges")) return "BPE";
   if (required(model, "vocab").is_array()) return "Unigram";
-  return member(model, "max_input_chars_per_word") ? "WordPiece" : "WordLevel";
+  return member_at(model, "max_input_chars_per_word") ? "WordPiece" : "WordLevel";
 }
 
 }  // namespace

@@ -18,8 +18,8 @@ struct FrameTemplate {
 FrameTemplate read_frame_template(element step, std::string_view key) {
   FrameTemplate result;
   for (const element item : required<array>(step, key)) {
-    if (const auto special = member(item, "SpecialToken")) {
-      const element entry = required(required(step, "special_tokens"), text(*special, "id"));
+    if (const auto special = member_at(item, "SpecialToken")) {
+      const element entry = required(required(step, "special_tokens"), text_at(*special, "id"));
       for (const element id : required<array>(entry, "ids")) {
         result.gaps.back().push_back(checked_token_id(as<int64_t>(id, "ids")));
       }
@@ -27,8 +27,8 @@ FrameTemplate read_frame_template(element step, std::string_view key) {
     }
     const element sequence = required(item, "Sequence");
     result.gaps.emplace_back();
-    if (member<std::string_view>(sequence, "id") != "B") continue;
-    const uint64_t type = member<uint64_t>(sequence, "type_id").value_or(0);
+    if (member_at<std::string_view>(sequence, "id") != "B") continue;
+    const uint64_t type = member_at<uint64_t>(sequence, "type_id").value_or(0);
     if (type > kMaxTokenType) fail("the type_id {} is above {}", type, kMaxTokenType);
     result.second_type = static_cast<int>(type);
   }
@@ -37,7 +37,7 @@ FrameTemplate read_frame_template(element step, std::string_view key) {
 
 // Most models never read a pair, so a faulty template for one does not keep them from loading.
 PairFrame read_pair_frame(element step) {
-  if (!member(step, "pair")) return {};
+  if (!member_at(step, "pair")) return {};
   try {
     const FrameTemplate pair = read_frame_template(step, "pair");
     if (pair.gaps.size() != 3) fail("it does not hold two texts");
@@ -72,7 +72,7 @@ void surround(TokenizerParts& parts, const Ids& prefix, const Ids& suffix, const
 }  // namespace
 
 void add_post_processor_step(element step, TokenizerParts& parts) {
-  const std::string type = text(step, "type");
+  const std::string type = text_at(step, "type");
   if (type == "ByteLevel") return;  // It changes only offsets.
   if (type == "BertProcessing" || type == "RobertaProcessing") {
     const TokenId cls = frame_token(step, "cls");

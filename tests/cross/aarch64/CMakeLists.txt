@@ -8,7 +8,7 @@ add_subdirectory(${root}/packs/cpu packs)
 
 set(sources base/portable_math formats/dtype models/rope engine/logits engine/sampler)
 foreach(name arena batch eager fusion graph op_cost op_sequence pack plan program recorder self_test
-             state_layout synthetic_weights thread_pool weights)
+             state_layout synthetic_weights thread_pool turns weights)
   list(APPEND sources runtime/${name})
 endforeach()
 list(TRANSFORM sources REPLACE "(.+)" "${root}/src/\\1.cpp")

@@ -1,0 +1,101 @@
+// TANDEM_OP_ATTENTION over a step's own rows, for texts that are read whole and keep no state.
+// Tiles of queries and blocks of keys are counted from a text's first row, so its neighbours change
+// none of its bits.
+
+#include <new>
+
+#include "query_tile.h"
+#include "row_math.h"
+
+namespace tandem::cpu {
+namespace {
+
+// A task takes one head of the tiles that start within these many rows.
+constexpr int kWindowRows = kTaskTiles * kBlock;
+
+class RowAttention final : public Kernel {
+ public:
+  explicit RowAttention(const tandem_op& op)
+      : Kernel(op),
+        dim_(op.head_dim),
+        heads_(static_cast<int>(width(*op.inputs[0]) / dim_)),
+        group_(static_cast<int>(width(*op.inputs[0]) / width(*op.inputs[1]))) {}
+
+  void describe(tandem_kernel& kernel) const override {
+    kernel.scratch_bytes = QueryTile::scratch_bytes(dim_);
+  }
+
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
+    return heads_ * ceil_div(step.rows, kWindowRows);
+  }
+
+  void run(const tandem_task& task) const override {
+    const tandem_step& step = *task.step;
+    const int begin = static_cast<int>(task.index / heads_) * kWindowRows;
+    const int end = std::min(step.rows, begin + kWindowRows);
+    for (int text = sequence_of(step, begin); step.first_rows[text] < end; ++text) {
+      const int start = step.first_rows[text];
+      const int length = step.first_rows[text + 1] - start;
+      attend_text(task, start, length, static_cast<int>(padded(std::max(begin - start, 0))),
+                  std::min(length, end - start));
+    }
+  }
+
+ private:
+  // The tiles that start at positions from `first` up to `end`.
+  void attend_text(const tandem_task& task, int start, int length, int first, int end) const {
+    const auto head = static_cast<int>(task.index % heads_);
+    QueryTile tiles[kTaskTiles];
+    int count = 0;
+    for (int position = first; position < end; position += kBlock, ++count) {
+      tiles[count] = {op_,      task,
+                      count,    head_of(*op_.inputs[0], start + position, head * dim_),
+                      position, std::min(kBlock, length - position)};
+    }
+    for (int key = 0; key < length; key += kKeys) {
+      for (int t = 0; t < count; ++t) {
+        const int64_t seen =
+            op_.mask == TANDEM_MASK_CAUSAL ? tiles[t].position() + tiles[t].count() : length;
+        const auto keys = static_cast<int>(std::min<int64_t>(kKeys, seen - key));
+        if (keys > 0) attend_block(tiles[t], start, key, keys, head / group_ * dim_);
+      }
+    }
+    for (int t = 0; t < count; ++t) {
+      const Strided<float> results = tiles[t].results();
+      for (int lane = 0; lane < tiles[t].count(); ++lane) {
+        store_head(*op_.outputs[0], start + first + t * kBlock + lane, task.step->rows, head, dim_,
+                   results.row(lane));
+      }
+    }
+  }
+
+  void attend_block(const QueryTile& tile, int start, int first_key, int count, int column) const {
+    const Strided<const float> keys = head_of(*op_.inputs[1], start + first_key, column);
+    const Strided<const float> values = head_of(*op_.inputs[2], start + first_key, column);
+    tile.attend(
+        first_key, count,
+        [&](const float* queries, float* scores) {
+          accumulate<Join::from_zero>(QueryLanes<Constant<1>>{queries, dim_, {}}, keys,
+                                      QuerySums{scores, {}}, count);
+        },
+        [&](const float* weights, float* outputs) {
+          accumulate<Join::as_subtotal>(QueryLanes<int64_t>{weights, count, values.stride},
+                                        Strided<const float, Constant<1>>{values.data, {}},
+                                        QuerySums{outputs, {}}, dim_);
+        });
+  }
+
+  int dim_;
+  int heads_;
+  int group_;  // Of query heads that share a key head.
+};
+
+}  // namespace
+
+Kernel* prepare_row_attention(const tandem_op& op) {
+  const bool offered = (op.flags & TANDEM_OUTPUT_ROWS) == 0 &&
+                       (op.outputs[0]->type == TANDEM_F32 || op.head_dim % kBlock == 0);
+  return offered ? new (std::nothrow) RowAttention(op) : nullptr;
+}
+
+}  // namespace tandem::cpu

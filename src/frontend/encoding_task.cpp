@@ -1,0 +1,90 @@
+#include "frontend/encoding_task.h"
+
+#include "api/encoding/routes.h"
+#include "frontend/task_address.h"
+#include "retrieval/encoder_worker.h"
+
+namespace tandem::frontend {
+namespace {
+
+using api::encoding::EncodingCall;
+
+// It belongs to the loop's thread. Others read the request, encode it and write the reply.
+class EncodingTask final : public Task, public std::enable_shared_from_this<EncodingTask> {
+ public:
+  EncodingTask(Caller& caller, ModelTask::Threads& threads, BackendPtr backend)
+      : caller_(caller), threads_(threads), backend_(std::move(backend)) {}
+
+  [[nodiscard]] Caller& caller() const { return caller_; }
+
+  void read(BodyPtr body) {
+    const bool is_large = body->text().size() >= ModelTask::kLargeBodyBytes;
+    offload(is_large ? threads_.corpora : threads_.small_bodies,
+            [body = std::move(body), model = backend_->model, id = caller_.record().id] {
+              auto call = std::make_shared<EncodingCall>(
+                  model->encoder.ranks ? api::encoding::read_rerank(body->text(), *model, id)
+                                       : api::encoding::read_embeddings(body->text(), *model));
+              return [call](EncodingTask& self) { self.order(call); };
+            });
+  }
+
+ private:
+  using Address = TaskAddress<EncodingTask>;
+  using Encodings = std::vector<retrieval::Encoding>;
+
+  Address address() { return {threads_.loop, weak_from_this()}; }
+
+  // `work` returns what the loop's thread is to do next.
+  template <class Work>
+  void offload(WorkQueue& queue, Work work) {
+    const bool accepted = queue.submit([address = address(), work = std::move(work)] {
+      try {
+        if (!address.task.expired()) address.post(work());
+      } catch (const std::exception&) {
+        address.fail(std::current_exception());
+      }
+    });
+    if (!accepted)
+      throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
+  }
+
+  void order(const std::shared_ptr<EncodingCall>& call) {
+    caller_.record().details =
+        fmt::format(" texts={} prompt_tokens={}", call->passages.size(), call->tokens);
+    order_ = backend_->encoder->submit(
+        std::move(call->passages),
+        [address = address(), call](Encodings encodings, const std::exception_ptr& error) {
+          if (error) {
+            address.fail(error);
+            return;
+          }
+          address.post([call, all = std::make_shared<Encodings>(std::move(encodings))](
+                           EncodingTask& self) { self.reply(call, all); });
+        });
+  }
+
+  void reply(const std::shared_ptr<EncodingCall>& call,
+             const std::shared_ptr<Encodings>& encodings) {
+    offload(threads_.bulky_replies, [call, encodings] {
+      return [json = call->reply(std::move(*encodings))](EncodingTask& self) {
+        self.caller_.respond(200, kJson, json);
+      };
+    });
+  }
+
+  Caller& caller_;
+  ModelTask::Threads& threads_;
+  BackendPtr backend_;
+  std::shared_ptr<void> order_;
+};
+
+}  // namespace
+
+void start_encoding_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
+                         const BackendPtr& backend) {
+  const auto task = std::make_shared<EncodingTask>(caller, threads, backend);
+  caller.attach(task);
+  task->read(std::move(body));
+}
+
+}  // namespace tandem::frontend

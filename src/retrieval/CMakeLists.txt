@@ -1,0 +1,1 @@
+tandem_library(retrieval PUBLIC tandem_engine tandem_models tandem_text)

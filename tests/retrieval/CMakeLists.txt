@@ -1,0 +1,1 @@
+tandem_test(retrieval tandem_retrieval tandem_test_packs)
