@@ -1,5 +1,6 @@
 #include "server/worker.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -91,6 +92,13 @@ class Worker {
       names += (names.empty() ? "" : ", ") + member.model.names.front();
     }
     pool_.emplace(loop_, options_, std::move(members), loaders, [this, names] {
+      const auto has_failed = [](const auto& model) { return model.status == "failed"; };
+      if (std::ranges::all_of(pool_->offered(), has_failed)) {
+        load_error_ = std::make_exception_ptr(
+            Error("none of the models can be served. The lines above say why."));
+        loop_.stop();
+        return;
+      }
       routes_.open(*pool_);
       announce(names);
     });

@@ -75,8 +75,9 @@ def test_a_wrong_flag_is_named_before_anything_loads(tandem, flags):
     assert flags[0] in complaint(tandem, *flags)
 
 
-def test_several_models_are_refused(tandem):
-    assert "serves one model" in complaint(tandem, "second")
+def test_a_pool_without_any_model_that_opens_does_not_start(tandem):
+    done = tandem("serve", ABSENT, "second", "--port", 0, check=False, timeout=60)
+    assert done.returncode == 1 and "none of the models" in done.stderr
 
 
 def test_a_key_that_went_missing_does_not_leave_the_server_open(tandem, tmp_path):
