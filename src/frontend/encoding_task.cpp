@@ -19,13 +19,14 @@ class EncodingTask final : public Task, public std::enable_shared_from_this<Enco
 
   void read(BodyPtr body) {
     const bool is_large = body->text().size() >= ModelTask::kLargeBodyBytes;
-    offload(is_large ? threads_.corpora : threads_.small_bodies,
-            [body = std::move(body), model = backend_->model, id = caller_.record().id] {
-              auto call = std::make_shared<EncodingCall>(
-                  model->encoder.ranks ? api::encoding::read_rerank(body->text(), *model, id)
-                                       : api::encoding::read_embeddings(body->text(), *model));
-              return [call](EncodingTask& self) { self.order(call); };
-            });
+    address().offload(is_large ? threads_.corpora : threads_.small_bodies,
+                      [body = std::move(body), model = backend_->model, id = caller_.record().id] {
+                        auto call = std::make_shared<EncodingCall>(
+                            model->encoder.ranks
+                                ? api::encoding::read_rerank(body->text(), *model, id)
+                                : api::encoding::read_embeddings(body->text(), *model));
+                        return [call](EncodingTask& self) { self.order(call); };
+                      });
   }
 
  private:
@@ -33,20 +34,6 @@ class EncodingTask final : public Task, public std::enable_shared_from_this<Enco
   using Encodings = std::vector<retrieval::Encoding>;
 
   Address address() { return {threads_.loop, weak_from_this()}; }
-
-  // `work` returns what the loop's thread is to do next.
-  template <class Work>
-  void offload(WorkQueue& queue, Work work) {
-    const bool accepted = queue.submit([address = address(), work = std::move(work)] {
-      try {
-        if (!address.task.expired()) address.post(work());
-      } catch (const std::exception&) {
-        address.fail(std::current_exception());
-      }
-    });
-    if (!accepted)
-      throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
-  }
 
   void order(const std::shared_ptr<EncodingCall>& call) {
     caller_.record().details =
@@ -65,7 +52,7 @@ class EncodingTask final : public Task, public std::enable_shared_from_this<Enco
 
   void reply(const std::shared_ptr<EncodingCall>& call,
              const std::shared_ptr<Encodings>& encodings) {
-    offload(threads_.bulky_replies, [call, encodings] {
+    address().offload(threads_.bulky_replies, [call, encodings] {
       return [json = call->reply(std::move(*encodings))](EncodingTask& self) {
         self.caller_.respond(200, kJson, json);
       };

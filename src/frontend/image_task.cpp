@@ -88,23 +88,16 @@ void start_image_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
   const auto task = std::make_shared<ImageTask>(caller, backend);
   caller.attach(task);
   const bool edits = caller.route() == api::images::kEditsPath;
-  const auto read = [address = ImageTask::Address{threads.loop, task}, edits,
-                     body = std::move(body), model = backend->model,
+  const ImageTask::Address address{threads.loop, task};
+  const auto read = [address, edits, body = std::move(body), model = backend->model,
                      type = std::string(caller.request().header("Content-Type"))] {
-    if (address.task.expired()) return;
-    try {
-      auto call =
-          std::make_shared<ImageCall>(edits ? api::images::read_edit(type, body->text(), *model)
-                                            : api::images::read_generation(body->text(), *model));
-      address.post([call, address](ImageTask& self) { self.order(std::move(*call), address); });
-    } catch (const std::exception&) {
-      address.fail(std::current_exception());
-    }
+    auto call =
+        std::make_shared<ImageCall>(edits ? api::images::read_edit(type, body->text(), *model)
+                                          : api::images::read_generation(body->text(), *model));
+    return [call, address](ImageTask& self) { self.order(std::move(*call), address); };
   };
   // A small file can hold a large image, so uploads take turns too.
-  if (!threads.large_bodies.submit(read)) {
-    throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
-  }
+  address.offload(threads.large_bodies, read);
 }
 
 }  // namespace tandem::frontend

@@ -4,6 +4,8 @@
 #include <functional>
 #include <memory>
 
+#include "engine/generator.h"
+#include "frontend/work_queue.h"
 #include "http/event_loop.h"
 
 namespace tandem::frontend {
@@ -22,6 +24,20 @@ struct TaskAddress {
   }
   void fail(std::exception_ptr error) const {
     post([error = std::move(error)](Kind& /*self*/) { std::rethrow_exception(error); });
+  }
+
+  // Runs `work` on the queue, and posts the action that it returns. A full queue is a BusyError.
+  template <class Work>
+  void offload(WorkQueue& queue, Work work) const {
+    const bool accepted = queue.submit([address = *this, work = std::move(work)] {
+      try {
+        if (!address.task.expired()) address.post(work());
+      } catch (const std::exception&) {
+        address.fail(std::current_exception());
+      }
+    });
+    if (!accepted)
+      throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
   }
 };
 
