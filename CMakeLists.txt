@@ -12,12 +12,13 @@ include(cmake/Dependencies.cmake)
 include(cmake/Units.cmake)
 include(cmake/Targets.cmake)
 
+enable_testing() # Before the packs, or their own tests would be built and never run.
 add_subdirectory(packs/cpu)
+add_subdirectory(packs/cuda)
 add_subdirectory(modules/mpi)
 add_subdirectory(src)
 
 if(TANDEM_TESTS)
-  enable_testing()
   add_subdirectory(tests)
 endif()
 if(TANDEM_TESTS OR TANDEM_FUZZ)

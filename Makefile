@@ -2,6 +2,7 @@
 
 JOBS ?= $(shell nproc)
 WERROR ?= OFF
+CUDA ?= AUTO
 FUZZ_SECONDS ?= 300
 SOAK_SECONDS ?= 600
 export MODEL PROMPT
@@ -12,18 +13,18 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates l
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
 	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev
 DEB_PACKAGES := dpkg-dev file
-TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libgmock-dev libgtest-dev librapidcheck-dev \
-	libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user
+TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libboost-context1.81-dev libgmock-dev \
+	libgtest-dev librapidcheck-dev libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user
 ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif
 
-configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) --log-level=WARNING
+configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) -DTANDEM_CUDA=$(CUDA) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
 
-.PHONY: build run test test-reference test-races test-kubernetes soak chaos latency bench-gateway \
-	bench-image bench-embeddings lint fuzz package clean
+.PHONY: build run test test-reference test-gpu test-races test-kubernetes soak chaos latency \
+	bench-gateway bench-image bench-embeddings lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -46,6 +47,10 @@ test-reference:
 	$(call compile,test)
 	tools/with-venv reference python -m pytest tests/reference
 	tools/with-venv drafts python -m pytest tests/drafts
+
+# It installs nothing, since a machine with a GPU may have no network.
+test-gpu:
+	python3 tests/gpu/run.py
 
 # GCC 12's ThreadSanitizer cannot start under the wider address randomisation of newer kernels.
 test-races: SOAK_SECONDS = 60

@@ -12,10 +12,11 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 # A compiler that fused multiplies and adds by itself would give each pack different bits.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra)
+set(flags -ffp-contract=off -fno-math-errno -Wall -Wextra)
 if(TANDEM_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND flags -Werror)
 endif()
+add_compile_options("$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${flags}>")
 
 if(TANDEM_SANITIZE)
   add_compile_options(-fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all

@@ -29,7 +29,10 @@ TIDY = [
     "--checks=-clang-analyzer-*",
     "--extra-arg=-Wno-unknown-warning-option",
 ]
-SOURCE_SUFFIXES = {".c", ".cpp"}
+SOURCE_SUFFIXES = {".c", ".cpp", ".cu"}
+HEADER_SUFFIXES = {".h", ".cuh"}
+# No target compiles these without a CUDA toolkit.
+CUDA_FOLDERS = [ROOT / "packs/cuda", ROOT / "tests/cuda", ROOT / "tests/gpu"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ def read_commands(build: Path) -> list[Command]:
         if sources[0].is_relative_to(build):  # The build writes it.
             continue
         arguments = shlex.split(entry["command"])
+        if Path(arguments[0]).name == "nvcc":  # The kernels are checked in their emulated build.
+            continue
         output = arguments.index("-o")
         del arguments[output : output + 2]
         commands.append(Command(file, sources, Path(entry["directory"]), tuple(arguments)))
@@ -118,11 +123,19 @@ def run_tidy(command: Command) -> bool:
     return done.returncode == 0
 
 
+def needs_cuda(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in CUDA_FOLDERS)
+
+
 def check_tidy(files: list[Path], build: Path, jobs: int) -> bool:
     commands = read_commands(build)
     wanted = set(files)
     sources = {path for path in wanted if path.suffix in SOURCE_SUFFIXES}
-    orphans = sorted(sources - {path for command in commands for path in command.sources})
+    compiled = {path for command in commands for path in command.sources}
+    orphans = sorted(sources - compiled)
+    if any(map(needs_cuda, orphans)) and not any(map(needs_cuda, compiled)):
+        print("clang-tidy skips the CUDA pack and its tests: no CUDA toolkit was found")
+        orphans = [path for path in orphans if not needs_cuda(path)]
     for path in orphans:
         print(f"{path}: no target compiles it, so clang-tidy cannot check it")
     # A header is checked through every source that includes it.
@@ -171,7 +184,7 @@ def main() -> int:
             if not any(file.is_relative_to(path) for file in files):
                 parser.error(f"{path} is no part of the project")
         files = [file for file in files if any(file.is_relative_to(path) for path in named)]
-    native = [path for path in files if path.suffix in {*SOURCE_SUFFIXES, ".h"}]
+    native = [path for path in files if path.suffix in SOURCE_SUFFIXES | HEADER_SUFFIXES]
     python = [path for path in files if path.suffix == ".py"]
     typed = [path for path in python if not path.is_relative_to(ROOT / "tests")]
 

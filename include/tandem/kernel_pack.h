@@ -9,6 +9,7 @@
  * fields it knows. No call may throw.
  *
  * A pack drives one device, and keeps that device's state itself. The host runs one step at a time.
+ * A pack whose NAME starts with "cuda" is opened only on request, since that starts the driver.
  */
 #ifndef TANDEM_KERNEL_PACK_H_
 #define TANDEM_KERNEL_PACK_H_
@@ -375,7 +376,16 @@ typedef struct tandem_product {
 
 /* ---- The pack ---- */
 
+/* The host never reads or writes a CUDA device's memory itself. */
 enum tandem_device { TANDEM_DEVICE_CPU = 0, TANDEM_DEVICE_CUDA = 1 };
+
+typedef struct tandem_device_info {
+  uint32_t size;
+  char name[124];           /* NUL-terminated... */
+  char runtime_version[32]; /* ...as this is. */
+  int64_t total_bytes;
+  int64_t free_bytes;
+} tandem_device_info;
 
 /* Functions that return an int return a tandem_status. */
 typedef struct tandem_pack {
@@ -386,7 +396,8 @@ typedef struct tandem_pack {
   uint32_t device;
   int32_t priority; /* Each op goes to the highest that offers it. The portable pack has 0. */
 
-  /* Device memory, aligned to 64 bytes, with undefined content. */
+  /* Device memory, aligned to 64 bytes, with undefined content. Any thread may call these, also
+   * during a step. A copy is complete when its call returns, and waits for no queued run. */
   int (*allocate)(int64_t bytes, void** buffer, tandem_error* error);
   void (*release)(void* buffer, int64_t bytes);
   int (*upload)(void* device, const void* host, int64_t bytes, tandem_error* error);
@@ -407,7 +418,8 @@ typedef struct tandem_pack {
 
   /* For devices with a queue of their own; NULL on a CPU. begin_step copies a step's arrays and
    * row counts to the device, so that a graph captured for more rows can skip those past the
-   * step's. The runs between capture_begin and capture_end become a graph for `launch`. */
+   * step's. The runs between capture_begin and capture_end become a graph for `launch`. A run takes
+   * only the counts from its task's step: they are the most that the begun step may have. */
   int (*begin_step)(const tandem_step* step, tandem_error* error);
   int (*synchronize)(tandem_error* error);
   int (*capture_begin)(tandem_error* error);
@@ -420,6 +432,19 @@ typedef struct tandem_pack {
    * probabilities, and gives the largest value and the sum of exp(value - largest). */
   void (*multiply)(const tandem_product* product);
   void (*softmax)(float* values, int64_t count, float* largest, float* sum);
+
+  /* Optional, for devices with memory of their own. allocate_host gives host memory that copies
+   * reach sooner. */
+  int (*describe_device)(tandem_device_info* info, tandem_error* error);
+  int (*allocate_host)(int64_t bytes, void** buffer, tandem_error* error);
+  void (*release_host)(void* buffer, int64_t bytes);
+
+  /* Optional, all or none: the window that the device maker's profiler records, and named ranges in
+   * it. Any thread may call them. */
+  int (*profiler_start)(tandem_error* error);
+  int (*profiler_stop)(tandem_error* error);
+  uint64_t (*range_begin)(const char* label);
+  void (*range_end)(uint64_t range);
 } tandem_pack;
 
 /* The entry points, in the order in which the host calls them. */

@@ -109,6 +109,7 @@ double measure_bandwidth(const Device& device) {
 
 Ceilings measure_ceilings(const Device& device) {
   Ceilings ceilings;
+  if (!device.packs.front()->on_cpu()) return ceilings;
   ceilings.bytes = measure_bandwidth(device);
   for (const Arithmetic& set : kArithmetic) {
     if (set.pack != device.packs.front()->name()) continue;

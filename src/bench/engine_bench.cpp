@@ -113,15 +113,15 @@ void check_room(const Engine& engine, const Workload& workload) {
 }
 
 // In units of 10^9 a second.
-Json rates(double bytes, std::optional<double> int8, std::optional<double> floats) {
-  return {{"gb_per_s", bytes / 1e9},
+Json rates(std::optional<double> bytes, std::optional<double> int8, std::optional<double> floats) {
+  return {{"gb_per_s", bytes ? Json(*bytes / 1e9) : Json()},
           {"int8_gop_per_s", int8 ? Json(*int8 / 1e9) : Json()},
           {"f32_gflop_per_s", floats ? Json(*floats / 1e9) : Json()}};
 }
 
 Json utilization(const Work& rate, const Ceilings& ceilings) {
   Json entry = rates(rate.bytes, rate.int8_operations, rate.float_operations);
-  entry["bandwidth_share"] = rate.bytes / ceilings.bytes;
+  entry["bandwidth_share"] = ceilings.bytes ? Json(rate.bytes / *ceilings.bytes) : Json();
   entry["arithmetic_share"] = nullptr;
   // The two kinds take turns on the same units, so their shares add up.
   if (ceilings.int8_operations && ceilings.float_operations) {
@@ -172,8 +172,12 @@ Json bench_engine(Engine& engine, const Device& device, const RaceOptions& optio
   config["kv_bytes"] = engine.kv_bytes();
   config["profiled"] = device.profiler != nullptr;
   config["model_description"] = engine.model().describe();
-  Json result =
-      run_race(race, options, provenance(device.packs.front()->name()), std::move(config));
+  Json origin = provenance(device.packs.front()->name());
+  if (const auto gpu = device.packs.front()->describe_device()) {
+    origin["cuda_version"] = gpu->runtime_version;
+    config["device"] = gpu->name;
+  }
+  Json result = run_race(race, options, std::move(origin), std::move(config));
   // Before the ceilings, whose buffer would count.
   result["memory"] = {{"peak_allocated_mb", peak_resident_mib("self")},
                       {"peak_reserved_mb", static_cast<double>(engine.memory_bytes()) / (1 << 20)}};

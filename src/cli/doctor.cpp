@@ -9,6 +9,18 @@
 namespace tandem::cli {
 namespace {
 
+std::string device_of(const PackReport& report) {
+  const auto gpu = report.pack ? report.pack->describe_device() : std::nullopt;
+  if (!gpu) return "";
+  return fmt::format("{}, {} of {} free, CUDA {}", gpu->name, format_bytes(gpu->free_bytes),
+                     format_bytes(gpu->total_bytes), gpu->runtime_version);
+}
+
+std::string note_on(const PackReport& report) {
+  return report.name == kCudaPack ? fmt::format("Used only with --pack cuda: {}.", kCudaCaveat)
+                                  : "";
+}
+
 std::string as_json(const Machine& machine, const std::vector<PackReport>& reports) {
   using Json = nlohmann::ordered_json;
   Json packs = Json::array();
@@ -17,7 +29,9 @@ std::string as_json(const Machine& machine, const std::vector<PackReport>& repor
                      {"state", state_name(report.state)},
                      {"reason", report.reason},
                      {"path", report.path.string()},
-                     {"numerics", report.pack ? Json(report.pack->api().numerics) : Json()}});
+                     {"numerics", report.pack ? Json(report.pack->api().numerics) : Json()},
+                     {"device", device_of(report)},
+                     {"note", note_on(report)}});
   }
   const Json result{{"cpu", machine.cpu_name},
                     {"logical_cpus", machine.logical_cpus},
@@ -39,6 +53,9 @@ std::string as_text(const Machine& machine, const std::vector<PackReport>& repor
     const std::string place = report.path.empty() ? "built in" : report.path.string();
     text += fmt::format("  {:<10} {:<12} {}\n", printable(report.name), state_name(report.state),
                         printable(report.pack ? place : report.reason, 1000));
+    for (const std::string& line : {device_of(report), note_on(report)}) {
+      if (!line.empty()) text += fmt::format("{:26}{}\n", "", printable(line, 1000));
+    }
   }
   return text;
 }
@@ -48,7 +65,7 @@ class Doctor : public Command {
   void declare(Flags& flags) override { flags.add("--json", json_, "Print one JSON object"); }
 
   void run() override {
-    std::vector<PackReport> reports = load_packs(pack_folders());
+    std::vector<PackReport> reports = load_packs(pack_folders(), CudaPacks::opened);
     choose_packs(reports, std::nullopt);
     print((json_ ? as_json : as_text)(this_machine(), reports));
   }

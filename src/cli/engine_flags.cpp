@@ -18,6 +18,18 @@ namespace {
 // The rest is left for activations, the tokenizer and the system.
 constexpr double kMemoryShare = 0.9;
 
+uint64_t usable_memory(const Pack& pack) {
+  const std::optional<tandem_device_info> gpu = pack.describe_device();
+  const uint64_t bytes = gpu ? gpu->free_bytes : this_machine().memory_bytes;
+  return static_cast<uint64_t>(kMemoryShare * static_cast<double>(bytes));
+}
+
+void require_cpu(const Pack& pack, const std::string& name) {
+  if (pack.on_cpu()) return;
+  fail("the {} pack runs only dense language models, and {} is none. Leave out --pack.",
+       pack.name(), name);
+}
+
 int thread_count(const EngineFlags& flags) {
   const Machine& machine = this_machine();
   if (!flags.threads) return std::min(machine.default_threads(), ThreadPool::kMaxThreads);
@@ -142,8 +154,7 @@ EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
             parse_profiler_config(flags.profiler_config.value_or("{}"))),
       eager_(flags.eager),
       self_test_ops_(device().packs.front()->ops_run()),
-      memory_left_(
-          static_cast<uint64_t>(kMemoryShare * static_cast<double>(this_machine().memory_bytes))) {
+      memory_left_(usable_memory(*device().packs.front())) {
   Profiler* profiler = device().profiler;
   if (profiler != nullptr && profiling == Profiling::at_once)
     profiler->start(profiler->default_window());
@@ -151,11 +162,14 @@ EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
 
 std::string EngineHost::describe_machine() const {
   const int threads = device().pool->size();
-  return fmt::format("pack {}, {} thread{}", pack_name(), threads, threads == 1 ? "" : "s");
+  const std::optional<tandem_device_info> gpu = device().packs.front()->describe_device();
+  return fmt::format("pack {}{}, {} thread{}", pack_name(),
+                     gpu ? " on " + printable(gpu->name) : "", threads, threads == 1 ? "" : "s");
 }
 
 std::unique_ptr<diffusion::Pipeline> EngineHost::load(
     std::shared_ptr<const diffusion::ImageModel> model, const std::string& name) {
+  require_cpu(*device().packs.front(), name);
   const uint64_t needed = diffusion::estimate_memory(*model);
   if (needed > this_machine().memory_bytes) {
     log::warn("{} may need {} of memory, and this machine has {}.", name, format_bytes(needed),
@@ -176,6 +190,7 @@ std::unique_ptr<diffusion::Pipeline> EngineHost::load(
 std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoint,
                                                      const std::string& name,
                                                      const retrieval::EncoderOptions& options) {
+  require_cpu(*device().packs.front(), name);
   const auto start = std::chrono::steady_clock::now();
   auto encoder = std::make_unique<retrieval::Encoder>(checkpoint, name, options, device());
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;

@@ -73,7 +73,7 @@ void DiskCache::read(std::shared_ptr<Read> request) {
   work_.notify_one();
 }
 
-bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte> page) {
+bool DiskCache::keep(const Digest& key, int64_t stamp, const DeviceBytes& page) {
   const Lock lock(mutex_);
   if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
     waiting->second.first = std::max(waiting->second.first, stamp);
@@ -85,8 +85,13 @@ bool DiskCache::keep(const Digest& key, int64_t stamp, std::span<const std::byte
   } else {
     was_full_ |= is_full();
     if (is_full()) return false;
-    unwritten_.try_emplace(key, stamp, Bytes(page.begin(), page.end()));
-    write_order_.push_back(key);
+    try {
+      unwritten_.try_emplace(key, stamp, page.copy());
+      write_order_.push_back(key);
+    } catch (const Error& error) {
+      ++stats_.write_failures;
+      warn(fmt::format("{} That page is not saved.", error.what()));
+    }
   }
   work_.notify_one();
   return true;
@@ -137,26 +142,40 @@ void DiskCache::serve() {
   }
 }
 
+bool DiskCache::read_page(Lock& lock, const Digest& key, std::span<std::byte> page) {
+  if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
+    std::ranges::copy(waiting->second.second, page.begin());
+  } else if (!files_.contains(key)) {
+    return false;
+  } else if (const auto failure =
+                 unlocked(lock, [&] { page_file::read(folder_.path_of(key), key, page); })) {
+    unlocked(lock, [&] { folder_.remove(key); });
+    forget(key);
+    ++stats_.read_failures;
+    warn(fmt::format("{}. That page is computed again.", *failure));
+    return false;
+  }
+  if (const auto file = files_.find(key); file != files_.end()) file->second.trust = Trust::sound;
+  return true;
+}
+
 void DiskCache::serve_read(Lock& lock) {
   const std::shared_ptr<Read> request = std::move(reads_.front());
   reads_.pop_front();
   for (const auto& wanted : request->pages) {
-    const Digest& key = wanted.first;
-    if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
-      std::ranges::copy(waiting->second.second, wanted.second.begin());
-    } else if (!files_.contains(key)) {
-      break;
-    } else if (const auto failure = unlocked(
-                   lock, [&] { page_file::read(folder_.path_of(key), key, wanted.second); })) {
-      unlocked(lock, [&] { folder_.remove(key); });
-      forget(key);
+    bool found = false;
+    const auto failure = unlocked(lock, [&] {
+      wanted.second.write_by([&](std::span<std::byte> page) {
+        Lock inner(mutex_);
+        found = read_page(inner, wanted.first, page);
+      });
+    });
+    // The device's failure says nothing against the file.
+    if (failure) {
       ++stats_.read_failures;
-      warn(fmt::format("{}. That page is computed again.", *failure));
-      break;
+      warn(fmt::format("{} That page is computed again.", *failure));
     }
-    if (const auto file = files_.find(key); file != files_.end()) {
-      file->second.trust = Trust::sound;
-    }
+    if (failure || !found) break;
     ++request->succeeded;
     ++stats_.pages_read;
   }

@@ -13,6 +13,7 @@
 
 #include "engine/engine_stats.h"
 #include "engine/page_folder.h"
+#include "runtime/device_bytes.h"
 
 namespace tandem {
 
@@ -34,7 +35,7 @@ class DiskCache {
   // The pages to read, in order, and the memory that they go to, which is the disk thread's until
   // `done` is set.
   struct Read {
-    std::vector<std::pair<Digest, std::span<std::byte>>> pages;
+    std::vector<std::pair<Digest, DeviceBytes>> pages;
     size_t succeeded = 0;  // It stops at the first failure.
     std::atomic<bool> done = false;
   };
@@ -50,7 +51,7 @@ class DiskCache {
 
   // Copies the page to be written, or only raises its stamp if it is here. False if the backlog is
   // full.
-  [[nodiscard]] bool keep(const Digest& key, int64_t stamp, std::span<const std::byte> page);
+  [[nodiscard]] bool keep(const Digest& key, int64_t stamp, const DeviceBytes& page);
   void await_room();
   // Has the next keep() write the page anew, unless this process has written or read its file.
   void distrust(const Digest& key);
@@ -73,6 +74,7 @@ class DiskCache {
   [[nodiscard]] bool is_full() const;
   void serve();
   void serve_read(Lock& lock);
+  bool read_page(Lock& lock, const Digest& key, std::span<std::byte> page);
   void serve_write(Lock& lock);
   std::optional<std::string> write_page(Lock& lock, const Digest& key, int64_t stamp,
                                         const Bytes& page);

@@ -46,11 +46,25 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
 std::unique_ptr<Model> load(const Checkpoint& checkpoint, const ModelOptions& formats,
                             const EngineOptions& options, const Device& device) {
   std::unique_ptr<Model> model = load_model(checkpoint, formats, device);
-  if (options.eager) return model;
+  if (options.eager) {
+    // A GPU's pack may lack an op, which is better said now than to the first request.
+    if (!device.packs.front()->on_cpu())
+      const Plan trial(device, model->graph(), Capability::logits, 1);
+    return model;
+  }
   auto replaying = std::make_unique<ReplayModel>(std::move(model), device);
   replaying->capture(Capability::logits, kStepRows);
   if (!options.model.taps.empty()) replaying->capture(Capability::hidden_states, kStepRows);
   return replaying;
+}
+
+// A GPU takes the pages' memory at once, and its plans and other programs have had theirs.
+uint64_t room_for_pages(const Pack& pack, uint64_t budget) {
+  const std::optional<tandem_device_info> info = pack.describe_device();
+  if (!info) return budget;
+  // For the graphs, and for the kernels that are loaded on their first use.
+  const int64_t margin = std::min(info->total_bytes / 16, int64_t{512} << 20);
+  return std::min<uint64_t>(budget, std::max<int64_t>(info->free_bytes - margin, 0));
 }
 
 int fit_context(const Model& model, std::optional<int64_t> max_model_len, const StateLayout& state,
@@ -108,7 +122,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
     check_options(checkpoint, name + " with its draft", options, weight_bytes_, memory_budget);
     state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
   }
-  const uint64_t memory_left = memory_budget - weight_bytes_;
+  const uint64_t memory_left = room_for_pages(*device.packs.front(), memory_budget - weight_bytes_);
   context_length_ =
       fit_context(*model_, options.max_model_len, state, options.kv_memory.value_or(memory_left));
   const EngineLoop::Setup setup{.model = model_.get(),

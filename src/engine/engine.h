@@ -82,7 +82,8 @@ class Engine final : public Generator {
   // about where the page does. Never waits for a step.
   [[nodiscard]] std::vector<uint64_t> held_keys() const;
 
-  // Whether the current step has taken over a minute, and twenty times what it should have.
+  // Whether the current step has taken over a minute, and twenty times what it should have, or the
+  // GPU has failed for good.
   [[nodiscard]] bool stuck() const;
 
   [[nodiscard]] const Model& model() const { return *model_; }

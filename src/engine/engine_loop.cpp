@@ -210,7 +210,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
         .advance(logits.slice(first, first_outputs[index + 1] - first), start);
   });
   const auto end = Clock::now();
-  if (profiler != nullptr && profiler->in_step() && logits.count > 0) {
+  if (profiler != nullptr && profiler->times_ops() && logits.count > 0) {
     const OpRun::Interval sampling{sampling_start, end};
     profiler->add_op({.name = "sample",
                       .rows = logits.count,

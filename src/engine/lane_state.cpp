@@ -45,7 +45,12 @@ void LaneState::for_lanes(Lane::Kind kind, const auto& visit) const {
 // Such a page is saved and sent whole, so nothing of an earlier holder's may stay in it.
 PageId LaneState::acquire(int lane) {
   const PageId page = *pool_->acquire();
-  std::ranges::fill(pool_->bytes(page).subspan(lanes_[lane - 1].used_bytes), std::byte{});
+  try {
+    pool_->bytes(page).from(lanes_[lane - 1].used_bytes).fill({});
+  } catch (...) {
+    pool_->release(page);
+    throw;
+  }
   return page;
 }
 
@@ -80,8 +85,7 @@ void LaneState::resume(int pages) {
   for (PageId& page : old) drop(page);
   reserve_working();
   for_lanes(Lane::Kind::state, [&](int lane) {
-    std::ranges::copy(pool_->bytes(cell(pages - 1, lane)),
-                      pool_->bytes(working_[lane - 1]).begin());
+    pool_->bytes(working_[lane - 1]).write(pool_->bytes(cell(pages - 1, lane)));
     drop(cell(pages - 1, lane));
   });
   resumed_from_ = pages;

@@ -16,6 +16,7 @@ PagePool::PagePool(PackPtr pack, int64_t page_bytes, std::span<const Lane> lanes
     : capacity_(pages),
       page_bytes_(page_bytes),
       lanes_(lanes.begin(), lanes.end()),
+      pack_(pack.get()),
       memory_(std::move(pack), page_bytes_ * pages) {}
 
 std::optional<PageId> PagePool::acquire() {

@@ -9,15 +9,16 @@
 
 #include "base/hashing.h"
 #include "runtime/batch.h"
+#include "runtime/device_bytes.h"
 #include "runtime/state_layout.h"
 
 namespace tandem {
 
 using PageId = int32_t;
 
-// The pages that hold every sequence's state, and the prefix cache over them. A page takes memory
-// only once it is used. Its label says what it holds: the key of all that comes before it, and its
-// own tokens.
+// The pages that hold every sequence's state, and the prefix cache over them. On a CPU a page
+// takes memory only once it is used. Its label says what it holds: the key of all that comes before
+// it, and its own tokens.
 //
 // Invariant: each page is free, held, or cached (labelled, with no holder). Only a sole holder
 // writes to a page, and only past its label, so whatever find() returns can be read at once. Only
@@ -48,8 +49,8 @@ class PagePool {
 
   [[nodiscard]] int holders(PageId page) const { return pages_[page].holders; }
   [[nodiscard]] int labelled_tokens(PageId page) const;
-  [[nodiscard]] std::span<std::byte> bytes(PageId page) const {
-    return memory_.bytes().subspan(page * page_bytes_, page_bytes_);
+  [[nodiscard]] DeviceBytes bytes(PageId page) const {
+    return DeviceBytes(memory_.bytes().subspan(page * page_bytes_, page_bytes_), pack_);
   }
   [[nodiscard]] Batch new_batch() const { return {memory_.bytes(), page_bytes_}; }
 
@@ -88,6 +89,7 @@ class PagePool {
   int capacity_;
   int64_t page_bytes_;
   std::vector<Lane> lanes_;
+  const Pack* pack_;
   DeviceBuffer memory_;
   std::vector<Page> pages_;  // Those that have ever been used.
   std::vector<PageId> free_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "engine/engine_loop.h"
 
 namespace tandem {
@@ -40,7 +42,13 @@ struct PromptPages::State {
          hold(0, held)) {
       const std::optional<PageId> page = pool.acquire();
       if (!page) break;
-      std::ranges::copy(bytes_of(pages[held.size() - first]), pool.bytes(*page).begin());
+      try {
+        pool.bytes(*page).write(bytes_of(pages[held.size() - first]));
+      } catch (const Error& error) {
+        log::warn("a page from another worker is computed again: {}", error.what());
+        pool.release(*page);
+        break;
+      }
       pool.label(*page, names[held.size()].before, names[held.size()].tokens);
       held.push_back(*page);
     }

@@ -8,6 +8,7 @@
 
 #include "base/hashing.h"
 #include "base/token.h"
+#include "runtime/device_bytes.h"
 
 namespace tandem {
 
@@ -18,7 +19,7 @@ class EngineLoop;
 // waits: each calls back between two steps, on the engine's thread, perhaps after this has gone.
 class PromptPages {
  public:
-  using Views = std::vector<std::span<const std::byte>>;
+  using Views = std::vector<DeviceBytes>;
 
   PromptPages(EngineLoop& loop, const Digest& root, std::vector<TokenId> tokens);
   ~PromptPages();

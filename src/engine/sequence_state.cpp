@@ -75,8 +75,8 @@ void SequenceState::copy_partial_page(int limit) {
     if (lacks_page && pool_->available_pages() == 0) return;
     pool_->hold(match.page);
     if (lacks_page) pages_.push_back(*pool_->acquire());
-    std::ranges::copy(pool_->bytes(match.page), pool_->bytes(pages_[index]).begin());
-    pool_->release(match.page);
+    pool_->release(match.page);  // First, since the copy can fail. Nothing takes it meanwhile.
+    pool_->bytes(pages_[index]).write(pool_->bytes(match.page));
   }
   pool_->label(pages_[index], key(index), wanted.first(match.tokens));
   computed_ = first + match.tokens;

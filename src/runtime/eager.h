@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "runtime/batch.h"
+#include "runtime/host_rows.h"
 #include "runtime/op_sequence.h"
 #include "runtime/program.h"
 
@@ -24,6 +25,7 @@ class EagerRunner {
  private:
   Device device_;
   std::vector<DeviceBuffer> buffers_;  // The result's and the taps' last until the next run.
+  std::vector<HostRows> host_rows_;    // For the result, and then for each tap.
   std::vector<Rows> taps_;
 };
 

@@ -49,17 +49,6 @@ tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data) {
   return {sizeof(tandem_tensor), value.type, data, 2, {rows, value.width}};
 }
 
-Rows rows_of(const tandem_tensor& tensor, int count) {
-  const int64_t width = tensor.shape[tensor.rank - 1];
-  return {static_cast<const float*>(tensor.data), count, width, padded_width(width)};
-}
-
-void write_row(const tandem_tensor& tensor, int row, std::span<const float> values) {
-  const int64_t stride = padded_width(std::ssize(values));
-  float* start = static_cast<float*>(tensor.data) + row * stride;
-  std::fill(std::ranges::copy(values, start).out, start + stride, 0.0F);
-}
-
 OpSequence::Op::~Op() {
   if (pack != nullptr) pack->api().destroy(kernel.state);
 }
@@ -94,16 +83,19 @@ void OpSequence::prepare(Op& op, const Node& node) const {
     op.pack = pack.get();
     return;
   }
-  fail("neither the {} pack nor one with its numerics offers this model's '{}' op",
-       device_.packs.front()->name(), op_name(node.kind));
+  fail(
+      "neither the {} pack nor one with its numerics offers this model's '{}' op. Choose "
+      "another --pack.",
+      device_.packs.front()->name(), op_name(node.kind));
 }
 
 void OpSequence::run(const tandem_step& step) {
   step_ = &step;
-  const bool timed = device_.profiler != nullptr && device_.profiler->in_step();
+  const bool timed = is_timed();
   if (timed) intervals_.assign(stages_.size() * device_.pool->size(), {});
   const auto task = timed ? run_timed_task : run_task;
   const auto flush = [&] {
+    if (phases_.empty()) return;
     if (device_.yields) {
       device_.pool->run_yielding(phases_, pieces_of_a_phase(step));
     } else {
@@ -115,7 +107,7 @@ void OpSequence::run(const tandem_step& step) {
     const Op& op = *stage.op;
     const int64_t tasks = op.pack->api().count_tasks(op.kernel.state, &step, stage.phase);
     if (tasks == 0) continue;
-    if (stage.phase == 0) op.pack->count_op();
+    if (stage.phase == 0) op.pack->count_ops(1);
     if ((op.kernel.flags & TANDEM_RUNS_OUTSIDE) == 0) {
       phases_.push_back({task, &stage, tasks});
       continue;
@@ -137,6 +129,7 @@ void OpSequence::run_timed_task(const void* stage, int64_t index, int thread) {
   OpRun::Interval& interval = known.sequence->intervals_of(known)[thread];
   if (interval.end == OpRun::Clock::time_point()) interval.begin = OpRun::Clock::now();
   run_task(stage, index, thread);
+  known.op->pack->synchronize();
   interval.end = OpRun::Clock::now();
 }
 

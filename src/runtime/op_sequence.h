@@ -21,8 +21,6 @@ struct Device {
 };
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);
-Rows rows_of(const tandem_tensor& tensor, int count);
-void write_row(const tandem_tensor& tensor, int row, std::span<const float> values);
 
 // Nodes with their kernels resolved and their memory fixed, ready to run for any batch that fits.
 class OpSequence {
@@ -33,8 +31,12 @@ class OpSequence {
   OpSequence& operator=(const OpSequence&) = delete;
 
   // One parallel region, broken only by kernels that run outside it. Allocates nothing,
-  // unless it is being profiled.
+  // unless it is being profiled. A device with a queue only queues the work, in a QueueTurn.
   void run(const tandem_step& step);
+  // Whether the step under way is to time each op.
+  [[nodiscard]] bool is_timed() const {
+    return device_.profiler != nullptr && device_.profiler->times_ops();
+  }
 
   [[nodiscard]] const Pack& pack_of(size_t node) const { return *ops_[node].pack; }
 

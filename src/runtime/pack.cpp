@@ -19,15 +19,35 @@ void Pack::check(int status, const tandem_error& error, std::string_view action)
   if (status != TANDEM_OK) fail("the {} pack could not {}: {}.", name(), action, message_of(error));
 }
 
-void Pack::upload(void* device, std::span<const std::byte> host) const {
+std::optional<tandem_device_info> Pack::describe_device() const {
+  if (api_.describe_device == nullptr) return std::nullopt;
+  auto info = abi_struct<tandem_device_info>();
+  call("describe its device", api_.describe_device, &info);
+  info.name[sizeof info.name - 1] = info.runtime_version[sizeof info.runtime_version - 1] = '\0';
+  return info;
+}
+
+void Pack::synchronize() const {
+  if (on_cpu()) return;
   auto error = abi_struct<tandem_error>();
-  check(api_.upload(device, host.data(), std::ssize(host), &error), error, "copy to its device");
+  const int status = api_.synchronize(&error);
+  auto again = abi_struct<tandem_error>();
+  lost_ = status != TANDEM_OK && api_.synchronize(&again) != TANDEM_OK;
+  check(status, error, "run a step");
+}
+
+void Pack::upload(void* device, std::span<const std::byte> host) const {
+  if (!host.empty()) call("copy to its device", api_.upload, device, host.data(), std::ssize(host));
+}
+
+void Pack::download(std::span<std::byte> host, const void* device) const {
+  if (host.empty()) return;
+  call("copy from its device", api_.download, host.data(), device, std::ssize(host));
 }
 
 std::vector<std::byte> Pack::download(const void* device, int64_t bytes) const {
   std::vector<std::byte> host(bytes);
-  auto error = abi_struct<tandem_error>();
-  check(api_.download(host.data(), device, bytes, &error), error, "copy from its device");
+  download(host, device);
   return host;
 }
 
@@ -37,11 +57,23 @@ PackPtr portable_pack() {
 }
 
 DeviceBuffer::DeviceBuffer(PackPtr pack, int64_t bytes) {
-  if (bytes == 0) return;
-  auto error = abi_struct<tandem_error>();
+  const tandem_pack& api = pack->api();
+  allocate({std::move(pack), api.release, bytes}, api.allocate);
+}
+
+DeviceBuffer DeviceBuffer::on_host(PackPtr pack, int64_t bytes) {
+  const tandem_pack& api = pack->api();
+  if (api.allocate_host == nullptr) return {portable_pack(), bytes};
+  DeviceBuffer buffer;
+  buffer.allocate({std::move(pack), api.release_host, bytes}, api.allocate_host);
+  return buffer;
+}
+
+void DeviceBuffer::allocate(Release release, decltype(tandem_pack::allocate) function) {
+  if (release.bytes == 0) return;
   void* data = nullptr;
-  pack->check(pack->api().allocate(bytes, &data, &error), error, "allocate memory");
-  data_ = {static_cast<std::byte*>(data), Release{std::move(pack), bytes}};
+  release.pack->call("allocate memory", function, release.bytes, &data);
+  data_ = {static_cast<std::byte*>(data), std::move(release)};
 }
 
 }  // namespace tandem

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -36,21 +37,38 @@ class Pack {
 
   [[nodiscard]] const tandem_pack& api() const { return api_; }
   [[nodiscard]] std::string_view name() const { return api_.name; }
+  // If so, the host can touch its memory, and a run is complete when it returns.
+  [[nodiscard]] bool on_cpu() const { return api_.device == TANDEM_DEVICE_CPU; }
+  // Empty for a pack that has nothing to tell, as on a CPU.
+  [[nodiscard]] std::optional<tandem_device_info> describe_device() const;
 
   // Throws the pack's own message unless `status` is TANDEM_OK.
   void check(int status, const tandem_error& error, std::string_view action) const;
+  // The same for one of its functions that takes an error last.
+  template <class Function, class... Arguments>
+  void call(std::string_view action, Function* function, Arguments... arguments) const {
+    auto error = abi_struct<tandem_error>();
+    check(function(arguments..., &error), error, action);
+  }
+
+  // Waits for the runs that are queued, and throws if one failed.
+  void synchronize() const;
+  // Whether its device fails even with nothing to do. CUDA never recovers from a kernel's fault.
+  [[nodiscard]] bool is_lost() const { return lost_; }
 
   void upload(void* device, std::span<const std::byte> host) const;
+  void download(std::span<std::byte> host, const void* device) const;
   [[nodiscard]] std::vector<std::byte> download(const void* device, int64_t bytes) const;
 
   // How many ops it has run.
   [[nodiscard]] uint64_t ops_run() const { return ops_run_.load(std::memory_order_relaxed); }
-  void count_op() const { ops_run_.fetch_add(1, std::memory_order_relaxed); }
+  void count_ops(uint64_t count) const { ops_run_.fetch_add(count, std::memory_order_relaxed); }
 
  private:
   std::shared_ptr<void> library_;
   tandem_pack api_{};
   mutable std::atomic<uint64_t> ops_run_ = 0;
+  mutable std::atomic<bool> lost_ = false;
 };
 
 using PackPtr = std::shared_ptr<const Pack>;
@@ -67,6 +85,8 @@ class DeviceBuffer {
  public:
   DeviceBuffer() = default;
   DeviceBuffer(PackPtr pack, int64_t bytes);
+  // Host memory instead, of the kind that the pack's copies reach soonest.
+  static DeviceBuffer on_host(PackPtr pack, int64_t bytes);
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }
   [[nodiscard]] int64_t size() const { return data_ ? data_.get_deleter().bytes : 0; }
@@ -75,10 +95,14 @@ class DeviceBuffer {
  private:
   struct Release {
     PackPtr pack;
+    void (*release)(void* buffer, int64_t bytes);
     int64_t bytes;
-    void operator()(std::byte* data) const { pack->api().release(data, bytes); }
+    void operator()(std::byte* data) const { release(data, bytes); }
   };
-  std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr, 0}};
+
+  void allocate(Release release, decltype(tandem_pack::allocate) function);
+
+  std::unique_ptr<std::byte, Release> data_{nullptr, Release{nullptr, nullptr, 0}};
 };
 
 }  // namespace tandem

@@ -5,16 +5,22 @@
 namespace tandem {
 
 Plan::Plan(const Device& device, const Graph& graph, std::optional<Capability> output, int max_rows)
-    : max_rows_(max_rows),
+    : pack_(device.packs.front()),
+      max_rows_(max_rows),
       threads_(device.pool->size()),
       program_(fuse(lower(graph, output ? graph.result(*output) : kNoValue))),
-      tensors_(place_values(device.packs.front())),
+      tensors_(place_values()),
       ops_(device, program_.nodes, tensors_),
-      taps_(program_.taps.size()) {}
+      graphs_(pack_, max_rows, output.has_value()),
+      host_result_(pack_),
+      taps_(program_.taps.size()) {
+  while (host_inputs_.size() < program_.inputs.size()) host_inputs_.emplace_back(pack_);
+  while (host_taps_.size() < taps_.size()) host_taps_.emplace_back(pack_);
+}
 
-std::vector<tandem_tensor> Plan::place_values(const PackPtr& pack) {
+std::vector<tandem_tensor> Plan::place_values() {
   const auto [offsets, end] = place_by_lifetime(program_, max_rows_);
-  arena_ = DeviceBuffer(pack, end);
+  arena_ = DeviceBuffer(pack_, end);
   std::vector<tandem_tensor> tensors;
   tensors.reserve(offsets.size());
   for (size_t id = 0; id < offsets.size(); ++id) {
@@ -24,17 +30,33 @@ std::vector<tandem_tensor> Plan::place_values(const PackPtr& pack) {
 }
 
 void Plan::feed(size_t input, int row, std::span<const float> values) {
-  write_row(tensors_[program_.inputs[input]], row, values);
+  host_inputs_[input].write(tensors_[program_.inputs[input]], row, values);
+}
+
+void Plan::run(const tandem_step& step) {
+  QueueTurn turn(*pack_);
+  const bool as_graph = launches(step);
+  if (as_graph) graphs_.prepare(step, ops_, turn);
+  for (size_t input = 0; input < host_inputs_.size(); ++input) {
+    host_inputs_[input].send(tensors_[program_.inputs[input]]);
+  }
+  turn.begin(step);
+  if (as_graph) {
+    graphs_.launch(step);
+  } else {
+    ops_.run(step);
+  }
+  turn.wait();
 }
 
 Rows Plan::replay(const Batch& batch) {
-  ops_.run(batch.step(threads_));
+  run(batch.step(threads_));
   for (size_t index = 0; index < taps_.size(); ++index) {
     const ValueId tap = program_.taps[index];
-    taps_[index] = rows_of(tensors_[tap], program_.values[tap].rows_in(batch));
+    taps_[index] = host_taps_[index].read(tensors_[tap], program_.values[tap].rows_in(batch));
   }
   if (program_.result == kNoValue) return {};
-  return rows_of(tensors_[program_.result], program_.result_rows(batch));
+  return host_result_.read(tensors_[program_.result], program_.result_rows(batch));
 }
 
 }  // namespace tandem

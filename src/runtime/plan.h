@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "runtime/batch.h"
+#include "runtime/host_rows.h"
 #include "runtime/op_sequence.h"
 #include "runtime/program.h"
+#include "runtime/step_graphs.h"
 
 namespace tandem {
 
@@ -21,8 +23,12 @@ class Plan {
   // Sets one row of one of the graph's inputs, for the next replay.
   void feed(size_t input, int row, std::span<const float> values);
 
-  // Allocates nothing, and looks nothing up.
+  // Looks nothing up. It allocates nothing either, but on a GPU for the first batch of a size.
   Rows replay(const Batch& batch);
+  // Whether replay() hands a GPU this batch's ops one by one, for want of a graph.
+  [[nodiscard]] bool runs_op_by_op(const Batch& batch) const {
+    return !pack_->on_cpu() && !launches(batch.step(threads_));
+  }
   // Those of the last replay.
   [[nodiscard]] std::span<const Rows> taps() const { return taps_; }
 
@@ -31,14 +37,23 @@ class Plan {
   [[nodiscard]] int64_t arena_bytes() const { return arena_.size(); }
 
  private:
-  std::vector<tandem_tensor> place_values(const PackPtr& pack);
+  std::vector<tandem_tensor> place_values();
+  [[nodiscard]] bool launches(const tandem_step& step) const {
+    return graphs_.serves(step) && !ops_.is_timed();
+  }
+  void run(const tandem_step& step);
 
+  PackPtr pack_;
   int max_rows_;
   int threads_;
   Program program_;
   DeviceBuffer arena_;
   std::vector<tandem_tensor> tensors_;
   OpSequence ops_;
+  StepGraphs graphs_;
+  std::vector<HostRows> host_inputs_;
+  std::vector<HostRows> host_taps_;
+  HostRows host_result_;
   std::vector<Rows> taps_;
 };
 

@@ -23,6 +23,7 @@ Profiler::Files Profiler::stop() {
 
 void Profiler::record_if_due() {
   if (state_ != State::armed || window_.delay_steps > 0) return;
+  state_ = State::idle;  // If it fails, it is not tried again in every step.
   begin_recording();
   state_ = State::recording;
   ++recordings_;
@@ -38,7 +39,11 @@ void Profiler::finish() {
 
 void Profiler::open_step(std::string label) {
   const std::lock_guard lock(mutex_);
-  record_if_due();
+  try {
+    record_if_due();
+  } catch (const std::exception& error) {
+    log::warn("no profile: {}", error.what());
+  }
   if (state_ == State::armed) --window_.delay_steps;
   if (state_ != State::recording) return;
   step_recording_ = recordings_;

@@ -69,6 +69,8 @@ class Profiler {
 
   // Whether the step under way is being recorded.
   [[nodiscard]] bool in_step() const { return step_recording_ != 0; }
+  // Whether it also wants each op's time, for which a device has to run them one by one.
+  [[nodiscard]] virtual bool times_ops() const { return in_step(); }
   virtual void add_op(const OpRun& /*run*/) {}
 
  protected:

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "formats/json_value.h"
+#include "runtime/cuda_profiler.h"
+#include "runtime/pack_loader.h"
 #include "runtime/trace_profiler.h"
 
 namespace tandem {
@@ -105,13 +107,18 @@ ProfileWindow parse_profile_window(std::string_view json, ProfileWindow window) 
 }
 
 ProfilerMakers built_in_profilers() {
-  return {.trace = [](const ProfilerConfig& config) -> std::unique_ptr<Profiler> {
-            return std::make_unique<TraceProfiler>(config.folder, config.window);
-          },
-          .cuda = [](const ProfilerConfig& /*config*/) -> std::unique_ptr<Profiler> {
-            fail(R"(this version has no CUDA pack, and so no CUDA profiler. Use "profiler": )"
-                 R"("trace".)");
-          }};
+  return {
+      .trace = [](const ProfilerConfig& config) -> std::unique_ptr<Profiler> {
+        return std::make_unique<TraceProfiler>(config.folder, config.window);
+      },
+      .cuda = [](const ProfilerConfig& config) -> std::unique_ptr<Profiler> {
+        const PackReport report = load_named_pack(std::string(kCudaPack));
+        if (!report.pack) {
+          fail(R"(the CUDA profiler needs the {} pack, which is {}: {}. Use "profiler": "trace".)",
+               report.name, state_name(report.state), report.reason);
+        }
+        return std::make_unique<CudaProfiler>(report.pack, config.window);
+      }};
 }
 
 std::unique_ptr<Profiler> make_profiler(const std::optional<ProfilerConfig>& config,

@@ -35,7 +35,7 @@ Rows ReplayModel::forward(const Batch& batch, Capability output) {
     last_plan_ = nullptr;
     return inner_->forward(batch, output);
   }
-  ++replayed_;
+  ++(plan->runs_op_by_op(batch) ? planned_.eager : planned_.replayed);
   last_plan_ = plan;
   return plan->replay(batch);
 }

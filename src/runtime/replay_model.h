@@ -9,7 +9,8 @@
 namespace tandem {
 
 // Wraps a model, and replays a plan for each batch that has one. Every other batch, and every
-// query, goes to the model itself.
+// query, goes to the model itself. On a GPU only a step that is one graph launch counts as
+// replayed.
 class ReplayModel final : public Model {
  public:
   ReplayModel(std::unique_ptr<Model> inner, Device device)
@@ -24,7 +25,9 @@ class ReplayModel final : public Model {
   [[nodiscard]] bool supports(Capability capability) const override {
     return inner_->supports(capability);
   }
-  [[nodiscard]] StepCounts steps() const override { return {inner_->steps().eager, replayed_}; }
+  [[nodiscard]] StepCounts steps() const override {
+    return {inner_->steps().eager + planned_.eager, planned_.replayed};
+  }
   [[nodiscard]] const Graph& graph() const override { return inner_->graph(); }
   [[nodiscard]] std::string describe() const override { return inner_->describe(); }
 
@@ -38,7 +41,7 @@ class ReplayModel final : public Model {
   Device device_;
   std::array<std::unique_ptr<Plan>, kCapabilities> plans_;
   const Plan* last_plan_ = nullptr;  // Null after an eager step.
-  uint64_t replayed_ = 0;
+  StepCounts planned_;
 };
 
 }  // namespace tandem

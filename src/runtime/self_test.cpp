@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/eager.h"
+#include "runtime/plan.h"
 #include "runtime/recorder.h"
 #include "runtime/state_layout.h"
 #include "runtime/synthetic_weights.h"
@@ -19,7 +20,7 @@ constexpr int kPages = TANDEM_SPAN_PAGES + 1;
 
 // What one op wrote.
 struct Result {
-  tandem_op_kind kind;
+  std::optional<tandem_op_kind> kind;  // Empty for a whole replayed step.
   uint32_t type;
   std::vector<std::byte> bytes;
 };
@@ -56,7 +57,10 @@ Value record_mixture(Recorder& g, Value x, SyntheticWeights& make, StateLayout& 
                       state.add_delta(shape));
 }
 
-Graph record_model(SyntheticWeights& make, StateLayout& state) {
+// A GPU's ops cannot fall to the portable pack, so it is asked only for those of dense text models.
+enum class Coverage : uint8_t { every_op, dense_text };
+
+Graph record_model(SyntheticWeights& make, StateLayout& state, Coverage coverage) {
   Recorder g;
   const auto linear = [&](DType type, int rows, int columns) {
     return Linear{&make.matrix(type, rows, columns), &make.vector(rows, -1, 1)};
@@ -88,21 +92,25 @@ Graph record_model(SyntheticWeights& make, StateLayout& state) {
     x = g.activate(g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim)), activation) *
         g.linear(attended, linear(DType::q8_0, kHeadDim, 2 * kHeadDim));
   }
-  g.offer(Capability::hidden_states, record_image(g, make));
-  x = g.output_rows(g.concatenate(x, record_mixture(g, x, make, state)));
+  if (coverage == Coverage::every_op) {
+    g.offer(Capability::hidden_states, record_image(g, make));
+    x = g.concatenate(x, record_mixture(g, x, make, state));
+  }
+  x = g.output_rows(x);
   g.offer(Capability::logits, g.linear(x, linear(DType::f16, 40, static_cast<int>(g.width(x)))));
   state.place_lanes();
   return std::move(g).finish();
 }
 
-// Runs a decode step with the model's plain ops, a prefill step with its fused ones, and an image.
-std::vector<Result> run_model(const PackList& packs) {
+// Runs a decode step with the model's plain ops, a prefill step with its fused ones, and then
+// an image, or else a padded step that a GPU replays as a graph.
+std::vector<Result> run_model(const PackList& packs, Coverage coverage) {
   const Pack& pack = *packs.front();
   ThreadPool pool(2);
   WeightStore store(packs, pool);
   SyntheticWeights make(store, 1);
   StateLayout state;
-  const Graph graph = record_model(make, state);
+  const Graph graph = record_model(make, state, coverage);
   const Program plain = lower(graph, graph.result(Capability::logits));
 
   // The long sequence is at the end of its first span, whose pages are all one page. The short one
@@ -140,8 +148,16 @@ std::vector<Result> run_model(const PackList& packs) {
   batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0, long_lanes);
   batch.add(tokens, 0, kShortTable, 2, short_lanes);
   run(fuse(plain));
-  batch.add(tokens, 0, kShortTable, 0, short_lanes);
-  run(fuse(lower(graph, graph.result(Capability::hidden_states))));
+  if (coverage == Coverage::every_op) {
+    batch.add(tokens, 0, kShortTable, 0, short_lanes);
+    run(fuse(lower(graph, graph.result(Capability::hidden_states))));
+    return results;
+  }
+  batch.add(std::span(tokens).last(3), 40, kShortTable, 3, short_lanes);
+  Plan plan({packs, &pool}, graph, Capability::logits, 4);
+  const Rows logits = plan.replay(batch);
+  const auto bytes = std::as_bytes(std::span(logits.data, logits.count * logits.stride));
+  results.push_back({std::nullopt, TANDEM_F32, {bytes.begin(), bytes.end()}});
   return results;
 }
 
@@ -163,17 +179,26 @@ bool close(const Result& expected, const Result& actual) {
   return error <= kTolerance * kTolerance * size;
 }
 
+template <Coverage kCoverage>
+const std::vector<Result>& portable_results() {
+  static const std::vector<Result> results = run_model({portable_pack()}, kCoverage);
+  return results;
+}
+
 }  // namespace
 
 void self_test(const PackPtr& pack) {
-  static const std::vector<Result> expected = run_model({portable_pack()});
-  const std::vector<Result> actual = run_model({pack, portable_pack()});
+  const std::vector<Result>& expected = pack->on_cpu() ? portable_results<Coverage::every_op>()
+                                                       : portable_results<Coverage::dense_text>();
+  const std::vector<Result> actual = pack->on_cpu()
+                                         ? run_model({pack, portable_pack()}, Coverage::every_op)
+                                         : run_model({pack}, Coverage::dense_text);
   const bool exact = std::string_view(pack->api().numerics) == TANDEM_CPU_NUMERICS;
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (exact ? expected[i].bytes != actual[i].bytes : !close(expected[i], actual[i])) {
-      fail("its '{}' op disagrees with the portable pack in the self-test",
-           op_name(expected[i].kind));
-    }
+    if (exact ? expected[i].bytes == actual[i].bytes : close(expected[i], actual[i])) continue;
+    const std::optional<tandem_op_kind> kind = expected[i].kind;
+    fail("its {} disagrees with the portable pack in the self-test",
+         kind ? fmt::format("'{}' op", op_name(*kind)) : "replay of a graph");
   }
 }
 

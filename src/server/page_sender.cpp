@@ -89,8 +89,9 @@ void PageSender::on_loan(PromptPages::Views pages) {
 }
 
 void PageSender::send() {
+  std::vector<std::byte> spare;
   for (; !unsent_.empty() && !handler_.congested(); unsent_.pop_back()) {
-    handler_.write(page_stream::page_record(pages_->key(next_page_++), unsent_.back()));
+    handler_.write(page_stream::page_record(pages_->key(next_page_++), unsent_.back().view(spare)));
     ++host_.pages_sent;
   }
   if (!unsent_.empty() || !computed_tokens_) return;

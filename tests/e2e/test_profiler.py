@@ -98,9 +98,9 @@ def test_without_a_profiler_there_are_no_routes(serve):
 
 def test_a_profiler_that_cannot_work_is_an_error_before_the_model_loads(tandem):
     for flags, status, cause in [
-        (("--profiler-config", '{"profiler": "cuda"}'), 1, "no CUDA profiler"),
+        (("--profiler-config", '{"profiler": "cuda"}'), 1, "CUDA profiler needs the cuda pack"),
         (("--profiler-config", "trace"), 2, "not valid JSON"),
         (tracing("/dev/null/x"), 1, "cannot write profiles"),
     ]:
-        done = tandem(*RUN, *flags, check=False)
+        done = tandem(*RUN, *flags, env={"CUDA_VISIBLE_DEVICES": ""}, check=False)
         assert done.returncode == status and cause in done.stderr and "loaded" not in done.stderr

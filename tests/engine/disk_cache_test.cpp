@@ -28,7 +28,10 @@ class Disk : public ::testing::Test {
   }
 
   static void keep(DiskCache& cache, std::initializer_list<uint8_t> names, int64_t stamp) {
-    for (const uint8_t name : names) ASSERT_TRUE(cache.keep({name}, stamp--, page_of(name)));
+    for (const uint8_t name : names) {
+      auto page = page_of(name);
+      ASSERT_TRUE(cache.keep({name}, stamp--, DeviceBytes(page)));
+    }
   }
 
   // How many of them arrive, each with its own content.
@@ -36,7 +39,7 @@ class Disk : public ::testing::Test {
     std::vector pages(names.size(), page_of(0));
     const auto request = std::make_shared<DiskCache::Read>();
     for (size_t i = 0; i < names.size(); ++i)
-      request->pages.emplace_back(Digest{names[i]}, pages[i]);
+      request->pages.emplace_back(Digest{names[i]}, DeviceBytes(pages[i]));
     cache.read(request);
     while (!request->done) bell.wait();
     for (size_t i = 0; i < request->succeeded; ++i) EXPECT_EQ(pages[i], page_of(names[i]));

@@ -93,12 +93,14 @@ class World {
     for (int position = 0; position < state.computed() + slice.tokens; ++position) {
       hash = mix(hash + state.tokens()[position]);
       const auto check_or_write = [&](PageId page, int index) {
-        std::byte* cell = pool.bytes(page).data() + index * sizeof hash;
+        const DeviceBytes cell = pool.bytes(page).from(index * sizeof hash);
         if (position < state.computed()) {
-          ASSERT_EQ(std::memcmp(cell, &hash, sizeof hash), 0) << "position " << position;
+          std::vector<std::byte> spare;
+          ASSERT_EQ(std::memcmp(cell.view(spare).data(), &hash, sizeof hash), 0)
+              << "position " << position;
         } else {
           ASSERT_EQ(pool.holders(page), 1);
-          std::memcpy(cell, &hash, sizeof hash);
+          cell.write(std::as_bytes(std::span(&hash, 1)));
         }
       };
       const int within = position % kPagePositions;

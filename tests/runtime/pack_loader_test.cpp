@@ -83,6 +83,12 @@ TEST(PackLoader, TakesAPackWithoutAProbeAsCompatible) {
   EXPECT_EQ(reports[1].state, PackState::active);
 }
 
+TEST(PackLoader, LoadsAPackFromBeforeTheTableGrewForGpus) {
+  const PackReport report = load_pack("no_probe", odd_file("no_probe"));
+  ASSERT_EQ(report.state, PackState::available) << report.reason;
+  EXPECT_FALSE(report.pack->describe_device().has_value());
+}
+
 TEST(PackLoader, DisablesAPackThatIsWrongInOneBitAndNamesTheOp) {
   expect_refused("wrong_rope", PackState::disabled, "'rope' op disagrees");
 }

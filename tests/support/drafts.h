@@ -50,7 +50,7 @@ inline ServedGuesses guess_as_served(const std::filesystem::path& folder, const 
   PagePool pool(device.packs.front(), drafter->traits().state->page_bytes(), {}, 64);
   SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
   if (!state.reserve(newest + DraftConfig::kLargestBlock)) throw std::logic_error("too long");
-  for (const PageId page : state.pages()) std::ranges::fill(pool.bytes(page), std::byte{0xFF});
+  for (const PageId page : state.pages()) pool.bytes(page).fill(std::byte{0xFF});
 
   const int width = target.config().hidden_size;
   ServedGuesses served{{}, train::Matrix(newest, std::ssize(formats.taps) * width)};

@@ -39,7 +39,9 @@ inline constexpr int kRandomVocabulary = 70;
 // Every size, weight type and option comes from the seed. Only an even one has lanes.
 class RandomModel {
  public:
-  RandomModel(uint64_t seed, const Device& device)
+  enum class Layers : uint8_t { any, dense };
+
+  RandomModel(uint64_t seed, const Device& device, Layers layers = Layers::any)
       : has_lanes_(seed % 2 == 0),
         dice_(seed),
         store_(device.packs, *device.pool),
@@ -51,8 +53,9 @@ class RandomModel {
       x = x + attention(g, normalized(g, x, width), width);
       x = x + mlp(g, normalized(g, x, width), width);
     }
-    if (has_lanes_) x = x + delta_net(g, normalized(g, x, width), width);
-    if (seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
+    const bool is_dense = layers == Layers::dense;
+    if (!is_dense && has_lanes_) x = x + delta_net(g, normalized(g, x, width), width);
+    if (!is_dense && seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
     state.place_lanes();
     const Value hidden = normalized(g, g.output_rows(x), width);
     g.offer(Capability::logits, g.linear(hidden, linear(kRandomVocabulary, width)));
@@ -214,7 +217,7 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
     if (style.shuffle > 0) std::swap(free[i], free[dice.between(0, i)]);
   }
   const DeviceBuffer memory(device.packs.front(), (lane_pages + pages) * model.state.page_bytes());
-  std::memset(memory.data(), 0xFF, memory.size());
+  device.packs.front()->upload(memory.data(), std::vector(memory.size(), std::byte{0xFF}));
 
   const Program program = lower(model.graph, model.graph.result(Capability::logits));
   EagerRunner eager(device);

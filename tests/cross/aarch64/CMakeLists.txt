@@ -6,13 +6,10 @@ include(${root}/cmake/Toolchain.cmake)
 include(${root}/cmake/Units.cmake)
 add_subdirectory(${root}/packs/cpu packs)
 
-set(sources base/portable_math formats/dtype models/rope engine/logits engine/sampler)
-foreach(name arena batch eager fusion graph op_cost op_sequence pack plan program recorder self_test
-             state_layout synthetic_weights thread_pool turns weights)
-  list(APPEND sources runtime/${name})
-endforeach()
+include(../../support/BareRuntime.cmake)
+set(sources base/portable_math models/rope engine/logits engine/sampler)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/src/\\1.cpp")
-tandem_unit(unit numerics ${sources})
+tandem_unit(unit numerics ${sources} ${bare_runtime})
 
 add_executable(digest ../digest.cpp ${unit})
 target_include_directories(digest PRIVATE ${root}/src ${root}/tests)

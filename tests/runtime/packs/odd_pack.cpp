@@ -71,6 +71,11 @@ void destroy(void* state) {
   pack.destroy = destroy;
   if (is("other_abi")) pack.abi_version = TANDEM_ABI_VERSION + 1;
   if (is("own_numerics") || is("own_numerics_wrong")) pack.numerics = "odd-1";
+  if (is("no_probe")) {
+    // The table as it was before packs could describe a device.
+    pack.size = offsetof(tandem_pack, describe_device);
+    pack.describe_device = [](tandem_device_info*, tandem_error*) -> int { std::abort(); };
+  }
   if (is("partial")) {
     pack.weight_bytes = nullptr;
     pack.write_tile = nullptr;

@@ -1,0 +1,45 @@
+#pragma once
+
+// The two ways to multiply an input by weights, for few rows and for many.
+
+#include <span>
+
+#include "layout.h"
+#include "rows.cuh"
+
+namespace tandem::cuda {
+
+// What is fused to a product.
+struct Epilogue {
+  [[nodiscard]] bool is_empty() const {
+    return bias == nullptr && residual.data == nullptr && activation == TANDEM_IDENTITY;
+  }
+
+  [[nodiscard]] __device__ float apply(float product, int row, int column, float gate = 1) const {
+    const float value =
+        activate(activation, bias != nullptr ? product + bias[column] : product) * gate;
+    return residual.data != nullptr ? value + residual.floats(row)[column] : value;
+  }
+
+  const float* bias = nullptr;
+  Rows residual;
+  uint32_t activation = TANDEM_IDENTITY;
+};
+
+struct Matmul {
+  Layout weight;
+  Rows out;  // Floats.
+  Epilogue epilogue;
+};
+
+// Streams the weights once for every eight rows, and applies the epilogues.
+void multiply_few_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls);
+
+// Hands the products to cuBLAS, and leaves out the epilogues. It writes all of `rows`, even those
+// that the step lacks.
+void multiply_many_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls, char* room);
+int64_t room_for_many_rows(const tandem_op& op);
+
+inline int64_t aligned_for_blas(int64_t bytes) { return (bytes + 255) / 256 * 256; }
+
+}  // namespace tandem::cuda

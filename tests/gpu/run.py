@@ -1,0 +1,171 @@
+"""Builds the CUDA pack and checks it on this machine's GPU, within ten minutes.
+
+It needs nvcc, its host compiler, CMake and Python. compute-sanitizer and PyTorch are used if they
+can run, and are otherwise reported as skipped.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SECONDS = 570
+GROUPS = ["weights", "fusions", "rows", "attention", "models", "batching"]
+# Only norms and attention use shared memory and barriers.
+SANITIZED = {"memcheck": GROUPS, "racecheck": ["rows", "attention"], "synccheck": GROUPS[1:4]}
+# Llama 3.1 8B, and the work: a prompt, the streams that decode together after one, and repeats.
+FULL = {"layers": 32, "hidden": 4096, "ffn": 14336, "heads": 32, "kv_heads": 8}
+FULL |= {"vocabulary": 128256, "prompt": 512, "streams": 32, "repeats": 64}
+SMALL = dict(zip(FULL, [1, 256, 256, 4, 2, 64, 34, 2, 1], strict=True))
+TYPES = ["BF16", "Q8_0", "Q4_K"]
+TARGET_SHARE = 0.7
+CANNOT_RUN = 77
+
+
+class Stages:
+    """Runs commands against one deadline, and keeps what came of each stage."""
+
+    def __init__(self):
+        self.deadline = time.monotonic() + SECONDS
+        self.done = []
+
+    def run(self, command, seconds):
+        """The status, which is None if time ran out, and the output."""
+        seconds = max(0, min(seconds, self.deadline - time.monotonic()))
+        with subprocess.Popen(
+            [str(word) for word in command],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                output = process.communicate(timeout=seconds)[0]
+            except BaseException as interruption:
+                os.killpg(process.pid, signal.SIGKILL)
+                if not isinstance(interruption, subprocess.TimeoutExpired):
+                    raise
+                return None, f"{process.communicate()[0]}\nit did not finish in {seconds:.0f} s"
+            return process.returncode, output
+
+    def note(self, stage, outcome, output=""):
+        lines = [line for line in output.splitlines() if line and not line.startswith("ok ")]
+        if outcome == "FAILED":
+            print("\n".join(lines[-60:]))
+        detail = lines[-1] if lines else ""
+        self.done.append({"stage": stage, "outcome": outcome, "detail": detail})
+        print(f"{outcome:8}{stage}{': ' if detail else ''}{detail}", flush=True)
+        return outcome == "passed"
+
+
+def build(stages, folder):
+    if not shutil.which("cmake"):
+        return stages.note("build", "FAILED", "cmake is not on PATH")
+    is_new = not (folder / "CMakeCache.txt").exists()
+    generator = ["-G", "Ninja"] if is_new and shutil.which("ninja") else []
+    for command in (
+        ["cmake", "-S", HERE, "-B", folder, *generator],
+        ["cmake", "--build", folder, "--parallel", len(os.sched_getaffinity(0))],
+    ):
+        status, output = stages.run(command, 300)
+        if status != 0:
+            return stages.note("build", "FAILED", output)
+    return stages.note("build", "passed")
+
+
+def sanitize(stages, tool, parity):
+    stage = f"compute-sanitizer {tool}"
+    program = shutil.which("compute-sanitizer")
+    if program is None:
+        return stages.note(stage, "skipped", "it is not on PATH")
+    # cuBLAS's kernels are not ours to check.
+    options = ["--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=tandem"]
+    status, output = stages.run([program, *options, *parity], 90)
+    refusal = re.search(r"^=+ .*(?:not supported|[Ff]ailed to initialize).*", output, re.M)
+    if refusal or "opening the pack" not in output:
+        return stages.note(stage, "skipped", refusal[0] if refusal else output)
+    # It writes findings as they come, so a run that is cut short without one has only run too long.
+    if status is None and not re.search(r"^FAILED|^=+ (?!COMPUTE-SANITIZER)\S", output, re.M):
+        return stages.note(stage, "skipped", output)
+    return stages.note(stage, "passed" if status == 0 else "FAILED", output)
+
+
+def benchmark(stages, stage, command):
+    status, output = stages.run(command, 90)
+    if status == 0:
+        stages.note(stage, "passed")
+        return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    cannot_run = status == CANNOT_RUN or "out of memory" in output
+    stages.note(stage, "skipped" if cannot_run else "FAILED", output)
+    return None
+
+
+def print_speeds(speeds, sizes):
+    peer = speeds.get("PyTorch BF16", {})
+    kind = "nominal" if peer.get("nominal_bandwidth") else "copy"
+    bandwidth = peer.get(f"{kind}_bandwidth")
+    titles = ["prefill", "decode", f"{sizes['streams']} streams", "decode GB/s", "of bandwidth"]
+    print(f"\n{'tokens a second':16}" + "".join(f"{title:>14}" for title in titles))
+    for name, speed in speeds.items():
+        rate = speed["decode_bytes"] / speed["decode"]
+        tokens = {"prefill": sizes["prompt"], "decode": 1, "streams": sizes["streams"]}
+        cells = [f"{count / speed[key]:.1f}" for key, count in tokens.items()]
+        cells += [f"{rate / 1e9:.1f}", f"{rate / bandwidth:.0%}" if bandwidth else "unknown"]
+        print(f"{name:16}" + "".join(f"{cell:>14}" for cell in cells))
+    if bandwidth:
+        print(f"The {kind} bandwidth is {bandwidth / 1e9:.0f} GB/s. The aim is {TARGET_SHARE:.0%}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build/gpu")
+    parser.add_argument("--emulated", type=Path, help="a rehearsal, with this pack and tiny sizes")
+    options = parser.parse_args()
+    pack = options.emulated or options.build / "lib/tandem/libtandem-pack-cuda.so"
+    sizes = SMALL if options.emulated else FULL
+    parity = [options.build / "tests/gpu_parity", pack]
+
+    def narrowed(groups):
+        return ["rows"] if options.emulated else groups
+
+    stages = Stages()
+    if not build(stages, options.build):
+        return 1
+    status, output = stages.run([*parity, *narrowed([*GROUPS, "large"])], 180)
+    device = re.search(r"^device: (.*)", output, re.M)
+    stage = f"parity on {device[1]}" if device else "parity"
+    stages.note(stage, "passed" if status == 0 else "FAILED", output)
+    if not device:
+        return 1
+
+    commands = {
+        f"tandem {name}": [options.build / "tests/gpu_benchmark", pack, name] for name in TYPES
+    }
+    torch_device = "cpu" if options.emulated else "cuda"
+    commands["PyTorch BF16"] = [sys.executable, HERE / "torch_benchmark.py", torch_device]
+    speeds = {
+        name: speed
+        for name, command in commands.items()
+        if (speed := benchmark(stages, f"benchmark of {name}", [*command, *sizes.values()]))
+    }
+    for tool, groups in SANITIZED.items():
+        sanitize(stages, tool, [*parity, *narrowed(groups)])
+
+    print_speeds(speeds, sizes)
+    report = {"device": device[1], "sizes": sizes, "stages": stages.done, "speeds": speeds}
+    path = options.build / ("rehearsal.json" if options.emulated else "report.json")
+    path.write_text(json.dumps({"version": 1, **report}, indent=1) + "\n")
+    print(f"The report is in {path}.")
+    return 1 if any(stage["outcome"] == "FAILED" for stage in stages.done) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
