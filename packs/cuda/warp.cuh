@@ -18,10 +18,12 @@ namespace tandem::cuda {
 #define TANDEM_ARGUMENTS(Type) const __grid_constant__ Type
 
 template <class Arguments>
-void launch(void (*kernel)(Arguments), dim3 grid, int threads, Arguments arguments) {
-  void* addresses[] = {&arguments};
-  TANDEM_CHECKED(cudaLaunchKernel, kernel, grid, dim3(threads), addresses, 0,
-                 Device::get().stream());
+void launch(void (*kernel)(Arguments), dim3 grid, int threads, const Arguments& arguments) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = grid;
+  config.blockDim = dim3(threads);
+  config.stream = Device::get().stream();
+  TANDEM_CHECKED(cudaLaunchKernelEx, &config, kernel, arguments);
 }
 
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;

@@ -101,7 +101,7 @@ TEST(CudaGraphs, HoldNothingButLaunches) {
   const CudaCalls calls;
   const std::vector captured(std::ranges::find(calls.all, "cudaStreamBeginCapture") + 1,
                              std::ranges::find(calls.all, "cudaStreamEndCapture"));
-  EXPECT_THAT(captured, Each(AnyOf("cudaLaunchKernel", "cublasGemmEx")));
+  EXPECT_THAT(captured, Each(AnyOf("cudaLaunchKernelEx", "cublasGemmEx")));
   EXPECT_THAT(captured, ::testing::Contains("cublasGemmEx"));
 }
 
@@ -109,7 +109,7 @@ TEST(CudaGraphs, LeaveOtherShapesToRunOpByOpInThePlansOwnMemory) {
   Stepper stepper;
   stepper.step(2, 20);
   const CudaCalls calls;
-  EXPECT_GT(calls.count("cudaLaunchKernel"), 10);
+  EXPECT_GT(calls.count("cudaLaunchKernelEx"), 10);
   EXPECT_EQ(calls.count("cudaStreamBeginCapture") + calls.count("cudaGraphLaunch"), 0);
   EXPECT_EQ(calls.count("cudaMalloc"), 0);
   stepper.step(2, 30);  // Past the plan.

@@ -27,8 +27,11 @@ class Emulation : public ::testing::Test {
 
   // Two blocks.
   cudaError_t launch(void (*kernel)(Buffer)) {
-    void* addresses[] = {&buffer};
-    return cudaLaunchKernel(kernel, 2, kThreads, addresses, 0, stream);
+    cudaLaunchConfig_t config{};
+    config.gridDim = 2;
+    config.blockDim = kThreads;
+    config.stream = stream;
+    return cudaLaunchKernelEx(&config, kernel, buffer);
   }
 
   [[nodiscard]] std::vector<float> read() const {

@@ -75,9 +75,8 @@ inline int __float2int_rn(float value) { return static_cast<int>(std::lrint(valu
 
 // The argument is copied at the call, as the runtime does.
 template <class Arguments>
-cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 block, void** addresses,
-                             size_t /*shared_bytes*/, cudaStream_t stream) {
-  const Arguments arguments = *static_cast<Arguments*>(addresses[0]);
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
+                               const Arguments& arguments) {
 #if __has_builtin(__builtin_clear_padding)
   // Padding may hold an old address. In a long array of structs, GCC 12 clears the wrong bytes.
   if constexpr (sizeof arguments <= 256) {
@@ -86,5 +85,6 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Arguments), dim3 grid, dim3 block, v
     stand_in::refuse_host_addresses(std::as_bytes(std::span(&fields, 1)));
   }
 #endif
-  return stand_in::launch_kernel(grid, block, stream, [kernel, arguments] { kernel(arguments); });
+  return stand_in::launch_kernel(config->gridDim, config->blockDim, config->stream,
+                                 [kernel, arguments] { kernel(arguments); });
 }

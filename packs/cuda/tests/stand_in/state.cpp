@@ -120,7 +120,7 @@ size_t free_bytes() {
 
 cudaError_t launch_kernel(dim3 grid, dim3 block, cudaStream_t stream,
                           std::function<void()> thread) {
-  const Call call("cudaLaunchKernel", InCapture::its_thread);
+  const Call call("cudaLaunchKernelEx", InCapture::its_thread);
   if (call.status != cudaSuccess) return call.status;
   if (std::min({grid.x, grid.y, grid.z, block.x}) == 0 || std::max(grid.y, grid.z) > 65535 ||
       block.x > 1024) {
