@@ -15,17 +15,13 @@ if(NOT TANDEM_CUDA)
   return()
 endif()
 
-find_package(CUDAToolkit 12 QUIET)
-if(CUDAToolkit_FOUND)
-  find_path(TANDEM_CUBLAS_HEADERS cublas_v2.h HINTS ${CUDAToolkit_INCLUDE_DIRS} NO_CACHE)
-endif()
-if(NOT TANDEM_CUBLAS_HEADERS OR NOT CUDAToolkit_NVCC_EXECUTABLE)
-  set(lack "The CUDA pack needs nvcc 12 or later on PATH, with cuBLAS's headers")
-  if(NOT TANDEM_CUDA STREQUAL AUTO)
-    message(FATAL_ERROR "${lack}. Install them, or set TANDEM_CUDA to AUTO.")
-  endif()
-  message(NOTICE "${lack}, so it and its tests are left out.")
+include(FindToolkit.cmake)
+if(toolkit_fault AND TANDEM_CUDA STREQUAL AUTO)
+  message(NOTICE "The CUDA pack and its tests are left out: ${toolkit_fault}")
   return()
+elseif(toolkit_fault)
+  message(FATAL_ERROR "The CUDA pack cannot be built: ${toolkit_fault}\n"
+                      "Install CUDA 12 or later with cuBLAS and NVTX, or set TANDEM_CUDA to OFF.")
 endif()
 
 file(GLOB host_sources CONFIGURE_DEPENDS *.cpp)
@@ -68,7 +64,11 @@ tandem_unit(kernels kernels ${kernel_sources})
 # Without fusing of its own, the compiler gives a row the same bits in each variant of a kernel.
 set(nvcc_flags --fmad=false -lineinfo $<$<BOOL:${TANDEM_WERROR}>:--Werror=all-warnings>)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CUDA COMPILE_OPTIONS "${nvcc_flags}")
-tandem_cuda_pack(tandem-pack-cuda ${TANDEM_PACK_FOLDER} ${CUDAToolkit_LIBRARY_DIR}
+set(cublas_folder ${CUDAToolkit_LIBRARY_DIR})
+if(CUDA_cublas_LIBRARY)
+  cmake_path(GET CUDA_cublas_LIBRARY PARENT_PATH cublas_folder)
+endif()
+tandem_cuda_pack(tandem-pack-cuda ${TANDEM_PACK_FOLDER} ${cublas_folder}
                  libcublas.so.${CUDAToolkit_VERSION_MAJOR} ${host} ${kernels})
 # The runtime is linked in, and the driver and cuBLAS are opened later, so the pack loads anywhere.
 set_target_properties(tandem-pack-cuda PROPERTIES LINKER_LANGUAGE CXX)

@@ -1,4 +1,4 @@
-// Matmuls of decoding, which wait for memory. A warp streams two channels' weights in their own
+// Matmuls of decoding, which wait for memory. A warp streams a few channels' weights in their own
 // layout, and its lanes share out the columns.
 
 #include "matmul.cuh"
@@ -8,9 +8,23 @@ namespace tandem::cuda {
 namespace {
 
 constexpr int kStreamThreads = 128;
-constexpr int kWarpChannels = 2;
-constexpr int kBlockChannels = kStreamThreads / kWarp * kWarpChannels;
-constexpr int kPassRows = 8;
+
+// A lone row needs many reads under way to keep memory busy.
+struct LoneRow {
+  static constexpr int kRows = 1;
+  static constexpr int kChannels = 2;
+  static constexpr int kReadAhead = 4;
+};
+
+// Several rows wait for their inputs instead, so more channels share each read of those.
+struct SeveralRows {
+  static constexpr int kRows = kPassRows;
+  static constexpr int kChannels = kWarp / kRows;
+  static constexpr int kReadAhead = 1;
+};
+
+template <class Shape>
+constexpr int kBlockChannels = kStreamThreads / kWarp * Shape::kChannels;
 
 // Weights of one layout, such as Q, K and V, share a launch.
 struct Streaming {
@@ -20,62 +34,103 @@ struct Streaming {
   int passes;
 };
 
-template <class Piece, int kRows>
-TANDEM_KERNEL(kStreamThreads)
+// One lane's share of a warp's products. Every shape adds a row's pieces in the same order.
+template <class Piece, class Shape>
+struct LaneSums {
+  // Reads all of kCount pieces of each channel, a warp apart, before it multiplies any.
+  template <int kCount>
+  __device__ void add(int index) {
+    Piece pieces[kCount][Shape::kChannels];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+#pragma unroll
+      for (int c = 0; c < Shape::kChannels; ++c) {
+        pieces[i][c] = Piece(weight, start + c * weight.row_bytes, index + i * kWarp);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+#pragma unroll
+      for (int r = 0; r < Shape::kRows; ++r) {
+        if (r >= rows) continue;
+        const typename Piece::Input values(input, first_row + r, index + i * kWarp);
+#pragma unroll
+        for (int c = 0; c < Shape::kChannels; ++c) {
+          sums[r][c] = pieces[i][c].add_product(values, sums[r][c]);
+        }
+      }
+    }
+  }
+
+  // The warp's sum for row r and channel c comes to lane r * kChannels + c.
+  [[nodiscard]] __device__ float total() const {
+    float own = 0;
+#pragma unroll
+    for (int r = 0; r < Shape::kRows; ++r) {
+      if (r >= rows) continue;
+#pragma unroll
+      for (int c = 0; c < Shape::kChannels; ++c) {
+        const float sum = warp_sum(sums[r][c]);
+        if (lane_index() == r * Shape::kChannels + c) own = sum;
+      }
+    }
+    return own;
+  }
+
+  const Layout& weight;
+  const char* start;
+  const Rows& input;
+  int first_row;
+  int rows;
+  float sums[Shape::kRows][Shape::kChannels] = {};
+};
+
+// Without a bound on the blocks, the compiler saves registers by putting the reads off.
+template <class Piece, class Shape>
+TANDEM_KERNEL(kStreamThreads, Shape::kRows == 1 ? 4 : 3)
 stream_weights(TANDEM_ARGUMENTS(Streaming) job) {
   // The passes over the same weights are neighbours in the grid, and find them in the cache.
-  const int passes = kRows == 1 ? 1 : job.passes;
-  const int first_row = static_cast<int>(blockIdx.x) % passes * kRows;
-  int channel =
-      static_cast<int>(blockIdx.x) / passes * kBlockChannels + warp_index() * kWarpChannels;
+  const int passes = Shape::kRows == 1 ? 1 : job.passes;
+  const int block = static_cast<int>(blockIdx.x);
+  const int first_row = block % passes * Shape::kRows;
+  int channel = block / passes * kBlockChannels<Shape> + warp_index() * Shape::kChannels;
   const Matmul* matmul = job.matmuls;
   for (; channel >= matmul->out.stride; ++matmul) channel -= matmul->out.stride;
   const Layout& weight = matmul->weight;
 
   // A lone row is computed in any case, so that its weights need not wait for the count.
   const int present = *job.rows - first_row;
-  const int computed = kRows == 1 ? 1 : present;
-  if (computed <= 0) return;
-
-  float sums[kRows][kWarpChannels] = {};
-  const char* start = weight.data + channel * weight.row_bytes;
-#pragma unroll(kRows == 1 ? 4 : 1)
-  for (int index = lane_index(); index < weight.columns / Piece::kColumns; index += kWarp) {
-    Piece pieces[kWarpChannels];
-#pragma unroll
-    for (int c = 0; c < kWarpChannels; ++c) {
-      pieces[c] = Piece(weight, start + c * weight.row_bytes, index);
-    }
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      if (r >= computed) continue;
-      const typename Piece::Input input(job.input, first_row + r, index);
-#pragma unroll
-      for (int c = 0; c < kWarpChannels; ++c) sums[r][c] = pieces[c].add_product(input, sums[r][c]);
+  LaneSums<Piece, Shape> lane{weight, weight.data + channel * weight.row_bytes, job.input,
+                              first_row, Shape::kRows == 1 ? 1 : present};
+  if (lane.rows <= 0) return;
+  const int pieces = weight.columns / Piece::kColumns;
+  int index = lane_index();
+  if constexpr (Shape::kReadAhead > 1) {
+#pragma unroll 1
+    for (; index + (Shape::kReadAhead - 1) * kWarp < pieces; index += Shape::kReadAhead * kWarp) {
+      lane.template add<Shape::kReadAhead>(index);
     }
   }
+#pragma unroll 1
+  for (; index < pieces; index += kWarp) lane.template add<1>(index);
 
-  // Each sum ends up in a lane of its own.
-  float own = 0;
-#pragma unroll
-  for (int r = 0; r < kRows; ++r) {
-    if (r >= computed) continue;
-#pragma unroll
-    for (int c = 0; c < kWarpChannels; ++c) {
-      const float sum = warp_sum(sums[r][c]);
-      if (lane_index() == r * kWarpChannels + c) own = sum;
-    }
-  }
-  const int r = lane_index() / kWarpChannels;
-  if (r >= kRows || r >= present) return;
+  const float product = lane.total() * weight.factor;
+  const int r = lane_index() / Shape::kChannels;
+  if (r >= Shape::kRows || r >= present) return;
   const int row = first_row + r;
-  const int column = channel + lane_index() % kWarpChannels;
+  const int column = channel + lane_index() % Shape::kChannels;
   matmul->out.floats(row)[column] =
-      column < matmul->out.width ? matmul->epilogue.apply(own * weight.factor, row, column) : 0;
+      column < matmul->out.width ? matmul->epilogue.apply(product, row, column) : 0;
 }
 
 bool share_a_kernel(const Layout& a, const Layout& b) {
   return a.codes == b.codes && a.scales == b.scales;
+}
+
+template <class Piece, class Shape>
+void start_streaming(const Streaming& job, int channels) {
+  launch(stream_weights<Piece, Shape>, dim3(channels / kBlockChannels<Shape> * job.passes),
+         kStreamThreads, job);
 }
 
 }  // namespace
@@ -92,8 +147,8 @@ void multiply_few_rows(const tandem_op& op, int rows, std::span<const Matmul> ma
       channels += matmuls[count].out.stride;
     }
     with_piece(matmuls[0].weight, [&]<class Piece>(const Piece& /*type*/) {
-      launch(rows == 1 ? stream_weights<Piece, 1> : stream_weights<Piece, kPassRows>,
-             dim3(channels / kBlockChannels * job.passes), kStreamThreads, job);
+      (rows == 1 ? start_streaming<Piece, LoneRow> : start_streaming<Piece, SeveralRows>)(job,
+                                                                                          channels);
     });
     matmuls = matmuls.subspan(count);
   }

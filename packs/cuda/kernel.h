@@ -12,8 +12,8 @@ namespace tandem::cuda {
 inline constexpr int kWarp = 32;
 static_assert(kWarp == TANDEM_BLOCK && kWarp == TANDEM_PAGE_POSITIONS);
 
-// A step of up to this many rows waits for memory, and takes our own kernels throughout. Its rows'
-// bits do not depend on each other.
+// A step of up to this many rows waits for memory. With quantised weights it takes our own kernels
+// throughout, and its rows' bits do not depend on each other.
 inline constexpr int kFewRows = 32;
 inline constexpr int kMaxHeadDim = 512;
 

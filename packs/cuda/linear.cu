@@ -37,7 +37,7 @@ class Linear final : public Kernel {
   }
 
   [[nodiscard]] int64_t workspace_bytes() const override {
-    return products_bytes_ + (op_.inputs[0]->shape[0] > kFewRows ? room_for_many_rows(op_) : 0);
+    return products_bytes_ + (are_few(op_.inputs[0]->shape[0]) ? 0 : room_for_many_rows(op_));
   }
 
   void queue(const tandem_task& task) const override {
@@ -52,13 +52,13 @@ class Linear final : public Kernel {
       matmuls[i].epilogue = {};
     }
     const std::span<const Matmul> all(matmuls, count_);
-    if (count <= kFewRows) {
+    if (are_few(count)) {
       multiply_few_rows(op_, count, all);
     } else {
       multiply_many_rows(op_, count, all, workspace + products_bytes_);
     }
     for (int i = 0; i < (gated_ ? 1 : count_); ++i) {
-      if (!is_staged(i) && (count <= kFewRows || epilogue_of(i).is_empty())) continue;
+      if (!is_staged(i) && (are_few(count) || epilogue_of(i).is_empty())) continue;
       map_rows(op_, count, Rows(op_.outputs[i]),
                FinishedValue{matmuls[i].out, epilogue_of(i), gated_ ? matmuls[1].out : Rows(),
                              gated_ ? floats_of(op_.vectors[1]) : nullptr});
@@ -66,6 +66,10 @@ class Linear final : public Kernel {
   }
 
  private:
+  // cuBLAS reads float weights as they are, so it wins as soon as we would need a second pass.
+  [[nodiscard]] bool are_few(int64_t count) const {
+    return count <= (op_.weights[0]->type == TANDEM_INT ? kFewRows : kPassRows);
+  }
   [[nodiscard]] bool is_staged(int which) const {
     return gated_ || op_.outputs[which]->type == TANDEM_Q8;
   }

@@ -32,7 +32,9 @@ struct Matmul {
   Epilogue epilogue;
 };
 
-// Streams the weights once for every eight rows, and applies the epilogues.
+inline constexpr int kPassRows = 8;
+
+// Streams the weights once for every kPassRows rows, and applies the epilogues.
 void multiply_few_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls);
 
 // Hands the products to cuBLAS, and leaves out the epilogues. It writes all of `rows`, even those

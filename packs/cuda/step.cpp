@@ -52,16 +52,15 @@ void StepArrays::begin(const tandem_step& step) {
     if (step.pages != nullptr) append_table(step, sequence, row.end_position, words_);
   }
   make_room();
-  const Step header{step.rows,
-                    step.output_rows,
-                    step.lanes + 1,
-                    reinterpret_cast<const StepRow*>(device_words_),
-                    device_words_ + outputs_at,
-                    device_words_ + tables_at,
-                    static_cast<char*>(step.pages),
-                    step.page_bytes};
-  // A copy from memory that is not pinned has read its source when the call returns.
-  TANDEM_CHECKED(cudaMemcpyAsync, step_, &header, sizeof header, cudaMemcpyHostToDevice, stream_);
+  header_ = {step.rows,
+             step.output_rows,
+             step.lanes + 1,
+             reinterpret_cast<const StepRow*>(device_words_),
+             device_words_ + outputs_at,
+             device_words_ + tables_at,
+             static_cast<char*>(step.pages),
+             step.page_bytes};
+  TANDEM_CHECKED(cudaMemcpyAsync, step_, &header_, sizeof header_, cudaMemcpyHostToDevice, stream_);
   if (words_.empty()) return;
   TANDEM_CHECKED(cudaMemcpyAsync, device_words_, words_.data(), words_.size() * sizeof(int32_t),
                  cudaMemcpyHostToDevice, stream_);

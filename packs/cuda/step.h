@@ -49,6 +49,8 @@ class StepArrays {
 
   cudaStream_t stream_;
   Step* step_;
+  // These two last until the step has run, so their copies may read them late.
+  Step header_{};
   std::vector<int32_t> words_;  // The rows, the outputs and the tables.
   int32_t* device_words_ = nullptr;
   size_t capacity_ = 0;

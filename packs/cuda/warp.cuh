@@ -13,8 +13,8 @@
 
 namespace tandem::cuda {
 
-// Each kernel takes one struct, which it reads in place.
-#define TANDEM_KERNEL(threads) __global__ void __launch_bounds__(threads)
+// A kernel names its most threads, and takes one struct, which it reads in place.
+#define TANDEM_KERNEL(...) __global__ void __launch_bounds__(__VA_ARGS__)
 #define TANDEM_ARGUMENTS(Type) const __grid_constant__ Type
 
 template <class Arguments>

@@ -10,6 +10,7 @@
 #include "cli/flag_values.h"
 #include "formats/draft_checkpoint.h"
 #include "formats/hub/resolve.h"
+#include "models/pack_fit.h"
 #include "text/tokenizer.h"
 
 namespace tandem::cli {
@@ -22,12 +23,6 @@ uint64_t usable_memory(const Pack& pack) {
   const std::optional<tandem_device_info> gpu = pack.describe_device();
   const uint64_t bytes = gpu ? gpu->free_bytes : this_machine().memory_bytes;
   return static_cast<uint64_t>(kMemoryShare * static_cast<double>(bytes));
-}
-
-void require_cpu(const Pack& pack, const std::string& name) {
-  if (pack.on_cpu()) return;
-  fail("the {} pack runs only dense language models, and {} is none. Leave out --pack.",
-       pack.name(), name);
 }
 
 int thread_count(const EngineFlags& flags) {
@@ -169,7 +164,7 @@ std::string EngineHost::describe_machine() const {
 
 std::unique_ptr<diffusion::Pipeline> EngineHost::load(
     std::shared_ptr<const diffusion::ImageModel> model, const std::string& name) {
-  require_cpu(*device().packs.front(), name);
+  require_pack_fits(*device().packs.front(), name, nullptr);
   const uint64_t needed = diffusion::estimate_memory(*model);
   if (needed > this_machine().memory_bytes) {
     log::warn("{} may need {} of memory, and this machine has {}.", name, format_bytes(needed),
@@ -190,7 +185,7 @@ std::unique_ptr<diffusion::Pipeline> EngineHost::load(
 std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoint,
                                                      const std::string& name,
                                                      const retrieval::EncoderOptions& options) {
-  require_cpu(*device().packs.front(), name);
+  require_pack_fits(*device().packs.front(), name, &checkpoint.config());
   const auto start = std::chrono::steady_clock::now();
   auto encoder = std::make_unique<retrieval::Encoder>(checkpoint, name, options, device());
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
@@ -201,6 +196,7 @@ std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoin
 
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
                                          EngineOptions options, std::optional<uint64_t> budget) {
+  require_pack_fits(*device().packs.front(), name, &checkpoint.config());
   const std::string draft_name = options.draft.path.value_or("").string();
   if (options.draft.path) {
     const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));

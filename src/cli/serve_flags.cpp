@@ -27,7 +27,8 @@ void ServeFlags::declare(Flags& flags) {
   flags.add("--pin", pinned_, "Load these of several models at the start, and never unload them",
             "NAME");
   flags.add("--memory-budget", memory_budget_,
-            "Most memory for all the models: 90% of the machine's by default", "SIZE");
+            "Most memory for all the models: 90% of the machine's, or the GPU's, by default",
+            "SIZE");
   flags.add("--default-chat-template-kwargs", template_arguments_,
             "Template arguments for requests that do not set them", "JSON");
   flags.add("--override-generation-config", generation_config_,

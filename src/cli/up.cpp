@@ -63,6 +63,7 @@ class Up : public Command {
     if (log_dir_) options.crew.log_dir = fs::absolute(*log_dir_);
     fleet::Fleet fleet = read_fleet(options.command_folder);
     const fleet::Profile& profile = first_profile(fleet);
+    for (const fleet::ModelSpec& model : fleet.models) check_gpus(model);
     if (emit_) {
       print(fleet::emit_kubernetes(fleet, profile, manifest_options()));
       return;
@@ -133,6 +134,17 @@ class Up : public Command {
       return profile_ ? fleet.profile(*profile_) : fleet.profiles.front();
     } catch (const RequestError& error) {
       fail<UsageError>("{}", error.what());
+    }
+  }
+
+  static void check_gpus(const fleet::ModelSpec& model) {
+    if (model.runs_on_gpu() && model.each.gpus == 0) {
+      fail("the model '{}', on line {}, has the CUDA pack and would see no GPU. Add 'gpus = 1'.",
+           model.name, model.line);
+    }
+    if (!model.runs_on_gpu() && model.each.gpus > 0) {
+      log::warn(R"(the model '{}' is given GPUs, but runs on the CPU. Add 'pack = "cuda"'.)",
+                model.name);
     }
   }
 

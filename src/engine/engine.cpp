@@ -112,6 +112,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
   if (options.fingerprinted || options.cache_dir) {
     fingerprint_ = tandem::fingerprint(checkpoint, options.model, device);
   }
+  const auto gpu_before = device.packs.front()->describe_device();
   load_models(checkpoint, options, device);
   const uint64_t target_bytes = weight_bytes_;
   const StateLayout& state = drafter_ ? *drafter_->traits().state : model_->state_layout();
@@ -125,6 +126,12 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
   const uint64_t memory_left = room_for_pages(*device.packs.front(), memory_budget - weight_bytes_);
   context_length_ =
       fit_context(*model_, options.max_model_len, state, options.kv_memory.value_or(memory_left));
+  if (gpu_before) {
+    // A GPU's plans count too, so that a pool knows what unloading this model would free.
+    const int64_t taken =
+        gpu_before->free_bytes - device.packs.front()->describe_device()->free_bytes;
+    weight_bytes_ = std::max<int64_t>(weight_bytes_, taken);
+  }
   const EngineLoop::Setup setup{.model = model_.get(),
                                 .drafter = drafter_.get(),
                                 .device = device,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "runtime/pack_loader.h"
 
 namespace tandem::fleet {
 
@@ -20,6 +21,11 @@ void put_setting(Settings& settings, const std::string& flag, std::string value)
 const Setting* find_setting(const Settings& settings, std::string_view flag) {
   const auto found = std::ranges::find(settings, flag, &Setting::flag);
   return found == settings.end() ? nullptr : &*found;
+}
+
+bool ModelSpec::runs_on_gpu() const {
+  const Setting* pack = find_setting(settings, "--pack");
+  return pack != nullptr && !pack->values.empty() && pack->values.back().starts_with(kCudaPack);
 }
 
 std::vector<std::string> words_of(const Settings& settings) {

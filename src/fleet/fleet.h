@@ -55,6 +55,7 @@ struct ModelSpec {
 
   // The names that requests may use.
   [[nodiscard]] std::vector<std::string> served_names() const;
+  [[nodiscard]] bool runs_on_gpu() const;
 };
 
 struct WorkerKind {

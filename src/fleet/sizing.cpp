@@ -53,6 +53,10 @@ void size_model(ModelSpec& model, const server::WorkerOptions& options, const Pl
   }
   const uint64_t fixed = kProgramBytes + estimate_weight_bytes(*checkpoint, engine.model.weights);
   uint64_t& memory = model.each.memory;
+  if (model.runs_on_gpu()) {  // Its worker sizes the pages by a GPU that it has to itself.
+    if (memory == 0) memory = fixed;
+    return;
+  }
   if (memory == 0) {
     const uint64_t usual_kv = server::estimate_kv_bytes(checkpoint->config(), engine, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));

@@ -115,8 +115,8 @@ void ModelRoutes::check_available() const {
   }
   if (backends_->stuck()) {
     throw http::Refusal(503, "engine_stuck",
-                        "The model has stopped making progress. Check the machine's memory and "
-                        "load, or restart the server.",
+                        "The model has stopped making progress, or its GPU has failed. Check the "
+                        "log and the machine's memory and load, or restart the server.",
                         Frontend::kRetrySeconds);
   }
 }

@@ -22,13 +22,12 @@ void divide_frequencies(std::span<float> frequencies, const Tensor& tensor) {
   }
 }
 
-// Lanes make the prefix cache coarser, so they are only for models that are built around windows.
+}  // namespace
+
 bool mixes_windows(const ModelConfig& config) {
   return find_architecture(config.architecture)->window_period > 0 &&
          std::ranges::min(config.windows) == 0;
 }
-
-}  // namespace
 
 Parts::Parts(const Checkpoint& checkpoint, const WeightPolicy& policy, WeightStore& store,
              StateLayout& state, const ModelOptions& options)

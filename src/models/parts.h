@@ -86,4 +86,8 @@ class Parts {
 // "blk.3."
 std::string layer_prefix(int layer);
 
+// Whether its sliding layers lie in lanes. Those make the prefix cache coarser, so they are only
+// for models that are built around windows.
+bool mixes_windows(const ModelConfig& config);
+
 }  // namespace tandem

@@ -9,7 +9,12 @@ DeviceHost::DeviceHost(int threads, const std::optional<std::string>& pack,
                        const std::optional<ProfilerConfig>& profiling, const ProfilerMakers& makers)
     : profiler_(make_profiler(profiling, makers)),
       pool_(threads),
-      device_{start_packs(pack), &pool_, profiler_.get()} {}
+      device_{start_packs(pack), &pool_, profiler_.get()} {
+  if (profiling && profiling->kind == ProfilerConfig::Kind::cuda &&
+      device_.packs.front()->on_cpu()) {
+    log::warn("the model runs on the CPU, so the CUDA profile will hold its ranges but no kernel.");
+  }
+}
 
 DeviceHost::~DeviceHost() {
   try {

@@ -16,7 +16,14 @@ Pack::Pack(const tandem_pack& table, std::shared_ptr<void> library) : library_(s
 }
 
 void Pack::check(int status, const tandem_error& error, std::string_view action) const {
-  if (status != TANDEM_OK) fail("the {} pack could not {}: {}.", name(), action, message_of(error));
+  if (status == TANDEM_OK) return;
+  // Of all its functions, this one may be called at any time, and has no other cause to fail.
+  if (api_.describe_device != nullptr) {
+    auto info = abi_struct<tandem_device_info>();
+    auto again = abi_struct<tandem_error>();
+    lost_ = api_.describe_device(&info, &again) != TANDEM_OK;
+  }
+  fail("the {} pack could not {}: {}.", name(), action, message_of(error));
 }
 
 std::optional<tandem_device_info> Pack::describe_device() const {
@@ -29,11 +36,8 @@ std::optional<tandem_device_info> Pack::describe_device() const {
 
 void Pack::synchronize() const {
   if (on_cpu()) return;
-  auto error = abi_struct<tandem_error>();
-  const int status = api_.synchronize(&error);
-  auto again = abi_struct<tandem_error>();
-  lost_ = status != TANDEM_OK && api_.synchronize(&again) != TANDEM_OK;
-  check(status, error, "run a step");
+  call("run a step", api_.synchronize);
+  lost_ = false;
 }
 
 void Pack::upload(void* device, std::span<const std::byte> host) const {

@@ -4,10 +4,13 @@
 
 #include "base/byte_size.h"
 #include "base/log.h"
+#include "engine/step_plan.h"
 #include "formats/draft_checkpoint.h"
 #include "formats/hub/resolve.h"
 #include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
+#include "models/pack_fit.h"
+#include "models/parts.h"
 #include "server/encoder_metrics.h"
 #include "server/image_metrics.h"
 
@@ -64,15 +67,17 @@ uint64_t estimate_kv_bytes(const ModelConfig& config, const EngineOptions& engin
   constexpr int kLongestUsualContext = 32'768;
   const int64_t tokens =
       engine.max_model_len.value_or(std::min(config.context_length, kLongestUsualContext));
-  const uint64_t value_bytes = engine.model.kv == TANDEM_F32 ? 4 : 2;
   const DeltaShape& delta = config.delta;
   uint64_t bytes = 0;
-  for (const LayerShape& layer : config.shapes) {
+  for (size_t index = 0; index < config.shapes.size(); ++index) {
+    const LayerShape& layer = config.shapes[index];
     if (layer.recurrent) {
       bytes += states * sizeof(float) * delta.value_heads * delta.key_dim * delta.value_dim;
     } else if (!layer.shares_kv) {
-      bytes += (tokens + kPagePositions) * value_bytes * 2 * layer.kv_heads *
-               padded_width(layer.head_dim);
+      const int window = mixes_windows(config) ? config.windows[index] : 0;
+      const int64_t held = window > 0 ? std::min<int64_t>(tokens, window + kStepRows) : tokens;
+      const tandem_kv_layer kv{sizeof kv, engine.model.kv, 0, layer.kv_heads, layer.head_dim, 0};
+      bytes += (pages_for(held) + 1) * kv_bytes(kv);
     }
   }
   return bytes;
@@ -107,6 +112,7 @@ HostedModel::HostedModel(const WorkerOptions& options, api::ServedModel named)
   if (pipeline::is_at(path_)) {
     named.type = api::ModelType::image;
     if (options.pool.empty()) check_flags(options, named.type);
+    require_pack_fits(*options.pack, named.source, nullptr);
     named.images = diffusion::ImageModel::open(path_, options.images);
     static_cast<void>(named.images->prepare({}));  // Defaults that every request would fail on.
     least_bytes_ = diffusion::estimate_memory(*named.images);
@@ -121,6 +127,7 @@ void HostedModel::open_checkpoint(api::ServedModel& model) {
   const auto checkpoint = Checkpoint::open(path_);
   const ModelConfig& config = checkpoint->config();
   model.type = type_of(config);
+  require_pack_fits(*options_.pack, model.source, &config);
   if (options_.pool.empty()) {
     check_flags(options_, model.type);
   } else if (engine_.max_model_len >= (config.encoder ? retrieval::longest_passage(config, {}, "")

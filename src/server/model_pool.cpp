@@ -245,6 +245,7 @@ void ModelPool::unload_idle() {
 }
 
 bool ModelPool::stuck() const {
+  if (options_.pack->is_lost()) return true;
   return std::ranges::any_of(slots_,
                              [](const Slot& slot) { return slot.loaded && slot.backend.stuck(); });
 }

@@ -40,6 +40,7 @@ struct WorkerOptions {
   std::string generator_flag;
   std::string image_flag;
   PeerOptions peers;
+  PackPtr pack = portable_pack();  // The one that the loaders use.
   Profiler* profiler = nullptr;
   std::optional<int> ready_descriptor;  // Gets a line of its URLs when it serves, and stays open.
 };

@@ -10,6 +10,7 @@
 #include "cuda/emulated.h"
 #include "runtime/cuda_profiler.h"
 #include "runtime/replay_model.h"
+#include "runtime/self_test.h"
 #include "runtime/trace_profiler.h"
 #include "support/errors.h"
 #include "support/miniatures.h"
@@ -199,6 +200,20 @@ TEST(CudaWithTheTracer, WaitsForEachOpSoThatItsTimeIsTrue) {
   EXPECT_GT(calls.count("cudaStreamSynchronize"), emulated_cuda()->ops_run() - before);
   EXPECT_EQ(calls.count("cudaGraphLaunch") + calls.count("cudaProfilerStart"), 0);
   EXPECT_EQ(profiler.stop().size(), 2);
+}
+
+TEST(CudaSelfTest, CatchesAnOpOrAGraphThatDoesNothing) {
+  const auto verdict_on = [](const auto& spoil) {
+    tandem_pack table = emulated_cuda()->api();
+    spoil(table);
+    return testing::error_of([&] { self_test(std::make_shared<const Pack>(table, nullptr)); });
+  };
+  EXPECT_EQ(verdict_on([](tandem_pack& /*table*/) {}), "no error");
+  EXPECT_THAT(verdict_on([](tandem_pack& table) { table.run = [](auto... /*task*/) {}; }),
+              HasSubstr("its 'embed' op disagrees"));
+  EXPECT_THAT(
+      verdict_on([](tandem_pack& table) { table.launch = [](auto... /*graph*/) { return 0; }; }),
+      HasSubstr("its replay of a graph disagrees"));
 }
 
 // Loads a matrix, multiplies by it in a graph, op by op and without a plan, and frees everything.

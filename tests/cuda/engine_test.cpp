@@ -81,7 +81,7 @@ TEST(CudaEngine, StaysCloseToThePortablePackInEachFormat) {
   for (const auto& [weights, kv] : {std::pair{WeightFormat::q8, TANDEM_F16},
                                     {WeightFormat::q4, TANDEM_Q8},
                                     {WeightFormat::bf16, TANDEM_F16}}) {
-    for (const size_t length : {20, 40}) {  // Our own matmuls, and cuBLAS's.
+    for (const size_t length : {8, 40}) {  // Our own matmuls, and cuBLAS's.
       const auto logits_on = [&](const PackPtr& pack) {
         std::vector<float> all;
         Miniature("qwen3", testing::with_formats(weights, kv), pack)
@@ -235,11 +235,16 @@ TEST(CudaEngine, OutlivesAFailedStepAndOwnsUpToALostDevice) {
   EXPECT_FALSE(model.engine.stuck());
   expect_as_on_a_cpu("llama", request_of(5, 2), run_alone(model.engine, request_of(5, 2)));
 
-  stand_in::set_lost(true);
-  EXPECT_THAT(run_alone(model.engine, request_of(40, 2, 1)).summary.error, HasSubstr("is lost"));
-  EXPECT_TRUE(model.engine.stuck());
-  stand_in::set_lost(false);
-  emulated_cuda()->synchronize();
+  // One fails in its step, and the other as it copies a cached page.
+  for (const int topic : {1, 0}) {
+    stand_in::set_lost(true);
+    EXPECT_THAT(run_alone(model.engine, request_of(4, 2, topic)).summary.error,
+                HasSubstr(topic == 1 ? "begin a step" : "copy from its device"));
+    EXPECT_TRUE(model.engine.stuck());
+    stand_in::set_lost(false);
+    emulated_cuda()->synchronize();
+    EXPECT_FALSE(model.engine.stuck());
+  }
 }
 
 }  // namespace

@@ -4,13 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from fixtures import ROOT
+from fleet_fixtures import model, with_nvidia_smi, write_fleet
 from image_fixtures import GENERATIONS, LCM, QUICK
 from model_runs import miniature
-from serve_fixtures import COMPLETIONS, SHORT
-from servers import Gateway
+from serve_fixtures import COMPLETIONS, SHORT, refusal
+from servers import Gateway, Server, Supervisor
 
 RUN = ["run", miniature("llama"), "-p", "Hi", "--raw", "-n", 4, "--seed", 1, "--json"]
 ON_GPU = ("--pack", "cuda")
@@ -71,6 +73,16 @@ def test_without_a_device_the_real_pack_is_unsupported_and_the_cpu_serves(tandem
         assert (named.returncode, named.stdout) == (1, "") and pack["reason"] in named.stderr
 
 
+@pytest.mark.parametrize(("wanted", "status"), [("AUTO", 0), ("ON", 1)])
+def test_an_nvcc_that_cannot_compile_fails_only_a_build_that_asks_for_cuda(
+    tandem, tmp_path, wanted, status
+):
+    command = ["cmake", "-S", ROOT / "packs/cuda", "-B", tmp_path, f"-DTANDEM_CUDA={wanted}"]
+    env = tandem.environment({"CUDAHOSTCXX": "/bin/false"})
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == status and "fails on the pack's" in " ".join(done.stderr.split())
+
+
 def test_a_program_without_the_pack_says_how_it_is_built(tandem, tmp_path):
     alone = type(tandem)(shutil.copy(tandem.path, tmp_path))
     for flags in ON_GPU, PROFILED:
@@ -129,7 +141,11 @@ def test_what_does_not_fit_or_is_not_dense_is_refused_with_a_cure(tandem, emulat
     encoder = ROOT / "tests/data/encoders/bert"
     for command, cure in [
         ((*RUN, "--kv-memory", "2G"), "Lower it"),
-        (("run", miniature("gpt-oss"), "-p", "Hi", "--raw"), "Choose another --pack"),
+        (
+            ("run", miniature("gpt-oss"), "-p", "Hi", "--raw"),
+            "has experts. Run it in a process without",
+        ),
+        (("serve", miniature("llama"), "--memory-budget", "2G"), "the GPU has"),
         (("serve", encoder, "--port", 0), "only dense language models"),
         (("serve", LCM, "--port", 0), "only dense language models"),
     ]:
@@ -156,6 +172,56 @@ def test_pages_go_from_a_prefill_worker_to_a_decode_worker(tandem, serve, emulat
         assert len(fingerprints) == 2
 
 
+def pool_of(tandem, env, *miniatures):
+    """Its models are called 0, 1 and so on."""
+    names = [f"--served-model-name={index}" for index in range(len(miniatures))]
+    return Server(tandem, *map(miniature, miniatures), *names, *ON_GPU, env=env)
+
+
+def ask(server, index):
+    return server.request("POST", COMPLETIONS, SHORT | {"model": str(index), "max_tokens": 1})
+
+
+def test_a_pool_unloads_models_to_make_room_on_the_gpu(tandem, emulated):
+    dense = ["llama", "qwen3", "mistral", "qwen2", "gpt2", "gemma3", "gemma4"]
+    with pool_of(tandem, emulated.env | {"CUDA_STAND_IN_MIB": 52}, *dense, "gpt-oss") as server:
+        assert "has experts" in server.log()
+        for index in range(len(dense)):
+            ask(server, index).raise_for_status()
+        unloads = server.log().count("unloading")
+        assert refusal(ask(server, len(dense))) == (424, "model_load_failed")
+        assert server.log().count("unloading") == unloads > 0
+
+
+@pytest.mark.parametrize("then_asked", [0, 1], ids=["loaded", "not loaded"])
+def test_a_lost_gpu_shows_in_health(tandem, emulated, tmp_path, then_asked):
+    lost = tmp_path / "lost"
+    with pool_of(tandem, emulated.env | {"CUDA_STAND_IN_LOST": lost}, "llama", "gpt2") as server:
+        ask(server, 0).raise_for_status()
+        lost.touch()
+        assert "device is lost" in ask(server, then_asked).text
+        health = server.request("GET", "/health")
+        assert refusal(health) == (503, "engine_stuck") and "GPU" in health.text
+        server.process.terminate()
+        server.await_exit(1)
+
+
+def test_a_fleets_gpu_worker_sizes_its_own_pages(tandem, emulated, tmp_path):
+    env = emulated.env | with_nvidia_smi(tmp_path, "echo 0")
+    file = write_fleet(tmp_path, model(pack="cuda", gpus=1, memory="4G"))
+    with Supervisor(tandem, file, env=env) as fleet:
+        fleet.request("POST", COMPLETIONS, SHORT).raise_for_status()
+        (worker,) = fleet.status()["workers"]
+        assert b"--kv-memory" not in Path(f"/proc/{worker['pid']}/cmdline").read_bytes()
+    assert "cudaGraphLaunch" in emulated.calls()
+
+    def plan(**settings):
+        return tandem("up", "-", "--plan", input=model(**settings), env=env, check=False)
+
+    assert plan(pack="cuda").returncode == 1 and "Add 'gpus = 1'" in plan(pack="cuda").stderr
+    assert plan(gpus=1).returncode == 0 and "runs on the CPU" in plan(gpus=1).stderr
+
+
 def profiled_window(server, emulated, path, body):
     """The profiler's calls around the second of three requests."""
     for route in path, "/start_profile", "/start_profile", path, "/stop_profile", path:
@@ -176,6 +242,7 @@ def test_the_cuda_profiler_marks_a_text_workers_steps(serve, emulated):
 def test_the_cuda_profiler_marks_a_diffusion_workers_pictures(serve, emulated):
     with serve(*PROFILED, model=LCM, env=emulated.env) as server:
         calls = profiled_window(server, emulated, GENERATIONS, QUICK)
+    assert "ranges but no kernel" in server.log()
     step = ["range diffusion_forward", "range ended"]
     assert calls == ["cudaProfilerStart", *step, "cudaProfilerStop"]
 

@@ -130,6 +130,15 @@ def test_a_model_that_waits_for_room_holds_up_no_other_once_its_client_has_gone(
         assert server.metric("tandem:model_unloads_total") == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "kv", "budget"), [("gemma3", "f16", "1800K"), ("llama", "q8", "450K")]
+)
+def test_windows_and_a_small_cache_count_only_for_what_they_take(pool, name, kv, budget):
+    flags = ("--max-model-len", 1000, "--kv", kv, "--memory-budget", budget)
+    with pool(TRIO | {"m": miniature(name)}, *flags) as server:
+        assert complete(server)["text"]
+
+
 def test_a_context_or_a_draft_counts_before_anything_is_unloaded(pool):
     # The miniature's context takes 528 KiB, and its weights 100.
     with pool(TRIO, "--max-model-len", 1000, "--memory-budget", "800K") as server:

@@ -10,7 +10,6 @@
 namespace tandem::testing {
 namespace {
 
-constexpr int kFewRows = 32;
 constexpr int kPlanRows = 512;
 
 struct Pages {
@@ -19,7 +18,7 @@ struct Pages {
 };
 
 // The sequences' pages are interleaved, and in descending order.
-std::vector<Pages> deal_pages(const Case& which, int lanes, int& count) {
+std::vector<Pages> deal_pages(const Case& which, int lanes, int first, int& count) {
   std::vector<int> ends;
   for (const std::vector<int>& step : which.steps) {
     ends.resize(std::max(ends.size(), step.size()), which.first_position);
@@ -28,7 +27,7 @@ std::vector<Pages> deal_pages(const Case& which, int lanes, int& count) {
   count = 0;
   for (const int end : ends) count += pages_for(end) * (1 + lanes);
   std::vector<Pages> pages(ends.size());
-  for (int index = 0, left = count; left > 0; ++index) {
+  for (int index = 0, left = first + count; left > first; ++index) {
     for (size_t sequence = 0; sequence < ends.size(); ++sequence) {
       if (index >= pages_for(ends[sequence])) continue;
       pages[sequence].own.push_back(--left);
@@ -78,9 +77,12 @@ Outcome run_case(const Case& which, const PackPtr& pack, Way way) {
 
   const auto lanes = static_cast<int>(state.lanes().size());
   int page_count = 0;
-  const std::vector<Pages> pages = deal_pages(which, lanes, page_count);
-  const DeviceBuffer memory(pack, page_count * state.page_bytes());
-  pack->upload(memory.data(), std::vector(memory.size(), std::byte{0xFF}));
+  const auto skipped =
+      static_cast<int>(which.skipped_bytes / std::max<int64_t>(state.page_bytes(), 1));
+  const std::vector<Pages> pages = deal_pages(which, lanes, skipped, page_count);
+  const DeviceBuffer memory(pack, (skipped + page_count) * state.page_bytes());
+  const std::span<std::byte> used = memory.bytes().last(page_count * state.page_bytes());
+  pack->upload(used.data(), std::vector(used.size(), std::byte{0xFF}));
 
   EagerRunner eager(device);
   std::optional<Plan> plan;
@@ -108,7 +110,7 @@ Outcome run_case(const Case& which, const PackPtr& pack, Way way) {
       outcome.rows[places.at(row)] = {{start, start + results.stride}, batch.rows()};
     }
   }
-  outcome.pages = pack->download(memory.data(), memory.size());
+  outcome.pages = pack->download(used.data(), std::ssize(used));
   return outcome;
 }
 
@@ -137,7 +139,8 @@ double compare_with_portable(const Case& which, const PackPtr& pack) {
     }
     for (const auto& [place, row] : expected.rows) {
       const double error = distance(row.values, actual.rows.at(place).values);
-      if (error > (row.step_rows > kFewRows ? which.tolerance_of_many_rows : which.tolerance)) {
+      if (error >
+          (row.step_rows > which.few_rows ? which.tolerance_of_many_rows : which.tolerance)) {
         fail("{}: position {} of sequence {}, in a step of {} rows, is out by {}", label,
              place.second, place.first, row.step_rows, error);
       }

@@ -3,6 +3,8 @@
 
 #include <cstdio>
 #include <cstring>
+#include <future>
+#include <stop_token>
 
 #include "gpu/comparison.h"
 #include "gpu/open_pack.h"
@@ -14,6 +16,8 @@ namespace {
 constexpr double kSummedOtherwise = 2e-5;  // The same terms, in another order.
 constexpr double kTipped = 2e-2;           // A last bit has tipped a value into another code.
 constexpr double kNarrowed = 1e-2;         // Products of bf16 values.
+
+int few_rows_of(DType type) { return is_quantized(type) ? 32 : 8; }
 
 // One row, a part of a pass, two passes, and then cuBLAS with a graph and without.
 const Steps kEveryWay{{1}, {2, 1}, {6, 7}, {20, 1, 14}, {66}};
@@ -32,6 +36,10 @@ class Checks {
     }
     std::fflush(stdout);
   }
+  void compare(Case which, DType weights) {
+    which.few_rows = few_rows_of(weights);
+    compare(which);
+  }
   void compare(const Case& which) {
     expect(which.name, [&] { return compare_with_portable(which, pack); });
   }
@@ -43,8 +51,8 @@ class Checks {
 
 void check_weights(Checks& checks) {
   for (const DType type : kAllDTypes) {
-    // A quantised row has more pieces than a warp has lanes, and a float row has padding.
-    const int columns = is_quantized(type) ? 1280 : 301;
+    // Some lanes read ahead and some have too few pieces for it. A float row has padding.
+    const int columns = is_quantized(type) ? 3584 : 901;
     const std::string name(dtype_name(type));
     checks.compare({"embed " + name,
                     [=](Workbench& w) {
@@ -57,9 +65,10 @@ void check_weights(Checks& checks) {
                       const Value x = w.input(columns);
                       return w.g.linear(x, w.linear(type, 45, columns, /*with_bias=*/false));
                     },
-                    {{1}, {6, 5}, {33}},
+                    {{1}, {3, 2}, {6, 5}, {33}},
                     kSummedOtherwise,
-                    type == DType::f32 ? kSummedOtherwise : kNarrowed});
+                    type == DType::f32 ? kSummedOtherwise : kNarrowed},
+                   type);
   }
   checks.compare({"more channels than are unpacked at once",
                   [](Workbench& w) {
@@ -83,7 +92,8 @@ void check_fusions(Checks& checks) {
                       const Value v = w.g.linear(x, w.linear(types[2], 32, 256, false));
                       return w.g.concatenate(w.g.concatenate(q, k), v);
                     },
-                    kEveryWay, kSummedOtherwise, kNarrowed});
+                    kEveryWay, kSummedOtherwise, kNarrowed},
+                   types[0]);
     checks.compare({"a gated MLP with its norm and residual" + of,
                     [=](Workbench& w) {
                       const Value x = w.input(256);
@@ -93,7 +103,8 @@ void check_fusions(Checks& checks) {
                       const Value gated = gate * w.g.linear(h, w.linear(types[1], 256, 256));
                       return x + w.g.linear(gated, w.linear(types[2], 256, 256));
                     },
-                    kEveryWay, is_quantized(types[0]) ? kTipped : kSummedOtherwise, 3 * kNarrowed});
+                    kEveryWay, is_quantized(types[0]) ? kTipped : kSummedOtherwise, 3 * kNarrowed},
+                   types[0]);
   }
   checks.compare({"an activation, rounded for the next layer",
                   [](Workbench& w) {
@@ -243,7 +254,7 @@ void check_models(Checks& checks) {
   }
 }
 
-// Up to 32 rows, a row's bits do not depend on its batch, on fusion or on graphs.
+// In steps of few rows, a row's bits do not depend on its batch, on fusion or on graphs.
 void check_batching(Checks& checks) {
   for (const DType type : {DType::q4_k, DType::bf16}) {
     const auto record = [=](Workbench& w) {
@@ -254,15 +265,62 @@ void check_batching(Checks& checks) {
     };
     checks.expect(fmt::format("the same bits alone and in company, in {}", dtype_name(type)), [&] {
       const Outcome alone = run_case({"", record, Steps(40, {1}), 0}, checks.pack, Way::plain);
-      const Outcome together =
-          run_case({"", record, {{1}, {20, 12}, {14, 3, 2}, {5, 1}}, 0}, checks.pack, Way::planned);
-      if (together.graph_launches != 4) fail("{} graphs ran", together.graph_launches);
+      const Steps steps = is_quantized(type) ? Steps{{1}, {20, 12}, {14, 3, 2}, {5, 1}}
+                                             : Steps{{1}, {7, 1}, {8}, {8}, {6, 2}, {5, 1, 2}, {5}};
+      const Outcome together = run_case({"", record, steps, 0}, checks.pack, Way::planned);
+      if (together.graph_launches != std::ssize(steps))
+        fail("{} graphs ran", together.graph_launches);
       for (const auto& [place, row] : alone.rows) {
         if (row.values != together.rows.at(place).values) fail("position {} differs", place.second);
       }
       return 0.0;
     });
   }
+}
+
+// The calls that no kernel needs. Those that fail on purpose would be findings to a sanitizer.
+void check_runtime(Checks& checks) {
+  const Pack& pack = *checks.pack;
+  const Case step{"",
+                  [](Workbench& w) { return record_attention(w, {}); },
+                  {{1}, {2}, {3}, {5}, {9}},
+                  kSummedOtherwise};
+  checks.expect("steps in a profiler's window and range", [&] {
+    pack.call("start its profiler", pack.api().profiler_start);
+    const uint64_t range = pack.api().range_begin("a check");
+    const double error = compare_with_portable(step, checks.pack);
+    pack.api().range_end(range);
+    pack.call("stop its profiler", pack.api().profiler_stop);
+    return error;
+  });
+  checks.expect("steps after running out of memory", [&] {
+    std::string message;
+    try {
+      const DeviceBuffer twice(checks.pack, 2 * pack.describe_device()->total_bytes);
+    } catch (const Error& error) {
+      message = error.what();
+    }
+    if (message.find("out of memory") == std::string::npos || pack.is_lost())
+      fail("it said '{}'", message);
+    return compare_with_portable(step, checks.pack);
+  });
+  checks.expect("captures while another thread allocates and copies", [&] {
+    std::stop_source done;
+    std::future<void> copying = std::async(std::launch::async, [&] {
+      do {
+        const DeviceBuffer buffer(checks.pack, 64);
+        const std::vector bytes(64, std::byte{7});
+        pack.upload(buffer.data(), bytes);
+        if (pack.download(buffer.data(), 64) != bytes) fail("a copy came back changed");
+      } while (!done.stop_requested());
+    });
+    std::future<double> stepping =
+        std::async(std::launch::async, compare_with_portable, step, checks.pack);
+    stepping.wait();
+    done.request_stop();
+    copying.get();
+    return stepping.get();
+  });
 }
 
 // The sizes of an 8B model, for which the emulation takes minutes.
@@ -280,12 +338,23 @@ void check_large(Checks& checks) {
   compare_attention(checks, "with 32 heads of 128",
                     {.head_dim = 128, .kv_heads = 8, .group = 4, .placed = true},
                     {{512}, {500, 9}, {90, 1}, {1}, {1, 1, 1}, std::vector(48, 1)});
+  constexpr int64_t kPast32Bits = int64_t{9} << 29;
+  if (checks.pack->describe_device()->free_bytes < kPast32Bits + (1 << 30)) {
+    std::puts("skipped pages past 4 GiB: the device has too little memory");
+    return;
+  }
+  checks.compare({.name = "pages past 4 GiB",
+                  .record = [](Workbench& w) { return record_attention(w, {}); },
+                  .steps = {{40}, {1, 1}},
+                  .tolerance = kSummedOtherwise,
+                  .has_same_pages = true,
+                  .skipped_bytes = kPast32Bits});
 }
 
 const std::map<std::string, void (*)(Checks&)> kGroups{
     {"weights", check_weights},     {"fusions", check_fusions}, {"rows", check_rows},
     {"attention", check_attention}, {"models", check_models},   {"batching", check_batching},
-    {"large", check_large}};
+    {"runtime", check_runtime},     {"large", check_large}};
 
 }  // namespace
 }  // namespace tandem::testing

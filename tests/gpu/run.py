@@ -12,6 +12,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -27,6 +28,10 @@ SMALL = dict(zip(FULL, [1, 256, 256, 4, 2, 64, 34, 2, 1], strict=True))
 TYPES = ["BF16", "Q8_0", "Q4_K"]
 TARGET_SHARE = 0.7
 CANNOT_RUN = 77
+FINDING = re.compile(
+    r"^FAILED|^=+ (?:Invalid|Barrier error|.*(?:Race reported|hazard detected))", re.M
+)
+REFUSAL = re.compile(r"^=+ (?:Error: )?(?:Device not supported|Failed to initialize).*", re.M)
 
 
 class Stages:
@@ -39,27 +44,28 @@ class Stages:
     def run(self, command, seconds):
         """The status, which is None if time ran out, and the output."""
         seconds = max(0, min(seconds, self.deadline - time.monotonic()))
-        with subprocess.Popen(
-            [str(word) for word in command],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        ) as process:
+        # Not a pipe, which a stray child could hold open past the deadline.
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            process = subprocess.Popen(
+                [str(word) for word in command], stdout=log, stderr=log, start_new_session=True
+            )
             try:
-                output = process.communicate(timeout=seconds)[0]
-            except BaseException as interruption:
-                os.killpg(process.pid, signal.SIGKILL)
-                if not isinstance(interruption, subprocess.TimeoutExpired):
-                    raise
-                return None, f"{process.communicate()[0]}\nit did not finish in {seconds:.0f} s"
-            return process.returncode, output
+                status, ending = process.wait(seconds), ""
+            except subprocess.TimeoutExpired:
+                status, ending = None, f"\nit did not finish in {seconds:.0f} s"
+            finally:
+                if process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+            log.seek(0)
+            return status, log.read() + ending
 
     def note(self, stage, outcome, output=""):
         lines = [line for line in output.splitlines() if line and not line.startswith("ok ")]
-        if outcome == "FAILED":
-            print("\n".join(lines[-60:]))
+        shown = (
+            lines[-60:] if outcome == "FAILED" else [x for x in lines if x.startswith("skipped")]
+        )
+        for line in shown:
+            print(line)
         detail = lines[-1] if lines else ""
         self.done.append({"stage": stage, "outcome": outcome, "detail": detail})
         print(f"{outcome:8}{stage}{': ' if detail else ''}{detail}", flush=True)
@@ -81,20 +87,24 @@ def build(stages, folder):
     return stages.note("build", "passed")
 
 
-def sanitize(stages, tool, parity):
+def find_sanitizer(build_folder):
+    cache = (build_folder / "CMakeCache.txt").read_text()
+    nvcc = Path(re.search(r"^CUDAToolkit_NVCC_EXECUTABLE:\w+=(.*)", cache, re.M)[1])
+    return shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=nvcc.parent)
+
+
+def sanitize(stages, program, tool, parity):
     stage = f"compute-sanitizer {tool}"
-    program = shutil.which("compute-sanitizer")
     if program is None:
-        return stages.note(stage, "skipped", "it is not on PATH")
+        return stages.note(stage, "skipped", "it is neither on PATH nor beside nvcc")
     # cuBLAS's kernels are not ours to check.
     options = ["--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=tandem"]
     status, output = stages.run([program, *options, *parity], 90)
-    refusal = re.search(r"^=+ .*(?:not supported|[Ff]ailed to initialize).*", output, re.M)
-    if refusal or "opening the pack" not in output:
+    if FINDING.search(output):
+        return stages.note(stage, "FAILED", output)
+    refusal = REFUSAL.search(output)
+    if refusal or status is None or "opening the pack" not in output:
         return stages.note(stage, "skipped", refusal[0] if refusal else output)
-    # It writes findings as they come, so a run that is cut short without one has only run too long.
-    if status is None and not re.search(r"^FAILED|^=+ (?!COMPUTE-SANITIZER)\S", output, re.M):
-        return stages.note(stage, "skipped", output)
     return stages.note(stage, "passed" if status == 0 else "FAILED", output)
 
 
@@ -139,7 +149,7 @@ def main():
     stages = Stages()
     if not build(stages, options.build):
         return 1
-    status, output = stages.run([*parity, *narrowed([*GROUPS, "large"])], 180)
+    status, output = stages.run([*parity, *narrowed([*GROUPS, "runtime", "large"])], 180)
     device = re.search(r"^device: (.*)", output, re.M)
     stage = f"parity on {device[1]}" if device else "parity"
     stages.note(stage, "passed" if status == 0 else "FAILED", output)
@@ -156,10 +166,10 @@ def main():
         for name, command in commands.items()
         if (speed := benchmark(stages, f"benchmark of {name}", [*command, *sizes.values()]))
     }
-    for tool, groups in SANITIZED.items():
-        sanitize(stages, tool, [*parity, *narrowed(groups)])
-
     print_speeds(speeds, sizes)
+    for tool, groups in SANITIZED.items():
+        sanitize(stages, find_sanitizer(options.build), tool, [*parity, *narrowed(groups)])
+
     report = {"device": device[1], "sizes": sizes, "stages": stages.done, "speeds": speeds}
     path = options.build / ("rehearsal.json" if options.emulated else "report.json")
     path.write_text(json.dumps({"version": 1, **report}, indent=1) + "\n")

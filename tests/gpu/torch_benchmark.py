@@ -14,7 +14,7 @@ CANNOT_RUN = 77
 try:
     import torch
     from torch.nn import functional
-except ImportError as error:
+except (ImportError, OSError) as error:
     print(error)
     sys.exit(CANNOT_RUN)
 
@@ -129,8 +129,11 @@ def main():
     device, *sizes = sys.argv[1:]
     *shape, prompt, streams, repeats = map(int, sizes)
     on_gpu = device == "cuda"
-    if on_gpu and not torch.cuda.is_available():
-        print(f"PyTorch {torch.__version__} sees no GPU")
+    try:
+        one = torch.ones(1, 1, 1, 8, dtype=torch.bfloat16, device=device)
+        functional.scaled_dot_product_attention(one, one, one, enable_gqa=True).sum().item()
+    except (AssertionError, RuntimeError, TypeError) as error:
+        print(f"PyTorch {torch.__version__} cannot attend on '{device}':", *str(error).split())
         sys.exit(CANNOT_RUN)
     with torch.device(device), torch.inference_mode():
         result = {"version": torch.__version__, **bandwidths(on_gpu)}

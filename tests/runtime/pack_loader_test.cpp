@@ -76,6 +76,11 @@ TEST(PackLoader, DisablesAPackWithoutAUsableTable) {
   expect_refused("renamed", odd_file("no_probe"), PackState::disabled, "holds the pack 'no_probe'");
 }
 
+TEST(PackLoader, RunsNothingOnADeviceThatItCannotUseSafely) {
+  expect_refused("other_device", PackState::unsupported, "kind of device");
+  expect_refused("gpu_with_cpu_numerics", PackState::disabled, "numerics of the CPU packs");
+}
+
 TEST(PackLoader, TakesAPackWithoutAProbeAsCompatible) {
   std::vector<PackReport> reports = with_portable("no_probe", odd_file("no_probe"));
   EXPECT_EQ(choose_packs(reports, std::nullopt).front()->name(), "no_probe");

@@ -71,6 +71,12 @@ void destroy(void* state) {
   pack.destroy = destroy;
   if (is("other_abi")) pack.abi_version = TANDEM_ABI_VERSION + 1;
   if (is("own_numerics") || is("own_numerics_wrong")) pack.numerics = "odd-1";
+  if (is("other_device") || is("gpu_with_cpu_numerics")) {
+    pack.device = is("other_device") ? TANDEM_DEVICE_CUDA + 1 : TANDEM_DEVICE_CUDA;
+    if (is("other_device")) pack.numerics = "odd-1";
+    pack.begin_step = [](const tandem_step*, tandem_error*) -> int { std::abort(); };
+    pack.synchronize = [](tandem_error*) -> int { std::abort(); };
+  }
   if (is("no_probe")) {
     // The table as it was before packs could describe a device.
     pack.size = offsetof(tandem_pack, describe_device);

@@ -19,7 +19,7 @@
 #undef __launch_bounds__
 #undef __shared__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static  // Blocks run one after another.
 
 using stand_in::blockDim;

@@ -106,6 +106,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     return cudaErrorInvalidValue;
   }
   std::function<void()> copy = [=] { std::memcpy(to, from, bytes); };
+  // The real one stages what is not pinned, at the call.
   if (uploads && !call.state.host_buffers.contains(const_cast<void*>(from))) {
     copy = [to, staged = std::string(static_cast<const char*>(from), bytes)] {
       staged.copy(static_cast<char*>(to), staged.size());

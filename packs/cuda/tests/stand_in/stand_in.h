@@ -12,6 +12,7 @@
 //
 //   CUDA_STAND_IN_LOG=FILE          gets a line for each of calls()
 //   CUDA_STAND_IN_FAIL=NAME:STATUS  makes that function's first call fail
+//   CUDA_STAND_IN_LOST=FILE         makes every call fail while that file exists
 //   CUDA_STAND_IN_MIB=N             is the device's memory, by default 1024
 //   CUDA_STAND_IN_MAJOR=N           is its compute capability, by default 8
 //   NVTX_INJECTION64_PATH           is this library, for calls() to have the ranges

@@ -38,7 +38,8 @@ bool is_host_address(uintptr_t word) {
 State::State()
     : arena(std::stoull(setting("CUDA_STAND_IN_MIB", "1024")) << 20),
       major(std::stoi(setting("CUDA_STAND_IN_MAJOR", "8"))),
-      log(setting("CUDA_STAND_IN_LOG", ""), std::ios::app) {
+      log(setting("CUDA_STAND_IN_LOG", ""), std::ios::app),
+      lost_marker(setting("CUDA_STAND_IN_LOST", "")) {
   const std::string failure = setting("CUDA_STAND_IN_FAIL", "");
   if (const size_t colon = failure.find(':'); colon != std::string::npos) {
     failing_name = failure.substr(0, colon);
@@ -75,7 +76,8 @@ Call::Call(const char* name, InCapture allowed) : state(State::get()), lock_(sta
     state.record("forbidden");
     state.capture->spoiled = true;
     status = cudaErrorStreamCaptureUnsupported;
-  } else if (state.lost) {
+  } else if (state.lost ||
+             (!state.lost_marker.empty() && ::access(state.lost_marker.c_str(), F_OK) == 0)) {
     status = cudaErrorIllegalAddress;
   } else if (state.failing_name == name ||
              (state.calls_until_failure >= 0 && state.calls_until_failure-- == 0)) {

@@ -55,6 +55,7 @@ struct State {
   int calls_until_failure = -1;
   bool has_failed = false;
   bool lost = false;
+  std::string lost_marker;
 
  private:
   State();
