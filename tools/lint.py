@@ -30,7 +30,6 @@ TIDY = [
     "--extra-arg=-Wno-unknown-warning-option",
 ]
 SOURCE_SUFFIXES = {".c", ".cpp", ".cu"}
-HEADER_SUFFIXES = {".h", ".cuh"}
 # No target compiles these without a CUDA toolkit.
 CUDA_FOLDERS = [ROOT / "packs/cuda", ROOT / "tests/cuda", ROOT / "tests/gpu"]
 
@@ -184,7 +183,7 @@ def main() -> int:
             if not any(file.is_relative_to(path) for file in files):
                 parser.error(f"{path} is no part of the project")
         files = [file for file in files if any(file.is_relative_to(path) for path in named)]
-    native = [path for path in files if path.suffix in SOURCE_SUFFIXES | HEADER_SUFFIXES]
+    native = [path for path in files if path.suffix in {*SOURCE_SUFFIXES, ".h"}]
     python = [path for path in files if path.suffix == ".py"]
     typed = [path for path in python if not path.is_relative_to(ROOT / "tests")]
 

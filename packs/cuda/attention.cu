@@ -5,7 +5,7 @@
 // With few rows that would leave the device idle, so the pages are dealt out to kSplits blocks. A
 // second kernel merges what they found.
 
-#include "slab.cuh"
+#include "slab.h"
 
 namespace tandem::cuda {
 namespace {

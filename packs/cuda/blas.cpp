@@ -3,6 +3,8 @@
 #include <cublas_v2.h>
 #include <dlfcn.h>
 
+#include <type_traits>
+
 #include "device_memory.h"
 #include "failure.h"
 
@@ -30,7 +32,7 @@ using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t
                             int, const void*, void*, cudaDataType, int, cublasComputeType_t,
                             cublasGemmAlgo_t);
 // The header overloads this one, so its type is spelled out, and checked here.
-static_assert(sizeof(static_cast<Gemm*>(cublasGemmEx)) > 0);
+static_assert(std::is_pointer_v<decltype(static_cast<Gemm*>(cublasGemmEx))>);
 
 }  // namespace
 

@@ -1,6 +1,6 @@
 // TANDEM_OP_EMBED. A thread unpacks one piece of a row.
 
-#include "pieces.cuh"
+#include "pieces.h"
 
 namespace tandem::cuda {
 namespace {

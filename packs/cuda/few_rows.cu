@@ -1,8 +1,8 @@
 // Matmuls of decoding, which wait for memory. A warp streams a few channels' weights in their own
 // layout, and its lanes share out the columns.
 
-#include "matmul.cuh"
-#include "pieces.cuh"
+#include "matmul.h"
+#include "pieces.h"
 
 namespace tandem::cuda {
 namespace {

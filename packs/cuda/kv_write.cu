@@ -1,6 +1,6 @@
 // TANDEM_OP_KV_WRITE. A warp stores one row's key or value for one head.
 
-#include "heads.cuh"
+#include "heads.h"
 
 namespace tandem::cuda {
 namespace {

@@ -3,7 +3,7 @@
 // A product goes straight to its output, unless a gate or the rounding to Q8 needs its neighbours.
 // Then it passes through the workspace.
 
-#include "matmul.cuh"
+#include "matmul.h"
 
 namespace tandem::cuda {
 namespace {

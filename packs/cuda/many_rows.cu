@@ -1,8 +1,8 @@
 // Matmuls of prefill, by cuBLAS. f32 weights stay f32. All else is multiplied as bf16, since some
 // models' activations overflow an f16, and weights of other types are unpacked for it piecemeal.
 
-#include "matmul.cuh"
-#include "pieces.cuh"
+#include "matmul.h"
+#include "pieces.h"
 
 namespace tandem::cuda {
 namespace {

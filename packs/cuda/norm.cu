@@ -1,6 +1,6 @@
 // TANDEM_OP_NORM. A block of threads takes one row, or one head of it.
 
-#include "rows.cuh"
+#include "rows.h"
 
 namespace tandem::cuda {
 namespace {

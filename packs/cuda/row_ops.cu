@@ -1,6 +1,6 @@
 // Ops in which each value is computed alone.
 
-#include "heads.cuh"
+#include "heads.h"
 
 namespace tandem::cuda {
 namespace {

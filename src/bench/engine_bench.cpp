@@ -177,7 +177,7 @@ Json bench_engine(Engine& engine, const Device& device, const RaceOptions& optio
     origin["cuda_version"] = gpu->runtime_version;
     config["device"] = gpu->name;
   }
-  Json result = run_race(race, options, std::move(origin), std::move(config));
+  Json result = run_race(race, options, origin, std::move(config));
   // Before the ceilings, whose buffer would count.
   result["memory"] = {{"peak_allocated_mb", peak_resident_mib("self")},
                       {"peak_reserved_mb", static_cast<double>(engine.memory_bytes()) / (1 << 20)}};

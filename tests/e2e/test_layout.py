@@ -32,7 +32,7 @@ def includes_below(folder):
     found = [
         (path, name, mark == '"')
         for path in sorted(folder.rglob("*"))
-        if path.suffix in (".c", ".cpp", ".h", ".cu", ".cuh")
+        if path.suffix in (".c", ".cpp", ".h", ".cu")
         for mark, name in re.findall(r'^\s*#\s*include\s*(["<])(.+?)[">]', path.read_text(), re.M)
     ]
     assert found, f"nothing to check in {folder}"

@@ -79,12 +79,12 @@ Call::Call(const char* name, InCapture allowed) : state(State::get()), lock_(sta
   } else if (state.lost ||
              (!state.lost_marker.empty() && ::access(state.lost_marker.c_str(), F_OK) == 0)) {
     status = cudaErrorIllegalAddress;
-  } else if (state.failing_name == name ||
-             (state.calls_until_failure >= 0 && state.calls_until_failure-- == 0)) {
+  } else if (state.failing_name == name || state.calls_until_failure == 0) {
     state.failing_name.clear();
     state.has_failed = true;
     status = state.failing_status;
   }
+  if (state.calls_until_failure >= 0) --state.calls_until_failure;
 }
 
 std::vector<std::string> take_calls() {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "layout.h"
-#include "rows.cuh"
+#include "rows.h"
 
 namespace tandem::cuda {
 

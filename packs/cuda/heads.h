@@ -2,7 +2,7 @@
 
 // What KV_WRITE and ATTENTION share: heads with their fused norm and RoPE, and tiles of pages.
 
-#include "rows.cuh"
+#include "rows.h"
 
 namespace tandem::cuda {
 

@@ -2,7 +2,7 @@
 
 // Activations, and kernels that compute each of their values alone.
 
-#include "warp.cuh"
+#include "warp.h"
 
 namespace tandem::cuda {
 
@@ -88,7 +88,8 @@ struct Mapping {
 };
 
 template <class Value>
-static TANDEM_KERNEL(kMapThreads) map_values(TANDEM_ARGUMENTS(Mapping<Value>) map) {
+TANDEM_KERNEL(kMapThreads)
+map_values(TANDEM_ARGUMENTS(Mapping<Value>) map) {
   const int column = index_in_grid();
   const int row = static_cast<int>(blockIdx.y);
   if (column >= map.out.stride || row >= *map.rows) return;

@@ -2,7 +2,7 @@
 
 // Brings tiles of a page into shared memory, as floats.
 
-#include "heads.cuh"
+#include "heads.h"
 
 namespace tandem::cuda {
 

@@ -4,7 +4,7 @@
 // them, which can give its values, and its product with the same columns of an input.
 
 #include "layout.h"
-#include "rows.cuh"
+#include "rows.h"
 
 namespace tandem::cuda {
 
@@ -59,10 +59,12 @@ class FloatPiece {
 
 struct Q8Input {
   __device__ Q8Input(const Rows& rows, int row, int index)
-      : halves{fetch<uint4>(rows.plane(row, 0), index), fetch<uint4>(rows.plane(row, 1), index)},
+      : first(fetch<uint4>(rows.plane(row, 0), index)),
+        second(fetch<uint4>(rows.plane(row, 1), index)),
         scale_and_sums(fetch<float4>(rows.plane(row, 2), index)) {}
 
-  uint4 halves[2];
+  uint4 first;  // Half of the codes.
+  uint4 second;
   float4 scale_and_sums;
 };
 
@@ -86,8 +88,8 @@ class IntPiece {
   }
 
   [[nodiscard]] __device__ float add_product(const Input& input, float sum) const {
-    const int first = dot(0, input.halves[0]);
-    const int second = dot(1, input.halves[1]);
+    const int first = dot(0, input.first);
+    const int second = dot(1, input.second);
     const float4 other = input.scale_and_sums;
     if constexpr (kScales == Scales::by_half) {
       sum = fmaf(scales_[0] * other.x, static_cast<float>(first), sum);
