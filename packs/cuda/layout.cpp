@@ -31,6 +31,8 @@ std::optional<Scales> scales_for(const tandem_weight& weight) {
   return weight.block == TANDEM_BLOCK && weight.has_min == 0 ? Scales::plain : Scales::by_block;
 }
 
+int more_bytes(Codes codes) { return codes == Codes::eight ? 16 : codes == Codes::six ? 8 : 0; }
+
 int sub_bytes(Scales scales) {
   return scales == Scales::by_half ? 4 : scales == Scales::by_block ? 2 : 0;
 }
@@ -99,7 +101,7 @@ std::optional<Layout> layout_of(const tandem_weight& weight) {
 
   const int entries = layout.columns / TANDEM_BLOCK;
   layout.more_at = entries * kHalf;
-  layout.scales_at = entries * (*codes == Codes::eight ? 32 : *codes == Codes::six ? 24 : 16);
+  layout.scales_at = layout.more_at + entries * more_bytes(*codes);
   layout.subs_at =
       layout.scales_at + layout.columns / weight.block * (*scales == Scales::plain ? 2 : 4);
   // Rows start at whole sectors of the cache.
@@ -116,12 +118,11 @@ void repack_tile(const tandem_weight& weight, const tandem_weight_tile& tile,
     return;
   }
   rows.assign(TANDEM_BLOCK * layout.row_bytes, 0);
-  const int more_bytes = layout.codes == Codes::eight ? 16 : layout.codes == Codes::six ? 8 : 0;
   for (int64_t row = 0; row < TANDEM_BLOCK; ++row) {
     uint8_t* out = rows.data() + row * layout.row_bytes;
     for (int entry = 0; entry < layout.columns / TANDEM_BLOCK; ++entry) {
       pack_codes(layout.codes, values + row * layout.columns + entry * TANDEM_BLOCK,
-                 out + entry * kHalf, out + layout.more_at + entry * more_bytes);
+                 out + entry * kHalf, out + layout.more_at + entry * more_bytes(layout.codes));
     }
     pack_scales(weight, layout, tile, row, out);
   }

@@ -185,7 +185,6 @@ std::unique_ptr<diffusion::Pipeline> EngineHost::load(
 std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoint,
                                                      const std::string& name,
                                                      const retrieval::EncoderOptions& options) {
-  require_pack_fits(*device().packs.front(), name, &checkpoint.config());
   const auto start = std::chrono::steady_clock::now();
   auto encoder = std::make_unique<retrieval::Encoder>(checkpoint, name, options, device());
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;

@@ -142,17 +142,25 @@ void DiskCache::serve() {
   }
 }
 
-bool DiskCache::read_page(Lock& lock, const Digest& key, std::span<std::byte> page) {
-  if (const auto waiting = unwritten_.find(key); waiting != unwritten_.end()) {
-    std::ranges::copy(waiting->second.second, page.begin());
-  } else if (!files_.contains(key)) {
-    return false;
-  } else if (const auto failure =
-                 unlocked(lock, [&] { page_file::read(folder_.path_of(key), key, page); })) {
-    unlocked(lock, [&] { folder_.remove(key); });
-    forget(key);
+bool DiskCache::read_page(Lock& lock, const Digest& key, const DeviceBytes& page) {
+  const auto waiting = unwritten_.find(key);
+  const Bytes* unsaved = waiting != unwritten_.end() ? &waiting->second.second : nullptr;
+  if (unsaved == nullptr && !files_.contains(key)) return false;
+  bool in_file = false;  // A failure elsewhere is the device's, and says nothing against the file.
+  const auto read_file = [&](std::span<std::byte> bytes) {
+    in_file = true;
+    page_file::read(folder_.path_of(key), key, bytes);
+    in_file = false;
+  };
+  const auto failure =
+      unlocked(lock, [&] { unsaved != nullptr ? page.write(*unsaved) : page.write_by(read_file); });
+  if (failure) {
+    if (in_file) {
+      unlocked(lock, [&] { folder_.remove(key); });
+      forget(key);
+    }
     ++stats_.read_failures;
-    warn(fmt::format("{}. That page is computed again.", *failure));
+    warn(fmt::format("{}{} That page is computed again.", *failure, in_file ? "." : ""));
     return false;
   }
   if (const auto file = files_.find(key); file != files_.end()) file->second.trust = Trust::sound;
@@ -162,20 +170,8 @@ bool DiskCache::read_page(Lock& lock, const Digest& key, std::span<std::byte> pa
 void DiskCache::serve_read(Lock& lock) {
   const std::shared_ptr<Read> request = std::move(reads_.front());
   reads_.pop_front();
-  for (const auto& wanted : request->pages) {
-    bool found = false;
-    const auto failure = unlocked(lock, [&] {
-      wanted.second.write_by([&](std::span<std::byte> page) {
-        Lock inner(mutex_);
-        found = read_page(inner, wanted.first, page);
-      });
-    });
-    // The device's failure says nothing against the file.
-    if (failure) {
-      ++stats_.read_failures;
-      warn(fmt::format("{} That page is computed again.", *failure));
-    }
-    if (failure || !found) break;
+  for (const auto& [key, page] : request->pages) {
+    if (!read_page(lock, key, page)) break;
     ++request->succeeded;
     ++stats_.pages_read;
   }

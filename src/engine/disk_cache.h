@@ -74,7 +74,7 @@ class DiskCache {
   [[nodiscard]] bool is_full() const;
   void serve();
   void serve_read(Lock& lock);
-  bool read_page(Lock& lock, const Digest& key, std::span<std::byte> page);
+  bool read_page(Lock& lock, const Digest& key, const DeviceBytes& page);
   void serve_write(Lock& lock);
   std::optional<std::string> write_page(Lock& lock, const Digest& key, int64_t stamp,
                                         const Bytes& page);

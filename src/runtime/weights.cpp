@@ -127,8 +127,7 @@ void WeightStore::fill(const Weight& weight, int64_t first_tile, int64_t rows,
   pool_.for_each(padded_width(rows) / TANDEM_BLOCK, [&](int64_t index, int thread) {
     tandem_weight_tile tile = buffers[thread].fill(index, rows, source);
     tile.index += first_tile;
-    auto error = abi_struct<tandem_error>();
-    pack.check(pack.api().write_tile(&weight.descriptor, &tile, &error), error, "store a weight");
+    pack.call("store a weight", pack.api().write_tile, &weight.descriptor, &tile);
   });
 }
 

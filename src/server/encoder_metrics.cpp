@@ -1,6 +1,7 @@
 #include "server/encoder_metrics.h"
 
 #include "api/json_writer.h"
+#include "server/step_metrics.h"
 
 namespace tandem::server {
 
@@ -13,10 +14,7 @@ void add_encoder_metrics(frontend::MetricsPage& page, const retrieval::EncoderSt
                stats.cancelled);
   page.counter("tandem:encoder_shared_steps_total", "Steps with texts of several requests.",
                stats.shared_steps);
-  for (const auto& [kind, steps] :
-       {std::pair{"replayed", stats.steps.replayed}, {"eager", stats.steps.eager}}) {
-    page.counter("tandem:steps_total", "Passes through the model.", steps, {{"kind", kind}});
-  }
+  add_step_counts(page, stats.steps);
 }
 
 std::string encoder_summary(std::string_view model_name, const retrieval::EncoderStats& stats) {

@@ -68,13 +68,14 @@ uint64_t estimate_kv_bytes(const ModelConfig& config, const EngineOptions& engin
   const int64_t tokens =
       engine.max_model_len.value_or(std::min(config.context_length, kLongestUsualContext));
   const DeltaShape& delta = config.delta;
+  const bool has_window_lanes = mixes_windows(config);
   uint64_t bytes = 0;
   for (size_t index = 0; index < config.shapes.size(); ++index) {
     const LayerShape& layer = config.shapes[index];
     if (layer.recurrent) {
       bytes += states * sizeof(float) * delta.value_heads * delta.key_dim * delta.value_dim;
     } else if (!layer.shares_kv) {
-      const int window = mixes_windows(config) ? config.windows[index] : 0;
+      const int window = has_window_lanes ? config.windows[index] : 0;
       const int64_t held = window > 0 ? std::min<int64_t>(tokens, window + kStepRows) : tokens;
       const tandem_kv_layer kv{sizeof kv, engine.model.kv, 0, layer.kv_heads, layer.head_dim, 0};
       bytes += (pages_for(held) + 1) * kv_bytes(kv);

@@ -6,6 +6,7 @@
 #include "tandem/kernel_pack.h"
 
 #include "api/json_writer.h"
+#include "server/step_metrics.h"
 
 namespace tandem::server {
 namespace {
@@ -65,10 +66,7 @@ void add_work(Page& page, const EngineStats& stats) {
                stats.prompt_tokens);
   page.counter("vllm:prefix_cache_hits_total", "Prompt tokens found in memory or on disk.",
                stats.cached_tokens);
-  for (const auto& [kind, steps] :
-       {std::pair{"replayed", stats.replayed_steps}, {"eager", stats.eager_steps}}) {
-    page.counter("tandem:steps_total", "Passes through the model.", steps, {{"kind", kind}});
-  }
+  add_step_counts(page, {.eager = stats.eager_steps, .replayed = stats.replayed_steps});
 }
 
 void add_guesses(Page& page, const DraftStats& stats) {

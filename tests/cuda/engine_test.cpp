@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cuda/emulated.h"
+#include "gpu/distance.h"
 #include "support/drafts.h"
 #include "support/errors.h"
 #include "support/generations.h"
@@ -94,13 +95,7 @@ TEST(CudaEngine, StaysCloseToThePortablePackInEachFormat) {
       stand_in::take_calls();
       const std::vector<float> actual = logits_on(cuda);
       EXPECT_EQ(testing::CudaCalls().count("cublasGemmEx") > 0, length > 32);
-      double error = 0;
-      double size = 0;
-      for (size_t i = 0; i < expected.size(); ++i) {
-        error += std::pow(expected[i] - actual.at(i), 2);
-        size += std::pow(expected[i], 2);
-      }
-      EXPECT_LT(std::sqrt(error / size), 0.05) << length;
+      EXPECT_LT(testing::distance(expected, actual), 0.05) << length;
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "gpu/distance.h"
 #include "support/random_model.h"
 
 namespace tandem::testing {
@@ -112,18 +113,6 @@ Outcome run_case(const Case& which, const PackPtr& pack, Way way) {
   }
   outcome.pages = pack->download(used.data(), std::ssize(used));
   return outcome;
-}
-
-double distance(std::span<const float> expected, std::span<const float> actual) {
-  if (expected.size() != actual.size()) return INFINITY;
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    error += std::pow(double{expected[i]} - actual[i], 2);
-    size += std::pow(double{expected[i]}, 2);
-  }
-  const double share = std::sqrt(error / size);
-  return std::isnan(share) ? INFINITY : share;
 }
 
 double compare_with_portable(const Case& which, const PackPtr& pack) {

@@ -55,9 +55,6 @@ struct Outcome {
 
 Outcome run_case(const Case& which, const PackPtr& pack, Way way);
 
-// For the expected values' length. NaN is infinitely far from everything.
-double distance(std::span<const float> expected, std::span<const float> actual);
-
 // Runs the case both ways, and returns the largest distance. Throws an Error if one is too large.
 double compare_with_portable(const Case& which, const PackPtr& pack);
 

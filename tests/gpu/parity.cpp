@@ -7,6 +7,7 @@
 #include <stop_token>
 
 #include "gpu/comparison.h"
+#include "gpu/distance.h"
 #include "gpu/open_pack.h"
 #include "support/random_model.h"
 
