@@ -45,7 +45,7 @@ void Answers::account(int index, const GenerationSummary& summary) {
   const FinishReason reason = summary.finish_reason;
   // What befalls the tokens beyond a stop string is no part of the answer.
   if (!states_[index].answer.finished()) {
-    if (reason == FinishReason::error) throw Error(summary.error);
+    summary.check();
     if (reason == FinishReason::cancelled) {
       fail("The server cancelled the request before it was finished. Send it again.");
     }

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "api/notices.h"
+#include "api/reshape.h"
+#include "api/reshape_calls.h"
+#include "api/shown_schema.h"
 #include "api/warnings.h"
 
 namespace tandem::api {
@@ -10,8 +14,6 @@ namespace {
 
 using jinja::Dict;
 using jinja::Value;
-
-constexpr std::string_view kParagraphBreak = "\n\n";
 
 // Templates know the switch by one of these names.
 constexpr auto kThinkingSwitches = std::to_array<std::string_view>({"enable_thinking", "thinking"});
@@ -46,7 +48,9 @@ Value to_value(const ToolCall& call) {
 Value to_value(const Message& message) {
   Dict dict;
   set_text(dict, "role", message.role);
-  set_text(dict, "content", message.content);
+  // The template decides whether calls go with "" or with null.
+  if (!message.content.empty() || message.tool_calls.empty())
+    set_text(dict, "content", message.content);
   set_text(dict, "name", message.name);
   set_text(dict, "reasoning_content", message.reasoning);
   set_text(dict, "tool_call_id", message.tool_call_id);
@@ -64,40 +68,66 @@ bool sets_thinking(const Value& arguments) {
          });
 }
 
-// Its models know only three.
-std::optional<std::string> harmony_effort(const Chat& chat) {
-  if (chat.thinking == false || chat.reasoning_effort == "minimal") return "low";
-  if (chat.reasoning_effort == "xhigh" || chat.reasoning_effort == "max") return "high";
-  return chat.reasoning_effort;
+// The nearest effort that the template takes, or the higher of two that are as near.
+std::optional<std::string> effort_for(const Chat& chat, ToolFormat format,
+                                      const TemplateTraits& traits) {
+  std::optional<std::string> wanted = chat.reasoning_effort;
+  std::vector<std::string_view> known = traits.efforts;
+  // Harmony's template takes any word and has no switch, but its models know only three.
+  if (format == ToolFormat::harmony) {
+    known = {"low", "medium", "high"};
+    if (chat.thinking == false) wanted = "low";
+  }
+  if (wanted != "none") std::erase(known, "none");
+  if (!wanted || known.empty()) return std::nullopt;
+  const auto rank = [](std::string_view effort) {
+    return std::ranges::find(kReasoningEfforts, effort) - kReasoningEfforts.begin();
+  };
+  return std::string(std::ranges::min(known, {}, [&](std::string_view effort) {
+    return std::pair(std::abs(rank(effort) - rank(*wanted)), -rank(effort));
+  }));
 }
 
-void add_paragraph(Message& message, const Message& next) {
-  if (!message.content->empty() && !next.content->empty()) *message.content += kParagraphBreak;
-  *message.content += *next.content;
-}
-
-void show_tools(const std::vector<Tool>& tools, const ChatTemplate& chat_template,
-                std::vector<Message>& messages, Dict& variables) {
-  const Markup& markup = chat_template.markup();
-  if (!markup.template_has_tools && (!tools.empty() || !chat_template.reads_tool_calls())) {
-    if (!tools.empty()) {
-      warn_rarely(
-          "the chat template has no known format for tools, so the system message has them");
-    }
-    write_tools_as_text(tools, messages);
-    return;
-  }
-  if (markup.tools == ToolFormat::mistral || markup.tools == ToolFormat::mistral_named) {
-    shorten_call_ids(messages);
-  }
-  const bool is_harmony = markup.tools == ToolFormat::harmony;
-  if (is_harmony) separate_calls(messages);
-  if (markup.tools == ToolFormat::gemma) keep_turn_open(messages);
+Value tool_list(const std::vector<const Tool*>& tools, ToolFormat format,
+                const TemplateTraits& traits) {
   std::vector<Value> definitions;
-  definitions.reserve(tools.size());
-  for (const Tool& tool : tools)
-    definitions.push_back(is_harmony ? with_defaults_as_text(tool.definition) : tool.definition);
-  if (!tools.empty()) set(variables, "tools", Value(std::move(definitions)));
+  for (const Tool* tool : tools) {
+    Dict definition;
+    set(definition, "type", Value::text("function"));
+    set(definition, "function", shown_tool(*tool, format, traits).function());
+    definitions.emplace_back(std::move(definition));
+  }
+  return Value(std::move(definitions));
+}
+
+// Gives the template its messages, its tools and an effort, each in a form that it takes.
+void fit_to_template(const Chat& chat, const ChatTemplate& chat_template, Messages& messages,
+                     Dict& variables) {
+  const Markup& markup = chat_template.markup();
+  const std::vector<const Tool*> tools = chat.tool_use.listed();
+  const bool lists_tools = !tools.empty() && markup.template_has_tools;
+  const TemplateTraits& traits = chat_template.traits(lists_tools);
+  const bool shows_calls = lists_tools || (tools.empty() && traits.shows_calls);
+  set_text(variables, "reasoning_effort", effort_for(chat, markup.tools, traits));
+  if (lists_tools) set(variables, "tools", tool_list(tools, markup.tools, traits));
+  if (!tools.empty() && !lists_tools) {
+    warn_rarely("the chat template has no known format for tools, so the system message has them");
+  }
+  if (!traits.shows_names && std::ranges::any_of(messages, [](const Message& message) {
+        return message.name && message.role != "tool";
+      })) {
+    report_ignored("the field 'messages[].name', which the chat template does not show");
+  }
+
+  fold_system_messages(messages);
+  pair_results(messages);
+  if (shows_calls) {
+    complete_calls(markup.tools, traits, messages);
+  } else {
+    write_tools_as_text(tools, messages);
+  }
+  fit_roles(traits, messages);
+  if (shows_calls) fit_calls(markup.tools, traits, messages);
 }
 
 }  // namespace
@@ -108,14 +138,13 @@ Value Chat::variables(const ServedModel& model) const {
   if (thinking && !sets_thinking(template_arguments)) {
     for (const std::string_view name : kThinkingSwitches) set(dict, name, *thinking);
   }
-  const bool is_harmony =
-      model.chat_template && model.chat_template->markup().tools == ToolFormat::harmony;
-  set_text(dict, "reasoning_effort", is_harmony ? harmony_effort(*this) : reasoning_effort);
+  // A begun answer is no turn of the conversation yet.
+  Messages turns(messages.begin(), messages.end() - (continues ? 1 : 0));
+  if (model.chat_template) fit_to_template(*this, *model.chat_template, turns, dict);
+  if (continues) turns.push_back(messages.back());
   set_all(dict, template_arguments);
   set(dict, "add_generation_prompt", add_generation_prompt);
 
-  std::vector<Message> turns = fold_system_messages(messages);
-  if (model.chat_template) show_tools(tool_use.tools, *model.chat_template, turns, dict);
   std::vector<Value> list;
   list.reserve(turns.size());
   for (const Message& message : turns) list.push_back(to_value(message));
@@ -123,35 +152,20 @@ Value Chat::variables(const ServedModel& model) const {
   return Value(std::move(dict));
 }
 
-std::vector<Message> fold_system_messages(std::vector<Message> messages) {
-  std::vector<Message> folded;
-  bool last_was_system = false;  // And is now a user turn, unless the next turn takes it in.
-  for (Message& message : messages) {
-    if (message.role == "system" && !folded.empty()) {
-      if (folded.back().role != "assistant") {
-        add_paragraph(folded.back(), message);
-        continue;
-      }
-      message.role = "user";
-      folded.push_back(std::move(message));
-      last_was_system = true;
-      continue;
-    }
-    if (std::exchange(last_was_system, false) && message.role != "assistant") {
-      add_paragraph(folded.back(), message);
-      message.content = std::move(folded.back().content);
-      folded.pop_back();
-    }
-    folded.push_back(std::move(message));
-  }
-  return folded;
-}
-
 std::string omit_medium(const Field& field, std::string_view medium, bool is_new) {
   if (is_new) field.refuse(fmt::format("This server reads only text. Take the {} out.", medium));
-  std::string note = fmt::format("[{} omitted]", medium);
-  warn_rarely(fmt::format("part of a conversation's history was replaced by \"{}\"", note));
-  return note;
+  report_ignored(fmt::format("an earlier {}, which the model cannot read", medium));
+  return fmt::format("[{} omitted]", medium);
+}
+
+size_t count_answered(std::span<const Field> messages, bool continues,
+                      bool (*is_answer)(const Field& message)) {
+  if (continues && !messages.empty()) messages = messages.first(messages.size() - 1);
+  return std::find_if(messages.rbegin(), messages.rend(), is_answer).base() - messages.begin();
+}
+
+bool has_assistant_role(const Field& message) {
+  return Fields(message)["role"].string() == "assistant";
 }
 
 Value read_template_arguments(const Field& field) {

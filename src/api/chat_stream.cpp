@@ -52,6 +52,13 @@ RelayedError::RelayedError(int http_status, std::string_view error_body, int ret
   if (code.empty() || !is_word) code = "refused_by_worker";
 }
 
+RelayedError RelayedError::in_stream(std::string_view error_body) {
+  RelayedError error(500, error_body);
+  if (text_in(error_in(error_body)["type"]) == "invalid_request_error") error.status = 400;
+  if (error.code == "shutting_down") error.status = 503;
+  return error;
+}
+
 std::vector<ReplyText> ChatStream::read(std::string_view bytes) {
   std::vector<ReplyText> texts;
   unread_ += bytes;
@@ -73,7 +80,7 @@ std::vector<ReplyText> ChatStream::read(std::string_view bytes) {
 ReplyText ChatStream::read_chunk(std::string_view json) {
   auto reader = Fields::body_reader();
   Fields chunk = Fields::parse(json, reader);
-  if (chunk["error"].is_set()) throw RelayedError(500, json);
+  if (chunk["error"].is_set()) throw RelayedError::in_stream(json);
   if (progress_.model.empty()) progress_.model = text_in(chunk["model"]);
   read_usage(Fields(chunk["usage"]), progress_.usage);
   ReplyText text;
@@ -106,16 +113,6 @@ ReplyText ChatStream::read_chunk(std::string_view json) {
 void ChatStream::check_finished() const {
   if (!progress_.usage.finish_reason.empty()) return;
   throw RelayedError(502, "The worker's stream ended early. Send the request again.");
-}
-
-void begin_chat_body(Fields& request, JsonWriter& json) {
-  json.begin_object().key("stream").boolean(true);
-  for (const char* name :
-       {"model", "temperature", "top_p", "top_k", "min_p", "seed", "repetition_penalty",
-        "presence_penalty", "frequency_penalty", "logit_bias", "min_tokens", "ignore_eos",
-        "cache_salt", "chat_template_kwargs", "thinking_token_budget", "structured_outputs"}) {
-    if (const Field field = request[name]; field.is_set()) json.key(name).value(field.value());
-  }
 }
 
 std::string typed_event(std::string_view type, std::string_view members) {

@@ -20,6 +20,9 @@ class RelayedError : public Error {
  public:
   RelayedError(int http_status, std::string_view error_body, int retry = 0);
 
+  // For the error event of a stream, whose status only its body can tell.
+  static RelayedError in_stream(std::string_view error_body);
+
   int status;
   std::string code;
   std::string field;
@@ -32,6 +35,12 @@ struct ChatProgress {
   std::map<int, std::string> call_ids;
   Outcome usage;  // With the finish reason.
   std::string stop_string;
+
+  // Whether the answer was cut by the end of the context, and not by its own limit.
+  [[nodiscard]] bool has_filled_context(int64_t max_tokens) const {
+    return usage.finish_reason == "length" && usage.output_tokens > 0 &&
+           usage.output_tokens < max_tokens;
+  }
 };
 
 class ChatStream {
@@ -49,10 +58,6 @@ class ChatStream {
   std::string unread_;
   ChatProgress progress_;
 };
-
-// Begins a chat completion's body: with the model, a stream, and the settings that every dialect
-// spells alike.
-void begin_chat_body(Fields& request, JsonWriter& json);
 
 // A server-sent event whose JSON has its type too. `members` is an object with the rest.
 std::string typed_event(std::string_view type, std::string_view members);

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "api/limits.h"
-#include "api/warnings.h"
+#include "api/notices.h"
 
 namespace tandem::api {
 namespace {
@@ -154,9 +154,9 @@ std::vector<Fields::Member> Fields::unread() const {
   return members;
 }
 
-void Fields::warn_of_unread(std::initializer_list<std::string_view> harmless) const {
+void Fields::report_unread(std::initializer_list<std::string_view> harmless) const {
   for (const Member& member : unread()) {
-    if (std::ranges::count(harmless, member.key) == 0) warn_of_unknown_field(member.key);
+    if (std::ranges::count(harmless, member.key) == 0) report_ignored(member.field);
   }
 }
 
@@ -165,8 +165,16 @@ Field Fields::member(std::string_view key, const Value& value) const {
   return {value, (parent.empty() ? parent : parent + '.') + printable(key, kShownBytes)};
 }
 
-void warn_of_unknown_field(std::string_view key) {
-  warn_rarely(fmt::format("ignoring the unknown request field '{}'", printable(key, kShownBytes)));
+void report_ignored(const Field& field) {
+  // Without the indices, a field of every message is named once.
+  std::string path;
+  bool is_index = false;
+  for (const char byte : field.path()) {
+    is_index = is_index && byte != ']';
+    if (!is_index) path += byte;
+    is_index = is_index || byte == '[';
+  }
+  report_ignored(fmt::format("the field '{}'", path));
 }
 
 }  // namespace tandem::api

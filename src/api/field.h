@@ -106,8 +106,8 @@ class Fields {
   // The members that are set and that nobody has asked for.
   [[nodiscard]] std::vector<Member> unread() const;
 
-  // Logs those, other than the `harmless` ones, as ignored.
-  void warn_of_unread(std::initializer_list<std::string_view> harmless = {}) const;
+  // Reports those, other than the `harmless` ones, as ignored.
+  void report_unread(std::initializer_list<std::string_view> harmless = {}) const;
 
  private:
   [[nodiscard]] Field member(std::string_view key, const jinja::Value& value) const;
@@ -116,6 +116,6 @@ class Fields {
   std::vector<std::string_view> read_;
 };
 
-void warn_of_unknown_field(std::string_view key);
+void report_ignored(const Field& field);
 
 }  // namespace tandem::api

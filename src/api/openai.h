@@ -28,6 +28,9 @@ struct OfferedModel {
 std::string list_models(std::span<const OfferedModel> models);
 std::string show_model(std::string_view name, std::span<const OfferedModel> models);
 
+// What a request that sets nothing is sampled with, as a JSON object.
+std::string default_sampling(const ServedModel& model);
+
 // The index of the model that a request means. With no name, that is the only one of the type.
 size_t choose_model(std::string_view name, std::optional<ModelType> type,
                     std::span<const OfferedModel> models);

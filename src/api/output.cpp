@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/warnings.h"
+#include "api/notices.h"
 
 namespace tandem::api {
 namespace {
@@ -21,7 +21,7 @@ void compile(OutputSpec spec, const AnswerFormat& format, const ServedModel& mod
         format.field.empty() || dynamic_cast<const grammar::ToolError*>(&error) != nullptr;
     throw FieldError(error.what(), of_tools ? "tools" : format.field, "invalid_schema");
   }
-  for (const std::string& warning : job.constraint->output.warnings) warn_rarely(warning);
+  for (const std::string& warning : job.constraint->output.warnings) report_ignored(warning);
 }
 
 // Only the template's own words count.

@@ -5,9 +5,24 @@
 #include "api/field.h"
 #include "api/limits.h"
 #include "engine/generator.h"
+#include "text/conversation.h"
 
 namespace tandem::api {
 namespace {
+
+// For an answer that opens its own reasoning, where the template has opened or closed one already.
+MarkedText without_empty_reasoning(const MarkedText& prompt, const Markup& markup) {
+  const auto trimmed = [](std::string_view text) {
+    return text.substr(0, text.find_last_not_of(" \n") + 1);
+  };
+  std::string_view text = trimmed(prompt.view());
+  if (text.ends_with(markup.reasoning_end)) {
+    text = trimmed(text.substr(0, text.size() - markup.reasoning_end.size()));
+  }
+  if (!text.ends_with(markup.reasoning_start)) return prompt;
+  const size_t start = text.size() - markup.reasoning_start.size();
+  return prompt.origin(start, prompt.size()) == Origin::trusted ? prompt.slice(0, start) : prompt;
+}
 
 void check_size(size_t bytes, const ServedModel& model) {
   const size_t limit =
@@ -40,15 +55,18 @@ MarkedText render_chat(const jinja::Value& variables, bool continues, const Serv
   using jinja::Value;
   std::vector<Value> messages = variables.dict().find("messages")->items();
   const Value* begun = messages.back().dict().find("content");
-  const MarkedText start = begun != nullptr ? begun->string() : MarkedText();
+  const MarkedText start = begun != nullptr ? with_own_markers(begun->string()) : MarkedText();
   messages.pop_back();
   jinja::Dict before;
   for (const auto& [key, value] : variables.dict().entries()) before.set(key, value);
   before.set(Value::text("messages"), Value(std::move(messages)));
   before.set(Value::text("add_generation_prompt"), true);
   MarkedText text = model.chat_template->render(Value(std::move(before)));
-  if (model.chat_template->markup().tools == ToolFormat::harmony) {
+  const Markup& markup = model.chat_template->markup();
+  if (markup.tools == ToolFormat::harmony) {
     text.append(Value::text(harmony::kFinal).string());
+  } else if (!markup.reasoning_start.empty() && start.view().starts_with(markup.reasoning_start)) {
+    text = without_empty_reasoning(text, markup);
   }
   text.append(start);
   return text;

@@ -81,7 +81,9 @@ gateway::GatewayOptions GatewayFlags::options() const {
   }
   read_workers(options);
   options.metrics_http = metrics_options();
-  options.discovery = discovery_flags_.options(options.worker_key);
+  // A hosted API's key is not for pods.
+  options.discovery =
+      discovery_flags_.options(options.workers_are_hosted ? "" : options.worker_key);
   return options;
 }
 

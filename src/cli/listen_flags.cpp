@@ -14,10 +14,10 @@ constexpr int kMostConnections = 1'000'000;
 constexpr uint64_t kMostHeaderBytes = 1 << 20;
 
 // Takes "A", "A,B" and vLLM's ["A", "B"], whose brackets CLI11 has removed.
-void add_origins(std::string list, frontend::AllowedOrigins& origins) {
+void add_listed(std::string list, auto& allowed) {
   std::ranges::replace_if(list, [](char c) { return c == ',' || c == '"'; }, ' ');
   std::istringstream words(list);
-  for (std::string origin; words >> origin;) origins.add(origin);
+  for (std::string word; words >> word;) allowed.add(word);
 }
 
 }  // namespace
@@ -37,6 +37,10 @@ void ListenFlags::declare(Flags& flags) {
   flags.add("--history-size", history_size, "The most to keep in memory: 256M by default", "SIZE");
   flags.add("--allowed-origins", allowed_origins,
             "Web pages that may call the server, or '*': none by default", "ORIGIN");
+  flags.add("--allowed-hosts", allowed_hosts,
+            "More names for a server on loopback without a key, such as a proxy's, or '*'", "NAME");
+  flags.add("--share-prefix-cache", share_prefix_cache,
+            "Let API keys share cached prompts, and so learn of each other's");
   flags.add("--sse-ping-interval", heartbeat,
             "How long a stream may be silent before a heartbeat: 10 by default", "SECONDS");
   flags.add("--max-header-size", header_size, "Of a request's line and headers: 32K by default",
@@ -86,7 +90,10 @@ frontend::FrontendOptions ListenFlags::frontend_options() const {
   // An empty one is a key that went missing, and must not leave the server open.
   if (const char* key = std::getenv("TANDEM_API_KEY")) options.keys.add(key, "TANDEM_API_KEY");
   if (api_key_file) options.keys.add_file(*api_key_file);
-  for (const std::string& list : allowed_origins) add_origins(list, options.origins);
+  for (const std::string& list : allowed_origins) add_listed(list, options.origins);
+  for (const std::string& list : allowed_hosts) add_listed(list, options.hosts);
+  options.hosts.add_own(host);
+  options.shares_prefix_cache = share_prefix_cache;
   read_seconds("--sse-ping-interval", heartbeat, options.heartbeat);
   options.history.address = history.value_or(options.history.address);
   options.history.check();

@@ -22,6 +22,8 @@ struct ListenFlags {
   std::vector<std::string> api_keys;
   std::optional<std::string> api_key_file;
   std::vector<std::string> allowed_origins;
+  std::vector<std::string> allowed_hosts;
+  bool share_prefix_cache = false;
   std::optional<double> heartbeat;
   std::optional<std::string> history;
   std::optional<std::string> history_size;

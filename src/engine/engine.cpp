@@ -278,7 +278,9 @@ std::string Engine::describe_draft() const {
 
 EngineStats Engine::stats() const { return loop_->stats(); }
 
-std::vector<uint64_t> Engine::held_keys() const { return loop_->pool().tags(); }
+std::vector<uint64_t> Engine::held_keys(uint64_t publisher) const {
+  return loop_->pool().tags(publisher);
+}
 
 bool Engine::stuck() const { return loop_->stuck(); }
 

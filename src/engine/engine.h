@@ -80,7 +80,7 @@ class Engine final : public Generator {
 
   // For each page in memory of a finished request's prompt, the one of its `prompt_keys` that ends
   // about where the page does. Never waits for a step.
-  [[nodiscard]] std::vector<uint64_t> held_keys() const;
+  [[nodiscard]] std::vector<uint64_t> held_keys(uint64_t publisher) const;
 
   // Whether the current step has taken over a minute, and twenty times what it should have, or the
   // GPU has failed for good.

@@ -4,6 +4,12 @@
 
 namespace tandem {
 
+void GenerationSummary::check() const {
+  if (finish_reason != FinishReason::error) return;
+  if (request_at_fault) throw RequestError(error);
+  throw Error(error);
+}
+
 GenerationSummary generate(Generator& generator, GenerationRequest request,
                            const std::function<void(const GeneratedToken&)>& listen,
                            const std::atomic<bool>* cancelled) {
@@ -16,7 +22,7 @@ GenerationSummary generate(Generator& generator, GenerationRequest request,
       if (const auto* token = std::get_if<GeneratedToken>(&event.content)) listen(*token);
       auto* summary = std::get_if<GenerationSummary>(&event.content);
       if (summary == nullptr) continue;
-      if (summary->finish_reason == FinishReason::error) throw Error(summary->error);
+      summary->check();
       if (stopped) summary->finish_reason = FinishReason::cancelled;
       return std::move(*summary);
     }

@@ -38,6 +38,7 @@ struct GenerationRequest {
   std::vector<TokenId> resumed;
   // A router's names for ever longer starts of the prompt, evenly spaced. See Engine::held_keys.
   std::vector<uint64_t> prompt_keys;
+  uint64_t publisher = 0;  // Those names are listed only for this one.
 };
 
 // Log-probabilities are the model's own, before any sampling setting.
@@ -71,13 +72,17 @@ constexpr std::string_view finish_reason_name(FinishReason reason) {
 
 struct GenerationSummary {
   FinishReason finish_reason = FinishReason::length;
-  std::string error;  // With FinishReason::error.
+  std::string error;              // With FinishReason::error.
+  bool request_at_fault = false;  // The same request would fail on any healthy engine.
   int prompt_tokens = 0;
   int cached_tokens = 0;  // Of the prompt, which did not have to be computed.
   int output_tokens = 0;
   double queue_seconds = 0;    // Until the first step that worked on it.
   double prefill_seconds = 0;  // From there to the first token.
   double decode_seconds = 0;   // From the first token to the last.
+
+  // Throws the error, if there is one: as a RequestError if the request is at fault.
+  void check() const;
 };
 
 // Each request yields its ScoredPrompt if it asked for one, then its tokens, then one summary.

@@ -68,20 +68,22 @@ void PagePool::label(PageId page, const Digest& before, std::span<const TokenId>
 void PagePool::unlabel(PageId page) {
   if (pages_[page].label) labels_.erase(*pages_[page].label);
   pages_[page].label.reset();
-  if (page < std::ssize(tags_) && tags_[page] != 0) tag(page, 0);
+  if (page < std::ssize(tags_) && tags_[page].key != 0) tag(page, {});
 }
 
-void PagePool::tag(PageId page, uint64_t tag) {
+void PagePool::tag(PageId page, Tag tag) {
   const std::lock_guard lock(tags_mutex_);
   tags_.resize(pages_.size());
   tags_[page] = tag;
 }
 
-std::vector<uint64_t> PagePool::tags() const {
+std::vector<uint64_t> PagePool::tags(uint64_t publisher) const {
   const std::lock_guard lock(tags_mutex_);
-  std::vector<uint64_t> tags = tags_;
-  std::erase(tags, 0);
-  return tags;
+  std::vector<uint64_t> keys;
+  for (const Tag& tag : tags_) {
+    if (tag.key != 0 && tag.publisher == publisher) keys.push_back(tag.key);
+  }
+  return keys;
 }
 
 int PagePool::labelled_tokens(PageId page) const {

@@ -37,8 +37,12 @@ class PagePool {
   void label(PageId page, const Digest& before, std::span<const TokenId> tokens);
 
   // A page keeps its tag for as long as its label. Any thread may call tags().
-  void tag(PageId page, uint64_t tag);
-  [[nodiscard]] std::vector<uint64_t> tags() const;
+  struct Tag {
+    uint64_t key = 0;  // 0 is none.
+    uint64_t publisher = 0;
+  };
+  void tag(PageId page, Tag tag);
+  [[nodiscard]] std::vector<uint64_t> tags(uint64_t publisher) const;
 
   // The page after `before` that agrees with most of `tokens`, from their start.
   struct Match {
@@ -96,7 +100,7 @@ class PagePool {
   std::list<PageId> cached_;  // Stalest first.
   Labels labels_;
   mutable std::mutex tags_mutex_;
-  std::vector<uint64_t> tags_;  // By page. 0 is none.
+  std::vector<Tag> tags_;  // By page.
 };
 
 }  // namespace tandem

@@ -24,6 +24,7 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
       end_tokens_(std::move(request.end_tokens)),
       logprobs_(request.logprobs),
       prompt_keys_(std::move(request.prompt_keys)),
+      publisher_(request.publisher),
       channel_(std::move(channel)),
       index_(index) {
   summary_.prompt_tokens = state.length();
@@ -86,7 +87,9 @@ TokenId Sequence::draw_allowed(std::span<const float> logits) {
   matcher->copy_allowed(logits, allowed);
   id = sampler_.draw(allowed, banned_after(0));
   if (matcher->allows(id)) return id;
-  fail("no token of this model can go on within the constraint. Loosen it, or lower min_tokens.");
+  fail(
+      "No token can go on within the answer's format. Loosen it, lower min_tokens, or take its "
+      "tokens out of stop_token_ids.");
 }
 
 void Sequence::draw(std::span<const float> logits) {
@@ -122,6 +125,8 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
       if (ahead == guesses.checked || guesses.tokens()[ahead] != state.tokens().back()) break;
     }
   } catch (const Error& error) {
+    // Only a request's own constraint and settings can make a draw fail.
+    summary_.request_at_fault = true;
     end(FinishReason::error, error.what());
   }
 }

@@ -42,7 +42,7 @@ class Sequence : public Job {
   [[nodiscard]] bool ended() const { return ended_; }
   [[nodiscard]] const GenerationSummary& summary() const { return summary_; }
 
-  void tag_prompt() const { state.tag_pages(summary_.prompt_tokens, prompt_keys_); }
+  void tag_prompt() const { state.tag_pages(summary_.prompt_tokens, prompt_keys_, publisher_); }
 
   // Passes on the events since the last call. It is not called again once the sequence has ended.
   void deliver();
@@ -61,6 +61,7 @@ class Sequence : public Job {
   std::vector<TokenId> end_tokens_;
   std::optional<int> logprobs_;
   std::vector<uint64_t> prompt_keys_;
+  uint64_t publisher_;
   std::shared_ptr<Channel> channel_;
   int index_;
 

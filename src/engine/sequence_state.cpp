@@ -116,10 +116,11 @@ void SequenceState::commit(int count) {
   }
 }
 
-void SequenceState::tag_pages(int tokens, std::span<const uint64_t> keys) const {
+void SequenceState::tag_pages(int tokens, std::span<const uint64_t> keys,
+                              uint64_t publisher) const {
   for (int index = 0; index < std::min(computed_, tokens) / kPagePositions; ++index) {
     const size_t covered = keys.size() * (index + 1) * kPagePositions / tokens;
-    if (covered > 0) pool_->tag(pages_[index], keys[covered - 1]);
+    if (covered > 0) pool_->tag(pages_[index], {keys[covered - 1], publisher});
   }
 }
 

@@ -50,7 +50,7 @@ class SequenceState : public KeyedTokens {
 
   // Tags each computed whole page among the first `tokens` with the key at its end. `keys` are
   // spread evenly over those tokens.
-  void tag_pages(int tokens, std::span<const uint64_t> keys) const;
+  void tag_pages(int tokens, std::span<const uint64_t> keys, uint64_t publisher) const;
 
   // Gives every page back, so that nothing is computed. The last page will be evicted first.
   void release();

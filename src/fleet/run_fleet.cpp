@@ -79,7 +79,7 @@ class FleetRun {
  private:
   void switch_for(Handler& handler, api::Fields fields) {
     const Profile& profile = fleet_.profile(fields["profile"].required().string().value_or(""));
-    fields.warn_of_unread();
+    fields.report_unread();
     if (!options_.command.empty() && !command_) {
       throw http::Refusal(409, "fleet_busy", "The fleet is between commands. Try again shortly.",
                           1);

@@ -21,6 +21,7 @@ class ApiKeys {
   std::string add_file(const std::filesystem::path& file);
 
   [[nodiscard]] bool empty() const { return digests_.empty(); }
+  [[nodiscard]] size_t size() const { return digests_.size(); }
 
   // Looks at "Authorization: Bearer" and "x-api-key". Its time tells nothing of our keys.
   [[nodiscard]] bool admit(const http::Request& request) const;

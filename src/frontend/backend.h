@@ -22,7 +22,7 @@ struct Backend {
   // May refuse the request.
   std::function<std::shared_ptr<Generator>(Caller&)> generator_for;
   std::function<bool()> stuck;
-  std::function<std::vector<uint64_t>()> held_keys;
+  std::function<std::vector<uint64_t>(uint64_t publisher)> held_keys;
   std::function<std::string()> stats;  // The body of kStatsPath.
   // For models of the other types, in place of a generator.
   diffusion::ImageWorker* images = nullptr;
@@ -48,7 +48,7 @@ class Backends {
 
   // As a Backend's, of all together.
   [[nodiscard]] virtual bool stuck() const = 0;
-  [[nodiscard]] virtual std::vector<uint64_t> held_keys() const = 0;
+  [[nodiscard]] virtual std::vector<uint64_t> held_keys(uint64_t publisher) const = 0;
   [[nodiscard]] virtual std::string stats() const = 0;
 };
 
@@ -65,7 +65,9 @@ class SoleBackend final : public Backends {
   BackendPtr take(size_t /*index*/) override { return backend_; }
   void await(size_t /*index*/, std::weak_ptr<Ready> /*ready*/) override {}
   [[nodiscard]] bool stuck() const override { return backend_->stuck(); }
-  [[nodiscard]] std::vector<uint64_t> held_keys() const override { return backend_->held_keys(); }
+  [[nodiscard]] std::vector<uint64_t> held_keys(uint64_t publisher) const override {
+    return backend_->held_keys(publisher);
+  }
   [[nodiscard]] std::string stats() const override { return backend_->stats(); }
 
  private:

@@ -9,9 +9,11 @@ constexpr int kDatabaseThreads = 8;
 
 }  // namespace
 
-DialectHost::DialectHost(Frontend& frontend, const Route::Check& check, Dispatch dispatch)
+DialectHost::DialectHost(Frontend& frontend, const Route::Check& check, Dispatch dispatch,
+                         Describe describe)
     : frontend_(frontend),
       dispatch_(std::move(dispatch)),
+      describe_(std::move(describe)),
       history_(history::open(frontend.options().history)),
       history_calls_(frontend.options().history.address == "memory" ? 1 : kDatabaseThreads,
                      kMostWaiting) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "api/model_defaults.h"
 #include "api/responses/store.h"
 #include "frontend/handler.h"
 #include "frontend/work_queue.h"
@@ -18,13 +19,20 @@ class DialectHost {
   using Sequel = std::function<void()>;
   using Failed = std::function<void(const std::exception&)>;
 
+  // The entry of /v1/models for the model that a request names. It may refuse the request.
+  using Describe = std::function<std::string(const std::string& model)>;
+
   // Opens the history, and adds the routes. `check` may refuse a request that needs the model, and
   // `dispatch` serves its chat completion.
-  DialectHost(Frontend& frontend, const Route::Check& check, Dispatch dispatch);
+  DialectHost(Frontend& frontend, const Route::Check& check, Dispatch dispatch, Describe describe);
   ~DialectHost();
 
   [[nodiscard]] Frontend& frontend() const { return frontend_; }
   [[nodiscard]] const Dispatch& dispatch() const { return dispatch_; }
+  [[nodiscard]] api::ModelDefaults defaults_of(const std::string& model) const {
+    return api::ModelDefaults(describe_(model));
+  }
+
   // That of the request's API key.
   [[nodiscard]] api::responses::Store store_for(const http::Request& request) const;
 
@@ -43,6 +51,7 @@ class DialectHost {
 
   Frontend& frontend_;
   Dispatch dispatch_;
+  Describe describe_;
   std::unique_ptr<history::History> history_;
   // Large bodies take turns, and a database that hangs holds up only those who need it.
   WorkQueue small_bodies_{1, kMostWaiting};
@@ -52,6 +61,26 @@ class DialectHost {
  public:
   std::map<history::Key, std::shared_ptr<ResponseRun>> background;
 };
+
+// An owner for read() or consult_history(), which lasts for as long as the client waits.
+inline std::shared_ptr<Task> await(Handler& handler) {
+  auto task = std::make_shared<Task>();
+  handler.attach(task);
+  return task;
+}
+
+inline DialectHost::Failed reporter(Handler& handler) {
+  return [&handler](const std::exception& error) { handler.report(error); };
+}
+
+// Work for read() or consult_history() whose notices are the client's.
+template <class Work>
+std::function<DialectHost::Sequel()> with_notices(const Outlet& client, Work work) {
+  return [notices = client.notices(), work = std::move(work)]() -> DialectHost::Sequel {
+    const api::Notices::Scope scope(*notices);
+    return work();
+  };
+}
 
 // Each is in a file of its name.
 void add_message_routes(DialectHost& host, const Route::Check& check);

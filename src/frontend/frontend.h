@@ -6,10 +6,13 @@
 #include <unordered_set>
 
 #include "frontend/api_keys.h"
+#include "frontend/hosts.h"
 #include "frontend/origins.h"
 #include "frontend/routes.h"
+#include "frontend/tenant.h"
 #include "history/history.h"
 #include "http/event_loop.h"
+#include "http/server.h"
 #include "http/service.h"
 
 namespace tandem::frontend {
@@ -17,8 +20,14 @@ namespace tandem::frontend {
 struct FrontendOptions {
   ApiKeys keys;
   AllowedOrigins origins;
+  AllowedHosts hosts;
+  bool shares_prefix_cache = false;  // Between API keys.
   http::Clock::duration heartbeat = std::chrono::seconds(10);
   history::Options history;
+
+  [[nodiscard]] Tenant tenant_of(const http::Request& request) const {
+    return Tenant(shares_prefix_cache ? "" : keys.owner(request));
+  }
 };
 
 // What every server does around its routes: keys, origins, errors, logs and shutting down. It
@@ -32,6 +41,12 @@ class Frontend final : public http::Service {
   [[nodiscard]] http::EventLoop& loop() const { return loop_; }
   [[nodiscard]] const FrontendOptions& options() const { return options_; }
   [[nodiscard]] Routes& routes() { return routes_; }
+
+  // Learns where it is served. If only the address keeps strangers out, it checks each Host.
+  void listens_on(const http::Server& server) {
+    is_private_ = options_.keys.empty() && server.loopback_only();
+  }
+  [[nodiscard]] bool is_private() const { return is_private_; }
 
   std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
     return accept(exchange, routes_);
@@ -64,6 +79,7 @@ class Frontend final : public http::Service {
   std::map<int, uint64_t> responses_;
 
   int delays_ = 0;
+  bool is_private_ = false;
   bool draining_ = false;
   std::function<void()> on_drained_;
   http::Timer drain_deadline_;

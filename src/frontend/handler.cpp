@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/anthropic/models.h"
 #include "api/anthropic/reply.h"
 #include "api/openai.h"
 
@@ -18,6 +19,8 @@ void Handler::on_head() {
 }
 
 void Handler::on_body(BodyPtr body) {
+  const api::NoticesPtr kept = notices();
+  const api::Notices::Scope scope(*kept);
   guarded([&] { record_.route->serve(*this, std::move(body)); });
 }
 
@@ -31,15 +34,27 @@ void Handler::on_end(http::Ending ending) {
   frontend_.retire(*this, record_.status);
 }
 
+// A browser lets any page send a request, even one whose response it may not read.
+void Handler::check_browser_rules() const {
+  const http::Request& request = exchange_.request();
+  if (frontend_.is_private() && !frontend_.options_.hosts.allow(request)) {
+    throw http::Refusal(403, "host_not_allowed",
+                        fmt::format("This server has no key, and '{}' is not one of its names. "
+                                    "Use localhost, name it in --allowed-hosts, or set --api-key.",
+                                    printable(request.header("Host"))));
+  }
+  if (is_cross_origin(request) && !frontend_.options_.origins.allow(request)) {
+    throw http::Refusal(403, "origin_not_allowed",
+                        "Pages of this origin may not call the server. Name it in "
+                        "--allowed-origins.");
+  }
+}
+
 void Handler::check_head() {
   const http::Request& request = exchange_.request();
   const Route* route = record_.route;
+  check_browser_rules();
   if (is_preflight(request)) {
-    if (!frontend_.options_.origins.allow(request)) {
-      throw http::Refusal(403, "origin_not_allowed",
-                          "Pages of this origin may not call the server. Name it in "
-                          "--allowed-origins.");
-    }
     respond(204, "", "");
     return;
   }
@@ -101,7 +116,7 @@ void Handler::report(const std::exception& error) {
   if (stage_ == Stage::answered) return;
   const api::RelayedError fault = as_relayed(error);
   api::openai::ErrorResponse response = api::openai::describe_error(fault);
-  if (request().path.starts_with("/v1/messages")) {
+  if (speaks_anthropic(request())) {
     response.body = api::anthropic::error_body(response.status, response.body);
   }
   record_.error_code = response.code;
@@ -133,6 +148,7 @@ http::Headers Handler::begin_response(int status, http::Headers headers) {
   record_.status = status;
   if (frontend_.draining_) exchange_.close_afterwards();
   headers.emplace_back("X-Request-Id", record_.id);
+  add_notices(headers);
   frontend_.options_.origins.add_headers(exchange_.request(), headers);
   return headers;
 }
@@ -141,6 +157,21 @@ void Handler::stop_work() {
   stage_ = Stage::answered;
   heartbeat_.reset();
   task_.reset();
+}
+
+bool speaks_anthropic(const http::Request& request) {
+  return request.path.starts_with("/v1/messages") ||
+         (request.path.starts_with("/v1/models") && !request.header("anthropic-version").empty());
+}
+
+void respond_with_models(Handler& handler, const std::string& openai_json) {
+  const http::Request& request = handler.request();
+  handler.respond(200, kJson,
+                  speaks_anthropic(request)
+                      ? api::anthropic::models_reply(
+                            openai_json, {request.parameter("limit"), request.parameter("after_id"),
+                                          request.parameter("before_id")})
+                      : openai_json);
 }
 
 void report_health(Handler& handler, const BodyPtr& /*body*/) {

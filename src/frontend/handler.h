@@ -20,6 +20,7 @@ class Handler final : public http::Responder, public Caller {
   [[nodiscard]] RequestRecord& record() override { return record_; }
   [[nodiscard]] std::string_view route() const override { return record_.route->pattern; }
 
+  [[nodiscard]] const api::NoticesPtr& notices() const override { return record_.notices; }
   void attach(std::shared_ptr<Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& outcome) override { record_.outcome = outcome; }
   using Caller::respond;
@@ -39,6 +40,7 @@ class Handler final : public http::Responder, public Caller {
   void on_end(http::Ending ending) override;
 
  private:
+  void check_browser_rules() const;
   void check_head();
   void send_heartbeat();
   [[nodiscard]] http::Headers begin_response(int status, http::Headers headers);
@@ -52,6 +54,12 @@ class Handler final : public http::Responder, public Caller {
   std::shared_ptr<Task> task_;
   std::optional<http::Timer> heartbeat_;
 };
+
+// Whether the client expects Anthropic's forms. Both APIs have /v1/models.
+bool speaks_anthropic(const http::Request& request);
+
+// Sends one model or a list of them, in the form that the client expects.
+void respond_with_models(Handler& handler, const std::string& openai_json);
 
 // Serves a probe whose check has passed.
 void report_health(Handler& handler, const BodyPtr& body);

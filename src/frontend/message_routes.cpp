@@ -2,6 +2,7 @@
 
 #include "api/anthropic/reply.h"
 #include "api/anthropic/request.h"
+#include "frontend/count_task.h"
 #include "frontend/dialect_host.h"
 #include "frontend/inner_call.h"
 
@@ -12,28 +13,19 @@ namespace anthropic = api::anthropic;
 
 class MessageTask final : public Task, public std::enable_shared_from_this<MessageTask> {
  public:
-  MessageTask(DialectHost& host, Handler& handler, bool counts)
+  MessageTask(DialectHost& host, Handler& handler)
       : host_(host),
         handler_(handler),
-        counts_(counts),
-        chat_(host.frontend().loop(), handler, counts ? "/tokenize" : InnerCall::kChat, [this] {
+        chat_(host.frontend().loop(), handler, InnerCall::kChat, [this] {
           const auto self = shared_from_this();
           handler_.guarded([this] { advance(); });
         }) {}
 
-  void start(const BodyPtr& body) {
+  void start(const anthropic::MessageRequest& request) {
     handler_.attach(shared_from_this());
-    host_.read(
-        weak_from_this(), body->text().size(),
-        [this, body, counts = counts_] {
-          return [this, request = counts ? anthropic::MessageRequest{anthropic::read_count_request(
-                                               body->text())}
-                                         : anthropic::read_message_request(body->text())] {
-            streams_ = request.stream;
-            chat_.send(host_.dispatch(), request.chat_body);
-          };
-        },
-        [this](const std::exception& error) { handler_.report(error); });
+    streams_ = request.stream;
+    writer_.set_limit(request.max_tokens);
+    chat_.send(host_.dispatch(), request.chat_body);
   }
 
   void on_drained() override { chat_.pause(false); }
@@ -46,10 +38,6 @@ class MessageTask final : public Task, public std::enable_shared_from_this<Messa
   void advance() {
     handler_.record().details = chat_.record().details;
     const std::string bytes = chat_.take();
-    if (counts_) {
-      if (chat_.ended()) handler_.respond(200, kJson, anthropic::count_reply(bytes));
-      return;
-    }
     if (streams_ && !handler_.streaming()) handler_.start_stream(kEventStream);
     std::string events = writer_.read(bytes);
     if (chat_.ended()) events += writer_.finish();
@@ -68,21 +56,34 @@ class MessageTask final : public Task, public std::enable_shared_from_this<Messa
 
   DialectHost& host_;
   Handler& handler_;
-  bool counts_;
+
   bool streams_ = false;
   anthropic::MessageWriter writer_;
   InnerCall chat_;
 };
 
+void serve_message(DialectHost& host, Handler& handler, const BodyPtr& body, bool counts) {
+  const auto read = [&host, &handler, body, counts]() -> DialectHost::Sequel {
+    return [&host, &handler, counts, request = anthropic::read_request(body->text(), counts)] {
+      if (counts) {
+        count_tokens(host, handler, request.chat_body, "");
+      } else {
+        std::make_shared<MessageTask>(host, handler)->start(request);
+      }
+    };
+  };
+  host.read(await(handler), body->text().size(), with_notices(handler, read), reporter(handler));
+}
+
 }  // namespace
 
 void add_message_routes(DialectHost& host, const Route::Check& check) {
   for (const bool counts : {false, true}) {
-    host.frontend().routes().add(
-        {"POST", counts ? "/v1/messages/count_tokens" : "/v1/messages", Route::Access::client,
-         check, [&host, counts](Handler& handler, const BodyPtr& body) {
-           std::make_shared<MessageTask>(host, handler, counts)->start(body);
-         }});
+    host.frontend().routes().add({"POST", counts ? "/v1/messages/count_tokens" : "/v1/messages",
+                                  Route::Access::client, check,
+                                  [&host, counts](Handler& handler, const BodyPtr& body) {
+                                    serve_message(host, handler, body, counts);
+                                  }});
   }
 }
 

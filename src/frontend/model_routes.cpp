@@ -29,10 +29,10 @@ const Endpoint& endpoint_of(const Caller& caller) {
 }
 
 void start_text_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
-                     const BackendPtr& backend) {
+                     const BackendPtr& backend, const Tenant& tenant) {
   const Endpoint& endpoint = endpoint_of(caller);
   ModelTask::start(caller, threads, std::move(body),
-                   endpoint.generates ? backend->generator_for(caller) : nullptr,
+                   endpoint.generates ? tenant.confine(backend->generator_for(caller)) : nullptr,
                    [&endpoint, backend, id = caller.record().id](std::string_view text) {
                      ModelTask::Reading reading = endpoint.read(text, *backend->model, id);
                      if (auto* call = std::get_if<api::Call>(&reading)) call->lease = backend;
@@ -68,7 +68,12 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
             check_available();
             if (sole_) check_type(*backend().model, api::ModelType::text);
           },
-          [this](Caller& caller, BodyPtr body) { serve(caller, std::move(body)); }) {
+          [this](Caller& caller, BodyPtr body) { serve(caller, std::move(body)); },
+          [this](const std::string& name) {
+            const auto offered = backends_->offered();
+            const size_t index = api::openai::choose_model(name, api::ModelType::text, offered);
+            return api::openai::show_model(offered[index].model->names.front(), offered);
+          }) {
   namespace openai = api::openai;
   for (const Endpoint& endpoint : endpoints()) {
     add("POST", endpoint.path, dialects_.dispatch());
@@ -86,10 +91,10 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
       },
       Route::Access::polled);
   add("GET", "/v1/models", [this](Handler& handler, const BodyPtr& /*body*/) {
-    handler.respond(200, kJson, openai::list_models(backends_->offered()));
+    respond_with_models(handler, openai::list_models(backends_->offered()));
   });
   add("GET", "/v1/models/{name}", [this](Handler& handler, const BodyPtr& /*body*/) {
-    handler.respond(200, kJson, openai::show_model(handler.name(), backends_->offered()));
+    respond_with_models(handler, openai::show_model(handler.name(), backends_->offered()));
   });
   add("GET", "/server_info", [this](Handler& handler, const BodyPtr& /*body*/) {
     handler.respond(200, kJson, server_info(*backends_->offered().front().model));
@@ -97,7 +102,8 @@ ModelRoutes::ModelRoutes(Frontend& frontend, Profiler* profiler)
   add(
       "GET", kHoldingsPath,
       [this](Handler& handler, const BodyPtr& /*body*/) {
-        handler.respond(200, kJson, holdings_json(backends_->held_keys()));
+        const uint64_t publisher = tenant_of(handler).publisher();
+        handler.respond(200, kJson, holdings_json(backends_->held_keys(publisher)));
       },
       Route::Access::polled);
   add_profile("/start_profile", &start_profile);
@@ -134,14 +140,14 @@ void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::
                           std::move(serve)});
 }
 
-void ModelRoutes::add_task(std::string_view path, api::ModelType type, Start start) {
+void ModelRoutes::add_task(std::string_view path, api::ModelType type, const Start& start) {
   add("POST", path, [this, type, start](Handler& handler, BodyPtr body) {
     with_backend(handler, std::move(body), type, start);
   });
 }
 
 void ModelRoutes::with_backend(Caller& caller, BodyPtr body, std::optional<api::ModelType> type,
-                               Start start) {
+                               const Start& start) {
   size_t index = 0;
   if (!sole_) {
     const auto offered = backends_->offered();
@@ -172,8 +178,11 @@ void ModelRoutes::with_backend(Caller& caller, BodyPtr body, std::optional<api::
 
 void ModelRoutes::serve(Caller& caller, BodyPtr body) {
   const bool generates = endpoint_of(caller).generates;
-  with_backend(caller, std::move(body),
-               generates ? std::optional(api::ModelType::text) : std::nullopt, start_text_task);
+  with_backend(
+      caller, std::move(body), generates ? std::optional(api::ModelType::text) : std::nullopt,
+      [this](Caller& ready, ModelTask::Threads& threads, BodyPtr text, const BackendPtr& backend) {
+        start_text_task(ready, threads, std::move(text), backend, tenant_of(ready));
+      });
 }
 
 void ModelRoutes::add_profile(std::string_view pattern, Profile profile) {

@@ -27,19 +27,23 @@ class ModelRoutes {
 
   // For other protocols, which have one model. It is there once check_available() has passed.
   [[nodiscard]] const Backend& backend() const { return sole_->backend(); }
+  [[nodiscard]] Tenant tenant_of(const Caller& caller) const {
+    return frontend_.options().tenant_of(caller.request());
+  }
   [[nodiscard]] ModelTask::Threads& threads() { return threads_; }
   [[nodiscard]] Profiler& profiler() const;  // Throws a Refusal if there is none.
 
  private:
   using Profile = std::string (*)(std::string_view body, Profiler& profiler);
-  using Start = void (*)(Caller&, ModelTask::Threads&, BodyPtr, const BackendPtr&);
+  using Start = std::function<void(Caller&, ModelTask::Threads&, BodyPtr, const BackendPtr&)>;
 
   void add(std::string_view method, std::string_view pattern, Route::Serve serve,
            Route::Access access = Route::Access::client);
-  void add_task(std::string_view path, api::ModelType type, Start start);
+  void add_task(std::string_view path, api::ModelType type, const Start& start);
   // Calls `start` once the model that the body names is loaded. With no `type`, any will do that
   // has a tokenizer.
-  void with_backend(Caller& caller, BodyPtr body, std::optional<api::ModelType> type, Start start);
+  void with_backend(Caller& caller, BodyPtr body, std::optional<api::ModelType> type,
+                    const Start& start);
   void serve(Caller& caller, BodyPtr body);
   void add_profile(std::string_view pattern, Profile profile);
 

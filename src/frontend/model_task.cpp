@@ -8,6 +8,7 @@ namespace tandem::frontend {
 struct ModelTask::Job {
   void run(http::EventLoop& loop, const std::weak_ptr<ModelTask>& task) {
     try {
+      const api::Notices::Scope scope(*notices);
       auto parsed = read(body->text());
       if (auto* whole = std::get_if<std::string>(&parsed)) {
         json = std::move(*whole);
@@ -24,6 +25,7 @@ struct ModelTask::Job {
 
   BodyPtr body;
   Read read;
+  api::NoticesPtr notices;
   std::shared_ptr<Generator> generator;
 
   std::string json;
@@ -47,6 +49,7 @@ void ModelTask::start(Outlet& outlet, Threads& threads, BodyPtr body,
   auto job = std::make_shared<Job>();
   job->body = std::move(body);
   job->read = std::move(read);
+  job->notices = outlet.notices();
   job->generator = std::move(generator);
   const bool accepted = queue.submit(
       [&loop = threads.loop, weak = std::weak_ptr(task), job = std::move(job)]() mutable {

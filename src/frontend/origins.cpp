@@ -1,6 +1,7 @@
 #include "frontend/origins.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tandem::frontend {
 
@@ -29,7 +30,8 @@ void AllowedOrigins::add_headers(const http::Request& request, http::Headers& he
   if (!allow(request)) return;
   headers.emplace_back("Access-Control-Allow-Origin", request.header("Origin"));
   if (!is_preflight(request)) {
-    headers.emplace_back("Access-Control-Expose-Headers", "X-Request-Id, Retry-After");
+    headers.emplace_back("Access-Control-Expose-Headers",
+                         "X-Request-Id, Retry-After, X-Tandem-Ignored");
     return;
   }
   headers.emplace_back("Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE");
@@ -37,6 +39,15 @@ void AllowedOrigins::add_headers(const http::Request& request, http::Headers& he
   if (const auto asked = request.header("Access-Control-Request-Headers"); !asked.empty()) {
     headers.emplace_back("Access-Control-Allow-Headers", asked);
   }
+}
+
+bool is_cross_origin(const http::Request& request) {
+  const std::string_view origin = request.header("Origin");
+  // No page can set this header, and it still holds behind a proxy that changes the Host.
+  if (origin.empty() || request.header("Sec-Fetch-Site") == "same-origin") return false;
+  return std::ranges::none_of(std::array{"http://", "https://"}, [&](const char* scheme) {
+    return http::equal_ignoring_case(origin, scheme + std::string(request.header("Host")));
+  });
 }
 
 bool is_preflight(const http::Request& request) {

@@ -8,7 +8,7 @@
 
 namespace tandem::frontend {
 
-// The web pages whose scripts may read our responses (CORS). By default there are none.
+// The web pages, other than our own, that may call the server (CORS). By default there are none.
 class AllowedOrigins {
  public:
   // "*", or such as "https://example.com:8443". Anything else is a UsageError.
@@ -22,6 +22,9 @@ class AllowedOrigins {
  private:
   std::vector<std::string> origins_;
 };
+
+// Whether a page that this server did not serve made the request.
+bool is_cross_origin(const http::Request& request);
 
 // Whether a browser is asking for leave to send a request. It sends no key with that.
 bool is_preflight(const http::Request& request);

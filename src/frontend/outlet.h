@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "api/call.h"
+#include "api/notices.h"
+#include "http/message.h"
 
 namespace tandem::frontend {
 
@@ -36,6 +38,8 @@ class Outlet {
 
   virtual void attach(std::shared_ptr<Task> task) = 0;
   virtual void note(const api::Outcome& outcome) = 0;
+  // What is in them when the response begins goes into its headers.
+  [[nodiscard]] virtual const api::NoticesPtr& notices() const = 0;
 
   virtual void respond(int status, std::string_view content_type, std::string_view body) = 0;
 
@@ -49,6 +53,11 @@ class Outlet {
   [[nodiscard]] virtual Stage stage() const = 0;
   [[nodiscard]] bool streaming() const { return stage() == Stage::streaming; }
   [[nodiscard]] virtual bool congested() const = 0;
+
+  void add_notices(http::Headers& headers) const {
+    for (std::string& line : notices()->lines())
+      headers.emplace_back(api::Notices::kHeader, std::move(line));
+  }
 
   // Runs `action`, and reports what it throws.
   template <class Action>

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "api/call.h"
+#include "api/notices.h"
 #include "frontend/routes.h"
 #include "http/event_loop.h"
 #include "http/service.h"
@@ -23,6 +24,7 @@ struct RequestRecord {
   std::string error_code;
   std::optional<api::Outcome> outcome;
   std::string details;  // More fields, each with a space before it.
+  api::NoticesPtr notices = std::make_shared<api::Notices>();  // For the client.
 };
 
 void log_request(const RequestRecord& record, const http::Exchange& exchange, http::Ending ending);

@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include "api/limits.h"
 #include "api/openai/resumption.h"
 #include "base/files.h"
 #include "http/form.h"
@@ -24,7 +25,12 @@ class Scanner {
       simdjson::ondemand::value value = field.value();
       if (key == "model" || key == "cache_salt") {
         std::string& text = key == "model" ? summary.model : summary.cache_salt;
-        text = value.type() == Type::string ? value.get_string().value() : "";
+        const Type type = value.type();
+        text = type == Type::string ? value.get_string().value() : "";
+        if (key == "cache_salt") {
+          summary.has_malformed_salt =
+              (type != Type::string && type != Type::null) || text.size() > api::limits::kSaltBytes;
+        }
       } else if (key == "stream") {
         summary.stream = value.type() == Type::boolean && value.get_bool().value();
       } else if (key == "messages" || key == "prompt" || key == "tools") {

@@ -14,6 +14,7 @@ struct RequestSummary {
   std::string_view tools;   // Likewise.
   bool stream = false;
   bool has_resume_field = false;
+  bool has_malformed_salt = false;
 
   static RequestSummary of(std::string_view body);
   // Only the model. A malformed form is a RequestError.

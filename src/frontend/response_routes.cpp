@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "frontend/count_task.h"
 #include "frontend/response_run.h"
 
 namespace tandem::frontend {
@@ -56,17 +57,6 @@ constexpr StoredRoute kStoredRoutes[]{
        return store.delete_item(query.ids[0], query.ids[1]);
      }}};
 
-// It lasts for as long as the client waits.
-std::shared_ptr<Task> await(Handler& handler) {
-  auto task = std::make_shared<Task>();
-  handler.attach(task);
-  return task;
-}
-
-DialectHost::Failed reporter(Handler& handler) {
-  return [&handler](const std::exception& error) { handler.report(error); };
-}
-
 // `send` gets the answer on the loop's thread.
 void consult(DialectHost& host, Handler& handler, BodyPtr body, Answer answer,
              const std::function<void(const std::string&)>& send) {
@@ -76,9 +66,8 @@ void consult(DialectHost& host, Handler& handler, BodyPtr body, Answer answer,
               std::move(body)};
   host.consult_history(
       await(handler),
-      [store = host.store_for(request), query = std::move(query), answer, send] {
-        return [send, text = answer(store, query)] { send(text); };
-      },
+      with_notices(handler, [store = host.store_for(request), query = std::move(query), answer,
+                             send] { return [send, text = answer(store, query)] { send(text); }; }),
       reporter(handler));
 }
 
@@ -138,28 +127,32 @@ void retrieve(DialectHost& host, Handler& handler) {
       });
 }
 
-void create(DialectHost& host, Handler& handler, const BodyPtr& body) {
+// With `counts`, the request's prompt is only counted.
+void create(DialectHost& host, Handler& handler, const BodyPtr& body, bool counts) {
   const std::weak_ptr<Task> waiting = await(handler);
   const Store store = host.store_for(handler.request());
-  const auto translate = [&host, &handler,
-                          store](const std::shared_ptr<Request>& request) -> Sequel {
-    return [&host, &handler, request, chat_body = request->translate(store)] {
+  const auto translate = [&host, &handler, store,
+                          counts](const std::shared_ptr<Request>& request) -> Sequel {
+    return [&host, &handler, request, counts, chat_body = request->translate(store)] {
+      if (counts) {
+        count_tokens(host, handler, chat_body, R"("object":"response.input_tokens")");
+        return;
+      }
+      request->order.take_defaults(host.defaults_of(request->order.model));
       ResponseRun::start(host, handler, std::move(request->order), chat_body);
     };
   };
-  host.read(
-      waiting, body->text().size(),
-      [&host, &handler, body, waiting, translate]() -> Sequel {
-        const auto request = std::make_shared<Request>(body->text());
-        if (!request->uses_history()) return translate(request);
-        // The body is kept, so that what waits for the database counts towards their limit.
-        return [&host, &handler, body, waiting, translate, request] {
-          host.consult_history(
-              waiting, [body, translate, request] { return translate(request); },
-              reporter(handler));
-        };
-      },
-      reporter(handler));
+  const auto read = [&host, &handler, body, waiting, translate, counts]() -> Sequel {
+    const auto request = std::make_shared<Request>(body->text(), counts);
+    if (!request->uses_history()) return translate(request);
+    // The body is kept, so that what waits for the database counts towards their limit.
+    return [&host, &handler, body, waiting, translate, request] {
+      host.consult_history(
+          waiting, with_notices(handler, [body, translate, request] { return translate(request); }),
+          reporter(handler));
+    };
+  };
+  host.read(waiting, body->text().size(), with_notices(handler, read), reporter(handler));
 }
 
 }  // namespace
@@ -171,8 +164,13 @@ void add_response_routes(DialectHost& host, const Route::Check& check) {
                 [&host](const http::Request& /*request*/) { host.frontend().check_open(); },
                 std::move(serve)});
   };
-  routes.add({"POST", "/v1/responses", Route::Access::client, check,
-              [&host](Handler& handler, const BodyPtr& body) { create(host, handler, body); }});
+  for (const bool counts : {false, true}) {
+    routes.add({"POST", counts ? "/v1/responses/input_tokens" : "/v1/responses",
+                Route::Access::client, check,
+                [&host, counts](Handler& handler, const BodyPtr& body) {
+                  create(host, handler, body, counts);
+                }});
+  }
   add("GET", "/v1/responses/{id}",
       [&host](Handler& handler, const BodyPtr& /*body*/) { retrieve(host, handler); });
   add("DELETE", "/v1/responses/{id}", [&host](Handler& handler, const BodyPtr& /*body*/) {

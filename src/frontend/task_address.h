@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "api/notices.h"
 #include "engine/generator.h"
 #include "frontend/work_queue.h"
 #include "http/event_loop.h"
@@ -27,15 +28,18 @@ struct TaskAddress {
   }
 
   // Runs `work` on the queue, and posts the action that it returns. A full queue is a BusyError.
+  // Only the task itself, on the loop's thread, may call it.
   template <class Work>
   void offload(WorkQueue& queue, Work work) const {
-    const bool accepted = queue.submit([address = *this, work = std::move(work)] {
-      try {
-        if (!address.task.expired()) address.post(work());
-      } catch (const std::exception&) {
-        address.fail(std::current_exception());
-      }
-    });
+    const bool accepted = queue.submit(
+        [address = *this, notices = task.lock()->caller().notices(), work = std::move(work)] {
+          try {
+            const api::Notices::Scope scope(*notices);
+            if (!address.task.expired()) address.post(work());
+          } catch (const std::exception&) {
+            address.fail(std::current_exception());
+          }
+        });
     if (!accepted)
       throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
   }

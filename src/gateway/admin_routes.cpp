@@ -1,5 +1,7 @@
 #include "gateway/admin_routes.h"
 
+#include <algorithm>
+
 #include "api/json_writer.h"
 #include "frontend/handler.h"
 #include "gateway/fan_out.h"
@@ -62,13 +64,22 @@ void add_worker(Handler& handler, api::Fields fields, Pool& pool, const GatewayO
                                        : Role::regular;
   const auto runtime =
       fields["runtime_type"].one_of({"tandem", "sglang", "vllm", "generic", "external"});
-  const std::string id =
-      pool.add(WorkerSpec::make(
-                   fields["url"].required().string().value_or(""),
-                   runtime ? runtime == "external" : options.workers_are_hosted,
-                   std::string(fields["api_key"].string().value_or(options.worker_key)), role))
-          .id();
-  fields.warn_of_unread();
+  WorkerSpec spec = WorkerSpec::make(fields["url"].required().string().value_or(""),
+                                     runtime ? runtime == "external" : options.workers_are_hosted,
+                                     std::string(fields["api_key"].string().value_or("")), role);
+  // A secret goes only where the operator has sent it already, or where an admin says.
+  const bool is_known = std::ranges::count(options.workers, spec.text(), &WorkerSpec::text) > 0;
+  const bool is_admin = !options.admin_keys.empty();
+  if (!fields["api_key"].is_set() && (is_known || (is_admin && !options.workers_are_hosted))) {
+    spec.api_key = options.worker_key;
+  }
+  if (role == Role::decode && !is_known && !is_admin) {
+    throw http::Refusal(403, "admin_key_required",
+                        "A decode worker is sent the peer key, so only an admin may add one. Start "
+                        "the gateway with --admin-api-key.");
+  }
+  const std::string id = pool.add(std::move(spec)).id();
+  fields.report_unread();
   accept(handler, id, {{"Location", "/workers/" + id}});
 }
 
@@ -97,14 +108,15 @@ api::Fields parse_admin_body(const BodyPtr& body) {
 
 void AdminRoutes::add(std::string_view method, std::string_view pattern,
                       frontend::Route::Serve serve) {
-  routes_.add({method, pattern, frontend::Route::Access::own,
-               [this](const http::Request& request) { check_access(request, keys_, is_private_); },
-               std::move(serve)});
+  frontend_.routes().add({method, pattern, frontend::Route::Access::own,
+                          [this](const http::Request& request) {
+                            check_access(request, keys_, frontend_.is_private());
+                          },
+                          std::move(serve)});
 }
 
-AdminRoutes::AdminRoutes(frontend::Routes& routes, Pool& pool, const GatewayOptions& options,
-                         bool is_private)
-    : routes_(routes), keys_(options.admin_keys), is_private_(is_private) {
+AdminRoutes::AdminRoutes(frontend::Frontend& frontend, Pool& pool, const GatewayOptions& options)
+    : frontend_(frontend), keys_(options.admin_keys) {
   add("GET", "/workers",
       [&](Handler& handler, const BodyPtr& /*body*/) { list_workers(handler, pool); });
   add("POST", "/workers", [&](Handler& handler, const BodyPtr& body) {

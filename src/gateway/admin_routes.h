@@ -6,11 +6,11 @@
 
 namespace tandem::gateway {
 
-// /workers and the profiles. Without a key for them, they are open only if `is_private`: the
+// /workers and the profiles. Without a key for them, they are open only if the
 // gateway listens on loopback and asks clients for no key either.
 class AdminRoutes {
  public:
-  AdminRoutes(frontend::Routes& routes, Pool& pool, const GatewayOptions& options, bool is_private);
+  AdminRoutes(frontend::Frontend& frontend, Pool& pool, const GatewayOptions& options);
   AdminRoutes(const AdminRoutes&) = delete;
   AdminRoutes& operator=(const AdminRoutes&) = delete;
 
@@ -18,9 +18,8 @@ class AdminRoutes {
   void add(std::string_view method, std::string_view pattern, frontend::Route::Serve serve);
 
  private:
-  frontend::Routes& routes_;
+  frontend::Frontend& frontend_;
   const frontend::ApiKeys& keys_;
-  bool is_private_;
 };
 
 api::Fields parse_admin_body(const frontend::BodyPtr& body);

@@ -43,11 +43,9 @@ std::string list_models(const Pool& pool) {
 }
 
 std::string show_model(const Pool& pool, const std::string& name) {
-  const std::string id = pool.resolve_model(name);
-  const auto& workers = pool.workers();
-  const auto worker = std::ranges::find_if(workers, [&](auto& each) { return each->serves(id); });
-  if (worker == workers.end()) throw no_available_worker();
-  return std::ranges::find((*worker)->models(), id, &ListedModel::id)->json;
+  const std::optional<std::string> entry = pool.entry_of(pool.resolve_model(name));
+  if (!entry) throw no_available_worker();
+  return *entry;
 }
 
 }  // namespace
@@ -70,11 +68,11 @@ void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
   }
   routes.add({"GET", "/v1/models", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                handler.respond(200, frontend::kJson, list_models(pool));
+                frontend::respond_with_models(handler, list_models(pool));
               }});
   routes.add({"GET", "/v1/models/{name}", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                handler.respond(200, frontend::kJson, show_model(pool, handler.name()));
+                frontend::respond_with_models(handler, show_model(pool, handler.name()));
               }});
   frontend::add_console(routes);
   routes.add({"GET", frontend::kStatsPath, Access::polled, check_open,

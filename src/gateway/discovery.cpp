@@ -6,7 +6,10 @@
 namespace tandem::gateway {
 
 Discovery::Discovery(http::EventLoop& loop, const DiscoveryOptions& options, Pool& pool)
-    : options_(options), roster_(loop, pool), update_(loop, [this] { update_roster(); }) {
+    : options_(options),
+      pool_(pool),
+      roster_(loop, pool),
+      update_(loop, [this] { update_roster(); }) {
   for (const char* name : {"token", "ca.crt"}) {
     if (is_listed(options.account / name)) continue;
     fail("there is no {}. Mount the pod's service account, or set --service-account-dir.",
@@ -19,11 +22,16 @@ Discovery::Discovery(http::EventLoop& loop, const DiscoveryOptions& options, Poo
 }
 
 void Discovery::update_roster() {
+  for (const Pool::WorkerPtr& worker : pool_.workers()) {
+    for (const ListedModel& model : worker->models()) pool_.discovered_models.insert(model.id);
+  }
+  pool_.has_unready_pods = false;
   Roster::Members members;
   auto selector = options_.selectors.begin();
   for (const PodWatch& watch : watches_) {
     const Role role = selector++->role;
     for (const auto& [uid, pod] : watch.pods()) {
+      pool_.has_unready_pods |= pod.urls.empty();
       try {
         for (const std::string& url : pod.urls) {
           members.push_back({WorkerSpec::make(url, false, options_.pod_key, role),

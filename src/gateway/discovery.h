@@ -21,6 +21,7 @@ class Discovery {
   void update_roster();
 
   const DiscoveryOptions& options_;
+  Pool& pool_;
   Roster roster_;
   std::unique_ptr<Link> link_;
   http::Timer update_;           // Takes a burst of events together.

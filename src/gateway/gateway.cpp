@@ -9,25 +9,39 @@
 
 namespace tandem::gateway {
 
+namespace {
+
+// For the port of the metrics, which asks for no key.
+frontend::FrontendOptions keyless(frontend::FrontendOptions options) {
+  options.keys = {};
+  return options;
+}
+
+}  // namespace
+
 Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
     : pool_(loop, options),
       host_{loop, options, pool_},
       frontend_(loop, options.frontend),
-      metrics_frontend_(loop, {}),
+      metrics_frontend_(loop, keyless(options.frontend)),
       dialects_(
           frontend_, [this](const http::Request& /*request*/) { frontend_.check_open(); },
           [this](frontend::Caller& caller, frontend::BodyPtr body) {
             Relay::start(host_, caller, std::move(body));
+          },
+          [this](const std::string& name) {
+            return pool_.entry_of(pool_.resolve_model(name, api::ModelType::text)).value_or("{}");
           }),
       server_(loop, options.http, frontend_),
-      admin_routes_(frontend_.routes(), pool_, options,
-                    options.frontend.keys.empty() && server_.loopback_only()) {
+      admin_routes_(frontend_, pool_, options) {
+  frontend_.listens_on(server_);
   if (options.discovery) discovery_.emplace(loop, *options.discovery, pool_);
   add_client_routes(frontend_, host_);
   frontend::Frontend& shows_metrics = options.metrics_http ? metrics_frontend_ : frontend_;
   shows_metrics.routes().add(frontend::metrics_route([this] { return metrics(); }));
   if (options.metrics_http) {
-    metrics_server_.emplace(loop, *options.metrics_http, metrics_frontend_);
+    metrics_frontend_.listens_on(
+        metrics_server_.emplace(loop, *options.metrics_http, metrics_frontend_));
     log::info("metrics are at {}/metrics", metrics_server_->url());
   }
   log::info("listening on {}; routing by {}", server_.url(), options.policy.name);

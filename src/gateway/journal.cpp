@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "api/chat_stream.h"
 #include "api/json_writer.h"
 #include "api/limits.h"
 #include "api/openai/resumption.h"
@@ -90,7 +91,10 @@ void Journal::pass_event(std::string_view event, std::string& out) {
 void Journal::pass_ticketed(std::string_view event, std::string& out) {
   constexpr std::string_view kData = "data: ";
   if (event.starts_with(R"(data: {"error")")) {
-    fail("it reported {}", printable(first_line(event).substr(kData.size()), 400));
+    const std::string_view error = first_line(event).substr(kData.size());
+    // The request's own fault would come again on any worker, so it ends the stream as it is.
+    if (api::RelayedError::in_stream(error).status >= 500)
+      fail("it reported {}", printable(error, 400));
   }
   if (awaits_ticket_) fail("it began another answer");
   if (event.starts_with(kMarkPrefix)) {

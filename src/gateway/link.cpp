@@ -1,9 +1,30 @@
 #include "gateway/link.h"
 
+#include <fmt/ranges.h>
+
 #include "base/files.h"
 
 namespace tandem::gateway {
 namespace {
+
+struct BodyParts {
+  std::string_view before;
+  std::string added;
+  std::string_view after;
+};
+
+// A body that does not end as an object does stays as it is, for the worker to refuse.
+BodyParts parts_of(const Errand& errand) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const std::string_view text = without_bom(errand.body->text());
+  const size_t last = text.find_last_not_of(kSpace);
+  if (errand.members.empty() || last == std::string_view::npos || text[last] != '}')
+    return {text, "", ""};
+  const std::string_view before = text.substr(0, last);
+  const bool is_empty = before.substr(0, before.find_last_not_of(kSpace) + 1).ends_with('{');
+  return {before, fmt::format("{}{}", is_empty ? "" : ",", fmt::join(errand.members, ",")),
+          text.substr(last)};
+}
 
 class HttpCall final : public Link::Call {
  public:
@@ -42,18 +63,14 @@ class HttpLink final : public Link {
 
 size_t Errand::body_bytes() const {
   if (!body) return 0;
-  return without_bom(body->text()).size() + (member.empty() ? 0 : member.size() + 1);
+  const auto [before, added, after] = parts_of(*this);
+  return before.size() + added.size() + after.size();
 }
 
 void Errand::append_body(std::string& out) const {
   if (!body) return;
-  const std::string_view text = without_bom(body->text());
-  if (member.empty()) {
-    out += text;
-    return;
-  }
-  const size_t inside = text.find('{') + 1;
-  out.append(text.substr(0, inside)).append(member).append(",").append(text.substr(inside));
+  const auto [before, added, after] = parts_of(*this);
+  out.append(before).append(added).append(after);
 }
 
 std::unique_ptr<Link> make_http_link(http::EventLoop& loop, const http::Url& url,

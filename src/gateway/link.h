@@ -17,7 +17,8 @@ struct Errand {
   std::string_view path;
   http::Headers headers;
   frontend::BodyPtr body;  // Null for a GET.
-  std::string member;      // Goes first into the body's object, unless it is empty.
+  // These go last into the body's object, where they overrule any of the same name.
+  std::vector<std::string> members;
 
   [[nodiscard]] size_t body_bytes() const;
   void append_body(std::string& out) const;

@@ -94,7 +94,7 @@ struct GatewayOptions {
   std::optional<http::ServerOptions> metrics_http;
 
   std::vector<WorkerSpec> workers;
-  // These two are also for those that are added later and do not say.
+  // These two are also for those that an admin adds later, and that do not say.
   std::string worker_key;
   bool workers_are_hosted = false;
   std::optional<std::filesystem::path> worker_certificates;

@@ -138,6 +138,24 @@ std::string Pool::sole_model_of(std::string_view type) const {
   return wanted.size() == 1 && !others.empty() ? *wanted.begin() : "";
 }
 
+std::optional<std::string> Pool::entry_of(const std::string& model) const {
+  for (const WorkerPtr& worker : workers_) {
+    const auto found = std::ranges::find(worker->models(), model, &ListedModel::id);
+    if (found != worker->models().end()) return found->json;
+  }
+  return std::nullopt;
+}
+
+// A worker names its models only once it is ready.
+bool Pool::may_come(const std::string& model) const {
+  return has_unready_pods || discovered_models.contains(model) ||
+         std::ranges::any_of(workers_, [&](const WorkerPtr& worker) {
+           // A supervisor has promised all that its own workers will serve.
+           return worker->models().empty() && worker->intent != Worker::Intent::leave &&
+                  promised_models.empty();
+         });
+}
+
 std::string Pool::resolve_model(const std::string& name) const {
   if (name.empty() && promised_models.contains(sole_model)) return sole_model;
   const auto serves_it = [&](const WorkerPtr& worker) { return worker->serves(name); };
@@ -150,6 +168,13 @@ std::string Pool::resolve_model(const std::string& name) const {
   if (first == workers_.end() && promised_models.empty()) throw no_available_worker();
   const std::string& example =
       promised_models.empty() ? (*first)->models().front().id : promised_models.begin()->second;
+  if (!name.empty() && may_come(name)) {
+    throw http::Refusal(503, "no_available_workers",
+                        fmt::format("No ready worker has the model '{}', but some are not ready. "
+                                    "Try again shortly, or check the name against /v1/models.",
+                                    printable(name)),
+                        1);
+  }
   if (!name.empty()) {
     fail<api::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
                             printable(name), printable(example));

@@ -3,8 +3,10 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
+#include "api/served_model.h"
 #include "gateway/rpc_link.h"
 #include "gateway/worker.h"
 
@@ -56,9 +58,12 @@ class Pool {
 
   // The model that a request means by `name`, which may be empty if there is no choice. Throws the
   // error for the client.
+  [[nodiscard]] std::string resolve_model(const std::string& name, api::ModelType type) const {
+    return resolve_model(name.empty() ? sole_model_of(api::type_name(type)) : name);
+  }
   [[nodiscard]] std::string resolve_model(const std::string& name) const;
-  // Where there are models of several types, the only one of a type. Else empty.
-  [[nodiscard]] std::string sole_model_of(std::string_view type) const;
+  // The model's entry in /v1/models, if a worker has listed it.
+  [[nodiscard]] std::optional<std::string> entry_of(const std::string& model) const;
 
   // Among the available workers that `fits` accepts. Null if there is none.
   WorkerPtr choose(const Filter& fits, const Affinity& request) {
@@ -74,7 +79,14 @@ class Pool {
   // The names that it is bound to provide workers for, each with its model's first name.
   std::map<std::string, std::string> promised_models;
 
+  // Discovery sets these two, so that a model whose pods are starting is not taken for unknown.
+  bool has_unready_pods = false;
+  std::set<std::string> discovered_models;
+
  private:
+  // Where there are models of several types, the only one of a type. Else empty.
+  [[nodiscard]] std::string sole_model_of(std::string_view type) const;
+  [[nodiscard]] bool may_come(const std::string& model) const;
   WorkerPtr choose_by(Policy& policy, const Filter& fits, const Affinity& request);
   std::unique_ptr<Link> link_to(const WorkerSpec& spec);
   void sweep();

@@ -17,6 +17,12 @@ namespace {
 constexpr Clock::duration kLongestStreamPause = seconds(1);
 constexpr Clock::duration kPromisePause = milliseconds(50);
 
+constexpr size_t kMostTraceBytes = 512;  // As W3C's Trace Context has it.
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 128; });
+}
+
 bool is_passing_fault(int status) {
   return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
@@ -83,9 +89,7 @@ Relay::Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body)
       caller_(caller),
       body_(std::move(body)),
       summary_(summary_of(caller, body_->text())),
-      model_(host.pool.resolve_model(
-          summary_.model.empty() ? host.pool.sole_model_of(api::type_name(type_needed(caller)))
-                                 : summary_.model)),
+      model_(host.pool.resolve_model(summary_.model, type_needed(caller))),
       target_(target_worker(caller.request(), host)),
       deadline_(host.loop,
                 [this] {
@@ -96,6 +100,10 @@ Relay::Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body)
                   });
                 }),
       pause_(host.loop, [this] { run([this] { attempt(); }); }) {
+  const frontend::Tenant tenant = host.options.frontend.tenant_of(caller.request());
+  // A worker refuses a salt that is no string, which ours must not hide from it.
+  is_salted_ = generates(caller) && !tenant.is_everyone() && !summary_.has_malformed_salt;
+  summary_.cache_salt = tenant.salt(summary_.cache_salt);
   if (host.pool.needs_prompt_keys() && generates(caller)) {
     prompt_keys_ = frontend::prompt_keys(summary_);
   }
@@ -187,12 +195,14 @@ void Relay::choose_prefill_worker(Worker& decoder) {
 
 Affinity Relay::affinity() const { return {prompt_keys_, routing_key(caller_.request())}; }
 
-// The body goes on as it came, so that no field is lost.
+// The body goes on whole, so that no field is lost.
 Errand Relay::errand_for(const Worker& worker) {
   http::Headers headers{{"X-Request-Id", caller_.record().id}};
   for (const char* name : {"traceparent", "tracestate"}) {
     const std::string_view value = caller_.request().header(name);
-    if (!value.empty()) headers.emplace_back(name, value);
+    // A value that gRPC or a worker cannot carry would count as the worker's failure.
+    if (!value.empty() && printable(value, kMostTraceBytes) == value && is_ascii(value))
+      headers.emplace_back(name, value);
   }
   if (const std::string_view form = form_type(caller_); !form.empty())
     headers.emplace_back("Content-Type", form);
@@ -202,8 +212,17 @@ Errand Relay::errand_for(const Worker& worker) {
   }
   Errand errand = worker.errand(caller_.route(), std::move(headers));
   errand.body = body_;
-  errand.member = journal_.begin_attempt(summary_.stream && !draws(caller_) &&
-                                         !summary_.has_resume_field && worker.can_resume());
+  const bool wants_ticket =
+      summary_.stream && !draws(caller_) && !summary_.has_resume_field && worker.can_resume();
+  if (std::string resume = journal_.begin_attempt(wants_ticket); !resume.empty()) {
+    errand.members.push_back(std::move(resume));
+  }
+  // Another server may refuse the field, so it is sent there only if there are keys to keep apart.
+  if (is_salted_ && (worker.can_resume() || host_.options.frontend.keys.size() > 1)) {
+    errand.members.push_back(fmt::format(R"("{}":"{}")",
+                                         worker.spec().hosted ? "prompt_cache_key" : "cache_salt",
+                                         summary_.cache_salt));
+  }
   return errand;
 }
 
@@ -212,6 +231,9 @@ void Relay::on_head(const http::Response& response) {
     visit_->worker().note_bytes();
     const std::string_view type = http::find_header(response.headers, "Content-Type");
     reply_.status = response.status;
+    for (const auto& [name, value] : response.headers) {
+      if (http::equal_ignoring_case(name, api::Notices::kHeader)) caller_.notices()->add(value);
+    }
     ends_at_close_ = response.ends_at_close;
     gets_events_ = response.status == 200 && type.starts_with("text/event-stream");
     if (!gets_events_) {
@@ -303,8 +325,15 @@ void Relay::judge_reply() {
     std::erase(tried_, worker.identity);
     attempt();
   } else if (is_passing_fault(status)) {
-    // One that is busy is not broken.
-    if (status >= 500) worker.note_failure(cause);
+    // A worker that is busy is not broken, and any client can make it busy.
+    const bool is_busy = status == 503 && !reply_.retry_after.empty();
+    // The request itself may cause a 500, so that counts against each worker only once.
+    if (is_busy || (status == 500 && holds(erred_, worker))) {
+      worker.note_doubt();
+    } else if (status >= 500) {
+      erred_.push_back(worker.identity);
+      worker.note_failure(cause);
+    }
     if (!reply_.retry_after.empty() && !caller_.streaming()) ruled_out_.push_back(worker.identity);
     try_again(cause);
   } else if (caller_.streaming()) {

@@ -79,6 +79,7 @@ class Relay final : public frontend::Task,
   frontend::BodyPtr body_;
   frontend::RequestSummary summary_;  // Points into the body.
   std::vector<uint64_t> prompt_keys_;
+  bool is_salted_ = false;  // The summary has the salt of the client's key, for the worker.
   std::string model_;
   std::optional<uint64_t> target_;  // The worker that the client insists on.
   std::optional<Admission::Pass> pass_;
@@ -86,6 +87,7 @@ class Relay final : public frontend::Task,
   http::Timer deadline_;
   http::Timer pause_;
   Journal journal_;
+  std::vector<uint64_t> erred_;  // The workers that have answered it with a 5xx.
 
   // Since the client last got an event.
   std::vector<uint64_t> tried_;

@@ -58,7 +58,11 @@ void write_own_fields(Choices choices, const RemoteModel& model, wire::GenerateR
 // A tandem worker can do all this, and checks the prompt itself.
 void check_for_foreign_worker(const GenerationRequest& request, const RemoteModel& model) {
   if (!request.cache_salt.empty() || !request.resumed.empty()) {
-    fail<RequestError>("This model's worker takes no cache_salt, and cannot resume. Leave it out.");
+    fail<RequestError>(
+        "This model's worker takes no cache_salt, so it cannot keep API keys apart, and it cannot "
+        "resume. "
+        "Add it by its HTTP URL, or leave the salt out and start the gateway with "
+        "--share-prefix-cache.");
   }
   const auto ends = [&](TokenId id) { return std::ranges::count(request.end_tokens, id) > 0; };
   if (!request.end_tokens.empty() && !std::ranges::all_of(api::end_tokens(model.served), ends)) {

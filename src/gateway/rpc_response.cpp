@@ -71,16 +71,24 @@ void RpcResponse::report(const std::exception& error) {
   const auto* failure = dynamic_cast<const RpcFailure*>(&error);
   const int status = failure != nullptr ? http_status_of(failure->status) : 0;
   if (status == 409 && changed_) changed_();  // The retry will find it up to date.
-  if (head_sent_ || (failure != nullptr && (status == 0 || status == 409))) {
+  if (failure != nullptr && (status == 0 || status == 409)) {
     break_off(printable(error.what(), kMostCauseBytes));
-  } else if (failure == nullptr) {
-    const api::openai::ErrorResponse response = api::openai::describe_error(error);
-    refuse(response.status, response.body, "");
+    return;
+  }
+  api::openai::ErrorResponse response = api::openai::describe_error(error);
+  if (failure != nullptr) {
+    response = api::openai::make_error(status, "refused_by_worker", error.what());
+    const std::string_view own = failure->status.trailer(rpc::kErrorTrailer);
+    if (!own.empty()) response.body = own;
+  }
+  if (!head_sent_) {
+    refuse(response.status, response.body,
+           failure != nullptr ? failure->status.trailer(rpc::kRetryTrailer) : "");
+  } else if (response.status == 400) {
+    write(task_->failure(response.body));
+    end_stream();
   } else {
-    std::string body(failure->status.trailer(rpc::kErrorTrailer));
-    if (body.empty())
-      body = api::openai::make_error(status, "refused_by_worker", error.what()).body;
-    refuse(status, body, failure->status.trailer(rpc::kRetryTrailer));
+    break_off(printable(error.what(), kMostCauseBytes));
   }
 }
 
@@ -120,6 +128,7 @@ void RpcResponse::flush() {
   const auto listens = [this] { return listener_ != nullptr && !paused_; };
   if (listens() && head_) {
     head_sent_ = true;
+    add_notices(head_->headers);
     listener_->on_head(*head_);
     head_.reset();
   }

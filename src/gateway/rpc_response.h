@@ -27,6 +27,7 @@ class RpcResponse final : public frontend::Outlet,
   // `changed` is called if the worker says that it has another model or other settings.
   void on_unlike_worker(std::function<void()> changed) { changed_ = std::move(changed); }
 
+  [[nodiscard]] const api::NoticesPtr& notices() const override { return notices_; }
   void attach(std::shared_ptr<frontend::Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& /*outcome*/) override {}
   void respond(int status, std::string_view content_type, std::string_view body) override;
@@ -49,6 +50,7 @@ class RpcResponse final : public frontend::Outlet,
   http::EventLoop& loop_;
   Link::Listener* listener_;  // Null once it has heard the end, or left.
   std::shared_ptr<frontend::Task> task_;
+  api::NoticesPtr notices_ = std::make_shared<api::Notices>();
   std::function<bool()> accepted_;
   std::function<void()> changed_;
   Stage stage_ = Stage::unanswered;

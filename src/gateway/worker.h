@@ -75,6 +75,7 @@ class Worker : public Candidate {
   // What requests tell of it.
   void note_bytes() { heard_ = Clock::now(); }
   void note_success() { breaker_.succeed(Clock::now()); }
+  void note_doubt() { suspect_ = true; }
   void note_failure(const std::string& cause);
 
   [[nodiscard]] uint64_t requests() const { return requests_; }

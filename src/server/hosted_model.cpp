@@ -194,7 +194,9 @@ frontend::Backend LoadedModel::backend(const Metrics& metrics) {
     return std::shared_ptr<Generator>(std::shared_ptr<void>(), engine.get());
   };
   backend.stuck = [this] { return engine && engine->stuck(); };
-  backend.held_keys = [this] { return engine ? engine->held_keys() : std::vector<uint64_t>(); };
+  backend.held_keys = [this](uint64_t publisher) {
+    return engine ? engine->held_keys(publisher) : std::vector<uint64_t>();
+  };
   backend.stats = [this, &metrics] {
     if (images) return image_summary(served->names.front(), images->stats());
     if (encoder) return encoder_summary(served->names.front(), encoder->stats());

@@ -250,10 +250,10 @@ bool ModelPool::stuck() const {
                              [](const Slot& slot) { return slot.loaded && slot.backend.stuck(); });
 }
 
-std::vector<uint64_t> ModelPool::held_keys() const {
+std::vector<uint64_t> ModelPool::held_keys(uint64_t publisher) const {
   std::vector<uint64_t> keys;
   for (const Slot& slot : slots_) {
-    if (slot.loaded) std::ranges::copy(slot.backend.held_keys(), std::back_inserter(keys));
+    if (slot.loaded) std::ranges::copy(slot.backend.held_keys(publisher), std::back_inserter(keys));
   }
   return keys;
 }

@@ -20,7 +20,7 @@ class ModelPool final : public frontend::Backends {
   frontend::BackendPtr take(size_t index) override;
   void await(size_t index, std::weak_ptr<Ready> ready) override;
   [[nodiscard]] bool stuck() const override;
-  [[nodiscard]] std::vector<uint64_t> held_keys() const override;
+  [[nodiscard]] std::vector<uint64_t> held_keys(uint64_t publisher) const override;
   [[nodiscard]] std::string stats() const override;
 
   [[nodiscard]] frontend::MetricsPage gather_metrics() const;

@@ -22,6 +22,7 @@ void PageSender::start(Host& host, frontend::Handler& handler, std::string_view 
   request.prompt = std::move(wanted.tokens);
   request.cache_salt = std::move(wanted.cache_salt);
   request.prompt_keys = std::move(wanted.prompt_keys);
+  request.publisher = wanted.publisher;
   request.max_tokens = 0;
   sender->generation_ = host.engine.start(
       {std::move(request)},
@@ -67,7 +68,7 @@ void PageSender::tick() {
 void PageSender::take_events() {
   for (const GenerationEvent& event : generation_->take()) {
     const auto& summary = std::get<GenerationSummary>(event.content);
-    if (summary.finish_reason == FinishReason::error) throw Error(summary.error);
+    summary.check();
     handler_.record().outcome = {summary.prompt_tokens, summary.cached_tokens, 0, 0, "length"};
     computed_tokens_ = summary.prompt_tokens - summary.cached_tokens;
     borrow();

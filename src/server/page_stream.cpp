@@ -34,6 +34,7 @@ std::string Request::to_json(const Digest& fingerprint) const {
   json.key("fingerprint").string(to_hex(fingerprint)).key("cache_salt").string(cache_salt);
   json.key("first_page").integer(first_page).key("tokens").token_ids(tokens);
   json.key("prompt_keys").string(frontend::keys_to_hex(prompt_keys));
+  json.key("publisher").integer(static_cast<int64_t>(publisher));
   return json.end_object().take();
 }
 
@@ -48,7 +49,8 @@ Request Request::parse(std::string_view json, const Digest& fingerprint) {
   }
   Request request{std::string(fields["cache_salt"].string().value_or("")),
                   fields["tokens"].required().token_ids(),
-                  frontend::keys_from_hex(fields["prompt_keys"].string().value_or(""))};
+                  frontend::keys_from_hex(fields["prompt_keys"].string().value_or("")),
+                  static_cast<uint64_t>(fields["publisher"].integer(0).value_or(0))};
   const int64_t pages = std::ssize(request.tokens) / kPagePositions;
   if (pages == 0 || request.tokens.size() % kPagePositions != 0) {
     fields["tokens"].reject(fmt::format("must fill whole pages of {}.", kPagePositions));

@@ -23,6 +23,7 @@ struct Request {
   std::string cache_salt;
   std::vector<TokenId> tokens;  // Whole pages of them.
   std::vector<uint64_t> prompt_keys;
+  uint64_t publisher = 0;
   int first_page = 0;
 
   [[nodiscard]] std::string to_json(const Digest& fingerprint) const;

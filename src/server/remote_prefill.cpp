@@ -38,7 +38,8 @@ class RemotePrefill::Pair final : public Generator {
       std::vector<TokenId> tokens = tokens_to_bring(requests[index]);
       if (tokens.empty() || (!prompts.empty() && prompts.back().pages.tokens == tokens)) continue;
       const GenerationRequest& request = requests[index];
-      prompts.push_back({index, {request.cache_salt, std::move(tokens), request.prompt_keys}});
+      prompts.push_back(
+          {index, {request.cache_salt, std::move(tokens), request.prompt_keys, request.publisher}});
     }
     if (prompts.empty()) return owner_.engine_.start(std::move(requests), std::move(wake));
     auto generation = owner_.engine_.start_held(

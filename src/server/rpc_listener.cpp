@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "api/chat_stream.h"
 #include "api/openai.h"
 #include "rpc/methods.h"
 
@@ -100,8 +101,7 @@ class RpcListener::Exchange final : public http::Exchange,
       std::memcpy(&size, frames.data(), sizeof size);
       frames.remove_prefix(sizeof size);
       if (size == kErrorMark) {
-        const bool is_leaving = frames.find(R"("shutting_down")") != std::string_view::npos;
-        finish(error_status(is_leaving ? 503 : 500, frames, ""));
+        finish(error_status(api::RelayedError::in_stream(frames).status, frames, ""));
         return;
       }
       call_->write(std::string(frames.substr(0, size)));

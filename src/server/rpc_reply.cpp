@@ -91,7 +91,7 @@ class GenerateReply final : public api::Reply {
   void complete(State& state, const GenerationSummary& summary) {
     const FinishReason reason =
         state.answer.finished() ? FinishReason::stop : summary.finish_reason;
-    if (reason == FinishReason::error) throw Error(summary.error);
+    if (!state.answer.finished()) summary.check();
     outcome_.finish_reason = finish_reason_name(reason);
     wire::GenerateStreamChunk& rest = state.chunk;
     if (rest.index() == 0) outcome_.cached_tokens = summary.cached_tokens;

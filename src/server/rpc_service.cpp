@@ -2,6 +2,7 @@
 
 #include "api/job.h"
 #include "api/json_writer.h"
+#include "api/openai.h"
 #include "frontend/profile_routes.h"
 #include "frontend/prompt_keys.h"
 #include "server/rpc_generate.h"
@@ -36,18 +37,6 @@ wire::TextRules text_rules(const api::ServedModel& model, const std::string& tok
   if (own.repetition_penalty) rules.set_repetition_penalty(*own.repetition_penalty);
   rules.mutable_end_tokens()->Add(own.end_tokens.begin(), own.end_tokens.end());
   return rules;
-}
-
-// For SGLang's gateway, which fills in what a request leaves out.
-std::string default_sampling(const api::ServedModel& model) {
-  api::Job job;
-  job.prompts.emplace_back();
-  const Sampling usual = job.requests(model).front().sampling;
-  api::JsonWriter json;
-  json.begin_object().key("temperature").number(usual.temperature);
-  json.key("top_k").integer(usual.top_k > 0 ? usual.top_k : -1).key("top_p").number(usual.top_p);
-  json.key("min_p").number(usual.min_p).key("repetition_penalty").number(usual.repetition_penalty);
-  return json.end_object().take();
 }
 
 // As the body of POST /start_profile.
@@ -97,7 +86,7 @@ void RpcService::open(const Engine& engine, std::string tokenizer_archive, int h
   info.set_max_req_input_len(model.context_length - 1);
   info.set_vocab_size(engine.model().config().vocab_size);
   for (const TokenId id : api::end_tokens(model)) info.add_eos_token_ids(id);
-  info.set_default_sampling_params_json(default_sampling(model));
+  info.set_default_sampling_params_json(api::openai::default_sampling(model));
   info.set_fingerprint(to_hex(model.fingerprint));
   *info.mutable_text() = text_rules(model, tokenizer_digest_);
   text_digest_ = to_hex(sha256({bytes_of(info.text().SerializeAsString())}));
@@ -119,7 +108,8 @@ void RpcService::add(std::string_view method, Access access, frontend::Route::Se
 
 void RpcService::add_answer(std::string_view method, Access access, Answer answer) {
   add(method, access, [this, answer](Handler& handler, const BodyPtr& body) {
-    handler.respond(200, "", (this->*answer)(body ? body->text() : ""));
+    handler.respond(200, "",
+                    (this->*answer)({body ? body->text() : "", model_.tenant_of(handler)}));
   });
 }
 
@@ -139,39 +129,44 @@ void RpcService::add_profile(std::string_view method, bool starts) {
 
 void RpcService::generate(Handler& handler, BodyPtr body) {
   const frontend::Backend& backend = model_.backend();
-  const auto generator = std::make_shared<Aborts::Lister>(aborts_, backend.generator_for(handler));
-  ModelTask::start(
-      handler, model_.threads(), std::move(body), generator,
-      [generator, model = backend.model, text_digest = text_digest_](std::string_view message) {
-        const auto request = rpc::parse<wire::GenerateRequest, RequestError>(message);
-        const auto differs = [](const std::string& expected, const std::string& own) {
-          return !expected.empty() && expected != own;
-        };
-        if (differs(request.fingerprint(), to_hex(model->fingerprint)) ||
-            differs(request.text_digest(), text_digest)) {
-          throw http::Refusal(409, "unlike_worker",
-                              "The worker has another model or other settings than the request "
-                              "expects. Call GetModelInfo again.");
-        }
-        generator->name = request.request_id();
-        return read_generate(request, *model);
-      });
+  const frontend::Tenant tenant = model_.tenant_of(handler);
+  const auto generator =
+      std::make_shared<Aborts::Lister>(aborts_, tenant.confine(backend.generator_for(handler)));
+  ModelTask::start(handler, model_.threads(), std::move(body), generator,
+                   [generator, tenant, model = backend.model,
+                    text_digest = text_digest_](std::string_view message) {
+                     const auto request = rpc::parse<wire::GenerateRequest, RequestError>(message);
+                     const auto differs = [](const std::string& expected, const std::string& own) {
+                       return !expected.empty() && expected != own;
+                     };
+                     if (differs(request.fingerprint(), to_hex(model->fingerprint)) ||
+                         differs(request.text_digest(), text_digest)) {
+                       throw http::Refusal(
+                           409, "unlike_worker",
+                           "The worker has another model or other settings than the request "
+                           "expects. Call GetModelInfo again.");
+                     }
+                     // Another tenant cannot abort it, whatever ids it guesses.
+                     generator->name = tenant.salt(request.request_id());
+                     return read_generate(request, *model);
+                   });
 }
 
-std::string RpcService::abort(std::string_view request) const {
-  const auto wanted = rpc::parse<wire::AbortRequest, RequestError>(request);
+std::string RpcService::abort(const Query& query) const {
+  const auto wanted = rpc::parse<wire::AbortRequest, RequestError>(query.message);
   if (wanted.request_id().empty()) {
     fail<RequestError>(
         "request_id is empty. Give a request an id to abort it, or cancel its call.");
   }
   wire::AbortResponse response;
-  response.set_success(aborts_->abort(
-      wanted.request_id(), wanted.has_index() ? std::optional(wanted.index()) : std::nullopt));
+  response.set_success(
+      aborts_->abort(query.tenant.salt(wanted.request_id()),
+                     wanted.has_index() ? std::optional(wanted.index()) : std::nullopt));
   if (!response.success()) response.set_message("No such request is under way.");
   return frame_of(response);
 }
 
-std::string RpcService::health(std::string_view /*request*/) const {
+std::string RpcService::health(const Query& /*query*/) const {
   wire::HealthCheckResponse response;
   try {
     model_.check_available();
@@ -183,9 +178,9 @@ std::string RpcService::health(std::string_view /*request*/) const {
   return frame_of(response);
 }
 
-std::string RpcService::model_info(std::string_view /*request*/) const { return model_info_; }
+std::string RpcService::model_info(const Query& /*query*/) const { return model_info_; }
 
-std::string RpcService::server_info(std::string_view /*request*/) const {
+std::string RpcService::server_info(const Query& /*query*/) const {
   const api::ServedModel& model = *model_.backend().model;
   const SchedulerStats stats = engine_->stats().scheduler;
   wire::GetServerInfoResponse response;
@@ -201,7 +196,7 @@ std::string RpcService::server_info(std::string_view /*request*/) const {
   return frame_of(response);
 }
 
-std::string RpcService::loads(std::string_view /*request*/) const {
+std::string RpcService::loads(const Query& /*query*/) const {
   const EngineStats engine = engine_->stats();
   const SchedulerStats& stats = engine.scheduler;
   wire::GetLoadsResponse response;
@@ -218,7 +213,7 @@ std::string RpcService::loads(std::string_view /*request*/) const {
   return frame_of(response);
 }
 
-std::string RpcService::tokenizer(std::string_view /*request*/) const {
+std::string RpcService::tokenizer(const Query& /*query*/) const {
   std::string frames;
   for (size_t at = 0; at < tokenizer_archive_.size(); at += kTokenizerChunkBytes) {
     wire::GetTokenizerChunk chunk;
@@ -229,15 +224,15 @@ std::string RpcService::tokenizer(std::string_view /*request*/) const {
   return frames;
 }
 
-std::string RpcService::stats(std::string_view /*request*/) const {
+std::string RpcService::stats(const Query& /*query*/) const {
   wire::GetStatsResponse response;
   response.set_stats(model_.backend().stats());
   return frame_of(response);
 }
 
-std::string RpcService::holdings(std::string_view /*request*/) const {
+std::string RpcService::holdings(const Query& query) const {
   wire::GetHoldingsResponse response;
-  response.set_holdings(frontend::holdings_json(engine_->held_keys()));
+  response.set_holdings(frontend::holdings_json(engine_->held_keys(query.tenant.publisher())));
   return frame_of(response);
 }
 

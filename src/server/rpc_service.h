@@ -24,7 +24,11 @@ class RpcService {
   [[nodiscard]] const std::string& url() const { return listener_.url(); }
 
  private:
-  using Answer = std::string (RpcService::*)(std::string_view request) const;
+  struct Query {
+    std::string_view message;
+    frontend::Tenant tenant;
+  };
+  using Answer = std::string (RpcService::*)(const Query& query) const;
   using Access = frontend::Route::Access;
 
   void add(std::string_view method, Access access, frontend::Route::Serve serve);
@@ -33,14 +37,14 @@ class RpcService {
   void generate(frontend::Handler& handler, frontend::BodyPtr body);
 
   // Each returns frames.
-  [[nodiscard]] std::string abort(std::string_view request) const;
-  [[nodiscard]] std::string health(std::string_view request) const;
-  [[nodiscard]] std::string model_info(std::string_view request) const;
-  [[nodiscard]] std::string server_info(std::string_view request) const;
-  [[nodiscard]] std::string loads(std::string_view request) const;
-  [[nodiscard]] std::string tokenizer(std::string_view request) const;
-  [[nodiscard]] std::string holdings(std::string_view request) const;
-  [[nodiscard]] std::string stats(std::string_view request) const;
+  [[nodiscard]] std::string abort(const Query& query) const;
+  [[nodiscard]] std::string health(const Query& query) const;
+  [[nodiscard]] std::string model_info(const Query& query) const;
+  [[nodiscard]] std::string server_info(const Query& query) const;
+  [[nodiscard]] std::string loads(const Query& query) const;
+  [[nodiscard]] std::string tokenizer(const Query& query) const;
+  [[nodiscard]] std::string holdings(const Query& query) const;
+  [[nodiscard]] std::string stats(const Query& query) const;
 
   frontend::ModelRoutes& model_;
   const Engine* engine_ = nullptr;

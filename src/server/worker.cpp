@@ -28,6 +28,7 @@ class Worker {
         routes_(frontend_, options.profiler),
         server_(loop_, options.http, frontend_),
         peers_(options.peers, server_.loopback_only()) {
+    frontend_.listens_on(server_);
     if (options.record) record_.emplace(*options.record);
     if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(frontend::metrics_route([this] { return gather_metrics(); }));

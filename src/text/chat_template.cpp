@@ -13,15 +13,18 @@ namespace {
 using jinja::Dict;
 using jinja::Value;
 
+constexpr jinja::Limits kProbeLimits{.steps = 100'000};
+
 // The request's variables over the defaults that transformers gives a template.
-Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const Value& no_content) {
+Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const Value& no_content,
+                         const Value& no_tools) {
   Dict variables;
   for (const auto& [name, text] : tokenizer.named_tokens()) {
     if (utf8::find_invalid(text) == std::string::npos) {
       variables.set(Value::text(name), Value::text(text));
     }
   }
-  variables.set(Value::text("tools"), Value::none());
+  variables.set(Value::text("tools"), no_tools);
   variables.set(Value::text("documents"), Value::none());
   variables.set(Value::text("add_generation_prompt"), true);
   for (const auto& [key, value] : request.entries()) variables.set(key, value);
@@ -29,20 +32,30 @@ Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const 
   return Value(std::move(variables));
 }
 
-bool shows_tool_call(const jinja::Template& program, const Tokenizer& tokenizer,
-                     const Value& no_content) {
-  constexpr std::string_view kProbe = R"({"messages": [
-      {"role": "user", "content": "?"},
-      {"role": "assistant", "tool_calls": [{"id": "123456789", "type": "function",
-        "function": {"name": "probed_tool", "arguments": "{}"}}]}]})";
-  const Value request = jinja::parse_variables(kProbe, "The probe");
+// Empty if the template fails.
+std::string try_render(const jinja::Template& program, const Tokenizer& tokenizer,
+                       std::string_view request, const Value& no_content, const Value& no_tools) {
   try {
-    const Value variables = complete_variables(request.dict(), tokenizer, no_content);
-    return program.render(variables, {.steps = 100'000}).view().find("probed_tool") !=
-           std::string_view::npos;
+    const Value given = jinja::parse_variables(request, "The probe");
+    const Value variables = complete_variables(given.dict(), tokenizer, no_content, no_tools);
+    return std::string(program.render(variables, kProbeLimits).view());
   } catch (const RequestError&) {
-    return false;
+    return "";
   }
+}
+
+// Many templates look through the whole conversation for each message.
+jinja::Limits limits_for(const Value& variables) {
+  constexpr size_t kStepsPerPair = 16;
+  constexpr size_t kMostMessages = 4096;  // That add to the limit.
+  const Value* messages =
+      variables.is(Value::Type::dict) ? variables.dict().find("messages") : nullptr;
+  jinja::Limits limits;
+  if (messages != nullptr && messages->is(Value::Type::list)) {
+    const size_t count = std::min(messages->items().size(), kMostMessages);
+    limits.steps += kStepsPerPair * count * count;
+  }
+  return limits;
 }
 
 }  // namespace
@@ -59,6 +72,7 @@ std::optional<ChatTemplate> ChatTemplate::of_model(
   if (const auto tool_use = sources.find("tool_use"); tool_use != sources.end()) {
     result.tool_use_ =
         result.compile(tool_use->second, fmt::format("The tool_use template of {}", model));
+    result.probe_traits();
   }
   return result;
 }
@@ -78,24 +92,49 @@ std::string ChatTemplate::read_source(const std::filesystem::path& file) {
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string name,
                            std::shared_ptr<const Tokenizer> tokenizer)
-    : tokenizer_(std::move(tokenizer)), default_(compile(source, std::move(name))) {}
+    : tokenizer_(std::move(tokenizer)), default_(compile(source, std::move(name))) {
+  probe_traits();
+}
 
 ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string name) {
   const jinja::Template program(source, std::move(name));
   for (const TokenId id : tokenizer_->markers(source)) markers_.push_back(id);
   std::sort(markers_.begin(), markers_.end());
   markup_.learn(source);
-  const bool reads_tool_calls = source.find("tool_calls") != std::string_view::npos;
+
+  const auto renders = [&](const Value& no_tools) {
+    constexpr std::string_view kGreeting = R"({"messages": [{"role": "user", "content": "?"}]})";
+    return !try_render(program, *tokenizer_, kGreeting, Value::text(""), no_tools).empty();
+  };
+  const bool wants_list = !renders(Value::none()) && renders(Value(std::vector<Value>()));
+  const auto shows_call = [&](const Value& no_content) {
+    constexpr std::string_view kCall = R"({"messages": [
+        {"role": "user", "content": "?"},
+        {"role": "assistant", "tool_calls": [{"id": "123456789", "type": "function",
+          "function": {"name": "probed_tool", "arguments": "{}"}}]}]})";
+    return try_render(program, *tokenizer_, kCall, no_content, Value::none()).find("probed_tool") !=
+           std::string::npos;
+  };
   // Given null, most templates fail or print "None". Given "", a few leave the calls out.
-  const bool wants_null = reads_tool_calls &&
-                          !shows_tool_call(program, *tokenizer_, Value::text("")) &&
-                          shows_tool_call(program, *tokenizer_, Value::none());
-  return {program, reads_tool_calls, wants_null};
+  return {program, !shows_call(Value::text("")) && shows_call(Value::none()), wants_list};
+}
+
+void ChatTemplate::probe_traits() {
+  const auto try_it = [this](const Value& variables) {
+    return std::string(render(variables, kProbeLimits).view());
+  };
+  traits_ = TemplateTraits::probe(try_it, false);
+  traits_with_tools_ = TemplateTraits::probe(try_it, true);
 }
 
 std::vector<TokenId> ChatTemplate::encode(std::span<const ChatMessage> messages) const {
+  std::vector<ChatMessage> turns(messages.begin(), messages.end());
+  if (!traits_.takes_system && turns.size() > 1 && turns[0].role == "system") {
+    turns[1].content.insert(0, turns[0].content + "\n\n");
+    turns.erase(turns.begin());
+  }
   std::vector<Value> list;
-  for (const auto& [role, content] : messages) {
+  for (const auto& [role, content] : turns) {
     utf8::require_valid(role, "A message's role");
     utf8::require_valid(content, "The message");
     Dict message;
@@ -113,6 +152,10 @@ std::vector<TokenId> ChatTemplate::encode(const nlohmann::ordered_json& variable
 }
 
 MarkedText ChatTemplate::render(const Value& variables) const {
+  return render(variables, limits_for(variables));
+}
+
+MarkedText ChatTemplate::render(const Value& variables, const jinja::Limits& limits) const {
   if (!variables.is(Value::Type::dict)) {
     fail<RequestError>(R"(A chat template's variables must be an object with "messages".)");
   }
@@ -120,7 +163,9 @@ MarkedText ChatTemplate::render(const Value& variables) const {
   const bool has_tools = tools != nullptr && !tools->is(Value::Type::none);
   const Variant& variant = has_tools && tool_use_ ? *tool_use_ : default_;
   const Value no_content = variant.wants_null_content ? Value::none() : Value::text("");
-  return variant.program.render(complete_variables(variables.dict(), *tokenizer_, no_content));
+  const Value no_tools = variant.wants_tool_list ? Value(std::vector<Value>()) : Value::none();
+  return variant.program.render(
+      complete_variables(variables.dict(), *tokenizer_, no_content, no_tools), limits);
 }
 
 std::vector<TokenId> ChatTemplate::encode_rendered(const MarkedText& prompt) const {

@@ -12,6 +12,7 @@
 #include "base/token.h"
 #include "text/jinja/template.h"
 #include "text/markup.h"
+#include "text/template_traits.h"
 #include "text/tokenizer.h"
 
 namespace tandem {
@@ -53,24 +54,31 @@ class ChatTemplate {
   [[nodiscard]] MarkedText render(const jinja::Value& variables) const;
   [[nodiscard]] std::vector<TokenId> encode_rendered(const MarkedText& prompt) const;
 
-  // False for a template that leaves an assistant's earlier tool calls out of the prompt.
-  [[nodiscard]] bool reads_tool_calls() const { return default_.reads_tool_calls; }
+  // A request with tools may get another template, or another branch of it.
+  [[nodiscard]] const TemplateTraits& traits(bool with_tools) const {
+    return with_tools ? traits_with_tools_ : traits_;
+  }
   [[nodiscard]] const Markup& markup() const { return markup_; }
 
  private:
   struct Variant {
     jinja::Template program;
-    bool reads_tool_calls;
+
     bool wants_null_content;  // Beside tool calls, where most templates want "".
+    bool wants_tool_list;     // An empty one, where transformers gives null.
   };
 
   Variant compile(std::string_view source, std::string name);
+  void probe_traits();
+  [[nodiscard]] MarkedText render(const jinja::Value& variables, const jinja::Limits& limits) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::vector<TokenId> markers_;
   Markup markup_;
   Variant default_;
   std::optional<Variant> tool_use_;  // Some models have a second template for requests with tools.
+  TemplateTraits traits_;
+  TemplateTraits traits_with_tools_;
 };
 
 }  // namespace tandem

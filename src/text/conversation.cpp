@@ -4,6 +4,7 @@
 #include <array>
 
 #include "text/jinja/string_ops.h"
+#include "text/markup.h"
 
 namespace tandem {
 namespace {
@@ -14,6 +15,11 @@ using Type = Value::Type;
 
 constexpr auto kStandardRoles = std::to_array<std::string_view>(
     {"system", "developer", "user", "assistant", "tool", "function", "ipython", "observation"});
+
+constexpr auto kOwnMarkers = std::to_array<std::string_view>(
+    {"<think>", "</think>", "[THINK]", "[/THINK]", "<|channel>", "<channel|>", kToolCall,
+     kToolCallEnd, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", kPythonTag, kToolCalls,
+     kCallId, kArgs, gemma::kCall, gemma::kCallEnd, gemma::kQuote});
 
 // Null for a field that is absent or null, and for anything but an object.
 const Value* field(const Value& object, std::string_view name) {
@@ -58,11 +64,15 @@ Value prepare_message(const Value& message, size_t index, const Value& no_conten
   const auto set = [&](std::string_view key, const Value& value) {
     prepared.set(Value::text(key), value);
   };
+  const auto as_written = [&](const Value& text) {
+    const bool is_own = role->view() == "assistant" && text.is(Type::string);
+    return is_own ? Value(with_own_markers(text.string())) : text;
+  };
   if (std::count(kStandardRoles.begin(), kStandardRoles.end(), role->view()) != 0) {
     set("role", Value::text(role->view()));
   }
   if (const Value* content = field(message, "content")) {
-    set("content", text_content(*content, index));
+    set("content", as_written(text_content(*content, index)));
   } else if (role->view() == "assistant") {
     set("content", field(message, "tool_calls") != nullptr ? no_content : Value::text(""));
   } else {
@@ -72,14 +82,29 @@ Value prepare_message(const Value& message, size_t index, const Value& no_conten
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     const Value* reasoning = field(message, name);
     if (reasoning == nullptr) continue;
-    set("reasoning_content", *reasoning);
-    if (field(message, "thinking") == nullptr) set("thinking", *reasoning);
+    set("reasoning_content", as_written(*reasoning));
+    if (field(message, "thinking") == nullptr) set("thinking", as_written(*reasoning));
     break;
   }
   return Value(std::move(prepared));
 }
 
 }  // namespace
+
+MarkedText with_own_markers(const MarkedText& text) {
+  const std::string_view bytes = text.view();
+  MarkedText marked;
+  for (size_t at = 0; (at = bytes.find_first_of("<[", at)) != std::string_view::npos; ++at) {
+    const auto* marker = std::ranges::find_if(
+        kOwnMarkers, [&](std::string_view each) { return bytes.substr(at).starts_with(each); });
+    if (marker == kOwnMarkers.end()) continue;
+    marked.append(text, marked.size(), at);
+    marked.append(*marker, Origin::trusted);
+    at = marked.size() - 1;
+  }
+  marked.append(text, marked.size(), text.size());
+  return marked;
+}
 
 Value prepare_messages(const Value* messages, const Value& no_content) {
   if (messages == nullptr || !messages->is(Type::list) || !messages->truthy()) {

@@ -8,8 +8,13 @@ namespace tandem {
 // - content is a string: text parts are joined by newlines, and `no_content` stands in for null;
 // - other null fields are dropped;
 // - reasoning is present under both of the names that templates read;
-// - a standard role counts as the template's own text, since some build "<|user|>" out of it.
+// - a standard role counts as the template's own text, since some build "<|user|>" out of it;
+// - so do the markers of reasoning and calls in an assistant's own text.
 // Anything else than a list of such messages is a RequestError.
 jinja::Value prepare_messages(const jinja::Value* messages, const jinja::Value& no_content);
+
+// The assistant's text, in which the markers of reasoning and calls may become tokens again. None
+// of them can end a turn or begin another's.
+MarkedText with_own_markers(const MarkedText& text);
 
 }  // namespace tandem

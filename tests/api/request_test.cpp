@@ -120,11 +120,15 @@ TEST_F(Request, TemplateArgumentsCannotReplaceWhatTheServerSets) {
   }
 }
 
+TEST_F(Request, TurnsOfOneRoleAreJoinedForATemplateThatWantsThemToAlternate) {
+  EXPECT_EQ(turns("{'role':'user','content':'a'},{'role':'user','content':'b'}"), "[user:a\n\nb][");
+}
+
 TEST_F(Request, CarriesTheMessageOfATemplateThatRejectsIt) {
-  EXPECT_THAT(error_of<RequestError>([&] {
-                return turns("{'role':'user','content':'a'},{'role':'user','content':'b'}");
-              }),
-              HasSubstr("Roles must alternate"));
+  model.chat_template.emplace("{{ raise_exception('Not ' ~ messages[0].content) }}", "It",
+                              model.tokenizer);
+  EXPECT_THAT(error_of<RequestError>([&] { return turns("{'role':'user','content':'today'}"); }),
+              HasSubstr("Not today"));
 }
 
 TEST_F(Request, AChatNeedsATemplate) {
@@ -149,7 +153,8 @@ TEST_F(Request, HistoryMayHoldToolCallsAndTheirResults) {
   EXPECT_EQ(call("'function_call':{'name':'f','arguments':''}"), "[assistant:{<tool_call>}f{}][");
   EXPECT_EQ(call("'tool_calls':[{'type':'custom','custom':{'name':'f','input':'x'}}]"),
             R"([assistant:{<tool_call>}f{"input": "x"}][)");
-  EXPECT_EQ(turns("{'role':'function','name':'f','content':null}"), "[tool:][");
+  EXPECT_EQ(turns("{'role':'function','name':'f','content':null}"),
+            "[user:The result of an earlier call of f:\n][");
 }
 
 TEST_F(Request, LeadingSystemAndDeveloperMessagesAreMerged) {
@@ -165,8 +170,9 @@ TEST_F(Request, ALaterSystemMessageJoinsItsNeighbourInPlace) {
   const std::string start = user + "," + assistant + "," + system;
   EXPECT_EQ(turns(user + "," + system + "," + assistant), "[user:u\n\ns][assistant:a][");
   EXPECT_EQ(turns(start + "," + system + "," + user), "[user:u][assistant:a][user:s\n\ns\n\nu][");
-  EXPECT_EQ(turns(start + ",{'role':'tool','tool_call_id':'1','content':'t'}"),
-            "[user:u][assistant:a][tool:#1 s\n\nt][");
+  EXPECT_EQ(turns(user + ",{'role':'assistant','function_call':{'name':'f'}}," + system +
+                  ",{'role':'tool','tool_call_id':'1','content':'t'}"),
+            "[user:u][assistant:{<tool_call>}f{}][tool:#1 s\n\nt][");
   EXPECT_EQ(turns(start), "[user:u][assistant:a][user:s][");
   EXPECT_EQ(turns(start + "," + assistant + "," + user),
             "[user:u][assistant:a][user:s][assistant:a][user:u][");
@@ -182,11 +188,11 @@ TEST_F(Request, ABillingHeaderIsDroppedFromASystemMessageOnly) {
             "[user:" + header + "][");
 }
 
-TEST_F(Request, OnlyAnImageInTheNewestUserMessageIsRefused) {
+TEST_F(Request, OnlyAnImageThatNobodyHasAnsweredIsRefused) {
   const std::string image = "'content':[{'text':'see'},{'type':'image_url','image_url':{}}]}";
-  EXPECT_EQ(turns("{'role':'user'," + image + ",{'role':'assistant','content':'a'}," +
-                  "{'role':'user','content':'u'},{'role':'tool'," + image),
-            "[user:see\n[image omitted]][assistant:a][user:u][tool:see\n[image omitted]][");
+  EXPECT_EQ(turns("{'role':'user'," + image +
+                  ",{'role':'assistant','function_call':{'name':'f'}},{'role':'tool'," + image),
+            "[user:see\n[image omitted]][assistant:{<tool_call>}f{}][tool:see\n[image omitted]][");
   EXPECT_EQ(blamed_in_chat("'messages':[{'role':'user'," + image + "]"), "messages[0].content[1]");
 }
 
@@ -389,7 +395,7 @@ TEST_F(Request, TheBodyIsOneJsonObjectInUtf8PerhapsAfterABom) {
   EXPECT_EQ(error("\uFEFF" + good), "no error");
   EXPECT_THAT(error(""), HasSubstr("not valid JSON"));
   EXPECT_THAT(error(good + '\0' + good), HasSubstr("not valid JSON"));
-  EXPECT_THAT(error(json("'prompt':'\\ud83d'")), HasSubstr("surrogate"));
+  EXPECT_EQ(error(json("'prompt':'\\ud83d'")), "no error");
   EXPECT_THAT(error(json("'prompt':'\xFF'")), HasSubstr("UTF-8"));
   EXPECT_THAT(error("[1]"), HasSubstr("Send one JSON object"));
 }

@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("hub_fixtures", "pool_fixtures", "serve_fixtures", "servers")
 
-from agent_fixtures import agent, agent_worker, postgres, real  # noqa: E402
+from agent_fixtures import agent, agent_worker, postgres, prompt_of, real  # noqa: E402
 from draft_fixtures import draft_data  # noqa: E402
 from fixtures import hub_model, shared, tandem  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
@@ -19,6 +19,7 @@ __all__ = [
     "hub_model",
     "pooled",
     "postgres",
+    "prompt_of",
     "real",
     "serve",
     "serve_either",

@@ -1,59 +1,29 @@
 """What real agents send and expect: Claude Code, Codex and the openai-agents package."""
 
-import json
 import re
 import threading
 
 import agents
 import openai
 import pytest
-from agent_fixtures import CHAT_TOOL, HELLO, MESSAGES_TOOL, RESPONSES_TOOL, claude, typed_events
+from agent_fixtures import (
+    CHAT_TOOL,
+    CHATS,
+    HELLO,
+    INPUT_PICTURE,
+    MESSAGES,
+    MESSAGES_TOOL,
+    PICTURE,
+    RESPONSES,
+    RESPONSES_TOOL,
+    claude,
+    ignored,
+    text_block,
+    turn,
+    typed_events,
+)
 from servers import Gateway
 from stand_ins import StandIn
-
-MESSAGES, RESPONSES, CHATS = "/v1/messages", "/v1/responses", "/v1/chat/completions"
-PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}}
-INPUT_PICTURE = {"type": "input_image", "image_url": "data:image/png;base64,AA=="}
-
-
-def text_block(text):
-    return {"type": "text", "text": text}
-
-
-def turn(role, content):
-    return {"role": role, "content": content}
-
-
-@pytest.fixture(scope="module")
-def prompt_of(tandem, agent_worker):
-    """prompt_of(path, body) is the text that the model would get."""
-
-    def script(call):
-        chat = json.loads(call.body)
-        prompt = {
-            name: chat.get(name) for name in ["messages", "tools", "thinking", "reasoning_effort"]
-        }
-        tokens = (
-            agent_worker.request("POST", "/tokenize", prompt).raise_for_status().json()["tokens"]
-        )
-        text = agent_worker.request("POST", "/detokenize", {"tokens": tokens}).json()["prompt"]
-        chunk = {"choices": [{"delta": {"content": text}, "finish_reason": "stop"}]}
-        call.start_stream()
-        call.send(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
-        call.send(b"")
-
-    def ask(path, body):
-        reply = gateway.request("POST", path, body).raise_for_status().json()
-        text = (reply if path == MESSAGES else reply["output"][0])["content"][0]["text"]
-        return (
-            text.replace("<|im_start|>", "[")
-            .replace("<|im_end|>", "]")
-            .removesuffix("<think></think>")
-        )
-
-    with StandIn(script) as mirror, Gateway(tandem, [mirror]) as gateway:
-        ask.gateway = gateway
-        yield ask
 
 
 def test_later_system_and_developer_messages_stay_in_their_place(prompt_of):
@@ -77,7 +47,7 @@ def test_claude_codes_billing_block_is_dropped(prompt_of):
     assert prompt_of(MESSAGES, body).startswith("[system\ns][user")
 
 
-def test_hosted_tools_and_beta_fields_are_skipped_with_a_warning(prompt_of):
+def test_hosted_tools_and_beta_fields_are_skipped_and_named(prompt_of):
     patch = {
         "type": "custom",
         "name": "patch",
@@ -95,12 +65,16 @@ def test_hosted_tools_and_beta_fields_are_skipped_with_a_warning(prompt_of):
         "include": ["reasoning.encrypted_content"],
     }
     assert prompt_of(RESPONSES, codex).startswith("[tools patch mcp__sky__weather]")
+    search, grammar = ignored(prompt_of.response)
+    assert search == "the hosted tool 'web_search'" and "Lark" in grammar
     code = {"max_tokens": 1, "messages": HELLO, "context_management": {"edits": []}}
     code |= {"tools": [{"type": "web_search_20250305", "name": "web_search"}, MESSAGES_TOOL]}
     code |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}
     assert prompt_of(MESSAGES, code) == "[tools weather][user\nHello][assistant\n<think>\n"
-    for warning in ["'web_search'", "'web_search_20250305'", "'context_management'", "Lark"]:
-        assert warning in prompt_of.gateway.log()
+    assert ignored(prompt_of.response) == [
+        "the hosted tool 'web_search_20250305'",
+        "the field 'context_management'",
+    ]
 
 
 def test_each_dialects_way_to_turn_thinking_down_reaches_the_template(prompt_of):
@@ -122,7 +96,7 @@ def test_each_dialects_way_to_turn_thinking_down_reaches_the_template(prompt_of)
     )
 
 
-def test_only_a_picture_in_the_newest_user_message_is_refused(prompt_of):
+def test_a_picture_that_was_answered_or_that_a_tool_gave_becomes_a_note(prompt_of):
     use = turn("assistant", [{"type": "tool_use", "id": "1", "name": "look", "input": {}}])
     result = turn("user", [{"type": "tool_result", "tool_use_id": "1", "content": [PICTURE]}])
     messages = {"max_tokens": 1, "messages": [turn("user", [PICTURE]), use, result]}
@@ -155,7 +129,7 @@ def test_an_oversized_output_limit_is_only_a_ceiling(agent):
     response = agent.client.responses.create(input="Hi", max_output_tokens=10**6, **endless)
     assert response.usage.total_tokens == agent.client.models.retrieve("m").max_model_len
     with claude(agent).messages.stream(messages=HELLO, max_tokens=128_000, **endless) as events:
-        assert events.get_final_message().stop_reason == "max_tokens"
+        assert events.get_final_message().stop_reason == "model_context_window_exceeded"
 
 
 def test_a_second_name_and_an_x_api_key_work_with_a_beta_query(serve):

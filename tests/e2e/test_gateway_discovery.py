@@ -179,3 +179,23 @@ def test_what_cannot_work_is_refused_at_the_start(tandem, api, flags, inside, ca
     env = api.env if inside else dict.fromkeys(api.env)
     done = tandem("gateway", "--port=0", *flags.split(), env=env, check=False)
     assert done.returncode != 0 and cause in done.stderr
+
+
+def test_a_model_whose_pods_are_starting_or_gone_gets_503(api, workers, follow):
+    a, b, _ = workers
+    b.models = ["late"]
+    api.put(pod(a, "a"))
+    api.put(pod(b, "b", ready=False))
+    with follow() as gateway:
+
+        def status_of(model):
+            return gateway.request("POST", COMPLETIONS, SHORT | {"model": model}).status_code
+
+        await_routes(gateway, a)
+        await_watch(gateway)
+        assert status_of("late") == 503
+        api.put(pod(b, "b"))
+        await_routes(gateway, a, b)
+        api.put(pod(b, "b"), "DELETED")
+        await_routes(gateway, a)
+        assert (status_of("late"), status_of("absent")) == (503, 404)

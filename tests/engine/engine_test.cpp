@@ -49,7 +49,8 @@ TEST(Engine, ListsAPromptsKeysForAsLongAsItsPagesAreCached) {
     GenerationRequest request = request_of(3 * kPagePositions, 2, topic);
     request.prompt_keys = std::move(keys);
     run_alone(model.engine, request);
-    return model.engine.held_keys();
+    EXPECT_THAT(model.engine.held_keys(1), ::testing::IsEmpty());
+    return model.engine.held_keys(0);
   };
   EXPECT_THAT(keys_after(0, {1, 2, 3, 4, 5, 6}), ::testing::UnorderedElementsAre(2, 4, 6));
   EXPECT_THAT(keys_after(1, {7}), ::testing::ElementsAre(7));

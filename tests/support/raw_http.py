@@ -14,7 +14,9 @@ def post(path, body, *headers, version="1.1"):
 
 
 def head(method, path, *headers, version="1.1"):
-    return "\r\n".join([f"{method} {path} HTTP/{version}", "Host: test", *headers, "", ""]).encode()
+    return "\r\n".join(
+        [f"{method} {path} HTTP/{version}", "Host: localhost", *headers, "", ""]
+    ).encode()
 
 
 class Connection:

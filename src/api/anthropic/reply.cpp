@@ -143,10 +143,11 @@ void MessageWriter::write_stop(JsonWriter& json) const {
   const std::string& stop_string = chat_.progress().stop_string;
   const bool met_string = reason == "stop" && !stop_string.empty();
   json.key("stop_reason")
-      .string(reason == "length"       ? "max_tokens"
-              : reason == "tool_calls" ? "tool_use"
-              : met_string             ? "stop_sequence"
-                                       : "end_turn");
+      .string(chat_.progress().has_filled_context(max_tokens_) ? "model_context_window_exceeded"
+              : reason == "length"                             ? "max_tokens"
+              : reason == "tool_calls"                         ? "tool_use"
+              : met_string                                     ? "stop_sequence"
+                                                               : "end_turn");
   json.key("stop_sequence").value(met_string ? jinja::Value::text(stop_string) : jinja::Value());
 }
 
@@ -159,7 +160,11 @@ void MessageWriter::write_usage(JsonWriter& json) const {
       .integer(usage.prompt_tokens - usage.cached_tokens);
   json.key("cache_creation_input_tokens").integer(0);
   json.key("cache_read_input_tokens").integer(usage.cached_tokens);
-  json.key("output_tokens").integer(usage.output_tokens).end_object();
+  json.key("output_tokens")
+      .integer(usage.output_tokens)
+      .key("output_tokens_details")
+      .begin_object();
+  json.key("thinking_tokens").integer(usage.reasoning_tokens).end_object().end_object();
 }
 
 std::string error_body(int status, std::string_view openai_body) {

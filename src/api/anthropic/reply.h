@@ -11,6 +11,8 @@ namespace tandem::api::anthropic {
 // Makes a message of a chat completion's stream.
 class MessageWriter {
  public:
+  void set_limit(int64_t max_tokens) { max_tokens_ = max_tokens; }
+
   // Each returns the events to send, if the client wants a stream. An error is a RelayedError.
   std::string read(std::string_view chat_bytes);
   std::string finish();
@@ -37,6 +39,7 @@ class MessageWriter {
   static void write_block(const Block& block, JsonWriter& json);
 
   std::string id_ = "msg_" + random_id(24);
+  int64_t max_tokens_ = 0;
   ChatStream chat_;
   std::vector<Block> blocks_;
   std::string events_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -8,13 +9,11 @@ namespace tandem::api::anthropic {
 
 struct MessageRequest {
   std::string chat_body;
+  int64_t max_tokens = 0;
   bool stream = false;
 };
 
-MessageRequest read_message_request(std::string_view body);
-
-// For /v1/messages/count_tokens: the body for /tokenize, and the reply to make of its reply.
-std::string read_count_request(std::string_view body);
-std::string count_reply(std::string_view tokenized);
+// With `only_counts`, as for /v1/messages/count_tokens, the chat's body is one for /tokenize.
+MessageRequest read_request(std::string_view body, bool only_counts);
 
 }  // namespace tandem::api::anthropic

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "api/field.h"
-#include "api/json_writer.h"
+#include "api/tool_catalog.h"
 
 namespace tandem::api::anthropic {
 
-// Writes `system` and `messages` as a chat completion's members.
-void write_turns(Fields& request, JsonWriter& json);
+// Writes `system` and `messages` as a chat completion's members. They may add and reveal tools.
+void write_turns(Fields& request, ToolCatalog& catalog, JsonWriter& json);
 
 }  // namespace tandem::api::anthropic

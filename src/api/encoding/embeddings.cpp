@@ -77,7 +77,7 @@ EncodingCall read_embeddings(std::string_view body, const ServedModel& model) {
       .as_base64 = fields["encoding_format"].one_of({"float", "base64"}) == "base64"};
   PassageReader reader(fields, model);
   const std::vector<Field> texts = texts_in(fields["input"]);
-  fields.warn_of_unread({"user"});
+  fields.report_unread({"user"});
   for (const Field& text : texts) {
     reader.add(retrieval::frame_text(*model.tokenizer, reader.tokens_of(text, /*is_first=*/true),
                                      reader.truncation()),

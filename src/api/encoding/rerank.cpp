@@ -45,7 +45,7 @@ Field text_of(const Field& document) {
   if (!document.value().is(jinja::Value::Type::dict)) return document;
   Fields members(document);
   Field text = members["text"];
-  members.warn_of_unread();
+  members.report_unread();
   return text;
 }
 
@@ -67,7 +67,7 @@ EncodingCall read_rerank(std::string_view body, const ServedModel& model,
   const std::vector<Field> documents = list.items(limits::kPassages);
   if (documents.empty()) list.reject("is an empty list. Give it a text.");
   const std::vector<TokenId> query = reader.tokens_of(fields["query"], /*is_first=*/true);
-  fields.warn_of_unread({"user"});
+  fields.report_unread({"user"});
   for (const Field& document : documents) {
     const Field text = text_of(document);
     reader.add(

@@ -74,7 +74,7 @@ ImageCall read_call(Fields body, const ServedModel& model, std::optional<std::st
   request.seed = body["seed"].integer(-1, UINT32_MAX);
   if (request.seed == -1) request.seed.reset();
   request.strength = body["strength"].number();
-  body.warn_of_unread({"user"});
+  body.report_unread({"user"});
   if (image) request.image = decode_picture(*image, "The image");
   if (mask) request.mask = decode_picture(*mask, "The mask");
   call.order.job = model.images->prepare(std::move(request));

@@ -41,7 +41,9 @@ ErrorResponse describe_error(const std::exception& error) {
   }
   if (is<ResumeConflict>(error)) return make_error(409, "cannot_resume", error.what());
   if (is<ContextError>(error)) return make_error(400, "context_length_exceeded", error.what());
-  if (is<RequestError>(error)) return make_error(400, "invalid_request", error.what());
+  // Outside a template, a Fault is a request's value of a type or depth that nothing checked.
+  if (is<RequestError>(error) || is<jinja::Fault>(error))
+    return make_error(400, "invalid_request", error.what());
   if (is<BusyError>(error)) return make_error(429, "queue_full", error.what());
   return make_error(500, "internal_error", error.what());
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "api/openai/tools.h"
+#include "api/reshape.h"
 #include "text/jinja/print.h"
 
 namespace tandem::api::openai {
@@ -125,13 +126,11 @@ void read_assistant(Fields& fields, jinja::JsonReader& reader, Message& message)
   for (const std::string_view name : {"thinking", "reasoning", "reasoning_content"}) {
     if (auto reasoning = copy_string(fields[name])) message.reasoning = std::move(reasoning);
   }
-  if (auto refusal = copy_string(fields["refusal"]); !message.content) {
-    message.content = std::move(refusal);
-  }
+  add_paragraph(message.content, fields["refusal"].string().value_or(""));
 }
 
 // Nothing, for a message that held only a billing header.
-std::optional<Message> read_message(const Field& field, bool is_newest_from_user,
+std::optional<Message> read_message(const Field& field, bool is_unanswered,
                                     jinja::JsonReader& reader) {
   Fields fields(field.required());
   const std::string_view role = *fields["role"].required().one_of(
@@ -141,44 +140,68 @@ std::optional<Message> read_message(const Field& field, bool is_newest_from_user
   message.name = copy_string(fields["name"]);
 
   const Field content = fields["content"];
-  if (content.is_set() || message.role == "system" || message.role == "user") {
-    std::vector<std::string> parts = read_parts(content.required(), is_newest_from_user);
+  const bool is_asked = message.role == "system" || message.role == "user";
+  const bool refuse_media = is_asked && is_unanswered;
+  if (content.is_set() || is_asked) {
+    std::vector<std::string> parts = read_parts(content.required(), refuse_media);
     if (message.role == "system" && drop_billing_header(parts) && parts.empty()) return {};
     message.content = join_lines(parts);
   }
-  if (message.role == "assistant") read_assistant(fields, reader, message);
-  if (message.role == "tool") {
-    message.tool_call_id = copy_string(fields["tool_call_id"]);
-    if (!message.content) message.content = "";
+  // Ollama's clients send images beside the text.
+  if (const Field images = fields["images"]; images.value().truthy()) {
+    add_line(message.content, omit_medium(images, "image", refuse_media));
   }
-  fields.warn_of_unread({"annotations", "cache_control"});
+  if (message.role == "assistant") read_assistant(fields, reader, message);
+  if (message.role == "tool") message.tool_call_id = copy_string(fields["tool_call_id"]);
+  fields.report_unread({"annotations", "cache_control", "parsed", "prefix", "partial"});
   return message;
 }
 
-std::vector<Message> read_messages(const Field& field, jinja::JsonReader& reader) {
-  const std::vector<Field> items = field.required().items();
-  const Field* newest_from_user = nullptr;
-  for (const Field& item : items) {
-    if (Fields(item)["role"].string() == "user") newest_from_user = &item;
+Messages read_messages(Fields& body, bool continues, jinja::JsonReader& reader) {
+  const std::vector<Field> items = body["messages"].required().items();
+  Messages messages;
+  // Anthropic's and Ollama's clients send it beside the messages.
+  if (const Field system = body["system"]; system.is_set()) {
+    std::vector<std::string> parts = read_parts(system, true);
+    drop_billing_header(parts);
+    if (const std::string text = join_lines(parts); !text.empty())
+      add_to_system_message(text, messages);
   }
-  std::vector<Message> messages;
-  for (const Field& item : items) {
-    if (auto message = read_message(item, &item == newest_from_user, reader)) {
+  const size_t answered = count_answered(items, continues, has_assistant_role);
+  for (size_t index = 0; index < items.size(); ++index) {
+    if (auto message = read_message(items[index], index >= answered, reader)) {
       messages.push_back(std::move(*message));
     }
   }
-  if (messages.empty()) field.reject("is empty. Send at least one message.");
+  if (items.empty() || messages.empty())
+    body["messages"].reject("is empty. Send at least one message.");
   return messages;
 }
 
-// Clients say it in OpenAI's, OpenRouter's or Anthropic's way. The most specific wins.
+// DeepSeek's, Mistral's and Kimi's clients mark the last message itself.
+bool is_marked_as_begun(const Field& messages) {
+  if (!messages.is_list() || !messages.value().truthy()) return false;
+  Fields last(messages.items().back());
+  return last["prefix"].boolean() == true || last["partial"].boolean() == true;
+}
+
+// No open model has a setting for it, so it is asked in words.
+void read_verbosity(const Field& field, Messages& messages) {
+  const auto verbosity = field.one_of({"low", "medium", "high"});
+  if (verbosity == "low") add_to_system_message("Keep your answers brief.", messages);
+  if (verbosity == "high") add_to_system_message("Give thorough, detailed answers.", messages);
+}
+
+// Clients say it in OpenAI's, OpenRouter's, Qwen's or Anthropic's way. The most specific wins.
 void read_thinking(Fields& body, Chat& chat) {
   Fields thinking(body["thinking"]);
   Fields reasoning(body["reasoning"]);
   if (const auto type = thinking["type"].one_of({"enabled", "adaptive", "disabled"})) {
     chat.thinking = type != "disabled";
   }
-  if (const auto enabled = reasoning["enabled"].boolean()) chat.thinking = enabled;
+  for (const Field& field : {body["enable_thinking"], reasoning["enabled"]}) {
+    if (field.is_set()) chat.thinking = field.boolean();
+  }
   for (const Field& field : {reasoning["effort"], body["reasoning_effort"]}) {
     const auto effort = field.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
     if (!effort) continue;
@@ -191,21 +214,22 @@ void read_thinking(Fields& body, Chat& chat) {
        {thinking["budget_tokens"], reasoning["max_tokens"], body["thinking_token_budget"]}) {
     if (budget.is_set()) chat.thinking_budget = budget.integer(0);
   }
-  thinking.warn_of_unread();
-  reasoning.warn_of_unread();
+  thinking.report_unread({"display"});
+  reasoning.report_unread({"summary"});
 }
 
 }  // namespace
 
 Chat read_chat(Fields& body, jinja::JsonReader& reader) {
   Chat chat;
-  chat.messages = read_messages(body["messages"], reader);
+  const Field continues = body["continue_final_message"];
+  chat.continues = continues.boolean().value_or(is_marked_as_begun(body["messages"]));
+  chat.messages = read_messages(body, chat.continues, reader);
+  read_verbosity(body["verbosity"], chat.messages);
   chat.add_generation_prompt = body["add_generation_prompt"].boolean().value_or(true);
   chat.template_arguments = read_template_arguments(body["chat_template_kwargs"]);
   chat.tool_use = read_tool_use(body);
   read_thinking(body, chat);
-  const Field continues = body["continue_final_message"];
-  chat.continues = continues.boolean().value_or(false);
   const Message& last = chat.messages.back();
   if (chat.continues && (last.role != "assistant" || !last.tool_calls.empty())) {
     continues.reject("needs an assistant's text as the last message. Add one, or leave this out.");

@@ -32,11 +32,28 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
   if (model.context_length > 0) json.key("max_model_len").integer(model.context_length);
   if (model.type == ModelType::embedding) json.key("dimensions").integer(model.dimensions);
   if (model.fingerprint != Digest{}) json.key("fingerprint").string(to_hex(model.fingerprint));
+  if (model.tokenizer && model.type == ModelType::text) {
+    json.key("default_sampling").raw(default_sampling(model));
+  }
   if (!offered.status.empty()) json.key("status").string(offered.status);
   json.end_object();
 }
 
 }  // namespace
+
+std::string default_sampling(const ServedModel& model) {
+  Job job;
+  job.prompts.emplace_back();
+  const Sampling usual = job.requests(model).front().sampling;
+  JsonWriter json;
+  json.begin_object().key("temperature").number(usual.temperature);
+  json.key("top_k").integer(usual.top_k > 0 ? usual.top_k : -1).key("top_p").number(usual.top_p);
+  json.key("min_p").number(usual.min_p).key("repetition_penalty").number(usual.repetition_penalty);
+  if (usual.presence_penalty != 0) json.key("presence_penalty").number(usual.presence_penalty);
+  if (usual.frequency_penalty != 0) json.key("frequency_penalty").number(usual.frequency_penalty);
+  if (model.default_max_tokens) json.key("max_new_tokens").integer(*model.default_max_tokens);
+  return json.end_object().take();
+}
 
 std::string list_models(std::span<const OfferedModel> models) {
   JsonWriter json;

@@ -19,6 +19,13 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
     "service_tier",
     "store",
     "user",
+    // Anthropic and Codex
+    "cache_control",
+    "client_metadata",
+    "inference_geo",
+    "speed",
+    "user_profile_id",
+    "workspace_id",
     // vLLM, SGLang and llama.cpp
     "cache_prompt",
     "dry_allowed_length",
@@ -27,7 +34,7 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
     "dry_sequence_breakers",
     "dynatemp_exponent",
     "guided_decoding_backend",
-    "guided_whitespace_pattern",
+
     "id_slot",
     "mirostat_eta",
     "mirostat_tau",
@@ -50,6 +57,11 @@ constexpr std::string_view kNoSampler = "Use temperature, top_k, top_p, min_p or
 constexpr std::string_view kNoAdapters = "Merge the adapter into the model, and serve that.";
 constexpr std::string_view kUseEcho = "Use /v1/completions with echo and logprobs.";
 constexpr std::string_view kUseMaxTokens = "Use max_tokens.";
+constexpr std::string_view kUseResponses = "Send it to /v1/responses.";
+constexpr std::string_view kUseFormat = "Use response_format.";
+constexpr std::string_view kUseOwnPrompt =
+    "Send 'messages' for a chat or a message, 'input' for a response, and 'prompt' for a "
+    "completion.";
 constexpr std::string_view kLeaveOut = "Leave it out.";
 
 constexpr auto kRefusals = std::to_array<Refusal>({
@@ -65,8 +77,30 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"tool_choice", R"(["none", "auto"])", kUseTools},
     {"tools", "[[]]", kUseTools},
     {"top_logprobs", "[0]", "On this route, logprobs is the number of alternatives."},
-    {"verbosity", R"(["medium"])", "Ask for the length that you want in a message."},
+
     {"web_search_options", "[]", "This server has no tools of its own. Leave it out."},
+    // What one route reads, sent to another
+    {"conversation", "[]", kUseResponses},
+    {"input", "[]", kUseOwnPrompt},
+    {"instructions", R"([""])", "Send them as a system message."},
+    {"max_output_tokens", "[]", kUseMaxTokens},
+    {"messages", "[]", kUseOwnPrompt},
+    {"output_config", "[{}]", kUseFormat},
+    {"output_format", "[]", kUseFormat},
+    {"previous_response_id", "[]", kUseResponses},
+    {"prompt", "[]", kUseOwnPrompt},
+    {"stop_sequences", "[[]]", "Use stop."},
+    {"system", R"([""])", "Write it into the prompt, or use /v1/chat/completions."},
+    {"text", "[{}]", kUseFormat},
+    // Anthropic
+    {"compaction", "[]", "Ask for a summary in a message."},
+    {"thread", "[]", "Send the whole conversation in 'messages'."},
+    // Ollama
+    {"format", R"([""])", kUseFormat},
+    {"images", "[[]]", kOnlyText},
+    {"num_predict", "[-1]", kUseMaxTokens},
+    {"options", "[{}]", "Send each setting as a field of its own, such as temperature."},
+    {"think", "[]", "Use reasoning_effort."},
     // vLLM
     {"allowed_token_ids", "[]", "Use logit_bias."},
     {"bad_words", "[[]]", "Use logit_bias."},
@@ -124,7 +158,7 @@ void check_other_fields(const Fields& body) {
     if (std::ranges::count(kHarmless, member.key) != 0) continue;
     const auto* refusal = std::ranges::find(kRefusals, member.key, &Refusal::name);
     if (refusal == kRefusals.end()) {
-      warn_of_unknown_field(member.key);
+      report_ignored(member.field);
     } else if (!is_neutral(member.field.value(), *refusal)) {
       member.field.refuse(refusal->cure);
     }

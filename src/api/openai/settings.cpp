@@ -91,15 +91,20 @@ TextRules read_text_rules(Fields& body, const ServedModel& model) {
 
 std::optional<int64_t> read_max_tokens(Fields& body, const ServedModel& model,
                                        const LengthRule& length) {
+  const bool only_prewarms = asks_to_prewarm(body);
   for (const std::optional<int64_t>& limit :
        {body["max_completion_tokens"].integer(length.lowest),
         body["max_tokens"].integer(length.lowest), model.default_max_tokens}) {
-    if (limit) return limit;
+    if (limit && !only_prewarms) return limit;
   }
-  return length.built_in;
+  return only_prewarms ? 0 : length.built_in;
 }
 
 }  // namespace
+
+bool asks_to_prewarm(Fields& body) {
+  return Fields(body["prompt_cache_options"])["prewarm"].boolean().value_or(false);
+}
 
 void check_model_name(std::string_view name, const ServedModel& model) {
   if (std::ranges::find(model.names, name) != model.names.end()) return;
@@ -125,7 +130,7 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
   Fields options(body["stream_options"]);
   delivery.continuous_usage = options["continuous_usage_stats"].boolean().value_or(false);
   delivery.final_usage = options["include_usage"].boolean().value_or(false);
-  options.warn_of_unread({"include_obfuscation"});
+  options.report_unread({"include_obfuscation"});
   return delivery;
 }
 

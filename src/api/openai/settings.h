@@ -35,6 +35,9 @@ std::string read_model_name(Fields& body, const ServedModel& model);
 Delivery read_delivery(Fields& body, const ServedModel& model);
 SamplingRequest read_sampling(Fields& body);
 
+// Whether the request only wants its prompt cached, with no answer.
+bool asks_to_prewarm(Fields& body);
+
 struct LengthRule {
   int64_t lowest = 1;
   std::optional<int64_t> built_in;  // For when neither the request nor the operator gives one.

@@ -8,12 +8,7 @@
 namespace tandem::api::openai {
 namespace {
 
-using jinja::Value;
 using Calls = grammar::OutputSpec::Calls;
-
-Value no_parameters() {
-  return jinja::parse_variables(R"({"type": "object", "properties": {}})", "No parameters");
-}
 
 std::string read_name(const Field& field) {
   const std::string_view name = *field.required().string();
@@ -36,21 +31,12 @@ Tool read_tool(const Field& field) {
   Fields function(fields["function"].required());
   const Field parameters = function["parameters"];
   static_cast<void>(Fields(parameters));
-  Tool tool{read_name(function["name"]),
-            {},
+  Tool tool{read_name(function["name"]), std::string(function["description"].string().value_or("")),
             parameters.is_set() ? parameters.value() : no_parameters(),
-            function["strict"].boolean().value_or(false)};
-
-  // Some templates fail without a description, and none needs the rest.
-  jinja::Dict inner;
-  inner.set(Value::text("name"), Value::text(tool.name, Origin::request));
-  inner.set(Value::text("description"),
-            Value::text(function["description"].string().value_or(""), Origin::request));
-  inner.set(Value::text("parameters"), tool.parameters);
-  jinja::Dict outer;
-  outer.set(Value::text("type"), Value::text("function"));
-  outer.set(Value::text("function"), Value(std::move(inner)));
-  tool.definition = Value(std::move(outer));
+            function["strict"].boolean().value_or(fields["strict"].boolean().value_or(false)),
+            fields["defer_loading"].boolean().value_or(false)};
+  function.report_unread();
+  fields.report_unread({"cache_control"});
   return tool;
 }
 

@@ -6,6 +6,7 @@
 #include "api/chat_stream.h"
 #include "api/responses/items.h"
 #include "api/responses/store.h"
+#include "api/responses/turns.h"
 #include "text/utf8.h"
 
 namespace tandem::api::responses {
@@ -28,14 +29,17 @@ std::string metadata_member(Fields& request) {
 }
 
 std::vector<history::Item> read_items(const Field& list, const Store& store) {
-  std::vector<history::Item> items;
-  JsonWriter unused;
-  for (Field item : list.items(Store::kMostNewItems)) {
-    if (item_type(item) == "item_reference") item = store.referenced_item(item);
-    // One that could not become a prompt would spoil the whole conversation.
-    TurnWriter(unused).add(item, false);
-    items.push_back(stored_item(item));
+  std::vector<Field> given;
+  for (const Field& field : list.items(Store::kMostNewItems)) {
+    const Field item = as_item(field);
+    given.push_back(item_type(item) == "item_reference" ? store.referenced_item(item) : item);
   }
+  // One that could not become a prompt would spoil the whole conversation.
+  ToolReader tools;
+  JsonWriter unused;
+  write_turns(given, tools, unused);
+  std::vector<history::Item> items;
+  std::ranges::transform(given, std::back_inserter(items), stored_item);
   return items;
 }
 
@@ -77,7 +81,7 @@ std::string Store::create_conversation(std::string_view body) const {
                    metadata_member(request));
   const Change change{
       key(id), Change::Needs::nothing, {{json}}, read_items(request["items"], *this)};
-  request.warn_of_unread();
+  request.report_unread();
   history_->write({&change, 1});
   return json;
 }
@@ -86,7 +90,7 @@ std::string Store::update_conversation(const std::string& id, std::string_view b
   Fields request = read_body(body);
   const std::string json = with_members(conversation(id), metadata_member(request));
   const Change change{key(id), Change::Needs::document, {{json}}, {}};
-  request.warn_of_unread();
+  request.report_unread();
   if (!write({&change, 1})) not_found("conversation", id);
   return json;
 }
@@ -102,7 +106,7 @@ std::string Store::add_items(const std::string& id, std::string_view body) const
   static_cast<void>(conversation_items(id));
   const Change change{
       key(id), Change::Needs::document, {}, read_items(request["items"].required(), *this)};
-  request.warn_of_unread();
+  request.report_unread();
   if (!write({&change, 1})) not_found("conversation", id);
   return list_page(change.items, {"", "asc", ""});
 }

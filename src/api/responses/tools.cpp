@@ -1,107 +1,206 @@
 #include "api/responses/tools.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
-#include "api/limits.h"
-#include "api/responses/items.h"
-#include "api/warnings.h"
+#include "api/message.h"
+#include "api/notices.h"
 
 namespace tandem::api::responses {
 namespace {
 
-void write_custom(Fields& tool, JsonWriter& json) {
-  Fields format(tool["format"]);
-  std::string description(tool["description"].string().value_or(""));
-  std::optional<std::string> pattern;
+constexpr BuiltInTool kBuiltIns[]{
+    {"shell", "sh", "action", "Runs shell commands one after another, and returns their output.",
+     R"({"type": "object", "required": ["commands"], "additionalProperties": false, "properties": {
+       "commands": {"type": "array", "items": {"type": "string"}},
+       "timeout_ms": {"type": "integer"},
+       "max_output_length": {"type": "integer"}}})"},
+    {"local_shell", "lsh", "action", "Runs a program, and returns its output.",
+     R"({"type": "object", "required": ["type", "command", "env"], "additionalProperties": false,
+       "properties": {
+       "type": {"type": "string", "enum": ["exec"]},
+       "command": {"type": "array", "items": {"type": "string"},
+                   "description": "The program and its arguments."},
+       "env": {"type": "object", "additionalProperties": {"type": "string"},
+               "description": "Environment variables to add, or {}."},
+       "working_directory": {"type": "string"},
+       "timeout_ms": {"type": "integer"}}})"},
+    {"apply_patch", "apc", "operation", "Creates, changes or deletes one file.",
+     R"({"type": "object", "required": ["type", "path", "diff"], "additionalProperties": false,
+       "properties": {
+       "type": {"type": "string", "enum": ["create_file", "update_file", "delete_file"]},
+       "path": {"type": "string"},
+       "diff": {"type": "string", "description": ")"
+     "To create: every line, each after a '+'. To update: hunks that each begin with a line '@@', "
+     "then have lines that begin with ' ' (context), '-' (removed) or '+' (added), and have no "
+     "line "
+     R"(numbers. To delete: nothing."}}})"},
+    {"tool_search", "tsc", "arguments", "Searches for more tools.",
+     R"({"type": "object", "required": ["query"], "properties": {"query": {"type": "string"}}})"}};
+
+void describe_custom(Fields& fields, Tool& tool) {
+  Fields format(fields["format"]);
+  JsonWriter json;
+  json.begin_object().key("type").string("object").key("properties").begin_object().key("input");
+  json.begin_object().key("type").string("string");
   if (format["type"].one_of({"text", "grammar"}) == "grammar") {
     const std::string_view syntax = *format["syntax"].required().one_of({"regex", "lark"});
     const std::string_view definition = *format["definition"].required().string();
-    description +=
+    tool.description +=
         fmt::format("\n\nThe input must follow this {} grammar:\n{}", syntax, definition);
     if (syntax == "regex") {
-      pattern = fmt::format("^(?:{})$", definition);
+      json.key("pattern").string(fmt::format("^(?:{})$", definition));
     } else {
-      warn_rarely("a custom tool's Lark grammar is shown to the model, and not enforced");
+      report_ignored("a custom tool's Lark grammar, which is shown to the model and not enforced");
     }
   }
-  json.key("description").string(description).key("strict").boolean(true).key("parameters");
-  json.begin_object().key("type").string("object").key("properties").begin_object().key("input");
-  json.begin_object().key("type").string("string");
-  if (pattern) json.key("pattern").string(*pattern);
   json.end_object().end_object().key("required").raw(R"(["input"])");
   json.key("additionalProperties").boolean(false).end_object();
+  tool.parameters = jinja::parse_variables(json.take(), "A custom tool");
+  tool.strict = true;
 }
 
-void write_each(const Field& list, std::string_view space, ClientTools& tools, JsonWriter& json) {
-  for (const Field& field : list.items(limits::kTools)) {
-    Fields tool(field.required());
-    const std::string_view type = *tool["type"].required().string();
-    if (type != "function" && type != "custom" && (type != "namespace" || !space.empty())) {
-      warn_rarely(fmt::format("skipping the hosted tool '{}'", printable(type, 48)));
-      continue;
-    }
-    const std::string_view name = *tool["name"].required().string();
-    if (type == "namespace") {
-      write_each(tool["tools"].required(), name, tools, json);
-      continue;
-    }
-    if (tools.empty()) json.key("tools").begin_list();
-    tools[flat_name(space, name)] = {std::string(name), std::string(space), type == "custom"};
-    json.begin_object().key("type").string("function").key("function").begin_object();
-    json.key("name").string(flat_name(space, name));
-    if (type == "custom") {
-      write_custom(tool, json);
-    } else {
-      json.key("description").string(tool["description"].string().value_or(""));
-      if (tool["parameters"].is_set()) json.key("parameters").value(tool["parameters"].value());
-      json.key("strict").boolean(tool["strict"].boolean().value_or(false));
-    }
-    json.end_object().end_object();
+void describe_built_in(const BuiltInTool& built_in, Fields& fields, Tool& tool) {
+  tool.name = built_in.type;
+  if (tool.description.empty()) tool.description = built_in.description;
+  for (const Field& field : Fields(fields["environment"])["skills"].items()) {
+    Fields skill(field);
+    add_line(tool.description,
+             fmt::format("The skill {} is in {}: {}", *skill["name"].required().string(),
+                         *skill["path"].required().string(),
+                         skill["description"].string().value_or("")));
   }
-}
-
-void write_named(const Field& field, const ClientTools& tools, JsonWriter& json) {
-  Fields choice(field.required());
-  static_cast<void>(choice["type"].required().one_of({"function", "custom"}));
-  const std::string_view name = *choice["name"].required().string();
-  auto found = tools.find(flat_name(choice["namespace"].string().value_or(""), name));
-  if (found == tools.end()) {
-    found = std::ranges::find_if(tools, [&](const auto& tool) { return tool.second.name == name; });
-  }
-  if (found == tools.end()) choice["name"].expect("the name of one of the tools");
-  json.begin_object().key("type").string("function").key("function").begin_object();
-  json.key("name").string(found->first).end_object().end_object();
-}
-
-void write_choice(const Field& field, const ClientTools& tools, JsonWriter& json) {
-  if (!field.is_set() || (tools.empty() && field.is_string() && field.string() != "required"))
-    return;
-  json.key("tool_choice");
-  if (field.is_string()) {
-    json.value(field.value());
-    return;
-  }
-  Fields choice(field);
-  if (choice["type"].string() != "allowed_tools") {
-    write_named(field, tools, json);
-    return;
-  }
-  json.begin_object().key("type").string("allowed_tools").key("allowed_tools").begin_object();
-  json.key("mode").value(choice["mode"].value()).key("tools").begin_list();
-  for (const Field& tool : choice["tools"].required().items()) write_named(tool, tools, json);
-  json.end_list().end_object().end_object();
+  // A client can read a call only if it has the form that the API gives it.
+  tool.strict = !fields["parameters"].is_set();
+  if (tool.strict) tool.parameters = jinja::parse_variables(built_in.schema, "A built-in tool");
 }
 
 }  // namespace
 
-ClientTools write_tools(Fields& request, JsonWriter& json) {
-  ClientTools tools;
-  write_each(request["tools"], "", tools, json);
-  if (!tools.empty()) json.end_list();
-  write_choice(request["tool_choice"], tools, json);
-  const auto parallel = request["parallel_tool_calls"].boolean();
-  if (parallel && !tools.empty()) json.key("parallel_tool_calls").boolean(*parallel);
-  return tools;
+const BuiltInTool* find_built_in(std::string_view type) {
+  const auto* found = std::ranges::find(kBuiltIns, type, &BuiltInTool::type);
+  return found != std::end(kBuiltIns) ? found : nullptr;
+}
+
+std::string flat_name(std::string_view space, std::string_view name) {
+  return fmt::format("{}{}{}", space, space.empty() || space.ends_with('_') ? "" : "__", name);
+}
+
+void ToolReader::add(const Field& list) {
+  std::vector<std::string> added;
+  add(list, {}, false, added);
+  std::set<std::string_view> seen;
+  for (const std::string& name : added) {
+    if (!seen.insert(name).second)
+      list.reject(fmt::format("has a second tool called '{}'. Rename it.", printable(name)));
+  }
+}
+
+std::string ToolReader::add_in_place(const Field& list) {
+  std::vector<std::string> added;
+  add(list, {}, true, added);
+  std::string text;
+  for (const std::string& name : added) add_line(text, catalog_.reveal(name));
+  return text;
+}
+
+void ToolReader::add(const Field& list, Namespace space, bool deferred,
+                     std::vector<std::string>& added) {
+  for (const Field& field : list.items(ToolCatalog::kMostDeclared)) {
+    Fields fields(field.required());
+    if (fields["type"].required().string() == "namespace") {
+      if (!space.name.empty()) field.refuse("Give each namespace an entry of its own in 'tools'.");
+      add(fields["tools"].required(),
+          {*fields["name"].required().string(), fields["description"].string().value_or("")},
+          deferred, added);
+      continue;
+    }
+    Tool tool;
+    std::optional<ClientTool> known = read(field, fields, tool);
+    if (!known) continue;
+    known->space = space.name;
+    tool.name = flat_name(space.name, tool.name);
+    tool.deferred = fields["defer_loading"].boolean().value_or(false) || deferred;
+    // Once is enough, since the others' names begin alike.
+    if (!space.description.empty()) {
+      add_paragraph(tool.description, fmt::format("Of all tools of {}: {}", space.name,
+                                                  std::exchange(space.description, "")));
+    }
+    fields.report_unread({"execution"});
+    tools[added.emplace_back(tool.name)] = std::move(*known);
+    catalog_.add(std::move(tool));
+  }
+}
+
+// Nothing, for a tool that the model is not given.
+std::optional<ClientTool> ToolReader::read(const Field& field, Fields& fields, Tool& tool) {
+  const std::string_view type = *fields["type"].string();
+  if (type.starts_with("computer")) {
+    field.refuse("It needs a model that sees the screen, and this server reads only text.");
+  }
+  if (type == "tool_search" && fields["execution"].string() != "client") {
+    catalog_.load_all();
+    return std::nullopt;
+  }
+  const BuiltInTool* built_in = find_built_in(type);
+  if (type == "shell" &&
+      Fields(fields["environment"])["type"].string().value_or("local") != "local") {
+    built_in = nullptr;
+  }
+  if (built_in == nullptr && type != "function" && type != "custom") {
+    catalog_.skip_hosted(field, type);
+    return std::nullopt;
+  }
+  const Field parameters = fields["parameters"];
+  static_cast<void>(Fields(parameters));
+  tool.parameters = parameters.is_set() ? parameters.value() : no_parameters();
+  tool.description = fields["description"].string().value_or("");
+  tool.strict = fields["strict"].boolean().value_or(false);
+  if (built_in != nullptr) {
+    describe_built_in(*built_in, fields, tool);
+  } else {
+    tool.name = *fields["name"].required().string();
+  }
+  if (type == "custom") describe_custom(fields, tool);
+  return ClientTool{tool.name, "", type == "custom", built_in};
+}
+
+std::string ToolReader::name_in(const Field& choice) {
+  Fields fields(choice.required());
+  const std::string_view type = *fields["type"].required().string();
+  const bool is_named = type == "function" || type == "custom";
+  const Field field = is_named ? fields["name"].required() : fields["type"];
+  const std::string_view name = *field.string();
+  auto found = tools.find(flat_name(fields["namespace"].string().value_or(""), name));
+  if (found == tools.end()) {
+    found = std::ranges::find_if(tools, [&](const auto& tool) { return tool.second.name == name; });
+  }
+  if (found == tools.end()) field.expect("the name of one of the tools that the client runs");
+  catalog_.load(found->first);
+  return found->first;
+}
+
+void ToolReader::write(const Field& choice, std::optional<bool> parallel, JsonWriter& json) {
+  const auto write_named = [&](const Field& named) {
+    json.begin_object().key("type").string("function").key("function").begin_object();
+    json.key("name").string(name_in(named)).end_object().end_object();
+  };
+  if (choice.is_string()) {
+    if (!tools.empty() || choice.string() == "required")
+      json.key("tool_choice").value(choice.value());
+  } else if (Fields fields(choice); fields["type"].string() == "allowed_tools") {
+    json.key("tool_choice").begin_object().key("type").string("allowed_tools");
+    json.key("allowed_tools").begin_object().key("mode").value(fields["mode"].value());
+    json.key("tools").begin_list();
+    for (const Field& tool : fields["tools"].required().items()) write_named(tool);
+    json.end_list().end_object().end_object();
+  } else if (choice.is_set()) {
+    json.key("tool_choice");
+    write_named(choice);
+  }
+  const bool has_tools = catalog_.write(!choice.is_string() || choice.string() != "none", json);
+  if (parallel && has_tools) json.key("parallel_tool_calls").boolean(*parallel);
 }
 
 }  // namespace tandem::api::responses

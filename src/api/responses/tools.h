@@ -3,20 +3,59 @@
 #include <map>
 #include <string>
 
-#include "api/field.h"
-#include "api/json_writer.h"
+#include "api/tool_catalog.h"
 
 namespace tandem::api::responses {
+
+// A tool that the client runs, and whose calls are items of their own type. The model calls a
+// function of the tool's name, whose arguments are the item's member `arguments_key`.
+struct BuiltInTool {
+  std::string_view type;  // Its calls have "_call" after that.
+  std::string_view id_prefix;
+  std::string_view arguments_key;
+  std::string_view description;
+  std::string_view schema;
+};
+
+// Null if there is none.
+const BuiltInTool* find_built_in(std::string_view type);
 
 // A tool as the client knows it. To the model, each is a function with a flat name.
 struct ClientTool {
   std::string name;
   std::string space;
   bool is_custom = false;  // Its function has the one argument `input`.
+  const BuiltInTool* built_in = nullptr;
 };
 using ClientTools = std::map<std::string, ClientTool, std::less<>>;
 
-// Writes `tools`, `tool_choice` and `parallel_tool_calls` as a chat completion's members.
-ClientTools write_tools(Fields& request, JsonWriter& json);
+// What a chat calls a tool in a namespace.
+std::string flat_name(std::string_view space, std::string_view name);
+
+// A request's tools, from `tools` and from the items of its input.
+class ToolReader {
+ public:
+  void add(const Field& list);
+  // For tools that an item brings in mid-conversation. Returns the text that shows them.
+  [[nodiscard]] std::string add_in_place(const Field& list);
+
+  // Writes `tools`, `tool_choice` and `parallel_tool_calls` as a chat completion's members.
+  void write(const Field& choice, std::optional<bool> parallel, JsonWriter& json);
+
+  ClientTools tools;
+
+ private:
+  struct Namespace {
+    std::string_view name;
+    std::string_view description;
+  };
+
+  // Adds the flat names to `added`.
+  void add(const Field& list, Namespace space, bool deferred, std::vector<std::string>& added);
+  [[nodiscard]] std::optional<ClientTool> read(const Field& field, Fields& fields, Tool& tool);
+  [[nodiscard]] std::string name_in(const Field& choice);
+
+  ToolCatalog catalog_;
+};
 
 }  // namespace tandem::api::responses

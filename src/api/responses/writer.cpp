@@ -1,7 +1,9 @@
 #include "api/responses/writer.h"
 
 #include <array>
+#include <ctime>
 
+#include "api/openai.h"
 #include "text/utf8.h"
 
 namespace tandem::api::responses {
@@ -16,11 +18,12 @@ struct Names {
   std::string_view text_events;
   std::string_view text_key;
 };
-constexpr std::array<Names, 4> kNames{
+constexpr std::array<Names, 5> kNames{
     {{"reasoning", "rs", "reasoning_text", "text"},
      {"message", "msg", "output_text", "text"},
      {"function_call", "fc", "function_call_arguments", "arguments"},
-     {"custom_tool_call", "ctc", "custom_tool_call_input", "input"}}};
+     {"custom_tool_call", "ctc", "custom_tool_call_input", "input"},
+     {"", "", "", ""}}};  // The tool has those of a built-in call.
 
 const Names& names_of(auto kind) { return kNames[static_cast<size_t>(kind)]; }
 
@@ -67,7 +70,10 @@ void ResponseWriter::read(std::string_view chat_bytes) {
     extend(Kind::message, piece.text);
     for (const auto& [index, name, arguments] : piece.calls) {
       if (name) open_call(chat_.progress().call_ids.at(index), *name);
-      if (items_.back().kind == Kind::custom_tool_call) {
+      if (items_.empty() || items_.back().kind < Kind::function_call) {
+        throw RelayedError(502, "The worker's stream has arguments of no call.");
+      }
+      if (items_.back().kind > Kind::function_call) {
         items_.back().text += arguments;
       } else {
         extend(Kind::function_call, arguments);
@@ -78,20 +84,32 @@ void ResponseWriter::read(std::string_view chat_bytes) {
 
 void ResponseWriter::finish() {
   chat_.check_finished();
+  ended_at_ = std::time(nullptr);
+  const bool is_prewarmed = order_.max_tokens == 0;
+  status_ = outcome().finish_reason == "length" && !is_prewarmed ? "incomplete" : "completed";
+  if (items_.empty() && is_prewarmed) return;
   if (items_.empty()) {
     open(Kind::message);
     announce();
   }
-  status_ = outcome().finish_reason == "length" ? "incomplete" : "completed";
   // A stop string may have ended a call early.
   const bool is_cut = items_.back().kind > Kind::message && !object_in(items_.back().text);
   close(is_cut ? "incomplete" : status_);
+  // Told of an output limit, an agent would ask again. Told of this, it compacts its conversation.
+  if (chat_.progress().has_filled_context(order_.max_tokens.value_or(0))) {
+    const std::string message =
+        fmt::format("The answer filled the model's context window of {} tokens. Shorten the input.",
+                    outcome().prompt_tokens + outcome().output_tokens);
+    fail({400, openai::make_error(400, "context_length_exceeded", message).body});
+  }
 }
 
 void ResponseWriter::fail(const RelayedError& error) {
   status_ = "failed";
   error_ = error_object(error);
-  if (!items_.empty() && items_.back().status == kInProgress) items_.back().status = "incomplete";
+  if (items_.empty() || items_.back().status != kInProgress) return;
+  items_.back().status = "incomplete";
+  if (items_.back().kind == Kind::built_in_call) items_.pop_back();
 }
 
 void ResponseWriter::drop_output() { items_.clear(); }
@@ -126,10 +144,16 @@ ResponseWriter::Item& ResponseWriter::open(Kind kind) {
 void ResponseWriter::open_call(const std::string& id, const std::string& name) {
   const auto known = order_.tools.find(name);
   const ClientTool tool = known != order_.tools.end() ? known->second : ClientTool{name, ""};
-  Item& item = open(tool.is_custom ? Kind::custom_tool_call : Kind::function_call);
+  Item& item = open(tool.built_in != nullptr ? Kind::built_in_call
+                    : tool.is_custom         ? Kind::custom_tool_call
+                                             : Kind::function_call);
   item.call_id = id;
   item.tool = tool;
-  announce();
+  if (tool.built_in != nullptr) {
+    item.id.insert(0, tool.built_in->id_prefix);
+  } else {
+    announce();
+  }
 }
 
 void ResponseWriter::announce() {
@@ -150,11 +174,26 @@ void ResponseWriter::extend(Kind kind, std::string_view text) {
 void ResponseWriter::close(std::string_view status) {
   if (items_.empty()) return;
   Item& item = items_.back();
+  if (item.kind == Kind::built_in_call) {
+    close_built_in_call();
+    return;
+  }
   item.status = status;
   if (item.kind == Kind::custom_tool_call)
     add_text_event("delta", "delta", item.text = input_in(item.text));
   add_text_event("done", names_of(item.kind).text_key, item.text);
   add_part_event("response.content_part.done");
+  add_item_event("response.output_item.done");
+}
+
+// Such an item has no form for half of its arguments, so it is shown only once they are whole.
+void ResponseWriter::close_built_in_call() {
+  if (!object_in(items_.back().text)) {
+    items_.pop_back();
+    return;
+  }
+  add_item_event("response.output_item.added");
+  items_.back().status = "completed";
   add_item_event("response.output_item.done");
 }
 
@@ -213,8 +252,14 @@ void ResponseWriter::write_part(const Item& item, JsonWriter& json) {
 
 void ResponseWriter::write_item(const Item& item, JsonWriter& json) {
   const Names& names = names_of(item.kind);
-  json.begin_object().key("id").string(item.id).key("type").string(names.type);
-  json.key("status").string(item.status);
+  json.begin_object().key("id").string(item.id).key("status").string(item.status).key("type");
+  if (const BuiltInTool* tool = item.tool.built_in) {
+    json.string(fmt::format("{}_call", tool->type)).key("call_id").string(item.call_id);
+    if (tool->type == "tool_search") json.key("execution").string("client");
+    json.key(tool->arguments_key).value(*object_in(item.text)).end_object();
+    return;
+  }
+  json.string(names.type);
   if (item.kind == Kind::reasoning) json.key("summary").raw("[]");
   if (item.kind == Kind::message) json.key("role").string("assistant");
   if (item.kind <= Kind::message) {
@@ -243,11 +288,14 @@ std::string ResponseWriter::response() const {
   JsonWriter json;
   json.begin_object().key("id").string(order_.id).key("object").string("response");
   json.key("created_at").integer(order_.created).key("status").string(status_);
+  json.key("completed_at").value(status_ == "completed" ? jinja::Value(ended_at_) : jinja::Value());
   json.key("model").string(order_.model.empty() ? chat_.progress().model : order_.model);
   json.key("error").raw(error_).key("incomplete_details");
   json.raw(status_ == "incomplete" ? R"({"reason":"max_output_tokens"})" : "null");
   json.key("output").begin_list();
-  for (const Item& item : items_) write_item(item, json);
+  for (const Item& item : items_) {
+    if (item.kind != Kind::built_in_call || item.status != kInProgress) write_item(item, json);
+  }
   json.end_list().key("usage");
   const Outcome& usage = outcome();
   if (usage.finish_reason.empty() || status_ == kInProgress) {

@@ -35,7 +35,7 @@ class ResponseWriter {
   [[nodiscard]] std::string failure_event(const RelayedError& error) const;
 
  private:
-  enum class Kind : uint8_t { reasoning, message, function_call, custom_tool_call };
+  enum class Kind : uint8_t { reasoning, message, function_call, custom_tool_call, built_in_call };
   struct Item {
     Kind kind;
     std::string id;
@@ -50,6 +50,7 @@ class ResponseWriter {
   void announce();
   void extend(Kind kind, std::string_view text);
   void close(std::string_view status);
+  void close_built_in_call();
   void add_event(std::string_view type, JsonWriter& members);
   void add_text_event(std::string_view stage, std::string_view key, std::string_view text);
   void add_part_event(std::string_view type);
@@ -63,6 +64,7 @@ class ResponseWriter {
   ChatStream chat_;
   std::string_view status_ = "in_progress";
   std::string error_ = "null";
+  int64_t ended_at_ = 0;
   std::vector<Item> items_;
   std::vector<std::string> events_;
 };

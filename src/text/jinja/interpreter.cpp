@@ -1,5 +1,7 @@
 #include "text/jinja/interpreter.h"
 
+#include <algorithm>
+
 #include "text/jinja/evaluate.h"
 #include "text/jinja/loop.h"
 #include "text/jinja/print.h"
@@ -56,6 +58,33 @@ void bind_extra_arguments(const Macro& macro, const Arguments& arguments, Scope&
     }
   }
   if (macro.takes_kwargs) scope.set("kwargs", Value(std::move(extra)));
+}
+
+bool binds(const Expression& target, std::string_view name) {
+  if (target.kind == Expression::Kind::variable) return target.value.view() == name;
+  return std::ranges::any_of(target.operands,
+                             [&](const Expression& each) { return binds(each, name); });
+}
+
+// Templates that cannot rely on `break` guard a loop's whole body with a flag, as in
+// {% if not ns.found %}. Null unless the loop is of that form.
+const If* flag_guard(const For& node) {
+  using Kind = Expression::Kind;
+  if (node.condition || node.body.size() != 1) return nullptr;
+  const If* guard = std::get_if<If>(&node.body.front().node);
+  if (guard == nullptr) return nullptr;
+  const Expression* flag = &guard->conditions.front();
+  if (flag->kind == Kind::logical_not) flag = &flag->operands.front();
+  if (flag->kind != Kind::attribute || flag->operands.front().kind != Kind::variable)
+    return nullptr;
+  const std::string_view name = flag->operands.front().value.view();
+  return name == "loop" || binds(node.target, name) ? nullptr : guard;
+}
+
+// Whether the flag now selects nothing. Then no later turn can change it, or do anything else.
+bool is_idle(const If& guard, Scope& scope) {
+  const bool holds = evaluate(guard.conditions.front(), scope).truthy();
+  return holds ? guard.branches.front().empty() : guard.branches.size() == 1;
 }
 
 class Interpreter {
@@ -170,12 +199,14 @@ class Interpreter {
     Loop& loop = make_object<Loop>(std::move(source), depth);
     // Jinja runs the else block unless some turn reached the end of the body.
     bool finished_a_turn = false;
+    const If* guard = flag_guard(node);
     while (const std::optional<Value> item = loop.advance()) {
       const ScopePtr inner = scope_for(*item);
       inner->set("loop", Value(loop));
       const Flow flow = run(node.body, inner, out);
       if (flow == Flow::break_loop) break;
       finished_a_turn = finished_a_turn || flow == Flow::normal;
+      if (guard != nullptr && finished_a_turn && is_idle(*guard, *scope)) break;
     }
     loop.close();
     if (finished_a_turn || node.otherwise.empty()) return Flow::normal;

@@ -1,5 +1,6 @@
 #include "text/jinja/json_input.h"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
@@ -9,6 +10,8 @@ namespace tandem::jinja {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr size_t kEscapeBytes = 6;  // Of \uXXXX.
 
 void check_variable_depth(size_t depth) {
   if (depth >= kMaxValueDepth) {
@@ -20,6 +23,35 @@ void check_variable_depth(size_t depth) {
 Value request_text(std::string_view text) {
   utf8::require_valid(text, "A string of the request");
   return Value::text(text, Origin::request);
+}
+
+// The UTF-16 code unit that an escape at `at` spells, or 0.
+unsigned escaped_unit(std::string_view json, size_t at) {
+  constexpr size_t kDigits = 4;
+  const std::string_view escape = json.substr(at, kEscapeBytes);
+  unsigned unit = 0;
+  if (!escape.starts_with("\\u")) return 0;
+  const char* const digits = escape.data() + 2;
+  const char* const end = std::from_chars(digits, escape.data() + escape.size(), unit, 16).ptr;
+  return end - digits == kDigits ? unit : 0;
+}
+
+// JavaScript cuts a text in the middle of an emoji, and JSON allows the half that is left. The
+// library does not, so the half becomes U+FFFD. Empty if there is none.
+std::optional<std::string> without_lone_surrogates(std::string_view json) {
+  const auto is_high = [](unsigned unit) { return unit >> 10 == 0xD800 >> 10; };
+  const auto is_low = [](unsigned unit) { return unit >> 10 == 0xDC00 >> 10; };
+  std::optional<std::string> mended;
+  for (size_t at = 0; (at = json.find('\\', at)) != std::string_view::npos; at += 2) {
+    const unsigned unit = escaped_unit(json, at);
+    if (is_high(unit) && is_low(escaped_unit(json, at + kEscapeBytes))) {
+      at += kEscapeBytes;
+    } else if (is_high(unit) || is_low(unit)) {
+      if (!mended) mended = json;
+      mended->replace(at, kEscapeBytes, "\\ufffd");
+    }
+  }
+  return mended;
 }
 
 Value convert(const Json& json, size_t depth) {
@@ -127,6 +159,8 @@ std::optional<Value> JsonReader::read(std::string_view json) {
     syntax_error_ = fmt::format("byte {} is NUL", at);
     return std::nullopt;
   }
+  const std::optional<std::string> mended = without_lone_surrogates(json);
+  if (mended) json = *mended;
   Builder builder(*this);
   if (!Json::sax_parse(json.data(), json.data() + json.size(), &builder)) return std::nullopt;
   return std::move(builder.result);
