@@ -32,9 +32,11 @@ void ListenFlags::declare(Flags& flags) {
   flags.add("--api-key", api_keys, "Keys that clients must send; TANDEM_API_KEY adds one", "KEY");
   flags.add("--api-key-file", api_key_file, "More keys, one on each line", "FILE");
   flags.add("--history", history,
-            "Where responses are kept: memory (the default), sqlite:PATH or postgresql://...",
+            "Where responses are kept: memory, sqlite:PATH or postgresql://...; by default a file "
+            "in ~/.local/state/tandem",
             "URL");
-  flags.add("--history-size", history_size, "The most to keep in memory: 256M by default", "SIZE");
+  flags.add("--history-size", history_size,
+            "The most for each key: 1G in the default file, and 256M in memory", "SIZE");
   flags.add("--allowed-origins", allowed_origins,
             "Web pages that may call the server, or '*': none by default", "ORIGIN");
   flags.add("--sse-ping-interval", heartbeat,
@@ -88,12 +90,12 @@ frontend::FrontendOptions ListenFlags::frontend_options() const {
   if (api_key_file) options.keys.add_file(*api_key_file);
   for (const std::string& list : allowed_origins) add_origins(list, options.origins);
   read_seconds("--sse-ping-interval", heartbeat, options.heartbeat);
-  options.history.address = history.value_or(options.history.address);
+  options.history.address = history;
+  options.history.host = host;
+  options.history.port = read_count("--port", port, 0, 65535).value_or(defaults.port);
+  if (history_size)
+    read_size("--history-size", history_size, options.history.bytes_per_owner.emplace());
   options.history.check();
-  if (history_size && options.history.address != "memory") {
-    fail<UsageError>("--history-size bounds only --history memory. Leave it out.");
-  }
-  read_size("--history-size", history_size, options.history.memory_bytes);
   return options;
 }
 

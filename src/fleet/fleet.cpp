@@ -65,6 +65,7 @@ std::vector<std::string> serve_words(const ModelSpec& model, Role role) {
     if (find_setting(settings, flag) == nullptr) settings.push_back({flag, {std::move(value)}});
   };
   unless_set("--served-model-name", model.name);
+  unless_set("--history", "memory");  // Only the gateway's is used.
   if (model.each.cores > 0) unless_set("--threads", std::to_string(model.each.cores));
   if (role != Role::regular) unless_set("--role", std::string(role_name(role)));
   std::vector<std::string> words = words_of(settings);

@@ -3,18 +3,12 @@
 #include "frontend/model_task.h"
 
 namespace tandem::frontend {
-namespace {
-
-constexpr int kDatabaseThreads = 8;
-
-}  // namespace
 
 DialectHost::DialectHost(Frontend& frontend, const Route::Check& check, Dispatch dispatch)
     : frontend_(frontend),
       dispatch_(std::move(dispatch)),
       history_(history::open(frontend.options().history)),
-      history_calls_(frontend.options().history.address == "memory" ? 1 : kDatabaseThreads,
-                     kMostWaiting) {
+      history_calls_(history_.in_memory ? 1 : history::kDatabaseThreads, kMostWaiting) {
   add_message_routes(*this, check);
   add_response_routes(*this, check);
 }
@@ -22,7 +16,7 @@ DialectHost::DialectHost(Frontend& frontend, const Route::Check& check, Dispatch
 DialectHost::~DialectHost() = default;
 
 api::responses::Store DialectHost::store_for(const http::Request& request) const {
-  return {*history_, frontend_.options().keys.owner(request)};
+  return {*history_.history, *chains_, frontend_.options().keys.owner(request)};
 }
 
 void DialectHost::read(const std::weak_ptr<void>& owner, size_t body_bytes,

@@ -25,6 +25,7 @@ class DialectHost {
 
   [[nodiscard]] Frontend& frontend() const { return frontend_; }
   [[nodiscard]] const Dispatch& dispatch() const { return dispatch_; }
+  [[nodiscard]] const history::OpenHistory& history() const { return history_; }
   // That of the request's API key.
   [[nodiscard]] api::responses::Store store_for(const http::Request& request) const;
 
@@ -43,7 +44,9 @@ class DialectHost {
 
   Frontend& frontend_;
   Dispatch dispatch_;
-  std::unique_ptr<history::History> history_;
+  history::OpenHistory history_;
+  std::unique_ptr<api::responses::ChainCache> chains_ =
+      std::make_unique<api::responses::ChainCache>();
   // Large bodies take turns, and a database that hangs holds up only those who need it.
   WorkQueue small_bodies_{1, kMostWaiting};
   WorkQueue large_bodies_{1, kMostWaiting};

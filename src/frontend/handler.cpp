@@ -133,6 +133,9 @@ http::Headers Handler::begin_response(int status, http::Headers headers) {
   record_.status = status;
   if (frontend_.draining_) exchange_.close_afterwards();
   headers.emplace_back("X-Request-Id", record_.id);
+  if (const Route* route = record_.route) {
+    headers.insert(headers.end(), route->headers.begin(), route->headers.end());
+  }
   frontend_.options_.origins.add_headers(exchange_.request(), headers);
   return headers;
 }

@@ -25,6 +25,8 @@ class ModelRoutes {
   // Throws the Refusal for a request that the model cannot serve now.
   void check_available() const;
 
+  [[nodiscard]] const history::OpenHistory& history() const { return dialects_.history(); }
+
   // For other protocols, which have one model. It is there once check_available() has passed.
   [[nodiscard]] const Backend& backend() const { return sole_->backend(); }
   [[nodiscard]] ModelTask::Threads& threads() { return threads_; }

@@ -166,13 +166,16 @@ void create(DialectHost& host, Handler& handler, const BodyPtr& body) {
 
 void add_response_routes(DialectHost& host, const Route::Check& check) {
   Routes& routes = host.frontend().routes();
+  http::Headers headers;
+  if (host.history().in_memory) headers.emplace_back("X-Tandem-History", "memory");
   const auto add = [&](std::string_view method, std::string_view pattern, Route::Serve serve) {
     routes.add({method, pattern, Route::Access::client,
                 [&host](const http::Request& /*request*/) { host.frontend().check_open(); },
-                std::move(serve)});
+                std::move(serve), headers});
   };
   routes.add({"POST", "/v1/responses", Route::Access::client, check,
-              [&host](Handler& handler, const BodyPtr& body) { create(host, handler, body); }});
+              [&host](Handler& handler, const BodyPtr& body) { create(host, handler, body); },
+              headers});
   add("GET", "/v1/responses/{id}",
       [&host](Handler& handler, const BodyPtr& /*body*/) { retrieve(host, handler); });
   add("DELETE", "/v1/responses/{id}", [&host](Handler& handler, const BodyPtr& /*body*/) {

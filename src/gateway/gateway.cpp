@@ -30,7 +30,8 @@ Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
     metrics_server_.emplace(loop, *options.metrics_http, metrics_frontend_);
     log::info("metrics are at {}/metrics", metrics_server_->url());
   }
-  log::info("listening on {}; routing by {}", server_.url(), options.policy.name);
+  log::info("listening on {}; routing by {}; {}", server_.url(), options.policy.name,
+            dialects_.history().description);
   if (options.frontend.keys.empty() && !server_.loopback_only()) {
     log::warn("anyone who can reach {} may use the models. Set a key with --api-key-file.",
               server_.url());

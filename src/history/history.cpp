@@ -1,35 +1,100 @@
 #include "history/history.h"
 
+#include <filesystem>
+
+#include "base/environment.h"
+#include "base/files.h"
 #include "history/backends.h"
 
 namespace tandem::history {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr std::string_view kSqlite = "sqlite:";
+constexpr uint64_t kUsualMemoryBytes = uint64_t{256} << 20;
+constexpr uint64_t kUsualFileBytes = uint64_t{1} << 30;
+constexpr std::chrono::days kResponseLifetime{30};
 
 bool is_postgres(std::string_view address) {
   return address.starts_with("postgresql://") || address.starts_with("postgres://");
 }
 
-}  // namespace
-
-void Options::check() const {
-  if (address == "memory" || is_postgres(address)) return;
-  if (address.starts_with(kSqlite) && address != kSqlite) return;
-  // The value is not repeated, since it may hold a password.
-  fail<UsageError>("--history takes memory, sqlite:PATH or postgresql://USER@HOST/DATABASE.");
+// Follows the XDG base directory rules. A home that does not exist is not made.
+std::optional<fs::path> state_folder() {
+  const fs::path named = environment("XDG_STATE_HOME").value_or("");
+  if (named.is_absolute()) return named;
+  const fs::path home = environment("HOME").value_or("");
+  std::error_code absent;
+  if (home.is_absolute() && fs::is_directory(home, absent)) return home / ".local/state";
+  return std::nullopt;
 }
 
-std::unique_ptr<History> open(const Options& options) {
-  options.check();
-  const std::string& address = options.address;
-  if (address == "memory") return make_memory_history(options.memory_bytes);
+// Empty if there is no folder that can be written to.
+std::optional<fs::path> default_file(const Options& options) {
+  const std::optional<fs::path> state = state_folder();
+  if (!state) return std::nullopt;
+  const fs::path folder = *state / "tandem";
+  if (make_writable_folder(folder)) return std::nullopt;
+  std::error_code not_ours;
+  fs::permissions(folder, fs::perms::owner_all, not_ours);
+  std::string host = options.host;
+  std::erase_if(host, [](char c) { return c == '[' || c == ']' || c == '/'; });
+  return folder / fmt::format("history-{}-{}.sqlite", host, options.port);
+}
+
+OpenHistory in_memory(const Options& options, std::string_view reason) {
+  return {make_memory_history(options.bytes_per_owner.value_or(kUsualMemoryBytes)), true,
+          fmt::format("the history is in memory, and ends with this process{}", reason)};
+}
+
+OpenHistory in_file(const fs::path& file, const Retention& retention) {
+  const std::string name = printable(file.string(), 1000);
   try {
-    return make_sql_history(is_postgres(address) ? open_postgres(address)
-                                                 : open_sqlite(address.substr(kSqlite.size())));
+    return {make_sql_history(open_sqlite(file), retention), false, "the history is in " + name};
+  } catch (const Unavailable& error) {
+    fail("cannot open the history in {}: {}. Mend that, or give --history another place.", name,
+         error.what());
+  }
+}
+
+OpenHistory in_postgres(const std::string& address) {
+  try {
+    return {make_sql_history(open_postgres(address), {}), false, "the history is in PostgreSQL"};
   } catch (const Unavailable& error) {
     fail("cannot open the history: {}. Check --history, and the database.", error.what());
   }
+}
+
+}  // namespace
+
+bool is_sqlite(std::string_view address) { return address.starts_with(kSqlite); }
+
+bool has_password(const std::string& address) {
+  return is_postgres(address) && postgres_address_has_password(address);
+}
+
+void Options::check() const {
+  if (!address || address == "memory" || (is_sqlite(*address) && address != kSqlite)) return;
+  // The value is not repeated, since it may hold a password.
+  if (!is_postgres(*address)) {
+    fail<UsageError>("--history takes memory, sqlite:PATH or postgresql://USER@HOST/DATABASE.");
+  }
+  if (bytes_per_owner) fail<UsageError>("--history-size does not bound PostgreSQL. Leave it out.");
+}
+
+OpenHistory open(const Options& options) {
+  options.check();
+  if (const auto& address = options.address) {
+    if (address == "memory") return in_memory(options, "");
+    if (is_postgres(*address)) return in_postgres(*address);
+    return in_file(address->substr(kSqlite.size()), {options.bytes_per_owner, std::nullopt});
+  }
+  // No later server would open that port's file, so nothing in it would ever expire.
+  if (options.port == 0) return in_memory(options, " (to keep it, give --port or --history)");
+  const std::optional<fs::path> file = default_file(options);
+  if (!file) return in_memory(options, " (there is no state folder; to keep it, give --history)");
+  return in_file(*file, {options.bytes_per_owner.value_or(kUsualFileBytes), kResponseLifetime});
 }
 
 }  // namespace tandem::history

@@ -5,12 +5,20 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
 
 // Where responses and conversations are kept. Each is a document with a list of items.
 namespace tandem::history {
+
+// A document whose id starts so belongs to a response, and a database may let it expire. The others
+// are conversations.
+inline constexpr std::string_view kResponsePrefix = "resp_";
+
+// The threads that a server gives to a database.
+inline constexpr int kDatabaseThreads = 8;
 
 // The database failed or cannot be reached. The same call may succeed later.
 class Unavailable : public Error {
@@ -55,23 +63,41 @@ class History {
  public:
   virtual ~History() = default;
 
-  // All of them, lastingly, or else none. False if one's need is not met.
+  // Makes all of the changes, lastingly, or else none. They have one owner. False if one's need is
+  // not met, and a RequestError if the owner's size limit cannot hold them.
   virtual bool write(std::span<const Change> changes) = 0;
   virtual std::optional<Document> read(const Key& key) = 0;
   virtual std::vector<Item> items(const Key& key) = 0;
+  // Whether the owner has a document for each of these ids, which are distinct and need no
+  // escaping in JSON. It takes one query.
+  virtual bool has_all(const std::string& owner, std::span<const std::string> ids) = 0;
   // Each is false if there is no such thing.
   virtual bool remove(const Key& key) = 0;
   virtual bool remove_item(const Key& key, const std::string& item) = 0;
 };
 
 struct Options {
-  std::string address = "memory";  // Or sqlite:PATH, or postgresql://…
-  uint64_t memory_bytes = uint64_t{256} << 20;
+  // What --history gave: memory, sqlite:PATH or postgresql://…. Without it, the history is a file
+  // in the user's state folder that is named after `host` and `port`.
+  std::optional<std::string> address;
+  std::string host;
+  int port = 0;
+  std::optional<uint64_t> bytes_per_owner;
 
   void check() const;  // Throws a UsageError.
 };
 
+struct OpenHistory {
+  std::unique_ptr<History> history;
+  bool in_memory = false;
+  std::string description;  // Says where the history is, for the server's first log line.
+};
+
 // Makes the tables if need be. A database that cannot be used now is an Error.
-std::unique_ptr<History> open(const Options& options);
+OpenHistory open(const Options& options);
+
+bool is_sqlite(std::string_view address);
+// Whether `address` is PostgreSQL's, and has a password in it.
+bool has_password(const std::string& address);
 
 }  // namespace tandem::history

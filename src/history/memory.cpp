@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <list>
 #include <map>
 #include <mutex>
@@ -20,9 +21,10 @@ uint64_t bytes_of(const std::vector<Item>& items) {
 
 class MemoryHistory final : public History {
  public:
-  explicit MemoryHistory(uint64_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit MemoryHistory(uint64_t bytes_per_owner) : most_bytes_(bytes_per_owner) {}
 
   bool write(std::span<const Change> changes) override {
+    if (changes.empty()) return true;
     const std::lock_guard lock(mutex_);
     uint64_t needed = 0;
     for (const Change& change : changes) {
@@ -35,15 +37,18 @@ class MemoryHistory final : public History {
     }
     if (needed > most_bytes_) {
       fail<RequestError>(
-          "This would take more than the history's {}. Set 'store' to false, or raise "
-          "--history-size.",
+          "This would take more than the {} of history that an API key may have. Set 'store' to "
+          "false, or raise --history-size.",
           format_bytes(most_bytes_));
     }
     for (const Change& change : changes) apply(change);
-    if (bytes_ > most_bytes_ && !std::exchange(has_forgotten_, true)) {
-      log::warn("the history is full, and forgets its oldest entries. To keep all, use --history.");
+    const Share& share = shares_[changes.front().key.owner];
+    if (share.bytes > most_bytes_ && !std::exchange(has_forgotten_, true)) {
+      log::warn(
+          "the history is full for one API key, and forgets that key's oldest entries. Raise "
+          "--history-size.");
     }
-    while (bytes_ > most_bytes_) erase(entries_.back().key);
+    while (share.bytes > most_bytes_) erase(share.entries.back().key);
     return true;
   }
 
@@ -57,6 +62,11 @@ class MemoryHistory final : public History {
     const std::lock_guard lock(mutex_);
     const Entry* entry = use(key);
     return entry != nullptr ? entry->items : std::vector<Item>();
+  }
+
+  bool has_all(const std::string& owner, std::span<const std::string> ids) override {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::all_of(ids, [&](const auto& id) { return use({owner, id}) != nullptr; });
   }
 
   bool remove(const Key& key) override {
@@ -81,19 +91,27 @@ class MemoryHistory final : public History {
     uint64_t bytes = 0;
   };
 
+  // What one owner has.
+  struct Share {
+    std::list<Entry> entries;  // The last used first.
+    uint64_t bytes = 0;
+  };
+
   Entry* use(const Key& key) {
     const auto found = places_.find(key);
     if (found == places_.end()) return nullptr;
-    entries_.splice(entries_.begin(), entries_, found->second);
-    return &entries_.front();
+    std::list<Entry>& entries = shares_[key.owner].entries;
+    entries.splice(entries.begin(), entries, found->second);
+    return &entries.front();
   }
 
   void apply(const Change& change) {
     Entry* entry = use(change.key);
     if (entry == nullptr) {
       if (!change.document) return;
-      entry = &entries_.emplace_front(Entry{change.key, {}, {}});
-      places_[change.key] = entries_.begin();
+      std::list<Entry>& entries = shares_[change.key.owner].entries;
+      entry = &entries.emplace_front(Entry{change.key, {}, {}});
+      places_[change.key] = entries.begin();
     }
     if (change.document) entry->document = *change.document;
     entry->items.insert(entry->items.end(), change.items.begin(), change.items.end());
@@ -101,30 +119,31 @@ class MemoryHistory final : public History {
   }
 
   void recount(Entry& entry) {
-    bytes_ -= entry.bytes;
-    bytes_ += entry.bytes = kOverheadBytes + entry.document.json.size() + bytes_of(entry.items);
+    uint64_t& total = shares_[entry.key.owner].bytes;
+    total -= entry.bytes;
+    total += entry.bytes = kOverheadBytes + entry.document.json.size() + bytes_of(entry.items);
   }
 
   bool erase(const Key& key) {
     const auto place = places_.extract(key);
     if (!place) return false;
-    bytes_ -= place.mapped()->bytes;
-    entries_.erase(place.mapped());
+    Share& share = shares_[place.key().owner];
+    share.bytes -= place.mapped()->bytes;
+    share.entries.erase(place.mapped());
     return true;
   }
 
   uint64_t most_bytes_;
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The last used first.
+  std::map<std::string, Share> shares_;
   std::map<Key, std::list<Entry>::iterator> places_;
-  uint64_t bytes_ = 0;
   bool has_forgotten_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<History> make_memory_history(uint64_t most_bytes) {
-  return std::make_unique<MemoryHistory>(most_bytes);
+std::unique_ptr<History> make_memory_history(uint64_t bytes_per_owner) {
+  return std::make_unique<MemoryHistory>(bytes_per_owner);
 }
 
 }  // namespace tandem::history

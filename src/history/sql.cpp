@@ -1,6 +1,7 @@
 // The tables, which are the same in every database. docs/history.md describes them.
 
-#include <charconv>
+#include <fmt/format.h>
+
 #include <ctime>
 
 #include "history/backends.h"
@@ -14,8 +15,7 @@ void make_tables(Connection& sql, const Database::Dialect& dialect) {
   sql.run(dialect.begin);
   sql.run(dialect.lock_schema);
   sql.run("CREATE TABLE IF NOT EXISTS tandem_schema (version INTEGER NOT NULL)");
-  const Connection::Rows versions = sql.run("SELECT version FROM tandem_schema");
-  if (versions.empty()) {
+  if (sql.run("SELECT version FROM tandem_schema").empty()) {
     sql.run(
         "CREATE TABLE tandem_documents (owner TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, "
         "lease BIGINT NOT NULL, written BIGINT NOT NULL, PRIMARY KEY (owner, id))");
@@ -27,11 +27,18 @@ void make_tables(Connection& sql, const Database::Dialect& dialect) {
             .c_str());
     sql.run("CREATE INDEX tandem_items_in_order ON tandem_items (owner, document, position)");
     sql.run("INSERT INTO tandem_schema VALUES ($1)", {std::to_string(kSchemaVersion)});
-  } else if (versions[0][0] != std::to_string(kSchemaVersion)) {
-    fail("the history has tables of version {}, and this release reads {}. Use a newer tandem.",
-         printable(versions[0][0]), kSchemaVersion);
   }
   sql.run("COMMIT");
+}
+
+// It writes nothing if the tables are there, so it needs no right to create any.
+void open_tables(Connection& sql, const Database::Dialect& dialect) {
+  const auto versions = [&] { return sql.run("SELECT version FROM tandem_schema"); };
+  if (sql.run(dialect.find_schema).empty() || versions().empty()) make_tables(sql, dialect);
+  if (const std::string version = versions()[0][0]; version != std::to_string(kSchemaVersion)) {
+    fail("the history has tables of version {}, and this release reads {}. Use a newer tandem.",
+         printable(version), kSchemaVersion);
+  }
 }
 
 // False if its need is not met.
@@ -62,15 +69,23 @@ bool apply(const Change& change, Connection& sql) {
 
 class SqlHistory final : public History {
  public:
-  explicit SqlHistory(std::unique_ptr<Database> database) : database_(std::move(database)) {
-    database_->with([&](Connection& sql) { make_tables(sql, database_->dialect()); });
+  SqlHistory(std::unique_ptr<Database> database, const Retention& retention)
+      : database_(std::move(database)), retention_(retention) {
+    database_->with([&](Connection& sql) {
+      open_tables(sql, database_->dialect());
+      retention_.prepare(sql);
+      retention_.expire(sql);
+    });
   }
 
   bool write(std::span<const Change> changes) override {
+    if (changes.empty()) return true;
     bool met = true;
     database_->with([&](Connection& sql) {
       sql.run(database_->dialect().begin);
+      const uint64_t bytes_before = retention_.bytes_used(sql, changes.front().key.owner);
       for (const Change& change : changes) met = met && apply(change, sql);
+      if (met) retention_.evict(sql, changes, bytes_before);
       sql.run(met ? "COMMIT" : "ROLLBACK");
     });
     return met;
@@ -81,10 +96,7 @@ class SqlHistory final : public History {
         run("SELECT body, lease FROM tandem_documents WHERE owner = $1 AND id = $2",
             {key.owner, key.id});
     if (rows.empty()) return std::nullopt;
-    Document document{std::move(rows[0][0])};
-    const std::string& lease = rows[0][1];
-    std::from_chars(lease.data(), lease.data() + lease.size(), document.lease);
-    return document;
+    return Document{std::move(rows[0][0]), as_integer(rows[0][1])};
   }
 
   std::vector<Item> items(const Key& key) override {
@@ -95,6 +107,14 @@ class SqlHistory final : public History {
       items.push_back({std::move(row[0]), std::move(row[1])});
     }
     return items;
+  }
+
+  bool has_all(const std::string& owner, std::span<const std::string> ids) override {
+    const std::string count =
+        fmt::format("SELECT count(*) FROM tandem_documents WHERE owner = $1 AND id IN ({})",
+                    database_->dialect().list);
+    const std::string list = fmt::format(R"(["{}"])", fmt::join(ids, R"(",")"));
+    return as_integer(run(count.c_str(), {owner, list})[0][0]) == std::ssize(ids);
   }
 
   bool remove(const Key& key) override {
@@ -113,17 +133,22 @@ class SqlHistory final : public History {
  private:
   Connection::Rows run(const char* statement, std::initializer_list<std::string> values) {
     Connection::Rows rows;
-    database_->with([&](Connection& sql) { rows = sql.run(statement, values); });
+    database_->with([&](Connection& sql) {
+      retention_.expire(sql);
+      rows = sql.run(statement, values);
+    });
     return rows;
   }
 
   std::unique_ptr<Database> database_;
+  Retention retention_;
 };
 
 }  // namespace
 
-std::unique_ptr<History> make_sql_history(std::unique_ptr<Database> database) {
-  return std::make_unique<SqlHistory>(std::move(database));
+std::unique_ptr<History> make_sql_history(std::unique_ptr<Database> database,
+                                          const Retention& retention) {
+  return std::make_unique<SqlHistory>(std::move(database), retention);
 }
 
 }  // namespace tandem::history

@@ -6,51 +6,81 @@
 #include <chrono>
 #include <filesystem>
 #include <mutex>
+#include <thread>
 
 #include "history/backends.h"
 
 namespace tandem::history {
 namespace {
 
-// For another process that is writing.
-constexpr std::chrono::milliseconds kLockPatience{5000};
+// A request that meets another process's lock is answered within 10 s.
+constexpr std::chrono::seconds kLockPatience{9};
+constexpr std::chrono::milliseconds kLockPause{10};
+
+class Locked : public Unavailable {
+ public:
+  using Unavailable::Unavailable;
+};
 
 class Sqlite final : public Database, private Connection {
  public:
   explicit Sqlite(const std::filesystem::path& path) {
     // It holds what users wrote, and SQLite gives its other files the same mode.
     const int file = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (file < 0) fail<Unavailable>("{}: {}", printable(path.string()), errno_text(errno));
+    if (file < 0) throw Unavailable(errno_text(errno));
     ::close(file);
     sqlite3* opened = nullptr;
     const int status = sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READWRITE, nullptr);
     handle_.reset(opened);
     check(status);
-    sqlite3_busy_timeout(opened, kLockPatience.count());
-    for (const char* setting :
-         {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON"}) {
-      run(setting, {});
-    }
+    with([](Connection& sql) {
+      for (const char* setting :
+           {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON"}) {
+        sql.run(setting);
+      }
+    });
   }
 
   [[nodiscard]] Dialect dialect() const override {
-    return {"BEGIN IMMEDIATE", "SELECT 1", "INTEGER PRIMARY KEY"};
+    return {"BEGIN IMMEDIATE", "SELECT 1 FROM sqlite_master WHERE name = 'tandem_schema'",
+            "SELECT 1", "INTEGER PRIMARY KEY", "SELECT value FROM json_each($2)"};
   }
 
+  // SQLite's own waiting would hold the connection, and so hold up readers, whom no lock stops.
   void with(const std::function<void(Connection&)>& use) override {
-    const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + 2 * kLockPatience);
-    if (!lock) fail<Unavailable>("the database is busy");
-    try {
-      use(*this);
-    } catch (const std::exception&) {
-      sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
-      throw;
-    }
+    while (!try_once(use)) std::this_thread::sleep_for(kLockPause);
   }
 
  private:
+  using Time = std::chrono::steady_clock;
+
+  // False if the file is locked, and there is still time to wait.
+  bool try_once(const std::function<void(Connection&)>& use) {
+    const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + kLockPatience);
+    if (!lock) fail<Unavailable>("the database is busy");
+    const int64_t changes = sqlite3_total_changes64(handle_.get());
+    try {
+      use(*this);
+    } catch (const Locked&) {
+      roll_back();
+      const Time::time_point now = Time::now();
+      if (now > forgets_lock_at_) gives_up_at_ = now + kLockPatience;
+      forgets_lock_at_ = now + kLockPatience;
+      if (now >= gives_up_at_) throw;
+      return false;
+    } catch (const std::exception&) {
+      roll_back();
+      throw;
+    }
+    if (sqlite3_total_changes64(handle_.get()) != changes) forgets_lock_at_ = {};
+    return true;
+  }
+
+  void roll_back() { sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr); }
+
   void check(int status) const {
     if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
+    if (status == SQLITE_BUSY) throw Locked(sqlite3_errmsg(handle_.get()));
     throw Unavailable(sqlite3_errmsg(handle_.get()));
   }
 
@@ -77,6 +107,10 @@ class Sqlite final : public Database, private Connection {
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_{nullptr, sqlite3_close};
   std::timed_mutex mutex_;
+  // All callers wait for a lock against one deadline, so that those in a queue do not each add
+  // their own wait. A write that succeeds ends the wait, and so does a long time with no try.
+  Time::time_point gives_up_at_;
+  Time::time_point forgets_lock_at_;
 };
 
 }  // namespace

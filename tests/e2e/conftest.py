@@ -2,11 +2,14 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("hub_fixtures", "pool_fixtures", "serve_fixtures", "servers")
+pytest.register_assert_rewrite(
+    "history_fixtures", "hub_fixtures", "pool_fixtures", "serve_fixtures", "servers"
+)
 
 from agent_fixtures import agent, agent_worker, postgres, real  # noqa: E402
 from draft_fixtures import draft_data  # noqa: E402
 from fixtures import hub_model, shared, tandem  # noqa: E402
+from history_fixtures import brief, history  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
 from pool_fixtures import pooled  # noqa: E402
 from serve_fixtures import serve, serve_either  # noqa: E402
@@ -14,7 +17,9 @@ from serve_fixtures import serve, serve_either  # noqa: E402
 __all__ = [
     "agent",
     "agent_worker",
+    "brief",
     "draft_data",
+    "history",
     "hub",
     "hub_model",
     "pooled",

@@ -1,7 +1,6 @@
 """One contract for memory, SQLite and a real PostgreSQL, and what only a database promises."""
 
 import contextlib
-import sqlite3
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,21 +9,13 @@ import httpx
 import openai
 import pytest
 from agent_fixtures import typed_events
+from history_fixtures import ASK, RESPONSES, edit_sqlite
 from serve_fixtures import MINIATURE, refusal
 from servers import Gateway, wait_until
 from stand_ins import StandIn
 
-RESPONSES = "/v1/responses"
-ASK = {"model": "m", "input": "Hello", "max_output_tokens": 5}
 ODD = "NUL \0, quote ', 😀; DROP TABLE tandem_items"
 databases = pytest.mark.parametrize("history", ["sqlite", "postgres"], indirect=True)
-
-
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def history(request, tmp_path):
-    if request.param == "postgres":
-        return ["--history", request.getfixturevalue("postgres").new_database()]
-    return ["--history", "memory" if request.param == "memory" else f"sqlite:{tmp_path}/history"]
 
 
 @pytest.fixture
@@ -263,10 +254,7 @@ def test_sqlite_is_private_and_refuses_a_newer_schema(tandem, serve, tmp_path):
     file = tmp_path / "history"
     with serve("--history", f"sqlite:{file}"):
         assert {stat.S_IMODE(one.stat().st_mode) for one in tmp_path.iterdir()} == {0o600}
-    with contextlib.closing(sqlite3.connect(file)) as database, database:
-        assert (
-            database.execute("UPDATE tandem_schema SET version = 2 WHERE version = 1").rowcount == 1
-        )
+    edit_sqlite(file, "UPDATE tandem_schema SET version = 2 WHERE version = 1")
     done = tandem("serve", MINIATURE, "--port", 0, "--history", f"sqlite:{file}", check=False)
     assert done.returncode == 1 and "version 2" in done.stderr
 

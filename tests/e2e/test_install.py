@@ -89,6 +89,8 @@ def test_the_package_has_a_service_that_is_not_enabled_and_whose_command_serves(
     assert verbs == ["daemon-reload", "try-restart"]
     unit = dict(re.findall(r"^(\w+)=(.*)", path.read_text(), re.M))
     assert (unit["DynamicUser"], unit["ProtectSystem"]) == ("yes", "strict")
+    # The default history is in $XDG_STATE_HOME/tandem, which has to be the one writable there.
+    assert "XDG_STATE_HOME=%S" in unit["Environment"].split() and unit["StateDirectory"] == "tandem"
 
     # The file may hold a key, and an upgrade must not replace it.
     file = tmp_path / unit["EnvironmentFile"].lstrip("/")

@@ -66,10 +66,11 @@ TEST(FleetFile, PassesAModelsOtherKeysToItsWorkers) {
       "[models.m]\nsource = 's'\ncores = 3\nmax_model_len = 99\nkv = 'q8'\n"
       "override-generation-config = {top_k = 2}",
       "f");
-  EXPECT_THAT(serve_words(fleet.models.at(0), Role::decode),
-              ElementsAre("serve", "s", "--max-model-len=99", "--kv=q8",
-                          R"(--override-generation-config={ "top_k" : 2 })",
-                          "--served-model-name=m", "--threads=3", "--role=decode"));
+  EXPECT_THAT(
+      serve_words(fleet.models.at(0), Role::decode),
+      ElementsAre("serve", "s", "--max-model-len=99", "--kv=q8",
+                  R"(--override-generation-config={ "top_k" : 2 })", "--served-model-name=m",
+                  "--history=memory", "--threads=3", "--role=decode"));
 }
 
 }  // namespace

@@ -4,11 +4,16 @@ import functools
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+
+# No server that a test starts may keep its history in the developer's home.
+STATE_FOLDER = tempfile.TemporaryDirectory(prefix="tandem-state-")
+os.environ["XDG_STATE_HOME"] = STATE_FOLDER.name
 
 
 class Tandem:

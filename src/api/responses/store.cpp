@@ -5,37 +5,28 @@
 #include <algorithm>
 #include <charconv>
 #include <ctime>
-#include <ranges>
 
 #include "api/responses/items.h"
 #include "engine/generator.h"
 
 namespace tandem::api::responses {
-namespace {
 
-constexpr std::string_view kResponsePrefix = "resp_";
-constexpr size_t kMostContextBytes = size_t{64} << 20;
+using history::kResponsePrefix;
 
-Field parsed(std::string_view json) {
+Field parse_stored(std::string_view json) {
   return {jinja::parse_variables(json, "The history"), "history"};
 }
 
-[[noreturn]] void refuse_previous(const std::string& message) {
-  throw FieldError(message, "previous_response_id", "previous_response_not_found");
-}
-
-}  // namespace
-
 void not_found(std::string_view what, std::string_view id) {
-  throw NotFound(fmt::format("There is no {} '{}'. It may have been deleted, not stored, or stored "
-                             "with another API key.",
+  throw NotFound(fmt::format("There is no {} '{}'. It may have expired, or been deleted, not "
+                             "stored, or stored with another API key.",
                              what, printable(id)),
                  "", "not_found");
 }
 
 std::string with_members(std::string_view object, std::string_view members) {
   jinja::Dict merged;
-  for (const Field& part : {parsed(object), parsed(members)}) {
+  for (const Field& part : {parse_stored(object), parse_stored(members)}) {
     for (const auto& [key, value] : part.value().dict().entries()) merged.set(key, value);
   }
   return JsonWriter().value(jinja::Value(std::move(merged))).take();
@@ -83,62 +74,11 @@ history::Document Store::find_response(const std::string& id) const {
                        R"("The server stopped before the response was complete. Ask again."}})")};
 }
 
-std::vector<Field> Store::context(const std::string& previous,
-                                  const std::string& conversation) const {
-  std::vector<Field> backwards;
-  size_t bytes = 0;
-  const auto prepend = [&](std::span<const history::Item> items) {
-    for (const history::Item& item : std::views::reverse(items)) {
-      bytes += item.json.size();
-      if (bytes > kMostContextBytes) {
-        fail<ContextError>("The history is over 64 MiB. Start anew, with a summary.");
-      }
-      backwards.push_back(parsed(item.json));
-    }
-  };
-  if (!conversation.empty()) prepend(conversation_items(conversation));
-  size_t turns = 0;
-  for (std::string id = previous; !id.empty(); ++turns) {
-    const std::optional<history::Document> document = find(id, kResponsePrefix);
-    if (!document) {
-      refuse_previous(
-          fmt::format("Previous response with id '{}' not found. Send the whole "
-                      "conversation as 'input'.",
-                      printable(id)));
-    }
-    if (document->lease != 0)
-      refuse_previous(fmt::format("The response '{}' is not complete.", id));
-    if (turns == kMostTurns)
-      fail<ContextError>("The chain has over {} responses. Start anew.", turns);
-    Fields response(parsed(document->json));
-    bytes += JsonWriter().value(response["output"].value()).take().size();
-    const std::vector<Field> output = response["output"].items();
-    backwards.insert(backwards.end(), output.rbegin(), output.rend());
-    const std::vector<history::Item> inputs = history_->items(key(id));
-    prepend(inputs);
-    if (const auto within = Fields(response["conversation"])["id"].string();
-        within && !output.empty()) {
-      // It also followed what its conversation held before it.
-      const std::vector<history::Item> all = conversation_items(std::string(*within));
-      // Only our own ids are sure to be unique.
-      auto end = std::ranges::find(all, *Fields(output.front())["id"].string(), &history::Item::id);
-      if (end == all.end())
-        refuse_previous(fmt::format("The conversation of '{}' has changed.", id));
-      for (auto input = inputs.rbegin(); input != inputs.rend() && end != all.begin(); ++input) {
-        if (std::prev(end)->id == input->id) --end;
-      }
-      prepend({all.begin(), end});
-    }
-    id = response["previous_response_id"].string().value_or("");
-  }
-  return {backwards.rbegin(), backwards.rend()};
-}
-
 Field Store::referenced_item(const Field& reference) const {
   const std::string_view id = *Fields(reference)["id"].required().string();
   const std::string digits(id.substr(id.find('_') + 1, kResponseDigits));
   if (const auto document = find(std::string(kResponsePrefix) + digits, kResponsePrefix)) {
-    for (const Field& item : Fields(parsed(document->json))["output"].items()) {
+    for (const Field& item : Fields(parse_stored(document->json))["output"].items()) {
       if (Fields(item)["id"].string() == id) return item;
     }
   }
@@ -151,12 +91,13 @@ std::string Store::delete_response(const std::string& id) const {
   static_cast<void>(find_response(id));
   history_->remove(events_key(id));
   history_->remove(key(id));
+  chains_->remove(key(id));
   return fmt::format(R"({{"id":"{}","object":"response","deleted":true}})", id);
 }
 
 std::string Store::cancel_response(const std::string& id) const {
   const history::Document document = find_response(id);
-  if (Fields(parsed(document.json))["background"].boolean() != true) {
+  if (Fields(parse_stored(document.json))["background"].boolean() != true) {
     fail<RequestError>("Only a background response can be cancelled. To end another, hang up.");
   }
   if (document.lease == 0) return document.json;

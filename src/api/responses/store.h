@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/field.h"
+#include "api/responses/chain_cache.h"
 #include "history/history.h"
 
 namespace tandem::api::responses {
@@ -29,9 +30,9 @@ class Store {
   static constexpr size_t kMostTurns = 10'000;  // Responses in a chain, or items in a conversation.
   static constexpr size_t kMostNewItems = 20;
 
-  // `history` must outlive this.
-  Store(history::History& history, std::string owner)
-      : history_(&history), owner_(std::move(owner)) {}
+  // `history` and `chains` must outlive this.
+  Store(history::History& history, ChainCache& chains, std::string owner)
+      : history_(&history), chains_(&chains), owner_(std::move(owner)) {}
 
   void check_available() const;
   [[nodiscard]] history::Key key(std::string_view id) const;
@@ -66,12 +67,17 @@ class Store {
                                                       std::string_view prefix) const;
   [[nodiscard]] history::Document find_response(const std::string& id) const;
   [[nodiscard]] std::vector<history::Item> conversation_items(const std::string& id) const;
+  [[nodiscard]] std::shared_ptr<const ChainTurn> read_turn(const std::string& id) const;
+  // The response `last` and all that it continues, the oldest first.
+  [[nodiscard]] std::vector<std::shared_ptr<const ChainTurn>> chain(const std::string& last) const;
 
   history::History* history_;
+  ChainCache* chains_;
   std::string owner_;
 };
 
 // For the parts of Store.
+Field parse_stored(std::string_view json);
 [[noreturn]] void not_found(std::string_view what, std::string_view id);
 std::string list_page(std::vector<history::Item> items, const Page& page);
 // The object, with these members in place of its own.
