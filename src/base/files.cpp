@@ -1,35 +1,18 @@
 #include "base/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <cstdio>
 
 #include "base/byte_size.h"
 #include "base/error.h"
+#include "base/open_file.h"
 
 namespace tandem {
 namespace {
-
-class OpenFile {
- public:
-  OpenFile(const std::filesystem::path& path, int flags)
-      : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags)) {
-    if (descriptor_ < 0) fail("{}: cannot open it: {}.", path.string(), errno_text(errno));
-  }
-  ~OpenFile() { ::close(descriptor_); }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
 
 std::string read_all(int descriptor, const std::string& name, size_t max_bytes) {
   const auto check_size = [&](size_t size) {
@@ -60,19 +43,11 @@ bool is_listed(const std::filesystem::path& path) {
 }
 
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
-  return read_all(OpenFile(path, 0).descriptor(), path.string(), max_bytes);
+  return read_all(OpenFile(path, O_RDONLY).descriptor(), path.string(), max_bytes);
 }
 
 std::string read_standard_input(size_t max_bytes) {
   return read_all(STDIN_FILENO, "standard input", max_bytes);
-}
-
-void write_file(const std::filesystem::path& path, std::string_view content) {
-  std::FILE* file = std::fopen(path.c_str(), "we");
-  const bool written =
-      file != nullptr && std::fwrite(content.data(), 1, content.size(), file) == content.size();
-  const bool closed = file != nullptr && std::fclose(file) == 0;
-  if (!written || !closed) fail("{}: cannot write it: {}.", path.string(), errno_text(errno));
 }
 
 std::error_code make_writable_folder(const std::filesystem::path& path) {
@@ -102,31 +77,6 @@ std::string plain_text(std::string_view raw, std::string_view name) {
     text += byte;
   }
   return text;
-}
-
-MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
-  // Opening a pipe would otherwise wait for a writer.
-  const OpenFile file(path_, O_NONBLOCK);
-  struct stat status{};
-  if (::fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    fail("{}: not a regular file.", path_.string());
-  }
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return;
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  if (address == MAP_FAILED) fail("{}: cannot map it: {}.", path_.string(), errno_text(errno));
-  bytes_ = {static_cast<const std::byte*>(address), size};
-}
-
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
-}
-
-void MappedFile::release(std::span<const std::byte> range) const {
-  if (range.empty()) return;
-  const auto into_page = static_cast<size_t>(range.data() - bytes_.data()) % ::getpagesize();
-  ::madvise(const_cast<std::byte*>(range.data() - into_page), range.size() + into_page,
-            MADV_DONTNEED);
 }
 
 }  // namespace tandem

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -27,29 +26,11 @@ std::string plain_text(std::string_view raw, std::string_view name);
 // The plain_text of read_file.
 std::string read_text_file(const std::filesystem::path& path, size_t max_bytes);
 
-// Replaces a file's content.
+// Replaces a file's content, and leaves it as it was if that fails. Links are followed, the file
+// keeps its owner and mode, and a pipe or a device is simply written to.
 void write_file(const std::filesystem::path& path, std::string_view content);
 
 // Makes a folder and those above it. Says why not, if that fails or it cannot be written to.
 std::error_code make_writable_folder(const std::filesystem::path& path);
-
-// A regular file, mapped read-only.
-class MappedFile {
- public:
-  explicit MappedFile(std::filesystem::path path);
-  ~MappedFile();
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
-
-  // Stops counting `range` as resident memory. It stays readable.
-  void release(std::span<const std::byte> range) const;
-
- private:
-  std::filesystem::path path_;
-  std::span<const std::byte> bytes_;
-};
 
 }  // namespace tandem

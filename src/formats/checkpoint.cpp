@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/mapped_file.h"
 #include "base/portable_math.h"
 #include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
@@ -148,6 +149,7 @@ class MappedCheckpoint final : public Checkpoint {
 
   std::shared_ptr<const std::byte> mapped(size_t index, uint64_t offset, uint64_t bytes) const {
     const std::shared_ptr<const MappedFile>& file = files_[index];
+    file->check_unchanged();
     const std::span<const std::byte> range = file->bytes().subspan(offset, bytes);
     return {range.data(), [file, range](const std::byte*) { file->release(range); }};
   }

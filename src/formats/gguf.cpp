@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/mapped_file.h"
 #include "formats/gguf_header.h"
 
 namespace tandem {

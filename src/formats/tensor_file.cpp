@@ -80,6 +80,7 @@ Tensor SafetensorsFile::shaped(const std::string& name, std::vector<int64_t> sha
 }
 
 Tensor SafetensorsFile::mapped(const StoredTensor& stored, int64_t rows, int64_t columns) const {
+  file_->check_unchanged();
   const auto bytes = file_->bytes().subspan(stored.offset, stored.bytes);
   return {
       .name = stored.name,

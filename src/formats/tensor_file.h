@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/mapped_file.h"
 #include "formats/checkpoint.h"
 #include "formats/json_value.h"
 #include "formats/stored_tensor.h"

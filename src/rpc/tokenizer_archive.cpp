@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/mapped_file.h"
 #include "formats/gguf_header.h"
 #include "formats/hub/model_files.h"
 

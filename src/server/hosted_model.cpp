@@ -61,6 +61,21 @@ uint64_t draft_bytes(const EngineOptions& engine) {
   return error ? 0 : bytes;  // Loading it reports the fault.
 }
 
+// The model at `path`, and what the flags add to it, downloaded if need be.
+std::vector<std::filesystem::path> parts_of(const std::filesystem::path& path,
+                                            const WorkerOptions& options) {
+  std::vector paths{path};
+  if (pipeline::is_at(path)) {
+    const auto& autoencoder = options.images.autoencoder;
+    if (autoencoder) paths.push_back(resolve_model(*autoencoder, Need::weights));
+    return paths;
+  }
+  const auto& draft = options.engine.draft.path;
+  if (draft) paths.push_back(resolve_model(draft->string(), Need::weights));
+  if (options.chat_template) paths.push_back(*options.chat_template);
+  return paths;
+}
+
 }  // namespace
 
 uint64_t estimate_kv_bytes(const ModelConfig& config, const EngineOptions& engine, int states) {
@@ -109,19 +124,20 @@ void check_flags(const WorkerOptions& options, api::ModelType type) {
 HostedModel::HostedModel(const WorkerOptions& options, api::ServedModel named)
     : options_(options),
       path_(resolve_model(named.source, Need::weights)),
+      stamp_(parts_of(path_, options)),
       engine_(options.engine) {
-  if (pipeline::is_at(path_)) {
-    named.type = api::ModelType::image;
-    if (options.pool.empty()) check_flags(options, named.type);
-    require_pack_fits(*options.pack, named.source, nullptr);
-    named.images = diffusion::ImageModel::open(path_, options.images);
-    static_cast<void>(named.images->prepare({}));  // Defaults that every request would fail on.
-    least_bytes_ = diffusion::estimate_memory(*named.images);
-  } else {
-    open_checkpoint(named);
-  }
+  stamp_.guard([&] { pipeline::is_at(path_) ? open_pipeline(named) : open_checkpoint(named); });
   named.loaded_at = std::time(nullptr);
   served_ = std::make_shared<api::ServedModel>(std::move(named));
+}
+
+void HostedModel::open_pipeline(api::ServedModel& model) {
+  model.type = api::ModelType::image;
+  if (options_.pool.empty()) check_flags(options_, model.type);
+  require_pack_fits(*options_.pack, model.source, nullptr);
+  model.images = diffusion::ImageModel::open(path_, options_.images);
+  static_cast<void>(model.images->prepare({}));  // Defaults that every request would fail on.
+  least_bytes_ = diffusion::estimate_memory(*model.images);
 }
 
 void HostedModel::open_checkpoint(api::ServedModel& model) {
@@ -154,20 +170,26 @@ void HostedModel::open_checkpoint(api::ServedModel& model) {
 std::unique_ptr<LoadedModel> HostedModel::load(const Loaders& loaders, uint64_t budget,
                                                Metrics& metrics) const {
   auto loaded = std::make_unique<LoadedModel>();
+  stamp_.guard([&] { read_weights(loaders, budget, metrics, *loaded); });
+  return loaded;
+}
+
+void HostedModel::read_weights(const Loaders& loaders, uint64_t budget, Metrics& metrics,
+                               LoadedModel& loaded) const {
   const std::string& source = served_->source;
-  loaded->served = served_;
-  loaded->memory_bytes = least_bytes_;
+  loaded.served = served_;
+  loaded.memory_bytes = least_bytes_;
   if (served_->type == api::ModelType::text) {
     EngineOptions options = engine_;
     options.observer = &metrics;
     options.fingerprinted = true;
-    loaded->engine = loaders.text(*Checkpoint::open(path_), source, options, budget);
+    loaded.engine = loaders.text(*Checkpoint::open(path_), source, options, budget);
     auto served = std::make_shared<api::ServedModel>(*served_);
-    served->context_length = loaded->engine->context_length();
-    served->fingerprint = loaded->engine->fingerprint();
-    loaded->served = std::move(served);
-    loaded->memory_bytes = loaded->engine->memory_bytes();
-    return loaded;
+    served->context_length = loaded.engine->context_length();
+    served->fingerprint = loaded.engine->fingerprint();
+    loaded.served = std::move(served);
+    loaded.memory_bytes = loaded.engine->memory_bytes();
+    return;
   }
   // An image model's estimate is rough, so only a budget that was asked for refuses it.
   if (least_bytes_ > budget && (options_.memory_budget || !served_->images)) {
@@ -177,13 +199,12 @@ std::unique_ptr<LoadedModel> HostedModel::load(const Loaders& loaders, uint64_t 
         source, format_bytes(least_bytes_), format_bytes(budget));
   }
   if (served_->images) {
-    loaded->images.emplace(loaders.images(served_->images, source), options_.image_queue);
+    loaded.images.emplace(loaders.images(served_->images, source), options_.image_queue);
   } else {
-    loaded->encoder.emplace(
+    loaded.encoder.emplace(
         loaders.encoder(*Checkpoint::open(path_), source, encoder_options(engine_)),
         engine_.max_queue);
   }
-  return loaded;
 }
 
 frontend::Backend LoadedModel::backend(const Metrics& metrics) {

@@ -3,6 +3,7 @@
 #include "frontend/backend.h"
 #include "retrieval/encoder_worker.h"
 #include "server/metrics.h"
+#include "server/model_stamp.h"
 #include "server/worker_options.h"
 
 namespace tandem::server {
@@ -29,6 +30,7 @@ class HostedModel {
   HostedModel(const WorkerOptions& options, api::ServedModel named);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const ModelStamp& stamp() const { return stamp_; }
   [[nodiscard]] const std::shared_ptr<const api::ServedModel>& served() const { return served_; }
   // A language model's are its weights, and the keys and values that the flags ask for.
   [[nodiscard]] uint64_t least_bytes() const { return least_bytes_; }
@@ -39,15 +41,19 @@ class HostedModel {
     return served_->type == api::ModelType::text && !engine_.kv_memory;
   }
 
-  // `metrics` must outlive the result.
+  // `metrics` must outlive the result. It fails if the files are no longer those that were checked.
   [[nodiscard]] std::unique_ptr<LoadedModel> load(const Loaders& loaders, uint64_t budget,
                                                   Metrics& metrics) const;
 
  private:
+  void open_pipeline(api::ServedModel& model);
   void open_checkpoint(api::ServedModel& model);
+  void read_weights(const Loaders& loaders, uint64_t budget, Metrics& metrics,
+                    LoadedModel& loaded) const;
 
   const WorkerOptions& options_;
   std::filesystem::path path_;
+  ModelStamp stamp_;
   EngineOptions engine_;
   std::shared_ptr<const api::ServedModel> served_;
   uint64_t least_bytes_ = 0;

@@ -110,6 +110,14 @@ void ModelPool::open(size_t index) {
   });
 }
 
+// Its tokenizer, settings and size are those of files that have been replaced.
+void ModelPool::reopen(size_t index) {
+  slots_[index].loading = false;
+  slots_[index].hosted.reset();
+  open(index);
+  advance();
+}
+
 void ModelPool::advance() {
   // At the start, pinned models load in the order of the command line.
   if (ready_ && std::ranges::any_of(slots_, &Slot::opening)) return;
@@ -178,6 +186,11 @@ void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> leav
   }
   slot.loading = loader_.submit([this, index, &slot, budget, old = std::move(old)]() mutable {
     old.clear();  // Here, since an engine's end waits for the disk.
+    if (const auto file = slot.hosted->stamp().changed_file()) {
+      log::info("{} has changed, so {} is opened anew", file->string(), slot.name());
+      loop_.post([this, index] { reopen(index); });
+      return;
+    }
     std::shared_ptr<LoadedModel> loaded;
     std::string fault;
     try {

@@ -58,6 +58,7 @@ class ModelPool final : public frontend::Backends {
   };
 
   void open(size_t index);
+  void reopen(size_t index);
   void advance();
   bool try_to_load(size_t index, bool is_first);
   void load(size_t index, uint64_t budget, std::span<const size_t> leavers);

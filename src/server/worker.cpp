@@ -35,9 +35,10 @@ class Worker {
       rpc_.emplace(frontend_, routes_, *options.grpc, options.http);
       log::info("gRPC is at {}", rpc_->url());
     }
-    log::info("listening on {}; loading {}", server_.url(),
-              options.pool.empty() ? options.model.source
-                                   : fmt::format("{} models", options.pool.size()));
+    log::info(
+        "listening on {}; loading {}; {}", server_.url(),
+        options.pool.empty() ? options.model.source : fmt::format("{} models", options.pool.size()),
+        routes_.history().description);
     if (!server_.loopback_only() && options.frontend.keys.empty()) {
       log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
                 server_.url());
@@ -108,7 +109,9 @@ class Worker {
   void load(const Loaders& loaders) {
     try {
       const HostedModel hosted(options_, with_record(options_.model));
-      if (options_.grpc) tokenizer_archive_ = rpc::pack_tokenizer(hosted.path());
+      if (options_.grpc) {
+        hosted.stamp().guard([&] { tokenizer_archive_ = rpc::pack_tokenizer(hosted.path()); });
+      }
       model_ =
           hosted.load(loaders, options_.memory_budget.value_or(loaders.usable_memory), metrics_);
       loop_.post([this] { open(); });

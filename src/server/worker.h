@@ -4,7 +4,7 @@
 
 namespace tandem::server {
 
-// Opens the port, loads the models on other threads, and serves them until SIGTERM or SIGINT.
+// Opens the port, loads the models on other threads, and serves them until a stop signal.
 // Loading cannot be interrupted, nor can a stuck engine, so a signal during either ends the process
 // here.
 void run_worker(const WorkerOptions& options, const Loaders& loaders);

@@ -5,8 +5,8 @@
 #include <array>
 #include <memory>
 
-#include "base/files.h"
 #include "base/log.h"
+#include "base/mapped_file.h"
 #include "formats/hub/progress.h"
 
 namespace tandem::hub {

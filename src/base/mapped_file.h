@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <ctime>
+#include <filesystem>
+#include <span>
+
+#include "base/open_file.h"
+
+namespace tandem {
+
+struct MappedRange;
+
+// A regular file, mapped read-only.
+//
+// If the file is truncated, or its disk fails, reading it raises SIGBUS. The process then exits
+// with an error that names the file, unless the file was mapped under a MappingGuard.
+class MappedFile {
+ public:
+  explicit MappedFile(std::filesystem::path path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Throws if the file has been written to since it was mapped.
+  void check_unchanged() const;
+
+  // Stops counting `range` as resident memory. It stays readable.
+  void release(std::span<const std::byte> range) const;
+
+ private:
+  std::filesystem::path path_;
+  OpenFile file_;
+  std::span<const std::byte> bytes_;
+  timespec modified_{};
+  MappedRange* range_ = nullptr;
+};
+
+// Lets a server outlive a file that is truncated while it loads a model. For as long as the guard
+// lives, the lost bytes of a file that its thread has mapped read as zeros, on any thread. Whatever
+// was read may be used only if failed() is false afterwards. A thread may have one at a time.
+class MappingGuard {
+ public:
+  MappingGuard();
+  ~MappingGuard();
+  MappingGuard(const MappingGuard&) = delete;
+  MappingGuard& operator=(const MappingGuard&) = delete;
+
+  [[nodiscard]] bool failed() const { return failed_; }
+
+ private:
+  friend struct MappedRange;
+
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace tandem
