@@ -19,6 +19,11 @@ Fetch::Fetch(Link& link, Errand errand, http::Clock::duration patience,
   call_ = link.send(std::move(errand), *this);
 }
 
+void Fetch::on_head(const http::Response& response) {
+  result_.status = response.status;
+  result_.retry_after = http::find_header(response.headers, "Retry-After");
+}
+
 void Fetch::on_data(std::string_view bytes) {
   result_.body += bytes;
   if (result_.body.size() > kMostBytes) on_failure("its response is over 16 MiB");
@@ -31,7 +36,7 @@ void Fetch::on_done() {
 }
 
 void Fetch::on_failure(const std::string& cause) {
-  result_ = {0, "", cause};
+  result_ = {0, "", cause, ""};
   on_done();
 }
 

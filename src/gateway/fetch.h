@@ -16,13 +16,14 @@ class Fetch final : private Link::Listener {
     int status = 0;  // 0 if there was no whole response.
     std::string body;
     std::string fault;
+    std::string retry_after;
   };
 
   Fetch(Link& link, Errand errand, http::Clock::duration patience,
         std::function<void(Result)> done);
 
  private:
-  void on_head(const http::Response& response) override { result_.status = response.status; }
+  void on_head(const http::Response& response) override;
   void on_data(std::string_view bytes) override;
   void on_done() override;
   void on_failure(const std::string& cause) override;

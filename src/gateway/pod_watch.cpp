@@ -1,5 +1,6 @@
 #include "gateway/pod_watch.h"
 
+#include <algorithm>
 #include <random>
 #include <utility>
 
@@ -16,6 +17,7 @@ constexpr seconds kListPatience{30};
 constexpr seconds kWatchTime{45};
 constexpr seconds kWatchPatience{60};
 constexpr seconds kSteadyTime{5};
+constexpr seconds kLongestAskedPause{600};
 constexpr size_t kMostEventBytes = 16 << 20;
 constexpr int kGone = 410;
 constexpr RetryOptions kPauses{.longest_delay = seconds(5), .multiplier = 2};
@@ -89,6 +91,7 @@ void PodWatch::list(const std::string& from) {
 
 void PodWatch::on_page(const Fetch::Result& result) {
   if (result.status != 200) {
+    asked_pause_ = hub::parse_retry_after(result.retry_after);
     retry(result.status == 0 ? result.fault : describe_refusal(result.status, result.body));
     return;
   }
@@ -112,7 +115,10 @@ void PodWatch::on_page(const Fetch::Result& result) {
 
 void PodWatch::on_head(const http::Response& response) {
   status_ = response.status;
-  if (!following()) return;
+  if (!following()) {
+    asked_pause_ = hub::parse_retry_after(http::find_header(response.headers, "Retry-After"));
+    return;
+  }
   ++watches_;
   if (!std::exchange(fault_, "").empty()) log::info("following {} again", printable(labels_, 400));
 }
@@ -135,6 +141,7 @@ void PodWatch::on_data(std::string_view bytes) {
 void PodWatch::take(PodEvent event) {
   version_ = event.version;
   if (event.kind == PodEvent::Kind::error) {
+    asked_pause_ = seconds(event.retry_seconds);
     retry(event.status == kGone ? "" : fmt::format("the watch ended in error {}", event.status));
   } else if (event.kind == PodEvent::Kind::deleted) {
     pods_.erase(event.pod.uid);
@@ -169,7 +176,9 @@ void PodWatch::retry(const std::string& fault) {
               printable(labels_, 400), options_.api_server.text(), fault);
   }
   std::random_device dice;
-  pause_.set(kPauses.delay(retries_++, std::uniform_real_distribution()(dice)));
+  // The pause that the server asked for comes on top of ours, whose jitter spreads its clients.
+  pause_.set(std::clamp(std::exchange(asked_pause_, {}), seconds(), kLongestAskedPause) +
+             kPauses.delay(retries_++, std::uniform_real_distribution()(dice)));
 }
 
 }  // namespace tandem::gateway

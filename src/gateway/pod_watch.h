@@ -60,7 +60,8 @@ class PodWatch final : private Link::Listener {
   http::Timer deadline_;
   http::Timer pause_;
 
-  int retries_ = 0;  // In quick succession.
+  int retries_ = 0;        // In quick succession.
+  seconds asked_pause_{};  // By the API server, before the next try.
   std::string fault_;
   uint64_t lists_ = 0;
   uint64_t watches_ = 0;

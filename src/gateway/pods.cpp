@@ -106,6 +106,9 @@ PodEvent read_pod_event(std::string_view line, int port) {
   if (type == "ERROR") {
     int64_t code = 0;
     if (object["code"].get(code) == simdjson::SUCCESS) event.status = static_cast<int>(code);
+    int64_t wait = 0;
+    if (object["details"]["retryAfterSeconds"].get(wait) == simdjson::SUCCESS)
+      event.retry_seconds = wait;
     return event;
   }
   event.version = required_text(object["metadata"], "resourceVersion");

@@ -32,7 +32,8 @@ struct PodEvent {
   Kind kind = Kind::error;
   Pod pod;
   std::string version;
-  int status = 0;  // Of an error.
+  int status = 0;             // Of an error.
+  int64_t retry_seconds = 0;  // How long an error asks us to wait.
 };
 
 // `port` is for pods that name none.

@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from http.server import ThreadingHTTPServer
 from queue import Queue
 from urllib.parse import parse_qsl, urlsplit
@@ -26,11 +27,13 @@ class ApiCall(Call):
     def do_GET(self):
         api = self.server.api
         self.query = dict(parse_qsl(urlsplit(self.path).query))
-        api.calls.append(self.query | {"path": self.path})
+        api.calls.append(self.query | {"path": self.path, "time": time.monotonic()})
         if self.headers["Authorization"] != f"Bearer {api.token}":
             self.reply(401, {"message": "Unauthorized"})
         elif status := api.refusal(self.query):
-            self.reply(status, {"message": f"no: {status}"})
+            self.reply(
+                status, {"message": f"no: {status}"}, {"Retry-After": 2} if status == 429 else None
+            )
         elif "watch" in self.query:
             self.watch(api)
         else:

@@ -120,6 +120,24 @@ def test_after_losing_its_place_it_lists_again_and_finds_what_it_missed(api, wor
         assert kept in [one["id"] for one in listed(gateway)]
 
 
+@pytest.mark.parametrize("refused", ["limit", "watch"])
+def test_a_busy_api_server_gets_the_pause_that_it_asks_for(api, follow, refused):
+    statuses = iter([429])
+    api.refusal = lambda query: refused in query and next(statuses, None)
+    with follow() as gateway:
+        await_watch(gateway)
+        first, second = (call["time"] for call in api.calls if refused in call)
+        assert second - first >= 2
+
+
+def test_an_error_event_gets_the_pause_that_it_asks_for(api, follow):
+    with follow() as gateway:
+        await_watch(gateway)
+        api.tell({"type": "ERROR", "object": {"code": 429, "details": {"retryAfterSeconds": 2}}})
+        await_watch(gateway, 2)
+        assert api.calls[2]["time"] - api.calls[1]["time"] >= 2
+
+
 def test_known_pods_serve_while_it_is_refused_and_the_log_names_the_cure(api, workers, follow):
     api.put(pod(workers[0], "a"))
     with follow() as gateway:

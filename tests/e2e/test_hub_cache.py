@@ -184,6 +184,16 @@ def test_a_gguf_file_is_chosen_by_its_type(hub, user):
     assert "m-Q4_K_M.gguf" in user.refusal(f"{REPO}:Q2_K")
 
 
+def test_a_type_never_picks_a_draft_from_the_hub_or_from_the_cache(hub, user):
+    weights = tiny.llama_weights()
+    draft = tiny.llama_gguf(weights, name="mtp-m-Q4_0.gguf")
+    hub.publish(draft | tiny.llama_gguf(weights, name="m-Q8_0.gguf"))
+    assert user.pull(f"{REPO}:mtp-m-Q4_0.gguf").name == "mtp-m-Q4_0.gguf"
+    assert "no GGUF file for Q4_0" in user.refusal(f"{REPO}:Q4_0")
+    assert "HF_HUB_OFFLINE" in user.refusal(f"{REPO}:Q4_0", HF_HUB_OFFLINE=1)
+    assert user.pull().name == "m-Q8_0.gguf"
+
+
 @pytest.mark.parametrize("honours_ranges", [True, False])
 def test_a_gguf_header_of_several_pieces_is_read_whole(hub, user, honours_ranges):
     files = big_gguf(edit=lambda writer: writer.add_description("x" * (3 << 20)))

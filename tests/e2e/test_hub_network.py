@@ -10,6 +10,7 @@ import socket
 import subprocess
 import threading
 import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -327,3 +328,34 @@ def test_a_terminal_gets_a_progress_bar_and_a_log_does_not(user):
                 shown += piece
     os.close(screen)
     assert b"\r[==" in shown
+
+
+@pytest.mark.parametrize(
+    ("status", "at_store", "headers"),
+    [
+        (429, False, lambda: {"Retry_After": 2}),
+        (503, True, lambda: {"Retry_After": formatdate(time.time() + 3, usegmt=True)}),
+        (429, False, lambda: {"RateLimit": '"api";r=0;t=2'}),
+    ],
+    ids=["seconds", "date", "rate limit"],
+)
+def test_nothing_is_asked_of_a_busy_hub_until_the_time_that_it_gave(
+    hub, user, status, at_store, headers
+):
+    times = []
+
+    def fault(exchange):
+        if exchange.at_store == at_store:
+            times.append(time.monotonic())
+            if len(times) == 1:
+                exchange.answer(status, **headers())
+
+    hub.fault = fault
+    assert contents(user.pull()) == FILES
+    assert times[1] - times[0] >= 2
+
+
+def test_a_pause_that_is_too_long_to_wait_for_is_reported_at_once(hub, user):
+    hub.fault = lambda exchange: exchange.answer(429, Retry_After=86400)
+    assert "try again in 86400 s" in user.refusal()
+    assert len(hub.log) == 1

@@ -25,20 +25,44 @@ TEST(ModelId, RefusesWhatCouldLeaveTheCacheOrCollideInIt) {
   }
 }
 
+std::vector<std::string> choose(const std::vector<std::string>& files, const char* quant,
+                                const char* repo = "owner/m-GGUF") {
+  return matching_ggufs(gguf_models(files), {.repo = repo, .quant = quant});
+}
+
+TEST(GgufChoice, ASideFileIsTakenOnlyByItsName) {
+  for (const char* side :
+       {"mtp-m-Q4_0.gguf", "MTP/m-Q4_0.gguf", "m-mtp-Q4_0.gguf", "m-Q4_0-MTP.gguf",
+        "eagle3-m-Q4_0.gguf", "dflash-m-Q4_0.gguf", "m-draft-Q4_0.gguf", "m-LoRA-Q4_0.gguf",
+        "imatrix_unsloth.gguf", "m.imatrix.gguf"}) {
+    EXPECT_THAT(choose({side}, "Q4_0"), IsEmpty()) << side;
+    EXPECT_THAT(choose({side, "m-Q8_0.gguf"}, "Q4_0", "owner/m-MTP-GGUF"), IsEmpty()) << side;
+    EXPECT_THAT(choose({side, "m-Q8_0.gguf"}, ""), ElementsAre("m-Q8_0.gguf")) << side;
+    EXPECT_THAT(choose({side, "m-Q4_0-hf.gguf"}, "Q4_0"), ElementsAre("m-Q4_0-hf.gguf")) << side;
+    EXPECT_THAT(choose({side, "m-Q8_0.gguf"}, side), ElementsAre(side));
+  }
+}
+
+TEST(GgufChoice, AModelMayHaveASideFilesWordInItsOwnName) {
+  EXPECT_THAT(choose({"m-MTP-Q4_0.gguf", "m-MTP-Q8_0.gguf", "mtp-m-Q4_0.gguf", "imatrix.gguf"},
+                     "Q4_0", "owner/m-MTP-GGUF"),
+              ElementsAre("m-MTP-Q4_0.gguf"));
+}
+
 TEST(GgufChoice, ATypeMatchesAsAWholeWordInAnyCase) {
   const std::vector<std::string> models = gguf_models(std::vector<std::string>{
       "README.md", "m-BF16.gguf", "m-f16.gguf", "mmproj-m-f16.gguf", "m.Q4_K_M.gguf",
       "m-Q4_K_S.gguf", "m-Q4_0_4_4.gguf", "m-IQ4_XS-imatrix.gguf",
       "Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf", "m-q8_0.gguf",
       "m-q8_0-00001-of-00002.gguf"});
-  EXPECT_THAT(matching_ggufs(models, "F16"), ElementsAre("m-f16.gguf"));
-  EXPECT_THAT(matching_ggufs(models, ""), ElementsAre("m.Q4_K_M.gguf"));
-  EXPECT_THAT(matching_ggufs(models, "iq4_xs"), ElementsAre("m-IQ4_XS-imatrix.gguf"));
-  EXPECT_THAT(matching_ggufs(models, "Q6_K"), ElementsAre("Q6_K/m-Q6_K-00001-of-00002.gguf"));
-  EXPECT_THAT(matching_ggufs(models, "Q8_0"), ElementsAre("m-q8_0.gguf"));
-  EXPECT_THAT(matching_ggufs(models, "m-Q4_K_S.gguf"), ElementsAre("m-Q4_K_S.gguf"));
-  EXPECT_THAT(matching_ggufs(models, "Q4_K"), IsEmpty());
-  EXPECT_THAT(matching_ggufs(models, "Q4_0"), IsEmpty());
+  EXPECT_THAT(choose(models, "F16"), ElementsAre("m-f16.gguf"));
+  EXPECT_THAT(choose(models, ""), ElementsAre("m.Q4_K_M.gguf"));
+  EXPECT_THAT(choose(models, "iq4_xs"), ElementsAre("m-IQ4_XS-imatrix.gguf"));
+  EXPECT_THAT(choose(models, "Q6_K"), ElementsAre("Q6_K/m-Q6_K-00001-of-00002.gguf"));
+  EXPECT_THAT(choose(models, "Q8_0"), ElementsAre("m-q8_0.gguf"));
+  EXPECT_THAT(choose(models, "m-Q4_K_S.gguf"), ElementsAre("m-Q4_K_S.gguf"));
+  EXPECT_THAT(choose(models, "Q4_K"), IsEmpty());
+  EXPECT_THAT(choose(models, "Q4_0"), IsEmpty());
 }
 
 }  // namespace

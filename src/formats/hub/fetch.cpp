@@ -157,7 +157,7 @@ class Fetcher {
       fail("{} has no GGUF file. Leave out ':{}', and choose a format with --weights.", id_.repo,
            printable(id_.quant));
     }
-    const std::vector<std::string> matches = matching_ggufs(models, id_.quant);
+    const std::vector<std::string> matches = matching_ggufs(models, id_);
     if (matches.size() != 1) {
       fail("{} has {} GGUF file for {}. After the colon, name the type or the file of one of: {}.",
            id_.repo, matches.empty() ? "no" : "more than one",

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <ctime>
 #include <exception>
 #include <filesystem>
 
@@ -205,6 +207,17 @@ Response HttpClient::send_once(const std::string& url, const Request& request) {
   }
   transfer.read_status();
   return std::move(transfer.response);
+}
+
+std::chrono::seconds parse_retry_after(std::string_view value) {
+  uint32_t seconds = 0;
+  const char* const last = value.data() + value.size();
+  const auto [end, error] = std::from_chars(value.data(), last, seconds);
+  if (error == std::errc::result_out_of_range) return std::chrono::seconds(UINT32_MAX);
+  if (end == last || *end == '.')
+    return std::chrono::seconds(int64_t{seconds} + (end == last ? 0 : 1));
+  const int64_t date = curl_getdate(std::string(value).c_str(), nullptr);
+  return std::chrono::seconds(std::max<int64_t>(date - std::time(nullptr), 0));
 }
 
 std::string url_encode(std::string_view text, std::string_view keep) {

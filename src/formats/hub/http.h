@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -15,14 +16,18 @@ namespace tandem::hub {
 // The hub did not supply something.
 class DownloadError : public Error {
  public:
-  explicit DownloadError(const std::string& message, bool transient = false)
-      : Error(message), transient_(transient) {}
+  explicit DownloadError(const std::string& message, bool transient = false,
+                         std::chrono::seconds retry_after = {})
+      : Error(message), transient_(transient), retry_after_(retry_after) {}
 
   // Whether trying again may help.
   [[nodiscard]] bool transient() const { return transient_; }
+  // How long the hub has asked us to wait before that.
+  [[nodiscard]] std::chrono::seconds retry_after() const { return retry_after_; }
 
  private:
   bool transient_;
+  std::chrono::seconds retry_after_;
 };
 
 struct Response {
@@ -61,6 +66,9 @@ class HttpClient {
   std::optional<std::string> token_;
   std::string certificates_;
 };
+
+// How long a Retry-After header, which holds seconds or a date, asks us to wait. 0 if it does not.
+std::chrono::seconds parse_retry_after(std::string_view value);
 
 // Escapes all but unreserved characters and those in `keep`.
 std::string url_encode(std::string_view text, std::string_view keep = "");

@@ -1,6 +1,7 @@
 #include "formats/hub/model_id.h"
 
 #include <algorithm>
+#include <array>
 
 #include "formats/gguf_header.h"
 #include "formats/safetensors.h"
@@ -36,6 +37,57 @@ bool has_word(std::string_view stem, std::string_view word, bool at_end) {
   return false;
 }
 
+// The parts of a name that lie between its separators.
+std::vector<std::string> words_in(std::string_view name) {
+  std::vector<std::string> words(1);
+  for (const char letter : lower_case(name)) {
+    if (std::string_view("-._/ ").find(letter) == kNowhere) {
+      words.back() += letter;
+    } else {
+      words.emplace_back();
+    }
+  }
+  return words;
+}
+
+bool mentions(std::string_view name, std::string_view word) {
+  return std::ranges::count(words_in(name), word) > 0;
+}
+
+// Whether it starts the name of a type of weights, as "q4", "iq3" and "bf16" do.
+bool is_type_word(std::string_view word) {
+  const size_t digit = word.find_first_of("0123456789");
+  constexpr std::array<std::string_view, 9> kStarts{"q",  "iq",   "tq",   "f",  "bf",
+                                                    "fp", "mxfp", "nvfp", "int"};
+  return digit != kNowhere && std::ranges::count(kStarts, word.substr(0, digit)) > 0;
+}
+
+constexpr std::array<std::string_view, 4> kDraftKinds{"mtp", "eagle3", "dflash", "dspark"};
+// A whole model's name may have these too, as in "Qwen3.6-27B-MTP-Q4_0.gguf".
+constexpr std::array<std::string_view, 12> kSideWords{"mtp",     "eagle3",    "dflash",  "dspark",
+                                                      "nextn",   "draft",     "drafter", "lora",
+                                                      "adapter", "projector", "vocoder", "vocab"};
+
+// llama.cpp's drafts start with their kind, and an importance matrix has no type of weights.
+bool is_surely_side_file(const std::string& file) {
+  const std::vector<std::string> words = words_in(file.substr(file.rfind('/') + 1));
+  return std::ranges::count(kDraftKinds, words.front()) > 0 ||
+         (mentions(file, "imatrix") && std::ranges::none_of(words, is_type_word));
+}
+
+// A side word is part of the model's name only if the repository's name and every model have it.
+std::vector<std::string> without_side_files(std::span<const std::string> files,
+                                            std::string_view repo) {
+  std::vector<std::string> models;
+  std::ranges::remove_copy_if(files, std::back_inserter(models), is_surely_side_file);
+  for (const std::string_view word : kSideWords) {
+    const auto has_it = [&](const std::string& file) { return mentions(file, word); };
+    if (!mentions(repo, word) || !std::ranges::all_of(models, has_it))
+      std::erase_if(models, has_it);
+  }
+  return models;
+}
+
 }  // namespace
 
 std::optional<ModelId> ModelId::parse(std::string_view text) {
@@ -68,10 +120,11 @@ std::vector<std::string> gguf_models(std::span<const std::string> files) {
   return models;
 }
 
-std::vector<std::string> matching_ggufs(std::span<const std::string> models,
-                                        std::string_view quant) {
-  if (quant.empty() && models.size() == 1) return {models.front()};
-  if (std::ranges::find(models, quant) != models.end()) return {std::string(quant)};
+std::vector<std::string> matching_ggufs(std::span<const std::string> files, const ModelId& id) {
+  const std::string& quant = id.quant;
+  if (std::ranges::find(files, quant) != files.end()) return {quant};
+  std::vector<std::string> models = without_side_files(files, id.repo);
+  if (quant.empty() && models.size() == 1) return models;
   const std::string word = quant.empty() ? "q4_k_m" : lower_case(quant);
   std::vector<std::string> matches;
   for (const bool at_end : {true, false}) {

@@ -20,9 +20,9 @@ struct ModelId {
 // The GGUF models among a repository's files, each by its first part.
 std::vector<std::string> gguf_models(std::span<const std::string> files);
 
-// Those of `models` that `quant` names. With no `quant`: the only model, or else Q4_K_M.
-std::vector<std::string> matching_ggufs(std::span<const std::string> models,
-                                        std::string_view quant);
+// Those of `files` that the id's `quant` names. With no `quant`: the only model, or else Q4_K_M. A
+// side file, such as a draft or an adapter, matches only by its whole name.
+std::vector<std::string> matching_ggufs(std::span<const std::string> files, const ModelId& id);
 
 // Whether `text` is `digits` lower-case hexadecimal digits.
 bool is_hex(std::string_view text, size_t digits);

@@ -17,6 +17,8 @@ namespace tandem::hub {
 namespace {
 
 constexpr int kTries = 4;
+// The hub counts requests in windows of five minutes.
+constexpr std::chrono::seconds kLongestWait{360};
 
 // Runs `action` until it succeeds or has failed `tries` times with no gain in `progress`.
 template <class Action>
@@ -29,7 +31,11 @@ auto retrying(int tries, const Action& action, const uint64_t& progress = 0) {
       failures = progress > before ? 0 : failures + 1;
       if (!error.transient() || failures == tries) throw;
       log::debug("trying again after: {}", error.what());
-      std::this_thread::sleep_for(std::chrono::milliseconds(100 << failures));
+      if (error.retry_after().count() > 0) {
+        log::info("the hub is busy, so waiting {} s as it asks", error.retry_after().count());
+      }
+      std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(
+          error.retry_after(), std::chrono::milliseconds(100 << failures)));
     }
   }
 }
@@ -39,6 +45,17 @@ std::optional<uint64_t> leading_number(std::string_view text) {
   uint64_t value = 0;
   const auto result = std::from_chars(text.data(), text.data() + text.size(), value);
   return result.ec == std::errc() ? std::optional(value) : std::nullopt;
+}
+
+// Besides Retry-After, the hub has `RateLimit: "api";r=0;t=55`, whose t is in seconds.
+std::chrono::seconds wait_asked_by(const Response& response) {
+  const std::string limit = response.header("ratelimit");
+  const size_t time = limit.find(";t=");
+  if (response.headers.contains("retry-after") || response.status != 429 ||
+      time == std::string::npos) {
+    return parse_retry_after(response.header("retry-after"));
+  }
+  return parse_retry_after(limit.substr(time + 3, limit.find_first_of(";,", time + 1) - time - 3));
 }
 
 std::string first_header(const Response& response, const char* preferred, const char* other) {
@@ -96,7 +113,10 @@ Response RemoteRepo::send(const Request& request) {
   const std::string code = response.header("x-error-code");
   const bool transient = status == 408 || status == 429 || status / 100 == 5;
   std::string cure = transient ? "Try again later." : "Check HF_ENDPOINT and your proxy.";
-  if (code == "GatedRepo") {
+  const std::chrono::seconds wait = transient ? wait_asked_by(response) : std::chrono::seconds();
+  if (wait.count() > 0) {
+    cure = fmt::format("It asks for a pause: try again in {} s.", wait.count());
+  } else if (code == "GatedRepo") {
     cure = fmt::format(
         "The model is gated: accept its terms at https://huggingface.co/{} and set "
         "HF_TOKEN.",
@@ -110,7 +130,7 @@ Response RemoteRepo::send(const Request& request) {
         has_token_ ? "a token that has access, and yours was refused" : "HF_TOKEN");
   }
   throw DownloadError(fmt::format("{} answered HTTP {}. {}", response.host, status, cure),
-                      transient);
+                      transient && wait <= kLongestWait, wait);
 }
 
 Listing RemoteRepo::list(const std::string& revision, bool hurry) {

@@ -38,7 +38,7 @@ bool has_weights(const Listing& cached, const fs::path& snapshot) {
 
 std::optional<fs::path> find_gguf(const fs::path& folder, const ModelId& id, Need need) {
   const Listing cached{"", files_below(folder)};
-  const std::vector<std::string> matches = matching_ggufs(gguf_models(cached.files), id.quant);
+  const std::vector<std::string> matches = matching_ggufs(gguf_models(cached.files), id);
   if (matches.size() != 1) return std::nullopt;
   const auto is_cached = [&](const std::string& part) { return cached.has(part); };
   if (need == Need::weights && !std::ranges::all_of(gguf_part_names(matches.front()), is_cached)) {
