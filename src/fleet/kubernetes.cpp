@@ -8,10 +8,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/hashing.h"
-#include "base/log.h"
 #include "fleet/plan.h"
+#include "fleet/portability.h"
 #include "fleet/yaml.h"
 #include "gateway/pods.h"
 
@@ -76,10 +75,6 @@ Json resources_for(const Resources& each) {
   return {{"requests", amounts}, {"limits", amounts}};
 }
 
-bool is_path(const std::string& source) {
-  return source.starts_with('/') || source.starts_with('.') || is_listed(source);
-}
-
 std::string outside_key_variable(const Profile& profile) {
   std::set<std::string> variables;
   for (const OutsideServer& server : profile.outside) variables.insert(server.key_variable);
@@ -90,39 +85,6 @@ std::string outside_key_variable(const Profile& profile) {
         profile.name);
   }
   return variables.empty() ? "" : *variables.begin();
-}
-
-void check_portable(const Settings& settings) {
-  for (const Setting& setting : settings) {
-    if (setting.flag.ends_with("-key")) {
-      fail(
-          "'{}', on line {}, would put a key in the manifests. Put it in the fleet's Secret, as "
-          "docs/kubernetes.md shows.",
-          setting.key(), setting.line);
-    }
-    if (setting.flag.starts_with("--service-") || setting.flag.ends_with("selector")) {
-      fail("the manifests choose '{}', on line {}. Leave it out.", setting.key(), setting.line);
-    }
-    if (setting.names_file) {
-      log::warn("'{}', on line {}, is a path in the pods. Add it to the image, or mount it.",
-                setting.key(), setting.line);
-    }
-  }
-}
-
-void check_portable(const Fleet& fleet) {
-  check_portable(fleet.gateway);
-  for (const ModelSpec& model : fleet.models) {
-    check_portable(model.settings);
-    if (is_path(model.source)) {
-      log::warn("the source of '{}' is a path in the pods. Add it to the image, or mount it.",
-                model.name);
-    }
-    if (model.each.memory == 0) {
-      log::warn("'{}' has no 'memory', so its pods ask for none and may fill half of a node.",
-                model.name);
-    }
-  }
 }
 
 class Manifests {
@@ -173,6 +135,12 @@ class Manifests {
   [[nodiscard]] Json secret(const char* variable, const char* key, bool optional = true) const {
     const Json place{{"name", name_ + "-keys"}, {"key", key}, {"optional", optional}};
     return {{"name", variable}, {"valueFrom", {{"secretKeyRef", place}}}};
+  }
+
+  void add_database_password(const Settings& settings, Json& box) const {
+    const Setting* history = find_setting(settings, "--history");
+    if (history == nullptr || history->values.front() == "memory") return;
+    box["env"].push_back(secret("PGPASSWORD", "postgres-password"));
   }
 
   [[nodiscard]] Json container(const std::string& name, const Words& words) const {
@@ -273,6 +241,7 @@ class Manifests {
     if (kind.mode == Mode::grpc) words.push_back(fmt::format("--grpc-port={}", kGrpcPort));
     Json box = container_with_cache("worker", words);
     box["env"].push_back(secret("TANDEM_API_KEY", "worker-api-key"));
+    add_database_password(model.settings, box);
     if (kind.role != Role::regular)
       box["env"].push_back(secret("TANDEM_PEER_KEY", "peer-key", false));
     box["ports"] = list_of({{"name", "http"}, {"containerPort", kWorkerPort}});
@@ -335,6 +304,7 @@ class Manifests {
                   secret("TANDEM_API_KEY", "api-key"),
                   secret("TANDEM_ADMIN_API_KEY", "admin-api-key"),
                   secret("TANDEM_POD_API_KEY", "worker-api-key")};
+    add_database_password(fleet_.gateway, box);
     if (const std::string key = outside_key_variable(profile_); !key.empty()) {
       box["env"].push_back(secret("TANDEM_WORKER_API_KEY", key.c_str(), false));
     }

@@ -67,6 +67,56 @@ def test_keys_stay_out_of_the_manifests(tandem):
     assert "PersistentVolumeClaim" not in done.stdout
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "history = 'postgresql://ann:hush@db/tandem'",
+        "history = 'postgres://ann@db/tandem?password=hush'",
+        "history = 'postgresql://db/tandem?sslmode=require&%70assword=hush'",
+        "history = 'postgresql://db/tandem?sslpassword=hush'",
+        "history = 'postgresql://ann:hush%@db/tandem'",
+    ],
+)
+@pytest.mark.parametrize("table", ["[gateway]\n", model(source="o/m")], ids=["gateway", "model"])
+def test_a_databases_password_is_refused_and_not_repeated(tandem, table, setting):
+    done = emit(tandem, table + setting, check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "postgres-password" in done.stderr and "hush" not in done.stderr
+
+
+def test_a_token_in_a_models_address_is_refused(tandem):
+    for fleet in (model(source="https://a:hush@h/o/m"), model(draft="https://h/o/m?token=hush")):
+        done = emit(tandem, fleet, check=False)
+        assert (done.returncode, done.stdout) == (1, "") and "hush" not in done.stderr
+
+
+def test_the_gateway_gets_its_databases_password_from_the_secret(tandem):
+    address = "postgresql://ann@db/tandem?sslmode=require"
+    fleet = f"[gateway]\nhistory = '{address}'\n"
+    gateway = container(objects(tandem, fleet, "Deployment")["tandem-gateway"])
+    assert f"--history={address}" in gateway["args"]
+    (password,) = (one for one in gateway["env"] if one["name"] == "PGPASSWORD")
+    assert password["valueFrom"]["secretKeyRef"]["key"] == "postgres-password"
+
+
+@pytest.mark.parametrize(
+    ("fleet", "cause"),
+    [
+        ("[gateway]\nhistory = 'sqlite:/data/history'", "is a SQLite file"),
+        ("[gateway]\nhistory = 'sqlite:/tmp/history'", "is a SQLite file"),
+        (model(record="prompts.jsonl"), "read-only root"),
+        (model(cache_dir="/cache/../pages"), "read-only root"),
+    ],
+)
+def test_a_file_that_a_pod_could_not_keep_is_refused(tandem, fleet, cause):
+    done = emit(tandem, fleet, check=False)
+    assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr
+
+
+def test_a_worker_may_write_to_its_volumes(tandem):
+    assert "--cache-dir=/cache" in emit(tandem, model(cache_dir="/cache", record="/tmp/p")).stdout
+
+
 def test_what_a_pod_may_lack_is_warned_of(tandem):
     warnings = emit(tandem, model(chat_template="own.jinja")).stderr
     for warning in ("'chat_template', on line 4, is a path", "source of 'm'", "no 'memory'"):
