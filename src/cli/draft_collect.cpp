@@ -8,6 +8,7 @@
 #include "formats/draft_config.h"
 #include "formats/hub/resolve.h"
 #include "train/collect.h"
+#include "train/data_folder.h"
 
 namespace tandem::cli {
 namespace {
@@ -46,7 +47,8 @@ class DraftCollect : public Command {
     const std::vector<int> taps = read_taps(layers);
     const auto [prompts, settings] = prompt_flags_.read(model_, path, *checkpoint, engine_flags_);
     const FolderLock lock(folder_);
-    options.info = train::prepare_folder(folder_, *checkpoint, model_, taps);
+    options.info =
+        train::prepare_folder(folder_, {*checkpoint, model_, taps, settings, engine_options});
     options.request = settings;
 
     engine_options.model.taps = options.info.taps;

@@ -12,7 +12,7 @@ constexpr int kUsualReplyTokens = 256;
 }  // namespace
 
 void PromptFlags::declare(Flags& flags) {
-  flags.add("--prompts", file_, "JSON Lines in OpenAI's or ShareGPT's form, or plain lines", "FILE")
+  flags.add("--prompts", file_, "JSON in OpenAI's or ShareGPT's form, or plain lines", "FILE")
       .required = true;
   flags.add("-n,--max-tokens", max_tokens_, "Most tokens in a reply: 256 by default", "N");
   flags.add("--temperature", sampling_.temperature, "By default the model's, or else 0", "T");

@@ -1,14 +1,11 @@
 #include "train/collect.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <deque>
 #include <list>
 
 #include "base/log.h"
 #include "base/progress_bar.h"
-#include "formats/draft_config.h"
 #include "train/matrix.h"
 
 namespace tandem::train {
@@ -83,7 +80,21 @@ class Collector {
           "-o another folder.",
           file.string(), prompts_[number].line);
     }
+    if (!ends_as_new_one_would(sample, std::ssize(prompt))) {
+      fail("{} was collected with another -n. Resume with that one, or give -o another folder.",
+           file.string());
+    }
     count(sample);
+  }
+
+  // Data of version 1 records no settings, but its replies show their limit.
+  [[nodiscard]] bool ends_as_new_one_would(const Sample& sample, int64_t prompt_tokens) const {
+    const GenerationRequest& request = options_.request;
+    if (!options_.info.settings.empty() || !request.max_tokens) return true;
+    const int64_t reply_tokens = sample.length() - prompt_tokens;
+    if (reply_tokens >= *request.max_tokens) return reply_tokens == *request.max_tokens;
+    return std::ranges::count(request.end_tokens, sample.tokens.back()) > 0 ||
+           sample.length() >= engine_.context_length();
   }
 
   void start_more() {
@@ -149,23 +160,6 @@ class Collector {
 };
 
 }  // namespace
-
-DatasetInfo prepare_folder(const std::filesystem::path& folder, const Checkpoint& target,
-                           const std::string& name, const std::vector<int>& wanted_taps) {
-  Sample::make_folder(folder);
-  if (DatasetInfo::is_in(folder)) {
-    DatasetInfo info = DatasetInfo::read(folder, target);
-    if (!wanted_taps.empty() && wanted_taps != info.taps) {
-      fail("{} has the taps {}. Leave out --taps, or give -o another folder.", folder.string(),
-           fmt::join(info.taps, " "));
-    }
-    return info;
-  }
-  DatasetInfo info = DatasetInfo::of(
-      target, name, wanted_taps.empty() ? default_taps(target.config().layers) : wanted_taps);
-  info.write(folder);
-  return info;
-}
 
 CollectResult collect(Engine& engine, std::span<const FilePrompt> prompts,
                       const CollectOptions& options) {

@@ -25,10 +25,6 @@ struct CollectResult {
   int64_t cut_off = 0;  // New replies that reached the limit on tokens.
 };
 
-// Makes the folder, or checks that it holds data of this kind. Gives the taps that it calls for.
-DatasetInfo prepare_folder(const std::filesystem::path& folder, const Checkpoint& target,
-                           const std::string& name, const std::vector<int>& wanted_taps);
-
 // Writes a sample for each prompt that has none yet. The engine's taps are those of `info`, and
 // then its last layer.
 CollectResult collect(Engine& engine, std::span<const FilePrompt> prompts,

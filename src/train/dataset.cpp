@@ -46,7 +46,8 @@ void check_trainable(const Checkpoint& target, const std::string& name) {
 }
 
 DatasetInfo DatasetInfo::of(const Checkpoint& target, std::string name, std::vector<int> taps) {
-  return {std::move(name), signature_of(target), target.config().hidden_size, std::move(taps)};
+  return {
+      std::move(name), signature_of(target), target.config().hidden_size, std::move(taps), "", {}};
 }
 
 bool DatasetInfo::is_in(const fs::path& folder) { return is_listed(folder / kInfoFile); }
@@ -56,7 +57,8 @@ DatasetInfo DatasetInfo::read(const fs::path& folder, const Checkpoint& target) 
     fail("{} has no {}. Make the data with 'tandem draft collect'.", folder.string(), kInfoFile);
   }
   const JsonValue json = JsonValue::read(folder / kInfoFile);
-  if (json["version"].integer() != kVersion) json["version"].refuse("Use a newer tandem.");
+  const int64_t version = json["version"].integer().value_or(0);
+  if (version < 1 || version > kVersion) json["version"].refuse("Use a newer tandem.");
   DatasetInfo info = of(target, json["model"].string().value_or(""), {});
   if (json["signature"].string() != info.signature) {
     fail("{} holds the data of another model ({}). Use that model, or another folder.",
@@ -70,20 +72,40 @@ DatasetInfo DatasetInfo::read(const fs::path& folder, const Checkpoint& target) 
   if (info.taps.empty() || info.taps.size() > DraftConfig::kMostTaps) {
     json["taps"].expect(fmt::format("1 to {} layers", DraftConfig::kMostTaps));
   }
+  if (version == 1) return info;
+  info.weights_hash = json["weights_hash"].string().value_or("");
+  if (info.weights_hash.empty()) json["weights_hash"].expect("a hash");
+  for (const auto& [name, value] : json["settings"].members()) info.settings[name] = value.text();
   return info;
 }
 
 void DatasetInfo::write(const fs::path& folder) const {
-  const nlohmann::ordered_json json{{"version", kVersion},
-                                    {"model", printable(model, model.size())},
-                                    {"signature", signature},
-                                    {"hidden_size", hidden_size},
-                                    {"taps", taps}};
+  const nlohmann::ordered_json json{
+      {"version", kVersion},    {"model", printable(model, model.size())},
+      {"signature", signature}, {"hidden_size", hidden_size},
+      {"taps", taps},           {"weights_hash", weights_hash},
+      {"settings", settings}};
   replace_file(folder / kInfoFile, json.dump(2) + "\n");
 }
 
 fs::path Sample::file_for(const fs::path& folder, size_t number) {
   return folder / kSampleFolder / fmt::format("{}{}.safetensors", kSamplePrefix, number);
+}
+
+std::vector<fs::path> Sample::files_in(const fs::path& folder) {
+  std::map<size_t, fs::path> files;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder / kSampleFolder, absent)) {
+    const std::string name = entry.path().filename();
+    size_t number = 0;
+    std::from_chars(name.data() + std::min(name.size(), kSamplePrefix.size()),
+                    name.data() + name.size(), number);
+    if (entry.path() == file_for(folder, number)) files[number] = entry.path();
+  }
+  std::vector<fs::path> in_order;
+  in_order.reserve(files.size());
+  for (const auto& [number, file] : files) in_order.push_back(file);
+  return in_order;
 }
 
 void Sample::make_folder(const fs::path& folder) {
@@ -120,19 +142,11 @@ void Sample::write(const DatasetInfo& info, const TensorWriter::RowSource& state
 
 Dataset Dataset::open(const fs::path& folder, const Checkpoint& target) {
   Dataset dataset{DatasetInfo::read(folder, target), {}};
-  std::map<size_t, fs::path> files;
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(folder / kSampleFolder, absent)) {
-    const std::string name = entry.path().filename();
-    size_t number = 0;
-    std::from_chars(name.data() + std::min(name.size(), kSamplePrefix.size()),
-                    name.data() + name.size(), number);
-    if (entry.path() == Sample::file_for(folder, number)) files[number] = entry.path();
-  }
+  const std::vector<fs::path> files = Sample::files_in(folder);
   if (files.empty()) {
     fail("{} holds no sample yet. Run 'tandem draft collect' for longer.", folder.string());
   }
-  for (const auto& [number, file] : files) {
+  for (const fs::path& file : files) {
     dataset.samples.push_back(Sample::read(file, target.config().vocab_size));
   }
   return dataset;

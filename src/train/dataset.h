@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,12 +13,15 @@ namespace tandem::train {
 
 // dataset.json
 struct DatasetInfo {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   std::string model;      // As the user named it.
   std::string signature;  // The same for all quantisations of a model.
   int hidden_size = 0;
   std::vector<int> taps;
+  // What decides the samples besides their prompts. Data of version 1 has neither.
+  std::string weights_hash;
+  std::map<std::string, std::string> settings;
 
   static DatasetInfo of(const Checkpoint& target, std::string name, std::vector<int> taps);
   static bool is_in(const std::filesystem::path& folder);
@@ -36,6 +40,8 @@ struct Sample {
   std::vector<uint8_t> loss_mask;
 
   static std::filesystem::path file_for(const std::filesystem::path& folder, size_t number);
+  // The files that `folder` holds, in the order of their prompts.
+  static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
   static void make_folder(const std::filesystem::path& folder);
   static Sample read(const std::filesystem::path& file, int vocab_size);
 

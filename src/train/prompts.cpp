@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "text/jinja/json_input.h"
+#include "train/prompt_file.h"
 
 namespace tandem::train {
 namespace {
@@ -13,8 +14,7 @@ using jinja::Value;
 using Type = Value::Type;
 
 constexpr size_t kMostFileBytes = size_t{1} << 30;
-constexpr size_t kMostLineBytes = size_t{16} << 20;
-constexpr std::string_view kBlank = " \t\r";
+constexpr size_t kMostPromptBytes = size_t{16} << 20;
 
 const Value* member(const Value& object, std::string_view key) {
   const Value* found = object.is(Type::dict) ? object.dict().find(key) : nullptr;
@@ -51,18 +51,57 @@ Value as_message(const Value& turn) {
   fail("a turn is from '{}'. Use human, gpt or system.", printable(name));
 }
 
+bool has_role(const Value& message, std::string_view name) {
+  const Value* role = member(message, "role");
+  return is_text(role) && role->view() == name;
+}
+
+// ShareGPT and Anthropic keep the system message beside the turns. Null if there is none.
+const Value* system_text(const Value& object) {
+  for (const char* key : {"system", "system_prompt"}) {
+    const Value* text = member(object, key);
+    if (text == nullptr || !text->truthy()) continue;
+    if (!is_text(text)) fail("its '{}' is not a string. Make it one.", key);
+    return text;
+  }
+  return nullptr;
+}
+
+// Templates take one system message, so one among the turns is joined to `text`.
+void put_system_first(const Value& text, std::vector<Value>& messages) {
+  const Value* own = has_role(messages[0], "system") ? member(messages[0], "content") : nullptr;
+  if (!is_text(own)) {
+    messages.insert(messages.begin(), message("system", text));
+  } else if (own->view() != text.view()) {
+    const std::string both = fmt::format("{}\n\n{}", text.view(), own->view());
+    messages[0] = message("system", Value::text(both, Origin::request));
+  }
+}
+
+// ShareGPT's tools are JSON within a string, and lack OpenAI's wrapping.
+Value as_tools(const Value& tools) {
+  if (!is_text(&tools)) return tools;
+  if (!tools.truthy()) return Value::none();
+  const std::optional<Value> list = jinja::JsonReader("its 'tools'").read(tools.view());
+  if (!list || !list->is(Type::list)) fail("its 'tools' is not a list. Make it one.");
+  std::vector<Value> wrapped;
+  for (const Value& tool : list->items()) {
+    jinja::Dict function;
+    function.set(Value::text("type"), Value::text("function"));
+    function.set(Value::text("function"), tool);
+    wrapped.push_back(member(tool, "function") != nullptr ? tool : Value(std::move(function)));
+  }
+  return wrapped.empty() ? Value::none() : Value(std::move(wrapped));
+}
+
 // The model writes the last reply anew, since it is the model that a draft has to learn.
-Value without_last_reply(const Value& turns) {
+std::vector<Value> without_last_reply(const Value& turns) {
   if (!turns.is(Type::list)) fail("its conversation is not a list of turns.");
   std::vector<Value> messages;
   for (const Value& turn : turns.items()) messages.push_back(as_message(turn));
-  const auto is_reply = [](const Value& one) {
-    const Value* role = member(one, "role");
-    return is_text(role) && role->view() == "assistant";
-  };
-  while (!messages.empty() && is_reply(messages.back())) messages.pop_back();
+  while (!messages.empty() && has_role(messages.back(), "assistant")) messages.pop_back();
   if (messages.empty()) fail("its conversation has no turn to answer. Add a user's.");
-  return Value(std::move(messages));
+  return messages;
 }
 
 class Reader {
@@ -74,14 +113,24 @@ class Reader {
     return model_.chat_template->encode(std::array{ChatMessage{"user", std::string(text)}});
   }
 
-  [[nodiscard]] std::vector<TokenId> json(std::string_view line) const {
-    const Value object = jinja::parse_variables(line, "it");
+  [[nodiscard]] std::vector<TokenId> json(std::string_view record) const {
+    jinja::JsonReader reader("it");
+    const std::optional<Value> value = reader.read(record);
+    if (!value) fail("it is not JSON: {}. Correct it.", reader.syntax_error());
+    const Value& object = *value;
+    if (is_text(&object)) return text(object.view());
+    if (object.is(Type::list)) return conversation(Value::none(), object);
     for (const char* key : {"messages", "conversations"}) {
       if (const Value* turns = member(object, key)) return conversation(object, *turns);
     }
-    if (const Value* prompt = member(object, "prompt"); is_text(prompt)) {
+    if (const Value* prompt = member(object, "prompt")) {
+      if (!is_text(prompt)) return conversation(object, *prompt);
       const Value* raw = member(object, "raw");
-      if (raw == nullptr || !raw->truthy()) return text(prompt->view());
+      if (raw == nullptr || !raw->truthy()) {
+        if (system_text(object) == nullptr) return text(prompt->view());
+        return conversation(object, Value(std::vector{message("user", *prompt)}));
+      }
+      if (system_text(object) != nullptr) fail("a raw prompt has no system message. Remove one.");
       std::vector<TokenId> tokens =
           model_.tokenizer->encode(prompt->view(), {.add_special = false});
       model_.tokenizer->add_missing_special(tokens);
@@ -104,7 +153,12 @@ class Reader {
       if (source == nullptr || !source->is(Type::dict)) continue;
       for (const auto& [key, value] : source->dict().entries()) variables.set(key, value);
     }
-    variables.set(Value::text("messages"), without_last_reply(turns));
+    std::vector<Value> messages = without_last_reply(turns);
+    if (const Value* system = system_text(object)) put_system_first(*system, messages);
+    if (const Value* tools = member(object, "tools")) {
+      variables.set(Value::text("tools"), as_tools(*tools));
+    }
+    variables.set(Value::text("messages"), Value(std::move(messages)));
     variables.set(Value::text("add_generation_prompt"), true);
     const ChatTemplate& chat = *model_.chat_template;
     return chat.encode_rendered(chat.render(Value(std::move(variables))));
@@ -125,16 +179,6 @@ class Reader {
   const PromptModel& model_;
 };
 
-// Whether the file that starts so has JSON on every line.
-bool starts_json_lines(std::string_view line) {
-  const size_t second = line.find_first_not_of(kBlank, 1);
-  const char next = second == std::string_view::npos ? '\n' : line[second];
-  if (line.front() == '[' && (next == '{' || next == '\n')) {
-    fail("this is one JSON list. Put each item on a line of its own, as 'jq -c .[]' does.");
-  }
-  return line.front() == '{';
-}
-
 void check_length(size_t tokens, int context_length) {
   if (tokens == 0) fail("its prompt is empty. Remove it.");
   if (tokens < static_cast<size_t>(context_length)) return;
@@ -145,23 +189,23 @@ void check_length(size_t tokens, int context_length) {
 }  // namespace
 
 std::vector<FilePrompt> read_prompts(const std::filesystem::path& file, const PromptModel& model) {
-  const std::string content = read_text_file(file, kMostFileBytes);
+  if (file.extension() == ".csv" || file.extension() == ".tsv") {
+    fail("{} is a table, whose rows are not prompts. Save its prompts as JSON Lines.",
+         file.string());
+  }
+  std::string content = read_text_file(file, kMostFileBytes);
+  // Spreadsheets on a Mac end their lines with CR alone.
+  if (std::ranges::count(content, '\n') <= (content.ends_with('\n') ? 1 : 0))
+    std::ranges::replace(content, '\r', '\n');
   const Reader reader(model);
   std::vector<FilePrompt> prompts;
-  bool is_json = false;
-  int64_t number = 1;
-  for (size_t start = 0, end = 0; start < content.size(); start = end + 1, ++number) {
-    end = std::min(content.find('\n', start), content.size());
-    const std::string_view line = std::string_view(content).substr(start, end - start);
-    const size_t first = line.find_first_not_of(kBlank);
-    if (first == std::string_view::npos) continue;
+  for (const auto& [line, text, is_json] : split_prompt_file(content, file.string())) {
     try {
-      if (line.size() > kMostLineBytes) fail("it is longer than 16 MiB. Shorten it.");
-      if (prompts.empty()) is_json = starts_json_lines(line.substr(first));
-      prompts.push_back({number, is_json ? reader.json(line) : reader.text(line)});
+      if (text.size() > kMostPromptBytes) fail("it is longer than 16 MiB. Shorten it.");
+      prompts.push_back({line, is_json ? reader.json(text) : reader.text(text)});
       check_length(prompts.back().tokens.size(), model.context_length);
     } catch (const Error& error) {
-      fail("{}, line {}: {}", file.string(), number, error.what());
+      fail("{}, line {}: {}", file.string(), line, error.what());
     }
   }
   if (prompts.empty()) fail("{} holds no prompt. Put one on each line.", file.string());

@@ -1,11 +1,13 @@
 """`draft collect`, and `serve --record`, which writes its input."""
 
 import json
+import shutil
 import stat
 
 import numpy as np
 import pytest
-from draft_fixtures import MODEL, collect, prompt_of, read_sample, read_samples
+from agent_fixtures import CHAT_TOOL, TEMPLATE, WEATHER
+from draft_fixtures import MODEL, collect, prompt_of, read_sample, read_samples, train_command
 from model_runs import miniature, run_json
 from serve_fixtures import CHAT, SHORT
 
@@ -50,6 +52,76 @@ def test_a_file_from_windows_reads_the_same(tandem, tmp_path, line):
     np.testing.assert_equal(windows, unix)
 
 
+ASKED = [{"messages": [QUESTION]}, {"prompt": 'A "]" or a \\'}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '# My prompts\n#made today\n\nWhy?\nA "]" or a \\',
+        "# My prompts\n{}\n  # More\n{}".format(*map(json.dumps, ASKED)),
+        'Why?\rA "]" or a \\',
+        json.dumps(ASKED),
+        "\ufeff# My prompts\r\n" + json.dumps(ASKED, indent=2).replace("\n", "\r\n"),
+        "\n".join(json.dumps(one, indent=2) for one in ASKED),
+        json.dumps(["Why?", ASKED[1]["prompt"]]),
+        '"Why?"\n' + json.dumps(ASKED[1]["prompt"]),
+        json.dumps([QUESTION]) + "\n" + json.dumps([QUESTION | {"content": ASKED[1]["prompt"]}]),
+        json.dumps([[QUESTION], {"prompt": [QUESTION | {"content": ASKED[1]["prompt"]}]}]),
+    ],
+)
+def test_every_layout_of_a_file_gives_the_same_prompts(tandem, tmp_path, content):
+    collect(tandem, tmp_path / "lines", ASKED, "-n", 1)
+    collect(tandem, tmp_path, [content], "-n", 1)
+    np.testing.assert_equal(read_samples(tmp_path / "data"), read_samples(tmp_path / "lines/data"))
+
+
+@pytest.mark.parametrize("lines", [["[INST] Why?", "#1 of what?"], ['"Why?"', '"No," I said.']])
+def test_plain_lines_may_look_like_json_or_comments(tandem, tmp_path, lines):
+    collect(tandem, tmp_path / "json", [{"prompt": line} for line in lines], "-n", 1)
+    collect(tandem, tmp_path, lines, "-n", 1)
+    np.testing.assert_equal(read_samples(tmp_path / "data"), read_samples(tmp_path / "json/data"))
+
+
+def test_a_system_message_and_tools_beside_the_turns_reach_the_prompt(tandem, tmp_path):
+    system, human = (
+        {"role": "system", "content": "Be\n\nbrief."},
+        {"from": "human", "value": "Why?"},
+    )
+    forms = [
+        {"messages": [system, QUESTION], "tools": [CHAT_TOOL]},
+        {"system": system["content"], "conversations": [human], "tools": json.dumps([WEATHER])},
+        {"system_prompt": system["content"], "prompt": "Why?", "tools": [CHAT_TOOL]},
+        {"system": system["content"], "messages": [system, QUESTION], "tools": [CHAT_TOOL]},
+        {
+            "system": "Be",
+            "messages": [system | {"content": "brief."}, QUESTION],
+            "tools": [CHAT_TOOL],
+        },
+        {"system": "", "conversations": [human], "tools": ""},
+        {"messages": [QUESTION]},
+    ]
+    collect(tandem, tmp_path, forms, "-n", 1, *TEMPLATE)
+    *rich, empty, bare = map(prompt_of, read_samples(tmp_path / "data"))
+    assert rich == 5 * rich[:1] and empty == bare != rich[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('My prompts\n{"prompt": "Why?"}', "line 2: it is JSON, but line 1 is plain text"),
+        ('[{"prompt": "Why?"},\n {"text": "Why?"}]', "line 2: it has no 'messages'"),
+        (f"```json\n{json.dumps(ASKED, indent=2)}\n```", "line 2: it is JSON, but line 1"),
+        ('[{"prompt": "Why?"},', "its list has no end"),
+        ('{"prompt": "Why?\n{"prompt": "Why?"}', "line 1: it is not JSON"),
+        ("# Nothing yet\n[]", "holds no prompt"),
+    ],
+)
+def test_a_file_that_could_be_misread_is_refused(tandem, tmp_path, content, cause):
+    done = collect(tandem, tmp_path, [content], check=False)
+    assert done.returncode == 1 and cause in done.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -87,6 +159,49 @@ def test_it_mixes_no_other_prompts_or_model_into_a_folder(tandem, tmp_path):
     other = collect(tandem, tmp_path, ["One"], model=miniature("qwen3"), check=False)
     assert "the data of another model" in other.stderr
     np.testing.assert_equal(read_sample(file), before)
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("-n", 13), ("--temperature", 0), ("--seed", 2), ("--weights", "q4"), ("--kv", "q8")],
+)
+def test_it_resumes_with_no_other_settings(tandem, tmp_path, flag, value):
+    def run(prompts, settings):
+        words = [word for pair in settings.items() for word in pair]
+        return collect(tandem, tmp_path, prompts, *words, check=False)
+
+    assert run(["One"], {"--temperature": 1}).returncode == 0
+    refused = run(["One", "Two"], {"--temperature": 1, flag: value})
+    assert refused.returncode == 1 and f"was collected with {flag} " in refused.stderr
+    assert len(read_samples(tmp_path / "data")) == 1
+    same = {"--temperature": 1, "--weights": "q8", "--seed": 0, "--pack": "portable"}
+    assert run(["One", "Two"], same).returncode == 0
+
+
+def test_it_resumes_with_a_copy_of_the_weights_but_with_no_other(tandem, tmp_path):
+    collect(tandem, tmp_path, ["One"])
+    copy = shutil.copytree(MODEL, tmp_path / "copy")
+    collect(tandem, tmp_path, ["One", "Two"], model=copy)
+    content = bytearray((copy / "model.safetensors").read_bytes())
+    content[len(content) // 8 * 4] ^= 1
+    (copy / "model.safetensors").write_bytes(content)
+    refused = collect(tandem, tmp_path, ["One", "Two", "Three"], model=copy, check=False)
+    assert "was collected with other weights" in refused.stderr
+
+
+def test_data_of_version_1_resumes_and_trains(tandem, tmp_path):
+    collect(tandem, tmp_path, ["One", "Two"])
+    file = tmp_path / "data/dataset.json"
+    info = json.loads(file.read_text())
+    del info["weights_hash"], info["settings"]
+    file.write_text(json.dumps(info | {"version": 1}))
+    prompts = ["One", "Two", "Three"]
+    for length in (11, 13):
+        assert "another -n" in collect(tandem, tmp_path, prompts, "-n", length, check=False).stderr
+    assert json.loads(collect(tandem, tmp_path, prompts, "--json").stdout)["resumed"] == 2
+    tandem(*train_command(tmp_path / "data", tmp_path / "draft", "--steps", 1))
+    file.unlink()
+    assert "no dataset.json" in collect(tandem, tmp_path, prompts, check=False).stderr
 
 
 def test_a_model_that_can_have_no_trained_draft_is_told_what_it_can_have(tandem, tmp_path):
