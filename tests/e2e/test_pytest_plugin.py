@@ -24,11 +24,12 @@ class Suite:
     def __init__(self, tandem, folder):
         self._tandem, self.folder = tandem, folder
 
-    def run(self, tests, *flags, models=MODELS, status=0, program=None):
+    def run(self, tests, *flags, models=MODELS, status=0, program=None, env=None):
         write_fleet(self.folder, *models)
         (self.folder / "pytest.ini").write_text("[pytest]\ntandem_fleet = fleet.toml\n")
         (self.folder / "test_it.py").write_text(START + tests + ASK)
         own = {"PYTHONPATH": ROOT / "tools", "TANDEM_BIN": program or self._tandem.path}
+        own |= {"NO_PROXY": "127.0.0.1", "OPENAI_API_KEY": None} | (env or {})
         words = [sys.executable, "-m", "pytest", "-p", "pytest_tandem", "--strict-markers", "-rs"]
         done = subprocess.run(
             [*words, "--tandem-dir=kept", *flags],
@@ -84,6 +85,82 @@ def test_default(fleet): ...
         "test_default": "a",
     }
     assert not list(suite.folder.glob("kept/*/*.log"))
+
+
+def test_a_subclasss_markers_beat_those_of_its_bases(suite):
+    tests = """
+@mark.model("b")
+@mark.backend("grpc")
+@mark.workers(2)
+class TestBase:
+    def test(self): ...
+
+@mark.model("c")
+@mark.backend("http")
+@mark.workers(3)
+class TestChild(TestBase): ...
+
+class TestHeir(TestChild): ...
+
+class Mixin:
+    pytestmark = mark.model("d")
+
+class TestMixed(Mixin, TestChild): ...
+"""
+    suite.run(tests, "--collect-only")
+    child = {"model": "c", "backend": "http", "workers": 3}
+    assert suite.profiles() == {
+        "TestBase::test": {"model": "b", "backend": "grpc", "workers": 2},
+        "TestChild::test": child,
+        "TestHeir::test": child,
+        "TestMixed::test": child | {"model": "d"},
+    }
+
+
+SMG_SUITE = """
+@mark.model("b")
+@mark.workers(count=2, decode=2)
+@mark.parametrize("setup_backend", ["grpc", "pd", ("pd_grpc", (2, 1)), "openai"], indirect=True)
+class TestIt:
+    def test(self, setup_backend, fleet):
+        name, model, client, gateway = setup_backend
+        assert client.completions.create(model=model, prompt="a", max_tokens=1).model == "b"
+        assert httpx.get(f"{gateway.base_url}/health").status_code == 200
+        assert ("grpc" in name) == fleet.workers[0].url.startswith("grpc")
+
+@mark.parametrize("setup_backend", [pytest.param("grpc")])
+def test_by_name(setup_backend, fleet):
+    assert setup_backend == fleet.backend == "grpc"
+
+def test_plain(): ...
+"""
+
+
+def test_smgs_setup_backend_chooses_the_workers(suite):
+    output = suite.run(SMG_SUITE)
+    assert "5 passed, 1 skipped" in output and "OPENAI_API_KEY is not set" in output
+    assert list(suite.profiles().values()) == [
+        {"model": "b", "backend": "grpc", "workers": 2},
+        {"model": "b", "backend": "pd", "decode": 2},
+        {"model": "b", "backend": "grpc", "prefill": 2, "decode": 1},
+        {"model": "a", "backend": "grpc"},
+    ]
+
+
+@pytest.mark.parametrize("variable", ["SKIP_MODEL_POOL", "SKIP_BACKEND_SETUP"])
+def test_smgs_variables_skip_the_tests_that_need_workers(suite, variable):
+    output = suite.run(SMG_SUITE, program="/nowhere", env={variable: "True"})
+    assert "1 passed, 5 skipped" in output and f"{variable} is set" in output
+
+
+def test_the_history_stays_in_memory(suite):
+    tests = """
+@mark.backend("http", pytest.param("http", marks=mark.gateway("round_robin")), "direct")
+def test(fleet):
+    assert httpx.post(f"{fleet.base_url}/conversations").headers["X-Tandem-History"] == "memory"
+"""
+    assert "3 passed" in suite.run(tests, env={"XDG_STATE_HOME": suite.folder / "state"})
+    assert not (suite.folder / "state").exists()
 
 
 def test_tests_that_will_not_run_need_nothing(suite):

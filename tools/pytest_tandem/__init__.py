@@ -17,16 +17,19 @@ from .fleet_file import FleetFile
 from .needs import (
     BACKEND_FIXTURE,
     MARKERS,
+    SMG_FIXTURE,
     Needs,
     PlanError,
+    backend_name,
     backends_of,
     is_skipped,
     needs_of,
     uses_pool,
+    wants_hosted_openai,
 )
-from .pool import Fleet, Pool, PoolError, Worker
+from .pool import Fleet, Gateway, Pool, PoolError, Worker
 
-__all__ = ["Fleet", "Worker"]
+__all__ = ["Fleet", "Gateway", "Worker"]
 
 MOST_NAMED_FAULTS = 20
 POOL = pytest.StashKey[Pool]()
@@ -100,9 +103,26 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(BACKEND_FIXTURE, backends, indirect=True, scope="module")
 
 
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
+
+
+def reason_to_skip(item: pytest.Item) -> str | None:
+    """For a test that needs the pool. The variables are those of smg's suite."""
+    if is_set("SKIP_MODEL_POOL"):
+        return "SKIP_MODEL_POOL is set"
+    if is_set("SKIP_BACKEND_SETUP") and SMG_FIXTURE in getattr(item, "fixturenames", ()):
+        return "SKIP_BACKEND_SETUP is set"
+    if wants_hosted_openai(item) and not os.environ.get("OPENAI_API_KEY"):
+        return "OPENAI_API_KEY is not set"
+    return None
+
+
 def pytest_itemcollected(item: pytest.Item) -> None:
     if uses_pool(item):
         item.add_marker("e2e")
+        if reason := reason_to_skip(item):
+            item.add_marker(pytest.mark.skip(reason=reason))
     unsafe = item.get_closest_marker("thread_unsafe")
     if unsafe and xdist_input(item.config).get("workercount", 1) > 1:
         reason = unsafe.kwargs.get("reason", unsafe.args[0] if unsafe.args else "no reason given")
@@ -171,3 +191,14 @@ def fleet(tandem_turn: Fleet | None) -> Fleet:
     if tandem_turn is None:
         pytest.fail("collection did not see that this test needs the pool. Mark it e2e.")
     return tandem_turn
+
+
+@pytest.fixture
+def setup_backend(
+    request: pytest.FixtureRequest, fleet: Fleet
+) -> Iterator[tuple[str, str, Any, Gateway]]:
+    """smg's fixture: the back end's name, the model, an OpenAI client and the gateway."""
+    import openai  # Only suites that use this fixture need the package.
+
+    with openai.OpenAI(base_url=fleet.base_url) as client:
+        yield backend_name(request.node), fleet.model, client, Gateway(fleet.url, fleet.log)

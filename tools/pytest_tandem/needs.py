@@ -1,12 +1,15 @@
 """What a test's markers ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
 BACKEND_FIXTURE = "tandem_backend"
+SMG_FIXTURE = "setup_backend"
+SMG_SPLITS = {"pd": "pd", "pd_http": "pd", "pd_grpc": "grpc"}
+OPENAI = {"url": "https://api.openai.com", "api_key_env": "OPENAI_API_KEY"}
 MARKERS = [
     "model(name): a model of the tandem_fleet file, a Hugging Face id or a path",
     "backend(*names, url, api_key_env): http, grpc, pd, openai or direct; one run for each",
@@ -37,7 +40,24 @@ class Needs:
 
 def uses_pool(item: pytest.Item) -> bool:
     marked = any(mark.name in POOL_MARKERS for mark in item.iter_markers())
-    return marked or "fleet" in getattr(item, "fixturenames", ())
+    return marked or bool({"fleet", SMG_FIXTURE} & set(getattr(item, "fixturenames", ())))
+
+
+def marks_of(item: pytest.Item, name: str) -> Iterator[tuple[object, pytest.Mark]]:
+    """Each with its node, the closest first. pytest itself would put a base class's first."""
+    for node in reversed(item.listchain()):
+        marks = node.own_markers
+        if isinstance(node, pytest.Class):
+            declared = [vars(cls).get("pytestmark", []) for cls in node.obj.__mro__]
+            lists = [own if isinstance(own, list) else [own] for own in declared]
+            # A class that sets pytestmark itself holds decorators, and not marks.
+            inherited: list[Any] = [getattr(one, "mark", one) for own in lists for one in own]
+            marks = inherited + marks
+        yield from ((node, mark) for mark in marks if mark.name == name)
+
+
+def closest(item: pytest.Item, name: str) -> pytest.Mark | None:
+    return next((mark for _, mark in marks_of(item, name)), None)
 
 
 def is_skipped(item: pytest.Item) -> bool:
@@ -52,7 +72,7 @@ def is_skipped(item: pytest.Item) -> bool:
 
 
 def backends_of(item: pytest.Item) -> Sequence[Any]:
-    mark = item.get_closest_marker("backend")
+    mark = closest(item, "backend")
     return mark.args if mark else ()
 
 
@@ -73,8 +93,7 @@ def parameters(item: pytest.Item) -> dict[str, Any]:
 def model_of(item: pytest.Item) -> str | None:
     """The class's, the test's, the parameter `model` or the module's, in that order."""
     marks = [
-        (node, arguments(item, mark, "name").get("name"))
-        for node, mark in item.iter_markers_with_node("model")
+        (node, arguments(item, mark, "name").get("name")) for node, mark in marks_of(item, "model")
     ]
     names = [name for node, name in marks if isinstance(node, pytest.Class)]
     names += [name for node, name in marks if node is item]
@@ -83,11 +102,11 @@ def model_of(item: pytest.Item) -> str | None:
 
 
 def gateway_flags_of(item: pytest.Item) -> list[str]:
-    given = arguments(item, item.get_closest_marker("gateway"), "policy", "timeout", "extra_args")
+    given = arguments(item, closest(item, "gateway"), "policy", "timeout", "extra_args")
     extra = given.get("extra_args", [])
     if not isinstance(extra, list | tuple):
         raise PlanError("extra_args must be a list of words.", item.nodeid)
-    given |= arguments(item, item.get_closest_marker("storage"), "history")
+    given |= arguments(item, closest(item, "storage"), "history")
     if given.get("history") == "memory":
         del given["history"]
     flags = {"policy": "--policy", "timeout": "--request-timeout-secs", "history": "--history"}
@@ -95,21 +114,65 @@ def gateway_flags_of(item: pytest.Item) -> list[str]:
     return words + [str(word) for word in extra]
 
 
+def smg_name(value: Any) -> str:
+    """A value of `setup_backend` is a name, or a pair such as ("pd_grpc", (prefill, decode))."""
+    return str(value[0] if isinstance(value, tuple) else value)
+
+
+def smg_backends_of(item: pytest.Item) -> list[str]:
+    """All that the test is run with."""
+    values = [
+        value
+        for mark in item.iter_markers("parametrize")
+        if len(mark.args) > 1 and mark.args[0] == SMG_FIXTURE
+        for value in mark.args[1]
+    ]
+    return [smg_name(value.values[0] if hasattr(value, "marks") else value) for value in values]
+
+
+def backend_name(item: pytest.Item) -> Any:
+    given = parameters(item)
+    if SMG_FIXTURE in given:
+        return smg_name(given[SMG_FIXTURE])
+    return given.get(BACKEND_FIXTURE, (*backends_of(item), "http")[0])
+
+
+def wants_hosted_openai(item: pytest.Item) -> bool:
+    """For smg, "openai" is OpenAI's own API, unless a marker gives another address."""
+    mark = closest(item, "backend")
+    is_smg = SMG_FIXTURE in parameters(item)
+    return is_smg and backend_name(item) == "openai" and not (mark and mark.kwargs)
+
+
+def counts_of(item: pytest.Item, name: str) -> dict[str, Any]:
+    counts = arguments(item, closest(item, "workers"), "count", "prefill", "decode")
+    names = smg_backends_of(item) or backends_of(item)
+    if len(names) > 1 and any(one in list(SMG_SPLITS) for one in names):
+        counts = {
+            kind: n for kind, n in counts.items() if (kind == "count") != (name in SMG_SPLITS)
+        }
+    if isinstance(value := parameters(item).get(SMG_FIXTURE), tuple):
+        if len(value) != 2 or not isinstance(value[1], tuple) or len(value[1]) != 2:
+            raise PlanError(f"{SMG_FIXTURE} takes NAME or (NAME, (prefill, decode)).", item.nodeid)
+        counts = dict(zip(("prefill", "decode"), value[1], strict=True))
+    if name == "pd_grpc":
+        counts = {"prefill": 1, "decode": 1} | counts
+    return {"workers" if kind == "count" else kind: count for kind, count in counts.items()}
+
+
 def needs_of(item: pytest.Item) -> Needs:
-    backend = parameters(item).get(BACKEND_FIXTURE, (*backends_of(item), "http")[0])
+    name = str(backend_name(item))
+    backend = SMG_SPLITS.get(name, name)
     entry = {"model": model_of(item), "backend": "http" if backend == "direct" else backend}
-    mark = item.get_closest_marker("backend")
-    if backend == "openai" and mark:
+    mark = closest(item, "backend")
+    if wants_hosted_openai(item):
+        entry |= OPENAI
+    elif backend == "openai" and mark:
         entry |= mark.kwargs
     elif mark and mark.kwargs and "openai" not in mark.args:
         raise PlanError("only the back end openai takes keyword arguments.", item.nodeid)
     else:
-        counts = arguments(item, item.get_closest_marker("workers"), "count", "prefill", "decode")
-        if "pd" in backends_of(item) and len(backends_of(item)) > 1:
-            counts = {
-                name: n for name, n in counts.items() if (name == "count") != (backend == "pd")
-            }
-        entry |= {"workers" if name == "count" else name: count for name, count in counts.items()}
+        entry |= counts_of(item, name)
     flags = gateway_flags_of(item)
     if backend == "direct" and (flags or entry.keys() & {"prefill", "decode"}):
         raise PlanError("the back end direct has no gateway. Use http.", item.nodeid)

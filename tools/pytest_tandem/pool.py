@@ -48,6 +48,12 @@ class Fleet:
         return f"{self.url}/v1"
 
 
+@dataclass(frozen=True)
+class Gateway:
+    base_url: str  # Without /v1, as in smg.
+    log: Path
+
+
 class Pool:
     def __init__(self, program: str, folder: Path) -> None:
         self.folder = folder
