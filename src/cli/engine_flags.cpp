@@ -80,7 +80,8 @@ void EngineFlags::declare(Flags& flags) {
   flags.add("--max-model-len", max_model_len,
             "Most tokens of prompt and answer together: by default the model's own limit", "N");
   flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
-  flags.add("--chat-template", chat_template, "A Jinja template in place of the model's", "FILE");
+  flags.add("--chat-template", chat_template,
+            "A Jinja template, or a JSON file with one, in place of the model's", "FILE");
   flags.add("--draft", draft,
             "What guesses tokens: off, ngram (the default), a trained draft or a smaller model, or "
             "ngram,PATH for both",

@@ -5,6 +5,7 @@
 #include "text/jinja/json_input.h"
 #include "text/jinja/print.h"
 #include "text/jinja/template.h"
+#include "text/template_file.h"
 
 namespace tandem::cli {
 namespace {
@@ -19,7 +20,7 @@ class Render : public Command {
   }
 
   void run() override {
-    const auto program = jinja::Template::from_file(file_);
+    const jinja::Template program(read_template_file(file_), file_);
     const auto variables =
         jinja::parse_variables(read_standard_input(kMaxConversationBytes), "Standard input");
     const jinja::Value prompt(program.render(variables));

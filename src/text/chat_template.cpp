@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "base/files.h"
+#include "base/error.h"
 #include "text/conversation.h"
 #include "text/jinja/json_input.h"
+#include "text/template_file.h"
 #include "text/utf8.h"
 
 namespace tandem {
@@ -55,6 +56,7 @@ std::optional<ChatTemplate> ChatTemplate::of_model(
   const std::string name = fmt::format("The chat template of {}", model);
   if (source->second.empty())
     fail("{} is empty. Download it again, or use --chat-template or --raw.", name);
+  require_reads_messages(source->second, name);
   ChatTemplate result(source->second, name, tokenizer);
   if (const auto tool_use = sources.find("tool_use"); tool_use != sources.end()) {
     result.tool_use_ =
@@ -69,10 +71,11 @@ ChatTemplate ChatTemplate::from_file(const std::filesystem::path& file,
 }
 
 std::string ChatTemplate::read_source(const std::filesystem::path& file) {
-  std::string source = read_text_file(file, jinja::kMaxSourceBytes);
+  std::string source = read_template_file(file);
   if (source.find_first_not_of(" \t\n") == std::string::npos) {
     fail("{} is empty. Give a file that holds a Jinja template.", file.string());
   }
+  require_reads_messages(source, file.string());
   return source;
 }
 

@@ -72,6 +72,9 @@ def test_corpus_templates_saved_by_transformers_give_the_same_ids(
 
 def test_named_templates_saved_by_transformers_are_chosen_alike(tandem, tmp_path):
     reference = PreTrainedTokenizerFast(tokenizer_object=samples.trained_tokenizer("qwen2"))
-    reference.chat_template = {"default": "plain", "tool_use": "{{ tools | length }} tools"}
+    reference.chat_template = {
+        "default": "{{ messages[0].content }}",
+        "tool_use": "{{ tools | length }} tools",
+    }
     reference.save_pretrained(tmp_path)
     assert chat_ids(tandem, tmp_path) == [apply_template(reference, c) for c in CHATS.values()]

@@ -123,7 +123,7 @@ TEST(ChatTemplate, RefusesAnEmptyFile) {
 
 TEST(ChatTemplate, UsesTheToolTemplateForRequestsWithTools) {
   TokenizerParts parts = tiny_parts();
-  parts.chat_templates = {{"default", "plain"}, {"tool_use", "tools"}};
+  parts.chat_templates = {{"default", "plain{{ messages[0].content }}"}, {"tool_use", "tools"}};
   const auto tokenizer = tiny_tokenizer(std::move(parts));
   const ChatTemplate chat = ChatTemplate::of_model(tokenizer, "tiny").value();
   Json variables = Json::parse(R"({"messages": [{"role": "user", "content": ""}]})");

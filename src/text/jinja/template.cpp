@@ -31,10 +31,6 @@ Template::Template(std::string_view source, std::string name) {
   program_ = std::make_shared<const Program>(std::move(program));
 }
 
-Template Template::from_file(const std::filesystem::path& file) {
-  return {read_text_file(file, kMaxSourceBytes), file.string()};
-}
-
 MarkedText Template::render(const Value& variables, const Limits& limits) const {
   int line = 1;
   try {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -29,7 +28,6 @@ class Template {
  public:
   // A syntax error is an Error that gives `name` and the line.
   Template(std::string_view source, std::string name);
-  static Template from_file(const std::filesystem::path& file);
 
   // `variables` is a dict. Any failure, the template's own raise_exception too, is a RequestError.
   [[nodiscard]] MarkedText render(const Value& variables, const Limits& limits = {}) const;
