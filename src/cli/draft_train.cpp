@@ -42,6 +42,7 @@ class DraftTrain : public Command {
     train::Trainer trainer(std::move(recipe), *target, host.device(), ranks);
     const InterruptGuard guard(InterruptGuard::Waits::resume);
     const InterruptGuard termination_guard(InterruptGuard::Waits::resume, SIGTERM);
+    const InterruptGuard hangup_guard(InterruptGuard::Waits::resume, SIGHUP);
     options.interrupted = &InterruptGuard::interrupted();
     const train::RunResult result = train::run_training(trainer, ranks, options);
     if (!ranks.leads()) return;

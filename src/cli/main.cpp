@@ -2,11 +2,13 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <new>
 
 #include "base/error.h"
 #include "cli/command.h"
+#include "cli/misread_flags.h"
 
 namespace tandem::cli {
 namespace {
@@ -52,6 +54,16 @@ std::string chosen_words(const CLI::App& app) {
   return chosen.empty() ? "" : chosen.front()->get_name() + " " + chosen_words(*chosen.front());
 }
 
+// The flags of the command that `words` start with, or none.
+Flags flags_for(std::span<char* const> words) {
+  const std::string line = fmt::format("{} ", fmt::join(words, " "));
+  Flags flags;
+  for (const CommandEntry& entry : commands()) {
+    if (line.starts_with(entry.name + " ")) entry.command->declare(flags);
+  }
+  return flags;
+}
+
 int report(int status, const std::string& message) {
   std::fprintf(stderr, "error: %s\n", message.c_str());
   return status;
@@ -79,6 +91,8 @@ int parse_and_run(int argc, char** argv) {
     if (tail->empty()) fail<UsageError>("there is no command after '--'. Add one.");
     argc = static_cast<int>(mark - argv);
   }
+  const std::span words(argv + 1, argv + argc);
+  refuse_misread_flags(words, flags_for(words));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -100,6 +114,7 @@ int parse_and_run(int argc, char** argv) {
 int main(int argc, char** argv) {
   using tandem::cli::kFailure;
   using tandem::cli::report;
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as on a full disk.
   try {
     return tandem::cli::parse_and_run(argc, argv);
   } catch (const tandem::UsageError& error) {

@@ -4,7 +4,6 @@
 
 #include "api/parsers/output_parser.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "cli/engine_flags.h"
 #include "cli/terminal.h"
@@ -24,6 +23,13 @@ constexpr std::string_view kChatHelp =
 // "/help", but not "/usr/bin" or "/2 is a half".
 bool is_command(std::string_view text) {
   return text.starts_with('/') && text.find_first_of(" /\n", 1) == std::string_view::npos;
+}
+
+// The question comes after the text that it is about, with a blank line between them.
+std::string joined_prompt(const std::string& input, const std::string& question) {
+  if (question.empty()) return input;
+  if (input.find_first_not_of(" \t\r\n") == std::string::npos) return question;
+  return input + (input.ends_with('\n') ? "\n" : "\n\n") + question;
 }
 
 struct Answer {
@@ -47,8 +53,8 @@ class Run : public Command {
  public:
   void declare(Flags& flags) override {
     flags.add_model(model_);
-    flags.add("-p,--prompt", prompt_, "Without it: a chat in a terminal, or else standard input",
-              "TEXT");
+    flags.add("-p,--prompt", prompt_,
+              "Follows any text on standard input; with neither, a chat begins", "TEXT");
     flags.add("--system", system_, "A system message", "TEXT");
     flags.add("--raw", raw_, "Continue the text as it is, without the chat template");
     flags.add("-n,--max-tokens", max_tokens_, "Most tokens in an answer", "N");
@@ -72,10 +78,11 @@ class Run : public Command {
   void run() override {
     check_usage();
     const EngineOptions options = engine_flags_.options();
-    EngineHost host(engine_flags_);
-    if (!prompt_ && ::isatty(STDIN_FILENO) == 0) {
-      prompt_ = without_bom(read_standard_input(kMaxPromptBytes));
+    engine_flags_.check();
+    if (const auto input = read_piped_input(kMaxPromptBytes)) {
+      prompt_ = joined_prompt(*input, prompt_.value_or(""));
     }
+    EngineHost host(engine_flags_);
     if (prompt_ == "" && !raw_) fail<UsageError>("the prompt is empty. Give one with -p TEXT.");
 
     const std::filesystem::path path = resolve_model(model_, Need::weights);
@@ -87,9 +94,6 @@ class Run : public Command {
     if (!prompt_) {
       chat(*engine);
       return;
-    }
-    if (has_unread_input()) {
-      log::warn("standard input is not read when -p is given. Put all of the text in one of them.");
     }
     std::vector<ChatMessage> messages = opening();
     messages.push_back({"user", *prompt_});

@@ -1,13 +1,18 @@
 #include "cli/terminal.h"
 
+#include <fcntl.h>
 #include <histedit.h>
-#include <sys/ioctl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <clocale>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "frontend/signals.h"
 
 namespace tandem::cli {
 namespace {
@@ -52,7 +57,10 @@ InterruptGuard::InterruptGuard(Waits waits, int signal) : signal_(signal) {
   was_interrupted = false;
   struct sigaction action{};
   action.sa_handler = [](int) { was_interrupted = true; };
-  action.sa_flags = SA_RESETHAND | (waits == Waits::resume ? SA_RESTART : 0);
+  if (signal == SIGHUP && frontend::is_ignored(signal)) action.sa_handler = SIG_IGN;
+  // A terminal that closes may send SIGHUP twice.
+  action.sa_flags =
+      (signal == SIGHUP ? 0 : SA_RESETHAND) | (waits == Waits::resume ? SA_RESTART : 0);
   ::sigaction(signal, &action, &previous_);
 }
 
@@ -60,9 +68,16 @@ InterruptGuard::~InterruptGuard() { ::sigaction(signal_, &previous_, nullptr); }
 
 const std::atomic<bool>& InterruptGuard::interrupted() { return was_interrupted; }
 
-bool has_unread_input() {
-  int bytes = 0;
-  return ::isatty(STDIN_FILENO) == 0 && ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+std::optional<std::string> read_piped_input(size_t max_bytes) {
+  constexpr int kQuietMilliseconds = 2000;
+  if (::isatty(STDIN_FILENO) != 0) return std::nullopt;
+  // nohup leaves it open for writing only.
+  const int mode = ::fcntl(STDIN_FILENO, F_GETFL);
+  if (mode < 0 || (mode & O_ACCMODE) == O_WRONLY) return "";
+  if (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, kQuietMilliseconds) == 0) {
+    log::info("waiting for standard input to end. If it holds no text, add </dev/null.");
+  }
+  return std::string(without_bom(read_standard_input(max_bytes)));
 }
 
 LineEditor::LineEditor() : editor_(open_editor()), history_(::history_init()) {

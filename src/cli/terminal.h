@@ -30,8 +30,8 @@ class InterruptGuard {
   struct sigaction previous_{};
 };
 
-// Whether a pipe or a file on standard input holds bytes that nothing has read.
-bool has_unread_input();
+// All the text of a pipe or a file on standard input. Empty if that is a terminal.
+std::optional<std::string> read_piped_input(size_t max_bytes);
 
 // Reads messages from the terminal, with line editing and history. A paste stays in one piece.
 class LineEditor {

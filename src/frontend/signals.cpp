@@ -17,8 +17,10 @@ std::atomic<int> stop_event = -1;  // Never closed, as a signal may come at any 
 std::atomic<int> signalled = 0;
 
 void on_signal(int number) {
-  // Not by raising it again, which PID 1 would ignore.
-  if (signalled.exchange(number) != 0) ::_exit(128 + number);
+  // A terminal that closes may send SIGHUP twice, so that one never counts as a second signal.
+  // Exiting is not done by raising the signal again, which PID 1 would ignore.
+  int none = 0;
+  if (!signalled.compare_exchange_strong(none, number) && number != SIGHUP) ::_exit(128 + number);
   const int saved = errno;
   ::eventfd_write(stop_event, 1);
   errno = saved;
@@ -40,6 +42,11 @@ void handle(int number, void (*handler)(int)) {
 
 }  // namespace
 
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 StopSignals::StopSignals(http::EventLoop& loop, std::function<void()> on_stop)
     : watch_(loop, open_stop_event(), [this, on_stop = std::move(on_stop)] {
         if (signalled != 0) {
@@ -51,6 +58,7 @@ StopSignals::StopSignals(http::EventLoop& loop, std::function<void()> on_stop)
   watch_.await_readable();
   handle(SIGTERM, on_signal);
   handle(SIGINT, on_signal);
+  if (!is_ignored(SIGHUP)) handle(SIGHUP, on_signal);
   handle(SIGPIPE, SIG_IGN);
   handle(SIGXFSZ, SIG_IGN);
 }

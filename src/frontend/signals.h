@@ -6,9 +6,13 @@
 
 namespace tandem::frontend {
 
-// Takes over the process's signals, for good; there may be only one. The first SIGTERM or SIGINT
-// calls back on the loop. A second ends the process at once, whatever it is doing. SIGPIPE and
-// SIGXFSZ are ignored, so that the write which caused them fails instead.
+// Whether the process ignores a signal, as nohup makes it ignore SIGHUP.
+bool is_ignored(int signal);
+
+// Takes over the process's signals, for good; there may be only one. The first SIGTERM, SIGINT or
+// SIGHUP calls back on the loop, though a SIGHUP that was ignored stays so. A later SIGTERM or
+// SIGINT ends the process at once, whatever it is doing. SIGPIPE and SIGXFSZ are ignored, so that
+// the write which caused them fails instead.
 class StopSignals {
  public:
   StopSignals(http::EventLoop& loop, std::function<void()> on_stop);

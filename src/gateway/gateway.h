@@ -38,7 +38,7 @@ class Gateway {
   AdminRoutes admin_routes_;
 };
 
-// Serves until SIGTERM or SIGINT.
+// Serves until a stop signal.
 void run_gateway(const GatewayOptions& options);
 
 }  // namespace tandem::gateway

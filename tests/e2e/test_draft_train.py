@@ -53,7 +53,7 @@ def test_a_run_learns_and_leaves_a_log_and_a_plot(tandem, draft_data, tmp_path, 
 
 
 @each_type
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_ended_run_resumes_to_the_same_weights(tandem, draft_data, tmp_path, kind, ending):
     flags = ["--type", kind, "--steps", 120]
     tandem(*train_command(draft_data, tmp_path / "whole", *flags))

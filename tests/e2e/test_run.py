@@ -3,6 +3,7 @@
 import json
 import shutil
 import struct
+import subprocess
 
 import gguf
 import pytest
@@ -89,11 +90,80 @@ def test_a_prompt_can_come_from_standard_input(tandem):
     )
 
 
-def test_input_that_a_prompt_flag_leaves_unread_gets_a_warning(tandem):
-    assert (
-        "standard input is not read" in tandem("run", LLAMA, "-p", "a", "-n", 1, input="b").stderr
-    )
-    assert "warning" not in tandem("run", LLAMA, "-p", "a", "-n", 1).stderr
+@pytest.mark.parametrize(
+    ("piped", "whole"),
+    [("A text.\n", "A text.\n\nWhy?"), ("\ufeffA text.", "A text.\n\nWhy?"), ("\n", "Why?")],
+)
+def test_standard_input_comes_before_the_prompt_flag(tandem, piped, whole):
+    joined = run_json(tandem, LLAMA, "Why?", "-n", 4, input=piped)
+    assert joined["logprobs"] == run_json(tandem, LLAMA, whole, "-n", 4)["logprobs"]
+
+
+def test_input_that_is_slow_to_come_is_waited_for(tandem):
+    words = [tandem.path, "run", LLAMA, "-p", "Why?", "-n", "4", "--json"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(words, env=tandem.environment({"TANDEM_LOG": None}), **pipes) as process:
+        assert b"waiting for standard input" in process.stderr.readline()
+        answer = json.loads(process.communicate(b"Late.")[0])
+    assert answer["logprobs"] == run_json(tandem, LLAMA, "Late.\n\nWhy?", "-n", 4)["logprobs"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ("serve -hf owner/name", "Give the model by itself"),
+        ("run -hfr owner/name -p Hi", "Give the model by itself"),
+        ("-hf owner/name", "Give the model by itself"),
+        ("draft collect -hidden 3", "--help lists"),
+        ("gateway -host 127.0.0.1", "Write it as --host"),
+        ("serve model -h 127.0.0.1", "use --host"),
+        ("run model -prompt=Hi", "Write it as --prompt"),
+    ],
+)
+def test_a_flag_is_not_taken_for_a_shorter_one(tandem, line, cure):
+    done = tandem(*line.split(), check=False)
+    assert (done.returncode, done.stdout) == (2, "") and cure in done.stderr
+
+
+def test_help_is_still_given_and_a_value_may_look_like_a_flag(tandem):
+    for line in ("-h", "serve -h", "serve model --help", "run -h model", "draft train -help"):
+        assert "Usage:" in tandem(*line.split()).stdout
+    assert run_json(tandem, LLAMA, "-hf", "-n1")["tokens"]
+
+
+TEMPLATE = "{% for m in messages %}<{{ m.content }}>{% endfor %}\n"
+NAMED = [{"name": "tool_use", "template": "Tools\n"}, {"name": "default", "template": TEMPLATE}]
+
+
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [("chat_template.json", TEMPLATE), ("copy", TEMPLATE), ("tokenizer_config.json", NAMED)],
+)
+def test_a_chat_template_may_come_in_json(tandem, tmp_path, name, template):
+    file = tmp_path / name
+    file.write_text("\ufeff" + json.dumps({"a": 1, "chat_template": template}, indent=2))
+    answer = run_json(tandem, LLAMA, "Hi", "-n", 4, "--chat-template", file)
+    assert answer["logprobs"] == run_json(tandem, LLAMA, "<Hi>", "-n", 4, "--raw")["logprobs"]
+    variables = json.dumps({"messages": [{"content": "Hi"}], "tools": [1]})
+    rendered = tandem("render", "--template", file, input=variables).stdout
+    assert rendered == ("Tools" if template is NAMED else "<Hi>")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jinja", "User: {{ prompt }}", "never writes the text of 'messages'"),
+        ("a.jinja", "{# messages #}{{ messages | length }}", "never writes the text of"),
+        ("name", "chatml", "never writes the text of"),
+        ("config.json", '{"model_type": "llama"}', "has no 'chat_template'"),
+        ("a.json", '{"chat_template": "{{ messages }}"', "Correct it"),
+    ],
+)
+def test_a_template_that_would_hide_the_messages_is_refused(tandem, tmp_path, name, content, cause):
+    (tmp_path / name).write_text(content)
+    for command in (["run", LLAMA, "-p", "Hi"], ["serve", LLAMA, "--port", 0]):
+        done = tandem(*command, "--chat-template", tmp_path / name, check=False, timeout=60)
+        assert done.returncode == 1 and name in done.stderr and cause in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -101,6 +171,7 @@ def test_input_that_a_prompt_flag_leaves_unread_gets_a_warning(tandem):
     [
         ("chat_template.jinja", "", "is empty"),
         ("chat_template.jinja", "{% for", "The chat template of"),
+        ("chat_template.jinja", "{{ prompt }}", "never writes the text of"),
         ("tokenizer_config.json", None, "No such file"),
         ("generation_config.json", '{"repetition_penalty": 500}', "repetition_penalty is 500"),
     ],
