@@ -29,6 +29,7 @@ class DialectHost {
 
   [[nodiscard]] Frontend& frontend() const { return frontend_; }
   [[nodiscard]] const Dispatch& dispatch() const { return dispatch_; }
+  [[nodiscard]] const history::OpenHistory& history() const { return history_; }
   [[nodiscard]] api::ModelDefaults defaults_of(const std::string& model) const {
     return api::ModelDefaults(describe_(model));
   }
@@ -52,7 +53,9 @@ class DialectHost {
   Frontend& frontend_;
   Dispatch dispatch_;
   Describe describe_;
-  std::unique_ptr<history::History> history_;
+  history::OpenHistory history_;
+  std::unique_ptr<api::responses::ChainCache> chains_ =
+      std::make_unique<api::responses::ChainCache>();
   // Large bodies take turns, and a database that hangs holds up only those who need it.
   WorkQueue small_bodies_{1, kMostWaiting};
   WorkQueue large_bodies_{1, kMostWaiting};
