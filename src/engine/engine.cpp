@@ -198,8 +198,7 @@ void Engine::admit(std::span<GenerationRequest> requests) const {
   constexpr float kLowestBias = -100;
   for (GenerationRequest& request : requests) {
     check(request);
-    for (const TokenId token : suppressed_tokens_)
-      request.sampling.logit_bias.try_emplace(token, kLowestBias);
+    for (const TokenId token : suppressed_tokens_) request.sampling.logit_bias[token] = kLowestBias;
   }
 }
 

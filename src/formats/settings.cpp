@@ -1,6 +1,8 @@
 #include "formats/settings.h"
 
 #include <algorithm>
+#include <array>
+#include <cctype>
 
 #include "base/error.h"
 #include "formats/architectures.h"
@@ -58,6 +60,14 @@ void check_encoder(const std::string& file, const ModelConfig& config) {
 }  // namespace
 
 std::string Bounds::text() const { return fmt::format("between {} and {}", least, most); }
+
+bool names_weight_rotation(std::string_view key) {
+  std::string lower(key);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  constexpr std::array kWords{"hadamard", "fwht", "quarot", "spinquant", "rotation", "rotated"};
+  return std::ranges::any_of(
+      kWords, [&](const char* word) { return lower.find(word) != std::string::npos; });
+}
 
 void finish(ModelSettings& settings) {
   const ModelConfig& config = settings.config;

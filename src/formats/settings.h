@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "formats/gguf.h"
 #include "formats/json_value.h"
@@ -70,6 +71,10 @@ inline constexpr Bounds kTopK{-1, 1 << 30};  // 0 and -1 both turn it off.
 }  // namespace bounds
 
 inline constexpr float kGptOssLimit = 7;
+
+// Whether a setting's name says that the weights were rotated, so that the activations would have
+// to be rotated to match. Such a file keeps its architecture's name and its tensors' shapes.
+bool names_weight_rotation(std::string_view key);
 
 // Checks what the bounds on single settings cannot, and tidies the end tokens.
 void finish(ModelSettings& settings);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "formats/architectures.h"
+#include "formats/end_tokens.h"
 #include "formats/settings.h"
 
 namespace tandem {
@@ -356,27 +357,27 @@ GenerationDefaults read_gguf_sampling(const GgufMetadata& metadata) {
   return defaults;
 }
 
-std::vector<TokenId> read_end_tokens(const GgufMetadata& metadata) {
-  std::vector<TokenId> ends;
-  for (const auto* key : {"eos_token_id", "eot_token_id", "eom_token_id"}) {
-    const int64_t id = metadata.integer("tokenizer.ggml." + std::string(key)).value_or(-1);
-    if (id >= 0 && id < bounds::kVocab.most) ends.push_back(static_cast<TokenId>(id));
+std::vector<TokenId> read_suppressed_tokens(const GgufMetadata& metadata) {
+  std::vector<TokenId> tokens;
+  const auto* ids = metadata.integers("tokenizer.ggml.suppress_tokens");
+  for (size_t index = 0; ids != nullptr && index < ids->size(); ++index) {
+    const int64_t id = (*ids)[index];
+    if (id >= 0 && id < bounds::kVocab.most) tokens.push_back(static_cast<TokenId>(id));
   }
-  // Conversion keeps one of a model's end tokens, so the others are known only by their spelling.
-  constexpr std::array kSpellings{"<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>",
-                                  "<|im_end|>", "<|endoftext|>", "<end_of_turn>",
-                                  "<turn|>",    "<|return|>",    "<|call|>"};
-  constexpr int64_t kControlToken = 3;
-  const auto* tokens = metadata.strings("tokenizer.ggml.tokens");
-  const auto* kinds = metadata.integers("tokenizer.ggml.token_type");
-  if (tokens == nullptr || kinds == nullptr) return ends;
-  for (size_t id = 0; id < std::min(tokens->size(), kinds->size()); ++id) {
-    if ((*kinds)[id] == kControlToken &&
-        std::ranges::find(kSpellings, (*tokens)[id]) != kSpellings.end()) {
-      ends.push_back(static_cast<TokenId>(id));
-    }
+  return tokens;
+}
+
+// Forks of llama.cpp keep such keys under a prefix of their own.
+void refuse_rotated_weights(const GgufMetadata& metadata) {
+  for (const auto& [key, value] : metadata.values()) {
+    const bool is_off =
+        value == GgufMetadata::Value(false) || value == GgufMetadata::Value(int64_t{0});
+    if (is_off || !names_weight_rotation(key)) continue;
+    fail(
+        "{}: '{}' marks rotated weights, which are not supported. Use a file of the model without "
+        "it.",
+        metadata.file_name(), printable(key));
   }
-  return ends;
 }
 
 }  // namespace
@@ -384,6 +385,7 @@ std::vector<TokenId> read_end_tokens(const GgufMetadata& metadata) {
 ModelSettings settings_from_gguf(const GgufMetadata& metadata, int64_t vocab_size) {
   ModelSettings settings;
   settings.file_name = metadata.file_name();
+  refuse_rotated_weights(metadata);
   read_config(metadata, architecture_of(metadata), settings);
   if (!bounds::kVocab.hold(static_cast<double>(vocab_size))) {
     fail(
@@ -393,7 +395,8 @@ ModelSettings settings_from_gguf(const GgufMetadata& metadata, int64_t vocab_siz
   }
   settings.config.vocab_size = static_cast<int>(vocab_size);
   settings.generation = read_gguf_sampling(metadata);
-  settings.generation.end_tokens = read_end_tokens(metadata);
+  settings.generation.end_tokens = gguf_end_tokens(metadata);
+  settings.generation.suppressed_tokens = read_suppressed_tokens(metadata);
   finish(settings);
   return settings;
 }

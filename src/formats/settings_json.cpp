@@ -73,12 +73,21 @@ void refuse_any(const JsonValue& object, std::span<const Unsupported> settings,
   }
 }
 
+void refuse_rotation(const JsonValue& json) {
+  for (const auto& [key, value] : json.members()) {
+    if (names_weight_rotation(key) && !value.is_unset_or("false") && !value.is_unset_or("0")) {
+      value.refuse("It marks rotated weights. Use the original ones.");
+    }
+  }
+}
+
 // Those that some families have, and others do not.
 void refuse_foreign_settings(const JsonValue& json, const Architecture& architecture,
                              std::string_view cure) {
   const auto refuse = [&](Unsupported setting) { refuse_any(json, {&setting, 1}, cure); };
   const Family family = architecture.family;
   refuse_any(json, kUnsupportedInModel, cure);
+  refuse_rotation(json);
   if (family != Family::qwen35) refuse({"partial_rotary_factor", "1"});
   if (family != Family::gemma3 && family != Family::gemma4)
     refuse({"final_logit_softcapping", "0"});
@@ -193,9 +202,12 @@ ModelSettings settings_from_json(const JsonValue& whole,
   const JsonValue json = nested ? whole["text_config"] : whole;
   if (architecture.family != Family::gpt_oss ||
       whole["quantization_config"]["quant_method"].string() != "mxfp4") {
-    refuse_any(whole, std::array{Unsupported{"quantization_config"}, Unsupported{"quantization"}},
+    refuse_any(whole,
+               std::array{Unsupported{"quantization_config"}, Unsupported{"quantization"},
+                          Unsupported{"compression_config"}},
                "Use the original weights or a GGUF file.");
   }
+  if (nested) refuse_rotation(whole);
   refuse_foreign_settings(json, architecture, "Use a model without it.");
   refuse_any(whole["auto_map"], std::array{Unsupported{"AutoModelForCausalLM"}},
              "Use a model that needs no code of its own.");

@@ -23,6 +23,12 @@ std::vector<int64_t> without_units(std::vector<int64_t> shape) {
   return shape;
 }
 
+// transformers has a convolution as [channels, 1, taps], and MLX as [channels, taps, 1].
+bool is_mlx_convolution(const StoredTensor& tensor) {
+  return tensor.name.ends_with("linear_attn.conv1d.weight") && tensor.shape.size() == 3 &&
+         tensor.shape.back() == 1;
+}
+
 uint64_t output_bytes(const Placement& place) {
   if (place.exponents) return place.columns / 2;
   return row_bytes(place.type, place.is_vector || place.column_stride > 0 ? 1 : place.columns);
@@ -39,6 +45,7 @@ class Matcher {
     for (const TensorFile& file : files) {
       for (const StoredTensor& tensor : file.tensors) {
         has_other_towers_ |= !gguf_ && tensor.name.find(kTextTower) != std::string::npos;
+        has_whole_norms_ |= !gguf_ && is_mlx_convolution(tensor);
       }
     }
     for (size_t file = 0; file < files.size(); ++file) {
@@ -82,6 +89,7 @@ class Matcher {
 
  private:
   static constexpr std::string_view kTextTower = "language_model.";
+  static constexpr std::string_view kMlxExperts = "mlp.switch_mlp.";
 
   struct Listed {
     size_t file;
@@ -199,7 +207,8 @@ class Matcher {
           claim(stored + suffix, is_vector ? std::vector{columns} : std::vector{rows, columns});
     }
     weight.interleaved_head = interleaved_head;
-    if (!gguf_) weight.stored = part.in_transformers;
+    const bool is_whole = has_whole_norms_ && part.in_transformers == Stored::less_one;
+    if (!gguf_ && !is_whole) weight.stored = part.in_transformers;
 
     if (wants(part.bias).value_or(unclaimed_.contains(stored + ".bias"))) {
       Placement& bias = layout_.tensors[name + ".bias"];
@@ -295,7 +304,9 @@ class Matcher {
     const int64_t inner = config_.experts.ffn_size;
     const int64_t width = config_.hidden_size;
     const char* suffix = biases ? "bias" : "weight";
+    const bool is_mlx = stored_prefix.ends_with(kMlxExperts);
     const auto stored = [&](const char* role) {
+      if (is_mlx) return fmt::format("{}{}_proj.{}", stored_prefix, role, suffix);
       return gguf_ ? fmt::format("{}ffn_{}_exps.{}", stored_prefix, role, suffix)
                    : fmt::format("{}{}_proj{}", stored_prefix, role, biases ? "_bias" : "");
     };
@@ -310,7 +321,7 @@ class Matcher {
       }
     };
     add("down", claim_role("down", width, inner), 0, width, 0);
-    if (gguf_ && !unclaimed_.contains(stored("gate_up"))) {
+    if ((gguf_ || is_mlx) && !unclaimed_.contains(stored("gate_up"))) {
       for (const char* role : {"gate", "up"})
         add(role, claim_role(role, inner, width), 0, inner, 0);
       return;
@@ -322,7 +333,9 @@ class Matcher {
   }
 
   void claim_experts(const std::string& prefix, std::string stored_prefix) {
-    if (!gguf_) stored_prefix += architecture_.transformers_experts;
+    const bool is_mlx =
+        unclaimed_.contains(fmt::format("{}{}down_proj.weight", stored_prefix, kMlxExperts));
+    if (!gguf_) stored_prefix += is_mlx ? kMlxExperts : architecture_.transformers_experts;
     if (gguf_ || !unclaimed_.contains(stored_prefix + "0.down_proj.weight")) {
       claim_stacked_experts(prefix, stored_prefix, false);
     } else {
@@ -354,6 +367,8 @@ class Matcher {
   std::span<const TensorFile> files_;
   bool gguf_;
   bool has_other_towers_ = false;  // For images or sound. Only the text model's tensors count.
+  // MLX adds the 1 to Qwen3.5's norms when it turns the convolutions, and nothing else says so.
+  bool has_whole_norms_ = false;
   std::map<std::string, Listed> unclaimed_;
 };
 

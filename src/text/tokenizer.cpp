@@ -1,9 +1,9 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
+#include "formats/end_tokens.h"
 #include "text/tokenizer/parts.h"
 #include "text/utf8.h"
 
@@ -12,12 +12,6 @@ namespace {
 
 // Offsets within a word are 32 bits wide, and a word can be the whole text.
 constexpr size_t kMaxTextBytes = size_t{64} << 20;
-
-// Many models declare one EOS and end their turns with another token.
-constexpr auto kEndOfTurnNames = std::to_array<std::string_view>(
-    {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|eot|>",
-     "<|eom|>", "<|end|>", "<|return|>", "<|call|>", "<end_of_turn>", "<turn|>",
-     "<|tool_response>"});
 
 bool is_bracketed(std::string_view text) {
   return text.size() > 2 && ((text.front() == '<' && text.back() == '>') ||
@@ -28,8 +22,7 @@ void complete_end_tokens(TokenizerParts& parts) {
   auto& ends = parts.end_tokens;
   if (parts.eos) ends.push_back(*parts.eos);
   for (const std::string_view name : kEndOfTurnNames) {
-    // Where <|return|> ends the turn, <|end|> only closes one message within it.
-    if (name == "<|end|>" && parts.added.find("<|return|>") != nullptr) continue;
+    if (name == kHarmonyMessageEnd && parts.added.find(kHarmonyTurnEnd) != nullptr) continue;
     if (const AddedToken* token = parts.added.find(name)) ends.push_back(token->id);
   }
   std::sort(ends.begin(), ends.end());
@@ -108,6 +101,8 @@ std::vector<TokenId> Tokenizer::encode_prompt(const MarkedText& prompt,
                                               std::span<const TokenId> markers) const {
   std::vector<TokenId> ids;
   encode_text(*parts_, prompt, {true, markers}, ids);
+  const std::optional<TokenId> bos = parts_->prompt_start;
+  if (bos && (ids.empty() || ids.front() != *bos)) ids.insert(ids.begin(), *bos);
   return ids;
 }
 

@@ -43,8 +43,9 @@ class Tokenizer {
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text,
                                             EncodeOptions options = {}) const;
 
-  // Encodes a rendered prompt and adds nothing to it. A special token, or one of the sorted
-  // `markers`, is recognised only where none of its bytes came from the request.
+  // Encodes a rendered prompt. A special token, or one of the sorted `markers`, is recognised only
+  // where none of its bytes came from the request. All it adds is a BOS that the model needs and
+  // the template left out.
   [[nodiscard]] std::vector<TokenId> encode_prompt(const MarkedText& prompt,
                                                    std::span<const TokenId> markers) const;
 

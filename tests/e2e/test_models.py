@@ -83,6 +83,30 @@ def test_experts_match_in_the_other_layouts_of_safetensors(tandem, name, rewrite
     assert largest_error(tandem, tmp_path, expected(name)) < TOLERANCE
 
 
+@pytest.mark.parametrize("name", ["qwen35", "qwen35-moe"])
+def test_an_mlx_copy_of_qwen35_matches(tandem, name, tmp_path):
+    """MLX turns the convolutions, adds the 1 to the norms and stacks each matrix of the experts."""
+    tensors = {}
+    for key, values in gguf_export.read_tensors(miniature(name)).items():
+        own = "language_model." + key.replace("language_model.", "")
+        layer, _, expert = own.partition("experts.")
+        if "visual" in key:
+            continue
+        if key.endswith("conv1d.weight"):
+            tensors[own] = np.ascontiguousarray(values.swapaxes(1, 2))
+        elif key.endswith("norm.weight") and "linear_attn" not in key:
+            tensors[own] = values + 1
+        elif expert:
+            index, matrix = expert.split(".", 1)
+            stack = np.zeros((6, *values.shape), np.float32)
+            tensors.setdefault(f"{layer}switch_mlp.{matrix}", stack)[int(index)] = values
+        else:
+            tensors[own] = values
+    safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors", {"format": "mlx"})
+    shutil.copy(miniature(name) / "config.json", tmp_path)
+    assert largest_error(tandem, tmp_path, expected(name)) < TOLERANCE
+
+
 def flatten(tensor, value):
     def damage(tensors, _config):
         tensors[tensor] = np.full_like(tensors[tensor], value)

@@ -232,6 +232,16 @@ def test_a_cased_wordpiece_gguf_keeps_case_and_accents(tandem, tmp_path):
     assert_frames_like(tandem, samples.save_encoder_gguf(tokenizer, tmp_path / "m.gguf"), tokenizer)
 
 
+def test_a_wordpiece_gguf_that_records_its_normalizer_is_believed(tandem, tmp_path):
+    model = samples.save_encoder_gguf(
+        encoder("wordpiece"),
+        tmp_path / "m.gguf",
+        edit=lambda writer: writer.add_bool("tokenizer.ggml.normalizer.lowercase", True),
+    )
+    upper, lower = samples.probe(tandem, model, [{"encode": "The CAFÉ"}, {"encode": "the cafe"}])
+    assert upper == lower
+
+
 def test_wordpiece_decodes_as_tokenizers_does(tandem, tmp_path):
     tokenizer = encoder("wordpiece")
     streams = [tokenizer.encode(text).ids for text in TEXTS]

@@ -269,7 +269,7 @@ TEST(GgufSettings, AControlTokenThatEndsATurnIsAnEndTokenEvenIfUndeclared) {
                   array(8, 3, bare("<|im_start|>") + bare("<|eot_id|>") + bare("<|im_end|>"))},
                  {"tokenizer.ggml.token_type", array(5, 3, raw(3) + raw(3) + raw(1))}})
           .generation;
-  EXPECT_THAT(defaults.end_tokens, ElementsAre(1, 8));
+  EXPECT_THAT(defaults.end_tokens, ElementsAre(1, 2, 8));
   EXPECT_EQ(defaults.temperature, 0.25F);
   EXPECT_EQ(defaults.top_k, 20);
 }

@@ -187,7 +187,7 @@ def save_gguf(tokenizer, path, pre_name, edit=lambda writer: None):
     return path
 
 
-def save_encoder_gguf(tokenizer, path):
+def save_encoder_gguf(tokenizer, path, edit=lambda writer: None):
     """A WordPiece or Unigram tokenizer, as llama.cpp's converter stores it."""
     document = json.loads(tokenizer.to_str())
     added = tokenizer.get_added_tokens_decoder()
@@ -211,6 +211,7 @@ def save_encoder_gguf(tokenizer, path):
         writer.add_sep_token_id(tokenizer.token_to_id("</s>"))
     writer.add_token_list(tokens)
     writer.add_token_types([3 if i in added else 1 for i in range(len(tokens))])
+    edit(writer)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()

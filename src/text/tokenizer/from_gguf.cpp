@@ -1,9 +1,11 @@
 // Reads the tokenizer.* keys of a GGUF file.
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "formats/end_tokens.h"
 #include "formats/gguf.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/gguf_fields.h"
@@ -169,6 +171,38 @@ void read_sentence_piece(const GgufMetadata& file, bool by_rank, TokenizerParts&
   parts.model = std::make_unique<ScoredBpe>(token_scores(file, parts), options);
 }
 
+// A converter may have typed it as ordinary text, which a prompt would spell in pieces. Some files
+// point a special id at a mere comma, which has to stay text.
+void declare_marker(const GgufMetadata& file, TokenId id, bool special, TokenizerParts& parts) {
+  const std::string text(parts.vocabulary.text(id));
+  if (parts.added.find(id) != nullptr || text.size() <= 2 || text.front() != '<') return;
+  naming_file(file, [&] { parts.added.add({.id = id, .text = text, .special = special}); });
+}
+
+// Such as <|im_start|>, <turn|> or <start_of_turn>, and not a tag such as <b>.
+bool looks_like_marker(std::string_view text) {
+  return text.size() > 4 && text.starts_with('<') && text.ends_with('>') &&
+         (text.starts_with("<|") || text.starts_with("<\uFF5C") || text.ends_with("|>") ||
+          text == "<start_of_turn>");
+}
+
+void read_chat_tokens(const GgufMetadata& file, TokenizerParts& parts) {
+  const std::string source = file.string("tokenizer.chat_template").value_or("");
+  const auto size = static_cast<TokenId>(parts.vocabulary.size());
+  for (const TokenId id : gguf_end_tokens(file)) {
+    if (id >= size) continue;
+    parts.end_tokens.push_back(id);
+    declare_marker(file, id, true, parts);
+  }
+  for (TokenId id = 0; id < size; ++id) {
+    const std::string_view text = parts.vocabulary.text(id);
+    if (parts.added.find(id) == nullptr && looks_like_marker(text) &&
+        source.find(text) != std::string::npos) {
+      declare_marker(file, id, false, parts);
+    }
+  }
+}
+
 void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
   parts.bos = token_id(file, "bos", parts);
   parts.eos = token_id(file, "eos", parts);
@@ -177,12 +211,8 @@ void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
         std::pair{"unknown", "unk_token"}, std::pair{"padding", "pad_token"}}) {
     const auto id = token_id(file, key, parts);
     if (!id) continue;
-    const std::string text(parts.vocabulary.text(*id));
-    parts.named_tokens[name] = text;
-    // Some files leave these typed as normal. Others point them at a mere comma.
-    if (parts.added.find(*id) == nullptr && text.size() > 2 && text.front() == '<') {
-      naming_file(file, [&] { parts.added.add({.id = *id, .text = text, .special = true}); });
-    }
+    parts.named_tokens[name] = parts.vocabulary.text(*id);
+    declare_marker(file, *id, true, parts);
   }
   for (const char* key : {"eot", "eom"}) {
     if (const auto id = token_id(file, key, parts)) parts.end_tokens.push_back(*id);
@@ -192,8 +222,14 @@ void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
 // A pair is the two texts, each followed by what follows a single one. RoBERTa and its kin put a
 // separator between them as well.
 void read_frames(const GgufMetadata& file, bool adds_bos, bool adds_eos, TokenizerParts& parts) {
-  if (parts.bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) {
+  // Gemma 4 writes nonsense without a BOS, though its early files say that it takes none.
+  const bool is_gemma4 = std::ranges::any_of(
+      std::array{"general.architecture", "tokenizer.ggml.model", "tokenizer.ggml.pre"},
+      [&](const char* key) { return file.string(key) == "gemma4"; });
+  if (parts.bos && (is_gemma4 || file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos))) {
     parts.prefix = {*parts.bos};
+    // llama.cpp adds it to a chat too, so many files' templates leave it out.
+    parts.prompt_start = parts.bos;
   }
   if (parts.eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(adds_eos)) {
     parts.suffix = {*parts.eos};
@@ -216,6 +252,7 @@ TokenizerParts read_gguf_parts(const GgufMetadata& file, std::string_view model)
   TokenizerParts parts;
   read_tokens(file, model == "bert", parts);
   read_named_tokens(file, parts);
+  if (model != "bert" && model != "t5") read_chat_tokens(file, parts);
   if (model == "bert") {
     read_word_piece(file, parts);
   } else if (model == "t5") {

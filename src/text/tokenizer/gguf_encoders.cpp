@@ -55,9 +55,11 @@ void read_word_piece(const GgufMetadata& file, TokenizerParts& parts) {
   parts.suffix = {*sep};
   parts.pair_frame = {{*cls}, {*sep}, {*sep}, 1};
 
-  // The file does not record the normalizer, but only a cased vocabulary has capitals.
-  const bool uncased = !parts.vocabulary.find("A");
-  parts.normalizer.add_bert({.strip_accents = uncased, .lowercase = uncased});
+  // Older files do not record the normalizer, but only a cased vocabulary has capitals.
+  const bool uncased =
+      file.boolean("tokenizer.ggml.normalizer.lowercase").value_or(!parts.vocabulary.find("A"));
+  const bool strips = file.boolean("tokenizer.ggml.normalizer.strip_accents").value_or(uncased);
+  parts.normalizer.add_bert({.strip_accents = strips, .lowercase = uncased});
   parts.pre_tokenizer.add(PreTokenizer::SplitWords{.isolate_punctuation = true});
   parts.spelling = {false, false, "", true, Spelling::WordPieces{"##", true}};
   naming_file(file, [&] {

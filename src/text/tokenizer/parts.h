@@ -31,6 +31,8 @@ struct TokenizerParts {
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
+  std::optional<TokenId>
+      prompt_start;  // A chat's prompt has this BOS, whatever its template writes.
   std::vector<TokenId> end_tokens;
   std::map<std::string, std::string> named_tokens;
   std::map<std::string, std::string> chat_templates;

@@ -165,8 +165,11 @@ void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
   }
   read_template_files(folder, parts);
 
+  bool is_gemma4 = false;
   for (const char* file : {"generation_config.json", "config.json"}) {
     with_json(folder / file, [&](const Json& config) {
+      const Json& type = setting(config, "model_type");
+      is_gemma4 = type.is_string() && type.get<std::string>().starts_with("gemma4");
       const auto ends = token_ids(setting(config, "eos_token_id"), parts);
       parts.end_tokens.insert(parts.end_tokens.end(), ends.begin(), ends.end());
       name_by_id("eos_token", ends, parts);
@@ -181,6 +184,12 @@ void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
   };
   parts.bos = named_id("bos_token");
   parts.eos = named_id("eos_token");
+  // Gemma 4 writes nonsense without its BOS, which early tokenizer.json files leave to the
+  // template.
+  if (is_gemma4 && parts.bos && parts.bos == find_token(parts, "<bos>")) {
+    if (parts.prefix.empty()) parts.prefix = {*parts.bos};
+    parts.prompt_start = parts.bos;
+  }
 }
 
 }  // namespace tandem
