@@ -12,6 +12,7 @@ using grammar::OutputSpec;
 void compile(OutputSpec spec, const AnswerFormat& format, const ServedModel& model, Job& job) {
   spec.answer = format.kind;
   spec.rule = format.rule;
+  spec.is_strict = format.is_strict;
   if (!spec.tools && !spec.is_binding()) return;
   spec.drops_first_space = !job.text.decode.continuation && model.tokenizer->strips_leading_space();
   try {

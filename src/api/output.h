@@ -10,6 +10,7 @@ struct AnswerFormat {
   grammar::OutputSpec::Answer kind = grammar::OutputSpec::Answer::text;
   jinja::Value rule;
   std::string field;
+  bool is_strict = true;
 };
 
 // Each gives the job its constraint, if it needs one. What cannot be enforced is a FieldError.

@@ -173,6 +173,53 @@ TEST(ToolGrammar, AllowsNoXmlValueThatWouldBeReadBackAsAnother) {
   }
 }
 
+TEST(ToolGrammar, EnforcesASetInXmlAndInGemmasFormat) {
+  using grammar::OutputSpec;
+  const jinja::Value schema = jinja::parse_variables(
+      R"({"properties": {"a": {"items": {"type": "string"}, "uniqueItems": true}}})", "It");
+  constexpr const char* kXml =
+      "<tool_call>\n<function=f>\n<parameter=a>\n[\"x\", "
+      "\"{}\"]\n</parameter>\n</function>\n</tool_call>";
+  constexpr const char* kGemma =
+      R"(<|tool_call>call:f{{a:[<|"|>x<|"|>,<|"|>{}<|"|>]}}<tool_call|>)";
+  for (const auto& [format, call] :
+       {std::pair{ToolFormat::qwen_xml, kXml}, {ToolFormat::gemma, kGemma}}) {
+    OutputSpec spec;
+    spec.tools = {
+        format, OutputSpec::Calls::required, false, {{"f", schema, OutputSpec::Arguments::best}}};
+    testing::Language calls(spec);
+    for (const std::string_view second : {"x", "x<|", "y"}) {
+      EXPECT_EQ(calls.has(fmt::format(fmt::runtime(call), second)), second != "x")
+          << call << second;
+    }
+  }
+}
+
+TEST(OutputParser, KeepsAnXmlStringAStringWhateverElseTheSchemaHolds) {
+  using grammar::OutputSpec;
+  const std::string call =
+      "<tool_call>\n<function=f>\n<parameter=s>\n42\n</parameter>\n</function>\n</tool_call>";
+  for (
+      const char* text :
+      {R"({"properties": {"s": {"type": "string"}, "t": {"uniqueItems": true}}, "not": {"required": ["t"]}})",
+       R"({"properties": {"s": {"type": "string", "pattern": "(4)\\1?"}}, "$dynamicRef": "#a"})",
+       R"({"properties": {"s": {"type": "string", "$ref": "other.json"}}, "dependencies": {"t": ["s"]}})",
+       R"({"patternProperties": {"^s": {"type": "string"}}})",
+       R"({"oneOf": [{"properties": {"s": {"type": "string"}}, "required": ["s"]}, {"required": ["t"]}]})"}) {
+    const jinja::Value schema = jinja::parse_variables(text, "It");
+    OutputSpec spec;
+    spec.tools = {ToolFormat::qwen_xml,
+                  OutputSpec::Calls::required,
+                  false,
+                  {{"f", schema, OutputSpec::Arguments::best}}};
+    EXPECT_TRUE(testing::Language(spec).has(call)) << text;
+    const ParseRules rules{"", "", false, ToolFormat::qwen_xml, {{"f", schema}}};
+    ReplyText out;
+    OutputParser(rules).push(call, out);
+    EXPECT_EQ(out.calls, (std::vector<CallPiece>{{0, "f", R"({"s": "42"})"}})) << text;
+  }
+}
+
 TEST(OutputParser, StreamsArgumentsBeforeTheyEnd) {
   const ParseRules rules{
       "", "", false, ToolFormat::qwen_xml, {{"f", jinja::parse_variables(kSchema, "It")}}};

@@ -128,7 +128,7 @@ def test_custom_and_namespaced_tools_come_back_as_they_were_declared(agent):
         ({"background": True, "store": False}, (400, "invalid_value")),
         ({"background": True, "temperature": -1}, (400, "invalid_value")),
         (
-            {"text": {"format": {"type": "json_schema", "schema": {"if": {}}}}},
+            {"text": {"format": {"type": "json_schema", "schema": {"pattern": r"(a)\1"}}}},
             (400, "invalid_schema"),
         ),
     ],

@@ -4,7 +4,6 @@ import datetime
 import enum
 import json
 import re
-import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Literal
@@ -14,6 +13,7 @@ import pydantic
 import pytest
 from agent_fixtures import HELLO
 from random_schemas import random_schemas
+from schema_grammars import ask
 from serve_fixtures import COMPLETIONS, SHORT, refusal
 from servers import Gateway
 from stand_ins import breaking
@@ -69,17 +69,14 @@ def test_a_real_model_finishes_under_random_schemas(real):
 
 @pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}])
 def test_valid_documents_are_accepted(tandem, layout):
-    lines = []
+    schemas, texts = [], []
     for schema, document in random_schemas(300):
         validator(schema).validate(document)
         text = json.dumps(document, ensure_ascii=False, **layout)
-        lines += [json.dumps(schema), json.dumps(text), json.dumps(schema), json.dumps(text[:-1])]
-    tool = tandem.path.parents[1] / "tests/match_schema"
-    verdicts = subprocess.check_output([tool], input="\n".join(lines), text=True).split()
-    wrong = [
-        lines[2 * i : 2 * i + 2] for i, verdict in enumerate(verdicts) if int(verdict) == i % 2
-    ]
-    assert (wrong[:3], len(verdicts)) == ([], 600)
+        schemas.append(schema)
+        texts.append([text, text[:-1]])
+    for schema, own, answer in zip(schemas, texts, ask(tandem, schemas, texts), strict=True):
+        assert answer.get("accepts") == [True, False], (schema, own, answer)
 
 
 class Colour(enum.Enum):
@@ -168,11 +165,34 @@ def test_each_way_to_ask_for_a_format(agent, fields, pattern):
     assert choice["finish_reason"] == "stop" and re.fullmatch(pattern, choice["text"])
 
 
+BACK_REFERENCE = {"type": "string", "pattern": r"^(a)\1$", "maxLength": 2}
+
+
+def test_a_set_of_listed_values_runs_out_and_ends(agent):
+    schema = {"type": "array", "items": {"enum": ["a", "ab", 1, 12]}, "uniqueItems": True}
+    body = with_schema(schema, n=4, seed=1, logit_bias={str(ord(",")): 100, str(ord("]")): -100})
+    for choice in agent.request("POST", CHATS, body).raise_for_status().json()["choices"]:
+        assert sorted(map(str, json.loads(choice["message"]["content"]))) == ["1", "12", "a", "ab"]
+
+
+def test_with_strict_false_only_the_keyword_that_cannot_be_enforced_is_let_go(agent):
+    schema = {
+        "properties": {"twice": BACK_REFERENCE, "n": {"const": 7}},
+        "required": ["twice", "n"],
+    }
+    chat = with_schema(schema, seed=1)
+    chat["response_format"]["json_schema"]["strict"] = False
+    [choice] = agent.request("POST", CHATS, chat).raise_for_status().json()["choices"]
+    text = {"format": {"type": "json_schema", "schema": schema, "strict": False}}
+    response = agent.client.responses.create(model="m", input="Hello", text=text)
+    for answer in map(json.loads, [choice["message"]["content"], response.output_text]):
+        assert answer["n"] == 7 and len(answer["twice"]) <= 2
+
+
 def test_a_keyword_that_cannot_be_enforced_is_refused_by_name(agent):
-    schema = {"properties": {"tags": {"type": "array", "uniqueItems": True}}}
-    response = agent.request("POST", CHATS, with_schema(schema, stream=True))
+    response = agent.request("POST", CHATS, with_schema({"items": BACK_REFERENCE}, stream=True))
     assert refusal(response) == (400, "invalid_schema")
-    assert "'uniqueItems' at #/properties/tags" in response.text
+    assert "'pattern' at #/items" in response.text
     both = with_schema({}, guided_regex="a")
     assert "cannot go with" in agent.request("POST", CHATS, both).text
 

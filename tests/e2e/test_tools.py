@@ -75,14 +75,20 @@ def test_tools_that_make_no_sense_are_refused(agent_worker, fields, cause):
     assert refusal(response)[0] == 400 and cause in response.text
 
 
-def test_only_a_strict_tool_needs_a_schema_that_can_be_enforced(agent_worker):
-    function = {"name": "odd", "parameters": {"if": {}}}
+def test_a_tool_that_is_not_strict_loses_only_the_keyword_that_cannot_be_enforced(agent_worker):
+    properties = {
+        "code": {"type": "string", "pattern": r"(a)\1", "maxLength": 3},
+        "tags": {"items": {"enum": ["x", "y"]}, "uniqueItems": True, "minItems": 2},
+    }
+    function = {"name": "odd", "parameters": {"properties": properties, "required": [*properties]}}
     body = ASK | {"tool_choice": "required", "tools": [{"type": "function", "function": function}]}
-    agent_worker.request("POST", CHATS, body).raise_for_status()
-    agent_worker.await_log("'odd' cannot be used: 'if' at # .* takes any arguments")
+    [choice] = agent_worker.client.chat.completions.create(**body).choices
+    arguments = calls_in(choice.message)[0][1]
+    assert len(arguments["code"]) <= 3 and sorted(arguments["tags"]) == ["x", "y"]
+    agent_worker.await_log("Not enforced in .* tool 'odd': 'pattern' at #/properties/code")
     function["strict"] = True
     response = agent_worker.request("POST", CHATS, body)
-    assert refusal(response) == (400, "invalid_schema") and "'if' at #" in response.text
+    assert refusal(response) == (400, "invalid_schema") and "'pattern' at #" in response.text
 
 
 @pytest.mark.parametrize(

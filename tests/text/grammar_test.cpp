@@ -7,6 +7,7 @@
 
 #include "support/errors.h"
 #include "support/grammars.h"
+#include "text/grammar/json_types.h"
 #include "text/grammar/matcher.h"
 #include "text/tiny_tokenizer.h"
 
@@ -18,6 +19,7 @@ using ::testing::HasSubstr;
 using testing::Language;
 using testing::spec_of_pattern;
 using testing::spec_of_schema;
+using ::testing::UnorderedElementsAre;
 
 // Every text of up to this many of the letters.
 std::vector<std::string> texts_of(std::string_view letters, size_t longest) {
@@ -93,22 +95,70 @@ TEST(Schema, NamesWhatItCannotEnforceAndItsPlace) {
   for (const auto& [schema, message] : std::vector<std::pair<std::string, std::string>>{
            {R"({"properties": {"a": {"items": {"pattern": "(a)\\1"}}}})",
             "'pattern' at #/properties/a/items cannot"},
-           {R"({"type": "array", "uniqueItems": true})", "'uniqueItems' at # cannot"},
-           {R"({"anyOf": [{"not": {"type": "null"}}]})", "'not' at #/anyOf/0 cannot"},
-           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})",
-            "'oneOf' at # has members that may overlap"},
-           {R"({"type": "string", "format": "colour"})", "'format' at #"},
+           {R"({"items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3})",
+            "'uniqueItems' at # needs 3 different entries, and only 2"},
+           {R"({"anyOf": [{"$dynamicRef": "#a"}]})", "'$dynamicRef' at #/anyOf/0 cannot"},
+           {R"({"oneOf": [{"type": "null"}, {"const": null}]})", "'oneOf' at # leaves no value"},
            {R"({"$ref": "https://example.com/schema"})", "'$ref' at # leads nowhere"},
            {R"({"anyOf": [{"$ref": "#"}]})", "refers to itself"},
            {R"({"type": "text"})", "'type' at # must name"},
-           {R"({"type": "integer", "minimum": 3, "maximum": 2})", "no text can meet it"},
-           {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no text can meet it"},
-           {R"({"type": "string", "pattern": "a.{30}$"})", "too large"},
-           {R"({"type": "array", "maxItems": 1000000})", "too large"}}) {
+           {R"({"type": "integer", "minimum": 3, "maximum": 2})", "'maximum' at # leaves no value"},
+           {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})",
+            "'required' at # leaves no value"},
+           {R"({"type": "string", "pattern": "a.{30}$"})", "'pattern' at # is too large"}}) {
     EXPECT_THAT(
         testing::error_of<RequestError>([&] { return OutputGrammar(spec_of_schema(schema)); }),
         HasSubstr(message));
   }
+}
+
+TEST(Schema, ThatIsNotStrictLosesOnlyTheKeywordsAtFault) {
+  OutputSpec spec = spec_of_schema(R"({"required": ["a", "b", "c", "d", "e"], "properties": {
+      "a": {"type": "string", "pattern": "(a)\\1", "maxLength": 1},
+      "b": {"type": "integer", "minimum": 3, "maximum": 2},
+      "c": {"oneOf": [{"type": "null"}, {"const": null}]},
+      "d": {"$ref": "other.json", "type": "boolean"},
+      "e": {"type": "str", "enum": ["x"]}}})");
+  spec.is_strict = false;
+  Language json(OutputSpec::from_json(spec.to_json()));
+  EXPECT_THAT(json.warnings(), UnorderedElementsAre(HasSubstr("'pattern' at #/properties/a"),
+                                                    HasSubstr("'maximum' at #/properties/b"),
+                                                    HasSubstr("'oneOf' at #/properties/c"),
+                                                    HasSubstr("'$ref' at #/properties/d"),
+                                                    HasSubstr("'type' at #/properties/e")));
+  EXPECT_TRUE(json.has(R"({"a": "z", "b": 9, "c": null, "d": true, "e": "x"})"));
+  for (const char* text : {R"({"a": "zz", "b": 9, "c": null, "d": true, "e": "x"})",
+                           R"({"a": "z", "b": 1, "c": null, "d": true, "e": "x"})",
+                           R"({"a": "z", "b": 9, "c": 0, "d": true, "e": "x"})",
+                           R"({"a": "z", "b": 9, "c": null, "d": 1, "e": "x"})",
+                           R"({"a": "z", "b": 9, "c": null, "d": true, "e": "y"})"}) {
+    EXPECT_FALSE(json.has(text)) << text;
+  }
+}
+
+TEST(Schema, RefusesALongChainOfReferencesInWhateverOrderItIsRead) {
+  std::string links = "{}";
+  for (int index = 0; index < 100; ++index)
+    links += fmt::format(R"(, {{"$ref": "#/anyOf/{}"}})", index);
+  const OutputSpec spec = spec_of_schema(fmt::format(R"({{"anyOf": [{}]}})", links));
+  EXPECT_THAT(testing::error_of<RequestError>([&] { return OutputGrammar(spec); }),
+              HasSubstr("refers to itself, or too deeply"));
+}
+
+TEST(Schema, CountsToMillionsWithAFewStates) {
+  const OutputSpec spec = spec_of_schema(R"({"type": "array", "minItems": 2000000,
+      "items": {"type": "string", "minLength": 1000000, "maxLength": 9007199254740991}})");
+  EXPECT_LT(OutputGrammar(spec).grammar.states.size(), 500);
+}
+
+TEST(Schema, FindsDuplicatesHoweverTheyAreSpelled) {
+  Language set(spec_of_schema(R"({"type": "array", "uniqueItems": true})"));
+  for (const char* text : {R"(["a", "\u0061"])", R"(["😀", "\ud83d\ude00"])", "[10, 1.0e1]",
+                           "[0.1, 0.10000000000000000001]", R"([{"a": 2}, {"a": 1, "a": 2}])"}) {
+    EXPECT_FALSE(set.has(text)) << text;
+  }
+  EXPECT_TRUE(set.has(R"(["a,", "a\",", "\u0062", "]", 10, 1.0e2])"));
+  EXPECT_FALSE(Language(spec_of_schema(R"({"minProperties": 2})")).has(R"({"a": 1, "a": 2})"));
 }
 
 TEST(Schema, TellsNestedTaggedUnionsApart) {
@@ -139,8 +189,8 @@ class Matching : public ::testing::Test {
 
   static std::shared_ptr<const Tokenizer> wordy_tokenizer() {
     TokenizerParts parts = testing::tiny_parts();
-    for (TokenId id = kFirstWord;
-         const char* word : {"name", "nam", "\":", "\"}", "{\"", "é\"", "</think>"}) {
+    for (TokenId id = kFirstWord; const char* word : {"name", "nam", "\":", "\"}", "{\"", "é\"",
+                                                      "</think>", "1,1", "\",\"", "1]"}) {
       parts.added.add({.id = id++, .text = word, .special = word[0] == '<'});
     }
     return testing::tiny_tokenizer(std::move(parts));
@@ -180,6 +230,27 @@ TEST_F(Matching, AnyWayThroughTheMasksEndsInAValidText) {
       walk.accept(id);
     }
     EXPECT_LE(jinja::parse_variables(text, "It").dict().find("name")->length(), 3) << text;
+  }
+}
+
+TEST_F(Matching, NoWayThroughTheMasksRepeatsAnItemOrRunsOutOfThem) {
+  const OutputSpec set = spec_of_schema(
+      R"({"items": {"enum": ["name", "nam", 1, 11]}, "uniqueItems": true, "minItems": 4})");
+  std::mt19937 random(1);
+  for (int round = 0; round < 10; ++round) {
+    Matcher walk = matcher(set);
+    std::string text;
+    while (!walk.finished()) {
+      const std::vector<TokenId> ids = masked(walk);
+      ASSERT_FALSE(ids.empty()) << text;
+      const TokenId id = ids[random() % ids.size()];
+      text += tokenizer->token_bytes(id);
+      walk.accept(id);
+    }
+    const jinja::Value list = jinja::JsonReader("It").read(text).value();
+    std::vector<std::string> items;
+    for (const jinja::Value& item : list.items()) items.push_back(canonical_json(item));
+    EXPECT_THAT(items, UnorderedElementsAre(R"("name")", R"("nam")", "1", "11"));
   }
 }
 

@@ -17,8 +17,9 @@ class FormatReader {
     Fields fields(field);
     const auto type = fields["type"].required().one_of({"text", "json_object", "json_schema"});
     if (type == "json_schema") {
-      set(field, Answer::json_schema,
-          schema_in(Fields(fields["json_schema"].required())["schema"].required()));
+      Fields inner(fields["json_schema"].required());
+      set(field, Answer::json_schema, schema_in(inner["schema"].required()));
+      format.is_strict = inner["strict"].boolean().value_or(true);
     } else if (type == "json_object") {
       const Field schema = fields["schema"];  // As llama.cpp has it.
       set(field, Answer::json_schema, schema.is_set() ? schema_in(schema) : any_object());

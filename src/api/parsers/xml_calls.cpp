@@ -15,14 +15,9 @@ namespace types = grammar::types;
 grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_view name) {
   try {
     grammar::Budget budget;
-    grammar::Schema schema(parameters, budget);
-    grammar::Types all = 0;
-    for (const grammar::Shape& leaf : schema.leaves(schema.root())) {
-      all |= schema.possible_types(schema.property(leaf, name));
-    }
-    return all;
-  } catch (const RequestError&) {
-    return types::kAny;  // The schema is not strict, so it only had to be a hint.
+    return grammar::Schema(parameters, budget, false).parameter_types(name);
+  } catch (const grammar::TooLarge&) {
+    return types::kAny;  // No grammar was built from it either, so it only had to be a hint.
   }
 }
 

@@ -122,6 +122,7 @@ void Request::write_output_settings(Fields& request) {
         .begin_object()
         .key("name")
         .string(format["name"].string().value_or("output"));
+    if (const auto strict = format["strict"].boolean()) chat_.key("strict").boolean(*strict);
     chat_.key("schema").value(format["schema"].required().value()).end_object();
   }
   chat_.end_object();

@@ -15,7 +15,7 @@ inline constexpr size_t kMostStates = 200'000;
 class TooLarge : public RequestError {
  public:
   TooLarge()
-      : RequestError("it is too large to enforce. Use smaller bounds or simpler patterns.") {}
+      : RequestError("it is too large to enforce. Use simpler patterns or fewer alternatives.") {}
 };
 
 // The work that building a grammar may still take. A whole one is about half a second's.
@@ -25,11 +25,21 @@ class Budget {
     spent_ += steps;
     if (spent_ > kMostSteps) throw TooLarge();
   }
+  [[nodiscard]] size_t spent() const { return spent_; }
+  [[nodiscard]] bool is_nearly_spent() const { return spent_ > kMostSteps / 10 * 9; }
+
+  // Gives back what a failed attempt took since `spent()` was `before`.
+  void refund(size_t before) {
+    refunded_ += spent_ - before;
+    spent_ = before;
+  }
+  [[nodiscard]] bool allows_attempt() const { return refunded_ < 4 * kMostSteps; }
 
  private:
   static constexpr size_t kMostSteps = 12'000'000;
 
   size_t spent_ = 0;
+  size_t refunded_ = 0;
 };
 
 // Deterministic, over characters. It starts in its first state.

@@ -39,8 +39,25 @@ void Builder::add(Node from, Edge edge) {
   grammar_.states[from].edges.push_back(edge);
 }
 
-void Builder::add_bytes(Node from, char32_t low, char32_t high, Node to) {
-  add(from, {Edge::bytes, static_cast<uint8_t>(low), static_cast<uint8_t>(high), 0, to});
+void Builder::add_bytes(Node from, char32_t low, char32_t high, Node to, int32_t guard) {
+  add(from, {Edge::bytes, static_cast<uint8_t>(low), static_cast<uint8_t>(high), 0, to, guard});
+}
+
+Builder::Loop Builder::add_counter(Counter counter, size_t states) {
+  const auto number = static_cast<int32_t>(grammar_.counters.size());
+  const auto leave = static_cast<int32_t>(grammar_.guards.size());
+  grammar_.counters.push_back(std::move(counter));
+  grammar_.guards.push_back({number, Grammar::Guard::kLeaves});
+  for (int32_t state = 0; std::cmp_less(state, states); ++state)
+    grammar_.guards.push_back({number, state});
+  return {leave + 1, leave};
+}
+
+Node Builder::guarded(Node from, int32_t guard) {
+  if (guard == Grammar::kNoGuard) return from;
+  const Node to = node();
+  link(from, to, guard);
+  return to;
 }
 
 Node Builder::literal(Node from, std::string_view bytes) {
@@ -76,7 +93,13 @@ Node Builder::call(Node from, Node rule) {
   return to;
 }
 
-Node Builder::text(Node from, const Automaton& automaton, Spelling spelling) {
+Node Builder::text(Node from, const Automaton& automaton, Spelling spelling, Range length) {
+  Loop loop;
+  if (length != Range()) {
+    Counter counter(length, automaton, budget);
+    if (!counter.can_end(0, 0)) return node();
+    loop = add_counter(std::move(counter), automaton.states.size());
+  }
   std::vector<const Spelled*> sets;
   sets.reserve(automaton.sets.size());
   for (const CharSet& set : automaton.sets) sets.push_back(&spell(set, spelling));
@@ -85,12 +108,14 @@ Node Builder::text(Node from, const Automaton& automaton, Spelling spelling) {
   const Node to = node();
   for (Node at = first; at < to; ++at) {
     const Automaton::State& state = automaton.states[at - first];
-    if (state.accepts) link(at, to);
+    if (state.accepts) link(at, to, loop.leave);
     for (const auto& [set, next] : state.edges) {
+      const int32_t guard = loop.step == Grammar::kNoGuard ? loop.step : loop.step + next;
       for (const auto& [low, high] : sets[set]->single.ranges()) {
-        add_bytes(at, low, high, first + next);
+        add_bytes(at, low, high, first + next, guard);
       }
-      if (const auto& rule = sets[set]->rule) add(at, {Edge::call, 0, 0, *rule, first + next});
+      if (const auto& rule = sets[set]->rule)
+        add(at, {Edge::call, 0, 0, *rule, first + next, guard});
     }
   }
   return to;
@@ -109,12 +134,12 @@ Node Builder::reasoning(Node from, Term term) {
 }
 
 const Builder::Spelled& Builder::spell(const CharSet& set, Spelling spelling) {
-  const auto [entry, is_new] = spelled_.try_emplace({set, spelling});
-  Spelled& spelled = entry->second;
-  if (!is_new) return spelled;
+  if (const auto known = spelled_.find({set, spelling}); known != spelled_.end())
+    return known->second;
+  Spelled spelled;
   spelled.single = set & CharSet(0, kLastAscii);
   if (spelling == Spelling::json) spelled.single = spelled.single & ~needs_escape();
-  if (spelled.single == set) return spelled;
+  if (spelled.single == set) return spelled_[{set, spelling}] = spelled;
 
   const Node rule = spelled.rule.emplace(node());
   const Node to = node();
@@ -122,7 +147,7 @@ const Builder::Spelled& Builder::spell(const CharSet& set, Spelling spelling) {
   const CharSet wide = set & CharSet(kLastAscii + 1, CharSet::kLast);
   for (const auto& [first, last] : wide.ranges()) add_utf8(rule, first, last, to);
   if (spelling == Spelling::json) add_escapes(rule, set, to);
-  return spelled;
+  return spelled_[{set, spelling}] = spelled;
 }
 
 // Splits the range until each of its bytes runs through a range of its own.
@@ -174,6 +199,45 @@ void Builder::add_escapes(Node from, const CharSet& set, Node to) {
     }
   }
   link(literals(from, escapes), to);
+}
+
+int Builder::count_texts(Node from, int limit, std::optional<Node> skipped) {
+  constexpr int kMostDepth = 1000;
+  std::map<Node, int64_t> counts;
+  const auto count = [&](const auto& self, Node node, int depth) -> int64_t {
+    // A node that is met again while it is being counted lies on a loop.
+    const auto [entry, is_new] = counts.try_emplace(node, limit);
+    if (!is_new || depth == kMostDepth) return entry->second;
+    int64_t sum = grammar_.states[node].ends ? 1 : 0;
+    for (const Edge& edge : grammar_.states[node].edges) {
+      budget.spend(2);
+      if (edge.kind == Edge::call && edge.rule == skipped) continue;
+      const int64_t ways =
+          edge.kind == Edge::call ? self(self, edge.rule, depth + 1) : edge.high - edge.low + 1;
+      sum = std::min<int64_t>(sum + ways * self(self, edge.to, depth + 1), limit);
+    }
+    return entry->second = sum;
+  };
+  return static_cast<int>(count(count, from, 0));
+}
+
+Builder::Checkpoint Builder::checkpoint() const {
+  return {static_cast<Node>(grammar_.states.size()), grammar_.counters.size(),
+          grammar_.guards.size(), grammar_.edges, budget.spent()};
+}
+
+void Builder::roll_back(const Checkpoint& checkpoint) {
+  grammar_.states.resize(checkpoint.nodes);
+  while (grammar_.counters.size() > checkpoint.counters) grammar_.counters.pop_back();
+  grammar_.guards.resize(checkpoint.guards);
+  grammar_.edges = checkpoint.edges;
+  std::erase_if(spelled_, [&](const auto& entry) { return entry.second.rule >= checkpoint.nodes; });
+  budget.refund(checkpoint.spent);
+}
+
+bool Builder::is_nearly_full() const {
+  return grammar_.states.size() > kMostStates / 10 * 9 || grammar_.edges > kMostEdges / 10 * 9 ||
+         budget.is_nearly_spent();
 }
 
 Grammar Builder::finish() && {

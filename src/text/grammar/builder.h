@@ -26,13 +26,16 @@ class Builder {
   Terms terms;
 
   Node node();
-  void link(Node from, Node to) { add(from, {Grammar::Edge::empty, 0, 0, 0, to}); }
+  void link(Node from, Node to, int32_t guard = Grammar::kNoGuard) {
+    add(from, {Grammar::Edge::empty, 0, 0, 0, to, guard});
+  }
   void end(Node node) { grammar_.states[node].ends = true; }
 
   Node literal(Node from, std::string_view bytes);
   Node literals(Node from, std::span<const std::string> choices);
   Node call(Node from, Node rule);
-  Node text(Node from, const Automaton& automaton, Spelling spelling = Spelling::plain);
+  Node text(Node from, const Automaton& automaton, Spelling spelling = Spelling::plain,
+            Range length = {});
   Node text(Node from, Term term, Spelling spelling = Spelling::plain) {
     return text(from, terms.automaton(term), spelling);
   }
@@ -45,6 +48,32 @@ class Builder {
     return to;
   }
 
+  // The guards of a loop that takes a number of steps within the range.
+  struct Loop {
+    int32_t step = Grammar::kNoGuard;
+    int32_t leave = Grammar::kNoGuard;
+  };
+  Loop loop(Range range) { return range == Range() ? Loop() : add_counter(Counter(range), 1); }
+  Node guarded(Node from, int32_t guard);
+  // The node follows the bracket of an array or object that must have no duplicates.
+  void forbid_duplicates(Node node, Grammar::Unique kind) { grammar_.states[node].opens = kind; }
+
+  [[nodiscard]] const Grammar& grammar() const { return grammar_; }
+  // How many texts lead from the node to an end, up to `limit`. Calls of `skipped` do not count.
+  [[nodiscard]] int count_texts(Node from, int limit, std::optional<Node> skipped);
+
+  struct Checkpoint {
+    Node nodes;
+    size_t counters;
+    size_t guards;
+    size_t edges;
+    size_t spent;
+  };
+  [[nodiscard]] Checkpoint checkpoint() const;
+  // Forgets all that was built since. No older node may have gained an edge.
+  void roll_back(const Checkpoint& checkpoint);
+  [[nodiscard]] bool is_nearly_full() const;
+
   // A RequestError if no text can match.
   Grammar finish() &&;
 
@@ -56,7 +85,10 @@ class Builder {
   };
 
   void add(Node from, Grammar::Edge edge);
-  void add_bytes(Node from, char32_t low, char32_t high, Node to);
+  void add_bytes(Node from, char32_t low, char32_t high, Node to,
+                 int32_t guard = Grammar::kNoGuard);
+  // The step to the loop's state n has the guard `step + n`.
+  Loop add_counter(Counter counter, size_t states);
   const Spelled& spell(const CharSet& set, Spelling spelling);
   void add_utf8(Node from, char32_t first, char32_t last, Node to);
   void add_escapes(Node from, const CharSet& set, Node to);

@@ -10,7 +10,9 @@ constexpr size_t kMostEntries = 256;
 // Roughly. The spec's values take many times the size of their text.
 size_t bytes_of_entry(const Constraint& constraint) {
   const Grammar& grammar = constraint.output.grammar;
-  return grammar.states.size() * 64 + grammar.edges * 16 + constraint.source.size() * 20;
+  size_t bytes = grammar.states.size() * 64 + grammar.edges * 20 + constraint.source.size() * 20;
+  for (const Counter& counter : grammar.counters) bytes += counter.bytes();
+  return bytes;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "text/grammar/grammar.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -8,33 +9,6 @@ namespace tandem::grammar {
 namespace {
 
 using Edge = Grammar::Edge;
-
-std::vector<bool> find_live(const std::vector<Grammar::State>& states) {
-  struct Use {
-    Node from;
-    Node other;  // Which has to be live too.
-  };
-  std::vector<std::vector<Use>> uses(states.size());
-  std::vector<Node> found;
-  for (Node node = 0; node < std::ssize(states); ++node) {
-    if (states[node].ends) found.push_back(node);
-    for (const Edge& edge : states[node].edges) {
-      uses[edge.to].push_back({node, edge.kind == Edge::call ? edge.rule : edge.to});
-      if (edge.kind == Edge::call) uses[edge.rule].push_back({node, edge.to});
-    }
-  }
-  std::vector<bool> live(states.size());
-  while (!found.empty()) {
-    const Node node = found.back();
-    found.pop_back();
-    if (live[node]) continue;
-    live[node] = true;
-    for (const Use& use : uses[node]) {
-      if (live[use.other]) found.push_back(use.from);
-    }
-  }
-  return live;
-}
 
 std::set<Node> first_calls(const std::vector<Grammar::State>& states, Node rule) {
   std::set<Node> calls;
@@ -76,12 +50,52 @@ void rank_rules(std::vector<Grammar::State>& states) {
 
 }  // namespace
 
+std::optional<int32_t> Grammar::pass(const Edge& edge, int32_t count) const {
+  if (edge.guard == kNoGuard) return count;
+  const auto [number, state] = guards[edge.guard];
+  const Counter& counter = counters[number];
+  const auto [fewest, most] = counter.range();
+  if (state == Guard::kLeaves) return count >= fewest ? std::optional(0) : std::nullopt;
+  if (!counter.can_end(state, count + 1)) return std::nullopt;
+  // Past the last bound all counts are alike, so the recognizer can reuse its states.
+  return most == kUnbounded ? std::min(count + 1, fewest) : count + 1;
+}
+
+std::vector<bool> Grammar::find_live(Node first) const {
+  struct Use {
+    Node from;
+    Node other;  // Which has to be live too.
+  };
+  std::vector<std::vector<Use>> uses(states.size() - first);
+  std::vector<Node> found;
+  for (Node node = first; node < std::ssize(states); ++node) {
+    if (states[node].ends) found.push_back(node);
+    for (const Edge& edge : states[node].edges) {
+      const bool calls = edge.kind == Edge::call && edge.rule >= first;
+      uses[edge.to - first].push_back({node, calls ? edge.rule : edge.to});
+      if (calls) uses[edge.rule - first].push_back({node, edge.to});
+    }
+  }
+  std::vector<bool> live(uses.size());
+  while (!found.empty()) {
+    const Node node = found.back();
+    found.pop_back();
+    if (live[node - first]) continue;
+    live[node - first] = true;
+    for (const Use& use : uses[node - first]) {
+      if (live[use.other - first]) found.push_back(use.from);
+    }
+  }
+  return live;
+}
+
 bool Grammar::finish() {
-  const std::vector<bool> live = find_live(states);
+  const std::vector<bool> live = find_live(kRoot);
   std::array<bool, 257> starts_class{};
   // The matcher may have to tell a text's first space.
   starts_class[' '] = starts_class[' ' + 1] = true;
   for (State& state : states) {
+    has_unique = has_unique || state.opens != Unique::no;
     std::erase_if(state.edges, [&](const Edge& edge) {
       return !live[edge.to] || (edge.kind == Edge::call && !live[edge.rule]);
     });

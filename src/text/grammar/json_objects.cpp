@@ -1,10 +1,11 @@
-// The rules for objects.
+// The rules for objects: which members come, and in what order.
 
 #include <algorithm>
+#include <array>
 #include <set>
+#include <utility>
 
 #include "text/grammar/json_rules.h"
-#include "text/grammar/pattern.h"
 #include "text/markup.h"
 
 namespace tandem::grammar {
@@ -13,158 +14,101 @@ using jinja::Value;
 
 namespace {
 
-// As Jinja's dictsort orders them.
-bool is_before_in_any_case(std::string_view a, std::string_view b) {
-  const auto lower = [](unsigned char byte) {
-    return byte >= 'A' && byte <= 'Z' ? byte + 32 : byte;
-  };
-  return std::ranges::lexicographical_compare(a, b, {}, lower, lower);
+// What the members so far mean for those to come, which are known by their index.
+struct ObjectProgress {
+  int count = 0;
+  std::set<size_t> owed;
+  std::set<size_t> barred;
+
+  auto operator<=>(const ObjectProgress&) const = default;
+};
+
+// Each pair is a member, and one that it requires.
+std::vector<std::pair<size_t, size_t>> dependencies_of(
+    const Shape& shape, const std::map<std::string_view, size_t>& indices) {
+  std::vector<std::pair<size_t, size_t>> pairs;
+  for (const Value* dependencies : shape.all("dependencies")) {
+    for (const auto& [key, needs] : dependencies->dict().entries()) {
+      for (const Value& need : one_or_many(needs)) {
+        if (need.is(Value::Type::string))
+          pairs.emplace_back(indices.at(key.view()), indices.at(need.view()));
+      }
+    }
+  }
+  return pairs;
 }
 
 }  // namespace
 
-// Each rule is for a key and its value.
-struct JsonRules::Members {
-  struct Declared {
-    Node rule;
-    bool required;
-  };
-
-  std::vector<Declared> declared;
-  std::optional<Node> others;
-};
-
-Node JsonRules::member(Node rule, Node after_key, Shape value, Form form) {
-  if (form == Form::json) {
-    const Node colon = gap(builder_.literal(after_key, ":"), " ");
-    builder_.end(builder_.call(colon, rule_for(std::move(value), Form::json)));
-  } else {
-    const Node tag = builder_.literal(after_key, ">\n");
-    // Where anything is valid, it does not matter how it is read.
-    value.bare_among = value == Shape() ? types::kString : schema_.possible_types(value);
-    builder_.end(builder_.call(tag, rule_for(std::move(value), Form::xml_value)));
-  }
-  return rule;
-}
-
-std::optional<Node> JsonRules::other_members(const Shape& shape,
-                                             const std::vector<std::string>& declared, Form form) {
-  Terms& terms = builder_.terms;
-  std::vector<Term> names;
-  Shape value;
-  const Shape::Values patterns = shape.all("patternProperties");
-  if (!patterns.empty()) {
-    const auto& entries = schema_.dict(*patterns.front()).entries();
-    if (shape.parts.size() > 1 || entries.size() != 1 || !declared.empty()) {
-      schema_.reject(*patterns.front(), "can be enforced only as one pattern, with no properties.");
-    }
-    names.push_back(pattern_term(*patterns.front(), entries.front().first.view()));
-    value = schema_.with({}, entries.front().second);
-  } else {
-    const Shape::Values additional = shape.all("additionalProperties");
-    value = schema_.with({}, additional);
-    if (value.types == 0 || (additional.empty() && shape.first("properties") != nullptr)) return {};
-  }
-
-  Shape key = schema_.with({}, shape.all("propertyNames"));
-  key.types &= types::kString;
-  if (key.types == 0) return std::nullopt;
-  names.push_back(string_term(key));
-  std::vector<Term> literals;
-  const auto listed_names = schema_.listed(key);
-  for (const Value* name : listed_names.value_or(Shape::Values())) {
-    literals.push_back(terms.literal(name->view()));
-  }
-  if (listed_names) names.push_back(terms.either(literals));
-  literals.clear();
-  for (const std::string& name : declared) literals.push_back(terms.literal(name));
-  names.push_back(terms.other_than(terms.either(literals)));
-
-  const Node rule = builder_.node();
-  if (layout_ == Layout::gemma) {
-    names.push_back(read_pattern(R"([^\s:,{}\[\]<]+)", Match::whole_text, terms));
-    return member(rule, builder_.text(rule, terms.both(names)), std::move(value), form);
-  }
-  if (form == Form::json) {
-    return member(rule, string(rule, terms.both(names), form), std::move(value), form);
-  }
-  names.push_back(read_pattern(R"([^<>\n]+)", Match::whole_text, terms));
-  const Node after_key = builder_.text(builder_.literal(rule, xml::kParameter), terms.both(names));
-  return member(rule, after_key, std::move(value), form);
-}
-
-JsonRules::Members JsonRules::members_of(const Shape& shape, Form form) {
-  std::vector<std::string> names;
-  std::set<std::string_view> seen;
-  std::set<std::string_view> required(shape.tags.begin(), shape.tags.end());
-  const auto declare = [&](std::string_view name) {
-    if (seen.insert(name).second) names.emplace_back(name);
-    return name;
-  };
-  for (const Value* properties : shape.all("properties")) {
-    for (const auto& [key, value] : schema_.dict(*properties).entries()) declare(key.view());
-  }
-  for (const Value* list : shape.all("required")) {
-    for (const Value& name : schema_.list(*list)) required.insert(declare(schema_.string(name)));
-  }
-  if (layout_ == Layout::gemma) std::ranges::sort(names, is_before_in_any_case);
-
-  const Shape key = schema_.with({}, shape.all("propertyNames"));
-  if (!key.choices.empty()) {
-    schema_.reject(*shape.first("propertyNames"), "cannot have alternatives. Use a pattern.");
-  }
-  Members members{{}, other_members(shape, names, form)};
-  const Term keys = string_term(key);
-  const auto listed_keys = schema_.listed(key);
-  for (const std::string& name : names) {
-    const auto is_name = [&](const Value* one) { return equal(*one, Value::text(name)); };
-    const Node rule = builder_.node();
-    members.declared.push_back({rule, required.contains(name)});
-    if ((key.types & types::kString) == 0 || !builder_.terms.has(keys, name) ||
-        (listed_keys && std::ranges::none_of(*listed_keys, is_name))) {
-      continue;
-    }
-    const std::string start = layout_ == Layout::gemma ? gemma_key(name)
-                              : form == Form::json     ? json_string(name)
-                                                       : std::string(xml::kParameter) + name;
-    member(rule, builder_.literal(rule, start), schema_.property(shape, name), form);
-  }
-  return members;
-}
-
 Node JsonRules::object(Node from, const Shape& shape, Form form) {
   const Members members = members_of(shape, form);
-  const auto [fewest, most] = bounds(shape, "minProperties", "maxProperties");
-  const auto required = std::ranges::count(members.declared, true, &Members::Declared::required);
-  // Nothing keeps the model from repeating a key that is not declared.
-  if (members.others && fewest > required + 1) {
-    schema_.reject(*shape.first("minProperties"),
-                   "can be at most 1 above the required keys. Lower it.");
-  }
+  const Range size = shape.range("minProperties", "maxProperties");
+  const bool needs_other =
+      std::ranges::any_of(std::array{"additionalProperties", "patternProperties", "propertyNames"},
+                          [&](const char* keyword) { return !shape.all_denied(keyword).empty(); });
+  if (size.fewest > size.most || (needs_other && !members.others)) return builder_.node();
   const bool is_json = form == Form::json;
-  // There is a node for each count of members so far, as far as counts matter.
-  const int highest = most == Terms::kUnbounded ? std::max(fewest, 1) : most;
-  std::map<int, Node> by_count{{0, builder_.literal(from, is_json ? "{" : "")}};
-  const auto add_member = [&](int count, Node at, Node rule, std::map<int, Node>& into) {
-    if (count == most) return;
-    if (is_json) at = count == 0 ? gap(at, "") : gap(builder_.literal(at, ","), " ");
-    const Node after = builder_.call(at, rule);
-    const auto [entry, is_new] = into.try_emplace(std::min(count + 1, highest), after);
-    if (!is_new) builder_.link(after, entry->second);
+  const auto required = std::ranges::count(members.declared, true, &Members::Declared::is_required);
+  // A key that comes twice counts once, so keys have to differ where their number matters.
+  const bool counts_keys = members.others && size.fewest > required + 1;
+  if (counts_keys) {
+    const Value* keyword = shape.first("minProperties");
+    if (keyword == nullptr) keyword = shape.all_denied("maxProperties").front();
+    if (!is_json)
+      schema_.reader.reject(*keyword, "can be at most 1 above the required keys in XML. Lower it.");
+    const auto lacking = static_cast<int>(size.fewest - std::ssize(members.declared));
+    if (lacking > 1) varieties_.push_back({members.other_keys, lacking, keyword});
+  }
+  std::map<std::string_view, size_t> indices;
+  for (const Members::Declared& each : members.declared) indices.emplace(each.name, indices.size());
+  const auto dependencies = dependencies_of(shape, indices);
+
+  // Counts above this are all alike.
+  const bool is_bounded =
+      members.others ? size.most != kUnbounded : size.most < std::ssize(members.declared);
+  const int highest = is_bounded ? size.most : std::max(size.fewest, 1);
+  const auto add_member = [&](Node at, bool is_first, Node rule) {
+    if (is_json) at = is_first ? gap(at, "") : gap(builder_.literal(at, ","), " ");
+    return builder_.call(at, rule);
   };
-  for (const auto& [rule, is_required] : members.declared) {
-    std::map<int, Node> next;
-    for (const auto& [count, at] : by_count) {
-      if (!is_required) next[count] = builder_.literal(at, "");
+  std::map<ObjectProgress, Node> nodes{{{}, open_bracket(from, is_json ? "{" : "", counts_keys)}};
+  for (size_t index = 0; index < members.declared.size(); ++index) {
+    std::map<ObjectProgress, Node> next;
+    for (const auto& [progress, at] : nodes) {
+      for (const bool is_present : {false, true}) {
+        builder_.budget.spend(4 + dependencies.size());
+        ObjectProgress after = progress;
+        const bool is_owed = after.owed.erase(index) > 0 || members.declared[index].is_required;
+        const bool is_barred = after.barred.erase(index) > 0 || after.count == size.most;
+        if (is_present ? is_barred : is_owed) continue;
+        for (const auto& [key, need] : dependencies) {
+          if (is_present && key == index && need > index) after.owed.insert(need);
+          if (!is_present && need == index && key > index) after.barred.insert(key);
+        }
+        if (is_present) after.count = std::min(after.count + 1, highest);
+        const auto [entry, is_new] = next.try_emplace(std::move(after));
+        if (is_new) entry->second = builder_.node();
+        builder_.link(
+            is_present ? add_member(at, progress.count == 0, members.declared[index].rule) : at,
+            entry->second);
+      }
     }
-    for (const auto& [count, at] : by_count) add_member(count, at, rule, next);
-    by_count = std::move(next);
+    nodes = std::move(next);
   }
 
   const Node closing = builder_.node();
-  for (const auto& [count, at] : by_count) {
-    if (members.others) add_member(count, at, *members.others, by_count);
-    if (count >= fewest) builder_.link(is_json && count > 0 ? gap(at, "") : at, closing);
+  for (const auto& [progress, at] : nodes) {
+    const int count = progress.count;
+    if (count >= size.fewest && !needs_other)
+      builder_.link(is_json && count > 0 ? gap(at, "") : at, closing);
+    if (!members.others || count == size.most) continue;
+    // One other member comes, and then a counter bounds the rest.
+    const Builder::Loop loop = builder_.loop(
+        {std::max(size.fewest - count - 1, 0), is_bounded ? size.most - count - 1 : kUnbounded});
+    const Node more = add_member(at, count == 0, *members.others);
+    builder_.link(add_member(builder_.guarded(more, loop.step), false, *members.others), more);
+    const Node done = builder_.guarded(more, loop.leave);
+    builder_.link(is_json ? gap(done, "") : done, closing);
   }
   return builder_.literal(closing, is_json ? "}" : xml::kFunctionEnd);
 }

@@ -1,14 +1,13 @@
-// Values of every type but objects.
+// The rule for each shape, and those for numbers and listed values.
 
 #include "text/grammar/json_rules.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include "text/grammar/pattern.h"
-#include "text/grammar/string_formats.h"
 #include "text/jinja/print.h"
 #include "text/markup.h"
 
@@ -22,25 +21,17 @@ using Type = Value::Type;
 constexpr std::string_view kInteger = R"(-?(0|[1-9]\d{0,20}))";
 constexpr std::string_view kFraction = R"((\.\d{1,21})?([eE](-\d{1,3}|\+?[0-1]?\d\d?))?)";
 
-// Whoever gives properties or items, and no type, means that one.
-Types meant_types(const Shape& shape) {
-  if (shape.types != types::kAny) return shape.types;
-  if (shape.first("properties") != nullptr) return types::kObject;
-  return shape.first("items") != nullptr ? types::kArray : types::kAny;
+// The list or the condition that the shape splits on next, if it does.
+const Value* splitting_keyword(const Shape& shape) {
+  if (!shape.choices.empty()) return shape.choices.front().value;
+  return shape.excluded.empty() ? nullptr : shape.first("not");
 }
 
-std::string gemma_text(const Value& value) {
-  if (value.is(Type::string)) return fmt::format("{0}{1}{0}", gemma::kQuote, value.view());
-  std::vector<std::string> parts;
-  if (value.is(Type::list)) {
-    for (const Value& item : value.items()) parts.push_back(gemma_text(item));
-    return fmt::format("[{}]", fmt::join(parts, ","));
+const Value* first_of(const Shape& shape, std::initializer_list<std::string_view> keywords) {
+  for (const std::string_view keyword : keywords) {
+    if (const Values values = shape.all(keyword); !values.empty()) return values.back();
   }
-  if (!value.is(Type::dict)) return std::string(jinja::to_json(value, {}).view());
-  for (const auto& [key, item] : value.dict().entries()) {
-    parts.push_back(JsonRules::gemma_key(key.view()) + ":" + gemma_text(item));
-  }
-  return fmt::format("{{{}}}", fmt::join(parts, ","));
+  return nullptr;
 }
 
 }  // namespace
@@ -51,181 +42,125 @@ std::string JsonRules::gemma_key(std::string_view name) {
   return fmt::format("{0}{1}{0}", is_plain ? "" : gemma::kQuote, name);
 }
 
-JsonRules::JsonRules(Builder& builder, const Value& schema, Layout layout)
-    : builder_(builder), schema_(schema, builder.budget), layout_(layout) {}
-
 Node JsonRules::rule(Types types, Form form) {
-  Shape root = schema_.root();
-  root.types &= types;
-  const Node rule = rule_for(std::move(root), form);
-  for (; !unbuilt_.empty(); unbuilt_.pop_front()) {
-    const auto& [key, from] = *unbuilt_.front();
-    build(from, key.first, key.second);
+  const Node first = builder_.checkpoint().nodes;
+  Key root{schema_.root(), form};
+  root.first.types &= types;
+  const Node rule = rule_for(root.first, form);
+  try {
+    for (; !unbuilt_.empty(); unbuilt_.pop_front()) {
+      const auto& [shape, own_form] = unbuilt_.front()->first;
+      building_ = &unbuilt_.front()->second;
+      if (const Value* choice = splitting_keyword(shape)) building_->choice = choice;
+      const Value* keyword = first_of(
+          shape, {"pattern", "multipleOf", "patternProperties", "dependencies", "contains"});
+      if (keyword == nullptr || !shape.is_settled()) keyword = building_->choice;
+      if (keyword == nullptr)
+        keyword = first_of(shape, {"enum", "format", "propertyNames", "properties"});
+      costs_.emplace_back(keyword, builder_.budget.spent());
+      build(building_->node, shape, own_form);
+    }
+    check_variety();
+  } catch (const TooLarge&) {
+    blame_size();
   }
+  const std::vector<bool> live = builder_.grammar().find_live(first);
+  if (!live[rule - first]) blame_contradiction(root, first, live);
   return rule;
 }
 
-Node JsonRules::rule_for(Shape shape, Form form) {
+Node JsonRules::rule_for(Shape shape, Form form, bool is_needed) {
+  builder_.budget.spend(8 + shape.parts.size() + shape.choices.size() + shape.excluded.size() +
+                        shape.members.size());
   const auto [entry, is_new] = rules_.try_emplace({std::move(shape), form});
   if (is_new) {
-    entry->second = builder_.node();
-    unbuilt_.emplace_back(entry);
+    entry->second = {builder_.node(), building_ != nullptr ? building_->choice : nullptr, {}};
+    unbuilt_.push_back(entry);
   }
-  return entry->second;
+  if (is_needed) building_->needs.push_back(&entry->first);
+  return entry->second.node;
 }
 
 void JsonRules::build(Node from, const Shape& shape, Form form) {
-  if (!shape.choices.empty()) {
-    if (form == Form::xml_arguments) {
-      schema_.reject(*shape.choices.front(),
-                     "cannot be enforced on all of a call's arguments in XML.");
-    }
-    for (Shape& branch : schema_.branches(shape)) {
-      builder_.end(builder_.call(from, rule_for(std::move(branch), form)));
-    }
+  const auto add_branch = [&](Shape branch) {
+    builder_.end(builder_.call(from, rule_for(std::move(branch), form, true)));
+  };
+  if (!shape.is_settled()) {
+    for (Shape& branch : schema_.branches(shape)) add_branch(std::move(branch));
     return;
   }
   const Node done = builder_.node();
   builder_.end(form == Form::xml_value ? builder_.literal(done, xml::kValueEnd) : done);
+  Types wanted = shape.meant_types();
   if (const auto values = schema_.listed(shape)) {
     builder_.link(listed(from, shape, *values, form), done);
-    return;
+    // A listed array or object gets a shape of its own, which holds each of its parts to one value.
+    wanted = 0;
+    for (const Value* value : *values) {
+      if (types::of(*value) < types::kArray) continue;
+      if (shape.exact != nullptr) {
+        wanted = types::of(*value);
+        continue;
+      }
+      Shape one = shape;
+      one.exact = value;
+      add_branch(std::move(one));
+    }
   }
-  const Types wanted = meant_types(shape);
   const auto wants = [&](Types type) { return (wanted & type) != 0; };
-  if (wants(types::kNull)) builder_.link(builder_.literal(from, "null"), done);
-  if (wants(types::kBoolean)) builder_.link(builder_.pattern(from, "true|false"), done);
+  if (wants(types::kNull | types::kBoolean)) {
+    static const Value words(std::vector{Value::none(), Value(true), Value(false)});
+    for (const Value& word : words.items()) {
+      Shape one = shape;
+      one.exact = &word;
+      if (wants(types::of(word)))
+        builder_.link(listed(from, one, *schema_.listed(one), form), done);
+    }
+  }
   if (wants(types::kNumber)) builder_.link(number(from, shape), done);
-  if (wants(types::kString)) builder_.link(string(from, string_term(shape), form), done);
+  if (wants(types::kString)) builder_.link(string(from, strings_of(shape), form), done);
   if (wants(types::kArray)) builder_.link(array(from, shape), done);
   if (wants(types::kObject)) {
     builder_.link(object(from, shape, form == Form::xml_value ? Form::json : form), done);
   }
 }
 
-Node JsonRules::listed(Node from, const Shape& shape, const Shape::Values& values, Form form) {
-  const NumberRule numbers = number_rule(shape);
-  const Term strings = string_term(shape);
+// It takes the listed values that are neither arrays nor objects.
+Node JsonRules::listed(Node from, const Shape& shape, const Values& values, Form form) {
+  const NumberRule numbers = Schema::numbers(shape);
+  std::optional<Strings> strings;
   std::vector<std::string> texts;
   for (const Value* value : values) {
     const Types type = types::of(*value);
-    if (type == types::kString && !builder_.terms.has(strings, value->view())) continue;
-    if ((type & types::kNumber) != 0 && !numbers.allows(*value)) continue;
-    const auto says_more = [](const Value* part) {
-      return std::ranges::any_of(part->dict().entries(), [](const auto& entry) {
-        const std::string_view name = entry.first.view();
-        return name == "required" || name.ends_with("tems") || name.find("ropert") < name.size();
-      });
-    };
-    if (type >= types::kArray &&
-        (form == Form::xml_arguments || std::ranges::any_of(shape.parts, says_more))) {
-      const Value* list = shape.first("enum");
-      schema_.reject(list != nullptr ? *list : *shape.first("const"),
-                     "cannot be enforced beside rules for items or properties. Keep one kind.");
+    if (type == types::kString && !strings) strings = strings_of(shape);
+    if (type >= types::kArray || (type == types::kString && !has(*strings, value->view())) ||
+        ((type & types::kNumber) != 0 && !numbers.allows(*value))) {
+      continue;
     }
-    const bool is_bare = type == types::kString && form == Form::xml_value;
-    if (layout_ == Layout::gemma) {
-      texts.push_back(gemma_text(*value));
+    if (type == types::kString && layout_ == Layout::gemma) {
+      texts.push_back(fmt::format("{0}{1}{0}", gemma::kQuote, value->view()));
+    } else if (type == types::kString && form == Form::xml_value) {
+      texts.emplace_back(value->view());
     } else {
-      texts.emplace_back(is_bare ? value->view() : jinja::to_json(*value, {}).view());
+      texts.emplace_back(jinja::to_json(*value, {}).view());
     }
   }
   return builder_.literals(from, texts);
 }
 
-NumberRule JsonRules::number_rule(const Shape& shape) {
-  NumberRule rule((shape.types & types::kFraction) == 0);
-  const auto add = [&](std::string_view keyword, bool is_lower, std::string_view exclusive) {
-    for (const Value* bound : shape.all(keyword)) {
-      // Draft 4 has a flag in place of an exclusive bound.
-      if (bound->is(Type::boolean) && keyword == exclusive) continue;
-      if ((types::of(*bound) & types::kNumber) == 0) schema_.reject(*bound, "must be a number.");
-      const Value* flag = shape.first(exclusive);
-      const bool flagged = flag != nullptr && flag->is(Type::boolean) && flag->truthy();
-      rule.add_bound(*bound, is_lower, keyword == exclusive || flagged);
-    }
-  };
-  for (const char* keyword : {"minimum", "exclusiveMinimum"})
-    add(keyword, true, "exclusiveMinimum");
-  for (const char* keyword : {"maximum", "exclusiveMaximum"})
-    add(keyword, false, "exclusiveMaximum");
-  for (const Value* step : shape.all("multipleOf")) {
-    if ((types::of(*step) & types::kNumber) != 0 && rule.add_multiple(*step)) continue;
-    schema_.reject(*step, fmt::format("can be enforced only if its digits make a number from 1 to "
-                                      "{}. Use a smaller one.",
-                                      NumberRule::kLargestMultiple));
-  }
-  return rule;
-}
-
 Node JsonRules::number(Node from, const Shape& shape) {
-  const NumberRule rule = number_rule(shape);
-  if (!rule.is_free()) return builder_.text(from, rule.automaton());
-  const Node whole = builder_.pattern(from, kInteger);
-  return (shape.types & types::kFraction) == 0 ? whole : builder_.pattern(whole, kFraction);
-}
-
-std::pair<int, int> JsonRules::bounds(const Shape& shape, std::string_view fewest,
-                                      std::string_view most) {
-  std::pair range{0, Terms::kUnbounded};
-  for (const Value* bound : shape.all(fewest)) {
-    range.first = std::max(range.first, schema_.count(*bound));
+  const NumberRule numbers = Schema::numbers(shape);
+  const auto [entry, is_new] = numbers_.try_emplace(numbers);
+  if (!is_new) return builder_.call(from, entry->second);
+  const Node rule = entry->second = builder_.node();
+  if (numbers.is_free()) {
+    const Node whole = builder_.pattern(rule, kInteger);
+    builder_.end((shape.types & types::kFraction) == 0 ? whole
+                                                       : builder_.pattern(whole, kFraction));
+  } else {
+    builder_.end(builder_.text(rule, numbers.automaton(builder_.budget)));
   }
-  for (const Value* bound : shape.all(most)) {
-    range.second = std::min(range.second, schema_.count(*bound));
-  }
-  return range;
-}
-
-Term JsonRules::pattern_term(const Value& keyword, std::string_view pattern) {
-  try {
-    return read_pattern(pattern, Match::anywhere, builder_.terms);
-  } catch (const RequestError& error) {
-    schema_.reject(keyword, fmt::format("cannot be enforced: {}", error.what()));
-  }
-}
-
-Term JsonRules::string_term(const Shape& shape) {
-  Terms& terms = builder_.terms;
-  const auto [fewest, most] = bounds(shape, "minLength", "maxLength");
-  std::vector<Term> all{terms.repeat(Terms::kAnyCharacter, fewest, most)};
-  if (layout_ == Layout::gemma) all.push_back(terms.lacking(terms.literal(gemma::kQuote)));
-  if (shape.bare_among != 0) all.push_back(bare_strings(shape.bare_among));
-  for (const Value* pattern : shape.all("pattern")) {
-    all.push_back(pattern_term(*pattern, schema_.string(*pattern)));
-  }
-  for (const Value* format : shape.all("format")) {
-    const std::optional<std::string> pattern = format_pattern(schema_.string(*format));
-    // Zod gives formats of its own, each with a pattern that says the same.
-    if (!pattern && shape.first("pattern") == nullptr && (shape.types & types::kString) != 0) {
-      schema_.reject(*format, "is not a format that can be enforced. Give a pattern too.");
-    }
-    if (pattern > "") all.push_back(read_pattern(*pattern, Match::whole_text, terms));
-  }
-  return terms.both(all);
-}
-
-// Without quotes, it must not be taken for the tag that ends it, or for another of its types.
-Term JsonRules::bare_strings(Types others) {
-  Terms& terms = builder_.terms;
-  std::vector<Term> all{terms.lacking(terms.literal(xml::kParameterEnd))};
-  for (const auto& [type, pattern] : {std::pair{types::kNumber, R"(^\s*-?\d[\d.eE+-]*\s*$)"},
-                                      {types::kArray | types::kObject, R"(^\s*[\[{])"},
-                                      {types::kBoolean, R"(^\s*([Tt]rue|[Ff]alse)\s*$)"},
-                                      {types::kNull, R"(^\s*(null|None)\s*$)"}}) {
-    if ((others & type) == 0) continue;
-    all.push_back(terms.other_than(read_pattern(pattern, Match::anywhere, terms)));
-  }
-  return terms.both(all);
-}
-
-Node JsonRules::string(Node from, Term text, Form form) {
-  if (form == Form::xml_value) return builder_.text(from, text);
-  if (layout_ == Layout::gemma) {
-    return builder_.literal(builder_.text(builder_.literal(from, gemma::kQuote), text),
-                            gemma::kQuote);
-  }
-  return builder_.literal(builder_.text(builder_.literal(from, "\""), text, Spelling::json), "\"");
+  return builder_.call(from, rule);
 }
 
 Node JsonRules::gap(Node from, std::string_view fixed) {
@@ -237,45 +172,70 @@ Node JsonRules::gap(Node from, std::string_view fixed) {
   return builder_.or_nothing(from, builder_.call(from, *blank_));
 }
 
-Node JsonRules::array(Node from, const Shape& shape) {
-  const auto [fewest, most] = bounds(shape, "minItems", "maxItems");
-  for (const Value* unique : shape.all("uniqueItems")) {
-    if (unique->truthy() && most > 1) schema_.reject(*unique, "cannot be enforced. Leave it out.");
-  }
-  size_t fixed_items = 0;
-  const auto item_rule = [&](size_t index) {
-    Shape item;
-    for (const Value* part : shape.parts) {
-      const Value* prefix = part->dict().find("prefixItems");
-      const Value* rest = part->dict().find("items");
-      // Older drafts list the first items under `items`.
-      if (rest != nullptr && rest->is(Type::list)) {
-        prefix = std::exchange(rest, part->dict().find("additionalItems"));
-      }
-      const size_t count = prefix != nullptr ? schema_.list(*prefix).size() : 0;
-      fixed_items = std::max(fixed_items, count);
-      const Value* own = index < count ? &prefix->items()[index] : rest;
-      if (own != nullptr) item = schema_.with(std::move(item), *own);
-    }
-    return rule_for(std::move(item), Form::json);
-  };
+Node JsonRules::open_bracket(Node from, std::string_view bracket, bool is_unique) {
+  using Unique = Grammar::Unique;
+  const Node after = builder_.literal(from, bracket);
+  if (is_unique)
+    builder_.forbid_duplicates(after, layout_ == Layout::gemma ? Unique::gemma : Unique::json);
+  return after;
+}
 
-  const Node closing = builder_.node();
-  const Node filled = builder_.node();
-  builder_.link(gap(filled, ""), closing);
-  Node at = builder_.literal(from, "[");
-  if (fewest == 0) builder_.link(at, closing);
-  for (int count = 1; count <= most; ++count) {
-    const Node before = count == 1 ? gap(at, "") : gap(builder_.literal(at, ","), " ");
-    at = builder_.call(before, item_rule(count - 1));
-    if (count < fewest) continue;
-    builder_.link(at, filled);
-    if (most == Terms::kUnbounded && std::cmp_greater(count, fixed_items)) {
-      builder_.link(gap(builder_.literal(at, ","), " "), before);
+void JsonRules::check_variety() {
+  for (const auto& [rules, count, keyword] : varieties_) {
+    int64_t texts = 0;
+    for (const Node rule : rules) texts += builder_.count_texts(rule, count, blank_);
+    // With no text at all, the grammar drops the array or object by itself.
+    if (texts == 0 || texts >= count) continue;
+    schema_.reader.reject(
+        *keyword,
+        fmt::format("needs {} different entries, and only {} are possible. Ask for fewer.", count,
+                    texts));
+  }
+}
+
+// It follows rules that match nothing down to the last that has a keyword to blame.
+void JsonRules::blame_contradiction(const Key& root, Node first, const std::vector<bool>& live) {
+  const Value* culprit = nullptr;
+  std::set<const Key*> seen;
+  for (const Key* key = &root; key != nullptr;) {
+    const Rule& rule = rules_.at(*key);
+    const Shape& shape = key->first;
+    const Value* keyword = splitting_keyword(shape);
+    if (keyword == nullptr) {
+      keyword =
+          first_of(shape, {"const", "enum", "pattern", "multipleOf", "maximum", "exclusiveMaximum",
+                           "maxLength", "minLength", "contains", "minItems", "maxProperties",
+                           "minProperties", "dependencies", "required"});
+    }
+    // What is denied comes from the keyword that the shape was split on, which is then at fault.
+    if (!shape.denied.empty() || !shape.members.empty() || !shape.excluded.empty()) {
+      culprit = keyword != nullptr && (culprit == nullptr || shape.first("not") == keyword)
+                    ? keyword
+                    : culprit;
       break;
     }
+    if (keyword != nullptr) culprit = keyword;
+    const auto dead = std::ranges::find_if(rule.needs, [&](const Key* need) {
+      return !live[rules_.at(*need).node - first] && seen.insert(need).second;
+    });
+    key = dead != rule.needs.end() ? *dead : nullptr;
   }
-  return builder_.literal(closing, "]");
+  if (culprit == nullptr) fail<RequestError>("no text can meet it. Look for a contradiction.");
+  schema_.reader.reject(*culprit, "leaves no value that can be written. Look for a contradiction.");
+}
+
+void JsonRules::blame_size() {
+  std::map<const Value*, size_t> sums;
+  const Value* costliest = nullptr;
+  costs_.emplace_back(nullptr, builder_.budget.spent());
+  for (size_t index = 0; index + 1 < costs_.size(); ++index) {
+    const auto [keyword, start] = costs_[index];
+    if (keyword == nullptr) continue;
+    sums[keyword] += costs_[index + 1].second - start;
+    if (sums[keyword] > sums[costliest]) costliest = keyword;
+  }
+  if (costliest == nullptr) throw TooLarge();
+  schema_.reader.reject(*costliest, "is too large to enforce. Simplify it.");
 }
 
 }  // namespace tandem::grammar

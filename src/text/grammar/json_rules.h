@@ -2,9 +2,9 @@
 
 #include <deque>
 #include <map>
+#include <tuple>
 
 #include "text/grammar/builder.h"
-#include "text/grammar/numbers.h"
 #include "text/grammar/schema.h"
 
 namespace tandem::grammar {
@@ -24,45 +24,93 @@ class JsonRules {
     xml_value,      // With its closing tag. A string has no quotes or escapes.
   };
 
-  // All must outlive this.
-  JsonRules(Builder& builder, const jinja::Value& schema, Layout layout);
+  // Both must outlive this.
+  JsonRules(Builder& builder, Schema& schema, Layout layout)
+      : builder_(builder), schema_(schema), terms_(schema.terms), layout_(layout) {}
 
-  // The rule for the schema's values of these types. A fault is a RequestError.
+  // The rule for the schema's values of these types. A fault is a RequestError, and a KeywordError
+  // if one keyword is to blame. It then leaves unfinished rules in the builder.
   Node rule(Types types, Form form = Form::json);
 
   // In quotes only if it could not be read back without.
   static std::string gemma_key(std::string_view name);
 
  private:
-  struct Members;
   using Key = std::pair<Shape, Form>;
+  struct Rule {
+    Node node;
+    const jinja::Value* choice;     // The nearest keyword whose alternatives led to it.
+    std::vector<const Key*> needs;  // Its branches, or the values that it cannot do without.
+  };
+  // The strings of a term whose length is within a range.
+  struct Strings {
+    Term term;
+    Range length;
 
-  Node rule_for(Shape shape, Form form);
+    auto operator<=>(const Strings&) const = default;
+  };
+  // An array or object cannot end unless the rules have this many different texts.
+  struct Variety {
+    std::vector<Node> rules;
+    int count;
+    const jinja::Value* keyword;
+  };
+  // The rules for an object's members, each of which is a key and its value.
+  struct Members {
+    struct Declared {
+      std::string_view name;
+      Node rule;
+      bool is_required;
+    };
+
+    std::vector<Declared> declared;
+    std::optional<Node> others;
+    std::vector<Node> other_keys;
+  };
+  struct WantedItems;
+
+  Node rule_for(Shape shape, Form form, bool is_needed = false);
   void build(Node from, const Shape& shape, Form form);
-  Node listed(Node from, const Shape& shape, const Shape::Values& values, Form form);
+  Node listed(Node from, const Shape& shape, const Values& values, Form form);
   Node number(Node from, const Shape& shape);
-  Node string(Node from, Term text, Form form);
-  Node array(Node from, const Shape& shape);
-  Node object(Node from, const Shape& shape, Form form);
-
-  Members members_of(const Shape& shape, Form form);
-  Node member(Node rule, Node after_key, Shape value, Form form);
-  std::optional<Node> other_members(const Shape& shape, const std::vector<std::string>& declared,
-                                    Form form);
   Node gap(Node from, std::string_view fixed);
+  Node open_bracket(Node from, std::string_view bracket, bool is_unique);
+  void check_variety();
+  [[noreturn]] void blame_contradiction(const Key& root, Node first, const std::vector<bool>& live);
+  [[noreturn]] void blame_size();
 
-  NumberRule number_rule(const Shape& shape);
+  Strings strings_of(const Shape& shape);
+  bool has(const Strings& strings, std::string_view text);
   Term bare_strings(Types others);
-  Term string_term(const Shape& shape);
-  Term pattern_term(const jinja::Value& keyword, std::string_view pattern);
-  std::pair<int, int> bounds(const Shape& shape, std::string_view fewest, std::string_view most);
+  Node text(Node from, Strings strings, Spelling spelling);
+  Node string(Node from, const Strings& strings, Form form);
+
+  Node array(Node from, const Shape& shape);
+  int rivals_before(const Shape& shape, int place);
+  static std::vector<WantedItems> wanted_items(const Shape& shape);
+
+  Node object(Node from, const Shape& shape, Form form);
+  std::vector<Strings> keys_of(Shape any_key);
+  Members members_of(const Shape& shape, Form form);
+  Node declared_member(std::string_view name, Shape value, Form form, bool is_required);
+  void add_other_members(const Shape& shape, const std::vector<Strings>& keys, Members& members,
+                         Form form);
+  Node other_key(const Strings& names, Form form);
+  Node member(Node rule, Node after_key, Node value, Form form);
 
   Builder& builder_;
-  Schema schema_;
+  Schema& schema_;
+  Terms& terms_;
   Layout layout_;
   std::optional<Node> blank_;
-  std::map<Key, Node> rules_;
-  std::deque<std::map<Key, Node>::const_iterator> unbuilt_;  // So that depth takes no stack.
+  std::map<Key, Rule> rules_;
+  std::deque<std::map<Key, Rule>::iterator> unbuilt_;  // So that depth takes no stack.
+  Rule* building_ = nullptr;
+  std::map<Strings, Node> strings_;
+  std::map<NumberRule, Node> numbers_;
+  std::map<std::tuple<std::string_view, Node, Form>, Node> members_;
+  std::vector<Variety> varieties_;
+  std::vector<std::pair<const jinja::Value*, size_t>> costs_;  // Each rule's keyword and steps.
 };
 
 }  // namespace tandem::grammar

@@ -1,6 +1,7 @@
 #include "text/grammar/matcher.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace tandem::grammar {
@@ -18,7 +19,8 @@ Matcher::Matcher(std::shared_ptr<const Constraint> constraint, std::vector<Token
     : constraint_(std::move(constraint)),
       end_tokens_(std::move(end_tokens)),
       recognizer_(constraint_->output.grammar) {
-  place_ = within_budget({recognizer_.start(Grammar::kRoot, constraint_->spec.drops_first_space)});
+  place_ = within_budget(
+      {Cursor(recognizer_.start(Grammar::kRoot, constraint_->spec.drops_first_space))});
 }
 
 std::string_view Matcher::text(TokenId id) const {
@@ -43,41 +45,44 @@ std::optional<TokenId> Matcher::cutoff_token(const Place& place) const {
 
 Matcher::Place Matcher::within_budget(Place place) {
   const auto& reasoning = constraint_->spec.reasoning;
-  if (!recognizer_.traits(place.state).reasons || !reasoning->budget ||
+  if (!recognizer_.traits(place.cursor.state).reasons || !reasoning->budget ||
       place.reasoning_tokens < *reasoning->budget) {
     return place;
   }
   const OutputGrammar& output = constraint_->output;
-  return {recognizer_.start(output.cutoff), place.reasoning_tokens, output.cutoff_text.size()};
+  return {Cursor(recognizer_.start(output.cutoff)), place.reasoning_tokens,
+          output.cutoff_text.size()};
 }
 
 Matcher::Place Matcher::after(Place place, TokenId id) {
-  const Recognizer::Traits traits = recognizer_.traits(place.state);
+  const Recognizer::Traits traits = recognizer_.traits(place.cursor.state);
   if (std::ranges::count(end_tokens_, id) > 0) return traits.accepts ? place : Place();
   const std::string_view bytes = text(id);
   if (bytes.empty() || cutoff_token(place).value_or(id) != id) return {};
-  return within_budget({recognizer_.after(place.state, bytes),
-                        place.reasoning_tokens + (traits.reasons ? 1 : 0),
-                        place.cutoff_left - std::min(place.cutoff_left, bytes.size())});
+  place.cursor.advance(recognizer_, bytes);
+  place.reasoning_tokens += traits.reasons ? 1 : 0;
+  place.cutoff_left -= std::min(place.cutoff_left, bytes.size());
+  return within_budget(std::move(place));
 }
 
 int Matcher::count_allowed(std::span<const TokenId> tokens) {
   Place place = place_;
   int count = 0;
-  while (count < std::ssize(tokens) &&
-         (place = after(place, tokens[count])).state != Recognizer::kDead) {
-    ++count;
+  for (; count < std::ssize(tokens); ++count) {
+    place = after(std::move(place), tokens[count]);
+    if (place.cursor.is_dead()) break;
   }
   return count;
 }
 
 const std::vector<uint64_t>& Matcher::mask() {
-  if (const auto known = masks_.find(place_.state); known != masks_.end()) return known->second;
+  if (const auto known = masks_.find(place_.cursor.state); known != masks_.end())
+    return known->second;
   if (masks_.size() == kMostMasks) masks_.clear();
   const TokenTrie& trie = *constraint_->trie;
-  std::vector<uint64_t>& mask = masks_[place_.state];
+  std::vector<uint64_t>& mask = masks_[place_.cursor.state];
   mask.resize(trie.size() / kWordBits + 1);
-  std::vector<State> states(trie.longest() + 1, place_.state);
+  std::vector<State> states(trie.longest() + 1, place_.cursor.state);
   const std::span<const TokenTrie::Step> steps = trie.steps();
   const size_t most_bytes = recognizer_.bytes() + kMostBytesPerMask;
   for (size_t at = 0, count = 0; at + 1 < steps.size(); ++count) {
@@ -97,6 +102,28 @@ const std::vector<uint64_t>& Matcher::mask() {
   return mask;
 }
 
+// A mask knows only the grammar. Few of its tokens can lead to a duplicate: those with a comma, and
+// those whose first byte leaves the current item like an earlier one.
+void Matcher::drop_duplicates(std::vector<uint64_t>& allowed) {
+  std::array<bool, 256> stays_alike{};
+  for (size_t byte = 0; byte < stays_alike.size() && place_.cursor.duplicates.may_repeat();
+       ++byte) {
+    Cursor next = place_.cursor;
+    next.advance(recognizer_, std::string(1, static_cast<char>(byte)));
+    stays_alike[byte] = next.is_dead() || next.duplicates.may_repeat();
+  }
+  for (size_t word = 0; word < allowed.size(); ++word) {
+    for (uint64_t bits = allowed[word]; bits != 0; bits &= bits - 1) {
+      const int bit = std::countr_zero(bits);
+      const auto id = static_cast<TokenId>(word * kWordBits + bit);
+      const std::string_view bytes = constraint_->trie->text(id);
+      const bool may_repeat =
+          stays_alike[static_cast<uint8_t>(bytes.front())] || bytes.find(',') < bytes.size();
+      if (may_repeat && !allows(id)) allowed[word] &= ~(uint64_t{1} << bit);
+    }
+  }
+}
+
 void Matcher::copy_allowed(std::span<const float> logits, std::span<float> out) {
   const auto copy = [&](size_t id) {
     if (id < logits.size()) out[id] = logits[id];
@@ -106,6 +133,7 @@ void Matcher::copy_allowed(std::span<const float> logits, std::span<float> out) 
     return;
   }
   std::vector<uint64_t> allowed = mask();
+  if (constraint_->output.grammar.has_unique) drop_duplicates(allowed);
   const auto decide = [&](TokenId id) {
     if (id / kWordBits < allowed.size())
       allowed[id / kWordBits] &= ~(uint64_t{1} << id % kWordBits);
@@ -121,20 +149,20 @@ void Matcher::copy_allowed(std::span<const float> logits, std::span<float> out) 
 }
 
 void Matcher::accept(TokenId id) {
-  place_ = after(place_, id);
+  place_ = after(std::move(place_), id);
   if (recognizer_.bytes() < kMostTableBytes) return;
-  place_.state = recognizer_.keep_only(place_.state);
+  place_.cursor.state = recognizer_.keep_only(place_.cursor.state);
   masks_.clear();
 }
 
 bool Matcher::finished() const {
-  const Recognizer::Traits traits = recognizer_.traits(place_.state);
+  const Recognizer::Traits traits = recognizer_.traits(place_.cursor.state);
   return traits.accepts && traits.ways == 0;
 }
 
 std::vector<TokenId> Matcher::forced_tokens(int most) {
   std::string bytes;
-  for (State state = place_.state; bytes.size() < kMostForcedBytes;) {
+  for (State state = place_.cursor.state; bytes.size() < kMostForcedBytes;) {
     const Recognizer::Traits traits = recognizer_.traits(state);
     if (traits.accepts || traits.ways != 1) break;
     bytes += static_cast<char>(traits.only_byte);

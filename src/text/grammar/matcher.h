@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "text/grammar/constraint.h"
-#include "text/grammar/recognizer.h"
+#include "text/grammar/cursor.h"
 
 namespace tandem::grammar {
 
@@ -32,7 +32,7 @@ class Matcher {
  private:
   using State = Recognizer::State;
   struct Place {
-    State state = Recognizer::kDead;
+    Cursor cursor;
     int64_t reasoning_tokens = 0;
     size_t cutoff_left = 0;  // Bytes of the text that ends reasoning at its budget.
   };
@@ -43,6 +43,7 @@ class Matcher {
   [[nodiscard]] Place after(Place place, TokenId id);
   [[nodiscard]] Place within_budget(Place place);
   const std::vector<uint64_t>& mask();
+  void drop_duplicates(std::vector<uint64_t>& allowed);
 
   std::shared_ptr<const Constraint> constraint_;
   std::vector<TokenId> end_tokens_;

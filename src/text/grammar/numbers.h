@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,18 +15,19 @@ namespace tandem::grammar {
 class NumberRule {
  public:
   static constexpr int kMostDigits = 21;  // On each side of the point, unless a bound needs more.
-  static constexpr int kLargestMultiple = 1000;
 
   explicit NumberRule(bool integers_only) : integers_only_(integers_only) {}
 
   void add_bound(const jinja::Value& bound, bool is_lower, bool exclusive);
-  // False if its digits, with those of earlier ones, make more than kLargestMultiple.
-  [[nodiscard]] bool add_multiple(const jinja::Value& step);
+  // Numbers must be multiples of the step, or must not be. False if it has too many digits.
+  bool add_step(const jinja::Value& step, bool divides);
 
-  [[nodiscard]] bool is_free() const { return !lower_ && !upper_ && !has_multiple_; }
+  [[nodiscard]] bool is_free() const { return !lower_ && !upper_ && steps_.empty(); }
   [[nodiscard]] bool allows(const jinja::Value& number) const;
   // Of JSON numbers without an exponent.
-  [[nodiscard]] Automaton automaton() const;
+  [[nodiscard]] Automaton automaton(Budget& budget) const;
+
+  auto operator<=>(const NumberRule&) const = default;
 
  private:
   struct Decimal {
@@ -35,16 +37,22 @@ class NumberRule {
 
     static Decimal of(const jinja::Value& number);
     [[nodiscard]] int compare(const Decimal& other) const;
+    auto operator<=>(const Decimal&) const = default;
+  };
+  // A multiple of it, times 10^scale, is a multiple of the modulus.
+  struct Step {
+    int64_t modulus;
+    int scale;
+    bool divides;
+
+    auto operator<=>(const Step&) const = default;
   };
   class Reader;
 
   bool integers_only_;
   std::optional<Decimal> lower_;  // Both are inclusive.
   std::optional<Decimal> upper_;
-  // A number times 10^scale is a multiple of the modulus.
-  bool has_multiple_ = false;
-  int modulus_ = 1;
-  int scale_ = 0;
+  std::vector<Step> steps_;
 };
 
 }  // namespace tandem::grammar

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "text/grammar/json_rules.h"
 #include "text/grammar/pattern.h"
+#include "text/grammar/schema_rule.h"
 
 namespace tandem::grammar {
 namespace {
@@ -13,10 +13,20 @@ using Answer = OutputSpec::Answer;
 using Arguments = OutputSpec::Arguments;
 using Calls = OutputSpec::Calls;
 
-Node add_answer(Builder& builder, Node from, const OutputSpec& spec) {
+Node keep_warnings(const SchemaRule& added, std::string_view schema,
+                   std::vector<std::string>& warnings) {
+  for (const std::string& warning : added.warnings) {
+    warnings.push_back(fmt::format("Not enforced in {}: {}", schema, warning));
+  }
+  return added.rule;
+}
+
+Node add_answer(Builder& builder, Node from, const OutputSpec& spec,
+                std::vector<std::string>& warnings) {
   const Value& rule = spec.rule;
   if (spec.answer == Answer::json_schema) {
-    return builder.call(from, JsonRules(builder, rule, JsonRules::Layout::free).rule(types::kAny));
+    const SchemaRule added = add_schema(builder, rule, {.is_strict = spec.is_strict});
+    return builder.call(from, keep_warnings(added, "the schema", warnings));
   }
   const auto text_of = [](const Value& value) {
     if (!value.is(Value::Type::string)) fail<RequestError>("it must be text.");
@@ -62,7 +72,7 @@ class CallRules {
     }
     const Term start = terms.either(starts);
     const bool is_llama = tools_.format == ToolFormat::llama3;
-    const Term blank = terms.repeat(terms.character(CharSet::of(U" \t\r\n")), 0, Terms::kUnbounded);
+    const Term blank = terms.repeat(terms.character(CharSet::of(U" \t\r\n")), 0, kUnbounded);
     if (prose) {
       builder_.end(builder_.text(
           from, is_llama ? terms.other_than(terms.then(blank, terms.starting_with(start)))
@@ -124,36 +134,28 @@ class CallRules {
     return done;
   }
 
-  Node by_schema(Builder& builder, const Value& schema) const {
+  SchemaRule by_schema(const Value& schema, bool is_strict) {
     const bool is_xml = tools_.format == ToolFormat::qwen_xml;
     // Harmony's models write JSON with spaces or without.
     const auto layout = tools_.format == ToolFormat::gemma     ? JsonRules::Layout::gemma
                         : tools_.format == ToolFormat::harmony ? JsonRules::Layout::free
                                                                : JsonRules::Layout::fixed;
-    return JsonRules(builder, schema, layout)
-        .rule(types::kObject, is_xml ? JsonRules::Form::xml_arguments : JsonRules::Form::json);
+    const auto form = is_xml ? JsonRules::Form::xml_arguments : JsonRules::Form::json;
+    return add_schema(builder_, schema, {is_strict, layout, form, types::kObject});
   }
 
   Node arguments(const OutputSpec::Function& function) {
-    if (function.arguments == Arguments::any) return any_arguments();
-    try {
-      // Tried apart first, since a fault would leave half a rule behind.
-      Builder trial(trials_);
-      trial.end(trial.call(Grammar::kRoot, by_schema(trial, function.parameters)));
-      static_cast<void>(std::move(trial).finish());
-    } catch (const RequestError& error) {
-      const std::string message = fmt::format("The schema of the tool '{}' cannot be used: {}",
-                                              function.name, error.what());
-      if (function.arguments == Arguments::strict) throw ToolError(message);
-      warnings_.push_back(message + " It is not strict, so it takes any arguments.");
-      return any_arguments();
+    if (function.arguments == Arguments::any) {
+      if (!any_) any_ = by_schema(Value(true), true).rule;
+      return *any_;
     }
-    return by_schema(builder_, function.parameters);
-  }
-
-  Node any_arguments() {
-    if (!any_) any_ = by_schema(builder_, Value(true));
-    return *any_;
+    const std::string name = fmt::format("schema of the tool '{}'", function.name);
+    try {
+      const bool is_strict = function.arguments == Arguments::strict;
+      return keep_warnings(by_schema(function.parameters, is_strict), "the " + name, warnings_);
+    } catch (const RequestError& error) {
+      fail<ToolError>("The {} cannot be used: {}", name, error.what());
+    }
   }
 
   Builder& builder_;
@@ -161,7 +163,6 @@ class CallRules {
   std::vector<std::string>& warnings_;
   std::map<const OutputSpec::Function*, Node> rules_;
   std::optional<Node> any_;
-  Budget trials_;  // For all of them together.
 };
 
 }  // namespace
@@ -193,7 +194,8 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
   const bool prose = spec.answer == Answer::text && !must_call;
   const Node header = has_headers && prose ? add_remark(builder, body) : body;
   const Node answer = has_headers ? builder.literal(header, harmony::kFinal) : body;
-  if (spec.answer != Answer::text && !must_call) builder.end(add_answer(builder, answer, spec));
+  if (spec.answer != Answer::text && !must_call)
+    builder.end(add_answer(builder, answer, spec, warnings));
   if (has_headers) {
     if (prose)
       builder.end(

@@ -24,7 +24,7 @@ struct OutputGrammar {
   // Where to go on when the budget for reasoning is spent, and the text that starts there.
   Node cutoff = Grammar::kRoot;
   std::string cutoff_text;
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings;  // Each names a keyword that is not enforced.
 };
 
 }  // namespace tandem::grammar

@@ -58,6 +58,7 @@ std::string OutputSpec::to_json() const {
   std::string json =
       fmt::format(R"({{"version":{},"answer":"{}","rule":{},"drops_first_space":{})", kVersion,
                   name(kAnswers, answer), json_of(rule), drops_first_space);
+  if (!is_strict) json += R"(,"strict":false)";
   if (reasoning) {
     json +=
         fmt::format(R"(,"reasoning":{{"start":{},"end":{},"begun":{},"budget":{}}})",
@@ -83,6 +84,7 @@ OutputSpec OutputSpec::from_json(std::string_view json) {
   spec.answer = named<Answer>(object, "answer", kAnswers);
   spec.rule = member(object, "rule");
   spec.drops_first_space = member(object, "drops_first_space").truthy();
+  if (const Value* given = object.dict().find("strict")) spec.is_strict = given->truthy();
   if (const Value* given = object.dict().find("reasoning")) {
     spec.reasoning = {
         text(*given, "start"), text(*given, "end"), member(*given, "begun").truthy(), {}};

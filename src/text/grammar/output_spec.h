@@ -18,7 +18,7 @@ struct OutputSpec {
   enum class Calls : uint8_t { none, optional, required };
   enum class Arguments : uint8_t {
     any,     // Any object.
-    best,    // By the schema if that can be enforced, and otherwise any, with a warning.
+    best,    // By the schema, less each keyword that cannot be enforced.
     strict,  // By the schema.
   };
   struct Function {
@@ -40,7 +40,8 @@ struct OutputSpec {
   };
 
   Answer answer = Answer::text;
-  jinja::Value rule;  // The schema, the pattern or the list of choices.
+  jinja::Value rule;      // The schema, the pattern or the list of choices.
+  bool is_strict = true;  // If not, a keyword of the schema that cannot be enforced is left out.
   std::optional<Tools> tools;
   std::optional<Reasoning> reasoning;
   bool drops_first_space = false;  // As the detokenizer will.

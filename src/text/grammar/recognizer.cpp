@@ -26,13 +26,12 @@ Recognizer::State Recognizer::after(State state, std::string_view bytes) {
 Recognizer::State Recognizer::work_out(State state, uint8_t byte) {
   const std::vector<Item>& items = states_[state];
   std::vector<Item> moved;
-  for (const auto& [node, callers] : items) {
+  for (const auto& [node, callers, count] : items) {
     if (node == kSkipsSpace && byte == ' ') return number({items.begin() + 1, items.end()});
     if (node < 0) continue;
     for (const Edge& edge : grammar_->states[node].edges) {
-      if (edge.kind == Edge::bytes && edge.low <= byte && byte <= edge.high) {
-        moved.push_back({edge.to, callers});
-      }
+      if (edge.kind != Edge::bytes || byte < edge.low || edge.high < byte) continue;
+      if (const auto next = grammar_->pass(edge, count)) moved.push_back({edge.to, callers, *next});
     }
   }
   return moved.empty() ? kDead : number(closure(std::move(moved)));
@@ -54,18 +53,24 @@ std::vector<Recognizer::Item> Recognizer::closure(std::vector<Item> open) {
     if (!seen.insert(item).second) continue;
     const Grammar::State& state = grammar_->states[item.node];
     if (state.reasons) kept.insert({kReasons, kNoCaller});
+    if (state.opens != Grammar::Unique::no) {
+      kept.insert({kOpensUnique, kNoCaller, static_cast<int32_t>(state.opens)});
+    }
     if (state.ends && item.callers == kNoCaller) {
       kept.insert({kAccepts, kNoCaller});
     } else if (state.ends) {
       open.insert(open.end(), callers_[item.callers].begin(), callers_[item.callers].end());
     }
     for (const Edge& edge : state.edges) {
+      const std::optional<int32_t> count = grammar_->pass(edge, item.count);
+      if (!count) continue;
       if (edge.kind == Edge::bytes) {
         kept.insert(item);
       } else if (edge.kind == Edge::empty) {
-        open.push_back({edge.to, item.callers});
+        open.push_back({edge.to, item.callers, *count});
       } else {
-        calls[{grammar_->states[edge.rule].rank, edge.rule}].insert({edge.to, item.callers});
+        calls[{grammar_->states[edge.rule].rank, edge.rule}].insert(
+            {edge.to, item.callers, *count});
       }
     }
   }
@@ -79,9 +84,10 @@ Recognizer::State Recognizer::number(const std::vector<Item>& items) {
   for (const Item& item : items) {
     traits.accepts = traits.accepts || item.node == kAccepts;
     traits.reasons = traits.reasons || item.node == kReasons;
+    if (item.node == kOpensUnique) traits.opens = static_cast<Grammar::Unique>(item.count);
     if (item.node < 0) continue;
     for (const Edge& edge : grammar_->states[item.node].edges) {
-      if (edge.kind != Edge::bytes) continue;
+      if (edge.kind != Edge::bytes || !grammar_->pass(edge, item.count)) continue;
       const bool same = traits.ways == 0 || (traits.ways == 1 && traits.only_byte == edge.low);
       traits.ways = same && edge.low == edge.high ? 1 : 2;
       traits.only_byte = edge.low;

@@ -21,6 +21,7 @@ class Recognizer {
   struct Traits {
     bool accepts = false;
     bool reasons = false;
+    Grammar::Unique opens = Grammar::Unique::no;
     int ways = 0;           // How many bytes may follow: none, one, or 2 for more.
     uint8_t only_byte = 0;  // If there is just one.
   };
@@ -52,6 +53,7 @@ class Recognizer {
   struct Item {
     Node node;
     int32_t callers;
+    int32_t count = 0;
 
     auto operator<=>(const Item&) const = default;
   };
@@ -60,7 +62,8 @@ class Recognizer {
   // In place of a node, these mark a state.
   static constexpr Node kAccepts = -1;
   static constexpr Node kReasons = -2;
-  static constexpr Node kSkipsSpace = -3;
+  static constexpr Node kOpensUnique = -3;  // Its count is the Grammar::Unique.
+  static constexpr Node kSkipsSpace = -4;
 
   State work_out(State state, uint8_t byte);
   std::vector<Item> closure(std::vector<Item> open);

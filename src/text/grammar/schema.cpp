@@ -1,13 +1,9 @@
+// What a shape says of a value, of its properties and of its items.
+
 #include "text/grammar/schema.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
-#include <span>
 #include <unordered_set>
-
-#include "text/jinja/print.h"
 
 namespace tandem::grammar {
 namespace {
@@ -15,340 +11,297 @@ namespace {
 using jinja::Value;
 using Type = Value::Type;
 
-constexpr int kMostDepth = 64;
-
-constexpr auto kEnforced = std::to_array<std::string_view>({"enum",
-                                                            "const",
-                                                            "minimum",
-                                                            "maximum",
-                                                            "exclusiveMinimum",
-                                                            "exclusiveMaximum",
-                                                            "multipleOf",
-                                                            "minLength",
-                                                            "maxLength",
-                                                            "pattern",
-                                                            "format",
-                                                            "items",
-                                                            "prefixItems",
-                                                            "additionalItems",
-                                                            "minItems",
-                                                            "maxItems",
-                                                            "uniqueItems",
-                                                            "properties",
-                                                            "required",
-                                                            "additionalProperties",
-                                                            "patternProperties",
-                                                            "propertyNames",
-                                                            "minProperties",
-                                                            "maxProperties"});
-
-// Any keyword that is in neither list says nothing of a value, as JSON Schema has it.
-constexpr auto kRefused = std::to_array<std::string_view>(
-    {"if", "not", "contains", "dependencies", "dependentRequired", "dependentSchemas",
-     "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"});
-
-// Zod says "never" so.
-bool is_never(const jinja::Dict& schema) {
-  const Value* negated = schema.find("not");
-  return negated != nullptr && negated->is(negated->truthy() ? Type::boolean : Type::dict);
+Values addresses_of(std::span<const Value> values) {
+  Values addresses;
+  addresses.reserve(values.size());
+  for (const Value& value : values) addresses.push_back(&value);
+  return addresses;
 }
 
-// Adds to `path` if `wanted` is within `value`.
-bool find_path(const Value& value, const Value& wanted, std::vector<std::string>& path) {
-  if (&value == &wanted) return true;
-  const auto leads_on = [&](const Value& inner, std::string step) {
-    if (!find_path(inner, wanted, path)) return false;
-    path.insert(path.begin(), std::move(step));
-    return true;
-  };
-  for (size_t index = 0; value.is(Type::list) && index < value.items().size(); ++index) {
-    if (leads_on(value.items()[index], std::to_string(index))) return true;
-  }
-  return value.is(Type::dict) &&
-         std::ranges::any_of(value.dict().entries(), [&](const auto& entry) {
-           return leads_on(entry.second, std::string(entry.first.view()));
-         });
-}
-
-// One step of a JSON pointer in a URI's fragment.
-std::string unescaped(std::string_view step) {
-  std::string text;
-  for (size_t at = 0; at < step.size(); ++at) {
-    const std::string_view next = step.substr(at + 1, 2);
-    uint8_t byte = 0;
-    if (step[at] == '%' && next.size() == 2 &&
-        std::from_chars(next.begin(), next.end(), byte, 16).ptr == next.end()) {
-      text += static_cast<char>(byte);
-      at += 2;
-    } else if (step[at] == '~' && !next.empty()) {
-      text += step[++at] == '1' ? '/' : '~';
-    } else {
-      text += step[at];
-    }
-  }
-  return text;
-}
-
-// Equal values have equal keys.
-std::string key_of(const Value& value) {
-  if (value.is(Type::real) && types::of(value) == types::kInteger) {
-    return fmt::format("{:.0f}", value.number() + 0.0);
-  }
-  jinja::JsonStyle sorted;
-  sorted.sort_keys = true;
-  return std::string(jinja::to_json(value, sorted).view());
-}
-
-void keep_shared(Shape::Values& values, const Shape::Values& others) {
-  std::unordered_set<std::string> keys;
-  for (const Value* other : others) keys.insert(key_of(*other));
-  std::erase_if(values, [&](const Value* value) { return !keys.contains(key_of(*value)); });
+size_t prefix_length(const Keywords& part) {
+  const Value* prefix = part.find("prefixItems");
+  return prefix != nullptr ? prefix->items().size() : 0;
 }
 
 }  // namespace
 
-Types types::of(const Value& value) {
-  if (value.is(Type::real))
-    return std::trunc(value.number()) == value.number() ? kInteger : kFraction;
-  if (value.is_integral()) return value.is(Type::integer) ? kInteger : kBoolean;
-  if (value.is(Type::string)) return kString;
-  return value.is(Type::list) ? kArray : value.is(Type::dict) ? kObject : kNull;
+size_t Schema::identity(const Value& value) {
+  if (const auto known = identities_.find(&value); known != identities_.end()) return known->second;
+  std::string text = canonical_json(value);
+  spend(text.size() / 8);
+  return identities_[&value] = texts_.try_emplace(std::move(text), texts_.size()).first->second;
 }
 
-Shape::Values Shape::all(std::string_view keyword) const {
-  Values values;
-  for (const Value* part : parts) {
-    const Value* value = part->dict().find(keyword);
-    if (value != nullptr && (keyword == "const" || !value->is(Type::none))) values.push_back(value);
-  }
-  return values;
-}
-
-const Value* Shape::first(std::string_view keyword) const {
-  const Values values = all(keyword);
-  return values.empty() ? nullptr : values.front();
-}
-
-std::optional<Shape::Values> Schema::listed(const Shape& shape) {
-  std::optional<Shape::Values> values;
-  const auto limit_to = [&](Shape::Values list) {
-    spend(list.size());
-    if (values) keep_shared(list, *values);
-    values = std::move(list);
-  };
-  for (const Value* constant : shape.all("const")) limit_to({constant});
-  for (const Value* list : shape.all("enum")) {
-    Shape::Values items;
-    for (const Value& item : list->items()) items.push_back(&item);
-    limit_to(std::move(items));
-  }
-  if (values)
-    std::erase_if(*values, [&](const Value* one) { return (types::of(*one) & shape.types) == 0; });
-  return values;
-}
-
-void Schema::reject(const Value& value, std::string_view fault) const {
-  std::vector<std::string> path;
-  find_path(root_, value, path);
-  if (path.empty()) fail<RequestError>("it {}", fault);
-  std::string place = "#";
-  for (size_t index = 0; index + 1 < path.size(); ++index) place += "/" + path[index];
-  fail<RequestError>("'{}' at {} {}", printable(path.back()), printable(place, 300), fault);
-}
-
-int Schema::count(const Value& value) const {
-  if (types::of(value) != types::kInteger || value.number() < 0) reject(value, "must be a count.");
-  return static_cast<int>(std::min<double>(value.number(), INT32_MAX));
-}
-
-std::string_view Schema::string(const Value& value) const {
-  if (!value.is(Type::string)) reject(value, "must be a string.");
-  return value.view();
-}
-
-const std::vector<Value>& Schema::list(const Value& value) const {
-  if (!value.is(Type::list)) reject(value, "must be a list.");
-  return value.items();
-}
-
-const jinja::Dict& Schema::dict(const Value& value) const {
-  if (!value.is(Type::dict)) reject(value, "must be an object.");
-  return value.dict();
-}
-
-const Value& Schema::resolve(const Value& reference) const {
-  std::string_view rest = string(reference);
-  const Value* value = rest == "#" || rest.starts_with("#/") ? &root_ : nullptr;
-  while (value != nullptr && rest.find('/') != std::string_view::npos) {
-    rest.remove_prefix(rest.find('/') + 1);
-    const std::string step = unescaped(rest.substr(0, rest.find('/')));
-    size_t index = SIZE_MAX;
-    std::from_chars(step.data(), step.data() + step.size(), index);
-    const bool is_item = value->is(Type::list) && index < value->items().size();
-    value = is_item                 ? &value->items()[index]
-            : value->is(Type::dict) ? value->dict().find(step)
-                                    : nullptr;
-  }
-  if (value == nullptr)
-    reject(reference, "leads nowhere. Point into this schema, as #/$defs/NAME.");
-  return *value;
-}
-
-// Of the schemas that apply to the same value as this one.
-void Schema::check(const Value& schema, int depth) {
-  if (schema.is(Type::boolean)) return;
-  const auto [entry, is_new] = checked_.try_emplace(&schema, false);
-  if (entry->second) return;
-  if (!is_new || depth > kMostDepth) {
-    reject(schema, "refers to itself, or too deeply to others, with no property or item between.");
-  }
-  const jinja::Dict& keywords = dict(schema);
-  for (const auto& [key, value] : keywords.entries()) {
-    const std::string_view name = key.view();
-    if (std::ranges::count(kRefused, name) > 0 && !is_never(keywords)) {
-      reject(value, "cannot be enforced. Leave it out.");
-    }
-    if (name == "enum" && !value.is(Type::none)) static_cast<void>(list(value));
-    if (name == "$ref") check(resolve(value), depth + 1);
-    if (name != "allOf" && name != "anyOf" && name != "oneOf") continue;
-    is_one_of_[&value] = name == "oneOf";
-    for (const Value& member : list(value)) check(member, depth + 1);
-  }
-  entry->second = true;
-}
-
-Types Schema::named_types(const Value& names) const {
-  constexpr std::pair<std::string_view, Types> kNames[]{
-      {"null", types::kNull},     {"boolean", types::kBoolean}, {"integer", types::kInteger},
-      {"number", types::kNumber}, {"string", types::kString},   {"array", types::kArray},
-      {"object", types::kObject}};
-  Types all = 0;
-  for (const Value& name : names.is(Type::list) ? names.items() : std::vector{names}) {
-    const auto* known = std::ranges::find_if(kNames, [&](const auto& each) {
-      return name.is(Type::string) && name.view() == each.first;
-    });
-    if (known == std::end(kNames)) reject(names, "must name JSON's types, such as string.");
-    all |= known->second;
-  }
-  return all;
-}
-
-void Schema::add(Shape& shape, const Value& schema) {
-  spend();
-  if (schema.is(Type::boolean) ? !schema.truthy() : is_never(schema.dict())) shape.types = 0;
-  if (schema.is(Type::boolean)) return;
-  const auto put = [](Shape::Values& values, const Value& value) {
-    if (std::ranges::count(values, &value) == 0) values.push_back(&value);
-  };
-  for (const auto& [key, value] : schema.dict().entries()) {
-    const std::string_view name = key.view();
-    if (name == "type") shape.types &= named_types(value);
-    if (name == "$ref") add(shape, resolve(value));
-    if (name == "anyOf" || name == "oneOf") put(shape.choices, value);
-    if (std::ranges::count(kEnforced, name) > 0) put(shape.parts, schema);
-    if (name != "allOf") continue;
-    for (const Value& member : value.items()) add(shape, member);
-  }
+void Schema::keep_values(Values& values, const Values& others, bool keeps_shared) {
+  std::unordered_set<size_t> known;
+  for (const Value* other : others) known.insert(identity(*other));
+  std::erase_if(
+      values, [&](const Value* value) { return known.contains(identity(*value)) != keeps_shared; });
 }
 
 Shape Schema::with(Shape shape, const Value& schema) {
-  check(schema, 0);
-  add(shape, schema);
+  using Choice = Shape::Choice;
+  const Keywords& keywords = reader.read(schema);
+  spend(1 +
+        (shape.parts.size() + shape.choices.size() + shape.members.size() + shape.excluded.size()) /
+            8);
+  shape.types &= keywords.types;
+  for (const auto& [name, value] : keywords.entries) {
+    if (name == "$ref" || name == "allOf") {
+      shape = name == "$ref" ? with(std::move(shape), *value)
+                             : with(std::move(shape), addresses_of(value->items()));
+    } else if (name == "anyOf" || name == "oneOf") {
+      add_once(shape.choices,
+               {name == "anyOf" ? Choice::any_of : Choice::one_of, value, &keywords, {}});
+    } else if (name != "if" && name != "then" && name != "else") {
+      add_once(shape.parts, &keywords);
+    }
+    if (name == "not") add_once(shape.excluded, value);
+    if (name == "if" && (keywords.find("then") != nullptr || keywords.find("else") != nullptr)) {
+      add_once(shape.choices, {Choice::condition, value, &keywords, {}});
+    }
+    if (name != "dependencies") continue;
+    for (const auto& [key, needs] : value->dict().entries()) {
+      if (needs.is(Type::list) || needs.is(Type::string)) continue;
+      add_once(shape.choices, {Choice::dependency, &needs, &keywords, key.view()});
+    }
+  }
   return shape;
 }
 
-Shape Schema::with(Shape shape, const Shape::Values& schemas) {
+Shape Schema::with(Shape shape, const Values& schemas) {
   for (const Value* schema : schemas) shape = with(std::move(shape), *schema);
   return shape;
 }
 
-std::vector<Shape> Schema::branches(Shape shape) {
-  const Value& choice = *shape.choices.front();
-  shape.choices.erase(shape.choices.begin());
-  std::vector<Shape> branches;
-  for (const Value& member : choice.items()) branches.push_back(with(shape, member));
-  if (is_one_of_.at(&choice)) tell_apart(choice, branches);
-  return branches;
+Shape Schema::without(Shape shape, const Value& schema) {
+  add_once(shape.excluded, &schema);
+  return shape;
 }
 
-std::vector<Shape> Schema::leaves(Shape shape) {
-  if (shape.choices.empty()) return {std::move(shape)};
-  const Value& choice = *shape.choices.back();
-  shape.choices.pop_back();
-  // So that many choices side by side cannot run out of stack.
-  if (shape.choices.size() > kMostDepth) throw TooLarge();
-  std::vector<Shape> all;
-  for (const Value& member : choice.items()) {
-    for (Shape& leaf : leaves(with(shape, member))) all.push_back(std::move(leaf));
-    spend(all.size());
+std::optional<Values> Schema::listed(const Shape& shape) {
+  std::optional<Values> values;
+  const auto limit_to = [&](Values list) {
+    spend(list.size());
+    if (values) keep_values(list, *values, true);
+    values = std::move(list);
+  };
+  for (const Value* constant : shape.all("const")) limit_to({constant});
+  for (const Value* list : shape.all("enum")) limit_to(addresses_of(list->items()));
+  if (shape.exact != nullptr) limit_to({shape.exact});
+  if (!values) return values;
+  std::erase_if(*values, [&](const Value* one) { return (types::of(*one) & shape.types) == 0; });
+  Values denied = shape.all_denied("const");
+  for (const Value* list : shape.all_denied("enum")) {
+    for (const Value& item : list->items()) denied.push_back(&item);
   }
-  return all;
+  spend(denied.size());
+  if (!denied.empty()) keep_values(*values, denied, false);
+  return values;
 }
 
-bool Schema::share_no_value(const Shape& a, const Shape& b) {
-  std::optional<Shape::Values> mine = listed(a);
-  const std::optional<Shape::Values> theirs = listed(b);
-  if (mine && theirs) keep_shared(*mine, *theirs);
-  return mine && theirs && mine->empty();
+NumberRule Schema::numbers(const Shape& shape) {
+  NumberRule rule((shape.types & types::kFraction) == 0);
+  for (const std::string_view keyword :
+       {"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"}) {
+    const bool is_lower = keyword.ends_with("inimum");
+    const bool is_exclusive = keyword.starts_with("exclusive");
+    for (const Value* bound : shape.all(keyword)) rule.add_bound(*bound, is_lower, is_exclusive);
+    for (const Value* bound : shape.all_denied(keyword))
+      rule.add_bound(*bound, !is_lower, !is_exclusive);
+  }
+  for (const Value* step : shape.all("multipleOf")) rule.add_step(*step, true);
+  for (const Value* step : shape.all_denied("multipleOf")) rule.add_step(*step, false);
+  if ((shape.types & types::kInteger) == 0) rule.add_step(Value(1), false);
+  return rule;
 }
 
-std::optional<std::string> Schema::tag_between(const Shape& a, const Shape& b) {
-  for (const Value* properties : a.all("properties")) {
-    for (const auto& [key, unused] : dict(*properties).entries()) {
-      if (share_no_value(property(a, key.view()), property(b, key.view())))
-        return std::string(key.view());
+// With Dialects::some it has each schema that may apply, and with `every` those that surely do.
+Values Schema::applied_to(const Keywords& part, std::string_view name, Dialects dialects) {
+  const Value* properties = part.find("properties");
+  const Value* own = properties != nullptr ? properties->dict().find(name) : nullptr;
+  Values schemas;
+  if (own != nullptr) schemas.push_back(own);
+  bool is_covered = own != nullptr;
+  if (const Value* patterns = part.find("patternProperties")) {
+    const Dialects opposite = dialects == Dialects::some ? Dialects::every : Dialects::some;
+    for (const auto& [pattern, schema] : patterns->dict().entries()) {
+      if (terms.has(reader.pattern(pattern.view(), dialects), name)) schemas.push_back(&schema);
+      is_covered = is_covered || terms.has(reader.pattern(pattern.view(), opposite), name);
     }
   }
-  return std::nullopt;
+  const Value* additional = part.find("additionalProperties");
+  if (additional != nullptr && !is_covered) schemas.push_back(additional);
+  return schemas;
 }
 
-// A value has to meet just one member, which is sure only if they share none.
-void Schema::tell_apart(const Value& choice, std::vector<Shape>& branches) {
-  std::vector<std::pair<Shape, Shape*>> all;  // Each leaf, and its branch.
-  for (Shape& branch : branches) {
-    const size_t earlier = all.size();
-    for (Shape& leaf : leaves(branch)) {
-      for (const auto& [other, its_branch] : std::span(all).first(earlier)) {
-        const Types shared = possible_types(leaf) & possible_types(other);
-        if (shared == 0 || share_no_value(leaf, other)) continue;
-        const auto tag = shared == types::kObject ? tag_between(leaf, other) : std::nullopt;
-        if (!tag)
-          reject(choice,
-                 "has members that may overlap. Use anyOf, or give each a constant property.");
-        for (Shape* tagged : {&branch, its_branch}) {
-          if (std::ranges::count(tagged->tags, *tag) == 0) tagged->tags.push_back(*tag);
+// The shape's parts that `top` applies to the same value, and so whose work it can see.
+std::vector<const Keywords*> Schema::parts_beneath(const Shape& shape, const Keywords& top) {
+  std::vector<const Keywords*> found{&top};
+  for (size_t index = 0; index < found.size(); ++index) {
+    spend(found.size());
+    for (const auto& [name, value] : found[index]->entries) {
+      Values schemas;
+      if (name == "$ref" || name == "if" || name == "then" || name == "else" ||
+          name.ends_with("Of")) {
+        if (name != "multipleOf") schemas = addresses_of(one_or_many(*value));
+      } else if (name == "dependencies") {
+        for (const auto& [key, needs] : value->dict().entries()) {
+          if (needs.is(Type::dict)) schemas.push_back(&needs);
         }
       }
-      all.emplace_back(std::move(leaf), &branch);
+      for (const Value* schema : schemas) add_once(found, &reader.read(*schema));
     }
   }
+  std::erase_if(found,
+                [&](const Keywords* part) { return std::ranges::count(shape.parts, part) == 0; });
+  return found;
+}
+
+template <class Evaluates>
+Shape Schema::with_unevaluated(Shape value, const Shape& shape, std::string_view keyword,
+                               Evaluates evaluates) {
+  for (const Keywords* part : shape.parts) {
+    const Value* schema = part->find(keyword);
+    if (schema == nullptr) continue;
+    const auto covers = [&](const Keywords* other) {
+      return evaluates(*other) || (other != part && other->find(keyword) != nullptr);
+    };
+    if (std::ranges::none_of(parts_beneath(shape, *part), covers))
+      value = with(std::move(value), *schema);
+  }
+  return value;
+}
+
+Shape Schema::applied_property(const Shape& shape, std::string_view name, Dialects dialects) {
+  Shape value;
+  spend(shape.parts.size());
+  for (const Keywords* part : shape.parts)
+    value = with(std::move(value), applied_to(*part, name, dialects));
+  for (const Shape::Member& member : shape.members) {
+    if (member.name == name && member.fails != nullptr) add_once(value.excluded, member.fails);
+  }
+  if (shape.exact != nullptr && shape.exact->is(Type::dict))
+    value.exact = shape.exact->dict().find(name);
+  if (shape.forbids(name)) value.types = 0;
+  return value;
 }
 
 Shape Schema::property(const Shape& shape, std::string_view name) {
-  Shape result;
-  for (const Value* part : shape.parts) {
-    const Value* properties = part->dict().find("properties");
-    const bool declares = properties != nullptr && !properties->is(Type::none);
-    const Value* own = declares ? dict(*properties).find(name) : nullptr;
-    if (own == nullptr) own = part->dict().find("additionalProperties");
-    if (own != nullptr && !own->is(Type::none)) result = with(std::move(result), *own);
-  }
-  return result;
+  Shape value = applied_property(shape, name, Dialects::some);
+  return with_unevaluated(
+      std::move(value), shape, "unevaluatedProperties",
+      [&](const Keywords& part) { return !applied_to(part, name, Dialects::every).empty(); });
 }
 
-Types Schema::possible_types(const Shape& shape) {
-  spend();
-  Types possible = shape.types;
-  if (const auto values = listed(shape)) {
-    possible = 0;
-    for (const Value* value : *values) possible |= types::of(*value);
+Shape Schema::other_property(const Shape& shape, const std::vector<std::string_view>& patterns) {
+  const auto schemas_in = [&](const Keywords& part) {
+    Values schemas;
+    const Value* own = part.find("patternProperties");
+    for (const std::string_view pattern : patterns) {
+      const Value* schema = own != nullptr ? own->dict().find(pattern) : nullptr;
+      if (schema != nullptr) schemas.push_back(schema);
+    }
+    const Value* additional = part.find("additionalProperties");
+    if (schemas.empty() && additional != nullptr) schemas.push_back(additional);
+    return schemas;
+  };
+  Shape value;
+  for (const Keywords* part : shape.parts) value = with(std::move(value), schemas_in(*part));
+  return with_unevaluated(std::move(value), shape, "unevaluatedProperties",
+                          [&](const Keywords& part) { return !schemas_in(part).empty(); });
+}
+
+Shape Schema::item(const Shape& shape, size_t index) {
+  const auto schema_in = [&](const Keywords& part) {
+    return index < prefix_length(part) ? &part.find("prefixItems")->items()[index]
+                                       : part.find("items");
+  };
+  Shape value;
+  for (const Keywords* part : shape.parts) {
+    if (const Value* schema = schema_in(*part)) value = with(std::move(value), *schema);
   }
-  for (const Value* choice : shape.choices) {
+  for (const Shape::Denial& denial : shape.denied) {
+    if (denial.keyword == "contains" ||
+        (denial.keyword == "prefixItems" && denial.index == index)) {
+      add_once(value.excluded, denial.value);
+    }
+  }
+  if (shape.exact != nullptr && index < shape.exact->items().size())
+    value.exact = &shape.exact->items()[index];
+  return with_unevaluated(std::move(value), shape, "unevaluatedItems",
+                          [&](const Keywords& part) { return schema_in(part) != nullptr; });
+}
+
+bool Schema::can_be_object(const Shape& shape, int depth) {
+  return std::ranges::all_of(shape.required(), [&](std::string_view name) {
+    spend();
+    return depth == 0
+               ? !shape.forbids(name)
+               : possible_types(applied_property(shape, name, Dialects::every), depth - 1) != 0;
+  });
+}
+
+Types Schema::possible_types(const Shape& shape, int depth) {
+  spend(2 + shape.parts.size());
+  Types possible = shape.types;
+  std::optional<Values> values = listed(shape);
+  for (const Value* schema : shape.excluded) {
+    // An excluded schema surely holds if the shape has all of its parts, but for a list of values.
+    const Shape other = with({}, *schema);
+    const auto is_implied = [&](const Keywords* part) {
+      const bool only_lists = std::ranges::all_of(part->entries, [](const Keywords::Entry& entry) {
+        return entry.first == "enum" || entry.first == "const";
+      });
+      return only_lists || std::ranges::count(shape.parts, part) > 0;
+    };
+    if (!other.is_settled() || !std::ranges::all_of(other.parts, is_implied)) continue;
+    const std::optional<Values> theirs = listed(other);
+    if (!theirs) possible &= ~other.types;
+    if (theirs && values) keep_values(*values, *theirs, false);
+  }
+  if (values) {
     Types any = 0;
-    for (const Value& member : choice->items()) any |= possible_types(with({}, member));
+    for (const Value* value : *values) any |= types::of(*value);
+    possible &= any;
+  }
+  const auto is_empty = [](Range range) { return range.fewest > range.most; };
+  if ((possible & types::kString) != 0 && is_empty(shape.range("minLength", "maxLength")))
+    possible &= ~types::kString;
+  if ((possible & types::kArray) != 0 && is_empty(shape.range("minItems", "maxItems")))
+    possible &= ~types::kArray;
+  if ((possible & types::kObject) != 0 && !can_be_object(shape, depth)) possible &= ~types::kObject;
+  for (const Shape::Choice& choice : shape.choices) {
+    if (choice.kind > Shape::Choice::one_of || possible == 0) continue;
+    Shape rest = shape;
+    rest.choices.clear();
+    Types any = 0;
+    for (const Value& member : choice.value->items()) {
+      if ((possible & ~any) != 0) any |= possible_types(with(rest, member), depth);
+    }
     possible &= any;
   }
   return possible;
 }
+
+// The result is kAny where the shape says nothing of the property's type.
+Types Schema::declared_types(const Shape& shape, std::string_view name) {
+  Types possible = possible_types(applied_property(shape, name, Dialects::every));
+  for (const Shape::Choice& choice : shape.choices) {
+    const bool is_list = choice.kind <= Shape::Choice::one_of;
+    Values members = is_list ? addresses_of(choice.value->items()) : Values{choice.value};
+    if (choice.kind == Shape::Choice::condition)
+      members = {choice.owner->find("then"), choice.owner->find("else")};
+    Types any = 0;
+    for (const Value* member : members) {
+      const Types own = member != nullptr ? declared_types(with({}, *member), name) : 0;
+      if (own != types::kAny) any |= own;
+    }
+    if (any != 0 && (is_list || possible == types::kAny)) possible &= any;
+  }
+  return possible;
+}
+
+Types Schema::parameter_types(std::string_view name) { return declared_types(root(), name); }
 
 }  // namespace tandem::grammar

@@ -1,92 +1,84 @@
 #pragma once
 
-#include <compare>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
-#include "text/grammar/automaton.h"
-#include "text/jinja/value.h"
+#include "text/grammar/numbers.h"
+#include "text/grammar/shape.h"
 
 namespace tandem::grammar {
 
-// JSON's types, as bits.
-using Types = unsigned;
-namespace types {
-inline constexpr Types kNull = 1;
-inline constexpr Types kBoolean = 2;
-inline constexpr Types kInteger = 4;
-inline constexpr Types kFraction = 8;
-inline constexpr Types kNumber = kInteger | kFraction;
-inline constexpr Types kString = 16;
-inline constexpr Types kArray = 32;
-inline constexpr Types kObject = 64;
-inline constexpr Types kAny = 127;
-
-Types of(const jinja::Value& value);
-}  // namespace types
-
-// All that one value has to meet, with `$ref` and `allOf` worked out.
-struct Shape {
-  using Values = std::vector<const jinja::Value*>;
-
-  Values parts;    // Schemas, of which only the keywords that hold no alternatives count.
-  Values choices;  // Lists of `anyOf` and `oneOf`.
-  std::vector<std::string> tags;  // Properties that a `oneOf` needs, to tell its members apart.
-  Types types = types::kAny;
-  Types bare_among = 0;  // If a string has no quotes, all the types that its reader expects.
-
-  // That keyword's value in each part that has it.
-  [[nodiscard]] Values all(std::string_view keyword) const;
-  [[nodiscard]] const jinja::Value* first(std::string_view keyword) const;
-
-  auto operator<=>(const Shape&) const = default;
-};
-
-// A JSON Schema, read as far as it is asked about. A fault, or a keyword that cannot be enforced,
-// is a RequestError that names the keyword and its place.
+// A JSON Schema, read as far as it is asked about. It answers with shapes. Where it cannot be
+// exact, a shape leaves out some valid values, and never admits an invalid one.
 class Schema {
  public:
-  // Both must outlive this.
-  Schema(const jinja::Value& root, Budget& budget) : root_(root), budget_(budget) {}
+  // `root` and `budget` must outlive this. The rest is as for KeywordReader.
+  Schema(const jinja::Value& root, Budget& budget, bool is_strict,
+         KeywordReader::Dropped dropped = {})
+      : terms(budget), reader(root, terms, is_strict, std::move(dropped)), root_(root) {}
+
+  Terms terms;
+  KeywordReader reader;
 
   [[nodiscard]] Shape root() { return with({}, root_); }
   [[nodiscard]] Shape with(Shape shape, const jinja::Value& schema);
-  [[nodiscard]] Shape with(Shape shape, const Shape::Values& schemas);
-  // One for each member of the shape's first choice.
-  [[nodiscard]] std::vector<Shape> branches(Shape shape);
-  // For one that the shape does not declare, that of other properties.
-  [[nodiscard]] Shape property(const Shape& shape, std::string_view name);
-  // What `enum` and `const` leave, of the right types. Absent without either.
-  [[nodiscard]] std::optional<Shape::Values> listed(const Shape& shape);
-  // One for each way through all of its choices.
-  [[nodiscard]] std::vector<Shape> leaves(Shape shape);
-  // Over all of its alternatives.
-  [[nodiscard]] Types possible_types(const Shape& shape);
+  [[nodiscard]] Shape with(Shape shape, const Values& schemas);
+  [[nodiscard]] static Shape without(Shape shape, const jinja::Value& schema);
 
-  // `value` is a keyword's, within the root. `fault` goes on from "the keyword at its place".
-  [[noreturn]] void reject(const jinja::Value& value, std::string_view fault) const;
-  [[nodiscard]] int count(const jinja::Value& value) const;
-  [[nodiscard]] std::string_view string(const jinja::Value& value) const;
-  [[nodiscard]] const std::vector<jinja::Value>& list(const jinja::Value& value) const;
-  [[nodiscard]] const jinja::Dict& dict(const jinja::Value& value) const;
+  [[nodiscard]] Shape property(const Shape& shape, std::string_view name);
+  // The value of a property that the shape does not declare, whose key matches just these patterns.
+  [[nodiscard]] Shape other_property(const Shape& shape,
+                                     const std::vector<std::string_view>& patterns);
+  [[nodiscard]] Shape item(const Shape& shape, size_t index);
+  // What `enum` and `const` leave, of the right types. Absent without either.
+  [[nodiscard]] std::optional<Values> listed(const Shape& shape);
+  [[nodiscard]] static NumberRule numbers(const Shape& shape);
+  // No value of another type meets the shape. It looks at required properties `depth` levels down.
+  [[nodiscard]] Types possible_types(const Shape& shape, int depth = 0);
+  // The types of one of the root's properties, in those of its alternatives that give it any.
+  [[nodiscard]] Types parameter_types(std::string_view name);
+
+  // The alternatives of a shape that is not settled, each a step nearer to that.
+  [[nodiscard]] std::vector<Shape> branches(Shape shape);
+  // The settled shapes that together make the shape.
+  [[nodiscard]] std::vector<Shape> leaves(Shape shape);
 
  private:
-  void add(Shape& shape, const jinja::Value& schema);
-  void check(const jinja::Value& schema, int depth);
-  [[nodiscard]] const jinja::Value& resolve(const jinja::Value& reference) const;
-  [[nodiscard]] Types named_types(const jinja::Value& names) const;
-  void tell_apart(const jinja::Value& choice, std::vector<Shape>& branches);
-  [[nodiscard]] bool share_no_value(const Shape& a, const Shape& b);
-  [[nodiscard]] std::optional<std::string> tag_between(const Shape& a, const Shape& b);
-  void spend(size_t steps = 1) { budget_.spend(4 * steps); }
+  using Shapes = std::vector<Shape>;
+
+  // Equal values have the same number.
+  size_t identity(const jinja::Value& value);
+  void keep_values(Values& values, const Values& others, bool keeps_shared);
+  // The schemas that one part gives to a property of this name.
+  Values applied_to(const Keywords& part, std::string_view name, Dialects dialects);
+  // With Dialects::every it is wider than property(): no valid value of the property is left out.
+  Shape applied_property(const Shape& shape, std::string_view name, Dialects dialects);
+  std::vector<const Keywords*> parts_beneath(const Shape& shape, const Keywords& top);
+  template <class Evaluates>
+  Shape with_unevaluated(Shape value, const Shape& shape, std::string_view keyword,
+                         Evaluates evaluates);
+  bool can_be_object(const Shape& shape, int depth);
+  Types declared_types(const Shape& shape, std::string_view name);
+
+  Shapes choose(const Shape& shape, const Shape::Choice& choice);
+  void exclude_rivals(const std::vector<jinja::Value>& members, Shapes& branches);
+  Shapes exclude_all(Shape shape);
+  Shapes exclude(const Shape& shape, const jinja::Value& schema);
+  std::optional<Shape> exclude_simply(const Shape& shape, const jinja::Value& schema);
+  void break_choice(const Shape& shape, const Shape::Choice& choice, Shapes& ways);
+  void break_list(const Shape& shape, const Shape::Denial& list, Shapes& ways);
+  void break_keywords(const Shape& shape, const Keywords& part, Shapes& ways);
+  void break_property(const Shape& shape, const Keywords& part, std::string_view name,
+                      Shapes& ways);
+
+  void spend(size_t steps = 1) { terms.spend(4 * steps); }
 
   const jinja::Value& root_;
-  Budget& budget_;
-  std::map<const jinja::Value*, bool> checked_;  // False while it is being checked.
-  std::map<const jinja::Value*, bool> is_one_of_;
+  std::unordered_map<const jinja::Value*, size_t> identities_;
+  std::unordered_map<std::string, size_t> texts_;
 };
 
 }  // namespace tandem::grammar

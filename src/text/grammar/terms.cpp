@@ -96,6 +96,30 @@ Term Terms::until(Term end) {
   return both({ending, other_than(then(ending, starting_with(kAnyCharacter)))});
 }
 
+Term Terms::declare(bool has_empty_text) {
+  definitions_.push_back(kNoText);
+  return make({recursive, static_cast<int32_t>(definitions_.size() - 1)}, has_empty_text);
+}
+
+std::optional<CharSet> Terms::as_character(Term term) const {
+  const std::vector<int32_t>& node = nodes_[term];
+  if (node.front() == one_of) return *sets_[node[1]];
+  if (node.front() != union_of && node.front() != nothing) return std::nullopt;
+  CharSet all;
+  for (const Term part : std::span(node).subspan(1)) {
+    const std::optional<CharSet> set = as_character(part);
+    if (!set) return std::nullopt;
+    all = all | *set;
+  }
+  return all;
+}
+
+std::optional<std::pair<Term, Range>> Terms::as_run(Term term) const {
+  const std::vector<int32_t>& node = nodes_[term];
+  if (node.front() != loop || !as_character(node[1])) return std::nullopt;
+  return std::pair{node[1], Range{node[2], node[3]}};
+}
+
 Term Terms::derive(Term term, char32_t next) {
   spend(1);
   const std::vector<int32_t>& node = nodes_[term];
@@ -111,6 +135,7 @@ Term Terms::derive(Term term, char32_t next) {
 
 Term Terms::derive_anew(Term term, char32_t next) {
   const std::vector<int32_t>& node = nodes_[term];
+  if (node.front() == recursive) return derive(definitions_[node[1]], next);
   if (node.front() == complement) return other_than(derive(node[1], next));
   if (node.front() == sequence) {
     const Term within = then(derive(node[1], next), node[2]);
@@ -137,6 +162,8 @@ const std::vector<CharSet>& Terms::classes_of(Term term) {
     const std::vector<int32_t>& node = nodes_[current];
     if (node.front() == one_of) {
       first_sets.push_back(node[1]);
+    } else if (node.front() == recursive) {
+      open.push_back(definitions_[node[1]]);
     } else if (node.front() == loop || (node.front() == sequence && !nullable_[node[1]])) {
       open.push_back(node[1]);
     } else {
@@ -144,10 +171,8 @@ const std::vector<CharSet>& Terms::classes_of(Term term) {
     }
   }
   std::ranges::sort(first_sets);
-  const auto [entry, is_new] = classes_.try_emplace(first_sets);
-  std::vector<CharSet>& classes = entry->second;
-  if (!is_new) return classes;
-  classes = {CharSet::all()};
+  if (const auto known = classes_.find(first_sets); known != classes_.end()) return known->second;
+  std::vector<CharSet> classes{CharSet::all()};
   for (const int32_t number : first_sets) {
     const CharSet& set = *sets_[number];
     for (size_t index = classes.size(); index-- > 0;) {
@@ -158,7 +183,7 @@ const std::vector<CharSet>& Terms::classes_of(Term term) {
       classes.push_back(std::move(inside));
     }
   }
-  return classes;
+  return classes_[first_sets] = std::move(classes);
 }
 
 bool Terms::has(Term term, std::string_view text) {

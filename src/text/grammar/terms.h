@@ -2,11 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "text/grammar/automaton.h"
+#include "text/grammar/counter.h"
 #include "text/grammar/interned.h"
 
 namespace tandem::grammar {
@@ -22,7 +23,6 @@ class Terms {
   static constexpr Term kEmptyText = 1;
   static constexpr Term kAnyCharacter = 2;
   static constexpr Term kAnyText = 3;
-  static constexpr int kUnbounded = INT32_MAX;
 
   explicit Terms(Budget& budget);
 
@@ -39,9 +39,18 @@ class Terms {
   // Any text up to and including the first `end`.
   Term until(Term end);
 
+  // A term that may be used in its own definition, but only after a character.
+  Term declare(bool has_empty_text);
+  void define(Term declared, Term definition) { definitions_[nodes_[declared][1]] = definition; }
+
+  // The set, if each of the term's texts is one character.
+  [[nodiscard]] std::optional<CharSet> as_character(Term term) const;
+  // The character and its bounds, if the term only repeats one.
+  [[nodiscard]] std::optional<std::pair<Term, Range>> as_run(Term term) const;
   [[nodiscard]] bool has_empty_text(Term term) const { return nullable_[term]; }
   bool has(Term term, std::string_view text);
   Automaton automaton(Term term);
+  void spend(size_t steps) { budget_.spend(steps); }
 
  private:
   enum Kind : uint8_t {
@@ -52,7 +61,8 @@ class Terms {
     union_of,
     intersection,
     complement,
-    loop
+    loop,
+    recursive
   };
 
   Term make(const std::vector<int32_t>& node, bool nullable);
@@ -62,11 +72,11 @@ class Terms {
   Term derive_anew(Term term, char32_t next);
   // Sets within which every character has the same derivative.
   const std::vector<CharSet>& classes_of(Term term);
-  void spend(size_t steps) { budget_.spend(steps); }
 
   Budget& budget_;
   Interned<int32_t> nodes_;  // A kind, and then its operands.
   std::vector<bool> nullable_;
+  std::vector<Term> definitions_;
   std::map<CharSet, int32_t> set_numbers_;
   std::vector<const CharSet*> sets_;
   std::unordered_map<uint64_t, Term> derivatives_;

@@ -1,5 +1,6 @@
 #include "text/jinja/json_input.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
@@ -56,7 +57,14 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
   bool boolean(bool value) override { return add(value); }
   bool number_integer(int64_t value) override { return add(value); }
   bool number_unsigned(uint64_t value) override { return add(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  // The library takes an integer of more than 64 bits for a float, which would round a schema's
+  // bound.
+  bool number_float(double value, const std::string& text) override {
+    if (std::abs(value) >= 1e38 || text.find_first_of(".eE") < text.size()) return add(value);
+    Integer size = 0;
+    for (const char digit : text.substr(value < 0 ? 1 : 0)) size = size * 10 + (digit - '0');
+    return add(value < 0 ? -size : size);
+  }
   bool key(std::string& value) override { return string(value); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_array(size_t /*size*/) override { return open(); }

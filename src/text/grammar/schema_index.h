@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "text/jinja/value.h"
+
+namespace tandem::grammar {
+
+// Knows where each value of a schema lies, and so where a `$ref` leads.
+class SchemaIndex {
+ public:
+  // `root` must outlive this.
+  explicit SchemaIndex(const jinja::Value& root);
+
+  // Such as "'pattern' at #/properties/name", or "it" for the root.
+  [[nodiscard]] std::string name_of(const jinja::Value& value) const;
+  // `reference` is the string of a `$ref`. The result is null if it leads out of the schema.
+  [[nodiscard]] const jinja::Value* resolve(const jinja::Value& reference) const;
+
+ private:
+  struct Place {
+    const jinja::Value* parent;
+    std::string step;
+    const jinja::Value* resource;  // The nearest schema with an `$id`, where "#" leads.
+  };
+
+  void add(const jinja::Value& value, Place place);
+
+  std::unordered_map<const jinja::Value*, Place> places_;
+  std::map<std::string_view, const jinja::Value*> resources_;
+  std::map<std::pair<const jinja::Value*, std::string_view>, const jinja::Value*> anchors_;
+};
+
+}  // namespace tandem::grammar
