@@ -31,6 +31,10 @@ Sampling resolve(SamplingRequest request, uint64_t drawn_seed, const ServedModel
 
 uint32_t draw_seed() { return std::random_device()(); }
 
+void Job::constrain(const grammar::OutputSpec& spec, const ServedModel& model) {
+  constraint = model.constraints->compile(spec, *model.tokenizer, tenant + cache_salt);
+}
+
 void Job::add_prompt(Prompt prompt) {
   prompts.push_back(std::move(prompt));
   size_t tokens = 0;

@@ -25,8 +25,12 @@ struct Job {
   std::optional<int> logprobs;  // Asks for them, with this many alternatives each.
   bool echo = false;
   std::string cache_salt;
+  std::string tenant;  // With the salt, it says who shares the compiled grammar.
   TextRules text;
   std::shared_ptr<const grammar::Constraint> constraint;
+
+  // A fault in the spec is a RequestError.
+  void constrain(const grammar::OutputSpec& spec, const ServedModel& model);
 
   // Throws a RequestError, before the prompts so far would be copied beyond the limits.
   void add_prompt(Prompt prompt);

@@ -13,9 +13,12 @@
 // describe_error() understands. The model must outlive a Call.
 namespace tandem::api::openai {
 
-// `request_id` becomes part of the response's id.
-Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id);
-Call completion(std::string_view body, const ServedModel& model, std::string_view request_id);
+// `request_id` becomes part of the response's id. Only requests with the same `tenant` share a
+// compiled grammar.
+Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id,
+                     std::string_view tenant = "");
+Call completion(std::string_view body, const ServedModel& model, std::string_view request_id,
+                std::string_view tenant = "");
 
 // Each returns a JSON body.
 std::string tokenize(std::string_view body, const ServedModel& model);

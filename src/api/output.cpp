@@ -16,7 +16,7 @@ void compile(OutputSpec spec, const AnswerFormat& format, const ServedModel& mod
   if (!spec.tools && !spec.is_binding()) return;
   spec.drops_first_space = !job.text.decode.continuation && model.tokenizer->strips_leading_space();
   try {
-    job.constraint = model.constraints->compile(spec, *model.tokenizer);
+    job.constrain(spec, model);
   } catch (const RequestError& error) {
     const bool of_tools =
         format.field.empty() || dynamic_cast<const grammar::ToolError*>(&error) != nullptr;

@@ -8,8 +8,8 @@ namespace {
 
 template <auto kRead>
 ModelTask::Reading generation(std::string_view body, const api::ServedModel& model,
-                              std::string_view request_id) {
-  api::Call call = kRead(body, model, request_id);
+                              std::string_view request_id, std::string_view tenant) {
+  api::Call call = kRead(body, model, request_id, tenant);
   // The keys of several prompts would belong to none of them.
   if (call.requests.back().sampling.choice + 1 == std::ssize(call.requests)) {
     call.requests.front().prompt_keys = prompt_keys(RequestSummary::of(body));
@@ -19,7 +19,7 @@ ModelTask::Reading generation(std::string_view body, const api::ServedModel& mod
 
 template <auto kRead>
 ModelTask::Reading answer(std::string_view body, const api::ServedModel& model,
-                          std::string_view /*request_id*/) {
+                          std::string_view /*request_id*/, std::string_view /*tenant*/) {
   return kRead(body, model);
 }
 

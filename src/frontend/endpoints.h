@@ -14,7 +14,7 @@ struct Endpoint {
   std::string_view path;
   bool generates;
   ModelTask::Reading (*read)(std::string_view body, const api::ServedModel& model,
-                             std::string_view request_id);
+                             std::string_view request_id, std::string_view tenant);
 };
 
 std::span<const Endpoint> endpoints();

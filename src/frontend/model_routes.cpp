@@ -33,8 +33,9 @@ void start_text_task(Caller& caller, ModelTask::Threads& threads, BodyPtr body,
   const Endpoint& endpoint = endpoint_of(caller);
   ModelTask::start(caller, threads, std::move(body),
                    endpoint.generates ? tenant.confine(backend->generator_for(caller)) : nullptr,
-                   [&endpoint, backend, id = caller.record().id](std::string_view text) {
-                     ModelTask::Reading reading = endpoint.read(text, *backend->model, id);
+                   [&endpoint, backend, tenant, id = caller.record().id](std::string_view text) {
+                     ModelTask::Reading reading =
+                         endpoint.read(text, *backend->model, id, tenant.salt(""));
                      if (auto* call = std::get_if<api::Call>(&reading)) call->lease = backend;
                      return reading;
                    });

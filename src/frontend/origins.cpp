@@ -31,7 +31,7 @@ void AllowedOrigins::add_headers(const http::Request& request, http::Headers& he
   headers.emplace_back("Access-Control-Allow-Origin", request.header("Origin"));
   if (!is_preflight(request)) {
     headers.emplace_back("Access-Control-Expose-Headers",
-                         "X-Request-Id, Retry-After, X-Tandem-Ignored");
+                         "X-Request-Id, Retry-After, X-Tandem-Ignored, X-Tandem-History");
     return;
   }
   headers.emplace_back("Access-Control-Allow-Methods", "GET, HEAD, POST, DELETE");

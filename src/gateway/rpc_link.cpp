@@ -63,9 +63,10 @@ void start_task(const frontend::Endpoint& endpoint, const Errand& errand,
                              [&endpoint, errand, model = target.model](std::string_view /*body*/) {
                                std::string body;
                                errand.append_body(body);
+                               // The salt in the body is the tenant's own already.
                                return endpoint.read(
                                    body, model->served,
-                                   http::find_header(errand.headers, "X-Request-Id"));
+                                   http::find_header(errand.headers, "X-Request-Id"), "");
                              });
 }
 

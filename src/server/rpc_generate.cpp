@@ -98,7 +98,8 @@ api::TextRules read_stops(const wire::SamplingParams& params, const api::ServedM
   return rules;
 }
 
-std::optional<grammar::OutputSpec> read_output_spec(const wire::GenerateRequest& request) {
+std::optional<grammar::OutputSpec> read_output_spec(const wire::GenerateRequest& request,
+                                                    const api::ServedModel& model) {
   const wire::SamplingParams& params = request.sampling_params();
   limit("The length of the constraint",
         std::ssize(request.output_spec()) + std::ssize(params.json_schema()) +
@@ -113,10 +114,17 @@ std::optional<grammar::OutputSpec> read_output_spec(const wire::GenerateRequest&
     spec.answer = grammar::OutputSpec::Answer::regex;
     spec.rule = jinja::Value::text(params.regex());
   }
-  return spec.is_binding() ? std::optional(spec) : std::nullopt;
+  if (!spec.is_binding()) return std::nullopt;
+  if (const Markup markup = model.chat_template ? model.chat_template->markup() : Markup();
+      request.require_reasoning() && !markup.reasoning_end.empty()) {
+    spec.reasoning = {std::string(markup.reasoning_start), std::string(markup.reasoning_end), true,
+                      std::nullopt};
+  }
+  return spec;
 }
 
-api::Job read_job(const wire::GenerateRequest& request, const api::ServedModel& model) {
+api::Job read_job(const wire::GenerateRequest& request, const api::ServedModel& model,
+                  std::string_view tenant) {
   const wire::SamplingParams& params = request.sampling_params();
   limit("n", params.n(), limits::kChoices);
   limit("top_logprobs_num", request.top_logprobs_num(), limits::kAlternatives);
@@ -130,10 +138,9 @@ api::Job read_job(const wire::GenerateRequest& request, const api::ServedModel& 
   if (request.return_logprob()) job.logprobs = request.top_logprobs_num();
   job.echo = request.return_logprob() && request.logprob_start_len() >= 0;
   job.cache_salt = request.cache_salt();
+  job.tenant = tenant;
   job.text = read_stops(params, model);
-  if (const auto spec = read_output_spec(request)) {
-    job.constraint = model.constraints->compile(*spec, *model.tokenizer);
-  }
+  if (const auto spec = read_output_spec(request, model)) job.constrain(*spec, model);
   const auto& ids = request.tokenized().input_ids();
   job.add_prompt({{ids.begin(), ids.end()}, std::nullopt});
   return job;
@@ -141,10 +148,11 @@ api::Job read_job(const wire::GenerateRequest& request, const api::ServedModel& 
 
 }  // namespace
 
-api::Call read_generate(const wire::GenerateRequest& request, const api::ServedModel& model) {
+api::Call read_generate(const wire::GenerateRequest& request, const api::ServedModel& model,
+                        std::string_view tenant) {
   limit("The length of request_id", std::ssize(request.request_id()), kMostIdBytes);
   refuse_unsupported(request);
-  api::Job job = read_job(request, model);
+  api::Job job = read_job(request, model, tenant);
   api::Call call{job.requests(model), request.stream(), nullptr};
   if (request.resumed_size() != 0 && request.resumed_size() != job.choices) {
     fail<RequestError>("resumed has {} entries. Give one for each of the {} answers.",

@@ -7,6 +7,7 @@
 namespace tandem::server {
 
 // The Generate method as a dialect: its reply is frames. `model` must outlive the call.
-api::Call read_generate(const rpc::wire::GenerateRequest& request, const api::ServedModel& model);
+api::Call read_generate(const rpc::wire::GenerateRequest& request, const api::ServedModel& model,
+                        std::string_view tenant);
 
 }  // namespace tandem::server

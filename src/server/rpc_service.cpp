@@ -148,7 +148,7 @@ void RpcService::generate(Handler& handler, BodyPtr body) {
                      }
                      // Another tenant cannot abort it, whatever ids it guesses.
                      generator->name = tenant.salt(request.request_id());
-                     return read_generate(request, *model);
+                     return read_generate(request, *model, tenant.salt(""));
                    });
 }
 

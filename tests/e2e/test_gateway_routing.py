@@ -172,7 +172,7 @@ def test_a_worker_that_cannot_be_one_is_refused(tandem):
 
 def test_management_needs_its_own_key_unless_the_gateway_is_private(tandem):
     client = {"Authorization": "Bearer client"}
-    with Gateway(tandem, []) as gateway:
+    with Gateway(tandem, [], "--allowed-origins", "*") as gateway:
         from_a_page = gateway.request("POST", "/workers", {}, {"Origin": "http://example.com"})
         assert refusal(from_a_page) == (403, "admin_key_required")
     with Gateway(tandem, [], "--api-key", "client") as gateway:

@@ -257,9 +257,17 @@ def test_the_pair_works_with_keys_and_tls_and_joins_at_run_time(tandem, serve, a
         serve("--role", "prefill", *keys, *tls, certificate=certificate) as prefill,
         serve("--role", "decode", *keys, *trust) as decode,
         Gateway(
-            tandem, [], "--worker-api-key", "k", *trust, env={"TANDEM_PEER_KEY": "p"}
+            tandem,
+            [],
+            "--worker-api-key",
+            "k",
+            "--admin-api-key",
+            "a",
+            *trust,
+            env={"TANDEM_PEER_KEY": "p"},
         ) as gateway,
     ):
+        gateway.headers = {"Authorization": "Bearer a"}
         for role, worker in {"prefill": prefill, "decode": decode}.items():
             gateway.request("POST", "/workers", {"url": worker.url, "worker_type": role})
             gateway.await_log(f"worker {worker.url} is ready")

@@ -206,3 +206,11 @@ def test_a_port_that_is_taken_is_an_error(tandem, worker):
     port = worker.by_grpc.address.rpartition(":")[2]
     done = tandem("serve", MINIATURE, "--port", 0, "--grpc-port", port, check=False)
     assert done.returncode == 1 and "--grpc-port" in done.stderr
+
+
+def test_with_require_reasoning_a_pattern_binds_only_the_answer(agent_worker):
+    def output(**fields):
+        request = request_for({"regex": "yes", "logit_bias": {"65": 100}}, **fields)
+        return bytes(next(connect(agent_worker).Generate(request)).complete.output_ids)
+
+    assert (output(), output(require_reasoning=True)) == (b"yes", b"A" * 12)

@@ -191,9 +191,10 @@ def test_a_token_beyond_the_vocabulary_is_a_bad_request(server):
         complete(server, "a", logit_bias={"260": 1})
 
 
-def test_a_template_that_rejects_the_messages_is_a_bad_request(server):
-    with pytest.raises(openai.BadRequestError, match="Roles must alternate"):
-        chat(server, HI * 2, stream=True)
+def test_two_user_turns_are_one_for_a_template_that_wants_roles_to_alternate(server):
+    joined = [{"role": "user", "content": "\n\n".join([HI[0]["content"]] * 2)}]
+    twice, once = (chat(server, turns, seed=1, max_tokens=4) for turns in [HI * 2, joined])
+    assert (twice.choices, twice.usage.prompt_tokens) == (once.choices, once.usage.prompt_tokens)
 
 
 def test_cached_tokens_are_reported_within_one_salt(server, request):
@@ -256,7 +257,7 @@ def test_the_log_names_what_was_ignored_once_and_holds_no_prompt(server, request
     log = server.reader.log()
     for warning in (
         f"'odd\\n{route}'",
-        "[image omitted]",
+        "an earlier image",
         "no known format for tools",
     ):
         assert log.count(warning) == 1

@@ -39,6 +39,7 @@ HONOURED = {
     "tools": [{"type": "function", "function": FUNCTION}],
     "top_logprobs": 1,
     "top_p": 0.1,
+    "verbosity": "low",
 }
 HONOURED_ON = {CHAT: HONOURED | {"logprobs": False}, COMPLETIONS: HONOURED | {"logprobs": 1}}
 EXTENSIONS = {"min_p": 0.9, "repetition_penalty": 2, "return_token_ids": True, "top_k": 1}
@@ -65,7 +66,6 @@ REFUSED = {
     "modalities": ["text", "audio"],
     "moderation": {"model": "a"},
     "suffix": "a",
-    "verbosity": "low",
     "web_search_options": {},
 }
 
@@ -98,7 +98,7 @@ def test_a_field_is_honoured_harmless_or_refused_by_name(server, route, name):
         error = response.json()["error"]
         assert response.status_code == 400
         assert (error["param"], error["code"]) == (name, "unsupported_parameter")
-    assert "unknown request field" not in server.reader.new_log()
+    assert "ignored in a request" not in server.reader.new_log()
 
 
 @pytest.mark.parametrize("route", SCHEMAS)

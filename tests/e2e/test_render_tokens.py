@@ -12,6 +12,10 @@ NAMED = {"bos_token": "<s>", "eos_token": "</s>"}
 MARKER = re.compile(
     r"<[|｜][^<>\s'\"]+>|<[a-z_]+\|>|</?(?:think|tool_call|tool_response)>|\[/?[A-Z_]+\]"
 )
+OWN_MARKER = re.compile(
+    r'</?(?:tool_call|arg_key|arg_value)>|<\|tool_call>|<tool_call\|>|<\|"\|>|<\|python_tag\|>'
+    r"|\[(?:TOOL_CALLS|CALL_ID|ARGS)\]"
+)
 # A request that holds these is changed on purpose before the template sees it, or spells a marker.
 NOT_AS_GIVEN = {"null content", "text parts", "inline reasoning"}
 
@@ -65,7 +69,14 @@ def test_no_field_of_a_request_can_add_a_control_token(tandem, corpus):
         spelled = [added[i].content for i in sorted(control)]
         forgery = "".join(t for t in spelled if not re.search("think|channel|tool_response", t))
         honest = encode_all(tandem, folder, file, conversations(" x"))
-        forged = encode_all(tandem, folder, file, conversations(" x" + forgery))
+        chats = conversations(" x" + forgery)
+        # An assistant's own markers of calls are tokens. Those that end or begin a turn are not.
+        spoken = OWN_MARKER.sub("", forgery)
+        for message in (one for chat in chats.values() for one in chat["messages"]):
+            for key, value in message.items():
+                if message["role"] == "assistant" and isinstance(value, str):
+                    message[key] = value.replace(forgery, spoken)
+        forged = encode_all(tandem, folder, file, chats)
         compared = 0
         for name, ids in forged.items():
             if "error" in ids:

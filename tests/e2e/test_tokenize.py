@@ -342,11 +342,21 @@ def test_an_unknown_gguf_pre_name_is_refused(tandem, tmp_path):
     assert_refused(tandem("tokenize", model, check=False), "m.gguf", "'novel'")
 
 
-def test_a_gguf_that_names_no_pre_tokenizer_is_used_with_a_warning(tandem, tmp_path):
+def test_a_gguf_that_names_no_pre_tokenizer_is_refused_unless_its_vocabulary_tells(
+    tandem, tmp_path
+):
     model = samples.save_gguf(trained("qwen2"), tmp_path / "m.gguf", "default")
-    done = tandem("tokenize", model, input="the")
-    assert json.loads(done.stdout) == trained("qwen2").encode("the").ids
-    assert "does not name its pre-tokenizer" in done.stderr
+    assert_refused(tandem("tokenize", model, check=False), "does not name its pre-tokenizer")
+    llama = samples.trained_tokenizer("llama-bpe")
+    llama.add_special_tokens(["<|start_header_id|>"])
+    text = "It's 1234567 (or so).\n\n"
+    named, unnamed = (
+        tandem(
+            "tokenize", samples.save_gguf(llama, tmp_path / f"{name}.gguf", name), input=text
+        ).stdout
+        for name in ["llama-bpe", "default"]
+    )
+    assert unnamed == named
 
 
 def test_a_gguf_token_id_beyond_its_vocabulary_is_refused(tandem, tmp_path):

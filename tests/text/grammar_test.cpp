@@ -288,6 +288,7 @@ TEST_F(Matching, EndsReasoningAtItsBudget) {
 TEST_F(Matching, CompilesASpecOnce) {
   const auto first = cache.compile(named, *tokenizer);
   EXPECT_NE(cache.compile(spec_of_pattern("a"), *tokenizer), first);
+  EXPECT_NE(cache.compile(named, *tokenizer, "another tenant"), first);
   EXPECT_EQ(cache.compile(OutputSpec::from_json(first->source), *tokenizer), first);
 }
 

@@ -20,10 +20,12 @@ class FormatReader {
       Fields inner(fields["json_schema"].required());
       set(field, Answer::json_schema, schema_in(inner["schema"].required()));
       format.is_strict = inner["strict"].boolean().value_or(true);
+      inner.report_unread({"name"});
     } else if (type == "json_object") {
       const Field schema = fields["schema"];  // As llama.cpp has it.
       set(field, Answer::json_schema, schema.is_set() ? schema_in(schema) : any_object());
     }
+    fields.report_unread();
   }
 
   void read(const Field& field, Answer kind) {

@@ -74,11 +74,13 @@ std::optional<int> read_logprobs(Fields& body) {
 
 }  // namespace
 
-Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id) {
+Call chat_completion(std::string_view body, const ServedModel& model, std::string_view request_id,
+                     std::string_view tenant) {
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   Delivery delivery = read_delivery(fields, model);
   Job job = read_job(fields, model, {});
+  job.tenant = tenant;
   job.logprobs = read_logprobs(fields);
   const Chat chat = read_chat(fields, reader);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);

@@ -70,11 +70,13 @@ Prompt read_prompt(const Field& field, bool add_special, bool echo, const Served
 
 }  // namespace
 
-Call completion(std::string_view body, const ServedModel& model, std::string_view request_id) {
+Call completion(std::string_view body, const ServedModel& model, std::string_view request_id,
+                std::string_view tenant) {
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   Delivery delivery = read_delivery(fields, model);
   Job job = read_job(fields, model, kLength);
+  job.tenant = tenant;
   job.text.decode.continuation = true;
   job.logprobs = fields["logprobs"].integer(0, limits::kAlternatives);
   job.echo = fields["echo"].boolean().value_or(false);

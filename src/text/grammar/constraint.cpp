@@ -39,13 +39,14 @@ std::shared_ptr<const Constraint> ConstraintCache::find(const Digest& key) {
 }
 
 std::shared_ptr<const Constraint> ConstraintCache::compile(const OutputSpec& spec,
-                                                           const Tokenizer& tokenizer) {
+                                                           const Tokenizer& tokenizer,
+                                                           std::string_view scope) {
   const std::string source = spec.to_json();
   if (source.size() > kMostSourceBytes) {
     fail<RequestError>("The schemas and patterns have {} bytes, and the limit is {}. Shorten them.",
                        source.size(), kMostSourceBytes);
   }
-  const Digest key = sha256({bytes_of(source)});
+  const Digest key = sha256({bytes_of(source), bytes_of(scope)});
   if (auto known = find(key)) return known;
   std::call_once(trie_built_, [&] { trie_ = std::make_shared<TokenTrie>(tokenizer); });
   auto constraint = std::make_shared<const Constraint>(spec, trie_);

@@ -29,8 +29,10 @@ class ConstraintCache {
   static constexpr size_t kMostSourceBytes = size_t{1} << 20;
   static constexpr size_t kMostBytes = size_t{64} << 20;
 
-  // A fault is a RequestError. `tokenizer` must be the same each time.
-  std::shared_ptr<const Constraint> compile(const OutputSpec& spec, const Tokenizer& tokenizer);
+  // A fault is a RequestError. `tokenizer` must be the same each time. Only calls with the same
+  // `scope` share a grammar, since the time that one takes tells whether it was known.
+  std::shared_ptr<const Constraint> compile(const OutputSpec& spec, const Tokenizer& tokenizer,
+                                            std::string_view scope = "");
 
  private:
   struct Entry {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "formats/end_tokens.h"
 #include "formats/gguf.h"
 #include "text/tokenizer/bpe.h"
@@ -64,8 +63,6 @@ std::vector<Family> families() {
       {.names = {"gpt-4o", "llama4"},
        .patterns = {by_case(contraction + "?", three_digits)},
        .ignore_merges = true},
-      // What llama.cpp does when the converter recorded nothing.
-      {.names = {"default"}, .patterns = {R"([\p{P}$+<=>^~|]+)", gpt2, R"(\p{N}+)", "[0-9]{3}"}},
   };
 }
 
@@ -74,11 +71,14 @@ std::string pre_tokenizer_name(const GgufMetadata& file) {
   const std::string architecture = file.string("general.architecture").value_or("");
   if (architecture == "gpt2") return "gpt-2";
   if (architecture == "qwen2" || architecture == "qwen3") return "qwen2";
-  log::warn(
-      "{} does not name its pre-tokenizer, so text may be split otherwise than in training. "
-      "Convert the model again to mend this.",
+  // Files from before the key existed are mostly of Llama 3, whose vocabulary tells.
+  const auto* tokens = file.strings("tokenizer.ggml.tokens");
+  if (tokens != nullptr && std::ranges::count(*tokens, "<|start_header_id|>") > 0)
+    return "llama-bpe";
+  fail(
+      "{} does not name its pre-tokenizer, so text would be split otherwise than in training. "
+      "Convert the model again, or use its safetensors.",
       file.file_name());
-  return "default";
 }
 
 Family find_family(const GgufMetadata& file) {
