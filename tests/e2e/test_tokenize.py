@@ -347,7 +347,7 @@ def test_a_gguf_that_names_no_pre_tokenizer_is_refused_unless_its_vocabulary_tel
 ):
     model = samples.save_gguf(trained("qwen2"), tmp_path / "m.gguf", "default")
     assert_refused(tandem("tokenize", model, check=False), "does not name its pre-tokenizer")
-    llama = samples.trained_tokenizer("llama-bpe")
+    llama = trained("llama3")
     llama.add_special_tokens(["<|start_header_id|>"])
     text = "It's 1234567 (or so).\n\n"
     named, unnamed = (
