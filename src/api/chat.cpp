@@ -153,7 +153,10 @@ Value Chat::variables(const ServedModel& model) const {
 }
 
 std::string omit_medium(const Field& field, std::string_view medium, bool is_new) {
-  if (is_new) field.refuse(fmt::format("This server reads only text. Take the {} out.", medium));
+  // At "Could not process image", Claude Code takes the image out of its conversation and goes on.
+  if (is_new)
+    field.refuse(fmt::format(
+        "Could not process {0}. This server reads only text. Take the {0} out.", medium));
   report_ignored(fmt::format("an earlier {}, which the model cannot read", medium));
   return fmt::format("[{} omitted]", medium);
 }

@@ -79,29 +79,30 @@ void name_results(Messages& messages) {
 }
 
 // Gemma's template puts a message's text after its calls' results, and ends the turn there. So in
-// the turn that is still going on, that text becomes reasoning, which it puts before the calls.
-void keep_turn_open(Messages& messages) {
-  for (auto message = messages.rbegin(); message != messages.rend() && message->role != "user";
-       ++message) {
-    if (message->tool_calls.empty() || message->content.empty()) continue;
-    message->reasoning = message->reasoning.value_or("");
-    add_paragraph(*message->reasoning, std::exchange(message->content, ""));
-  }
-}
-
-// Harmony's template fails on an assistant's text that spells one of its headers.
-void break_channel_tags(Messages& messages) {
-  const auto mend = [](std::string& text) {
-    constexpr std::string_view kZeroWidthSpace = "\u200B";
-    for (size_t at = 0; (at = text.find(harmony::kChannel, at)) != std::string::npos;) {
-      text.insert(at += harmony::kChannel.size(), kZeroWidthSpace);
+// the turn that is still going on, that text becomes reasoning, which it puts before the calls. In
+// an earlier turn, whose reasoning it drops, the text goes to the turn's last message.
+void keep_turns_open(Messages& messages) {
+  const auto is_result = [](const Message& message) { return message.role == "tool"; };
+  const auto last_turn =
+      std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role).base();
+  Messages kept;
+  for (auto message = messages.begin(); message != messages.end(); ++message) {
+    const auto next = message->role == "assistant"
+                          ? std::find_if_not(std::next(message), messages.end(), is_result)
+                          : messages.end();
+    if (message >= last_turn && !message->tool_calls.empty()) {
+      if (!message->content.empty()) {
+        message->reasoning = message->reasoning.value_or("");
+        add_paragraph(*message->reasoning, std::exchange(message->content, ""));
+      }
+    } else if (next != messages.end() && next->role == "assistant") {
+      add_paragraph(message->content, next->content);
+      next->content = std::exchange(message->content, "");
+      if (message->tool_calls.empty()) continue;
     }
-  };
-  for (Message& message : messages) {
-    if (message.role != "assistant") continue;
-    mend(message.content);
-    if (message.reasoning) mend(*message.reasoning);
+    kept.push_back(std::move(*message));
   }
+  messages = std::move(kept);
 }
 
 // Text that the template would drop beside a call becomes a message before it. If roles have to
@@ -189,14 +190,14 @@ void complete_calls(ToolFormat format, const TemplateTraits& traits, Messages& m
 
 void fit_calls(ToolFormat format, const TemplateTraits& traits, Messages& messages) {
   move_text_from_calls(traits, messages);
-  if (format == ToolFormat::harmony) break_channel_tags(messages);
+
   if (!traits.takes_parallel_calls) separate_calls(messages);
   if (format == ToolFormat::mistral || format == ToolFormat::mistral_named) {
     shorten_call_ids(messages);
   }
   if (format == ToolFormat::gemma) {
     name_results(messages);
-    keep_turn_open(messages);
+    keep_turns_open(messages);
   }
 }
 

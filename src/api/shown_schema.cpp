@@ -53,6 +53,27 @@ Value overlaid(const Value& base, const Value& own, std::string_view left_out) {
   return Value(std::move(merged));
 }
 
+// Whether overlaid() would lose something that `base` says of the value.
+bool clashes(const Value& base, const Value& own, std::string_view left_out) {
+  return std::ranges::any_of(own.dict().entries(), [&](const Dict::Entry& entry) {
+    const std::string_view name = entry.first.view();
+    const Value* other = base.dict().find(name);
+    return name != left_out && name != "description" && !is_among(name, kIdleKeywords) &&
+           other != nullptr && !equal(*other, entry.second) && !entry.second.is(Type::none);
+  });
+}
+
+// What a $ref names, with the keywords beside it. Both hold, so neither may replace the other's.
+Value with_siblings(const Value& named, const Value& own) {
+  if (!clashes(named, own, "$ref")) return overlaid(named, own, "$ref");
+  Dict both;
+  put_keyword(both, "allOf", Value(std::vector{named}));
+  const Value outer = overlaid(Value(Dict()), own, "$ref");
+  if (outer.dict().find("allOf") == nullptr) return overlaid(outer, Value(std::move(both)), "");
+  put_keyword(both, "allOf", Value(std::vector{named, outer}));
+  return Value(std::move(both));
+}
+
 // Replaces each $ref by what it names. One that recurs, or that is past the limits, stays.
 class Inliner {
  public:
@@ -113,7 +134,7 @@ class Inliner {
     open_.push_back(reference.view());
     const Value named = expand(target, depth);
     open_.pop_back();
-    return overlaid(named, own, "$ref");
+    return with_siblings(named, own);
   }
 
   Value root_;
@@ -124,16 +145,6 @@ class Inliner {
 };
 
 bool is_null_type(const Value& type) { return type.is(Type::string) && type.view() == "null"; }
-
-// Whether overlaid() would lose something that `base` says of the value.
-bool clashes(const Value& base, const Value& own, std::string_view left_out) {
-  return std::ranges::any_of(own.dict().entries(), [&](const Dict::Entry& entry) {
-    const std::string_view name = entry.first.view();
-    const Value* other = base.dict().find(name);
-    return name != left_out && name != "description" && !is_among(name, kIdleKeywords) &&
-           other != nullptr && !equal(*other, entry.second) && !entry.second.is(Type::none);
-  });
-}
 
 // Whether a parameter's type, or that of a map's values, is or lists "null".
 bool has_null_type(const Value& schema) {

@@ -23,8 +23,11 @@ class ToolCatalog {
 
   // For a tool that the API's own servers would run.
   void skip_hosted(const Field& tool, std::string_view type);
-  // The model cannot search for tools here, so it is shown the deferred ones too.
-  void load_all() { loads_all_ = true; }
+  // For a hosted search for tools. In its place the model is shown the deferred ones too.
+  void skip_search(const Field& tool, std::string_view type) {
+    skip_hosted(tool, type);
+    loads_all_ = true;
+  }
   // For a tool that the request names in its choice.
   void load(const std::string& name);
 

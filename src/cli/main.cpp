@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -15,6 +17,17 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
+
+// The next file to be opened would take a closed stream's place, and a library opens one as it
+// loads.
+void hold_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+[[gnu::used,
+  gnu::section(".preinit_array")]] void (*const before_libraries)() = hold_closed_streams;
 
 void bind(CLI::App& app, const Flags::Flag& flag) {
   if (bool* const* target = std::get_if<bool*>(&flag.target)) {

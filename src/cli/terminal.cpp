@@ -72,8 +72,7 @@ std::optional<std::string> read_piped_input(size_t max_bytes) {
   constexpr int kQuietMilliseconds = 2000;
   if (::isatty(STDIN_FILENO) != 0) return std::nullopt;
   // nohup leaves it open for writing only.
-  const int mode = ::fcntl(STDIN_FILENO, F_GETFL);
-  if (mode < 0 || (mode & O_ACCMODE) == O_WRONLY) return "";
+  if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) return "";
   if (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, kQuietMilliseconds) == 0) {
     log::info("waiting for standard input to end. If it holds no text, add </dev/null.");
   }

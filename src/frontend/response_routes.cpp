@@ -174,6 +174,11 @@ void add_response_routes(DialectHost& host, const Route::Check& check) {
                 },
                 headers});
   }
+  add("POST", "/v1/responses/compact", [](Handler& /*handler*/, const BodyPtr& /*body*/) {
+    throw http::Refusal(
+        400, "unsupported_parameter",
+        "This server does not compact a conversation. Ask for a summary in a message.");
+  });
   add("GET", "/v1/responses/{id}",
       [&host](Handler& handler, const BodyPtr& /*body*/) { retrieve(host, handler); });
   add("DELETE", "/v1/responses/{id}", [&host](Handler& handler, const BodyPtr& /*body*/) {

@@ -1,5 +1,6 @@
 #include "frontend/response_run.h"
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -72,12 +73,24 @@ class ResponseRun::Follower final : public Task {
   size_t sent_;
 };
 
+namespace {
+
+size_t count_in_background(DialectHost& host, const Handler& client) {
+  const history::Key first = host.store_for(client.request()).key("");
+  const auto begin = host.background.lower_bound(first);
+  const auto is_own = [&](const auto& run) { return run.first.owner == first.owner; };
+  return std::distance(begin, std::find_if_not(begin, host.background.end(), is_own));
+}
+
+}  // namespace
+
 void ResponseRun::start(DialectHost& host, Handler& client, api::responses::Order order,
                         std::string_view chat_body) {
-  if (order.background && host.background.size() >= kMostInBackground) {
-    throw BusyError(fmt::format("{} responses are in the background already. Try again later.",
-                                kMostInBackground),
-                    Frontend::kRetrySeconds);
+  if (order.background && count_in_background(host, client) >= kMostInBackground) {
+    throw BusyError(
+        fmt::format("{} of your responses are in the background already. Try again later.",
+                    kMostInBackground),
+        Frontend::kRetrySeconds);
   }
   const auto run = std::make_shared<ResponseRun>(host, client, std::move(order));
   if (run->order_.background) {

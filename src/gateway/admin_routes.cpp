@@ -73,10 +73,10 @@ void add_worker(Handler& handler, api::Fields fields, Pool& pool, const GatewayO
   if (!fields["api_key"].is_set() && (is_known || (is_admin && !options.workers_are_hosted))) {
     spec.api_key = options.worker_key;
   }
-  if (role == Role::decode && !is_known && !is_admin) {
+  if (role != Role::regular && !is_known && !is_admin) {
     throw http::Refusal(403, "admin_key_required",
-                        "A decode worker is sent the peer key, so only an admin may add one. Start "
-                        "the gateway with --admin-api-key.");
+                        "A prefill or decode worker is sent the peer key, so only an admin may add "
+                        "one. Start the gateway with --admin-api-key.");
   }
   const std::string id = pool.add(std::move(spec)).id();
   fields.report_unread();

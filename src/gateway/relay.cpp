@@ -327,11 +327,12 @@ void Relay::judge_reply() {
   } else if (is_passing_fault(status)) {
     // A worker that is busy is not broken, and any client can make it busy.
     const bool is_busy = status == 503 && !reply_.retry_after.empty();
-    // The request itself may cause a 500, so that counts against each worker only once.
-    if (is_busy || (status == 500 && holds(erred_, worker))) {
+    // The request itself may cause these, so they count only once a retry has shown it to be sound.
+    const bool is_unproven = (status == 500 || status == 504) && host_.options.retry.attempts > 1;
+    if (is_unproven && !holds(erred_, worker)) erred_.push_back(worker.identity);
+    if (is_busy || is_unproven) {
       worker.note_doubt();
     } else if (status >= 500) {
-      erred_.push_back(worker.identity);
       worker.note_failure(cause);
     }
     if (!reply_.retry_after.empty() && !caller_.streaming()) ruled_out_.push_back(worker.identity);
@@ -375,6 +376,11 @@ void Relay::try_again(const std::string& cause) {
 }
 
 void Relay::finish() {
+  if (!erred_.empty() && (caller_.streaming() || reply_.status < 400)) {
+    for (const Pool::WorkerPtr& worker : host_.pool.workers()) {
+      if (holds(erred_, *worker)) worker->note_failure("it failed a request that a retry answered");
+    }
+  }
   visit_->worker().note_success();
   if (caller_.streaming()) {
     caller_.end_stream();

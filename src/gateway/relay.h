@@ -87,7 +87,7 @@ class Relay final : public frontend::Task,
   http::Timer deadline_;
   http::Timer pause_;
   Journal journal_;
-  std::vector<uint64_t> erred_;  // The workers that have answered it with a 5xx.
+  std::vector<uint64_t> erred_;  // The workers that have answered it with 500 or 504.
 
   // Since the client last got an event.
   std::vector<uint64_t> tried_;

@@ -167,8 +167,8 @@ MarkedText ChatTemplate::render(const Value& variables, const jinja::Limits& lim
   const Variant& variant = has_tools && tool_use_ ? *tool_use_ : default_;
   const Value no_content = variant.wants_null_content ? Value::none() : Value::text("");
   const Value no_tools = variant.wants_tool_list ? Value(std::vector<Value>()) : Value::none();
-  return variant.program.render(
-      complete_variables(variables.dict(), *tokenizer_, no_content, no_tools), limits);
+  return unveiled(variant.program.render(
+      complete_variables(variables.dict(), *tokenizer_, no_content, no_tools), limits));
 }
 
 std::vector<TokenId> ChatTemplate::encode_rendered(const MarkedText& prompt) const {

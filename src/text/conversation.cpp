@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "text/jinja/string_ops.h"
 #include "text/markup.h"
@@ -20,6 +21,45 @@ constexpr auto kOwnMarkers = std::to_array<std::string_view>(
     {"<think>", "</think>", "[THINK]", "[/THINK]", "<|channel>", "<channel|>", kToolCall,
      kToolCallEnd, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", kPythonTag, kToolCalls,
      kCallId, kArgs, gemma::kCall, gemma::kCallEnd, gemma::kQuote});
+
+// Templates take what stands before or between these for reasoning, and drop it.
+constexpr auto kReasoningMarkers = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"<think>", "</think>"}, {"<|channel>", "<channel|>"}});
+// A noncharacter. Within a marker, it keeps a template from finding that.
+constexpr std::string_view kVeil = "\uFDD0";
+
+// Where the reasoning ends that a client has left at the start of a text. If the prompt opened it,
+// it is told by an end marker that starts a line.
+size_t leading_reasoning_size(std::string_view text) {
+  const size_t first = std::min(text.find_first_not_of(" \t\r\n"), text.size());
+  for (const auto& [start, end] : kReasoningMarkers) {
+    const size_t at = text.find(end);
+    if (text.substr(first).starts_with(start)) {
+      return at != std::string_view::npos ? at + end.size() : first + start.size();
+    }
+    if (at < text.find(start) && (at == 0 || text[at - 1] == '\n')) return at + end.size();
+  }
+  return 0;
+}
+
+MarkedText veiled(const MarkedText& text, size_t from) {
+  const std::string_view bytes = text.view();
+  MarkedText result;
+  size_t copied = 0;
+  for (size_t at = from; (at = bytes.find('<', at)) != std::string_view::npos; ++at) {
+    const std::string_view rest = bytes.substr(at);
+    const auto is_here = [&](const auto& pair) {
+      return rest.starts_with(pair.first) || rest.starts_with(pair.second);
+    };
+    // Harmony's template fails on a text that spells one of its headers.
+    if (std::ranges::none_of(kReasoningMarkers, is_here) && !rest.starts_with(harmony::kChannel))
+      continue;
+    result.append(text, std::exchange(copied, at + 1), at + 1);
+    result.append(kVeil, Origin::trusted);
+  }
+  result.append(text, copied, text.size());
+  return result;
+}
 
 // Null for a field that is absent or null, and for anything but an object.
 const Value* field(const Value& object, std::string_view name) {
@@ -64,15 +104,16 @@ Value prepare_message(const Value& message, size_t index, const Value& no_conten
   const auto set = [&](std::string_view key, const Value& value) {
     prepared.set(Value::text(key), value);
   };
-  const auto as_written = [&](const Value& text) {
-    const bool is_own = role->view() == "assistant" && text.is(Type::string);
-    return is_own ? Value(with_own_markers(text.string())) : text;
+  const auto as_written = [&](const Value& text, bool is_content = false) {
+    if (role->view() != "assistant" || !text.is(Type::string)) return text;
+    return Value(veiled(with_own_markers(text.string()),
+                        is_content ? leading_reasoning_size(text.view()) : 0));
   };
   if (std::count(kStandardRoles.begin(), kStandardRoles.end(), role->view()) != 0) {
     set("role", Value::text(role->view()));
   }
   if (const Value* content = field(message, "content")) {
-    set("content", as_written(text_content(*content, index)));
+    set("content", as_written(text_content(*content, index), true));
   } else if (role->view() == "assistant") {
     set("content", field(message, "tool_calls") != nullptr ? no_content : Value::text(""));
   } else {
@@ -104,6 +145,18 @@ MarkedText with_own_markers(const MarkedText& text) {
   }
   marked.append(text, marked.size(), text.size());
   return marked;
+}
+
+MarkedText unveiled(const MarkedText& text) {
+  MarkedText result;
+  size_t copied = 0;
+  for (size_t at = 0; (at = text.view().find(kVeil, at)) != std::string_view::npos;
+       at += kVeil.size()) {
+    if (text.origin(at, at + kVeil.size()) == Origin::request) continue;
+    result.append(text, std::exchange(copied, at + kVeil.size()), at);
+  }
+  result.append(text, copied, text.size());
+  return result;
 }
 
 Value prepare_messages(const Value* messages, const Value& no_content) {

@@ -9,9 +9,13 @@ namespace tandem {
 // - other null fields are dropped;
 // - reasoning is present under both of the names that templates read;
 // - a standard role counts as the template's own text, since some build "<|user|>" out of it;
-// - so do the markers of reasoning and calls in an assistant's own text.
+// - so do the markers of reasoning and calls in an assistant's own text;
+// - markers at which a template would cut that text are veiled, but for those of leading reasoning.
 // Anything else than a list of such messages is a RequestError.
 jinja::Value prepare_messages(const jinja::Value* messages, const jinja::Value& no_content);
+
+// What a template made of such messages, with their markers whole again.
+MarkedText unveiled(const MarkedText& text);
 
 // The assistant's text, in which the markers of reasoning and calls may become tokens again. None
 // of them can end a turn or begin another's.

@@ -67,7 +67,8 @@ def test_hosted_tools_and_beta_fields_are_skipped_and_named(prompt_of):
     assert prompt_of(RESPONSES, codex).startswith("[tools patch mcp__sky__weather]")
     search, grammar = ignored(prompt_of.response)
     assert search == "the hosted tool 'web_search'" and "Lark" in grammar
-    code = {"max_tokens": 1, "messages": HELLO, "context_management": {"edits": []}}
+    edits = [{"type": "clear_tool_uses_20250919"}]
+    code = {"max_tokens": 1, "messages": HELLO, "context_management": {"edits": edits}}
     code |= {"tools": [{"type": "web_search_20250305", "name": "web_search"}, MESSAGES_TOOL]}
     code |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}
     assert prompt_of(MESSAGES, code) == "[tools weather][user\nHello][assistant\n<think>\n"

@@ -307,6 +307,32 @@ def test_a_deferred_tool_stays_out_of_the_prefix_until_a_reference_shows_it(agen
     hosted = {"type": "tool_search_tool_regex_20251119", "name": "tool_search_tool_regex"}
     body = {"max_tokens": 1, "tools": [hosted, *tools], "messages": HELLO}
     assert prompt_of(MESSAGES, body).startswith("[tools find weather]")
+    assert ignored(prompt_of.response) == [f"the hosted tool '{hosted['type']}'"]
+    assert ask(agent, MESSAGES, tools=[hosted]).status_code == 400
+    assert ask(agent, RESPONSES, tools=[{"type": "tool_search"}]).status_code == 400
+
+
+def test_a_sub_agent_gets_its_task(agent, prompt_of):
+    tools = [{"type": "namespace", "name": "collaboration", "tools": [RESPONSES_TOOL]}]
+    fields = {"tools": tools, "tool_choice": "required", "max_output_tokens": 200}
+    assert ask(agent, RESPONSES, **fields).json()["output"][-1]["encrypted_function_args"] == []
+    task = {"type": "agent_message", "content": [{"type": "input_text", "text": "Task:\nCount."}]}
+    as_user = prompt_of(RESPONSES, {"input": "Task:\nCount."})
+    assert prompt_of(RESPONSES, {"input": [task]}) == as_user
+
+
+def test_the_default_namespace_adds_nothing_to_a_name(prompt_of):
+    tools = [{"type": "namespace", "name": "functions", "tools": [RESPONSES_TOOL]}]
+    assert prompt_of(RESPONSES, {"input": "Hi", "tools": tools}).startswith("[tools weather]")
+
+
+def test_what_agents_send_in_passing_gets_the_answer_that_they_act_on(agent):
+    idle = {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}
+    assert "X-Tandem-Ignored" not in ask(agent, MESSAGES, context_management=idle).headers
+    image = {"type": "image", "source": {"type": "url", "url": "data:,"}}
+    assert "Could not process image" in ask(agent, MESSAGES, messages=[turn("user", [image])]).text
+    compact = agent.request("POST", f"{RESPONSES}/compact", {"input": "Hi"})
+    assert compact.status_code == 400 and "Ask for a summary" in compact.text
 
 
 def test_no_text_of_another_services_history_is_lost(prompt_of):

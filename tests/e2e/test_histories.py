@@ -82,6 +82,54 @@ def test_a_plain_conversation_is_rendered_as_jinja_does(with_template, name):
         assert text in [before, template.render(messages=turns, **variables)]  # Across midnight.
 
 
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_looping_call_and_quoted_markers_lose_no_text(with_template, name):
+    looping = '{"a":' + "[" * 70
+    with with_template(name) as server:
+        text = prompt(server, [*HELLO, call(looping), result("r")], tools=[CHAT_TOOL])
+        assert "[" * 70 in text
+        for marker in [
+            "<think>",
+            "</think>",
+            "<|channel>",
+            "<channel|>",
+            "<|channel|>final<|message|>",
+        ]:
+            said = f"The tag {marker} is \ufdd0 odd."
+            assert said in prompt(server, [*HELLO, turn("assistant", said), *HELLO])
+
+
+@pytest.mark.parametrize("thought", ["<think>Hm.</think>", "Hm.\n</think>\n\n"])
+def test_reasoning_that_a_client_left_in_the_text_is_the_templates_to_drop(with_template, thought):
+    with with_template(QWEN35) as server:
+        plain, kept = (
+            prompt(server, [*HELLO, turn("assistant", f"{start}A </think> B"), *HELLO])
+            for start in ["", thought]
+        )
+        assert kept == plain and "A </think> B" in plain
+
+
+def test_each_of_gemmas_turns_ends_once(with_template):
+    history = [*HELLO, turn("assistant", "A"), call(content="B"), result("r")]
+    history += [call(content="C"), result("s"), turn("assistant", "D"), *HELLO]
+    with with_template(GEMMA4) as server:
+        text = prompt(server, history, tools=[CHAT_TOOL], add_generation_prompt=False)
+    assert re.findall(r"<\|turn>|<turn\|>", text) == ["<|turn>", "<turn|>"] * 4
+    assert "<tool_response|>A\n\nB\n\nC\n\nD<turn|>" in text
+
+
+@pytest.mark.parametrize("name", [GEMMA4, HARMONY])
+@pytest.mark.parametrize("more", [{}, {"allOf": [{"required": ["third"]}]}])
+def test_keywords_beside_a_reference_hide_none_of_its_own(with_template, name, more):
+    base = {"type": "object", "properties": {"inherited": {"type": "string"}}}
+    both = {"$ref": "#/$defs/Base", "properties": {"added": {"type": "string"}}} | more
+    with with_template(name) as server:
+        for schema in [both, {"type": "object", "properties": {"inner": both}}]:
+            function = {"name": "f", "parameters": schema | {"$defs": {"Base": base}}}
+            text = prompt(server, HELLO, tools=[{"type": "function", "function": function}])
+            assert "inherited" in text and "added" in text and ("third" in text) == bool(more)
+
+
 def test_cut_arguments_and_a_history_with_no_user_suit_qwen35(with_template):
     with with_template(QWEN35) as server:
         text = prompt(server, [*HELLO, call('{"row": '), result("r")], tools=[CHAT_TOOL])

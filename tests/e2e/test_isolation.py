@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 
 import grpc
 import pytest
@@ -198,16 +199,50 @@ def test_a_failure_that_a_request_causes_is_its_own_in_every_dialect(agent, fiel
     assert agent.request("POST", COMPLETIONS, SHORT).status_code == 200
 
 
-def test_a_request_that_breaks_another_server_counts_once_and_a_busy_one_not_at_all(tandem):
+@pytest.mark.parametrize("status", [500, 504])
+def test_a_request_that_breaks_every_server_and_a_busy_server_open_no_circuit(tandem, status):
     quick = ("--retry-initial-backoff-ms", 1)
-    with StandIn(refusing(500)) as worker, Gateway(tandem, [worker], *quick) as gateway:
-        for _ in range(3):
-            assert gateway.request("POST", COMPLETIONS, SHORT).status_code == 500
-        assert (len(worker.calls), gateway.count("worker_failures_total")) == (15, 3)
+    with StandIn(refusing(status)) as worker, Gateway(tandem, [worker], *quick) as gateway:
+        for _ in range(12):
+            assert gateway.request("POST", COMPLETIONS, SHORT).status_code == status
+        assert (len(worker.calls), gateway.count("worker_failures_total")) == (60, 0)
         worker.script = refusing(503, {"Retry-After": 1})
         for _ in range(12):
             assert gateway.request("POST", COMPLETIONS, SHORT).status_code == 503
-        assert (len(worker.calls), gateway.count("worker_circuit_open")) == (27, 0)
+        assert (len(worker.calls), gateway.count("worker_circuit_open")) == (72, 0)
+
+
+def test_a_server_that_fails_what_another_answers_has_its_circuit_opened(tandem):
+    flags = ("--retry-initial-backoff-ms", 1)
+    with (
+        StandIn(refusing(500)) as broken,
+        StandIn() as sound,
+        Gateway(tandem, [broken, sound], *flags) as gateway,
+    ):
+        for _ in range(40):
+            assert gateway.request("POST", COMPLETIONS, SHORT).status_code == 200
+        assert (len(broken.calls), gateway.count("worker_circuit_open")) == (10, 1)
+
+
+def test_one_keys_background_responses_leave_room_for_anothers(tandem):
+    done = threading.Event()
+    body = {"input": "Hi", "background": True}
+
+    def script(call):
+        call.start_stream()
+        call.send(b'data: {"choices": [{"delta": {"content": "So"}}]}\n\n')
+        done.wait(120)
+        call.send(b'data: {"choices": [{"finish_reason": "stop"}]}\n\ndata: [DONE]\n\n')
+        call.send(b"")
+
+    flags = (*KEYS, "--history", "memory", "--max-concurrent-requests", 2000)
+    with StandIn(script) as worker, Gateway(tandem, [worker], *flags) as gateway:
+        try:
+            keys = ["key-a"] * 1025 + ["key-b"]
+            codes = [gateway.request("POST", RESPONSES, body, by(key)).status_code for key in keys]
+        finally:
+            done.set()
+        assert codes == [200] * 1024 + [429, 200]
 
 
 @pytest.mark.parametrize("value", ["é".encode(), b"a\tb", b"a" * 20_000])
@@ -290,7 +325,8 @@ def test_the_workers_key_goes_only_where_the_operator_sends_it(tandem, backend, 
         assert key_sent(own, "m") == "Bearer secret"
 
 
-def test_only_an_admin_adds_a_worker_that_would_get_the_peer_key(tandem):
+@pytest.mark.parametrize("role", ["prefill", "decode"])
+def test_only_an_admin_adds_a_worker_that_would_get_the_peer_key(tandem, role):
     with StandIn() as worker, Gateway(tandem, []) as gateway:
-        response = gateway.request("POST", "/workers", {"url": worker.url, "worker_type": "decode"})
+        response = gateway.request("POST", "/workers", {"url": worker.url, "worker_type": role})
         assert refusal(response) == (403, "admin_key_required")

@@ -99,6 +99,13 @@ def test_standard_input_comes_before_the_prompt_flag(tandem, piped, whole):
     assert joined["logprobs"] == run_json(tandem, LLAMA, whole, "-n", 4)["logprobs"]
 
 
+def test_a_closed_input_is_an_empty_one(tandem):
+    words = [tandem.path, "run", LLAMA, "-p", "Why?", "-n", "4", "--json"]
+    closing = ["sh", "-c", '"$@" <&-', "sh", *words]
+    answer = json.loads(subprocess.check_output(closing, env=tandem.environment({})))
+    assert answer["logprobs"] == run_json(tandem, LLAMA, "Why?", "-n", 4)["logprobs"]
+
+
 def test_input_that_is_slow_to_come_is_waited_for(tandem):
     words = [tandem.path, "run", LLAMA, "-p", "Why?", "-n", "4", "--json"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

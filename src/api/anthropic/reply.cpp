@@ -12,7 +12,8 @@ constexpr std::string_view kSignature = "unsigned";
 
 // A call that was cut off has no input.
 void write_input(std::string_view arguments, JsonWriter& json) {
-  const std::optional<jinja::Value> value = jinja::JsonReader("A call's arguments").read(arguments);
+  const std::optional<jinja::Value> value =
+      jinja::JsonReader("A call's arguments").read_generated(arguments);
   json.value(value && value->is(jinja::Value::Type::dict) ? *value : jinja::Value(jinja::Dict()));
 }
 

@@ -1,5 +1,7 @@
 #include "api/anthropic/request.h"
 
+#include <algorithm>
+
 #include "api/anthropic/tools.h"
 #include "api/anthropic/turns.h"
 #include "api/chat_body.h"
@@ -72,6 +74,13 @@ MessageRequest read_request(std::string_view body, bool only_counts) {
   write_format(request, config["format"], json);
   config.report_unread();
   const bool stream = request["stream"].boolean().value_or(false);
+  const auto keeps_all = [](const Field& edit) {
+    const Field keep = Fields(edit)["keep"];
+    return keep.is_string() && keep.string() == "all";
+  };
+  if (!std::ranges::all_of(Fields(request["context_management"])["edits"].items(), keeps_all)) {
+    report_ignored("the field 'context_management'");
+  }
   openai::check_other_fields(request);
   return {json.end_object().take(), max_tokens, stream};
 }

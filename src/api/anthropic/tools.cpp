@@ -67,7 +67,7 @@ std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatal
     field.refuse("It needs a model that sees the screen, and this server reads only text.");
   }
   if (type.starts_with("tool_search_tool_")) {
-    catalog.load_all();
+    catalog.skip_search(field, type);
     return std::nullopt;
   }
   Tool tool;

@@ -83,7 +83,7 @@ Value read_arguments(const Field& field, jinja::JsonReader& reader) {
   if (field.value().is(Value::Type::dict)) return field.value();
   const std::string_view text = field.string().value_or("");
   if (text.empty()) return Value(jinja::Dict());
-  const std::optional<Value> parsed = reader.read(text);
+  const std::optional<Value> parsed = reader.read_generated(text);
   return parsed && parsed->is(Value::Type::dict) ? *parsed : field.value();
 }
 

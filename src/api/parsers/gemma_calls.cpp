@@ -12,7 +12,8 @@ namespace {
 // A number or a constant. Any other word was meant as a string.
 std::string word_as_json(const std::string& word) {
   if (word == "None") return "null";
-  const bool is_json = !word.starts_with('"') && jinja::JsonReader("An argument").read(word);
+  const bool is_json =
+      !word.starts_with('"') && jinja::JsonReader("An argument").read_generated(word);
   return is_json ? word : JsonWriter().string(word).take();
 }
 

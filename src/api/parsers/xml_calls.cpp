@@ -29,14 +29,10 @@ std::string typed_json(std::string_view text, grammar::Types wanted) {
                                 : text == "False" ? "false"
                                 : text == "None"  ? "null"
                                                   : text;
-  try {
-    const std::optional<jinja::Value> value = jinja::JsonReader("An argument").read(json);
-    const grammar::Types own = value ? types::of(*value) : types::kString;
-    if (own != types::kString && ((own & wanted) != 0 || (wanted & types::kString) == 0)) {
-      return std::string(json);
-    }
-  } catch (const RequestError&) {
-    return json_string(text);  // It is nested too deeply to be meant as JSON.
+  const std::optional<jinja::Value> value = jinja::JsonReader("An argument").read_generated(json);
+  const grammar::Types own = value ? types::of(*value) : types::kString;
+  if (own != types::kString && ((own & wanted) != 0 || (wanted & types::kString) == 0)) {
+    return std::string(json);
   }
   return json_string(text);
 }

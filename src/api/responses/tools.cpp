@@ -84,6 +84,7 @@ const BuiltInTool* find_built_in(std::string_view type) {
 }
 
 std::string flat_name(std::string_view space, std::string_view name) {
+  if (space == "functions") return std::string(name);  // Where every other function is too.
   return fmt::format("{}{}{}", space, space.empty() || space.ends_with('_') ? "" : "__", name);
 }
 
@@ -140,7 +141,7 @@ std::optional<ClientTool> ToolReader::read(const Field& field, Fields& fields, T
     field.refuse("It needs a model that sees the screen, and this server reads only text.");
   }
   if (type == "tool_search" && fields["execution"].string() != "client") {
-    catalog_.load_all();
+    catalog_.skip_search(field, type);
     return std::nullopt;
   }
   const BuiltInTool* built_in = find_built_in(type);

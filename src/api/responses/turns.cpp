@@ -60,6 +60,8 @@ class TurnWriter {
     Fields fields(item);
     if (type == "message") {
       add_message(fields, is_new);
+    } else if (type == "agent_message") {
+      add_turn("user", text_of(fields["content"].required(), false));
     } else if (type == "reasoning") {
       add_reasoning(fields);
     } else if (type == "additional_tools" && !has_answer_) {

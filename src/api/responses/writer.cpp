@@ -28,7 +28,8 @@ constexpr std::array<Names, 5> kNames{
 const Names& names_of(auto kind) { return kNames[static_cast<size_t>(kind)]; }
 
 std::optional<jinja::Value> object_in(const std::string& json) {
-  const std::optional<jinja::Value> value = jinja::JsonReader("A call's arguments").read(json);
+  const std::optional<jinja::Value> value =
+      jinja::JsonReader("A call's arguments").read_generated(json);
   return value && value->is(jinja::Value::Type::dict) ? value : std::nullopt;
 }
 
@@ -269,6 +270,9 @@ void ResponseWriter::write_item(const Item& item, JsonWriter& json) {
   } else {
     json.key("call_id").string(item.call_id).key("name").string(item.tool.name);
     if (!item.tool.space.empty()) json.key("namespace").string(item.tool.space);
+    // Without this, Codex passes on a sub-agent's task as encrypted content.
+    if (!item.tool.space.empty() && !item.tool.is_custom)
+      json.key("encrypted_function_args").raw("[]");
     json.key(names.text_key).string(item.text);
   }
   json.end_object();

@@ -141,10 +141,8 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
     return true;
   }
   bool open() {
-    if (open_.size() >= reader_->limits_.depth) {
-      fail<RequestError>("{} has values that nest more than {} levels deep. Flatten them.",
-                         reader_->what_, reader_->limits_.depth);
-    }
+    reader_->is_too_deep_ = open_.size() >= reader_->limits_.depth;
+    if (reader_->is_too_deep_) return false;
     count_large_value();
     open_.emplace_back();
     return true;
@@ -160,6 +158,16 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
 };
 
 std::optional<Value> JsonReader::read(std::string_view json) {
+  std::optional<Value> value = read_generated(json);
+  if (is_too_deep_) {
+    fail<RequestError>("{} has values that nest more than {} levels deep. Flatten them.", what_,
+                       limits_.depth);
+  }
+  return value;
+}
+
+std::optional<Value> JsonReader::read_generated(std::string_view json) {
+  is_too_deep_ = false;
   utf8::require_valid(json, what_);
   json = without_bom(json);
   // The library would take it for the end of the text.

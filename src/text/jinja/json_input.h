@@ -32,6 +32,9 @@ class JsonReader {
   // Empty if the text is not JSON. Invalid UTF-8 and a passed limit are RequestErrors.
   [[nodiscard]] std::optional<Value> read(std::string_view json);
 
+  // For what a model wrote, which may loop: a text that nests too deeply is no JSON either.
+  [[nodiscard]] std::optional<Value> read_generated(std::string_view json);
+
   // Why the last text was not JSON, fit to print.
   [[nodiscard]] const std::string& syntax_error() const { return syntax_error_; }
 
@@ -42,6 +45,7 @@ class JsonReader {
   JsonLimits limits_;
   size_t values_ = 0;
   size_t large_values_ = 0;
+  bool is_too_deep_ = false;
   std::string syntax_error_;
 };
 
