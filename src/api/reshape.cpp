@@ -96,11 +96,12 @@ void pair_results(Messages& messages) {
       names[call.id] = call.name;
     }
     const auto end = std::find_if_not(next, messages.end(), is_result);
-    std::ranges::stable_sort(next, end, {}, [&](const Message& result) {
-      const auto place = places.find(result.tool_call_id);
-      return place != places.end() ? place->second : SIZE_MAX;
-    });
-    next = end;
+    std::multimap<size_t, Message> results;
+    for (auto result = next; result != end; ++result) {
+      const auto place = places.find(result->tool_call_id);
+      results.emplace(place != places.end() ? place->second : SIZE_MAX, std::move(*result));
+    }
+    for (auto& [place, result] : results) *next++ = std::move(result);
   }
 }
 

@@ -22,7 +22,7 @@ bool is_postgres(std::string_view address) {
 
 // Follows the XDG base directory rules. A home that does not exist is not made.
 std::optional<fs::path> state_folder() {
-  const fs::path named = environment("XDG_STATE_HOME").value_or("");
+  fs::path named = environment("XDG_STATE_HOME").value_or("");
   if (named.is_absolute()) return named;
   const fs::path home = environment("HOME").value_or("");
   std::error_code absent;

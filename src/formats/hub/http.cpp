@@ -211,8 +211,8 @@ Response HttpClient::send_once(const std::string& url, const Request& request) {
 
 std::chrono::seconds parse_retry_after(std::string_view value) {
   uint32_t seconds = 0;
-  const char* const last = value.data() + value.size();
-  const auto [end, error] = std::from_chars(value.data(), last, seconds);
+  const char* const last = value.end();
+  const auto [end, error] = std::from_chars(value.begin(), last, seconds);
   if (error == std::errc::result_out_of_range) return std::chrono::seconds(UINT32_MAX);
   if (end == last || *end == '.')
     return std::chrono::seconds(int64_t{seconds} + (end == last ? 0 : 1));
