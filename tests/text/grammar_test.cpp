@@ -9,6 +9,7 @@
 #include "support/grammars.h"
 #include "text/grammar/json_types.h"
 #include "text/grammar/matcher.h"
+#include "text/grammar/pattern.h"
 #include "text/tiny_tokenizer.h"
 
 namespace tandem::grammar {
@@ -28,6 +29,18 @@ std::vector<std::string> texts_of(std::string_view letters, size_t longest) {
     for (const char letter : letters) texts.push_back(texts[index] + letter);
   }
   return texts;
+}
+
+std::string refusal_of(const OutputSpec& spec) {
+  return testing::error_of<RequestError>([&] { return OutputGrammar(spec); });
+}
+
+// The results of `make` for 0 to `count` - 1, with commas between.
+template <class Make>
+std::string list_of(int count, Make make) {
+  std::string list;
+  for (int index = 0; index < count; ++index) list += (index > 0 ? "," : "") + make(index);
+  return list;
 }
 
 TEST(Pattern, MatchesWhatTheStandardLibraryDoes) {
@@ -53,6 +66,25 @@ TEST(Pattern, CountsCharactersAndTakesOnlyValidUtf8) {
   for (const char* text : {"éZ", "aé", "\xC3Z", "\xED\xA0\x80Z", "\xC0\x80Z"})
     EXPECT_FALSE(two.has(text)) << text;
   EXPECT_FALSE(Language(spec_of_pattern(R"(\W)")).has("é"));  // Python counts it a letter.
+}
+
+TEST(Pattern, ThatNestsCountsIsRefusedForItsSize) {
+  EXPECT_THAT(refusal_of(spec_of_pattern("(?:(?:(?!x)a?){250}){250}")), HasSubstr("too large"));
+}
+
+TEST(Terms, OfAnyDepthAreDerived) {
+  Budget budget;
+  Terms terms(budget);
+  Term deep = terms.literal("a");
+  for (int count = 0; count < 100'000; ++count) deep = terms.then(deep, Terms::kAnyText);
+  EXPECT_TRUE(terms.has(deep, "a"));
+  EXPECT_FALSE(terms.has(deep, "b"));
+
+  std::string optional;
+  for (int count = 0; count < 4000; ++count) optional += "a?";
+  const Term chain = read_pattern(optional + "b", Match::whole_text, terms);
+  EXPECT_TRUE(terms.has(chain, "b"));
+  EXPECT_FALSE(terms.has(chain, "c"));
 }
 
 TEST(Numbers, AreAcceptedExactlyWithinTheirBounds) {

@@ -11,6 +11,10 @@ namespace {
 
 constexpr size_t kStepsPerTerm = 12;  // So that terms stay below 100 MB.
 
+uint64_t derivative_key(Term term, char32_t next) {
+  return static_cast<uint64_t>(term) << 32 | next;
+}
+
 }  // namespace
 
 Terms::Terms(Budget& budget) : budget_(budget) {
@@ -120,36 +124,64 @@ std::optional<std::pair<Term, Range>> Terms::as_run(Term term) const {
   return std::pair{node[1], Range{node[2], node[3]}};
 }
 
-Term Terms::derive(Term term, char32_t next) {
+std::span<const Term> Terms::first_parts(Term term) const {
+  const std::vector<int32_t>& node = nodes_[term];
+  if (node.front() == one_of) return {};
+  if (node.front() == recursive) return {&definitions_[node[1]], 1};
+  const bool is_one = node.front() == loop || (node.front() == sequence && !nullable_[node[1]]);
+  return std::span(node).subspan(1, is_one ? 1 : std::dynamic_extent);
+}
+
+std::optional<Term> Terms::known_derivative(Term term, char32_t next) {
   spend(1);
   const std::vector<int32_t>& node = nodes_[term];
   if (term == kAnyText) return kAnyText;
   if (node.front() == nothing || node.front() == empty) return kNoText;
   if (node.front() == one_of) return sets_[node[1]]->contains(next) ? kEmptyText : kNoText;
-  const uint64_t key = static_cast<uint64_t>(term) << 32 | next;
-  if (const auto known = derivatives_.find(key); known != derivatives_.end()) return known->second;
-  spend(2);
-  const Term derivative = derive_anew(term, next);
-  return derivatives_[key] = derivative;
+  const auto known = derivatives_.find(derivative_key(term, next));
+  return known != derivatives_.end() ? std::optional(known->second) : std::nullopt;
 }
 
-Term Terms::derive_anew(Term term, char32_t next) {
+// Nested counts make a term far deeper than its pattern is long, so this keeps a stack of its own.
+Term Terms::derive(Term term, char32_t next) {
+  if (const auto known = known_derivative(term, next)) return *known;
+  std::vector<Term> done;
+  // Each has the place in `done` where the derivatives of its parts start.
+  for (std::vector<std::pair<Term, size_t>> open{{term, 0}}; !open.empty();) {
+    const auto [current, start] = open.back();
+    const std::span<const Term> parts = first_parts(current);
+    if (const size_t index = done.size() - start; index < parts.size()) {
+      if (const auto known = known_derivative(parts[index], next)) {
+        done.push_back(*known);
+      } else {
+        open.emplace_back(parts[index], done.size());
+      }
+      continue;
+    }
+    spend(2);
+    const Term derivative = derive_from(current, std::span(done).subspan(start));
+    derivatives_[derivative_key(current, next)] = derivative;
+    done.resize(start);
+    done.push_back(derivative);
+    open.pop_back();
+  }
+  return done.front();
+}
+
+Term Terms::derive_from(Term term, std::span<const Term> derived) {
   const std::vector<int32_t>& node = nodes_[term];
-  if (node.front() == recursive) return derive(definitions_[node[1]], next);
-  if (node.front() == complement) return other_than(derive(node[1], next));
+  if (node.front() == recursive) return derived[0];
+  if (node.front() == complement) return other_than(derived[0]);
   if (node.front() == sequence) {
-    const Term within = then(derive(node[1], next), node[2]);
-    return nullable_[node[1]] ? either({within, derive(node[2], next)}) : within;
+    const Term within = then(derived[0], node[2]);
+    return nullable_[node[1]] ? either({within, derived[1]}) : within;
   }
   if (node.front() == loop) {
-    const Term within = derive(node[1], next);
+    if (derived[0] == kNoText) return kNoText;
     const int most = node[3] == kUnbounded ? kUnbounded : node[3] - 1;
-    return within == kNoText ? within
-                             : then(within, repeat(node[1], std::max(node[2] - 1, 0), most));
+    return then(derived[0], repeat(node[1], std::max(node[2] - 1, 0), most));
   }
-  std::vector<Term> parts;
-  for (const Term part : std::span(node).subspan(1)) parts.push_back(derive(part, next));
-  return combine(static_cast<Kind>(node.front()), parts);
+  return combine(static_cast<Kind>(node.front()), {derived.begin(), derived.end()});
 }
 
 const std::vector<CharSet>& Terms::classes_of(Term term) {
@@ -160,15 +192,9 @@ const std::vector<CharSet>& Terms::classes_of(Term term) {
     open.pop_back();
     if (!seen.insert(current).second) continue;
     const std::vector<int32_t>& node = nodes_[current];
-    if (node.front() == one_of) {
-      first_sets.push_back(node[1]);
-    } else if (node.front() == recursive) {
-      open.push_back(definitions_[node[1]]);
-    } else if (node.front() == loop || (node.front() == sequence && !nullable_[node[1]])) {
-      open.push_back(node[1]);
-    } else {
-      open.insert(open.end(), node.begin() + 1, node.end());
-    }
+    if (node.front() == one_of) first_sets.push_back(node[1]);
+    const std::span<const Term> parts = first_parts(current);
+    open.insert(open.end(), parts.begin(), parts.end());
   }
   std::ranges::sort(first_sets);
   if (const auto known = classes_.find(first_sets); known != classes_.end()) return known->second;

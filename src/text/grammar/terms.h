@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -69,7 +70,11 @@ class Terms {
   Term combine(Kind kind, const std::vector<Term>& terms);
   // What may follow `next` in the term's texts.
   Term derive(Term term, char32_t next);
-  Term derive_anew(Term term, char32_t next);
+  std::optional<Term> known_derivative(Term term, char32_t next);
+  // `derived` has the derivative of each of the term's first parts.
+  Term derive_from(Term term, std::span<const Term> derived);
+  // The operands that can read the first character.
+  [[nodiscard]] std::span<const Term> first_parts(Term term) const;
   // Sets within which every character has the same derivative.
   const std::vector<CharSet>& classes_of(Term term);
 
