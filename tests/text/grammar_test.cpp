@@ -4,6 +4,7 @@
 
 #include <random>
 #include <regex>
+#include <set>
 
 #include "support/errors.h"
 #include "support/grammars.h"
@@ -201,6 +202,25 @@ TEST(Schema, TellsNestedTaggedUnionsApart) {
   EXPECT_TRUE(json.has(R"({"k": "a", "c": 2})"));
   for (const char* text : {"{}", R"({"k": "a"})", R"({"c": 1})"})
     EXPECT_FALSE(json.has(text)) << text;
+}
+
+TEST(Schema, WritesAsManyDifferentNumbersAsItMust) {
+  for (const auto& [items, count] : std::vector<std::pair<std::string, int>>{
+           {R"({"type": "integer"})", 4},
+           {R"({"type": "number"})", 10},
+           {R"({"enum": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]})", 10},
+           {R"({"items": {"enum": [1, 2, 3]}, "uniqueItems": true, "minItems": 3})", 6},
+           {R"({"type": "integer", "minimum": 0, "maximum": 299})", 300}}) {
+    Language set(spec_of_schema(
+        fmt::format(R"({{"items": {0}, "uniqueItems": true, "minItems": {1}, "maxItems": {1}}})",
+                    items, count)));
+    std::minstd_rand random(1);
+    const jinja::Value list =
+        jinja::JsonReader("It").read(set.draw(random, 100'000).value()).value();
+    std::set<std::string> different;
+    for (const jinja::Value& item : list.items()) different.insert(canonical_json(item));
+    EXPECT_EQ(different.size(), count) << items;
+  }
 }
 
 TEST(Recognizer, AlternativesThatStartAlikeDoNotMultiplyWithDepth) {

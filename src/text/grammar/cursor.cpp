@@ -27,7 +27,7 @@ bool can_avoid_duplicate(const Cursor& start, Recognizer& recognizer) {
       if (recognizer.after(cursor.state, static_cast<uint8_t>(byte)) == Recognizer::kDead) continue;
       Cursor next = cursor;
       if (!read_byte(next, recognizer, byte)) continue;
-      if (!next.duplicates.may_repeat()) return true;
+      if (next.duplicates.follows_new_entry() || !next.duplicates.may_repeat()) return true;
       if (count + std::ssize(open) < kMostSearchedCursors) open.push_back(std::move(next));
     }
   }

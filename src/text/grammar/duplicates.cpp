@@ -47,6 +47,7 @@ bool DuplicateCheck::may_repeat() const {
 }
 
 bool DuplicateCheck::read(char byte, Grammar::Unique opens) {
+  follows_new_entry_ = false;
   if (levels_.empty()) {
     is_gemma_ = opens == Grammar::Unique::gemma;
     if (opens != Grammar::Unique::no) open(byte, true);
@@ -101,6 +102,7 @@ bool DuplicateCheck::read_punctuation(char byte, bool opens_unique) {
     levels_.pop_back();
     return levels_.empty() || end_entry(hash);
   } else if (byte == ',') {
+    follows_new_entry_ = !may_repeat();
     level.in_key = level.is_object;
     if (!level.earlier) return true;
     for (const auto& entry : *level.earlier) level.alike.push_back(entry.get());

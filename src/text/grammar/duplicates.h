@@ -22,6 +22,9 @@ class DuplicateCheck {
 
   // The item or key that is being written could still become a duplicate. Only a comma starts that.
   [[nodiscard]] bool may_repeat() const;
+  // The last byte was a comma, and nothing that came before it can become a duplicate. A number
+  // ends only there, when may_repeat() already speaks of the next item.
+  [[nodiscard]] bool follows_new_entry() const { return follows_new_entry_; }
   [[nodiscard]] bool in_string() const { return in_string_; }
 
  private:
@@ -51,6 +54,7 @@ class DuplicateCheck {
   std::vector<Level> levels_;
   bool is_gemma_ = false;
   bool in_string_ = false;
+  bool follows_new_entry_ = false;
   uint64_t scalar_ = 0;  // The hash of the string or word so far, or 0 outside of one.
   std::string pending_;  // An unfinished number, escape or quote.
 };
