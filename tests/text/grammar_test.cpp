@@ -223,6 +223,34 @@ TEST(Schema, WritesAsManyDifferentNumbersAsItMust) {
   }
 }
 
+TEST(Schema, PaysForEachDifferentStepOfEachListedNumber) {
+  const auto with_steps = [](auto step) {
+    return spec_of_schema(fmt::format(
+        R"({{"allOf": [{}], "enum": [{}]}})",
+        list_of(1000, [&](int n) { return fmt::format(R"({{"multipleOf": {}}})", step(n)); }),
+        list_of(10'000, [](int n) { return std::to_string(n % 2 == 0 ? 0 : n); })));
+  };
+  Language threes(with_steps([](int) { return 3; }));
+  EXPECT_TRUE(threes.has("9999"));
+  EXPECT_FALSE(threes.has("9997"));
+  EXPECT_THAT(refusal_of(with_steps([](int n) { return n + 1; })), HasSubstr("too large"));
+}
+
+TEST(Schema, FindsAnIdAmongThousandsOrPaysForTheSearch) {
+  const auto with_ids = [](std::string_view file) {
+    const auto definition = [&](int n) {
+      return fmt::format(R"("{0}": {{"$id": "x/{0}{1}", "const": {0}}})", n, file);
+    };
+    return spec_of_schema(fmt::format(
+        R"({{"$defs": {{{}}}, "anyOf": [{}]}})", list_of(4000, definition),
+        list_of(4000, [&](int) { return fmt::format(R"({{"$ref": "999{}"}})", file); })));
+  };
+  Language json(with_ids(".json"));
+  EXPECT_TRUE(json.has("999"));
+  EXPECT_FALSE(json.has("1999"));
+  EXPECT_THAT(refusal_of(with_ids("/same.json")), HasSubstr("too large"));
+}
+
 TEST(Recognizer, AlternativesThatStartAlikeDoNotMultiplyWithDepth) {
   Language json(spec_of_schema(R"({"anyOf": [{"type": "null"},
       {"items": {"$ref": "#"}, "maxItems": 1}, {"items": {"$ref": "#"}, "minItems": 1}]})"));

@@ -9,7 +9,11 @@ namespace tandem::grammar {
 Counter::Counter(Range range, const Automaton& automaton, Budget& budget) : range_(range) {
   std::vector<bool> row;
   row.reserve(automaton.states.size());
-  for (const Automaton::State& state : automaton.states) row.push_back(state.accepts);
+  size_t edges = 0;
+  for (const Automaton::State& state : automaton.states) {
+    row.push_back(state.accepts);
+    edges += state.edges.size();
+  }
   std::unordered_map<std::vector<bool>, size_t> seen;
   while (std::cmp_less_equal(ends_in_.size(), range.most)) {
     const auto [earlier, is_new] = seen.try_emplace(row, ends_in_.size());
@@ -17,7 +21,7 @@ Counter::Counter(Range range, const Automaton& automaton, Budget& budget) : rang
       cycle_start_ = earlier->second;
       return;
     }
-    budget.spend(8 + row.size() / 4);
+    budget.spend(8 + row.size() / 4 + edges / 32);
     const std::vector<bool>& last = ends_in_.emplace_back(row);
     for (size_t state = 0; state < row.size(); ++state) {
       // With no lower bound an earlier end is as good, and the rows then repeat much sooner.

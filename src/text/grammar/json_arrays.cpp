@@ -85,7 +85,8 @@ Node JsonRules::array(Node from, const Shape& shape) {
   const Value* unique = length.most > 1 ? shape.first("uniqueItems") : nullptr;
   if (unique != nullptr && shape.exact != nullptr) {
     std::set<std::string> items;
-    for (const Value& item : shape.exact->items()) items.insert(canonical_json(item));
+    for (const Value& item : shape.exact->items())
+      builder_.budget.spend(4 + items.insert(canonical_json(item)).first->size() / 2);
     if (items.size() < shape.exact->items().size()) return builder_.node();
     unique = nullptr;
   }

@@ -24,11 +24,15 @@ bool is_before_in_any_case(std::string_view a, std::string_view b) {
   return std::ranges::lexicographical_compare(a, b, {}, lower, lower);
 }
 
-std::vector<std::string_view> keys_in(const Values& objects) {
+std::vector<std::string_view> keys_in(const Values& objects, Budget& budget) {
   std::vector<std::string_view> keys;
+  std::set<std::string_view> seen;
   for (const Value* object : objects) {
     if (object == nullptr) continue;
-    for (const auto& [key, value] : object->dict().entries()) add_once(keys, key.view());
+    budget.spend(4 * object->dict().entries().size());
+    for (const auto& [key, value] : object->dict().entries()) {
+      if (seen.insert(key.view()).second) keys.push_back(key.view());
+    }
   }
   return keys;
 }
@@ -91,10 +95,12 @@ Node JsonRules::other_key(const Strings& names, Form form) {
 void JsonRules::add_other_members(const Shape& shape, const std::vector<Strings>& keys,
                                   Members& members, Form form) {
   const auto matching = [&](std::string_view pattern, bool matches) {
+    terms_.spend(4);
     const Term term = schema_.reader.pattern(pattern, matches ? Dialects::every : Dialects::some);
     return matches ? term : terms_.other_than(term);
   };
-  const std::vector<std::string_view> patterns = keys_in(shape.all("patternProperties"));
+  const std::vector<std::string_view> patterns =
+      keys_in(shape.all("patternProperties"), builder_.budget);
   // Beside named properties, any other is written only if the schema speaks of it or needs it.
   const bool is_open =
       (patterns.empty() && shape.first("properties") == nullptr) ||
@@ -112,12 +118,15 @@ void JsonRules::add_other_members(const Shape& shape, const std::vector<Strings>
   // come.
   for (const Shape::Denial& denial : shape.denied) {
     if (denial.keyword == "patternProperties") {
-      limits.push_back(matching(keys_in({denial.owner->find(denial.keyword)})[denial.index], true));
+      limits.push_back(matching(
+          keys_in({denial.owner->find(denial.keyword)}, builder_.budget)[denial.index], true));
       failed.push_back(denial.value);
     }
     if (denial.keyword != "additionalProperties") continue;
-    std::ranges::copy(keys_in({denial.owner->find("properties")}), std::back_inserter(taken));
-    for (const std::string_view pattern : keys_in({denial.owner->find("patternProperties")})) {
+    std::ranges::copy(keys_in({denial.owner->find("properties")}, builder_.budget),
+                      std::back_inserter(taken));
+    for (const std::string_view pattern :
+         keys_in({denial.owner->find("patternProperties")}, builder_.budget)) {
       limits.push_back(matching(pattern, false));
     }
     failed.push_back(denial.value);
@@ -166,7 +175,7 @@ std::vector<JsonRules::Strings> JsonRules::keys_of(Shape any_key) {
 JsonRules::Members JsonRules::members_of(const Shape& shape, Form form) {
   Shape key_shape = schema_.with({}, shape.all("propertyNames"));
   const std::vector<Strings> keys = keys_of(key_shape);
-  std::vector<std::string_view> names = shape.declared();
+  std::vector<std::string_view> names = schema_.declared(shape);
   if (layout_ == Layout::gemma) std::ranges::stable_sort(names, is_before_in_any_case);
   const std::vector<std::string_view> list = shape.required();
   const std::set<std::string_view> required(list.begin(), list.end());

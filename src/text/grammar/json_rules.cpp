@@ -58,6 +58,8 @@ Node JsonRules::rule(Types types, Form form) {
       if (keyword == nullptr)
         keyword = first_of(shape, {"enum", "format", "propertyNames", "properties"});
       costs_.emplace_back(keyword, builder_.budget.spent());
+      // Each keyword that a rule asks for is looked up in every part.
+      builder_.budget.spend(8 * shape.parts.size());
       build(building_->node, shape, own_form);
     }
     check_variety();
@@ -70,8 +72,7 @@ Node JsonRules::rule(Types types, Form form) {
 }
 
 Node JsonRules::rule_for(Shape shape, Form form, bool is_needed) {
-  builder_.budget.spend(8 + shape.parts.size() + shape.choices.size() + shape.excluded.size() +
-                        shape.members.size());
+  builder_.budget.spend(8 + shape.size());
   const auto [entry, is_new] = rules_.try_emplace({std::move(shape), form});
   if (is_new) {
     entry->second = {builder_.node(), building_ != nullptr ? building_->choice : nullptr, {}};
@@ -127,14 +128,14 @@ void JsonRules::build(Node from, const Shape& shape, Form form) {
 
 // It takes the listed values that are neither arrays nor objects.
 Node JsonRules::listed(Node from, const Shape& shape, const Values& values, Form form) {
-  const NumberRule numbers = Schema::numbers(shape);
+  const NumberRule numbers = schema_.numbers(shape);
   std::optional<Strings> strings;
   std::vector<std::string> texts;
   for (const Value* value : values) {
     const Types type = types::of(*value);
     if (type == types::kString && !strings) strings = strings_of(shape);
     if (type >= types::kArray || (type == types::kString && !has(*strings, value->view())) ||
-        ((type & types::kNumber) != 0 && !numbers.allows(*value))) {
+        ((type & types::kNumber) != 0 && !numbers.allows(*value, builder_.budget))) {
       continue;
     }
     if (type == types::kString && layout_ == Layout::gemma) {
@@ -149,7 +150,7 @@ Node JsonRules::listed(Node from, const Shape& shape, const Values& values, Form
 }
 
 Node JsonRules::number(Node from, const Shape& shape) {
-  const NumberRule numbers = Schema::numbers(shape);
+  const NumberRule numbers = schema_.numbers(shape);
   const auto [entry, is_new] = numbers_.try_emplace(numbers);
   if (!is_new) return builder_.call(from, entry->second);
   const Node rule = entry->second = builder_.node();

@@ -47,6 +47,7 @@ JsonRules::Strings JsonRules::strings_of(const Shape& shape) {
 }
 
 bool JsonRules::has(const Strings& strings, std::string_view text) {
+  terms_.spend(1 + text.size() / 16);
   const auto length = static_cast<int64_t>(Value::text(text).length());
   return strings.length.fewest <= length && length <= strings.length.most &&
          terms_.has(strings.term, text);

@@ -100,7 +100,10 @@ std::span<const Value> one_or_many(const Value& value) {
 }
 
 KeywordReader::KeywordReader(const Value& root, Terms& terms, bool is_strict, Dropped dropped)
-    : index_(root), terms_(terms), is_strict_(is_strict), dropped_(std::move(dropped)) {
+    : index_(root, terms.budget()),
+      terms_(terms),
+      is_strict_(is_strict),
+      dropped_(std::move(dropped)) {
   const Value* draft = root.is(Type::dict) ? root.dict().find("$schema") : nullptr;
   ref_stands_alone_ = draft != nullptr && draft->is(Type::string) &&
                       draft->view().find("/draft-0") != std::string_view::npos;

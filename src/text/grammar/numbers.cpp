@@ -211,16 +211,20 @@ bool NumberRule::add_step(const Value& step, bool divides) {
   int64_t modulus = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), modulus);
   if (modulus == 0 || modulus > kLargestModulus) return false;
-  steps_.push_back({modulus, static_cast<int>(decimal.fraction.size()), divides});
+  const Step added{modulus, static_cast<int>(decimal.fraction.size()), divides};
+  const auto place = std::ranges::lower_bound(steps_, added);
+  if (place == steps_.end() || *place != added) steps_.insert(place, added);
   return true;
 }
 
-bool NumberRule::allows(const Value& number) const {
+bool NumberRule::allows(const Value& number, Budget& budget) const {
   const Decimal decimal = Decimal::of(number);
+  budget.spend(4 + decimal.whole.size() + decimal.fraction.size());
   if ((lower_ && decimal.compare(*lower_) < 0) || (upper_ && decimal.compare(*upper_) > 0)) {
     return false;
   }
   return std::ranges::all_of(steps_, [&](const Step& step) {
+    budget.spend(4 + (decimal.whole.size() + step.scale) / 4);
     if (std::ssize(decimal.fraction) > step.scale) return !step.divides;
     int64_t remainder = 0;
     for (const char digit : fmt::format("{}{:0<{}}", decimal.whole, decimal.fraction, step.scale)) {

@@ -23,7 +23,7 @@ class NumberRule {
   bool add_step(const jinja::Value& step, bool divides);
 
   [[nodiscard]] bool is_free() const { return !lower_ && !upper_ && steps_.empty(); }
-  [[nodiscard]] bool allows(const jinja::Value& number) const;
+  [[nodiscard]] bool allows(const jinja::Value& number, Budget& budget) const;
   // Of JSON numbers without an exponent.
   [[nodiscard]] Automaton automaton(Budget& budget) const;
 
@@ -52,7 +52,7 @@ class NumberRule {
   bool integers_only_;
   std::optional<Decimal> lower_;  // Both are inclusive.
   std::optional<Decimal> upper_;
-  std::vector<Step> steps_;
+  std::vector<Step> steps_;  // In order, and each once.
 };
 
 }  // namespace tandem::grammar

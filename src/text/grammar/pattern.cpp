@@ -54,7 +54,9 @@ class AssertionSolver {
   [[nodiscard]] bool matches_behind(const Syntax& syntax, size_t context) const {
     if (syntax.kind == Syntax::start) return context == kStart;
     if (syntax.kind == Syntax::plain) {
-      return !(*terms_.as_character(syntax.term) & contexts_[context]).empty();
+      const CharSet set = *terms_.as_character(syntax.term);
+      terms_.spend(4 + set.ranges().size() + contexts_[context].ranges().size());
+      return !(set & contexts_[context]).empty();
     }
     return std::ranges::any_of(syntax.parts,
                                [&](const Syntax& part) { return matches_behind(part, context); });

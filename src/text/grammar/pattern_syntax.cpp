@@ -247,6 +247,7 @@ class Parser {
     while (!take("]")) {
       const CharClass first = member(true);
       all = all | first;
+      terms_.spend(4 + all.possible.ranges().size());
       if (!only(first) || rest_.starts_with("-]") || !take("-")) continue;
       const std::optional<char32_t> last = only(member(true));
       if (last < only(first)) fail<RequestError>("it has a range that runs backwards. Correct it.");
@@ -257,7 +258,7 @@ class Parser {
 
   CharClass member(bool in_bracket) {
     if (in_bracket && rest_.starts_with("[:")) {
-      const std::string_view name = rest_.substr(2, rest_.find(":]", 2) - 2);
+      const std::string_view name = rest_.substr(2, rest_.find(':', 2) - 2);
       const auto set = CharClass::of_posix_name(name);
       if (set && take(fmt::format("[:{}:]", name))) return *set;
     }

@@ -33,6 +33,7 @@ size_t Schema::identity(const Value& value) {
 }
 
 void Schema::keep_values(Values& values, const Values& others, bool keeps_shared) {
+  terms.spend(values.size() + others.size());
   std::unordered_set<size_t> known;
   for (const Value* other : others) known.insert(identity(*other));
   std::erase_if(
@@ -42,9 +43,7 @@ void Schema::keep_values(Values& values, const Values& others, bool keeps_shared
 Shape Schema::with(Shape shape, const Value& schema) {
   using Choice = Shape::Choice;
   const Keywords& keywords = reader.read(schema);
-  spend(1 +
-        (shape.parts.size() + shape.choices.size() + shape.members.size() + shape.excluded.size()) /
-            8);
+  spend(1 + shape.size() / 8);
   shape.types &= keywords.types;
   for (const auto& [name, value] : keywords.entries) {
     if (name == "$ref" || name == "allOf") {
@@ -62,6 +61,7 @@ Shape Schema::with(Shape shape, const Value& schema) {
     }
     if (name != "dependencies") continue;
     for (const auto& [key, needs] : value->dict().entries()) {
+      terms.spend(1 + shape.choices.size() / 8);
       if (needs.is(Type::list) || needs.is(Type::string)) continue;
       add_once(shape.choices, {Choice::dependency, &needs, &keywords, key.view()});
     }
@@ -100,7 +100,18 @@ std::optional<Values> Schema::listed(const Shape& shape) {
   return values;
 }
 
+std::vector<std::string_view> Schema::declared(const Shape& shape) {
+  std::vector<std::string_view> names = shape.declared();
+  spend(names.size() + shape.required().size() / 4);
+  for (const Value* dependencies : shape.all("dependencies")) {
+    for (const auto& [key, needs] : dependencies->dict().entries())
+      spend(one_or_many(needs).size());
+  }
+  return names;
+}
+
 NumberRule Schema::numbers(const Shape& shape) {
+  spend(2 * shape.size());
   NumberRule rule((shape.types & types::kFraction) == 0);
   for (const std::string_view keyword :
        {"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"}) {
@@ -126,6 +137,7 @@ Values Schema::applied_to(const Keywords& part, std::string_view name, Dialects 
   if (const Value* patterns = part.find("patternProperties")) {
     const Dialects opposite = dialects == Dialects::some ? Dialects::every : Dialects::some;
     for (const auto& [pattern, schema] : patterns->dict().entries()) {
+      spend();
       if (terms.has(reader.pattern(pattern.view(), dialects), name)) schemas.push_back(&schema);
       is_covered = is_covered || terms.has(reader.pattern(pattern.view(), opposite), name);
     }
@@ -147,10 +159,14 @@ std::vector<const Keywords*> Schema::parts_beneath(const Shape& shape, const Key
         if (name != "multipleOf") schemas = addresses_of(one_or_many(*value));
       } else if (name == "dependencies") {
         for (const auto& [key, needs] : value->dict().entries()) {
+          terms.spend(1);
           if (needs.is(Type::dict)) schemas.push_back(&needs);
         }
       }
-      for (const Value* schema : schemas) add_once(found, &reader.read(*schema));
+      for (const Value* schema : schemas) {
+        terms.spend(1 + found.size() / 32);
+        add_once(found, &reader.read(*schema));
+      }
     }
   }
   std::erase_if(found,
@@ -175,7 +191,7 @@ Shape Schema::with_unevaluated(Shape value, const Shape& shape, std::string_view
 
 Shape Schema::applied_property(const Shape& shape, std::string_view name, Dialects dialects) {
   Shape value;
-  spend(shape.parts.size());
+  spend(shape.parts.size() + shape.members.size() / 16);
   for (const Keywords* part : shape.parts)
     value = with(std::move(value), applied_to(*part, name, dialects));
   for (const Shape::Member& member : shape.members) {
@@ -207,6 +223,7 @@ Shape Schema::other_property(const Shape& shape, const std::vector<std::string_v
     return schemas;
   };
   Shape value;
+  spend(shape.parts.size());
   for (const Keywords* part : shape.parts) value = with(std::move(value), schemas_in(*part));
   return with_unevaluated(std::move(value), shape, "unevaluatedProperties",
                           [&](const Keywords& part) { return !schemas_in(part).empty(); });
@@ -218,6 +235,7 @@ Shape Schema::item(const Shape& shape, size_t index) {
                                        : part.find("items");
   };
   Shape value;
+  terms.spend(shape.size());
   for (const Keywords* part : shape.parts) {
     if (const Value* schema = schema_in(*part)) value = with(std::move(value), *schema);
   }
@@ -234,8 +252,10 @@ Shape Schema::item(const Shape& shape, size_t index) {
 }
 
 bool Schema::can_be_object(const Shape& shape, int depth) {
-  return std::ranges::all_of(shape.required(), [&](std::string_view name) {
-    spend();
+  const std::vector<std::string_view> required = shape.required();
+  terms.spend(required.size() / 4);
+  return std::ranges::all_of(required, [&](std::string_view name) {
+    spend(1 + shape.members.size() / 16);
     return depth == 0
                ? !shape.forbids(name)
                : possible_types(applied_property(shape, name, Dialects::every), depth - 1) != 0;
@@ -243,7 +263,7 @@ bool Schema::can_be_object(const Shape& shape, int depth) {
 }
 
 Types Schema::possible_types(const Shape& shape, int depth) {
-  spend(2 + shape.parts.size());
+  spend(2 + shape.parts.size() + (shape.denied.size() + shape.members.size()) / 16);
   Types possible = shape.types;
   std::optional<Values> values = listed(shape);
   for (const Value* schema : shape.excluded) {

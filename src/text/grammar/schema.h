@@ -33,9 +33,11 @@ class Schema {
   [[nodiscard]] Shape other_property(const Shape& shape,
                                      const std::vector<std::string_view>& patterns);
   [[nodiscard]] Shape item(const Shape& shape, size_t index);
+  // As Shape::declared(), within the budget.
+  [[nodiscard]] std::vector<std::string_view> declared(const Shape& shape);
   // What `enum` and `const` leave, of the right types. Absent without either.
   [[nodiscard]] std::optional<Values> listed(const Shape& shape);
-  [[nodiscard]] static NumberRule numbers(const Shape& shape);
+  [[nodiscard]] NumberRule numbers(const Shape& shape);
   // No value of another type meets the shape. It looks at required properties `depth` levels down.
   [[nodiscard]] Types possible_types(const Shape& shape, int depth = 0);
   // The types of one of the root's properties, in those of its alternatives that give it any.
@@ -75,6 +77,9 @@ class Schema {
                       Shapes& ways);
 
   void spend(size_t steps = 1) { terms.spend(4 * steps); }
+  void spend_on_copies(const Shape& shape, size_t copies) {
+    spend(copies * (1 + shape.size() / 8));
+  }
 
   const jinja::Value& root_;
   std::unordered_map<const jinja::Value*, size_t> identities_;

@@ -177,8 +177,10 @@ Schema::Shapes Schema::exclude(const Shape& shape, const Value& schema) {
   // As a last resort, an object gets a property that only the other schema declares.
   if (std::ranges::none_of(ways,
                            [](const Shape& way) { return (way.types & types::kObject) != 0; })) {
+    const std::vector<std::string_view> names = declared(other);
     for (const Keywords* part : other.parts) {
-      for (const std::string_view name : other.declared()) break_property(rest, *part, name, ways);
+      terms.spend(names.size() / 8);
+      for (const std::string_view name : names) break_property(rest, *part, name, ways);
     }
   }
   if (Shape apart = of_types(shape, ~shared); !is_empty(apart)) ways.push_back(std::move(apart));
@@ -189,10 +191,9 @@ Schema::Shapes Schema::exclude(const Shape& shape, const Value& schema) {
 std::optional<Shape> Schema::exclude_simply(const Shape& shape, const Value& schema) {
   if ((shape.types & types::kObject) == 0) return std::nullopt;
   const Shape object = of_types(shape, types::kObject);
-  const std::vector<std::string_view> declared = shape.declared();
-  spend(declared.size());
+  const std::vector<std::string_view> names = declared(shape);
   // A tag is always written, since a reader such as Pydantic needs it even if it has a default.
-  for (const std::string_view name : declared) {
+  for (const std::string_view name : names) {
     const std::optional<Values> values = listed(property(shape, name));
     if (!values || values->empty()) continue;
     Shape tagged = with_member(object, {name, true});
@@ -200,12 +201,14 @@ std::optional<Shape> Schema::exclude_simply(const Shape& shape, const Value& sch
   }
   if (shape.first("properties") == nullptr) return std::nullopt;
   for (const std::string_view name : with({}, schema).required()) {
-    if (std::ranges::count(declared, name) == 0) return with_member(object, {name, false});
+    terms.spend(1 + names.size() / 16);
+    if (std::ranges::count(names, name) == 0) return with_member(object, {name, false});
   }
   return std::nullopt;
 }
 
 void Schema::break_choice(const Shape& shape, const Choice& choice, Shapes& ways) {
+  spend_on_copies(shape, 1);
   if (choice.kind == Choice::dependency) {
     ways.push_back(without(with_member(shape, {choice.key, true}), *choice.value));
   } else if (choice.kind == Choice::condition) {
@@ -217,6 +220,7 @@ void Schema::break_choice(const Shape& shape, const Choice& choice, Shapes& ways
   } else {
     constexpr size_t kMostPaired = 4;
     const std::vector<Value>& members = choice.value->items();
+    spend(members.size());
     Shape none = shape;
     for (const Value& member : members) none.excluded.push_back(&member);
     ways.push_back(std::move(none));
@@ -241,6 +245,7 @@ void Schema::break_list(const Shape& shape, const Shape::Denial& list, Shapes& w
   std::set<size_t> key_counts;
   for (const Value& value :
        list.keyword == "enum" ? one_or_many(*list.value) : std::span(list.value, 1)) {
+    terms.spend(1);
     if ((types::of(value) & types::kNumber) != 0) numbers.push_back(&value);
     if (value.is(Type::list)) lengths.insert(value.items().size());
     if (value.is(Type::dict)) key_counts.insert(value.dict().entries().size());
@@ -253,6 +258,7 @@ void Schema::break_list(const Shape& shape, const Shape::Denial& list, Shapes& w
   };
   add_other_sizes(types::kArray, lengths, "minItems", "maxItems");
   add_other_sizes(types::kObject, key_counts, "minProperties", "maxProperties");
+  spend_on_copies(shape, numbers.size());
   std::ranges::stable_sort(numbers, [](const Value* a, const Value* b) { return less(*a, *b); });
   for (size_t index = 0; index <= numbers.size(); ++index) {
     Shape& between = ways.emplace_back(of_types(shape, types::kNumber));
@@ -281,6 +287,7 @@ void Schema::break_keywords(const Shape& shape, const Keywords& part, Shapes& wa
   const Shape object = of_types(shape, types::kObject);
   for (const auto& [name, value] : part.entries) {
     const Shape::Denial denial{name, value, &part};
+    spend_on_copies(shape, 1);
     if (const Types own = types_that_deny(name); own != 0) {
       const bool is_count = own != types::kNumber && value->is_number() && name != "items";
       ways.push_back(with_denial(
@@ -296,20 +303,24 @@ void Schema::break_keywords(const Shape& shape, const Keywords& part, Shapes& wa
       ways.push_back(with_denial(shape, types::kObject, denial));
     } else if (name == "patternProperties") {
       const auto& entries = value->dict().entries();
+      spend_on_copies(shape, entries.size());
       for (size_t index = 0; index < entries.size(); ++index) {
         ways.push_back(
             with_denial(shape, types::kObject, {name, &entries[index].second, &part, index}));
       }
     } else if (name == "prefixItems") {
+      spend_on_copies(shape, value->items().size());
       for (size_t index = 0; index < value->items().size(); ++index) {
         ways.push_back(
             with_denial(shape, types::kArray, {name, &value->items()[index], &part, index}));
       }
     } else if (name == "required") {
+      spend_on_copies(shape, value->items().size());
       for (const Value& key : value->items())
         ways.push_back(with_member(object, {key.view(), false}));
     } else if (name == "dependencies") {
       for (const auto& [key, needs] : value->dict().entries()) {
+        spend_on_copies(shape, one_or_many(needs).size());
         for (const Value& need : one_or_many(needs)) {
           if (!need.is(Type::string)) continue;
           ways.push_back(
@@ -318,9 +329,7 @@ void Schema::break_keywords(const Shape& shape, const Keywords& part, Shapes& wa
       }
     }
   }
-  const std::vector<std::string_view> declared = shape.declared();
-  spend(declared.size());
-  for (const std::string_view name : declared) break_property(shape, part, name, ways);
+  for (const std::string_view name : declared(shape)) break_property(shape, part, name, ways);
 }
 
 }  // namespace tandem::grammar

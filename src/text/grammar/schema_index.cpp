@@ -15,6 +15,15 @@ std::string_view text_at(const Value& schema, std::string_view keyword) {
   return value != nullptr && value->is(Type::string) ? value->view() : "";
 }
 
+std::string_view last_segment(std::string_view address) {
+  return address.substr(address.rfind('/') + 1);
+}
+
+bool ends_with_segments(std::string_view address, std::string_view end) {
+  return address.size() > end.size() && address[address.size() - end.size() - 1] == '/' &&
+         address.ends_with(end);
+}
+
 // One step of a JSON pointer in a URI's fragment.
 std::string unescaped(std::string_view step) {
   std::string text;
@@ -36,9 +45,14 @@ std::string unescaped(std::string_view step) {
 
 }  // namespace
 
-SchemaIndex::SchemaIndex(const Value& root) { add(root, {nullptr, "#", &root}); }
+SchemaIndex::SchemaIndex(const Value& root, Budget& budget) : budget_(budget) {
+  add(root, {nullptr, "#", &root});
+  for (const auto& [address, resource] : resources_)
+    addresses_[last_segment(address)].push_back(address);
+}
 
 void SchemaIndex::add(const Value& value, Place place) {
+  budget_.spend(4);
   if (value.is(Type::dict)) {
     // Draft 4 has `id`, and before 2019 an anchor is an id that starts with #.
     const std::string_view id = text_at(value, value.dict().find("$id") != nullptr ? "$id" : "id");
@@ -66,24 +80,35 @@ void SchemaIndex::add(const Value& value, Place place) {
 std::string SchemaIndex::name_of(const Value& value) const {
   const Place& own = places_.at(&value);
   if (own.parent == nullptr) return "it";
-  std::string path = places_.at(own.parent).step;
-  for (const Value* at = places_.at(own.parent).parent; at != nullptr; at = places_.at(at).parent) {
-    path.insert(0, places_.at(at).step + "/");
+  constexpr size_t kMostPathBytes = 300;
+  std::vector<std::string_view> steps;
+  for (const Value* at = own.parent; at != nullptr; at = places_.at(at).parent) {
+    steps.emplace_back(places_.at(at).step);
   }
-  return fmt::format("'{}' at {}", printable(own.step), printable(path, 300));
+  std::string path;
+  for (; !steps.empty() && path.size() <= kMostPathBytes; steps.pop_back()) {
+    if (!path.empty()) path += '/';
+    path += steps.back().substr(0, kMostPathBytes);
+  }
+  return fmt::format("'{}' at {}", printable(own.step), printable(path, kMostPathBytes));
+}
+
+const Value* SchemaIndex::resource_at(std::string_view address) const {
+  if (const auto exact = resources_.find(address); exact != resources_.end()) return exact->second;
+  const auto alike = addresses_.find(last_segment(address));
+  if (alike == addresses_.end()) return nullptr;
+  for (const std::string_view own : alike->second) {
+    budget_.spend(1 + address.size() / 256);
+    // Either may be relative to an address that the other spells out.
+    if (ends_with_segments(own, address) || ends_with_segments(address, own))
+      return resources_.at(own);
+  }
+  return nullptr;
 }
 
 const Value* SchemaIndex::resolve(const Value& reference) const {
   const std::string_view address = reference.view().substr(0, reference.view().find('#'));
-  const Value* value = address.empty() ? places_.at(&reference).resource : nullptr;
-  for (auto each = resources_.begin(); value == nullptr && each != resources_.end(); ++each) {
-    // Either may be relative to an address that the other spells out.
-    const auto& [shorter, longer] = address.size() < each->first.size()
-                                        ? std::pair{address, each->first}
-                                        : std::pair{each->first, address};
-    if (longer == shorter || longer.ends_with("/" + std::string(shorter))) value = each->second;
-  }
-  if (const auto exact = resources_.find(address); exact != resources_.end()) value = exact->second;
+  const Value* value = address.empty() ? places_.at(&reference).resource : resource_at(address);
   std::string_view rest =
       reference.view().substr(std::min(address.size() + 1, reference.view().size()));
   if (!rest.empty() && !rest.starts_with('/')) {

@@ -4,7 +4,9 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
+#include "text/grammar/automaton.h"
 #include "text/jinja/value.h"
 
 namespace tandem::grammar {
@@ -12,8 +14,8 @@ namespace tandem::grammar {
 // Knows where each value of a schema lies, and so where a `$ref` leads.
 class SchemaIndex {
  public:
-  // `root` must outlive this.
-  explicit SchemaIndex(const jinja::Value& root);
+  // Both must outlive this.
+  SchemaIndex(const jinja::Value& root, Budget& budget);
 
   // Such as "'pattern' at #/properties/name", or "it" for the root.
   [[nodiscard]] std::string name_of(const jinja::Value& value) const;
@@ -28,9 +30,12 @@ class SchemaIndex {
   };
 
   void add(const jinja::Value& value, Place place);
+  [[nodiscard]] const jinja::Value* resource_at(std::string_view address) const;
 
+  Budget& budget_;
   std::unordered_map<const jinja::Value*, Place> places_;
   std::map<std::string_view, const jinja::Value*> resources_;
+  std::map<std::string_view, std::vector<std::string_view>> addresses_;  // By their last segment.
   std::map<std::pair<const jinja::Value*, std::string_view>, const jinja::Value*> anchors_;
 };
 

@@ -59,6 +59,10 @@ struct Shape {
 
   // A settled shape has no alternatives left, so a rule can be written for it.
   [[nodiscard]] bool is_settled() const { return choices.empty() && excluded.empty(); }
+  // A measure of the work to copy or to search it.
+  [[nodiscard]] size_t size() const {
+    return parts.size() + choices.size() + excluded.size() + denied.size() + members.size();
+  }
   // That keyword's value in each part that has it.
   [[nodiscard]] Values all(std::string_view keyword) const;
   [[nodiscard]] const jinja::Value* first(std::string_view keyword) const;

@@ -43,6 +43,7 @@ Term Terms::character(const CharSet& set) {
 
 Term Terms::literal(std::string_view text) {
   Term term = kEmptyText;
+  spend(text.size());
   for (size_t at = text.size(); at > 0;) {
     const char32_t last = utf8::decode(text, at = utf8::previous(text, at));
     term = then(character({last, last}), term);
@@ -114,6 +115,7 @@ std::optional<CharSet> Terms::as_character(Term term) const {
     const std::optional<CharSet> set = as_character(part);
     if (!set) return std::nullopt;
     all = all | *set;
+    budget_.spend(all.ranges().size());
   }
   return all;
 }

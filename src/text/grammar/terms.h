@@ -52,6 +52,7 @@ class Terms {
   bool has(Term term, std::string_view text);
   Automaton automaton(Term term);
   void spend(size_t steps) { budget_.spend(steps); }
+  [[nodiscard]] Budget& budget() const { return budget_; }
 
  private:
   enum Kind : uint8_t {
