@@ -16,9 +16,12 @@
 namespace tandem::grammar {
 namespace {
 
+using ::testing::Contains;
+using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::Language;
+using ::testing::SizeIs;
 using testing::spec_of_pattern;
 using testing::spec_of_schema;
 using ::testing::UnorderedElementsAre;
@@ -249,6 +252,65 @@ TEST(Schema, FindsAnIdAmongThousandsOrPaysForTheSearch) {
   EXPECT_TRUE(json.has("999"));
   EXPECT_FALSE(json.has("1999"));
   EXPECT_THAT(refusal_of(with_ids("/same.json")), HasSubstr("too large"));
+}
+
+TEST(Schema, ThatIsNotStrictNamesAPatternThatIsTooLargeToRead) {
+  OutputSpec spec = spec_of_schema(R"({"properties": {"n": {"type": "integer"}, "a": {"pattern":
+      "(?:(?:(?:(?!x)a?){250}){250}){250}"}}})");
+  spec.is_strict = false;
+  Language json(spec);
+  EXPECT_THAT(json.warnings(), ElementsAre(HasSubstr("'pattern' at #/properties/a is too large")));
+  EXPECT_FALSE(json.has(R"({"n": "1"})"));
+}
+
+TEST(Schema, WithCostlyKeywordsLosesOnlyThoseAndLeavesOtherToolsAlone) {
+  const auto tool = [](const char* name, const std::string& properties) {
+    const std::string schema = fmt::format(
+        R"({{"properties": {{"n": {{"type": "string", "pattern": "^x$"}}{}}}, "required": ["n"]}})",
+        properties);
+    return OutputSpec::Function{name, spec_of_schema(schema).rule, OutputSpec::Arguments::best};
+  };
+  const std::string costly = list_of(6, [](int n) {
+    return fmt::format(R"("p{}": {{"type": "string", "pattern": "^.+@.{{{}}}$"}})", n, 20 + n);
+  });
+  OutputSpec spec;
+  spec.tools = {ToolFormat::mistral_named,
+                OutputSpec::Calls::required,
+                false,
+                {tool("f", "," + costly), tool("g", "")}};
+  Language calls(spec);
+  EXPECT_THAT(calls.warnings(), SizeIs(6));
+  EXPECT_THAT(calls.warnings(), Each(HasSubstr("'f': 'pattern' at #/properties/p")));
+  EXPECT_TRUE(calls.has(R"([TOOL_CALLS]f[ARGS]{"n": "x", "p5": ""})"));
+  EXPECT_TRUE(calls.has(R"([TOOL_CALLS]g[ARGS]{"n": "x"})"));
+  for (const char* text :
+       {R"([TOOL_CALLS]f[ARGS]{"n": "x", "p5": 1})", R"([TOOL_CALLS]f[ARGS]{"n": "y"})",
+        R"([TOOL_CALLS]g[ARGS]{"n": "y"})"}) {
+    EXPECT_FALSE(calls.has(text)) << text;
+  }
+}
+
+TEST(Schema, ThatRunsOutOfAttemptsLosesKindsOfKeywordAndKeepsItsOutline) {
+  for (const auto& [contradiction, keeps_bounds] :
+       {std::pair{R"("pattern": "^a$", "minLength": 2)", true},
+        {R"("maxLength": 1, "minLength": 2)", false}}) {
+    const std::string_view keywords = contradiction;
+    OutputSpec spec = spec_of_schema(fmt::format(
+        R"({{"properties": {{{}, "n": {{"type": "integer", "maximum": 5}}}}, "required": [{}]}})",
+        list_of(
+            40,
+            [&](int n) { return fmt::format(R"("{}": {{"type": "string", {}}})", n, keywords); }),
+        list_of(40, [](int n) { return fmt::format(R"("{}")", n); })));
+    spec.is_strict = false;
+    Language json(spec);
+    const std::string start =
+        "{" + list_of(40, [](int n) { return fmt::format(R"("{}": "bb")", n); });
+    EXPECT_THAT(json.warnings(), Contains(HasSubstr("at #/properties/39 is left out")));
+    EXPECT_TRUE(json.has(start + R"(, "n": 5})"));
+    EXPECT_EQ(json.has(start + R"(, "n": 6})"), !keeps_bounds);
+    EXPECT_FALSE(json.has(start + R"(, "n": "5"})"));
+    EXPECT_FALSE(json.has("{}"));
+  }
 }
 
 TEST(Recognizer, AlternativesThatStartAlikeDoNotMultiplyWithDepth) {

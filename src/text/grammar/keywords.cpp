@@ -64,6 +64,24 @@ bool is_list_of_names(const Value& value) {
          });
 }
 
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool is_costly(std::string_view name) {
+  return name.starts_with("dependen") || name.starts_with("unevaluated") ||
+         is_among(name, {"pattern", "patternProperties", "propertyNames", "format", "multipleOf",
+                         "contains", "uniqueItems", "minProperties", "maxProperties", "oneOf",
+                         "not", "if"});
+}
+
+bool is_within(KeywordReader::Scope scope, std::string_view name) {
+  if (scope != KeywordReader::Scope::outline)
+    return scope == KeywordReader::Scope::all || !is_costly(name);
+  return is_among(
+      name, {"$ref", "properties", "additionalProperties", "required", "prefixItems", "items"});
+}
+
 // Older drafts list the first items under `items`, and make a bound exclusive with a flag.
 // The result is empty for a keyword that has no effect.
 std::string_view current_name(std::string_view name, const jinja::Dict& schema) {
@@ -99,18 +117,20 @@ std::span<const Value> one_or_many(const Value& value) {
   return value.is(Type::list) ? std::span(value.items()) : std::span(&value, 1);
 }
 
-KeywordReader::KeywordReader(const Value& root, Terms& terms, bool is_strict, Dropped dropped)
+KeywordReader::KeywordReader(const Value& root, Terms& terms, bool is_strict, Omissions omissions)
     : index_(root, terms.budget()),
       terms_(terms),
       is_strict_(is_strict),
-      dropped_(std::move(dropped)) {
+      dropped_(std::move(omissions.dropped)),
+      scope_(omissions.scope) {
   const Value* draft = root.is(Type::dict) ? root.dict().find("$schema") : nullptr;
   ref_stands_alone_ = draft != nullptr && draft->is(Type::string) &&
                       draft->view().find("/draft-0") != std::string_view::npos;
 }
 
 void KeywordReader::reject(const Value& keyword, std::string_view fault) const {
-  throw KeywordError(fmt::format("{} {}", index_.name_of(keyword), fault), keyword);
+  throw KeywordError(fmt::format("{} {}", index_.name_of(keyword), fault), keyword,
+                     is_costly(index_.step_to(keyword)));
 }
 
 void KeywordReader::warn(const Value& keyword, std::string_view fault) {
@@ -129,12 +149,15 @@ Term KeywordReader::pattern(std::string_view pattern, Dialects dialects, Match m
   return patterns_[key] = term;
 }
 
-std::string KeywordReader::pattern_fault(std::string_view text) {
+std::string KeywordReader::pattern_fault(const Value& keyword, std::string_view text) {
+  const size_t before = terms_.budget().spent();
   try {
     pattern(text, Dialects::every);
     return "";
   } catch (const TooLarge&) {
-    throw;
+    // A pattern that took little may just have come when the budget was nearly spent.
+    if (terms_.budget().spent() - before < Budget::kMostSteps / 100) throw;
+    reject(keyword, "is too large to enforce. Simplify it.");
   } catch (const RequestError& error) {
     return fmt::format("cannot be enforced: {}", error.what());
   }
@@ -169,7 +192,7 @@ std::string KeywordReader::fault_of(Keywords& owner, const Rule& rule, const Val
     case Rule::text:
       return unless(value.is(Type::string), "must be a string.");
     case Rule::pattern:
-      return value.is(Type::string) ? pattern_fault(value.view()) : "must be a string.";
+      return value.is(Type::string) ? pattern_fault(value, value.view()) : "must be a string.";
     case Rule::list:
       return unless(value.is(Type::list), "must be a list.");
     case Rule::names:
@@ -197,7 +220,7 @@ std::string KeywordReader::fault_of(Keywords& owner, const Rule& rule, const Val
   if (!value.is(Type::dict)) return "must be an object.";
   for (const auto& [key, inner] : value.dict().entries()) {
     if (rule.holds == Rule::schemas_by_pattern) {
-      if (std::string fault = pattern_fault(key.view()); !fault.empty()) return fault;
+      if (std::string fault = pattern_fault(value, key.view()); !fault.empty()) return fault;
     } else if (rule.holds == Rule::dependencies && !inner.is(Type::string)) {
       if (inner.is(Type::list) && !is_list_of_names(inner)) return "must list strings.";
       if (!inner.is(Type::list) && !applies(inner)) return kCircular;
@@ -215,6 +238,14 @@ void KeywordReader::add(Keywords& keywords, const Rule& rule, const Value& value
   } else if (dropped_.contains(&value)) {
     keywords.is_partial = true;
     return;
+  }
+  if (!is_within(scope_, name)) {
+    warn(value, "is left out, as too much else cannot be enforced. Simplify the schemas.");
+    if (name != "oneOf" || scope_ == Scope::outline) {
+      keywords.is_partial = true;
+      return;
+    }
+    name = "anyOf";
   }
   if (const std::string fault = fault_of(keywords, rule, value, depth); !fault.empty()) {
     refuse(value, fault);

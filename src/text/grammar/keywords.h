@@ -17,10 +17,11 @@ namespace tandem::grammar {
 // A keyword cannot be enforced. The message names it and its place.
 class KeywordError : public RequestError {
  public:
-  KeywordError(const std::string& message, const jinja::Value& value)
-      : RequestError(message), keyword(&value) {}
+  KeywordError(const std::string& message, const jinja::Value& value, bool costly)
+      : RequestError(message), keyword(&value), is_costly(costly) {}
 
   const jinja::Value* keyword;
+  bool is_costly;  // It is of a kind whose grammar can be far larger than its text.
 };
 
 // The keywords of one schema that constrain a value. Each is well formed, and has its name of
@@ -47,10 +48,17 @@ class KeywordReader {
  public:
   // The keywords that an earlier attempt failed on. A `oneOf` that is here once becomes an `anyOf`.
   using Dropped = std::multiset<const jinja::Value*>;
+  // The kinds of keyword that are read: all, those that are not costly, or just those that give a
+  // value its types, properties and items.
+  enum class Scope : uint8_t { all, cheap, outline };
+  struct Omissions {
+    Dropped dropped;
+    Scope scope;
+  };
 
   // The references must outlive this. A strict reader throws a KeywordError for a keyword that
   // cannot be enforced, and any other leaves it out and adds a warning.
-  KeywordReader(const jinja::Value& root, Terms& terms, bool is_strict, Dropped dropped = {});
+  KeywordReader(const jinja::Value& root, Terms& terms, bool is_strict, Omissions omissions);
 
   const Keywords& read(const jinja::Value& schema) { return read(schema, 0); }
   // As read_pattern(), but it reads each pattern once. The text must outlive this.
@@ -66,7 +74,7 @@ class KeywordReader {
   const Keywords& read(const jinja::Value& schema, int depth);
   void add(Keywords& keywords, const Rule& rule, const jinja::Value& value, int depth);
   std::string fault_of(Keywords& owner, const Rule& rule, const jinja::Value& value, int depth);
-  std::string pattern_fault(std::string_view text);
+  std::string pattern_fault(const jinja::Value& keyword, std::string_view text);
   bool can_apply(Keywords& owner, const jinja::Value& schema, int depth);
   void refuse(const jinja::Value& keyword, std::string_view fault);
   void warn(const jinja::Value& keyword, std::string_view fault);
@@ -76,6 +84,7 @@ class KeywordReader {
   bool is_strict_;
   bool ref_stands_alone_ = false;  // As it does up to draft 7.
   Dropped dropped_;
+  Scope scope_;
   std::map<const jinja::Value*, Keywords> read_;
   std::set<const jinja::Value*> open_;  // Those that are being read.
   std::map<std::tuple<std::string_view, Dialects, Match>, Term> patterns_;

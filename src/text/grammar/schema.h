@@ -17,8 +17,8 @@ class Schema {
  public:
   // `root` and `budget` must outlive this. The rest is as for KeywordReader.
   Schema(const jinja::Value& root, Budget& budget, bool is_strict,
-         KeywordReader::Dropped dropped = {})
-      : terms(budget), reader(root, terms, is_strict, std::move(dropped)), root_(root) {}
+         KeywordReader::Omissions omissions)
+      : terms(budget), reader(root, terms, is_strict, std::move(omissions)), root_(root) {}
 
   Terms terms;
   KeywordReader reader;

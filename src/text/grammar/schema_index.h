@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "text/grammar/automaton.h"
+#include "text/grammar/budget.h"
 #include "text/jinja/value.h"
 
 namespace tandem::grammar {
@@ -19,6 +19,10 @@ class SchemaIndex {
 
   // Such as "'pattern' at #/properties/name", or "it" for the root.
   [[nodiscard]] std::string name_of(const jinja::Value& value) const;
+  // The key or the index that the value has in its parent.
+  [[nodiscard]] const std::string& step_to(const jinja::Value& value) const {
+    return places_.at(&value).step;
+  }
   // `reference` is the string of a `$ref`. The result is null if it leads out of the schema.
   [[nodiscard]] const jinja::Value* resolve(const jinja::Value& reference) const;
 
