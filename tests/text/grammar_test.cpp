@@ -50,7 +50,8 @@ std::string list_of(int count, Make make) {
 TEST(Pattern, MatchesWhatTheStandardLibraryDoes) {
   for (const char* pattern :
        {"a(b|c1)*", "[^a]{2,3}", "(a?b){2}|1+", "^a|b$", R"(\d\D?\w+?)", "(?!.*aa)(?=.*1)[a-c1]+",
-        "a(?=b|$).?", "(^a)?b", "(?:a|)(b*)*c", R"([\d.-]{2,})", "^(?!^[ab]*$).{0,3}$"}) {
+        "a(?=b|$).?", "(^a)?b", "(?:a|)(b*)*c", R"([\d.-]{2,})", "^(?!^[ab]*$).{0,3}$", ".*a.{1,2}",
+        "a.{0,3}1|a.{0,2}b", "(a[ab]{0,3}c?){1,3}1", "(?!.*a.{0,2}$).*"}) {
     const std::regex expected(pattern);
     Language whole(spec_of_pattern(pattern));
     Language anywhere(spec_of_schema(fmt::format(
@@ -74,6 +75,15 @@ TEST(Pattern, CountsCharactersAndTakesOnlyValidUtf8) {
 
 TEST(Pattern, ThatNestsCountsIsRefusedForItsSize) {
   EXPECT_THAT(refusal_of(spec_of_pattern("(?:(?:(?!x)a?){250}){250}")), HasSubstr("too large"));
+}
+
+TEST(Pattern, MayStartABoundedRunAtManyPlaces) {
+  Language file(spec_of_schema(R"({"pattern": "^.*\\..{1,20}$"})"));
+  EXPECT_TRUE(file.has("\"a.b." + std::string(20, 'c') + '"'));
+  EXPECT_FALSE(file.has("\"a.b." + std::string(21, 'c') + '"'));
+  Language year(spec_of_schema(R"({"pattern": "[A-Z].{0,30}\\d{4}"})"));
+  EXPECT_TRUE(year.has("\"AbC" + std::string(30, 'd') + "2024e\""));
+  EXPECT_FALSE(year.has("\"AbC" + std::string(31, 'd') + "2024e\""));
 }
 
 TEST(Terms, OfAnyDepthAreDerived) {

@@ -57,6 +57,51 @@ Term Terms::then(Term first, Term second) {
   return make({sequence, first, second}, nullable_[first] && nullable_[second]);
 }
 
+std::optional<Terms::OptionalRun> Terms::as_optional_run(Term term) const {
+  const std::vector<int32_t>& node = nodes_[term];
+  const bool has_rest = node.front() == sequence;
+  const std::vector<int32_t>& head = has_rest ? nodes_[node[1]] : node;
+  if (head.front() != loop || head[2] != 0 || head[3] == kUnbounded) return std::nullopt;
+  return OptionalRun{head[1], has_rest ? node[2] : kEmptyText, head[3]};
+}
+
+// Of runs that differ only in their counts, the longest holds the others. Without this,
+// `.*a.{0,20}` would have a state for each set of counts.
+void Terms::drop_shorter_runs(std::vector<Term>& alternatives) {
+  std::map<std::pair<Term, Term>, int> longest;
+  for (const Term term : alternatives) {
+    if (const auto run = as_optional_run(term)) {
+      int& most = longest[{run->body, run->rest}];
+      most = std::max(most, run->most);
+    }
+  }
+  if (longest.empty()) return;
+  spend(2 * longest.size());
+  std::erase_if(alternatives, [&](Term term) {
+    const auto run = as_optional_run(term);
+    return run && run->most < longest[{run->body, run->rest}];
+  });
+}
+
+Term Terms::then_exposing_runs(Term first, Term second) {
+  const std::vector<int32_t>& node = nodes_[first];
+  const auto parts =
+      node.front() == union_of ? std::span(node).subspan(1) : std::span<const Term>(&first, 1);
+  spend(parts.size() / 4);
+  std::vector<Term> ways;
+  std::vector<Term> others;
+  for (const Term part : parts) {
+    if (const auto run = as_optional_run(part); run && run->most > 1) {
+      ways.push_back(then(repeat(run->body, 0, run->most), then(run->rest, second)));
+    } else {
+      others.push_back(part);
+    }
+  }
+  if (ways.empty()) return then(first, second);
+  ways.push_back(then(either(others), second));
+  return either(ways);
+}
+
 Term Terms::combine(Kind kind, const std::vector<Term>& terms) {
   const Term neutral = kind == union_of ? kNoText : kAnyText;
   const Term absorbing = kind == union_of ? kAnyText : kNoText;
@@ -73,6 +118,7 @@ Term Terms::combine(Kind kind, const std::vector<Term>& terms) {
   spend(parts.size());
   std::ranges::sort(parts);
   parts.erase(std::ranges::unique(parts).begin(), parts.end());
+  if (kind == union_of && parts.size() > 1) drop_shorter_runs(parts);
   if (parts.size() < 2) return parts.empty() ? neutral : parts.front();
   const auto nullables = std::ranges::count_if(parts, [&](Term part) { return nullable_[part]; });
   const bool nullable = kind == union_of ? nullables > 0 : nullables == std::ssize(parts);
@@ -175,13 +221,13 @@ Term Terms::derive_from(Term term, std::span<const Term> derived) {
   if (node.front() == recursive) return derived[0];
   if (node.front() == complement) return other_than(derived[0]);
   if (node.front() == sequence) {
-    const Term within = then(derived[0], node[2]);
+    const Term within = then_exposing_runs(derived[0], node[2]);
     return nullable_[node[1]] ? either({within, derived[1]}) : within;
   }
   if (node.front() == loop) {
     if (derived[0] == kNoText) return kNoText;
     const int most = node[3] == kUnbounded ? kUnbounded : node[3] - 1;
-    return then(derived[0], repeat(node[1], std::max(node[2] - 1, 0), most));
+    return then_exposing_runs(derived[0], repeat(node[1], std::max(node[2] - 1, 0), most));
   }
   return combine(static_cast<Kind>(node.front()), {derived.begin(), derived.end()});
 }

@@ -69,6 +69,16 @@ class Terms {
 
   Term make(const std::vector<int32_t>& node, bool nullable);
   Term combine(Kind kind, const std::vector<Term>& terms);
+  // A term that starts with up to `most` repeats of `body`, and goes on with `rest`.
+  struct OptionalRun {
+    Term body;
+    Term rest;
+    int most;
+  };
+  [[nodiscard]] std::optional<OptionalRun> as_optional_run(Term term) const;
+  void drop_shorter_runs(std::vector<Term>& alternatives);
+  // As then(), but it keeps an optional run in front, where a union can compare it with others.
+  Term then_exposing_runs(Term first, Term second);
   // What may follow `next` in the term's texts.
   Term derive(Term term, char32_t next);
   std::optional<Term> known_derivative(Term term, char32_t next);
