@@ -323,6 +323,46 @@ TEST(Schema, ThatRunsOutOfAttemptsLosesKindsOfKeywordAndKeepsItsOutline) {
   }
 }
 
+TEST(Schema, CountsTheItemsThatItContains) {
+  Language json(
+      spec_of_schema(R"({"contains": {"const": 1}, "maxContains": 100000, "minItems": 3})"));
+  const std::string most = list_of(100'000, [](int) { return std::string("1"); });
+  EXPECT_TRUE(json.has("[2," + most + ",2]"));
+  EXPECT_FALSE(json.has("[2," + most + ",1]"));
+  EXPECT_FALSE(json.has("[2,2,2]"));
+  EXPECT_FALSE(json.has("[1,2]"));
+  EXPECT_THAT(refusal_of(spec_of_schema(R"({"type": "array", "items": {"const": 1}, "contains": {},
+      "maxContains": 2, "minItems": 5})")),
+              HasSubstr("leaves no value"));
+}
+
+TEST(Schema, CountsHundredsOfPropertiesAndKeepsRoomForTheRequired) {
+  Language json(spec_of_schema(fmt::format(
+      R"({{"properties": {{{}}}, "maxProperties": 200, "required": ["399"], "additionalProperties": true}})",
+      list_of(400, [](int n) { return fmt::format(R"("{}": {{}})", n); }))));
+  const auto first = [](int count) {
+    return "{" + list_of(count, [](int n) { return fmt::format(R"("{}": 1)", n); });
+  };
+  EXPECT_TRUE(json.has(first(199) + R"(,"399": 1})"));
+  EXPECT_TRUE(json.has(first(198) + R"(,"399": 1,"x": 1})"));
+  EXPECT_FALSE(json.has(first(199) + R"(,"399": 1,"x": 1})"));
+  EXPECT_EQ(json.recognizer.after(json.recognizer.start(Grammar::kRoot), first(200)),
+            Recognizer::kDead);
+}
+
+TEST(Schema, MovesPropertiesUpToThoseThatNeedThemOnlyIfItMust) {
+  const auto with_pairs = [](int count) {
+    return spec_of_schema(fmt::format(
+        R"({{"properties": {{{}}}, "dependentRequired": {{{}}}}})",
+        list_of(32, [](int n) { return fmt::format(R"("{}": {{}})", n); }),
+        list_of(count, [](int n) { return fmt::format(R"("{}": ["{}"])", n, n + 16); })));
+  };
+  Language many(with_pairs(16));
+  EXPECT_TRUE(many.has(R"({"0": 1, "16": 1, "15": 1, "31": 1})"));
+  EXPECT_FALSE(many.has(R"({"0": 1, "16": 1, "15": 1})"));
+  EXPECT_TRUE(Language(with_pairs(8)).has(R"({"0": 1, "1": 1, "16": 1, "17": 1})"));
+}
+
 TEST(Recognizer, AlternativesThatStartAlikeDoNotMultiplyWithDepth) {
   Language json(spec_of_schema(R"({"anyOf": [{"type": "null"},
       {"items": {"$ref": "#"}, "maxItems": 1}, {"items": {"$ref": "#"}, "minItems": 1}]})"));

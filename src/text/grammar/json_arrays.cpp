@@ -56,7 +56,7 @@ int JsonRules::rivals_before(const Shape& shape, int place) {
 // wanted items. Beyond that, a counter keeps the length within its bounds.
 Node JsonRules::array(Node from, const Shape& shape) {
   constexpr int kMostUnrolledItems = 256;
-  const std::vector<WantedItems> wanted = wanted_items(shape);
+  std::vector<WantedItems> wanted = wanted_items(shape);
   Range length = shape.range("minItems", "maxItems");
   int fixed = 0;  // Items that have schemas of their own.
   for (const Value* prefix : shape.all("prefixItems"))
@@ -78,10 +78,22 @@ Node JsonRules::array(Node from, const Shape& shape) {
     fixed = std::max(fixed, length.most);
   }
   if (length.fewest > length.most) return builder_.node();
+  for (WantedItems& each : wanted) {
+    if (each.count.most >= length.most) each.count.most = kUnbounded;
+    // Nor can it tell that too few items are left to reach the length.
+    if (each.count.most != kUnbounded && length.fewest <= kMostUnrolledItems)
+      fixed = std::max(fixed, length.fewest - 1);
+  }
   const int last_place = fixed + 1;
   const bool counts =
       length.fewest > last_place || (length.most > last_place && length.most != kUnbounded);
-  const Builder::Loop loop = builder_.loop(counts ? length : Range());
+  // If the length needs no counter, that can bound the wanted items. It then stops them only where
+  // the array may close.
+  const bool counts_wanted = !counts && wanted.size() == 1 && wanted[0].count.most != kUnbounded &&
+                             wanted[0].count.most - last_place > wanted[0].count.fewest;
+  const Builder::Loop loop = builder_.loop(counts          ? length
+                                           : counts_wanted ? Range{0, wanted[0].count.most}
+                                                           : Range());
   const Value* unique = length.most > 1 ? shape.first("uniqueItems") : nullptr;
   if (unique != nullptr && shape.exact != nullptr) {
     std::set<std::string> items;
@@ -105,8 +117,11 @@ Node JsonRules::array(Node from, const Shape& shape) {
       builder_.link(place == 0 ? at : gap(builder_.guarded(at, loop.leave), ""), closing);
     if (place == length.most && !counts) continue;
 
-    const Node counted = builder_.guarded(at, loop.step);
-    const Node before = place == 0 ? gap(counted, "") : gap(builder_.literal(counted, ","), " ");
+    const auto separator = [&, is_first = place == 0](Node after) {
+      return is_first ? gap(after, "") : gap(builder_.literal(after, ","), " ");
+    };
+    const Node counted = separator(builder_.guarded(at, loop.step));
+    const Node uncounted = counts_wanted ? separator(at) : counted;
     // Each bit of `chosen` says that the item counts as one of those wanted.
     for (uint64_t chosen = 0; chosen >> std::min<size_t>(wanted.size(), 63) == 0; ++chosen) {
       Shape item = schema_.item(shape, place);
@@ -118,7 +133,8 @@ Node JsonRules::array(Node from, const Shape& shape) {
         if (index < 63 && (chosen >> index & 1) != 0) {
           item = meets ? schema_.with(std::move(item), *schema)
                        : Schema::without(std::move(item), *schema);
-          if (place < start || ++next.second[index] > (is_bounded ? count.most : count.fewest))
+          if (!counts_wanted || found[index] < count.fewest) ++next.second[index];
+          if (place < start || next.second[index] > (is_bounded ? count.most : count.fewest))
             item.types = 0;
         } else if (is_bounded) {
           item = Schema::without(std::move(item), *schema);
@@ -133,7 +149,7 @@ Node JsonRules::array(Node from, const Shape& shape) {
       }
       const auto [entry, is_new] = nodes.try_emplace(std::move(next));
       if (is_new) entry->second = builder_.node();
-      builder_.link(builder_.call(before, rule), entry->second);
+      builder_.link(builder_.call(chosen != 0 ? counted : uncounted, rule), entry->second);
     }
   }
   return builder_.literal(closing, "]");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -24,9 +25,13 @@ struct ObjectProgress {
 };
 
 // Each pair is a member, and one that it requires.
-std::vector<std::pair<size_t, size_t>> dependencies_of(
-    const Shape& shape, const std::map<std::string_view, size_t>& indices) {
-  std::vector<std::pair<size_t, size_t>> pairs;
+using Dependencies = std::vector<std::pair<size_t, size_t>>;
+
+template <class Member>
+Dependencies dependencies_of(const Shape& shape, const std::vector<Member>& members) {
+  std::map<std::string_view, size_t> indices;
+  for (const Member& each : members) indices.emplace(each.name, indices.size());
+  Dependencies pairs;
   for (const Value* dependencies : shape.all("dependencies")) {
     for (const auto& [key, needs] : dependencies->dict().entries()) {
       for (const Value& need : one_or_many(needs)) {
@@ -38,10 +43,42 @@ std::vector<std::pair<size_t, size_t>> dependencies_of(
   return pairs;
 }
 
+// Each group of dependent members that has begun and not ended doubles the states. If there are too
+// many at once, every group moves up to its first member.
+template <class Member>
+void gather_dependent(std::vector<Member>& members, const Dependencies& dependencies) {
+  constexpr int kMostOpenGroups = 8;
+  std::vector<size_t> leaders(members.size());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  const auto leader_of = [&](size_t index) {
+    while (leaders[index] != index) index = leaders[index] = leaders[leaders[index]];
+    return index;
+  };
+  for (const auto& [key, need] : dependencies) {
+    const size_t one = leader_of(key);
+    const size_t other = leader_of(need);
+    leaders[std::max(one, other)] = std::min(one, other);
+  }
+  std::vector<std::vector<size_t>> groups(members.size());
+  for (size_t index = 0; index < members.size(); ++index) groups[leader_of(index)].push_back(index);
+  int open = 0;
+  for (size_t index = 0; index < members.size() && open <= kMostOpenGroups; ++index) {
+    const std::vector<size_t>& group = groups[leader_of(index)];
+    if (index == group.front()) ++open;
+    if (index == group.back()) --open;
+  }
+  if (open <= kMostOpenGroups) return;
+  std::vector<Member> gathered;
+  for (const std::vector<size_t>& group : groups) {
+    for (const size_t index : group) gathered.push_back(members[index]);
+  }
+  members = std::move(gathered);
+}
+
 }  // namespace
 
 Node JsonRules::object(Node from, const Shape& shape, Form form) {
-  const Members members = members_of(shape, form);
+  Members members = members_of(shape, form);
   const Range size = shape.range("minProperties", "maxProperties");
   const bool needs_other =
       std::ranges::any_of(std::array{"additionalProperties", "patternProperties", "propertyNames"},
@@ -59,15 +96,21 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
     const auto lacking = static_cast<int>(size.fewest - std::ssize(members.declared));
     if (lacking > 1) varieties_.push_back({members.other_keys, lacking, keyword});
   }
-  std::map<std::string_view, size_t> indices;
-  for (const Members::Declared& each : members.declared) indices.emplace(each.name, indices.size());
-  const auto dependencies = dependencies_of(shape, indices);
+  gather_dependent(members.declared, dependencies_of(shape, members.declared));
+  const Dependencies dependencies = dependencies_of(shape, members.declared);
 
-  // Counts above this are all alike.
-  const bool is_bounded =
+  const bool has_most =
       members.others ? size.most != kUnbounded : size.most < std::ssize(members.declared);
+  // A counter bounds the optional members, unless room must be kept for one that is owed.
+  const bool counts_optional =
+      has_most && size.most > required && dependencies.empty() && !needs_other && !counts_keys;
+  const Builder::Loop optional =
+      builder_.loop(counts_optional ? Range{0, static_cast<int>(size.most - required)} : Range());
+  const bool is_bounded = has_most && !counts_optional;
+  // Counts above this are all alike.
   const int highest = is_bounded ? size.most : std::max(size.fewest, 1);
-  const auto add_member = [&](Node at, bool is_first, Node rule) {
+  const auto add_member = [&](Node at, bool is_first, Node rule, bool is_required) {
+    if (!is_required) at = builder_.guarded(at, optional.step);
     if (is_json) at = is_first ? gap(at, "") : gap(builder_.literal(at, ","), " ");
     return builder_.call(at, rule);
   };
@@ -88,9 +131,10 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
         if (is_present) after.count = std::min(after.count + 1, highest);
         const auto [entry, is_new] = next.try_emplace(std::move(after));
         if (is_new) entry->second = builder_.node();
-        builder_.link(
-            is_present ? add_member(at, progress.count == 0, members.declared[index].rule) : at,
-            entry->second);
+        builder_.link(is_present ? add_member(at, progress.count == 0, members.declared[index].rule,
+                                              members.declared[index].is_required)
+                                 : at,
+                      entry->second);
       }
     }
     nodes = std::move(next);
@@ -105,12 +149,14 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
     // One other member comes, and then a counter bounds the rest.
     const Builder::Loop loop = builder_.loop(
         {std::max(size.fewest - count - 1, 0), is_bounded ? size.most - count - 1 : kUnbounded});
-    const Node more = add_member(at, count == 0, *members.others);
-    builder_.link(add_member(builder_.guarded(more, loop.step), false, *members.others), more);
+    const Node more = add_member(at, count == 0, *members.others, false);
+    builder_.link(add_member(builder_.guarded(more, loop.step), false, *members.others, false),
+                  more);
     const Node done = builder_.guarded(more, loop.leave);
     builder_.link(is_json ? gap(done, "") : done, closing);
   }
-  return builder_.literal(closing, is_json ? "}" : xml::kFunctionEnd);
+  return builder_.literal(builder_.guarded(closing, optional.leave),
+                          is_json ? "}" : xml::kFunctionEnd);
 }
 
 }  // namespace tandem::grammar
