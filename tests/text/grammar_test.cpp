@@ -99,6 +99,8 @@ TEST(Terms, OfAnyDepthAreDerived) {
   const Term chain = read_pattern(optional + "b", Match::whole_text, terms);
   EXPECT_TRUE(terms.has(chain, "b"));
   EXPECT_FALSE(terms.has(chain, "c"));
+  EXPECT_TRUE(
+      Language(spec_of_schema(fmt::format(R"({{"pattern": "{}"}})", optional))).has(R"("a")"));
 }
 
 TEST(Numbers, AreAcceptedExactlyWithinTheirBounds) {

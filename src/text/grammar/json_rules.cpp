@@ -56,8 +56,9 @@ Node JsonRules::rule(Types types, Form form) {
           shape, {"pattern", "multipleOf", "patternProperties", "dependencies", "contains"});
       if (keyword == nullptr || !shape.is_settled()) keyword = building_->choice;
       if (keyword == nullptr)
-        keyword = first_of(shape, {"enum", "format", "propertyNames", "minProperties",
-                                   "maxProperties", "properties"});
+        keyword = first_of(
+            shape, {"enum", "format", "propertyNames", "unevaluatedItems", "unevaluatedProperties",
+                    "minProperties", "maxProperties", "properties"});
       costs_.emplace_back(keyword, builder_.budget.spent());
       // Each keyword that a rule asks for is looked up in every part.
       builder_.budget.spend(8 * shape.parts.size());

@@ -61,7 +61,8 @@ std::optional<Terms::OptionalRun> Terms::as_optional_run(Term term) const {
   const std::vector<int32_t>& node = nodes_[term];
   const bool has_rest = node.front() == sequence;
   const std::vector<int32_t>& head = has_rest ? nodes_[node[1]] : node;
-  if (head.front() != loop || head[2] != 0 || head[3] == kUnbounded) return std::nullopt;
+  if (head.front() != loop || head[2] != 0 || head[3] == 1 || head[3] == kUnbounded)
+    return std::nullopt;
   return OptionalRun{head[1], has_rest ? node[2] : kEmptyText, head[3]};
 }
 
@@ -91,7 +92,7 @@ Term Terms::then_exposing_runs(Term first, Term second) {
   std::vector<Term> ways;
   std::vector<Term> others;
   for (const Term part : parts) {
-    if (const auto run = as_optional_run(part); run && run->most > 1) {
+    if (const auto run = as_optional_run(part)) {
       ways.push_back(then(repeat(run->body, 0, run->most), then(run->rest, second)));
     } else {
       others.push_back(part);

@@ -69,7 +69,7 @@ class Terms {
 
   Term make(const std::vector<int32_t>& node, bool nullable);
   Term combine(Kind kind, const std::vector<Term>& terms);
-  // A term that starts with up to `most` repeats of `body`, and goes on with `rest`.
+  // A term that starts with up to `most` repeats of `body`, two or more, and goes on with `rest`.
   struct OptionalRun {
     Term body;
     Term rest;
