@@ -201,26 +201,6 @@ void Builder::add_escapes(Node from, const CharSet& set, Node to) {
   link(literals(from, escapes), to);
 }
 
-int Builder::count_texts(Node from, int limit, std::optional<Node> skipped) {
-  constexpr int kMostDepth = 1000;
-  std::map<Node, int64_t> counts;
-  const auto count = [&](const auto& self, Node node, int depth) -> int64_t {
-    // A node that is met again while it is being counted lies on a loop.
-    const auto [entry, is_new] = counts.try_emplace(node, limit);
-    if (!is_new || depth == kMostDepth) return entry->second;
-    int64_t sum = grammar_.states[node].ends ? 1 : 0;
-    for (const Edge& edge : grammar_.states[node].edges) {
-      budget.spend(2);
-      if (edge.kind == Edge::call && edge.rule == skipped) continue;
-      const int64_t ways =
-          edge.kind == Edge::call ? self(self, edge.rule, depth + 1) : edge.high - edge.low + 1;
-      sum = std::min<int64_t>(sum + ways * self(self, edge.to, depth + 1), limit);
-    }
-    return entry->second = sum;
-  };
-  return static_cast<int>(count(count, from, 0));
-}
-
 Builder::Checkpoint Builder::checkpoint() const {
   return {static_cast<Node>(grammar_.states.size()), grammar_.counters.size(),
           grammar_.guards.size(), grammar_.edges, budget.spent()};

@@ -59,8 +59,6 @@ class Builder {
   void forbid_duplicates(Node node, Grammar::Unique kind) { grammar_.states[node].opens = kind; }
 
   [[nodiscard]] const Grammar& grammar() const { return grammar_; }
-  // How many texts lead from the node to an end, up to `limit`. Calls of `skipped` do not count.
-  [[nodiscard]] int count_texts(Node from, int limit, std::optional<Node> skipped);
 
   struct Checkpoint {
     Node nodes;

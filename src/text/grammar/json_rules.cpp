@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "text/grammar/variety.h"
 #include "text/jinja/print.h"
 #include "text/markup.h"
 
@@ -185,14 +186,13 @@ Node JsonRules::open_bracket(Node from, std::string_view bracket, bool is_unique
 
 void JsonRules::check_variety() {
   for (const auto& [rules, count, keyword] : varieties_) {
-    int64_t texts = 0;
-    for (const Node rule : rules) texts += builder_.count_texts(rule, count, blank_);
+    const int values = count_values(builder_.grammar(), rules, count, blank_, builder_.budget);
     // With no text at all, the grammar drops the array or object by itself.
-    if (texts == 0 || texts >= count) continue;
+    if (values == 0 || values == count) continue;
     schema_.reader.reject(
         *keyword,
         fmt::format("needs {} different entries, and only {} are possible. Ask for fewer.", count,
-                    texts));
+                    values));
   }
 }
 

@@ -49,7 +49,7 @@ class JsonRules {
 
     auto operator<=>(const Strings&) const = default;
   };
-  // An array or object cannot end unless the rules have this many different texts.
+  // An array or object cannot end unless the rules have this many different values.
   struct Variety {
     std::vector<Node> rules;
     int count;
