@@ -176,7 +176,11 @@ JsonRules::Members JsonRules::members_of(const Shape& shape, Form form) {
   Shape key_shape = schema_.with({}, shape.all("propertyNames"));
   const std::vector<Strings> keys = keys_of(key_shape);
   std::vector<std::string_view> names = schema_.declared(shape);
-  if (layout_ == Layout::gemma) std::ranges::stable_sort(names, is_before_in_any_case);
+  if (layout_ == Layout::gemma) {
+    // A multiset keeps names that differ only in case in their order.
+    const std::multiset sorted(names.begin(), names.end(), is_before_in_any_case);
+    names.assign(sorted.begin(), sorted.end());
+  }
   const std::vector<std::string_view> list = shape.required();
   const std::set<std::string_view> required(list.begin(), list.end());
   Members members;

@@ -259,7 +259,7 @@ void Schema::break_list(const Shape& shape, const Shape::Denial& list, Shapes& w
   add_other_sizes(types::kArray, lengths, "minItems", "maxItems");
   add_other_sizes(types::kObject, key_counts, "minProperties", "maxProperties");
   spend_on_copies(shape, numbers.size());
-  std::ranges::stable_sort(numbers, [](const Value* a, const Value* b) { return less(*a, *b); });
+  std::ranges::sort(numbers, [](const Value* a, const Value* b) { return less(*a, *b); });
   for (size_t index = 0; index <= numbers.size(); ++index) {
     Shape& between = ways.emplace_back(of_types(shape, types::kNumber));
     if (index > 0) between.denied.push_back({"maximum", numbers[index - 1], list.owner});
