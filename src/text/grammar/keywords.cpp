@@ -240,7 +240,7 @@ void KeywordReader::add(Keywords& keywords, const Rule& rule, const Value& value
     return;
   }
   if (!is_within(scope_, name)) {
-    warn(value, "is left out, as too much else cannot be enforced. Simplify the schemas.");
+    warn(value, "is left out, as the whole schema cannot be enforced. Simplify it.");
     if (name != "oneOf" || scope_ == Scope::outline) {
       keywords.is_partial = true;
       return;
