@@ -4,19 +4,24 @@
 
 #include <random>
 #include <regex>
+#include <set>
 
 #include "support/errors.h"
 #include "support/grammars.h"
 #include "text/grammar/json_types.h"
 #include "text/grammar/matcher.h"
+#include "text/grammar/pattern.h"
 #include "text/tiny_tokenizer.h"
 
 namespace tandem::grammar {
 namespace {
 
+using ::testing::Contains;
+using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using testing::Language;
+using ::testing::SizeIs;
 using testing::spec_of_pattern;
 using testing::spec_of_schema;
 using ::testing::UnorderedElementsAre;
@@ -30,10 +35,23 @@ std::vector<std::string> texts_of(std::string_view letters, size_t longest) {
   return texts;
 }
 
+std::string refusal_of(const OutputSpec& spec) {
+  return testing::error_of<RequestError>([&] { return OutputGrammar(spec); });
+}
+
+// The results of `make` for 0 to `count` - 1, with commas between.
+template <class Make>
+std::string list_of(int count, Make make) {
+  std::string list;
+  for (int index = 0; index < count; ++index) list += (index > 0 ? "," : "") + make(index);
+  return list;
+}
+
 TEST(Pattern, MatchesWhatTheStandardLibraryDoes) {
   for (const char* pattern :
        {"a(b|c1)*", "[^a]{2,3}", "(a?b){2}|1+", "^a|b$", R"(\d\D?\w+?)", "(?!.*aa)(?=.*1)[a-c1]+",
-        "a(?=b|$).?", "(^a)?b", "(?:a|)(b*)*c", R"([\d.-]{2,})", "^(?!^[ab]*$).{0,3}$"}) {
+        "a(?=b|$).?", "(^a)?b", "(?:a|)(b*)*c", R"([\d.-]{2,})", "^(?!^[ab]*$).{0,3}$", ".*a.{1,2}",
+        "a.{0,3}1|a.{0,2}b", "(a[ab]{0,3}c?){1,3}1", "(?!.*a.{0,2}$).*"}) {
     const std::regex expected(pattern);
     Language whole(spec_of_pattern(pattern));
     Language anywhere(spec_of_schema(fmt::format(
@@ -53,6 +71,36 @@ TEST(Pattern, CountsCharactersAndTakesOnlyValidUtf8) {
   for (const char* text : {"éZ", "aé", "\xC3Z", "\xED\xA0\x80Z", "\xC0\x80Z"})
     EXPECT_FALSE(two.has(text)) << text;
   EXPECT_FALSE(Language(spec_of_pattern(R"(\W)")).has("é"));  // Python counts it a letter.
+}
+
+TEST(Pattern, ThatNestsCountsIsRefusedForItsSize) {
+  EXPECT_THAT(refusal_of(spec_of_pattern("(?:(?:(?!x)a?){250}){250}")), HasSubstr("too large"));
+}
+
+TEST(Pattern, MayStartABoundedRunAtManyPlaces) {
+  Language file(spec_of_schema(R"({"pattern": "^.*\\..{1,20}$"})"));
+  EXPECT_TRUE(file.has("\"a.b." + std::string(20, 'c') + '"'));
+  EXPECT_FALSE(file.has("\"a.b." + std::string(21, 'c') + '"'));
+  Language year(spec_of_schema(R"({"pattern": "[A-Z].{0,30}\\d{4}"})"));
+  EXPECT_TRUE(year.has("\"AbC" + std::string(30, 'd') + "2024e\""));
+  EXPECT_FALSE(year.has("\"AbC" + std::string(31, 'd') + "2024e\""));
+}
+
+TEST(Terms, OfAnyDepthAreDerived) {
+  Budget budget;
+  Terms terms(budget);
+  Term deep = terms.literal("a");
+  for (int count = 0; count < 100'000; ++count) deep = terms.then(deep, Terms::kAnyText);
+  EXPECT_TRUE(terms.has(deep, "a"));
+  EXPECT_FALSE(terms.has(deep, "b"));
+
+  std::string optional;
+  for (int count = 0; count < 4000; ++count) optional += "a?";
+  const Term chain = read_pattern(optional + "b", Match::whole_text, terms);
+  EXPECT_TRUE(terms.has(chain, "b"));
+  EXPECT_FALSE(terms.has(chain, "c"));
+  EXPECT_TRUE(
+      Language(spec_of_schema(fmt::format(R"({{"pattern": "{}"}})", optional))).has(R"("a")"));
 }
 
 TEST(Numbers, AreAcceptedExactlyWithinTheirBounds) {
@@ -97,6 +145,12 @@ TEST(Schema, NamesWhatItCannotEnforceAndItsPlace) {
             "'pattern' at #/properties/a/items cannot"},
            {R"({"items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3})",
             "'uniqueItems' at # needs 3 different entries, and only 2"},
+           {R"({"items": {"type": "number", "minimum": 0, "maximum": 1, "multipleOf": 0.5},
+                "uniqueItems": true, "minItems": 4})",
+            "needs 4 different entries, and only 3"},
+           {R"({"items": {"anyOf": [{"enum": ["a", "b"]}, {"const": "a"}]}, "uniqueItems": true,
+                "minItems": 3})",
+            "needs 3 different entries, and only 2"},
            {R"({"anyOf": [{"$dynamicRef": "#a"}]})", "'$dynamicRef' at #/anyOf/0 cannot"},
            {R"({"oneOf": [{"type": "null"}, {"const": null}]})", "'oneOf' at # leaves no value"},
            {R"({"$ref": "https://example.com/schema"})", "'$ref' at # leads nowhere"},
@@ -169,6 +223,152 @@ TEST(Schema, TellsNestedTaggedUnionsApart) {
   EXPECT_TRUE(json.has(R"({"k": "a", "c": 2})"));
   for (const char* text : {"{}", R"({"k": "a"})", R"({"c": 1})"})
     EXPECT_FALSE(json.has(text)) << text;
+}
+
+TEST(Schema, WritesAsManyDifferentNumbersAsItMust) {
+  for (const auto& [items, count] : std::vector<std::pair<std::string, int>>{
+           {R"({"type": "integer"})", 4},
+           {R"({"type": "number"})", 10},
+           {R"({"enum": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]})", 10},
+           {R"({"items": {"enum": [1, 2, 3]}, "uniqueItems": true, "minItems": 3})", 6},
+           {R"({"type": "integer", "minimum": 0, "maximum": 299})", 300}}) {
+    Language set(spec_of_schema(
+        fmt::format(R"({{"items": {0}, "uniqueItems": true, "minItems": {1}, "maxItems": {1}}})",
+                    items, count)));
+    std::minstd_rand random(1);
+    const jinja::Value list =
+        jinja::JsonReader("It").read(set.draw(random, 100'000).value()).value();
+    std::set<std::string> different;
+    for (const jinja::Value& item : list.items()) different.insert(canonical_json(item));
+    EXPECT_EQ(different.size(), count) << items;
+  }
+}
+
+TEST(Schema, PaysForEachDifferentStepOfEachListedNumber) {
+  const auto with_steps = [](auto step) {
+    return spec_of_schema(fmt::format(
+        R"({{"allOf": [{}], "enum": [{}]}})",
+        list_of(1000, [&](int n) { return fmt::format(R"({{"multipleOf": {}}})", step(n)); }),
+        list_of(10'000, [](int n) { return std::to_string(n % 2 == 0 ? 0 : n); })));
+  };
+  Language threes(with_steps([](int) { return 3; }));
+  EXPECT_TRUE(threes.has("9999"));
+  EXPECT_FALSE(threes.has("9997"));
+  EXPECT_THAT(refusal_of(with_steps([](int n) { return n + 1; })), HasSubstr("too large"));
+}
+
+TEST(Schema, FindsAnIdAmongThousandsOrPaysForTheSearch) {
+  const auto with_ids = [](std::string_view file) {
+    const auto definition = [&](int n) {
+      return fmt::format(R"("{0}": {{"$id": "x/{0}{1}", "const": {0}}})", n, file);
+    };
+    return spec_of_schema(fmt::format(
+        R"({{"$defs": {{{}}}, "anyOf": [{}]}})", list_of(4000, definition),
+        list_of(4000, [&](int) { return fmt::format(R"({{"$ref": "999{}"}})", file); })));
+  };
+  Language json(with_ids(".json"));
+  EXPECT_TRUE(json.has("999"));
+  EXPECT_FALSE(json.has("1999"));
+  EXPECT_THAT(refusal_of(with_ids("/same.json")), HasSubstr("too large"));
+}
+
+TEST(Schema, ThatIsNotStrictNamesAPatternThatIsTooLargeToRead) {
+  OutputSpec spec = spec_of_schema(R"({"properties": {"n": {"type": "integer"}, "a": {"pattern":
+      "(?:(?:(?:(?!x)a?){250}){250}){250}"}}})");
+  spec.is_strict = false;
+  Language json(spec);
+  EXPECT_THAT(json.warnings(), ElementsAre(HasSubstr("'pattern' at #/properties/a is too large")));
+  EXPECT_FALSE(json.has(R"({"n": "1"})"));
+}
+
+TEST(Schema, WithCostlyKeywordsLosesOnlyThoseAndLeavesOtherToolsAlone) {
+  const auto tool = [](const char* name, const std::string& properties) {
+    const std::string schema = fmt::format(
+        R"({{"properties": {{"n": {{"type": "string", "pattern": "^x$"}}{}}}, "required": ["n"]}})",
+        properties);
+    return OutputSpec::Function{name, spec_of_schema(schema).rule, OutputSpec::Arguments::best};
+  };
+  const std::string costly = list_of(6, [](int n) {
+    return fmt::format(R"("p{}": {{"type": "string", "pattern": "^.+@.{{{}}}$"}})", n, 20 + n);
+  });
+  OutputSpec spec;
+  spec.tools = {ToolFormat::mistral_named,
+                OutputSpec::Calls::required,
+                false,
+                {tool("f", "," + costly), tool("g", "")}};
+  Language calls(spec);
+  EXPECT_THAT(calls.warnings(), SizeIs(6));
+  EXPECT_THAT(calls.warnings(), Each(HasSubstr("'f': 'pattern' at #/properties/p")));
+  EXPECT_TRUE(calls.has(R"([TOOL_CALLS]f[ARGS]{"n": "x", "p5": ""})"));
+  EXPECT_TRUE(calls.has(R"([TOOL_CALLS]g[ARGS]{"n": "x"})"));
+  for (const char* text :
+       {R"([TOOL_CALLS]f[ARGS]{"n": "x", "p5": 1})", R"([TOOL_CALLS]f[ARGS]{"n": "y"})",
+        R"([TOOL_CALLS]g[ARGS]{"n": "y"})"}) {
+    EXPECT_FALSE(calls.has(text)) << text;
+  }
+}
+
+TEST(Schema, ThatRunsOutOfAttemptsLosesKindsOfKeywordAndKeepsItsOutline) {
+  for (const auto& [contradiction, keeps_bounds] :
+       {std::pair{R"("pattern": "^a$", "minLength": 2)", true},
+        {R"("maxLength": 1, "minLength": 2)", false}}) {
+    const std::string_view keywords = contradiction;
+    OutputSpec spec = spec_of_schema(fmt::format(
+        R"({{"properties": {{{}, "n": {{"type": "integer", "maximum": 5}}}}, "required": [{}]}})",
+        list_of(
+            40,
+            [&](int n) { return fmt::format(R"("{}": {{"type": "string", {}}})", n, keywords); }),
+        list_of(40, [](int n) { return fmt::format(R"("{}")", n); })));
+    spec.is_strict = false;
+    Language json(spec);
+    const std::string start =
+        "{" + list_of(40, [](int n) { return fmt::format(R"("{}": "bb")", n); });
+    EXPECT_THAT(json.warnings(), Contains(HasSubstr("at #/properties/39 is left out")));
+    EXPECT_TRUE(json.has(start + R"(, "n": 5})"));
+    EXPECT_EQ(json.has(start + R"(, "n": 6})"), !keeps_bounds);
+    EXPECT_FALSE(json.has(start + R"(, "n": "5"})"));
+    EXPECT_FALSE(json.has("{}"));
+  }
+}
+
+TEST(Schema, CountsTheItemsThatItContains) {
+  Language json(
+      spec_of_schema(R"({"contains": {"const": 1}, "maxContains": 100000, "minItems": 3})"));
+  const std::string most = list_of(100'000, [](int) { return std::string("1"); });
+  EXPECT_TRUE(json.has("[2," + most + ",2]"));
+  EXPECT_FALSE(json.has("[2," + most + ",1]"));
+  EXPECT_FALSE(json.has("[2,2,2]"));
+  EXPECT_FALSE(json.has("[1,2]"));
+  EXPECT_THAT(refusal_of(spec_of_schema(R"({"type": "array", "items": {"const": 1}, "contains": {},
+      "maxContains": 2, "minItems": 5})")),
+              HasSubstr("leaves no value"));
+}
+
+TEST(Schema, CountsHundredsOfPropertiesAndKeepsRoomForTheRequired) {
+  Language json(spec_of_schema(fmt::format(
+      R"({{"properties": {{{}}}, "maxProperties": 200, "required": ["399"], "additionalProperties": true}})",
+      list_of(400, [](int n) { return fmt::format(R"("{}": {{}})", n); }))));
+  const auto first = [](int count) {
+    return "{" + list_of(count, [](int n) { return fmt::format(R"("{}": 1)", n); });
+  };
+  EXPECT_TRUE(json.has(first(199) + R"(,"399": 1})"));
+  EXPECT_TRUE(json.has(first(198) + R"(,"399": 1,"x": 1})"));
+  EXPECT_FALSE(json.has(first(199) + R"(,"399": 1,"x": 1})"));
+  EXPECT_EQ(json.recognizer.after(json.recognizer.start(Grammar::kRoot), first(200)),
+            Recognizer::kDead);
+}
+
+TEST(Schema, MovesPropertiesUpToThoseThatNeedThemOnlyIfItMust) {
+  const auto with_pairs = [](int count) {
+    return spec_of_schema(fmt::format(
+        R"({{"properties": {{{}}}, "dependentRequired": {{{}}}}})",
+        list_of(32, [](int n) { return fmt::format(R"("{}": {{}})", n); }),
+        list_of(count, [](int n) { return fmt::format(R"("{}": ["{}"])", n, n + 16); })));
+  };
+  Language many(with_pairs(16));
+  EXPECT_TRUE(many.has(R"({"0": 1, "16": 1, "15": 1, "31": 1})"));
+  EXPECT_FALSE(many.has(R"({"0": 1, "16": 1, "15": 1})"));
+  EXPECT_TRUE(Language(with_pairs(8)).has(R"({"0": 1, "1": 1, "16": 1, "17": 1})"));
 }
 
 TEST(Recognizer, AlternativesThatStartAlikeDoNotMultiplyWithDepth) {

@@ -4,7 +4,9 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
+#include "text/grammar/budget.h"
 #include "text/jinja/value.h"
 
 namespace tandem::grammar {
@@ -12,11 +14,15 @@ namespace tandem::grammar {
 // Knows where each value of a schema lies, and so where a `$ref` leads.
 class SchemaIndex {
  public:
-  // `root` must outlive this.
-  explicit SchemaIndex(const jinja::Value& root);
+  // Both must outlive this.
+  SchemaIndex(const jinja::Value& root, Budget& budget);
 
   // Such as "'pattern' at #/properties/name", or "it" for the root.
   [[nodiscard]] std::string name_of(const jinja::Value& value) const;
+  // The key or the index that the value has in its parent.
+  [[nodiscard]] const std::string& step_to(const jinja::Value& value) const {
+    return places_.at(&value).step;
+  }
   // `reference` is the string of a `$ref`. The result is null if it leads out of the schema.
   [[nodiscard]] const jinja::Value* resolve(const jinja::Value& reference) const;
 
@@ -28,9 +34,12 @@ class SchemaIndex {
   };
 
   void add(const jinja::Value& value, Place place);
+  [[nodiscard]] const jinja::Value* resource_at(std::string_view address) const;
 
+  Budget& budget_;
   std::unordered_map<const jinja::Value*, Place> places_;
   std::map<std::string_view, const jinja::Value*> resources_;
+  std::map<std::string_view, std::vector<std::string_view>> addresses_;  // By their last segment.
   std::map<std::pair<const jinja::Value*, std::string_view>, const jinja::Value*> anchors_;
 };
 

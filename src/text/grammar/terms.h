@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -51,6 +52,7 @@ class Terms {
   bool has(Term term, std::string_view text);
   Automaton automaton(Term term);
   void spend(size_t steps) { budget_.spend(steps); }
+  [[nodiscard]] Budget& budget() const { return budget_; }
 
  private:
   enum Kind : uint8_t {
@@ -67,9 +69,23 @@ class Terms {
 
   Term make(const std::vector<int32_t>& node, bool nullable);
   Term combine(Kind kind, const std::vector<Term>& terms);
+  // A term that starts with up to `most` repeats of `body`, two or more, and goes on with `rest`.
+  struct OptionalRun {
+    Term body;
+    Term rest;
+    int most;
+  };
+  [[nodiscard]] std::optional<OptionalRun> as_optional_run(Term term) const;
+  void drop_shorter_runs(std::vector<Term>& alternatives);
+  // As then(), but it keeps an optional run in front, where a union can compare it with others.
+  Term then_exposing_runs(Term first, Term second);
   // What may follow `next` in the term's texts.
   Term derive(Term term, char32_t next);
-  Term derive_anew(Term term, char32_t next);
+  std::optional<Term> known_derivative(Term term, char32_t next);
+  // `derived` has the derivative of each of the term's first parts.
+  Term derive_from(Term term, std::span<const Term> derived);
+  // The operands that can read the first character.
+  [[nodiscard]] std::span<const Term> first_parts(Term term) const;
   // Sets within which every character has the same derivative.
   const std::vector<CharSet>& classes_of(Term term);
 
