@@ -86,7 +86,7 @@ std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatal
     add_line(tool.description,
              fmt::format("Example input: {}", jinja::to_json(example.value(), {}).view()));
   }
-  const std::string name(*fields["name"].required().string());
+  std::string name(*fields["name"].required().string());
   tool.name = name;
   tool.strict = fields["strict"].boolean().value_or(false);
   tool.deferred = fields["defer_loading"].boolean().value_or(false) || deferred;
