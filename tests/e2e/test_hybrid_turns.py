@@ -42,6 +42,8 @@ def test_a_second_turn_recomputes_little_of_what_it_shares(
         prompt, choice, _ = ask(server, [QUESTION], **settings)
         messages = [QUESTION, choice["message"], {"role": follower, "content": "And lakes?"}]
         if follower == "tool":
+            function = {"name": "f", "arguments": "{}"}
+            messages[1]["tool_calls"] = [{"id": "1", "type": "function", "function": function}]
             messages[-1]["tool_call_id"] = "1"
         if not restart:
             second = ask(server, messages, **settings)

@@ -70,9 +70,10 @@ def test_gemma_4_gets_a_bos_though_its_gguf_says_no(tandem, tmp_path, key):
 def test_gemma_4_gets_a_bos_though_its_tokenizer_json_adds_none(tandem, tmp_path):
     token = {"id": 256, "content": "<bos>", "special": True}
     token |= dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    template = "{{ bos_token }}{{ messages[0].content }}"
     documents = {
         "tokenizer.json": tiny.byte_tokenizer() | {"added_tokens": [token]},
-        "tokenizer_config.json": {"bos_token": "<bos>", "chat_template": "{{ bos_token }}x"},
+        "tokenizer_config.json": {"bos_token": "<bos>", "chat_template": template},
     }
     for model_type, plain in [("gemma4", [256, X]), ("llama", [X])]:
         for name, document in (documents | {"config.json": {"model_type": model_type}}).items():

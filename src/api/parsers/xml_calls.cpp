@@ -13,12 +13,17 @@ namespace {
 namespace types = grammar::types;
 
 grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_view name) {
-  try {
-    grammar::Budget budget;
-    return grammar::Schema(parameters, budget, false).parameter_types(name);
-  } catch (const grammar::TooLarge&) {
-    return types::kAny;  // No grammar was built from it either, so it only had to be a hint.
+  using Scope = grammar::KeywordReader::Scope;
+  // A schema that is too large to read whole still says what is a string.
+  for (const Scope scope : {Scope::all, Scope::outline}) {
+    try {
+      grammar::Budget budget;
+      return grammar::Schema(parameters, budget, false, {{}, scope}).parameter_types(name);
+    } catch (const grammar::TooLarge&) {
+      continue;
+    }
   }
+  return types::kAny;
 }
 
 std::string json_string(std::string_view text) { return JsonWriter().string(text).take(); }
