@@ -21,22 +21,23 @@ api::responses::Store DialectHost::store_for(const http::Request& request) const
   return {*history_.history, *chains_, frontend_.options().keys.owner(request)};
 }
 
-void DialectHost::read(const std::weak_ptr<void>& owner, size_t body_bytes,
-                       std::function<Sequel()> work, Failed failed) {
-  offload(body_bytes < ModelTask::kLargeBodyBytes ? small_bodies_ : large_bodies_, owner,
+void DialectHost::read(const std::string& owner, const std::weak_ptr<void>& waiter,
+                       size_t body_bytes, std::function<Sequel()> work, Failed failed) {
+  offload(body_bytes < ModelTask::kLargeBodyBytes ? small_bodies_ : large_bodies_, owner, waiter,
           std::move(work), std::move(failed));
 }
 
-void DialectHost::consult_history(const std::weak_ptr<void>& owner, std::function<Sequel()> work,
-                                  Failed failed) {
-  offload(history_calls_, owner, std::move(work), std::move(failed));
+void DialectHost::consult_history(const std::string& owner, const std::weak_ptr<void>& waiter,
+                                  std::function<Sequel()> work, Failed failed) {
+  offload(history_calls_, owner, waiter, std::move(work), std::move(failed));
 }
 
-void DialectHost::offload(WorkQueue& queue, const std::weak_ptr<void>& owner,
-                          std::function<Sequel()> work, Failed failed) {
-  const auto go_on = [&loop = frontend_.loop(), owner, failed = std::move(failed)](Sequel sequel) {
-    loop.post([owner, failed, sequel = std::move(sequel)] {
-      const std::shared_ptr<void> alive = owner.lock();
+void DialectHost::offload(WorkQueue& queue, const std::string& owner,
+                          const std::weak_ptr<void>& waiter, std::function<Sequel()> work,
+                          Failed failed) {
+  const auto go_on = [&loop = frontend_.loop(), waiter, failed = std::move(failed)](Sequel sequel) {
+    loop.post([waiter, failed, sequel = std::move(sequel)] {
+      const std::shared_ptr<void> alive = waiter.lock();
       try {
         if (alive) sequel();
       } catch (const std::exception& error) {
@@ -44,13 +45,15 @@ void DialectHost::offload(WorkQueue& queue, const std::weak_ptr<void>& owner,
       }
     });
   };
-  const bool accepted = queue.submit([owner, go_on, work = std::move(work)] {
-    try {
-      if (!owner.expired()) go_on(work());
-    } catch (const std::exception&) {
-      go_on([error = std::current_exception()] { std::rethrow_exception(error); });
-    }
-  });
+  const bool accepted = queue.submit(
+      [waiter, go_on, work = std::move(work)] {
+        try {
+          if (!waiter.expired()) go_on(work());
+        } catch (const std::exception&) {
+          go_on([error = std::current_exception()] { std::rethrow_exception(error); });
+        }
+      },
+      owner);
   if (!accepted)
     go_on([] { throw BusyError("Too many requests are waiting. Try again shortly.", 1); });
 }

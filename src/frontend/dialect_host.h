@@ -37,18 +37,18 @@ class DialectHost {
   // That of the request's API key.
   [[nodiscard]] api::responses::Store store_for(const http::Request& request) const;
 
-  // Each runs `work` on another thread. If `owner` still exists then, the loop runs the sequel that
-  // it returns, and `failed` gets what either throws.
-  void read(const std::weak_ptr<void>& owner, size_t body_bytes, std::function<Sequel()> work,
-            Failed failed);
-  void consult_history(const std::weak_ptr<void>& owner, std::function<Sequel()> work,
-                       Failed failed);
+  // Each runs `work` on another thread, in the turn of `owner`. If `waiter` still exists then, the
+  // loop runs the sequel that it returns, and `failed` gets what either throws.
+  void read(const std::string& owner, const std::weak_ptr<void>& waiter, size_t body_bytes,
+            std::function<Sequel()> work, Failed failed);
+  void consult_history(const std::string& owner, const std::weak_ptr<void>& waiter,
+                       std::function<Sequel()> work, Failed failed);
 
  private:
   static constexpr size_t kMostWaiting = 4096;
 
-  void offload(WorkQueue& queue, const std::weak_ptr<void>& owner, std::function<Sequel()> work,
-               Failed failed);
+  void offload(WorkQueue& queue, const std::string& owner, const std::weak_ptr<void>& waiter,
+               std::function<Sequel()> work, Failed failed);
 
   Frontend& frontend_;
   Dispatch dispatch_;

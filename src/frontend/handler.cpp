@@ -11,6 +11,7 @@ namespace tandem::frontend {
 Handler::Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes)
     : frontend_(frontend), exchange_(exchange), routes_(routes) {
   record_.id = request_id_for(exchange.request());
+  record_.owner = frontend.options().keys.owner(exchange.request());
   record_.route = routes.find(exchange.request());
 }
 

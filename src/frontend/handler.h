@@ -20,6 +20,7 @@ class Handler final : public http::Responder, public Caller {
   [[nodiscard]] RequestRecord& record() override { return record_; }
   [[nodiscard]] std::string_view route() const override { return record_.route->pattern; }
 
+  [[nodiscard]] const std::string& owner() const override { return record_.owner; }
   [[nodiscard]] const api::NoticesPtr& notices() const override { return record_.notices; }
   void attach(std::shared_ptr<Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& outcome) override { record_.outcome = outcome; }

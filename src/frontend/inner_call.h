@@ -32,6 +32,7 @@ class InnerCall final : public Caller {
   [[nodiscard]] const http::Request& request() const override { return request_; }
   [[nodiscard]] RequestRecord& record() override { return record_; }
   [[nodiscard]] std::string_view route() const override { return route_; }
+  [[nodiscard]] const std::string& owner() const override { return record_.owner; }
   [[nodiscard]] const api::NoticesPtr& notices() const override { return record_.notices; }
   void attach(std::shared_ptr<Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& /*outcome*/) override {}

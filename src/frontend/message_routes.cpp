@@ -72,7 +72,8 @@ void serve_message(DialectHost& host, Handler& handler, const BodyPtr& body, boo
       }
     };
   };
-  host.read(await(handler), body->text().size(), with_notices(handler, read), reporter(handler));
+  host.read(handler.owner(), await(handler), body->text().size(), with_notices(handler, read),
+            reporter(handler));
 }
 
 }  // namespace

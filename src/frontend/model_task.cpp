@@ -56,7 +56,8 @@ void ModelTask::start(Outlet& outlet, Threads& threads, BodyPtr body,
         if (weak.expired()) return;
         job->run(loop, weak);
         post(loop, weak, [job = std::move(job)](ModelTask& self) { self.take_over(*job); });
-      });
+      },
+      outlet.owner());
   if (!accepted) throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
 }
 
@@ -99,7 +100,8 @@ void ModelTask::advance_on_worker() {
           self.deliver(progress);
           if (self.events_wait_ && !progress.done) self.advance();
         });
-      });
+      },
+      outlet_.owner());
 }
 
 void ModelTask::deliver(const RunningCall::Progress& progress) {

@@ -38,6 +38,8 @@ class Outlet {
 
   virtual void attach(std::shared_ptr<Task> task) = 0;
   virtual void note(const api::Outcome& outcome) = 0;
+  // Whose turn the work for it takes in a WorkQueue.
+  [[nodiscard]] virtual const std::string& owner() const = 0;
   // What is in them when the response begins goes into its headers.
   [[nodiscard]] virtual const api::NoticesPtr& notices() const = 0;
 

@@ -18,6 +18,7 @@ std::string request_id_for(const http::Request& request);
 // What is logged of a request. Of the client's own bytes, it holds only a checked id.
 struct RequestRecord {
   std::string id;
+  std::string owner;  // The digest of its API key.
   const Route* route = nullptr;
   http::Clock::time_point start = http::Clock::now();
   int status = 499;  // Until there is a response.

@@ -65,7 +65,7 @@ void consult(DialectHost& host, Handler& handler, BodyPtr body, Answer answer,
               {request.parameter("limit"), request.parameter("order"), request.parameter("after")},
               std::move(body)};
   host.consult_history(
-      await(handler),
+      handler.owner(), await(handler),
       with_notices(handler, [store = host.store_for(request), query = std::move(query), answer,
                              send] { return [send, text = answer(store, query)] { send(text); }; }),
       reporter(handler));
@@ -148,11 +148,13 @@ void create(DialectHost& host, Handler& handler, const BodyPtr& body, bool count
     // The body is kept, so that what waits for the database counts towards their limit.
     return [&host, &handler, body, waiting, translate, request] {
       host.consult_history(
-          waiting, with_notices(handler, [body, translate, request] { return translate(request); }),
+          handler.owner(), waiting,
+          with_notices(handler, [body, translate, request] { return translate(request); }),
           reporter(handler));
     };
   };
-  host.read(waiting, body->text().size(), with_notices(handler, read), reporter(handler));
+  host.read(handler.owner(), waiting, body->text().size(), with_notices(handler, read),
+            reporter(handler));
 }
 
 }  // namespace

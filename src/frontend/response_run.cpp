@@ -75,10 +75,9 @@ class ResponseRun::Follower final : public Task {
 
 namespace {
 
-size_t count_in_background(DialectHost& host, const Handler& client) {
-  const history::Key first = host.store_for(client.request()).key("");
-  const auto begin = host.background.lower_bound(first);
-  const auto is_own = [&](const auto& run) { return run.first.owner == first.owner; };
+size_t count_in_background(const DialectHost& host, const Handler& client) {
+  const auto begin = host.background.lower_bound({client.owner(), ""});
+  const auto is_own = [&](const auto& run) { return run.first.owner == client.owner(); };
   return std::distance(begin, std::find_if_not(begin, host.background.end(), is_own));
 }
 
@@ -178,7 +177,7 @@ std::vector<Change> ResponseRun::changes() const {
 void ResponseRun::store() {
   if (std::exchange(storing_, true)) return;
   host_.consult_history(
-      weak_from_this(),
+      store_.owner(), weak_from_this(),
       [this, store = store_, all = changes(), is_last = !chat_] {
         return [this, is_last, is_wanted = store.write(all)] {
           storing_ = false;

@@ -31,15 +31,17 @@ struct TaskAddress {
   // Only the task itself, on the loop's thread, may call it.
   template <class Work>
   void offload(WorkQueue& queue, Work work) const {
+    const auto self = task.lock();
     const bool accepted = queue.submit(
-        [address = *this, notices = task.lock()->caller().notices(), work = std::move(work)] {
+        [address = *this, notices = self->caller().notices(), work = std::move(work)] {
           try {
             const api::Notices::Scope scope(*notices);
             if (!address.task.expired()) address.post(work());
           } catch (const std::exception&) {
             address.fail(std::current_exception());
           }
-        });
+        },
+        self->caller().owner());
     if (!accepted)
       throw BusyError("Too many requests are waiting to be read. Try again shortly.", 1);
   }

@@ -1,5 +1,7 @@
 #include "frontend/work_queue.h"
 
+#include <algorithm>
+
 namespace tandem::frontend {
 
 WorkQueue::WorkQueue(int threads, size_t most_waiting) : most_waiting_(most_waiting) {
@@ -11,11 +13,13 @@ WorkQueue::WorkQueue(int threads, size_t most_waiting) : most_waiting_(most_wait
   }
 }
 
-bool WorkQueue::submit(std::function<void()> job) {
+bool WorkQueue::submit(std::function<void()> job, const std::string& owner) {
   {
     const std::lock_guard lock(mutex_);
-    if (jobs_.size() >= most_waiting_) return false;
-    jobs_.push_back(std::move(job));
+    Lane& lane = lanes_[owner];
+    if (lane.jobs.size() >= most_waiting_) return false;
+    lane.jobs.push_back(std::move(job));
+    ++waiting_;
   }
   arrived_.notify_one();
   return true;
@@ -23,10 +27,15 @@ bool WorkQueue::submit(std::function<void()> job) {
 
 std::function<void()> WorkQueue::await_job(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  arrived_.wait(lock, stop, [this] { return !jobs_.empty(); });
+  arrived_.wait(lock, stop, [this] { return waiting_ > 0; });
   if (stop.stop_requested()) return nullptr;
-  std::function<void()> job = std::move(jobs_.front());
-  jobs_.pop_front();
+  Lane& lane = std::ranges::min_element(lanes_, {}, [](const auto& each) {
+                 return each.second.jobs.empty() ? UINT64_MAX : each.second.last_turn;
+               })->second;
+  lane.last_turn = ++turns_;
+  --waiting_;
+  std::function<void()> job = std::move(lane.jobs.front());
+  lane.jobs.pop_front();
   return job;
 }
 

@@ -19,6 +19,7 @@ struct Errand {
   frontend::BodyPtr body;  // Null for a GET.
   // These go last into the body's object, where they overrule any of the same name.
   std::vector<std::string> members;
+  std::string owner;  // Of the request that it is for, if any.
 
   [[nodiscard]] size_t body_bytes() const;
   void append_body(std::string& out) const;

@@ -74,7 +74,7 @@ Errand PodWatch::errand(std::string_view path) const {
   std::string token = read_text_file(file, 64 << 10);
   token.erase(token.find_last_not_of(" \n") + 1);
   if (token.empty() || !http::is_visible_ascii(token)) fail("{} holds no token", file.string());
-  return {path, {{"Authorization", "Bearer " + token}}, nullptr, {}};
+  return {path, {{"Authorization", "Bearer " + token}}, nullptr, {}, ""};
 }
 
 void PodWatch::list(const std::string& from) {

@@ -212,6 +212,7 @@ Errand Relay::errand_for(const Worker& worker) {
   }
   Errand errand = worker.errand(caller_.route(), std::move(headers));
   errand.body = body_;
+  errand.owner = caller_.owner();
   const bool wants_ticket =
       summary_.stream && !draws(caller_) && !summary_.has_resume_field && worker.can_resume();
   if (std::string resume = journal_.begin_attempt(wants_ticket); !resume.empty()) {

@@ -59,6 +59,7 @@ void start_task(const frontend::Endpoint& endpoint, const Errand& errand,
   const auto generator = std::make_shared<RemoteGenerator>(target);
   // The reply refers to the model, which this keeps for as long as the response.
   response.hold_head_until([generator] { return generator->accepted(); });
+  response.set_owner(errand.owner);
   frontend::ModelTask::start(response, threads, errand.body, generator,
                              [&endpoint, errand, model = target.model](std::string_view /*body*/) {
                                std::string body;

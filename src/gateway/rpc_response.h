@@ -27,6 +27,9 @@ class RpcResponse final : public frontend::Outlet,
   // `changed` is called if the worker says that it has another model or other settings.
   void on_unlike_worker(std::function<void()> changed) { changed_ = std::move(changed); }
 
+  void set_owner(std::string owner) { owner_ = std::move(owner); }
+
+  [[nodiscard]] const std::string& owner() const override { return owner_; }
   [[nodiscard]] const api::NoticesPtr& notices() const override { return notices_; }
   void attach(std::shared_ptr<frontend::Task> task) override { task_ = std::move(task); }
   void note(const api::Outcome& /*outcome*/) override {}
@@ -54,6 +57,8 @@ class RpcResponse final : public frontend::Outlet,
   std::function<bool()> accepted_;
   std::function<void()> changed_;
   Stage stage_ = Stage::unanswered;
+
+  std::string owner_;
 
   // What the listener has yet to hear.
   std::optional<http::Response> head_;

@@ -55,7 +55,7 @@ std::string Worker::id() const { return fmt::format("{:016x}", identity); }
 
 Errand Worker::errand(std::string_view path, http::Headers headers) const {
   if (!spec_.api_key.empty()) headers.emplace_back("Authorization", "Bearer " + spec_.api_key);
-  return {path, std::move(headers), nullptr, {}};
+  return {path, std::move(headers), nullptr, {}, ""};
 }
 
 bool Worker::serves(std::string_view model) const {

@@ -189,8 +189,9 @@ void check_length(size_t tokens, int context_length) {
 }  // namespace
 
 std::vector<FilePrompt> read_prompts(const std::filesystem::path& file, const PromptModel& model) {
-  if (file.extension() == ".csv" || file.extension() == ".tsv") {
-    fail("{} is a table, whose rows are not prompts. Save its prompts as JSON Lines.",
+  constexpr std::string_view kOtherFormats[]{".csv", ".tsv", ".yaml", ".yml", ".toml", ".xml"};
+  if (std::ranges::count(kOtherFormats, file.extension().native()) > 0) {
+    fail("{} is in a format whose lines are not prompts. Save its prompts as JSON Lines.",
          file.string());
   }
   std::string content = read_text_file(file, kMostFileBytes);

@@ -122,6 +122,14 @@ def test_a_file_that_could_be_misread_is_refused(tandem, tmp_path, content, caus
     assert done.returncode == 1 and cause in done.stderr
 
 
+@pytest.mark.parametrize("name", ["prompts.csv", "prompts.yaml"])
+def test_a_file_of_another_format_is_refused(tandem, tmp_path, name):
+    (tmp_path / name).write_text("- prompt: Why?\n")
+    files = ["--prompts", tmp_path / name, "-o", tmp_path / "data"]
+    done = tandem("draft", "collect", MODEL, *files, check=False)
+    assert done.returncode == 1 and "Save its prompts as JSON Lines" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -34,6 +34,7 @@ class Store {
   Store(history::History& history, ChainCache& chains, std::string owner)
       : history_(&history), chains_(&chains), owner_(std::move(owner)) {}
 
+  [[nodiscard]] const std::string& owner() const { return owner_; }
   void check_available() const;
   [[nodiscard]] history::Key key(std::string_view id) const;
   [[nodiscard]] bool write(std::span<const history::Change> changes) const {
