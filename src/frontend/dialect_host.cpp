@@ -17,8 +17,8 @@ DialectHost::DialectHost(Frontend& frontend, const Route::Check& check, Dispatch
 
 DialectHost::~DialectHost() = default;
 
-api::responses::Store DialectHost::store_for(const http::Request& request) const {
-  return {*history_.history, *chains_, frontend_.options().keys.owner(request)};
+api::responses::Store DialectHost::store_for(const Caller& client) const {
+  return {*history_.history, *chains_, client.owner()};
 }
 
 void DialectHost::read(const std::string& owner, const std::weak_ptr<void>& waiter,

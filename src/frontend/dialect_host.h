@@ -34,8 +34,8 @@ class DialectHost {
     return api::ModelDefaults(describe_(model));
   }
 
-  // That of the request's API key.
-  [[nodiscard]] api::responses::Store store_for(const http::Request& request) const;
+  // That of the client's API key.
+  [[nodiscard]] api::responses::Store store_for(const Caller& client) const;
 
   // Each runs `work` on another thread, in the turn of `owner`. If `waiter` still exists then, the
   // loop runs the sequel that it returns, and `failed` gets what either throws.
@@ -65,7 +65,7 @@ class DialectHost {
   std::map<history::Key, std::shared_ptr<ResponseRun>> background;
 };
 
-// An owner for read() or consult_history(), which lasts for as long as the client waits.
+// A waiter for read() or consult_history(), which lasts for as long as the client waits.
 inline std::shared_ptr<Task> await(Handler& handler) {
   auto task = std::make_shared<Task>();
   handler.attach(task);

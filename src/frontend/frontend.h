@@ -25,8 +25,8 @@ struct FrontendOptions {
   http::Clock::duration heartbeat = std::chrono::seconds(10);
   history::Options history;
 
-  [[nodiscard]] Tenant tenant_of(const http::Request& request) const {
-    return Tenant(shares_prefix_cache ? "" : keys.owner(request));
+  [[nodiscard]] Tenant tenant_of(const std::string& owner) const {
+    return Tenant(shares_prefix_cache ? "" : owner);
   }
 };
 

@@ -30,7 +30,7 @@ class ModelRoutes {
   // For other protocols, which have one model. It is there once check_available() has passed.
   [[nodiscard]] const Backend& backend() const { return sole_->backend(); }
   [[nodiscard]] Tenant tenant_of(const Caller& caller) const {
-    return frontend_.options().tenant_of(caller.request());
+    return frontend_.options().tenant_of(caller.owner());
   }
   [[nodiscard]] ModelTask::Threads& threads() { return threads_; }
   [[nodiscard]] Profiler& profiler() const;  // Throws a Refusal if there is none.

@@ -38,7 +38,7 @@ class Outlet {
 
   virtual void attach(std::shared_ptr<Task> task) = 0;
   virtual void note(const api::Outcome& outcome) = 0;
-  // Whose turn the work for it takes in a WorkQueue.
+  // The digest of the client's API key. It is empty on a server that has none.
   [[nodiscard]] virtual const std::string& owner() const = 0;
   // What is in them when the response begins goes into its headers.
   [[nodiscard]] virtual const api::NoticesPtr& notices() const = 0;

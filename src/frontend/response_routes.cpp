@@ -66,7 +66,7 @@ void consult(DialectHost& host, Handler& handler, BodyPtr body, Answer answer,
               std::move(body)};
   host.consult_history(
       handler.owner(), await(handler),
-      with_notices(handler, [store = host.store_for(request), query = std::move(query), answer,
+      with_notices(handler, [store = host.store_for(handler), query = std::move(query), answer,
                              send] { return [send, text = answer(store, query)] { send(text); }; }),
       reporter(handler));
 }
@@ -79,7 +79,7 @@ void answer_with(DialectHost& host, Handler& handler, BodyPtr body, Answer answe
 std::shared_ptr<ResponseRun> run_of(DialectHost& host, Handler& handler) {
   const http::Request& request = handler.request();
   const std::string id = handler.record().route->ids_in(request.path).front();
-  const auto found = host.background.find(host.store_for(request).key(id));
+  const auto found = host.background.find(host.store_for(handler).key(id));
   return found != host.background.end() ? found->second : nullptr;
 }
 
@@ -130,7 +130,7 @@ void retrieve(DialectHost& host, Handler& handler) {
 // With `counts`, the request's prompt is only counted.
 void create(DialectHost& host, Handler& handler, const BodyPtr& body, bool counts) {
   const std::weak_ptr<Task> waiting = await(handler);
-  const Store store = host.store_for(handler.request());
+  const Store store = host.store_for(handler);
   const auto translate = [&host, &handler, store,
                           counts](const std::shared_ptr<Request>& request) -> Sequel {
     return [&host, &handler, request, counts, chat_body = request->translate(store)] {

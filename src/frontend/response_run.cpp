@@ -104,7 +104,7 @@ void ResponseRun::start(DialectHost& host, Handler& client, api::responses::Orde
 
 ResponseRun::ResponseRun(DialectHost& host, Handler& client, api::responses::Order order)
     : host_(host),
-      store_(host.store_for(client.request())),
+      store_(host.store_for(client)),
       order_(std::move(order)),
       writer_(order_),
       timer_(host.frontend().loop(), [this] { on_timer(); }) {

@@ -100,7 +100,7 @@ Relay::Relay(RelayHost& host, frontend::Caller& caller, frontend::BodyPtr body)
                   });
                 }),
       pause_(host.loop, [this] { run([this] { attempt(); }); }) {
-  const frontend::Tenant tenant = host.options.frontend.tenant_of(caller.request());
+  const frontend::Tenant tenant = host.options.frontend.tenant_of(caller.owner());
   // A worker refuses a salt that is no string, which ours must not hide from it.
   is_salted_ = generates(caller) && !tenant.is_everyone() && !summary_.has_malformed_salt;
   summary_.cache_salt = tenant.salt(summary_.cache_salt);
