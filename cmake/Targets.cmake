@@ -22,12 +22,28 @@ function(tandem_units result)
   set(${result} ${units} PARENT_SCOPE)
 endfunction()
 
-# tandem_library(FOLDER [APART file...] [PUBLIC lib...] [PRIVATE lib...]) makes tandem_FOLDER from
-# src/FOLDER. The files after APART have flags of their own, and so join no unit.
+# tandem_optimize(TARGET hot|warm|cold) spends compile time only where it pays. Hot code loops over
+# tensors, warm code runs for each request, and cold code runs at a start or between requests.
+function(tandem_optimize target speed)
+  set(release_hot -O3)
+  set(release_warm -O2)
+  set(release_cold -O1)
+  if(NOT DEFINED release_${speed})
+    message(FATAL_ERROR "${target} needs a SPEED: hot, warm or cold.")
+  endif()
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${release_${speed}}>)
+  if(TANDEM_SANITIZE AND NOT speed STREQUAL hot)
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+endfunction()
+
+# tandem_library(FOLDER SPEED speed [APART file...] [PUBLIC lib...] [PRIVATE lib...]) makes
+# tandem_FOLDER from src/FOLDER. The files after APART have flags of their own, and so join no unit.
 function(tandem_library folder)
-  cmake_parse_arguments(LIBRARY "" "" "APART;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(LIBRARY "" SPEED "APART;PUBLIC;PRIVATE" ${ARGN})
   tandem_units(units APART ${LIBRARY_APART})
   add_library(tandem_${folder} STATIC ${units} ${LIBRARY_APART})
+  tandem_optimize(tandem_${folder} "${LIBRARY_SPEED}")
   target_include_directories(tandem_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(tandem_${folder} PUBLIC ${LIBRARY_PUBLIC} PRIVATE ${LIBRARY_PRIVATE})
 endfunction()

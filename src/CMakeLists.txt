@@ -1,9 +1,12 @@
 # In the order of docs/architecture.md: a library links only those above it.
 add_subdirectory(base)
+add_subdirectory(json)
+add_subdirectory(media)
 add_subdirectory(formats)
 add_subdirectory(text)
 add_subdirectory(runtime)
 add_subdirectory(models)
+add_subdirectory(hub)
 add_subdirectory(engine)
 add_subdirectory(diffusion)
 add_subdirectory(retrieval)

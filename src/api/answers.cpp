@@ -1,7 +1,7 @@
 #include "api/answers.h"
 
 #include "api/echo.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem::api {
 

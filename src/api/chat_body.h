@@ -3,7 +3,7 @@
 #include <string>
 
 #include "api/field.h"
-#include "api/json_writer.h"
+#include "json/writer.h"
 
 // What Responses and Messages share in writing a chat completion's body.
 namespace tandem::api {

@@ -8,8 +8,8 @@
 
 #include "api/call.h"
 #include "api/field.h"
-#include "api/json_writer.h"
 #include "api/reply_text.h"
+#include "json/writer.h"
 
 // Responses and Messages are translated to a streamed chat completion and back. So they work, and
 // survive a failure, wherever that does: on this worker, or on any kind behind a gateway.

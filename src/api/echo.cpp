@@ -1,7 +1,7 @@
 #include "api/echo.h"
 
+#include "base/utf8.h"
 #include "text/detokenizer.h"
-#include "text/utf8.h"
 
 namespace tandem::api {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/json_writer.h"
+#include "json/writer.h"
 #include "text/jinja/print.h"
 
 namespace tandem::api {

@@ -4,9 +4,9 @@
 #include <cctype>
 #include <utility>
 
-#include "api/json_writer.h"
 #include "api/reshape.h"
 #include "base/hashing.h"
+#include "json/writer.h"
 #include "text/jinja/print.h"
 
 namespace tandem::api {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/hashing.h"
-#include "engine/sampling.h"
+#include "engine/sampling/sampling.h"
 #include "text/chat_template.h"
 #include "text/grammar/constraint.h"
 #include "text/jinja/value.h"

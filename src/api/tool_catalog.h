@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "api/field.h"
-#include "api/json_writer.h"
 #include "api/tools.h"
+#include "json/writer.h"
 
 namespace tandem::api {
 

@@ -1,3 +1,3 @@
-tandem_library(base
+tandem_library(base SPEED hot
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE OpenSSL::Crypto spdlog::spdlog PkgConfig::utf8proc PkgConfig::xxhash)

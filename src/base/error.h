@@ -21,6 +21,17 @@ class RequestError : public Error {
   using Error::Error;
 };
 
+// A queue is full. The same request may succeed later.
+class BusyError : public Error {
+ public:
+  BusyError(const std::string& message, int retry_seconds)
+      : Error(message), retry_seconds_(retry_seconds) {}
+  [[nodiscard]] int retry_seconds() const { return retry_seconds_; }
+
+ private:
+  int retry_seconds_;
+};
+
 // The command line is wrong: exit status 2.
 class UsageError : public Error {
  public:

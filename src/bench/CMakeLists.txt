@@ -5,11 +5,9 @@ add_custom_target(tandem_commit
           -P ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake
   BYPRODUCTS ${commit_source})
 
-tandem_library(bench APART provenance.cpp
+tandem_library(bench SPEED cold APART provenance.cpp
                PUBLIC tandem_diffusion tandem_engine tandem_train nlohmann_json::nlohmann_json
                PRIVATE CURL::libcurl Boost::headers OpenSSL::Crypto)
 target_sources(tandem_bench PRIVATE ${commit_source})
 set_source_files_properties(provenance.cpp PROPERTIES
                             COMPILE_DEFINITIONS TANDEM_VERSION="${PROJECT_VERSION}")
-# Reading and writing JSON gains nothing from -O3 but build time.
-target_compile_options(tandem_bench PRIVATE $<$<CONFIG:Release>:-O1>)

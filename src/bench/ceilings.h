@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/op_sequence.h"
+#include "runtime/exec/op_sequence.h"
 
 namespace tandem::bench {
 

@@ -6,7 +6,7 @@
 
 #include "bench/harness.h"
 #include "bench/statistics.h"
-#include "formats/json_value.h"
+#include "json/value.h"
 
 namespace tandem::bench {
 

@@ -23,7 +23,7 @@ double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 Json by_position(const DraftStats& stats) {
   Json positions = Json::array();
-  for (int position = 0; position < kMostGuesses && stats.checked[position] > 0; ++position) {
+  for (int position = 0; position < kMostDraftTokens && stats.checked[position] > 0; ++position) {
     const auto accepted = static_cast<double>(stats.accepted[position]);
     positions.push_back({{"position", position},
                          {"checked", stats.checked[position]},

@@ -2,7 +2,7 @@
 
 #include "bench/harness.h"
 #include "engine/engine.h"
-#include "train/prompts.h"
+#include "train/data/prompts.h"
 
 namespace tandem::bench {
 

@@ -6,7 +6,7 @@
 
 #include "bench/ceilings.h"
 #include "bench/provenance.h"
-#include "runtime/op_cost.h"
+#include "runtime/graph/op_cost.h"
 
 namespace tandem::bench {
 namespace {

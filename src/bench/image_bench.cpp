@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::array kImageMetrics{kStepMs, "text_ms", "denoise_ms", "decode_ms"};
 
-Step time_picture(diffusion::Pipeline& pipeline, const diffusion::ImageJob& job) {
+Step time_image(diffusion::Pipeline& pipeline, const diffusion::ImageJob& job) {
   std::vector<Clock::time_point> marks;
   diffusion::Watcher watcher;
   watcher.on_step = [&](int /*done*/, int /*steps*/) { marks.push_back(Clock::now()); };
@@ -31,7 +31,7 @@ Step time_picture(diffusion::Pipeline& pipeline, const diffusion::ImageJob& job)
 Json bench_image(diffusion::Pipeline& pipeline, const std::string& model_name,
                  const diffusion::ImageJob& job, const Device& device, StepCounts counts) {
   const std::vector<Step> steps =
-      measure_steps(counts, [&](bool /*measured*/) { return time_picture(pipeline, job); });
+      measure_steps(counts, [&](bool /*measured*/) { return time_image(pipeline, job); });
   const Json config{{"benchmark", "image"},
                     {"model", model_name},
                     {"autoencoder", pipeline.model()->config().autoencoder.tiny ? "taesd" : "vae"},

@@ -10,7 +10,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "formats/json_value.h"
+#include "json/value.h"
 
 namespace tandem::bench {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "cli/misread_flags.h"
+#include "cli/flags/misread_flags.h"
 
 namespace tandem::cli {
 namespace {

@@ -1,1 +1,1 @@
-tandem_library(diffusion PUBLIC tandem_engine)
+tandem_library(diffusion SPEED hot PUBLIC tandem_engine tandem_hub tandem_media)

@@ -10,9 +10,9 @@ namespace tandem::diffusion {
 namespace {
 
 // Sizes are in pixels of each side for one latent.
-Grid convert(Network& network, const Grid& input, int input_size, int output_size,
-             const Autoencoder::Pause& pause) {
-  const auto run = [&](const Grid& piece) {
+FloatImage convert(Network& network, const FloatImage& input, int input_size, int output_size,
+                   const Autoencoder::Pause& pause) {
+  const auto run = [&](const FloatImage& piece) {
     pause();
     return network.run(piece);
   };
@@ -22,13 +22,13 @@ Grid convert(Network& network, const Grid& input, int input_size, int output_siz
                           Autoencoder::kTileSide * output_size, run);
 }
 
-Grid mapped(Grid grid, const auto& function) {
-  for (float& value : grid.values) value = static_cast<float>(function(double{value}));
-  return grid;
+FloatImage mapped(FloatImage image, const auto& function) {
+  for (float& value : image.values) value = static_cast<float>(function(double{value}));
+  return image;
 }
 
-Grid sample(const Grid& moments, Noise& noise) {
-  Grid latents = noise.draw(moments.extent, moments.channels / 2);
+FloatImage sample(const FloatImage& moments, Noise& noise) {
+  FloatImage latents = noise.draw(moments.extent, moments.channels / 2);
   for (int pixel = 0; pixel < latents.extent.pixels(); ++pixel) {
     const float* means = moments.at(0, pixel);
     float* out = latents.at(0, pixel);
@@ -51,29 +51,30 @@ Autoencoder::Autoencoder(const PipelineConfig& pipeline, WeightStore& store, Run
     : config_(pipeline.autoencoder),
       layers_(pipeline::weights_in(pipeline.autoencoder_folder), store),
       encoder_(network(runner, config_.tiny ? record_taesd_encoder : record_vae_encoder,
-                       Grid({config_.pixels_per_latent(), config_.pixels_per_latent()}, 3))),
+                       FloatImage({config_.pixels_per_latent(), config_.pixels_per_latent()}, 3))),
       decoder_(network(runner, config_.tiny ? record_taesd_decoder : record_vae_decoder,
-                       Grid({1, 1}, config_.channels))) {
+                       FloatImage({1, 1}, config_.channels))) {
   layers_.check_all_used();
 }
 
-Network Autoencoder::network(Runner& runner, Record record, const Grid& example) {
+Network Autoencoder::network(Runner& runner, Record record, const FloatImage& example) {
   return {
       runner,
       [this, record](Recorder& g, auto inputs) { return record(g, layers_, config_, inputs[0]); },
       std::array{&example}};
 }
 
-Grid Autoencoder::encode(const Grid& colours, Noise& noise, const Pause& pause) {
-  const Grid input = config_.tiny ? mapped(colours, [](double x) { return (x + 1) / 2; }) : colours;
-  const Grid output = convert(encoder_, input, config_.pixels_per_latent(), 1, pause);
+FloatImage Autoencoder::encode(const FloatImage& colours, Noise& noise, const Pause& pause) {
+  const FloatImage input =
+      config_.tiny ? mapped(colours, [](double x) { return (x + 1) / 2; }) : colours;
+  const FloatImage output = convert(encoder_, input, config_.pixels_per_latent(), 1, pause);
   return weighted_sum({{config_.scaling, config_.tiny ? output : sample(output, noise)}});
 }
 
-Grid Autoencoder::decode(const Grid& latents, const Pause& pause) {
-  Grid input = weighted_sum({{1.0 / config_.scaling, latents}});
+FloatImage Autoencoder::decode(const FloatImage& latents, const Pause& pause) {
+  FloatImage input = weighted_sum({{1.0 / config_.scaling, latents}});
   if (config_.tiny) input = mapped(std::move(input), softly_clamped);
-  Grid colours = convert(decoder_, input, 1, config_.pixels_per_latent(), pause);
+  FloatImage colours = convert(decoder_, input, 1, config_.pixels_per_latent(), pause);
   if (config_.tiny) colours = mapped(std::move(colours), [](double x) { return 2 * x - 1; });
   return colours;
 }

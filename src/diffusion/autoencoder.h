@@ -2,7 +2,7 @@
 
 #include "diffusion/network.h"
 #include "diffusion/noise.h"
-#include "models/image_models.h"
+#include "models/image/image_models.h"
 
 namespace tandem::diffusion {
 
@@ -17,15 +17,15 @@ class Autoencoder {
 
   Autoencoder(const PipelineConfig& pipeline, WeightStore& store, Runner& runner);
 
-  Grid encode(const Grid& colours, Noise& noise, const Pause& pause);
-  Grid decode(const Grid& latents, const Pause& pause);
+  FloatImage encode(const FloatImage& colours, Noise& noise, const Pause& pause);
+  FloatImage decode(const FloatImage& latents, const Pause& pause);
 
   [[nodiscard]] bool draws_noise() const { return !config_.tiny; }
 
  private:
   using Record = Value (*)(Recorder&, ImageLayers&, const AutoencoderConfig&, Value);
 
-  Network network(Runner& runner, Record record, const Grid& example);
+  Network network(Runner& runner, Record record, const FloatImage& example);
 
   const AutoencoderConfig& config_;
   ImageLayers layers_;

@@ -10,18 +10,18 @@ using Wave = double (*)(double);
 
 // One pixel: `first` of the value at each frequency, and then `second`. The frequencies fall by
 // 10,000 in `span` places. Angles are rounded to float, as they were when the model was trained.
-Grid sinusoids(double value, int width, int span, Wave first, Wave second) {
+FloatImage sinusoids(double value, int width, int span, Wave first, Wave second) {
   const auto decay = static_cast<float>(portable::log(10'000));
   const int half = width / 2;
-  Grid grid({1, 1}, width);
+  FloatImage image({1, 1}, width);
   for (int i = 0; i < half; ++i) {
     const auto frequency = static_cast<float>(
         portable::exp(-decay * static_cast<float>(i) / static_cast<float>(span)));
     const float angle = static_cast<float>(value) * frequency;
-    grid.values[i] = static_cast<float>(first(angle));
-    grid.values[half + i] = static_cast<float>(second(angle));
+    image.values[i] = static_cast<float>(first(angle));
+    image.values[half + i] = static_cast<float>(second(angle));
   }
-  return grid;
+  return image;
 }
 
 }  // namespace
@@ -45,20 +45,21 @@ Network Denoiser::unet_network(Runner& runner, const ClipConfig& clip) {
     const auto guidance = inputs.size() > 3 ? std::optional(inputs[3]) : std::nullopt;
     return record_unet(g, unet_layers_, config_, {inputs[0], inputs[1], inputs[2], guidance});
   };
-  const Grid latents({1, 1}, config_.channels);
-  const Grid prompt({1, clip.positions}, clip.width);
-  const Grid time({1, 1}, config_.levels.front().width);
-  const Grid guidance({1, 1}, config_.guidance_width);
+  const FloatImage latents({1, 1}, config_.channels);
+  const FloatImage prompt({1, clip.positions}, clip.width);
+  const FloatImage time({1, 1}, config_.levels.front().width);
+  const FloatImage guidance({1, 1}, config_.guidance_width);
   const std::array examples{&latents, &prompt, &time, &guidance};
   return {runner, record, std::span(examples).first(config_.guidance_width > 0 ? 4 : 3)};
 }
 
-Grid Denoiser::predict(const Grid& latents, const Grid& prompt, double timestep, double guidance) {
+FloatImage Denoiser::predict(const FloatImage& latents, const FloatImage& prompt, double timestep,
+                             double guidance) {
   const int width = config_.levels.front().width;
-  const Grid time = sinusoids(timestep, width, width / 2, portable::cos, portable::sin);
+  const FloatImage time = sinusoids(timestep, width, width / 2, portable::cos, portable::sin);
   if (config_.guidance_width == 0) return unet_.run(std::array{&latents, &prompt, &time});
-  const Grid scale = sinusoids(1000 * (guidance - 1), config_.guidance_width,
-                               config_.guidance_width / 2 - 1, portable::sin, portable::cos);
+  const FloatImage scale = sinusoids(1000 * (guidance - 1), config_.guidance_width,
+                                     config_.guidance_width / 2 - 1, portable::sin, portable::cos);
   return unet_.run(std::array{&latents, &prompt, &time, &scale});
 }
 

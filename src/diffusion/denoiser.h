@@ -1,7 +1,7 @@
 #pragma once
 
 #include "diffusion/network.h"
-#include "models/image_models.h"
+#include "models/image/image_models.h"
 
 namespace tandem::diffusion {
 
@@ -10,10 +10,13 @@ class Denoiser {
  public:
   Denoiser(const PipelineConfig& pipeline, WeightStore& store, Runner& runner);
 
-  Grid encode_prompt(std::span<const TokenId> tokens) { return text_encoder_.run({}, tokens); }
+  FloatImage encode_prompt(std::span<const TokenId> tokens) {
+    return text_encoder_.run({}, tokens);
+  }
 
   // Only a model that takes the guidance as an input reads it.
-  Grid predict(const Grid& latents, const Grid& prompt, double timestep, double guidance);
+  FloatImage predict(const FloatImage& latents, const FloatImage& prompt, double timestep,
+                     double guidance);
 
  private:
   Network unet_network(Runner& runner, const ClipConfig& clip);

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "formats/hub/resolve.h"
+#include "hub/resolve.h"
 
 namespace tandem::diffusion {
 namespace {
@@ -38,9 +38,9 @@ Number within(Number value, std::type_identity_t<Number> least, std::type_identi
   fail<RequestError>("The {} is {}, but must be from {} to {}.", name, value, least, most);
 }
 
-bool has_transparency(const Picture& picture) {
-  for (size_t at = Picture::kAlpha; at < picture.bytes.size(); at += Picture::kChannels) {
-    if (picture.bytes[at] < kHalf) return true;
+bool has_transparency(const Image& image) {
+  for (size_t at = Image::kAlpha; at < image.bytes.size(); at += Image::kChannels) {
+    if (image.bytes[at] < kHalf) return true;
   }
   return false;
 }
@@ -50,7 +50,7 @@ int luma(const uint8_t* pixel) {
 }
 
 // Its own, unless that is over the limit, as a camera's is. Then it gets the usual area.
-Extent size_for(const Picture& image, Extent usual, int most_pixels) {
+Extent size_for(const Image& image, Extent usual, int most_pixels) {
   const double pixels = static_cast<double>(image.width) * image.height;
   const double scale = pixels > most_pixels ? std::sqrt(usual.pixels() / pixels) : 1;
   const auto side = [&](int length) {
@@ -60,15 +60,15 @@ Extent size_for(const Picture& image, Extent usual, int most_pixels) {
 }
 
 // By the first pixel of each latent once it has the picture's size, as diffusers does.
-std::vector<bool> latents_kept_by(const Picture& given, Extent size, Extent latents) {
+std::vector<bool> latents_kept_by(const Image& given, Extent size, Extent latents) {
   const bool by_opacity = has_transparency(given);
-  const Picture mask = resized(given, size.width, size.height);
+  const Image mask = resized(given, size.width, size.height);
   std::vector<bool> kept;
   for (int64_t y = 0; y < latents.height; ++y) {
     for (int64_t x = 0; x < latents.width; ++x) {
       const uint8_t* pixel =
           mask.at(x * mask.width / latents.width, y * mask.height / latents.height);
-      kept.push_back(by_opacity ? pixel[Picture::kAlpha] >= kHalf : luma(pixel) < kHalf);
+      kept.push_back(by_opacity ? pixel[Image::kAlpha] >= kHalf : luma(pixel) < kHalf);
     }
   }
   if (std::ranges::count(kept, false) == 0) {
@@ -175,7 +175,7 @@ std::vector<TokenId> ImageModel::tokenize(std::string_view text, std::string_vie
 }
 
 void ImageModel::add_image(ImageRequest& request, ImageJob& job) const {
-  const Picture& image = *request.image;
+  const Image& image = *request.image;
   if (request.mask &&
       (request.mask->width != image.width || request.mask->height != image.height)) {
     fail<RequestError>("The mask is {}x{}, but must have the image's size, {}x{}.",

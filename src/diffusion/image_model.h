@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "diffusion/grid.h"
+#include "diffusion/float_image.h"
 #include "diffusion/schedule.h"
 #include "text/clip_tokenizer.h"
 
@@ -32,8 +32,8 @@ struct ImageRequest {
   bool truncate_prompt = false;
   ImageSettings settings;
   std::optional<int64_t> seed;
-  std::optional<Picture> image;  // To start from.
-  std::optional<Picture> mask;   // Where the image is to change: transparent, or else white.
+  std::optional<Image> image;  // To start from.
+  std::optional<Image> mask;   // Where the image is to change: transparent, or else white.
   std::optional<double> strength;
 };
 
@@ -51,7 +51,7 @@ struct ImageJob {
   uint32_t seed = 0;
   SchedulerConfig scheduler;
   Schedule schedule;
-  std::optional<Picture> image;  // Of `size`, and opaque.
+  std::optional<Image> image;  // Of `size`, and opaque.
   double strength = 1;
   std::vector<bool> kept;  // For each latent, under a mask.
 };

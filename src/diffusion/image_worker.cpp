@@ -19,10 +19,10 @@ void ImageWorker::check_room() const {
 
 void ImageWorker::check_room_locked() const {
   if (stats_.running + std::ssize(waiting_) <= most_waiting_) return;
-  const double picture_seconds =
-      stats_.busy_seconds / static_cast<double>(std::max<uint64_t>(stats_.pictures, 1));
+  const double image_seconds =
+      stats_.busy_seconds / static_cast<double>(std::max<uint64_t>(stats_.images, 1));
   throw BusyError("Too many pictures are waiting. Try again later, or raise --max-queued-requests.",
-                  static_cast<int>(std::clamp(std::ceil(picture_seconds), 1.0, 60.0)));
+                  static_cast<int>(std::clamp(std::ceil(image_seconds), 1.0, 60.0)));
 }
 
 std::shared_ptr<void> ImageWorker::submit(Order order, std::shared_ptr<OrderListener> listener) {
@@ -98,12 +98,11 @@ void ImageWorker::draw(const Entry& entry) {
             listener.on_step(done, steps);
           },
       .previews = entry.order.previews,
-      .on_preview = [&](int index,
-                        const Picture& picture) { listener.on_preview(index, picture); }};
+      .on_preview = [&](int index, const Image& image) { listener.on_preview(index, image); }};
   for (int index = 0; index < entry.order.count; ++index) {
     const uint32_t seed = entry.order.job.seed + index;
-    listener.on_picture(seed, pipeline_->draw(entry.order.job, seed, watcher));
-    count(stats_.pictures);
+    listener.on_image(seed, pipeline_->draw(entry.order.job, seed, watcher));
+    count(stats_.images);
   }
 }
 

@@ -14,8 +14,8 @@ class OrderListener {
  public:
   virtual ~OrderListener() = default;
   virtual void on_step(int done, int steps) = 0;
-  virtual void on_preview(int index, const Picture& picture) = 0;
-  virtual void on_picture(uint32_t seed, const Picture& picture) = 0;
+  virtual void on_preview(int index, const Image& image) = 0;
+  virtual void on_image(uint32_t seed, const Image& image) = 0;
   virtual void on_end(std::exception_ptr error) = 0;  // Not after a cancellation.
 };
 
@@ -29,7 +29,7 @@ struct Order {
 struct ImageStats {
   int running = 0;
   int waiting = 0;
-  uint64_t pictures = 0;
+  uint64_t images = 0;
   uint64_t steps = 0;
   uint64_t cancelled = 0;  // Orders.
   double busy_seconds = 0;

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "runtime/eager.h"
-#include "runtime/state_layout.h"
+#include "runtime/exec/eager.h"
+#include "runtime/graph/state_layout.h"
 
 namespace tandem::diffusion {
 namespace {
 
 constexpr Capability kResult = Capability::hidden_states;
 
-Grid copy_of(const Rows& rows, Extent extent) {
-  Grid grid(extent, static_cast<int>(rows.width));
+FloatImage copy_of(const Rows& rows, Extent extent) {
+  FloatImage image(extent, static_cast<int>(rows.width));
   for (int pixel = 0; pixel < rows.count; ++pixel)
-    std::ranges::copy(rows[pixel], grid.at(0, pixel));
-  return grid;
+    std::ranges::copy(rows[pixel], image.at(0, pixel));
+  return image;
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ void Network::record_for(Inputs inputs) {
   Recorder g;
   std::vector<Value> values;
   std::vector<Extent> extents;
-  for (const Grid* input : inputs) {
+  for (const FloatImage* input : inputs) {
     values.push_back(g.input(input->channels, input->extent));
     extents.push_back(input->extent);
   }
@@ -38,15 +38,15 @@ void Network::record_for(Inputs inputs) {
   extents_ = std::move(extents);
 }
 
-Grid Network::run(Inputs inputs, std::span<const TokenId> tokens) {
-  if (!std::ranges::equal(inputs, extents_, {}, &Grid::extent)) record_for(inputs);
+FloatImage Network::run(Inputs inputs, std::span<const TokenId> tokens) {
+  if (!std::ranges::equal(inputs, extents_, {}, &FloatImage::extent)) record_for(inputs);
   const Extent extent = graph_.values[graph_.result(kResult)].image;
   // Only embeddings read the batch, and nothing is cached.
   Batch batch({}, 0);
   const std::vector<int32_t> no_pages(pages_for(static_cast<int>(tokens.size())));
   if (!tokens.empty()) batch.add(tokens, 0, no_pages, 0);
   std::vector<Rows> rows;
-  for (const Grid* input : inputs) rows.push_back(input->rows());
+  for (const FloatImage* input : inputs) rows.push_back(input->rows());
 
   if (runner_.eager) {
     ++runner_.counts.eager;

@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "diffusion/grid.h"
-#include "runtime/plan.h"
-#include "runtime/recorder.h"
+#include "diffusion/float_image.h"
+#include "runtime/exec/plan.h"
+#include "runtime/graph/recorder.h"
 
 namespace tandem::diffusion {
 
@@ -26,14 +26,14 @@ struct Runner {
 // one plan.
 class Network {
  public:
-  using Inputs = std::span<const Grid* const>;
+  using Inputs = std::span<const FloatImage* const>;
   using Record = std::function<Value(Recorder& g, std::span<const Value> inputs)>;
 
   // It is recorded once for `examples`, which loads its weights.
   Network(Runner& runner, Record record, Inputs examples);
 
-  Grid run(Inputs inputs, std::span<const TokenId> tokens = {});
-  Grid run(const Grid& input) { return run(std::array{&input}); }
+  FloatImage run(Inputs inputs, std::span<const TokenId> tokens = {});
+  FloatImage run(const FloatImage& input) { return run(std::array{&input}); }
 
  private:
   void record_for(Inputs inputs);

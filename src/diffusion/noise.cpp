@@ -26,8 +26,8 @@ void Noise::fill_uniformly(std::span<float> values) {
   for (float& value : values) value = static_cast<float>(engine_() & 0xFFFFFF) * 0x1p-24F;
 }
 
-Grid Noise::draw(Extent extent, int channels) {
-  Grid noise(extent, channels);
+FloatImage Noise::draw(Extent extent, int channels) {
+  FloatImage noise(extent, channels);
   std::vector<float> drawn(noise.values.size());
   const std::span<float> all(drawn);
   fill_uniformly(all);

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "diffusion/grid.h"
+#include "diffusion/float_image.h"
 
 namespace tandem::diffusion {
 
@@ -12,8 +12,8 @@ class Noise {
   explicit Noise(uint32_t seed) : engine_(seed) {}
 
   // Of 16 values or more: PyTorch draws fewer in another way.
-  Grid draw(Extent extent, int channels);
-  Grid like(const Grid& grid) { return draw(grid.extent, grid.channels); }
+  FloatImage draw(Extent extent, int channels);
+  FloatImage like(const FloatImage& image) { return draw(image.extent, image.channels); }
 
  private:
   void fill_uniformly(std::span<float> values);

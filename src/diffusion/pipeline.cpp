@@ -18,13 +18,13 @@ class Pipeline::Drawing {
         noise_(seed),
         solver_(job.scheduler, noise_) {}
 
-  Picture finish() {
+  Image finish() {
     const std::vector<Step>& steps = job_.schedule.steps;
     const auto count = static_cast<int>(steps.size());
     begin();
     for (int done = 0; done < count; ++done) {
       if (watcher_.on_step) watcher_.on_step(done, count);
-      const Grid output = predict(steps[done].timestep);
+      const FloatImage output = predict(steps[done].timestep);
       preview_if_due(done + 1, output);
       latents_ = solver_.advance(steps[done], latents_, output);
       restore_kept(latents_, done + 1 < count ? steps[done + 1].at : Level{0});
@@ -55,21 +55,21 @@ class Pipeline::Drawing {
                    : original_at(job_.schedule.steps.front().at);
   }
 
-  [[nodiscard]] Grid original_at(Level level) const {
+  [[nodiscard]] FloatImage original_at(Level level) const {
     return weighted_sum({{level.signal(), original_}, {level.noise(), first_noise_}});
   }
 
-  void restore_kept(Grid& latents, Level level) const {
+  void restore_kept(FloatImage& latents, Level level) const {
     if (job_.kept.empty()) return;
-    const Grid original = original_at(level);
+    const FloatImage original = original_at(level);
     for (int pixel = 0; pixel < latents.extent.pixels(); ++pixel) {
       if (job_.kept[pixel])
         std::copy_n(original.at(0, pixel), latents.channels, latents.at(0, pixel));
     }
   }
 
-  Grid predict(double timestep) {
-    const auto given = [&](const Grid& prompt) {
+  FloatImage predict(double timestep) {
+    const auto given = [&](const FloatImage& prompt) {
       pause();
       return pipeline_.denoiser_.predict(latents_, prompt, timestep, job_.guidance);
     };
@@ -78,16 +78,16 @@ class Pipeline::Drawing {
   }
 
   // Previews divide the steps evenly.
-  void preview_if_due(int done, const Grid& output) {
+  void preview_if_due(int done, const FloatImage& output) {
     const auto count = static_cast<int>(job_.schedule.steps.size());
     if (done == count || done * (watcher_.previews + 1) < (previews_ + 1) * count) return;
-    Grid guess = solver_.clean(job_.schedule.steps[done - 1].at, latents_, output);
+    FloatImage guess = solver_.clean(job_.schedule.steps[done - 1].at, latents_, output);
     restore_kept(guess, Level{0});
     watcher_.on_preview(previews_++, decode(guess));
   }
 
-  Picture decode(const Grid& latents) {
-    return picture_of(pipeline_.autoencoder_.decode(latents, [this] { pause(); }));
+  Image decode(const FloatImage& latents) {
+    return image_of(pipeline_.autoencoder_.decode(latents, [this] { pause(); }));
   }
 
   Pipeline& pipeline_;
@@ -95,11 +95,11 @@ class Pipeline::Drawing {
   const Watcher& watcher_;
   Noise noise_;
   Solver solver_;
-  Grid prompt_;
-  Grid negative_;
-  Grid original_;
-  Grid first_noise_;
-  Grid latents_;
+  FloatImage prompt_;
+  FloatImage negative_;
+  FloatImage original_;
+  FloatImage first_noise_;
+  FloatImage latents_;
   int previews_ = 0;
 };
 
@@ -110,7 +110,7 @@ Pipeline::Pipeline(std::shared_ptr<const ImageModel> model, const Device& device
       denoiser_(model_->config(), store_, runner_),
       autoencoder_(model_->config(), store_, runner_) {}
 
-Picture Pipeline::draw(const ImageJob& job, uint32_t seed, const Watcher& watcher) {
+Image Pipeline::draw(const ImageJob& job, uint32_t seed, const Watcher& watcher) {
   const Profiler::Step step(runner_.device.profiler, [] { return "diffusion_forward"; });
   return Drawing(*this, job, seed, watcher).finish();
 }

@@ -20,7 +20,7 @@ struct Watcher {
   std::stop_token stop;  // Heeded before each run of a network.
   std::function<void(int done, int steps)> on_step;
   int previews = 0;  // At most: the last step has none.
-  std::function<void(int index, const Picture&)> on_preview;
+  std::function<void(int index, const Image&)> on_preview;
 };
 
 // An image model with its weights. One thread at a time uses it.
@@ -31,7 +31,7 @@ class Pipeline {
 
   // The same job and seed give the same bits on any CPU, with any number of threads. It is one step
   // for the profiler. Throws Cancelled if it is stopped.
-  Picture draw(const ImageJob& job, uint32_t seed, const Watcher& watcher = {});
+  Image draw(const ImageJob& job, uint32_t seed, const Watcher& watcher = {});
 
   [[nodiscard]] const std::shared_ptr<const ImageModel>& model() const { return model_; }
   [[nodiscard]] const RunCounts& counts() const { return runner_.counts; }

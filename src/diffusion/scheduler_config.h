@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/pipeline_config.h"
+#include "models/image/pipeline_config.h"
 
 namespace tandem::diffusion {
 

@@ -6,19 +6,20 @@
 
 namespace tandem::diffusion {
 
-Grid Solver::clean(Level level, const Grid& latents, const Grid& output) const {
+FloatImage Solver::clean(Level level, const FloatImage& latents, const FloatImage& output) const {
   if (config_.predicts_velocity)
     return weighted_sum({{level.signal(), latents}, {-level.noise(), output}});
   return weighted_sum({{1 / level.signal(), latents}, {-level.sigma, output}});
 }
 
-Grid Solver::slide(Level from, Level to, const Grid& latents, const Grid& output) const {
+FloatImage Solver::slide(Level from, Level to, const FloatImage& latents,
+                         const FloatImage& output) const {
   const double kept = to.noise() / from.noise();
   return weighted_sum(
       {{kept, latents}, {to.signal() - kept * from.signal(), clean(from, latents, output)}});
 }
 
-Grid Solver::advance(const Step& step, const Grid& latents, const Grid& output) {
+FloatImage Solver::advance(const Step& step, const FloatImage& latents, const FloatImage& output) {
   ++taken_;
   switch (config_.method) {
     case Method::pndm:
@@ -35,14 +36,14 @@ Grid Solver::advance(const Step& step, const Grid& latents, const Grid& output) 
 }
 
 // Adams and Bashforth's method over the last four outputs. The second call corrects the first.
-Grid Solver::pndm(const Step& step, const Grid& latents, const Grid& output) {
-  const std::deque<Grid>& m = outputs_;
+FloatImage Solver::pndm(const Step& step, const FloatImage& latents, const FloatImage& output) {
+  const std::deque<FloatImage>& m = outputs_;
   if (taken_ == 2)
     return slide(step.from, step.to, earlier_, weighted_sum({{0.5, output}, {0.5, m[0]}}));
   if (taken_ == 1) earlier_ = latents;
   if (outputs_.size() == 4) outputs_.pop_back();
   outputs_.push_front(output);
-  Grid blend = output;
+  FloatImage blend = output;
   if (m.size() == 2) blend = weighted_sum({{3.0 / 2, m[0]}, {-1.0 / 2, m[1]}});
   if (m.size() == 3)
     blend = weighted_sum({{23.0 / 12, m[0]}, {-16.0 / 12, m[1]}, {5.0 / 12, m[2]}});
@@ -54,7 +55,8 @@ Grid Solver::pndm(const Step& step, const Grid& latents, const Grid& output) {
 }
 
 // It goes too far, and fresh noise brings it back.
-Grid Solver::euler_ancestral(const Step& step, const Grid& latents, const Grid& output) {
+FloatImage Solver::euler_ancestral(const Step& step, const FloatImage& latents,
+                                   const FloatImage& output) {
   const double ratio = step.to.sigma / step.from.sigma;
   const Level beyond{step.to.sigma * ratio};
   return weighted_sum(
@@ -62,10 +64,10 @@ Grid Solver::euler_ancestral(const Step& step, const Grid& latents, const Grid& 
        {step.to.noise() * std::sqrt(1 - ratio * ratio), noise_.like(latents)}});
 }
 
-Grid Solver::dpm_2m(const Step& step, const Grid& latents, const Grid& output) {
-  const Grid before = std::exchange(earlier_, clean(step.from, latents, output));
+FloatImage Solver::dpm_2m(const Step& step, const FloatImage& latents, const FloatImage& output) {
+  const FloatImage before = std::exchange(earlier_, clean(step.from, latents, output));
   const Level level_before = std::exchange(earlier_level_, step.from);
-  Grid plain = slide(step.from, step.to, latents, output);
+  FloatImage plain = slide(step.from, step.to, latents, output);
   if (taken_ == 1 || step.to.sigma == 0) return plain;
   const double ratio = step.to.sigma / step.from.sigma;
   const double trend = step.to.signal() * (1 - ratio) * portable::log(ratio) /
@@ -73,12 +75,13 @@ Grid Solver::dpm_2m(const Step& step, const Grid& latents, const Grid& output) {
   return weighted_sum({{1, plain}, {trend, earlier_}, {-trend, before}});
 }
 
-Grid Solver::lcm(const Step& step, const Grid& latents, const Grid& output) {
+FloatImage Solver::lcm(const Step& step, const FloatImage& latents, const FloatImage& output) {
   constexpr double kDataVariance = 0.25;
   const double time = step.timestep * config_.lcm_scaling;
   const double spread = time * time + kDataVariance;
-  Grid denoised = weighted_sum({{kDataVariance / spread, latents},
-                                {time / std::sqrt(spread), clean(step.from, latents, output)}});
+  FloatImage denoised =
+      weighted_sum({{kDataVariance / spread, latents},
+                    {time / std::sqrt(spread), clean(step.from, latents, output)}});
   if (step.to.sigma == 0) return denoised;
   return weighted_sum({{step.to.signal(), denoised}, {step.to.noise(), noise_.like(latents)}});
 }

@@ -13,24 +13,26 @@ class Solver {
   Solver(const SchedulerConfig& config, Noise& noise) : config_(config), noise_(noise) {}
 
   // What the UNet's `output` says the latents would be without their noise.
-  [[nodiscard]] Grid clean(Level level, const Grid& latents, const Grid& output) const;
+  [[nodiscard]] FloatImage clean(Level level, const FloatImage& latents,
+                                 const FloatImage& output) const;
 
-  Grid advance(const Step& step, const Grid& latents, const Grid& output);
+  FloatImage advance(const Step& step, const FloatImage& latents, const FloatImage& output);
 
  private:
   // Keeps the noise that the latents have, and changes only how much of it there is.
-  [[nodiscard]] Grid slide(Level from, Level to, const Grid& latents, const Grid& output) const;
+  [[nodiscard]] FloatImage slide(Level from, Level to, const FloatImage& latents,
+                                 const FloatImage& output) const;
 
-  Grid pndm(const Step& step, const Grid& latents, const Grid& output);
-  Grid euler_ancestral(const Step& step, const Grid& latents, const Grid& output);
-  Grid dpm_2m(const Step& step, const Grid& latents, const Grid& output);
-  Grid lcm(const Step& step, const Grid& latents, const Grid& output);
+  FloatImage pndm(const Step& step, const FloatImage& latents, const FloatImage& output);
+  FloatImage euler_ancestral(const Step& step, const FloatImage& latents, const FloatImage& output);
+  FloatImage dpm_2m(const Step& step, const FloatImage& latents, const FloatImage& output);
+  FloatImage lcm(const Step& step, const FloatImage& latents, const FloatImage& output);
 
   const SchedulerConfig& config_;
   Noise& noise_;
   int taken_ = 0;
-  std::deque<Grid> outputs_;  // PNDM's, the latest first.
-  Grid earlier_;              // PNDM's first latents, or DPM++'s last clean ones.
+  std::deque<FloatImage> outputs_;  // PNDM's, the latest first.
+  FloatImage earlier_;              // PNDM's first latents, or DPM++'s last clean ones.
   Level earlier_level_{};
 };
 

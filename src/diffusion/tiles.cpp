@@ -12,7 +12,7 @@ struct Place {
   int left;
 };
 
-void copy_area(const Grid& from, Place source, Extent area, Grid& to, Place target) {
+void copy_area(const FloatImage& from, Place source, Extent area, FloatImage& to, Place target) {
   for (int y = 0; y < area.height; ++y) {
     std::copy_n(from.at(source.top + y, source.left), area.width * from.channels,
                 to.at(target.top + y, target.left));
@@ -24,9 +24,9 @@ Extent at_most(int side, Extent extent) {
 }
 
 // Over the tile's first rows or columns, from the neighbour's last.
-void fade_in(const Grid& neighbour, Grid& tile, int overlap, bool from_above) {
-  const auto length = [&](const Grid& grid) {
-    return from_above ? grid.extent.height : grid.extent.width;
+void fade_in(const FloatImage& neighbour, FloatImage& tile, int overlap, bool from_above) {
+  const auto length = [&](const FloatImage& image) {
+    return from_above ? image.extent.height : image.extent.width;
   };
   const int depth = std::min({overlap, length(neighbour), length(tile)});
   const int shift = length(neighbour) - depth;
@@ -42,24 +42,24 @@ void fade_in(const Grid& neighbour, Grid& tile, int overlap, bool from_above) {
 
 }  // namespace
 
-Grid convert_in_tiles(const Grid& input, int side, int converted_side,
-                      const std::function<Grid(const Grid&)>& convert) {
+FloatImage convert_in_tiles(const FloatImage& input, int side, int converted_side,
+                            const std::function<FloatImage(const FloatImage&)>& convert) {
   const auto converted = [&](int length) { return length * converted_side / side; };
   const int stride = side - side / kOverlapShare;
   const int overlap = converted_side / kOverlapShare;
   const auto [height, width] = input.extent;
-  Grid result;
-  std::vector<Grid> above;
+  FloatImage result;
+  std::vector<FloatImage> above;
   for (int top = 0; top < height; top += stride) {
-    std::vector<Grid> row;
+    std::vector<FloatImage> row;
     for (int left = 0; left < width; left += stride) {
-      Grid piece(at_most(side, {height - top, width - left}), input.channels);
+      FloatImage piece(at_most(side, {height - top, width - left}), input.channels);
       copy_area(input, {top, left}, piece.extent, piece, {0, 0});
-      Grid tile = convert(piece);
+      FloatImage tile = convert(piece);
       if (top > 0) fade_in(above[row.size()], tile, overlap, true);
       if (left > 0) fade_in(row.back(), tile, overlap, false);
       if (result.values.empty())
-        result = Grid({converted(height), converted(width)}, tile.channels);
+        result = FloatImage({converted(height), converted(width)}, tile.channels);
       copy_area(tile, {0, 0}, at_most(converted(stride), tile.extent), result,
                 {converted(top), converted(left)});
       row.push_back(std::move(tile));

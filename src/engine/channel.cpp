@@ -4,18 +4,18 @@
 
 namespace tandem {
 
-void Doorbell::ring() {
+void Wakeup::ring() {
   const std::lock_guard lock(mutex_);
   rung_ = true;
   changed_.notify_one();
 }
 
-void Doorbell::wait() {
+void Wakeup::wait() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return std::exchange(rung_, false); });
 }
 
-void Doorbell::wait_for(std::chrono::milliseconds limit) {
+void Wakeup::wait_for(std::chrono::milliseconds limit) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, limit, [&] { return std::exchange(rung_, false); });
 }

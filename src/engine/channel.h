@@ -12,7 +12,7 @@
 namespace tandem {
 
 // Wakes a thread. A ring while it is not waiting ends its next wait.
-class Doorbell {
+class Wakeup {
  public:
   void ring();
   void wait();
@@ -54,7 +54,7 @@ class Channel {
     std::shared_ptr<Channel> channel_;
   };
 
-  Channel(size_t requests, std::function<void()> wake, std::shared_ptr<Doorbell> engine)
+  Channel(size_t requests, std::function<void()> wake, std::shared_ptr<Wakeup> engine)
       : wake_(std::move(wake)), engine_(std::move(engine)), requests_(requests) {}
 
   // The reader's end, which cancels the requests when it goes.
@@ -80,7 +80,7 @@ class Channel {
 
   mutable std::mutex mutex_;
   std::function<void()> wake_;
-  std::shared_ptr<Doorbell> engine_;
+  std::shared_ptr<Wakeup> engine_;
   std::vector<GenerationEvent> events_;
   std::vector<Request> requests_;
   bool cancelled_ = false;

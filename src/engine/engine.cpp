@@ -8,14 +8,14 @@
 #include "base/log.h"
 #include "engine/engine_loop.h"
 #include "models/fingerprint.h"
-#include "runtime/replay_model.h"
+#include "runtime/exec/replay_model.h"
 
 namespace tandem {
 namespace {
 
-static_assert(kMostGuesses < TANDEM_LOG_POSITIONS);
+static_assert(kMostDraftTokens < TANDEM_LOG_POSITIONS);
 static_assert(2 * EngineOptions::kMostSequences <= kStepRows);
-static_assert(EngineOptions::kMostSequences + kGuessRows <= kStepRows);
+static_assert(EngineOptions::kMostSequences + kDraftRows <= kStepRows);
 
 void check_options(const Checkpoint& checkpoint, const std::string& name,
                    const EngineOptions& options, uint64_t weights, uint64_t budget) {
@@ -71,7 +71,7 @@ int fit_context(const Model& model, std::optional<int64_t> max_model_len, const 
                 uint64_t kv_memory) {
   const auto wanted = static_cast<int>(max_model_len.value_or(model.config().context_length));
   const auto bytes_for = [&](int tokens) -> uint64_t {
-    return pages_to_run(state.lanes(), tokens, kStepRows) * state.page_bytes();
+    return pages_to_run(state.groups(), tokens, kStepRows) * state.page_bytes();
   };
   if (bytes_for(wanted) <= kv_memory) return wanted;
   int room = 0;
@@ -89,10 +89,10 @@ int fit_context(const Model& model, std::optional<int64_t> max_model_len, const 
 int count_pages(const EngineOptions& options, int context_length, const StateLayout& state,
                 uint64_t memory_left) {
   const uint64_t page_bytes = state.page_bytes();
-  const uint64_t least = pages_to_run(state.lanes(), context_length, kStepRows);
+  const uint64_t least = pages_to_run(state.groups(), context_length, kStepRows);
   // Enough to keep all that each sequence leaves to the cache.
-  const uint64_t most = (pages_to_run(state.lanes(), context_length, context_length) +
-                         pages_for_snapshots(state.lanes())) *
+  const uint64_t most = (pages_to_run(state.groups(), context_length, context_length) +
+                         pages_for_snapshots(state.groups())) *
                         options.max_sequences;
   const uint64_t pages = options.kv_memory ? *options.kv_memory / page_bytes
                                            : std::clamp(memory_left / 2 / page_bytes, least, most);

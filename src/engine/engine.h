@@ -10,7 +10,7 @@
 #include "engine/channel.h"
 #include "engine/engine_stats.h"
 #include "engine/generator.h"
-#include "engine/prompt_pages.h"
+#include "engine/kv_cache/prompt_pages.h"
 #include "models/load_model.h"
 
 namespace tandem {
@@ -22,7 +22,7 @@ struct DraftOptions {
   bool lookup = false;
   // A speculators checkpoint, or a language model whose tokenizer is known to be the target's.
   std::optional<std::filesystem::path> path;
-  std::optional<int> length;  // Up to kMostGuesses in each step. By default, as many as pay.
+  std::optional<int> length;  // Up to kMostDraftTokens in each step. By default, as many as pay.
 };
 
 struct EngineOptions {

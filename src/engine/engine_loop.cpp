@@ -14,18 +14,19 @@ constexpr double kStuckStretch = 20;
 constexpr double kLongestRetrySeconds = 60;
 
 // What lanes can hand the disk all at once: a request's snapshots, or a step's windows.
-int64_t pages_per_request(std::span<const Lane> lanes) {
-  return pages_for_snapshots(lanes) +
-         std::ranges::count(lanes, Lane::Kind::window, &Lane::kind) * pages_for(kStepRows);
+int64_t pages_per_request(std::span<const CacheGroup> groups) {
+  return pages_for_snapshots(groups) +
+         std::ranges::count(groups, CacheGroup::Kind::window, &CacheGroup::kind) *
+             pages_for(kStepRows);
 }
 
 std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const EngineOptions& options,
-                                     const std::shared_ptr<Doorbell>& bell) {
+                                     const std::shared_ptr<Wakeup>& bell) {
   if (!options.cache_dir) return nullptr;
   const uint64_t page_bytes = setup.state->page_bytes();
   const uint64_t backlog =
       std::clamp(page_bytes * setup.pages / 8, uint64_t{16} << 20, uint64_t{256} << 20) +
-      pages_per_request(setup.state->lanes()) * page_bytes;
+      pages_per_request(setup.state->groups()) * page_bytes;
   return std::make_unique<DiskCache>(
       DiskCache::Options{*options.cache_dir, setup.device.packs.front()->api().numerics,
                          options.cache_dir_bytes, page_bytes, backlog},
@@ -46,7 +47,7 @@ EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
       max_running_(options.max_sequences),
       max_in_flight_(options.max_sequences + options.max_queue),
       observer_(options.observer),
-      pool_(setup.device.packs.front(), setup.state->page_bytes(), setup.state->lanes(),
+      pool_(setup.device.packs.front(), setup.state->page_bytes(), setup.state->groups(),
             setup.pages),
       disk_(open_disk(setup, options, bell_)),
       scheduler_(pool_, disk_.get(), max_running_),
@@ -186,7 +187,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
 
   Profiler* const profiler = setup_.device.profiler;
   const Profiler::Step profiled(profiler, [&] { return label_of(step); });
-  speculator_.guess(step, cost_);
+  speculator_.propose(step, cost_);
 
   const auto start = Clock::now();
   batch_.clear();
@@ -194,9 +195,9 @@ void EngineLoop::compute(Scheduler::Step& step) {
   for (const Scheduler::Slice& slice : step.slices) {
     first_outputs.push_back(batch_.output_rows());
     Sequence& sequence = sequence_of(slice);
-    sequence.state.reserve_snapshots(slice.tokens + sequence.guesses.checked);
+    sequence.state.reserve_snapshots(slice.tokens + sequence.drafted.checked);
     batch_.add(sequence.step_tokens(slice), sequence.state.computed(), sequence.state.pages(),
-               slice.outputs + sequence.guesses.checked, sequence.state.lane_pages(slice.tokens));
+               slice.outputs + sequence.drafted.checked, sequence.state.group_pages(slice.tokens));
   }
   first_outputs.push_back(batch_.output_rows());
   const Rows logits = setup_.model->forward(batch_, Capability::logits);

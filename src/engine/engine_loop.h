@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "engine/draft/speculator.h"
 #include "engine/engine.h"
-#include "engine/sequence.h"
+#include "engine/scheduler/sequence.h"
+#include "engine/speculative/speculator.h"
 
 namespace tandem {
 
@@ -64,7 +64,7 @@ class EngineLoop {
   const int max_running_;
   const int max_in_flight_;
   EngineObserver* const observer_;
-  const std::shared_ptr<Doorbell> bell_ = std::make_shared<Doorbell>();
+  const std::shared_ptr<Wakeup> bell_ = std::make_shared<Wakeup>();
 
   PagePool pool_;
   std::unique_ptr<DiskCache> disk_;  // After the pool, which it may be reading into.

@@ -27,10 +27,10 @@ struct DiskStats {
   uint64_t write_failures = 0;  // Pages that the disk refused or was too slow for.
 };
 
-inline constexpr int kMostGuesses = 15;  // For one sequence in one step.
+inline constexpr int kMostDraftTokens = 15;  // For one sequence in one step.
 
 struct DraftStats {
-  using ByPosition = std::array<uint64_t, kMostGuesses>;
+  using ByPosition = std::array<uint64_t, kMostDraftTokens>;
 
   uint64_t steps = 0;  // Times that a sequence had guesses checked.
   ByPosition checked{};

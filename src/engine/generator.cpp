@@ -15,7 +15,7 @@ GenerationSummary generate(Generator& generator, GenerationRequest request,
                            const std::atomic<bool>* cancelled) {
   // A signal handler cannot ring, so its flag is looked at this often.
   constexpr std::chrono::milliseconds kPatience{50};
-  Doorbell bell;
+  Wakeup bell;
   const auto generation = generator.start({std::move(request)}, [&] { bell.ring(); });
   for (bool stopped = false;; bell.wait_for(kPatience)) {
     for (GenerationEvent& event : generation->take()) {

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/token.h"
-#include "engine/sampling.h"
+#include "engine/sampling/sampling.h"
 
 namespace tandem {
 
@@ -95,17 +95,6 @@ struct GenerationEvent {
 class ContextError : public RequestError {
  public:
   using RequestError::RequestError;
-};
-
-// The queue is full. The same request may succeed later.
-class BusyError : public Error {
- public:
-  BusyError(const std::string& message, int retry_seconds)
-      : Error(message), retry_seconds_(retry_seconds) {}
-  [[nodiscard]] int retry_seconds() const { return retry_seconds_; }
-
- private:
-  int retry_seconds_;
 };
 
 // Requests under way. Destroying it cancels them, within a step. Any thread may call it, and it may

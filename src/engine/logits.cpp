@@ -72,7 +72,7 @@ double log_normalizer(std::span<const float> logits) {
     std::array<float, kRun> weights{};
     for (size_t i = 0; i < run.size(); ++i) weights[i] = portable::exp_below_zero(run[i] - largest);
     for (size_t i = 0; i < kRun; i += sums.size()) {
-      for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += weights[i + lane];
+      for (size_t group = 0; group < sums.size(); ++group) sums[group] += weights[i + group];
     }
   }
   return largest + portable::log(std::accumulate(sums.begin(), sums.end(), 0.0));

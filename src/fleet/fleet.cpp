@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "runtime/pack_loader.h"
+#include "runtime/packs/pack_loader.h"
 
 namespace tandem::fleet {
 

@@ -17,7 +17,7 @@ std::string describe(const Resources& amount) {
                      format_bytes(amount.memory));
 }
 
-void write_workers(const Plan& plan, bool on_demand, api::JsonWriter& json) {
+void write_workers(const Plan& plan, bool on_demand, JsonWriter& json) {
   json.begin_list();
   for (const PlannedWorker& worker : plan.workers) {
     if (worker.on_demand != on_demand) continue;
@@ -93,7 +93,7 @@ void check_resources(const Fleet& fleet, const Resources& machine) {
       worst->name, describe(needs_of(*worst, fleet)), describe(machine));
 }
 
-void write_identity(const PlannedWorker& worker, api::JsonWriter& json) {
+void write_identity(const PlannedWorker& worker, JsonWriter& json) {
   json.key("model").string(worker.kind.model).key("mode").string(mode_name(worker.kind.mode));
   json.key("role").string(role_name(worker.kind.role)).key("index").integer(worker.index);
 }
@@ -110,7 +110,7 @@ std::string describe_plan(const Plan& plan) {
 }
 
 std::string plan_json(const Plan& plan, std::string_view url) {
-  api::JsonWriter json;
+  JsonWriter json;
   write_workers(plan, false, json.begin_object().key("workers"));
   write_workers(plan, true, json.key("on_demand"));
   json.key("peak").begin_object().key("profile").string(plan.peak_profile);

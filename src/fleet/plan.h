@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "api/json_writer.h"
 #include "fleet/fleet.h"
+#include "json/writer.h"
 
 // The smallest pool that serves every profile. Nothing here looks at the machine.
 namespace tandem::fleet {
@@ -32,7 +32,7 @@ Resources needs_of(const Profile& profile, const Fleet& fleet);
 void check_resources(const Fleet& fleet, const Resources& machine);
 
 // Its model, mode, role and index, as members of an open object.
-void write_identity(const PlannedWorker& worker, api::JsonWriter& json);
+void write_identity(const PlannedWorker& worker, JsonWriter& json);
 
 std::string describe_plan(const Plan& plan);
 // With the `url` of its gateway, if it runs.

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/byte_size.h"
-#include "formats/hub/resolve.h"
 #include "formats/pipeline_files.h"
+#include "hub/resolve.h"
 #include "models/load_model.h"
 #include "server/hosted_model.h"
 

@@ -216,7 +216,7 @@ std::string Supervisor::status_table() const {
 }
 
 std::string Supervisor::status_json() const {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object()
       .key("profile")
       .string(active_->name)

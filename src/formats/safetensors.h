@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/json_value.h"
 #include "formats/stored_tensor.h"
+#include "json/value.h"
 
 namespace tandem {
 

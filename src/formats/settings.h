@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "formats/gguf.h"
-#include "formats/json_value.h"
 #include "formats/model_config.h"
+#include "json/value.h"
 
 namespace tandem {
 

@@ -11,8 +11,8 @@
 #include "base/files.h"
 #include "base/mapped_file.h"
 #include "formats/checkpoint.h"
-#include "formats/json_value.h"
 #include "formats/stored_tensor.h"
+#include "json/value.h"
 
 // Safetensors files that are no language model: image models, drafts, their data and a trainer's
 // state.

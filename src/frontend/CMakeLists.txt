@@ -1,4 +1,4 @@
-tandem_library(frontend APART console.cpp
+tandem_library(frontend SPEED warm APART console.cpp
   PUBLIC tandem_api tandem_http PkgConfig::prometheus
   PRIVATE OpenSSL::Crypto simdjson::simdjson)
 

@@ -31,7 +31,7 @@ class EncodingTask final : public Task, public std::enable_shared_from_this<Enco
 
  private:
   using Address = TaskAddress<EncodingTask>;
-  using Encodings = std::vector<retrieval::Encoding>;
+  using Embeddings = std::vector<retrieval::Embedding>;
 
   Address address() { return {threads_.loop, weak_from_this()}; }
 
@@ -40,20 +40,20 @@ class EncodingTask final : public Task, public std::enable_shared_from_this<Enco
         fmt::format(" texts={} prompt_tokens={}", call->passages.size(), call->tokens);
     order_ = backend_->encoder->submit(
         std::move(call->passages),
-        [address = address(), call](Encodings encodings, const std::exception_ptr& error) {
+        [address = address(), call](Embeddings embeddings, const std::exception_ptr& error) {
           if (error) {
             address.fail(error);
             return;
           }
-          address.post([call, all = std::make_shared<Encodings>(std::move(encodings))](
+          address.post([call, all = std::make_shared<Embeddings>(std::move(embeddings))](
                            EncodingTask& self) { self.reply(call, all); });
         });
   }
 
   void reply(const std::shared_ptr<EncodingCall>& call,
-             const std::shared_ptr<Encodings>& encodings) {
-    address().offload(threads_.bulky_replies, [call, encodings] {
-      return [json = call->reply(std::move(*encodings))](EncodingTask& self) {
+             const std::shared_ptr<Embeddings>& embeddings) {
+    address().offload(threads_.bulky_replies, [call, embeddings] {
+      return [json = call->reply(std::move(*embeddings))](EncodingTask& self) {
         self.caller_.respond(200, kJson, json);
       };
     });

@@ -46,12 +46,8 @@ class Courier final : public diffusion::OrderListener {
       : reply_(call), address_(std::move(address)) {}
 
   void on_step(int done, int steps) override { send(reply_.step(done, steps)); }
-  void on_preview(int index, const Picture& picture) override {
-    send(reply_.preview(index, picture));
-  }
-  void on_picture(uint32_t seed, const Picture& picture) override {
-    send(reply_.picture(seed, picture));
-  }
+  void on_preview(int index, const Image& image) override { send(reply_.preview(index, image)); }
+  void on_image(uint32_t seed, const Image& image) override { send(reply_.image(seed, image)); }
 
   void on_end(std::exception_ptr error) override {
     if (error) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "api/encoding/routes.h"
-#include "api/json_writer.h"
 #include "api/openai.h"
 #include "frontend/console.h"
 #include "frontend/encoding_task.h"
@@ -12,13 +11,14 @@
 #include "frontend/prompt_keys.h"
 #include "frontend/request_summary.h"
 #include "http/form.h"
+#include "json/writer.h"
 
 namespace tandem::frontend {
 namespace {
 
 // SGLang's gateway takes no worker that lacks this.
 std::string server_info(const api::ServedModel& model) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("served_model_name").string(model.names.front());
   json.key("model_path").string(model.source).key("context_length").integer(model.context_length);
   return json.key("tp_size").integer(1).key("dp_size").integer(1).end_object().take();

@@ -8,7 +8,7 @@
 #include "frontend/dialect_host.h"
 #include "frontend/endpoints.h"
 #include "frontend/handler.h"
-#include "runtime/profiler.h"
+#include "runtime/profile/profiler.h"
 
 namespace tandem::frontend {
 

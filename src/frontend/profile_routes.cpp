@@ -1,7 +1,7 @@
 #include "frontend/profile_routes.h"
 
-#include "api/json_writer.h"
-#include "runtime/profiler_config.h"
+#include "json/writer.h"
+#include "runtime/profile/profiler_config.h"
 
 namespace tandem::frontend {
 
@@ -11,7 +11,7 @@ std::string start_profile(std::string_view body, Profiler& profiler) {
 }
 
 std::string stop_profile(std::string_view /*body*/, Profiler& profiler) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("status").string("SUCCESS").key("files").begin_list();
   for (const auto& file : profiler.stop()) json.string(file.string());
   return json.end_list().end_object().take();

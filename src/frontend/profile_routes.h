@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/profiler.h"
+#include "runtime/profile/profiler.h"
 
 namespace tandem::frontend {
 

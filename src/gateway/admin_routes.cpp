@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "api/json_writer.h"
 #include "frontend/handler.h"
 #include "gateway/fan_out.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 namespace {
@@ -28,7 +28,7 @@ void check_access(const http::Request& request, const frontend::ApiKeys& keys, b
   }
 }
 
-void write_worker(const Worker& worker, api::JsonWriter& json) {
+void write_worker(const Worker& worker, JsonWriter& json) {
   json.begin_object().key("id").string(worker.id()).key("url").string(worker.url());
   json.key("connection_mode").string(worker.spec().grpc ? "grpc" : "http");
   json.key("worker_type").string(role_name(worker.spec().role)).key("runtime_type");
@@ -44,7 +44,7 @@ void write_worker(const Worker& worker, api::JsonWriter& json) {
 }
 
 void list_workers(Handler& handler, const Pool& pool) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("workers").begin_list();
   for (const Pool::WorkerPtr& worker : pool.workers()) write_worker(*worker, json);
   json.end_list().key("total").integer(std::ssize(pool.workers()));
@@ -52,7 +52,7 @@ void list_workers(Handler& handler, const Pool& pool) {
 }
 
 void accept(Handler& handler, const std::string& id, http::Headers headers = {}) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("status").string("accepted").key("worker_id").string(id);
   handler.respond(202, kJson, json.end_object().take(), std::move(headers));
 }
@@ -123,7 +123,7 @@ AdminRoutes::AdminRoutes(frontend::Frontend& frontend, Pool& pool, const Gateway
     add_worker(handler, parse_admin_body(body), pool, options);
   });
   add("GET", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
-    api::JsonWriter json;
+    JsonWriter json;
     write_worker(pool.find(handler.name()), json);
     handler.respond(200, kJson, json.take());
   });

@@ -5,9 +5,9 @@
 
 #include "api/encoding/routes.h"
 #include "api/images/request.h"
-#include "api/json_writer.h"
 #include "frontend/console.h"
 #include "gateway/stats.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 namespace {
@@ -26,7 +26,7 @@ constexpr std::string_view kRelayed[] = {"/v1/chat/completions",
                                          "/detokenize"};
 
 std::string list_models(const Pool& pool) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("object").string("list").key("data").begin_list();
   std::unordered_set<std::string_view> listed;
   for (const Pool::WorkerPtr& worker : pool.workers()) {

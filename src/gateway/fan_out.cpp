@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "api/json_writer.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 namespace {
@@ -38,7 +38,7 @@ class FanOut final : public frontend::Task, public std::enable_shared_from_this<
   void respond() {
     const bool all_did =
         std::ranges::all_of(calls_, [](const Call& call) { return call.result.status == 200; });
-    api::JsonWriter json;
+    JsonWriter json;
     json.begin_object().key("status").string(all_did ? "SUCCESS" : "FAILURE");
     json.key("workers").begin_list();
     for (const auto& [url, fetch, result] : calls_) {

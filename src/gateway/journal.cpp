@@ -3,9 +3,9 @@
 #include <charconv>
 
 #include "api/chat_stream.h"
-#include "api/json_writer.h"
 #include "api/limits.h"
 #include "api/openai/resumption.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 namespace {
@@ -43,7 +43,7 @@ std::string Journal::begin_attempt(bool ask_for_ticket) {
   awaits_ticket_ = ask_for_ticket;
   if (events_ == 0) ticket_.clear();
   if (!ask_for_ticket) return "";
-  api::JsonWriter json;
+  JsonWriter json;
   json.key(Resumption::kField).begin_object();
   if (events_ > 0) {
     json.key("ticket").string(ticket_).key("answers").begin_list();

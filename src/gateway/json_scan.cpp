@@ -2,8 +2,8 @@
 
 #include <simdjson.h>
 
-#include "api/json_writer.h"
 #include "frontend/prompt_keys.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 
@@ -47,7 +47,7 @@ std::string as_json(std::string_view text) {
   if (parser.parse(text.data(), text.size()).get(value) == simdjson::SUCCESS) {
     return simdjson::minify(value);
   }
-  return api::JsonWriter().string(text).take();
+  return JsonWriter().string(text).take();
 }
 
 }  // namespace tandem::gateway

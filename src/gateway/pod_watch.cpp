@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "formats/hub/http.h"
+#include "hub/http.h"
 
 namespace tandem::gateway {
 namespace {

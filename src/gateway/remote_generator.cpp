@@ -5,8 +5,8 @@
 #include <random>
 
 #include "api/job.h"
-#include "api/json_writer.h"
 #include "gateway/rpc_fetch.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 namespace {
@@ -93,7 +93,7 @@ void write_foreign_constraint(const grammar::OutputSpec& spec, wire::SamplingPar
   if (spec.answer == Answer::regex) {
     out.set_regex(std::string(spec.rule.view()));
   } else {
-    out.set_json_schema(api::JsonWriter().value(spec.rule).take());
+    out.set_json_schema(JsonWriter().value(spec.rule).take());
   }
 }
 
@@ -235,7 +235,9 @@ class RemoteGeneration final : public Generation {
     if (answer.ended) return std::nullopt;
     answer.cached_tokens = static_cast<int>(message.cached_tokens());
     if (message.has_input_logprobs() && std::exchange(answer.awaits_scores, false)) {
-      events_.push_back({index, rpc::read_scores(message.input_logprobs(), prompt.tokens)});
+      GenerationEvent& event = events_.emplace_back();
+      event.index = index;
+      event.content = rpc::read_scores(message.input_logprobs(), prompt.tokens);
     }
     return index;
   }

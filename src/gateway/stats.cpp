@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "api/json_writer.h"
 #include "frontend/console.h"
+#include "json/writer.h"
 
 namespace tandem::gateway {
 namespace {
@@ -16,7 +16,7 @@ class Gathering final : public frontend::Task, public std::enable_shared_from_th
 
   void ask(const Worker& worker, bool shows_url) {
     Entry& entry = entries_.emplace_back();
-    api::JsonWriter& json = entry.json;
+    JsonWriter& json = entry.json;
     json.begin_object().key("name").string(shows_url ? worker.url() : worker.id());
     json.key("model").string(worker.models().empty() ? "" : worker.models().front().id);
     json.key("role").string(role_name(worker.spec().role));
@@ -41,7 +41,7 @@ class Gathering final : public frontend::Task, public std::enable_shared_from_th
 
   void respond_if_complete() {
     if (awaited_ > 0) return;
-    api::JsonWriter json;
+    JsonWriter json;
     json.begin_object().key("workers").begin_list();
     for (Entry& entry : entries_) {
       json.raw(entry.json.key("status").string(entry.status).end_object().take());
@@ -51,7 +51,7 @@ class Gathering final : public frontend::Task, public std::enable_shared_from_th
 
  private:
   struct Entry {
-    api::JsonWriter json;
+    JsonWriter json;
     std::string_view status;
     std::optional<Fetch> fetch;
   };

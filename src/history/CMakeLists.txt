@@ -1,1 +1,1 @@
-tandem_library(history PUBLIC tandem_base PRIVATE PkgConfig::libpq PkgConfig::sqlite)
+tandem_library(history SPEED cold PUBLIC tandem_base PRIVATE PkgConfig::libpq PkgConfig::sqlite)

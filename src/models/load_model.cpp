@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "models/architectures.h"
-#include "runtime/eager.h"
+#include "runtime/exec/eager.h"
 
 namespace tandem {
 namespace {
@@ -55,7 +55,7 @@ class EagerModel final : public Model {
     Recorder g;
     Parts parts(checkpoint, policy_, store_, state_, options);
     record_outputs(g, parts);
-    if (!config_.encoder) state_.place_lanes();
+    if (!config_.encoder) state_.place_groups();
     for (const int layers : options.taps) g.tap(parts.residual_after(layers));
     graph_ = std::move(g).finish();
   }

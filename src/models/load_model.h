@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "formats/checkpoint.h"
-#include "runtime/model.h"
-#include "runtime/op_sequence.h"
+#include "runtime/exec/model.h"
+#include "runtime/exec/op_sequence.h"
 
 namespace tandem {
 

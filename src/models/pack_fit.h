@@ -3,7 +3,7 @@
 #include <string>
 
 #include "formats/model_config.h"
-#include "runtime/pack.h"
+#include "runtime/packs/pack.h"
 
 namespace tandem {
 

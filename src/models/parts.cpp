@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "formats/architectures.h"
-#include "models/rope.h"
-#include "runtime/weight_import.h"
+#include "models/layers/rope.h"
+#include "runtime/packs/weight_import.h"
 
 namespace tandem {
 namespace {
@@ -36,7 +36,7 @@ Parts::Parts(const Checkpoint& checkpoint, const WeightPolicy& policy, WeightSto
       store_(store),
       state_(state),
       kv_type_(options.kv),
-      windows_in_lanes_(options.target_state == nullptr && mixes_windows(config())) {}
+      windows_in_groups_(options.target_state == nullptr && mixes_windows(config())) {}
 
 std::string layer_prefix(int layer) { return fmt::format("blk.{}.", layer); }
 
@@ -101,7 +101,7 @@ Value Parts::self_attention(Recorder& g, int layer, Value q, Value k, Value v) {
   const int window = config().windows[layer];
   kind_of(layer).keys =
       g.cache(k, v,
-              window > 0 && windows_in_lanes_
+              window > 0 && windows_in_groups_
                   ? state_.add_window_kv(kv_type_, shape.kv_heads, shape.head_dim, window)
                   : state_.add_paged_kv(kv_type_, shape.kv_heads, shape.head_dim));
   return attention(g, layer, q);

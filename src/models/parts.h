@@ -5,7 +5,7 @@
 #include <string>
 
 #include "models/weight_policy.h"
-#include "runtime/recorder.h"
+#include "runtime/graph/recorder.h"
 
 namespace tandem {
 
@@ -77,7 +77,7 @@ class Parts {
   WeightStore& store_;
   StateLayout& state_;
   tandem_type kv_type_;
-  bool windows_in_lanes_;
+  bool windows_in_groups_;
   std::map<std::string, const Weight*> matrices_;
   std::array<Kind, 2> kinds_;
   std::vector<Value> residuals_;

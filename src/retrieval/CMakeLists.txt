@@ -1,1 +1,1 @@
-tandem_library(retrieval PUBLIC tandem_engine tandem_models tandem_text)
+tandem_library(retrieval SPEED hot PUBLIC tandem_engine tandem_models tandem_text)

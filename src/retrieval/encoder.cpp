@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "retrieval/pooling.h"
-#include "runtime/replay_model.h"
+#include "runtime/exec/replay_model.h"
 
 namespace tandem::retrieval {
 
@@ -57,7 +57,7 @@ void Encoder::check(const Passage& passage) const {
   }
 }
 
-std::vector<Encoding> Encoder::encode(std::span<const Passage* const> passages) {
+std::vector<Embedding> Encoder::encode(std::span<const Passage* const> passages) {
   const auto range_of = [&](const Passage* passage) {
     return tokens_to_pool(config_, static_cast<int>(passage->tokens.size()));
   };
@@ -71,14 +71,14 @@ std::vector<Encoding> Encoder::encode(std::span<const Passage* const> passages) 
       profiler_, [&] { return fmt::format("encode_{}({})", passages.size(), batch_.rows()); });
   const Rows results = model_->forward(batch_, output_);
 
-  std::vector<Encoding> encodings;
+  std::vector<Embedding> embeddings;
   int row = 0;
   for (const Passage* passage : passages) {
     const int count = range_of(passage).count;
-    encodings.push_back(pool(config_, results.slice(row, count)));
+    embeddings.push_back(pool(config_, results.slice(row, count)));
     row += count;
   }
-  return encodings;
+  return embeddings;
 }
 
 }  // namespace tandem::retrieval

@@ -6,7 +6,7 @@
 namespace tandem::retrieval {
 
 // A passage's vector, or its score as the only value.
-using Encoding = std::vector<float>;
+using Embedding = std::vector<float>;
 
 struct EncoderOptions {
   std::optional<WeightFormat> weights;
@@ -38,7 +38,7 @@ class Encoder {
   void check(const Passage& passage) const;
 
   // One step, without padding. Vectors are not yet normalised, and scores are logits.
-  std::vector<Encoding> encode(std::span<const Passage* const> passages);
+  std::vector<Embedding> encode(std::span<const Passage* const> passages);
 
  private:
   EncoderConfig config_;

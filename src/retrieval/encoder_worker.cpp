@@ -85,9 +85,9 @@ EncoderWorker::Step EncoderWorker::await_step(const std::stop_token& stop) {
 void EncoderWorker::run(const Step& step) {
   std::exception_ptr error;
   try {
-    std::vector<Encoding> encodings = encoder_->encode(step.passages);
-    for (size_t i = 0; i < encodings.size(); ++i)
-      step.orders[i]->encodings.push_back(std::move(encodings[i]));
+    std::vector<Embedding> embeddings = encoder_->encode(step.passages);
+    for (size_t i = 0; i < embeddings.size(); ++i)
+      step.orders[i]->embeddings.push_back(std::move(embeddings[i]));
   } catch (const std::exception&) {
     error = std::current_exception();
   }
@@ -104,7 +104,7 @@ void EncoderWorker::run(const Step& step) {
         ended.push_back(order);
     }
   }
-  for (const OrderPtr& order : ended) order->done(std::move(order->encodings), error);
+  for (const OrderPtr& order : ended) order->done(std::move(order->embeddings), error);
 }
 
 }  // namespace tandem::retrieval

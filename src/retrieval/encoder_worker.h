@@ -26,7 +26,7 @@ class EncoderWorker {
  public:
   // Called on the worker's thread, with one encoding for each passage or else an error, and not
   // after a cancellation. It must not throw.
-  using Done = std::function<void(std::vector<Encoding> encodings, std::exception_ptr error)>;
+  using Done = std::function<void(std::vector<Embedding> embeddings, std::exception_ptr error)>;
 
   static constexpr int64_t kMostWaitingTokens = 16'000'000;
 
@@ -46,7 +46,7 @@ class EncoderWorker {
     Done done;
     int64_t tokens = 0;
     size_t taken = 0;
-    std::vector<Encoding> encodings;
+    std::vector<Embedding> embeddings;
   };
   using OrderPtr = std::shared_ptr<Order>;
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "formats/model_config.h"
-#include "runtime/batch.h"
+#include "runtime/exec/batch.h"
 
 namespace tandem::retrieval {
 

@@ -8,11 +8,9 @@ foreach(name scheduler.pb.h scheduler.pb.cc)
   file(COPY_FILE ${generated}/draft/${name} ${generated}/${name} ONLY_IF_DIFFERENT)
 endforeach()
 
-tandem_library(rpc
-  PUBLIC tandem_engine tandem_text protobuf::libprotobuf
+tandem_library(rpc SPEED cold
+  PUBLIC tandem_engine tandem_hub tandem_text protobuf::libprotobuf
   PRIVATE PkgConfig::grpc PkgConfig::zip)
 target_sources(tandem_rpc PRIVATE ${generated}/scheduler.pb.cc)
 target_include_directories(tandem_rpc SYSTEM PUBLIC ${generated})
-# These libraries' headers are slow to optimise further, and gain little from it.
-target_compile_options(tandem_rpc PRIVATE $<$<CONFIG:Release>:-O1>)
 install(FILES scheduler.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/tandem)

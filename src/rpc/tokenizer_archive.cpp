@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/mapped_file.h"
 #include "formats/gguf_header.h"
-#include "formats/hub/model_files.h"
+#include "hub/model_files.h"
 
 namespace tandem::rpc {
 namespace {

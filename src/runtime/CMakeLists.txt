@@ -1,5 +1,6 @@
-tandem_library(runtime APART pack_loader.cpp PUBLIC tandem_formats tandem_abi
+tandem_library(runtime SPEED hot APART packs/pack_loader.cpp
+               PUBLIC tandem_formats tandem_abi
                PRIVATE tandem-pack-portable ${CMAKE_DL_LIBS})
 list(JOIN TANDEM_SHIPPED_PACKS ":" shipped)
-set_source_files_properties(pack_loader.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(packs/pack_loader.cpp PROPERTIES COMPILE_DEFINITIONS
   "TANDEM_SHIPPED_PACKS=\"${shipped}\";TANDEM_PACK_FOLDER=\"${TANDEM_PACK_FOLDER}\"")

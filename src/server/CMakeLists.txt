@@ -1,1 +1,1 @@
-tandem_library(server PUBLIC tandem_frontend tandem_engine tandem_rpc)
+tandem_library(server SPEED warm PUBLIC tandem_frontend tandem_engine tandem_rpc)

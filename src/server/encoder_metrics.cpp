@@ -1,6 +1,6 @@
 #include "server/encoder_metrics.h"
 
-#include "api/json_writer.h"
+#include "json/writer.h"
 #include "server/step_metrics.h"
 
 namespace tandem::server {
@@ -18,7 +18,7 @@ void add_encoder_metrics(frontend::MetricsPage& page, const retrieval::EncoderSt
 }
 
 std::string encoder_summary(std::string_view model_name, const retrieval::EncoderStats& stats) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("model").string(model_name);
   json.key("running").integer(stats.running).key("waiting").integer(stats.waiting);
   return json.key("prompt_tokens").integer(static_cast<int64_t>(stats.tokens)).end_object().take();

@@ -4,11 +4,11 @@
 
 #include "base/byte_size.h"
 #include "base/log.h"
-#include "engine/step_plan.h"
-#include "formats/draft_checkpoint.h"
-#include "formats/hub/resolve.h"
+#include "engine/scheduler/step_plan.h"
 #include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
+#include "hub/resolve.h"
+#include "models/draft/checkpoint.h"
 #include "models/pack_fit.h"
 #include "models/parts.h"
 #include "server/encoder_metrics.h"
@@ -83,14 +83,14 @@ uint64_t estimate_kv_bytes(const ModelConfig& config, const EngineOptions& engin
   const int64_t tokens =
       engine.max_model_len.value_or(std::min(config.context_length, kLongestUsualContext));
   const DeltaShape& delta = config.delta;
-  const bool has_window_lanes = mixes_windows(config);
+  const bool has_window_groups = mixes_windows(config);
   uint64_t bytes = 0;
   for (size_t index = 0; index < config.shapes.size(); ++index) {
     const LayerShape& layer = config.shapes[index];
     if (layer.recurrent) {
       bytes += states * sizeof(float) * delta.value_heads * delta.key_dim * delta.value_dim;
     } else if (!layer.shares_kv) {
-      const int window = has_window_lanes ? config.windows[index] : 0;
+      const int window = has_window_groups ? config.windows[index] : 0;
       const int64_t held = window > 0 ? std::min<int64_t>(tokens, window + kStepRows) : tokens;
       const tandem_kv_layer kv{sizeof kv, engine.model.kv, 0, layer.kv_heads, layer.head_dim, 0};
       bytes += (pages_for(held) + 1) * kv_bytes(kv);

@@ -1,6 +1,6 @@
 #include "server/image_metrics.h"
 
-#include "api/json_writer.h"
+#include "json/writer.h"
 
 namespace tandem::server {
 
@@ -8,7 +8,7 @@ void add_image_metrics(frontend::MetricsPage& page, const diffusion::ImageStats&
   page.gauge("vllm:num_requests_running", "Requests whose pictures are being drawn.",
              stats.running);
   page.gauge("vllm:num_requests_waiting", "Requests in the queue.", stats.waiting);
-  page.counter("tandem:images_total", "Pictures drawn.", stats.pictures);
+  page.counter("tandem:images_total", "Pictures drawn.", stats.images);
   page.counter("tandem:image_steps_total", "Denoising steps taken.", stats.steps);
   page.counter("tandem:image_cancellations_total", "Requests that were given up.", stats.cancelled);
   page.counter("tandem:image_plans_total", "Plans captured.", stats.runs.captured);
@@ -20,10 +20,10 @@ void add_image_metrics(frontend::MetricsPage& page, const diffusion::ImageStats&
 }
 
 std::string image_summary(std::string_view model_name, const diffusion::ImageStats& stats) {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("model").string(model_name);
   json.key("running").integer(stats.running).key("waiting").integer(stats.waiting);
-  return json.key("images").integer(static_cast<int64_t>(stats.pictures)).end_object().take();
+  return json.key("images").integer(static_cast<int64_t>(stats.images)).end_object().take();
 }
 
 }  // namespace tandem::server

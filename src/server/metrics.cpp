@@ -5,7 +5,7 @@
 
 #include "tandem/kernel_pack.h"
 
-#include "api/json_writer.h"
+#include "json/writer.h"
 #include "server/step_metrics.h"
 
 namespace tandem::server {
@@ -69,14 +69,14 @@ void add_work(Page& page, const EngineStats& stats) {
   add_step_counts(page, {.eager = stats.eager_steps, .replayed = stats.replayed_steps});
 }
 
-void add_guesses(Page& page, const DraftStats& stats) {
+void add_draft_tokens(Page& page, const DraftStats& stats) {
   page.counter("vllm:spec_decode_num_drafts_total", "Times that a sequence had guesses checked.",
                stats.steps);
   page.counter("vllm:spec_decode_num_draft_tokens_total", "Guesses checked.",
                DraftStats::total(stats.checked));
   page.counter("vllm:spec_decode_num_accepted_tokens_total", "Guesses that were right.",
                DraftStats::total(stats.accepted));
-  for (int position = 0; position < kMostGuesses; ++position) {
+  for (int position = 0; position < kMostDraftTokens; ++position) {
     page.counter("vllm:spec_decode_num_accepted_tokens_per_pos_total",
                  "The same, by their place in the draft.", stats.accepted[position],
                  {{"position", std::to_string(position)}});
@@ -134,7 +134,7 @@ std::string Metrics::summary(const EngineStats& engine) const {
   const SchedulerStats& scheduler = engine.scheduler;
   const auto first = first_token_.Collect().histogram;
   const auto next = next_token_.Collect().histogram;
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("model").string(model_name_);
   json.key("running").integer(scheduler.running).key("waiting").integer(scheduler.waiting);
   json.key("kv_usage")
@@ -157,7 +157,7 @@ Page Metrics::gather(const std::optional<EngineStats>& engine) const {
   if (engine) {
     add_pool(page, engine->scheduler);
     add_work(page, *engine);
-    add_guesses(page, engine->draft);
+    add_draft_tokens(page, engine->draft);
     add_disk(page, engine->disk);
   }
   for (const auto& [reason, name] : {std::pair{FinishReason::stop, "stop"},

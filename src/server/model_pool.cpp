@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "api/json_writer.h"
 #include "base/byte_size.h"
 #include "base/log.h"
+#include "json/writer.h"
 #include "server/room.h"
 
 namespace tandem::server {
@@ -273,7 +273,7 @@ std::vector<uint64_t> ModelPool::held_keys(uint64_t publisher) const {
 
 // In the form of a gateway's, which the console shows as a row for each.
 std::string ModelPool::stats() const {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("workers").begin_list();
   for (const Slot& slot : slots_) {
     json.begin_object().key("name").string(slot.name()).key("model").string(slot.name());

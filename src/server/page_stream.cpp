@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "api/field.h"
-#include "api/json_writer.h"
 #include "api/openai.h"
-#include "engine/page_file.h"
+#include "engine/kv_cache/page_file.h"
 #include "frontend/prompt_keys.h"
 #include "http/message.h"
-#include "runtime/state_layout.h"
+#include "json/writer.h"
+#include "runtime/graph/state_layout.h"
 
 namespace tandem::server::page_stream {
 namespace {
@@ -29,7 +29,7 @@ bool fill(std::string& target, size_t size, std::string_view& source) {
 }  // namespace
 
 std::string Request::to_json(const Digest& fingerprint) const {
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object().key("version").integer(kVersion);
   json.key("fingerprint").string(to_hex(fingerprint)).key("cache_salt").string(cache_salt);
   json.key("first_page").integer(first_page).key("tokens").token_ids(tokens);

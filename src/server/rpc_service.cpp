@@ -1,10 +1,10 @@
 #include "server/rpc_service.h"
 
 #include "api/job.h"
-#include "api/json_writer.h"
 #include "api/openai.h"
 #include "frontend/profile_routes.h"
 #include "frontend/prompt_keys.h"
+#include "json/writer.h"
 #include "server/rpc_generate.h"
 
 namespace tandem::server {
@@ -46,7 +46,7 @@ std::string profile_window(std::string_view message) {
   if (request.has_output_dir()) {
     fail<RequestError>("output_dir is not supported. Give the server --profiler-config.");
   }
-  api::JsonWriter json;
+  JsonWriter json;
   json.begin_object();
   if (request.has_start_step()) json.key("delay_iterations").integer(request.start_step());
   if (request.has_num_steps()) json.key("max_iterations").integer(request.num_steps());

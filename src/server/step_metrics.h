@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frontend/metrics_page.h"
-#include "runtime/model.h"
+#include "runtime/exec/model.h"
 
 namespace tandem::server {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/conversation.h"
 #include "text/jinja/json_input.h"
 #include "text/template_file.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "formats/json_value.h"
+#include "base/utf8.h"
+#include "json/value.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/spelling.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

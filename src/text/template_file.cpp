@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "formats/json_value.h"
+#include "json/value.h"
 #include "text/jinja/json_input.h"
 #include "text/jinja/template.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "formats/end_tokens.h"
 #include "text/tokenizer/parts.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

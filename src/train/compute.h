@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runtime/op_sequence.h"
+#include "runtime/exec/op_sequence.h"
 #include "train/matrix.h"
 
 namespace tandem::train {

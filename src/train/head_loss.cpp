@@ -21,14 +21,14 @@ struct Teacher {
 
 class Judge {
  public:
-  Judge(const TrainableDraft& draft, const Compute& compute, const Lesson& lesson,
+  Judge(const TrainableDraft& draft, const Compute& compute, const TrainingBatchPlan& plan,
         std::span<const Variable> hidden, Loss loss)
-      : draft_(draft), compute_(compute), lesson_(lesson), hidden_(hidden), loss_(loss) {}
+      : draft_(draft), compute_(compute), plan_(plan), hidden_(hidden), loss_(loss) {}
 
   // `chunk` has indices of predictions, in the order of their teachers.
   void run(int thread, std::span<const int> chunk, std::span<Judgement> judgements) const {
     std::vector<int> teachers;
-    for (const int index : chunk) teachers.push_back(lesson_.predictions[index].teacher_row);
+    for (const int index : chunk) teachers.push_back(plan_.predictions[index].teacher_row);
     teachers.erase(std::ranges::unique(teachers).begin(), teachers.end());
 
     const Matrix& head = draft_.head_rows();
@@ -39,7 +39,7 @@ class Judge {
                            Into::replace);
     for (int64_t row = 0, next = 0; next < std::ssize(teachers); ++next) {
       const Teacher teacher = read_teacher(logits[count + next]);
-      for (; row < count && lesson_.predictions[chunk[row]].teacher_row == teachers[next]; ++row) {
+      for (; row < count && plan_.predictions[chunk[row]].teacher_row == teachers[next]; ++row) {
         judgements[chunk[row]] = compare(logits[row], teacher);
       }
     }
@@ -48,7 +48,7 @@ class Judge {
     compute_.multiply_here(thread, logits.view().some_rows(0, count), head.view(),
                            states.view().some_rows(0, count), Into::replace);
     for (int64_t row = 0; row < count; ++row) {
-      const Prediction& prediction = lesson_.predictions[chunk[row]];
+      const Prediction& prediction = plan_.predictions[chunk[row]];
       add_scaled(hidden_[prediction.pass].gradient->sum()[prediction.output], states[row]);
     }
   }
@@ -59,12 +59,12 @@ class Judge {
     Matrix states(std::ssize(chunk) + std::ssize(teachers), draft_.head_rows().width());
     int64_t row = 0;
     for (const int index : chunk) {
-      const Prediction& prediction = lesson_.predictions[index];
+      const Prediction& prediction = plan_.predictions[index];
       std::ranges::copy(hidden_[prediction.pass].value[prediction.output], states[row++].begin());
     }
     const std::span<const float> gain = draft_.teacher_gain();
     for (const int teacher : teachers) {
-      const std::span<const float> last = lesson_.batch->verifier_last_hidden_states[teacher];
+      const std::span<const float> last = plan_.batch->verifier_last_hidden_states[teacher];
       const float inverse = inverse_rms(last, draft_.config().layers.norm_epsilon);
       const std::span<float> out = states[row++];
       for (size_t i = 0; i < out.size(); ++i) out[i] = last[i] * inverse * gain[i];
@@ -98,7 +98,7 @@ class Judge {
 
   const TrainableDraft& draft_;
   const Compute& compute_;
-  const Lesson& lesson_;
+  const TrainingBatchPlan& plan_;
   std::span<const Variable> hidden_;
   Loss loss_;
 };
@@ -106,12 +106,12 @@ class Judge {
 }  // namespace
 
 std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute,
-                             const Lesson& lesson, std::span<const Variable> hidden, Loss loss) {
-  std::vector<int> order(lesson.predictions.size());
+                             const TrainingBatchPlan& plan, std::span<const Variable> hidden,
+                             Loss loss) {
+  std::vector<int> order(plan.predictions.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int index) {
-    return std::pair(lesson.predictions[index].teacher_row, index);
-  });
+  std::ranges::sort(
+      order, {}, [&](int index) { return std::pair(plan.predictions[index].teacher_row, index); });
   for (const Variable& variable : hidden) {
     if (variable.gradient) variable.gradient->sum();  // Before the threads would each make it.
   }
@@ -119,7 +119,7 @@ std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute
       std::clamp(kChunkLogits / draft.head_rows().rows(), kFewestChunkRows, kMostChunkRows);
   const auto total = std::ssize(order);
   std::vector<Judgement> judgements(total);
-  const Judge judge(draft, compute, lesson, hidden, loss);
+  const Judge judge(draft, compute, plan, hidden, loss);
   compute.device().pool->for_each(round_up(total, size) / size, [&](int64_t chunk, int thread) {
     const auto rest = std::span(order).subspan(chunk * size);
     judge.run(thread, rest.first(std::min<size_t>(size, rest.size())), judgements);

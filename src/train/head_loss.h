@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "train/lesson.h"
+#include "train/batch_plan.h"
 
 namespace tandem::train {
 
@@ -21,6 +21,7 @@ struct Judgement {
 // teacher. If that has a gradient, the row gets that of its own loss, unweighted. Logits exist only
 // for a few rows at a time, and a teacher's are computed once for all of its predictions.
 std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute,
-                             const Lesson& lesson, std::span<const Variable> hidden, Loss loss);
+                             const TrainingBatchPlan& plan, std::span<const Variable> hidden,
+                             Loss loss);
 
 }  // namespace tandem::train

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "formats/tensor_file.h"
-#include "runtime/pack.h"
+#include "runtime/packs/pack.h"
 
 namespace tandem::train {
 

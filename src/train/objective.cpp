@@ -54,16 +54,16 @@ void count_accepted(std::span<const Prediction> guesses, std::span<const Judgeme
 
 }  // namespace
 
-void count_tokens(const Lesson& lesson, std::vector<double>& counts) {
-  for (const Prediction& prediction : lesson.predictions) ++counts.at(prediction.pass);
+void count_tokens(const TrainingBatchPlan& plan, std::vector<double>& counts) {
+  for (const Prediction& prediction : plan.predictions) ++counts.at(prediction.pass);
 }
 
-std::vector<Variable> run_passes(const Lesson& lesson, const TrainableDraft& draft,
+std::vector<Variable> run_passes(const TrainingBatchPlan& plan, const TrainableDraft& draft,
                                  const Compute& compute, Tape& tape) {
   std::vector<Variable> inputs =
-      split_taps(*lesson.batch, compute, draft.config().layers.hidden_size);
+      split_taps(*plan.batch, compute, draft.config().layers.hidden_size);
   std::vector<Variable> hidden;
-  for (const Pass& pass : lesson.passes) {
+  for (const Pass& pass : plan.passes) {
     Tape::Results results = tape.run(pass, std::move(inputs));
     hidden.push_back(std::move(results.hidden));
     inputs = std::move(results.taps);
@@ -71,16 +71,17 @@ std::vector<Variable> run_passes(const Lesson& lesson, const TrainableDraft& dra
   return hidden;
 }
 
-void run_lesson(const Lesson& lesson, const TrainableDraft& draft, const Compute& compute,
-                Objective objective, std::span<const double> counts, Tape& tape, Score& score) {
-  if (lesson.predictions.empty()) return;
-  const std::vector<Variable> hidden = run_passes(lesson, draft, compute, tape);
-  const std::vector<Judgement> judgements = judge(draft, compute, lesson, hidden, objective.loss);
-  for (size_t index = 0; index < lesson.draft_starts.size(); ++index) {
-    const size_t start = lesson.draft_starts[index];
+void run_batch_plan(const TrainingBatchPlan& plan, const TrainableDraft& draft,
+                    const Compute& compute, Objective objective, std::span<const double> counts,
+                    Tape& tape, Score& score) {
+  if (plan.predictions.empty()) return;
+  const std::vector<Variable> hidden = run_passes(plan, draft, compute, tape);
+  const std::vector<Judgement> judgements = judge(draft, compute, plan, hidden, objective.loss);
+  for (size_t index = 0; index < plan.draft_starts.size(); ++index) {
+    const size_t start = plan.draft_starts[index];
     const size_t end =
-        index + 1 < lesson.draft_starts.size() ? lesson.draft_starts[index + 1] : judgements.size();
-    const auto guesses = std::span(lesson.predictions).subspan(start, end - start);
+        index + 1 < plan.draft_starts.size() ? plan.draft_starts[index + 1] : judgements.size();
+    const auto guesses = std::span(plan.predictions).subspan(start, end - start);
     const auto judged = std::span(judgements).subspan(start, end - start);
     const std::vector<double> weights = weigh(guesses, judged, objective.weighting);
     for (size_t i = 0; i < guesses.size(); ++i) {

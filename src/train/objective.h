@@ -32,15 +32,16 @@ struct Score {
 };
 
 // Adds the lesson's unmasked tokens to `counts`, by pass.
-void count_tokens(const Lesson& lesson, std::vector<double>& counts);
+void count_tokens(const TrainingBatchPlan& plan, std::vector<double>& counts);
 
 // Each pass's states before the head.
-std::vector<Variable> run_passes(const Lesson& lesson, const TrainableDraft& draft,
+std::vector<Variable> run_passes(const TrainingBatchPlan& plan, const TrainableDraft& draft,
                                  const Compute& compute, Tape& tape);
 
 // Runs the lesson on the tape, and leaves it ready for backward(). Each pass's loss is divided by
 // its entry of `counts`, which covers every lesson of the step.
-void run_lesson(const Lesson& lesson, const TrainableDraft& draft, const Compute& compute,
-                Objective objective, std::span<const double> counts, Tape& tape, Score& score);
+void run_batch_plan(const TrainingBatchPlan& plan, const TrainableDraft& draft,
+                    const Compute& compute, Objective objective, std::span<const double> counts,
+                    Tape& tape, Score& score);
 
 }  // namespace tandem::train

@@ -7,7 +7,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "mpi/ranks_module.h"
-#include "runtime/pack_loader.h"
+#include "runtime/packs/pack_loader.h"
 
 namespace tandem::train {
 

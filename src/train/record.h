@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/json_value.h"
+#include "json/value.h"
 
 namespace tandem::train {
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "base/error.h"
-#include "runtime/program.h"
+#include "runtime/graph/program.h"
 #include "train/derivatives.h"
 
 namespace tandem::train {

@@ -6,7 +6,7 @@
 #include "base/atomic_file.h"
 #include "base/hashing.h"
 #include "formats/safetensors.h"
-#include "runtime/weight_import.h"
+#include "runtime/packs/weight_import.h"
 #include "train/random.h"
 
 namespace tandem::train {

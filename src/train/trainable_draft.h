@@ -3,9 +3,9 @@
 #include <deque>
 #include <filesystem>
 
-#include "formats/draft_checkpoint.h"
-#include "models/draft_parts.h"
-#include "runtime/op_sequence.h"
+#include "models/draft/checkpoint.h"
+#include "models/draft/draft_parts.h"
+#include "runtime/exec/op_sequence.h"
 #include "train/matrix.h"
 
 namespace tandem::train {

@@ -136,20 +136,20 @@ void Trainer::prefetch(int64_t step) {
                      [=, this] { return read_own(*source_, step * each, (step + 1) * each); });
 }
 
-std::vector<Lesson> Trainer::plan(const Batches& batches) const {
-  std::vector<Lesson> lessons;
+std::vector<TrainingBatchPlan> Trainer::plan(const Batches& batches) const {
+  std::vector<TrainingBatchPlan> plans;
   for (const auto& [number, batch] : batches) {
     const Random anchors(Purpose::anchors, {recipe_.seed, static_cast<uint64_t>(number)});
-    lessons.push_back(recipe_.type == DraftType::eagle3
-                          ? plan_eagle3(*draft_, batch)
-                          : plan_dflash(*draft_, batch, recipe_.max_anchors, anchors));
+    plans.push_back(recipe_.type == DraftType::eagle3
+                        ? plan_eagle3(*draft_, batch)
+                        : plan_dflash(*draft_, batch, recipe_.max_anchors, anchors));
   }
-  return lessons;
+  return plans;
 }
 
-std::vector<double> Trainer::count_all(std::span<const Lesson> lessons) const {
+std::vector<double> Trainer::count_all(std::span<const TrainingBatchPlan> plans) const {
   std::vector<double> counts(draft_->config().speculative_tokens + 1);
-  for (const Lesson& lesson : lessons) count_tokens(lesson, counts);
+  for (const TrainingBatchPlan& plan : plans) count_tokens(plan, counts);
   ranks_.sum(counts);
   return counts;
 }
@@ -168,18 +168,18 @@ std::optional<Record> Trainer::step(double rate) {
   if (!next_.valid()) prefetch(steps_done_);
   const Batches batches = next_.get();
   prefetch(steps_done_ + 1);
-  const std::vector<Lesson> lessons = plan(batches);
-  const std::vector<double> counts = count_all(lessons);
+  const std::vector<TrainingBatchPlan> plans = plan(batches);
+  const std::vector<double> counts = count_all(plans);
   profile.fetch_ms = watch.lap();
 
   Score score;
-  for (const Lesson& lesson : lessons) {
+  for (const TrainingBatchPlan& plan : plans) {
     Tape tape(*draft_, compute_, /*learns=*/true);
-    run_lesson(lesson, *draft_, compute_, objective_, counts, tape, score);
+    run_batch_plan(plan, *draft_, compute_, objective_, counts, tape, score);
     profile.fwd_ms += watch.lap();
     tape.backward();
     profile.bwd_ms += watch.lap();
-    profile.tokens += lesson.batch->rows();
+    profile.tokens += plan.batch->rows();
   }
   for (const Parameter& parameter : draft_->parameters()) {
     ranks_.sum(parameter.gradient.with_padding());
@@ -203,21 +203,21 @@ std::optional<Record> Trainer::step(double rate) {
 std::optional<Record> Trainer::validate() const {
   if (held_out_.empty()) return std::nullopt;
   // A batch at a time, to bound the memory.
-  const auto for_each_lesson = [&](const std::function<void(const Lesson&)>& visit) {
+  const auto for_each_plan = [&](const std::function<void(const TrainingBatchPlan&)>& visit) {
     const auto source = pack_samples(dataset_.info, held_out_,
                                      {recipe_.type, recipe_.total_seq_len.value_or(0), 1, 0, {}});
     for (int64_t first = 0; first < source->size(); first += ranks_.size()) {
       const Batches batches = read_own(*source, first, first + ranks_.size());
-      for (const Lesson& lesson : plan(batches)) visit(lesson);
+      for (const TrainingBatchPlan& plan : plan(batches)) visit(plan);
     }
   };
   std::vector<double> counts(draft_->config().speculative_tokens + 1);
-  for_each_lesson([&](const Lesson& lesson) { count_tokens(lesson, counts); });
+  for_each_plan([&](const TrainingBatchPlan& plan) { count_tokens(plan, counts); });
   ranks_.sum(counts);
   Score score;
-  for_each_lesson([&](const Lesson& lesson) {
+  for_each_plan([&](const TrainingBatchPlan& plan) {
     Tape tape(*draft_, compute_, /*learns=*/false);
-    run_lesson(lesson, *draft_, compute_, objective_, counts, tape, score);
+    run_batch_plan(plan, *draft_, compute_, objective_, counts, tape, score);
   });
   const Record record = summarize(score);
   if (std::isfinite(record.loss)) return record;

@@ -3,7 +3,7 @@
 #include <future>
 #include <map>
 
-#include "train/batch_source.h"
+#include "train/data/batch_source.h"
 #include "train/ranks.h"
 #include "train/recipe.h"
 #include "train/record.h"
@@ -48,8 +48,8 @@ class Trainer {
   void make_draft(const Checkpoint& target, const Device& device);
   [[nodiscard]] Batches read_own(BatchSource& source, int64_t first, int64_t end) const;
   void prefetch(int64_t step);
-  [[nodiscard]] std::vector<Lesson> plan(const Batches& batches) const;
-  [[nodiscard]] std::vector<double> count_all(std::span<const Lesson> lessons) const;
+  [[nodiscard]] std::vector<TrainingBatchPlan> plan(const Batches& batches) const;
+  [[nodiscard]] std::vector<double> count_all(std::span<const TrainingBatchPlan> plans) const;
   [[nodiscard]] Record summarize(Score score) const;
 
   Recipe recipe_;

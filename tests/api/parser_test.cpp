@@ -3,8 +3,8 @@
 #include <random>
 
 #include "api/parsers/output_parser.h"
+#include "base/utf8.h"
 #include "support/grammars.h"
-#include "text/utf8.h"
 
 namespace tandem::api {
 namespace {

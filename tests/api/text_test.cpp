@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <random>
 
-#include "api/json_writer.h"
 #include "api/stop_strings.h"
 #include "api/warnings.h"
+#include "json/writer.h"
 
 namespace tandem::api {
 namespace {

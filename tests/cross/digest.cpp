@@ -7,9 +7,9 @@
 #include <cstdio>
 
 #include "engine/logits.h"
-#include "engine/sampler.h"
-#include "models/rope.h"
-#include "runtime/self_test.h"
+#include "engine/sampling/sampler.h"
+#include "models/layers/rope.h"
+#include "runtime/packs/self_test.h"
 #include "support/random_model.h"
 
 namespace tandem {

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "cuda/emulated.h"
-#include "runtime/cuda_profiler.h"
-#include "runtime/replay_model.h"
-#include "runtime/self_test.h"
-#include "runtime/trace_profiler.h"
+#include "runtime/exec/replay_model.h"
+#include "runtime/packs/self_test.h"
+#include "runtime/profile/cuda_profiler.h"
+#include "runtime/profile/trace_profiler.h"
 #include "support/errors.h"
 #include "support/miniatures.h"
 #include "support/random_model.h"

@@ -186,10 +186,10 @@ TEST(CudaDrafts, GiveTheLogitsThatTheyGiveOnACpu) {
   for (const DraftType type : {DraftType::eagle3, DraftType::dflash}) {
     const testing::TempDir folder;
     testing::random_draft(type, *target, cpu)->save(folder.path());
-    const auto expected = testing::guess_as_served(folder.path(), *target, cpu, tokens, 35);
+    const auto expected = testing::draft_as_served(folder.path(), *target, cpu, tokens, 35);
     const Device gpu{{emulated_cuda()}, &pool};
     stand_in::take_calls();
-    const auto actual = testing::guess_as_served(folder.path(), *target, gpu, tokens, 35);
+    const auto actual = testing::draft_as_served(folder.path(), *target, gpu, tokens, 35);
     EXPECT_GT(testing::CudaCalls().count("cudaGraphLaunch"), 3);
     ASSERT_FALSE(expected.logits.empty());
     for (size_t guess = 0; guess < expected.logits.size(); ++guess) {

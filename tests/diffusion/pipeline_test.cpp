@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "runtime/arena.h"
+#include "runtime/exec/arena.h"
 #include "support/image_models.h"
 #include "support/packs.h"
 
@@ -15,9 +15,9 @@ using testing::image_request;
 // Through every network, in floats, which hide no difference.
 std::vector<float> round_trip(Pipeline& pipeline) {
   Noise noise(1);
-  const Grid prompt =
+  const FloatImage prompt =
       pipeline.denoiser().encode_prompt(pipeline.model()->prepare(image_request(1)).tokens);
-  const Grid latents = pipeline.autoencoder().encode(noise.draw({24, 40}, 3), noise, [] {});
+  const FloatImage latents = pipeline.autoencoder().encode(noise.draw({24, 40}, 3), noise, [] {});
   return pipeline.autoencoder()
       .decode(pipeline.denoiser().predict(latents, prompt, 500, 3), [] {})
       .values;
@@ -45,7 +45,7 @@ TEST(Pipeline, GivesTheSameBitsOnEveryPackAndThreadCountAndEagerly) {
 
 class Drawing : public ::testing::Test {
  protected:
-  Picture draw(const ImageRequest& request, const Watcher& watcher = {}) {
+  Image draw(const ImageRequest& request, const Watcher& watcher = {}) {
     return pipeline.draw(pipeline.model()->prepare(request), 7, watcher);
   }
 
@@ -55,7 +55,7 @@ class Drawing : public ::testing::Test {
 
 TEST_F(Drawing, CapturesOnePlanForEachNetworkAndSize) {
   ImageRequest request = image_request(3);
-  const Picture first = draw(request);
+  const Image first = draw(request);
   EXPECT_EQ(draw(request).bytes, first.bytes);
   EXPECT_EQ(pipeline.counts().captured, 3);
   EXPECT_EQ(pipeline.counts().replayed, 2 * (2 + 2 * 3 + 1));
@@ -71,7 +71,7 @@ TEST_F(Drawing, PreviewsDivideTheStepsAndChangeNothing) {
   Watcher watcher;
   watcher.on_step = [&](int done, int /*steps*/) { step = done + 1; };
   watcher.previews = 3;
-  watcher.on_preview = [&](int /*index*/, const Picture& /*picture*/) {
+  watcher.on_preview = [&](int /*index*/, const Image& /*picture*/) {
     after_steps.push_back(step);
   };
   EXPECT_EQ(draw(image_request(8), watcher).bytes, draw(image_request(8)).bytes);
@@ -80,7 +80,7 @@ TEST_F(Drawing, PreviewsDivideTheStepsAndChangeNothing) {
 }
 
 TEST_F(Drawing, StopsBeforeTheNextStepAndDrawsAsBeforeAfterwards) {
-  const Picture before = draw(image_request(2));
+  const Image before = draw(image_request(2));
   const uint64_t runs = pipeline.counts().replayed;
   std::stop_source source;
   Watcher watcher;
@@ -111,7 +111,7 @@ TEST(Arena, HoldsTheDecoderInAFewOfItsLargestValues) {
 }
 
 TEST(Noise, BeginsAsPyTorchsDoesForSeed42) {
-  const Grid noise = Noise(42).draw({4, 4}, 1);
+  const FloatImage noise = Noise(42).draw({4, 4}, 1);
   const std::array published{1.9269F, 1.4873F, 0.9007F, -2.1055F};
   for (size_t i = 0; i < published.size(); ++i) EXPECT_NEAR(noise.values[i], published[i], 5e-5);
 }

@@ -9,7 +9,7 @@
 #include "frontend/model_routes.h"
 #include "frontend/raw_client.h"
 #include "http/server.h"
-#include "runtime/device_host.h"
+#include "runtime/packs/device_host.h"
 #include "support/image_models.h"
 #include "support/packs.h"
 
@@ -25,8 +25,8 @@ struct Gate final : OrderListener {
     entered.set_value();
     opened.get_future().wait();
   }
-  void on_preview(int /*index*/, const Picture& /*picture*/) override {}
-  void on_picture(uint32_t seed, const Picture& /*picture*/) override { seeds.push_back(seed); }
+  void on_preview(int /*index*/, const Image& /*picture*/) override {}
+  void on_image(uint32_t seed, const Image& /*picture*/) override { seeds.push_back(seed); }
   void on_end(std::exception_ptr error) override { ended.set_value(error == nullptr); }
 
   std::promise<void> entered;
@@ -58,7 +58,7 @@ TEST(ImageWorker, RefusesPastItsQueueAndDropsWhatIsCancelled) {
   EXPECT_EQ(gates[2]->seeds, (std::vector<uint32_t>{7, 8}));
   EXPECT_TRUE(gates[0]->seeds.empty());
   const ImageStats stats = worker.stats();
-  EXPECT_EQ(std::tuple(stats.pictures, stats.steps, stats.cancelled, stats.waiting),
+  EXPECT_EQ(std::tuple(stats.images, stats.steps, stats.cancelled, stats.waiting),
             std::tuple(2, 4, 2, 0));
 }
 

@@ -7,10 +7,12 @@ from fixtures import ROOT
 
 ROWS = [
     ["base"],
+    ["json", "media"],
     ["formats"],
     ["text"],
     ["runtime"],
     ["models"],
+    ["hub"],
     ["engine"],
     ["diffusion"],
     ["retrieval"],

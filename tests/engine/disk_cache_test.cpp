@@ -1,4 +1,4 @@
-#include "engine/disk_cache.h"
+#include "engine/kv_cache/disk_cache.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
@@ -51,7 +51,7 @@ class Disk : public ::testing::Test {
   }
 
   testing::TempDir folder;
-  Doorbell bell;
+  Wakeup bell;
 };
 
 TEST_F(Disk, GivesPagesBackAtOnceAndAfterARestart) {

@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "base/files.h"
-#include "engine/lane_state.h"
-#include "engine/step_plan.h"
+#include "engine/kv_cache/cache_group_state.h"
+#include "engine/scheduler/step_plan.h"
 #include "models/fingerprint.h"
 #include "support/generations.h"
 #include "support/miniatures.h"
@@ -29,8 +29,8 @@ class SameBits : public ::testing::TestWithParam<std::pair<const char*, tandem_t
     return options;
   }
 
-  static bool has_lanes(const Miniature& model) {
-    return !model.engine.model().state_layout().lanes().empty();
+  static bool has_groups(const Miniature& model) {
+    return !model.engine.model().state_layout().groups().empty();
   }
 
   static std::vector<GenerationRequest> crowd() {
@@ -72,7 +72,7 @@ TEST_P(SameBits, AfterPreemption) {
   EngineOptions tight = options(32);
   const Miniature roomy(name(), tight);
   const StateLayout& state = roomy.engine.model().state_layout();
-  const auto pages = [&](int length) { return pages_to_run(state.lanes(), length, kStepRows); };
+  const auto pages = [&](int length) { return pages_to_run(state.groups(), length, kStepRows); };
   tight.kv_memory =
       std::max(pages(9 * kPagePositions), 2 * pages(3 * kPagePositions)) * state.page_bytes();
   Miniature model(name(), tight);
@@ -88,7 +88,7 @@ TEST_P(SameBits, FromMemoryToTheTokenOrWithLanesToThePage) {
   request.prompt.insert(request.prompt.end(), answer.begin(), answer.begin() + 10);
   request.prompt.insert(request.prompt.end(), {(answer[10] + 1) % 256, 258, 10});
   const Output next_turn = run_alone(model.engine, request);
-  EXPECT_EQ(next_turn.summary.cached_tokens, has_lanes(model) ? 288 : 310);
+  EXPECT_EQ(next_turn.summary.cached_tokens, has_groups(model) ? 288 : 310);
   expect_as_alone({request}, {next_turn});
 }
 
@@ -105,9 +105,9 @@ TEST_P(SameBits, FromDiskAfterARestart) {
   Miniature second(name(), with_disk);
   const std::vector<Output> outputs = Started(second.engine, requests).finish();
   EXPECT_EQ(outputs[0].summary.cached_tokens, 288);
-  EXPECT_EQ(outputs[1].summary.cached_tokens, has_lanes(second) ? 96 : 127);
+  EXPECT_EQ(outputs[1].summary.cached_tokens, has_groups(second) ? 96 : 127);
   const uint64_t pages_read = second.engine.stats().disk.pages_read;
-  EXPECT_TRUE(has_lanes(second) ? pages_read > 9 + 3 : pages_read == 9 + 4) << pages_read;
+  EXPECT_TRUE(has_groups(second) ? pages_read > 9 + 3 : pages_read == 9 + 4) << pages_read;
   expect_as_alone(requests, outputs);
 }
 

@@ -1,7 +1,7 @@
 // The scheduler over a stand-in for a model, whose state at a position is a hash of all that leads
 // there. So any page that is stale, foreign or overwritten shows.
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 
 #include <gmock/gmock.h>
 
@@ -27,15 +27,15 @@ struct Request : Job {
 };
 
 constexpr int64_t kSmallPage = 2304;
-constexpr Lane kWindow{Lane::Kind::window, 40, 256};
-constexpr Lane kState{Lane::Kind::state, 0, 8};
-const std::vector<Lane> kHybrid{kState, kState, {Lane::Kind::log, 0, 8}};
+constexpr CacheGroup kWindow{CacheGroup::Kind::window, 40, 256};
+constexpr CacheGroup kState{CacheGroup::Kind::state, 0, 8};
+const std::vector<CacheGroup> kHybrid{kState, kState, {CacheGroup::Kind::log, 0, 8}};
 
 class World {
  public:
   explicit World(int pages, int max_running = 100, const testing::TempDir* folder = nullptr,
-                 const std::vector<Lane>& lanes = {})
-      : pool(portable_pack(), kSmallPage, lanes, pages),
+                 const std::vector<CacheGroup>& groups = {})
+      : pool(portable_pack(), kSmallPage, groups, pages),
         disk(folder == nullptr
                  ? nullptr
                  : std::make_unique<DiskCache>(
@@ -84,7 +84,7 @@ class World {
   }
 
  private:
-  Doorbell bell_;
+  Wakeup bell_;
   StepCost cost_ = testing::nominal_cost();
 
   void compute(const Scheduler::Slice& slice) const {
@@ -105,15 +105,15 @@ class World {
       };
       const int within = position % kPagePositions;
       check_or_write(state.pages()[position / kPagePositions], within);
-      const LanePages lanes = state.lane_pages(slice.tokens);
-      for (int index = 0; index < lanes.lanes; ++index) {
-        const Lane& lane = pool.lanes()[index];
-        const PageId page = lanes.table[position / kPagePositions * lanes.lanes + index];
-        if (lane.kind == Lane::Kind::window && position > state.computed() - lane.window) {
+      const CacheGroupPages groups = state.group_pages(slice.tokens);
+      for (int index = 0; index < groups.groups; ++index) {
+        const CacheGroup& group = pool.groups()[index];
+        const PageId page = groups.table[position / kPagePositions * groups.groups + index];
+        if (group.kind == CacheGroup::Kind::window && position > state.computed() - group.window) {
           check_or_write(page, within);
         }
-        if (lane.kind != Lane::Kind::state || position + 1 < state.computed()) continue;
-        check_or_write(lanes.working[index], 0);
+        if (group.kind != CacheGroup::Kind::state || position + 1 < state.computed()) continue;
+        check_or_write(groups.working[index], 0);
         if (page >= 0 && within == kPagePositions - 1) check_or_write(page, 0);
       }
     }
@@ -152,14 +152,14 @@ struct Totals {
 };
 
 void simulate(uint64_t seed, const testing::TempDir* folder, Totals& totals,
-              const std::vector<Lane>& lanes = {}) {
+              const std::vector<CacheGroup>& groups = {}) {
   SCOPED_TRACE(seed);
   std::mt19937_64 random(seed);
   const auto below = [&](size_t count) { return static_cast<int>(random() % count); };
   const int pages = 2 + below(10);
   const int context = pages * kPagePositions;
-  World world(static_cast<int>(pages_to_run(lanes, context, kStepRows)), 1 + below(12), folder,
-              lanes);
+  World world(static_cast<int>(pages_to_run(groups, context, kStepRows)), 1 + below(12), folder,
+              groups);
   int added = 0;
   int cancelled = 0;
   for (int tick = 0; tick < 200; ++tick) {
@@ -211,11 +211,11 @@ TEST(SchedulerSimulation, TheSameHoldsWithADiskTier) {
 }
 
 TEST(SchedulerSimulation, TheSameHoldsWithWindowsAndRecurrentState) {
-  for (const auto& lanes : {kHybrid, {kWindow, kWindow}, {kWindow, kState}}) {
+  for (const auto& groups : {kHybrid, {kWindow, kWindow}, {kWindow, kState}}) {
     const testing::TempDir folder;
     Totals totals;
     for (uint64_t seed = 0; seed < 16 && !HasFailure(); ++seed) {
-      simulate(seed, seed % 2 == 0 ? &folder : nullptr, totals, lanes);
+      simulate(seed, seed % 2 == 0 ? &folder : nullptr, totals, groups);
     }
     EXPECT_GT(totals.preemptions, 50);
     EXPECT_GT(totals.reused, 100);

@@ -3,8 +3,8 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/draft/guess_plan.h"
-#include "engine/draft/lookup.h"
+#include "engine/speculative/draft_plan.h"
+#include "engine/speculative/ngram_drafter.h"
 #include "support/drafts.h"
 #include "support/generations.h"
 #include "support/miniatures.h"
@@ -131,11 +131,11 @@ TEST(Guessing, ADraftChangesOnlyTheFingerprintOfPages) {
   EXPECT_NE(drafted.engine.state_fingerprint(), plain.engine.state_fingerprint());
 }
 
-TEST(GuessPlan, TakesTheLikeliestGuessesForAsLongAsTheyPay) {
+TEST(DraftPlan, TakesTheLikeliestGuessesForAsLongAsTheyPay) {
   const auto choose = [](double row_seconds, int most_rows) {
     const std::array offers{Offer{{0.9, 0.9, 0.1}, row_seconds}, Offer{{0.5, 0.2}, row_seconds}};
     Yield yield{2, 1};
-    return choose_guesses(offers, most_rows, yield);
+    return choose_draft_tokens(offers, most_rows, yield);
   };
   EXPECT_THAT(choose(0.001, 100), ElementsAre(3, 2));
   EXPECT_THAT(choose(0.1, 100), ElementsAre(2, 1));
@@ -145,28 +145,29 @@ TEST(GuessPlan, TakesTheLikeliestGuessesForAsLongAsTheyPay) {
 
 class Lookups : public ::testing::Test {
  protected:
-  std::vector<TokenId> guess(std::vector<TokenId> text, uint8_t tenant = 0) {
-    Guesses guesses;
-    lookup.guess(SequenceState(pool, {tenant}, std::move(text)), true, 5, guesses);
-    return guesses.rows;
+  std::vector<TokenId> propose(std::vector<TokenId> text, uint8_t tenant = 0) {
+    DraftTokens drafted;
+    lookup.propose(SequenceState(pool, {tenant}, std::move(text)), true, 5, drafted);
+    return drafted.rows;
   }
 
   PagePool pool{portable_pack(), 64, {}, 1};
-  Lookup lookup;
+  NgramDrafter lookup;
 };
 
 TEST_F(Lookups, ContinueTheLongestMatchAndRepeatAPattern) {
-  EXPECT_THAT(guess({1, 2, 3, 4, 50, 51, 3, 4, 60, 1, 2, 3, 4}), ElementsAre(50, 51, 3, 4, 60));
-  EXPECT_THAT(guess({7, 8, 9, 7, 8}), ElementsAre(9, 7, 8, 9, 7));
-  EXPECT_THAT(guess({7, 8, 9, 7}), ElementsAre());
+  EXPECT_THAT(propose({1, 2, 3, 4, 50, 51, 3, 4, 60, 1, 2, 3, 4}), ElementsAre(50, 51, 3, 4, 60));
+  EXPECT_THAT(propose({7, 8, 9, 7, 8}), ElementsAre(9, 7, 8, 9, 7));
+  EXPECT_THAT(propose({7, 8, 9, 7}), ElementsAre());
 }
 
 TEST_F(Lookups, KnowOnlyTheSameTenantsRecentReplies) {
   lookup.remember(SequenceState(pool, {1}, {1, 2, 3, 4, 5}), 2);
-  EXPECT_THAT(guess({9, 1, 2}, 1), ElementsAre(3, 4, 5));
-  EXPECT_THAT(guess({9, 1, 2}, 2), ElementsAre());
-  lookup.remember(SequenceState(pool, {2}, std::vector<TokenId>(Lookup::kRememberedTokens)), 1);
-  EXPECT_THAT(guess({9, 1, 2}, 1), ElementsAre());
+  EXPECT_THAT(propose({9, 1, 2}, 1), ElementsAre(3, 4, 5));
+  EXPECT_THAT(propose({9, 1, 2}, 2), ElementsAre());
+  lookup.remember(SequenceState(pool, {2}, std::vector<TokenId>(NgramDrafter::kRememberedTokens)),
+                  1);
+  EXPECT_THAT(propose({9, 1, 2}, 1), ElementsAre());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "engine/step_plan.h"
+#include "engine/scheduler/step_plan.h"
 
 #include <gmock/gmock.h>
 
@@ -100,7 +100,7 @@ TEST(StepCost, LearnsAMachineWellEnoughToBoundAStreamsGap) {
     return 1e-3 + 1.5e-3 * static_cast<double>(work.rows) +
            1e-7 * static_cast<double>(work.prompt_keys + work.decode_keys);
   };
-  StepCost cost = testing::first_guess();
+  StepCost cost = testing::initial_cost();
   const StepWork stream = streams_of(1);
   for (int i = 0; i < 20; ++i) cost.learn(stream, machine(stream));
   EXPECT_NEAR(cost.seconds(stream), machine(stream), 0.05 * machine(stream));

@@ -1,4 +1,4 @@
-// That decode_row agrees with the gguf package is tested in tests/e2e/test_formats.py.
+// That decode_row agrees with the gguf package is tested in tests/e2e/models/test_formats.py.
 
 #include "formats/dtype.h"
 

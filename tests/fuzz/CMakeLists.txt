@@ -13,7 +13,7 @@ foreach(source ${sources})
   target_compile_definitions(${name} PRIVATE TANDEM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE tandem_formats)
   # The parsers of model files need not wait for these libraries to build.
-  foreach(folder text http api fleet)
+  foreach(folder media text models http api fleet)
     file(STRINGS ${source} includes REGEX "^#include \"${folder}/")
     if(includes)
       target_link_libraries(${name} PRIVATE tandem_${folder})

@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "formats/picture_file.h"
 #include "http/form.h"
+#include "media/image_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tandem;
@@ -13,8 +13,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const http::FormPart& part : http::parse_form("multipart/form-data; boundary=b", body)) {
       if (part.name.empty() || part.content.end() > body.end()) std::abort();
       if (part.name != "image") continue;
-      const Picture picture = decode_picture(part.content, "it");
-      if (std::ssize(picture.bytes) != int64_t{Picture::kChannels} * picture.width * picture.height)
+      const Image image = decode_image(part.content, "it");
+      if (std::ssize(image.bytes) != int64_t{Image::kChannels} * image.width * image.height)
         std::abort();
     }
   } catch (const RequestError&) {

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <random>
 
+#include "base/utf8.h"
 #include "support/grammars.h"
-#include "text/utf8.h"
 
 namespace {
 

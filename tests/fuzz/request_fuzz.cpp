@@ -9,8 +9,8 @@
 
 #include "api/openai.h"
 #include "api/scripted.h"
+#include "base/utf8.h"
 #include "text/jinja/json_input.h"
-#include "text/utf8.h"
 
 namespace {
 

@@ -5,9 +5,9 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/jinja/json_input.h"
 #include "text/jinja/template.h"
-#include "text/utf8.h"
 
 namespace {
 

@@ -12,7 +12,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   add_subdirectory(${root}/packs/cuda cuda)
 
   include(../support/BareRuntime.cmake)
-  tandem_unit(unit runtime ${bare_runtime} ${root}/src/runtime/pack_report.cpp bare/printable.cpp)
+  tandem_unit(unit runtime ${bare_runtime} ${root}/src/runtime/packs/pack_report.cpp bare/printable.cpp)
   add_library(tandem_runtime STATIC ${unit})
   target_include_directories(tandem_runtime PUBLIC bare ${root}/src)
   target_compile_options(tandem_runtime PRIVATE -O2)

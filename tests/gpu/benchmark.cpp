@@ -10,10 +10,10 @@
 #include <thread>
 
 #include "gpu/open_pack.h"
-#include "runtime/plan.h"
-#include "runtime/recorder.h"
-#include "runtime/state_layout.h"
-#include "runtime/synthetic_weights.h"
+#include "runtime/exec/plan.h"
+#include "runtime/graph/recorder.h"
+#include "runtime/graph/state_layout.h"
+#include "runtime/packs/synthetic_weights.h"
 
 namespace tandem::testing {
 namespace {

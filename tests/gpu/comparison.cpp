@@ -15,24 +15,24 @@ constexpr int kPlanRows = 512;
 
 struct Pages {
   std::vector<int32_t> own;
-  std::vector<int32_t> lanes;
+  std::vector<int32_t> groups;
 };
 
 // The sequences' pages are interleaved, and in descending order.
-std::vector<Pages> deal_pages(const Case& which, int lanes, int first, int& count) {
+std::vector<Pages> deal_pages(const Case& which, int groups, int first, int& count) {
   std::vector<int> ends;
   for (const std::vector<int>& step : which.steps) {
     ends.resize(std::max(ends.size(), step.size()), which.first_position);
     for (size_t sequence = 0; sequence < step.size(); ++sequence) ends[sequence] += step[sequence];
   }
   count = 0;
-  for (const int end : ends) count += pages_for(end) * (1 + lanes);
+  for (const int end : ends) count += pages_for(end) * (1 + groups);
   std::vector<Pages> pages(ends.size());
   for (int index = 0, left = first + count; left > first; ++index) {
     for (size_t sequence = 0; sequence < ends.size(); ++sequence) {
       if (index >= pages_for(ends[sequence])) continue;
       pages[sequence].own.push_back(--left);
-      for (int lane = 0; lane < lanes; ++lane) pages[sequence].lanes.push_back(--left);
+      for (int group = 0; group < groups; ++group) pages[sequence].groups.push_back(--left);
     }
   }
   return pages;
@@ -73,14 +73,14 @@ Outcome run_case(const Case& which, const PackPtr& pack, Way way) {
   Recorder g;
   Workbench bench{g, make, state};
   g.offer(Capability::logits, g.output_rows(which.record(bench)));
-  state.place_lanes();
+  state.place_groups();
   const Graph graph = std::move(g).finish();
 
-  const auto lanes = static_cast<int>(state.lanes().size());
+  const auto groups = static_cast<int>(state.groups().size());
   int page_count = 0;
   const auto skipped =
       static_cast<int>(which.skipped_bytes / std::max<int64_t>(state.page_bytes(), 1));
-  const std::vector<Pages> pages = deal_pages(which, lanes, skipped, page_count);
+  const std::vector<Pages> pages = deal_pages(which, groups, skipped, page_count);
   const DeviceBuffer memory(pack, (skipped + page_count) * state.page_bytes());
   const std::span<std::byte> used = memory.bytes().last(page_count * state.page_bytes());
   pack->upload(used.data(), std::vector(used.size(), std::byte{0xFF}));
@@ -100,7 +100,7 @@ Outcome run_case(const Case& which, const PackPtr& pack, Way way) {
       const int outputs = rows > 64 ? 3 : rows;
       const int first = std::exchange(positions[sequence], positions[sequence] + rows);
       batch.add(tokens_of(sequence, first, rows), first, pages[sequence].own, outputs,
-                {lanes, pages[sequence].lanes.data(), nullptr, 0});
+                {groups, pages[sequence].groups.data(), nullptr, 0});
       for (int row = rows - outputs; row < rows; ++row) places.emplace_back(sequence, first + row);
     }
     outcome.graph_launches += plan && !pack->on_cpu() && !plan->runs_op_by_op(batch) ? 1 : 0;

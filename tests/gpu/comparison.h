@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/recorder.h"
-#include "runtime/state_layout.h"
-#include "runtime/synthetic_weights.h"
+#include "runtime/graph/recorder.h"
+#include "runtime/graph/state_layout.h"
+#include "runtime/packs/synthetic_weights.h"
 
 namespace tandem::testing {
 

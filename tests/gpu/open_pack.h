@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "runtime/pack_report.h"
+#include "runtime/packs/pack_report.h"
 
 namespace tandem::testing {
 

@@ -162,7 +162,7 @@ struct AttentionShape {
   int group = 2;
   tandem_type type = TANDEM_F16;
   Mask mask = Mask::causal();
-  bool in_lanes = false;
+  bool in_groups = false;
   bool placed = false;  // With a norm and RoPE on queries and keys, and with sinks.
 };
 
@@ -178,9 +178,9 @@ Value record_attention(Workbench& w, const AttentionShape& shape) {
   }
   // Another layer comes first, so that this one lies at an offset, or in the second lane.
   w.state.add_paged_kv(TANDEM_Q8, 1, 8);
-  if (shape.in_lanes) w.state.add_window_kv(shape.type, 1, 8, 1);
+  if (shape.in_groups) w.state.add_window_kv(shape.type, 1, 8, 1);
   const tandem_kv_layer& layer =
-      shape.in_lanes
+      shape.in_groups
           ? w.state.add_window_kv(shape.type, shape.kv_heads, shape.head_dim, shape.mask.window)
           : w.state.add_paged_kv(shape.type, shape.kv_heads, shape.head_dim);
   return w.g.attention(q, w.g.cache(k, v, layer), shape.mask,
@@ -214,7 +214,7 @@ void check_attention(Checks& checks) {
   const Steps past_every_split{{512}, {512}, {70}, {1}, {2, 1}};
   compare_attention(checks, "past a page for each split", {.group = 1}, past_every_split);
   compare_attention(checks, "in a window that wraps round the splits",
-                    {.group = 1, .mask = Mask::last(100), .in_lanes = true}, past_every_split);
+                    {.group = 1, .mask = Mask::last(100), .in_groups = true}, past_every_split);
   for (const Mask& mask : {Mask::last(1), Mask::last(37), Mask{TANDEM_MASK_CAUSAL, 0, true},
                            Mask{TANDEM_MASK_BLOCK, 0}, Mask{TANDEM_MASK_BLOCK, 3},
                            Mask{TANDEM_MASK_CAUSAL_BLOCK, 40}}) {

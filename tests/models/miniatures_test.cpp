@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/mix.h"
-#include "runtime/replay_model.h"
+#include "runtime/exec/replay_model.h"
 
 namespace tandem {
 namespace {

@@ -30,11 +30,11 @@ std::vector<Passage> mixed_passages() {
   return passages;
 }
 
-std::vector<Encoding> encode_all(EncoderWorker& worker, const std::vector<Passage>& passages) {
-  std::promise<std::vector<Encoding>> promise;
+std::vector<Embedding> encode_all(EncoderWorker& worker, const std::vector<Passage>& passages) {
+  std::promise<std::vector<Embedding>> promise;
   const auto order =
-      worker.submit(passages, [&](auto encodings, const std::exception_ptr& /*error*/) {
-        promise.set_value(std::move(encodings));
+      worker.submit(passages, [&](auto embeddings, const std::exception_ptr& /*error*/) {
+        promise.set_value(std::move(embeddings));
       });
   return promise.get_future().get();
 }
@@ -48,7 +48,7 @@ TEST_P(EncoderBits, DependOnNeitherTheBatchNorThePlanNorThePackNorTheThreads) {
   for (const WeightFormat format : {WeightFormat::f32, WeightFormat::q8}) {
     const auto plain =
         small_encoder(GetParam(), {format, std::nullopt, true}, portable_pack(), one_thread);
-    std::vector<Encoding> alone;
+    std::vector<Embedding> alone;
     alone.reserve(passages.size());
     for (const Passage& passage : passages)
       alone.push_back(plain->encode(std::array{&passage}).front());

@@ -1,4 +1,4 @@
-#include "runtime/pack_loader.h"
+#include "runtime/packs/pack_loader.h"
 
 #include <dlfcn.h>
 #include <gmock/gmock.h>

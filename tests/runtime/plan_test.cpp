@@ -1,10 +1,10 @@
-#include "runtime/plan.h"
+#include "runtime/exec/plan.h"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
-#include "runtime/replay_model.h"
+#include "runtime/exec/replay_model.h"
 #include "support/allocations.h"
 #include "support/errors.h"
 #include "support/packs.h"

@@ -1,11 +1,11 @@
-#include "runtime/profiler.h"
+#include "runtime/profile/profiler.h"
 
 #include <gmock/gmock.h>
 
 #include "base/files.h"
-#include "formats/json_value.h"
-#include "runtime/profiler_config.h"
-#include "runtime/trace_profiler.h"
+#include "json/value.h"
+#include "runtime/profile/profiler_config.h"
+#include "runtime/profile/trace_profiler.h"
 #include "support/errors.h"
 #include "support/files.h"
 

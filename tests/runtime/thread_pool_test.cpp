@@ -1,4 +1,4 @@
-#include "runtime/thread_pool.h"
+#include "runtime/exec/thread_pool.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/weight_import.h"
+#include "runtime/packs/weight_import.h"
 
 #include <gmock/gmock.h>
 

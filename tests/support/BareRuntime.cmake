@@ -1,7 +1,8 @@
 # bare_runtime: the sources that record and run a model, and need no library but fmt's header.
-set(bare_runtime arena batch eager fusion graph host_rows op_cost op_sequence pack plan program
-                 queue_turn recorder self_test state_layout step_graphs synthetic_weights
-                 thread_pool turns weights)
+set(bare_runtime exec/arena exec/batch exec/device_lock exec/eager exec/fair_mutex exec/host_rows
+                 exec/op_sequence exec/plan exec/step_graphs exec/thread_pool graph/fusion
+                 graph/graph graph/op_cost graph/program graph/recorder graph/state_layout
+                 graph/weights packs/pack packs/self_test packs/synthetic_weights)
 list(TRANSFORM bare_runtime PREPEND runtime/)
 list(PREPEND bare_runtime formats/dtype)
 list(TRANSFORM bare_runtime REPLACE "(.+)" "${CMAKE_CURRENT_LIST_DIR}/../../src/\\1.cpp")

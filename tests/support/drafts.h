@@ -2,8 +2,8 @@
 
 // Drafts with random weights for the miniatures, and the logits that the engine gets from them.
 
-#include "engine/draft/drafter.h"
-#include "train/batch_source.h"
+#include "engine/speculative/drafter.h"
+#include "train/data/batch_source.h"
 #include "train/recipe.h"
 #include "train/trainable_draft.h"
 
@@ -33,16 +33,16 @@ inline std::unique_ptr<train::TrainableDraft> random_draft(
   return draft;
 }
 
-struct ServedGuesses {
+struct ServedDrafts {
   std::vector<std::vector<float>> logits;  // For each guess.
   train::Matrix taps;                      // Side by side, for each position before `newest`.
 };
 
 // Computes the tokens before index `newest` in f32, a few at a time, and has the draft guess from
 // there as if each guess were the text's next token.
-inline ServedGuesses guess_as_served(const std::filesystem::path& folder, const Checkpoint& target,
-                                     const Device& device, std::span<const TokenId> tokens,
-                                     int newest) {
+inline ServedDrafts draft_as_served(const std::filesystem::path& folder, const Checkpoint& target,
+                                    const Device& device, std::span<const TokenId> tokens,
+                                    int newest) {
   const DraftCheckpoint checkpoint(folder, target);
   const ModelOptions formats{WeightFormat::f32, TANDEM_F32, checkpoint.config().taps};
   const auto model = load_model(target, formats, device);
@@ -53,31 +53,31 @@ inline ServedGuesses guess_as_served(const std::filesystem::path& folder, const 
   for (const PageId page : state.pages()) pool.bytes(page).fill(std::byte{0xFF});
 
   const int width = target.config().hidden_size;
-  ServedGuesses served{{}, train::Matrix(newest, std::ssize(formats.taps) * width)};
+  ServedDrafts served{{}, train::Matrix(newest, std::ssize(formats.taps) * width)};
   Batch batch = pool.new_batch();
-  Guesses guesses;
+  DraftTokens drafted;
   while (state.computed() < newest) {
     const int first = state.computed();
     const int count = std::min(17, newest - first);
     batch.clear();
     state.add_to(batch, count, 0);
     model->forward(batch, Capability::logits);
-    const Drafter::Stretch stretch{&state, &guesses, tokens.subspan(first, count)};
-    drafter->follow({&stretch, 1}, model->taps(), batch);
+    const Drafter::SequenceRows sequence{&state, &drafted, tokens.subspan(first, count)};
+    drafter->follow({&sequence, 1}, model->taps(), batch);
     state.commit(count);
     for (int row = 0; row < count; ++row) {
-      guesses.keep_taps(model->taps(), row, first + row);
-      std::ranges::copy(guesses.taps, served.taps[first + row].begin());
+      drafted.keep_taps(model->taps(), row, first + row);
+      std::ranges::copy(drafted.taps, served.taps[first + row].begin());
     }
   }
-  guesses.rows = {tokens[newest]};
+  drafted.rows = {tokens[newest]};
   while (std::ssize(served.logits) < checkpoint.config().speculative_tokens) {
-    const Drafter::Stretch stretch{&state, &guesses, guesses.rows};
-    const Rows logits = drafter->extend({&stretch, 1}, batch);
+    const Drafter::SequenceRows sequence{&state, &drafted, drafted.rows};
+    const Rows logits = drafter->extend({&sequence, 1}, batch);
     for (int row = 0; row < logits.count; ++row) {
       served.logits.emplace_back(logits[row].begin(), logits[row].end());
     }
-    guesses.add(tokens[newest + guesses.count() + 1], 0);
+    drafted.add(tokens[newest + drafted.count() + 1], 0);
   }
   return served;
 }

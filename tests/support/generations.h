@@ -57,7 +57,7 @@ class Started {
   }
 
  private:
-  Doorbell bell_;
+  Wakeup bell_;
   std::vector<Output> outputs_;
 
  public:

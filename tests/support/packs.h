@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "runtime/pack_loader.h"
+#include "runtime/packs/pack_loader.h"
 
 namespace tandem::testing {
 

@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "base/mix.h"
-#include "runtime/eager.h"
-#include "runtime/plan.h"
-#include "runtime/recorder.h"
-#include "runtime/state_layout.h"
-#include "runtime/synthetic_weights.h"
+#include "runtime/exec/eager.h"
+#include "runtime/exec/plan.h"
+#include "runtime/graph/recorder.h"
+#include "runtime/graph/state_layout.h"
+#include "runtime/packs/synthetic_weights.h"
 
 namespace tandem::testing {
 
@@ -42,7 +42,7 @@ class RandomModel {
   enum class Layers : uint8_t { any, dense };
 
   RandomModel(uint64_t seed, const Device& device, Layers layers = Layers::any)
-      : has_lanes_(seed % 2 == 0),
+      : has_groups_(seed % 2 == 0),
         dice_(seed),
         store_(device.packs, *device.pool),
         make_(store_, seed) {
@@ -54,9 +54,9 @@ class RandomModel {
       x = x + mlp(g, normalized(g, x, width), width);
     }
     const bool is_dense = layers == Layers::dense;
-    if (!is_dense && has_lanes_) x = x + delta_net(g, normalized(g, x, width), width);
+    if (!is_dense && has_groups_) x = x + delta_net(g, normalized(g, x, width), width);
     if (!is_dense && seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
-    state.place_lanes();
+    state.place_groups();
     const Value hidden = normalized(g, g.output_rows(x), width);
     g.offer(Capability::logits, g.linear(hidden, linear(kRandomVocabulary, width)));
     graph = std::move(g).finish();
@@ -111,7 +111,7 @@ class RandomModel {
     const tandem_type type = dice_.among(std::array{TANDEM_F32, TANDEM_F16, TANDEM_Q8});
     const Mask mask = flip() ? Mask::causal() : Mask::last(dice_.among(std::array{1, 5, 40, 270}));
     const KeySource keys = g.cache(k, v,
-                                   mask.window > 0 && has_lanes_
+                                   mask.window > 0 && has_groups_
                                        ? state.add_window_kv(type, kv_heads, head_dim, mask.window)
                                        : state.add_paged_kv(type, kv_heads, head_dim));
     const Value attended =
@@ -160,7 +160,7 @@ class RandomModel {
     return g.linear(mixed, linear(width, values));
   }
 
-  bool has_lanes_;
+  bool has_groups_;
   Dice dice_;
   WeightStore store_;
   SyntheticWeights make_;
@@ -189,7 +189,7 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
   struct Sequence {
     std::vector<TokenId> tokens;
     std::vector<int32_t> pages;
-    std::vector<int32_t> lane_table;
+    std::vector<int32_t> group_table;
     std::vector<int32_t> working;
     int done = 0;
   };
@@ -199,24 +199,24 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
     sequences.push_back({random_tokens(dice, dice.between(30, 300)), {}, {}, {}});
   }
   int pages = 0;
-  const auto lanes = model.state.lanes();
-  const auto lane_count = static_cast<int>(lanes.size());
+  const auto groups = model.state.groups();
+  const auto group_count = static_cast<int>(groups.size());
   for (Sequence& sequence : sequences) {
     const int count = pages_for(std::ssize(sequence.tokens));
-    for (int lane = 0; lane < lane_count; ++lane) sequence.working.push_back(pages++);
-    for (int cell = 0; cell < count * lane_count; ++cell) {
-      sequence.lane_table.push_back(lanes[cell % lane_count].kind == Lane::Kind::window ? pages++
-                                                                                        : -1);
+    for (int group = 0; group < group_count; ++group) sequence.working.push_back(pages++);
+    for (int cell = 0; cell < count * group_count; ++cell) {
+      sequence.group_table.push_back(
+          groups[cell % group_count].kind == CacheGroup::Kind::window ? pages++ : -1);
     }
   }
-  const int lane_pages = std::exchange(pages, 0);
+  const int group_pages = std::exchange(pages, 0);
   for (const Sequence& sequence : sequences) pages += pages_for(std::ssize(sequence.tokens));
   std::vector<int32_t> free(pages);
   for (int i = 0; i < pages; ++i) {
-    free[i] = lane_pages + i;
+    free[i] = group_pages + i;
     if (style.shuffle > 0) std::swap(free[i], free[dice.between(0, i)]);
   }
-  const DeviceBuffer memory(device.packs.front(), (lane_pages + pages) * model.state.page_bytes());
+  const DeviceBuffer memory(device.packs.front(), (group_pages + pages) * model.state.page_bytes());
   device.packs.front()->upload(memory.data(), std::vector(memory.size(), std::byte{0xFF}));
 
   const Program program = lower(model.graph, model.graph.result(Capability::logits));
@@ -248,7 +248,7 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
           style.shuffle > 0 ? dice.between(0, std::min<int>(rows, TANDEM_LOG_POSITIONS) - 1) : 0;
       batch.add(std::span(sequence.tokens).subspan(sequence.done, rows), sequence.done,
                 sequence.pages, own ? rows : dice.between(0, 1),
-                {lane_count, sequence.lane_table.data(), sequence.working.data(),
+                {group_count, sequence.group_table.data(), sequence.working.data(),
                  sequence.done + rows - unsure});
       sequence.done += rows;
     }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "engine/step_cost.h"
+#include "engine/scheduler/step_cost.h"
 
 namespace tandem::testing {
 
 // The first guess for a model of SmolLM2-135M's shape on two threads.
-inline StepCost first_guess() {
+inline StepCost initial_cost() {
   ModelConfig config;
   config.vocab_size = 49152;
   config.hidden_size = 576;
@@ -19,7 +19,7 @@ inline StepCost first_guess() {
 
 // The same, on a machine where it has proved right.
 inline StepCost nominal_cost() {
-  StepCost cost = first_guess();
+  StepCost cost = initial_cost();
   const StepWork large{.rows = 512};
   cost.learn(large, cost.seconds(large));
   return cost;

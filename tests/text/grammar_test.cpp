@@ -1,4 +1,4 @@
-// tests/e2e/test_structured.py holds whole schemas to the jsonschema package.
+// tests/e2e/api/test_structured.py holds whole schemas to the jsonschema package.
 
 #include <gmock/gmock.h>
 
@@ -8,7 +8,7 @@
 
 #include "support/errors.h"
 #include "support/grammars.h"
-#include "text/grammar/json_types.h"
+#include "text/grammar/json/json_types.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/pattern.h"
 #include "text/tiny_tokenizer.h"

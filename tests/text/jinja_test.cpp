@@ -1,5 +1,5 @@
 // What Jinja2 cannot be the oracle for: origins, limits and error messages. The language itself is
-// compared with Jinja2 in tests/e2e/test_render.py.
+// compared with Jinja2 in tests/e2e/cli/test_render.py.
 
 #include <gmock/gmock.h>
 

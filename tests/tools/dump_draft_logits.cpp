@@ -6,7 +6,7 @@
 #include <iostream>
 #include <iterator>
 
-#include "runtime/pack_loader.h"
+#include "runtime/packs/pack_loader.h"
 #include "support/drafts.h"
 
 int main(int argc, char** argv) try {
@@ -14,8 +14,8 @@ int main(int argc, char** argv) try {
   if (argc != 4) throw std::runtime_error("usage: dump_draft_logits MODEL DRAFT NEWEST < TOKENS");
   const std::vector<TokenId> tokens{std::istream_iterator<TokenId>(std::cin), {}};
   ThreadPool pool(1);
-  const testing::ServedGuesses served =
-      testing::guess_as_served(argv[2], *Checkpoint::open(argv[1]),
+  const testing::ServedDrafts served =
+      testing::draft_as_served(argv[2], *Checkpoint::open(argv[1]),
                                {start_packs(std::nullopt), &pool}, tokens, std::stoi(argv[3]));
   for (const std::vector<float>& logits : served.logits) {
     std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);

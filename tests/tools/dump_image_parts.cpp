@@ -12,13 +12,13 @@
 #include "base/files.h"
 #include "base/machine.h"
 #include "diffusion/pipeline.h"
-#include "runtime/device_host.h"
+#include "runtime/packs/device_host.h"
 
 namespace tandem::diffusion {
 namespace {
 
-Grid take_grid(std::string_view& input, Extent extent, int channels) {
-  Grid grid(extent, channels);
+FloatImage take_image(std::string_view& input, Extent extent, int channels) {
+  FloatImage grid(extent, channels);
   const size_t bytes = grid.values.size() * sizeof(float);
   if (input.size() < bytes) fail("the input is too short");
   std::memcpy(grid.values.data(), input.data(), bytes);
@@ -44,10 +44,10 @@ std::vector<float> run_part(const std::string& name, std::string_view part, Exte
   Pipeline pipeline(model, host.device(), false);
   if (part == "text") return pipeline.denoiser().encode_prompt(tokens).values;
   if (part == "encode")
-    return pipeline.autoencoder().encode(take_grid(input, extent, 3), noise, [] {}).values;
-  const Grid latents = take_grid(input, extent, config.unet.channels);
+    return pipeline.autoencoder().encode(take_image(input, extent, 3), noise, [] {}).values;
+  const FloatImage latents = take_image(input, extent, config.unet.channels);
   if (part == "decode") return pipeline.autoencoder().decode(latents, [] {}).values;
-  const Grid prompt = take_grid(input, {1, config.clip.positions}, config.clip.width);
+  const FloatImage prompt = take_image(input, {1, config.clip.positions}, config.clip.width);
   return pipeline.denoiser().predict(latents, prompt, number, 5).values;
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/machine.h"
 #include "engine/engine.h"
-#include "runtime/pack_loader.h"
+#include "runtime/packs/pack_loader.h"
 
 int main(int argc, char** argv) try {
   using namespace tandem;

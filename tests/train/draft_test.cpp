@@ -39,18 +39,18 @@ class Draft : public ::testing::TestWithParam<Variant> {
  protected:
   [[nodiscard]] bool is_eagle() const { return draft->config().type == DraftType::eagle3; }
 
-  [[nodiscard]] Lesson plan(const PackedBatch& batch) const {
+  [[nodiscard]] TrainingBatchPlan plan(const PackedBatch& batch) const {
     return is_eagle() ? plan_eagle3(*draft, batch)
                       : plan_dflash(*draft, batch, 1000, Random(Purpose::anchors, {}));
   }
 
-  double loss_of(const Lesson& lesson, bool learns) const {
-    std::vector<double> counts(lesson.passes.size());
-    count_tokens(lesson, counts);
+  double loss_of(const TrainingBatchPlan& plan, bool learns) const {
+    std::vector<double> counts(plan.passes.size());
+    count_tokens(plan, counts);
     Tape tape(*draft, compute, learns);
     Score score;
-    run_lesson(lesson, *draft, compute, {is_eagle() ? Loss::kl_div : Loss::ce, Weighting::decay},
-               counts, tape, score);
+    run_batch_plan(plan, *draft, compute, {is_eagle() ? Loss::kl_div : Loss::ce, Weighting::decay},
+                   counts, tape, score);
     tape.backward();
     return score.loss;
   }
@@ -70,8 +70,8 @@ TEST_P(Draft, EachGradientIsTheSlopeOfTheLoss) {
     batch.document_ids[row] = row / 70;
     batch.loss_mask[row] = row % 70 >= 10 ? 1 : 0;
   }
-  const Lesson lesson = plan(batch);
-  loss_of(lesson, true);
+  const TrainingBatchPlan plan = plan(batch);
+  loss_of(plan, true);
   for (const Parameter& parameter : draft->parameters()) {
     const double norm = std::sqrt(compute.sum_of_squares(parameter.gradient));
     ASSERT_GT(norm, 0) << parameter.name;
@@ -80,7 +80,7 @@ TEST_P(Draft, EachGradientIsTheSlopeOfTheLoss) {
         add_scaled(parameter.value[row], parameter.gradient[row],
                    static_cast<float>(distance / norm));
       }
-      return loss_of(lesson, false);
+      return loss_of(plan, false);
     };
     constexpr double kStep = 0.02;
     const double above = loss_after(kStep);
@@ -101,8 +101,8 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
   constexpr int kNewest = 61;
   std::vector<TokenId> tokens(kNewest + 10);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<TokenId>(i * 37 % 251);
-  const testing::ServedGuesses served =
-      testing::guess_as_served(folder.path(), *target, device, tokens, kNewest);
+  const testing::ServedDrafts served =
+      testing::draft_as_served(folder.path(), *target, device, tokens, kNewest);
 
   const int shift = is_eagle() ? 1 : 0;
   PackedBatch batch = repeat_synthetic(draft->config(), kNewest + 9, 1)->read(0);
@@ -111,14 +111,14 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
     batch.position_ids[row] = row + shift;
     if (row < kNewest) std::ranges::copy(served.taps[row], batch.hidden_states[row].begin());
   }
-  const Lesson lesson = plan(batch);
+  const TrainingBatchPlan plan = plan(batch);
   Tape tape(*draft, compute, false);
-  const std::vector<Variable> hidden = run_passes(lesson, *draft, compute, tape);
+  const std::vector<Variable> hidden = run_passes(plan, *draft, compute, tape);
   ASSERT_GE(served.logits.size(), 3);
   // In serving a window moves on with each guess, and in training it stays with the first.
   const bool slides = is_eagle() && draft->config().layers.windows.front() > 0;
   for (size_t guess = 0; guess < (slides ? 1 : served.logits.size()); ++guess) {
-    const Prediction& place = lesson.predictions[lesson.draft_starts[kNewest - shift] + guess];
+    const Prediction& place = plan.predictions[plan.draft_starts[kNewest - shift] + guess];
     for (int64_t token = 0; token < head.rows(); ++token) {
       ASSERT_NEAR(served.logits[guess][token],
                   dot(hidden[place.pass].value[place.output], head[token]), 1e-4)

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <span>
 
-#include "api/json_writer.h"
 #include "api/model_defaults.h"
+#include "json/writer.h"
 
 namespace tandem::api::anthropic {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "api/base64.h"
 #include "api/encoding/passages.h"
-#include "api/json_writer.h"
 #include "api/limits.h"
 #include "api/openai/settings.h"
+#include "json/writer.h"
 #include "retrieval/pooling.h"
 
 namespace tandem::api::encoding {
@@ -32,7 +32,7 @@ std::string list_of_floats(std::span<const float> values) {
   return fmt::to_string(text);
 }
 
-std::string write_vectors(std::vector<retrieval::Encoding> vectors, const VectorForm& form) {
+std::string write_vectors(std::vector<retrieval::Embedding> vectors, const VectorForm& form) {
   JsonWriter json;
   json.begin_object().key("object").string("list").key("model").string(form.model);
   json.key("data").begin_list();

@@ -2,10 +2,10 @@
 #include <numeric>
 
 #include "api/encoding/passages.h"
-#include "api/json_writer.h"
 #include "api/limits.h"
 #include "api/openai/settings.h"
 #include "base/portable_math.h"
+#include "json/writer.h"
 
 namespace tandem::api::encoding {
 namespace {
@@ -19,8 +19,9 @@ struct RankingForm {
   int64_t tokens = 0;
 };
 
-std::string write_ranking(const std::vector<retrieval::Encoding>& logits, const RankingForm& form) {
-  for (const retrieval::Encoding& logit : logits) check_finite(logit);
+std::string write_ranking(const std::vector<retrieval::Embedding>& logits,
+                          const RankingForm& form) {
+  for (const retrieval::Embedding& logit : logits) check_finite(logit);
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int index) { return std::pair(-logits[index].front(), index); });

@@ -19,7 +19,7 @@ struct EncodingCall {
   std::vector<retrieval::Passage> passages;
   int64_t tokens = 0;
   // Makes the response's JSON of the passages' encodings.
-  std::function<std::string(std::vector<retrieval::Encoding>)> reply;
+  std::function<std::string(std::vector<retrieval::Embedding>)> reply;
 };
 
 EncodingCall read_embeddings(std::string_view body, const ServedModel& model);

@@ -43,15 +43,15 @@ std::string ImageReply::step(int done, int steps) const {
   return delivery_.stream ? fmt::format(": step {}/{}\n\n", done, steps) : "";
 }
 
-std::string ImageReply::preview(int index, const Picture& picture) const {
+std::string ImageReply::preview(int index, const Image& image) const {
   JsonWriter json;
   json.begin_object().key("partial_image_index").integer(index);
-  json.key("b64_json").string(encoded(picture, ""));
+  json.key("b64_json").string(encoded(image, ""));
   return event("partial_image", std::move(json));
 }
 
-std::string ImageReply::picture(uint32_t seed, const Picture& picture) {
-  const std::string file = encoded(picture, describe_settings(job_, seed, delivery_.model));
+std::string ImageReply::image(uint32_t seed, const Image& image) {
+  const std::string file = encoded(image, describe_settings(job_, seed, delivery_.model));
   if (delivery_.stream) {
     JsonWriter json;
     write_usage(job_.prompt_tokens,
@@ -76,8 +76,8 @@ std::string ImageReply::finish() {
   return body_.end_object().take();
 }
 
-std::string ImageReply::encoded(const Picture& picture, std::string_view settings) const {
-  return base64(encode_picture(picture, delivery_.encoding, settings));
+std::string ImageReply::encoded(const Image& image, std::string_view settings) const {
+  return base64(encode_image(image, delivery_.encoding, settings));
 }
 
 std::string ImageReply::event(std::string_view kind, JsonWriter members) const {

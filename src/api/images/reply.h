@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/images/request.h"
-#include "api/json_writer.h"
+#include "json/writer.h"
 
 namespace tandem::api::images {
 
@@ -18,12 +18,12 @@ class ImageReply {
   explicit ImageReply(const ImageCall& call);
 
   [[nodiscard]] std::string step(int done, int steps) const;
-  [[nodiscard]] std::string preview(int index, const Picture& picture) const;
-  std::string picture(uint32_t seed, const Picture& picture);
+  [[nodiscard]] std::string preview(int index, const Image& image) const;
+  std::string image(uint32_t seed, const Image& image);
   std::string finish();
 
  private:
-  [[nodiscard]] std::string encoded(const Picture& picture, std::string_view settings) const;
+  [[nodiscard]] std::string encoded(const Image& image, std::string_view settings) const;
   [[nodiscard]] std::string event(std::string_view kind, JsonWriter members) const;
   void write_format(JsonWriter& json) const;
 

@@ -4,13 +4,13 @@
 
 #include "api/field.h"
 #include "api/openai/settings.h"
+#include "base/utf8.h"
 #include "http/form.h"
-#include "text/utf8.h"
 
 namespace tandem::api::images {
 namespace {
 
-constexpr int kMostPictures = 10;
+constexpr int kMostImages = 10;
 constexpr int kMostPreviews = 3;
 constexpr size_t kLongestFormText = 64 << 10;
 
@@ -45,7 +45,7 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
   delivery.as_urls = body["response_format"].one_of({"b64_json", "url"}) == "url";
   const std::string_view format =
       body["output_format"].one_of({"png", "jpeg", "jpg", "webp"}).value_or("png");
-  delivery.encoding = {picture_format_named(format).value_or(PictureFormat::png),
+  delivery.encoding = {image_format_named(format).value_or(ImageFormat::png),
                        static_cast<int>(body["output_compression"].integer(0, 100).value_or(100))};
   static_cast<void>(body["background"].one_of({"auto", "opaque"}));
   return delivery;
@@ -55,7 +55,7 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
 ImageCall read_call(Fields body, const ServedModel& model, std::optional<std::string_view> image,
                     std::optional<std::string_view> mask) {
   ImageCall call{{}, read_delivery(body, model)};
-  call.order.count = static_cast<int>(body["n"].integer(1, kMostPictures).value_or(1));
+  call.order.count = static_cast<int>(body["n"].integer(1, kMostImages).value_or(1));
   const Field previews = body["partial_images"];
   call.order.previews = static_cast<int>(previews.integer(0, kMostPreviews).value_or(0));
   if (call.order.previews > 0 && !call.delivery.stream)
@@ -75,8 +75,8 @@ ImageCall read_call(Fields body, const ServedModel& model, std::optional<std::st
   if (request.seed == -1) request.seed.reset();
   request.strength = body["strength"].number();
   body.report_unread({"user"});
-  if (image) request.image = decode_picture(*image, "The image");
-  if (mask) request.mask = decode_picture(*mask, "The mask");
+  if (image) request.image = decode_image(*image, "The image");
+  if (mask) request.mask = decode_image(*mask, "The mask");
   call.order.job = model.images->prepare(std::move(request));
   return call;
 }

@@ -2,7 +2,7 @@
 
 #include "api/served_model.h"
 #include "diffusion/image_worker.h"
-#include "formats/picture_file.h"
+#include "media/image_file.h"
 
 // OpenAI's Images API, with vllm-omni's extensions. Any thread may call these functions. They may
 // need a second for a large upload, and throw what describe_error() understands.
@@ -14,7 +14,7 @@ inline constexpr std::string_view kEditsPath = "/v1/images/edits";
 // How the client wants its pictures.
 struct Delivery {
   std::string model;
-  PictureEncoding encoding;
+  ImageEncoding encoding;
   bool stream = false;
   bool as_urls = false;
 };

@@ -6,8 +6,8 @@
 
 #include "api/answers.h"
 #include "api/call.h"
-#include "api/json_writer.h"
 #include "api/openai/settings.h"
+#include "json/writer.h"
 
 namespace tandem::api::openai {
 

@@ -1,7 +1,7 @@
 #include "api/chat_stream.h"
 #include "api/field.h"
-#include "api/json_writer.h"
 #include "api/openai.h"
+#include "json/writer.h"
 
 namespace tandem::api::openai {
 namespace {

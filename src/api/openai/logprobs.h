@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "api/json_writer.h"
 #include "api/piece.h"
+#include "json/writer.h"
 #include "text/detokenizer.h"
 
 namespace tandem::api::openai {

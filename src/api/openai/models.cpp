@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "api/json_writer.h"
 #include "api/openai.h"
 #include "api/openai/settings.h"
+#include "json/writer.h"
 
 namespace tandem::api::openai {
 namespace {

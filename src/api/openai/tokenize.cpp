@@ -1,10 +1,10 @@
-#include "api/json_writer.h"
 #include "api/openai.h"
 #include "api/openai/answer_format.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
 #include "api/openai/settings.h"
+#include "json/writer.h"
 
 namespace tandem::api::openai {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "api/json_writer.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
+#include "json/writer.h"
 
 namespace tandem::api {
 

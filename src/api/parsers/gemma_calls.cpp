@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "api/json_writer.h"
 #include "api/parsers/call_reader.h"
+#include "json/writer.h"
 #include "text/jinja/json_input.h"
 
 namespace tandem::api {

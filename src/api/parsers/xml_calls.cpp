@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "api/json_writer.h"
 #include "api/parsers/call_reader.h"
-#include "text/grammar/schema.h"
+#include "json/writer.h"
+#include "text/grammar/json/schema.h"
 #include "text/jinja/json_input.h"
 
 namespace tandem::api {

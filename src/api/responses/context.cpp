@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
-#include "api/json_writer.h"
 #include "api/responses/store.h"
 #include "engine/generator.h"
+#include "json/writer.h"
 
 namespace tandem::api::responses {
 namespace {

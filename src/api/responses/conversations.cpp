@@ -7,7 +7,7 @@
 #include "api/responses/items.h"
 #include "api/responses/store.h"
 #include "api/responses/turns.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem::api::responses {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "api/chat_stream.h"
-#include "api/json_writer.h"
+#include "json/writer.h"
 
 namespace tandem::api::responses {
 namespace {

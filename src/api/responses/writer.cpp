@@ -4,7 +4,7 @@
 #include <ctime>
 
 #include "api/openai.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem::api::responses {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/grammar/pattern.h"
 #include "text/jinja/print.h"
-#include "text/utf8.h"
 
 namespace tandem::grammar {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "text/grammar/json/schema_rule.h"
 #include "text/grammar/pattern.h"
-#include "text/grammar/schema_rule.h"
 
 namespace tandem::grammar {
 namespace {

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/grammar/pattern_classes.h"
-#include "text/utf8.h"
 
 namespace tandem::grammar {
 namespace {

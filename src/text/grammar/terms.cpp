@@ -4,7 +4,7 @@
 #include <span>
 #include <unordered_set>
 
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem::grammar {
 namespace {

@@ -3,9 +3,9 @@
 #include <array>
 #include <ctime>
 
+#include "base/utf8.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/print.h"
-#include "text/utf8.h"
 
 namespace tandem::jinja {
 namespace {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem::jinja {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/utf8.h"
 #include "text/jinja/string_ops.h"
-#include "text/utf8.h"
 
 namespace tandem::jinja {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <utf8proc.h>
 
+#include "base/utf8.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/format.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/string_ops.h"
-#include "text/utf8.h"
 
 namespace tandem::jinja {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem::jinja {
 namespace {
@@ -107,9 +107,9 @@ void write_repr(TextBuilder& out, const Value& value) {
   }
 }
 
-class JsonWriter {
+class PythonJsonWriter {
  public:
-  JsonWriter(TextBuilder& out, const JsonStyle& style) : out_(out), style_(style) {}
+  PythonJsonWriter(TextBuilder& out, const JsonStyle& style) : out_(out), style_(style) {}
 
   void write(const Value& value, size_t depth) {
     if (value.is(Type::string)) {
@@ -193,7 +193,7 @@ Value to_repr(const Value& value) {
 
 Value to_json(const Value& value, const JsonStyle& style) {
   TextBuilder out;
-  JsonWriter(out, style).write(value, 0);
+  PythonJsonWriter(out, style).write(value, 0);
   return out.finish();
 }
 

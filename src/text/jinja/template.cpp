@@ -1,10 +1,10 @@
 #include "text/jinja/template.h"
 
 #include "base/files.h"
+#include "base/utf8.h"
 #include "text/jinja/interpreter.h"
 #include "text/jinja/lexer.h"
 #include "text/jinja/parser.h"
-#include "text/utf8.h"
 
 namespace tandem::jinja {
 

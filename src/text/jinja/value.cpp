@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "text/jinja/object.h"
-#include "text/utf8.h"
 
 namespace tandem::jinja {
 namespace {
@@ -300,6 +300,29 @@ void TextBuilder::reserve(size_t bytes) {
   Sandbox::check_text_size(text_.size() + bytes);
   Sandbox::spend_on_bytes(bytes);
   memory_.grow(2 * bytes);
+}
+
+void write_json(JsonWriter& json, const Value& value) {
+  using Type = Value::Type;
+  if (value.is(Type::string)) {
+    json.string(value.view());
+  } else if (value.is(Type::boolean)) {
+    json.boolean(value.truthy());
+  } else if (value.is(Type::integer)) {
+    json.raw(fmt::format("{}", value.integer()));
+  } else if (value.is(Type::real)) {
+    json.number(value.number());
+  } else if (value.is(Type::list)) {
+    json.begin_list();
+    for (const Value& item : value.items()) json.value(item);
+    json.end_list();
+  } else if (value.is(Type::dict)) {
+    json.begin_object();
+    for (const auto& [name, member] : value.dict().entries()) json.key(name.view()).value(member);
+    json.end_object();
+  } else {
+    json.null();
+  }
 }
 
 }  // namespace tandem::jinja

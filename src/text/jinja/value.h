@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "json/writer.h"
 #include "text/jinja/sandbox.h"
 #include "text/marked_text.h"
 
@@ -129,5 +130,8 @@ class TextBuilder {
   MarkedText text_;
   Sandbox::Allocation memory_;
 };
+
+// Serves JsonWriter::value(). An undefined value is written as null.
+void write_json(JsonWriter& json, const Value& value);
 
 }  // namespace tandem::jinja

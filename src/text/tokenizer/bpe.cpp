@@ -5,8 +5,8 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/spelling.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

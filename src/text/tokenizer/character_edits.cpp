@@ -6,8 +6,8 @@
 #include <array>
 #include <optional>
 
+#include "base/utf8.h"
 #include "text/tokenizer/bert_categories.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/utf8.h"
 #include "text/tokenizer/json_fields.h"
 #include "text/tokenizer/parts.h"
-#include "text/utf8.h"
 
 namespace tandem::tokenizer_json {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/character_edits.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

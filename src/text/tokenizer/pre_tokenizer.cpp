@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/bert_categories.h"
 #include "text/tokenizer/spelling.h"
-#include "text/utf8.h"
 
 namespace tandem {
 namespace {

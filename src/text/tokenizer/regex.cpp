@@ -9,7 +9,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace tandem {
 namespace {

@@ -1,0 +1,280 @@
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "api/parsers/output_parser.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/flags/engine_flags.h"
+#include "cli/terminal.h"
+#include "hub/resolve.h"
+#include "text/chat_template.h"
+#include "text/detokenizer.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr size_t kMaxPromptBytes = size_t{16} << 20;
+
+constexpr std::string_view kChatHelp =
+    R"(Ctrl-C stops an answer, /clear starts again, and /exit or Ctrl-D leaves. A line of """ )"
+    "opens and closes a longer message.";
+
+// "/help", but not "/usr/bin" or "/2 is a half".
+bool is_command(std::string_view text) {
+  return text.starts_with('/') && text.find_first_of(" /\n", 1) == std::string_view::npos;
+}
+
+// The question comes after the text that it is about, with a blank line between them.
+std::string joined_prompt(const std::string& input, const std::string& question) {
+  if (question.empty()) return input;
+  if (input.find_first_not_of(" \t\r\n") == std::string::npos) return question;
+  return input + (input.ends_with('\n') ? "\n" : "\n\n") + question;
+}
+
+struct Answer {
+  std::string text;
+  std::vector<TokenId> tokens;
+  std::vector<double> logprobs;
+  Sampling sampling;
+  GenerationSummary summary;
+
+  [[nodiscard]] double prefill_rate() const {
+    return rate(summary.prompt_tokens - summary.cached_tokens, summary.prefill_seconds);
+  }
+  // The first token comes out of the prefill.
+  [[nodiscard]] double decode_rate() const {
+    return rate(summary.output_tokens - 1, summary.decode_seconds);
+  }
+  static double rate(int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
+};
+
+class Run : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.add_model(model_);
+    flags.add("-p,--prompt", prompt_,
+              "Follows any text on standard input; with neither, a chat begins", "TEXT");
+    flags.add("--system", system_, "A system message", "TEXT");
+    flags.add("--raw", raw_, "Continue the text as it is, without the chat template");
+    flags.add("-n,--max-tokens", max_tokens_, "Most tokens in an answer", "N");
+    flags.add("--ignore-eos", ignore_eos_, "Go on past the model's end tokens");
+    flags.add("--temperature", sampling_.temperature, "0 always takes the likeliest token", "T");
+    flags.add("--top-k", sampling_.top_k, "Draw from the K likeliest tokens; 0 for all", "K");
+    flags.add("--top-p", sampling_.top_p, "Draw from the likeliest tokens that add up to P", "P");
+    flags.add("--min-p", sampling_.min_p, "Drop tokens less than P times as likely as the best",
+              "P");
+    flags.add("--repetition-penalty", sampling_.repetition_penalty,
+              "Above 1, discourages tokens of the prompt and the answer", "X");
+    flags.add("--presence-penalty", sampling_.presence_penalty,
+              "Discourages tokens that the answer has used", "X");
+    flags.add("--frequency-penalty", sampling_.frequency_penalty, "The same, once for each use",
+              "X");
+    flags.add("--seed", sampling_.seed, "The same seed gives the same answer", "S");
+    flags.add("--json", json_, "Print one JSON object when the answer is complete");
+    engine_flags_.declare(flags);
+  }
+
+  void run() override {
+    check_usage();
+    const EngineOptions options = engine_flags_.options();
+    engine_flags_.check();
+    if (const auto input = read_piped_input(kMaxPromptBytes)) {
+      prompt_ = joined_prompt(*input, prompt_.value_or(""));
+    }
+    EngineHost host(engine_flags_);
+    if (prompt_ == "" && !raw_) fail<UsageError>("the prompt is empty. Give one with -p TEXT.");
+
+    const std::filesystem::path path = resolve_model(model_, Need::weights);
+    const auto checkpoint = Checkpoint::open(path);
+    defaults_ = checkpoint->generation_defaults();
+    check_defaults();
+    load_text(path);
+    const auto engine = host.load(*checkpoint, model_, options);
+    if (!prompt_) {
+      chat(*engine);
+      return;
+    }
+    std::vector<ChatMessage> messages = opening();
+    messages.push_back({"user", *prompt_});
+    const Answer result = answer(*engine, messages, nullptr);
+    if (json_) print(to_json(result, host, *engine).dump() + "\n");
+  }
+
+ private:
+  void check_usage() const {
+    if (raw_ && (system_ || engine_flags_.chat_template)) {
+      fail<UsageError>("--raw skips the chat template, so it cannot go with {}.",
+                       system_ ? "--system" : "--chat-template");
+    }
+    if (json_ && !prompt_ && ::isatty(STDIN_FILENO) != 0) {
+      fail<UsageError>("--json prints one answer. Give a prompt with -p TEXT.");
+    }
+    if (max_tokens_ && *max_tokens_ < 1) {
+      fail<UsageError>("-n is {}; it must be at least 1.", *max_tokens_);
+    }
+    try {
+      static_cast<void>(sampling_.resolve({}));
+    } catch (const RequestError& error) {
+      throw UsageError(error.what());
+    }
+  }
+
+  void check_defaults() const {
+    try {
+      static_cast<void>(sampling_.resolve(defaults_));
+    } catch (const RequestError& error) {
+      fail("{}: in its generation settings, {} Overrule it with a flag.", model_, error.what());
+    }
+  }
+
+  void load_text(const std::filesystem::path& path) {
+    tokenizer_ = Tokenizer::load(path);
+    if (raw_) return;
+    template_ = engine_flags_.chat_template
+                    ? ChatTemplate::from_file(*engine_flags_.chat_template, tokenizer_)
+                    : ChatTemplate::of_model(tokenizer_, model_);
+    if (template_) return;
+    if (system_) {
+      fail("{} has no chat template for --system. Give one with --chat-template.", model_);
+    }
+    log::info("{} has no chat template, so it continues the text, as with --raw.", model_);
+  }
+
+  [[nodiscard]] std::vector<ChatMessage> opening() const {
+    if (!system_) return {};
+    return {{"system", *system_}};
+  }
+
+  // Streams the answer, unless it is to be JSON, and then logs its speeds.
+  Answer answer(Generator& generator, std::span<const ChatMessage> messages,
+                const std::atomic<bool>* cancelled) const {
+    GenerationRequest request;
+    request.prompt =
+        template_ ? template_->encode(messages) : tokenizer_->encode(messages.back().content);
+    request.sampling = sampling_.resolve(defaults_);
+    request.max_tokens = max_tokens_;
+    request.end_tokens = end_tokens();
+    if (json_) request.logprobs = 0;
+    Answer result;
+    result.sampling = request.sampling;
+    // Other models' reasoning reads well as it is, between its tags. Harmony's has none to show.
+    const bool has_channels = template_ && template_->markup().tools == ToolFormat::harmony;
+    api::ParseRules rules;
+    if (has_channels) {
+      rules.reasoning_start = harmony::kAnalysis;
+      rules.reasoning_end = harmony::kNext;
+    }
+    api::OutputParser parser(rules);
+    Detokenizer detokenizer(*tokenizer_,
+                            {.continuation = !template_, .keep_special = has_channels});
+    const auto emit = [&](const std::string& text, bool last = false) {
+      const bool reasoned = parser.reasons();
+      api::ReplyText sorted;
+      parser.push(text, sorted);
+      if (last) parser.finish(sorted);
+      result.text += sorted.text;
+      if (json_) return;
+      fmt::print(stderr, "{}{}", sorted.reasoning, reasoned && !parser.reasons() ? "\n\n" : "");
+      print(sorted.text);
+    };
+    const auto listen = [&](const GeneratedToken& token) {
+      result.tokens.push_back(token.id);
+      result.logprobs.push_back(token.logprob);
+      if (std::ranges::count(request.end_tokens, token.id) == 0) emit(detokenizer.push(token.id));
+    };
+    result.summary = generate(generator, request, listen, cancelled);
+    emit(detokenizer.finish(), true);
+    if (!json_) print("\n");
+    log_speeds(result);
+    return result;
+  }
+
+  [[nodiscard]] std::vector<TokenId> end_tokens() const {
+    if (ignore_eos_) return {};
+    std::vector<TokenId> tokens = tokenizer_->end_tokens();
+    tokens.insert(tokens.end(), defaults_.end_tokens.begin(), defaults_.end_tokens.end());
+    return tokens;
+  }
+
+  void log_speeds(const Answer& result) const {
+    const GenerationSummary& summary = result.summary;
+    const char* ending = "";
+    if (summary.finish_reason == FinishReason::cancelled) ending = ", interrupted";
+    if (summary.finish_reason == FinishReason::length) {
+      ending = summary.output_tokens == max_tokens_ ? ", cut off by -n"
+                                                    : ", cut off by the full context";
+    }
+    log::info("prompt: {} tokens{} at {:.1f} tokens/s; answer: {} tokens at {:.1f} tokens/s{}",
+              summary.prompt_tokens,
+              summary.cached_tokens > 0 ? fmt::format(" ({} cached)", summary.cached_tokens) : "",
+              result.prefill_rate(), summary.output_tokens, result.decode_rate(), ending);
+  }
+
+  [[nodiscard]] nlohmann::ordered_json to_json(const Answer& result, const EngineHost& host,
+                                               const Engine& engine) const {
+    const EngineStats stats = engine.stats();
+    return {{"model", printable(model_, model_.size())},
+            {"text", result.text},
+            {"tokens", result.tokens},
+            {"logprobs", result.logprobs},
+            {"prompt_tokens", result.summary.prompt_tokens},
+            {"finish_reason", finish_reason_name(result.summary.finish_reason)},
+            {"temperature", result.sampling.temperature},
+            {"seed", static_cast<int64_t>(result.sampling.seed)},
+            {"pack", host.pack_name()},
+            {"pack_ops", host.ops_run_by_pack()},
+            {"replayed_steps", stats.replayed_steps},
+            {"eager_steps", stats.eager_steps},
+            {"guessed_tokens", DraftStats::total(stats.draft.checked)},
+            {"accepted_tokens", DraftStats::total(stats.draft.accepted)},
+            {"prompt_tokens_per_s", result.prefill_rate()},
+            {"tokens_per_s", result.decode_rate()}};
+  }
+
+  void chat(Generator& generator) const {
+    log::info("{}", kChatHelp);
+    LineEditor editor;
+    std::vector<ChatMessage> messages = opening();
+    while (const std::optional<std::string> text = editor.read_message()) {
+      if (text == "/exit") return;
+      if (text == "/clear") {
+        messages = opening();
+        continue;
+      }
+      if (text->empty()) continue;
+      if (is_command(*text)) {
+        log::info("{}", kChatHelp);
+        continue;
+      }
+      messages.push_back({"user", *text});
+      try {
+        const InterruptGuard guard(InterruptGuard::Waits::resume);
+        std::string reply = answer(generator, messages, &InterruptGuard::interrupted()).text;
+        messages.push_back({"assistant", std::move(reply)});
+      } catch (const RequestError& error) {
+        messages.pop_back();
+        log::warn("{} The message was not sent; /clear starts again.", error.what());
+      }
+    }
+  }
+
+  std::string model_;
+  std::optional<std::string> prompt_;
+  std::optional<std::string> system_;
+  std::optional<int64_t> max_tokens_;
+  bool raw_ = false;
+  bool ignore_eos_ = false;
+  bool json_ = false;
+  SamplingRequest sampling_;
+  EngineFlags engine_flags_;
+
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::optional<ChatTemplate> template_;
+  GenerationDefaults defaults_;
+};
+
+const Registration<Run> kRun("run", "Answer a prompt, or chat in the terminal");
+
+}  // namespace
+}  // namespace tandem::cli

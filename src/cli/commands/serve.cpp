@@ -1,0 +1,39 @@
+#include "base/byte_size.h"
+#include "cli/flags/serve_flags.h"
+
+namespace tandem::cli {
+namespace {
+
+class Serve : public Command {
+ public:
+  void declare(Flags& flags) override { flags_.declare(flags); }
+
+  void run() override {
+    server::WorkerOptions options = flags_.options();
+    flags_.check_paths();
+    EngineHost host(flags_.engine, EngineHost::Profiling::on_request);
+    options.profiler = host.device().profiler;
+    options.pack = host.device().packs.front();
+    const auto gpu = options.pack->describe_device();
+    if (gpu && options.memory_budget > static_cast<uint64_t>(gpu->free_bytes)) {
+      fail("--memory-budget is {}, and the GPU has {} free. Lower it.",
+           format_bytes(*options.memory_budget), format_bytes(gpu->free_bytes));
+    }
+    const auto load = [&](auto&&... what) {
+      return host.load(std::forward<decltype(what)>(what)...);
+    };
+    server::run_worker(options, {.text = load,
+                                 .encoder = load,
+                                 .images = load,
+                                 .usable_memory = host.memory_left(),
+                                 .threads = host.device().pool});
+  }
+
+ private:
+  ServeFlags flags_;
+};
+
+const Registration<Serve> kServe("serve", "Serve models over HTTP, with OpenAI's API");
+
+}  // namespace
+}  // namespace tandem::cli

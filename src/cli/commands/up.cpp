@@ -1,0 +1,197 @@
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <set>
+
+#include "base/environment.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/flags/flag_values.h"
+#include "cli/flags/fleet_settings.h"
+#include "fleet/fleet_file.h"
+#include "fleet/kubernetes.h"
+#include "fleet/run_fleet.h"
+#include "fleet/sizing.h"
+
+namespace tandem::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool environment_skips_check() {
+  std::string word = environment("TANDEM_SKIP_RESOURCE_CHECK").value_or("0");
+  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (word == "1" || word == "true" || word == "yes") return true;
+  if (word != "0" && word != "false" && word != "no") {
+    log::warn("TANDEM_SKIP_RESOURCE_CHECK is '{}', so the check is made. Use 1, true or yes.",
+              printable(word));
+  }
+  return false;
+}
+
+class Up : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.add("FLEET", file_, "A fleet file, or - for standard input").required = true;
+    flags.add("--profile", profile_, "By default the first, or with a command each in turn",
+              "NAME");
+    flags.add("--plan", plan_, "Check the file and print its pool; start nothing");
+    flags.add("--fetch", fetch_, "With --plan: get the models, and count the memory they need");
+    flags.add("--json", json_, "Print the plan or the manifests as JSON");
+    flags.add("--skip-resource-check", skip_check_, "Go on though a profile exceeds this machine");
+    flags.add("--host", host_, "The gateway's, in place of the file's", "HOST");
+    flags.add("--port", port_, "The same: 30000 by default, or with a command a free one", "N");
+    flags.add("--log-dir", log_dir_, "Give each worker a log file here", "DIR");
+    flags.add("--emit", emit_, "Print manifests for the profile; start nothing", "FORM").choices = {
+        "kubernetes"};
+    flags.add("--name", name_, "Starts their names: by default the file's", "NAME");
+    flags.add("--image", image_, "Their image: localhost/tandem:latest by default", "IMAGE");
+    flags.add("--cache-size", cache_size_, "Of their model cache: 50G by default", "SIZE");
+    flags.add("--cache-class", cache_class_, "Its storage class: by default the cluster's", "NAME");
+    flags.add("--cache-access", cache_access_, "Its access mode: ReadWriteMany by default", "MODE")
+        .choices = {"ReadWriteMany", "ReadWriteOnce"};
+  }
+
+  std::vector<std::string>* tail() override { return &command_; }
+
+  void run() override {
+    check_usage();
+    fleet::RunOptions options;
+    options.profile = profile_;
+    options.command = command_;
+    if (log_dir_) options.crew.log_dir = fs::absolute(*log_dir_);
+    fleet::Fleet fleet = read_fleet(options.command_folder);
+    const fleet::Profile& profile = first_profile(fleet);
+    for (const fleet::ModelSpec& model : fleet.models) check_gpus(model);
+    if (emit_) {
+      print(fleet::emit_kubernetes(fleet, profile, manifest_options()));
+      return;
+    }
+    options.crew.hardware = fleet::find_hardware(std::ranges::any_of(
+        fleet.models, [](const fleet::ModelSpec& model) { return model.each.gpus > 0; }));
+    const bool checks = !skip_check_ && !environment_skips_check();
+    if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
+    if (!plan_) options.gateway = gateway_options(fleet.gateway);
+    if (!plan_ || fetch_) size_models(fleet, options.crew.hardware.total.memory);
+    if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
+    if (plan_) {
+      const fleet::Plan plan = fleet::make_plan(fleet);
+      print(json_ ? fleet::plan_json(plan) + "\n" : fleet::describe_plan(plan));
+      return;
+    }
+    if (json_) {
+      options.announce = [&](const std::string& url) {
+        print(fleet::plan_json(fleet::make_plan(fleet), url) + "\n");
+      };
+    }
+    fleet::run_fleet(fleet, std::move(options));
+  }
+
+ private:
+  void check_usage() const {
+    if (plan_ && emit_) fail<UsageError>("--plan and --emit each print their own result. Use one.");
+    if (fetch_ && !plan_) fail<UsageError>("--fetch needs --plan too.");
+    if ((plan_ || emit_) && (!command_.empty() || log_dir_)) {
+      fail<UsageError>("--plan and --emit start nothing. Leave out the command and --log-dir.");
+    }
+    if (!emit_ && (name_ || image_ || cache_size_ || cache_class_ || cache_access_)) {
+      fail<UsageError>("--name, --image and the --cache flags need --emit kubernetes too.");
+    }
+    for (const auto& text : {log_dir_, name_, image_, cache_class_, host_}) {
+      if (text && (text->empty() || printable(*text, text->size()) != *text)) {
+        fail<UsageError>("'{}' cannot be a flag's value. Give plain text.", printable(*text));
+      }
+    }
+    int port = 0;
+    read_count("--port", port_, 0, 65535, port);
+  }
+
+  // Paths in a file are relative to it, so this moves to its folder. `folder_before` gets ours.
+  fleet::Fleet read_fleet(std::optional<fs::path>& folder_before) const {
+    const bool is_input = file_ == "-";
+    const std::string name = is_input ? "standard input" : printable(file_, 1000);
+    fleet::Fleet fleet =
+        fleet::parse_fleet(plain_text(is_input ? read_standard_input(fleet::kMostFileBytes)
+                                               : read_file(file_, fleet::kMostFileBytes),
+                                      name),
+                           name);
+    check_settings(fleet, name);
+    if (!is_input && fs::is_regular_file(file_) && !file_.starts_with("/dev/")) {
+      folder_before = fs::current_path();
+      fs::current_path(fs::absolute(file_).parent_path());
+    }
+    if (host_) fleet::put_setting(fleet.gateway, "--host", *host_);
+    // Runs of commands should not stand in each other's way.
+    if (port_ || (!command_.empty() && !find_setting(fleet.gateway, "--port"))) {
+      fleet::put_setting(fleet.gateway, "--port", std::to_string(port_.value_or(0)));
+    }
+    return fleet;
+  }
+
+  [[nodiscard]] const fleet::Profile& first_profile(const fleet::Fleet& fleet) const {
+    try {
+      return profile_ ? fleet.profile(*profile_) : fleet.profiles.front();
+    } catch (const RequestError& error) {
+      fail<UsageError>("{}", error.what());
+    }
+  }
+
+  static void check_gpus(const fleet::ModelSpec& model) {
+    if (model.runs_on_gpu() && model.each.gpus == 0) {
+      fail("the model '{}', on line {}, has the CUDA pack and would see no GPU. Add 'gpus = 1'.",
+           model.name, model.line);
+    }
+    if (!model.runs_on_gpu() && model.each.gpus > 0) {
+      log::warn(R"(the model '{}' is given GPUs, but runs on the CPU. Add 'pack = "cuda"'.)",
+                model.name);
+    }
+  }
+
+  static void size_models(fleet::Fleet& fleet, uint64_t machine_memory) {
+    const fleet::Plan plan = fleet::make_plan(fleet);
+    for (fleet::ModelSpec& model : fleet.models) {
+      try {
+        const auto has_it = [&](const auto& worker) { return worker.kind.model == model.name; };
+        if (std::ranges::any_of(plan.workers, has_it))
+          size_model(model, worker_options(model), plan, machine_memory);
+      } catch (const Error& error) {
+        fail("the model '{}', on line {}: {}", model.name, model.line, error.what());
+      }
+    }
+  }
+
+  [[nodiscard]] fleet::ManifestOptions manifest_options() const {
+    fleet::ManifestOptions options;
+    options.json = json_;
+    options.name = name_.value_or(file_ == "-" ? "tandem" : fs::path(file_).stem().string());
+    options.image = image_.value_or(options.image);
+    options.cache_class = cache_class_;
+    options.cache_access = cache_access_.value_or(options.cache_access);
+    read_size("--cache-size", cache_size_, options.cache_bytes);
+    return options;
+  }
+
+  std::string file_;
+  std::optional<std::string> profile_;
+  bool plan_ = false;
+  bool fetch_ = false;
+  bool json_ = false;
+  bool skip_check_ = false;
+  std::optional<std::string> host_;
+  std::optional<int64_t> port_;
+  std::optional<std::string> log_dir_;
+  std::optional<std::string> emit_;
+  std::optional<std::string> name_;
+  std::optional<std::string> image_;
+  std::optional<std::string> cache_size_;
+  std::optional<std::string> cache_class_;
+  std::optional<std::string> cache_access_;
+  std::vector<std::string> command_;
+};
+
+const Registration<Up> kUp("up",
+                           "Plan, start and supervise a pool; run a command against it after --");
+
+}  // namespace
+}  // namespace tandem::cli

@@ -1,0 +1,216 @@
+#include "cli/flags/engine_flags.h"
+
+#include <chrono>
+#include <map>
+
+#include "base/byte_size.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "cli/flags/flag_values.h"
+#include "hub/resolve.h"
+#include "models/draft/checkpoint.h"
+#include "models/pack_fit.h"
+#include "text/tokenizer.h"
+
+namespace tandem::cli {
+namespace {
+
+// The rest is left for activations, the tokenizer and the system.
+constexpr double kMemoryShare = 0.9;
+
+uint64_t usable_memory(const Pack& pack) {
+  const std::optional<tandem_device_info> gpu = pack.describe_device();
+  const uint64_t bytes = gpu ? gpu->free_bytes : this_machine().memory_bytes;
+  return static_cast<uint64_t>(kMemoryShare * static_cast<double>(bytes));
+}
+
+int thread_count(const EngineFlags& flags) {
+  const Machine& machine = this_machine();
+  if (!flags.threads) return std::min(machine.default_threads(), ThreadPool::kMaxThreads);
+  if (*flags.threads < 1 || *flags.threads > ThreadPool::kMaxThreads) {
+    fail<UsageError>("--threads is {}; it must be from 1 to {}.", *flags.threads,
+                     ThreadPool::kMaxThreads);
+  }
+  return static_cast<int>(*flags.threads);
+}
+
+DraftOptions draft_options(const EngineFlags& flags) {
+  constexpr std::string_view kBoth = "ngram,";
+  const std::string name = flags.draft.value_or("ngram");
+  DraftOptions options;
+  options.length = read_count("--draft-tokens", flags.draft_tokens, 1, kMostDraftTokens);
+  if (name == "off" && options.length) fail<UsageError>("--draft-tokens needs a --draft.");
+  options.lookup = name == "ngram" || name.starts_with(kBoth);
+  if (name == "off" || name == "ngram") return options;
+  options.path = name.substr(options.lookup ? kBoth.size() : 0);
+  if (!is_listed(*options.path) && name.find('/') == std::string::npos) {
+    fail<UsageError>("--draft is '{}'. Give off, ngram, or the path or hub name of a draft.",
+                     printable(name));
+  }
+  return options;
+}
+
+void check_vocabulary(const std::filesystem::path& draft, const std::string& draft_name,
+                      const std::string& model) {
+  const auto own = Tokenizer::load(resolve_model(model, Need::tokenizer));
+  const auto other = Tokenizer::load(draft);
+  for (TokenId id = 0; id < static_cast<TokenId>(std::min(own->size(), other->size())); ++id) {
+    const std::string wanted = own->token_bytes(id);
+    const std::string given = other->token_bytes(id);
+    // Relatives put their own special tokens in the same places.
+    if (wanted == given || own->is_special(id) || other->is_special(id)) continue;
+    fail(
+        "{} cannot draft for {}: its token {} is '{}', not '{}'. Use a model with the same "
+        "vocabulary.",
+        draft_name, model, id, printable(given), printable(wanted));
+  }
+}
+
+}  // namespace
+
+void EngineFlags::declare(Flags& flags) {
+  flags
+      .add("--weights", weights,
+           "How to hold the weights: q8 by default; a quantised GGUF keeps its values")
+      .choices = {"f32", "bf16", "q8", "q4"};
+  flags.add("--kv", kv, "How to hold keys and values: f16 by default").choices = {"f32", "f16",
+                                                                                  "q8"};
+  declare_execution(flags);
+  flags.add("--max-model-len", max_model_len,
+            "Most tokens of prompt and answer together: by default the model's own limit", "N");
+  flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
+  flags.add("--chat-template", chat_template,
+            "A Jinja template, or a JSON file with one, in place of the model's", "FILE");
+  flags.add("--draft", draft,
+            "What guesses tokens: off, ngram (the default), a trained draft or a smaller model, or "
+            "ngram,PATH for both",
+            "DRAFT");
+  flags.add("--draft-tokens", draft_tokens, "Check this many guesses a step, not as many as pay",
+            "N");
+}
+
+void EngineFlags::declare_machine(Flags& flags) {
+  flags.add("-t,--threads", threads, "By default one per physical core that we may use", "N");
+  flags.add("--pack", pack, "The kernel pack to use; 'tandem doctor' lists them", "NAME");
+}
+
+void EngineFlags::declare_execution(Flags& flags) {
+  declare_machine(flags);
+  flags.add("--eager", eager, "Run op by op, without a plan: slower, with the same results");
+  flags.add("--profiler-config", profiler_config,
+            R"(Records where time goes: {"profiler": "trace", "dir": "DIR"})", "JSON");
+}
+
+std::string_view EngineFlags::one_for_text() const {
+  const std::string_view shared = first_given(
+      {{"--weights", weights.has_value()}, {"--max-model-len", max_model_len.has_value()}});
+  return shared.empty() ? one_for_generating() : shared;
+}
+
+std::string_view EngineFlags::one_for_generating() const {
+  return first_given({{"--kv", kv != EngineFlags().kv},
+                      {"--kv-memory", kv_memory.has_value()},
+                      {"--draft", draft.value_or("off") != "off"},
+                      {"--draft-tokens", draft_tokens.has_value()},
+                      {"--chat-template", chat_template.has_value()}});
+}
+
+EngineOptions EngineFlags::options() const {
+  const std::map<std::string, WeightFormat> formats{{"f32", WeightFormat::f32},
+                                                    {"bf16", WeightFormat::bf16},
+                                                    {"q8", WeightFormat::q8},
+                                                    {"q4", WeightFormat::q4}};
+  EngineOptions options;
+  if (weights) options.model.weights = formats.at(*weights);
+  options.model.kv = kv == "f32" ? TANDEM_F32 : kv == "f16" ? TANDEM_F16 : TANDEM_Q8;
+  options.eager = eager;
+  options.draft = draft_options(*this);
+  options.max_model_len = max_model_len;
+  if (max_model_len && *max_model_len < 2) {
+    fail<UsageError>("--max-model-len is {}; it must be at least 2.", *max_model_len);
+  }
+  if (kv_memory) {
+    options.kv_memory = parse_bytes(*kv_memory);
+    if (!options.kv_memory) {
+      fail<UsageError>("--kv-memory takes a size such as 512M or 2G, not '{}'.",
+                       printable(*kv_memory));
+    }
+  }
+  return options;
+}
+
+void EngineFlags::check() const {
+  thread_count(*this);
+  if (profiler_config) parse_profiler_config(*profiler_config);
+}
+
+EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
+    : host_(thread_count(flags), flags.pack,
+            parse_profiler_config(flags.profiler_config.value_or("{}"))),
+      eager_(flags.eager),
+      self_test_ops_(device().packs.front()->ops_run()),
+      memory_left_(usable_memory(*device().packs.front())) {
+  Profiler* profiler = device().profiler;
+  if (profiler != nullptr && profiling == Profiling::at_once)
+    profiler->start(profiler->default_window());
+}
+
+std::string EngineHost::describe_machine() const {
+  const int threads = device().pool->size();
+  const std::optional<tandem_device_info> gpu = device().packs.front()->describe_device();
+  return fmt::format("pack {}{}, {} thread{}", pack_name(),
+                     gpu ? " on " + printable(gpu->name) : "", threads, threads == 1 ? "" : "s");
+}
+
+std::unique_ptr<diffusion::Pipeline> EngineHost::load(
+    std::shared_ptr<const diffusion::ImageModel> model, const std::string& name) {
+  require_pack_fits(*device().packs.front(), name, nullptr);
+  const uint64_t needed = diffusion::estimate_memory(*model);
+  if (needed > this_machine().memory_bytes) {
+    log::warn("{} may need {} of memory, and this machine has {}.", name, format_bytes(needed),
+              format_bytes(this_machine().memory_bytes));
+  }
+  if (model->config().has_safety_checker)
+    log::warn("{} comes with a safety checker, which tandem does not run.", name);
+  const auto start = std::chrono::steady_clock::now();
+  Device yielding = device();
+  yielding.yields = true;
+  auto pipeline = std::make_unique<diffusion::Pipeline>(std::move(model), yielding, eager_);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {}; {}", name, took.count(), pipeline->describe(),
+            describe_machine());
+  return pipeline;
+}
+
+std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoint,
+                                                     const std::string& name,
+                                                     const retrieval::EncoderOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  auto encoder = std::make_unique<retrieval::Encoder>(checkpoint, name, options, device());
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {}, for texts of {} tokens; {}", name, took.count(),
+            encoder->model().describe(), encoder->longest_passage(), describe_machine());
+  return encoder;
+}
+
+std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
+                                         EngineOptions options, std::optional<uint64_t> budget) {
+  require_pack_fits(*device().packs.front(), name, &checkpoint.config());
+  const std::string draft_name = options.draft.path.value_or("").string();
+  if (options.draft.path) {
+    const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));
+    if (!DraftCheckpoint::is_at(path)) check_vocabulary(path, draft_name, name);
+  }
+  const auto start = std::chrono::steady_clock::now();
+  auto engine =
+      std::make_unique<Engine>(checkpoint, name, options, device(), budget.value_or(memory_left_));
+  if (!budget) memory_left_ -= engine->memory_bytes();
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {} for {} tokens; {}", name, took.count(),
+            engine->model().describe(), engine->context_length(), describe_machine());
+  if (options.draft.path) log::info("its draft is {}: {}", draft_name, engine->describe_draft());
+  return engine;
+}
+
+}  // namespace tandem::cli

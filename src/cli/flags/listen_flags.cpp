@@ -1,0 +1,109 @@
+#include "cli/flags/listen_flags.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/byte_size.h"
+#include "cli/flags/flag_values.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int kMostConnections = 1'000'000;
+constexpr uint64_t kMostHeaderBytes = 1 << 20;
+
+// Takes "A", "A,B" and vLLM's ["A", "B"], whose brackets CLI11 has removed.
+void add_listed(std::string list, auto& allowed) {
+  std::ranges::replace_if(list, [](char c) { return c == ',' || c == '"'; }, ' ');
+  std::istringstream words(list);
+  for (std::string word; words >> word;) allowed.add(word);
+}
+
+}  // namespace
+
+void ListenFlags::declare(Flags& flags) {
+  flags.add("--host", host, "The name or address to listen on: 127.0.0.1 by default", "HOST");
+  flags.add("--port", port, fmt::format("{} by default; 0 takes a free one", defaults.port), "N");
+  flags.add("--ssl-certfile,--ssl-cert-file", certificate, "A PEM certificate chain, for HTTPS",
+            "FILE");
+  flags.add("--ssl-keyfile,--ssl-key-file", private_key, "Its key, unless that file holds it too",
+            "FILE");
+  flags.add("--api-key", api_keys, "Keys that clients must send; TANDEM_API_KEY adds one", "KEY");
+  flags.add("--api-key-file", api_key_file, "More keys, one on each line", "FILE");
+  flags.add("--history", history,
+            "Where responses are kept: memory, sqlite:PATH or postgresql://...; by default a file "
+            "in ~/.local/state/tandem",
+            "URL");
+  flags.add("--history-size", history_size,
+            "The most for each key: 1G in the default file, and 256M in memory", "SIZE");
+  flags.add("--allowed-origins", allowed_origins,
+            "Web pages that may call the server, or '*': none by default", "ORIGIN");
+  flags.add("--allowed-hosts", allowed_hosts,
+            "More names for a server on loopback without a key, such as a proxy's, or '*'", "NAME");
+  flags.add("--share-prefix-cache", share_prefix_cache,
+            "Let API keys share cached prompts, and so learn of each other's");
+  flags.add("--sse-ping-interval", heartbeat,
+            "How long a stream may be silent before a heartbeat: 10 by default", "SECONDS");
+  flags.add("--max-header-size", header_size, "Of a request's line and headers: 32K by default",
+            "SIZE");
+  flags.add("--max-body-size", body_size, "Of one request's body: 32M by default", "SIZE");
+  flags.add("--max-body-memory", body_memory, "Of all bodies held at once: 256M by default",
+            "SIZE");
+  flags.add("--max-connections", connections,
+            fmt::format("Open at once: {} by default", defaults.limits.connections), "N");
+  flags.add("--read-timeout", read_timeout, "For a client to send a whole request: 60 by default",
+            "SECONDS");
+  flags.add("--write-timeout", write_timeout,
+            "How long a client may read nothing of a response: 60 by default", "SECONDS");
+  flags.add("--keep-alive-timeout", keep_alive_timeout,
+            "How long a connection may be idle between requests: 75 by default", "SECONDS");
+}
+
+http::ServerOptions ListenFlags::server_options() const {
+  http::ServerOptions options = defaults;
+  options.host = host;
+  read_count("--port", port, 0, 65535, options.port);
+
+  http::Limits& limits = options.limits;
+  read_size("--max-header-size", header_size, limits.header_bytes);
+  if (limits.header_bytes > kMostHeaderBytes) {
+    fail<UsageError>("--max-header-size may be at most {}.", format_bytes(kMostHeaderBytes));
+  }
+  read_size("--max-body-size", body_size, limits.body_bytes);
+  read_size("--max-body-memory", body_memory, limits.all_bodies_bytes);
+  if (limits.body_bytes > limits.all_bodies_bytes) {
+    fail<UsageError>("--max-body-memory ({}) must be at least --max-body-size ({}). Set both.",
+                     format_bytes(limits.all_bodies_bytes), format_bytes(limits.body_bytes));
+  }
+  read_count("--max-connections", connections, 1, kMostConnections, limits.connections);
+  read_seconds("--read-timeout", read_timeout, limits.read_timeout);
+  read_seconds("--write-timeout", write_timeout, limits.write_timeout);
+  read_seconds("--keep-alive-timeout", keep_alive_timeout, limits.keep_alive_timeout);
+
+  if (private_key && !certificate) fail<UsageError>("--ssl-keyfile needs --ssl-certfile too.");
+  if (certificate) options.tls.emplace(*certificate, private_key.value_or(*certificate));
+  return options;
+}
+
+frontend::FrontendOptions ListenFlags::frontend_options() const {
+  frontend::FrontendOptions options;
+  for (const std::string& key : api_keys) options.keys.add(key, "--api-key");
+  // An empty one is a key that went missing, and must not leave the server open.
+  if (const char* key = std::getenv("TANDEM_API_KEY")) options.keys.add(key, "TANDEM_API_KEY");
+  if (api_key_file) options.keys.add_file(*api_key_file);
+  for (const std::string& list : allowed_origins) add_listed(list, options.origins);
+  for (const std::string& list : allowed_hosts) add_listed(list, options.hosts);
+  options.hosts.add_own(host);
+  options.shares_prefix_cache = share_prefix_cache;
+  read_seconds("--sse-ping-interval", heartbeat, options.heartbeat);
+  options.history.address = history;
+  options.history.host = host;
+  options.history.port = read_count("--port", port, 0, 65535).value_or(defaults.port);
+  if (history_size)
+    read_size("--history-size", history_size, options.history.bytes_per_owner.emplace());
+  options.history.check();
+  return options;
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,55 @@
+#include "cli/flags/prompt_flags.h"
+
+#include <climits>
+
+#include "cli/flags/flag_values.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int kUsualReplyTokens = 256;
+
+}  // namespace
+
+void PromptFlags::declare(Flags& flags) {
+  flags.add("--prompts", file_, "JSON in OpenAI's or ShareGPT's form, or plain lines", "FILE")
+      .required = true;
+  flags.add("-n,--max-tokens", max_tokens_, "Most tokens in a reply: 256 by default", "N");
+  flags.add("--temperature", sampling_.temperature, "By default the model's, or else 0", "T");
+  flags.add("--seed", sampling_.seed, "For the draws: 0 by default", "S");
+}
+
+void PromptFlags::check() const {
+  int tokens = 0;
+  read_count("-n", max_tokens_, 1, INT_MAX, tokens);
+  try {
+    static_cast<void>(sampling_.resolve({}));
+  } catch (const RequestError& error) {
+    throw UsageError(error.what());
+  }
+}
+
+PromptFlags::Work PromptFlags::read(const std::string& name, const std::filesystem::path& path,
+                                    const Checkpoint& checkpoint, const EngineFlags& engine) const {
+  const auto tokenizer = Tokenizer::load(path);
+  const std::optional<ChatTemplate> chat =
+      engine.chat_template ? ChatTemplate::from_file(*engine.chat_template, tokenizer)
+                           : ChatTemplate::of_model(tokenizer, name);
+  const int trained = checkpoint.config().context_length;
+  const auto context = std::min<int64_t>(trained, engine.max_model_len.value_or(trained));
+  Work work;
+  work.prompts = train::read_prompts(
+      file_, {tokenizer.get(), chat ? &*chat : nullptr, static_cast<int>(context)});
+
+  const GenerationDefaults& defaults = checkpoint.generation_defaults();
+  GenerationRequest& settings = work.settings;
+  settings.sampling = sampling_.resolve(defaults);
+  settings.sampling.seed = sampling_.seed.value_or(0);
+  settings.max_tokens = max_tokens_.value_or(kUsualReplyTokens);
+  settings.end_tokens = tokenizer->end_tokens();
+  settings.end_tokens.insert(settings.end_tokens.end(), defaults.end_tokens.begin(),
+                             defaults.end_tokens.end());
+  return work;
+}
+
+}  // namespace tandem::cli

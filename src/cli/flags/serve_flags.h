@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/flags/engine_flags.h"
+#include "cli/flags/image_flags.h"
+#include "cli/flags/listen_flags.h"
+#include "server/worker.h"
+
+namespace tandem::cli {
+
+// The flags of `tandem serve`.
+class ServeFlags {
+ public:
+  void declare(Flags& flags);
+
+  // Throws for a value that is wrong.
+  [[nodiscard]] server::WorkerOptions options() const;
+
+  // The same for all but the listening, which may name files.
+  [[nodiscard]] server::WorkerOptions model_options() const;
+
+  // Throws for a file or folder that could not be used. The model may come only after a long
+  // download, and they are used with it.
+  void check_paths() const;
+
+  std::vector<std::string> models;
+  EngineFlags engine;
+
+ private:
+  [[nodiscard]] api::ServedModel served_model(const std::string& source,
+                                              std::span<const std::string> names) const;
+  [[nodiscard]] std::vector<server::PoolMember> pool() const;
+  [[nodiscard]] EngineOptions engine_options() const;
+  [[nodiscard]] server::RpcOptions grpc_options() const;
+  [[nodiscard]] server::PeerOptions peer_options() const;
+  [[nodiscard]] std::string_view one_for_generating() const;
+
+  std::vector<std::string> names_;
+  std::vector<std::string> pinned_;
+  std::optional<std::string> memory_budget_;
+  std::optional<std::string> template_arguments_;
+  std::optional<std::string> generation_config_;
+  std::optional<int64_t> sequences_;
+  std::optional<int64_t> queued_;
+  std::optional<std::string> record_;
+  std::optional<std::string> cache_dir_;
+  std::optional<std::string> cache_dir_size_;
+  std::optional<double> shutdown_timeout_;
+  std::optional<int64_t> grpc_port_;
+  std::optional<int64_t> ready_descriptor_;
+  std::string role_;
+  std::optional<std::string> peer_key_;
+  std::optional<std::string> peer_certificates_;
+  ListenFlags listen_flags_;
+  ImageFlags image_flags_;
+};
+
+}  // namespace tandem::cli

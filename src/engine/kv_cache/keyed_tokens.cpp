@@ -1,0 +1,55 @@
+#include "engine/kv_cache/keyed_tokens.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tandem {
+namespace {
+
+// A key is a hash already, so flipping some of its bits gives another that nothing else has.
+Digest in_group(Digest key, int group) {
+  for (int byte = 0; byte < 4; ++byte) key[byte] ^= static_cast<uint8_t>(group >> (8 * byte));
+  return key;
+}
+
+}  // namespace
+
+KeyedTokens::KeyedTokens(const Digest& root, std::vector<TokenId> tokens)
+    : tokens_(std::move(tokens)), keys_{root} {
+  extend_keys();
+}
+
+void KeyedTokens::append(TokenId token) {
+  tokens_.push_back(token);
+  extend_keys();
+}
+
+void KeyedTokens::extend_keys() {
+  for (int page = static_cast<int>(keys_.size()) - 1; page < length() / kPagePositions; ++page) {
+    keys_.push_back(sha256({bytes_of(keys_.back()), bytes_of(page_tokens(page))}));
+  }
+}
+
+std::span<const TokenId> KeyedTokens::page_tokens(int index) const {
+  const int first = index * kPagePositions;
+  return tokens().subspan(first, std::min(kPagePositions, length() - first));
+}
+
+PageName KeyedTokens::name(int index, int group) const {
+  // A root need be no hash, so a lane's page goes by the key at its own end.
+  const Digest end = in_group(key(index + 1), group);
+  return {group == 0 ? key(index) : end, page_tokens(index), end};
+}
+
+std::vector<PageName> KeyedTokens::names(std::span<const CacheGroup> groups, int first,
+                                         int pages) const {
+  std::vector<PageName> all;
+  for (int index = first; index < pages; ++index) all.push_back(name(index));
+  all_group_pages(groups, pages, [&](int index, int group) {
+    all.push_back(name(index, group));
+    return true;
+  });
+  return all;
+}
+
+}  // namespace tandem

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "base/hashing.h"
+#include "runtime/exec/batch.h"
+#include "runtime/exec/device_bytes.h"
+#include "runtime/graph/state_layout.h"
+
+namespace tandem {
+
+using PageId = int32_t;
+
+// The pages that hold every sequence's state, and the prefix cache over them. On a CPU a page
+// takes memory only once it is used. Its label says what it holds: the key of all that comes before
+// it, and its own tokens.
+//
+// Invariant: each page is free, held, or cached (labelled, with no holder). Only a sole holder
+// writes to a page, and only past its label, so whatever find() returns can be read at once. Only
+// the engine's thread calls the pool, which outlives every holder.
+class PagePool {
+ public:
+  PagePool(PackPtr pack, int64_t page_bytes, std::span<const CacheGroup> groups, int pages);
+
+  // Holds a free page, else the stalest cached one, which loses its label. Empty if all are held.
+  [[nodiscard]] std::optional<PageId> acquire();
+  void hold(PageId page);
+  void release(PageId page);
+  // Frees a cached page. One that is held stays as it is.
+  void discard(PageId page);
+
+  void label(PageId page, const Digest& before, std::span<const TokenId> tokens);
+
+  // A page keeps its tag for as long as its label. Any thread may call tags().
+  struct Tag {
+    uint64_t key = 0;  // 0 is none.
+    uint64_t publisher = 0;
+  };
+  void tag(PageId page, Tag tag);
+  [[nodiscard]] std::vector<uint64_t> tags(uint64_t publisher) const;
+
+  // The page after `before` that agrees with most of `tokens`, from their start.
+  struct Match {
+    PageId page = -1;
+    int tokens = 0;
+  };
+  [[nodiscard]] Match find(const Digest& before, std::span<const TokenId> tokens) const;
+
+  [[nodiscard]] int holders(PageId page) const { return pages_[page].holders; }
+  [[nodiscard]] int labelled_tokens(PageId page) const;
+  [[nodiscard]] DeviceBytes bytes(PageId page) const {
+    return DeviceBytes(memory_.bytes().subspan(page * page_bytes_, page_bytes_), pack_);
+  }
+  [[nodiscard]] Batch new_batch() const { return {memory_.bytes(), page_bytes_}; }
+
+  [[nodiscard]] int capacity() const { return capacity_; }
+  [[nodiscard]] int64_t page_bytes() const { return page_bytes_; }
+  [[nodiscard]] std::span<const CacheGroup> groups() const { return groups_; }
+  [[nodiscard]] int cached_pages() const { return static_cast<int>(cached_.size()); }
+  [[nodiscard]] int held_pages() const {
+    return static_cast<int>(pages_.size() - free_.size() - cached_.size());
+  }
+  [[nodiscard]] int available_pages() const { return capacity_ - held_pages(); }
+
+  // Throws a logic_error unless the invariant is true and `holds` lists every hold. For tests.
+  void audit(std::span<const PageId> holds) const;
+
+ private:
+  // In this order, the labels that agree most with some tokens are the neighbours of their place.
+  struct Label {
+    Digest before;
+    std::vector<TokenId> tokens;
+    PageId page;
+
+    auto operator<=>(const Label&) const = default;
+  };
+  using Labels = std::set<Label>;
+
+  struct Page {
+    int holders = 0;
+    std::optional<Labels::const_iterator> label;
+    std::list<PageId>::const_iterator place_in_cache;
+  };
+
+  void unlabel(PageId page);
+  [[nodiscard]] bool is_redundant(Labels::const_iterator label) const;
+
+  int capacity_;
+  int64_t page_bytes_;
+  std::vector<CacheGroup> groups_;
+  const Pack* pack_;
+  DeviceBuffer memory_;
+  std::vector<Page> pages_;  // Those that have ever been used.
+  std::vector<PageId> free_;
+  std::list<PageId> cached_;  // Stalest first.
+  Labels labels_;
+  mutable std::mutex tags_mutex_;
+  std::vector<Tag> tags_;  // By page.
+};
+
+}  // namespace tandem

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/token.h"
+#include "engine/sampling/sampling.h"
+
+namespace tandem {
+
+// Standard Gumbel noise that depends on nothing but its arguments.
+double gumbel_noise(uint64_t seed, int choice, int64_t position, TokenId token);
+
+// Chooses one sequence's tokens. A draw is the allowed token with the largest
+// logit / temperature + gumbel_noise(), so it depends on no earlier draw and on no other sequence.
+// Ties in a ranking go to the lower id. The vocabulary is never sorted.
+class Sampler {
+ public:
+  // Finite, since a logit that is not counts as a fault of the model.
+  static constexpr float kBannedLogit = -1e30F;
+
+  Sampler(const Sampling& settings, std::span<const TokenId> prompt);
+
+  // The token for the next output position, which is none of `banned`.
+  [[nodiscard]] TokenId draw(std::span<const float> logits, std::span<const TokenId> banned = {});
+
+  // What draw() would give once `earlier` had been accepted. A draft guesses with this, so it has
+  // the noise that the model will have.
+  [[nodiscard]] TokenId draw_after(std::span<const TokenId> earlier, std::span<const float> logits,
+                                   std::span<const TokenId> banned) const;
+
+  [[nodiscard]] bool greedy() const;
+
+  // Counts `token` as output, and moves to the next position.
+  void accept(TokenId token);
+
+ private:
+  struct Candidate {
+    float logit;
+    TokenId token;
+    uint64_t mass;  // In fixed point, so that sums do not depend on their order.
+  };
+
+  [[nodiscard]] bool penalizes() const;
+  std::span<const float> adjusted(std::span<const float> logits, std::span<const TokenId> banned);
+  void keep_top_k(std::span<const float> logits, float largest) const;
+  void keep_top_p(float largest) const;
+
+  Sampling settings_;
+  int64_t position_ = 0;
+  std::unordered_map<TokenId, int> output_counts_;  // 0 for a token that is only in the prompt.
+
+  // As large as the vocabulary, so a thread has them and not a sequence.
+  static thread_local std::vector<float> adjusted_;
+  static thread_local std::vector<Candidate> candidates_;
+};
+
+}  // namespace tandem

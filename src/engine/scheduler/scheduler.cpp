@@ -1,0 +1,240 @@
+#include "engine/scheduler/scheduler.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_set>
+
+namespace tandem {
+namespace {
+
+// Computing fewer tokens twice costs less than waiting a step for them.
+constexpr int kWorthWaitingFor = 8;
+
+// Whether `leader` has yet to compute the next `count` tokens that `job` could take from it.
+bool leads(const SequenceState& leader, const SequenceState& job, int count, int limit) {
+  const int end = std::max(leader.computed(), job.computed()) + count;
+  if (end > std::min(limit, leader.length())) return false;
+  const int page = (end - 1) / kPagePositions;
+  const int within = end - page * kPagePositions;
+  return leader.key(page) == job.key(page) &&
+         std::ranges::equal(leader.page_tokens(page).first(within),
+                            job.page_tokens(page).first(within));
+}
+
+// With lanes, the whole pages that `job` could take from `leader` once that has computed them.
+int pages_to_await(const SequenceState& leader, const SequenceState& job, int limit) {
+  const int passed = std::max(leader.full_pages(), job.full_pages());
+  int pages = passed;
+  while (pages < std::min(limit, leader.length()) / kPagePositions &&
+         leader.key(pages + 1) == job.key(pages + 1)) {
+    ++pages;
+  }
+  return pages > passed ? pages : 0;
+}
+
+// The pages that running jobs will hold once all their tokens are computed, shared ones once.
+class Commitments {
+ public:
+  // Adds the job if, with `spare` pages more, it fits in `capacity`.
+  bool admit(const SequenceState& state, int shareable_pages, int spare, int capacity) {
+    // Keys are chained, so the known ones come first.
+    int shared = 0;
+    for (int unknown = shareable_pages + 1; unknown - shared > 1;) {
+      const int middle = (shared + unknown) / 2;
+      (keys_.contains(short_key(state.key(middle))) ? shared : unknown) = middle;
+    }
+    const int64_t own = state.pages_wanted() - shared;
+    if (pages_ + own + spare > capacity) return false;
+    pages_ += own;
+    for (int page = shared + 1; page <= shareable_pages; ++page) {
+      keys_.insert(short_key(state.key(page)));
+    }
+    return true;
+  }
+
+ private:
+  // A collision only misjudges the room, which Scheduler::reserve makes up for.
+  static uint64_t short_key(const Digest& key) {
+    uint64_t start = 0;
+    std::memcpy(&start, key.data(), sizeof start);
+    return start;
+  }
+
+  int64_t pages_ = 0;
+  std::unordered_set<uint64_t> keys_;
+};
+
+}  // namespace
+
+void Job::count_reused() {
+  reused_tokens_ += std::max(0, state.computed() - furthest_);
+  furthest_ = std::max(furthest_, state.computed());
+}
+
+Scheduler::Scheduler(PagePool& pool, DiskCache* disk, int max_running)
+    : pool_(&pool), max_running_(max_running) {
+  if (disk != nullptr) disk_.emplace(pool, *disk);
+}
+
+void Scheduler::remove(Job& job) {
+  if (disk_) disk_->leave(job.state, job.disk_);
+  job.state.release();
+  std::erase(jobs_, &job);
+}
+
+void Scheduler::preempt(Job& job) {
+  if (!job.running_) return;
+  job.running_ = false;
+  preemptions_ += job.state.pages().empty() ? 0 : 1;
+  job.state.release();
+  job.disk_.searched = false;
+}
+
+void Scheduler::choose_running(std::span<Job* const> jobs) {
+  int64_t unshared = 0;
+  for (const Job* job : jobs.first(std::min<size_t>(jobs.size(), max_running_))) {
+    unshared += job->state.pages_wanted() + 1;
+  }
+  const bool room_for_all = unshared <= pool_->capacity();
+  Commitments commitments;
+  int running = 0;
+  for (Job* job : jobs) {
+    // A newcomer leaves the others a page each to grow by, or it would be pre-empted at once.
+    const int spare = job->running_ ? 0 : running;
+    if (running < max_running_ &&
+        (room_for_all || commitments.admit(job->state, job->first_output() / kPagePositions, spare,
+                                           pool_->capacity()))) {
+      job->running_ = true;
+      ++running;
+    } else {
+      preempt(*job);
+    }
+  }
+}
+
+// Takes all that others have computed. False if more of it is on its way.
+bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
+  SequenceState& state = job.state;
+  const int limit = job.first_output();
+  const bool has_groups = !state.groups().empty();
+  if (!has_groups) state.share_pages(limit);
+  const int worth = job.following_ ? 1 : kWorthWaitingFor;
+  const auto leader = std::ranges::find_if(older_prompts, [&](const Job* older) {
+    return has_groups ? pages_to_await(older->state, state, limit) > 0
+                      : leads(older->state, state, worth, limit);
+  });
+  job.following_ = leader != older_prompts.end();
+  if (job.following_) (*leader)->awaited_end_ = std::min((*leader)->awaited_end_, state.length());
+  // Taking a state is a copy, so a follower waits to take only the last.
+  if (has_groups && job.following_) {
+    (*leader)->state.want_snapshot(pages_to_await((*leader)->state, state, limit));
+  } else if (has_groups) {
+    state.share_pages(limit);
+  }
+  if (disk_ && !job.following_) disk_->restore(state, limit, job.disk_);
+  const bool ready = !job.following_ && !job.disk_.restoring;
+  if (ready) state.copy_partial_page(limit);
+  job.count_reused();
+  return ready;
+}
+
+// Pages on their way from the disk, or computed twice, can take the room that a job was promised.
+// Then the youngest jobs give way.
+bool Scheduler::reserve(Job& job, int tokens, std::span<Job* const> jobs) {
+  for (size_t youngest = jobs.size() - 1; !job.state.reserve(tokens); --youngest) {
+    if (jobs[youngest] == &job) return false;
+    preempt(*jobs[youngest]);
+  }
+  return true;
+}
+
+Scheduler::Step Scheduler::schedule(const StepCost& cost) {
+  if (disk_) disk_->collect();
+  std::vector<Job*> jobs;
+  for (const bool paused : {false, true}) {
+    std::ranges::copy_if(jobs_, std::back_inserter(jobs),
+                         [&](const Job* job) { return job->paused == paused; });
+  }
+  choose_running(jobs);
+
+  std::vector<Job*> leaders;
+  std::vector<Job*> ready;
+  for (Job* job : jobs) {
+    if (!job->running_ || job->paused) continue;
+    if (job->held) {
+      job->state.share_pages(job->first_output());
+      job->count_reused();
+      continue;
+    }
+    const SequenceState& state = job->state;
+    job->awaited_end_ = INT_MAX;
+    const bool can_go = state.pending() == 1 || catch_up(*job, leaders);
+    if (state.pending() > 1) leaders.push_back(job);
+    if (can_go) ready.push_back(job);
+  }
+
+  std::vector<PendingPrompt> prompts;
+  StepWork streams;
+  for (const Job* job : ready) {
+    const SequenceState& state = job->state;
+    if (state.pending() == 1) {
+      streams.add_decode(state.computed());
+    } else {
+      prompts.push_back({state.computed(), state.pending(), job->score_from.has_value(),
+                         job->awaited_end_ - state.computed()});
+    }
+  }
+
+  const std::vector<int> shares = share_step(streams, prompts, cost);
+  auto share = shares.begin();
+  Step step;
+  for (Job* job : ready) {
+    if (!job->running_) break;  // An older job took its pages, and those of all that follow.
+    const int position = job->state.computed();
+    const bool is_stream = job->state.pending() == 1;
+    const int tokens = is_stream ? 1 : *share++;
+    if (tokens == 0 || !reserve(*job, tokens, jobs)) continue;
+    const int outputs = std::clamp(position + tokens - job->first_output(), 0, tokens);
+    step.slices.push_back({job, tokens, outputs});
+    if (is_stream) {
+      step.work.add_decode(position);
+    } else {
+      step.work.add_prompt(position, tokens, outputs);
+    }
+  }
+  return step;
+}
+
+void Scheduler::commit(const Step& step) {
+  computed_tokens_ += step.work.rows;
+  for (const Slice& slice : step.slices) commit(*slice.job, slice.tokens);
+}
+
+void Scheduler::commit(Job& job, int tokens) {
+  const int first_computed_page = job.state.full_pages();
+  job.state.commit(tokens);
+  job.furthest_ = std::max(job.furthest_, job.state.computed());
+  if (disk_) disk_->save(job.state, first_computed_page, job.disk_);
+}
+
+SchedulerStats Scheduler::stats() const {
+  const auto running = static_cast<int>(std::ranges::count(jobs_, true, &Job::running_));
+  return {.running = running,
+          .waiting = static_cast<int>(jobs_.size()) - running,
+          .pages = pool_->capacity(),
+          .held_pages = pool_->held_pages(),
+          .cached_pages = pool_->cached_pages(),
+          .preemptions = preemptions_,
+          .computed_tokens = computed_tokens_};
+}
+
+void Scheduler::audit() const {
+  std::vector<PageId> holds = disk_ ? disk_->held_pages() : std::vector<PageId>();
+  for (const Job* job : jobs_) {
+    std::ranges::copy(job->state.pages(), std::back_inserter(holds));
+    job->state.groups().list_holds(holds);
+  }
+  pool_->audit(holds);
+}
+
+}  // namespace tandem

@@ -1,0 +1,90 @@
+#include "engine/scheduler/step_cost.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "runtime/graph/state_layout.h"
+
+namespace tandem {
+namespace {
+
+// For one thread, on the slow side: a first step that is too short does no harm.
+constexpr double kBytesPerSecond = 15e9;
+constexpr double kMatmulOpsPerSecond = 150e9;
+constexpr double kAttentionOpsPerSecond = 40e9;
+constexpr int kThreadsThatSaturateMemory = 4;
+
+// A step that the system interrupted says little about the next, so each moves the estimate only a
+// bounded part of the way.
+constexpr double kLargestSurprise = 3;
+constexpr double kLearningRate = 0.3;
+constexpr double kCloseEnough = 1.25;
+
+}  // namespace
+
+void StepWork::add_decode(int position) {
+  ++rows;
+  ++outputs;
+  decode_keys += position + 1;
+}
+
+void StepWork::add_prompt(int position, int tokens, int wanted_outputs) {
+  rows += tokens;
+  outputs += wanted_outputs;
+  prompt_keys += int64_t{tokens} * (2 * position + tokens + 1) / 2;
+}
+
+StepCost::StepCost(const ModelConfig& config, uint64_t weight_bytes, int64_t page_bytes,
+                   int threads) {
+  const double bandwidth = kBytesPerSecond * std::min(threads, kThreadsThatSaturateMemory);
+  const double matmul = kMatmulOpsPerSecond * threads;
+  const double layers = config.layers;
+  const double hidden = config.hidden_size;
+  const ExpertsShape& experts = config.experts;
+  const double ffn = experts.count > 0 ? experts.used * experts.ffn_size : config.ffn_size;
+  const double layer_weights =
+      hidden * (2.0 * (config.heads + config.kv_heads) * config.head_dim + 3 * ffn);
+  // One token reads only its own experts.
+  const double active = layers * layer_weights + hidden * config.vocab_size;
+  const double idle = layers * hidden * 3 * (experts.count - experts.used) * experts.ffn_size;
+  active_share_ = active / (active + idle);
+  unit_seconds_ = {
+      static_cast<double>(weight_bytes) * active_share_ / bandwidth,
+      2 * layers * layer_weights / matmul,
+      2 * hidden * config.vocab_size / matmul,
+      4 * layers * config.heads * config.head_dim / (kAttentionOpsPerSecond * threads),
+      static_cast<double>(page_bytes) / kPagePositions / bandwidth,
+  };
+}
+
+StepCost::Terms StepCost::terms(const StepWork& work) const {
+  const std::array<int64_t, 5> units{1, work.rows, work.outputs, work.prompt_keys,
+                                     work.decode_keys};
+  Terms terms{};
+  for (size_t i = 0; i < terms.size(); ++i) {
+    terms[i] = unit_seconds_[i] * static_cast<double>(units[i]);
+  }
+  return terms;
+}
+
+double StepCost::seconds(const StepWork& work) const {
+  const Terms parts = terms(work);
+  return std::accumulate(parts.begin(), parts.end(), 0.0);
+}
+
+// A normalised gradient step on the logarithms: each term takes the blame by its share of the
+// estimate, and none can turn negative.
+void StepCost::learn(const StepWork& work, double measured_seconds) {
+  const Terms parts = terms(work);
+  const double estimate = seconds(work);
+  const double surprise =
+      std::clamp(measured_seconds / estimate, 1 / kLargestSurprise, kLargestSurprise);
+  if (surprise < kCloseEnough) trusted_rows_ = std::max<int>(trusted_rows_, 2 * work.rows);
+  const double norm = std::inner_product(parts.begin(), parts.end(), parts.begin(), 0.0);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    unit_seconds_[i] *= std::pow(surprise, kLearningRate * parts[i] * estimate / norm);
+  }
+}
+
+}  // namespace tandem

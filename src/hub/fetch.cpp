@@ -1,0 +1,266 @@
+#include "hub/fetch.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/byte_size.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "formats/pipeline_files.h"
+#include "formats/safetensors.h"
+#include "formats/tensor_map.h"
+#include "hub/model_files.h"
+#include "models/draft/config.h"
+#include "models/image/pipeline_config.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kMaxSmallFileBytes = uint64_t{256} << 20;
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 12;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
+    text += (i > 0 ? ", " : "") + printable(names[i]);
+  }
+  if (names.size() > kShown) text += fmt::format(" and {} more", names.size() - kShown);
+  return text;
+}
+
+class Fetcher {
+ public:
+  Fetcher(RemoteRepo& remote, const RepoCache& cache, const ModelId& id, const Listing& listing,
+          Trust trust)
+      : remote_(remote),
+        cache_(cache),
+        id_(id),
+        listing_(listing),
+        trust_(trust),
+        snapshot_(cache.snapshot(listing.commit)) {}
+
+  fs::path fetch(Need need) {
+    if (id_.quant.empty() && need == Need::weights && pipeline::is_among(has_file())) {
+      fetch_pipeline();
+      return snapshot_;
+    }
+    const std::vector<std::string> ggufs = gguf_models(listing_.files);
+    const bool has_safetensors = listing_.has(kSafetensorsFile) || listing_.has(kSafetensorsIndex);
+    if (!has_safetensors) {
+      cache_.mark_absent(listing_.commit, kSafetensorsFile);
+      cache_.mark_absent(listing_.commit, kSafetensorsIndex);
+    }
+    if (!id_.quant.empty() || (!has_safetensors && !ggufs.empty())) {
+      const std::string name = choose_gguf(ggufs);
+      return need == Need::weights ? fetch_gguf(name) : fetch_gguf_metadata(name);
+    }
+    if (need == Need::tokenizer) {
+      fetch_small(kTokenizerFile);
+      fetch_optional();
+    } else if (has_safetensors) {
+      fetch_folder();
+    } else {
+      fail(
+          "{} has neither {} nor a GGUF file; other formats are not supported. Look for a "
+          "converted copy.",
+          id_.repo, kSafetensorsFile);
+    }
+    return snapshot_;
+  }
+
+ private:
+  RemoteFile describe(std::string_view name) {
+    if (!listing_.has(name)) {
+      fail("{} has no {}, which the model needs. Look for a GGUF copy of it.", id_.repo,
+           printable(name));
+    }
+    return remote_.describe(listing_.commit, std::string(name));
+  }
+
+  fs::path fetch_small(std::string_view name) {
+    if (!fetched_.emplace(name).second) return snapshot_ / name;
+    const RemoteFile file = describe(name);
+    if (file.size > kMaxSmallFileBytes) {
+      fail("{}: larger than the limit of {}.", display_name(file),
+           format_bytes(kMaxSmallFileBytes));
+    }
+    download(remote_, cache_, listing_.commit, file, trust_);
+    return snapshot_ / name;
+  }
+
+  JsonValue fetch_json(std::string_view name) {
+    return JsonValue::parse(read_text_file(fetch_small(name), kMaxJsonBytes),
+                            fmt::format("{}/{}", id_.repo, name));
+  }
+
+  void fetch_optional() {
+    if (listing_.has(kToolTemplateFile)) fetch_small(kToolTemplateFile);
+    for (const std::string_view name : kOptionalFiles) {
+      if (listing_.has(name)) {
+        fetch_small(name);
+      } else {
+        cache_.mark_absent(listing_.commit, name);
+      }
+    }
+  }
+
+  void fetch_folder() {
+    const JsonValue config = fetch_json(kConfigFile);
+    // Reading the settings downloads the files that they need.
+    const auto other_file = [this](std::string_view name) -> std::optional<JsonValue> {
+      if (listing_.has(name)) return fetch_json(name);
+      cache_.mark_absent(listing_.commit, name);
+      return std::nullopt;
+    };
+    const std::optional<JsonValue> generation = other_file(kGenerationFile);
+    const bool is_draft = DraftConfig::is_in(config);  // It uses its target's tokenizer.
+    if (!is_draft) {
+      // At its smallest, as --weights q4.
+      check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(settings_from_json(
+                                              config, generation, other_file)))));
+    }
+
+    std::vector<std::string> names{std::string(kSafetensorsFile)};
+    if (!listing_.has(kSafetensorsFile)) names = shard_names(fetch_json(kSafetensorsIndex));
+    const std::vector<RemoteFile> weights = describe_all(names);
+    check_disk(weights);
+    if (!is_draft) fetch_small(kTokenizerFile);
+    fetch_optional();
+    // Last, so that a snapshot with weights has all the rest.
+    for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);
+  }
+
+  [[nodiscard]] pipeline::HasFile has_file() const {
+    return [this](std::string_view name) { return listing_.has(name); };
+  }
+
+  // Such a repository often holds the same weights several times, in other types and formats.
+  void fetch_pipeline() {
+    const bool is_whole = listing_.has(pipeline::kIndex);
+    if (is_whole) check_pipeline_index(fetch_json(pipeline::kIndex));
+    const pipeline::Files files = pipeline::files_among(has_file(), id_.repo);
+    for (const std::string& name : files.small) fetch_small(name);
+    if (is_whole) read_pipeline_config(snapshot_, std::nullopt);
+    const std::vector<RemoteFile> weights = describe_all(files.weights);
+    uint64_t total = 0;
+    for (const RemoteFile& file : weights) total += file.size;
+    check_memory(total);
+    check_disk(weights);
+    for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);
+  }
+
+  [[nodiscard]] std::string choose_gguf(const std::vector<std::string>& models) const {
+    if (models.empty()) {
+      fail("{} has no GGUF file. Leave out ':{}', and choose a format with --weights.", id_.repo,
+           printable(id_.quant));
+    }
+    const std::vector<std::string> matches = matching_ggufs(models, id_);
+    if (matches.size() != 1) {
+      fail("{} has {} GGUF file for {}. After the colon, name the type or the file of one of: {}.",
+           id_.repo, matches.empty() ? "no" : "more than one",
+           id_.quant.empty() ? "Q4_K_M" : printable(id_.quant),
+           some_of(matches.empty() ? models : matches));
+    }
+    if (id_.quant.empty()) log::info("using {} of {}", printable(matches.front()), id_.repo);
+    return matches.front();
+  }
+
+  fs::path fetch_gguf(const std::string& name) {
+    const std::vector<RemoteFile> parts = describe_all(gguf_part_names(name));
+    if (bytes_lacking(parts) > 0) {
+      std::vector<GgufHeader> headers;
+      uint64_t total = 0;
+      for (const RemoteFile& part : parts) {
+        std::string start;
+        headers.push_back(read_until_parsed(part, start, parse_gguf_header));
+        total += part.size;
+      }
+      map_gguf(std::move(headers));
+      check_memory(total);
+      check_disk(parts);
+    }
+    for (const RemoteFile& part : parts) download(remote_, cache_, listing_.commit, part, trust_);
+    return snapshot_ / name;
+  }
+
+  fs::path fetch_gguf_metadata(const std::string& name) {
+    std::string start;
+    read_until_parsed(describe(name), start, parse_gguf_metadata);
+    fs::path path = cache_.gguf_headers(listing_.commit) / name;
+    write_atomically(path, start);
+    return path;
+  }
+
+  // Reads ever more of a file into `start`. The parser's own limit ends the loop.
+  template <class Parsed>
+  Parsed read_until_parsed(const RemoteFile& file, std::string& start,
+                           std::optional<Parsed> (*parse)(std::span<const std::byte>,
+                                                          const std::string&, uint64_t)) {
+    for (uint64_t wanted = 1 << 20;; wanted *= 2) {
+      remote_.read(file, start.size(), std::min(wanted, file.size),
+                   [&](uint64_t position, std::string_view bytes) {
+                     start.resize(position);
+                     start += bytes;
+                   });
+      if (auto parsed = parse(std::as_bytes(std::span(start)), display_name(file), file.size)) {
+        return std::move(*parsed);
+      }
+    }
+  }
+
+  std::vector<RemoteFile> describe_all(const std::vector<std::string>& names) {
+    std::vector<RemoteFile> files;
+    files.reserve(names.size());
+    for (const std::string& name : names) files.push_back(describe(name));
+    return files;
+  }
+
+  [[nodiscard]] std::string display_name(const RemoteFile& file) const {
+    return id_.repo + "/" + printable(file.name);
+  }
+
+  [[nodiscard]] uint64_t bytes_lacking(const std::vector<RemoteFile>& files) const {
+    uint64_t bytes = 0;
+    for (const RemoteFile& file : files) bytes += bytes_to_download(cache_, listing_.commit, file);
+    return bytes;
+  }
+
+  void check_memory(uint64_t needed) const {
+    const uint64_t memory = this_machine().memory_bytes;
+    if (needed <= memory) return;
+    fail("{} needs at least {} of memory, and this machine has {}. Choose a smaller model.",
+         id_.repo, format_bytes(needed), format_bytes(memory));
+  }
+
+  void check_disk(const std::vector<RemoteFile>& files) const {
+    fs::path folder = cache_.folder();
+    std::error_code error;
+    while (!fs::exists(folder, error) && folder.has_relative_path()) folder = folder.parent_path();
+    const uint64_t available = fs::space(folder, error).available;
+    const uint64_t needed = bytes_lacking(files);
+    if (error || needed <= available) return;
+    fail(
+        "{} needs {} of disk space, and {} has {} free. Make room, or set HF_HOME to another disk.",
+        id_.repo, format_bytes(needed), folder.string(), format_bytes(available));
+  }
+
+  RemoteRepo& remote_;
+  const RepoCache& cache_;
+  const ModelId& id_;
+  const Listing& listing_;
+  Trust trust_;
+  fs::path snapshot_;
+  std::set<std::string> fetched_;
+};
+
+}  // namespace
+
+fs::path fetch_model(RemoteRepo& remote, const RepoCache& cache, const ModelId& id,
+                     const Listing& listing, Need need, Trust trust) {
+  return Fetcher(remote, cache, id, listing, trust).fetch(need);
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "hub/download.h"
+#include "hub/model_id.h"
+#include "hub/resolve.h"
+
+namespace tandem::hub {
+
+// Downloads what `need` calls for of a listed revision, and returns the model's path. No weight is
+// fetched until the model is known to be supported and to fit the disk and the memory.
+std::filesystem::path fetch_model(RemoteRepo& remote, const RepoCache& cache, const ModelId& id,
+                                  const Listing& listing, Need need, Trust trust);
+
+}  // namespace tandem::hub

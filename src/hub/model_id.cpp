@@ -1,0 +1,153 @@
+#include "hub/model_id.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/gguf_header.h"
+#include "formats/safetensors.h"
+
+namespace tandem::hub {
+namespace {
+
+constexpr auto kNowhere = std::string_view::npos;
+
+bool is_repo_name(std::string_view name) {
+  constexpr std::string_view kAllowed = "abcdefghijklmnopqrstuvwxyz0123456789_-.";
+  // The cache joins owner and name with "--".
+  return !name.empty() && name.size() <= 96 && name.front() != '.' && name.front() != '-' &&
+         lower_case(name).find_first_not_of(kAllowed) == kNowhere && name.find("--") == kNowhere;
+}
+
+// In lower case, without ".gguf" and the number of a part.
+std::string stem_of(const std::string& file) {
+  constexpr size_t kPartSize = std::string_view("-00001-of-00002").size();
+  std::string stem = lower_case(file.substr(0, file.size() - std::string_view(".gguf").size()));
+  if (gguf_part_names(file).size() > 1) stem.resize(stem.size() - kPartSize);
+  return stem;
+}
+
+// Q4_K is not a word of "model-Q4_K_M", nor F16 of "model-BF16".
+bool has_word(std::string_view stem, std::string_view word, bool at_end) {
+  for (size_t at = stem.find(word); at != kNowhere; at = stem.find(word, at + 1)) {
+    const size_t end = at + word.size();
+    const bool starts = at == 0 || std::string_view("-._/").find(stem[at - 1]) != kNowhere;
+    const bool ends = end == stem.size() || (!at_end && (stem[end] == '-' || stem[end] == '.'));
+    if (starts && ends) return true;
+  }
+  return false;
+}
+
+// The parts of a name that lie between its separators.
+std::vector<std::string> words_in(std::string_view name) {
+  std::vector<std::string> words(1);
+  for (const char letter : lower_case(name)) {
+    if (std::string_view("-._/ ").find(letter) == kNowhere) {
+      words.back() += letter;
+    } else {
+      words.emplace_back();
+    }
+  }
+  return words;
+}
+
+bool mentions(std::string_view name, std::string_view word) {
+  return std::ranges::count(words_in(name), word) > 0;
+}
+
+// Whether it starts the name of a type of weights, as "q4", "iq3" and "bf16" do.
+bool is_type_word(std::string_view word) {
+  const size_t digit = word.find_first_of("0123456789");
+  constexpr std::array<std::string_view, 9> kStarts{"q",  "iq",   "tq",   "f",  "bf",
+                                                    "fp", "mxfp", "nvfp", "int"};
+  return digit != kNowhere && std::ranges::count(kStarts, word.substr(0, digit)) > 0;
+}
+
+constexpr std::array<std::string_view, 4> kDraftKinds{"mtp", "eagle3", "dflash", "dspark"};
+// A whole model's name may have these too, as in "Qwen3.6-27B-MTP-Q4_0.gguf".
+constexpr std::array<std::string_view, 12> kSideWords{"mtp",     "eagle3",    "dflash",  "dspark",
+                                                      "nextn",   "draft",     "drafter", "lora",
+                                                      "adapter", "projector", "vocoder", "vocab"};
+
+// llama.cpp's drafts start with their kind, and an importance matrix has no type of weights.
+bool is_surely_side_file(const std::string& file) {
+  const std::vector<std::string> words = words_in(file.substr(file.rfind('/') + 1));
+  return std::ranges::count(kDraftKinds, words.front()) > 0 ||
+         (mentions(file, "imatrix") && std::ranges::none_of(words, is_type_word));
+}
+
+// A side word is part of the model's name only if the repository's name and every model have it.
+std::vector<std::string> without_side_files(std::span<const std::string> files,
+                                            std::string_view repo) {
+  std::vector<std::string> models;
+  std::ranges::remove_copy_if(files, std::back_inserter(models), is_surely_side_file);
+  for (const std::string_view word : kSideWords) {
+    const auto has_it = [&](const std::string& file) { return mentions(file, word); };
+    if (!mentions(repo, word) || !std::ranges::all_of(models, has_it))
+      std::erase_if(models, has_it);
+  }
+  return models;
+}
+
+}  // namespace
+
+std::optional<ModelId> ModelId::parse(std::string_view text) {
+  ModelId id;
+  id.repo = text.substr(0, text.find_first_of("@:"));
+  const size_t slash = id.repo.find('/');
+  if (slash == kNowhere || !is_repo_name(id.repo.substr(0, slash)) ||
+      !is_repo_name(id.repo.substr(slash + 1))) {
+    return std::nullopt;
+  }
+  for (const char mark : {'@', ':'}) {
+    const size_t at = text.find(mark);
+    if (at == kNowhere) continue;
+    const std::string_view part = text.substr(at + 1, text.find_first_of("@:", at + 1) - at - 1);
+    if (at != text.rfind(mark) || !is_safe_relative_path(part)) return std::nullopt;
+    (mark == '@' ? id.revision : id.quant) = part;
+  }
+  return id;
+}
+
+std::vector<std::string> gguf_models(std::span<const std::string> files) {
+  std::vector<std::string> models;
+  for (const std::string& file : files) {
+    if (!file.ends_with(".gguf") || lower_case(file).find("mmproj") != kNowhere) continue;
+    if (file.find("-00001-of-") != kNowhere || file.find("-of-0") == kNowhere) {
+      models.push_back(file);
+    }
+  }
+  std::ranges::sort(models);
+  return models;
+}
+
+std::vector<std::string> matching_ggufs(std::span<const std::string> files, const ModelId& id) {
+  const std::string& quant = id.quant;
+  if (std::ranges::find(files, quant) != files.end()) return {quant};
+  std::vector<std::string> models = without_side_files(files, id.repo);
+  if (quant.empty() && models.size() == 1) return models;
+  const std::string word = quant.empty() ? "q4_k_m" : lower_case(quant);
+  std::vector<std::string> matches;
+  for (const bool at_end : {true, false}) {
+    for (const std::string& model : models) {
+      if (has_word(stem_of(model), word, at_end)) matches.push_back(model);
+    }
+    if (!matches.empty()) break;
+  }
+  // Some repositories hold one model both split and whole. The whole one sorts last.
+  if (matches.size() == 2 && stem_of(matches[0]) == stem_of(matches[1])) return {matches[1]};
+  return matches;
+}
+
+bool is_hex(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == kNowhere;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,164 @@
+#include "hub/resolve.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "formats/gguf_header.h"
+#include "formats/pipeline_files.h"
+#include "formats/safetensors.h"
+#include "formats/settings.h"
+#include "hub/environment.h"
+#include "hub/fetch.h"
+#include "hub/model_files.h"
+#include "models/draft/checkpoint.h"
+
+namespace tandem {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct CachedModel {
+  std::string commit;
+  fs::path path;
+  // A file that the hub may have, and that would matter. Empty if the cache rules out all such.
+  std::string doubt;
+};
+
+bool has_weights(const Listing& cached, const fs::path& snapshot) {
+  if (cached.has(kSafetensorsFile)) return true;
+  if (!cached.has(kSafetensorsIndex)) return false;
+  try {
+    return std::ranges::all_of(shard_names(JsonValue::read(snapshot / kSafetensorsIndex)),
+                               [&](const std::string& shard) { return cached.has(shard); });
+  } catch (const Error&) {
+    return false;  // Fetching replaces a damaged index, or else reports it.
+  }
+}
+
+std::optional<fs::path> find_gguf(const fs::path& folder, const ModelId& id, Need need) {
+  const Listing cached{"", files_below(folder)};
+  const std::vector<std::string> matches = matching_ggufs(gguf_models(cached.files), id);
+  if (matches.size() != 1) return std::nullopt;
+  const auto is_cached = [&](const std::string& part) { return cached.has(part); };
+  if (need == Need::weights && !std::ranges::all_of(gguf_part_names(matches.front()), is_cached)) {
+    return std::nullopt;
+  }
+  return folder / matches.front();
+}
+
+// transformers caches an embedding model without the files that say how to pool. Most models have
+// none, so they are missed only by those whose type or name shows that they embed.
+std::string missing_pooling_file(const RepoCache& cache, const ModelId& id, const Listing& cached) {
+  const fs::path snapshot = cache.snapshot(cached.commit);
+  std::string missing;
+  bool embeds = id.repo.find("mbed") != std::string::npos;
+  const auto other_file = [&](std::string_view name) -> std::optional<JsonValue> {
+    if (cached.has(name)) return JsonValue::read(snapshot / name);
+    if (!cache.known_absent(cached.commit, name)) missing = name;
+    return std::nullopt;
+  };
+  try {
+    embeds |= settings_from_json(JsonValue::read(snapshot / kConfigFile), std::nullopt, other_file)
+                  .config.encoder.has_value();
+  } catch (const Error&) {
+    embeds |= cached.has(kModulesFile);  // Opening the model reports the fault, if it stays.
+  }
+  return embeds ? missing : "";
+}
+
+std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id, Need need) {
+  const std::optional<std::string> commit = cache.commit_of(id.revision);
+  if (!commit) return std::nullopt;
+  const fs::path snapshot = cache.snapshot(*commit);
+  const Listing cached{*commit, files_below(snapshot)};
+  CachedModel model{*commit, snapshot, ""};
+
+  const auto is_cached = [&](std::string_view name) { return cached.has(name); };
+  if (id.quant.empty() && pipeline::is_complete(is_cached)) return model;
+  if (id.quant.empty() && (cached.has(kTokenizerFile) || DraftCheckpoint::is_at(snapshot)) &&
+      (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
+    if (need == Need::weights) model.doubt = missing_pooling_file(cache, id, cached);
+    for (const std::string_view name : kOptionalFiles) {
+      if (!cached.has(name) && !cache.known_absent(*commit, name)) model.doubt = name;
+    }
+    return model;
+  }
+
+  std::optional<fs::path> gguf = find_gguf(snapshot, id, need);
+  if (!gguf && need == Need::tokenizer) gguf = find_gguf(cache.gguf_headers(*commit), id, need);
+  if (!gguf) return std::nullopt;
+  model.path = *gguf;
+  // A bare name means the safetensors, if the repository has them.
+  if (id.quant.empty() && !(cache.known_absent(*commit, kSafetensorsFile) &&
+                            cache.known_absent(*commit, kSafetensorsIndex))) {
+    model.doubt = kSafetensorsFile;
+  }
+  return model;
+}
+
+fs::path update(const ModelId& id, const RepoCache& cache, const std::optional<CachedModel>& cached,
+                Need need, bool refresh) {
+  RemoteRepo remote(id.repo);
+  // To settle a doubt is no reason to wait long, nor to move to another commit.
+  const bool only_in_doubt = cached && !refresh;
+  Listing listing;
+  try {
+    listing = remote.list(only_in_doubt ? cached->commit : id.revision, only_in_doubt);
+  } catch (const DownloadError& error) {
+    if (!cached) throw;
+    log::warn("using the cached {} without checking for {}: {}", id.repo,
+              refresh ? "a newer one" : cached->doubt, error.what());
+    return cached->path;
+  }
+  fs::path path =
+      fetch_model(remote, cache, id, listing, need, refresh ? Trust::hash : Trust::size);
+  // Last, so that an update that fails leaves the older snapshot in use.
+  cache.set_commit(id.revision, listing.commit);
+  return path;
+}
+
+fs::path resolve(const std::string& model, Need need, bool refresh) {
+  std::error_code error;
+  if (fs::exists(model, error)) return model;
+  const std::optional<ModelId> id = ModelId::parse(model);
+  if (!id || (model == id->repo && model.ends_with(".gguf"))) {
+    fail(
+        "'{}' is neither a path that exists nor a model's name. Give a folder, a .gguf file or "
+        "owner/name[@revision][:Q4_K_M].",
+        printable(model, 300));
+  }
+  const RepoCache cache(id->repo);
+  const std::optional<CachedModel> cached = find_cached(cache, *id, need);
+  if (cached && (is_offline() || (cached->doubt.empty() && !refresh))) {
+    if (!cached->doubt.empty()) {
+      log::warn("using the cached {} without checking for {}, as HF_HUB_OFFLINE is set.", id->repo,
+                cached->doubt);
+    }
+    return cached->path;
+  }
+  try {
+    if (is_offline()) {
+      throw DownloadError(
+          fmt::format("HF_HUB_OFFLINE is set, and the cache in {} lacks it. Unset "
+                      "that variable.",
+                      cache_folder().string()));
+    }
+    return update(*id, cache, cached, need, refresh);
+  } catch (const DownloadError& failure) {
+    fail("cannot download {}: {}", printable(model), failure.what());
+  }
+}
+
+}  // namespace
+}  // namespace hub
+
+std::filesystem::path resolve_model(const std::string& model, Need need) {
+  return hub::resolve(model, need, /*refresh=*/false);
+}
+
+std::filesystem::path pull_model(const std::string& model) {
+  return hub::resolve(model, Need::weights, /*refresh=*/true);
+}
+
+}  // namespace tandem

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "media/image.h"
+
+namespace tandem {
+
+inline constexpr int64_t kMostFilePixels = 25'000'000;
+inline constexpr int kLongestFileSide = 16'384;
+
+// Reads a PNG, a JPEG or a WebP, and turns a photo the way that its EXIF says. Anything else, and
+// one that is damaged or too large, is a RequestError about `name`.
+Image decode_image(std::string_view file, std::string_view name);
+
+enum class ImageFormat : uint8_t { png, jpeg, webp };
+
+std::string_view format_name(ImageFormat format);
+std::optional<ImageFormat> image_format_named(std::string_view name);
+
+struct ImageEncoding {
+  ImageFormat format = ImageFormat::png;
+  int quality = 100;  // For the formats that lose detail.
+};
+
+// Opacity is dropped. A PNG carries any `settings` as its text "tandem".
+std::string encode_image(const Image& image, ImageEncoding encoding, std::string_view settings);
+
+}  // namespace tandem

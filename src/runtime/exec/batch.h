@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "tandem/kernel_pack.h"
+
+namespace tandem {
+
+// A sequence's pages in the lanes of a model that has any. tandem_step describes them.
+struct CacheGroupPages {
+  int groups = 0;
+  const int32_t* table = nullptr;
+  const int32_t* working = nullptr;
+  int sure_end = 0;
+};
+
+// One step's work: the next tokens of any number of sequences, side by side without padding.
+// Clearing keeps the memory, so a batch that is reused stops allocating.
+class Batch {
+ public:
+  // Page p starts at byte p * page_bytes of `pages`.
+  Batch(std::span<std::byte> pages, int64_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
+
+  void clear();
+
+  // Adds one or more tokens of a sequence, and asks for the results of the last `outputs` of them.
+  // `page_table` covers them and all earlier positions, and must last until the step has run.
+  void add(std::span<const TokenId> tokens, int first_position, std::span<const int32_t> page_table,
+           int outputs, const CacheGroupPages& groups = {});
+
+  // Adds a whole text, in a batch that has no pages, and asks for the results of `outputs` tokens
+  // from `first_output` on. Tokens have the type 1 from `typed_from` on, and 0 before.
+  void add_whole(std::span<const TokenId> tokens, int typed_from, int first_output, int outputs);
+
+  [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
+  [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
+
+  // A view for the packs, valid until the batch changes.
+  [[nodiscard]] tandem_step step(int threads) const;
+
+ private:
+  std::span<std::byte> pages_;
+  int64_t page_bytes_;
+  std::vector<TokenId> tokens_;
+  std::vector<int32_t> positions_;
+  std::vector<int32_t> row_pages_;
+  std::vector<int32_t> outputs_;
+  std::vector<int32_t> first_rows_{0};
+  std::vector<const int32_t*> page_tables_;
+  int groups_ = 0;
+  std::vector<const int32_t*> group_tables_;
+  std::vector<const int32_t*> working_pages_;
+  std::vector<int32_t> sure_ends_;
+  std::vector<int32_t> token_types_;
+};
+
+// A step's results: one row for each output row of the batch, in the order of adding. They last
+// until the next step.
+struct Rows {
+  const float* data = nullptr;
+  int count = 0;
+  int64_t width = 0;
+  int64_t stride = 0;
+
+  [[nodiscard]] std::span<const float> operator[](int64_t row) const {
+    return {data + row * stride, static_cast<size_t>(width)};
+  }
+  [[nodiscard]] Rows slice(int first, int rows) const {
+    return {data + first * stride, rows, width, stride};
+  }
+};
+
+}  // namespace tandem

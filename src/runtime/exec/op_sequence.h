@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "runtime/exec/batch.h"
+#include "runtime/exec/thread_pool.h"
+#include "runtime/graph/graph.h"
+#include "runtime/packs/pack.h"
+#include "runtime/profile/profiler.h"
+
+namespace tandem {
+
+// Where ops run. The pool and the profiler outlive whatever is built on it.
+struct Device {
+  PackList packs;
+  ThreadPool* pool;
+  Profiler* profiler = nullptr;
+  bool yields = false;  // Its steps are long, so those of other models may run in the middle.
+};
+
+tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);
+
+// Nodes with their kernels resolved and their memory fixed, ready to run for any batch that fits.
+class OpSequence {
+ public:
+  // `tensors` is indexed by ValueId, and outlives the sequence.
+  OpSequence(Device device, std::span<const Node> nodes, std::span<const tandem_tensor> tensors);
+  OpSequence(const OpSequence&) = delete;
+  OpSequence& operator=(const OpSequence&) = delete;
+
+  // One parallel region, broken only by kernels that run outside it. Allocates nothing,
+  // unless it is being profiled. A device with a queue only queues the work, in a DeviceLock.
+  void run(const tandem_step& step);
+  // Whether the step under way is to time each op.
+  [[nodiscard]] bool is_timed() const {
+    return device_.profiler != nullptr && device_.profiler->times_ops();
+  }
+
+  [[nodiscard]] const Pack& pack_of(size_t node) const { return *ops_[node].pack; }
+
+ private:
+  struct Op {
+    Op() = default;
+    Op(const Op&) = delete;
+    Op& operator=(const Op&) = delete;
+    ~Op();
+
+    tandem_op descriptor{};
+    tandem_kernel kernel{};
+    const Pack* pack = nullptr;  // Set once the kernel is prepared.
+  };
+
+  // What a task needs to know.
+  struct Stage {
+    OpSequence* sequence;
+    const Op* op;
+    int32_t phase;
+  };
+
+  void prepare(Op& op, const Node& node) const;
+  static void run_task(const void* stage, int64_t index, int thread);
+  static void run_timed_task(const void* stage, int64_t index, int thread);
+  std::span<OpRun::Interval> intervals_of(const Stage& stage);
+  void report_to_profiler();
+
+  Device device_;
+  std::deque<Op> ops_;
+  std::vector<Stage> stages_;
+  std::vector<Phase> phases_;
+  DeviceBuffer scratch_;
+  int64_t scratch_stride_ = 0;
+  DeviceBuffer workspace_;
+  const tandem_step* step_ = nullptr;
+  std::vector<OpRun::Interval> intervals_;  // [stage][thread], in a step that is profiled.
+};
+
+}  // namespace tandem

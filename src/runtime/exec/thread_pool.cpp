@@ -1,0 +1,182 @@
+#include "runtime/exec/thread_pool.h"
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace tandem {
+namespace {
+
+// Long enough to bridge the sampling between two steps.
+constexpr std::chrono::microseconds kSpinBeforeSleep{500};
+constexpr int kSpinsBeforeYield = 1024;
+
+// A cursor holds, from the top: the phase's number, and the tasks taken from the back and the
+// front.
+constexpr int kCountBits = 24;
+constexpr uint64_t kCountMask = (uint64_t{1} << kCountBits) - 1;
+constexpr size_t kMaxPhases = (size_t{1} << (64 - 2 * kCountBits)) - 1;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+template <class Condition>
+void spin_until(const Condition& condition) {
+  for (int spins = 0; !condition();) {
+    if (spins < kSpinsBeforeYield) {
+      ++spins;
+      relax();
+    } else {
+      std::this_thread::yield();
+    }
+  }
+}
+
+size_t checked(int threads) {
+  if (threads < 1 || threads > ThreadPool::kMaxThreads) {
+    fail("{} threads were asked for. Use 1 to {}.", threads, ThreadPool::kMaxThreads);
+  }
+  return threads;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : cursors_(checked(threads)) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread] { serve(thread); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    fail("cannot start {} threads: {}. Lower --threads.", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  epoch_ += 2;
+  epoch_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(std::span<const Phase> phases) {
+  const FairMutex::Lock lock(fair_mutex_, /*yields=*/false);
+  run_region(phases);
+}
+
+void ThreadPool::run_yielding(std::span<const Phase> phases, int64_t pieces) {
+  FairMutex::Lock lock(fair_mutex_, /*yields=*/true);
+  for (const Phase& phase : phases) {
+    const int64_t each = std::max<int64_t>((phase.tasks + pieces - 1) / pieces, 4 * size());
+    for (int64_t done = 0; done < phase.tasks; done += each) {
+      lock.let_others_in();
+      const Phase piece{phase.run, phase.context, std::min(each, phase.tasks - done),
+                        phase.first + done};
+      run_region({&piece, 1});
+    }
+  }
+}
+
+void ThreadPool::run_region(std::span<const Phase> phases) {
+  while (!phases.empty()) {
+    phases_ = phases.first(std::min(phases.size(), kMaxPhases));
+    phases = phases.subspan(phases_.size());
+    for (Cursor& cursor : cursors_) cursor.taken.store(0, std::memory_order_relaxed);
+    done_.store(0, std::memory_order_relaxed);
+    ++epoch_;
+    if (sleeping_ > 0) epoch_.notify_all();
+    work(0);
+    ++epoch_;
+    spin_until([&] { return inside_ == 0; });
+  }
+}
+
+void ThreadPool::for_each(int64_t tasks, const std::function<void(int64_t, int)>& body) {
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
+  const auto guarded = [&](int64_t task, int thread) {
+    try {
+      if (!failed) body(task, thread);
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  };
+  const auto call = [](const void* context, int64_t task, int thread) {
+    (*static_cast<const decltype(guarded)*>(context))(task, thread);
+  };
+  const Phase phase{call, &guarded, tasks};
+  run({&phase, 1});
+  if (failure) std::rethrow_exception(failure);
+}
+
+void ThreadPool::serve(int thread) {
+  for (uint32_t seen = 0; !stopping_;) {
+    seen = await_change(seen);
+    if (seen % 2 == 0) continue;
+    ++inside_;
+    if (epoch_ == seen) work(thread);  // Otherwise the region closed first.
+    --inside_;
+  }
+}
+
+uint32_t ThreadPool::await_change(uint32_t seen) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;
+  spin_until([&] { return epoch_ != seen || std::chrono::steady_clock::now() > deadline; });
+  if (epoch_ == seen) {
+    ++sleeping_;
+    epoch_.wait(seen);
+    --sleeping_;
+  }
+  return epoch_;
+}
+
+void ThreadPool::work(int thread) {
+  int64_t goal = 0;
+  const auto reached = [&] { return done_.load(std::memory_order_acquire) >= goal; };
+  for (size_t index = 0; index < phases_.size(); ++index) {
+    goal += phases_[index].tasks;
+    for (int i = 0; i < size() && !reached(); ++i) {
+      const int64_t finished = drain(index, (thread + i) % size(), thread);
+      if (finished > 0) done_.fetch_add(finished, std::memory_order_release);
+    }
+    spin_until(reached);
+  }
+}
+
+// Runs tasks from `owner`'s share until none is left, and returns how many.
+int64_t ThreadPool::drain(size_t index, int owner, int thread) {
+  const Phase& phase = phases_[index];
+  const auto boundary = [&](int64_t share) { return (phase.tasks * share + size() - 1) / size(); };
+  const int64_t begin = boundary(owner);
+  const int64_t end = boundary(owner + 1);
+  if (begin == end) return 0;
+
+  const uint64_t untouched = uint64_t{index + 1} << (2 * kCountBits);
+  const uint64_t one = owner == thread ? 1 : uint64_t{1} << kCountBits;
+  std::atomic<uint64_t>& taken = cursors_[owner].taken;
+  int64_t finished = 0;
+  for (uint64_t seen = taken.load(std::memory_order_relaxed);;) {
+    const uint64_t state = std::max(seen, untouched);
+    const auto front = static_cast<int64_t>(state & kCountMask);
+    const auto back = static_cast<int64_t>(state >> kCountBits & kCountMask);
+    const bool later_phase = state >> (2 * kCountBits) > index + 1;
+    if (later_phase || front + back >= end - begin) return finished;
+    if (!taken.compare_exchange_weak(seen, state + one, std::memory_order_relaxed)) continue;
+    phase.run(phase.context, phase.first + (owner == thread ? begin + front : end - 1 - back),
+              thread);
+    ++finished;
+    seen = state + one;
+  }
+}
+
+}  // namespace tandem

@@ -1,0 +1,253 @@
+#include "runtime/graph/recorder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "base/error.h"
+
+namespace tandem {
+namespace {
+
+// Files are checked when they are opened, so a mismatch here is a mistake in a model's code.
+void expect(bool holds, tandem_op_kind kind, int64_t given, int64_t wanted) {
+  if (holds) return;
+  throw std::logic_error(
+      fmt::format("{}: a width of {} does not go with {}", op_name(kind), given, wanted));
+}
+
+void expect_equal(tandem_op_kind kind, int64_t given, int64_t wanted) {
+  expect(given == wanted, kind, given, wanted);
+}
+
+void expect_multiple(tandem_op_kind kind, int64_t given, int64_t unit) {
+  expect(given % unit == 0, kind, given, unit);
+}
+
+}  // namespace
+
+Value operator+(Value a, Value b) { return a.recorder->add(a, b); }
+Value operator*(Value a, Value b) { return a.recorder->multiply(a, b); }
+
+Value Recorder::record(Node node, std::initializer_list<Value> inputs, ValueInfo output) {
+  size_t slot = 0;
+  for (const Value input : inputs) node.inputs[slot++] = input.id;
+  if (output.output_rows) node.flags |= TANDEM_OUTPUT_ROWS;
+  node.outputs[0] = static_cast<ValueId>(graph_.values.size());
+  graph_.values.push_back(output);
+  graph_.nodes.push_back(node);
+  return {this, node.outputs[0]};
+}
+
+Value Recorder::input(int64_t width, Extent image) {
+  graph_.inputs.push_back(static_cast<ValueId>(graph_.values.size()));
+  graph_.values.push_back({width, false, TANDEM_F32, image});
+  return {this, graph_.inputs.back()};
+}
+
+Value Recorder::embed_tokens(const Weight& table, Extent image) {
+  Node node(TANDEM_OP_EMBED);
+  node.weights[0] = &table;
+  return record(node, {}, {table.descriptor.columns, false, TANDEM_F32, image});
+}
+
+Value Recorder::embed_positions(const Weight& table, Extent image) {
+  const Value result = embed_tokens(table, image);
+  graph_.nodes.back().flags |= TANDEM_BY_POSITION;
+  return result;
+}
+
+Value Recorder::embed_types(const Weight& table) {
+  const Value result = embed_tokens(table);
+  graph_.nodes.back().flags |= TANDEM_BY_TYPE;
+  return result;
+}
+
+Value Recorder::norm(Value x, const Norm& norm, uint32_t flags) {
+  Node node(TANDEM_OP_NORM);
+  const int64_t length = norm.gain->shape[0];
+  expect_multiple(node.kind, info(x).width, length);
+  if (norm.bias != nullptr) expect_equal(node.kind, norm.bias->shape[0], length);
+  node.vectors = {norm.gain, norm.bias};
+  node.head_dim = length == info(x).width ? 0 : static_cast<int>(length);
+  node.epsilon = norm.epsilon;
+  node.flags = flags;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::rms_norm(Value x, const Norm& norm) { return this->norm(x, norm, 0); }
+
+Value Recorder::layer_norm(Value x, const Norm& norm) { return this->norm(x, norm, TANDEM_CENTER); }
+
+Value Recorder::linear(Value x, const Linear& layer) {
+  Node node(info(x).is_image() ? TANDEM_OP_CONVOLVE : TANDEM_OP_LINEAR);
+  node.window = info(x).is_image() ? 1 : 0;
+  const tandem_weight& weight = layer.weight->descriptor;
+  expect_equal(node.kind, info(x).width, weight.columns);
+  if (layer.bias != nullptr) expect_equal(node.kind, layer.bias->shape[0], weight.rows);
+  node.weights[0] = layer.weight;
+  node.vectors[0] = layer.bias;
+  if (layer.mixed) node.flags = TANDEM_MIXED;  // lower() moves it to the input's quantisation.
+  return record(node, {x}, {weight.rows, info(x).output_rows, TANDEM_F32, extent(x)});
+}
+
+Value Recorder::convolve(Value x, const Linear& layer, Stride stride) {
+  Node node(TANDEM_OP_CONVOLVE);
+  const tandem_weight& weight = layer.weight->descriptor;
+  node.window = 3;
+  expect_equal(node.kind, padded_width(width(x)) * node.window * node.window, weight.columns);
+  node.flags = stride.flags;
+  node.weights[0] = layer.weight;
+  node.vectors[0] = layer.bias;
+  return record(node, {x}, {weight.rows, false, TANDEM_F32, stride.output});
+}
+
+Value Recorder::group_norm(Value x, const Norm& norm, int groups) {
+  Node node(TANDEM_OP_GROUP_NORM);
+  expect_equal(node.kind, norm.gain->shape[0], width(x));
+  expect_multiple(node.kind, width(x), groups);
+  node.vectors = {norm.gain, norm.bias};
+  node.head_dim = static_cast<int>(width(x) / groups);
+  node.epsilon = norm.epsilon;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::activate(Value x, tandem_activation activation) {
+  Node node(TANDEM_OP_ACTIVATE);
+  node.activation = activation;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::combine(tandem_op_kind kind, Value a, Value b) {
+  if (kind != TANDEM_OP_MULTIPLY || width(b) != 1) expect_equal(kind, width(a), width(b));
+  return record(Node(kind), {a, b}, info(a));
+}
+
+Value Recorder::add(Value a, Value b) { return combine(TANDEM_OP_ADD, a, b); }
+
+Value Recorder::multiply(Value a, Value b) { return combine(TANDEM_OP_MULTIPLY, a, b); }
+
+Value Recorder::scale(Value x, float factor) {
+  Node node(TANDEM_OP_SCALE);
+  node.scale = factor;
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::cap(Value x, float limit) {
+  const Value result = scale(x, limit);
+  graph_.nodes.back().flags |= TANDEM_CAPPED;
+  return result;
+}
+
+Value Recorder::slice(Value x, int64_t first_column, int64_t columns) {
+  Node node(TANDEM_OP_SLICE);
+  expect(first_column + columns <= width(x), node.kind, first_column + columns, width(x));
+  node.first_column = first_column;
+  return record(node, {x}, {columns, info(x).output_rows});
+}
+
+Value Recorder::route(Value logits, int used, bool among_chosen, const Vector* factors) {
+  Node node(TANDEM_OP_ROUTE);
+  expect(used <= width(logits), node.kind, width(logits), used);
+  node.vectors[0] = factors;
+  node.flags = among_chosen ? TANDEM_AMONG_CHOSEN : 0;
+  return record(node, {logits}, {2 * used, info(logits).output_rows});
+}
+
+Value Recorder::experts(Value x, Value routes, const Experts& experts) {
+  Node node(TANDEM_OP_EXPERTS);
+  expect_equal(node.kind, width(x), experts.gate.weight->descriptor.columns);
+  node.weights = {experts.gate.weight, experts.up.weight, experts.down.weight};
+  node.vectors = {experts.gate.bias, experts.up.bias, experts.down.bias};
+  node.activation = experts.activation;
+  node.flags = experts.limit > 0 ? TANDEM_CAPPED : 0;
+  node.scale = experts.limit;
+  return record(node, {x, routes}, info(x));
+}
+
+Value Recorder::delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,
+                           const tandem_delta_layer& layer) {
+  Node node(TANDEM_OP_DELTA_RULE);
+  const int64_t values = int64_t{layer.value_heads} * layer.value_dim;
+  expect_equal(node.kind, width(inputs.channels), 2 * layer.key_heads * layer.key_dim + values);
+  expect_equal(node.kind, width(inputs.gates), values);
+  node.vectors = {weights.convolution, weights.decay_rates, weights.decay_biases,
+                  weights.norm.gain};
+  node.epsilon = weights.norm.epsilon;
+  node.head_dim = layer.value_dim;
+  node.delta = &layer;
+  return record(node, {inputs.channels, inputs.decays, inputs.rates, inputs.gates},
+                info(inputs.gates));
+}
+
+Value Recorder::concatenate(Value a, Value b) {
+  return record(Node(TANDEM_OP_CONCATENATE), {a, b},
+                {info(a).width + info(b).width, info(a).output_rows, TANDEM_F32, extent(a)});
+}
+
+Value Recorder::rope_table(const Vector& frequencies, float scale) {
+  Node node(TANDEM_OP_ROPE_TABLE);
+  node.vectors[0] = &frequencies;
+  node.scale = scale;
+  return record(node, {}, {2 * frequencies.shape[0], false});
+}
+
+Value Recorder::rope(Value x, Value table, int head_dim) {
+  Node node(TANDEM_OP_ROPE);
+  node.head_dim = std::max(head_dim, static_cast<int>(width(table)));
+  expect_multiple(node.kind, info(x).width, node.head_dim);
+  return record(node, {x, table}, info(x));
+}
+
+KeySource Recorder::cache(Value keys, Value values, const tandem_kv_layer& layer) {
+  Node node(TANDEM_OP_KV_WRITE);
+  expect_equal(node.kind, info(keys).width, layer.heads * layer.head_dim);
+  expect_equal(node.kind, info(values).width, layer.heads * layer.head_dim);
+  node.inputs = {keys.id, kNoValue, values.id, kNoValue};
+  node.kv = &layer;
+  node.head_dim = layer.head_dim;
+  graph_.nodes.push_back(node);
+  return {TANDEM_KEYS_FROM_PAGES, &layer};
+}
+
+Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale,
+                          const Vector* sinks) {
+  Node node(TANDEM_OP_ATTENTION);
+  expect_multiple(node.kind, info(queries).width, keys.pages->heads * keys.pages->head_dim);
+  node.vectors[1] = sinks;
+  node.keys = keys.kind;
+  node.kv = keys.pages;
+  node.head_dim = keys.pages->head_dim;
+  node.mask = mask.kind;
+  node.window = mask.window;
+  node.flags = mask.skips_first ? TANDEM_SKIP_FIRST : 0;
+  node.scale = scale;
+  return record(node, {queries}, info(queries));
+}
+
+Value Recorder::attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask) {
+  Node node(TANDEM_OP_ATTENTION);
+  expect_multiple(node.kind, width(keys), head_dim);
+  expect_multiple(node.kind, width(queries), width(keys));
+  expect_equal(node.kind, width(values), width(keys));
+  node.keys = info(queries).is_image() ? TANDEM_KEYS_FROM_IMAGES : TANDEM_KEYS_FROM_ROWS;
+  node.head_dim = head_dim;
+  node.mask = mask.kind;
+  node.scale = 1 / std::sqrt(static_cast<float>(head_dim));
+  return record(node, {queries, keys, values}, info(queries));
+}
+
+Value Recorder::attention(Value queries, Value keys, Value values, int heads, Mask mask) {
+  expect_equal(TANDEM_OP_ATTENTION, width(keys), width(queries));
+  return attention_within(queries, keys, values, static_cast<int>(width(queries) / heads), mask);
+}
+
+Value Recorder::output_rows(Value x) {
+  return record(Node(TANDEM_OP_SELECT_ROWS), {x}, {info(x).width, true});
+}
+
+void Recorder::offer(Capability capability, Value result) {
+  graph_.results[static_cast<size_t>(capability)] = result.id;
+}
+
+}  // namespace tandem

@@ -1,0 +1,157 @@
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+namespace tandem {
+
+class Recorder;
+
+// A handle to an activation of [rows, width].
+struct Value {
+  Recorder* recorder;
+  ValueId id;
+};
+
+Value operator+(Value a, Value b);
+Value operator*(Value a, Value b);
+
+struct Linear {
+  const Weight* weight;
+  const Vector* bias = nullptr;
+  bool mixed = false;  // It comes from import_mixed_matrix().
+};
+
+struct Norm {
+  const Vector* gain;
+  float epsilon;
+  const Vector* bias = nullptr;
+};
+
+// Each matrix and bias holds one expert after another, with padded rows.
+struct Experts {
+  Linear gate;
+  Linear up;
+  Linear down;
+  tandem_activation activation;
+  float limit = 0;  // See TANDEM_CAPPED. 0 is none.
+};
+
+// A Gated DeltaNet layer's vectors, and what is projected for it. See TANDEM_OP_DELTA_RULE.
+struct DeltaWeights {
+  const Vector* convolution;
+  const Vector* decay_rates;
+  const Vector* decay_biases;
+  Norm norm;
+};
+struct DeltaInputs {
+  Value channels;
+  Value decays;
+  Value rates;
+  Value gates;
+};
+
+// Which earlier positions a token sees.
+struct Mask {
+  static Mask causal() { return {TANDEM_MASK_CAUSAL, 0}; }
+  static Mask none() { return {TANDEM_MASK_NONE, 0}; }
+  // 0 stands for all.
+  static Mask last(int positions) {
+    return positions > 0 ? Mask{TANDEM_MASK_WINDOW, positions} : causal();
+  }
+
+  tandem_mask kind;
+  int window;
+  bool skips_first = false;  // See TANDEM_SKIP_FIRST.
+};
+
+// Keys and values that attention can read.
+struct KeySource {
+  tandem_key_source kind;
+  const tandem_kv_layer* pages;
+};
+
+// How a convolution's windows lie on its input.
+struct Stride {
+  static Stride same(Extent input) { return {input, 0}; }
+  static Stride halving(Extent input) {
+    return {{(input.height + 1) / 2, (input.width + 1) / 2}, TANDEM_HALVING};
+  }
+  static Stride halving_padded_after(Extent input) {
+    return {{input.height / 2, input.width / 2}, TANDEM_HALVING | TANDEM_PAD_AFTER};
+  }
+  static Stride doubling(Extent input) { return doubling_to({2 * input.height, 2 * input.width}); }
+  // Each side of the output is twice the input's, or one less.
+  static Stride doubling_to(Extent output) { return {output, TANDEM_DOUBLING}; }
+
+  Extent output;
+  uint32_t flags;
+};
+
+// Writes down a forward pass as plain ops. It computes nothing: fusion, buffers, threads and
+// weight formats are decided afterwards.
+class Recorder {
+ public:
+  // With an extent, each gives an image. So do the ops that read one.
+  Value input(int64_t width, Extent image = {});
+  Value embed_tokens(const Weight& table, Extent image = {});
+  Value embed_positions(const Weight& table, Extent image = {});
+  Value embed_types(const Weight& table);
+
+  // A norm whose gain is shorter than x normalises each head of that length alone.
+  Value rms_norm(Value x, const Norm& norm);
+  Value layer_norm(Value x, const Norm& norm);
+
+  Value linear(Value x, const Linear& layer);
+  Value activate(Value x, tandem_activation activation);
+  Value add(Value a, Value b);
+  Value multiply(Value a, Value b);  // `b` may be one column.
+  Value scale(Value x, float factor);
+  Value cap(Value x, float limit);  // Softly, by a tanh.
+  Value concatenate(Value a, Value b);
+  Value slice(Value x, int64_t first_column, int64_t columns);
+
+  // Chooses each row's experts by their logits. `factors` may be null.
+  Value route(Value logits, int used, bool among_chosen, const Vector* factors);
+  Value experts(Value x, Value routes, const Experts& experts);
+
+  // The cosines and sines of each row's position, for every layer's rope().
+  Value rope_table(const Vector& frequencies, float scale);
+  // Heads are as wide as the table, unless `head_dim` says that they are wider.
+  Value rope(Value x, Value table, int head_dim = 0);
+
+  // Appends this step's keys and values to their sequences' pages.
+  KeySource cache(Value keys, Value values, const tandem_kv_layer& layer);
+  Value attention(Value queries, KeySource keys, Mask mask, float scale,
+                  const Vector* sinks = nullptr);
+  // For sequences that are whole in one step, and so need no pages.
+  Value attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask);
+
+  // Advances the sequences' recurrent state.
+  Value delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,
+                   const tandem_delta_layer& layer);
+
+  // For images. A convolution's window is three by three.
+  Value convolve(Value x, const Linear& layer, Stride stride);
+  Value group_norm(Value x, const Norm& norm, int groups);
+  Value attention(Value queries, Value keys, Value values, int heads, Mask mask);
+
+  // Keeps only the rows whose results the batch asks for.
+  Value output_rows(Value x);
+  void offer(Capability capability, Value result);
+  void tap(Value x) { graph_.taps.push_back(x.id); }
+
+  [[nodiscard]] int64_t width(Value x) const { return info(x).width; }
+  [[nodiscard]] Extent extent(Value x) const { return info(x).image; }
+
+  Graph finish() && { return std::move(graph_); }
+
+ private:
+  [[nodiscard]] ValueInfo info(Value value) const { return graph_.values[value.id]; }
+  Value record(Node node, std::initializer_list<Value> inputs, ValueInfo output);
+  Value norm(Value x, const Norm& norm, uint32_t flags);
+  Value combine(tandem_op_kind kind, Value a, Value b);
+
+  Graph graph_;
+};
+
+}  // namespace tandem

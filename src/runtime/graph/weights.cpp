@@ -1,0 +1,160 @@
+#include "runtime/graph/weights.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace tandem {
+namespace {
+
+// Weights share slabs, so that small ones lie in huge pages too. Slabs double up to this size.
+constexpr int64_t kLargestSlab = int64_t{256} << 20;
+
+tandem_weight describe_weight(DType type, int64_t rows, int64_t columns) {
+  auto weight = abi_struct<tandem_weight>();
+  weight.rows = rows;
+  weight.columns = columns;
+  if (!is_quantized(type)) {
+    weight.type = type == DType::f32 ? TANDEM_F32 : type == DType::f16 ? TANDEM_F16 : TANDEM_BF16;
+    return weight;
+  }
+  const IntCoding coding = int_coding(type);
+  weight.type = TANDEM_INT;
+  weight.bits = coding.bits;
+  weight.zero_point = coding.zero_point;
+  weight.levels = coding.levels;
+  weight.halvings = coding.halvings;
+  weight.block = coding.block;
+  weight.group = coding.group;
+  weight.has_min = coding.has_min;
+  return weight;
+}
+
+// One thread's room for a tile in the form that packs take.
+class TileBuffer {
+ public:
+  explicit TileBuffer(const tandem_weight& weight) {
+    const int64_t columns = padded_width(weight.columns);
+    row_bytes_ = columns * (weight.type == TANDEM_INT ? 1 : weight.type == TANDEM_F32 ? 4 : 2);
+    if (weight.type == TANDEM_INT) {
+      blocks_ = columns / weight.block;
+      groups_ = columns / weight.group;
+    }
+  }
+
+  tandem_weight_tile fill(int64_t index, int64_t total_rows, const RowSource& source) {
+    const int64_t rows = std::min<int64_t>(TANDEM_BLOCK, total_rows - index * TANDEM_BLOCK);
+    if (values_.empty() || rows < TANDEM_BLOCK) clear();
+    for (int64_t r = 0; r < rows; ++r) {
+      source(index * TANDEM_BLOCK + r,
+             {values_.data() + r * row_bytes_, scales_.data() + r * blocks_,
+              mins_.data() + r * blocks_, sub_scales_.data() + r * groups_,
+              sub_mins_.data() + r * groups_});
+    }
+    return {sizeof(tandem_weight_tile),
+            static_cast<uint32_t>(index),
+            values_.data(),
+            scales_.data(),
+            mins_.data(),
+            sub_scales_.data(),
+            sub_mins_.data()};
+  }
+
+ private:
+  void clear() {
+    values_.assign(TANDEM_BLOCK * row_bytes_, 0);
+    scales_.assign(TANDEM_BLOCK * blocks_, 0);
+    mins_ = scales_;
+    sub_scales_.assign(TANDEM_BLOCK * groups_, 0);
+    sub_mins_ = sub_scales_;
+  }
+
+  int64_t row_bytes_ = 0;
+  int64_t blocks_ = 0;
+  int64_t groups_ = 0;
+  std::vector<uint8_t> values_;
+  std::vector<uint16_t> scales_;
+  std::vector<uint16_t> mins_;
+  std::vector<int8_t> sub_scales_;
+  std::vector<int8_t> sub_mins_;
+};
+
+}  // namespace
+
+uint64_t loaded_row_bytes(DType type, int64_t columns) {
+  columns = padded_width(columns);
+  if (!is_quantized(type)) return row_bytes(type, columns);
+  const IntCoding coding = int_coding(type);
+  const int64_t sub_scales = coding.block == coding.group ? 0 : columns / coding.group;
+  return columns * coding.bits / 8 +
+         (2 * columns / coding.block + sub_scales) * (coding.has_min ? 2 : 1);
+}
+
+const Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
+                                      const RowSource& source) {
+  const Weight& weight = place_matrix(type, rows, columns);
+  fill(weight, 0, rows, source);
+  return weight;
+}
+
+const Weight& WeightStore::add_stack(DType type, int count, int64_t rows, int64_t columns,
+                                     const std::function<RowSource(int)>& sources) {
+  const Weight& weight = place_matrix(type, count * padded_width(rows), columns);
+  for (int index = 0; index < count; ++index) {
+    fill(weight, index * padded_width(rows) / TANDEM_BLOCK, rows, sources(index));
+  }
+  return weight;
+}
+
+const Weight& WeightStore::place_matrix(DType type, int64_t rows, int64_t columns) {
+  tandem_weight descriptor = describe_weight(type, rows, columns);
+  const auto owner = std::ranges::find_if(packs_, [&](const PackPtr& pack) {
+    return pack->api().weight_bytes != nullptr && pack->api().weight_bytes(&descriptor) > 0;
+  });
+  if (owner == packs_.end()) {
+    fail("the {} pack has no layout for {} weights. Choose another --pack or --weights.",
+         packs_.front()->name(), dtype_name(type));
+  }
+  const Pack& pack = **owner;
+  descriptor.data = allocate(pack.api().weight_bytes(&descriptor));
+  return matrices_.emplace_back(Weight{descriptor, &pack});
+}
+
+void WeightStore::fill(const Weight& weight, int64_t first_tile, int64_t rows,
+                       const RowSource& source) {
+  const Pack& pack = *weight.pack;
+  std::vector<TileBuffer> buffers(pool_.size(), TileBuffer(weight.descriptor));
+  pool_.for_each(padded_width(rows) / TANDEM_BLOCK, [&](int64_t index, int thread) {
+    tandem_weight_tile tile = buffers[thread].fill(index, rows, source);
+    tile.index += first_tile;
+    pack.call("store a weight", pack.api().write_tile, &weight.descriptor, &tile);
+  });
+}
+
+const Vector& WeightStore::add_vector(std::span<const float> values) {
+  std::vector<float> padded(values.begin(), values.end());
+  padded.resize(padded_width(std::ssize(values)));
+  const int64_t bytes = std::ssize(padded) * int64_t{sizeof(float)};
+
+  auto vector = abi_struct<Vector>();
+  vector.type = TANDEM_F32;
+  vector.data = allocate(bytes);
+  vector.rank = 1;
+  vector.shape[0] = std::ssize(values);
+  packs_.front()->upload(vector.data, std::as_bytes(std::span(padded)));
+  return vectors_.emplace_back(vector);
+}
+
+std::byte* WeightStore::allocate(int64_t bytes) {
+  bytes = round_up(bytes, 64);
+  if (slabs_.empty() || slab_used_ + bytes > slabs_.back().size()) {
+    slabs_.emplace_back(packs_.front(), std::max(bytes, std::min(2 * bytes_, kLargestSlab)));
+    slab_used_ = 0;
+  }
+  std::byte* start = slabs_.back().data() + slab_used_;
+  slab_used_ += bytes;
+  bytes_ += bytes;
+  return start;
+}
+
+}  // namespace tandem

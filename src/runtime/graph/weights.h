@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "formats/dtype.h"
+#include "runtime/exec/thread_pool.h"
+#include "runtime/packs/pack.h"
+
+namespace tandem {
+
+// A matrix in the layout of `pack`, the only pack that can read it.
+struct Weight {
+  tandem_weight descriptor;
+  const Pack* pack;
+};
+
+// f32 values: a gain, a bias or frequencies.
+using Vector = tandem_tensor;
+
+// Fills one row. For a float type, `codes` takes the values' bytes, and a place that no row's
+// source writes is zero. Called from several threads.
+using RowSource = std::function<void(int64_t row, const IntRow& out)>;
+
+// What a row takes in memory, which for some types is more than in a file.
+uint64_t loaded_row_bytes(DType type, int64_t columns);
+
+// Owns a model's weights. References to them last as long as it does.
+class WeightStore {
+ public:
+  WeightStore(PackList packs, ThreadPool& pool) : packs_(std::move(packs)), pool_(pool) {}
+
+  // A quantised row is read in whole blocks, so `source` pads it if `columns` calls for that.
+  const Weight& add_matrix(DType type, int64_t rows, int64_t columns, const RowSource& source);
+  // The same for `count` matrices, one after another and each with padded rows. A source is let go
+  // before the next is asked for.
+  const Weight& add_stack(DType type, int count, int64_t rows, int64_t columns,
+                          const std::function<RowSource(int)>& sources);
+  const Vector& add_vector(std::span<const float> values);
+
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* allocate(int64_t bytes);
+  const Weight& place_matrix(DType type, int64_t rows, int64_t columns);
+  void fill(const Weight& weight, int64_t first_tile, int64_t rows, const RowSource& source);
+
+  PackList packs_;
+  ThreadPool& pool_;
+  std::vector<DeviceBuffer> slabs_;
+  int64_t slab_used_ = 0;
+  int64_t bytes_ = 0;
+  std::deque<Weight> matrices_;
+  std::deque<Vector> vectors_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/packs/pack.h"
+
+namespace tandem {
+
+// Runs every op and weight layout of a small made-up model on `pack` and on the portable pack, and
+// throws an Error that names the first op whose results differ. They must be the same bits, or
+// close if the pack declares numerics of its own. A GPU gets only a dense language model.
+void self_test(const PackPtr& pack);
+
+}  // namespace tandem

@@ -1,0 +1,89 @@
+#include "runtime/packs/synthetic_weights.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "base/float16.h"
+#include "base/mix.h"
+
+namespace tandem {
+namespace {
+
+class Stream {
+ public:
+  Stream(uint64_t seed, uint64_t index) : key_(mix(mix(seed) + index)) {}
+
+  uint64_t bits() { return mix(key_ + ++count_); }
+  float between(float low, float high) {
+    return low + (high - low) * static_cast<float>(bits() >> 40) * 0x1p-24F;
+  }
+
+ private:
+  uint64_t key_;
+  uint64_t count_ = 0;
+};
+
+void fill_floats(DType type, int64_t columns, float size, Stream& random, uint8_t* out) {
+  for (int64_t i = 0; i < columns; ++i) {
+    const float value = random.between(-size, size);
+    if (type == DType::f32) {
+      std::memcpy(out + 4 * i, &value, 4);
+    } else {
+      const uint16_t half = type == DType::f16 ? float_to_f16(value) : float_to_bf16(value);
+      std::memcpy(out + 2 * i, &half, 2);
+    }
+  }
+}
+
+void fill_ints(const IntCoding& coding, int64_t columns, float size, Stream& random,
+               const IntRow& out) {
+  const uint64_t mask = ((uint64_t{1} << coding.bits) - 1) * 0x0101010101010101;
+  for (int64_t i = 0; i < columns; i += 8) {
+    const uint64_t codes = random.bits() & mask;
+    std::memcpy(out.codes + i, &codes, sizeof codes);
+  }
+  const bool two_level = coding.block != coding.group;
+  const float unit = two_level ? size / 32 : size;
+  const auto levels =
+      std::ldexp(1.0F, (coding.levels != nullptr ? 7 : coding.bits - 1) - coding.halvings);
+  for (int64_t block = 0; block < columns / coding.block; ++block) {
+    out.scales[block] = float_to_f16(random.between(-unit, unit) / levels);
+    out.mins[block] = float_to_f16(random.between(-unit, unit));
+  }
+  for (int64_t group = 0; two_level && group < columns / coding.group; ++group) {
+    out.sub_scales[group] = static_cast<int8_t>(random.between(-64, 64));
+    out.sub_mins[group] = static_cast<int8_t>(random.between(0, 64));
+  }
+}
+
+}  // namespace
+
+const Weight& SyntheticWeights::matrix(DType type, int64_t rows, int64_t columns) {
+  return store_.add_matrix(type, rows, columns, next_rows(type, columns));
+}
+
+const Weight& SyntheticWeights::stack(DType type, int count, int64_t rows, int64_t columns) {
+  return store_.add_stack(type, count, rows, columns,
+                          [&](int /*index*/) { return next_rows(type, columns); });
+}
+
+RowSource SyntheticWeights::next_rows(DType type, int64_t columns) {
+  const float size = 2 / std::sqrt(static_cast<float>(columns));
+  return [=, seed = ++seed_](int64_t row, const IntRow& out) {
+    Stream random(seed, row);
+    if (is_quantized(type)) {
+      fill_ints(int_coding(type), columns, size, random, out);
+    } else {
+      fill_floats(type, columns, size, random, out.codes);
+    }
+  };
+}
+
+const Vector& SyntheticWeights::vector(int64_t size, float low, float high) {
+  Stream random(++seed_, 0);
+  std::vector<float> values(size);
+  for (float& value : values) value = random.between(low, high);
+  return store_.add_vector(values);
+}
+
+}  // namespace tandem

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "runtime/graph/weights.h"
+
+namespace tandem {
+
+// Makes up weights, for checking kernels. The same seed gives the same values on any machine.
+class SyntheticWeights {
+ public:
+  SyntheticWeights(WeightStore& store, uint64_t seed) : store_(store), seed_(seed) {}
+
+  // Uses every code of the type, at a scale that roughly keeps an input's size. A quantised
+  // matrix's columns are whole blocks.
+  const Weight& matrix(DType type, int64_t rows, int64_t columns);
+
+  // Values between `low` and `high`.
+  const Weight& stack(DType type, int count, int64_t rows, int64_t columns);
+  const Vector& vector(int64_t size, float low, float high);
+
+ private:
+  RowSource next_rows(DType type, int64_t columns);
+
+  WeightStore& store_;
+  uint64_t seed_;
+};
+
+}  // namespace tandem

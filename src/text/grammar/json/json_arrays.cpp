@@ -1,0 +1,158 @@
+// The rules for arrays.
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "text/grammar/json/json_rules.h"
+
+namespace tandem::grammar {
+
+using jinja::Value;
+
+// Of the items from `start` on, a number within the range has to meet the schema, or to fail it.
+struct JsonRules::WantedItems {
+  const Value* schema;
+  bool meets;
+  Range count;
+  int start;
+};
+
+std::vector<JsonRules::WantedItems> JsonRules::wanted_items(const Shape& shape) {
+  std::vector<WantedItems> wanted;
+  for (const Keywords* part : shape.parts) {
+    if (part->find("contains") == nullptr) continue;
+    const Value* fewest = part->find("minContains");
+    const Value* most = part->find("maxContains");
+    const Range count{fewest != nullptr ? count_in(*fewest) : 1,
+                      most != nullptr ? count_in(*most) : kUnbounded};
+    wanted.push_back({part->find("contains"), true, count, 0});
+  }
+  for (const Shape::Denial& denial : shape.denied) {
+    if (denial.keyword != "items") continue;
+    const Value* prefix = denial.owner->find("prefixItems");
+    wanted.push_back({denial.value,
+                      false,
+                      {1, kUnbounded},
+                      prefix != nullptr ? static_cast<int>(prefix->items().size()) : 0});
+  }
+  return wanted;
+}
+
+// How many of the earlier items could take a value away from this one.
+int JsonRules::rivals_before(const Shape& shape, int place) {
+  const Shape own = schema_.item(shape, place);
+  int rivals = 0;
+  for (int earlier = 0; earlier < place; ++earlier) {
+    Shape both = schema_.item(shape, earlier);
+    both.types &= own.types;
+    for (const Keywords* part : own.parts) add_once(both.parts, part);
+    if (schema_.possible_types(both) != 0) ++rivals;
+  }
+  return rivals;
+}
+
+// There is a node for each place in the array, as far as places differ, and for each count of
+// wanted items. Beyond that, a counter keeps the length within its bounds.
+Node JsonRules::array(Node from, const Shape& shape) {
+  constexpr int kMostUnrolledItems = 256;
+  std::vector<WantedItems> wanted = wanted_items(shape);
+  Range length = shape.range("minItems", "maxItems");
+  int fixed = 0;  // Items that have schemas of their own.
+  for (const Value* prefix : shape.all("prefixItems"))
+    fixed = std::max<int>(fixed, std::ssize(prefix->items()));
+  for (const WantedItems& each : wanted) fixed = std::max(fixed, each.start);
+  for (const Shape::Denial& denial : shape.denied) {
+    if (denial.keyword != "prefixItems") continue;
+    fixed = std::max(fixed, static_cast<int>(denial.index) + 1);
+    length.fewest = std::max(length.fewest, static_cast<int>(denial.index) + 1);
+  }
+  if (shape.exact != nullptr) {
+    const auto size = static_cast<int>(shape.exact->items().size());
+    length = {std::max(length.fewest, size), std::min(length.most, size)};
+    fixed = std::max(fixed, size);
+  }
+  // A counter cannot keep room for the wanted items that are still to come.
+  if (!wanted.empty() && length.most != kUnbounded) {
+    length.most = std::min<int64_t>(length.most, int64_t{length.fewest} + kMostUnrolledItems);
+    fixed = std::max(fixed, length.most);
+  }
+  if (length.fewest > length.most) return builder_.node();
+  for (WantedItems& each : wanted) {
+    if (each.count.most >= length.most) each.count.most = kUnbounded;
+    // Nor can it tell that too few items are left to reach the length.
+    if (each.count.most != kUnbounded && length.fewest <= kMostUnrolledItems)
+      fixed = std::max(fixed, length.fewest - 1);
+  }
+  const int last_place = fixed + 1;
+  const bool counts =
+      length.fewest > last_place || (length.most > last_place && length.most != kUnbounded);
+  // If the length needs no counter, that can bound the wanted items. It then stops them only where
+  // the array may close.
+  const bool counts_wanted = !counts && wanted.size() == 1 && wanted[0].count.most != kUnbounded &&
+                             wanted[0].count.most - last_place > wanted[0].count.fewest;
+  const Builder::Loop loop = builder_.loop(counts          ? length
+                                           : counts_wanted ? Range{0, wanted[0].count.most}
+                                                           : Range());
+  const Value* unique = length.most > 1 ? shape.first("uniqueItems") : nullptr;
+  if (unique != nullptr && shape.exact != nullptr) {
+    std::set<std::string> items;
+    for (const Value& item : shape.exact->items())
+      builder_.budget.spend(4 + items.insert(canonical_json(item)).first->size() / 2);
+    if (items.size() < shape.exact->items().size()) return builder_.node();
+    unique = nullptr;
+  }
+
+  using Progress = std::pair<int, std::vector<int>>;  // The place, and the wanted items so far.
+  std::map<Progress, Node> nodes{
+      {{0, std::vector<int>(wanted.size())}, open_bracket(from, "[", unique != nullptr)}};
+  const Node closing = builder_.node();
+  // A step never leads to a smaller key, so the loop meets each node that it adds.
+  for (const auto& [progress, at] : nodes) {
+    const auto& [place, found] = progress;
+    bool may_close = place >= std::min(length.fewest, last_place);
+    for (size_t index = 0; index < wanted.size(); ++index)
+      may_close = may_close && found[index] >= wanted[index].count.fewest;
+    if (may_close)
+      builder_.link(place == 0 ? at : gap(builder_.guarded(at, loop.leave), ""), closing);
+    if (place == length.most && !counts) continue;
+
+    const auto separator = [&, is_first = place == 0](Node after) {
+      return is_first ? gap(after, "") : gap(builder_.literal(after, ","), " ");
+    };
+    const Node counted = separator(builder_.guarded(at, loop.step));
+    const Node uncounted = counts_wanted ? separator(at) : counted;
+    // Each bit of `chosen` says that the item counts as one of those wanted.
+    for (uint64_t chosen = 0; chosen >> std::min<size_t>(wanted.size(), 63) == 0; ++chosen) {
+      Shape item = schema_.item(shape, place);
+      builder_.budget.spend(8 + wanted.size());
+      Progress next{std::min(place + 1, last_place), found};
+      for (size_t index = 0; index < wanted.size(); ++index) {
+        const auto& [schema, meets, count, start] = wanted[index];
+        const bool is_bounded = count.most != kUnbounded;
+        if (index < 63 && (chosen >> index & 1) != 0) {
+          item = meets ? schema_.with(std::move(item), *schema)
+                       : Schema::without(std::move(item), *schema);
+          if (!counts_wanted || found[index] < count.fewest) ++next.second[index];
+          if (place < start || next.second[index] > (is_bounded ? count.most : count.fewest))
+            item.types = 0;
+        } else if (is_bounded) {
+          item = Schema::without(std::move(item), *schema);
+        }
+      }
+      if (item.types == 0) continue;
+      const Node rule = rule_for(std::move(item), Form::json, place < length.fewest);
+      if (unique != nullptr && chosen == 0 && place < length.fewest && place <= fixed) {
+        const int needed =
+            rivals_before(shape, place) + (place == fixed ? length.fewest - fixed : 1);
+        if (needed > 1) varieties_.push_back({{rule}, needed, unique});
+      }
+      const auto [entry, is_new] = nodes.try_emplace(std::move(next));
+      if (is_new) entry->second = builder_.node();
+      builder_.link(builder_.call(chosen != 0 ? counted : uncounted, rule), entry->second);
+    }
+  }
+  return builder_.literal(closing, "]");
+}
+
+}  // namespace tandem::grammar

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <tuple>
+
+#include "text/grammar/builder.h"
+#include "text/grammar/json/schema.h"
+
+namespace tandem::grammar {
+
+// Turns a schema into rules. Whatever they match is valid. They leave out some valid spellings:
+// properties come in the schema's order, and others only where it speaks of them.
+class JsonRules {
+ public:
+  enum class Layout : uint8_t {
+    free,   // A space or an indented new line may follow a bracket, a comma or a colon.
+    fixed,  // As chat templates write it: just one space after a comma or a colon.
+    gemma,  // No spaces, sorted keys without quotes, and strings between gemma::kQuote.
+  };
+  enum class Form : uint8_t {
+    json,
+    xml_arguments,  // <parameter=NAME> and a value for each property, and then </function>.
+    xml_value,      // With its closing tag. A string has no quotes or escapes.
+  };
+
+  // Both must outlive this.
+  JsonRules(Builder& builder, Schema& schema, Layout layout)
+      : builder_(builder), schema_(schema), terms_(schema.terms), layout_(layout) {}
+
+  // The rule for the schema's values of these types. A fault is a RequestError, and a KeywordError
+  // if one keyword is to blame. It then leaves unfinished rules in the builder.
+  Node rule(Types types, Form form = Form::json);
+
+  // In quotes only if it could not be read back without.
+  static std::string gemma_key(std::string_view name);
+
+ private:
+  using Key = std::pair<Shape, Form>;
+  struct Rule {
+    Node node;
+    const jinja::Value* choice;     // The nearest keyword whose alternatives led to it.
+    std::vector<const Key*> needs;  // Its branches, or the values that it cannot do without.
+  };
+  // The strings of a term whose length is within a range.
+  struct Strings {
+    Term term;
+    Range length;
+
+    auto operator<=>(const Strings&) const = default;
+  };
+  // An array or object cannot end unless the rules have this many different values.
+  struct Variety {
+    std::vector<Node> rules;
+    int count;
+    const jinja::Value* keyword;
+  };
+  // The rules for an object's members, each of which is a key and its value.
+  struct Members {
+    struct Declared {
+      std::string_view name;
+      Node rule;
+      bool is_required;
+    };
+
+    std::vector<Declared> declared;
+    std::optional<Node> others;
+    std::vector<Node> other_keys;
+  };
+  struct WantedItems;
+
+  Node rule_for(Shape shape, Form form, bool is_needed = false);
+  void build(Node from, const Shape& shape, Form form);
+  Node listed(Node from, const Shape& shape, const Values& values, Form form);
+  Node number(Node from, const Shape& shape);
+  Node gap(Node from, std::string_view fixed);
+  Node open_bracket(Node from, std::string_view bracket, bool is_unique);
+  void check_variety();
+  [[noreturn]] void blame_contradiction(const Key& root, Node first, const std::vector<bool>& live);
+  [[noreturn]] void blame_size();
+
+  Strings strings_of(const Shape& shape);
+  bool has(const Strings& strings, std::string_view text);
+  Term bare_strings(Types others);
+  Node text(Node from, Strings strings, Spelling spelling);
+  Node string(Node from, const Strings& strings, Form form);
+
+  Node array(Node from, const Shape& shape);
+  int rivals_before(const Shape& shape, int place);
+  static std::vector<WantedItems> wanted_items(const Shape& shape);
+
+  Node object(Node from, const Shape& shape, Form form);
+  std::vector<Strings> keys_of(Shape any_key);
+  Members members_of(const Shape& shape, Form form);
+  Node declared_member(std::string_view name, Shape value, Form form, bool is_required);
+  void add_other_members(const Shape& shape, const std::vector<Strings>& keys, Members& members,
+                         Form form);
+  Node other_key(const Strings& names, Form form);
+  Node member(Node rule, Node after_key, Node value, Form form);
+
+  Builder& builder_;
+  Schema& schema_;
+  Terms& terms_;
+  Layout layout_;
+  std::optional<Node> blank_;
+  std::map<Key, Rule> rules_;
+  std::deque<std::map<Key, Rule>::iterator> unbuilt_;  // So that depth takes no stack.
+  Rule* building_ = nullptr;
+  std::map<Strings, Node> strings_;
+  std::map<NumberRule, Node> numbers_;
+  std::map<std::tuple<std::string_view, Node, Form>, Node> members_;
+  std::vector<Variety> varieties_;
+  std::vector<std::pair<const jinja::Value*, size_t>> costs_;  // Each rule's keyword and steps.
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/grammar/json/json_rules.h"
+
+namespace tandem::grammar {
+
+// How a schema's values are written, and what becomes of a keyword that cannot be enforced.
+struct SchemaUse {
+  bool is_strict = true;
+  JsonRules::Layout layout = JsonRules::Layout::free;
+  JsonRules::Form form = JsonRules::Form::json;
+  Types types = types::kAny;
+};
+
+struct SchemaRule {
+  Node rule;
+  std::vector<std::string> warnings;  // Each names a keyword that is not enforced, and its place.
+};
+
+// Adds the rule for a schema. If that is strict, a keyword that cannot be enforced is a
+// RequestError. Otherwise just that keyword is left out.
+SchemaRule add_schema(Builder& builder, const jinja::Value& schema, const SchemaUse& use);
+
+}  // namespace tandem::grammar

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/engine.h"
+#include "train/data/dataset.h"
+#include "train/data/prompts.h"
+
+namespace tandem::train {
+
+struct CollectOptions {
+  std::filesystem::path folder;
+  DatasetInfo info;
+  GenerationRequest request;  // For every prompt, whose number is added to the seed.
+  int batch = 1;
+  std::optional<double> seconds;  // After which no prompt is begun.
+  const std::atomic<bool>* interrupted = nullptr;
+};
+
+struct CollectResult {
+  int64_t samples = 0;  // In the folder now...
+  int64_t resumed = 0;  // ...and how many of them were there before.
+  int64_t tokens = 0;
+  int64_t reply_tokens = 0;
+  int64_t cut_off = 0;  // New replies that reached the limit on tokens.
+};
+
+// Writes a sample for each prompt that has none yet. The engine's taps are those of `info`, and
+// then its last layer.
+CollectResult collect(Engine& engine, std::span<const FilePrompt> prompts,
+                      const CollectOptions& options);
+
+}  // namespace tandem::train

@@ -1,0 +1,117 @@
+#include "train/data/data_folder.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/hashing.h"
+#include "base/log.h"
+#include "models/draft/config.h"
+
+namespace tandem::train {
+namespace {
+
+// Hashes the tensors as they are stored, so that no pack or release's numerics change the result.
+std::string hash_weights(const Checkpoint& target) {
+  std::set<std::string> names;
+  for (const Checkpoint::Entry& entry : target.entries()) names.insert(entry.name);
+  if (target.has("output.weight")) names.insert("output.weight");
+  std::string text;
+  for (const std::string& name : names) {
+    const Tensor tensor = target.read(name);
+    const size_t bytes = row_bytes(tensor.type, tensor.columns);
+    uint64_t sum = 0;
+    for (int64_t row = 0; row < tensor.rows; ++row) sum = checksum({tensor.row(row), bytes}, sum);
+    text += fmt::format("{} {} {}\n", name, dtype_name(tensor.type), sum);
+  }
+  return to_hex(sha256({bytes_of(text)}));
+}
+
+std::string_view weights_flag(WeightFormat format) {
+  if (format == WeightFormat::f32) return "f32";
+  if (format == WeightFormat::bf16) return "bf16";
+  return format == WeightFormat::q8 ? "q8" : "q4";
+}
+
+// Each has the name by which a user would change it. They are stored, so the names must stay.
+std::map<std::string, std::string> settings_of(const DataRequest& request) {
+  const Sampling& sampling = request.generation.sampling;
+  const ModelOptions& formats = request.engine.model;
+  const ModelConfig& config = request.target.config();
+  const std::vector<TokenId>& ends = request.generation.end_tokens;
+  const std::optional<int64_t>& context = request.engine.max_model_len;
+  std::map<std::string, std::string> settings;
+  const auto set = [&](const char* name, const auto& value) {
+    settings[name] = fmt::to_string(value);
+  };
+  set("-n", request.generation.max_tokens.value_or(0));
+  set("--max-model-len", context.value_or(config.context_length));
+  set("--weights", weights_flag(formats.weights.value_or(WeightFormat::q8)));
+  set("--kv", formats.kv == TANDEM_F32 ? "f32" : formats.kv == TANDEM_F16 ? "f16" : "q8");
+  set("--temperature", sampling.temperature);
+  set("repetition_penalty", sampling.repetition_penalty);
+  set("eos_token_id", fmt::format("{}", fmt::join(std::set(ends.begin(), ends.end()), " ")));
+  set("rope_theta", config.rope_base);
+  set("rope_scaling.factor", config.rope_scaling.factor);
+  set("rms_norm_eps", config.norm_epsilon);
+  if (sampling.temperature > 0) {
+    set("--seed", static_cast<int64_t>(sampling.seed));
+    set("top_k", sampling.top_k);
+    set("top_p", sampling.top_p);
+    set("min_p", sampling.min_p);
+  }
+  return settings;
+}
+
+void check_same_origin(const std::filesystem::path& folder, const DatasetInfo& info,
+                       const DataRequest& request) {
+  if (info.weights_hash.empty()) {
+    log::warn("{} is of version 1, which records no settings. Give those that it began with.",
+              folder.string());
+    return;
+  }
+  const std::map<std::string, std::string> settings = settings_of(request);
+  for (const auto& [name, old] : info.settings) {
+    const auto now = settings.find(name);
+    if (now == settings.end() || now->second == old) continue;
+    fail("{} was collected with {} {}, not {}. Resume with that, or give -o another folder.",
+         folder.string(), name, printable(old), now->second);
+  }
+  if (info.weights_hash != hash_weights(request.target)) {
+    fail("{} was collected with other weights ({}). Use those, or give -o another folder.",
+         folder.string(), printable(info.model));
+  }
+}
+
+}  // namespace
+
+DatasetInfo prepare_folder(const std::filesystem::path& folder, const DataRequest& request) {
+  Sample::make_folder(folder);
+  const bool has_samples = !Sample::files_in(folder).empty();
+  if (has_samples && !DatasetInfo::is_in(folder)) {
+    fail("{} has samples, but no dataset.json to say how they were made. Give -o another folder.",
+         folder.string());
+  }
+  // Reading it also keeps a dataset.json that is not ours from being overwritten.
+  std::vector<int> taps = request.taps;
+  if (DatasetInfo::is_in(folder)) {
+    DatasetInfo info = DatasetInfo::read(folder, request.target);
+    if (taps.empty()) taps = info.taps;
+    if (has_samples) {
+      if (taps != info.taps) {
+        fail("{} has the taps {}. Leave out --taps, or give -o another folder.", folder.string(),
+             fmt::join(info.taps, " "));
+      }
+      check_same_origin(folder, info, request);
+      return info;
+    }
+  }
+  if (taps.empty()) taps = default_taps(request.target.config().layers);
+  DatasetInfo info = DatasetInfo::of(request.target, request.name, std::move(taps));
+  info.weights_hash = hash_weights(request.target);
+  info.settings = settings_of(request);
+  info.write(folder);
+  return info;
+}
+
+}  // namespace tandem::train

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/engine.h"
+#include "train/data/dataset.h"
+
+namespace tandem::train {
+
+// What `draft collect` is asked to make.
+struct DataRequest {
+  const Checkpoint& target;
+  std::string name;       // The model's, as the user gave it.
+  std::vector<int> taps;  // Empty for those of the folder, or else the usual ones.
+  const GenerationRequest& generation;
+  const EngineOptions& engine;
+};
+
+// Makes the folder, or checks that its samples came from the same weights and settings.
+DatasetInfo prepare_folder(const std::filesystem::path& folder, const DataRequest& request);
+
+}  // namespace tandem::train

@@ -1,0 +1,1 @@
+tandem_test(hub tandem_hub)
