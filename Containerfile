@@ -1,5 +1,5 @@
 # podman build --tag localhost/tandem:latest .
-# docs/kubernetes.md says how the pods use it.
+# docs/guides/kubernetes.md says how the pods use it.
 
 FROM docker.io/library/debian:12-slim AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends make

@@ -1,4 +1,4 @@
-# Each target installs the Debian packages that it lacks. See docs/development.md.
+# Each target installs the Debian packages that it lacks. See docs/internals/development.md.
 
 JOBS ?= $(shell nproc)
 WERROR ?= OFF

@@ -1,4 +1,4 @@
-# In the order of docs/architecture.md: a library links only those above it.
+# In the order of docs/internals/architecture.md: a library links only those above it.
 add_subdirectory(base)
 add_subdirectory(json)
 add_subdirectory(media)

@@ -28,7 +28,7 @@ void check_no_secret(const Setting& setting) {
   if (setting.flag.ends_with("-key") || std::ranges::any_of(setting.values, may_hide_token)) {
     fail(
         "'{}', on line {}, would put a key in the manifests. Put it in the fleet's Secret, as "
-        "docs/kubernetes.md shows.",
+        "docs/guides/kubernetes.md shows.",
         setting.key(), setting.line);
   }
 }

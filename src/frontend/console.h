@@ -6,7 +6,7 @@
 
 namespace tandem::frontend {
 
-// What the console's dashboard polls. docs/console.md has its JSON.
+// What the console's dashboard polls. docs/reference/console.md has its JSON.
 inline constexpr std::string_view kStatsPath = "/tandem/stats";
 
 // The page at / and its files, which hold nothing of the server's and so need no key.

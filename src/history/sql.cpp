@@ -1,4 +1,4 @@
-// The tables, which are the same in every database. docs/history.md describes them.
+// The tables, which are the same in every database. docs/reference/history.md describes them.
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-"""Writes the prompts of docs/performance.md's figures on drafts, into the folder that it is given.
+"""Writes the prompts for the drafts in docs/reference/performance.md into the given folder.
 
 Tasks and code come from the standard library of the Python that runs this.
 """

@@ -56,7 +56,7 @@ def test_outputs_are_those_of_sentence_transformers(tandem, hub_model, model):
 
 @pytest.mark.parametrize("model", EMBEDDERS)
 def test_vectors_of_many_texts_point_the_same_way(tandem, hub_model, model):
-    pages = [page.read_text() for page in sorted(ROOT.glob("docs/*.md"))]
+    pages = [page.read_text() for page in sorted(ROOT.glob("docs/**/*.md"))]
     texts = TEXTS + [text for page in pages for text in page.split("\n\n") if text.strip()][::5]
     # By design, a look-alike of a special token is not read as one.
     texts = [text for text in texts if "＜s＞" not in text]

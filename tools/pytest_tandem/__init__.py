@@ -1,6 +1,6 @@
 """A pytest plugin: tests say with markers what they need, and one tandem pool serves them all.
 
-Load it with `-p pytest_tandem`. docs/pytest.md is its manual.
+Load it with `-p pytest_tandem`. docs/guides/pytest.md is its manual.
 """
 
 import itertools

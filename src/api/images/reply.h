@@ -7,7 +7,8 @@ namespace tandem::api::images {
 
 inline constexpr int kSettingsVersion = 1;
 
-// What a PNG carries: all that it takes to draw it again, but for an upload. docs/images.md has it.
+// What a PNG carries: all that it takes to draw it again, but for an upload. docs/guides/images.md
+// has it.
 std::string describe_settings(const diffusion::ImageJob& job, uint32_t seed,
                               std::string_view model);
 

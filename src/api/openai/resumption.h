@@ -10,7 +10,7 @@
 
 namespace tandem::api::openai {
 
-// A stream that another worker can finish. docs/gateway.md has the protocol.
+// A stream that another worker can finish. docs/internals/worker-protocols.md has the protocol.
 class Resumption {
  public:
   static constexpr std::string_view kField = "tandem_resume";

@@ -8,7 +8,7 @@
 #include "formats/checkpoint.h"
 #include "formats/tensor_file.h"
 
-// What `draft collect` writes and `draft train` reads. docs/training.md has the format.
+// What `draft collect` writes and `draft train` reads. docs/guides/training.md has the format.
 namespace tandem::train {
 
 // dataset.json

@@ -19,8 +19,9 @@ struct PromptModel {
   int context_length;
 };
 
-// A file of JSON or of plain lines, with prompts for the model's next reply. docs/training.md has
-// the forms. The first bad prompt is an Error that has the number of its line.
+// A file of JSON or of plain lines, with prompts for the model's next reply.
+// docs/guides/training.md has the forms. The first bad prompt is an Error that has the number of
+// its line.
 std::vector<FilePrompt> read_prompts(const std::filesystem::path& file, const PromptModel& model);
 
 }  // namespace tandem::train

@@ -68,7 +68,7 @@ def test_the_installed_program_answers_with_its_own_vector_pack(tandem, prefix, 
 def test_the_header_licence_manual_and_pytest_plugin_are_installed(prefix):
     plugin = ("-I", "-c", "import sys; sys.path[:0] = sys.argv[1:]; import pytest_tandem")
     output_of(sys.executable, *plugin, prefix / "share/tandem")
-    for name in ("LICENSE", "README.md", "docs/hub.md"):
+    for name in ("LICENSE", "README.md", "docs/reference/hub.md"):
         assert (prefix / "share/doc/tandem" / name).read_bytes() == (ROOT / name).read_bytes()
     output_of("gcc", "-fsyntax-only", "-x", "c", prefix / "include/tandem/kernel_pack.h")
 
