@@ -6,7 +6,7 @@
 
 namespace {
 
-// A failure in MPI ends the whole job, by its default.
+// By MPI's default error handler, a failure ends the whole job, so no result is checked.
 template <class Value>
 void sum(Value* values, int64_t count) {
   constexpr int64_t kMostAtOnce = int64_t{1} << 24;

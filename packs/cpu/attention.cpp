@@ -1,7 +1,7 @@
-// TANDEM_OP_ATTENTION: shares a batch's attention out as tasks.
+// TANDEM_OP_ATTENTION: divides a batch's attention into tasks.
 //
-// A task takes a few tokens of one sequence and all the query heads of one KV head, so that they
-// bring each key and value from memory once. Usually it goes through every span and merges as it
+// A task takes a few tokens of one sequence and all the query heads of one KV head, so that each
+// key and value is read from memory once. Usually a task goes through every span and merges as it
 // goes. When that leaves too few tasks for the threads, as in decoding, each span becomes a task of
 // its own and a second phase merges them. The order of merging is the same, and so are the bits.
 
@@ -17,14 +17,14 @@ constexpr int kTaskQueries = 48;
 constexpr int kTasksPerThread = 8;
 constexpr int64_t kWorkspacePartials = 16384;
 
-// How one sequence of the batch is shared out.
+// How one sequence of the batch is divided into tasks.
 struct Share {
   int sequence = 0;
   Range rows{};
-  int blocks = 0;  // Of tokens.
+  int blocks = 0;  // The number of blocks of tokens.
   Range spans{};
   bool split = false;
-  int64_t first_partial = 0;  // In the workspace, [KV head][span][query].
+  int64_t first_partial = 0;  // Index into the workspace's partials: [KV head][span][query].
 };
 
 // A task's queries: row q is head q % group of token q / group.
@@ -55,8 +55,8 @@ class Attention final : public Kernel {
     return op_.kv->heads * tasks_per_head(step, phase);
   }
 
-  // Tasks are numbered by KV head first. So each thread gets a like mix of sequences, and finds the
-  // pages that they share in its own cache.
+  // Tasks are numbered by KV head first. So each thread gets a similar mix of sequences, and finds
+  // the pages that they share in its own cache.
   void run(const tandem_task& task) const override {
     const int64_t all = tasks_per_head(*task.step, task.phase);
     int64_t index = task.index % all;
@@ -142,7 +142,7 @@ class Attention final : public Kernel {
     return count;
   }
 
-  // The first keys of the span after this one, in the order of tasks.
+  // Returns the first keys of the span that the next task reads, for prefetching.
   [[nodiscard]] const std::byte* keys_after(const tandem_step& step, int sequence, int kv_head,
                                             int span, Range spans) const {
     int position = (span + 1) * kSpanPositions;

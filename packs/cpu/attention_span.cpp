@@ -6,8 +6,9 @@ namespace {
 constexpr Range kPage{0, kPagePositions};
 constexpr int kRunQueries = 8;
 
-// Turns the scores in `seen` into weights, and records their maximum and sum. Other scores came
-// from unwritten or masked keys and may be anything: they are replaced before any arithmetic.
+// Turns the scores in `seen` into softmax weights, and records their maximum and sum. Other scores
+// came from unwritten or masked keys and may be anything, so they are replaced before any
+// arithmetic.
 void weigh_scores(float* scores, Range seen, float* statistics) {
   const int begin = seen.begin / kPartials * kPartials;
   const auto end = static_cast<int>(ceil_div(seen.end, kPartials)) * kPartials;
@@ -35,7 +36,8 @@ void weigh_scores(float* scores, Range seen, float* statistics) {
   statistics[kSumAt] = reduce(sums, kPlus);
 }
 
-// The same strip of a run of pages, so that sums stay in registers from one page to the next.
+// One strip of each of several pages, read as one panel so that the sums stay in registers from
+// page to page.
 template <class Panel>
 struct PageRun {
   const Panel* pages;
@@ -77,7 +79,7 @@ class Span {
   }
 
  private:
-  // What a query sees, counted from the start of one of the span's pages.
+  // Returns the positions that a query sees, counted from the start of one of the span's pages.
   [[nodiscard]] Range seen(int row, int page) const {
     const int origin = start_ + page * kPagePositions;
     return {work_.visible[row].begin - origin, work_.visible[row].end - origin};
@@ -88,7 +90,7 @@ class Span {
     return kv_tile(work_.kv, work_.step, id, work_.kv_head, side, strip);
   }
 
-  // The distance from a page's tiles to those that are read next.
+  // Returns the distance from a page's tiles to the tiles that are read next.
   [[nodiscard]] int64_t ahead(int page, Side side) const {
     const std::byte* next = page + 1 < pages_.end ? tile(page + 1, side, 0)
                             : side == Side::keys  ? tile(pages_.begin, Side::values, 0)
@@ -96,7 +98,7 @@ class Span {
     return next - tile(page, side, 0);
   }
 
-  // The queries that see any of a page.
+  // Returns the queries that see any position of a page.
   [[nodiscard]] Range rows_seeing(int page) const {
     Range rows{0, work_.rows};
     while (!rows.empty() && seen(rows.begin, page).end <= 0) ++rows.begin;
@@ -107,7 +109,7 @@ class Span {
   void score_page(int page) const {
     const Range rows = rows_seeing(page);
     const ScoreRows scores = scores_.from(rows.begin, page * kPagePositions);
-    // Float tiles follow each other as one panel; Q8 tiles have scales between them.
+    // Float tiles are contiguous and form one panel. Q8 tiles have scales between them.
     const int head_dim = work_.kv.head_dim;
     const int stride = Type == TANDEM_Q8 ? kBlock : head_dim;
     for (int at = 0; at < head_dim; at += stride) {
@@ -125,8 +127,8 @@ class Span {
     }
   }
 
-  // How many of the first pages every query sees whole. Few queries wait for memory, not for
-  // arithmetic, and so they read page by page.
+  // Returns how many leading pages every query sees in full. A task with few queries is limited by
+  // memory and not by arithmetic, so it reads page by page instead.
   [[nodiscard]] int pages_in_run() const {
     if (work_.rows < kRunQueries || seen(work_.rows - 1, pages_.begin).begin > 0) return 0;
     return std::max(
@@ -162,8 +164,9 @@ class Span {
     }
   }
 
-  // Queries go together over the positions that all of them see, and then in halves over the rest.
-  // Each still meets its own positions in ascending order, and never touches a masked one.
+  // Processes the queries together over the positions that all of them see, and then recursively in
+  // halves over the rest. Each query still takes its own positions in ascending order, and never
+  // touches a masked one.
   void weigh_seen(int page, Range positions, Range rows) const {
     const Range first = seen(rows.begin, page);
     const Range last = seen(rows.end - 1, page);
@@ -171,7 +174,7 @@ class Span {
     if (positions.empty()) return;
     const auto in_halves = [&](Range part) {
       if (part.empty()) return;
-      // An even cut keeps the heads of a token together more often.
+      // Splitting at an even row keeps the heads of a token together more often.
       const int count = rows.end - rows.begin;
       const int middle = rows.begin + (count > 2 ? (count + 2) / 4 * 2 : 1);
       weigh_seen(page, part, {rows.begin, middle});

@@ -8,7 +8,7 @@ namespace tandem::cpu {
 
 inline constexpr int kSpanPositions = TANDEM_SPAN_PAGES * kPagePositions;
 
-// Positions from `begin` up to `end`.
+// The half-open range of positions [begin, end).
 struct Range {
   int begin;
   int end;
@@ -19,8 +19,8 @@ struct Range {
   }
 };
 
-// A query's result so far is a row of floats: the weighted sum of values (padded head_dim), then
-// the largest score and the sum of weights. The rest of a cache line follows, for alignment.
+// A query's partial result is a row of floats: the weighted sum of values (padded head_dim), then
+// the largest score and the sum of weights. Padding fills the rest of a cache line.
 inline constexpr int kMaxAt = 0;
 inline constexpr int kSumAt = 1;
 constexpr int64_t partial_floats(int head_dim) { return padded(head_dim) + 16; }
@@ -30,10 +30,10 @@ void clear_partial(float* partial, int head_dim);
 // Folds the next span's partial into `total`. A span that the query does not see changes nothing.
 void merge_partial(float* total, const float* next, int head_dim);
 
-// The queries that go through a span together. Their scores stay in the first-level cache.
+// This many queries go through a span together. Their scores stay in the L1 cache.
 inline constexpr int kSpanQueries = 12;
 
-// The strides are no powers of two, so that rows fall in different cache sets.
+// The strides are not powers of two, so that rows fall in different cache sets.
 inline constexpr int kQueryStride = kMaxHeadDim + 16;
 inline constexpr int kScoreStride = kSpanPositions + 16;
 using QueryRows = Strided<float, Constant<kQueryStride>>;
@@ -47,10 +47,10 @@ struct SpanWork {
   int span;
   int rows;  // Up to kSpanQueries.
   QueryRows queries;
-  const Range* visible;  // What each query sees. Both ends ascend from row to row.
+  const Range* visible;  // The positions that each query sees. Both ends ascend by row.
   ScoreRows scores;      // Scratch.
   Strided<float> partials;
-  const std::byte* next_keys;  // What is likely to be read after this span.
+  const std::byte* next_keys;  // The keys to prefetch for after this span.
 };
 
 // Overwrites each row's partial with that of this span alone.

@@ -9,8 +9,8 @@
 namespace tandem::cpu {
 namespace {
 
-// A task takes this many pixels through this many tiles of channels. Their sums and one piece of
-// their windows stay in the second-level cache, and one tile's weights for the piece in the first.
+// A task computes this many pixels and this many tiles of channels. Their sums and one piece of
+// their windows stay in the L2 cache, and one tile's weights for that piece stay in L1.
 constexpr int kPixels = 96;
 constexpr int kMostTiles = 20;
 constexpr int kMostPieceBlocks = 10;
@@ -23,7 +23,8 @@ struct Scratch {
   const float* sources[kPixels][kMostTaps];  // Null past the image's edge.
 };
 
-// While one strip of pixels passes over the weights, it fetches its share of the next ones.
+// While one strip of pixels is multiplied by these weights, it prefetches its share of the next
+// weights.
 template <tandem_type Type>
 struct FetchingPanel {
   FloatPanel<Type> weights;
@@ -112,7 +113,7 @@ class Convolution final : public Kernel {
     return ceil_div(op_.weights[weight]->rows, kBlock);
   }
 
-  // A gate's tile is followed by the one that it multiplies.
+  // In a gated op, each tile of the gate is followed by the tile that it multiplies.
   [[nodiscard]] WeightTile tile_at(int64_t number) const {
     if (gated_) return {static_cast<int>(number % 2), number / 2};
     int weight = 0;
@@ -120,7 +121,8 @@ class Convolution final : public Kernel {
     return {weight, number};
   }
 
-  // Even, and as many as leave each thread several tasks: every task gathers its pixels anew.
+  // Returns an even count, as large as still leaves each thread several tasks. Fewer tasks are
+  // better, because every task gathers its pixels again.
   [[nodiscard]] int64_t tiles_per_task(const tandem_step& step) const {
     const int64_t groups =
         std::max(ceil_div(tiles_, kMostTiles), ceil_div(int64_t{8} * step.threads, runs_));
@@ -150,7 +152,7 @@ class Convolution final : public Kernel {
     }
   }
 
-  // A piece is one block of channels of a whole window, or several of a lone pixel.
+  // Gathers a piece: one block of channels of a whole window, or several blocks of a single pixel.
   void gather(int64_t block, int64_t blocks, int count, Scratch& scratch) const {
     const int64_t channel = block / taps_ * kBlock;
     const int64_t channels = blocks / taps_ * kBlock;
@@ -168,7 +170,8 @@ class Convolution final : public Kernel {
     }
   }
 
-  // The middle column of each window, which between them cover nearly all that a piece reads.
+  // Prefetches the middle column of each window. Together those cover nearly all that a piece
+  // reads.
   void fetch_sources(int64_t block, int first, int end, const Scratch& scratch) const {
     const int64_t offset = block / taps_ * kBlock * int64_t{sizeof(float)};
     for (int p = first; p < end; ++p) {
@@ -182,10 +185,10 @@ class Convolution final : public Kernel {
 
   bool gated_;
   int taps_;
-  int64_t blocks_;  // Of a weight's columns.
+  int64_t blocks_;  // The number of blocks of a weight's columns.
   int64_t piece_blocks_;
-  int64_t runs_;       // Of pixels.
-  int64_t tiles_ = 0;  // Of all the weights together.
+  int64_t runs_;       // The number of runs of pixels.
+  int64_t tiles_ = 0;  // The number of tiles in all the weights together.
 };
 
 }  // namespace

@@ -1,12 +1,12 @@
 #pragma once
 
-// What the two forms of TANDEM_OP_CONVOLVE share.
+// Code shared by the direct and the Winograd form of TANDEM_OP_CONVOLVE.
 
 #include "kernel.h"
 
 namespace tandem::cpu {
 
-// The input's pixel at a place in a window, after any doubling. Null past the image's edge.
+// Returns the input pixel at (y, x) after any 2× upsampling, or null past the image's edge.
 inline const float* window_source(const tandem_op& op, int64_t y, int64_t x) {
   const tandem_tensor& input = *op.inputs[0];
   const int shift = (op.flags & TANDEM_DOUBLING) != 0 ? 1 : 0;
@@ -21,8 +21,8 @@ struct WeightTile {
   int64_t index;
 };
 
-// Applies what was fused to one pixel's sums, and stores them. `gated` are the sums that a gate
-// multiplies, or null.
+// Applies the fused ops to one pixel's sums, and stores them. `gated` holds the sums that a gate
+// multiplies, or is null.
 TANDEM_INLINE void finish_pixel(const tandem_op& op, WeightTile tile, int64_t pixel,
                                 const float* sums, const float* gated) {
   const int64_t channel = tile.index * kBlock;
@@ -41,7 +41,7 @@ TANDEM_INLINE void finish_pixel(const tandem_op& op, WeightTile tile, int64_t pi
   }
 }
 
-// For a 3×3 window that moves a pixel at a time, and one weight.
+// Prepares a convolution with a 3×3 window, a stride of 1 and one weight.
 Kernel* prepare_winograd(const tandem_op& op);
 
 }  // namespace tandem::cpu

@@ -1,8 +1,8 @@
-// TANDEM_OP_DELTA_RULE. A task takes one value head of one sequence through its rows.
+// TANDEM_OP_DELTA_RULE. A task runs one value head of one sequence over that sequence's rows.
 //
-// Prefill runs the same recurrence as decoding, since the usual form for chunks rounds otherwise.
-// Columns of the matrix do not meet, so 32 of them stay in the first-level cache for a whole run of
-// positions, and one pass over them updates them, answers the query and looks up the next key.
+// Prefill runs the same recurrence as decoding, because the usual chunked form rounds differently.
+// The columns of the state matrix are independent, so 32 of them stay in the L1 cache for a whole
+// run of positions. One pass over them updates them, applies the query and looks up the next key.
 
 #include <new>
 
@@ -36,8 +36,8 @@ struct Update {
   float decay;
 };
 
-// strip = decay * strip + key^T change; answer = query * strip; recalled = next_key * strip.
-// The first pass over a strip fetches the one after it.
+// strip = decay * strip + key^T change; answer = query * strip; recalled = next_key * strip. The
+// first pass over a strip prefetches the next strip.
 template <bool Fetches>
 TANDEM_INLINE void update_strip(float* strip, const Update& update, int key_dim,
                                 const StripSums& change, StripSums& recalled, float* answer) {
@@ -116,12 +116,12 @@ class DeltaHead {
   }
 
  private:
-  // An input and its gates, as in the log.
+  // Returns the floats that one input and its gates take, here and in the log of draft tokens.
   static int64_t stride_of(const tandem_delta_layer& layer) {
     return tandem_delta_input_floats(&layer) + kLineFloats;
   }
 
-  // Null if the lane has no page.
+  // Returns this head's slot, or null if its lane has no page.
   [[nodiscard]] float* slot(const tandem_slots& slots, const int32_t* pages_by_lane) const {
     const int index = slots.first + head_;
     const int page = pages_by_lane[slots.lane - 1 + index / slots.per_page];
@@ -135,7 +135,7 @@ class DeltaHead {
            position % TANDEM_LOG_POSITIONS * inputs_.stride;
   }
 
-  // This head's query, key and value, each padded, from a row of all the channels.
+  // Copies this head's query, key and value, each padded, out of a row of all the channels.
   void pick_channels(const float* all, float* out) const {
     const int key_head = layer_.tiled != 0 ? head_ % layer_.key_heads
                                            : head_ / (layer_.value_heads / layer_.key_heads);
@@ -234,7 +234,7 @@ class DeltaHead {
     store_head(*op_.outputs[0], row, step_.rows, head_, size, answer);
   }
 
-  // Positions within one page.
+  // Runs the recurrence over `count` positions, which lie within one page.
   void run(float* state, int first, int count) {
     float* history = state + kLineFloats;
     prepare_run(history, first, count);
@@ -254,12 +254,12 @@ class DeltaHead {
   int head_;
   int first_row_;
   int first_position_;
-  int64_t key_at_;  // In an input, after the query. The value is as far again.
-  int64_t floats_;  // Of an input.
+  int64_t key_at_;  // The key's offset in an input. The query is at 0, and the value at twice this.
+  int64_t floats_;  // The number of floats in an input.
   Strided<float> weights_;
-  Strided<float> inputs_;  // The three before a run, and its own.
+  Strided<float> inputs_;  // The three inputs before a run, and then the run's own.
   Strided<float> mixed_;
-  Strided<float> answers_;  // Then a row for a gate, and room for a state.
+  Strided<float> answers_;  // The outputs, then a row for a gate, then space for a state.
   float decays_[kRunPositions] = {};
   float rates_[kRunPositions] = {};
 };

@@ -5,14 +5,15 @@
 namespace tandem::cpu {
 namespace {
 
-// A block of b stays in the second-level cache, while strips of a pass through the first.
+// A block of b stays in the L2 cache, while strips of a pass through L1.
 constexpr int64_t kDepth = 256;
 constexpr int64_t kColumns = 384;
 constexpr int64_t kStripStride = kDepth + 16;
 static_assert((kDepth * kColumns + kFloatRows * kStripStride) * sizeof(float) <=
               TANDEM_PRODUCT_SCRATCH);
 
-// Smaller probabilities become zero, since their products would be subnormal, and slow.
+// Probabilities below this power of e become zero, because their products would be subnormal, and
+// slow.
 constexpr float kLowestExponent = -40;
 
 struct BlockPanel {
@@ -72,7 +73,7 @@ TANDEM_INLINE void gather(const float* from, const int64_t* strides, int64_t row
   }
 }
 
-// One strip of a times one panel of b. Only `columns` of the panel exist.
+// Multiplies one strip of a by one panel of b. Only the panel's first `columns` columns are valid.
 void multiply_tile(const float* strip, const float* panel, int64_t depth, int rows, int64_t columns,
                    bool adds, Strided<float> c) {
   const PanelRows source{BlockPanel{panel}, 0, depth};
@@ -98,7 +99,7 @@ void multiply_tile(const float* strip, const float* panel, int64_t depth, int ro
   }
 }
 
-// Asks for `count` runs of `length` floats, which lie `stride` apart.
+// Prefetches `count` runs of `length` floats, which lie `stride` apart.
 TANDEM_INLINE void fetch_runs(const float* from, int64_t stride, int64_t count, int64_t length) {
   for (int64_t run = 0; run < count; ++run) {
     const int64_t start = run * stride * int64_t{sizeof(float)};
@@ -113,7 +114,7 @@ void gather_panels(const float* from, const int64_t* strides, int64_t depth, int
   if (columns % kBlock != 0) {
     std::fill_n(panels + columns / kBlock * kBlock * depth, depth * kBlock, 0.0F);
   }
-  // A few rows at a time across all the panels, where that reads memory in its order.
+  // Copies a few rows at a time across all the panels, when that reads memory sequentially.
   const int64_t band = strides[1] == 1 ? 4 : depth;
   for (int64_t k = 0; k < depth; k += band) {
     for (int64_t at = 0; at < columns; at += kBlock) {
@@ -137,7 +138,7 @@ void multiply_block(const tandem_product& p, int64_t first_column, int64_t first
     const auto rows = static_cast<int>(std::min<int64_t>(kFloatRows, p.rows - row));
     gather(a + row * p.a_strides[0], p.a_strides, rows, depth, p.scale, {strip, kStripStride});
     for (int64_t at = 0, k = 0; at < columns; at += kBlock, k += share) {
-      // Each tile asks for its share of the next strip.
+      // Each tile prefetches its share of the next strip.
       if (row + rows < p.rows && k < depth) {
         const float* next = a + (row + rows) * p.a_strides[0] + k * p.a_strides[1];
         if (p.a_strides[1] == 1) {

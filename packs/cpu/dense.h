@@ -1,6 +1,6 @@
 #pragma once
 
-// What training needs beside the ops. tandem_pack describes both.
+// The f32 matmul and softmax that training needs. tandem_pack describes both.
 
 #include "tandem/kernel_pack.h"
 

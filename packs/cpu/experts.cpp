@@ -1,5 +1,5 @@
 // TANDEM_OP_EXPERTS. A step's rows are grouped by expert, so each expert's weights are read once,
-// by the same kernels as any other matmul. A place is one row with one of its experts.
+// by the same kernels as any other matmul. A "place" is a pair of a row and one of its experts.
 
 #include <new>
 
@@ -8,9 +8,9 @@
 namespace tandem::cpu {
 namespace {
 
-constexpr int kMostDownTiles = 8;  // Of a task.
+constexpr int kMostDownTiles = 8;  // The most tiles of the down matrix in one task.
 
-// Up to a chunk of one expert's places, which are neighbours.
+// Consecutive places that belong to one expert: at most one chunk of them.
 struct Group {
   int32_t expert;
   int32_t first;
@@ -48,7 +48,7 @@ class Experts final : public Kernel {
     kernel.workspace_bytes = end_;
   }
 
-  // The routes are not known yet, so there are tasks for as many groups as there could be.
+  // The routing is not known yet, so this counts tasks for the most groups that there could be.
   [[nodiscard]] int64_t count_tasks(const tandem_step& step, int phase) const override {
     if (rows(step) == 0) return 0;
     if (phase == kSorting) return 1;
@@ -84,7 +84,7 @@ class Experts final : public Kernel {
     return op_.weights[which]->type == TANDEM_INT;
   }
 
-  // Of one place's input to that matrix.
+  // Returns the bytes of one place's input to the matrix `which`.
   [[nodiscard]] int64_t row_bytes(int which) const {
     return ceil_div(op_.weights[which]->columns, kBlock) *
            (is_quantized(which) ? sizeof(tandem_q8_block) : kBlock * sizeof(float));
@@ -175,7 +175,7 @@ class Experts final : public Kernel {
     }
   }
 
-  // A task owns some columns of every row, and so can add the experts in their order.
+  // A task owns some columns of every row, so it can add the experts' outputs in a fixed order.
   void sum_outputs(const tandem_task& task) const {
     const tandem_tensor& output = *op_.outputs[0];
     const int total = rows(*task.step);
@@ -201,12 +201,12 @@ class Experts final : public Kernel {
     }
   }
 
-  int64_t used_;  // Experts for each row.
+  int64_t used_;  // The number of experts that each row uses.
   int64_t output_tiles_;
   int64_t experts_;
   int64_t hidden_tiles_;
   const Layout* layouts_[3] = {};
-  // In the workspace, after the groups.
+  // These are offsets into the workspace, which starts with the groups.
   int64_t places_at_ = 0;
   int64_t inputs_at_ = 0;
   int64_t hidden_at_ = 0;

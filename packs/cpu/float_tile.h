@@ -6,7 +6,7 @@
 
 namespace tandem::cpu {
 
-// Rows of 32 values of a float type. Reading row k fetches the memory `ahead` bytes on.
+// A panel is rows of 32 values of a float type. Reading a row prefetches `ahead` bytes further on.
 template <tandem_type Type>
 struct FloatPanel {
   static constexpr int kValueBytes = Type == TANDEM_F32 ? 4 : 2;
@@ -35,7 +35,7 @@ struct FloatPanel {
   }
 };
 
-// Rows `begin` up to `end` of a panel. walk() visits each with the column of its factors.
+// The rows [begin, end) of a panel. walk() visits each row with the column of its factors.
 template <class Panel>
 struct PanelRows {
   Panel panel;
@@ -47,8 +47,8 @@ struct PanelRows {
   }
 };
 
-// Row r of a matrix starts at data + r * stride. A stride that is a Constant spares a tall tile a
-// register for each row.
+// Row r of a matrix starts at data + r * stride. A compile-time stride saves a register for each
+// row of a tall tile.
 template <class Value, class Stride = int64_t>
 struct Strided {
   Value* data;
@@ -63,15 +63,15 @@ struct Strided {
 template <int64_t Value>
 using Constant = std::integral_constant<int64_t, Value>;
 
-// How a range of products joins the sums. They are always taken in ascending order, by fused
-// multiply-adds.
+// How a range of products is added to the sums. The products are always taken in ascending order,
+// by fused multiply-adds.
 enum class Join : uint8_t {
-  from_zero,   // They replace the sums.
-  one_by_one,  // Cutting the range into pieces changes no bit.
+  from_zero,   // The products replace the sums.
+  one_by_one,  // Each is added in turn, so splitting the range changes no bit.
   as_subtotal  // They are summed from zero first, which keeps a long sum's error small.
 };
 
-// Few rows take all 32 channels at once, to have enough sums under way.
+// A tile of few rows takes all 32 channels at once, to keep enough independent sums in flight.
 template <int Rows>
 inline constexpr int kTileVectors =
     Rows * kBlockVectors <= kFloatRows * kFloatVectors ? kBlockVectors : kFloatVectors;

@@ -1,4 +1,5 @@
-// TANDEM_OP_GROUP_NORM: sums over runs of pixels, then each group's moments, then the result.
+// TANDEM_OP_GROUP_NORM has three phases: sums over runs of pixels, each group's mean and variance,
+// and the result.
 
 #include <new>
 
@@ -19,7 +20,8 @@ class GroupNorm final : public Kernel {
         stride_(padded(width(input_))),
         runs_(ceil_div(pixels(input_), kRunPixels)) {}
 
-  // The workspace has pairs of rows: each run's sums and squares, and last a scale and a shift.
+  // The workspace holds pairs of rows: each run's sums and sums of squares, and last a scale and a
+  // shift.
   void describe(tandem_kernel& kernel) const override {
     kernel.phases = 3;
     kernel.workspace_bytes = (runs_ + 1) * 2 * stride_ * int64_t{sizeof(float)};
@@ -41,7 +43,7 @@ class GroupNorm final : public Kernel {
     return std::min(pixels(input_), (run + 1) * kRunPixels);
   }
 
-  // They are taken about the run's first pixel, so that a large mean costs no precision.
+  // The sums are taken relative to the run's first pixel, so that a large mean costs no precision.
   void sum(int64_t run, float* sums) const {
     const float* origin = row_of(input_, run * kRunPixels);
     float* squares = sums + stride_;
@@ -75,7 +77,7 @@ class GroupNorm final : public Kernel {
     const double variance = std::max(squares / count - mean * mean, 0.0);
     const double inverse = 1 / __builtin_sqrt(variance + op_.epsilon);
 
-    // The padding of the gain and the bias is zero, and makes that of the result so.
+    // The gain and the bias are padded with zeros, which makes the result's padding zero too.
     float* scales = pairs + runs_ * 2 * stride_;
     for (int64_t channel = first; channel < (end == width(input_) ? stride_ : end); ++channel) {
       const double scale = inverse * row_of(op_.vectors[0])[channel];

@@ -1,5 +1,5 @@
-// TANDEM_OP_ATTENTION over the pixels of images. They are many, so it pays to arrange the keys and
-// values first.
+// TANDEM_OP_ATTENTION over the pixels of images. There are many pixels, so it pays to repack the
+// keys and values first.
 
 #include <new>
 
@@ -72,7 +72,7 @@ class ImageAttention final : public Kernel {
     return static_cast<int>(std::min<int64_t>(kKeys, keys_ - block * kKeys));
   }
 
-  // Strips of keys, and then strips of the values' dimensions.
+  // Writes the strips of keys, and then the strips of the values' dimensions.
   void pack(int64_t head, int64_t block, float* out) const {
     const int count = keys_in(block);
     float* values = out + kKeys * dim_;
@@ -115,7 +115,7 @@ class ImageAttention final : public Kernel {
   int64_t keys_;
   int64_t blocks_;
   int64_t block_floats_;
-  int64_t groups_;  // Of a task's queries.
+  int64_t groups_;  // The number of groups of queries. A task takes one group of one head.
 };
 
 }  // namespace

@@ -65,7 +65,7 @@ template <Coding C>
 constexpr Offer kOffer{C, &IntLayout<C>::kLayout};
 
 constexpr Offer kOffers[] = {
-    // bits, zero point, block, group, has_min, has_levels
+    // A Coding is {bits, zero point, block, group, has_min, has_levels}.
     kOffer<Coding{8, 128, 32, 32}>,              // Q8_0
     kOffer<Coding{4, 8, 32, 32}>,                // Q4_0
     kOffer<Coding{4, 0, 32, 32, true}>,          // Q4_1

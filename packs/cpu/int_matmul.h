@@ -2,9 +2,9 @@
 
 // Quantised weights times Q8 activations.
 //
-// The weights stand still: 32 columns of a few vectors of channels are unpacked once, and every
-// row of the chunk passes over them, with its sums in the first-level cache. One kernel therefore
-// serves one row or many, and unpacking costs the same for both.
+// The kernel is weight-stationary. It unpacks 32 columns of a few vectors of channels once, and
+// multiplies every row of the chunk by them, with the sums in the L1 cache. So one kernel serves
+// one row or many, and unpacking costs the same for both.
 
 #include "int_tile.h"
 
@@ -21,7 +21,7 @@ struct IntMatmul {
     return splat(Tile::kGroups == 1 ? x.negated_sum : x.negated_half_sums[group]);
   }
 
-  // A vector of channels, with its codes in the form for many rows.
+  // A vector of channels, with its codes converted by for_many_rows().
   struct Reformed {
     using Codes = decltype(for_many_rows<Tile::kDotBits>(Words{}));
     static constexpr bool kNeeded = !std::is_same_v<Codes, Words>;
@@ -55,7 +55,8 @@ struct IntMatmul {
         unroll<kIntVectors>([&](auto v) TANDEM_INLINED { body(r, v); });
       });
     };
-    // Holding some of the weights in so few registers would have the others loaded for each row.
+    // With so few registers, keeping some weights in them would force the others to be reloaded for
+    // each row.
     if constexpr (Rows > 1 && kVectorRegisters < 32) asm volatile("" : "+r"(weights));
     Floats terms[Rows][kIntVectors];
     unroll<Tile::kGroups>([&](auto group) TANDEM_INLINED {
@@ -98,7 +99,7 @@ struct IntMatmul {
         add_rows<kIntRows>(form, x + r, sums + r * kBlock);
     };
     if constexpr (Reformed::kNeeded) {
-      // Reforming costs as much as a row.
+      // Converting the codes costs as much as multiplying one row.
       if (rows >= kIntRows) {
         Reformed reformed[kIntVectors];
         for (int v = 0; v < kIntVectors; ++v) reformed[v].take(weights[v]);
@@ -111,8 +112,9 @@ struct IntMatmul {
     for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock);
   }
 
-  // Zen 4 decodes up to a fifth faster with each stream fetched 2 KiB ahead. On Zen 3, which has
-  // no 512-bit vectors, more than a few lines cost up to a quarter of the bandwidth.
+  // Zen 4 decodes up to a fifth faster when each stream is prefetched 2 KiB ahead. On Zen 3, which
+  // has no 512-bit vectors, prefetching more than a few lines ahead costs up to a quarter of the
+  // bandwidth.
   static TANDEM_INLINE void fetch_ahead(const typename Tile::Place& place, int part) {
     constexpr int kPartsAhead = kLanes == 16 ? 16 : 2;
     constexpr int kHeaderShare = Tile::kHeaderBytes / Tile::kParts;
@@ -127,7 +129,7 @@ struct IntMatmul {
     });
   }
 
-  // `OneRow` lets the compiler drop the loops over rows, which decoding would feel.
+  // `OneRow` lets the compiler drop the loops over rows, whose overhead would slow decoding.
   template <bool OneRow>
   static void add_tile(const tandem_weight& weight, typename Tile::Place place,
                        const tandem_q8_block* x, int rows, float* __restrict sums) {

@@ -30,7 +30,7 @@ struct Coding {
 inline constexpr int kSteps = 8;
 inline constexpr int kPlaneBytes = kBlock * 4;
 
-// Applies a weight's halvings, which is exact.
+// Scales the values by the weight's power of one half, which is exact.
 inline void halve(const tandem_weight& weight, float* values, int64_t count) {
   if (weight.halvings == 0) return;
   const float factor = 1 / static_cast<float>(1 << weight.halvings);
@@ -41,7 +41,7 @@ template <Coding C>
 struct IntTile {
   static constexpr int kLowBits = C.bits == 8 ? 8 : C.bits >= 4 ? 4 : 2;
   static constexpr int kHighBits = C.bits - kLowBits;
-  static constexpr int kGroups = kBlock / C.group;  // In 32 columns.
+  static constexpr int kGroups = kBlock / C.group;  // The number of groups in 32 columns.
   static constexpr int kSubScales = C.block == C.group ? 0 : C.block / C.group;
 
   static constexpr int kMinsAt = kBlock * 2;
@@ -50,16 +50,16 @@ struct IntTile {
   static constexpr int kHeaderBytes = kSubMinsAt + (C.has_min ? kSubScales * kBlock : 0);
   static constexpr int kParts = C.block / kBlock;
 
-  // What Dot is given: levels from a table count as 8-bit codes.
+  // The code width that Dot sees. Levels from a lookup table count as 8-bit codes.
   static constexpr int kDotBits = C.has_levels ? 8 : C.bits;
   static constexpr bool kSigned = kSignedCodes<kDotBits>;
   static constexpr int kDotZero = kSigned ? 0 : C.has_levels ? 128 : C.zero_point;
 
-  // A part of a tile.
+  // A cursor at one part (32 columns) of a tile.
   struct Place {
     std::byte* header;
     std::byte* planes;
-    int64_t stride;  // From one plane to the next.
+    int64_t stride;  // The bytes from one plane to the next.
 
     TANDEM_INLINE void next_part() { planes += kPlaneBytes; }
     TANDEM_INLINE void next_header() { header += kHeaderBytes; }
@@ -69,7 +69,7 @@ struct IntTile {
     return ceil_div(weight.rows, kBlock) * ceil_div(weight.columns, C.block);
   }
 
-  // The skew keeps the streams in different sets of the cache.
+  // The stride is skewed so that the planes' streams fall in different cache sets.
   static int64_t plane_stride(const tandem_weight& weight) {
     constexpr int kSkew = 7 * kCacheLine;
     return blocks_in(weight) * kParts * kPlaneBytes + kSkew;

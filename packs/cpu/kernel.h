@@ -33,7 +33,7 @@ class Kernel {
   const tandem_op& op_;
 };
 
-// Each is null for an op that it does not offer, or when memory runs out.
+// Each of these returns null for an op that it does not support, or when memory runs out.
 Kernel* prepare_row_op(const tandem_op& op);
 Kernel* prepare_linear(const tandem_op& op);
 Kernel* prepare_kv_write(const tandem_op& op);
@@ -51,12 +51,12 @@ inline float* row_of(const tandem_tensor& tensor, int64_t row) {
   return static_cast<float*>(tensor.data) + row * padded(width(tensor));
 }
 
-// Null for an absent operand.
+// Returns a row of a float tensor, or null for an absent operand.
 inline const float* row_of(const tandem_tensor* tensor, int64_t row = 0) {
   return tensor == nullptr ? nullptr : row_of(*tensor, row);
 }
 
-// The row of a second operand, of which an image of one pixel stands for all.
+// Returns a row of a second operand. An image of one pixel is broadcast to every row.
 inline const float* addend_of(const tandem_tensor* tensor, int64_t row) {
   return row_of(tensor, is_image(tensor) && pixels(*tensor) == 1 ? 0 : row);
 }
@@ -88,7 +88,7 @@ class BlockRow {
   int64_t stride_ = 0;
 };
 
-// One row of a tensor in such a step, written a block at a time in the tensor's type.
+// Writes one row of a tensor, a block at a time, converting to the tensor's type.
 class RowWriter {
  public:
   RowWriter(const tandem_tensor& tensor, int row, int rows) {

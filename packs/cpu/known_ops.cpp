@@ -14,7 +14,7 @@ bool has_only_known_fields(const Struct& value) {
 
 enum Takes : uint8_t { kRows = 1, kImages = 2, kEither = 3 };
 
-// The most operands that an op takes, and its flags.
+// The most operands that an op takes, and the flags that it allows.
 struct Signature {
   Takes takes;
   int inputs;
@@ -27,7 +27,7 @@ struct Signature {
 
 constexpr uint32_t kWindowFlags = TANDEM_HALVING | TANDEM_PAD_AFTER | TANDEM_DOUBLING;
 
-// By tandem_op_kind, from TANDEM_OP_EMBED on.
+// The table is indexed by tandem_op_kind, starting at TANDEM_OP_EMBED.
 constexpr Signature kSignatures[] = {
     {kEither, 0, 1, 0, 1, TANDEM_BY_POSITION | TANDEM_BY_TYPE},  // EMBED
     {kRows, 1, 1, 0, 0},                                         // SELECT_ROWS

@@ -1,7 +1,7 @@
 #pragma once
 
-// A later host may describe ops with types, operands and fields that this build has never heard
-// of. To run such an op would be to misread it in silence, so it is declined.
+// A newer host may describe ops with types, operands and fields that this build does not know.
+// Running such an op would silently misread it, so the pack declines it.
 
 #include "tandem/kernel_pack.h"
 

@@ -32,7 +32,7 @@ class PageTable {
   int64_t stride_;
 };
 
-// The tile for dimensions from 32 * strip on.
+// Returns the tile that holds the 32 dimensions from 32 * strip on.
 inline std::byte* kv_tile(const tandem_kv_layer& kv, const tandem_step& step, int page, int head,
                           Side side, int strip) {
   const int64_t strips = ceil_div(kv.head_dim, kBlock);
@@ -41,8 +41,8 @@ inline std::byte* kv_tile(const tandem_kv_layer& kv, const tandem_step& step, in
          tile * tandem_kv_tile_bytes(kv.type);
 }
 
-// A Q8 tile as a panel. Positions, which own the scales, are the lanes of keys and the rows of
-// values.
+// Reads a Q8 tile as a panel. Each position has a scale; positions are the lanes of keys and the
+// rows of values.
 template <Side Which>
 struct Q8Panel {
   const std::byte* data;

@@ -39,7 +39,7 @@ class KvWrite final : public Kernel {
  public:
   using Kernel::Kernel;
 
-  // A task is one head of a page's worth of rows.
+  // A task is one head of as many rows as a page holds.
   [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
     return op_.kv->heads * ceil_div(step.rows, kPagePositions);
   }

@@ -10,14 +10,14 @@ namespace tandem::cpu {
 struct Layout {
   int64_t (*bytes)(const tandem_weight& weight);
   void (*write_tile)(const tandem_weight& weight, const tandem_weight_tile& tile);
-  // Writes the padded row.
+  // Dequantises one row into `out`, with its padding.
   void (*read_row)(const tandem_weight& weight, int64_t row, float* out);
-  // out[row][channel], for `rows` rows of `input` that make up the chunk starting at `first_row`.
+  // Computes out[row][channel] for the chunk of `rows` rows of `input` that starts at `first_row`.
   void (*multiply)(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
                    int first_row, int rows, float* out);
 };
 
-// Null when there is none.
+// These return null if no layout fits the weight.
 const Layout* find_int_layout(const tandem_weight& weight);
 const Layout* find_float_layout(const tandem_weight& weight);
 
@@ -40,16 +40,16 @@ inline void add_bias(const tandem_tensor* bias, int64_t tile, int rows, float* p
   }
 }
 
-// How far ahead of the arithmetic float weights are fetched. With 512-bit vectors, one row of wide
-// values is so little work that the CPU runs ahead by itself, and its own prefetcher does best if
-// it is not outrun.
+// Returns how far ahead float weights are prefetched. With 512-bit vectors, one row of wide values
+// is so little work that the CPU runs ahead by itself, and its hardware prefetcher works best when
+// left in front.
 constexpr int prefetch_distance(bool one_row) {
   return !one_row ? 12288 : kLanes == 16 ? 2048 : 8192;
 }
 inline constexpr int kCacheLine = 64;
 
-// Only into the second-level cache, which can have far more misses under way than the first. The
-// address may lie past the end of the weight, so it is formed as a number.
+// Prefetches only into the L2 cache, which can have far more misses in flight than L1. The address
+// may lie past the end of the weight, so it is computed as an integer.
 TANDEM_INLINE void prefetch(const void* base, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const auto* address = reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset);

@@ -1,4 +1,4 @@
-// TANDEM_OP_LINEAR: shares out tiles, and applies what was fused to each one's result.
+// TANDEM_OP_LINEAR: divides the tiles among tasks, and applies the fused ops to each tile's result.
 
 #include <new>
 
@@ -7,7 +7,8 @@
 namespace tandem::cpu {
 namespace {
 
-// Weights that stay in the second-level cache while every chunk of rows passes over them.
+// A panel is as many weights as stay in the L2 cache while every chunk of rows is multiplied by
+// them.
 constexpr int64_t kPanelBytes = int64_t{256} * 1024;
 
 class Linear final : public Kernel {
@@ -77,7 +78,7 @@ class Linear final : public Kernel {
 
   bool gated_;
   const Layout* layouts_[TANDEM_MAX_OPERANDS] = {};
-  int64_t tiles_ = 0;  // Of all the outputs together.
+  int64_t tiles_ = 0;  // The number of tiles in all the outputs together.
   int64_t panel_tiles_ = 1;
 };
 

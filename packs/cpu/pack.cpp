@@ -137,7 +137,7 @@ constexpr tandem_pack make_pack() {
   return pack;
 }
 
-// A constant, so that none of this file's code runs when the library loads.
+// The table is a constant, so that none of this file's code runs when the library loads.
 constexpr tandem_pack kPack = make_pack();
 
 }  // namespace

@@ -1,8 +1,8 @@
 #pragma once
 
-// Attention for 32 queries of one head, over keys that are not in pages. Vector lanes run across
-// queries, so the softmax sums nothing across lanes, and a head of any width fills them. Scores
-// exist for one block of keys at a time.
+// Attention for 32 queries of one head, over keys that are not in KV pages. Vector lanes run across
+// queries, so the softmax sums nothing across lanes, and a head of any size fills them. Scores
+// exist for only one block of keys at a time.
 
 #include <array>
 #include <numbers>
@@ -11,14 +11,16 @@
 
 namespace tandem::cpu {
 
-inline constexpr int kKeys = 96;      // Of a block.
-inline constexpr int kTaskTiles = 4;  // They share a block of keys while it is in the cache.
+inline constexpr int kKeys = 96;      // The number of keys in a block.
+inline constexpr int kTaskTiles = 4;  // A task's tiles share each block of keys while it is cached.
 static_assert(kKeys % kFloatRows == 0);
 
-// Smaller weights become zero, since their products would be subnormal, and slow.
+// Softmax weights below this power of 2 become zero, because their products would be subnormal, and
+// slow.
 inline constexpr float kLowestScoreExponent = -60;
 
-// 2 to a power of at most 0, within 2e-7. Scores are in such powers, which spares half of exp().
+// Returns 2^exponent for an exponent <= 0, within 2e-7. Scores are kept in base 2, which saves half
+// the work of exp().
 TANDEM_INLINE Floats weight_of(Floats exponent) {
   const Floats shifted = exponent + (kRounder + 127);
   const Floats r = exponent - (shifted - (kRounder + 127));
@@ -30,7 +32,7 @@ TANDEM_INLINE Floats weight_of(Floats exponent) {
   return exponent < kLowestScoreExponent ? Floats{} : series * as<Floats>(as<Words>(shifted) << 23);
 }
 
-// Rows of 32 queries' values. The factors for each row lie `step` after those for the last.
+// Rows of 32 values, one for each query. Each row's factors lie `step` after the previous row's.
 template <class Step>
 struct QueryLanes {
   const float* data;
@@ -48,7 +50,7 @@ struct QueryLanes {
 
 using QuerySums = Strided<float, Constant<kBlock>>;
 
-// A tensor's rows from `row` on, each from `column` on.
+// Returns a view of a tensor that starts at `row` and `column`.
 inline Strided<const float> head_of(const tandem_tensor& tensor, int64_t row, int64_t column) {
   return {row_of(tensor, row) + column, padded(width(tensor))};
 }
@@ -86,14 +88,14 @@ inline void transpose_scaled(Strided<const float> in, int rows, int columns, flo
   }
 }
 
-// Each of its arrays has rows of 32 queries.
+// The running softmax of 32 queries. Each of its arrays has rows of 32 values, one for each query.
 class QueryTile {
  public:
-  // A task's scratch memory: the scores of a block, and then its tiles.
+  // Returns a task's scratch size: one block's scores, and then the task's tiles.
   static int64_t scratch_bytes(int dim) { return offset_of(kTaskTiles, dim) * sizeof(float); }
 
   QueryTile() = default;
-  // Takes `count` queries, of which the first is at `position`, as the task's tile `index`.
+  // Loads `count` queries, the first of which is at `position`, as the task's tile number `index`.
   QueryTile(const tandem_op& op, const tandem_task& task, int index, Strided<const float> queries,
             int64_t position, int count)
       : dim_(op.head_dim),
@@ -114,8 +116,8 @@ class QueryTile {
   [[nodiscard]] int count() const { return count_; }
   [[nodiscard]] int64_t position() const { return position_; }
 
-  // Takes in `keys` keys from `first_key` on. score(queries, scores) is to give their products, and
-  // gather(weights, outputs) to add the weighted values.
+  // Attends to `keys` keys from `first_key` on. score(queries, scores) must compute their dot
+  // products, and gather(weights, outputs) must add the weighted values.
   void attend(int64_t first_key, int keys, const auto& score, const auto& gather) const {
     score(queries_, scores_);
     for (int key = 0; causal_ && key < keys; ++key) {
@@ -126,7 +128,7 @@ class QueryTile {
     gather(scores_, outputs_);
   }
 
-  // Ends its work, and gives a row for each query.
+  // Normalises the sums, and returns a row for each query. The tile cannot be used afterwards.
   [[nodiscard]] Strided<float> results() const {
     for (int at = 0; at < kBlock; at += kLanes) {
       const Floats inverse = 1.0F / load<Floats>(total_ + at);
@@ -144,7 +146,7 @@ class QueryTile {
     return (kKeys + tile * (2 * int64_t{dim} + 2)) * kBlock;
   }
 
-  // Turns scores into weights, and brings the tile's earlier sums to their scale.
+  // Turns scores into softmax weights, and rescales the tile's earlier sums to match.
   void weigh(int count, float* scores) const {
     const auto each = [](float* rows, int row_count, const auto& body) TANDEM_INLINED {
       for (int r = 0; r < row_count; ++r) {

@@ -1,6 +1,6 @@
-// TANDEM_OP_ATTENTION over a step's own rows, for texts that are read whole and keep no state.
-// Tiles of queries and blocks of keys are counted from a text's first row, so its neighbours change
-// none of its bits.
+// TANDEM_OP_ATTENTION over a step's own rows, for encoders, which read each text whole and keep no
+// KV cache. Tiles of queries and blocks of keys are counted from a text's first row, so its
+// neighbours change none of its bits.
 
 #include <new>
 
@@ -10,7 +10,7 @@
 namespace tandem::cpu {
 namespace {
 
-// A task takes one head of the tiles that start within these many rows.
+// A task takes one head of the tiles that start within a window of this many rows.
 constexpr int kWindowRows = kTaskTiles * kBlock;
 
 class RowAttention final : public Kernel {
@@ -42,7 +42,7 @@ class RowAttention final : public Kernel {
   }
 
  private:
-  // The tiles that start at positions from `first` up to `end`.
+  // Computes the tiles that start at the positions [first, end) of one text.
   void attend_text(const tandem_task& task, int start, int length, int first, int end) const {
     const auto head = static_cast<int>(task.index % heads_);
     QueryTile tiles[kTaskTiles];
@@ -87,7 +87,7 @@ class RowAttention final : public Kernel {
 
   int dim_;
   int heads_;
-  int group_;  // Of query heads that share a key head.
+  int group_;  // The number of query heads that share a key head.
 };
 
 }  // namespace

@@ -88,7 +88,7 @@ void store_head(const tandem_tensor& output, int row, int rows, int head, int he
 
 void fill_rope_table(int position, const float* frequencies, int64_t count, float scale,
                      float* table) {
-  // pi / 2 in two parts; the first is short enough that its multiples are exact.
+  // pi / 2 is split in two parts. The first has few enough bits that its multiples are exact.
   constexpr double kQuarterHigh = 0x1.921fb54p0;
   constexpr double kQuarterLow = 0x1.10b4611a62633p-30;
   for (int64_t i = 0; i < count; ++i) {

@@ -6,17 +6,18 @@
 
 namespace tandem::cpu {
 
-// out = x / rms * gain, plus `bias` unless it is null; `center` first takes the mean away. Touches
+// out = x / rms * gain, plus `bias` unless it is null. `center` first subtracts the mean. Touches
 // exactly `count` values, and `out` may be `x`.
 void normalize(const float* x, int64_t count, const float* gain, const float* bias, float epsilon,
                bool center, float* out);
 
 float sum_of_squares(const float* x, int64_t count);
 
-// Turns the pairs (i, i + count / 2) in place.
+// Applies RoPE in place, rotating the pairs (i, i + count / 2).
 void rotate(float* head, int64_t count, const float* table);
 
-// Copies one head of the queries or keys in0, zero-padded, through the op's fused norm and RoPE.
+// Copies one head of input 0 (queries or keys), zero-padded, and applies the op's fused norm and
+// RoPE.
 void load_head(const tandem_op& op, int row, int head, float* out);
 
 // Writes one head, from its padded values, to a row of `output` in a step of `rows` rows.

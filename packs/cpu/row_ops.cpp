@@ -1,4 +1,4 @@
-// Ops that treat each row alone.
+// Ops that compute each row independently.
 
 #include <new>
 
@@ -9,7 +9,7 @@
 namespace tandem::cpu {
 namespace {
 
-// Four rows of Q8 blocks fill whole cache lines, so tasks do not write to the same one.
+// Four rows of Q8 blocks fill whole cache lines, so no two tasks write to the same line.
 constexpr int kTaskRows = 4;
 
 // Computes one row into `out`. Values past the output's width are ignored.
@@ -35,7 +35,7 @@ void slice(const tandem_op& op, const tandem_step& /*step*/, int row, float* out
   std::copy_n(row_of(op.inputs[0], row) + op.first_column, width(*op.outputs[0]), out);
 }
 
-// By the op's own factor, or by the one that a second input has for the row.
+// Scales by the op's own factor, or by the row's factor in a second input.
 void scale_row(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
   const float* values = row_of(op.inputs[0], row);
   const float factor = op.inputs[1] != nullptr ? *row_of(op.inputs[1], row) : op.scale;
@@ -49,7 +49,7 @@ void route(const tandem_op& op, const tandem_step& /*step*/, int row, float* out
   const float* logits = row_of(op.inputs[0], row);
   const int64_t experts = width(*op.inputs[0]);
   const int64_t used = width(*op.outputs[0]) / 2;
-  float* shares = out + used;  // First the chosen logits, in descending order.
+  float* shares = out + used;  // These hold the chosen logits at first, in descending order.
   for (int64_t expert = 0; expert < experts; ++expert) {
     int64_t place = std::min(expert, used);
     for (; place > 0 && logits[expert] > shares[place - 1]; --place) {

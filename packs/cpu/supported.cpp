@@ -1,5 +1,5 @@
-// The one file of a pack that is compiled for the base instruction set. It calls no inline
-// function, since the linker could pick that function's vector build.
+// This is the only file of a pack that is compiled for the base instruction set. It calls no inline
+// function, because the linker could pick that function's vectorised build.
 
 #include <cstdio>
 #include <cstring>

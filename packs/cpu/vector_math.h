@@ -7,7 +7,7 @@
 #include TANDEM_ISA_HEADER
 #include "tandem/kernel_pack.h"
 
-// For lambdas, which have to vanish for a tile to stay in registers.
+// This marks lambdas, which must be inlined for a tile to stay in registers.
 #define TANDEM_INLINED __attribute__((always_inline))
 
 namespace tandem::cpu {
@@ -27,7 +27,7 @@ TANDEM_INLINE void unroll(const Body& body) {
   }(std::make_integer_sequence<int, Count>{});
 }
 
-// Lambdas, so that they take scalars and vectors of any width.
+// These are lambdas so that they take scalars and vectors of any width.
 inline constexpr auto kPlus = [](auto a, auto b) TANDEM_INLINED { return a + b; };
 inline constexpr auto kLarger = [](auto a, auto b) TANDEM_INLINED { return a > b ? a : b; };
 inline constexpr auto kSmaller = [](auto a, auto b) TANDEM_INLINED { return a < b ? a : b; };
@@ -58,7 +58,8 @@ TANDEM_INLINE Ints round_to_int(Floats values) {
   return as<Ints>(as<Words>(values + kRounder) - std::bit_cast<uint32_t>(kRounder));
 }
 
-// Within 2 units in the last place. Exactly 0 below -87 and 1 at 0; NaN stays NaN.
+// The result is within 2 units in the last place. It is exactly 0 below -87 and 1 at 0, and NaN
+// stays NaN.
 TANDEM_INLINE Floats exp(Floats x) {
   const Floats bounded = x > 88.0F ? splat(88.0F) : x;
   const Floats shifted = fma(bounded, splat(1.44269504F), splat(kRounder));
@@ -96,7 +97,7 @@ TANDEM_INLINE Floats softplus(Floats x) {
   return fma(series, z, kLarger(Floats{}, x));
 }
 
-// Within 2e-7.
+// The result is within 2e-7.
 TANDEM_INLINE Floats tanh(Floats x) {
   const Floats small = exp(kLarger(x, -x) * -2.0F);
   const Floats size = (1.0F - small) / (1.0F + small);
@@ -119,7 +120,8 @@ TANDEM_INLINE Floats activate(uint32_t activation, Floats x) {
 
 // Quantises 32 values to [-127, 127].
 TANDEM_INLINE void quantize_block(const float* values, tandem_q8_block& out) {
-  // Magnitudes are compared as integers, where NaN is the largest: it spoils the scale and shows.
+  // Magnitudes are compared as integers, where NaN is the largest. A NaN then reaches the scale,
+  // and is not hidden.
   Ints magnitudes[kPartialVectors];
   for (int v = 0; v < kPartialVectors; ++v) {
     magnitudes[v] = kLarger(load<Ints>(values + v * kLanes) & 0x7FFFFFFF,

@@ -1,6 +1,6 @@
-// A 3×3 TANDEM_OP_CONVOLVE by Winograd's F(2×2, 3×3), which gets each patch of four pixels from 16
-// products in place of 36. Each of the 16 is a matmul over the channels. The weights are
-// transformed as they are read, and so stay in memory as they were stored.
+// A 3×3 TANDEM_OP_CONVOLVE by Winograd's F(2×2, 3×3), which computes each patch of four pixels from
+// 16 products instead of 36. Each of the 16 is a matmul over the channels. The weights are
+// transformed as they are read, so they stay in memory in their stored form.
 
 #include <array>
 #include <new>
@@ -12,12 +12,12 @@ namespace tandem::cpu {
 namespace {
 
 constexpr int kProducts = 16;
-constexpr int kPatches = 72;  // Of a task.
+constexpr int kPatches = 72;  // The number of patches in a task.
 constexpr int kMostPatchTiles = 10;
-constexpr int kPieceChannels =
-    2 * kBlock;  // Their products are summed apart, so this decides bits.
+// Each group of this many channels is summed separately, so changing it changes the bits.
+constexpr int kPieceChannels = 2 * kBlock;
 
-// One matrix for each product. The spare line keeps them in different sets of the cache.
+// There is one matrix for each product. The extra cache line keeps them in different cache sets.
 template <int Rows, int Columns>
 using ByProduct = float[kProducts][Rows * Columns + kCacheLine / sizeof(float)];
 
@@ -107,7 +107,8 @@ void add_products(int tile, int patches, PatchScratch& scratch) {
   }
 }
 
-// Transformed weights are in the cache already. Meanwhile, the next stored ones are fetched.
+// The transformed weights are already in the cache, so reading them prefetches the next stored
+// weights.
 struct TransformedPanel {
   const float* weights;
   const std::byte* share;
@@ -131,7 +132,7 @@ class Winograd final : public Kernel {
         tiles_(ceil_div(weight_.rows, kBlock)),
         channels_(weight_.columns / 9),
         channel_bytes_(int64_t{9} * kBlock * (weight_.type == TANDEM_F32 ? 4 : 2)),
-        twins_((op.flags & TANDEM_DOUBLING) != 0 && height_ % 2 == 0 && width_ % 2 == 0) {}
+        upsampled_((op.flags & TANDEM_DOUBLING) != 0 && height_ % 2 == 0 && width_ % 2 == 0) {}
 
   void describe(tandem_kernel& kernel) const override {
     kernel.scratch_bytes = sizeof(PatchScratch);
@@ -152,7 +153,7 @@ class Winograd final : public Kernel {
                                                                : transform_weights<TANDEM_F32>;
     find_sources(first_patch, patches, scratch);
     std::memset(scratch.sums, 0, tiles * sizeof scratch.sums[0]);
-    if (twins_) std::memset(scratch.products, 0, sizeof scratch.products);
+    if (upsampled_) std::memset(scratch.products, 0, sizeof scratch.products);
 
     for (int64_t channel = 0; channel < channels_; channel += kPieceChannels) {
       const auto channels =
@@ -182,7 +183,8 @@ class Winograd final : public Kernel {
   [[nodiscard]] int64_t top(int64_t patch) const { return patch / ceil_div(width_, 2) * 2; }
   [[nodiscard]] int64_t left(int64_t patch) const { return patch % ceil_div(width_, 2) * 2; }
 
-  // As many as leave each thread several tasks: every task transforms its inputs anew.
+  // Returns the most that still leaves each thread several tasks. Fewer tasks are better, because
+  // every task transforms its inputs again.
   [[nodiscard]] int64_t tiles_per_task(const tandem_step& step) const {
     return ceil_div(tiles_, std::max(ceil_div(tiles_, kMostPatchTiles),
                                      ceil_div(int64_t{8} * step.threads, runs_)));
@@ -205,9 +207,9 @@ class Winograd final : public Kernel {
 
   void multiply(int channels, int patches, PatchScratch& scratch, const std::byte* next) const {
     const int64_t pace =
-        ceil_div(channel_bytes_, (twins_ ? 9 : 16) * ceil_div(patches, kFloatRows));
+        ceil_div(channel_bytes_, (upsampled_ ? 9 : 16) * ceil_div(patches, kFloatRows));
     for (int product = 0; product < kProducts; ++product) {
-      if (twins_ && (product / 4 == 2 || product % 4 == 2)) continue;
+      if (upsampled_ && (product / 4 == 2 || product % 4 == 2)) continue;
       const Strided<const float, Constant<kPieceChannels>> inputs{scratch.inputs[product], {}};
       const Strided<float, Constant<kBlock>> products{scratch.products[product], {}};
       for (int p = 0; p < patches; p += kFloatRows, next += channels * pace) {
@@ -222,12 +224,13 @@ class Winograd final : public Kernel {
   int64_t height_;
   int64_t width_;
   int64_t patches_;
-  int64_t runs_;  // Of patches.
+  int64_t runs_;  // The number of runs of patches.
   int64_t tiles_;
   int64_t channels_;
-  int64_t channel_bytes_;  // Of one input channel in a tile.
-  // Doubling makes a patch's inner rows and columns equal, and so seven of the products zero.
-  bool twins_;
+  int64_t channel_bytes_;  // The bytes of one input channel in a tile.
+  // True if 2× upsampling makes a patch's inner rows and columns equal, so that seven of the
+  // products are zero.
+  bool upsampled_;
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
-// TANDEM_OP_ATTENTION over pages.
+// TANDEM_OP_ATTENTION over KV pages.
 //
-// A query is one head of one row. A block of threads takes neighbouring queries of one KV head, so
-// that they bring each page from memory once, and a warp keeps the running softmax of some of them.
-// With few rows that would leave the device idle, so the pages are dealt out to kSplits blocks. A
-// second kernel merges what they found.
+// A query is one head of one row. A thread block takes neighbouring queries of one KV head, so that
+// each page is read from memory once, and each warp keeps the running softmax of some of those
+// queries. With few rows that would leave the device idle, so the pages are divided among kSplits
+// blocks, and a second kernel merges their results.
 
 #include "slab.h"
 
@@ -30,8 +30,8 @@ struct Masking {
   int lowest;
 };
 
-// What one split found for one query: the weighted sum of values, the largest score, and the sum of
-// weights. Only the splits that got one of the query's pages are to be read.
+// One split's result for one query: the weighted sum of values, the largest score, and the sum of
+// weights. It is valid only if the split got one of the query's pages.
 struct Partials {
   [[nodiscard]] __device__ float* of(int row, int head, int split) const {
     return data + ((int64_t{row} * heads + head) * splits + split) * (dims + 2);
@@ -40,10 +40,10 @@ struct Partials {
   float* data;
   int heads;
   int splits;
-  int dims;  // Padded.
+  int dims;  // The padded head size.
 };
 
-struct Attending {
+struct AttentionArgs {
   Heads queries;
   Cache cache;
   Masking masking;
@@ -62,8 +62,8 @@ class RunningSoftmax {
     float weights[kQueries][kWarp];
   };
 
-  // Of the step's queries for one KV head, it takes those from `first` on.
-  __device__ RunningSoftmax(const Attending& job, const Step& step, int first, Shared& shared)
+  // Takes the step's queries for one KV head, starting at `first`.
+  __device__ RunningSoftmax(const AttentionArgs& job, const Step& step, int first, Shared& shared)
       : job_(job), shared_(shared), first_(first) {
 #pragma unroll
     for (int q = 0; q < kQueries; ++q) {
@@ -80,7 +80,8 @@ class RunningSoftmax {
     }
   }
 
-  // Each thread of the block calls it. `wanted` covers what any of them sees of the sequence.
+  // Every thread of the block must call this. `wanted` covers every position of the sequence that
+  // any of them sees.
   __device__ void add_page(const Step& step, int table, int index, Range wanted, Slab& slab) {
     const int kv_head = static_cast<int>(blockIdx.y);
     const char* keys = job_.cache.tiles(step, table, index, kv_head, Side::keys);
@@ -101,7 +102,7 @@ class RunningSoftmax {
     for (int q = 0; q < kQueries; ++q) {
       if (takes[q]) weigh(q, scores[q], seen_[q].has(index * kWarp + lane_index()));
     }
-    // The first slab's barriers also publish the weights.
+    // The first slab's barriers also make the softmax weights visible to the other threads.
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
       if (strip >= job_.cache.strips) continue;
@@ -167,19 +168,19 @@ class RunningSoftmax {
     for (int strip = 0; strip < kStrips; ++strip) totals_[q][strip] *= shrinking;
   }
 
-  const Attending& job_;
+  const AttentionArgs& job_;
   Shared& shared_;
   int first_;
-  int tables_[kQueries];  // -1 for a query past the step's.
+  int tables_[kQueries];  // -1 for a query beyond the step's last.
   Range seen_[kQueries] = {};
   float largest_[kQueries];
-  float sums_[kQueries] = {};  // The lane's share.
+  float sums_[kQueries] = {};  // This lane's share of each sum.
   float totals_[kQueries][kStrips] = {};
 };
 
 template <int kStrips, int kWarpQueries>
 TANDEM_KERNEL(kSlabThreads)
-attend(TANDEM_ARGUMENTS(Attending) job) {
+attend(TANDEM_ARGUMENTS(AttentionArgs) job) {
   using Softmax = RunningSoftmax<kStrips, kWarpQueries>;
   __shared__ typename Softmax::Shared shared[kQueryWarps];
   __shared__ Slab slab;
@@ -253,14 +254,14 @@ class Attention final : public Kernel {
 
   void queue(const tandem_task& task) const override {
     const int count = task.step->rows;
-    const Attending job{Heads(op_),
-                        Cache(*op_.kv),
-                        {op_.mask, op_.window, (op_.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0},
-                        {static_cast<float*>(task.workspace), heads_,
-                         count <= kFewRows ? kSplits : 1, padded(op_.head_dim)},
-                        Device::get().step().on_device(),
-                        heads_ / op_.kv->heads,
-                        op_.scale};
+    const AttentionArgs job{Heads(op_),
+                            Cache(*op_.kv),
+                            {op_.mask, op_.window, (op_.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0},
+                            {static_cast<float*>(task.workspace), heads_,
+                             count <= kFewRows ? kSplits : 1, padded(op_.head_dim)},
+                            Device::get().step().on_device(),
+                            heads_ / op_.kv->heads,
+                            op_.scale};
     // Queries of different sequences share no page, so decoding gives each a warp of its own.
     const bool prefills = count > kFewRows && count > 2 * task.step->sequences;
     constexpr int kMostStrips = kMaxHeadDim / kWarp;
@@ -276,7 +277,7 @@ class Attention final : public Kernel {
 
  private:
   template <int kStrips, int kWarpQueries>
-  void start(const Attending& job, int count) const {
+  void start(const AttentionArgs& job, int count) const {
     const dim3 grid(ceil_div(count * job.group, kQueryWarps * kWarpQueries), op_.kv->heads,
                     job.partials.splits);
     launch(attend<kStrips, kWarpQueries>, grid, kSlabThreads, job);

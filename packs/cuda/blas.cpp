@@ -11,11 +11,11 @@
 namespace tandem::cuda {
 namespace {
 
-// What NVIDIA recommends for Hopper. With it, cuBLAS allocates nothing during a capture.
+// NVIDIA recommends this size for Hopper. With it, cuBLAS allocates nothing during a capture.
 constexpr size_t kBlasWorkspaceBytes = size_t{32} << 20;
 
 void* open_cublas() {
-  // The system's own, or else that of the toolkit which built the pack.
+  // Tries the system's cuBLAS first, and then that of the toolkit that built the pack.
   void* library = ::dlopen(TANDEM_CUBLAS_NAME, RTLD_NOW | RTLD_LOCAL);
   if (library != nullptr) return library;
   const std::string reason = ::dlerror();
@@ -24,14 +24,14 @@ void* open_cublas() {
   return library;
 }
 
-// A function, with the type that the header gives its name.
+// Looks up a function, with the type that the header declares for it.
 #define TANDEM_FIND(function) find<decltype(function)>(#function)
 
 using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
                             const void*, const void*, cudaDataType, int, const void*, cudaDataType,
                             int, const void*, void*, cudaDataType, int, cublasComputeType_t,
                             cublasGemmAlgo_t);
-// The header overloads this one, so its type is spelled out, and checked here.
+// The header overloads this function, so its type is spelled out, and checked here.
 static_assert(std::is_pointer_v<decltype(static_cast<Gemm*>(cublasGemmEx))>);
 
 }  // namespace
@@ -57,7 +57,7 @@ struct Blas::Library {
 Blas::Blas(cudaStream_t stream) : library_(std::make_unique<Library>()) {
   Library& blas = *library_;
   blas.check(blas.TANDEM_FIND(cublasCreate_v2)(&blas.handle), "cublasCreate");
-  // In this order, since setting the stream forgets the workspace.
+  // The order matters, because setting the stream resets the workspace.
   blas.check(blas.TANDEM_FIND(cublasSetStream_v2)(blas.handle, stream), "cublasSetStream");
   blas.check(blas.TANDEM_FIND(cublasSetWorkspace_v2)(
                  blas.handle, allocate_on_device(kBlasWorkspaceBytes), kBlasWorkspaceBytes),
@@ -66,7 +66,7 @@ Blas::Blas(cudaStream_t stream) : library_(std::make_unique<Library>()) {
 
 Blas::~Blas() = default;
 
-// cuBLAS counts by columns, so it sees each of our matrices transposed.
+// cuBLAS is column-major, so it sees each of our matrices transposed.
 void Blas::multiply(const Product& product) const {
   const float one = 1;
   const float zero = 0;

@@ -11,7 +11,7 @@ namespace tandem::cuda {
 struct Product {
   const void* weights;
   const void* inputs;
-  cudaDataType type;  // Of both. The sums are f32.
+  cudaDataType type;  // The type of the inputs and the weights. The sums are f32.
   float* out;
   int out_stride;
   int rows;
@@ -19,8 +19,8 @@ struct Product {
   int columns;
 };
 
-// cuBLAS, which is opened only once there is a device. So the pack loads anywhere, and can say why
-// it cannot run.
+// cuBLAS is opened only once there is a device. So the pack loads anywhere, and can say why it
+// cannot run.
 class Blas {
  public:
   explicit Blas(cudaStream_t stream);

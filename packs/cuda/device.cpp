@@ -16,7 +16,7 @@ cudaDeviceProp read_properties() {
 
 cudaStream_t open_stream() {
   int count = 0;
-  // Without a driver CUDA speaks of an old one, and without a device this call fails too.
+  // With no driver, CUDA reports that the driver is too old. With no device, this call fails too.
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     const char* hint = status == cudaErrorInsufficientDriver ? " (or there is no driver)" : "";
     throw Failure(std::string(cudaGetErrorString(status)) + hint);
@@ -41,25 +41,26 @@ Device& Device::get() {
   return *device;
 }
 
-void Device::put_off(const char* failure) {
+void Device::defer_failure(const char* failure) {
   const std::lock_guard lock(failure_mutex_);
   if (!failure_) failure_ = failure;
 }
 
-void Device::throw_what_was_put_off() {
+void Device::throw_deferred_failure() {
   const std::lock_guard lock(failure_mutex_);
   if (failure_) throw Failure(*std::exchange(failure_, std::nullopt));
 }
 
 void Device::synchronize() {
   const cudaError_t status = cudaStreamSynchronize(stream_);
-  throw_what_was_put_off();
+  throw_deferred_failure();
   check(status, "cudaStreamSynchronize");
 }
 
 void Device::begin_capture() {
   std::unique_lock lock(capture_mutex_);
-  // Other threads go on copying weights and pages meanwhile, which the global mode would forbid.
+  // Other threads keep copying weights and pages during a capture, which the global mode would
+  // forbid.
   TANDEM_CHECKED(cudaStreamBeginCapture, stream_, cudaStreamCaptureModeThreadLocal);
   lock.release();
 }
@@ -70,7 +71,7 @@ cudaGraphExec_t Device::end_capture() {
   cudaGraphExec_t executable = nullptr;
   const cudaError_t ended = cudaStreamEndCapture(stream_, &graph);
   try {
-    throw_what_was_put_off();
+    throw_deferred_failure();
     check(ended, "cudaStreamEndCapture");
     TANDEM_CHECKED(cudaGraphInstantiateWithFlags, &executable, graph, 0);
     TANDEM_CHECKED(cudaGraphDestroy, std::exchange(graph, nullptr));

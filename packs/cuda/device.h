@@ -21,19 +21,19 @@ class Device {
   [[nodiscard]] const Blas& blas() const { return blas_; }
   [[nodiscard]] StepArrays& step() { return step_; }
 
-  // Waits for the stream, and throws the first failure that was put off, if any.
+  // Waits for the stream, and throws the first deferred failure, if there is one.
   void synchronize();
-  // Keeps a failure of a call that cannot report one, for synchronize() or end_capture().
-  void put_off(const char* failure);
+  // Stores the failure of a call that cannot report one, until synchronize() or end_capture().
+  void defer_failure(const char* failure);
 
   void begin_capture();
   cudaGraphExec_t end_capture();
-  // Some calls wait for the whole device, which would spoil another thread's capture.
+  // Some calls wait for the whole device, which would invalidate another thread's capture.
   [[nodiscard]] auto outside_capture() { return std::unique_lock(capture_mutex_); }
 
  private:
   Device();
-  void throw_what_was_put_off();
+  void throw_deferred_failure();
 
   cudaStream_t stream_;
   Blas blas_;

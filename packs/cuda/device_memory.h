@@ -6,10 +6,10 @@
 
 namespace tandem::cuda {
 
-// If there is too little, the Failure says how much there is.
+// If there is too little memory, the Failure says how much is free.
 void* allocate_on_device(int64_t bytes);
 
-// Complete on return. It takes the calling thread's own stream, so it waits for no step.
+// The copy is complete on return. It uses the calling thread's own stream, so it waits for no step.
 void copy_now(void* to, const void* from, int64_t bytes, cudaMemcpyKind direction);
 
 }  // namespace tandem::cuda

@@ -14,7 +14,7 @@ class Failure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Every result of the runtime passes here.
+// Every status from the CUDA runtime goes through this check.
 inline void check(cudaError_t status, const char* call) {
   if (status != cudaSuccess) throw Failure(std::string(call) + ": " + cudaGetErrorString(status));
 }

@@ -1,5 +1,5 @@
-// Matmuls of decoding, which wait for memory. A warp streams a few channels' weights in their own
-// layout, and its lanes share out the columns.
+// The matmuls of decoding, which are limited by memory bandwidth. A warp streams a few channels'
+// weights in their own layout, and its lanes divide the columns.
 
 #include "matmul.h"
 #include "pieces.h"
@@ -9,14 +9,14 @@ namespace {
 
 constexpr int kStreamThreads = 128;
 
-// A lone row needs many reads under way to keep memory busy.
+// A single row needs many reads in flight to saturate memory.
 struct LoneRow {
   static constexpr int kRows = 1;
   static constexpr int kChannels = 2;
   static constexpr int kReadAhead = 4;
 };
 
-// Several rows wait for their inputs instead, so more channels share each read of those.
+// Several rows are limited by reading their inputs, so more channels share each such read.
 struct SeveralRows {
   static constexpr int kRows = kPassRows;
   static constexpr int kChannels = kWarp / kRows;
@@ -27,7 +27,7 @@ template <class Shape>
 constexpr int kBlockChannels = kStreamThreads / kWarp * Shape::kChannels;
 
 // Weights of one layout, such as Q, K and V, share a launch.
-struct Streaming {
+struct StreamArgs {
   Matmul matmuls[TANDEM_MAX_OPERANDS];
   Rows input;
   const int32_t* rows;
@@ -37,7 +37,7 @@ struct Streaming {
 // One lane's share of a warp's products. Every shape adds a row's pieces in the same order.
 template <class Piece, class Shape>
 struct LaneSums {
-  // Reads all of kCount pieces of each channel, a warp apart, before it multiplies any.
+  // Reads kCount pieces of each channel, a warp's width apart, before it multiplies any of them.
   template <int kCount>
   __device__ void add(int index) {
     Piece pieces[kCount][Shape::kChannels];
@@ -62,7 +62,7 @@ struct LaneSums {
     }
   }
 
-  // The warp's sum for row r and channel c comes to lane r * kChannels + c.
+  // The warp's sum for row r and channel c ends up in lane r * kChannels + c.
   [[nodiscard]] __device__ float total() const {
     float own = 0;
 #pragma unroll
@@ -85,11 +85,11 @@ struct LaneSums {
   float sums[Shape::kRows][Shape::kChannels] = {};
 };
 
-// Without a bound on the blocks, the compiler saves registers by putting the reads off.
+// Without a minimum number of blocks, the compiler saves registers by delaying the reads.
 template <class Piece, class Shape>
 TANDEM_KERNEL(kStreamThreads, Shape::kRows == 1 ? 4 : 3)
-stream_weights(TANDEM_ARGUMENTS(Streaming) job) {
-  // The passes over the same weights are neighbours in the grid, and find them in the cache.
+stream_weights(TANDEM_ARGUMENTS(StreamArgs) job) {
+  // Passes over the same weights are adjacent in the grid, so they find those weights in the cache.
   const int passes = Shape::kRows == 1 ? 1 : job.passes;
   const int block = static_cast<int>(blockIdx.x);
   const int first_row = block % passes * Shape::kRows;
@@ -98,7 +98,8 @@ stream_weights(TANDEM_ARGUMENTS(Streaming) job) {
   for (; channel >= matmul->out.stride; ++matmul) channel -= matmul->out.stride;
   const Layout& weight = matmul->weight;
 
-  // A lone row is computed in any case, so that its weights need not wait for the count.
+  // A single row is computed unconditionally, so that reading its weights need not wait for the row
+  // count.
   const int present = *job.rows - first_row;
   LaneSums<Piece, Shape> lane{weight, weight.data + channel * weight.row_bytes, job.input,
                               first_row, Shape::kRows == 1 ? 1 : present};
@@ -128,7 +129,7 @@ bool share_a_kernel(const Layout& a, const Layout& b) {
 }
 
 template <class Piece, class Shape>
-void start_streaming(const Streaming& job, int channels) {
+void start_streaming(const StreamArgs& job, int channels) {
   launch(stream_weights<Piece, Shape>, dim3(channels / kBlockChannels<Shape> * job.passes),
          kStreamThreads, job);
 }
@@ -137,7 +138,7 @@ void start_streaming(const Streaming& job, int channels) {
 
 void multiply_few_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls) {
   while (!matmuls.empty()) {
-    Streaming job{
+    StreamArgs job{
         {}, Rows(op.inputs[0]), Device::get().step().row_count_for(op), ceil_div(rows, kPassRows)};
     size_t count = 0;
     int channels = 0;

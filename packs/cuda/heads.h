@@ -6,7 +6,8 @@
 
 namespace tandem::cuda {
 
-// One dimension of a head whose dimensions are `value(i)`, after the table's row has turned it.
+// Returns one dimension of a head after RoPE. `value(i)` gives the head's dimensions, and `table`
+// is its position's row of the RoPE table.
 template <class Value>
 __device__ float turned(const Value& value, int dim, const float* table, int table_width) {
   if (dim >= table_width) return value(dim);
@@ -33,7 +34,7 @@ struct Heads {
 
 class Head {
  public:
-  // A whole warp makes one together.
+  // All the lanes of a warp must construct it together.
   __device__ Head(const Heads& heads, int row, int head)
       : heads_(heads), row_(row), values_(heads.rows.floats(row) + head * heads.head_dim) {
     if (heads.gain == nullptr) return;
@@ -44,7 +45,7 @@ class Head {
     inverse_ = 1 / sqrtf(warp_sum(squares) / static_cast<float>(heads.head_dim) + heads.epsilon);
   }
 
-  // Zero in the padding.
+  // Returns zero in the padding.
   __device__ float operator[](int dim) const {
     if (dim >= heads_.head_dim) return 0;
     const auto normalized = [this](int i) {
@@ -74,7 +75,8 @@ struct Cache {
         strips(ceil_div(kv.head_dim, kWarp)),
         tile_bytes(static_cast<int>(tandem_kv_tile_bytes(kv.type))) {}
 
-  // The first of one side's `strips` tiles, in page number `index` of the sequence with that table.
+  // Returns the first of the `strips` tiles of keys or values, in page number `index` of the
+  // sequence whose page table is `table`.
   [[nodiscard]] __device__ char* tiles(const Step& step, int table, int index, int head,
                                        Side side) const {
     const int64_t page = step.tables[table + index * step.lanes + lane];

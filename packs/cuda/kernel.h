@@ -1,6 +1,6 @@
 #pragma once
 
-// What the ops share on the host.
+// The host-side code that the ops share.
 
 #include <cstdint>
 #include <memory>
@@ -12,8 +12,8 @@ namespace tandem::cuda {
 inline constexpr int kWarp = 32;
 static_assert(kWarp == TANDEM_BLOCK && kWarp == TANDEM_PAGE_POSITIONS);
 
-// A step of up to this many rows waits for memory. With quantised weights it takes our own kernels
-// throughout, and its rows' bits do not depend on each other.
+// A step of up to this many rows is limited by memory bandwidth. With quantised weights it uses
+// only our own kernels, and its rows' bits do not depend on each other.
 inline constexpr int kFewRows = 32;
 inline constexpr int kMaxHeadDim = 512;
 
@@ -47,7 +47,7 @@ class Kernel {
 
 using KernelPtr = std::unique_ptr<Kernel>;
 
-// For ops that is_offered().
+// These take only an op for which is_offered() is true.
 KernelPtr prepare_embed(const tandem_op& op);
 KernelPtr prepare_row_op(const tandem_op& op);
 KernelPtr prepare_norm(const tandem_op& op);

@@ -104,7 +104,7 @@ std::optional<Layout> layout_of(const tandem_weight& weight) {
   layout.scales_at = layout.more_at + entries * more_bytes(*codes);
   layout.subs_at =
       layout.scales_at + layout.columns / weight.block * (*scales == Scales::plain ? 2 : 4);
-  // Rows start at whole sectors of the cache.
+  // Rows are aligned to the cache's sectors.
   layout.row_bytes = padded(layout.subs_at + entries * sub_bytes(*scales));
   return layout;
 }

@@ -22,10 +22,10 @@ enum class Codes : uint8_t {
   f32,
   f16,
   bf16,
-  four,    // Word j holds columns 4j to 4j + 3 in its low nibbles, and those 16 further on above.
-  levels,  // Four bits in the columns' order, which index a table.
-  six,    // As `four`. Of the two words in `more`, byte b has bits 2j and 2j + 1 for column 4j + b.
-  eight,  // Signed.
+  four,  // Word j has columns 4j to 4j + 3 in its low nibbles, and those plus 16 in its high ones.
+  levels,  // Four-bit indices into a table, in the columns' order.
+  six,     // Like `four`. In the two words of `more`, byte b has bits 2j, 2j + 1 for column 4j + b.
+  eight,   // Signed bytes.
 };
 
 enum class Scales : uint8_t { plain, by_block, by_half };
@@ -35,12 +35,12 @@ struct Layout {
   const char* data;
   int64_t row_bytes;
   uint32_t levels[4];
-  int32_t columns;  // Padded.
-  // Bytes from the start of a row.
+  int32_t columns;  // The count includes the padding.
+  // These are offsets in bytes from the start of a row.
   int32_t more_at;
   int32_t scales_at;
   int32_t subs_at;
-  int32_t scale_shift;  // From the index of 32 columns to that of their scale.
+  int32_t scale_shift;  // Shifts the index of a block of 32 columns to the index of its scale.
   float zero_point;
   float factor;
   Codes codes;
@@ -49,7 +49,7 @@ struct Layout {
 
 std::optional<Layout> layout_of(const tandem_weight& weight);
 
-// The tile's TANDEM_BLOCK rows as they lie on the device.
+// Converts the tile's TANDEM_BLOCK rows to their layout on the device.
 void repack_tile(const tandem_weight& weight, const tandem_weight_tile& tile,
                  std::vector<uint8_t>& rows);
 

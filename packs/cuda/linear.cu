@@ -1,7 +1,7 @@
-// TANDEM_OP_LINEAR: chooses a way to multiply, and finishes what that leaves undone.
+// TANDEM_OP_LINEAR: chooses a matmul, and then applies any fused ops that it left undone.
 //
-// A product goes straight to its output, unless a gate or the rounding to Q8 needs its neighbours.
-// Then it passes through the workspace.
+// A product goes straight to its output, unless a gate or the quantisation to Q8 needs its
+// neighbours. In that case it goes through the workspace.
 
 #include "matmul.h"
 
@@ -37,7 +37,8 @@ class Linear final : public Kernel {
   }
 
   [[nodiscard]] int64_t workspace_bytes() const override {
-    return products_bytes_ + (are_few(op_.inputs[0]->shape[0]) ? 0 : room_for_many_rows(op_));
+    return products_bytes_ +
+           (are_few(op_.inputs[0]->shape[0]) ? 0 : many_rows_workspace_bytes(op_));
   }
 
   void queue(const tandem_task& task) const override {
@@ -66,7 +67,8 @@ class Linear final : public Kernel {
   }
 
  private:
-  // cuBLAS reads float weights as they are, so it wins as soon as we would need a second pass.
+  // cuBLAS reads float weights as they are, so it is faster as soon as our kernel would need a
+  // second pass.
   [[nodiscard]] bool are_few(int64_t count) const {
     return count <= (op_.weights[0]->type == TANDEM_INT ? kFewRows : kPassRows);
   }

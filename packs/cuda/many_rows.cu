@@ -1,5 +1,6 @@
-// Matmuls of prefill, by cuBLAS. f32 weights stay f32. All else is multiplied as bf16, since some
-// models' activations overflow an f16, and weights of other types are unpacked for it piecemeal.
+// The matmuls of prefill, by cuBLAS. f32 weights stay f32. Everything else is multiplied as bf16,
+// because some models' activations overflow an f16. Weights of other types are unpacked to bf16 a
+// piece at a time.
 
 #include "matmul.h"
 #include "pieces.h"
@@ -53,17 +54,17 @@ int64_t narrow_input_bytes(const tandem_tensor& input) {
   return aligned_for_blas(input.shape[0] * padded(width_of(input)) * int64_t{sizeof(uint16_t)});
 }
 
-void unpack_and_multiply(const Layout& weight, const Product& whole, char* room) {
+void unpack_and_multiply(const Layout& weight, const Product& whole, char* workspace) {
   for (int first = 0; first < whole.channels; first += kUnpackedChannels) {
     Product part = whole;
-    part.weights = room;
+    part.weights = workspace;
     part.out += first;
     part.channels = std::min(kUnpackedChannels, whole.channels - first);
     with_piece(weight, [&]<class Piece>(const Piece& /*type*/) {
       const int pieces = weight.columns / Piece::kColumns;
       launch(unpack_weights<Piece>, dim3(ceil_div(pieces, kUnpackThreads), part.channels),
              std::min(padded(pieces), kUnpackThreads),
-             Unpacking{weight, reinterpret_cast<uint4*>(room), first});
+             Unpacking{weight, reinterpret_cast<uint4*>(workspace), first});
     });
     Device::get().blas().multiply(part);
   }
@@ -71,7 +72,7 @@ void unpack_and_multiply(const Layout& weight, const Product& whole, char* room)
 
 }  // namespace
 
-int64_t room_for_many_rows(const tandem_op& op) {
+int64_t many_rows_workspace_bytes(const tandem_op& op) {
   int64_t channels = 0;
   for (const tandem_weight* weight : op.weights) {
     if (weight == nullptr || weight->type == TANDEM_F32 || weight->type == TANDEM_BF16) continue;
@@ -82,7 +83,7 @@ int64_t room_for_many_rows(const tandem_op& op) {
 }
 
 void multiply_many_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls,
-                        char* room) {
+                        char* workspace) {
   const Rows input(op.inputs[0]);
   bool is_narrowed = false;
   for (const Matmul& matmul : matmuls) {
@@ -92,11 +93,11 @@ void multiply_many_rows(const tandem_op& op, int rows, std::span<const Matmul> m
       is_narrowed = true;
       launch(narrow_input, dim3(ceil_div(input.stride, kMapThreads), rows),
              std::min(input.stride, kMapThreads),
-             Narrowing{input, reinterpret_cast<uint16_t*>(room),
+             Narrowing{input, reinterpret_cast<uint16_t*>(workspace),
                        Device::get().step().row_count_for(op)});
     }
     const Product product{.weights = weight.data,
-                          .inputs = is_wide ? input.data : room,
+                          .inputs = is_wide ? input.data : workspace,
                           .type = is_wide ? CUDA_R_32F : CUDA_R_16BF,
                           .out = reinterpret_cast<float*>(matmul.out.data),
                           .out_stride = matmul.out.stride,
@@ -106,7 +107,7 @@ void multiply_many_rows(const tandem_op& op, int rows, std::span<const Matmul> m
     if (is_wide || weight.codes == Codes::bf16) {
       Device::get().blas().multiply(product);
     } else {
-      unpack_and_multiply(weight, product, room + narrow_input_bytes(*op.inputs[0]));
+      unpack_and_multiply(weight, product, workspace + narrow_input_bytes(*op.inputs[0]));
     }
   }
 }

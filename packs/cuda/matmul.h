@@ -9,7 +9,7 @@
 
 namespace tandem::cuda {
 
-// What is fused to a product.
+// The ops that are fused after a matmul.
 struct Epilogue {
   [[nodiscard]] bool is_empty() const {
     return bias == nullptr && residual.data == nullptr && activation == TANDEM_IDENTITY;
@@ -28,7 +28,7 @@ struct Epilogue {
 
 struct Matmul {
   Layout weight;
-  Rows out;  // Floats.
+  Rows out;  // The output, as floats.
   Epilogue epilogue;
 };
 
@@ -37,10 +37,11 @@ inline constexpr int kPassRows = 8;
 // Streams the weights once for every kPassRows rows, and applies the epilogues.
 void multiply_few_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls);
 
-// Hands the products to cuBLAS, and leaves out the epilogues. It writes all of `rows`, even those
-// that the step lacks.
-void multiply_many_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls, char* room);
-int64_t room_for_many_rows(const tandem_op& op);
+// Computes the products with cuBLAS, and does not apply the epilogues. It writes all `rows` rows,
+// even those that the step does not have.
+void multiply_many_rows(const tandem_op& op, int rows, std::span<const Matmul> matmuls,
+                        char* workspace);
+int64_t many_rows_workspace_bytes(const tandem_op& op);
 
 inline int64_t aligned_for_blas(int64_t bytes) { return (bytes + 255) / 256 * 256; }
 

@@ -21,7 +21,7 @@ struct Normalization {
 __device__ float block_sum(float value) {
   __shared__ float sums[kNormThreads / kWarp];
   value = warp_sum(value);
-  __syncthreads();  // An earlier sum may still be read.
+  __syncthreads();  // Another thread may still be reading an earlier sum.
   if (lane_index() == 0) sums[warp_index()] = value;
   __syncthreads();
   return warp_sum(lane_index() < static_cast<int>(blockDim.x) / kWarp ? sums[lane_index()] : 0);
@@ -64,7 +64,7 @@ class Norm final : public Kernel {
   void queue(const tandem_task& task) const override {
     const Rows in(op_.inputs[0]);
     const int length = op_.head_dim > 0 ? op_.head_dim : in.width;
-    // One warp sums a head in the order of the norms that are fused to attention.
+    // One warp sums a head, in the same order as the norms that are fused into attention.
     const int threads = op_.head_dim > 0 ? kWarp : std::min(padded(length), kNormThreads);
     launch(normalize, dim3(rows(*task.step), in.width / length), threads,
            Normalization{in, Rows(op_.outputs[0]), floats_of(op_.vectors[0]),

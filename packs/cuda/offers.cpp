@@ -16,7 +16,7 @@ bool ends_in_zeros(const Struct& value) {
          std::count(bytes + sizeof value, bytes + value.size, 0) + sizeof value == value.size;
 }
 
-// The most operands of each kind, and the flags.
+// The most operands of each kind that an op takes, and the flags that it allows.
 struct Operands {
   int inputs;
   int outputs;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Which ops and weights the pack takes: those of dense language models and their drafts, with
-// nothing in them that a later host may have added.
+// The pack takes the ops and weights of dense language models and their drafts. It declines any
+// that use something that a newer host has added.
 
 #include "tandem/kernel_pack.h"
 

@@ -1,4 +1,4 @@
-// The pack's entry points and its function table. No exception passes them.
+// The pack's entry points and its function table. No exception escapes them.
 
 #include <cuda_profiler_api.h>
 #include <nvtx3/nvToolsExt.h>
@@ -25,11 +25,11 @@ int reporting(tandem_error* error, const Work& work) {
   }
 }
 
-// For calls that have no result. The next step reports their failure.
+// Wraps a call that returns no status. The next step reports its failure.
 template <class Work>
 void reporting_later(const Work& work) {
   tandem_error error{};
-  if (reporting(&error, work) != TANDEM_OK) Device::get().put_off(error.message);
+  if (reporting(&error, work) != TANDEM_OK) Device::get().defer_failure(error.message);
 }
 
 template <class Work>
@@ -149,7 +149,8 @@ constexpr void offer_profiling(tandem_pack& pack) {
   pack.profiler_stop = [](tandem_error* error) {
     return reporting(error, outside_capture([] { TANDEM_CHECKED(cudaProfilerStop, ); }));
   };
-  // Not push and pop, since the thread that stops a profile ends the range of the step under way.
+  // These use start and end, not push and pop, because the thread that stops a profile ends the
+  // range of the current step.
   pack.range_begin = [](const char* label) -> uint64_t { return nvtxRangeStartA(label); };
   pack.range_end = [](uint64_t range) { nvtxRangeEnd(range); };
 }

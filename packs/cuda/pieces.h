@@ -1,7 +1,7 @@
 #pragma once
 
-// A piece is the part of a weight's row that one thread reads at once. Each layout has a type of
-// them, which can give its values, and its product with the same columns of an input.
+// A piece is the part of a weight's row that one thread reads at once. Each layout has its own
+// piece type, which can return its values, or its dot product with the same columns of an input.
 
 #include "layout.h"
 #include "rows.h"
@@ -63,12 +63,12 @@ struct Q8Input {
         second(fetch<uint4>(rows.plane(row, 1), index)),
         scale_and_sums(fetch<float4>(rows.plane(row, 2), index)) {}
 
-  uint4 first;  // Half of the codes.
+  uint4 first;  // The first half of the codes.
   uint4 second;
   float4 scale_and_sums;
 };
 
-// Its values lack the layout's factor.
+// A piece of a quantised row. Its values are not yet multiplied by the layout's factor.
 template <Codes kCodes, Scales kScales>
 class IntPiece {
  public:
@@ -112,7 +112,8 @@ class IntPiece {
     return sum;
   }
 
-  // A permutation picks among eight bytes, so the top bit of each nibble picks between two of them.
+  // A byte permutation chooses among eight bytes, so the top bit of each nibble chooses between two
+  // permutations.
   __device__ static uint32_t look_up(const Layout& layout, uint32_t nibbles) {
     const uint32_t low = __byte_perm(layout.levels[0], layout.levels[1], nibbles & 0x7777);
     const uint32_t high = __byte_perm(layout.levels[2], layout.levels[3], nibbles & 0x7777);
@@ -166,7 +167,7 @@ class IntPiece {
   }
 
   uint32_t words_[8];  // A signed byte for each column.
-  // For each half. A value is scale * code - offset.
+  // Each half has its own scale and offset. A value is scale * code - offset.
   float scales_[2];
   float offsets_[2];
 };

@@ -1,4 +1,4 @@
-// Ops in which each value is computed alone.
+// Elementwise ops.
 
 #include "heads.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Activations, and kernels that compute each of their values alone.
+// Activations, and elementwise kernels over them.
 
 #include "warp.h"
 
@@ -27,7 +27,7 @@ struct Rows {
     return data + (int64_t{row} * 3 + which) * (stride / 2);
   }
 
-  // Of either type.
+  // Reads one value of a float or a Q8 tensor.
   [[nodiscard]] __device__ float read(int row, int column) const {
     if (!is_q8) return floats(row)[column];
     const int block = column / kWarp;
@@ -61,7 +61,7 @@ struct Rows {
 };
 static_assert(sizeof(tandem_q8_block) == 3 * 16);
 
-// Null for an absent operand.
+// Returns null for an absent operand.
 inline const float* floats_of(const tandem_tensor* tensor) {
   return tensor == nullptr ? nullptr : static_cast<const float*>(tensor->data);
 }

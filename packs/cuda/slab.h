@@ -1,6 +1,6 @@
 #pragma once
 
-// Brings tiles of a page into shared memory, as floats.
+// Loads tiles of a KV page into shared memory, as floats.
 
 #include "heads.h"
 
@@ -9,7 +9,7 @@ namespace tandem::cuda {
 inline constexpr int kSlabStrips = 4;
 inline constexpr int kSlabThreads = 128;
 
-// Positions from `begin` up to `end`.
+// The half-open range of positions [begin, end).
 struct Range {
   [[nodiscard]] __device__ bool has(int position) const {
     return position >= begin && position < end;
@@ -29,7 +29,7 @@ struct alignas(16) Slab {
 
 inline constexpr int kSlabRun = kTileValues / kSlabThreads;
 
-// The thread's run of one tile.
+// Reads this thread's run of values from one tile.
 template <tandem_type kType>
 __device__ void read_run(const char* tile, Side side, float (&values)[kSlabRun]) {
   const int thread = thread_index();
@@ -58,7 +58,7 @@ __device__ void fill_slab_as(const char* tiles, int tile_bytes, int strips, Side
                              Slab& slab) {
   const int line = thread_index() * kSlabRun / kWarp;
   const int column = thread_index() * kSlabRun % kWarp;
-  // What lies in other slots may be NaN. Keys there are selected out by their scores.
+  // Other slots may hold NaN. Keys in them are harmless, because their scores are masked out.
   const bool is_read = side == Side::keys || slots.has(line);
   float runs[kSlabStrips][kSlabRun] = {};
 #pragma unroll
@@ -73,7 +73,7 @@ __device__ void fill_slab_as(const char* tiles, int tile_bytes, int strips, Side
   }
 }
 
-// All threads of the block call it. It takes up to kSlabStrips tiles from `first_strip` on.
+// Every thread of the block must call this. It loads up to kSlabStrips tiles from `first_strip` on.
 __device__ inline void fill_slab(const Cache& cache, const char* tiles, int first_strip, Side side,
                                  Range slots, Slab& slab) {
   tiles += first_strip * cache.tile_bytes;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A step as kernels see it. A graph freezes its kernels' arguments, so all that changes from step
-// to step lies behind one address.
+// A step as the kernels see it. A CUDA graph freezes its kernels' arguments, so everything that
+// changes from step to step lies behind one fixed address.
 
 #include <cuda_runtime_api.h>
 
@@ -16,7 +16,7 @@ struct StepRow {
   int32_t token;
   int32_t position;
   int32_t table;  // Where its sequence's pages start in Step::tables. No two sequences share it.
-  // Of its sequence's rows in this step.
+  // The range of positions that this row's sequence has in this step.
   int32_t first_position;
   int32_t end_position;
 };
@@ -24,7 +24,7 @@ struct StepRow {
 struct Step {
   int32_t rows;
   int32_t output_rows;
-  int64_t lanes;  // With the pages' own, which is lane 0.
+  int64_t lanes;  // The count includes lane 0, which is the ordinary KV pages.
   const StepRow* row;
   const int32_t* outputs;
   const int32_t* tables;  // For each sequence, [position / TANDEM_PAGE_POSITIONS][lanes].
@@ -36,7 +36,7 @@ class StepArrays {
  public:
   explicit StepArrays(cudaStream_t stream);
 
-  // Queues the copies. No earlier step may be under way.
+  // Queues the uploads. No earlier step may be in flight.
   void begin(const tandem_step& step);
 
   [[nodiscard]] const Step* on_device() const { return step_; }
@@ -49,7 +49,7 @@ class StepArrays {
 
   cudaStream_t stream_;
   Step* step_;
-  // These two last until the step has run, so their copies may read them late.
+  // These two live until the step has run, so the asynchronous copies may read them late.
   Step header_{};
   std::vector<int32_t> words_;  // The rows, the outputs and the tables.
   int32_t* device_words_ = nullptr;

@@ -13,7 +13,7 @@
 
 namespace tandem::cuda {
 
-// A kernel names its most threads, and takes one struct, which it reads in place.
+// A kernel declares its most threads per block, and takes one struct, which it reads in place.
 #define TANDEM_KERNEL(...) __global__ void __launch_bounds__(__VA_ARGS__)
 #define TANDEM_ARGUMENTS(Type) const __grid_constant__ Type
 
@@ -31,7 +31,7 @@ inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 __device__ inline int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ inline int lane_index() { return thread_index() % kWarp; }
 __device__ inline int warp_index() { return thread_index() / kWarp; }
-// Along the grid's first axis.
+// Returns this thread's index along the grid's first axis.
 __device__ inline int index_in_grid() {
   return static_cast<int>(blockIdx.x * blockDim.x) + thread_index();
 }
@@ -57,8 +57,8 @@ struct Rounded {
   float scale;
 };
 
-// Rounds the warp's 32 values to [-127, 127], as the CPU packs do. Magnitudes are compared as
-// integers, where NaN is the largest: it spoils the scale and shows.
+// Quantises the warp's 32 values to [-127, 127], as the CPU packs do. Magnitudes are compared as
+// integers, where NaN is the largest. A NaN then reaches the scale, and is not hidden.
 __device__ inline Rounded round_in_warp(float value) {
   const float largest =
       __uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(value) & 0x7FFFFFFFU));
@@ -81,7 +81,7 @@ __device__ inline int signed_byte(uint32_t word, int index) {
   return static_cast<int8_t>(word >> (8 * index));
 }
 
-// Through the read-only cache, so only for what no thread of the kernel writes.
+// Loads through the read-only cache, so use it only for memory that the kernel does not write.
 template <class Value>
 __device__ inline Value fetch(const char* start, int index) {
   return __ldg(reinterpret_cast<const Value*>(start) + index);

@@ -7,12 +7,13 @@
 
 namespace tandem {
 
-// Writes beside a file and then takes its place, so that whenever the process or the machine stops,
-// the file is either what it was or complete. One writer at a time.
+// Writes a temporary file and then renames it over the target. So whenever the process or the
+// machine stops, the target is either unchanged or complete. There may be only one writer at a
+// time.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
-  ~AtomicFile();  // Without commit(), drops what was written.
+  ~AtomicFile();  // Without commit(), it discards what was written.
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
 
@@ -29,7 +30,7 @@ class AtomicFile {
 
 void replace_file(const std::filesystem::path& path, std::string_view content);
 
-// Makes a folder if need be, and keeps other processes from writing to it while this lasts.
+// Creates a folder if necessary, and locks it against other processes for as long as this lives.
 class FolderLock {
  public:
   explicit FolderLock(const std::filesystem::path& folder);

@@ -7,11 +7,11 @@
 
 namespace tandem {
 
-// "512 B", "1.5 MiB".
+// Returns text such as "512 B" or "1.5 MiB".
 std::string format_bytes(uint64_t bytes);
 
 // Reads "4096", "512M", "1.5GiB" or "2GB". K, M, G, T and KiB... are powers of 1024, and KB...
-// powers of 1000. Empty for anything else.
+// powers of 1000. Returns nothing for any other text.
 std::optional<uint64_t> parse_bytes(std::string_view text);
 
 }  // namespace tandem

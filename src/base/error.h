@@ -43,8 +43,8 @@ template <class Kind = Error, class... Args>
   throw Kind(fmt::format(format, std::forward<Args>(args)...));
 }
 
-// Makes text from a file or a request fit to stand in a one-line message: control characters and
-// invalid UTF-8 are escaped, and anything past `max_bytes` becomes "...".
+// Makes untrusted text safe for a one-line message. Control characters and invalid UTF-8 are
+// escaped, and anything past `max_bytes` becomes "...".
 std::string printable(std::string_view text, size_t max_bytes = 120);
 
 // The system's message for an errno value.

@@ -9,7 +9,7 @@ namespace tandem {
 inline float f16_to_float(uint16_t half) {
   const uint32_t sign = static_cast<uint32_t>(half & 0x8000U) << 16;
   const uint32_t magnitude = static_cast<uint32_t>(half & 0x7FFFU) << 13;
-  // The product moves the exponent's bias, and normalises subnormals on the way.
+  // Multiplying by 2^112 corrects the exponent's bias, and also normalises subnormals.
   const auto finite = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F);
   const uint32_t special = magnitude >= 0x0F800000U ? 0x7F800000U : 0;
   return std::bit_cast<float>(sign | finite | special);
@@ -22,7 +22,8 @@ inline uint16_t float_to_f16(float value) {
   if (magnitude > 0x7F800000U) return sign | 0x7E00U;
   if (magnitude >= 0x477FF000U) return sign | 0x7C00U;
   if (magnitude < 0x38800000U) {
-    // Floats next to 0.5 are as far apart as subnormal halves, so the addition does the rounding.
+    // Floats near 0.5 have the same spacing as subnormal f16 values, so the addition does the
+    // rounding.
     return sign | (std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - 0x3F000000U);
   }
   return sign | ((magnitude - 0x38000000U + 0xFFFU + ((magnitude >> 13) & 1)) >> 13);

@@ -13,10 +13,11 @@ namespace tandem {
 
 using Digest = std::array<uint8_t, 32>;
 
-// Of the parts, joined. For names that nobody must be able to make collide.
+// Hashes the concatenated parts. Use it for names that an attacker must not be able to make
+// collide.
 Digest sha256(std::initializer_list<std::span<const std::byte>> parts);
 
-// XXH3, which runs at the speed of memory and guards only against accidents.
+// This is XXH3, which runs at the speed of memory but detects only accidental changes.
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed = 0);
 
 std::string to_hex(const Digest& digest);

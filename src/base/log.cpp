@@ -36,7 +36,7 @@ struct Footer {
   void erase() const {
     if (!text.empty()) std::fprintf(stderr, "\033[%tdA\033[J", std::ranges::count(text, '\n'));
   }
-  // A line that wrapped could not be drawn over, so the terminal is told to clip it.
+  // A wrapped line could not be redrawn, so the terminal is told to clip long lines.
   void draw() const {
     if (!text.empty()) std::fprintf(stderr, "\033[?7l%s\033[?7h", text.c_str());
   }
@@ -89,7 +89,8 @@ void write(Level level, std::string_view line) {
       logger.warn("warning: {}", line);
       break;
     case Level::always:
-      logger.log(spdlog::level::off, line);  // No level is above this one.
+      // `off` is the highest level, so nothing filters this out.
+      logger.log(spdlog::level::off, line);
       break;
   }
   footer().draw();

@@ -13,10 +13,10 @@ enum class Level : uint8_t { debug, info, warn, always };
 
 void write(Level level, std::string_view line);
 
-// Keeps these lines below the log, in place of the last ones, if it goes to a terminal.
+// If the log goes to a terminal, keeps these lines below it. They replace the previous footer.
 void set_footer(std::string_view lines);
 
-// Of the terminal that the log goes to.
+// The size of the terminal that the log goes to.
 struct Window {
   size_t rows;
   size_t columns;

@@ -21,7 +21,7 @@ std::string first_line(const fs::path& path) {
   return line;
 }
 
-// The value of the first "key : value" line.
+// Returns the value of the first "key : value" line with this key.
 std::string proc_field(const fs::path& path, std::string_view key) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -32,14 +32,15 @@ std::string proc_field(const fs::path& path, std::string_view key) {
   return "";
 }
 
-// Empty for "max" and -1, the two spellings of no limit.
+// Returns nothing for "max" and -1, the two spellings of no limit.
 std::optional<double> limit_in(const std::string& text) {
   double value = 0;
   if (std::istringstream(text) >> value && value > 0) return value;
   return std::nullopt;
 }
 
-// This process's cgroup and its ancestors, in version 2 and in version 1's `controller`.
+// Returns the folders of this process's cgroup and its ancestors, in cgroup v2 and in v1's
+// `controller`.
 std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
   std::ifstream file(root / "proc/self/cgroup");
@@ -136,7 +137,7 @@ std::vector<int> cpus_of(const std::vector<Core>& cores) {
 
 int Machine::default_threads() const {
   const auto count = static_cast<double>(cores.size());
-  // Rounded down: threads that outrun the quota are all throttled together.
+  // The quota is rounded down, because threads that exceed it are all throttled together.
   return std::max(1, static_cast<int>(std::min(count, cpu_quota.value_or(count))));
 }
 

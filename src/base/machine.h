@@ -9,22 +9,22 @@
 namespace tandem {
 
 struct Core {
-  int node = 0;           // NUMA.
+  int node = 0;           // The NUMA node.
   std::vector<int> cpus;  // Its hardware threads.
 };
 
-// In ascending order.
+// Returns the cores' hardware threads, in ascending order.
 std::vector<int> cpus_of(const std::vector<Core>& cores);
 
 // What this process may really use, which in a container is less than the host has.
 struct Machine {
   std::string cpu_name;
-  int logical_cpus = 1;             // Within the affinity mask.
-  std::vector<Core> cores;          // The physical ones, within the affinity mask.
-  std::optional<double> cpu_quota;  // The cgroup's, in CPUs.
+  int logical_cpus = 1;             // The count within the affinity mask.
+  std::vector<Core> cores;          // The physical cores within the affinity mask.
+  std::optional<double> cpu_quota;  // The cgroup's quota, in CPUs.
   uint64_t memory_bytes = 0;        // The smaller of the host's memory and the cgroup's limit.
 
-  // One per physical core, but no more than the quota pays for.
+  // Returns one thread per physical core, but no more than the CPU quota.
   [[nodiscard]] int default_threads() const;
 };
 

@@ -10,11 +10,11 @@
 
 namespace tandem {
 
-// What the signal handler knows of one mapping. Since it can take no lock, these form a list that
-// only grows, and whose free members are used again.
+// What the SIGBUS handler knows about one mapping. The handler cannot take a lock, so these form a
+// list that only grows, and whose free entries are reused.
 struct MappedRange {
   std::atomic<bool> taken = true;
-  std::atomic<const std::byte*> start = nullptr;  // Null unless the rest is valid.
+  std::atomic<const std::byte*> start = nullptr;  // Null unless the other fields are valid.
   std::atomic<size_t> size = 0;
   std::atomic<const char*> path = nullptr;
   std::atomic<MappingGuard*> guard = nullptr;
@@ -22,11 +22,12 @@ struct MappedRange {
 
   [[nodiscard]] bool holds(const void* address) const {
     const std::byte* first = start;
-    // Reading `start` twice shows that `size` is not that of a later mapping.
+    // Reading `start` twice proves that `size` does not belong to a later mapping.
     return first != nullptr && address >= first && address < first + size && first == start;
   }
 
-  // Puts zeros in the file's place, so that the read which failed can go on. False without a guard.
+  // Maps zeros over the file, so that the read that faulted can continue. Returns false if the
+  // mapping has no guard.
   [[nodiscard]] bool fill_with_zeros() const {
     MappingGuard* const told = guard;
     if (told == nullptr) return false;

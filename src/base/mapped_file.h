@@ -40,9 +40,9 @@ class MappedFile {
   MappedRange* range_ = nullptr;
 };
 
-// Lets a server outlive a file that is truncated while it loads a model. For as long as the guard
-// lives, the lost bytes of a file that its thread has mapped read as zeros, on any thread. Whatever
-// was read may be used only if failed() is false afterwards. A thread may have one at a time.
+// Lets a server survive a file that is truncated while a model loads. While the guard lives, the
+// lost bytes of any file that its thread mapped read as zeros, on every thread. Use what was read
+// only if failed() is false afterwards. A thread may have one guard at a time.
 class MappingGuard {
  public:
   MappingGuard();

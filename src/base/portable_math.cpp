@@ -3,13 +3,13 @@
 namespace tandem::portable {
 namespace {
 
-// ln 2 in two parts; the first is short enough that its multiples are exact.
+// ln 2 is split in two parts. The first has few enough bits that its multiples are exact.
 constexpr double kLn2High = 0x1.62e42feep-1;
 constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
-// The sine of x plus some quarter turns.
+// Returns sin(x + quarters * pi / 2).
 double turned_sine(double x, uint64_t quarters) {
-  // pi / 2, split in the same way.
+  // pi / 2 is split in two parts, like ln 2.
   constexpr double kQuarterHigh = 0x1.921fb544p0;
   constexpr double kQuarterLow = 0x1.0b4611a626331p-34;
   constexpr double kRounder = 0x1.8p52;

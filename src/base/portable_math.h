@@ -3,23 +3,24 @@
 #include <bit>
 #include <cstdint>
 
-// Functions from plain arithmetic. libm's differ between machines in their last bits, so none of
-// its functions may touch a logit or a draw.
+// These functions use only plain arithmetic. libm's results differ between machines in their last
+// bits, so no libm function may touch a logit or a sampled token.
 namespace tandem::portable {
 
 inline constexpr double kLn2 = 0.6931471805599453;
 
-// For x in [-700, 700]. Relative error below 1e-15.
+// x must be in [-700, 700]. The relative error is below 1e-15.
 double exp(double x);
 
-// For a positive, normal x. Relative error below 1e-15.
+// x must be positive and normal. The relative error is below 1e-15.
 double log(double x);
 
-// For |x| up to 1e6. Absolute error below 1e-15.
+// |x| must be at most 1e6. The absolute error is below 1e-15.
 double sin(double x);
 double cos(double x);
 
-// A quicker exp for x <= 0, which loops can vectorise. Relative error below 3e-7; 0 below -87.
+// A faster exp for x <= 0, which loops can vectorise. The relative error is below 3e-7, and the
+// result is 0 below -87.
 inline float exp_below_zero(float x) {
   constexpr float kRounder = 0x1.8p23F;
   const float shifted = x * 1.44269504F + kRounder;

@@ -5,7 +5,7 @@
 
 namespace tandem {
 
-// A bar below the log on a terminal, and elsewhere a line now and then.
+// Shows a bar below the log on a terminal. Anywhere else, it logs a line from time to time.
 class ProgressBar {
  public:
   // `done` is the share of the work that an earlier run did.

@@ -40,7 +40,7 @@ Prefix classify(std::string_view bytes) {
   if (lead < 0x80) return {Prefix::Kind::character, 1};
   if (lead < 0xC2 || lead > 0xF4) return {Prefix::Kind::invalid, 1};
   const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range shuts out overlong forms, surrogates and values past U+10FFFF.
+  // The second byte's range excludes overlong forms, surrogates and values past U+10FFFF.
   unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
   unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
   for (size_t i = 1; i < size; ++i) {

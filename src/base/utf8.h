@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-// Unless it says otherwise, a function here expects valid UTF-8 and an offset at a character.
+// Unless it says otherwise, a function here expects valid UTF-8 and an offset at a character
+// boundary.
 namespace tandem::utf8 {
 
 inline constexpr std::string_view kReplacement = "\uFFFD";
@@ -34,8 +35,8 @@ size_t count(std::string_view text);
 // Unicode's White_Space property.
 bool is_space(char32_t code_point);
 
-// What arbitrary bytes begin with: a character, the start of one that the bytes cut short, or
-// the longest run that one U+FFFD should replace.
+// Describes how arbitrary bytes begin: with a character, with a truncated character, or with the
+// longest invalid run that one U+FFFD should replace.
 struct Prefix {
   enum class Kind : char { character, unfinished, invalid } kind;
   size_t size;

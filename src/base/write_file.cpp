@@ -10,7 +10,7 @@
 namespace tandem {
 namespace {
 
-// False, with errno set, if it fails.
+// Returns false, with errno set, if it fails.
 bool write_all(int descriptor, std::string_view content) {
   while (!content.empty()) {
     const ssize_t count = ::write(descriptor, content.data(), content.size());
@@ -41,7 +41,7 @@ int write_and_rename(const std::filesystem::path& path, std::string_view content
   return error;
 }
 
-// A regular file's blocks are reserved first, so that a full disk is met before any byte changes.
+// Reserves a regular file's blocks first, so that a full disk is noticed before any byte changes.
 int write_in_place(const std::filesystem::path& path, std::string_view content, bool is_regular) {
   const OpenFile file(path, O_WRONLY | O_CREAT);
   const auto size = static_cast<off_t>(content.size());
@@ -64,7 +64,7 @@ int overwrite(const std::filesystem::path& path, std::string_view content) {
   }
   if (::access(target.c_str(), W_OK) != 0) return errno;
   const int error = write_and_rename(target, content, &old);
-  // The file may be writable though its folder is not, or be mounted into a container by itself.
+  // The file may be writable although its folder is not, or may be bind-mounted into a container.
   const bool must_stay = error == EACCES || error == EPERM || error == EROFS || error == EBUSY;
   return must_stay ? write_in_place(target, content, true) : error;
 }

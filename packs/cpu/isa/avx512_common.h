@@ -1,8 +1,8 @@
 #pragma once
 
-// What the AVX-512 packs share: everything but integer dot products.
+// Everything that the AVX-512 packs share, which is all but the integer dot products.
 
-#ifdef TANDEM_INTRINSICS_HEADER  // The tests run this header on an emulation.
+#ifdef TANDEM_INTRINSICS_HEADER  // The tests compile this header against emulated intrinsics.
 #include TANDEM_INTRINSICS_HEADER
 #else
 #include <immintrin.h>

@@ -5,12 +5,14 @@
 
 namespace tandem::cpu {
 
-// vpmaddubsw would saturate on offset 8-bit codes, so those move their sign to the activation.
+// vpmaddubsw would saturate on offset 8-bit codes, so those codes stay signed and their sign moves
+// to the activation.
 template <int Bits>
 inline constexpr bool kSignedCodes = Bits == 8;
 
-// On Zen, vpsignb takes turns with the multiplies. Flipping the activation's bits needs no such
-// unit, and is off by one for each negative code, whatever the activation.
+// On Zen, vpsignb competes with the multiplies for an execution unit. Flipping the activation's
+// bits does not. That is off by one for each negative code, but the error does not depend on the
+// activation.
 struct SplitCodes {
   Words magnitudes;
   Words negative;
@@ -27,9 +29,9 @@ TANDEM_INLINE auto for_many_rows(Words codes) {
 
 template <int Bits, int Steps>
 struct Dot {
-  // How many vpmaddubsw results an int16 lane is sure to hold.
-  static constexpr int kRoom = Bits <= 4 ? 8 : Bits == 5 ? 4 : Bits == 6 ? 2 : 1;
-  static constexpr int kRun = kRoom < Steps ? kRoom : Steps;
+  // This many vpmaddubsw results are sure to fit in an int16 lane.
+  static constexpr int kHeadroom = Bits <= 4 ? 8 : Bits == 5 ? 4 : Bits == 6 ? 2 : 1;
+  static constexpr int kRun = kHeadroom < Steps ? kHeadroom : Steps;
 
   Ints total;
   Shorts pairs;
@@ -54,7 +56,8 @@ struct Dot {
   TANDEM_INLINE void add_products(Words unsigned_bytes, Words signed_bytes) {
     const Shorts products = multiply_pairs(unsigned_bytes, signed_bytes);
     pairs = Step % kRun == 0 ? products : pairs + products;
-    // The empty statements keep the sums in order. Regrouped, they no longer fit the registers.
+    // The empty asm statements keep the sums in order. If the compiler regroups them, they no
+    // longer fit the registers.
     if constexpr (Step % kRun == kRun - 1) {
       total += add_pairs(pairs);
       asm("" : "+v"(total));

@@ -1,6 +1,6 @@
 #pragma once
 
-// Any CPU. This header also says what each instruction set's header has to provide.
+// The instruction set for any CPU. This header also documents what every other one has to provide.
 
 #define TANDEM_VECTOR_BYTES 16
 #include "isa/vector_types.h"
@@ -16,13 +16,13 @@ inline constexpr int kIntRows = 1;
 inline constexpr int kFloatRows = 1;
 inline constexpr int kFloatVectors = 32 / kLanes;
 
-// Whether Dot takes levels as signed bytes. If not, it takes codes, and the caller removes their
-// zero point.
+// True if Dot takes levels as signed bytes. Otherwise it takes unsigned codes, and the caller
+// removes their zero point.
 template <int Bits>
 inline constexpr bool kSignedCodes = true;
 
-// The form of codes that Dot is quickest with when many rows pass over them. With a type of its
-// own, a total may be off by an amount that depends only on the codes.
+// Converts codes to the form that Dot is fastest with when many rows reuse them. If that form has a
+// type of its own, a total may be off by an amount that depends only on the codes.
 template <int Bits>
 TANDEM_INLINE Words for_many_rows(Words codes) {
   return codes;
@@ -62,7 +62,7 @@ TANDEM_INLINE Ints load_i8(const void* from) {
   return Ints{bytes[0], bytes[1], bytes[2], bytes[3]};
 }
 
-// Of values that fit.
+// Stores each lane as a byte. The values must fit in an int8.
 TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
   for (int i = 0; i < kLanes; ++i) to[i] = static_cast<int8_t>(values[i]);
 }

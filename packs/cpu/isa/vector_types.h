@@ -1,7 +1,8 @@
 #pragma once
 
 // The compiler's own vector types, TANDEM_VECTOR_BYTES wide. Their operators work lane by lane and
-// round alike everywhere, so an instruction set's header adds only what operators cannot say.
+// round the same way on every CPU, so an instruction set's header adds only what operators cannot
+// express.
 
 #include <bit>
 #include <cstddef>
@@ -32,7 +33,7 @@ TANDEM_INLINE void store(void* to, Value value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// The same bits as another vector type.
+// Reinterprets a vector's bits as another vector type.
 template <class To, class From>
 TANDEM_INLINE To as(From value) {
   return reinterpret_cast<To>(value);
@@ -42,7 +43,7 @@ TANDEM_INLINE To as(From value) {
 TANDEM_INLINE Floats splat(float value) { return value - Floats{}; }
 TANDEM_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 
-// As an integer: on Zen 4, a float's broadcast takes turns with the multiplies.
+// Broadcasts as an integer, because on Zen 4 a float broadcast competes with the multiplies.
 TANDEM_INLINE Floats broadcast(const float* from) { return as<Floats>(splat(load<int32_t>(from))); }
 
 }  // namespace tandem::cpu

@@ -17,7 +17,7 @@ constexpr std::pair<tandem_mask, int> kMasks[]{
     {TANDEM_MASK_CAUSAL, 0}, {TANDEM_MASK_WINDOW, 3}, {TANDEM_MASK_WINDOW, 270},
     {TANDEM_MASK_BLOCK, 0},  {TANDEM_MASK_BLOCK, 3},  {TANDEM_MASK_CAUSAL_BLOCK, 270}};
 
-// A value as the cache holds it.
+// Returns a value after the rounding that the KV cache applies.
 double stored(const tandem_tensor& tensor, int row, int head, int dim, const tandem_kv_layer& kv) {
   const float* values = &at(tensor, row, head * kv.head_dim);
   if (kv.type == TANDEM_F32) return values[dim];
@@ -115,7 +115,7 @@ TEST_P(EachPack, AttendsOverScatteredPagesAsDefined) {
     run(write, step);
     const History history(write);
 
-    // The start, a chunk across two spans, and the last two tokens as in decoding.
+    // The cases are the start, a chunk across two spans, and the last two tokens as in decoding.
     for (const auto& [first, rows] : {std::pair{0, 35}, {1, 4}, {240, 37}, {kLength - 2, 2}}) {
       for (const auto& [mask, window] : kMasks) {
         const int32_t first_rows[] = {0, rows};

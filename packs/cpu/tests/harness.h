@@ -1,6 +1,6 @@
 #pragma once
 
-// Drives a pack through its C ABI alone. Oracles are the definitions, in double.
+// Drives a pack through its C ABI alone. The oracles are the ops' definitions, in double.
 
 #include <gtest/gtest.h>
 
@@ -30,7 +30,7 @@ class EachPack : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
 
-  // Filled with NaN, so that whatever a kernel should write or should not read shows.
+  // Returns memory filled with NaN, which exposes a kernel that skips a write or reads too much.
   void* memory(int64_t bytes);
   const tandem_tensor& tensor(int64_t rows, int64_t width, uint32_t type = TANDEM_F32);
   const tandem_tensor& random_tensor(int64_t rows, int64_t width, float spread = 1);

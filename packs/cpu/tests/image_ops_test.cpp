@@ -8,7 +8,7 @@ namespace {
 
 int64_t pixels(const tandem_tensor& image) { return image.shape[0] * image.shape[1]; }
 
-// The same memory, as [height, rows / height, width].
+// Views the same memory as [height, rows / height, width].
 tandem_tensor as_image(const tandem_tensor& rows, int64_t height = 1) {
   return {rows.size, rows.type, rows.data, 3, {height, rows.shape[0] / height, rows.shape[1]}};
 }
@@ -28,7 +28,7 @@ struct Windows {
   int out_width;
 };
 
-// Of one output channel, whose weights are row `channel` of `weights`.
+// Computes one output channel of one pixel. Its weights are row `channel` of `weights`.
 double convolve(const tandem_tensor& x, const tandem_tensor& weights, const Windows& w,
                 int64_t pixel, int channel) {
   const int stride = (w.flags & TANDEM_HALVING) != 0 ? 2 : 1;
@@ -53,7 +53,8 @@ double convolve(const tandem_tensor& x, const tandem_tensor& weights, const Wind
 
 TEST_P(EachPack, ConvolvesWithEveryKindOfWindow) {
   constexpr int kHeight = 9;
-  constexpr int kWidth = 11;  // So the pixels, or a doubled image's patches, fill several tasks.
+  // This is wide enough that the pixels, or an upsampled image's patches, fill several tasks.
+  constexpr int kWidth = 11;
   constexpr int kOutputs = 37;
   for (const Windows& w : {Windows{3, 0, 67, kHeight, kWidth},
                            {1, 0, 330, kHeight, kWidth},
@@ -128,7 +129,7 @@ TEST_P(EachPack, GroupNormKeepsItsPrecisionAroundALargeMean) {
       const double expected =
           (value(i) - mean) / std::sqrt(variance + 0.1) * at(*op.vectors[0], 0, c) +
           at(*op.vectors[1], 0, c);
-      // The scale and the shift are rounded to float, at a few thousand.
+      // The scale and the shift reach a few thousand, and are rounded to float.
       ASSERT_NEAR(at(out, i / kGroup, c), expected, 5e-4);
     }
   }
@@ -136,7 +137,7 @@ TEST_P(EachPack, GroupNormKeepsItsPrecisionAroundALargeMean) {
 }
 
 TEST_P(EachPack, AttendsOverPixelsInBlocksOfKeys) {
-  constexpr int kQueries = 135;  // More than one task's.
+  constexpr int kQueries = 135;  // This is more queries than one task takes.
   constexpr int kKeys = 200;
   constexpr int kDim = 13;
   constexpr int kWidth = 2 * kDim;

@@ -21,7 +21,8 @@ struct Matrix {
   std::vector<int8_t> sub_scales;
   std::vector<int8_t> sub_mins;
   std::vector<double> meaning;
-  std::vector<double> size;  // Of the terms of each value, which bounds the rounding.
+  // The magnitude of each value's terms, which bounds its rounding error.
+  std::vector<double> size;
 
   void write(const tandem_pack& pack, void* memory) {
     weight.data = memory;
@@ -150,7 +151,7 @@ void expect_product(const Matrix& m, const tandem_tensor& input, const tandem_te
         expected += m.meaning[channel * columns + k] * x[k];
         size += m.size[channel * columns + k] * std::abs(x[k]);
       }
-      // A few roundings, each relative to the size of the terms.
+      // The tolerance is a few roundings, each relative to the magnitude of the terms.
       ASSERT_NEAR(at(output, row, channel), expected,
                   8 * std::numeric_limits<float>::epsilon() * size)
           << "type " << m.weight.type << ", " << m.weight.bits << " bits, row " << row

@@ -1,4 +1,4 @@
-// The emulation has to catch the mistakes that it is there for.
+// These tests check that the emulation catches the mistakes that it exists to catch.
 
 #include <cuda_runtime.h>
 #include <gmock/gmock.h>
@@ -25,7 +25,7 @@ class Emulation : public ::testing::Test {
   }
   void TearDown() override { EXPECT_EQ(cudaFree(buffer.values), cudaSuccess); }
 
-  // Two blocks.
+  // Launches the kernel on two blocks.
   cudaError_t launch(void (*kernel)(Buffer)) {
     cudaLaunchConfig_t config{};
     config.gridDim = 2;

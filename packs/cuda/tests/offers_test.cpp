@@ -1,4 +1,4 @@
-// What the pack declines, through its C ABI alone.
+// These tests check what the pack declines, through its C ABI alone.
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>

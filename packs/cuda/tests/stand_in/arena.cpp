@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kAlignment = 256;
 constexpr size_t kGap = 4096;
-// Pages that were touched make each open() slower, so cuBLAS's workspace is left as it is.
+// Touched pages make each open() slower, so a buffer as large as cuBLAS's workspace is not filled.
 constexpr size_t kLargestFilled = size_t{16} << 20;
 
 }  // namespace

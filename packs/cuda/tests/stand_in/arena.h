@@ -10,11 +10,11 @@ class Arena {
  public:
   explicit Arena(size_t capacity);
 
-  void* allocate(size_t bytes);  // Null if there is no room.
+  void* allocate(size_t bytes);  // Returns null if the memory is full.
   [[nodiscard]] bool release(void* buffer);
 
   [[nodiscard]] bool covers(const void* address) const;
-  // Whether one allocation holds all of it.
+  // Whether the whole range lies within one allocation.
   [[nodiscard]] bool holds(const void* start, size_t bytes) const;
 
   template <class Work>

@@ -1,4 +1,4 @@
-// The functions of cuBLAS that the pack calls, as its manual defines them: by columns.
+// The cuBLAS functions that the pack calls. They are column-major, as its manual defines them.
 
 #include <cublas_v2.h>
 
@@ -86,7 +86,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t turn_a,
                             cudaDataType b_type, int b_leading, const void* beta, void* c,
                             cudaDataType c_type, int c_leading, cublasComputeType_t compute,
                             cublasGemmAlgo_t /*algorithm*/) {
-  // Without a workspace of the caller's, it would allocate.
+  // Without a workspace from the caller, the real function would allocate.
   const stand_in::Call call("cublasGemmEx", handle->has_workspace ? stand_in::InCapture::its_thread
                                                                   : stand_in::InCapture::nobody);
   if (call.status != cudaSuccess) return blas_status(call.status);

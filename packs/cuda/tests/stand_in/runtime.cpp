@@ -70,7 +70,7 @@ cudaError_t cudaMalloc(void** buffer, size_t bytes) {
   return *buffer != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
-// The real one waits for the device first. A pack's host may not count on that.
+// The real function waits for the device first. A pack's host must not rely on that.
 cudaError_t cudaFree(void* buffer) {
   const Call call("cudaFree");
   return call.state.arena.release(buffer) ? call.status : cudaErrorInvalidValue;
@@ -106,7 +106,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     return cudaErrorInvalidValue;
   }
   std::function<void()> copy = [=] { std::memcpy(to, from, bytes); };
-  // The real one stages what is not pinned, at the call.
+  // The real function copies unpinned memory to a staging buffer at the time of the call.
   if (uploads && !call.state.host_buffers.contains(const_cast<void*>(from))) {
     copy = [to, staged = std::string(static_cast<const char*>(from), bytes)] {
       staged.copy(static_cast<char*>(to), staged.size());

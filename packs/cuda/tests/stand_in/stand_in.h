@@ -26,21 +26,22 @@
 
 namespace stand_in {
 
-// The names of the functions that were called since the last time. A range is "range LABEL" and
-// then "range ended", and a call that a capture forbids is followed by "forbidden".
+// Returns the names of the functions that were called since the last take_calls(). A range appears
+// as "range LABEL" and then "range ended". A call that a capture forbids is followed by
+// "forbidden".
 std::vector<std::string> take_calls();
 
-// Makes one call fail, after so many others. True from has_failed() once it has.
+// Makes one call fail, after `calls` others. has_failed() is true once it has.
 void fail_after(int calls);
 bool has_failed();
-// As after a kernel's fault, every call fails.
+// While the device is lost, every call fails, as after a kernel's fault.
 void set_lost(bool lost);
 
-// Allocations on the device and on the host, and graphs.
+// Counts the live allocations, on the device and on the host, and the live graphs.
 int live_objects();
 size_t free_bytes();
 
-// For the emulated language.
+// The emulated cuda_runtime.h launches kernels through this.
 cudaError_t launch_kernel(dim3 grid, dim3 block, cudaStream_t stream, std::function<void()> thread);
 void refuse_host_addresses(std::span<const std::byte> arguments);
 

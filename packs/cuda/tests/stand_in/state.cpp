@@ -23,7 +23,8 @@ bool is_allowed(const State::Capture& capture, InCapture allowed) {
   return allowed == (is_own ? InCapture::its_thread : InCapture::other_threads);
 }
 
-// Linux puts heaps, stacks and mappings this high, where a pair of counts hardly ever points.
+// Linux puts heaps, stacks and mappings at high addresses, which two adjacent counts rarely
+// resemble.
 bool is_host_address(uintptr_t word) {
   const auto page = static_cast<uintptr_t>(::getpagesize());
   unsigned char resident = 0;

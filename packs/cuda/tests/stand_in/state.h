@@ -29,14 +29,14 @@ struct State {
   static State& get();
 
   void record(const std::string& call);
-  // Into the capture, if the stream has one.
+  // Queues work on a stream, or adds it to the capture if the stream is capturing.
   cudaError_t queue(cudaStream_t to, std::function<void()> work);
   void drain(CUstream_st& which) const;
 
   std::mutex mutex;
   Arena arena;
   int major;
-  CUstream_st stream;  // The only one that can be created.
+  CUstream_st stream;  // Only this one stream can be created.
   std::map<void*, std::vector<std::byte>> host_buffers;
   std::list<CUgraph_st> graphs;
   std::list<CUgraphExec_st> executables;
@@ -64,7 +64,7 @@ struct State {
 // Who may make a call during a capture.
 enum class InCapture : uint8_t { nobody, other_threads, its_thread };
 
-// One call, which has the state to itself. It is to return `status` unless that is success.
+// Locks the state for one API call. That call must return `status` unless it is cudaSuccess.
 class Call {
  public:
   explicit Call(const char* name, InCapture allowed = InCapture::nobody);

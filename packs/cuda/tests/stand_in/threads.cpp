@@ -27,7 +27,7 @@ struct Stop {
   bool operator==(const Stop&) const = default;
 };
 
-// A fiber serves the thread of its index in block after block, and is never unwound.
+// One fiber runs the thread with its index in every block, and is never unwound.
 struct Thread {
   boost::context::fiber fiber;
   boost::context::fiber scheduler;
@@ -38,7 +38,8 @@ std::deque<Thread>& threads = *new std::deque<Thread>;
 Thread* current = nullptr;
 const std::function<void()>* body = nullptr;
 bool backwards = false;
-// Of the one warp that is running. Its lanes read the last meeting's while they offer the next's.
+// The values that the running warp exchanges. Its lanes read those of the last shuffle while they
+// offer those of the next.
 std::array<uint32_t, kLanes> offered;
 std::array<uint32_t, kLanes> exchanged;
 
@@ -58,7 +59,7 @@ boost::context::fiber serve_threads(boost::context::fiber&& scheduler) {
 
 unsigned in_turn(unsigned index, unsigned count) { return backwards ? count - 1 - index : index; }
 
-// Up to the block's next barrier, or to the end.
+// Runs a warp up to the block's next barrier, or to its end.
 Stop run_warp(unsigned warp) {
   for (;; exchanged = offered) {
     std::optional<Stop> stop;

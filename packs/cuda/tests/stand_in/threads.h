@@ -1,7 +1,8 @@
 #pragma once
 
-// A grid's threads, as fibers on the calling thread. A thread runs until it has to meet others, and
-// the order of threads turns round from block to block, so a missing barrier gives a wrong result.
+// Runs a grid's threads as fibers on the calling thread. A thread runs until it has to wait for
+// others. The order of threads reverses from block to block, so a missing barrier gives a wrong
+// result.
 
 #include <vector_types.h>
 
@@ -18,14 +19,15 @@ extern uint3 blockIdx;
 extern dim3 blockDim;
 extern dim3 gridDim;
 
-// Blocks have one axis, and whole warps.
+// A block must have one axis, and a whole number of warps.
 void run_grid(dim3 grid, dim3 block, const std::function<void()>& thread);
 
-// All must come to the same line, or it is a fault. The second gives each lane's value.
+// These are barriers. It is a fault unless all threads arrive at the same source line. meet_warp()
+// returns each lane's value.
 void meet_block(int line);
 const std::array<uint32_t, kLanes>& meet_warp(unsigned mask, uint32_t value, int line);
 
-// For what a device would do wrong in silence, or hang on.
+// Aborts on a mistake that would make a real device hang or silently compute the wrong result.
 [[noreturn]] void fault(const char* message);
 
 }  // namespace stand_in
