@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "api/call.h"
+#include "api/generation/call.h"
 #include "api/served_model.h"
 
 // OpenAI's dialect, with vLLM's extensions. These functions do no I/O, and any thread may call

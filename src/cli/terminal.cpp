@@ -12,7 +12,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "frontend/signals.h"
+#include "serving/signals.h"
 
 namespace tandem::cli {
 namespace {
@@ -57,7 +57,7 @@ InterruptGuard::InterruptGuard(Waits waits, int signal) : signal_(signal) {
   was_interrupted = false;
   struct sigaction action{};
   action.sa_handler = [](int) { was_interrupted = true; };
-  if (signal == SIGHUP && frontend::is_ignored(signal)) action.sa_handler = SIG_IGN;
+  if (signal == SIGHUP && serving::is_ignored(signal)) action.sa_handler = SIG_IGN;
   // A terminal that closes may send SIGHUP twice.
   action.sa_flags =
       (signal == SIGHUP ? 0 : SA_RESETHAND) | (waits == Waits::resume ? SA_RESTART : 0);

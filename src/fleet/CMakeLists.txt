@@ -1,2 +1,2 @@
-tandem_library(fleet SPEED cold PUBLIC tandem_gateway tandem_server
+tandem_library(fleet SPEED cold PUBLIC tandem_gateway tandem_worker
                PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto tomlplusplus::tomlplusplus)

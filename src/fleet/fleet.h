@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/role.h"
+#include "serving/role.h"
 
 // What a fleet file says, with its defaults filled in.
 namespace tandem::fleet {
 
-using frontend::Role;
+using serving::Role;
 
 enum class Mode : uint8_t { http, grpc };
 

@@ -12,7 +12,7 @@
 #include "fleet/plan.h"
 #include "fleet/portability.h"
 #include "fleet/yaml.h"
-#include "gateway/pods.h"
+#include "gateway/discovery/pods.h"
 
 namespace tandem::fleet {
 namespace {

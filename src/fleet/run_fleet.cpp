@@ -11,15 +11,15 @@
 #include "base/hashing.h"
 #include "base/log.h"
 #include "fleet/supervisor.h"
-#include "frontend/signals.h"
 #include "gateway/admin_routes.h"
 #include "gateway/gateway.h"
+#include "serving/signals.h"
 
 namespace tandem::fleet {
 namespace {
 
-using frontend::BodyPtr;
-using frontend::Handler;
+using serving::BodyPtr;
+using serving::Handler;
 using Fault = std::optional<std::string>;
 using Seconds = std::chrono::seconds;
 
@@ -43,7 +43,7 @@ std::string url_for_clients(const std::string& url) {
 std::string client_key(const Fleet& fleet) {
   if (const Setting* keys = find_setting(fleet.gateway, "--api-key")) return keys->values.front();
   if (const Setting* file = find_setting(fleet.gateway, "--api-key-file")) {
-    return frontend::ApiKeys().add_file(file->values.front());
+    return serving::ApiKeys().add_file(file->values.front());
   }
   return environment("TANDEM_API_KEY").value_or(environment("OPENAI_API_KEY").value_or("unused"));
 }
@@ -56,9 +56,9 @@ class FleetRun {
         signals_(loop_, [this] { interrupt(); }),
         gateway_(loop_, options.gateway),
         url_(url_for_clients(gateway_.url())),
-        supervisor_(loop_, fleet, options.crew, gateway_.pool()) {
+        supervisor_(loop_, fleet, options.crew, gateway_.registry()) {
     gateway_.admin_routes().add("GET", "/fleet", [this](Handler& handler, const BodyPtr& /*body*/) {
-      handler.respond(200, frontend::kJson, supervisor_.status_json());
+      handler.respond(200, serving::kJson, supervisor_.status_json());
     });
     gateway_.admin_routes().add("POST", "/fleet", [this](Handler& handler, const BodyPtr& body) {
       switch_for(handler, gateway::parse_admin_body(body));
@@ -81,11 +81,11 @@ class FleetRun {
     const Profile& profile = fleet_.profile(fields["profile"].required().string().value_or(""));
     fields.report_unread();
     if (!options_.command.empty() && !command_) {
-      throw http::Refusal(409, "fleet_busy", "The fleet is between commands. Try again shortly.",
-                          1);
+      throw http::StatusError(409, "fleet_busy",
+                              "The fleet is between commands. Try again shortly.", 1);
     }
     // The switch goes on if its client leaves.
-    const auto wait = std::make_shared<frontend::Task>();
+    const auto wait = std::make_shared<serving::Task>();
     supervisor_.switch_to(profile,
                           [this, &handler, weak = std::weak_ptr(wait)](const Fault& fault) {
                             if (fault) {
@@ -94,9 +94,9 @@ class FleetRun {
                               note_ready();
                             }
                             if (const auto waiting = weak.lock(); waiting && fault) {
-                              handler.report(http::Refusal(500, "profile_failed", *fault));
+                              handler.report(http::StatusError(500, "profile_failed", *fault));
                             } else if (waiting) {
-                              handler.respond(200, frontend::kJson, supervisor_.status_json());
+                              handler.respond(200, serving::kJson, supervisor_.status_json());
                             }
                           });
     handler.attach(wait);
@@ -159,7 +159,7 @@ class FleetRun {
     if (!options_.command.empty()) faults_.emplace_back("a signal stopped the run.");
     if (command_) {
       // Ctrl-C has reached the command too, and it may be tidying up.
-      stop_command_.set(frontend::StopSignals::received() == SIGINT ? kTimeToTidy : Seconds());
+      stop_command_.set(serving::StopSignals::received() == SIGINT ? kTimeToTidy : Seconds());
     } else {
       end();
     }
@@ -174,7 +174,7 @@ class FleetRun {
   const Fleet& fleet_;
   const RunOptions& options_;
   http::EventLoop loop_;
-  frontend::StopSignals signals_;
+  serving::StopSignals signals_;
   gateway::Gateway gateway_;
   std::string url_;
   Supervisor supervisor_;

@@ -6,7 +6,7 @@
 #include "formats/pipeline_files.h"
 #include "hub/resolve.h"
 #include "models/load_model.h"
-#include "server/hosted_model.h"
+#include "worker/hosted_model.h"
 
 namespace tandem::fleet {
 namespace {
@@ -33,21 +33,21 @@ void size_image_model(ModelSpec& model, const diffusion::ImageModel& images, con
 
 }  // namespace
 
-void size_model(ModelSpec& model, const server::WorkerOptions& options, const Plan& plan,
+void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Plan& plan,
                 uint64_t machine_memory) {
   const std::filesystem::path path = resolve_model(model.source, tandem::Need::weights);
   if (pipeline::is_at(path)) {
-    server::check_flags(options, api::ModelType::image);
+    worker::check_flags(options, api::ModelType::image);
     size_image_model(model, *diffusion::ImageModel::open(path, options.images), plan);
     return;
   }
   const EngineOptions& engine = options.engine;
   const auto checkpoint = Checkpoint::open(path);
-  server::check_flags(options, server::type_of(checkpoint->config()));
+  worker::check_flags(options, worker::type_of(checkpoint->config()));
   if (checkpoint->config().encoder) {
     require_plain_workers(model, "an encoder", plan);
     const uint64_t needed =
-        retrieval::estimate_memory(*checkpoint, server::encoder_options(engine));
+        retrieval::estimate_memory(*checkpoint, worker::encoder_options(engine));
     if (model.each.memory == 0) model.each.memory = kProgramBytes + needed;
     return;
   }
@@ -58,7 +58,7 @@ void size_model(ModelSpec& model, const server::WorkerOptions& options, const Pl
     return;
   }
   if (memory == 0) {
-    const uint64_t usual_kv = server::estimate_kv_bytes(checkpoint->config(), engine, kUsualStates);
+    const uint64_t usual_kv = worker::estimate_kv_bytes(checkpoint->config(), engine, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
   }
   if (memory < fixed + engine.kv_memory.value_or(1)) {

@@ -35,7 +35,7 @@ std::vector<gateway::WorkerSpec> outside_specs(const Profile& profile) {
 }
 
 Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
-                       gateway::Pool& pool)
+                       gateway::WorkerRegistry& pool)
     : fleet_(fleet),
       pool_(pool),
       worker_key_(options.worker_key),
@@ -47,8 +47,8 @@ Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions op
 
 void Supervisor::switch_to(const Profile& profile, Done done) {
   if (done_ || stopping_) {
-    throw http::Refusal(409, "fleet_busy",
-                        "The fleet is starting a profile, or stopping. Try again shortly.", 1);
+    throw http::StatusError(409, "fleet_busy",
+                            "The fleet is starting a profile, or stopping. Try again shortly.", 1);
   }
   previous_outside_ = std::exchange(outside_, outside_specs(profile));
   previous_ = active_;
@@ -109,7 +109,7 @@ void Supervisor::look() {
 }
 
 void Supervisor::route() {
-  gateway::Roster::Members members;
+  gateway::WorkerSync::Members members;
   pool_.promised_models.clear();
   for (Slot& slot : crew_.slots()) {
     slot.routed = slot.ready() && (slot.routed || slot.wanted);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "fleet/crew.h"
-#include "gateway/roster.h"
+#include "gateway/discovery/worker_sync.h"
 
 namespace tandem::fleet {
 
@@ -19,7 +19,8 @@ class Supervisor {
   using Done = std::function<void(const std::optional<std::string>& fault)>;
 
   // `fleet` and `pool` must outlive this.
-  Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options, gateway::Pool& pool);
+  Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
+             gateway::WorkerRegistry& pool);
 
   // Throws a Refusal during another switch. After a failure it goes back to the profile before.
   void switch_to(const Profile& profile, Done done);
@@ -45,11 +46,11 @@ class Supervisor {
   void end_switch(const std::optional<std::string>& fault);
 
   const Fleet& fleet_;
-  gateway::Pool& pool_;
+  gateway::WorkerRegistry& pool_;
   std::string worker_key_;
   http::Timer timer_;
   Crew crew_;
-  gateway::Roster roster_;
+  gateway::WorkerSync roster_;
 
   const Profile* active_ = nullptr;
   const Profile* previous_ = nullptr;  // Until the active one is served.

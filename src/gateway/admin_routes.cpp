@@ -2,29 +2,30 @@
 
 #include <algorithm>
 
-#include "frontend/handler.h"
-#include "gateway/fan_out.h"
+#include "gateway/relay/fan_out.h"
 #include "json/writer.h"
+#include "serving/handler.h"
 
 namespace tandem::gateway {
 namespace {
 
-using frontend::BodyPtr;
-using frontend::Handler;
-using frontend::kJson;
+using serving::BodyPtr;
+using serving::Handler;
+using serving::kJson;
 
 constexpr size_t kMostBodyBytes = 64 << 10;
 
-void check_access(const http::Request& request, const frontend::ApiKeys& keys, bool is_private) {
+void check_access(const http::Request& request, const serving::ApiKeys& keys, bool is_private) {
   if (!keys.admit(request)) {
-    throw http::Refusal(401, "invalid_api_key",
-                        "This route needs the key of --admin-api-key. Send it as 'Authorization: "
-                        "Bearer KEY'.");
+    throw http::StatusError(
+        401, "invalid_api_key",
+        "This route needs the key of --admin-api-key. Send it as 'Authorization: "
+        "Bearer KEY'.");
   }
   // Any web page could make a browser on this machine send a request.
   if (keys.empty() && (!is_private || !request.header("Origin").empty())) {
-    throw http::Refusal(403, "admin_key_required",
-                        "This route is closed. Start the gateway with --admin-api-key.");
+    throw http::StatusError(403, "admin_key_required",
+                            "This route is closed. Start the gateway with --admin-api-key.");
   }
 }
 
@@ -43,11 +44,11 @@ void write_worker(const Worker& worker, JsonWriter& json) {
   json.end_object();
 }
 
-void list_workers(Handler& handler, const Pool& pool) {
+void list_workers(Handler& handler, const WorkerRegistry& registry) {
   JsonWriter json;
   json.begin_object().key("workers").begin_list();
-  for (const Pool::WorkerPtr& worker : pool.workers()) write_worker(*worker, json);
-  json.end_list().key("total").integer(std::ssize(pool.workers()));
+  for (const WorkerRegistry::WorkerPtr& worker : registry.workers()) write_worker(*worker, json);
+  json.end_list().key("total").integer(std::ssize(registry.workers()));
   handler.respond(200, kJson, json.end_object().take());
 }
 
@@ -57,7 +58,8 @@ void accept(Handler& handler, const std::string& id, http::Headers headers = {})
   handler.respond(202, kJson, json.end_object().take(), std::move(headers));
 }
 
-void add_worker(Handler& handler, api::Fields fields, Pool& pool, const GatewayOptions& options) {
+void add_worker(Handler& handler, api::Fields fields, WorkerRegistry& registry,
+                const GatewayOptions& options) {
   const auto type = fields["worker_type"].one_of({"regular", "prefill", "decode"});
   const Role role = type == "prefill"  ? Role::prefill
                     : type == "decode" ? Role::decode
@@ -74,11 +76,12 @@ void add_worker(Handler& handler, api::Fields fields, Pool& pool, const GatewayO
     spec.api_key = options.worker_key;
   }
   if (role != Role::regular && !is_known && !is_admin) {
-    throw http::Refusal(403, "admin_key_required",
-                        "A prefill or decode worker is sent the peer key, so only an admin may add "
-                        "one. Start the gateway with --admin-api-key.");
+    throw http::StatusError(
+        403, "admin_key_required",
+        "A prefill or decode worker is sent the peer key, so only an admin may add "
+        "one. Start the gateway with --admin-api-key.");
   }
-  const std::string id = pool.add(std::move(spec)).id();
+  const std::string id = registry.add(std::move(spec)).id();
   fields.report_unread();
   accept(handler, id, {{"Location", "/workers/" + id}});
 }
@@ -89,8 +92,8 @@ void change_worker(Handler& handler, api::Fields fields, Worker& worker) {
     member.field.refuse("Remove the worker, and add it again.");
   }
   if (worker.intent == Worker::Intent::leave) {
-    throw http::Refusal(409, "worker_leaving",
-                        "The worker is being removed. Add it again when it has gone.");
+    throw http::StatusError(409, "worker_leaving",
+                            "The worker is being removed. Add it again when it has gone.");
   }
   worker.intent = draining ? Worker::Intent::drain : Worker::Intent::serve;
   accept(handler, worker.id());
@@ -100,44 +103,45 @@ void change_worker(Handler& handler, api::Fields fields, Worker& worker) {
 
 api::Fields parse_admin_body(const BodyPtr& body) {
   if (body->text().size() > kMostBodyBytes) {
-    throw http::Refusal(413, "body_too_large", "This route takes a body of at most 64 KiB.");
+    throw http::StatusError(413, "body_too_large", "This route takes a body of at most 64 KiB.");
   }
   auto reader = api::Fields::body_reader();
   return api::Fields::parse(body->text(), reader);
 }
 
 void AdminRoutes::add(std::string_view method, std::string_view pattern,
-                      frontend::Route::Serve serve) {
-  frontend_.routes().add({method, pattern, frontend::Route::Access::own,
+                      serving::Route::Serve serve) {
+  frontend_.routes().add({method, pattern, serving::Route::Access::own,
                           [this](const http::Request& request) {
                             check_access(request, keys_, frontend_.is_private());
                           },
                           std::move(serve)});
 }
 
-AdminRoutes::AdminRoutes(frontend::Frontend& frontend, Pool& pool, const GatewayOptions& options)
+AdminRoutes::AdminRoutes(serving::Frontend& frontend, WorkerRegistry& registry,
+                         const GatewayOptions& options)
     : frontend_(frontend), keys_(options.admin_keys) {
   add("GET", "/workers",
-      [&](Handler& handler, const BodyPtr& /*body*/) { list_workers(handler, pool); });
+      [&](Handler& handler, const BodyPtr& /*body*/) { list_workers(handler, registry); });
   add("POST", "/workers", [&](Handler& handler, const BodyPtr& body) {
-    add_worker(handler, parse_admin_body(body), pool, options);
+    add_worker(handler, parse_admin_body(body), registry, options);
   });
   add("GET", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
     JsonWriter json;
-    write_worker(pool.find(handler.name()), json);
+    write_worker(registry.find(handler.name()), json);
     handler.respond(200, kJson, json.take());
   });
   add("PATCH", "/workers/{name}", [&](Handler& handler, const BodyPtr& body) {
-    change_worker(handler, parse_admin_body(body), pool.find(handler.name()));
+    change_worker(handler, parse_admin_body(body), registry.find(handler.name()));
   });
   add("DELETE", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
     const std::string id = handler.name();
-    pool.remove(pool.find(id));
+    registry.remove(registry.find(id));
     accept(handler, id);
   });
   for (const std::string_view path : {"/start_profile", "/stop_profile"}) {
     add("POST", path, [&](Handler& handler, const BodyPtr& body) {
-      fan_out(handler, pool, body, options.request_timeout);
+      fan_out(handler, registry, body, options.request_timeout);
     });
   }
 }

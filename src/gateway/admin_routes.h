@@ -1,8 +1,8 @@
 #pragma once
 
 #include "api/field.h"
-#include "frontend/frontend.h"
-#include "gateway/pool.h"
+#include "gateway/routing/worker_registry.h"
+#include "serving/frontend.h"
 
 namespace tandem::gateway {
 
@@ -10,18 +10,18 @@ namespace tandem::gateway {
 // gateway listens on loopback and asks clients for no key either.
 class AdminRoutes {
  public:
-  AdminRoutes(frontend::Frontend& frontend, Pool& pool, const GatewayOptions& options);
+  AdminRoutes(serving::Frontend& frontend, WorkerRegistry& registry, const GatewayOptions& options);
   AdminRoutes(const AdminRoutes&) = delete;
   AdminRoutes& operator=(const AdminRoutes&) = delete;
 
   // One more, under the same guard.
-  void add(std::string_view method, std::string_view pattern, frontend::Route::Serve serve);
+  void add(std::string_view method, std::string_view pattern, serving::Route::Serve serve);
 
  private:
-  frontend::Frontend& frontend_;
-  const frontend::ApiKeys& keys_;
+  serving::Frontend& frontend_;
+  const serving::ApiKeys& keys_;
 };
 
-api::Fields parse_admin_body(const frontend::BodyPtr& body);
+api::Fields parse_admin_body(const serving::BodyPtr& body);
 
 }  // namespace tandem::gateway

@@ -3,38 +3,38 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "api/encoding/routes.h"
+#include "api/embeddings/routes.h"
 #include "api/images/request.h"
-#include "frontend/console.h"
-#include "gateway/stats.h"
+#include "gateway/relay/stats.h"
 #include "json/writer.h"
+#include "serving/console.h"
 
 namespace tandem::gateway {
 namespace {
 
-using frontend::BodyPtr;
-using frontend::Handler;
-using Access = frontend::Route::Access;
+using serving::BodyPtr;
+using serving::Handler;
+using Access = serving::Route::Access;
 
 constexpr std::string_view kRelayed[] = {"/v1/chat/completions",
                                          "/v1/completions",
-                                         api::encoding::kEmbeddingsPath,
-                                         api::encoding::kRerankPath,
+                                         api::embeddings::kEmbeddingsPath,
+                                         api::embeddings::kRerankPath,
                                          api::images::kGenerationsPath,
                                          api::images::kEditsPath,
                                          "/tokenize",
                                          "/detokenize"};
 
-std::string list_models(const Pool& pool) {
+std::string list_models(const WorkerRegistry& registry) {
   JsonWriter json;
   json.begin_object().key("object").string("list").key("data").begin_list();
   std::unordered_set<std::string_view> listed;
-  for (const Pool::WorkerPtr& worker : pool.workers()) {
+  for (const WorkerRegistry::WorkerPtr& worker : registry.workers()) {
     for (const ListedModel& model : worker->models()) {
       if (listed.insert(model.id).second) json.raw(model.json);
     }
   }
-  for (const auto& [name, first_name] : pool.promised_models) {
+  for (const auto& [name, first_name] : registry.promised_models) {
     if (listed.contains(name)) continue;
     json.begin_object().key("id").string(name).key("object").string("model");
     json.key("created").integer(0).key("owned_by").string("tandem").end_object();
@@ -42,22 +42,22 @@ std::string list_models(const Pool& pool) {
   return json.end_list().end_object().take();
 }
 
-std::string show_model(const Pool& pool, const std::string& name) {
-  const std::optional<std::string> entry = pool.entry_of(pool.resolve_model(name));
+std::string show_model(const WorkerRegistry& registry, const std::string& name) {
+  const std::optional<std::string> entry = registry.entry_of(registry.resolve_model(name));
   if (!entry) throw no_available_worker();
   return *entry;
 }
 
 }  // namespace
 
-void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
-  frontend::Routes& routes = frontend.routes();
-  const Pool& pool = host.pool;
+void add_client_routes(serving::Frontend& frontend, RelayHost& host) {
+  serving::Routes& routes = frontend.routes();
+  const WorkerRegistry& registry = host.registry;
   const auto check_open = [&](const http::Request& /*request*/) { frontend.check_open(); };
   const auto check_ready = [&](const http::Request& /*request*/) {
     frontend.check_open();
     // Requests for a promised model wait, and do not fail.
-    if (pool.starting || (!pool.has_ready_worker() && pool.promised_models.empty())) {
+    if (registry.starting || (!registry.has_ready_worker() && registry.promised_models.empty())) {
       throw no_available_worker();
     }
   };
@@ -68,21 +68,21 @@ void add_client_routes(frontend::Frontend& frontend, RelayHost& host) {
   }
   routes.add({"GET", "/v1/models", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                frontend::respond_with_models(handler, list_models(pool));
+                serving::respond_with_models(handler, list_models(registry));
               }});
   routes.add({"GET", "/v1/models/{name}", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                frontend::respond_with_models(handler, show_model(pool, handler.name()));
+                serving::respond_with_models(handler, show_model(registry, handler.name()));
               }});
-  frontend::add_console(routes);
-  routes.add({"GET", frontend::kStatsPath, Access::polled, check_open,
+  serving::add_console(routes);
+  routes.add({"GET", serving::kStatsPath, Access::polled, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
                 // Where /metrics is on this port, it shows them to anyone already.
-                gather_stats(handler, pool, !host.options.metrics_http);
+                gather_stats(handler, registry, !host.options.metrics_http);
               }});
-  routes.add({"GET", "/health", Access::probe, check_ready, frontend::report_health});
-  routes.add({"GET", "/readiness", Access::probe, check_ready, frontend::report_health});
-  routes.add({"GET", "/liveness", Access::probe, nullptr, frontend::report_health});
+  routes.add({"GET", "/health", Access::probe, check_ready, serving::report_health});
+  routes.add({"GET", "/readiness", Access::probe, check_ready, serving::report_health});
+  routes.add({"GET", "/liveness", Access::probe, nullptr, serving::report_health});
 }
 
 }  // namespace tandem::gateway

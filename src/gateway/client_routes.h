@@ -1,11 +1,11 @@
 #pragma once
 
-#include "frontend/frontend.h"
-#include "gateway/relay.h"
+#include "gateway/relay/relay.h"
+#include "serving/frontend.h"
 
 namespace tandem::gateway {
 
 // The API that clients use, and the probes.
-void add_client_routes(frontend::Frontend& frontend, RelayHost& host);
+void add_client_routes(serving::Frontend& frontend, RelayHost& host);
 
 }  // namespace tandem::gateway

@@ -3,16 +3,16 @@
 #include <utility>
 
 #include "base/log.h"
-#include "frontend/signals.h"
 #include "gateway/client_routes.h"
 #include "gateway/metrics.h"
+#include "serving/signals.h"
 
 namespace tandem::gateway {
 
 namespace {
 
 // For the port of the metrics, which asks for no key.
-frontend::FrontendOptions keyless(frontend::FrontendOptions options) {
+serving::FrontendOptions keyless(serving::FrontendOptions options) {
   options.keys = {};
   return options;
 }
@@ -20,25 +20,26 @@ frontend::FrontendOptions keyless(frontend::FrontendOptions options) {
 }  // namespace
 
 Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
-    : pool_(loop, options),
-      host_{loop, options, pool_},
+    : registry_(loop, options),
+      host_{loop, options, registry_},
       frontend_(loop, options.frontend),
       metrics_frontend_(loop, keyless(options.frontend)),
       dialects_(
           frontend_, [this](const http::Request& /*request*/) { frontend_.check_open(); },
-          [this](frontend::Caller& caller, frontend::BodyPtr body) {
+          [this](serving::Caller& caller, serving::BodyPtr body) {
             Relay::start(host_, caller, std::move(body));
           },
           [this](const std::string& name) {
-            return pool_.entry_of(pool_.resolve_model(name, api::ModelType::text)).value_or("{}");
+            return registry_.entry_of(registry_.resolve_model(name, api::ModelType::text))
+                .value_or("{}");
           }),
       server_(loop, options.http, frontend_),
-      admin_routes_(frontend_, pool_, options) {
+      admin_routes_(frontend_, registry_, options) {
   frontend_.listens_on(server_);
-  if (options.discovery) discovery_.emplace(loop, *options.discovery, pool_);
+  if (options.discovery) discovery_.emplace(loop, *options.discovery, registry_);
   add_client_routes(frontend_, host_);
-  frontend::Frontend& shows_metrics = options.metrics_http ? metrics_frontend_ : frontend_;
-  shows_metrics.routes().add(frontend::metrics_route([this] { return metrics(); }));
+  serving::Frontend& shows_metrics = options.metrics_http ? metrics_frontend_ : frontend_;
+  shows_metrics.routes().add(serving::metrics_route([this] { return metrics(); }));
   if (options.metrics_http) {
     metrics_frontend_.listens_on(
         metrics_server_.emplace(loop, *options.metrics_http, metrics_frontend_));
@@ -56,8 +57,8 @@ void Gateway::drain(std::function<void()> done) {
   frontend_.drain(host_.options.shutdown_timeout, std::move(done));
 }
 
-frontend::MetricsPage Gateway::metrics() const {
-  frontend::MetricsPage page = gather_metrics(host_);
+serving::MetricsPage Gateway::metrics() const {
+  serving::MetricsPage page = gather_metrics(host_);
   if (discovery_) discovery_->add_metrics(page);
   page.add_http(server_, frontend_);
   return page;
@@ -67,7 +68,7 @@ void run_gateway(const GatewayOptions& options) {
   {
     http::EventLoop loop;
     std::optional<Gateway> gateway;
-    const frontend::StopSignals signals(loop, [&] { gateway->drain([&] { loop.stop(); }); });
+    const serving::StopSignals signals(loop, [&] { gateway->drain([&] { loop.stop(); }); });
     gateway.emplace(loop, options);
     if (options.workers.empty() && !options.discovery) {
       log::info("there is no worker yet. Add one with POST /workers.");

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "frontend/dialect_host.h"
 #include "gateway/admin_routes.h"
-#include "gateway/discovery.h"
-#include "gateway/relay.h"
+#include "gateway/discovery/discovery.h"
+#include "gateway/relay/relay.h"
+#include "serving/dialect_host.h"
 
 namespace tandem::gateway {
 
@@ -17,22 +17,22 @@ class Gateway {
   Gateway(http::EventLoop& loop, const GatewayOptions& options);
 
   [[nodiscard]] std::string url() const { return server_.url(); }
-  [[nodiscard]] Pool& pool() { return pool_; }
+  [[nodiscard]] WorkerRegistry& registry() { return registry_; }
   [[nodiscard]] AdminRoutes& admin_routes() { return admin_routes_; }
 
   // Refuses new requests, and calls back when the others have ended or their time is up.
   void drain(std::function<void()> done);
 
  private:
-  [[nodiscard]] frontend::MetricsPage metrics() const;
+  [[nodiscard]] serving::MetricsPage metrics() const;
 
   // Each outlives those after it, which call it.
-  Pool pool_;
+  WorkerRegistry registry_;
   RelayHost host_;
   std::optional<Discovery> discovery_;
-  frontend::Frontend frontend_;
-  frontend::Frontend metrics_frontend_;
-  frontend::DialectHost dialects_;
+  serving::Frontend frontend_;
+  serving::Frontend metrics_frontend_;
+  serving::DialectHost dialects_;
   http::Server server_;
   std::optional<http::Server> metrics_server_;
   AdminRoutes admin_routes_;

@@ -2,16 +2,16 @@
 
 namespace tandem::gateway {
 
-frontend::MetricsPage gather_metrics(const RelayHost& host) {
-  frontend::MetricsPage page({});
+serving::MetricsPage gather_metrics(const RelayHost& host) {
+  serving::MetricsPage page({});
   page.gauge("tandem:gateway_requests_running", "Requests that have been admitted.",
              host.admission.running());
   page.gauge("tandem:gateway_requests_waiting", "Requests in the queue.", host.admission.waiting());
   page.counter("tandem:gateway_retries_total", "Attempts after a request's first.", host.retries);
   page.counter("tandem:gateway_resumes_total", "Times that a stream went on in mid-reply.",
                host.resumes);
-  for (const Pool::WorkerPtr& worker : host.pool.workers()) {
-    const frontend::MetricsPage::Labels labels{{"worker", worker->url()}};
+  for (const WorkerRegistry::WorkerPtr& worker : host.registry.workers()) {
+    const serving::MetricsPage::Labels labels{{"worker", worker->url()}};
     page.gauge("tandem:gateway_worker_healthy", "1 if it passes its checks.",
                worker->health() == Worker::Health::ready ? 1 : 0, labels);
     page.gauge("tandem:gateway_worker_circuit_open", "1 if its failures keep requests away.",

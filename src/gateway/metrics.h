@@ -1,10 +1,10 @@
 #pragma once
 
-#include "frontend/metrics_page.h"
-#include "gateway/relay.h"
+#include "gateway/relay/relay.h"
+#include "serving/metrics_page.h"
 
 namespace tandem::gateway {
 
-frontend::MetricsPage gather_metrics(const RelayHost& host);
+serving::MetricsPage gather_metrics(const RelayHost& host);
 
 }  // namespace tandem::gateway

@@ -5,16 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "frontend/frontend.h"
-#include "frontend/role.h"
 #include "http/server.h"
 #include "http/url.h"
+#include "serving/frontend.h"
+#include "serving/role.h"
 
 // The defaults are those of SGLang's gateway.
 namespace tandem::gateway {
 
-using frontend::Role;
 using http::Clock;
+using serving::Role;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
@@ -89,8 +89,8 @@ struct DiscoveryOptions {
 
 struct GatewayOptions {
   http::ServerOptions http;
-  frontend::FrontendOptions frontend;
-  frontend::ApiKeys admin_keys;
+  serving::FrontendOptions frontend;
+  serving::ApiKeys admin_keys;
   std::optional<http::ServerOptions> metrics_http;
 
   std::vector<WorkerSpec> workers;

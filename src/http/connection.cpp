@@ -162,7 +162,7 @@ bool Connection::parse() {
   try {
     if (phase_ == Phase::idle || phase_ == Phase::head) return parse_head();
     return phase_ == Phase::body && parse_body();
-  } catch (const Refusal& refusal) {
+  } catch (const StatusError& refusal) {
     refuse(refusal);
     return true;
   }
@@ -180,7 +180,8 @@ bool Connection::parse_head() {
   if (!request) return false;
   request_ = std::move(*request);
   if (socket_.lacks_tls()) {
-    throw Refusal(400, "tls_required", "This port speaks TLS. Use https:// in place of http://.");
+    throw StatusError(400, "tls_required",
+                      "This port speaks TLS. Use https:// in place of http://.");
   }
   keep_alive_ = request_.keep_alive && !surplus_;
   responder_ = host_.service.accept(*this);
@@ -216,21 +217,21 @@ bool Connection::parse_body() {
 void Connection::check_room(uint64_t held, uint64_t more) const {
   const Limits& limits = host_.limits;
   if (more > limits.body_bytes - held) {
-    throw Refusal(413, "body_too_large",
-                  fmt::format("The request's body is larger than {}. Send less, or raise "
-                              "--max-body-size.",
-                              format_bytes(limits.body_bytes)));
+    throw StatusError(413, "body_too_large",
+                      fmt::format("The request's body is larger than {}. Send less, or raise "
+                                  "--max-body-size.",
+                                  format_bytes(limits.body_bytes)));
   }
   if (*host_.body_bytes + more > limits.all_bodies_bytes) {
-    throw Refusal(503, "body_memory_full",
-                  fmt::format("The bodies of requests under way would take more than {}. Try "
-                              "again, or raise --max-body-memory.",
-                              format_bytes(limits.all_bodies_bytes)),
-                  1);
+    throw StatusError(503, "body_memory_full",
+                      fmt::format("The bodies of requests under way would take more than {}. Try "
+                                  "again, or raise --max-body-memory.",
+                                  format_bytes(limits.all_bodies_bytes)),
+                      1);
   }
 }
 
-Refusal Connection::too_many_connections() const {
+StatusError Connection::too_many_connections() const {
   return {503, "too_many_connections",
           fmt::format("The server has its limit of {} connections open. Try again, or raise "
                       "--max-connections.",
@@ -238,7 +239,7 @@ Refusal Connection::too_many_connections() const {
           1};
 }
 
-void Connection::refuse(const Refusal& refusal) {
+void Connection::refuse(const StatusError& refusal) {
   keep_alive_ = false;
   if (!responder_) responder_ = host_.service.accept(*this);
   responder_->on_refusal(refusal);

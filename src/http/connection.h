@@ -64,8 +64,8 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   bool parse_body();
 
   void check_room(uint64_t held, uint64_t more) const;
-  [[nodiscard]] Refusal too_many_connections() const;
-  void refuse(const Refusal& refusal);
+  [[nodiscard]] StatusError too_many_connections() const;
+  void refuse(const StatusError& refusal);
   void write_head(int status, Headers headers);
   void finish();
   void on_read_timeout();

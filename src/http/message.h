@@ -66,9 +66,10 @@ class Body {
 };
 
 // Why a request is not served. `code` is a literal, such as "body_too_large".
-class Refusal : public Error {
+class StatusError : public Error {
  public:
-  Refusal(int http_status, std::string_view error_code, const std::string& message, int retry = 0)
+  StatusError(int http_status, std::string_view error_code, const std::string& message,
+              int retry = 0)
       : Error(message), status(http_status), code(error_code), retry_seconds(retry) {}
 
   int status;

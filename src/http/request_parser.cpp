@@ -9,8 +9,8 @@ namespace tandem::http {
 namespace {
 
 [[noreturn]] void refuse_as_malformed(std::string_view cause) {
-  throw Refusal(400, "malformed_request",
-                fmt::format("This is not a valid HTTP/1.1 request: {}.", cause));
+  throw StatusError(400, "malformed_request",
+                    fmt::format("This is not a valid HTTP/1.1 request: {}.", cause));
 }
 
 std::string_view path_of(std::string_view target) {
@@ -56,10 +56,11 @@ std::optional<Request> RequestParser::read_head(std::string& input) {
   const bool whole = end != std::string::npos;
   end = whole ? end + 4 : input.size();
   if (end > max_head_bytes_) {
-    throw Refusal(431, "headers_too_large",
-                  fmt::format("The request's line and headers take more than {}. Shorten them, or "
-                              "raise --max-header-size.",
-                              format_bytes(max_head_bytes_)));
+    throw StatusError(
+        431, "headers_too_large",
+        fmt::format("The request's line and headers take more than {}. Shorten them, or "
+                    "raise --max-header-size.",
+                    format_bytes(max_head_bytes_)));
   }
   if (!whole) {
     searched_ = std::max<size_t>(end, 3) - 3;

@@ -9,7 +9,8 @@
 namespace tandem::http {
 
 // Reads one request from bytes as they arrive. Each call removes what it has used from the front of
-// `input`, and expects the rest again. What is not HTTP, or is too long, is thrown as a Refusal.
+// `input`, and expects the rest again. What is not HTTP, or is too long, is thrown as a
+// StatusError.
 class RequestParser {
  public:
   explicit RequestParser(size_t max_head_bytes);

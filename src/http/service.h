@@ -50,7 +50,7 @@ class Responder {
   virtual void on_body(std::shared_ptr<const Body> body) = 0;
 
   // Comes in place of on_body, and perhaps of on_head. It must respond before it returns.
-  virtual void on_refusal(const Refusal& refusal) = 0;
+  virtual void on_refusal(const StatusError& refusal) = 0;
 
   virtual void on_drained() = 0;
   virtual void on_end(Ending ending) = 0;

@@ -94,22 +94,22 @@ std::string parsed(ToolFormat format, std::string_view output,
   const ParseRules rules{
       start, end_of_reasoning, begun, format, {{"f", jinja::parse_variables(kSchema, "It")}}};
   OutputParser parser(rules);
-  ReplyText whole;
+  MessageDelta whole;
   while (!output.empty()) {
     size_t end = 0;
     for (size_t left = next_size(); left > 0 && end < output.size(); --left)
       end = utf8::next(output, end);
-    ReplyText piece;
+    MessageDelta piece;
     parser.push(output.substr(0, end), piece);
     output.remove_prefix(end);
     EXPECT_EQ(utf8::find_invalid(piece.text), std::string::npos);
-    for (const CallPiece& call : piece.calls)
+    for (const ToolCallDelta& call : piece.calls)
       EXPECT_EQ(utf8::find_invalid(call.arguments), std::string::npos);
     whole.append(piece);
   }
   parser.finish(whole);
   std::string shown = "(" + whole.reasoning + ")" + whole.text;
-  for (const CallPiece& call : whole.calls) shown += " " + call.name.value() + call.arguments;
+  for (const ToolCallDelta& call : whole.calls) shown += " " + call.name.value() + call.arguments;
   return shown;
 }
 
@@ -143,9 +143,9 @@ TEST(OutputParser, TakesNoFormattedAnswerForACall) {
     const ParseRules rules{"<think>", "</think>", true, format, {{"f", jinja::Value(true)}}, false};
     const std::string answer = R"(  {"name": "f", "note": "<tool_call><function=f>"})";
     OutputParser parser(rules);
-    ReplyText out;
+    MessageDelta out;
     parser.push("Hm</think>\n\n" + answer, out);
-    EXPECT_EQ(out, (ReplyText{"Hm", answer, {}}));
+    EXPECT_EQ(out, (MessageDelta{"Hm", answer, {}}));
     OutputParser caller(rules);
     caller.push(format == ToolFormat::llama3 ? R"(</think>{"name": "f", "parameters": {}})"
                                              : "</think><tool_call><function=f></function>",
@@ -214,9 +214,9 @@ TEST(OutputParser, KeepsAnXmlStringAStringWhateverElseTheSchemaHolds) {
                   {{"f", schema, OutputSpec::Arguments::best}}};
     EXPECT_TRUE(testing::Language(spec).has(call)) << text;
     const ParseRules rules{"", "", false, ToolFormat::qwen_xml, {{"f", schema}}};
-    ReplyText out;
+    MessageDelta out;
     OutputParser(rules).push(call, out);
-    EXPECT_EQ(out.calls, (std::vector<CallPiece>{{0, "f", R"({"s": "42"})"}})) << text;
+    EXPECT_EQ(out.calls, (std::vector<ToolCallDelta>{{0, "f", R"({"s": "42"})"}})) << text;
   }
 }
 
@@ -224,9 +224,9 @@ TEST(OutputParser, StreamsArgumentsBeforeTheyEnd) {
   const ParseRules rules{
       "", "", false, ToolFormat::qwen_xml, {{"f", jinja::parse_variables(kSchema, "It")}}};
   OutputParser parser(rules);
-  ReplyText out;
+  MessageDelta out;
   parser.push("<tool_call>\n<function=f>\n<parameter=s>\nlong\n</par", out);
-  EXPECT_EQ(out.calls, (std::vector<CallPiece>{{0, "f", R"({"s": "long)"}}));
+  EXPECT_EQ(out.calls, (std::vector<ToolCallDelta>{{0, "f", R"({"s": "long)"}}));
   EXPECT_FALSE(parser.has_called());
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "api/stop_strings.h"
+#include "api/generation/stop_strings.h"
 #include "api/warnings.h"
 #include "json/writer.h"
 

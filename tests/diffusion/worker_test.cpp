@@ -6,10 +6,10 @@
 #include <future>
 
 #include "diffusion/image_worker.h"
-#include "frontend/model_routes.h"
-#include "frontend/raw_client.h"
 #include "http/server.h"
 #include "runtime/packs/device_host.h"
+#include "serving/model_routes.h"
+#include "serving/raw_client.h"
 #include "support/image_models.h"
 #include "support/packs.h"
 
@@ -108,8 +108,8 @@ class ImageProfiling : public ::testing::Test {
     Device device = host.device();
     device.packs = {testing::fastest_pack()};
     ImageWorker worker(std::make_unique<Pipeline>(model->images, device, false), 1);
-    frontend::Frontend frontend(loop, {});
-    frontend::ModelRoutes routes(frontend, device.profiler);
+    serving::Frontend frontend(loop, {});
+    serving::ModelRoutes routes(frontend, device.profiler);
     routes.open({model, nullptr, [] { return false; }, {}, {}, &worker});
     http::ServerOptions options;
     options.port = 0;

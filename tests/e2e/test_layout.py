@@ -19,8 +19,8 @@ ROWS = [
     ["train"],
     ["http", "rpc", "history"],
     ["api"],
-    ["frontend"],
-    ["server", "gateway"],
+    ["serving"],
+    ["worker", "gateway"],
     ["fleet", "bench"],
     ["cli"],
 ]

@@ -30,7 +30,7 @@ std::optional<Parsed> parse(std::string_view bytes, size_t piece) {
       if (!request) request = parser.read_head(parsed.rest);
       if (request) parsed.body += parser.read_body(parsed.rest);
     }
-  } catch (const tandem::http::Refusal&) {
+  } catch (const tandem::http::StatusError&) {
     return std::nullopt;
   }
   if (!request || !parser.done()) return std::nullopt;

@@ -2,19 +2,19 @@
 
 #include <deque>
 
-#include "gateway/breaker.h"
-#include "gateway/journal.h"
-#include "gateway/json_scan.h"
-#include "gateway/policy.h"
+#include "gateway/backends/json_scan.h"
+#include "gateway/relay/resume_log.h"
+#include "gateway/routing/breaker.h"
+#include "gateway/routing/policy.h"
 
 namespace tandem::gateway {
 namespace {
 
-using frontend::RequestSummary;
+using serving::RequestSummary;
 using testing::ElementsAre;
 
 std::vector<uint64_t> keys_of(std::string_view prompt, const std::string& salt = "") {
-  return frontend::prompt_keys({"model", salt, prompt, ""});
+  return serving::prompt_keys({"model", salt, prompt, ""});
 }
 
 class Choice {
@@ -96,10 +96,10 @@ TEST(PrefixMemory, KeepsOnlyWhatIsRenewedHoweverOldItGets) {
 
 TEST(PromptKeys, SurviveTheWireAndRefuseAnythingElse) {
   const std::vector<uint64_t> keys{1, UINT64_MAX};
-  EXPECT_EQ(read_holdings(frontend::holdings_json(keys)), keys);
+  EXPECT_EQ(read_cached_prefixes(serving::cached_prefixes_json(keys)), keys);
   for (const char* body : {"", R"({"version":2,"keys":""})", R"({"version":1,"keys":"12"})",
                            R"({"version":1,"keys":"000000000000000g"})"}) {
-    EXPECT_EQ(read_holdings(body), std::nullopt) << body;
+    EXPECT_EQ(read_cached_prefixes(body), std::nullopt) << body;
   }
 }
 
@@ -145,40 +145,40 @@ TEST(PromptKeys, DifferWithTheTools) {
   const auto keys_with = [](const std::string& tools) {
     const std::string body =
         R"({"messages":")" + std::string(100, 'a') + R"(","tools":)" + tools + "}";
-    return frontend::prompt_keys(RequestSummary::of(body));
+    return serving::prompt_keys(RequestSummary::of(body));
   };
   EXPECT_EQ(keys_with("[1]"), keys_with("[1]"));
   EXPECT_NE(keys_with("[1]"), keys_with("[2]"));
 }
 
-TEST(Journal, AsksForWhatFollowsTheLastWholeEvent) {
+TEST(ResumeLog, AsksForWhatFollowsTheLastWholeEvent) {
   const std::string stream =
       ": ticket T\n\nid: 1 7 8\ndata: a\n\n: keep-alive\n\nid: 1\ndata: b\n\n"
       "data: usage\n\ndata: [DO";
   for (size_t cut = 0; cut <= stream.size(); ++cut) {
-    Journal journal;
+    ResumeLog resume_log;
     std::string out;
-    EXPECT_EQ(journal.begin_attempt(true), R"("tandem_resume":{})");
-    journal.pass(stream.substr(0, cut), out);
-    journal.pass(stream.substr(cut), out);
-    EXPECT_FALSE(journal.may_end());
-    EXPECT_EQ(journal.begin_attempt(true),
+    EXPECT_EQ(resume_log.begin_attempt(true), R"("tandem_resume":{})");
+    resume_log.pass(stream.substr(0, cut), out);
+    resume_log.pass(stream.substr(cut), out);
+    EXPECT_FALSE(resume_log.may_end());
+    EXPECT_EQ(resume_log.begin_attempt(true),
               R"("tandem_resume":{"ticket":"T","answers":[{"events":0,"tokens":[]},)"
               R"({"events":2,"tokens":[7,8]}]})");
-    journal.pass(": ticket T\n\ndata: usage\n\ndata: [DONE]\n\n", out);
+    resume_log.pass(": ticket T\n\ndata: usage\n\ndata: [DONE]\n\n", out);
     EXPECT_EQ(out, "data: a\n\ndata: b\n\ndata: usage\n\ndata: [DONE]\n\n");
   }
 }
 
-TEST(Journal, PassesNothingOfAWorkerThatBreaksTheProtocol) {
+TEST(ResumeLog, PassesNothingOfAWorkerThatBreaksTheProtocol) {
   for (const char* sequel : {": ticket U\n\n", "data: b\n\n", ": ticket T\n\nid: x\ndata: b\n\n",
                              ": ticket T\n\ndata: {\"error\":1}\n\n"}) {
-    Journal journal;
+    ResumeLog resume_log;
     std::string out;
-    journal.begin_attempt(true);
-    journal.pass(": ticket T\n\nid: 0 7\ndata: a\n\n", out);
-    journal.begin_attempt(true);
-    EXPECT_THROW(journal.pass(sequel, out), Error) << sequel;
+    resume_log.begin_attempt(true);
+    resume_log.pass(": ticket T\n\nid: 0 7\ndata: a\n\n", out);
+    resume_log.begin_attempt(true);
+    EXPECT_THROW(resume_log.pass(sequel, out), Error) << sequel;
     EXPECT_EQ(out, "data: a\n\n");
   }
 }

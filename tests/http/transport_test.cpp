@@ -29,7 +29,7 @@ Parsed parse(std::string_view bytes, size_t piece, size_t max_head_bytes = 200) 
       if (!request) request = parser.read_head(parsed.rest);
       if (request) parsed.body += parser.read_body(parsed.rest);
     }
-  } catch (const Refusal& refusal) {
+  } catch (const StatusError& refusal) {
     parsed.refusal = refusal.status;
   }
   parsed.done = parser.done();

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <span>
 
-#include "api/model_defaults.h"
+#include "api/chat/model_defaults.h"
 #include "json/writer.h"
 
 namespace tandem::api::anthropic {

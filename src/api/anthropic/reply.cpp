@@ -42,7 +42,7 @@ std::string too_long(std::string_view message) {
 }  // namespace
 
 std::string MessageWriter::read(std::string_view chat_bytes) {
-  for (const ReplyText& piece : chat_.read(chat_bytes)) {
+  for (const MessageDelta& piece : chat_.read(chat_bytes)) {
     if (!std::exchange(started_, true)) {
       JsonWriter json;
       write_message(false, json.begin_object().key("message"));

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api/chat_stream.h"
+#include "api/chat/chat_stream.h"
 
 namespace tandem::api::anthropic {
 

@@ -4,7 +4,7 @@
 
 #include "api/anthropic/tools.h"
 #include "api/anthropic/turns.h"
-#include "api/chat_body.h"
+#include "api/chat/chat_body.h"
 #include "api/notices.h"
 #include "api/openai/other_fields.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/message.h"
+#include "api/chat/message.h"
 #include "text/jinja/print.h"
 
 namespace tandem::api::anthropic {

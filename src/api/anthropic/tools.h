@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/tool_catalog.h"
+#include "api/chat/tool_catalog.h"
 
 namespace tandem::api::anthropic {
 

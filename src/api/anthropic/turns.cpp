@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "api/anthropic/tools.h"
-#include "api/chat.h"
-#include "api/chat_body.h"
+#include "api/chat/chat.h"
+#include "api/chat/chat_body.h"
 #include "api/notices.h"
 #include "text/jinja/print.h"
 

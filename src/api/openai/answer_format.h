@@ -1,7 +1,7 @@
 #pragma once
 
+#include "api/chat/output.h"
 #include "api/field.h"
-#include "api/output.h"
 
 namespace tandem::api::openai {
 

@@ -1,3 +1,4 @@
+#include "api/generation/record.h"
 #include "api/limits.h"
 #include "api/openai.h"
 #include "api/openai/answer_format.h"
@@ -5,34 +6,33 @@
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
-#include "api/record.h"
 
 namespace tandem::api::openai {
 namespace {
 
 class ChatReply final : public ChoicesReply {
  public:
-  ChatReply(Job job, const Delivery& delivery, const Tokenizer& tokenizer,
+  ChatReply(GenerationSpec spec, const Delivery& delivery, const Tokenizer& tokenizer,
             std::string_view request_id)
-      : ChoicesReply(std::move(job), delivery, tokenizer, fmt::format("chatcmpl-{}", request_id),
+      : ChoicesReply(std::move(spec), delivery, tokenizer, fmt::format("chatcmpl-{}", request_id),
                      delivery.stream ? "chat.completion.chunk" : "chat.completion") {}
 
  private:
   [[nodiscard]] bool streams_opening() const override { return true; }
 
   void write_preface(JsonWriter& json) const override {
-    if (delivery().token_ids) json.key("prompt_token_ids").token_ids(answers().prompt(0).tokens);
+    if (delivery().token_ids) json.key("prompt_token_ids").token_ids(choices().prompt(0).tokens);
   }
 
-  void write_calls(int answer, const Piece& piece, JsonWriter& json) const {
+  void write_calls(int answer, const ChoiceDelta& delta, JsonWriter& json) const {
     json.begin_list();
-    for (const auto& [index, name, arguments] : piece.calls) {
+    for (const auto& [index, name, arguments] : delta.calls) {
       json.begin_object();
       if (delivery().stream) json.key("index").integer(index);
       if (name) {
         // A client may give every request the same id.
         const std::string seed =
-            fmt::format("{} {} {}", id(), answers().prompt(0).tokens.size(), answer);
+            fmt::format("{} {} {}", id(), choices().prompt(0).tokens.size(), answer);
         json.key("id").string(call_id(seed, index)).key("type").string("function");
       }
       json.key("function").begin_object();
@@ -42,22 +42,22 @@ class ChatReply final : public ChoicesReply {
     json.end_list();
   }
 
-  void write_content(int index, const Piece& piece, JsonWriter& json) const override {
+  void write_content(int index, const ChoiceDelta& delta, JsonWriter& json) const override {
     json.key(delivery().stream ? "delta" : "message").begin_object();
-    if (piece.opens) json.key("role").string("assistant");
-    if (!piece.reasoning.empty()) json.key("reasoning_content").string(piece.reasoning);
-    const bool has_other = !piece.reasoning.empty() || !piece.calls.empty();
-    if (!delivery().stream && piece.text.empty() && !piece.calls.empty()) {
+    if (delta.opens) json.key("role").string("assistant");
+    if (!delta.reasoning.empty()) json.key("reasoning_content").string(delta.reasoning);
+    const bool has_other = !delta.reasoning.empty() || !delta.calls.empty();
+    if (!delivery().stream && delta.text.empty() && !delta.calls.empty()) {
       json.key("content").null();
-    } else if (piece.opens || !piece.text.empty() || (!piece.finish && !has_other)) {
-      json.key("content").string(piece.text);
+    } else if (delta.opens || !delta.text.empty() || (!delta.finish && !has_other)) {
+      json.key("content").string(delta.text);
     }
-    if (!piece.calls.empty()) write_calls(index, piece, json.key("tool_calls"));
+    if (!delta.calls.empty()) write_calls(index, delta, json.key("tool_calls"));
     if (!delivery().stream) json.key("refusal").null();
     json.end_object().key("logprobs");
-    const Job& job = answers().job();
-    if (job.logprobs && !piece.tokens.empty()) {
-      write_chat_logprobs(piece, tokenizer(), job.text.decode, json);
+    const GenerationSpec& spec = choices().spec();
+    if (spec.logprobs && !delta.tokens.empty()) {
+      write_chat_logprobs(delta, tokenizer(), spec.text.decode, json);
     } else {
       json.null();
     }
@@ -79,9 +79,9 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   Delivery delivery = read_delivery(fields, model);
-  Job job = read_job(fields, model, {});
-  job.tenant = tenant;
-  job.logprobs = read_logprobs(fields);
+  GenerationSpec spec = read_generation_spec(fields, model, {});
+  spec.tenant = tenant;
+  spec.logprobs = read_logprobs(fields);
   const Chat chat = read_chat(fields, reader);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
   const AnswerFormat format = read_answer_format(fields, reader);
@@ -89,14 +89,14 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
 
   const jinja::Value variables = chat.variables(model);
   const MarkedText prompt = render_chat(variables, chat.continues, model);
-  job.add_prompt({encode_chat(prompt, add_special, model), std::nullopt});
-  job.text.decode.continuation = chat.continues;
-  constrain_chat(chat, prompt, format, model, job);
+  spec.add_prompt({encode_chat(prompt, add_special, model), std::nullopt});
+  spec.text.decode.continuation = chat.continues;
+  constrain_chat(chat, prompt, format, model, spec);
   Call call;
-  call.requests = delivery.requests(job, model);
+  call.requests = delivery.requests(spec, model);
   record_chat(model, call.requests.front(), variables);
   call.stream = delivery.stream;
-  call.reply = std::make_unique<ChatReply>(std::move(job), delivery, *model.tokenizer, request_id);
+  call.reply = std::make_unique<ChatReply>(std::move(spec), delivery, *model.tokenizer, request_id);
   return call;
 }
 

@@ -19,15 +19,15 @@ std::string stream_failure(std::string_view error_body) {
   return event(error_body) + event(kEndOfStream);
 }
 
-ChoicesReply::ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenizer, std::string id,
-                           std::string_view object)
-    : answers_(std::move(job), tokenizer),
+ChoicesReply::ChoicesReply(GenerationSpec spec, Delivery delivery, const Tokenizer& tokenizer,
+                           std::string id, std::string_view object)
+    : choices_(std::move(spec), tokenizer),
       delivery_(std::move(delivery)),
       tokenizer_(&tokenizer),
       id_(std::move(id)),
       object_(object),
       created_(std::time(nullptr)),
-      withheld_(delivery_.stream ? 0 : answers_.size()) {
+      withheld_(delivery_.stream ? 0 : choices_.size()) {
   if (const auto& resumption = delivery_.resumption) {
     created_ = resumption->created();
     prefaced_ = resumption->has_sent();
@@ -38,11 +38,11 @@ ChoicesReply::ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenize
 std::string ChoicesReply::advance(Generation& generation) {
   if (done()) return {};
   if (!delivery_.stream) {
-    answers_.advance(generation,
-                     [&](int index, Piece piece) { withhold(index, std::move(piece)); });
+    choices_.advance(generation,
+                     [&](int index, ChoiceDelta delta) { withhold(index, std::move(delta)); });
     return done() ? whole_body() : std::string();
   }
-  answers_.advance(generation, [&](int index, const Piece& piece) { send(index, piece); });
+  choices_.advance(generation, [&](int index, const ChoiceDelta& delta) { send(index, delta); });
   if (done()) end_stream();
   return std::exchange(unsent_, {});
 }
@@ -53,15 +53,15 @@ std::string ChoicesReply::failure(const std::string& error_body) const {
   return unsent_ + stream_failure(error_body);
 }
 
-void ChoicesReply::send(int index, const Piece& piece) {
-  if (piece.opens && !streams_opening()) return;
+void ChoicesReply::send(int index, const ChoiceDelta& delta) {
+  if (delta.opens && !streams_opening()) return;
   if (delivery_.resumption) {
-    const std::optional<std::string> mark = delivery_.resumption->mark(index, piece);
+    const std::optional<std::string> mark = delivery_.resumption->mark(index, delta);
     if (!mark) return;
     unsent_ += *mark;
   }
   JsonWriter json = begin_choices();
-  write_choice(index, piece, json);
+  write_choice(index, delta, json);
   json.end_list();
   if (delivery_.continuous_usage) {
     write_usage(false, json);
@@ -71,17 +71,17 @@ void ChoicesReply::send(int index, const Piece& piece) {
   unsent_ += event(json.end_object().take());
 }
 
-void ChoicesReply::withhold(int index, Piece piece) {
-  Piece& whole = withheld_[index];
-  if (piece.opens) {
-    whole = std::move(piece);
+void ChoicesReply::withhold(int index, ChoiceDelta delta) {
+  ChoiceDelta& whole = withheld_[index];
+  if (delta.opens) {
+    whole = std::move(delta);
     return;
   }
-  whole.append(piece);
-  whole.finish = piece.finish;
-  whole.has_called = piece.has_called;
-  whole.stop_string = piece.stop_string;
-  for (PlacedToken& placed : piece.tokens) {
+  whole.append(delta);
+  whole.finish = delta.finish;
+  whole.has_called = delta.has_called;
+  whole.stop_string = delta.stop_string;
+  for (PlacedToken& placed : delta.tokens) {
     withheld_entries_ += 1 + placed.token.alternatives.size();
     whole.tokens.push_back(std::move(placed));
   }
@@ -120,18 +120,18 @@ JsonWriter ChoicesReply::begin_choices() {
   return json;
 }
 
-void ChoicesReply::write_choice(int index, const Piece& piece, JsonWriter& json) const {
+void ChoicesReply::write_choice(int index, const ChoiceDelta& delta, JsonWriter& json) const {
   json.begin_object().key("index").integer(index);
-  write_content(index, piece, json);
+  write_content(index, delta, json);
   if (delivery_.token_ids) {
     json.key("token_ids").begin_list();
-    for (const PlacedToken& placed : piece.tokens) json.integer(placed.token.id);
+    for (const PlacedToken& placed : delta.tokens) json.integer(placed.token.id);
     json.end_list();
   }
   json.key("finish_reason");
-  if (piece.finish) {
-    json.string(piece.has_called ? "tool_calls" : finish_reason_name(*piece.finish));
-    if (!piece.stop_string.empty()) json.key("stop_reason").string(piece.stop_string);
+  if (delta.finish) {
+    json.string(delta.has_called ? "tool_calls" : finish_reason_name(*delta.finish));
+    if (!delta.stop_string.empty()) json.key("stop_reason").string(delta.stop_string);
   } else {
     json.null();
   }
@@ -139,7 +139,7 @@ void ChoicesReply::write_choice(int index, const Piece& piece, JsonWriter& json)
 }
 
 void ChoicesReply::write_usage(bool is_final, JsonWriter& json) const {
-  const Outcome& usage = answers_.outcome();
+  const Outcome& usage = choices_.outcome();
   json.key("usage").begin_object();
   json.key("prompt_tokens").integer(usage.prompt_tokens);
   json.key("completion_tokens").integer(usage.output_tokens);

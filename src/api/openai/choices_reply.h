@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "api/answers.h"
-#include "api/call.h"
+#include "api/generation/call.h"
+#include "api/generation/choice_assembler.h"
 #include "api/openai/settings.h"
 #include "json/writer.h"
 
@@ -17,36 +17,36 @@ namespace tandem::api::openai {
 class ChoicesReply : public Reply {
  public:
   std::string advance(Generation& generation) final;
-  [[nodiscard]] bool done() const final { return answers_.done(); }
+  [[nodiscard]] bool done() const final { return choices_.done(); }
   [[nodiscard]] std::string heartbeat() const final;
   [[nodiscard]] std::string failure(const std::string& error_body) const final;
-  [[nodiscard]] Outcome outcome() const final { return answers_.outcome(); }
+  [[nodiscard]] Outcome outcome() const final { return choices_.outcome(); }
 
  protected:
-  ChoicesReply(Job job, Delivery delivery, const Tokenizer& tokenizer, std::string id,
+  ChoicesReply(GenerationSpec spec, Delivery delivery, const Tokenizer& tokenizer, std::string id,
                std::string_view object);
 
   // Whether an opening piece is worth a chunk.
   [[nodiscard]] virtual bool streams_opening() const = 0;
   // Each writes members: of a choice, and of the first chunk or the whole reply.
-  virtual void write_content(int index, const Piece& piece, JsonWriter& json) const = 0;
+  virtual void write_content(int index, const ChoiceDelta& delta, JsonWriter& json) const = 0;
   virtual void write_preface(JsonWriter& /*json*/) const {}
 
   [[nodiscard]] const std::string& id() const { return id_; }
-  [[nodiscard]] const Answers& answers() const { return answers_; }
+  [[nodiscard]] const ChoiceAssembler& choices() const { return choices_; }
   [[nodiscard]] const Delivery& delivery() const { return delivery_; }
   [[nodiscard]] const Tokenizer& tokenizer() const { return *tokenizer_; }
 
  private:
-  void send(int index, const Piece& piece);
-  void withhold(int index, Piece piece);
+  void send(int index, const ChoiceDelta& delta);
+  void withhold(int index, ChoiceDelta delta);
   void end_stream();
   [[nodiscard]] std::string whole_body();
   [[nodiscard]] JsonWriter begin_choices();
-  void write_choice(int index, const Piece& piece, JsonWriter& json) const;
+  void write_choice(int index, const ChoiceDelta& delta, JsonWriter& json) const;
   void write_usage(bool is_final, JsonWriter& json) const;
 
-  Answers answers_;
+  ChoiceAssembler choices_;
   Delivery delivery_;
   const Tokenizer* tokenizer_;
   std::string id_;
@@ -54,7 +54,7 @@ class ChoicesReply : public Reply {
   int64_t created_;
   bool prefaced_ = false;
   std::string unsent_;
-  std::vector<Piece> withheld_;
+  std::vector<ChoiceDelta> withheld_;
   size_t withheld_entries_ = 0;
 };
 

@@ -1,10 +1,10 @@
+#include "api/generation/record.h"
 #include "api/limits.h"
 #include "api/openai.h"
 #include "api/openai/answer_format.h"
 #include "api/openai/choices_reply.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/other_fields.h"
-#include "api/record.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -14,25 +14,25 @@ constexpr LengthRule kLength{.lowest = 0, .built_in = 16};
 
 class CompletionReply final : public ChoicesReply {
  public:
-  CompletionReply(Job job, const Delivery& delivery, const Tokenizer& tokenizer,
+  CompletionReply(GenerationSpec spec, const Delivery& delivery, const Tokenizer& tokenizer,
                   std::string_view request_id)
-      : ChoicesReply(std::move(job), delivery, tokenizer, fmt::format("cmpl-{}", request_id),
+      : ChoicesReply(std::move(spec), delivery, tokenizer, fmt::format("cmpl-{}", request_id),
                      "text_completion") {}
 
  private:
   [[nodiscard]] bool streams_opening() const override {
-    return answers().job().echo || delivery().token_ids;
+    return choices().spec().echo || delivery().token_ids;
   }
 
-  void write_content(int index, const Piece& piece, JsonWriter& json) const override {
-    json.key("text").string(piece.text).key("logprobs");
-    if (answers().job().logprobs) {
-      write_completion_logprobs(piece, tokenizer(), json);
+  void write_content(int index, const ChoiceDelta& delta, JsonWriter& json) const override {
+    json.key("text").string(delta.text).key("logprobs");
+    if (choices().spec().logprobs) {
+      write_completion_logprobs(delta, tokenizer(), json);
     } else {
       json.null();
     }
-    if (piece.opens && delivery().token_ids) {
-      json.key("prompt_token_ids").token_ids(answers().prompt(index).tokens);
+    if (delta.opens && delivery().token_ids) {
+      json.key("prompt_token_ids").token_ids(choices().prompt(index).tokens);
     }
   }
 };
@@ -75,30 +75,30 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   Delivery delivery = read_delivery(fields, model);
-  Job job = read_job(fields, model, kLength);
-  job.tenant = tenant;
-  job.text.decode.continuation = true;
-  job.logprobs = fields["logprobs"].integer(0, limits::kAlternatives);
-  job.echo = fields["echo"].boolean().value_or(false);
-  const std::vector<Field> prompts = split_prompts(fields["prompt"], job.choices);
+  GenerationSpec spec = read_generation_spec(fields, model, kLength);
+  spec.tenant = tenant;
+  spec.text.decode.continuation = true;
+  spec.logprobs = fields["logprobs"].integer(0, limits::kAlternatives);
+  spec.echo = fields["echo"].boolean().value_or(false);
+  const std::vector<Field> prompts = split_prompts(fields["prompt"], spec.choices);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
   const AnswerFormat format = read_answer_format(fields, reader);
   check_other_fields(fields);
 
   for (const Field& prompt : prompts) {
-    job.add_prompt(read_prompt(prompt, add_special, job.echo, model));
+    spec.add_prompt(read_prompt(prompt, add_special, spec.echo, model));
   }
-  constrain_completion(format, model, job);
+  constrain_completion(format, model, spec);
   Call call;
-  call.requests = delivery.requests(job, model);
+  call.requests = delivery.requests(spec, model);
   for (size_t index = 0; index < prompts.size(); ++index) {
     const Field& prompt = prompts[index];
-    record_prompt(model, call.requests[index * job.choices],
+    record_prompt(model, call.requests[index * spec.choices],
                   prompt.is_string() && add_special ? prompt.string() : std::nullopt);
   }
   call.stream = delivery.stream;
   call.reply =
-      std::make_unique<CompletionReply>(std::move(job), delivery, *model.tokenizer, request_id);
+      std::make_unique<CompletionReply>(std::move(spec), delivery, *model.tokenizer, request_id);
   return call;
 }
 

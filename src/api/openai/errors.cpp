@@ -1,4 +1,4 @@
-#include "api/chat_stream.h"
+#include "api/chat/chat_stream.h"
 #include "api/field.h"
 #include "api/openai.h"
 #include "json/writer.h"

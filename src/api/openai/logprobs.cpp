@@ -37,7 +37,7 @@ std::string token_label(TokenId id, const Tokenizer& tokenizer) {
   return label;
 }
 
-void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer,
+void write_chat_logprobs(const ChoiceDelta& delta, const Tokenizer& tokenizer,
                          const DecodeOptions& decode, JsonWriter& json) {
   const Detokenizer detokenizer(tokenizer, decode);
   const auto begin_entry = [&](TokenId id, float logprob) {
@@ -49,7 +49,7 @@ void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer,
     json.end_list();
   };
   json.begin_object().key("content").begin_list();
-  for (const PlacedToken& placed : piece.tokens) {
+  for (const PlacedToken& placed : delta.tokens) {
     begin_entry(placed.token.id, placed.token.logprob);
     json.key("top_logprobs").begin_list();
     for (const Alternative& other : placed.token.alternatives) {
@@ -61,11 +61,12 @@ void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer,
   json.end_list().key("refusal").null().end_object();
 }
 
-void write_completion_logprobs(const Piece& piece, const Tokenizer& tokenizer, JsonWriter& json) {
-  const PlacedToken* unscored = piece.echoed.empty() ? nullptr : &piece.echoed.front();
+void write_completion_logprobs(const ChoiceDelta& delta, const Tokenizer& tokenizer,
+                               JsonWriter& json) {
+  const PlacedToken* unscored = delta.echoed.empty() ? nullptr : &delta.echoed.front();
   const auto column = [&](std::string_view name, bool needs_score, const auto& write) {
     json.key(name).begin_list();
-    for (const auto* tokens : {&piece.echoed, &piece.tokens}) {
+    for (const auto* tokens : {&delta.echoed, &delta.tokens}) {
       for (const PlacedToken& placed : *tokens) {
         if (needs_score && &placed == unscored) {
           json.null();

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "api/piece.h"
+#include "api/generation/choice_delta.h"
 #include "json/writer.h"
 #include "text/detokenizer.h"
 
@@ -15,8 +15,9 @@ std::string token_label(TokenId id, const Tokenizer& tokenizer);
 // Each writes the value of a choice's "logprobs".
 
 // A token that the text leaves out, by `decode`, has no bytes.
-void write_chat_logprobs(const Piece& piece, const Tokenizer& tokenizer,
+void write_chat_logprobs(const ChoiceDelta& delta, const Tokenizer& tokenizer,
                          const DecodeOptions& decode, JsonWriter& json);
-void write_completion_logprobs(const Piece& piece, const Tokenizer& tokenizer, JsonWriter& json);
+void write_completion_logprobs(const ChoiceDelta& delta, const Tokenizer& tokenizer,
+                               JsonWriter& json);
 
 }  // namespace tandem::api::openai

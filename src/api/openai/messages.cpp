@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "api/chat/reshape.h"
 #include "api/openai/tools.h"
-#include "api/reshape.h"
 #include "text/jinja/print.h"
 
 namespace tandem::api::openai {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/chat.h"
+#include "api/chat/chat.h"
 #include "api/field.h"
 
 namespace tandem::api::openai {

@@ -42,9 +42,9 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
 }  // namespace
 
 std::string default_sampling(const ServedModel& model) {
-  Job job;
-  job.prompts.emplace_back();
-  const Sampling usual = job.requests(model).front().sampling;
+  GenerationSpec spec;
+  spec.prompts.emplace_back();
+  const Sampling usual = spec.requests(model).front().sampling;
   JsonWriter json;
   json.begin_object().key("temperature").number(usual.temperature);
   json.key("top_k").integer(usual.top_k > 0 ? usual.top_k : -1).key("top_p").number(usual.top_p);

@@ -1,4 +1,4 @@
-#include "api/chat.h"
+#include "api/chat/chat.h"
 #include "api/limits.h"
 #include "api/openai.h"
 #include "api/openai/settings.h"

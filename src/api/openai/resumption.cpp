@@ -66,10 +66,11 @@ std::optional<Resumption> Resumption::read(const Field& field) {
   return resumption;
 }
 
-std::vector<GenerationRequest> Resumption::requests(Job& job, const ServedModel& model) {
-  if (ticket_.empty()) seed_ = job.drawn_seed;
-  job.drawn_seed = seed_;
-  std::vector<GenerationRequest> requests = job.requests(model);
+std::vector<GenerationRequest> Resumption::requests(GenerationSpec& spec,
+                                                    const ServedModel& model) {
+  if (ticket_.empty()) seed_ = spec.drawn_seed;
+  spec.drawn_seed = seed_;
+  std::vector<GenerationRequest> requests = spec.requests(model);
   Digest digest = model.fingerprint;
   for (const GenerationRequest& request : requests) {
     digest = extend(digest, request, model.context_length);
@@ -96,13 +97,13 @@ bool Resumption::has_sent() const {
 
 std::string Resumption::opening() const { return fmt::format("{}{}\n\n", kTicketPrefix, ticket_); }
 
-std::optional<std::string> Resumption::mark(int index, const Piece& piece) {
+std::optional<std::string> Resumption::mark(int index, const ChoiceDelta& delta) {
   if (sent_[index].events > 0) {
     --sent_[index].events;
     return std::nullopt;
   }
   std::string line = fmt::format("id: {}", index);
-  for (const PlacedToken& placed : piece.tokens) line += fmt::format(" {}", placed.token.id);
+  for (const PlacedToken& placed : delta.tokens) line += fmt::format(" {}", placed.token.id);
   return line + '\n';
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "api/field.h"
-#include "api/job.h"
+#include "api/generation/generation_spec.h"
 
 namespace tandem::api::openai {
 
@@ -21,7 +21,8 @@ class Resumption {
 
   // The job's requests, which go on from what was sent. If they would not give the tokens that the
   // ticket's did, that is a ResumeConflict.
-  [[nodiscard]] std::vector<GenerationRequest> requests(Job& job, const ServedModel& model);
+  [[nodiscard]] std::vector<GenerationRequest> requests(GenerationSpec& spec,
+                                                        const ServedModel& model);
 
   [[nodiscard]] int64_t created() const { return created_; }
   [[nodiscard]] bool has_sent() const;
@@ -29,7 +30,7 @@ class Resumption {
   // What the stream begins with.
   [[nodiscard]] std::string opening() const;
   // The line that goes before an answer's next event, or nothing if that event was sent before.
-  [[nodiscard]] std::optional<std::string> mark(int index, const Piece& piece);
+  [[nodiscard]] std::optional<std::string> mark(int index, const ChoiceDelta& delta);
 
  private:
   struct Sent {

@@ -146,18 +146,19 @@ SamplingRequest read_sampling(Fields& body) {
       .seed = read_seed(body["seed"])};
 }
 
-Job read_job(Fields& body, const ServedModel& model, const LengthRule& length) {
-  Job job;
-  job.choices = static_cast<int>(body["n"].integer(1, limits::kChoices).value_or(1));
-  job.sampling = read_sampling(body);
-  job.logit_bias = read_logit_bias(body["logit_bias"]);
-  job.max_tokens = read_max_tokens(body, model, length);
-  job.cache_salt = read_short_string(body["cache_salt"], limits::kSaltBytes);
-  job.text = read_text_rules(body, model);
-  if (job.max_tokens && job.text.min_tokens > *job.max_tokens) {
-    body["min_tokens"].expect(fmt::format("at most max_tokens, which is {}", *job.max_tokens));
+GenerationSpec read_generation_spec(Fields& body, const ServedModel& model,
+                                    const LengthRule& length) {
+  GenerationSpec spec;
+  spec.choices = static_cast<int>(body["n"].integer(1, limits::kChoices).value_or(1));
+  spec.sampling = read_sampling(body);
+  spec.logit_bias = read_logit_bias(body["logit_bias"]);
+  spec.max_tokens = read_max_tokens(body, model, length);
+  spec.cache_salt = read_short_string(body["cache_salt"], limits::kSaltBytes);
+  spec.text = read_text_rules(body, model);
+  if (spec.max_tokens && spec.text.min_tokens > *spec.max_tokens) {
+    body["min_tokens"].expect(fmt::format("at most max_tokens, which is {}", *spec.max_tokens));
   }
-  return job;
+  return spec;
 }
 
 }  // namespace tandem::api::openai

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "api/field.h"
-#include "api/job.h"
+#include "api/generation/generation_spec.h"
 #include "api/openai/resumption.h"
 #include "api/served_model.h"
 
@@ -21,8 +21,9 @@ struct Delivery {
   bool token_ids = false;
   std::optional<Resumption> resumption;
 
-  [[nodiscard]] std::vector<GenerationRequest> requests(Job& job, const ServedModel& model) {
-    return resumption ? resumption->requests(job, model) : job.requests(model);
+  [[nodiscard]] std::vector<GenerationRequest> requests(GenerationSpec& spec,
+                                                        const ServedModel& model) {
+    return resumption ? resumption->requests(spec, model) : spec.requests(model);
   }
 };
 
@@ -44,6 +45,7 @@ struct LengthRule {
 };
 
 // Everything of a job but its prompts, logprobs and echo.
-Job read_job(Fields& body, const ServedModel& model, const LengthRule& length);
+GenerationSpec read_generation_spec(Fields& body, const ServedModel& model,
+                                    const LengthRule& length);
 
 }  // namespace tandem::api::openai

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "api/chat/tools.h"
 #include "api/field.h"
-#include "api/tools.h"
 
 namespace tandem::api::openai {
 

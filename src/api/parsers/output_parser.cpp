@@ -43,11 +43,11 @@ OutputParser::OutputParser(const ParseRules& rules)
 OutputParser::OutputParser(OutputParser&& other) noexcept = default;
 OutputParser::~OutputParser() = default;
 
-void OutputParser::push(std::string_view text, ReplyText& out) {
+void OutputParser::push(std::string_view text, MessageDelta& out) {
   for (const char byte : text) read(byte, out);
 }
 
-void OutputParser::finish(ReplyText& out) {
+void OutputParser::finish(MessageDelta& out) {
   if (has_headers_ && held_.starts_with(harmony::kEnd)) held_.clear();
   if (stage_ == Stage::call) {
     out.text += unclaimed_.value_or("");
@@ -65,7 +65,7 @@ void OutputParser::begin(Stage stage) {
   drops_blank_ = true;
 }
 
-void OutputParser::read(char byte, ReplyText& out) {
+void OutputParser::read(char byte, MessageDelta& out) {
   if (stage_ == Stage::opening) {
     read_opening(byte, out);
   } else if (stage_ == Stage::header) {
@@ -81,7 +81,7 @@ void OutputParser::read(char byte, ReplyText& out) {
   }
 }
 
-void OutputParser::read_opening(char byte, ReplyText& out) {
+void OutputParser::read_opening(char byte, MessageDelta& out) {
   (held_.empty() && is_blank(byte) ? blank_ : held_) += byte;
   if (held_ == rules_->reasoning_start) {
     begin(Stage::reasoning);
@@ -91,7 +91,7 @@ void OutputParser::read_opening(char byte, ReplyText& out) {
   }
 }
 
-void OutputParser::read_header(char byte, ReplyText& out) {
+void OutputParser::read_header(char byte, MessageDelta& out) {
   held_ += byte;
   const auto agrees_with = [&](std::string_view start) {
     return start.starts_with(held_) || held_.starts_with(start);
@@ -137,7 +137,7 @@ std::string_view OutputParser::scan(char byte, std::span<const std::string> mark
   return "";
 }
 
-void OutputParser::read_text(char byte, ReplyText& out) {
+void OutputParser::read_text(char byte, MessageDelta& out) {
   const std::optional<ToolFormat> format = rules_->tools;
   breaks_to_drop_ = byte == '\n' ? breaks_to_drop_ : 0;
   if (breaks_to_drop_ > 0) {
@@ -172,7 +172,7 @@ void OutputParser::read_text(char byte, ReplyText& out) {
   }
 }
 
-void OutputParser::read_call(char byte, ReplyText& out) {
+void OutputParser::read_call(char byte, MessageDelta& out) {
   CallReader::Found found;
   reader_->read(byte, found);
   if (unclaimed_) *unclaimed_ += byte;
@@ -182,7 +182,7 @@ void OutputParser::read_call(char byte, ReplyText& out) {
     unclaimed_.reset();
   }
   if (found.name || !found.arguments.empty()) {
-    out.append(CallPiece{calls_ - 1, std::move(found.name), std::move(found.arguments)});
+    out.append(ToolCallDelta{calls_ - 1, std::move(found.name), std::move(found.arguments)});
   }
   if (found.completes) within_call_ = false;
   if (!found.rest) return;

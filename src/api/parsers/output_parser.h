@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "api/reply_text.h"
+#include "api/chat/message_delta.h"
 #include "text/jinja/value.h"
 #include "text/markup.h"
 
@@ -37,8 +37,8 @@ class OutputParser {
   ~OutputParser();
 
   // Whole characters in, whole characters out.
-  void push(std::string_view text, ReplyText& out);
-  void finish(ReplyText& out);
+  void push(std::string_view text, MessageDelta& out);
+  void finish(MessageDelta& out);
 
   [[nodiscard]] bool reasons() const { return stage_ == Stage::reasoning; }
   // Whether the next token belongs to one of Harmony's headers, which no client sees.
@@ -52,11 +52,11 @@ class OutputParser {
  private:
   enum class Stage : uint8_t { opening, header, reasoning, text, call };
 
-  void read(char byte, ReplyText& out);
-  void read_opening(char byte, ReplyText& out);
-  void read_header(char byte, ReplyText& out);
-  void read_text(char byte, ReplyText& out);
-  void read_call(char byte, ReplyText& out);
+  void read(char byte, MessageDelta& out);
+  void read_opening(char byte, MessageDelta& out);
+  void read_header(char byte, MessageDelta& out);
+  void read_text(char byte, MessageDelta& out);
+  void read_call(char byte, MessageDelta& out);
   // The marker that is complete now, if any. Text that can be no part of one goes to `text`.
   std::string_view scan(char byte, std::span<const std::string> markers, std::string& text);
   void release(char byte, std::string& text);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "api/chat_stream.h"
+#include "api/chat/chat_stream.h"
 #include "api/responses/items.h"
 #include "api/responses/store.h"
 #include "api/responses/turns.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ctime>
 
-#include "api/chat_body.h"
-#include "api/chat_stream.h"
+#include "api/chat/chat_body.h"
+#include "api/chat/chat_stream.h"
 #include "api/notices.h"
 #include "api/openai/other_fields.h"
 #include "api/openai/settings.h"
@@ -41,7 +41,7 @@ std::vector<Field> read_input(const Field& input) {
 
 }  // namespace
 
-void Order::take_defaults(const ModelDefaults& defaults) {
+void ResponseSpec::take_defaults(const ModelDefaults& defaults) {
   if (model.empty()) model = defaults.name;
   if (!max_tokens) max_tokens = defaults.max_tokens;
   // A server that states its context, as a hosted API does not, has no other limit.
@@ -57,21 +57,21 @@ void Order::take_defaults(const ModelDefaults& defaults) {
 Request::Request(std::string_view body, bool only_counts) : only_counts_(only_counts) {
   jinja::JsonReader reader = Fields::body_reader();
   Fields request = Fields::parse(body, reader);
-  order.id = "resp_" + random_id(kResponseDigits);
-  order.created = std::time(nullptr);
-  order.model = request["model"].string().value_or("");
-  order.stream = request["stream"].boolean().value_or(false);
-  order.store = request["store"].boolean().value_or(true);
-  order.background = request["background"].boolean().value_or(false);
-  if (order.background && !order.store) request["background"].reject("needs 'store' to be true.");
-  order.store = order.store && !only_counts;
+  spec.id = "resp_" + random_id(kResponseDigits);
+  spec.created = std::time(nullptr);
+  spec.model = request["model"].string().value_or("");
+  spec.stream = request["stream"].boolean().value_or(false);
+  spec.store = request["store"].boolean().value_or(true);
+  spec.background = request["background"].boolean().value_or(false);
+  if (spec.background && !spec.store) request["background"].reject("needs 'store' to be true.");
+  spec.store = spec.store && !only_counts;
   previous_ = request["previous_response_id"].string().value_or("");
   if (const Field field = request["conversation"]; field.is_set()) {
-    order.conversation = *(field.is_string() ? field : Fields(field)["id"].required()).string();
+    spec.conversation = *(field.is_string() ? field : Fields(field)["id"].required()).string();
     if (!previous_.empty()) field.reject("cannot go with 'previous_response_id'. Send one.");
   }
   instructions_ = either(request["instructions"], request["system"]).string().value_or("");
-  if (previous_.empty() && order.conversation.empty())
+  if (previous_.empty() && spec.conversation.empty())
     static_cast<void>(request["input"].required());
   input_ = read_input(request["input"]);
   check_metadata(request["metadata"]);
@@ -87,17 +87,16 @@ Request::Request(std::string_view body, bool only_counts) : only_counts_(only_co
   write_format(request);
 
   jinja::Dict settings = repeated_settings(request);
-  if (order.max_tokens > 0)
-    settings.set(jinja::Value::text("max_output_tokens"), *order.max_tokens);
-  if (!order.conversation.empty()) {
+  if (spec.max_tokens > 0) settings.set(jinja::Value::text("max_output_tokens"), *spec.max_tokens);
+  if (!spec.conversation.empty()) {
     jinja::Dict conversation;
-    conversation.set(jinja::Value::text("id"), jinja::Value::text(order.conversation));
+    conversation.set(jinja::Value::text("id"), jinja::Value::text(spec.conversation));
     settings.set(jinja::Value::text("conversation"), jinja::Value(std::move(conversation)));
   }
   for (const auto& [key, otherwise] : kSampling) {
-    if (settings.find(key) == nullptr) order.unset_sampling.emplace_back(key, otherwise);
+    if (settings.find(key) == nullptr) spec.unset_sampling.emplace_back(key, otherwise);
   }
-  order.settings = JsonWriter().value(jinja::Value(std::move(settings))).take();
+  spec.settings = JsonWriter().value(jinja::Value(std::move(settings))).take();
   static_cast<void>(request["stream_options"]);
   openai::check_other_fields(request);
 }
@@ -105,16 +104,16 @@ Request::Request(std::string_view body, bool only_counts) : only_counts_(only_co
 void Request::write_limits(Fields& request) {
   const Field limit = either(request["max_output_tokens"],
                              either(request["max_tokens"], request["max_completion_tokens"]));
-  order.max_tokens = limit.integer(1);
+  spec.max_tokens = limit.integer(1);
   const Field stop = request["stop"];
   if (only_counts_) return;
   chat_.key("stream_options").raw(R"({"include_usage":true})");
   if (openai::asks_to_prewarm(request)) {
     chat_.key("prompt_cache_options").raw(R"({"prewarm":true})");
-    order.max_tokens = 0;
+    spec.max_tokens = 0;
   }
-  if (order.max_tokens)
-    chat_.key("max_completion_tokens").integer(std::max<int64_t>(*order.max_tokens, 1));
+  if (spec.max_tokens)
+    chat_.key("max_completion_tokens").integer(std::max<int64_t>(*spec.max_tokens, 1));
   if (stop.is_set()) chat_.key("stop").value(stop.value());
 }
 
@@ -164,14 +163,14 @@ void Request::write_format(Fields& request) {
 }
 
 bool Request::uses_history() const {
-  return order.store || !previous_.empty() || !order.conversation.empty() ||
+  return spec.store || !previous_.empty() || !spec.conversation.empty() ||
          std::ranges::any_of(input_,
                              [](const Field& item) { return item_type(item) == "item_reference"; });
 }
 
 std::string Request::translate(const Store& store) {
-  if (order.store) store.check_available();
-  std::vector<Field> items = store.context(previous_, order.conversation);
+  if (spec.store) store.check_available();
+  std::vector<Field> items = store.context(previous_, spec.conversation);
   for (const Field& given : input_) {
     items.push_back(item_type(given) == "item_reference" ? store.referenced_item(given) : given);
   }
@@ -186,10 +185,10 @@ std::string Request::translate(const Store& store) {
   }
   write_turns(items, tools_, chat_);
   tools_.write(tool_choice_, parallel_calls_, chat_.end_list());
-  order.tools = std::move(tools_.tools);
-  if (order.store || !order.conversation.empty()) {
+  spec.tools = std::move(tools_.tools);
+  if (spec.store || !spec.conversation.empty()) {
     for (const Field& item : std::span(items).last(input_.size()))
-      order.inputs.push_back(stored_item(item));
+      spec.inputs.push_back(stored_item(item));
   }
   return chat_.end_object().take();
 }

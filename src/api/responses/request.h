@@ -5,14 +5,14 @@
 #include <string_view>
 #include <vector>
 
-#include "api/model_defaults.h"
+#include "api/chat/model_defaults.h"
 #include "api/responses/store.h"
 #include "api/responses/tools.h"
 
 namespace tandem::api::responses {
 
 // What a response is made from.
-struct Order {
+struct ResponseSpec {
   std::string id;
   int64_t created = 0;
   std::string model;
@@ -41,7 +41,7 @@ class Request {
   // Completes the order, and returns the chat completion's body.
   std::string translate(const Store& store);
 
-  Order order;
+  ResponseSpec spec;
 
  private:
   void write_limits(Fields& request);

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "api/message.h"
+#include "api/chat/message.h"
 #include "api/notices.h"
 
 namespace tandem::api::responses {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "api/tool_catalog.h"
+#include "api/chat/tool_catalog.h"
 
 namespace tandem::api::responses {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "api/chat.h"
-#include "api/chat_body.h"
+#include "api/chat/chat.h"
+#include "api/chat/chat_body.h"
 #include "api/notices.h"
 #include "api/responses/items.h"
 #include "text/jinja/print.h"

@@ -54,19 +54,19 @@ std::string error_object(const RelayedError& error) {
 
 }  // namespace
 
-ResponseWriter::ResponseWriter(const Order& order) : order_(order) {
-  if (order.stream) events_.push_back(whole_event("response.created", response()));
+ResponseWriter::ResponseWriter(const ResponseSpec& spec) : spec_(spec) {
+  if (spec.stream) events_.push_back(whole_event("response.created", response()));
   add_heartbeat();
 }
 
 void ResponseWriter::add_heartbeat() {
-  if (order_.stream && status_ == kInProgress) {
+  if (spec_.stream && status_ == kInProgress) {
     events_.push_back(whole_event("response.in_progress", response()));
   }
 }
 
 void ResponseWriter::read(std::string_view chat_bytes) {
-  for (const ReplyText& piece : chat_.read(chat_bytes)) {
+  for (const MessageDelta& piece : chat_.read(chat_bytes)) {
     extend(Kind::reasoning, piece.reasoning);
     extend(Kind::message, piece.text);
     for (const auto& [index, name, arguments] : piece.calls) {
@@ -86,7 +86,7 @@ void ResponseWriter::read(std::string_view chat_bytes) {
 void ResponseWriter::finish() {
   chat_.check_finished();
   ended_at_ = std::time(nullptr);
-  const bool is_prewarmed = order_.max_tokens == 0;
+  const bool is_prewarmed = spec_.max_tokens == 0;
   status_ = outcome().finish_reason == "length" && !is_prewarmed ? "incomplete" : "completed";
   if (items_.empty() && is_prewarmed) return;
   if (items_.empty()) {
@@ -97,7 +97,7 @@ void ResponseWriter::finish() {
   const bool is_cut = items_.back().kind > Kind::message && !object_in(items_.back().text);
   close(is_cut ? "incomplete" : status_);
   // Told of an output limit, an agent would ask again. Told of this, it compacts its conversation.
-  if (chat_.progress().has_filled_context(order_.max_tokens.value_or(0))) {
+  if (chat_.progress().has_filled_context(spec_.max_tokens.value_or(0))) {
     const std::string message =
         fmt::format("The answer filled the model's context window of {} tokens. Shorten the input.",
                     outcome().prompt_tokens + outcome().output_tokens);
@@ -116,7 +116,7 @@ void ResponseWriter::fail(const RelayedError& error) {
 void ResponseWriter::drop_output() { items_.clear(); }
 
 void ResponseWriter::conclude() {
-  if (order_.stream) events_.push_back(last_event());
+  if (spec_.stream) events_.push_back(last_event());
 }
 
 std::string ResponseWriter::last_event() const {
@@ -132,7 +132,7 @@ std::string ResponseWriter::failure_event(const RelayedError& error) const {
 ResponseWriter::Item& ResponseWriter::open(Kind kind) {
   close("completed");
   const std::string_view digits =
-      std::string_view(order_.id).substr(order_.id.size() - kResponseDigits);
+      std::string_view(spec_.id).substr(spec_.id.size() - kResponseDigits);
   return items_.emplace_back(
       Item{kind,
            fmt::format("{}_{}{:02x}", names_of(kind).id_prefix, digits, items_.size()),
@@ -143,8 +143,8 @@ ResponseWriter::Item& ResponseWriter::open(Kind kind) {
 }
 
 void ResponseWriter::open_call(const std::string& id, const std::string& name) {
-  const auto known = order_.tools.find(name);
-  const ClientTool tool = known != order_.tools.end() ? known->second : ClientTool{name, ""};
+  const auto known = spec_.tools.find(name);
+  const ClientTool tool = known != spec_.tools.end() ? known->second : ClientTool{name, ""};
   Item& item = open(tool.built_in != nullptr ? Kind::built_in_call
                     : tool.is_custom         ? Kind::custom_tool_call
                                              : Kind::function_call);
@@ -199,7 +199,7 @@ void ResponseWriter::close_built_in_call() {
 }
 
 void ResponseWriter::add_event(std::string_view type, JsonWriter& members) {
-  if (!order_.stream) return;
+  if (!spec_.stream) return;
   members.key("sequence_number").integer(std::ssize(events_));
   events_.push_back(typed_event(type, members.end_object().take()));
 }
@@ -290,10 +290,10 @@ std::vector<history::Item> ResponseWriter::output() const {
 
 std::string ResponseWriter::response() const {
   JsonWriter json;
-  json.begin_object().key("id").string(order_.id).key("object").string("response");
-  json.key("created_at").integer(order_.created).key("status").string(status_);
+  json.begin_object().key("id").string(spec_.id).key("object").string("response");
+  json.key("created_at").integer(spec_.created).key("status").string(status_);
   json.key("completed_at").value(status_ == "completed" ? jinja::Value(ended_at_) : jinja::Value());
-  json.key("model").string(order_.model.empty() ? chat_.progress().model : order_.model);
+  json.key("model").string(spec_.model.empty() ? chat_.progress().model : spec_.model);
   json.key("error").raw(error_).key("incomplete_details");
   json.raw(status_ == "incomplete" ? R"({"reason":"max_output_tokens"})" : "null");
   json.key("output").begin_list();
@@ -318,7 +318,7 @@ std::string ResponseWriter::response() const {
     json.begin_object().key("reasoning_tokens").integer(usage.reasoning_tokens).end_object();
     json.key("total_tokens").integer(usage.prompt_tokens + usage.output_tokens).end_object();
   }
-  return json.take() + "," + order_.settings.substr(1);
+  return json.take() + "," + spec_.settings.substr(1);
 }
 
 }  // namespace tandem::api::responses

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api/chat_stream.h"
+#include "api/chat/chat_stream.h"
 #include "api/responses/request.h"
 
 namespace tandem::api::responses {
@@ -12,8 +12,8 @@ namespace tandem::api::responses {
 // Makes a response, and the events of its stream, of a chat completion's stream.
 class ResponseWriter {
  public:
-  // `order` must outlive this.
-  explicit ResponseWriter(const Order& order);
+  // `spec` must outlive this.
+  explicit ResponseWriter(const ResponseSpec& spec);
 
   // An error in the chat's stream is a RelayedError.
   void read(std::string_view chat_bytes);
@@ -60,7 +60,7 @@ class ResponseWriter {
   static void write_part(const Item& item, JsonWriter& json);
   static void write_item(const Item& item, JsonWriter& json);
 
-  const Order& order_;
+  const ResponseSpec& spec_;
   ChatStream chat_;
   std::string_view status_ = "in_progress";
   std::string error_ = "null";

@@ -170,7 +170,7 @@ class Run : public Command {
                             {.continuation = !template_, .keep_special = has_channels});
     const auto emit = [&](const std::string& text, bool last = false) {
       const bool reasoned = parser.reasons();
-      api::ReplyText sorted;
+      api::MessageDelta sorted;
       parser.push(text, sorted);
       if (last) parser.finish(sorted);
       result.text += sorted.text;

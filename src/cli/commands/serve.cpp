@@ -9,7 +9,7 @@ class Serve : public Command {
   void declare(Flags& flags) override { flags_.declare(flags); }
 
   void run() override {
-    server::WorkerOptions options = flags_.options();
+    worker::WorkerOptions options = flags_.options();
     flags_.check_paths();
     EngineHost host(flags_.engine, EngineHost::Profiling::on_request);
     options.profiler = host.device().profiler;
@@ -22,7 +22,7 @@ class Serve : public Command {
     const auto load = [&](auto&&... what) {
       return host.load(std::forward<decltype(what)>(what)...);
     };
-    server::run_worker(options, {.text = load,
+    worker::run_worker(options, {.text = load,
                                  .encoder = load,
                                  .images = load,
                                  .usable_memory = host.memory_left(),

@@ -136,7 +136,7 @@ gateway::GatewayOptions gateway_options(const Settings& settings) {
   return flags.options();
 }
 
-server::WorkerOptions worker_options(const fleet::ModelSpec& model) {
+worker::WorkerOptions worker_options(const fleet::ModelSpec& model) {
   ServeFlags flags;
   store(model.settings, flags, Files::read);
   flags.check_paths();

@@ -4,7 +4,7 @@
 
 #include "fleet/fleet.h"
 #include "gateway/options.h"
-#include "server/worker.h"
+#include "worker/worker.h"
 
 // A fleet file's settings, as the flags of `tandem serve` and `tandem gateway`.
 namespace tandem::cli {
@@ -15,6 +15,6 @@ void check_settings(fleet::Fleet& fleet, const std::string& file_name);
 
 // These two take checked settings, and do look at the files.
 gateway::GatewayOptions gateway_options(const fleet::Settings& settings);
-server::WorkerOptions worker_options(const fleet::ModelSpec& model);
+worker::WorkerOptions worker_options(const fleet::ModelSpec& model);
 
 }  // namespace tandem::cli

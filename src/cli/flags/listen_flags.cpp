@@ -86,8 +86,8 @@ http::ServerOptions ListenFlags::server_options() const {
   return options;
 }
 
-frontend::FrontendOptions ListenFlags::frontend_options() const {
-  frontend::FrontendOptions options;
+serving::FrontendOptions ListenFlags::frontend_options() const {
+  serving::FrontendOptions options;
   for (const std::string& key : api_keys) options.keys.add(key, "--api-key");
   // An empty one is a key that went missing, and must not leave the server open.
   if (const char* key = std::getenv("TANDEM_API_KEY")) options.keys.add(key, "TANDEM_API_KEY");

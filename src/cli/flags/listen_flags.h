@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "frontend/frontend.h"
 #include "http/server.h"
+#include "serving/frontend.h"
 
 namespace tandem::cli {
 
@@ -38,7 +38,7 @@ struct ListenFlags {
   void declare(Flags& flags);
 
   [[nodiscard]] http::ServerOptions server_options() const;
-  [[nodiscard]] frontend::FrontendOptions frontend_options() const;
+  [[nodiscard]] serving::FrontendOptions frontend_options() const;
 };
 
 }  // namespace tandem::cli

@@ -1,7 +1,7 @@
 #include "cli/flags/routing_flags.h"
 
 #include "cli/flags/flag_values.h"
-#include "gateway/policy.h"
+#include "gateway/routing/policy.h"
 
 namespace tandem::cli {
 namespace {

@@ -68,8 +68,8 @@ std::string_view ServeFlags::one_for_generating() const {
   return own.empty() ? engine.one_for_generating() : own;
 }
 
-server::WorkerOptions ServeFlags::model_options() const {
-  server::WorkerOptions options;
+worker::WorkerOptions ServeFlags::model_options() const {
+  worker::WorkerOptions options;
   if (models.size() > 1) {
     options.pool = pool();
     options.model = options.pool.front().model;
@@ -88,14 +88,14 @@ server::WorkerOptions ServeFlags::model_options() const {
   return options;
 }
 
-server::WorkerOptions ServeFlags::options() const {
-  server::WorkerOptions options = model_options();
+worker::WorkerOptions ServeFlags::options() const {
+  worker::WorkerOptions options = model_options();
   options.peers = peer_options();
   options.frontend = listen_flags_.frontend_options();
   options.http = listen_flags_.server_options();
   if (grpc_port_) {
     options.grpc = grpc_options();
-    options.http.other_connections = server::RpcPort::most_connections(options.http.limits);
+    options.http.other_connections = worker::RpcPort::most_connections(options.http.limits);
   }
   read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
   options.chat_template = engine.chat_template;
@@ -122,7 +122,7 @@ void ServeFlags::check_paths() const {
   }
 }
 
-std::vector<server::PoolMember> ServeFlags::pool() const {
+std::vector<worker::PoolMember> ServeFlags::pool() const {
   const std::string_view lone_flag =
       first_given({{"--grpc-port", grpc_port_.has_value()},
                    {"--role", role_ == "prefill" || role_ == "decode"},
@@ -137,7 +137,7 @@ std::vector<server::PoolMember> ServeFlags::pool() const {
         "--served-model-name has {} for {} models. Give one name for each, in their order.",
         names.size(), models.size());
   }
-  std::vector<server::PoolMember> members;
+  std::vector<worker::PoolMember> members;
   for (size_t index = 0; index < models.size(); ++index) {
     if (std::ranges::count(names, names[index]) > 1) {
       fail<UsageError>("two models have the name '{}'. Name each with --served-model-name.",
@@ -185,9 +185,9 @@ EngineOptions ServeFlags::engine_options() const {
   return options;
 }
 
-server::RpcOptions ServeFlags::grpc_options() const {
+worker::RpcOptions ServeFlags::grpc_options() const {
   constexpr size_t kMostPemBytes = 1 << 20;
-  server::RpcOptions options;
+  worker::RpcOptions options;
   read_count("--grpc-port", grpc_port_, 0, 65535, options.port);
   if (const auto& certificate = listen_flags_.certificate) {
     options.certificate.chain_pem = read_file(*certificate, kMostPemBytes);
@@ -197,11 +197,11 @@ server::RpcOptions ServeFlags::grpc_options() const {
   return options;
 }
 
-server::PeerOptions ServeFlags::peer_options() const {
-  server::PeerOptions options;
-  if (role_ == "prefill") options.role = server::Role::prefill;
-  if (role_ == "decode") options.role = server::Role::decode;
-  if (peer_key_ && options.role == server::Role::regular) {
+worker::PeerOptions ServeFlags::peer_options() const {
+  worker::PeerOptions options;
+  if (role_ == "prefill") options.role = worker::Role::prefill;
+  if (role_ == "decode") options.role = worker::Role::decode;
+  if (peer_key_ && options.role == worker::Role::regular) {
     fail<UsageError>("--peer-key needs --role prefill or --role decode.");
   }
   options.key = read_peer_key(peer_key_);

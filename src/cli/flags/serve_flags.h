@@ -7,7 +7,7 @@
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/image_flags.h"
 #include "cli/flags/listen_flags.h"
-#include "server/worker.h"
+#include "worker/worker.h"
 
 namespace tandem::cli {
 
@@ -17,10 +17,10 @@ class ServeFlags {
   void declare(Flags& flags);
 
   // Throws for a value that is wrong.
-  [[nodiscard]] server::WorkerOptions options() const;
+  [[nodiscard]] worker::WorkerOptions options() const;
 
   // The same for all but the listening, which may name files.
-  [[nodiscard]] server::WorkerOptions model_options() const;
+  [[nodiscard]] worker::WorkerOptions model_options() const;
 
   // Throws for a file or folder that could not be used. The model may come only after a long
   // download, and they are used with it.
@@ -32,10 +32,10 @@ class ServeFlags {
  private:
   [[nodiscard]] api::ServedModel served_model(const std::string& source,
                                               std::span<const std::string> names) const;
-  [[nodiscard]] std::vector<server::PoolMember> pool() const;
+  [[nodiscard]] std::vector<worker::PoolMember> pool() const;
   [[nodiscard]] EngineOptions engine_options() const;
-  [[nodiscard]] server::RpcOptions grpc_options() const;
-  [[nodiscard]] server::PeerOptions peer_options() const;
+  [[nodiscard]] worker::RpcOptions grpc_options() const;
+  [[nodiscard]] worker::PeerOptions peer_options() const;
   [[nodiscard]] std::string_view one_for_generating() const;
 
   std::vector<std::string> names_;

@@ -1,0 +1,187 @@
+#include "api/chat/chat.h"
+
+#include <algorithm>
+#include <array>
+
+#include "api/chat/reshape.h"
+#include "api/chat/reshape_calls.h"
+#include "api/chat/shown_schema.h"
+#include "api/notices.h"
+#include "api/warnings.h"
+
+namespace tandem::api {
+namespace {
+
+using jinja::Dict;
+using jinja::Value;
+
+// Templates know the switch by one of these names.
+constexpr auto kThinkingSwitches = std::to_array<std::string_view>({"enable_thinking", "thinking"});
+
+constexpr auto kReservedVariables = std::to_array<std::string_view>(
+    {"messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template"});
+
+void set(Dict& dict, std::string_view key, Value value) {
+  dict.set(Value::text(key), std::move(value));
+}
+
+void set_text(Dict& dict, std::string_view key, const std::optional<std::string>& text) {
+  if (text) set(dict, key, Value::text(*text, Origin::request));
+}
+
+void set_all(Dict& dict, const Value& arguments) {
+  if (!arguments.is(Value::Type::dict)) return;
+  for (const auto& [key, value] : arguments.dict().entries()) dict.set(key, value);
+}
+
+Value to_value(const ToolCall& call) {
+  Dict function;
+  set_text(function, "name", call.name);
+  set(function, "arguments", call.arguments);
+  Dict dict;
+  set_text(dict, "id", call.id);
+  set_text(dict, "type", "function");
+  set(dict, "function", Value(std::move(function)));
+  return Value(std::move(dict));
+}
+
+Value to_value(const Message& message) {
+  Dict dict;
+  set_text(dict, "role", message.role);
+  // The template decides whether calls go with "" or with null.
+  if (!message.content.empty() || message.tool_calls.empty())
+    set_text(dict, "content", message.content);
+  set_text(dict, "name", message.name);
+  set_text(dict, "reasoning_content", message.reasoning);
+  set_text(dict, "tool_call_id", message.tool_call_id);
+  std::vector<Value> calls;
+  calls.reserve(message.tool_calls.size());
+  for (const ToolCall& call : message.tool_calls) calls.push_back(to_value(call));
+  if (!calls.empty()) set(dict, "tool_calls", Value(std::move(calls)));
+  return Value(std::move(dict));
+}
+
+bool sets_thinking(const Value& arguments) {
+  return arguments.is(Value::Type::dict) &&
+         std::ranges::any_of(kThinkingSwitches, [&](std::string_view name) {
+           return arguments.dict().find(name) != nullptr;
+         });
+}
+
+// The nearest effort that the template takes, or the higher of two that are as near.
+std::optional<std::string> effort_for(const Chat& chat, ToolFormat format,
+                                      const TemplateTraits& traits) {
+  std::optional<std::string> wanted = chat.reasoning_effort;
+  std::vector<std::string_view> known = traits.efforts;
+  // Harmony's template takes any word and has no switch, but its models know only three.
+  if (format == ToolFormat::harmony) {
+    known = {"low", "medium", "high"};
+    if (chat.thinking == false) wanted = "low";
+  }
+  if (wanted != "none") std::erase(known, "none");
+  if (!wanted || known.empty()) return std::nullopt;
+  const auto rank = [](std::string_view effort) {
+    return std::ranges::find(kReasoningEfforts, effort) - kReasoningEfforts.begin();
+  };
+  return std::string(std::ranges::min(known, {}, [&](std::string_view effort) {
+    return std::pair(std::abs(rank(effort) - rank(*wanted)), -rank(effort));
+  }));
+}
+
+Value tool_list(const std::vector<const Tool*>& tools, ToolFormat format,
+                const TemplateTraits& traits) {
+  std::vector<Value> definitions;
+  for (const Tool* tool : tools) {
+    Dict definition;
+    set(definition, "type", Value::text("function"));
+    set(definition, "function", shown_tool(*tool, format, traits).function());
+    definitions.emplace_back(std::move(definition));
+  }
+  return Value(std::move(definitions));
+}
+
+// Gives the template its messages, its tools and an effort, each in a form that it takes.
+void fit_to_template(const Chat& chat, const ChatTemplate& chat_template, Messages& messages,
+                     Dict& variables) {
+  const Markup& markup = chat_template.markup();
+  const std::vector<const Tool*> tools = chat.tool_use.listed();
+  const bool lists_tools = !tools.empty() && markup.template_has_tools;
+  const TemplateTraits& traits = chat_template.traits(lists_tools);
+  const bool shows_calls = lists_tools || (tools.empty() && traits.shows_calls);
+  set_text(variables, "reasoning_effort", effort_for(chat, markup.tools, traits));
+  if (lists_tools) set(variables, "tools", tool_list(tools, markup.tools, traits));
+  if (!tools.empty() && !lists_tools) {
+    warn_rarely("the chat template has no known format for tools, so the system message has them");
+  }
+  if (!traits.shows_names && std::ranges::any_of(messages, [](const Message& message) {
+        return message.name && message.role != "tool";
+      })) {
+    report_ignored("the field 'messages[].name', which the chat template does not show");
+  }
+
+  fold_system_messages(messages);
+  pair_results(messages);
+  if (shows_calls) {
+    complete_calls(markup.tools, traits, messages);
+  } else {
+    write_tools_as_text(tools, messages);
+  }
+  fit_roles(traits, messages);
+  if (shows_calls) fit_calls(markup.tools, traits, messages);
+}
+
+}  // namespace
+
+Value Chat::variables(const ServedModel& model) const {
+  Dict dict;
+  set_all(dict, model.template_arguments);
+  if (thinking && !sets_thinking(template_arguments)) {
+    for (const std::string_view name : kThinkingSwitches) set(dict, name, *thinking);
+  }
+  // A begun answer is no turn of the conversation yet.
+  Messages turns(messages.begin(), messages.end() - (continues ? 1 : 0));
+  if (model.chat_template) fit_to_template(*this, *model.chat_template, turns, dict);
+  if (continues) turns.push_back(messages.back());
+  set_all(dict, template_arguments);
+  set(dict, "add_generation_prompt", add_generation_prompt);
+
+  std::vector<Value> list;
+  list.reserve(turns.size());
+  for (const Message& message : turns) list.push_back(to_value(message));
+  set(dict, "messages", Value(std::move(list)));
+  return Value(std::move(dict));
+}
+
+std::string omit_medium(const Field& field, std::string_view medium, bool is_new) {
+  // At "Could not process image", Claude Code takes the image out of its conversation and goes on.
+  if (is_new)
+    field.refuse(fmt::format(
+        "Could not process {0}. This server reads only text. Take the {0} out.", medium));
+  report_ignored(fmt::format("an earlier {}, which the model cannot read", medium));
+  return fmt::format("[{} omitted]", medium);
+}
+
+size_t count_answered(std::span<const Field> messages, bool continues,
+                      bool (*is_answer)(const Field& message)) {
+  if (continues && !messages.empty()) messages = messages.first(messages.size() - 1);
+  return std::find_if(messages.rbegin(), messages.rend(), is_answer).base() - messages.begin();
+}
+
+bool has_assistant_role(const Field& message) {
+  return Fields(message)["role"].string() == "assistant";
+}
+
+Value read_template_arguments(const Field& field) {
+  if (!field.is_set()) return {};
+  Dict arguments;
+  for (const auto& [key, member] : Fields(field).unread()) {
+    // In place of "bos_token" and its like, a request's text would not be a control token.
+    if (key.ends_with("_token") || std::ranges::count(kReservedVariables, key) != 0) {
+      member.reject("is not an argument that can be given to the template. Leave it out.");
+    }
+    arguments.set(Value::text(key, Origin::request), member.value());
+  }
+  return Value(std::move(arguments));
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tandem::api {
+
+// A stretch of one call of a tool. Its first has the name.
+struct ToolCallDelta {
+  int index = 0;
+  std::optional<std::string> name;
+  std::string arguments;  // Joined, they are JSON.
+
+  bool operator==(const ToolCallDelta&) const = default;
+};
+
+// A stretch of what a model wrote, sorted by kind. The kinds come in this order.
+struct MessageDelta {
+  std::string reasoning;
+  std::string text;
+  std::vector<ToolCallDelta> calls;
+
+  void append(const MessageDelta& more) {
+    reasoning += more.reasoning;
+    text += more.text;
+    for (const ToolCallDelta& piece : more.calls) append(piece);
+  }
+  void append(const ToolCallDelta& piece) {
+    if (calls.empty() || calls.back().index != piece.index) {
+      calls.push_back(piece);
+    } else {
+      calls.back().arguments += piece.arguments;
+    }
+  }
+
+  bool operator==(const MessageDelta&) const = default;
+};
+
+}  // namespace tandem::api

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "api/generation/choice_delta.h"
+#include "api/generation/prompt.h"
+
+namespace tandem::api {
+
+// The prompt as the start of an answer: its text as it was sent, or else as its tokens spell it.
+// The piece has tokens only if there are `scores`.
+ChoiceDelta echo(const Prompt& prompt, const ScoredPrompt* scores, const Tokenizer& tokenizer);
+
+}  // namespace tandem::api

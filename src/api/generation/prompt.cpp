@@ -1,0 +1,83 @@
+#include "api/generation/prompt.h"
+
+#include <algorithm>
+
+#include "api/field.h"
+#include "api/limits.h"
+#include "engine/generator.h"
+#include "text/conversation.h"
+
+namespace tandem::api {
+namespace {
+
+// For an answer that opens its own reasoning, where the template has opened or closed one already.
+MarkedText without_empty_reasoning(const MarkedText& prompt, const Markup& markup) {
+  const auto trimmed = [](std::string_view text) {
+    return text.substr(0, text.find_last_not_of(" \n") + 1);
+  };
+  std::string_view text = trimmed(prompt.view());
+  if (text.ends_with(markup.reasoning_end)) {
+    text = trimmed(text.substr(0, text.size() - markup.reasoning_end.size()));
+  }
+  if (!text.ends_with(markup.reasoning_start)) return prompt;
+  const size_t start = text.size() - markup.reasoning_start.size();
+  return prompt.origin(start, prompt.size()) == Origin::trusted ? prompt.slice(0, start) : prompt;
+}
+
+void check_size(size_t bytes, const ServedModel& model) {
+  const size_t limit =
+      std::max(limits::kTextBytes, limits::kTextBytesPerContextToken * model.context_length);
+  if (bytes <= limit) return;
+  fail<ContextError>(
+      "This model's maximum context length is {} tokens, and the prompt has {} bytes of text, of "
+      "which at most {} are tokenized. Shorten it.",
+      model.context_length, bytes, limit);
+}
+
+}  // namespace
+
+std::vector<TokenId> encode_text(std::string_view text, bool add_special,
+                                 const ServedModel& model) {
+  check_size(text.size(), model);
+  std::vector<TokenId> tokens = model.tokenizer->encode(text, {.add_special = false});
+  if (add_special) model.tokenizer->add_missing_special(tokens);
+  return tokens;
+}
+
+MarkedText render_chat(const jinja::Value& variables, bool continues, const ServedModel& model) {
+  if (!model.chat_template) {
+    throw FieldError(
+        "This model has no chat template. Use /v1/completions, or start the server with "
+        "--chat-template FILE.",
+        "messages", "unsupported_parameter");
+  }
+  if (!continues) return model.chat_template->render(variables);
+  using jinja::Value;
+  std::vector<Value> messages = variables.dict().find("messages")->items();
+  const Value* begun = messages.back().dict().find("content");
+  const MarkedText start = begun != nullptr ? with_own_markers(begun->string()) : MarkedText();
+  messages.pop_back();
+  jinja::Dict before;
+  for (const auto& [key, value] : variables.dict().entries()) before.set(key, value);
+  before.set(Value::text("messages"), Value(std::move(messages)));
+  before.set(Value::text("add_generation_prompt"), true);
+  MarkedText text = model.chat_template->render(Value(std::move(before)));
+  const Markup& markup = model.chat_template->markup();
+  if (markup.tools == ToolFormat::harmony) {
+    text.append(Value::text(harmony::kFinal).string());
+  } else if (!markup.reasoning_start.empty() && start.view().starts_with(markup.reasoning_start)) {
+    text = without_empty_reasoning(text, markup);
+  }
+  text.append(start);
+  return text;
+}
+
+std::vector<TokenId> encode_chat(const MarkedText& text, bool add_special,
+                                 const ServedModel& model) {
+  check_size(text.size(), model);
+  std::vector<TokenId> tokens = model.chat_template->encode_rendered(text);
+  if (add_special) model.tokenizer->add_missing_special(tokens);
+  return tokens;
+}
+
+}  // namespace tandem::api

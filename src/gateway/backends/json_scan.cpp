@@ -1,0 +1,54 @@
+#include "gateway/backends/json_scan.h"
+
+#include <simdjson.h>
+
+#include "json/writer.h"
+#include "serving/prompt_keys.h"
+
+namespace tandem::gateway {
+
+std::vector<ListedModel> read_model_list(std::string_view body) {
+  simdjson::dom::parser parser;
+  simdjson::dom::array entries;
+  if (parser.parse(body.data(), body.size())["data"].get(entries) != simdjson::SUCCESS) return {};
+  std::vector<ListedModel> models;
+  for (const simdjson::dom::element entry : entries) {
+    std::string_view id;
+    std::string_view owner;
+    if (entry["id"].get(id) != simdjson::SUCCESS) continue;
+    const bool is_tandem = entry["owned_by"].get(owner) == simdjson::SUCCESS && owner == "tandem";
+    std::string_view fingerprint;
+    if (entry["fingerprint"].get(fingerprint) != simdjson::SUCCESS) fingerprint = {};
+    std::string_view type;
+    if (entry["type"].get(type) != simdjson::SUCCESS) type = {};
+    if (!is_tandem) type = "text";
+    std::string_view source;
+    if (!is_tandem || entry["root"].get(source) != simdjson::SUCCESS) source = {};
+    models.push_back({std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint),
+                      std::string(type), std::string(source)});
+  }
+  return models;
+}
+
+std::optional<std::vector<uint64_t>> read_cached_prefixes(std::string_view body) {
+  simdjson::dom::parser parser;
+  try {
+    const simdjson::dom::element cached_prefixes = parser.parse(body.data(), body.size());
+    if (cached_prefixes["version"].get_int64().value() != serving::kKeysVersion)
+      return std::nullopt;
+    return serving::keys_from_hex(cached_prefixes["keys"].get_string().value());
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string as_json(std::string_view text) {
+  simdjson::dom::parser parser;
+  simdjson::dom::element value;
+  if (parser.parse(text.data(), text.size()).get(value) == simdjson::SUCCESS) {
+    return simdjson::minify(value);
+  }
+  return JsonWriter().string(text).take();
+}
+
+}  // namespace tandem::gateway

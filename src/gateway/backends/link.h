@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "http/transfer.h"
+#include "serving/routes.h"
+
+namespace tandem::gateway {
+
+inline constexpr std::string_view kModelsPath = "/v1/models";
+
+// A request to a worker, in the terms of the HTTP API.
+struct UpstreamRequest {
+  std::string_view path;
+  http::Headers headers;
+  serving::BodyPtr body;  // Null for a GET.
+  // These go last into the body's object, where they overrule any of the same name.
+  std::vector<std::string> members;
+  std::string owner;  // Of the request that it is for, if any.
+
+  [[nodiscard]] size_t body_bytes() const;
+  void append_body(std::string& out) const;
+};
+
+// The way to one worker, whatever protocol it speaks. It belongs to the loop's thread.
+class Link {
+ public:
+  using Listener = http::Transfer::Listener;
+
+  // Keeps the promises of an http::Transfer, and may outlive its link.
+  class Call {
+   public:
+    virtual ~Call() = default;
+    virtual void pause() = 0;
+    virtual void resume() = 0;
+  };
+
+  virtual ~Link() = default;
+
+  [[nodiscard]] virtual http::EventLoop& loop() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Call> send(UpstreamRequest upstream,
+                                                   Listener& listener) = 0;
+
+  // Where a decode worker would ask it for pages.
+  [[nodiscard]] virtual std::string pages_url() const = 0;
+};
+
+// An https URL needs `trust`.
+std::unique_ptr<Link> make_http_link(http::EventLoop& loop, const http::Url& url,
+                                     const std::optional<http::TlsTrust>& trust);
+
+}  // namespace tandem::gateway

@@ -1,0 +1,208 @@
+#include "gateway/backends/rpc_link.h"
+
+#include <algorithm>
+
+#include "api/openai.h"
+#include "gateway/backends/model_loader.h"
+#include "gateway/backends/remote_generator.h"
+#include "gateway/backends/rpc_response.h"
+#include "serving/console.h"
+#include "serving/endpoints.h"
+#include "serving/prompt_keys.h"
+
+namespace tandem::gateway {
+
+struct RpcLinks::Shared {
+  const GatewayOptions& options;
+  std::shared_ptr<rpc::Queue> queue;
+  serving::ModelTask::Threads threads;
+  ModelLoader::Host loaders;
+};
+
+namespace {
+
+namespace wire = rpc::wire;
+using serving::kJson;
+using Response = std::shared_ptr<RpcResponse>;
+
+// A response's wait for a method with one message each way.
+struct Query final : serving::Task {
+  std::optional<RpcFetch> fetch;
+};
+
+void tell_health(RpcResponse& response, const std::string& message) {
+  const auto health = rpc::parse<wire::HealthCheckResponse>(message);
+  if (health.healthy()) {
+    response.respond(200, kJson, "{}");
+  } else {
+    response.respond(503, kJson,
+                     api::openai::make_error(503, health.code(), health.message()).body);
+  }
+}
+
+void tell_cached_prefixes(RpcResponse& response, const std::string& message) {
+  response.respond(200, kJson, rpc::parse<wire::GetHoldingsResponse>(message).holdings());
+}
+
+void tell_stats(RpcResponse& response, const std::string& message) {
+  response.respond(200, kJson, rpc::parse<wire::GetStatsResponse>(message).stats());
+}
+
+void tell_profile(RpcResponse& response, const std::string& message) {
+  const auto profile = rpc::parse<wire::ProfileResponse>(message);
+  response.respond(profile.success() ? 200 : 500, kJson, profile.message());
+}
+
+void start_task(const serving::Endpoint& endpoint, const UpstreamRequest& upstream,
+                const RemoteGenerator::Target& target, serving::ModelTask::Threads& threads,
+                RpcResponse& response) {
+  const auto generator = std::make_shared<RemoteGenerator>(target);
+  // The reply refers to the model, which this keeps for as long as the response.
+  response.hold_head_until([generator] { return generator->accepted(); });
+  response.set_owner(upstream.owner);
+  serving::ModelTask::start(response, threads, upstream.body, generator,
+                            [&endpoint, upstream, model = target.model](std::string_view /*body*/) {
+                              std::string body;
+                              upstream.append_body(body);
+                              // The salt in the body is the tenant's own already.
+                              return endpoint.read(
+                                  body, model->served,
+                                  http::find_header(upstream.headers, "X-Request-Id"), "");
+                            });
+}
+
+// Does for a gRPC worker what its HTTP API would: it reads requests, and writes replies.
+class RpcLink final : public Link {
+ public:
+  RpcLink(RpcLinks::Shared& shared, http::Url url)
+      : shared_(shared),
+        url_(std::move(url)),
+        client_(std::make_shared<rpc::Client>(
+            shared.queue, url_.authority_with_port(),
+            url_.tls ? std::optional(http::trusted_pem(shared.options.worker_certificates))
+                     : std::nullopt)),
+        loader_(std::make_shared<ModelLoader>(shared.loaders, client_)) {}
+
+  [[nodiscard]] http::EventLoop& loop() const override { return shared_.threads.loop; }
+
+  [[nodiscard]] std::string pages_url() const override {
+    http::Url url = url_;
+    if (const auto& model = loader_->model()) url.port = static_cast<int>(model->info.http_port());
+    return url.text();
+  }
+
+  std::unique_ptr<Call> send(UpstreamRequest upstream, Listener& listener) override {
+    const auto response = std::make_shared<RpcResponse>(loop(), listener);
+    response->guarded([&] { upstream.body ? post(upstream, response) : get(upstream, response); });
+    return response->call();
+  }
+
+ private:
+  using Tell = std::function<void(RpcResponse& response, const std::string& message)>;
+  using Use = std::function<void(RpcResponse& response, const ModelLoader& loader)>;
+
+  void get(const UpstreamRequest& upstream, const Response& response) {
+    if (upstream.path == kModelsPath) {
+      with_fresh_model(upstream, response, [](RpcResponse& waiting, const ModelLoader& loader) {
+        waiting.respond(
+            200, kJson,
+            api::openai::list_models({{{{loader.model(), &loader.model()->served}, ""}}}));
+      });
+    } else if (upstream.path == serving::kCachedPrefixesPath) {
+      ask("GetHoldings", "", upstream, response, tell_cached_prefixes);
+    } else if (upstream.path == serving::kStatsPath) {
+      ask("GetStats", "", upstream, response, tell_stats);
+    } else {
+      ask("HealthCheck", "", upstream, response, tell_health);
+    }
+  }
+
+  void with_fresh_model(const UpstreamRequest& upstream, const Response& response, Use use) {
+    ask("GetModelInfo", "", upstream, response,
+        [loader = loader_, metadata = upstream.headers, use = std::move(use)](
+            RpcResponse& asker, const std::string& info) {
+          loader->load(info, metadata,
+                       [&loaded = *loader, weak = asker.weak_from_this(),
+                        use](const std::exception_ptr& error) {
+                         const Response waiting = weak.lock();
+                         if (!waiting || waiting->stage() == RpcResponse::Stage::answered) return;
+                         try {
+                           if (error) std::rethrow_exception(error);
+                           use(*waiting, loaded);
+                         } catch (const std::exception& fault) {
+                           waiting->report(RpcFailure({rpc::Code::internal, fault.what(), {}}));
+                         }
+                       });
+        });
+  }
+
+  void post(const UpstreamRequest& upstream, const Response& response) {
+    const auto endpoints = serving::endpoints();
+    const auto endpoint = std::ranges::find(endpoints, upstream.path, &serving::Endpoint::path);
+    if (endpoint != endpoints.end()) {
+      serve(*endpoint, upstream, response);
+    } else if (upstream.path == "/start_profile") {
+      wire::StartProfileRequest request;
+      upstream.append_body(*request.mutable_json());
+      ask("StartProfile", request.SerializeAsString(), upstream, response, tell_profile);
+    } else if (upstream.path == "/stop_profile") {
+      ask("StopProfile", "", upstream, response, tell_profile);
+    } else {
+      const std::string message = fmt::format(
+          "This model's gRPC worker has no {}. Add the worker by its HTTP URL.", upstream.path);
+      response->respond(404, kJson, api::openai::make_error(404, "unknown_route", message).body);
+    }
+  }
+
+  // Only a worker that has listed its model is sent requests, so the model is there.
+  void serve(const serving::Endpoint& endpoint, const UpstreamRequest& upstream,
+             const Response& response) {
+    response->on_unlike_worker([loader = loader_] { loader->note_stale(); });
+    const auto start = [&threads = shared_.threads, client = client_, &endpoint, upstream](
+                           RpcResponse& waiting, const ModelLoader& loader) {
+      waiting.guarded([&] {
+        start_task(endpoint, upstream, {client, loader.model(), upstream.headers}, threads,
+                   waiting);
+      });
+    };
+    if (loader_->stale()) {
+      with_fresh_model(upstream, response, start);
+    } else {
+      start(*response, *loader_);
+    }
+  }
+
+  void ask(std::string_view method, std::string message, const UpstreamRequest& upstream,
+           const Response& response, Tell tell) {
+    const auto query = std::make_shared<Query>();
+    response->attach(query);
+    query->fetch.emplace(loop(), *client_,
+                         rpc::Client::Request{std::string(rpc::kService).append(method),
+                                              upstream.headers, std::move(message), std::nullopt},
+                         [&waiting = *response, tell = std::move(tell)](
+                             const std::vector<std::string>& messages, const rpc::Status& status) {
+                           waiting.guarded([&] {
+                             if (status.code != rpc::Code::ok) throw RpcFailure(status);
+                             tell(waiting, messages.empty() ? "" : messages.front());
+                           });
+                         });
+  }
+
+  RpcLinks::Shared& shared_;
+  http::Url url_;
+  std::shared_ptr<const rpc::Client> client_;
+  std::shared_ptr<ModelLoader> loader_;
+};
+
+}  // namespace
+
+RpcLinks::RpcLinks(http::EventLoop& loop, const GatewayOptions& options)
+    : shared_(new Shared{options, rpc::make_client_queue(), {.loop = loop}, {loop, {}}}) {}
+
+RpcLinks::~RpcLinks() = default;
+
+std::unique_ptr<Link> RpcLinks::make(const http::Url& url) {
+  return std::make_unique<RpcLink>(*shared_, url);
+}
+
+}  // namespace tandem::gateway

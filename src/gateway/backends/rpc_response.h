@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "gateway/backends/link.h"
+#include "serving/response_sink.h"
+
+namespace tandem::gateway {
+
+// The response that the gateway makes in a gRPC worker's place. Its listener hears what it would
+// have from the worker's HTTP API.
+class RpcResponse final : public serving::ResponseSink,
+                          public std::enable_shared_from_this<RpcResponse> {
+ public:
+  RpcResponse(http::EventLoop& loop, Link::Listener& listener)
+      : loop_(loop), listener_(&listener) {}
+
+  // The listener's handle. Destroying it ends the work.
+  [[nodiscard]] std::unique_ptr<Link::Call> call();
+
+  // A stream's head waits for this to be true, so that a refusal can still be a status.
+  void hold_head_until(std::function<bool()> accepted) { accepted_ = std::move(accepted); }
+
+  // `changed` is called if the worker says that it has another model or other settings.
+  void on_unlike_worker(std::function<void()> changed) { changed_ = std::move(changed); }
+
+  void set_owner(std::string owner) { owner_ = std::move(owner); }
+
+  [[nodiscard]] const std::string& owner() const override { return owner_; }
+  [[nodiscard]] const api::NoticesPtr& notices() const override { return notices_; }
+  void attach(std::shared_ptr<serving::Task> task) override { task_ = std::move(task); }
+  void note(const api::Outcome& /*outcome*/) override {}
+  void respond(int status, std::string_view content_type, std::string_view body) override;
+  void start_stream(std::string_view content_type) override;
+  void write(std::string_view events) override;
+  void end_stream() override;
+  void report(const std::exception& error) override;
+  [[nodiscard]] Stage stage() const override { return stage_; }
+  [[nodiscard]] bool congested() const override { return paused_; }
+
+ private:
+  class Handle;
+
+  void refuse(int status, std::string_view body, std::string_view retry_after);
+  void break_off(std::string cause);
+  void stop_work();
+  void flush_soon();
+  void flush();
+
+  http::EventLoop& loop_;
+  Link::Listener* listener_;  // Null once it has heard the end, or left.
+  std::shared_ptr<serving::Task> task_;
+  api::NoticesPtr notices_ = std::make_shared<api::Notices>();
+  std::function<bool()> accepted_;
+  std::function<void()> changed_;
+  Stage stage_ = Stage::unanswered;
+
+  std::string owner_;
+
+  // What the listener has yet to hear.
+  std::optional<http::Response> head_;
+  std::string data_;
+  std::optional<std::string> fault_;
+
+  bool head_sent_ = false;
+  bool paused_ = false;
+  bool was_paused_ = false;  // Then the task is owed an on_drained().
+  bool flush_posted_ = false;
+};
+
+}  // namespace tandem::gateway

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "gateway/discovery/pod_watch.h"
+#include "gateway/discovery/worker_sync.h"
+#include "serving/metrics_page.h"
+
+namespace tandem::gateway {
+
+// Makes workers of the ready pods that the selectors match.
+class Discovery {
+ public:
+  // `options` and `registry` must outlive this.
+  Discovery(http::EventLoop& loop, const DiscoveryOptions& options, WorkerRegistry& registry);
+
+  void add_metrics(serving::MetricsPage& page) const;
+
+ private:
+  void sync_workers();
+
+  const DiscoveryOptions& options_;
+  WorkerRegistry& registry_;
+  WorkerSync sync_;
+  std::unique_ptr<Link> link_;
+  http::Timer update_;           // Takes a burst of events together.
+  std::list<PodWatch> watches_;  // One for each selector.
+};
+
+}  // namespace tandem::gateway

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gateway/routing/worker_registry.h"
+#include "serving/handler.h"
+
+namespace tandem::gateway {
+
+// Sends a POST to every healthy worker of our own, and answers with what each said.
+void fan_out(serving::Handler& handler, const WorkerRegistry& registry,
+             const serving::BodyPtr& body, Clock::duration patience);
+
+}  // namespace tandem::gateway

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "gateway/relay/resume_log.h"
+#include "gateway/routing/admission.h"
+#include "gateway/routing/worker_registry.h"
+#include "serving/caller.h"
+
+namespace tandem::gateway {
+
+// What all requests share. It must outlive them.
+struct RelayHost {
+  http::EventLoop& loop;
+  const GatewayOptions& options;
+  WorkerRegistry& registry;
+  Admission admission{loop, options.admission};
+  std::minstd_rand jitter{std::random_device()()};
+  uint64_t retries = 0;
+  uint64_t resumes = 0;  // Times that a stream went on in mid-reply.
+};
+
+// Carries one request to a worker and its response back, over as many workers as it takes.
+class Relay final : public serving::Task,
+                    public std::enable_shared_from_this<Relay>,
+                    private Link::Listener {
+ public:
+  static constexpr size_t kMostReplyBytes = size_t{256} << 20;
+
+  static void start(RelayHost& host, serving::Caller& caller, serving::BodyPtr body);
+
+  Relay(RelayHost& host, serving::Caller& caller, serving::BodyPtr body);
+
+  void on_drained() override;
+  std::string heartbeat() override;
+  std::string failure(const std::string& error_body) override;
+
+ private:
+  // A worker's response, other than a stream.
+  struct Reply {
+    int status = 0;
+    std::string content_type;
+    std::string retry_after;
+    std::string body;
+  };
+
+  template <class Action>
+  void run(const Action& action) {
+    const auto self = shared_from_this();
+    caller_.guarded(action);
+  }
+
+  void on_admission(bool admitted);
+  void start_attempt();
+  [[nodiscard]] WorkerRegistry::WorkerPtr choose_worker();
+  void choose_prefill_worker(Worker& decoder);
+  [[nodiscard]] Affinity affinity() const;
+  [[nodiscard]] UpstreamRequest upstream_request_for(const Worker& worker);
+
+  void on_head(const http::Response& response) override;
+  void on_data(std::string_view bytes) override;
+  void on_done() override;
+  void on_failure(const std::string& cause) override;
+
+  void pass_events(std::string_view bytes);
+  void judge_reply();
+  void blame_worker(const std::string& cause);
+  void try_again(const std::string& cause);
+  void finish();
+  void give_up();
+  void send_reply();
+
+  RelayHost& host_;
+  serving::Caller& caller_;
+  serving::BodyPtr body_;
+  serving::RequestSummary summary_;  // Points into the body.
+  std::vector<uint64_t> prompt_keys_;
+  bool is_salted_ = false;  // The summary has the salt of the client's key, for the worker.
+  std::string model_;
+  std::optional<uint64_t> target_;  // The worker that the client insists on.
+  std::optional<Admission::Pass> pass_;
+  std::optional<WorkerRegistry::Claim> claim_;  // While it is in the queue.
+  http::Timer deadline_;
+  http::Timer pause_;
+  ResumeLog resume_log_;
+  std::vector<uint64_t> erred_;  // The workers that have answered it with 500 or 504.
+
+  // Since the client last got an event.
+  std::vector<uint64_t> tried_;
+  std::vector<uint64_t> ruled_out_;
+  int failed_attempts_ = 0;
+  int pauses_ = 0;
+  std::optional<Clock::time_point> broken_since_;
+  std::string cause_;
+
+  // Of the latest attempt.
+  std::optional<Worker::Attempt> attempt_;
+  std::optional<Worker::Attempt> prefill_attempt_;  // Until the first event.
+  std::unique_ptr<Link::Call> transfer_;
+  Reply reply_;
+  bool gets_events_ = false;
+  bool ends_at_close_ = false;
+  bool may_split_ = true;
+  int attempt_count_ = 0;
+};
+
+}  // namespace tandem::gateway

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+
+namespace tandem::gateway {
+
+// A stream on its way through, over however many attempts. Only whole events pass, and from a
+// worker that gave a ticket, only those that another worker could follow.
+class ResumeLog {
+ public:
+  static constexpr size_t kMostEventBytes = size_t{256} << 20;
+
+  // Drops what the last attempt left unfinished. Returns the member to add to the request's body if
+  // `ask_for_ticket`, which it must be once the stream has begun.
+  std::string begin_attempt(bool ask_for_ticket);
+
+  // Adds to `out` what the client may have now. A worker that fails or breaks the protocol is an
+  // Error.
+  void pass(std::string_view bytes, std::string& out);
+
+  [[nodiscard]] int64_t events() const { return events_; }  // That the client has been given.
+  [[nodiscard]] bool can_go_on() const { return events_ == 0 || !ticket_.empty(); }
+  [[nodiscard]] bool has_end_mark() const { return has_end_mark_; }
+  // Whether the worker could have meant to end here.
+  [[nodiscard]] bool may_end() const {
+    return has_end_mark_ || (ticket_.empty() && unread_.empty());
+  }
+
+ private:
+  struct Answer {
+    int64_t events = 0;
+    std::vector<TokenId> tokens;
+  };
+
+  void pass_event(std::string_view event, std::string& out);
+  void pass_ticketed(std::string_view event, std::string& out);
+  void record(std::string_view mark);
+
+  std::string ticket_;
+  std::vector<Answer> answers_;
+  int64_t events_ = 0;
+  bool has_end_mark_ = false;
+
+  bool awaits_ticket_ = false;
+  std::string unread_;
+  size_t searched_ = 0;
+  std::string closing_;  // The usage, which is held until the end mark.
+};
+
+}  // namespace tandem::gateway

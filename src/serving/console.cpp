@@ -1,0 +1,66 @@
+#include "serving/console.h"
+
+#include "serving/handler.h"
+
+// The assembler copies a file of src/serving/console into the program, as a C string.
+#define TANDEM_EMBED(name, file)                                                             \
+  asm(".pushsection .rodata\n.local " #name "\n" #name ":\n.incbin \"" TANDEM_CONSOLE_FOLDER \
+      "/" file "\"\n.byte 0\n.popsection");                                                  \
+  extern "C" [[gnu::visibility("hidden")]] const char name[]  // NOLINT(bugprone-macro-parentheses)
+
+TANDEM_EMBED(tandem_console_page, "index.html");
+TANDEM_EMBED(tandem_console_style, "style.css");
+TANDEM_EMBED(tandem_console_main, "main.js");
+TANDEM_EMBED(tandem_console_server, "server.js");
+TANDEM_EMBED(tandem_console_dom, "dom.js");
+TANDEM_EMBED(tandem_console_chat, "chat.js");
+TANDEM_EMBED(tandem_console_composer, "composer.js");
+TANDEM_EMBED(tandem_console_images, "images.js");
+TANDEM_EMBED(tandem_console_markdown, "markdown.js");
+TANDEM_EMBED(tandem_console_dashboard, "dashboard.js");
+TANDEM_EMBED(tandem_console_icon, "icon.svg");
+
+namespace tandem::serving {
+namespace {
+
+struct File {
+  std::string_view path;
+  std::string_view type;
+  const char* text;
+};
+
+constexpr std::string_view kScript = "text/javascript; charset=utf-8";
+constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
+                        {"/console/style.css", "text/css; charset=utf-8", tandem_console_style},
+                        {"/console/icon.svg", "image/svg+xml", tandem_console_icon},
+                        {"/console/main.js", kScript, tandem_console_main},
+                        {"/console/server.js", kScript, tandem_console_server},
+                        {"/console/dom.js", kScript, tandem_console_dom},
+                        {"/console/chat.js", kScript, tandem_console_chat},
+                        {"/console/composer.js", kScript, tandem_console_composer},
+                        {"/console/images.js", kScript, tandem_console_images},
+                        {"/console/markdown.js", kScript, tandem_console_markdown},
+                        {"/console/dashboard.js", kScript, tandem_console_dashboard}};
+
+// The browser then refuses any outside request, and any text that a script would make into markup.
+constexpr const char* kPolicy =
+    "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'";
+
+}  // namespace
+
+void add_console(Routes& routes) {
+  for (const File& file : kFiles) {
+    routes.add({"GET", file.path, Route::Access::probe, nullptr,
+                [&file](Handler& handler, const BodyPtr& /*body*/) {
+                  handler.respond(200, file.type, file.text,
+                                  {{"Content-Security-Policy", kPolicy},
+                                   {"X-Content-Type-Options", "nosniff"},
+                                   {"Referrer-Policy", "no-referrer"},
+                                   {"Cache-Control", "no-cache"}});
+                }});
+  }
+}
+
+}  // namespace tandem::serving

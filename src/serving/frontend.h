@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "history/history.h"
+#include "http/event_loop.h"
+#include "http/server.h"
+#include "http/service.h"
+#include "serving/auth/api_keys.h"
+#include "serving/auth/hosts.h"
+#include "serving/auth/origins.h"
+#include "serving/auth/tenant.h"
+#include "serving/routes.h"
+
+namespace tandem::serving {
+
+struct FrontendOptions {
+  ApiKeys keys;
+  AllowedOrigins origins;
+  AllowedHosts hosts;
+  bool shares_prefix_cache = false;  // Between API keys.
+  http::Clock::duration heartbeat = std::chrono::seconds(10);
+  history::Options history;
+
+  [[nodiscard]] Tenant tenant_of(const std::string& owner) const {
+    return Tenant(shares_prefix_cache ? "" : owner);
+  }
+};
+
+// What every server does around its routes: keys, origins, errors, logs and shutting down. It
+// belongs to the loop's thread, and must outlive the HTTP server.
+class Frontend final : public http::Service {
+ public:
+  static constexpr int kRetrySeconds = 5;
+
+  Frontend(http::EventLoop& loop, FrontendOptions options);
+
+  [[nodiscard]] http::EventLoop& loop() const { return loop_; }
+  [[nodiscard]] const FrontendOptions& options() const { return options_; }
+  [[nodiscard]] Routes& routes() { return routes_; }
+
+  // Learns where it is served. If only the address keeps strangers out, it checks each Host.
+  void listens_on(const http::Server& server) {
+    is_private_ = options_.keys.empty() && server.loopback_only();
+  }
+  [[nodiscard]] bool is_private() const { return is_private_; }
+
+  std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
+    return accept(exchange, routes_);
+  }
+  // For another protocol, whose `routes` must outlive the exchange.
+  std::shared_ptr<http::Responder> accept(http::Exchange& exchange, const Routes& routes);
+
+  // Ends with an error what is unfinished after `patience`, and calls `done` once when the last
+  // response has gone. From now on, check_open() throws a StatusError.
+  void drain(http::Clock::duration patience, std::function<void()> done);
+  void check_open() const;
+  // For work that has no client: drain() waits for it while the result is held.
+  [[nodiscard]] std::shared_ptr<void> delay_shutdown();
+
+  // How many requests have ended with each status. 499 stands for a client that left before one.
+  [[nodiscard]] const std::map<int, uint64_t>& responses() const { return responses_; }
+
+ private:
+  friend class Handler;
+
+  void retire(Handler& handler, int status);
+  void cut_off();
+  void end_drain_if_idle();
+  void end_drain();
+
+  http::EventLoop& loop_;
+  FrontendOptions options_;
+  Routes routes_;
+  std::unordered_set<Handler*> handlers_;
+  std::map<int, uint64_t> responses_;
+
+  int delays_ = 0;
+  bool is_private_ = false;
+  bool draining_ = false;
+  std::function<void()> on_drained_;
+  http::Timer drain_deadline_;
+  http::Timer last_words_deadline_;
+};
+
+}  // namespace tandem::serving

@@ -1,0 +1,188 @@
+#include "serving/handler.h"
+
+#include <utility>
+
+#include "api/anthropic/models.h"
+#include "api/anthropic/reply.h"
+#include "api/openai.h"
+
+namespace tandem::serving {
+
+Handler::Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes)
+    : frontend_(frontend), exchange_(exchange), routes_(routes) {
+  record_.id = request_id_for(exchange.request());
+  record_.owner = frontend.options().keys.owner(exchange.request());
+  record_.route = routes.find(exchange.request());
+}
+
+void Handler::on_head() {
+  guarded([this] { check_head(); });
+}
+
+void Handler::on_body(BodyPtr body) {
+  const api::NoticesPtr kept = notices();
+  const api::Notices::Scope scope(*kept);
+  guarded([&] { record_.route->serve(*this, std::move(body)); });
+}
+
+void Handler::on_drained() {
+  if (const auto task = task_) guarded([&] { task->on_drained(); });
+}
+
+void Handler::on_end(http::Ending ending) {
+  stop_work();
+  log_request(record_, exchange_, ending);
+  frontend_.retire(*this, record_.status);
+}
+
+// A browser lets any page send a request, even one whose response it may not read.
+void Handler::check_browser_rules() const {
+  const http::Request& request = exchange_.request();
+  if (frontend_.is_private() && !frontend_.options_.hosts.allow(request)) {
+    throw http::StatusError(
+        403, "host_not_allowed",
+        fmt::format("This server has no key, and '{}' is not one of its names. "
+                    "Use localhost, name it in --allowed-hosts, or set --api-key.",
+                    printable(request.header("Host"))));
+  }
+  if (is_cross_origin(request) && !frontend_.options_.origins.allow(request)) {
+    throw http::StatusError(403, "origin_not_allowed",
+                            "Pages of this origin may not call the server. Name it in "
+                            "--allowed-origins.");
+  }
+}
+
+void Handler::check_head() {
+  const http::Request& request = exchange_.request();
+  const Route* route = record_.route;
+  check_browser_rules();
+  if (is_preflight(request)) {
+    respond(204, "", "");
+    return;
+  }
+  const bool needs_key = route == nullptr || route->access == Route::Access::client ||
+                         route->access == Route::Access::polled;
+  if (needs_key && !frontend_.options_.keys.admit(request)) {
+    throw http::StatusError(
+        401, "invalid_api_key",
+        "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' "
+        "or as 'x-api-key: KEY'.");
+  }
+  if (route == nullptr) {
+    throw http::StatusError(404, "unknown_route",
+                            fmt::format("There is no route {}. The routes are {}.",
+                                        printable(request.path), routes_.patterns()));
+  }
+  if (!route->takes(request.method)) {
+    throw http::StatusError(
+        405, "method_not_allowed",
+        fmt::format("{} takes {}, not {}.", route->pattern, routes_.methods(route->pattern),
+                    printable(request.method, 20)));
+  }
+  const std::string_view encoding = request.header("Content-Encoding");
+  if (!encoding.empty() && !http::equal_ignoring_case(encoding, "identity")) {
+    throw http::StatusError(
+        415, "unsupported_encoding",
+        fmt::format("Content-Encoding {} is not supported. Send the body as it is.",
+                    printable(encoding, 20)));
+  }
+  if (route->check) route->check(request);
+  if (route->access == Route::Access::probe) route->serve(*this, nullptr);
+}
+
+void Handler::start_stream(std::string_view content_type) {
+  // The last header keeps nginx from holding events back.
+  exchange_.start_stream(200, begin_response(200, {{"Content-Type", std::string(content_type)},
+                                                   {"Cache-Control", "no-cache"},
+                                                   {"X-Accel-Buffering", "no"}}));
+  stage_ = Stage::streaming;
+  heartbeat_.emplace(frontend_.loop_, [this] { guarded([this] { send_heartbeat(); }); });
+  heartbeat_->set(frontend_.options_.heartbeat);
+}
+
+void Handler::write(std::string_view events) {
+  if (events.empty()) return;
+  exchange_.write(events);
+  heartbeat_->set(frontend_.options_.heartbeat);
+}
+
+void Handler::end_stream() {
+  exchange_.end_stream();
+  stop_work();
+}
+
+void Handler::send_heartbeat() {
+  if (!exchange_.congested()) exchange_.write(task_->heartbeat());
+  heartbeat_->set(frontend_.options_.heartbeat);
+}
+
+void Handler::report(const std::exception& error) {
+  if (stage_ == Stage::answered) return;
+  const api::RelayedError fault = as_relayed(error);
+  api::openai::ErrorResponse response = api::openai::describe_error(fault);
+  if (speaks_anthropic(request())) {
+    response.body = api::anthropic::error_body(response.status, response.body);
+  }
+  record_.error_code = response.code;
+  if (stage_ == Stage::streaming) {
+    exchange_.write(task_->failure(response.body));
+    end_stream();
+    return;
+  }
+  http::Headers headers;
+  if (fault.retry_seconds > 0) {
+    headers.emplace_back("Retry-After", std::to_string(fault.retry_seconds));
+  }
+  if (response.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (response.status == 405 && record_.route != nullptr) {
+    headers.emplace_back("Allow", routes_.methods(record_.route->pattern));
+  }
+  respond(response.status, kJson, response.body, std::move(headers));
+}
+
+void Handler::respond(int status, std::string_view content_type, std::string_view body,
+                      http::Headers headers) {
+  if (!content_type.empty()) headers.emplace_back("Content-Type", content_type);
+  exchange_.respond(status, begin_response(status, std::move(headers)), body);
+  stop_work();
+}
+
+// Adds the headers of every response.
+http::Headers Handler::begin_response(int status, http::Headers headers) {
+  record_.status = status;
+  if (frontend_.draining_) exchange_.close_afterwards();
+  headers.emplace_back("X-Request-Id", record_.id);
+  add_notices(headers);
+  if (const Route* route = record_.route) {
+    headers.insert(headers.end(), route->headers.begin(), route->headers.end());
+  }
+  frontend_.options_.origins.add_headers(exchange_.request(), headers);
+  return headers;
+}
+
+void Handler::stop_work() {
+  stage_ = Stage::answered;
+  heartbeat_.reset();
+  task_.reset();
+}
+
+bool speaks_anthropic(const http::Request& request) {
+  return request.path.starts_with("/v1/messages") ||
+         (request.path.starts_with("/v1/models") && !request.header("anthropic-version").empty());
+}
+
+void respond_with_models(Handler& handler, const std::string& openai_json) {
+  const http::Request& request = handler.request();
+  handler.respond(200, kJson,
+                  speaks_anthropic(request)
+                      ? api::anthropic::models_reply(
+                            openai_json, {request.parameter("limit"), request.parameter("after_id"),
+                                          request.parameter("before_id")})
+                      : openai_json);
+}
+
+void report_health(Handler& handler, const BodyPtr& /*body*/) {
+  handler.respond(200, kJson, R"({"status":"ok"})");
+}
+
+}  // namespace tandem::serving

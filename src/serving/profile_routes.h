@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/profile/profiler.h"
+
+namespace tandem::serving {
+
+// Each takes a request's body and returns the response's.
+std::string start_profile(std::string_view body, Profiler& profiler);
+std::string stop_profile(std::string_view body, Profiler& profiler);
+
+}  // namespace tandem::serving

@@ -1,0 +1,65 @@
+#include "serving/routes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+namespace tandem::serving {
+namespace {
+
+std::optional<std::vector<std::string>> match(std::string_view pattern, std::string_view path) {
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  std::vector<std::string> ids;
+  for (size_t brace = 0; (brace = pattern.find('{')) != std::string_view::npos;) {
+    if (!path.starts_with(pattern.substr(0, brace))) return std::nullopt;
+    path.remove_prefix(brace);
+    const std::string_view id =
+        pattern.substr(brace) == "{name}" ? path : path.substr(0, path.find('/'));
+    ids.push_back(http::percent_decoded(id));
+    path.remove_prefix(id.size());
+    pattern.remove_prefix(pattern.find('}') + 1);
+  }
+  return path == pattern ? std::optional(std::move(ids)) : std::nullopt;
+}
+
+}  // namespace
+
+bool Route::takes(std::string_view request_method) const {
+  return request_method == method || (request_method == "HEAD" && method == "GET");
+}
+
+std::vector<std::string> Route::ids_in(std::string_view path) const {
+  return *match(pattern, path);
+}
+
+const Route* Routes::find(const http::Request& request) const {
+  const Route* found = nullptr;
+  for (const Route& route : routes_) {
+    if (!match(route.pattern, request.path)) continue;
+    if (route.takes(request.method)) return &route;
+    found = &route;
+  }
+  return found;
+}
+
+std::string Routes::patterns() const {
+  std::vector<std::string_view> list;
+  for (const Route& route : routes_) {
+    if (route.pattern.starts_with("/console/")) continue;
+    if (std::ranges::count(list, route.pattern) == 0) list.push_back(route.pattern);
+  }
+  return fmt::to_string(fmt::join(list, ", "));
+}
+
+std::string Routes::methods(std::string_view pattern) const {
+  std::vector<std::string_view> list;
+  for (const Route& route : routes_) {
+    if (route.pattern != pattern) continue;
+    list.push_back(route.method);
+    if (route.takes("HEAD")) list.emplace_back("HEAD");
+  }
+  return fmt::to_string(fmt::join(list, ", "));
+}
+
+}  // namespace tandem::serving

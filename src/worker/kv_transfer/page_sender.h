@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/engine.h"
+#include "serving/handler.h"
+#include "worker/kv_transfer/page_stream.h"
+
+namespace tandem::worker {
+
+// A prefill worker's side of a transfer: computes a prompt, and streams its pages as they fill.
+class PageSender final : public serving::Task, public std::enable_shared_from_this<PageSender> {
+ public:
+  // What all transfers share. It must outlive them.
+  struct Host {
+    http::EventLoop& loop;
+    Engine& engine;
+    uint64_t pages_sent = 0;
+  };
+
+  static void start(Host& host, serving::Handler& handler, std::string_view body);
+
+  PageSender(Host& host, serving::Handler& handler, const page_stream::Request& request);
+
+  void on_drained() override;
+  std::string failure(const std::string& error_body) override;
+
+ private:
+  // Returns what any thread may call to have `action` run on the loop's, if this is still there.
+  template <class... Arguments>
+  auto on_loop(void (PageSender::*action)(Arguments...));
+
+  void tick();
+  void take_events();
+  void borrow();
+  void on_loan(PromptPages::Views pages);
+  void send();
+
+  Host& host_;
+  serving::Handler& handler_;
+  std::unique_ptr<PromptPages> pages_;
+  std::unique_ptr<Generation> generation_;  // After the pages, which its `wake` calls.
+  http::Timer timer_;
+  http::Clock::time_point drained_ = http::Clock::now();
+
+  int next_page_;
+  PromptPages::Views unsent_;  // The next is the last.
+  bool borrowing_ = false;
+  std::optional<int> computed_tokens_;  // Once the prompt is computed.
+  bool loan_is_last_ = false;
+};
+
+}  // namespace tandem::worker

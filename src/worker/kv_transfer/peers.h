@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "http/tls.h"
+#include "http/url.h"
+#include "serving/auth/api_keys.h"
+#include "serving/role.h"
+
+namespace tandem::worker {
+
+using serving::Role;
+
+struct PeerOptions {
+  Role role = Role::regular;
+  std::string key;  // The same in the gateway and all its prefill and decode workers.
+  std::optional<http::TlsTrust> trust;  // For prefill workers, if the system's is not enough.
+};
+
+// Tells the gateway and other workers from clients.
+class Peers {
+ public:
+  // Only a worker on loopback may leave the key to serving::local_peer_key().
+  Peers(const PeerOptions& options, bool loopback_only);
+
+  [[nodiscard]] const std::string& key() const { return key_; }
+
+  // Each throws a StatusError if the request is not from a peer.
+  void check(const http::Request& request) const;
+  [[nodiscard]] std::optional<http::Url> prefill_worker_for(const http::Request& request) const;
+
+ private:
+  Role role_;
+  std::string key_;
+  serving::ApiKeys keys_;
+};
+
+}  // namespace tandem::worker

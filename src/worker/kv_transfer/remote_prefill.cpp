@@ -1,0 +1,135 @@
+#include "worker/kv_transfer/remote_prefill.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "serving/auth/peer_key.h"
+
+namespace tandem::worker {
+namespace {
+
+constexpr int kMostPulls = 16;                        // From one peer at once.
+constexpr std::chrono::milliseconds kSweepTime{100};  // For requests whose client has left.
+constexpr std::chrono::seconds kShunTime{10};
+
+// The whole pages before the last token, which is computed here for its logits.
+std::vector<TokenId> tokens_to_bring(const GenerationRequest& request) {
+  if (request.score_prompt || request.prompt.empty()) return {};
+  std::vector<TokenId> tokens = request.prompt;
+  tokens.insert(tokens.end(), request.resumed.begin(), request.resumed.end());
+  tokens.resize((tokens.size() - 1) / kPagePositions * kPagePositions);
+  return tokens;
+}
+
+}  // namespace
+
+class RemotePrefill::Pair final : public Generator {
+ public:
+  Pair(RemotePrefill& owner, http::Url peer, std::string request_id)
+      : owner_(owner), peer_(std::move(peer)), request_id_(std::move(request_id)) {}
+
+  std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
+                                    std::function<void()> wake) override {
+    auto prefill = std::make_shared<PrefillRequest>();
+    prefill->peer = peer_;
+    prefill->request_id = request_id_;
+    auto& prompts = prefill->prompts;
+    for (int index = 0; index < std::ssize(requests); ++index) {
+      std::vector<TokenId> tokens = tokens_to_bring(requests[index]);
+      if (tokens.empty() || (!prompts.empty() && prompts.back().pages.tokens == tokens)) continue;
+      const GenerationRequest& request = requests[index];
+      prompts.push_back(
+          {index, {request.cache_salt, std::move(tokens), request.prompt_keys, request.publisher}});
+    }
+    if (prompts.empty()) return owner_.engine_.start(std::move(requests), std::move(wake));
+    auto generation = owner_.engine_.start_held(
+        std::move(requests), std::move(wake),
+        [&loop = owner_.loop_, &owner = owner_] { loop.post([&owner] { owner.dispatch(); }); },
+        prefill->hold);
+    owner_.loop_.post([&owner = owner_, prefill = std::move(prefill)]() mutable {
+      owner.prefills_.push_back(std::move(prefill));
+      owner.dispatch();
+    });
+    return generation;
+  }
+
+ private:
+  RemotePrefill& owner_;
+  http::Url peer_;
+  std::string request_id_;
+};
+
+RemotePrefill::RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
+                             std::optional<http::TlsTrust> trust)
+    : loop_(loop),
+      engine_(engine),
+      peer_key_(std::move(peer_key)),
+      trust_(std::move(trust)),
+      sweep_(loop, [this] { dispatch(); }) {}
+
+std::shared_ptr<Generator> RemotePrefill::generator(http::Url peer, std::string request_id) {
+  if (peer.tls && !trust_) trust_.emplace(std::nullopt);
+  return std::make_shared<Pair>(*this, std::move(peer), std::move(request_id));
+}
+
+void RemotePrefill::dispatch() {
+  const http::Clock::time_point now = http::Clock::now();
+  std::erase_if(shunned_until_, [&](const auto& entry) { return entry.second <= now; });
+  std::map<std::string, int> pulls;
+  for (const auto& prefill : prefills_) pulls[prefill->peer.text()] += prefill->pull ? 1 : 0;
+  for (const auto& prefill : prefills_) advance(*prefill, pulls[prefill->peer.text()]);
+  prefills_.remove_if(
+      [](const auto& prefill) { return prefill->prompts.empty() || prefill->hold->abandoned(); });
+  if (!prefills_.empty()) sweep_.set(kSweepTime);
+}
+
+// Pages are brought only for a request that has its place, or others would evict them.
+void RemotePrefill::advance(PrefillRequest& prefill, int& pulls_from_peer) {
+  while (!prefill.pull && !prefill.prompts.empty()) {
+    auto& [index, pages] = prefill.prompts.front();
+    prefill.hold->release_before(index);
+    const std::optional<int> present = prefill.hold->present(index);
+    if (!present) return;
+    if (*present >= std::ssize(pages.tokens)) {
+      prefill.prompts.pop_front();
+    } else if (shunned_until_.contains(prefill.peer.text())) {
+      give_up(prefill, "it was silent a moment ago");
+    } else if (pulls_from_peer < kMostPulls) {
+      ++pulls_from_peer;
+      pages.first_page = *present / kPagePositions;
+      pull(prefill);
+    } else {
+      return;
+    }
+  }
+}
+
+void RemotePrefill::pull(PrefillRequest& prefill) {
+  // A connection of its own: one that was kept could have died unnoticed.
+  const PagePull::Source source{std::make_shared<http::Client>(loop_, prefill.peer, trust_),
+                                {{"Content-Type", "application/json"},
+                                 {"X-Request-Id", prefill.request_id},
+                                 {std::string(serving::kPeerKeyHeader), peer_key_}}};
+  prefill.pull = std::make_shared<PagePull>(
+      engine_, source, prefill.prompts.front().pages,
+      [this, &prefill](const PagePull::Result& result) { on_pulled(prefill, result); });
+}
+
+void RemotePrefill::on_pulled(PrefillRequest& prefill, const PagePull::Result& result) {
+  pages_received_ += result.pages;
+  prefill.hold->note_computed_elsewhere(prefill.prompts.front().index, result.computed_tokens);
+  prefill.prompts.pop_front();
+  prefill.pull.reset();
+  if (result.fell_silent) shunned_until_[prefill.peer.text()] = http::Clock::now() + kShunTime;
+  if (!result.fault.empty()) give_up(prefill, result.fault);
+  dispatch();
+}
+
+void RemotePrefill::give_up(PrefillRequest& prefill, std::string_view cause) {
+  ++failures_;
+  log::warn("request id={} is computed here, since prefill worker {} failed: {}",
+            prefill.request_id, prefill.peer.text(), cause);
+  prefill.prompts.clear();
+}
+
+}  // namespace tandem::worker

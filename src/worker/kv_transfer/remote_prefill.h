@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "engine/channel.h"
+#include "worker/kv_transfer/page_pull.h"
+
+namespace tandem::worker {
+
+// Has other workers compute a decode worker's prompts. A request waits in its place in the engine
+// until its pages have come, so after any fault the engine just computes what is missing.
+class RemotePrefill {
+ public:
+  // `loop` and `engine` must outlive this.
+  RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
+                std::optional<http::TlsTrust> trust);
+
+  // The engine, with its prompts computed at `peer`. Any thread may call it while this lasts.
+  [[nodiscard]] std::shared_ptr<Generator> generator(http::Url peer, std::string request_id);
+
+  [[nodiscard]] uint64_t pages_received() const { return pages_received_; }
+  [[nodiscard]] uint64_t failures() const { return failures_; }
+
+ private:
+  class Pair;
+
+  // One call's distinct prompts, which are brought one after another.
+  struct PrefillRequest {
+    struct Prompt {
+      int index;  // Of its first request.
+      page_stream::Request pages;
+    };
+    http::Url peer;
+    std::string request_id;
+    std::deque<Prompt> prompts;
+    std::unique_ptr<Channel::Hold> hold;
+    std::shared_ptr<PagePull> pull;
+  };
+
+  void dispatch();
+  void advance(PrefillRequest& prefill, int& pulls_from_peer);
+  void pull(PrefillRequest& prefill);
+  void on_pulled(PrefillRequest& prefill, const PagePull::Result& result);
+  void give_up(PrefillRequest& prefill, std::string_view cause);
+
+  http::EventLoop& loop_;
+  Engine& engine_;
+  std::string peer_key_;
+  std::optional<http::TlsTrust> trust_;  // The system's is loaded once it is needed.
+  std::map<std::string, http::Clock::time_point> shunned_until_;
+  std::list<std::shared_ptr<PrefillRequest>> prefills_;  // Oldest first.
+  http::Timer sweep_;
+  uint64_t pages_received_ = 0;
+  uint64_t failures_ = 0;
+};
+
+}  // namespace tandem::worker

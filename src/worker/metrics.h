@@ -1,0 +1,43 @@
+#pragma once
+
+#include <prometheus/histogram.h>
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <string>
+
+#include "engine/engine_stats.h"
+#include "serving/metrics_page.h"
+
+namespace tandem::worker {
+
+// The body of /metrics, under vLLM's names wherever it has one. Any thread may call it.
+class Metrics final : public EngineObserver {
+ public:
+  explicit Metrics(std::string model_name);
+
+  void first_token(double seconds_since_arrival) override;
+  void next_token(double seconds_since_last) override;
+  void finished(const GenerationSummary& summary) override;
+
+  // `engine` is empty until the model is loaded.
+  [[nodiscard]] serving::MetricsPage gather(const std::optional<EngineStats>& engine) const;
+  // What the console shows of them, as JSON.
+  [[nodiscard]] std::string summary(const EngineStats& engine) const;
+
+ private:
+  std::string model_name_;
+  std::array<std::atomic<uint64_t>, 4> finished_{};  // By FinishReason.
+  prometheus::Histogram first_token_;
+  prometheus::Histogram next_token_;
+  prometheus::Histogram end_to_end_;
+  prometheus::Histogram queue_;
+  prometheus::Histogram inference_;
+  prometheus::Histogram prefill_;
+  prometheus::Histogram decode_;
+  prometheus::Histogram prompt_tokens_;
+  prometheus::Histogram output_tokens_;
+};
+
+}  // namespace tandem::worker

@@ -1,0 +1,310 @@
+#include "worker/pool/model_pool.h"
+
+#include <algorithm>
+
+#include "base/byte_size.h"
+#include "base/log.h"
+#include "json/writer.h"
+#include "worker/pool/eviction.h"
+
+namespace tandem::worker {
+namespace {
+
+constexpr int kMostOpeners = 4;
+constexpr size_t kMostWaiters = 4096;  // For one model.
+// A load that fails may have cost others their place, so it is not tried for every request.
+constexpr int kSecondsBeforeRetry = 5;
+constexpr http::Clock::duration kRecheckInterval = std::chrono::milliseconds(100);
+
+}  // namespace
+
+ModelPool::Slot::Slot(PoolMember member)
+    : named(std::make_shared<api::ServedModel>(std::move(member.model))),
+      pinned(member.pinned),
+      metrics(name()) {}
+
+std::string_view ModelPool::Slot::status() const {
+  if (loaded) return "loaded";
+  if (opening || loading) return "loading";
+  return failure ? "failed" : "unloaded";
+}
+
+bool ModelPool::Slot::is_wanted() const {
+  return pinned || !std::ranges::all_of(waiters, &std::weak_ptr<Ready>::expired);
+}
+
+ModelPool::ModelPool(http::EventLoop& loop, const WorkerOptions& options,
+                     std::vector<PoolMember> members, const Loaders& loaders,
+                     std::function<void()> ready)
+    : loop_(loop),
+      options_(options),
+      loaders_(loaders),
+      budget_(options.memory_budget.value_or(loaders.usable_memory)),
+      ready_(std::move(ready)),
+      recheck_(loop, [this] { advance(); }),
+      openers_(kMostOpeners, members.size()) {
+  for (PoolMember& member : members) slots_.emplace_back(std::move(member));
+  for (size_t index = 0; index < slots_.size(); ++index) open(index);
+}
+
+std::vector<api::openai::OfferedModel> ModelPool::offered() const {
+  std::vector<api::openai::OfferedModel> models;
+  for (const Slot& slot : slots_) {
+    const auto& unloaded = slot.hosted ? slot.hosted->served() : slot.named;
+    models.push_back({slot.loaded ? slot.loaded->served : unloaded, slot.status()});
+  }
+  return models;
+}
+
+serving::BackendPtr ModelPool::take(size_t index) {
+  Slot& slot = slots_[index];
+  if (!slot.loaded || slot.evicting) return nullptr;
+  ++slot.users;
+  return {&slot.backend, [this, &slot](const serving::Backend* /*backend*/) {
+            loop_.post([this, &slot] {
+              slot.last_use = ++uses_;
+              if (--slot.users == 0) advance();
+            });
+          }};
+}
+
+void ModelPool::await(size_t index, std::weak_ptr<Ready> ready) {
+  Slot& slot = slots_[index];
+  const bool just_failed =
+      http::Clock::now() - slot.failed_at < std::chrono::seconds(kSecondsBeforeRetry);
+  if (slot.failure && just_failed) std::rethrow_exception(slot.failure);
+  if (slot.waiters.size() >= kMostWaiters) {
+    std::erase_if(slot.waiters, [](const auto& waiter) { return waiter.expired(); });
+  }
+  if (slot.waiters.size() >= kMostWaiters) {
+    throw BusyError("Too many requests are waiting for the model to load. Try again shortly.", 1);
+  }
+  slot.waiters.push_back(std::move(ready));
+  if (slot.opening || slot.loading || std::ranges::count(line_, index) > 0) return;
+  if (slot.hosted) {
+    line_.push_back(index);
+    loop_.post([this] { advance(); });
+  } else {
+    open(index);
+  }
+}
+
+void ModelPool::open(size_t index) {
+  Slot& slot = slots_[index];
+  slot.opening = openers_.submit([this, index, &slot] {
+    std::shared_ptr<const HostedModel> hosted;
+    std::string fault;
+    try {
+      hosted = std::make_shared<HostedModel>(options_, *slot.named);
+    } catch (const std::exception& error) {
+      fault = error.what();
+    }
+    loop_.post([this, index, &slot, hosted, fault] {
+      slot.opening = false;
+      slot.hosted = hosted;
+      slot.failure = nullptr;
+      if (!hosted) give_up(index, fault);
+      if (hosted && slot.is_wanted()) line_.push_back(index);
+      advance();
+    });
+  });
+}
+
+// Its tokenizer, settings and size are those of files that have been replaced.
+void ModelPool::reopen(size_t index) {
+  slots_[index].loading = false;
+  slots_[index].hosted.reset();
+  open(index);
+  advance();
+}
+
+void ModelPool::advance() {
+  // At the start, pinned models load in the order of the command line.
+  if (ready_ && std::ranges::any_of(slots_, &Slot::opening)) return;
+  if (ready_) std::ranges::sort(line_);
+  for (Slot& slot : slots_) slot.evicting = false;
+  bool blocked = false;
+  for (auto next = line_.begin(); next != line_.end();) {
+    const Slot& slot = slots_[*next];
+    if (slot.loaded && !slot.evicting) serve_waiters(*next);
+    const bool done =
+        !slot.is_wanted() || (slot.loaded ? !slot.evicting : try_to_load(*next, !blocked));
+    blocked |= !done;
+    next = done ? line_.erase(next) : next + 1;
+  }
+  // Nothing tells of a client that hangs up while it waits.
+  if (blocked) recheck_.set(kRecheckInterval);
+  if (ready_ && !is_working()) std::exchange(ready_, nullptr)();
+}
+
+// False if it has to wait. Only the first in line may have others unloaded.
+bool ModelPool::try_to_load(size_t index, bool is_first) {
+  // Loads run one at a time, since only a loaded model's size is known.
+  if (std::ranges::any_of(slots_, &Slot::loading)) return false;
+  const HostedModel& model = *slots_[index].hosted;
+  const uint64_t available = budget_ - std::min(budget_, bytes_in_use(/*only_pinned=*/true));
+  uint64_t bytes = model.least_bytes();
+  if (bytes > available) {
+    give_up(index,
+            http::StatusError(507, "model_too_large",
+                              fmt::format("'{}' needs {} of memory, and the budget of {} has {} "
+                                          "beside the pinned models. Raise --memory-budget, or "
+                                          "use smaller models.",
+                                          slots_[index].name(), format_bytes(bytes),
+                                          format_bytes(budget_), format_bytes(available))));
+    return true;
+  }
+  if (model.grows()) {
+    const uint64_t share = bytes + (available - bytes) / slots_.size();
+    bytes = std::min(available, std::max(share, model.usual_bytes()));
+  }
+
+  std::vector<ResidentModel> residents;
+  for (size_t other = 0; other < slots_.size(); ++other) {
+    const Slot& slot = slots_[other];
+    if (slot.loaded && !slot.pinned)
+      residents.push_back({other, slot.loaded->memory_bytes, slot.last_use, slot.users > 0});
+  }
+  const uint64_t total = bytes + bytes_in_use(/*only_pinned=*/false);
+  const auto evictions = choose_evictions(std::move(residents), total - std::min(total, budget_));
+  if (!is_first && !evictions.empty()) return false;
+  if (std::ranges::any_of(evictions, [&](size_t other) { return slots_[other].users > 0; })) {
+    for (const size_t other : evictions) slots_[other].evicting = true;
+    return false;
+  }
+  load(index, model.grows() ? bytes : available, evictions);
+  return true;
+}
+
+void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> evictions) {
+  Slot& slot = slots_[index];
+  std::vector<std::shared_ptr<LoadedModel>> old;
+  for (const size_t other : evictions) {
+    log::info("unloading {} to make room for {}", slots_[other].name(), slot.name());
+    ++slots_[other].unloads;
+    slots_[other].backend = {};
+    old.push_back(std::move(slots_[other].loaded));
+  }
+  slot.loading = loader_.submit([this, index, &slot, budget, old = std::move(old)]() mutable {
+    old.clear();  // Here, since an engine's end waits for the disk.
+    if (const auto file = slot.hosted->stamp().changed_file()) {
+      log::info("{} has changed, so {} is opened anew", file->string(), slot.name());
+      loop_.post([this, index] { reopen(index); });
+      return;
+    }
+    std::shared_ptr<LoadedModel> loaded;
+    std::string fault;
+    try {
+      loaded = slot.hosted->load(loaders_, budget, slot.metrics);
+    } catch (const std::exception& error) {
+      fault = error.what();
+    }
+    loop_.post([this, index, &slot, loaded = std::move(loaded), fault]() mutable {
+      slot.loading = false;
+      slot.loaded = std::move(loaded);
+      if (slot.loaded) {
+        ++slot.loads;
+        slot.failure = nullptr;
+        slot.last_use = ++uses_;
+        slot.backend = slot.loaded->backend(slot.metrics);
+        serve_waiters(index);
+      } else {
+        slot.hosted.reset();  // Its files may have changed.
+        give_up(index, fault);
+      }
+      advance();
+    });
+  });
+}
+
+void ModelPool::serve_waiters(size_t index) {
+  for (const std::weak_ptr<Ready>& waiter : std::exchange(slots_[index].waiters, {})) {
+    if (const auto ready = waiter.lock()) (*ready)(take(index), nullptr);
+  }
+}
+
+// Not 500 or 503, which a gateway would count against the worker and so against its other models.
+void ModelPool::give_up(size_t index, std::string_view cause) {
+  give_up(index, http::StatusError(
+                     424, "model_load_failed",
+                     fmt::format("'{}' could not be loaded: {}", slots_[index].name(), cause)));
+}
+
+void ModelPool::give_up(size_t index, const http::StatusError& refusal) {
+  log::warn("{}", refusal.what());
+  Slot& slot = slots_[index];
+  slot.failure = std::make_exception_ptr(refusal);
+  slot.failed_at = http::Clock::now();
+  for (const std::weak_ptr<Ready>& waiter : std::exchange(slot.waiters, {})) {
+    if (const auto ready = waiter.lock()) (*ready)(nullptr, slot.failure);
+  }
+}
+
+uint64_t ModelPool::bytes_in_use(bool only_pinned) const {
+  uint64_t bytes = 0;
+  for (const Slot& slot : slots_) {
+    if (slot.loaded && (slot.pinned || !only_pinned)) bytes += slot.loaded->memory_bytes;
+  }
+  return bytes;
+}
+
+bool ModelPool::is_working() const {
+  return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.opening || slot.loading; });
+}
+
+void ModelPool::unload_idle() {
+  for (Slot& slot : slots_) {
+    if (slot.users == 0) slot.loaded.reset();
+  }
+}
+
+bool ModelPool::stuck() const {
+  if (options_.pack->is_lost()) return true;
+  return std::ranges::any_of(slots_,
+                             [](const Slot& slot) { return slot.loaded && slot.backend.stuck(); });
+}
+
+std::vector<uint64_t> ModelPool::held_keys(uint64_t publisher) const {
+  std::vector<uint64_t> keys;
+  for (const Slot& slot : slots_) {
+    if (slot.loaded) std::ranges::copy(slot.backend.held_keys(publisher), std::back_inserter(keys));
+  }
+  return keys;
+}
+
+// In the form of a gateway's, which the console shows as a row for each.
+std::string ModelPool::stats() const {
+  JsonWriter json;
+  json.begin_object().key("workers").begin_list();
+  for (const Slot& slot : slots_) {
+    json.begin_object().key("name").string(slot.name()).key("model").string(slot.name());
+    json.key("role").string("regular").key("status").string(slot.loaded ? "ready" : slot.status());
+    if (slot.loaded) json.key("stats").raw(slot.backend.stats());
+    json.end_object();
+  }
+  return json.end_list().end_object().take();
+}
+
+serving::MetricsPage ModelPool::gather_metrics() const {
+  serving::MetricsPage all({});
+  all.gauge("tandem:memory_budget_bytes", "What the models may take together.",
+            static_cast<double>(budget_));
+  for (const Slot& slot : slots_) {
+    serving::MetricsPage page = worker::gather_metrics(slot.metrics, slot.loaded.get());
+    page.gauge("tandem:model_memory_bytes",
+               "What a model takes of the budget; 0 if it is unloaded.",
+               slot.loaded ? static_cast<double>(slot.loaded->memory_bytes) : 0);
+    page.gauge("tandem:model_waiting_requests", "Requests that wait for a model to load.",
+               static_cast<double>(
+                   std::ranges::count(slot.waiters, false, &std::weak_ptr<Ready>::expired)));
+    page.counter("tandem:model_loads_total", "Times that a model was loaded.", slot.loads);
+    page.counter("tandem:model_unloads_total", "Times that it made room for another.",
+                 slot.unloads);
+    all.append(page);
+  }
+  all.counter("tandem:step_pauses_total", "Times that a long step let another model's in.",
+              loaders_.threads->times_yielded());
+  return all;
+}
+
+}  // namespace tandem::worker

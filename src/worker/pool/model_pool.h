@@ -1,0 +1,83 @@
+#pragma once
+
+#include <deque>
+
+#include "serving/work_queue.h"
+#include "worker/hosted_model.h"
+
+namespace tandem::worker {
+
+// Several models in one memory budget. Each is loaded when it is first asked for, in the order of
+// asking, and unloaded when another needs its memory. It belongs to the loop's thread.
+class ModelPool final : public serving::Backends {
+ public:
+  // Opens the members, and loads the pinned ones. The loop calls `ready` when each has been tried.
+  // `options`, `loaders` and the loop must outlive the pool, and the pool every BackendPtr.
+  ModelPool(http::EventLoop& loop, const WorkerOptions& options, std::vector<PoolMember> members,
+            const Loaders& loaders, std::function<void()> ready);
+
+  [[nodiscard]] std::vector<api::openai::OfferedModel> offered() const override;
+  serving::BackendPtr take(size_t index) override;
+  void await(size_t index, std::weak_ptr<Ready> ready) override;
+  [[nodiscard]] bool stuck() const override;
+  [[nodiscard]] std::vector<uint64_t> held_keys(uint64_t publisher) const override;
+  [[nodiscard]] std::string stats() const override;
+
+  [[nodiscard]] serving::MetricsPage gather_metrics() const;
+
+  // Whether a download or a load is under way, which its destruction would wait for.
+  [[nodiscard]] bool is_working() const;
+  // Unloads the models that nobody holds, which writes their pages to the disk.
+  void unload_idle();
+
+ private:
+  struct Slot {
+    explicit Slot(PoolMember member);
+
+    [[nodiscard]] const std::string& name() const { return named->names.front(); }
+    [[nodiscard]] std::string_view status() const;
+    [[nodiscard]] bool is_wanted() const;
+
+    std::shared_ptr<const api::ServedModel> named;
+    bool pinned;
+    Metrics metrics;
+    std::shared_ptr<const HostedModel> hosted;
+    std::shared_ptr<LoadedModel> loaded;
+    serving::Backend backend;  // While it is loaded.
+    std::vector<std::weak_ptr<Ready>> waiters;
+
+    bool opening = false;
+    bool loading = false;
+    bool evicting = false;  // It takes no new request, so that it becomes idle.
+    int users = 0;
+    uint64_t last_use = 0;
+    std::exception_ptr failure;
+    http::Clock::time_point failed_at;
+    uint64_t loads = 0;
+    uint64_t unloads = 0;
+  };
+
+  void open(size_t index);
+  void reopen(size_t index);
+  void advance();
+  bool try_to_load(size_t index, bool is_first);
+  void load(size_t index, uint64_t budget, std::span<const size_t> evictions);
+  void serve_waiters(size_t index);
+  void give_up(size_t index, const http::StatusError& refusal);
+  void give_up(size_t index, std::string_view cause);
+  [[nodiscard]] uint64_t bytes_in_use(bool only_pinned) const;
+
+  http::EventLoop& loop_;
+  const WorkerOptions& options_;
+  const Loaders& loaders_;
+  uint64_t budget_;
+  std::function<void()> ready_;
+  std::deque<Slot> slots_;
+  std::deque<size_t> line_;  // Those that are open, and wait to be loaded.
+  uint64_t uses_ = 0;
+  http::Timer recheck_;
+  serving::WorkQueue openers_;
+  serving::WorkQueue loader_{1, 1};
+};
+
+}  // namespace tandem::worker

@@ -1,0 +1,203 @@
+#include "worker/worker.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "base/log.h"
+#include "rpc/tokenizer_archive.h"
+#include "serving/model_routes.h"
+#include "serving/signals.h"
+#include "worker/grpc/rpc_service.h"
+#include "worker/kv_transfer/page_sender.h"
+#include "worker/kv_transfer/remote_prefill.h"
+#include "worker/pool/model_pool.h"
+#include "worker/record_file.h"
+
+namespace tandem::worker {
+namespace {
+
+class Worker {
+ public:
+  Worker(const WorkerOptions& options, const Loaders& loaders)
+      : options_(options),
+        signals_(loop_, [this] { shut_down(); }),
+        metrics_(options.model.names.front()),
+        frontend_(loop_, options.frontend),
+        routes_(frontend_, options.profiler),
+        server_(loop_, options.http, frontend_),
+        peers_(options.peers, server_.loopback_only()) {
+    frontend_.listens_on(server_);
+    if (options.record) record_.emplace(*options.record);
+    if (options.peers.role == Role::prefill) add_pages_route();
+    frontend_.routes().add(serving::metrics_route([this] { return gather_metrics(); }));
+    if (options.grpc) {
+      rpc_.emplace(frontend_, routes_, *options.grpc, options.http);
+      log::info("gRPC is at {}", rpc_->url());
+    }
+    log::info(
+        "listening on {}; loading {}; {}", server_.url(),
+        options.pool.empty() ? options.model.source : fmt::format("{} models", options.pool.size()),
+        routes_.history().description);
+    if (!server_.loopback_only() && options.frontend.keys.empty()) {
+      log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
+                server_.url());
+    }
+    if (options.pool.empty()) {
+      loader_ = std::jthread([this, &loaders] { load(loaders); });
+    } else {
+      start_pool(loaders);
+    }
+  }
+
+  void run() {
+    loop_.run();
+    if (load_error_) std::rethrow_exception(load_error_);
+    if (pool_ ? pool_->stuck() : model_ && model_->engine && model_->engine->stuck()) {
+      log::warn("the engine is stuck, so pages that are not on disk yet are lost.");
+      std::_Exit(EXIT_FAILURE);
+    }
+    if (pool_ && pool_->is_working()) {
+      pool_->unload_idle();
+      stop_while_loading();
+    }
+  }
+
+ private:
+  void add_pages_route() {
+    frontend_.routes().add({"POST", page_stream::kPath, serving::Route::Access::own,
+                            [this](const http::Request& request) {
+                              peers_.check(request);
+                              routes_.check_available();
+                            },
+                            [this](serving::Handler& handler, const serving::BodyPtr& body) {
+                              PageSender::start(*senders_, handler, body->text());
+                            }});
+  }
+
+  [[noreturn]] static void stop_while_loading() {
+    log::info("stopped while loading");
+    std::_Exit(EXIT_SUCCESS);
+  }
+
+  api::ServedModel with_record(api::ServedModel model) {
+    if (record_) model.record = [this](std::string_view line) { record_->append(line); };
+    return model;
+  }
+
+  void start_pool(const Loaders& loaders) {
+    std::vector<PoolMember> members = options_.pool;
+    std::string names;
+    for (PoolMember& member : members) {
+      member.model = with_record(std::move(member.model));
+      names += (names.empty() ? "" : ", ") + member.model.names.front();
+    }
+    pool_.emplace(loop_, options_, std::move(members), loaders, [this, names] {
+      const auto has_failed = [](const auto& model) { return model.status == "failed"; };
+      if (std::ranges::all_of(pool_->offered(), has_failed)) {
+        load_error_ = std::make_exception_ptr(
+            Error("none of the models can be served. The lines above say why."));
+        loop_.stop();
+        return;
+      }
+      routes_.open(*pool_);
+      announce(names);
+    });
+  }
+
+  // The loop's thread touches what this writes only after the call that it posts.
+  void load(const Loaders& loaders) {
+    try {
+      const HostedModel hosted(options_, with_record(options_.model));
+      if (options_.grpc) {
+        hosted.stamp().guard([&] { tokenizer_archive_ = rpc::pack_tokenizer(hosted.path()); });
+      }
+      model_ =
+          hosted.load(loaders, options_.memory_budget.value_or(loaders.usable_memory), metrics_);
+      loop_.post([this] { open(); });
+    } catch (const std::exception&) {
+      load_error_ = std::current_exception();
+      loop_.post([this] { loop_.stop(); });
+    }
+  }
+
+  void open() {
+    loader_.join();
+    serving::Backend backend = model_->backend(metrics_);
+    Engine* engine = model_->engine.get();
+    if (engine != nullptr) {
+      senders_ = std::make_unique<PageSender::Host>(loop_, *engine);
+      remote_prefill_ =
+          std::make_unique<RemotePrefill>(loop_, *engine, peers_.key(), options_.peers.trust);
+      backend.generator_for = [this, local = backend.generator_for](serving::Caller& caller) {
+        std::optional<http::Url> peer = peers_.prefill_worker_for(caller.request());
+        return peer ? remote_prefill_->generator(std::move(*peer), caller.record().id)
+                    : local(caller);
+      };
+    }
+    routes_.open(std::move(backend));
+    if (rpc_ && engine != nullptr)
+      rpc_->open(*engine, std::move(tokenizer_archive_), server_.port());
+    announce(options_.model.names.front());
+  }
+
+  void announce(const std::string& names) {
+    ready_ = true;
+    log::info("ready: serving {} at {}", names, server_.url());
+    if (const auto& descriptor = options_.ready_descriptor) {
+      const std::string urls = server_.url() + (rpc_ ? " " + rpc_->url() : "");
+      ::dprintf(*descriptor, "%s\n", urls.c_str());
+    }
+  }
+
+  void shut_down() {
+    if (!ready_) stop_while_loading();
+    frontend_.drain(options_.shutdown_timeout, [this] { loop_.stop(); });
+  }
+
+  [[nodiscard]] serving::MetricsPage gather_metrics() const {
+    serving::MetricsPage page =
+        pool_ ? pool_->gather_metrics()
+              : worker::gather_metrics(metrics_, ready_ ? model_.get() : nullptr);
+    if (ready_ && options_.peers.role != Role::regular) {
+      page.counter("tandem:pages_sent_total", "Pages sent to decode workers.",
+                   senders_->pages_sent);
+      page.counter("tandem:pages_received_total", "Pages taken from prefill workers.",
+                   remote_prefill_->pages_received());
+      page.counter("tandem:remote_prefill_failures_total",
+                   "Requests whose prompt had to be computed here.", remote_prefill_->failures());
+    }
+    page.add_http(server_, frontend_);
+    return page;
+  }
+
+  // Each outlives those after it, which call it.
+  const WorkerOptions& options_;
+  http::EventLoop loop_;
+  serving::StopSignals signals_;
+  Metrics metrics_;
+  std::optional<RecordFile> record_;
+  std::unique_ptr<LoadedModel> model_;
+  std::optional<ModelPool> pool_;  // In its place.
+  std::unique_ptr<PageSender::Host> senders_;
+  std::unique_ptr<RemotePrefill> remote_prefill_;
+  std::string tokenizer_archive_;
+  std::exception_ptr load_error_;
+  bool ready_ = false;
+  serving::Frontend frontend_;
+  serving::ModelRoutes routes_;
+  http::Server server_;
+  Peers peers_;
+  std::optional<RpcService> rpc_;
+  std::jthread loader_;
+};
+
+}  // namespace
+
+void run_worker(const WorkerOptions& options, const Loaders& loaders) {
+  Worker(options, loaders).run();
+  log::info("stopped");
+}
+
+}  // namespace tandem::worker

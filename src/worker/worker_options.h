@@ -1,0 +1,62 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "api/served_model.h"
+#include "diffusion/image_worker.h"
+#include "engine/engine.h"
+#include "http/server.h"
+#include "retrieval/encoder.h"
+#include "serving/frontend.h"
+#include "worker/grpc/rpc_port.h"
+#include "worker/kv_transfer/peers.h"
+
+namespace tandem::worker {
+
+struct PoolMember {
+  api::ServedModel model;
+  bool pinned = false;
+};
+
+struct WorkerOptions {
+  http::ServerOptions http;
+  std::optional<RpcOptions> grpc;
+  serving::FrontendOptions frontend;
+  http::Clock::duration shutdown_timeout = std::chrono::seconds(25);
+
+  api::ServedModel model;        // With its names, its source and the operator's defaults.
+  std::vector<PoolMember> pool;  // All of them, if there are several.
+  std::optional<uint64_t> memory_budget;
+  std::optional<std::filesystem::path> chat_template;
+  std::optional<std::filesystem::path> record;
+  EngineOptions engine;
+  diffusion::ImageOptions images;
+  int image_queue = diffusion::ImageWorker::kUsualQueue;
+  // One of the flags that were given and that only such a model takes, if any.
+  std::string text_flag;  // An encoder may take it too.
+  std::string generator_flag;
+  std::string image_flag;
+  PeerOptions peers;
+  PackPtr pack = portable_pack();  // The one that the loaders use.
+  Profiler* profiler = nullptr;
+  std::optional<int> ready_descriptor;  // Gets a line of its URLs when it serves, and stays open.
+};
+
+struct Loaders {
+  std::function<std::unique_ptr<Engine>(const Checkpoint&, const std::string& name,
+                                        const EngineOptions&, uint64_t budget)>
+      text;
+  std::function<std::unique_ptr<retrieval::Encoder>(const Checkpoint&, const std::string& name,
+                                                    const retrieval::EncoderOptions&)>
+      encoder;
+  std::function<std::unique_ptr<diffusion::Pipeline>(std::shared_ptr<const diffusion::ImageModel>,
+                                                     const std::string& name)>
+      images;
+  uint64_t usable_memory;
+  const ThreadPool* threads;
+};
+
+}  // namespace tandem::worker

@@ -1,1 +1,0 @@
-tandem_test(frontend tandem_frontend)

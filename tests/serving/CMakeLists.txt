@@ -1,0 +1,1 @@
+tandem_test(serving tandem_serving)
