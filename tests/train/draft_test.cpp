@@ -39,7 +39,7 @@ class Draft : public ::testing::TestWithParam<Variant> {
  protected:
   [[nodiscard]] bool is_eagle() const { return draft->config().type == DraftType::eagle3; }
 
-  [[nodiscard]] TrainingBatchPlan plan(const PackedBatch& batch) const {
+  [[nodiscard]] TrainingBatchPlan plan_of(const PackedBatch& batch) const {
     return is_eagle() ? plan_eagle3(*draft, batch)
                       : plan_dflash(*draft, batch, 1000, Random(Purpose::anchors, {}));
   }
@@ -70,7 +70,7 @@ TEST_P(Draft, EachGradientIsTheSlopeOfTheLoss) {
     batch.document_ids[row] = row / 70;
     batch.loss_mask[row] = row % 70 >= 10 ? 1 : 0;
   }
-  const TrainingBatchPlan plan = plan(batch);
+  const TrainingBatchPlan plan = plan_of(batch);
   loss_of(plan, true);
   for (const Parameter& parameter : draft->parameters()) {
     const double norm = std::sqrt(compute.sum_of_squares(parameter.gradient));
@@ -111,7 +111,7 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
     batch.position_ids[row] = row + shift;
     if (row < kNewest) std::ranges::copy(served.taps[row], batch.hidden_states[row].begin());
   }
-  const TrainingBatchPlan plan = plan(batch);
+  const TrainingBatchPlan plan = plan_of(batch);
   Tape tape(*draft, compute, false);
   const std::vector<Variable> hidden = run_passes(plan, *draft, compute, tape);
   ASSERT_GE(served.logits.size(), 3);
