@@ -305,6 +305,12 @@ enum tandem_mask {
   TANDEM_MASK_NONE = 4 /* For keys from images or rows, which take this or TANDEM_MASK_CAUSAL. */
 };
 
+/* The start of a struct that one kind of op defines for its own settings and further operands. No
+ * op above has one, so a pack that is given one answers TANDEM_UNSUPPORTED. */
+typedef struct tandem_params {
+  uint32_t size; /* The whole struct's. */
+} tandem_params;
+
 /* It and all that it points to outlive the kernel prepared from it. Absent operands are NULL. */
 typedef struct tandem_op {
   uint32_t size;
@@ -324,6 +330,7 @@ typedef struct tandem_op {
   float scale;
   const tandem_delta_layer* delta;
   int64_t first_column;
+  const tandem_params* params;
 } tandem_op;
 
 enum tandem_kernel_flag {

@@ -68,7 +68,8 @@ bool is_understood(const tandem_weight& weight) {
 }
 
 bool is_understood(const tandem_op& op) {
-  if (!has_only_known_fields(op) || op.kind < TANDEM_OP_EMBED || op.kind > TANDEM_OP_DELTA_RULE) {
+  if (!has_only_known_fields(op) || op.params != nullptr || op.kind < TANDEM_OP_EMBED ||
+      op.kind > TANDEM_OP_DELTA_RULE) {
     return false;
   }
   const bool over_images = op.kind == TANDEM_OP_ATTENTION && op.keys == TANDEM_KEYS_FROM_IMAGES;

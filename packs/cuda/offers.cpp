@@ -75,7 +75,7 @@ bool is_offered(const tandem_weight& weight) {
 }
 
 bool is_offered(const tandem_op& op) {
-  if (!ends_in_zeros(op)) return false;
+  if (!ends_in_zeros(op) || op.params != nullptr) return false;
   const std::optional<Operands> most = operands_of(op.kind);
   if (!most) return false;
   const bool linear = op.kind == TANDEM_OP_LINEAR;

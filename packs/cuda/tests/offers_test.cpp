@@ -43,6 +43,8 @@ TEST(CudaOffers, LeaveOutOtherOpsAndWhateverALaterVersionAdds) {
   };
   EXPECT_EQ(status([](LaterOp&) {}), TANDEM_OK);
   EXPECT_EQ(status([](LaterOp& later) { later.new_field = 1; }), TANDEM_UNSUPPORTED);
+  const tandem_params params{sizeof params};
+  EXPECT_EQ(status([&](LaterOp& later) { later.op.params = &params; }), TANDEM_UNSUPPORTED);
   EXPECT_EQ(status([](LaterOp& later) { later.op.kind = TANDEM_OP_EXPERTS; }), TANDEM_UNSUPPORTED);
   EXPECT_EQ(status([](LaterOp& later) { later.op.flags = 1 << 20; }), TANDEM_UNSUPPORTED);
   EXPECT_EQ(status([&](LaterOp& later) { later.op.inputs[2] = &rows; }), TANDEM_UNSUPPORTED);
