@@ -411,6 +411,23 @@ class Matching : public ::testing::Test {
     return ids;
   }
 
+  // Takes a random allowed token until the matcher finishes.
+  std::string random_text(const OutputSpec& spec, std::mt19937& random) {
+    Matcher walk = matcher(spec);
+    std::string text;
+    while (!walk.finished()) {
+      const std::vector<TokenId> ids = masked(walk);
+      if (ids.empty()) {
+        ADD_FAILURE() << "no token can follow " << text;
+        break;
+      }
+      const TokenId id = ids[random() % ids.size()];
+      text += tokenizer->token_bytes(id);
+      walk.accept(id);
+    }
+    return text;
+  }
+
   std::shared_ptr<const Tokenizer> tokenizer = wordy_tokenizer();
   ConstraintCache cache;
   OutputSpec named = spec_of_schema(
@@ -420,15 +437,7 @@ class Matching : public ::testing::Test {
 TEST_F(Matching, AnyWayThroughTheMasksEndsInAValidText) {
   std::mt19937 random(1);
   for (int round = 0; round < 20; ++round) {
-    Matcher walk = matcher(named);
-    std::string text;
-    while (!walk.finished()) {
-      const std::vector<TokenId> ids = masked(walk);
-      ASSERT_FALSE(ids.empty()) << text;
-      const TokenId id = ids[random() % ids.size()];
-      text += tokenizer->token_bytes(id);
-      walk.accept(id);
-    }
+    const std::string text = random_text(named, random);
     EXPECT_LE(jinja::parse_variables(text, "It").dict().find("name")->length(), 3) << text;
   }
 }
@@ -438,15 +447,7 @@ TEST_F(Matching, NoWayThroughTheMasksRepeatsAnItemOrRunsOutOfThem) {
       R"({"items": {"enum": ["name", "nam", 1, 11]}, "uniqueItems": true, "minItems": 4})");
   std::mt19937 random(1);
   for (int round = 0; round < 10; ++round) {
-    Matcher walk = matcher(set);
-    std::string text;
-    while (!walk.finished()) {
-      const std::vector<TokenId> ids = masked(walk);
-      ASSERT_FALSE(ids.empty()) << text;
-      const TokenId id = ids[random() % ids.size()];
-      text += tokenizer->token_bytes(id);
-      walk.accept(id);
-    }
+    const std::string text = random_text(set, random);
     const jinja::Value list = jinja::JsonReader("It").read(text).value();
     std::vector<std::string> items;
     for (const jinja::Value& item : list.items()) items.push_back(canonical_json(item));
