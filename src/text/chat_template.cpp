@@ -16,7 +16,7 @@ using jinja::Value;
 
 constexpr jinja::Limits kProbeLimits{.steps = 100'000};
 
-// The request's variables over the defaults that transformers gives a template.
+// Returns the request's variables, merged over the defaults that transformers gives a template.
 Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const Value& no_content,
                          const Value& no_tools) {
   Dict variables;
@@ -33,7 +33,7 @@ Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const 
   return Value(std::move(variables));
 }
 
-// Empty if the template fails.
+// Returns an empty string if the template fails.
 std::string try_render(const jinja::Template& program, const Tokenizer& tokenizer,
                        std::string_view request, const Value& no_content, const Value& no_tools) {
   try {
@@ -45,10 +45,11 @@ std::string try_render(const jinja::Template& program, const Tokenizer& tokenize
   }
 }
 
-// Many templates look through the whole conversation for each message.
+// Many templates scan the whole conversation for each message, so the step limit grows
+// quadratically.
 jinja::Limits limits_for(const Value& variables) {
   constexpr size_t kStepsPerPair = 16;
-  constexpr size_t kMostMessages = 4096;  // That add to the limit.
+  constexpr size_t kMostMessages = 4096;  // Further messages do not raise the limit.
   const Value* messages =
       variables.is(Value::Type::dict) ? variables.dict().find("messages") : nullptr;
   jinja::Limits limits;
@@ -118,7 +119,7 @@ ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string
     return try_render(program, *tokenizer_, kCall, no_content, Value::none()).find("probed_tool") !=
            std::string::npos;
   };
-  // Given null, most templates fail or print "None". Given "", a few leave the calls out.
+  // Given null content, most templates fail or print "None". Given "", a few leave the calls out.
   return {program, !shows_call(Value::text("")) && shows_call(Value::none()), wants_list};
 }
 
@@ -167,7 +168,7 @@ MarkedText ChatTemplate::render(const Value& variables, const jinja::Limits& lim
   const Variant& variant = has_tools && tool_use_ ? *tool_use_ : default_;
   const Value no_content = variant.wants_null_content ? Value::none() : Value::text("");
   const Value no_tools = variant.wants_tool_list ? Value(std::vector<Value>()) : Value::none();
-  return unveiled(variant.program.render(
+  return with_markers_restored(variant.program.render(
       complete_variables(variables.dict(), *tokenizer_, no_content, no_tools), limits));
 }
 

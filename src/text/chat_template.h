@@ -29,28 +29,28 @@ struct ChatMessage {
 // is a RequestError that carries the template's message.
 class ChatTemplate {
  public:
-  // The template that came with the tokenizer. Empty if the model has none. `model` stands in
-  // error messages.
+  // Returns the template that came with the tokenizer, or nothing if the model has none. `model`
+  // names it in error messages.
   static std::optional<ChatTemplate> of_model(const std::shared_ptr<const Tokenizer>& tokenizer,
                                               std::string_view model);
 
-  // For --chat-template FILE.
+  // Loads the file that --chat-template names.
   static ChatTemplate from_file(const std::filesystem::path& file,
                                 std::shared_ptr<const Tokenizer> tokenizer);
   static std::string read_source(const std::filesystem::path& file);
 
-  // `name` stands in error messages.
+  // `name` names the template in error messages.
   ChatTemplate(std::string_view source, std::string name,
                std::shared_ptr<const Tokenizer> tokenizer);
 
-  // The prompt for the assistant's next turn.
+  // Returns the prompt for the assistant's next turn.
   [[nodiscard]] std::vector<TokenId> encode(std::span<const ChatMessage> messages) const;
 
   // `variables` is an object with "messages" and whatever else the template reads, such as "tools"
   // or "enable_thinking". "add_generation_prompt" defaults to true.
   [[nodiscard]] std::vector<TokenId> encode(const nlohmann::ordered_json& variables) const;
 
-  // The two halves of encode(), for a caller that checks the text's size between them.
+  // These are the two halves of encode(), for a caller that checks the text's size between them.
   [[nodiscard]] MarkedText render(const jinja::Value& variables) const;
   [[nodiscard]] std::vector<TokenId> encode_rendered(const MarkedText& prompt) const;
 
@@ -64,8 +64,8 @@ class ChatTemplate {
   struct Variant {
     jinja::Template program;
 
-    bool wants_null_content;  // Beside tool calls, where most templates want "".
-    bool wants_tool_list;     // An empty one, where transformers gives null.
+    bool wants_null_content;  // A message with only tool calls needs null. Most want "".
+    bool wants_tool_list;     // No tools must be [], where transformers passes null.
   };
 
   Variant compile(std::string_view source, std::string name);

@@ -39,7 +39,7 @@ std::vector<std::string> merges_in_json(const JsonValue& list) {
   return merges;
 }
 
-// In Stable Diffusion 2's folders the two files disagree, and the first is right.
+// In Stable Diffusion 2's folders the two files disagree on the padding, and the first is right.
 std::string padding_text(const fs::path& folder) {
   for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
     if (!is_listed(folder / name)) continue;
@@ -56,7 +56,7 @@ std::string composed_lower_case(std::string_view text) {
   std::string lower;
   for (size_t at = 0; at < composed.size(); at = utf8::next(composed.view(), at)) {
     const char32_t character = utf8::decode(composed.view(), at);
-    // The one letter whose lower case is two characters.
+    // U+0130 is the only letter whose lower case is two characters.
     lower += character == U'\u0130'
                  ? "i\u0307"
                  : utf8::encode(utf8proc_tolower(static_cast<utf8proc_int32_t>(character)));

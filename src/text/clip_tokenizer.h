@@ -13,14 +13,14 @@ namespace tandem {
 // The tokenizer of an image model's prompts. Immutable, so threads may share one.
 class ClipTokenizer {
  public:
-  // From vocab.json and merges.txt, or else from tokenizer.json.
+  // Reads vocab.json and merges.txt, or else tokenizer.json.
   explicit ClipTokenizer(const std::filesystem::path& folder);
 
-  // The text's own tokens, none of which is the start or the end, whatever it spells. Text that is
-  // not UTF-8 is a RequestError.
+  // Returns the text's own tokens. They never include the start or end token, whatever the text
+  // spells. Text that is not UTF-8 is a RequestError.
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
 
-  // The start, as many of `ids` as fit, the end, and padding up to `length`.
+  // Returns the start token, as many of `ids` as fit, the end token, and padding up to `length`.
   [[nodiscard]] std::vector<TokenId> frame(std::vector<TokenId> ids, int length) const;
 
   [[nodiscard]] size_t size() const { return vocabulary_.size(); }

@@ -22,14 +22,14 @@ constexpr auto kOwnMarkers = std::to_array<std::string_view>(
      kToolCallEnd, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", kPythonTag, kToolCalls,
      kCallId, kArgs, gemma::kCall, gemma::kCallEnd, gemma::kQuote});
 
-// Templates take what stands before or between these for reasoning, and drop it.
+// Templates treat the text before or between these markers as reasoning, and drop it.
 constexpr auto kReasoningMarkers = std::to_array<std::pair<std::string_view, std::string_view>>(
     {{"<think>", "</think>"}, {"<|channel>", "<channel|>"}});
-// A noncharacter. Within a marker, it keeps a template from finding that.
-constexpr std::string_view kVeil = "\uFDD0";
+// This noncharacter is inserted into a marker, so that a template does not find that marker.
+constexpr std::string_view kMarkerBreak = "\uFDD0";
 
-// Where the reasoning ends that a client has left at the start of a text. If the prompt opened it,
-// it is told by an end marker that starts a line.
+// Returns the length of any reasoning that a client left at the start of a text. If the prompt held
+// its start marker, it is recognised by an end marker that starts a line.
 size_t leading_reasoning_size(std::string_view text) {
   const size_t first = std::min(text.find_first_not_of(" \t\r\n"), text.size());
   for (const auto& [start, end] : kReasoningMarkers) {
@@ -42,7 +42,7 @@ size_t leading_reasoning_size(std::string_view text) {
   return 0;
 }
 
-MarkedText veiled(const MarkedText& text, size_t from) {
+MarkedText with_markers_hidden(const MarkedText& text, size_t from) {
   const std::string_view bytes = text.view();
   MarkedText result;
   size_t copied = 0;
@@ -55,13 +55,13 @@ MarkedText veiled(const MarkedText& text, size_t from) {
     if (std::ranges::none_of(kReasoningMarkers, is_here) && !rest.starts_with(harmony::kChannel))
       continue;
     result.append(text, std::exchange(copied, at + 1), at + 1);
-    result.append(kVeil, Origin::trusted);
+    result.append(kMarkerBreak, Origin::trusted);
   }
   result.append(text, copied, text.size());
   return result;
 }
 
-// Null for a field that is absent or null, and for anything but an object.
+// Returns null for a field that is absent or null, and if `object` is not an object.
 const Value* field(const Value& object, std::string_view name) {
   const Value* value = object.is(Type::dict) ? object.dict().find(name) : nullptr;
   return value == nullptr || value->is(Type::none) ? nullptr : value;
@@ -106,8 +106,8 @@ Value prepare_message(const Value& message, size_t index, const Value& no_conten
   };
   const auto as_written = [&](const Value& text, bool is_content = false) {
     if (role->view() != "assistant" || !text.is(Type::string)) return text;
-    return Value(veiled(with_own_markers(text.string()),
-                        is_content ? leading_reasoning_size(text.view()) : 0));
+    return Value(with_markers_hidden(with_own_markers(text.string()),
+                                     is_content ? leading_reasoning_size(text.view()) : 0));
   };
   if (std::count(kStandardRoles.begin(), kStandardRoles.end(), role->view()) != 0) {
     set("role", Value::text(role->view()));
@@ -147,13 +147,13 @@ MarkedText with_own_markers(const MarkedText& text) {
   return marked;
 }
 
-MarkedText unveiled(const MarkedText& text) {
+MarkedText with_markers_restored(const MarkedText& text) {
   MarkedText result;
   size_t copied = 0;
-  for (size_t at = 0; (at = text.view().find(kVeil, at)) != std::string_view::npos;
-       at += kVeil.size()) {
-    if (text.origin(at, at + kVeil.size()) == Origin::request) continue;
-    result.append(text, std::exchange(copied, at + kVeil.size()), at);
+  for (size_t at = 0; (at = text.view().find(kMarkerBreak, at)) != std::string_view::npos;
+       at += kMarkerBreak.size()) {
+    if (text.origin(at, at + kMarkerBreak.size()) == Origin::request) continue;
+    result.append(text, std::exchange(copied, at + kMarkerBreak.size()), at);
   }
   result.append(text, copied, text.size());
   return result;

@@ -10,15 +10,15 @@ namespace tandem {
 // - reasoning is present under both of the names that templates read;
 // - a standard role counts as the template's own text, since some build "<|user|>" out of it;
 // - so do the markers of reasoning and calls in an assistant's own text;
-// - markers at which a template would cut that text are veiled, but for those of leading reasoning.
-// Anything else than a list of such messages is a RequestError.
+// - markers at which a template would cut that text are hidden, except those of leading reasoning.
+// Anything other than a list of such messages is a RequestError.
 jinja::Value prepare_messages(const jinja::Value* messages, const jinja::Value& no_content);
 
-// What a template made of such messages, with their markers whole again.
-MarkedText unveiled(const MarkedText& text);
+// Restores the markers that prepare_messages() hid, in the text that a template rendered.
+MarkedText with_markers_restored(const MarkedText& text);
 
-// The assistant's text, in which the markers of reasoning and calls may become tokens again. None
-// of them can end a turn or begin another's.
+// Marks the reasoning and tool-call markers in an assistant's text as trusted, so that they become
+// tokens again. None of them can end a turn or begin another.
 MarkedText with_own_markers(const MarkedText& text);
 
 }  // namespace tandem

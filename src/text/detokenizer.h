@@ -9,11 +9,11 @@
 namespace tandem {
 
 struct DecodeOptions {
-  // The tokens continue a raw prompt, so a space before the first word belongs to the text.
+  // True if the tokens continue a raw prompt, so a space before the first word belongs to the text.
   bool continuation = false;
-  // Spell out special tokens and end tokens, which are otherwise left out.
+  // True keeps special tokens and end tokens in the text. Otherwise they are left out.
   bool keep_special = false;
-  // Spell out these in any case, for a parser to see.
+  // These tokens are always kept in the text, so that a parser can see them.
   std::vector<TokenId> spelled{};  // NOLINT(readability-redundant-member-init): it may be left out.
 };
 
@@ -24,13 +24,13 @@ class Detokenizer {
   // The tokenizer must outlive this.
   explicit Detokenizer(const Tokenizer& tokenizer, DecodeOptions options = {});
 
-  // The text that this token completes, which may be none.
+  // Returns the text that this token completes, which may be empty.
   [[nodiscard]] std::string push(TokenId id);
 
   // Whether push() leaves this token out, as a special token or an end token.
   [[nodiscard]] bool skips(TokenId id) const;
 
-  // U+FFFD if the stream ended inside a character, else nothing.
+  // Returns U+FFFD if the stream ended inside a character, and otherwise an empty string.
   [[nodiscard]] std::string finish();
 
  private:

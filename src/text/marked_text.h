@@ -20,7 +20,7 @@ class MarkedText {
   [[nodiscard]] size_t size() const { return bytes_.size(); }
   [[nodiscard]] bool empty() const { return bytes_.empty(); }
 
-  // `request` if any byte of [begin, end) is.
+  // Returns `request` if any byte of [begin, end) came from the request.
   [[nodiscard]] Origin origin(size_t begin, size_t end) const {
     const auto origins = std::string_view(origins_).substr(begin, end - begin);
     const bool found = origins.find(static_cast<char>(Origin::request)) != std::string_view::npos;

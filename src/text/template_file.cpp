@@ -38,7 +38,7 @@ std::string join_named_templates(const JsonValue& list) {
 
 std::string read_template_file(const std::filesystem::path& file) {
   std::string text = read_text_file(file, kMaxJsonBytes);
-  // A template that writes JSON may start as JSON does.
+  // A template that writes JSON may itself start like JSON.
   const bool is_json =
       file.extension() == ".json" ||
       (starts_json_object(text) && text.find("\"chat_template\"") != std::string::npos);
@@ -67,7 +67,7 @@ void require_reads_messages(std::string_view source, const std::string& name) {
       return;
     }
   } catch (const RequestError&) {
-    return;  // It fails on requests too, with its own message.
+    return;  // It will fail on requests too, with its own message.
   }
   fail(
       "{} never writes the text of 'messages', so the model would not see it. Give --chat-template "

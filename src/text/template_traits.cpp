@@ -9,7 +9,7 @@
 namespace tandem {
 namespace {
 
-// Each word that a probe has to find again is "Zq" and one character.
+// Each word that a test conversation looks for in the prompt is "Zq" plus one character.
 constexpr std::string_view kWordStart = "Zq";
 
 std::string probe_turn(std::string_view role, char word) {

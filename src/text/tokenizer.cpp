@@ -33,7 +33,7 @@ std::unique_ptr<const TokenizerParts> complete(TokenizerParts parts) {
   complete_end_tokens(parts);
   parts.added.index(parts.normalizer);
   for (const auto& [id, token] : parts.added.all()) {
-    // Merges can meet such a token's text only where it was refused as a forged marker.
+    // Merges can produce such a token's text only where it was refused as a forged marker.
     const bool always_matched = is_bracketed(token.text) && !token.normalized && !token.single_word;
     if (token.special || always_matched) parts.vocabulary.mark_control(id);
   }
@@ -152,7 +152,7 @@ bool Tokenizer::is_special(TokenId id) const {
 std::string Tokenizer::token_bytes(TokenId id) const {
   const AddedToken* token = parts_->added.find(id);
   if (token == nullptr) return parts_->spelling.bytes(parts_->vocabulary.text(id));
-  // An added token is stored as it reads, apart from SentencePiece's sign for a space.
+  // An added token is stored as plain text, apart from SentencePiece's sign for a space.
   return token->special ? token->text : parts_->spelling.with_spaces(token->text);
 }
 

@@ -28,10 +28,10 @@ struct PairFrame {
   int second_type = 0;
 };
 
-// Immutable, so threads may share one.
+// A model's tokenizer. It is immutable, so threads may share one.
 class Tokenizer {
  public:
-  // From a folder that holds tokenizer.json, or from a GGUF file.
+  // Loads a folder that holds tokenizer.json, or a GGUF file.
   static std::shared_ptr<const Tokenizer> load(const std::filesystem::path& folder_or_gguf);
 
   explicit Tokenizer(TokenizerParts parts);
@@ -44,8 +44,8 @@ class Tokenizer {
                                             EncodeOptions options = {}) const;
 
   // Encodes a rendered prompt. A special token, or one of the sorted `markers`, is recognised only
-  // where none of its bytes came from the request. All it adds is a BOS that the model needs and
-  // the template left out.
+  // where none of its bytes came from the request. The only token that this adds is a BOS that the
+  // model needs and the template left out.
   [[nodiscard]] std::vector<TokenId> encode_prompt(const MarkedText& prompt,
                                                    std::span<const TokenId> markers) const;
 
@@ -56,11 +56,12 @@ class Tokenizer {
   [[nodiscard]] const std::vector<TokenId>& prefix() const;
   [[nodiscard]] const std::vector<TokenId>& suffix() const;
 
-  // All empty if the tokenizer defines none.
+  // Every part is empty if the tokenizer defines no pair.
   [[nodiscard]] const PairFrame& pair_frame() const;
 
-  // The added tokens that structure a chat without being declared special, such as <tool_call>:
-  // those of the form <|...|>, and the bracketed ones that the template spells out. Sorted.
+  // Returns the added tokens that structure a chat without being declared special, such as
+  // <tool_call>, sorted. They are the tokens of the form <|...|>, and the bracketed ones that the
+  // template spells out.
   [[nodiscard]] std::vector<TokenId> markers(std::string_view template_source) const;
 
   // One more than the highest id. A model's embedding may have more rows than this.
@@ -72,7 +73,8 @@ class Tokenizer {
   [[nodiscard]] const std::vector<TokenId>& end_tokens() const;
   [[nodiscard]] bool is_special(TokenId id) const;
 
-  // What the token spells, which may be part of a character. Empty for an id that has no token.
+  // Returns the token's bytes, which may be part of a character. An id that has no token gives
+  // none.
   [[nodiscard]] std::string token_bytes(TokenId id) const;
 
   // Whether encoding puts a space before a text, which decoding must take off again.

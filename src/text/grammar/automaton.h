@@ -8,10 +8,10 @@
 
 namespace tandem::grammar {
 
-// Of a grammar, and so of any automaton in it.
+// The most states that a grammar, and so any automaton in it, may have.
 inline constexpr size_t kMostStates = 200'000;
 
-// Deterministic, over characters. It starts in its first state.
+// A deterministic finite automaton over characters. It starts in its first state.
 struct Automaton {
   struct Edge {
     int set;

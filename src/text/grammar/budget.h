@@ -7,14 +7,14 @@
 
 namespace tandem::grammar {
 
-// A grammar would take too much memory or time to build.
+// Thrown when a grammar would take too much memory or time to build.
 class TooLarge : public RequestError {
  public:
   TooLarge()
       : RequestError("it is too large to enforce. Use simpler patterns or fewer alternatives.") {}
 };
 
-// The work that building a grammar may still take. A whole one is about half a second's.
+// Limits the work of building a grammar. A whole budget is about half a second of work.
 class Budget {
  public:
   static constexpr size_t kMostSteps = 12'000'000;
@@ -27,7 +27,7 @@ class Budget {
   [[nodiscard]] bool is_overdrawn() const { return spent_ > limit_; }
   [[nodiscard]] bool is_nearly_spent() const { return spent_ > kMostSteps / 10 * 9; }
 
-  // From now on it allows at most this many more steps.
+  // Allows at most this many more steps from now on.
   void allow(size_t steps) { limit_ = std::min(spent_ + steps, kMostSteps); }
   // Gives back what a failed attempt took since `spent()` was `before`.
   void refund(size_t before) {

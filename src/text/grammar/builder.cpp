@@ -69,7 +69,7 @@ Node Builder::literal(Node from, std::string_view bytes) {
   return from;
 }
 
-// They share their starts, so that the matcher follows one path and not each.
+// The choices share their common prefixes, so that the matcher follows one path and not many.
 Node Builder::literals(Node from, std::span<const std::string> choices) {
   const Node root = literal(from, "");
   const Node to = node();
@@ -150,7 +150,7 @@ const Builder::Spelled& Builder::spell(const CharSet& set, Spelling spelling) {
   return spelled_[{set, spelling}] = spelled;
 }
 
-// Splits the range until each of its bytes runs through a range of its own.
+// Splits the range of characters until, in each part, every UTF-8 byte covers a contiguous range.
 void Builder::add_utf8(Node from, char32_t first, char32_t last, Node to) {
   const auto split = [&](char32_t end) {
     add_utf8(from, first, end, to);
@@ -182,7 +182,8 @@ void Builder::add_utf8(Node from, char32_t first, char32_t last, Node to) {
   }
 }
 
-// Where any character may stand, so may any escape. Elsewhere each has only its usual one.
+// Where any character is allowed, so is any escape. Elsewhere a character has only its usual
+// escape.
 void Builder::add_escapes(Node from, const CharSet& set, Node to) {
   if (set == CharSet::all()) {
     link(pattern(from, R"(\\(["\\/bfnrt]|u(?![dD][89a-fA-F])[\da-fA-F]{4})"

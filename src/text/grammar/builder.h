@@ -13,11 +13,12 @@ namespace tandem::grammar {
 // How characters become bytes: as UTF-8, or as within a JSON string.
 enum class Spelling : uint8_t { plain, json };
 
-// A JSON string, with only the escapes that it needs.
+// Quotes the text as a JSON string, with only the escapes that it needs.
 std::string json_string(std::string_view text);
 
-// Builds a grammar from its root onwards. A step adds edges that lead from a node, and returns the
-// new node where they end. No edge leads back, so several steps from one node are alternatives.
+// Builds a grammar from its root onwards. Each building method adds edges that start at `from`, and
+// returns the new node where they end. No edge leads back to `from`, so several calls with the same
+// `from` are alternatives.
 class Builder {
  public:
   explicit Builder(Budget& work) : budget(work), terms(work) { node(); }
@@ -40,22 +41,22 @@ class Builder {
     return text(from, terms.automaton(term), spelling);
   }
   Node pattern(Node from, std::string_view pattern);
-  // As text(), with the nodes before its end marked as reasoning.
+  // Works like text(), and marks the nodes before its end as reasoning.
   Node reasoning(Node from, Term term);
-  // Makes a step optional.
+  // Makes the path from `from` to `to` optional.
   Node or_nothing(Node from, Node to) {
     link(from, to);
     return to;
   }
 
-  // The guards of a loop that takes a number of steps within the range.
+  // The guards that keep a loop's number of iterations within a range.
   struct Loop {
     int32_t step = Grammar::kNoGuard;
     int32_t leave = Grammar::kNoGuard;
   };
   Loop loop(Range range) { return range == Range() ? Loop() : add_counter(Counter(range), 1); }
   Node guarded(Node from, int32_t guard);
-  // The node follows the bracket of an array or object that must have no duplicates.
+  // Marks the node after the opening bracket of an array or object that must have no duplicates.
   void forbid_duplicates(Node node, Grammar::Unique kind) { grammar_.states[node].opens = kind; }
 
   [[nodiscard]] const Grammar& grammar() const { return grammar_; }
@@ -68,15 +69,15 @@ class Builder {
     size_t spent;
   };
   [[nodiscard]] Checkpoint checkpoint() const;
-  // Forgets all that was built since. No older node may have gained an edge.
+  // Discards everything built since the checkpoint. No older node may have gained an edge.
   void roll_back(const Checkpoint& checkpoint);
   [[nodiscard]] bool is_nearly_full() const;
 
-  // A RequestError if no text can match.
+  // Throws a RequestError if no text can match.
   Grammar finish() &&;
 
  private:
-  // The bytes that stand alone, and a rule for the other characters.
+  // A character set as bytes: the characters that are one byte, and a rule for the others.
   struct Spelled {
     CharSet single;
     std::optional<Node> rule;
@@ -85,7 +86,7 @@ class Builder {
   void add(Node from, Grammar::Edge edge);
   void add_bytes(Node from, char32_t low, char32_t high, Node to,
                  int32_t guard = Grammar::kNoGuard);
-  // The step to the loop's state n has the guard `step + n`.
+  // The edge into the loop's state n has the guard `step + n`.
   Loop add_counter(Counter counter, size_t states);
   const Spelled& spell(const CharSet& set, Spelling spelling);
   void add_utf8(Node from, char32_t first, char32_t last, Node to);

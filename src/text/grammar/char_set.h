@@ -23,7 +23,7 @@ class CharSet {
   CharSet(char32_t first, char32_t last) : CharSet(std::vector{Range{first, last}}) {}
   static CharSet all() { return {0, kLast}; }
   static CharSet of(std::u32string_view characters);
-  // A general category, such as "Lu", or all that start with one letter.
+  // Returns a Unicode general category, such as "Lu", or all those that start with one letter.
   static std::optional<CharSet> category(std::string_view name);
 
   [[nodiscard]] const std::vector<Range>& ranges() const { return ranges_; }
@@ -36,7 +36,7 @@ class CharSet {
   auto operator<=>(const CharSet&) const = default;
 
  private:
-  std::vector<Range> ranges_;  // Ascending, and apart.
+  std::vector<Range> ranges_;  // They are ascending and disjoint.
 };
 
 }  // namespace tandem::grammar

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kMostEntries = 256;
 
-// Roughly. The spec's values take many times the size of their text.
+// This is a rough estimate. The spec's values take many times the size of their text.
 size_t bytes_of_entry(const Constraint& constraint) {
   const Grammar& grammar = constraint.output.grammar;
   size_t bytes = grammar.states.size() * 64 + grammar.edges * 20 + constraint.source.size() * 20;

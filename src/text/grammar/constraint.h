@@ -23,14 +23,14 @@ struct Constraint {
   std::string source;  // The spec, as JSON.
 };
 
-// Compiles one model's constraints, and keeps those that were used last. Any thread may call it.
+// Compiles one model's constraints, and caches the most recently used. Any thread may call it.
 class ConstraintCache {
  public:
   static constexpr size_t kMostSourceBytes = size_t{1} << 20;
   static constexpr size_t kMostBytes = size_t{64} << 20;
 
-  // A fault is a RequestError. `tokenizer` must be the same each time. Only calls with the same
-  // `scope` share a grammar, since the time that one takes tells whether it was known.
+  // An invalid spec is a RequestError. `tokenizer` must be the same each time. Only calls with the
+  // same `scope` share a grammar, because a call's duration reveals whether it was cached.
   std::shared_ptr<const Constraint> compile(const OutputSpec& spec, const Tokenizer& tokenizer,
                                             std::string_view scope = "");
 
@@ -46,7 +46,7 @@ class ConstraintCache {
   std::once_flag trie_built_;
   std::shared_ptr<const TokenTrie> trie_;
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The last used first.
+  std::list<Entry> entries_;  // The most recently used is first.
   size_t bytes_ = 0;
 };
 

@@ -24,7 +24,7 @@ Counter::Counter(Range range, const Automaton& automaton, Budget& budget) : rang
     budget.spend(8 + row.size() / 4 + edges / 32);
     const std::vector<bool>& last = ends_in_.emplace_back(row);
     for (size_t state = 0; state < row.size(); ++state) {
-      // With no lower bound an earlier end is as good, and the rows then repeat much sooner.
+      // With no lower bound, ending earlier is just as good, and the rows then repeat much sooner.
       row[state] = (range.fewest == 0 && last[state]) ||
                    std::ranges::any_of(automaton.states[state].edges,
                                        [&](const Automaton::Edge& edge) { return last[edge.to]; });

@@ -17,12 +17,12 @@ struct Range {
   auto operator<=>(const Range&) const = default;
 };
 
-// Bounds the steps through a loop of the grammar, at a cost that does not grow with the bounds.
+// Bounds the iterations of a loop in the grammar, at a cost that does not grow with the bounds.
 class Counter {
  public:
-  // The loop has one state, and may end after any step.
+  // Counts a loop that has one state, and may end after any step.
   explicit Counter(Range range) : range_(range), ends_in_{{true}} {}
-  // The loop is an automaton, and each character is a step.
+  // Counts a loop that is an automaton, in which each character is a step.
   Counter(Range range, const Automaton& automaton, Budget& budget);
 
   [[nodiscard]] Range range() const { return range_; }

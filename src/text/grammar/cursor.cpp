@@ -6,8 +6,8 @@
 namespace tandem::grammar {
 namespace {
 
-// The search gives up after this many positions. That never strands an answer: the search from
-// the next byte of a way that was found visits fewer.
+// The search gives up after this many positions. That never leaves an answer stuck: once a path has
+// been found, the search from its next byte visits fewer positions.
 constexpr int kMostSearchedCursors = 16'384;
 
 bool read_byte(Cursor& cursor, Recognizer& recognizer, uint8_t byte) {

@@ -7,7 +7,7 @@
 
 namespace tandem::grammar {
 
-// A position in a text: the grammar's state, and the items and keys that must not come again.
+// A position in a text: the grammar's state, and the items and keys that must not be repeated.
 struct Cursor {
   Recognizer::State state = Recognizer::kDead;
   DuplicateCheck duplicates;

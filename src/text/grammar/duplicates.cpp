@@ -20,7 +20,7 @@ uint64_t joined_hash(uint64_t first, uint64_t second) {
   return checksum(bytes_of(both));
 }
 
-// Readers of JSON keep an integer exact, and round any other number to a double.
+// JSON parsers keep an integer exact, and round any other number to a double.
 uint64_t number_hash(std::string_view text) {
   long double exact = 0;
   double rounded = 0;
@@ -95,7 +95,7 @@ bool DuplicateCheck::read_punctuation(char byte, bool opens_unique) {
   Level& level = levels_.back();
   if (byte == '[' || byte == '{') {
     record(byte);
-    // A reader drops all but the last of a repeated key, which would hide a repeated item.
+    // A JSON parser drops all but the last of a repeated key, which could hide a repeated item.
     open(byte, opens_unique || byte == '{');
   } else if (byte == ']' || byte == '}') {
     const uint64_t hash = joined_hash(byte, level.count);
@@ -121,7 +121,7 @@ void DuplicateCheck::add_to_scalar(char byte) {
   record(scalar_);
 }
 
-// Each level gets the hash together with the path from its own entry down to here.
+// Each open level records the hash, combined with the path from its own entry down to here.
 void DuplicateCheck::record(uint64_t hash) {
   for (size_t depth = levels_.size(); depth-- > 0;) {
     Level& level = levels_[depth];
@@ -145,7 +145,7 @@ bool DuplicateCheck::end_scalar() {
   return end_entry(hash);
 }
 
-// `hash` is the last one of a key or of a value.
+// `hash` is the final hash of a key or of a value.
 bool DuplicateCheck::end_entry(uint64_t hash) {
   record(hash);
   Level& level = levels_.back();

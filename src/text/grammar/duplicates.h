@@ -9,21 +9,24 @@
 
 namespace tandem::grammar {
 
-// Finds repeated items of an array and repeated keys of an object, which no grammar can. It reads
-// the bytes that the grammar has accepted, from a bracket that the grammar marks to its partner.
+// Finds repeated items of an array and repeated keys of an object, which no grammar can do. It
+// reads the bytes that the grammar has accepted, from a bracket that the grammar marks to the
+// matching closing bracket.
 //
 // Values are compared as JSON Schema compares them: white space, escapes, the order of keys and a
-// number's spelling do not count. A value is kept as the hashes of each prefix of its scalars, with
-// their paths. A collision can only refuse a new value, and never admits a repeated one.
+// number's spelling do not count. A value is stored as the hashes of each prefix of its scalars,
+// with their paths. A hash collision can only refuse a new value, and never admits a repeated one.
 class DuplicateCheck {
  public:
-  // False if the byte completes a duplicate. `opens` is what the grammar says of the byte.
+  // Returns false if the byte completes a duplicate. `opens` says whether the grammar marks this
+  // byte as opening an array or object that must have none.
   [[nodiscard]] bool read(char byte, Grammar::Unique opens);
 
-  // The item or key that is being written could still become a duplicate. Only a comma starts that.
+  // Whether the item or key that is being written could still become a duplicate. That can turn
+  // true only at a comma.
   [[nodiscard]] bool may_repeat() const;
-  // The last byte was a comma, and nothing that came before it can become a duplicate. A number
-  // ends only there, when may_repeat() already speaks of the next item.
+  // Whether the last byte was a comma that ended an entry which is known to be new. A number ends
+  // only at that comma, by which time may_repeat() already describes the next item.
   [[nodiscard]] bool follows_new_entry() const { return follows_new_entry_; }
   [[nodiscard]] bool in_string() const { return in_string_; }
 
@@ -39,8 +42,9 @@ class DuplicateCheck {
     uint64_t key = 0;
     uint64_t count = 0;
     Hashes current;
-    std::shared_ptr<const Entries> earlier;  // Each is sorted. Copies of the check share them.
-    std::vector<const Hashes*> alike;        // Those that hold all of `current`.
+    // Each entry is sorted. Copies of the check share them.
+    std::shared_ptr<const Entries> earlier;
+    std::vector<const Hashes*> alike;  // The earlier entries that contain all of `current`.
   };
 
   bool read_in_string(char byte);

@@ -57,14 +57,14 @@ std::optional<int32_t> Grammar::pass(const Edge& edge, int32_t count) const {
   const auto [fewest, most] = counter.range();
   if (state == Guard::kLeaves) return count >= fewest ? std::optional(0) : std::nullopt;
   if (!counter.can_end(state, count + 1)) return std::nullopt;
-  // Past the last bound all counts are alike, so the recognizer can reuse its states.
+  // Past the last bound all counts are equivalent, so the recognizer can reuse its states.
   return most == kUnbounded ? std::min(count + 1, fewest) : count + 1;
 }
 
 std::vector<bool> Grammar::find_live(Node first) const {
   struct Use {
     Node from;
-    Node other;  // Which has to be live too.
+    Node other;  // This node has to be live too.
   };
   std::vector<std::vector<Use>> uses(states.size() - first);
   std::vector<Node> found;
@@ -92,7 +92,7 @@ std::vector<bool> Grammar::find_live(Node first) const {
 bool Grammar::finish() {
   const std::vector<bool> live = find_live(kRoot);
   std::array<bool, 257> starts_class{};
-  // The matcher may have to tell a text's first space.
+  // A space gets its own class, because the matcher may have to skip a text's first space.
   starts_class[' '] = starts_class[' ' + 1] = true;
   for (State& state : states) {
     has_unique = has_unique || state.opens != Unique::no;

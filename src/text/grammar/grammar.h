@@ -12,9 +12,9 @@ namespace tandem::grammar {
 
 using Node = int32_t;
 
-// A network of states over bytes, in which an edge may call a rule: a part of the network that is
-// known by its first node. No rule matches the empty text, or calls itself before it has read a
-// byte. From every node, an end can be reached.
+// A network of states over bytes, in which an edge may call a rule. A rule is a part of the
+// network, identified by its first node. No rule matches the empty text, or calls itself before it
+// has read a byte. An end can be reached from every node.
 //
 // Each call of a rule has one count, which starts at 0. An edge with a guard tests and changes it.
 struct Grammar {
@@ -26,7 +26,8 @@ struct Grammar {
   // the strings in it are spelled.
   enum class Unique : uint8_t { no, json, gemma };
 
-  // It counts a step to a state of the counter's loop, or leaves the loop and clears the count.
+  // A guard either counts a step into a state of the counter's loop, or leaves the loop and clears
+  // the count.
   struct Guard {
     static constexpr int32_t kLeaves = -1;
 
@@ -45,7 +46,7 @@ struct Grammar {
   };
   struct State {
     std::vector<Edge> edges;
-    int32_t rank = 0;  // Of a rule: above that of each rule that may start by calling it.
+    int32_t rank = 0;  // A rule ranks above every rule that may start by calling it.
     bool ends = false;
     bool reasons = false;  // The text here is reasoning, which a budget may cut short.
     Unique opens = Unique::no;
@@ -56,15 +57,16 @@ struct Grammar {
   std::vector<Guard> guards;
   size_t edges = 0;
   bool has_unique = false;
-  // Bytes that no edge tells apart are of one class.
+  // Bytes that no edge tells apart belong to the same class.
   std::array<uint8_t, 256> class_of{};
   int classes = 0;
 
-  // The count after the edge, or nothing if its guard bars the way.
+  // Returns the count after the edge, or nothing if the edge's guard forbids it.
   [[nodiscard]] std::optional<int32_t> pass(const Edge& edge, int32_t count) const;
-  // Whether an end can be reached, for each node from `first` on. Earlier ones count as live.
+  // For each node from `first` on, returns whether it is live: whether an end can be reached from
+  // it. Earlier nodes count as live.
   [[nodiscard]] std::vector<bool> find_live(Node first) const;
-  // Drops what leads nowhere, and fills in the ranks and classes. False if no text is left.
+  // Drops dead nodes, and fills in the ranks and classes. Returns false if no text can match.
   [[nodiscard]] bool finish();
 };
 

@@ -8,7 +8,7 @@
 
 namespace tandem::grammar {
 
-// Numbers each distinct list, from 0 in the order of arrival. Elements must have no padding.
+// Gives each distinct list a number, from 0 in the order first seen. Elements must have no padding.
 template <class Element>
 class Interned {
  public:
@@ -27,7 +27,7 @@ class Interned {
     return entry->second;
   }
 
-  // It stays in place while others are added.
+  // The reference stays valid while other lists are added.
   const List& operator[](int32_t number) const { return *lists_[number]; }
   [[nodiscard]] int32_t size() const { return static_cast<int32_t>(lists_.size()); }
   [[nodiscard]] size_t elements() const { return elements_; }

@@ -8,7 +8,7 @@ namespace tandem::grammar {
 namespace {
 
 constexpr size_t kMostTableBytes = size_t{4} << 20;
-constexpr size_t kMostBytesPerMask = size_t{8} << 20;  // Which bounds its time too.
+constexpr size_t kMostBytesPerMask = size_t{8} << 20;  // This also bounds a mask's time.
 constexpr size_t kMostMasks = 32;
 constexpr size_t kMostForcedBytes = 128;
 constexpr size_t kWordBits = 64;
@@ -36,7 +36,8 @@ std::optional<TokenId> Matcher::longest_token(std::string_view bytes) const {
   return constraint_->trie->longest_prefix(bytes);
 }
 
-// In mid-thought a model would spell the end of its reasoning oddly, so it gets no choice.
+// Returns the next token of the text that cuts reasoning off. The token is forced, because a model
+// that is interrupted would tokenize that text oddly.
 std::optional<TokenId> Matcher::cutoff_token(const Place& place) const {
   if (place.cutoff_left == 0) return std::nullopt;
   const std::string_view whole = constraint_->output.cutoff_text;
@@ -102,8 +103,9 @@ const std::vector<uint64_t>& Matcher::mask() {
   return mask;
 }
 
-// A mask knows only the grammar. Few of its tokens can lead to a duplicate: those with a comma, and
-// those whose first byte leaves the current item like an earlier one.
+// A mask reflects only the grammar, so this removes the tokens that lead to a duplicate. Few tokens
+// can: those with a comma, and those whose first byte keeps the current item equal to an earlier
+// one.
 void Matcher::drop_duplicates(std::vector<uint64_t>& allowed) {
   std::array<bool, 256> stays_alike{};
   for (size_t byte = 0; byte < stays_alike.size() && place_.cursor.duplicates.may_repeat();

@@ -10,23 +10,25 @@
 
 namespace tandem::grammar {
 
-// One answer's way through its constraint. What it allows depends only on the tokens so far.
+// Tracks one answer's progress through its constraint. What it allows depends only on the tokens so
+// far.
 class Matcher {
  public:
-  // The `end_tokens` are allowed just where the output may end.
+  // The `end_tokens` are allowed exactly where the output may end.
   Matcher(std::shared_ptr<const Constraint> constraint, std::vector<TokenId> end_tokens);
 
   [[nodiscard]] bool allows(TokenId id) { return count_allowed({&id, 1}) == 1; }
-  // How many of them, in a row.
+  // Returns how many of the tokens are allowed in a row, from the first.
   [[nodiscard]] int count_allowed(std::span<const TokenId> tokens);
   // Copies the logits of the tokens that it allows.
   void copy_allowed(std::span<const float> logits, std::span<float> out);
 
-  void accept(TokenId id);  // Which it allows.
-  // Nothing can follow.
+  void accept(TokenId id);  // The token must be allowed.
+  // Whether no further text can follow.
   [[nodiscard]] bool finished() const;
 
-  // The text that has to come next, in the longest tokens. The model may split it otherwise.
+  // Returns the text that has to come next, as the longest tokens. The model may tokenize it
+  // differently.
   [[nodiscard]] std::vector<TokenId> forced_tokens(int most);
 
  private:
@@ -34,7 +36,7 @@ class Matcher {
   struct Place {
     Cursor cursor;
     int64_t reasoning_tokens = 0;
-    size_t cutoff_left = 0;  // Bytes of the text that ends reasoning at its budget.
+    size_t cutoff_left = 0;  // Bytes still to write of the text that cuts reasoning off.
   };
 
   [[nodiscard]] std::string_view text(TokenId id) const;

@@ -39,7 +39,8 @@ Node add_answer(Builder& builder, Node from, const OutputSpec& spec,
   return builder.literals(from, choices);
 }
 
-// Harmony's remark to the user, which may come before a call or the answer, or be all there is.
+// Adds Harmony's remark to the user, which may precede a call or the answer, or be the whole
+// output.
 Node add_remark(Builder& builder, Node from) {
   const Term next = builder.terms.literal(harmony::kNext);
   const Node remark = builder.literal(from, "<|channel|>commentary<|message|>");
@@ -55,7 +56,7 @@ class CallRules {
   CallRules(Builder& builder, const OutputSpec::Tools& tools, std::vector<std::string>& warnings)
       : builder_(builder), tools_(tools), warnings_(warnings) {}
 
-  // Harmony's one call is a message of its own, which starts at its header.
+  // Harmony's single call is a message of its own, which starts at its header.
   void add_message(Node from) {
     if (tools_.calls == Calls::none) return;
     const std::string type = R"(( ?<\|constrain\|>json| json)?<\|message\|>)";
@@ -88,7 +89,7 @@ class CallRules {
   }
 
  private:
-  // From just after what the first one starts with.
+  // `from` is just after the marker that starts the first call.
   void add_calls(Node from) {
     const auto more = [&](Node after, std::string_view between, Node next) {
       if (tools_.parallel) builder_.link(builder_.literal(after, between), next);
@@ -120,7 +121,7 @@ class CallRules {
     }
   }
 
-  // Any function's name, between two texts, and then a pattern and its arguments.
+  // Matches `before`, any function's name, `after`, `pattern`, and then that function's arguments.
   Node functions(Node from, std::string_view before, const std::string& after,
                  std::string_view pattern = "") {
     const Node names = builder_.literal(from, before);

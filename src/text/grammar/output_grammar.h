@@ -9,7 +9,7 @@
 
 namespace tandem::grammar {
 
-// The fault lies with a tool, and not with the answer's format.
+// Thrown when the fault lies with a tool, and not with the answer's format.
 class ToolError : public RequestError {
  public:
   using RequestError::RequestError;
@@ -17,11 +17,11 @@ class ToolError : public RequestError {
 
 // A whole output: reasoning, and then an answer or calls.
 struct OutputGrammar {
-  // A fault is a RequestError.
+  // An invalid spec is a RequestError.
   explicit OutputGrammar(const OutputSpec& spec);
 
   Grammar grammar;
-  // Where to go on when the budget for reasoning is spent, and the text that starts there.
+  // The node to jump to when the reasoning budget is spent, and the text that is forced from there.
   Node cutoff = Grammar::kRoot;
   std::string cutoff_text;
   std::vector<std::string> warnings;  // Each names a keyword that is not enforced.

@@ -10,16 +10,16 @@
 
 namespace tandem::grammar {
 
-// What a model may write. As JSON it keys the cache of grammars, and travels to gRPC workers.
+// What a model may write. Its JSON form keys the cache of grammars, and is sent to gRPC workers.
 struct OutputSpec {
   static constexpr int kVersion = 1;
 
   enum class Answer : uint8_t { text, json_schema, regex, choice };
   enum class Calls : uint8_t { none, optional, required };
   enum class Arguments : uint8_t {
-    any,     // Any object.
-    best,    // By the schema, less each keyword that cannot be enforced.
-    strict,  // By the schema.
+    any,     // Any JSON object.
+    best,    // The schema, without the keywords that cannot be enforced.
+    strict,  // The whole schema.
   };
   struct Function {
     std::string name;
@@ -35,22 +35,23 @@ struct OutputSpec {
   struct Reasoning {
     std::string start;
     std::string end;
-    bool begun;                     // By the prompt.
-    std::optional<int64_t> budget;  // In tokens.
+    bool begun;                     // True if the prompt has already opened the reasoning.
+    std::optional<int64_t> budget;  // The most tokens of reasoning.
   };
 
   Answer answer = Answer::text;
   jinja::Value rule;      // The schema, the pattern or the list of choices.
-  bool is_strict = true;  // If not, a keyword of the schema that cannot be enforced is left out.
+  bool is_strict = true;  // If false, a schema keyword that cannot be enforced is dropped.
   std::optional<Tools> tools;
   std::optional<Reasoning> reasoning;
-  bool drops_first_space = false;  // As the detokenizer will.
+  bool drops_first_space = false;  // True if the detokenizer will drop a leading space.
 
-  // Whether the request asked for any of it. If not, it only keeps calls well formed.
+  // Whether the request asked for any constraint. If not, the grammar only keeps tool calls well
+  // formed.
   [[nodiscard]] bool is_binding() const;
 
   [[nodiscard]] std::string to_json() const;
-  // A fault is a RequestError.
+  // Invalid JSON is a RequestError.
   static OutputSpec from_json(std::string_view json);
 };
 

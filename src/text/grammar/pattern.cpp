@@ -8,9 +8,9 @@
 namespace tandem::grammar {
 namespace {
 
-// Turns assertions into intersections. An assertion constrains all that follows it, so terms are
-// built from the end. What may follow also depends on the context: the class of the character
-// before, as far as the pattern's lookbehinds tell characters apart.
+// Turns a pattern's assertions into intersections. An assertion constrains everything after it, so
+// terms are built from the end backwards. What may follow also depends on the context, which is the
+// class of the previous character, as far as the pattern's lookbehinds tell characters apart.
 class AssertionSolver {
  public:
   AssertionSolver(const Syntax& syntax, Terms& terms) : syntax_(syntax), terms_(terms) {
@@ -80,7 +80,7 @@ class AssertionSolver {
     if (std::ranges::count(rest, rest.front()) == std::ssize(rest)) {
       return same(terms_.then(term, rest.front()));
     }
-    // A text of the term sets the context by its last character, and the empty text keeps it.
+    // A text's last character sets the context, and the empty text leaves it unchanged.
     std::vector<Term> ways;
     for (size_t context = 1; context < rest.size(); ++context) {
       const Term ending = terms_.then(Terms::kAnyText, terms_.character(contexts_[context]));
@@ -132,7 +132,7 @@ class AssertionSolver {
     return rest;
   }
 
-  // What may follow the place where the assertion holds.
+  // Returns what may follow a position where the assertion holds.
   Rest asserted(const Syntax& syntax) {
     if (syntax.kind == Syntax::end) return same(Terms::kEmptyText);
     Rest rest = same(Terms::kAnyText);

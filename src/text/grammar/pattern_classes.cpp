@@ -10,7 +10,7 @@ namespace {
 struct CasePair {
   char32_t letter;
   char32_t other;
-  bool is_mutual;  // The Kelvin sign's lower case is k, but k's upper case is K.
+  bool is_mutual;  // Not all are: the Kelvin sign's lower case is k, but k's upper case is K.
 };
 
 std::vector<CasePair> list_case_pairs() {
@@ -40,7 +40,7 @@ CharSet with_other_cases(const CharSet& set, bool only_mutual) {
 }  // namespace
 
 CharClass CharClass::in_any_case() const {
-  // Two rounds lead from s through S to the long s.
+  // It takes two rounds to get from s through S to the long s.
   return {with_other_cases(certain, true),
           with_other_cases(with_other_cases(possible, false), false)};
 }

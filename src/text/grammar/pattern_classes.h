@@ -6,19 +6,19 @@
 
 namespace tandem::grammar {
 
-// A class of a regular expression, which dialects may read differently.
+// A character class of a regular expression, which dialects may read differently.
 struct CharClass {
-  CharSet certain;   // In every dialect.
-  CharSet possible;  // In some.
+  CharSet certain;   // These match in every dialect.
+  CharSet possible;  // These match in at least one.
 
   static CharClass exactly(const CharSet& set) { return {set, set}; }
-  // For the letter of \d, \s, \w, \D, \S or \W.
+  // Returns the class for the letter of \d, \s, \w, \D, \S or \W.
   static std::optional<CharClass> of_escape(char32_t letter);
-  // For a name such as "alpha", which Pydantic's engine reads in [[:alpha:]].
+  // Returns the class for a name such as "alpha", which Pydantic's engine reads in [[:alpha:]].
   static std::optional<CharClass> of_posix_name(std::string_view name);
   static CharClass dot();
 
-  // With the other cases of its letters.
+  // Returns the class with the other cases of its letters added.
   [[nodiscard]] CharClass in_any_case() const;
 
   CharClass operator~() const { return {~possible, ~certain}; }

@@ -36,7 +36,7 @@ class Parser {
     bool verbose = false;
   };
 
-  // Reads one construct as the pattern that defines it.
+  // Parses a construct by parsing the pattern that defines it.
   Syntax expand(std::string_view definition) {
     const std::string_view rest = std::exchange(rest_, definition);
     const Flags flags = std::exchange(flags_, {});
@@ -106,7 +106,8 @@ class Parser {
     return join(Syntax::choice, std::move(choices));
   }
 
-  // A lookbehind of several characters limits all the text before it, if that is a plain term.
+  // A lookbehind of several characters is intersected with all the text before it, if that text is
+  // a plain term.
   void fold_lookbehind(std::vector<Syntax>& parts) {
     const Syntax& last = parts.back();
     if (last.kind != Syntax::behind && last.kind != Syntax::not_behind) return;
@@ -123,7 +124,7 @@ class Parser {
     parts = {Syntax::of(Syntax::start, {}), Syntax::of(terms_.both({before.term, limit}))};
   }
 
-  // A brace that starts no count is itself.
+  // A brace that does not start a count is a literal character.
   std::optional<std::pair<int, int>> counts() {
     if (take("*")) return std::pair{0, kUnbounded};
     if (take("+")) return std::pair{1, kUnbounded};
@@ -181,7 +182,7 @@ class Parser {
     if (counts()) fail<RequestError>("it has a quantifier with nothing to repeat. Escape it.");
     const CharClass dot = flags_.dot_is_all ? CharClass::exactly(CharSet::all()) : CharClass::dot();
     const CharClass set = take(".") ? dot : take("[") ? bracket() : cased(member(false));
-    // What a negative assertion rules out has to cover every dialect.
+    // A negative assertion has to rule out what matches in any dialect.
     return Syntax::of(terms_.character(negated_ ? set.possible : set.certain));
   }
 
@@ -191,7 +192,7 @@ class Parser {
     return set.in_any_case();
   }
 
-  // It reads up to the end of the flags, and is true if they hold for the rest of the outer group.
+  // Reads to the end of the flags. Returns true if they apply to the rest of the outer group.
   bool read_flags() {
     for (bool is_on = true; !take(":");) {
       const char32_t letter = next();
@@ -242,7 +243,7 @@ class Parser {
       if (ranges.size() != 1 || ranges[0].first != ranges[0].last) return std::nullopt;
       return ranges[0].first;
     };
-    // Python reads a first ] as itself. ECMAScript's [^] has no second one.
+    // Python reads a leading ] as a literal. ECMAScript's [^] is told apart by having no second ].
     if (rest_.starts_with(']') && rest_.find(']', 1) < rest_.find('[')) all = member(true);
     while (!take("]")) {
       const CharClass first = member(true);
@@ -317,8 +318,8 @@ class Parser {
   bool negated_;
   Flags flags_;
   int depth_ = 0;
-  bool is_start_ = false;     // The last atom is ^.
-  bool after_start_ = false;  // The one before it is.
+  bool is_start_ = false;     // True if the last atom is ^.
+  bool after_start_ = false;  // True if the atom before that is ^.
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace tandem::grammar {
 
-// A parsed regular expression. Whatever has no assertion in it is a plain term already.
+// A parsed regular expression. Any part without an assertion is already a plain term.
 struct Syntax {
   enum Kind : uint8_t {
     plain,
@@ -34,7 +34,7 @@ struct Syntax {
   }
 };
 
-// A fault is a RequestError, whose message starts in lower case.
+// An invalid pattern is a RequestError, whose message starts in lower case.
 Syntax parse_pattern(std::string_view pattern, Match match, Terms& terms, Dialects dialects);
 
 }  // namespace tandem::grammar

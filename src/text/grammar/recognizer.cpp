@@ -40,7 +40,7 @@ Recognizer::State Recognizer::work_out(State state, uint8_t byte) {
 std::vector<Recognizer::Item> Recognizer::closure(std::vector<Item> open) {
   std::set<Item> seen;
   std::set<Item> kept;
-  // By rank, so that a rule starts only once all its callers are known.
+  // Calls are ordered by rank, so that a rule starts only once all its callers are known.
   std::map<std::pair<int32_t, Node>, std::set<Item>> calls;
   while (!open.empty() || !calls.empty()) {
     if (open.empty()) {

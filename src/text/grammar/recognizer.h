@@ -10,9 +10,9 @@
 
 namespace tandem::grammar {
 
-// Follows a grammar byte by byte. It works out each step when it is first taken, and from then on
-// looks it up. Callers of a rule at one place share it, as in Earley's parser, so alternatives that
-// start alike do not multiply with depth.
+// Follows a grammar byte by byte. It computes each transition the first time that it is taken, and
+// caches it. All callers of a rule at one position share that call, as in Earley's parser, so
+// alternatives that start alike do not multiply with depth.
 class Recognizer {
  public:
   using State = int32_t;
@@ -22,8 +22,8 @@ class Recognizer {
     bool accepts = false;
     bool reasons = false;
     Grammar::Unique opens = Grammar::Unique::no;
-    int ways = 0;           // How many bytes may follow: none, one, or 2 for more.
-    uint8_t only_byte = 0;  // If there is just one.
+    int ways = 0;           // How many bytes may follow: 0, 1, or 2 for more than one.
+    uint8_t only_byte = 0;  // It is valid only if `ways` is 1.
   };
 
   // `grammar` must outlive this.
@@ -49,7 +49,8 @@ class Recognizer {
   State keep_only(State state);
 
  private:
-  // A node, and where to go on when its rule ends: a list of items, or kNoCaller.
+  // A node, and where to continue when its rule ends. `callers` numbers a list of items, or is
+  // kNoCaller.
   struct Item {
     Node node;
     int32_t callers;
@@ -59,7 +60,7 @@ class Recognizer {
   };
   static constexpr int32_t kNoCaller = -1;
   static constexpr State kUnknown = -1;
-  // In place of a node, these mark a state.
+  // These stand in place of a node, to flag a state.
   static constexpr Node kAccepts = -1;
   static constexpr Node kReasons = -2;
   static constexpr Node kOpensUnique = -3;  // Its count is the Grammar::Unique.
@@ -71,9 +72,9 @@ class Recognizer {
 
   const Grammar* grammar_;
   Interned<Item> callers_;
-  Interned<Item> states_;  // Each has its marks, and the items that can read a byte, in order.
+  Interned<Item> states_;  // Each is its flags, and the sorted items that can read a byte.
   std::vector<Traits> traits_;
-  std::vector<State> next_;  // For each state and class of bytes.
+  std::vector<State> next_;  // The transition table, by state and class of bytes.
 };
 
 }  // namespace tandem::grammar

@@ -9,7 +9,7 @@
 namespace tandem::grammar {
 namespace {
 
-constexpr size_t kStepsPerTerm = 12;  // So that terms stay below 100 MB.
+constexpr size_t kStepsPerTerm = 12;  // This keeps the terms below 100 MB.
 
 uint64_t derivative_key(Term term, char32_t next) {
   return static_cast<uint64_t>(term) << 32 | next;
@@ -66,7 +66,7 @@ std::optional<Terms::OptionalRun> Terms::as_optional_run(Term term) const {
   return OptionalRun{head[1], has_rest ? node[2] : kEmptyText, head[3]};
 }
 
-// Of runs that differ only in their counts, the longest holds the others. Without this,
+// Among runs that differ only in their counts, the longest contains the others. Without this,
 // `.*a.{0,20}` would have a state for each set of counts.
 void Terms::drop_shorter_runs(std::vector<Term>& alternatives) {
   std::map<std::pair<Term, Term>, int> longest;
@@ -191,11 +191,11 @@ std::optional<Term> Terms::known_derivative(Term term, char32_t next) {
   return known != derivatives_.end() ? std::optional(known->second) : std::nullopt;
 }
 
-// Nested counts make a term far deeper than its pattern is long, so this keeps a stack of its own.
+// Nested counts make a term far deeper than its pattern is long, so this uses an explicit stack.
 Term Terms::derive(Term term, char32_t next) {
   if (const auto known = known_derivative(term, next)) return *known;
   std::vector<Term> done;
-  // Each has the place in `done` where the derivatives of its parts start.
+  // Each entry has the index in `done` where the derivatives of its parts start.
   for (std::vector<std::pair<Term, size_t>> open{{term, 0}}; !open.empty();) {
     const auto [current, start] = open.back();
     const std::span<const Term> parts = first_parts(current);

@@ -13,7 +13,7 @@
 
 namespace tandem::grammar {
 
-// A set of texts. Equal expressions have equal numbers.
+// A term is a regular expression, and so a set of texts. Equal expressions have equal numbers.
 using Term = int32_t;
 
 // Regular expressions with intersection and complement, which become automata by Brzozowski's
@@ -37,16 +37,16 @@ class Terms {
 
   Term starting_with(Term start) { return then(start, kAnyText); }
   Term lacking(Term part) { return other_than(then(kAnyText, starting_with(part))); }
-  // Any text up to and including the first `end`.
+  // Matches any text up to and including the first `end`.
   Term until(Term end);
 
-  // A term that may be used in its own definition, but only after a character.
+  // Declares a term that may be used in its own definition, but only after a character.
   Term declare(bool has_empty_text);
   void define(Term declared, Term definition) { definitions_[nodes_[declared][1]] = definition; }
 
-  // The set, if each of the term's texts is one character.
+  // Returns the term as a character set, if each of its texts is one character.
   [[nodiscard]] std::optional<CharSet> as_character(Term term) const;
-  // The character and its bounds, if the term only repeats one.
+  // Returns the character and the bounds, if the term only repeats one character.
   [[nodiscard]] std::optional<std::pair<Term, Range>> as_run(Term term) const;
   [[nodiscard]] bool has_empty_text(Term term) const { return nullable_[term]; }
   bool has(Term term, std::string_view text);
@@ -69,7 +69,8 @@ class Terms {
 
   Term make(const std::vector<int32_t>& node, bool nullable);
   Term combine(Kind kind, const std::vector<Term>& terms);
-  // A term that starts with up to `most` repeats of `body`, two or more, and goes on with `rest`.
+  // A term that starts with up to `most` repeats of `body`, where `most` is at least 2, and
+  // continues with `rest`.
   struct OptionalRun {
     Term body;
     Term rest;
@@ -77,20 +78,21 @@ class Terms {
   };
   [[nodiscard]] std::optional<OptionalRun> as_optional_run(Term term) const;
   void drop_shorter_runs(std::vector<Term>& alternatives);
-  // As then(), but it keeps an optional run in front, where a union can compare it with others.
+  // Works like then(), but keeps an optional run in front, where a union can compare it with
+  // others.
   Term then_exposing_runs(Term first, Term second);
-  // What may follow `next` in the term's texts.
+  // Returns the derivative: what may follow `next` in the term's texts.
   Term derive(Term term, char32_t next);
   std::optional<Term> known_derivative(Term term, char32_t next);
   // `derived` has the derivative of each of the term's first parts.
   Term derive_from(Term term, std::span<const Term> derived);
-  // The operands that can read the first character.
+  // Returns the operands that can read the first character.
   [[nodiscard]] std::span<const Term> first_parts(Term term) const;
-  // Sets within which every character has the same derivative.
+  // Returns sets of characters within which every character has the same derivative.
   const std::vector<CharSet>& classes_of(Term term);
 
   Budget& budget_;
-  Interned<int32_t> nodes_;  // A kind, and then its operands.
+  Interned<int32_t> nodes_;  // Each is a kind, and then its operands.
   std::vector<bool> nullable_;
   std::vector<Term> definitions_;
   std::map<CharSet, int32_t> set_numbers_;

@@ -21,7 +21,7 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer) {
   }
   std::ranges::sort(sorted_, {}, [&](TokenId id) { return std::pair(text(id), id); });
 
-  std::vector<size_t> path;  // The steps of the token before.
+  std::vector<size_t> path;  // The steps of the previous token.
   const auto leave = [&](size_t depth) {
     for (; path.size() > depth; path.pop_back()) steps_[path.back()].after = steps_.size();
   };
@@ -51,7 +51,8 @@ std::optional<TokenId> TokenTrie::longest_prefix(std::string_view bytes) const {
   for (const unsigned char byte : bytes) {
     while (at < end && steps_[at].byte != byte) at = steps_[at].after;
     if (at == end) break;
-    // Of two with one text, the later is a real token, and the earlier a fallback for its byte.
+    // If two tokens have the same text, the later is a real token and the earlier is a byte
+    // fallback.
     if (const auto tokens = tokens_at(at); !tokens.empty()) found = tokens.back();
     end = steps_[at++].after;
   }

@@ -10,10 +10,12 @@
 
 namespace tandem::grammar {
 
-// A vocabulary's texts, in an order that lets a search pass over all tokens with one start.
+// A vocabulary's texts as a flattened trie, in which a search can skip all the tokens that share a
+// prefix.
 class TokenTrie {
  public:
-  // In depth-first order. The tokens that end here are those from `first_token` to the next's.
+  // A trie node, in depth-first order. The tokens that end here run from its `first_token` to the
+  // next step's.
   struct Step {
     uint32_t after;  // The next step that is not below this one.
     uint32_t first_token;
@@ -27,13 +29,13 @@ class TokenTrie {
 
   explicit TokenTrie(const Tokenizer& tokenizer);
 
-  // Empty for a token that the detokenizer leaves out.
+  // Returns an empty text for a token that the detokenizer leaves out.
   [[nodiscard]] std::string_view text(TokenId id) const;
   [[nodiscard]] size_t size() const { return starts_.size() - 1; }
   [[nodiscard]] size_t longest() const { return longest_; }
   [[nodiscard]] const std::vector<Special>& specials() const { return specials_; }
 
-  // The last step only ends the tokens of the one before.
+  // The last step is a sentinel, which only ends the previous step's tokens.
   [[nodiscard]] std::span<const Step> steps() const { return steps_; }
   [[nodiscard]] std::span<const TokenId> tokens_at(size_t step) const {
     return {sorted_.data() + steps_[step].first_token,

@@ -37,7 +37,7 @@ Value evaluate_call(const Expression& node, Scope& scope) {
     Object& function = evaluate(callee, scope).object();
     return function.call(evaluate_arguments(node, scope));
   }
-  // A method is called directly, which spares an object that would live to the end.
+  // A method is called directly. A bound-method object would live until the rendering ends.
   const Value target = evaluate(callee.operands[0], scope);
   const std::string_view name = callee.value.view();
   if (const Builtin method = find_method(target, name)) {

@@ -190,7 +190,8 @@ Expression ExpressionParser::unary() {
   const TokenStream::Nesting nesting(tokens_);
   Expression negated = wrap(Kind::negate, unary());
   if (is_minus) return negated;
-  return wrap(Kind::negate, std::move(negated));  // +x is -(-x): it too insists on a number.
+  // +x is parsed as -(-x), which also requires a number.
+  return wrap(Kind::negate, std::move(negated));
 }
 
 Expression ExpressionParser::postfix(Expression subject) {
@@ -239,7 +240,7 @@ Expression ExpressionParser::primary() {
   }
   if (tokens_.peek().kind != Token::Kind::literal) tokens_.reject_in_place_of("an expression");
   if (tokens_.peek().value.is_number()) return literal(tokens_.take().value);
-  MarkedText text;  // Neighbouring strings are one.
+  MarkedText text;  // Adjacent string literals are joined.
   while (tokens_.peek().value.is(Value::Type::string)) text.append(tokens_.take().value.string());
   return literal(Value(std::move(text)));
 }

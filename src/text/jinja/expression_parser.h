@@ -17,11 +17,11 @@ class ExpressionParser {
   explicit ExpressionParser(TokenStream& tokens) : tokens_(tokens) {}
 
   Expression expression();
-  // One expression, or several with commas as a tuple. In an `if` or `for` tag, a following "if"
-  // belongs to the tag, so conditional expressions are off there.
+  // Parses one expression, or several with commas as a tuple. In an `if` or `for` tag, a following
+  // "if" belongs to the tag, so conditional expressions are off there.
   Expression expression_list(bool with_conditional = true);
   Expression target();
-  // The filters that a block's text goes through. A filter block has no | before its first.
+  // Parses the filters that a block's text goes through. A filter block has no | before its first.
   Expression block_filters(bool starts_with_name);
 
   // As in Jinja, an unknown filter or test within an `if` fails only when it is reached, so that

@@ -10,7 +10,7 @@ namespace {
 
 using Type = Value::Type;
 
-constexpr int kMaxNumber = 1000;  // A width, a precision or an argument's index.
+constexpr int kMaxNumber = 1000;  // This limits a width, a precision and an argument's index.
 
 struct Field {
   char align = 0;  // '<', '>' or '^'. Numbers go to the right by default.
@@ -73,7 +73,7 @@ void write_field(TextBuilder& out, const Value& value, const Field& field) {
   const int64_t missing = field.width - static_cast<int64_t>(text.length());
   const char align = field.align != 0 ? field.align : value.is_number() ? '>' : '<';
   const int64_t left = align == '<' ? 0 : align == '^' ? missing / 2 : missing;
-  // The pattern may be the request's, and then so is the fill.
+  // The pattern may come from the request, and then so does the fill character.
   const Origin origin = field.fill == ' ' ? Origin::trusted : Origin::request;
   out.repeat({&field.fill, 1}, left, origin);
   out.append(text.string());

@@ -9,7 +9,7 @@
 namespace tandem::jinja {
 namespace {
 
-// Shared, since a macro keeps the scope that it was defined in.
+// Scopes are shared, because a macro keeps the scope that it was defined in.
 using ScopePtr = std::shared_ptr<Scope>;
 
 ScopePtr inner_scope(const ScopePtr& outer) {
@@ -66,8 +66,8 @@ bool binds(const Expression& target, std::string_view name) {
                              [&](const Expression& each) { return binds(each, name); });
 }
 
-// Templates that cannot rely on `break` guard a loop's whole body with a flag, as in
-// {% if not ns.found %}. Null unless the loop is of that form.
+// Templates that cannot rely on `break` guard a loop's whole body with a flag, as in {% if not
+// ns.found %}. Returns that guard, or null if the loop has another form.
 const If* flag_guard(const For& node) {
   using Kind = Expression::Kind;
   if (node.condition || node.body.size() != 1) return nullptr;
@@ -81,7 +81,8 @@ const If* flag_guard(const For& node) {
   return name == "loop" || binds(node.target, name) ? nullptr : guard;
 }
 
-// Whether the flag now selects nothing. Then no later turn can change it, or do anything else.
+// Whether the flag now selects no branch. Then no later iteration can change it, or do anything
+// else.
 bool is_idle(const If& guard, Scope& scope) {
   const bool holds = evaluate(guard.conditions.front(), scope).truthy();
   return holds ? guard.branches.front().empty() : guard.branches.size() == 1;
@@ -197,7 +198,7 @@ class Interpreter {
       };
     }
     Loop& loop = make_object<Loop>(std::move(source), depth);
-    // Jinja runs the else block unless some turn reached the end of the body.
+    // Jinja runs the else block unless some iteration reached the end of the body.
     bool finished_a_turn = false;
     const If* guard = flag_guard(node);
     while (const std::optional<Value> item = loop.advance()) {

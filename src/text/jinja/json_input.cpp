@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr size_t kEscapeBytes = 6;  // Of \uXXXX.
+constexpr size_t kEscapeBytes = 6;  // The length of \uXXXX.
 
 void check_variable_depth(size_t depth) {
   if (depth >= kMaxValueDepth) {
@@ -37,8 +37,9 @@ unsigned escaped_unit(std::string_view json, size_t at) {
   return end - digits == kDigits ? unit : 0;
 }
 
-// JavaScript cuts a text in the middle of an emoji, and JSON allows the half that is left. The
-// library does not, so the half becomes U+FFFD. Empty if there is none.
+// JavaScript clients can cut a text in the middle of an emoji, and JSON allows the unpaired
+// surrogate that is left. nlohmann does not, so it becomes U+FFFD. Returns nothing if there is no
+// such surrogate.
 std::optional<std::string> without_lone_surrogates(std::string_view json) {
   const auto is_high = [](unsigned unit) { return unit >> 10 == 0xD800 >> 10; };
   const auto is_low = [](unsigned unit) { return unit >> 10 == 0xDC00 >> 10; };
@@ -89,8 +90,7 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
   bool boolean(bool value) override { return add(value); }
   bool number_integer(int64_t value) override { return add(value); }
   bool number_unsigned(uint64_t value) override { return add(value); }
-  // The library takes an integer of more than 64 bits for a float, which would round a schema's
-  // bound.
+  // nlohmann reads an integer of more than 64 bits as a float, which would round a schema's bound.
   bool number_float(double value, const std::string& text) override {
     if (std::abs(value) >= 1e38 || text.find_first_of(".eE") < text.size()) return add(value);
     Integer size = 0;
@@ -121,7 +121,7 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const Json::exception& cause) override {
     std::string_view error = cause.what();
-    error.remove_prefix(error.find(' ') + 1);  // The library's own code for the error.
+    error.remove_prefix(error.find(' ') + 1);  // This drops the library's own error code.
     reader_->syntax_error_ = printable(error, 200);
     return false;
   }
@@ -170,7 +170,7 @@ std::optional<Value> JsonReader::read_generated(std::string_view json) {
   is_too_deep_ = false;
   utf8::require_valid(json, what_);
   json = without_bom(json);
-  // The library would take it for the end of the text.
+  // nlohmann would treat a zero byte as the end of the text.
   if (const size_t at = json.find('\0'); at != std::string_view::npos) {
     syntax_error_ = fmt::format("byte {} is NUL", at);
     return std::nullopt;

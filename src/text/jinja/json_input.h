@@ -10,32 +10,33 @@
 
 namespace tandem::jinja {
 
-// Every string, and every key, is marked as the request's. Invalid UTF-8 and nesting beyond
-// kMaxValueDepth are RequestErrors.
+// Converts JSON to a value in which every string and key is marked as the request's. Invalid UTF-8
+// and nesting beyond kMaxValueDepth are RequestErrors.
 Value from_request(const nlohmann::ordered_json& json);
 
 struct JsonLimits {
   size_t depth = kMaxValueDepth;
-  size_t object_keys = SIZE_MAX;  // In any one object.
+  size_t object_keys = SIZE_MAX;  // The most keys in any one object.
   size_t values = SIZE_MAX;
   size_t large_values = SIZE_MAX;  // Strings, keys, lists and objects, which each allocate.
 };
 
-// The same, from JSON text, in linear time. The counts of values are limits on all that one reader
-// reads, so JSON within the strings of JSON cannot multiply them.
+// Works like from_request(), but parses JSON text, in linear time. The limits on values cover
+// everything that one reader reads, so JSON nested inside strings cannot multiply them.
 class JsonReader {
  public:
   // `what` names the text in errors.
   explicit JsonReader(std::string_view what, JsonLimits limits = {})
       : what_(what), limits_(limits) {}
 
-  // Empty if the text is not JSON. Invalid UTF-8 and a passed limit are RequestErrors.
+  // Returns nothing if the text is not JSON. Invalid UTF-8 and an exceeded limit are RequestErrors.
   [[nodiscard]] std::optional<Value> read(std::string_view json);
 
-  // For what a model wrote, which may loop: a text that nests too deeply is no JSON either.
+  // Reads what a model wrote. A model may loop, so text that nests too deeply also counts as not
+  // JSON.
   [[nodiscard]] std::optional<Value> read_generated(std::string_view json);
 
-  // Why the last text was not JSON, fit to print.
+  // Returns a printable reason why the last text was not JSON.
   [[nodiscard]] const std::string& syntax_error() const { return syntax_error_; }
 
  private:
@@ -49,7 +50,7 @@ class JsonReader {
   std::string syntax_error_;
 };
 
-// The same, from the text of a JSON object. `what` names the text in errors.
+// Parses the text of a JSON object as template variables. `what` names the text in errors.
 Value parse_variables(std::string_view json, std::string_view what);
 
 }  // namespace tandem::jinja

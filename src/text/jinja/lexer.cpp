@@ -69,7 +69,7 @@ class Lexer {
     return source_.size();
   }
 
-  // The text up to `tag`, less the whitespace that the tag takes from its left.
+  // Adds the text up to `tag`, without the whitespace that the tag strips on its left.
   void add_data(size_t tag) {
     std::string_view text = source_.substr(at_, tag - at_);
     if (char_at(tag + 2) == '-') {
@@ -85,7 +85,7 @@ class Lexer {
     at_ = tag;
   }
 
-  // Takes a tag's end, and the whitespace that it takes from its right.
+  // Consumes a tag's end, and the whitespace that it strips on its right.
   bool accept_end(std::string_view end, bool trims_newline) {
     const char sign = is_sign(at_) ? source_[at_] : '\0';
     const size_t start = sign != 0 ? at_ + 1 : at_;
@@ -96,7 +96,7 @@ class Lexer {
     return true;
   }
 
-  // Takes "{% word %}", or nothing.
+  // Consumes "{% word %}" if that comes next.
   bool accept_word_tag(std::string_view word, bool trims_newline) {
     const size_t start = at_;
     if (accept("{%")) {
@@ -137,7 +137,7 @@ class Lexer {
     const int first_line = line();
     add(Token::Kind::delimiter, 2);
     if (is_sign(at_)) ++at_;
-    int open_brackets = 0;  // Within them, "}}" closes two dicts.
+    int open_brackets = 0;  // Inside brackets, "}}" closes two dicts and not the tag.
     while (true) {
       skip_spaces();
       const int end_line = line();
@@ -226,7 +226,8 @@ class Lexer {
     add(Token::Kind::literal, at + 1 - at_, Value::text(text));
   }
 
-  // Python's escapes. `at` is just past the backslash, and the result just past the escape.
+  // Reads one of Python's escapes. `at` is just past the backslash, and the result is just past the
+  // escape.
   size_t read_escape(size_t at, std::string& text) {
     constexpr std::string_view kLetters = "\\'\"abfnrtv";
     constexpr std::string_view kMeanings = "\\'\"\a\b\f\n\r\t\v";

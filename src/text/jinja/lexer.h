@@ -30,7 +30,7 @@ struct Token {
   Value value;
 };
 
-// The source with every line ending as LF, and without the last one.
+// Returns the source with every line ending as LF, and without the final one.
 std::string normalize_newlines(std::string_view source);
 
 // Applies whitespace control, with trim_blocks and lstrip_blocks on. The last token is `end`.

@@ -40,7 +40,8 @@ Value sort_key(const Value& item, const Value& path, const Value& case_sensitive
   return key.is(Type::string) && !case_sensitive.truthy() ? change_case(key, Case::lower) : key;
 }
 
-// Stable in either direction. A heap stays within bounds even if NaN makes the order inconsistent.
+// The sort is stable in either direction. It uses a heap, which stays within bounds even if NaN
+// makes the order inconsistent.
 Value sorted_by(const std::vector<Value>& items, const std::vector<Value>& keys, bool reverse) {
   std::vector<size_t> order(items.size());
   std::iota(order.begin(), order.end(), 0);

@@ -8,7 +8,7 @@
 
 namespace tandem::jinja {
 
-// The `loop` variable. Items are tested only as far ahead as the body looks, as in Jinja: a
+// The `loop` variable. As in Jinja, items are tested only as far ahead as the body looks, because a
 // loop's condition may read a namespace that its body changes.
 class Loop : public Object {
  public:
@@ -20,10 +20,10 @@ class Loop : public Object {
 
   Loop(Source source, size_t depth) : source_(std::move(source)), depth_(depth) {}
 
-  // The next turn's item.
+  // Returns the next iteration's item, or nothing at the end.
   std::optional<Value> advance();
 
-  // Lets go of the source, whose functions refer to the running statement.
+  // Releases the source, whose functions refer to the running statement.
   void close();
 
   [[nodiscard]] std::string_view type_name() const override { return "loop"; }

@@ -15,15 +15,15 @@ struct Parameter {
       : name(name), fallback(std::move(fallback)) {}
 
   std::string_view name;
-  Value fallback;  // Undefined for one that is required: using it is then a Fault.
+  Value fallback;  // It is undefined for a required parameter, so that using it is a Fault.
 };
 
 struct Arguments {
   std::vector<Value> positional;
   Dict keywords;
-  Sandbox::Allocation memory;  // For a list that was spread into `positional`.
+  Sandbox::Allocation memory;  // This accounts for a list that was spread into `positional`.
 
-  // A value for each parameter, in order. An argument that fits none is a Fault.
+  // Returns a value for each parameter, in order. An argument that fits no parameter is a Fault.
   [[nodiscard]] std::vector<Value> bind(std::initializer_list<Parameter> parameters) const;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 using Type = Value::Type;
 
-// Far enough inside Integer's range that one more sum or negation cannot overflow it.
+// This is far enough inside Integer's range that one more sum or negation cannot overflow it.
 constexpr double kMaxInteger = 1e37;
 
 bool divides(Operator op) {

@@ -18,7 +18,8 @@ class Parser {
  private:
   using Node = decltype(Statement::node);
 
-  // Stops before the name of one of the tags `ends`, or with none at the end of the template.
+  // Parses up to the name of one of the tags in `ends`. If `ends` is empty, it parses to the end of
+  // the template.
   Body body_until(std::initializer_list<std::string_view> ends) {
     const TokenStream::Nesting nesting(tokens_);
     Body body;
@@ -44,7 +45,7 @@ class Parser {
     return body;
   }
 
-  // From the end of an opening tag to one of the tags that may follow it.
+  // Parses from the end of an opening tag to one of the tags that may follow it.
   Body block_until(std::initializer_list<std::string_view> ends) {
     tokens_.accept(":");
     tokens_.expect("%}");
@@ -68,7 +69,7 @@ class Parser {
       Expression filters = expressions_.block_filters(true);
       return Capture{std::nullopt, std::move(filters), closed_block("endfilter")};
     }
-    // transformers marks the assistant's text with this, for training. It prints its body.
+    // transformers marks the assistant's text with this tag, for training. It only prints its body.
     if (tokens_.accept("generation")) return With{{}, closed_block("endgeneration")};
     if (tokens_.sees("break") || tokens_.sees("continue")) {
       if (loop_depth_ == 0)

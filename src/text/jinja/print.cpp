@@ -28,7 +28,7 @@ std::string scalar_text(const Value& value) {
   return value.is(Type::undefined) ? "Undefined" : fmt::format("<{}>", value.type_name());
 }
 
-// `escape` gives the spelling of a character, or nothing for one that stands for itself.
+// `escape` returns a character's escaped form, or nothing if the character needs no escape.
 template <class Escape>
 void write_quoted(TextBuilder& out, const MarkedText& text, std::string_view quote,
                   const Escape& escape) {
@@ -57,7 +57,7 @@ std::string common_escape(uint32_t character, char quote) {
 std::string python_escape(uint32_t character, char quote) {
   if (std::string common = common_escape(character, quote); !common.empty()) return common;
   const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(character));
-  // The separators and the "other" categories come last.
+  // The separator and "other" categories are the last in utf8proc's enum.
   if (character == ' ' || (category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS)) {
     return {};
   }
@@ -144,7 +144,7 @@ class PythonJsonWriter {
     std::vector<const Dict::Entry*> entries;
     for (const auto& entry : dict.entries()) entries.push_back(&entry);
     if (style_.sort_keys) {
-      // A heap stays within bounds even if NaN makes the order inconsistent.
+      // A heap sort stays within bounds even if NaN makes the order inconsistent.
       const auto by_key = [](const auto* a, const auto* b) { return less(a->first, b->first); };
       std::make_heap(entries.begin(), entries.end(), by_key);
       std::sort_heap(entries.begin(), entries.end(), by_key);

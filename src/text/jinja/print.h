@@ -5,8 +5,8 @@
 
 #include "text/jinja/value.h"
 
-// Values as text. Within a list or a dict, strings keep their origins. The punctuation around them
-// counts as the request's, since the request decides the shape.
+// Converts values to text. Within a list or a dict, strings keep their origins. The punctuation
+// around them counts as the request's, because the request decides the shape.
 namespace tandem::jinja {
 
 // Python's str() and repr().

@@ -10,7 +10,7 @@
 
 namespace tandem::jinja {
 
-// A fault of the running template. Template::render adds the name and the line.
+// An error in a running template. Template::render adds the name and the line.
 class Fault : public Error {
  public:
   using Error::Error;
@@ -21,8 +21,9 @@ template <class... Args>
   throw Fault(fmt::format(format, std::forward<Args>(args)...));
 }
 
-// The account of the rendering in progress on this thread. Values charge themselves to it as they
-// are made, so no filter or operator can forget to. Outside a rendering nothing is counted.
+// Accounts for the steps and memory of the rendering in progress on this thread. Values charge
+// themselves to it as they are made, so no filter or operator can forget to. Outside a rendering
+// nothing is counted.
 //
 // Invariant: a value made inside a rendering does not outlive it.
 class Sandbox {
@@ -33,15 +34,16 @@ class Sandbox {
   Sandbox& operator=(const Sandbox&) = delete;
 
   static void spend(size_t steps);
-  static void spend_on_bytes(size_t bytes) { spend(1 + bytes / 256); }     // Copied or compared.
-  static void spend_on_characters(size_t count) { spend(1 + count / 8); }  // Looked at one by one.
+  // Use this for copying or comparing.
+  static void spend_on_bytes(size_t bytes) { spend(1 + bytes / 256); }
+  static void spend_on_characters(size_t count) { spend(1 + count / 8); }  // Use this for scanning.
   static void check_text_size(size_t bytes);
 
-  // Keeps a mutable object until the rendering ends. Values point to it without owning it, so
-  // they form no cycle of owners.
+  // Keeps a mutable object alive until the rendering ends. Values point to it without owning it, so
+  // they form no ownership cycle.
   static void keep(std::shared_ptr<void> object);
 
-  // Memory that counts for as long as this lives.
+  // Charges memory to the sandbox for as long as this lives.
   class Allocation {
    public:
     Allocation() = default;
@@ -56,7 +58,7 @@ class Sandbox {
     size_t bytes_ = 0;
   };
 
-  // One step, and one level of depth for as long as this lives.
+  // Charges one step, and one level of depth for as long as this lives.
   class Nesting {
    public:
     Nesting();
@@ -71,7 +73,7 @@ class Sandbox {
   size_t depth_ = 0;
   size_t memory_ = 0;
   Allocation kept_memory_;
-  std::vector<std::shared_ptr<void>> kept_;  // Last, since its objects release memory.
+  std::vector<std::shared_ptr<void>> kept_;  // It is last, because its objects release memory.
 };
 
 }  // namespace tandem::jinja

@@ -9,11 +9,11 @@
 
 namespace tandem::jinja {
 
-// The variables of the template, a macro's call, a block or one turn of a loop.
+// The variables of the template, a macro's call, a block or one iteration of a loop.
 class Scope {
  public:
   explicit Scope(std::shared_ptr<Scope> parent) : parent_(std::move(parent)) {}
-  // One that also reads from a dict that outlives it.
+  // This scope also reads from `given`, which must outlive it.
   Scope(std::shared_ptr<Scope> parent, const Dict& given)
       : parent_(std::move(parent)), given_(&given) {}
 
@@ -27,7 +27,7 @@ class Scope {
     variables_.emplace_back(name, std::move(value));
   }
 
-  // Undefined if neither this scope nor one around it has the name.
+  // Returns undefined if neither this scope nor an enclosing one has the name.
   Value get(const Value& name) {
     for (Scope* scope = this; scope != nullptr; scope = scope->parent_.get()) {
       if (const Value* value = scope->find_here(name.view())) return *value;

@@ -43,7 +43,7 @@ bool is_cased(utf8proc_int32_t character) {
   return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LT;
 }
 
-// Whether the character after `previous` becomes a capital. There is none before the first.
+// Whether the character after `previous` becomes a capital. The first character has no `previous`.
 bool wants_capital(Case style, char32_t previous, bool is_first) {
   switch (style) {
     case Case::lower:

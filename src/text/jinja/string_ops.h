@@ -17,10 +17,10 @@ enum class Case : uint8_t { lower, upper, capitalized, title_method, title_filte
 // Python's str.isspace.
 bool is_python_space(char32_t character);
 
-// The bytes that are left when whitespace is taken off.
+// Returns the text without its whitespace on that side.
 std::string_view trimmed(std::string_view text, Side side);
 
-// A byte offset, or npos.
+// Returns a byte offset, or npos.
 size_t find_first(std::string_view text, std::string_view part, size_t from = 0);
 size_t find_last(std::string_view text, std::string_view part);
 
@@ -36,13 +36,13 @@ std::vector<Value> split_lines(const Value& text, bool keep_ends);
 Value join(const std::vector<Value>& texts, const Value& separator);
 Value change_case(const Value& text, Case style);
 
-// Whether the text has letters that have a case, and all of them have this one.
+// Whether the text has cased letters, and all of them are in this case.
 bool has_only_case(const Value& text, Case style);
 
 // Pads to `width` characters. `side` is where the padding goes.
 Value pad(const Value& text, Integer width, const Value& fill, Side side);
 
-// As markup, with HTML's special characters escaped unless it was markup already.
+// Returns the text as markup, with HTML's special characters escaped unless it was markup already.
 Value escape_html(const Value& text);
 
 }  // namespace tandem::jinja

@@ -13,7 +13,7 @@
 namespace tandem::jinja {
 
 struct Expression {
-  // With what `operands` holds.
+  // Each kind's comment says what `operands` holds.
   enum class Kind : uint8_t {
     literal,
     variable,
@@ -29,17 +29,17 @@ struct Expression {
     keyword,      // An argument's value: name=value.
     spread,       // An argument's value: *list.
     spread_dict,  // An argument's value: **dict.
-    negate,       // One.
-    logical_not,  // One.
-    logical_and,  // Two or more.
-    logical_or,   // Two or more.
+    negate,       // One operand.
+    logical_not,  // One operand.
+    logical_and,  // Two or more operands.
+    logical_or,   // Two or more operands.
     arithmetic,   // Two or more, with `operators` between them, applied from the left.
-    comparison,   // The same, each applied to its two neighbours.
+    comparison,   // Two or more, with `operators` between them, each applied to its neighbours.
     conditional,  // The condition, the result if it holds, and the result if not.
   };
 
   Kind kind = Kind::literal;
-  Value value;  // A literal's, or the name of a variable, attribute, filter, test or keyword.
+  Value value;  // A literal's value, or the name of a variable, attribute, filter, test or keyword.
   std::vector<Expression> operands;
   std::vector<Operator> operators;
   Builtin builtin = nullptr;  // Null for an unknown filter or test.
@@ -91,7 +91,7 @@ struct With {
 struct Macro {
   Value name;
   std::vector<Value> parameters;
-  std::vector<Expression> defaults;  // Of the last parameters.
+  std::vector<Expression> defaults;  // They belong to the last parameters.
   bool takes_varargs = false;
   bool takes_kwargs = false;
   Body body;

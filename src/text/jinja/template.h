@@ -14,7 +14,8 @@ struct Program;
 
 inline constexpr size_t kMaxSourceBytes = size_t{1} << 20;
 
-// What one rendering may use. Templates come with downloaded models, so none is trusted to end.
+// The limits on one rendering. Templates come with downloaded models, so none is trusted to
+// terminate.
 struct Limits {
   size_t steps = 20'000'000;  // Expressions and statements; bulk work counts by its size.
   size_t depth = 1000;        // Expressions, blocks and macro calls in progress.
@@ -29,7 +30,8 @@ class Template {
   // A syntax error is an Error that gives `name` and the line.
   Template(std::string_view source, std::string name);
 
-  // `variables` is a dict. Any failure, the template's own raise_exception too, is a RequestError.
+  // `variables` is a dict. Any failure, including the template's own raise_exception, is a
+  // RequestError.
   [[nodiscard]] MarkedText render(const Value& variables, const Limits& limits = {}) const;
 
  private:

@@ -11,7 +11,7 @@ namespace {
 
 using Type = Value::Type;
 
-// A width in spaces, or the indentation itself.
+// `width` is a number of spaces, or the indentation itself.
 Value indentation(const Value& width) {
   return width.is(Type::string) ? width
                                 : apply(Operator::multiply, Value::text(" "), width.integer());
@@ -85,7 +85,7 @@ Value truncate_filter(const Value& self, const Arguments& arguments) {
   return apply(Operator::add, head, bound[2]);
 }
 
-// transformers' version, which neither escapes HTML nor sorts keys.
+// This is transformers' version of tojson, which neither escapes HTML nor sorts keys.
 Value tojson_filter(const Value& self, const Arguments& arguments) {
   const Value none = Value::none();
   const auto bound = arguments.bind(

@@ -8,7 +8,7 @@
 
 namespace tandem::jinja {
 
-// The parsers' place in a template. Every complaint is a SyntaxError at the current token.
+// The parsers' position in a template. Every error is a SyntaxError at the current token.
 class TokenStream {
  public:
   explicit TokenStream(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
@@ -48,7 +48,7 @@ class TokenStream {
     reject(fmt::format("expected {}, but found '{}'", expected, printable(peek().text, 40)));
   }
 
-  // One level of recursion in a parser, for as long as this lives.
+  // Counts one level of recursion in a parser, for as long as this lives.
   class Nesting {
    public:
     explicit Nesting(TokenStream& tokens) : depth_(tokens.depth_) {

@@ -17,10 +17,10 @@ namespace tandem::jinja {
 class Dict;
 class Object;
 
-// Wide enough for the signed and the unsigned 64-bit bounds that tool schemas contain.
+// This is wide enough for the signed and the unsigned 64-bit bounds that tool schemas contain.
 using Integer = __int128;
 
-// Of lists and dicts within each other, which are compared, printed and freed recursively.
+// The deepest nesting of lists and dicts. They are compared, printed and freed recursively.
 inline constexpr size_t kMaxValueDepth = 128;
 
 // A Python value. All but objects are immutable, and copies share their contents.
@@ -42,7 +42,7 @@ class Value {
 
   static Value none();
   static Value text(std::string_view text, Origin origin = Origin::trusted);
-  // `name` is what was looked for, for the message if this is used.
+  // `name` is what was looked up. It goes into the error message if the value is used.
   static Value undefined(const Value& name);
 
   [[nodiscard]] Type type() const { return type_; }
@@ -56,11 +56,11 @@ class Value {
   [[nodiscard]] std::string_view type_name() const;
   [[nodiscard]] bool truthy() const;
 
-  // A string that `safe` or `escape` made. Adding it to a plain one escapes the plain one.
+  // Whether `safe` or `escape` made this string. Adding it to a plain string escapes the plain one.
   [[nodiscard]] bool is_markup() const { return markup_; }
   [[nodiscard]] Value as_markup(bool markup = true) const;
 
-  // Each is a Fault on a value of another type.
+  // Each of these throws a Fault for a value of another type.
   [[nodiscard]] Integer integer() const;
   [[nodiscard]] double number() const;
   [[nodiscard]] const MarkedText& string() const;
@@ -68,10 +68,10 @@ class Value {
   [[nodiscard]] const std::vector<Value>& items() const;
   [[nodiscard]] const Dict& dict() const;
   [[nodiscard]] Object& object() const;
-  [[nodiscard]] size_t length() const;  // Of a string, in characters.
+  [[nodiscard]] size_t length() const;  // A string's length is in characters.
   void require_defined() const;
 
-  // What a loop over this would visit, as a value whose items() hold it.
+  // Returns a value whose items() are what a loop over this value would visit.
   [[nodiscard]] Value iterated() const;
 
  private:
@@ -106,7 +106,7 @@ class Dict {
   [[nodiscard]] Value pairs(Value::Sequence kind) const;
 
  private:
-  [[nodiscard]] size_t position(const Value& key) const;  // The size, if absent.
+  [[nodiscard]] size_t position(const Value& key) const;  // It is size() for an absent key.
   [[nodiscard]] size_t position(std::string_view key) const;
 
   std::vector<Entry> entries_;
@@ -131,7 +131,7 @@ class TextBuilder {
   Sandbox::Allocation memory_;
 };
 
-// Serves JsonWriter::value(). An undefined value is written as null.
+// JsonWriter::value() calls this. An undefined value is written as null.
 void write_json(JsonWriter& json, const Value& value);
 
 }  // namespace tandem::jinja

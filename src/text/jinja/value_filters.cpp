@@ -13,7 +13,7 @@ namespace {
 
 using Type = Value::Type;
 
-// Reads all of the text as Python would: with spaces around it, a plus sign or underscores.
+// Parses the whole text as Python would, allowing surrounding spaces, a plus sign and underscores.
 template <class Number, class... Base>
 std::optional<Number> parse_number(std::string_view text, Base... base) {
   Sandbox::spend_on_characters(text.size());
@@ -60,7 +60,7 @@ Value round_filter(const Value& self, const Arguments& arguments) {
   if (precision < -30 || precision > 300) fault("round's precision is outside -30 to 300");
   const double scale = std::pow(10.0, static_cast<double>(precision));
   const std::string_view method = bound[1].view();
-  // Python goes by way of an integer, which has no negative zero.
+  // Python converts through an integer, which has no negative zero.
   if (method == "ceil") return (std::ceil(self.number() * scale) + 0.0) / scale;
   if (method == "floor") return (std::floor(self.number() * scale) + 0.0) / scale;
   if (method != "common") fault("round's method must be common, ceil or floor");

@@ -10,7 +10,7 @@
 namespace tandem {
 namespace {
 
-// Bounds the work at each position, which keeps splitting linear.
+// This bounds the work at each position, which keeps splitting linear.
 constexpr size_t kMaxTokenBytes = 1024;
 
 uint64_t edge(uint32_t node, char byte) {
@@ -33,7 +33,8 @@ bool touches_word(std::string_view text, size_t begin, size_t end) {
 bool is_forged(const AddedToken& token, const MarkedText& text, size_t begin, size_t end,
                std::span<const TokenId> markers) {
   if (!token.special && !std::binary_search(markers.begin(), markers.end(), token.id)) return false;
-  // A normalizer may have put a space before the token's own text, and anyone may write that.
+  // A normalizer may have put a space before the token's own text, and that space may come from the
+  // request.
   if (text.view().substr(begin, end - begin).ends_with(token.text)) begin = end - token.text.size();
   return text.origin(begin, end) == Origin::request;
 }
@@ -86,7 +87,8 @@ AddedTokens::Piece AddedTokens::longest_match(const Trie& trie, const MarkedText
     const auto next = trie.edges.find(edge(node, text.view()[end - 1]));
     if (next == trie.edges.end()) break;
     node = next->second;
-    // A forgery is no match at all, so it cannot hide a token of the template's that it overlaps.
+    // A marker forged by the request is no match at all, so it cannot hide an overlapping token of
+    // the template's.
     const TokenId id = trie.ends[node];
     if (id >= 0 && !is_forged(*find(id), text, begin, end, rules.markers)) match = {id, begin, end};
   }

@@ -21,10 +21,10 @@ struct AddedToken {
   TokenId id = 0;
   std::string text;
   bool special = false;
-  bool normalized = false;   // Sought in the normalised text, not the raw one.
-  bool lstrip = false;       // Swallows the spaces before it.
-  bool rstrip = false;       // And after it.
-  bool single_word = false;  // Not within a word.
+  bool normalized = false;   // It is matched in the normalised text, not the raw text.
+  bool lstrip = false;       // It swallows the spaces before it.
+  bool rstrip = false;       // It swallows the spaces after it.
+  bool single_word = false;  // It does not match inside a word.
 };
 
 // The tokens that are matched whole, before a text is split into words.
@@ -33,7 +33,8 @@ class AddedTokens {
   enum class Stage : uint8_t { raw, normalized };
   struct Rules {
     bool parse_special;
-    // Sorted. These and the special tokens do not match where a byte came from the request.
+    // The markers are sorted. Like special tokens, they do not match where a byte came from the
+    // request.
     std::span<const TokenId> markers;
   };
   // A token, or the text between two.
@@ -68,7 +69,7 @@ class AddedTokens {
 
   std::map<TokenId, AddedToken> tokens_;
   std::map<std::string, TokenId, std::less<>> ids_;
-  std::array<Trie, 2> tries_;  // By stage.
+  std::array<Trie, 2> tries_;  // There is one for each Stage.
 };
 
 }  // namespace tandem

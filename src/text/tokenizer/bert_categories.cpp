@@ -11,8 +11,9 @@ namespace {
 
 using Range = std::pair<char32_t, char32_t>;
 
-// `tokenizers` has the categories of Unicode 8, and takes these, which joined one of the three
-// classes between then and Unicode 15, for letters. Found by giving it every character.
+// `tokenizers` has the categories of Unicode 8. These characters joined one of the three classes
+// between then and Unicode 15, so it treats them as letters. The list was found by giving it every
+// character.
 constexpr auto kNewcomers = std::to_array<Range>(
     {{0x61D, 0x61D},     {0x7FD, 0x7FD},     {0x890, 0x891},     {0x898, 0x89F},
      {0x8CA, 0x8E2},     {0x9FD, 0x9FE},     {0xA76, 0xA76},     {0xAFA, 0xAFF},
@@ -62,7 +63,7 @@ bool is_control(char32_t character) {
 }
 
 bool is_nonspacing_mark(char32_t character) {
-  if (character == 0x1734) return true;  // It was one in Unicode 8.
+  if (character == 0x1734) return true;  // Unicode 8 had it in this class.
   return category_of(character) == UTF8PROC_CATEGORY_MN && !is_newcomer(character);
 }
 
@@ -71,7 +72,8 @@ bool is_punctuation(char32_t character) {
     return (character >= '!' && character <= '/') || (character >= ':' && character <= '@') ||
            (character >= '[' && character <= '`') || (character >= '{' && character <= '~');
   }
-  if (character == 0x166D || character == 0x111C9) return true;  // They were in Unicode 8.
+  // Unicode 8 had them in this class.
+  if (character == 0x166D || character == 0x111C9) return true;
   const auto category = category_of(character);
   return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO &&
          !is_newcomer(character);

@@ -1,10 +1,10 @@
 #pragma once
 
-// The classes of characters by which BERT's normalizer and pre-tokenizer act.
+// The character classes that BERT's normalizer and pre-tokenizer use.
 namespace tandem::bert {
 
-bool is_control(char32_t character);  // Format and private-use characters too.
+bool is_control(char32_t character);  // This includes format and private-use characters.
 bool is_nonspacing_mark(char32_t character);
-bool is_punctuation(char32_t character);  // Every ASCII symbol too.
+bool is_punctuation(char32_t character);  // This includes every ASCII symbol.
 
 }  // namespace tandem::bert

@@ -13,7 +13,7 @@ namespace {
 
 constexpr TokenId kNoToken = -1;
 
-// A run of the word, in a list that is linked by index. One that was merged away has size 0.
+// A part of the word, in a list that is linked by index. A symbol that was merged away has size 0.
 struct Symbol {
   TokenId id;
   uint32_t begin;
@@ -30,13 +30,13 @@ struct Joined {
 struct Candidate {
   Joined joined;
   int32_t left;
-  uint32_t size;  // Of both symbols: it differs once either has taken part in another merge.
+  uint32_t size;  // The two symbols' total size. It is stale once either has been merged elsewhere.
   bool operator<(const Candidate& other) const {
     return std::tie(other.joined.cost, other.left) < std::tie(joined.cost, left);
   }
 };
 
-// Merges until `join(left, right)` offers nothing for any neighbours. The heap makes it n log n.
+// Merges until `join(left, right)` offers nothing for any neighbours. The heap makes it O(n log n).
 template <class Join>
 void merge_all(std::vector<Symbol>& symbols, const Join& join) {
   const auto count = static_cast<int32_t>(symbols.size());
@@ -77,7 +77,7 @@ void merge_all(std::vector<Symbol>& symbols, const Join& join) {
   std::erase_if(symbols, [](const Symbol& symbol) { return symbol.size == 0; });
 }
 
-// Appends the stand-ins for a character that has no token.
+// Appends the fallback tokens for a character that has no token.
 void fall_back(const Vocabulary& vocabulary, const BpeOptions& options, std::string_view character,
                bool starts_word, std::vector<TokenId>& ids) {
   if (options.byte_fallback) {

@@ -17,7 +17,7 @@ struct BpeOptions {
   bool fuse_unknown = false;   // A run of such characters is one token.
   bool ignore_merges = false;  // A word that is itself a token is taken whole.
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
-  std::string word_end{};  // What a word's last character carries, under a list of merges.
+  std::string word_end{};  // The suffix of a word's last character. Only RankedBpe uses it.
 };
 
 // BPE by a list of merges, in which the earliest applies first.
@@ -25,7 +25,7 @@ class RankedBpe : public WordModel {
  public:
   RankedBpe(size_t merge_count, BpeOptions options);
 
-  // At most `merge_count` calls. The second form takes "left right".
+  // Call these at most `merge_count` times. The second form takes "left right".
   void add_merge(const Vocabulary& vocabulary, std::string_view left, std::string_view right);
   void add_merge(const Vocabulary& vocabulary, std::string_view pair);
 
@@ -50,7 +50,7 @@ class RankedBpe : public WordModel {
 // SentencePiece's BPE: any two neighbours that spell a token merge, the best score first.
 class ScoredBpe : public WordModel {
  public:
-  // A score for each id of the vocabulary.
+  // `scores` has a score for each id of the vocabulary.
   ScoredBpe(std::vector<double> scores, BpeOptions options);
 
   void encode(const Vocabulary& vocabulary, std::string_view word,

@@ -12,7 +12,7 @@
 namespace tandem {
 namespace {
 
-using Edit = std::optional<std::string>;  // What replaces a character, unless it stays.
+using Edit = std::optional<std::string>;  // A character's replacement, or nothing if it stays.
 
 // Bytes for which `stays` holds are copied in bulk, without being decoded.
 template <class Stays, class EditOf>
@@ -42,7 +42,7 @@ MarkedText edit_beyond_ascii(const MarkedText& text, const EditOf& edit_of) {
   return edit_characters(text, [](char byte) { return utf8::is_ascii(byte); }, edit_of);
 }
 
-// The blocks that `tokenizers` lists, which leave out U+2B820 to U+2B91F.
+// These are the blocks that `tokenizers` lists, which leave out U+2B820 to U+2B91F.
 bool is_ideograph(char32_t character) {
   static constexpr auto kBlocks =
       std::to_array<std::pair<char32_t, char32_t>>({{0x4E00, 0x9FFF},
@@ -92,7 +92,7 @@ MarkedText lower_characters(MarkedText text) {
     return byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte - 'A' + 'a') : byte;
   });
   return edit_beyond_ascii(text, [](char32_t character) -> Edit {
-    if (character == 0x130) return "i\u0307";  // The one letter whose lower case is two characters.
+    if (character == 0x130) return "i\u0307";  // No other letter's lower case is two characters.
     const auto lower =
         static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(character)));
     return lower != character ? Edit(utf8::encode(lower)) : std::nullopt;

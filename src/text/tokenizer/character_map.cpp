@@ -11,7 +11,8 @@ namespace tandem {
 namespace {
 
 constexpr size_t kMaxReplacementBytes = 64;  // NFKC's longest has 33.
-// `tokenizers` looks up a grapheme of this size or less whole, and any other by its characters.
+// `tokenizers` looks up a grapheme of up to this size whole, and a larger one character by
+// character.
 constexpr size_t kMaxWholeGraphemeBytes = 5;
 
 // The fields of a unit of the double array. A unit that holds a value matches no byte.

@@ -22,7 +22,7 @@ struct Family {
   std::vector<std::string> patterns;
   bool nfc = false;
   bool ignore_merges = false;
-  bool adds_bos = false;  // Unless the file says.
+  bool adds_bos = false;  // This is the default if the file does not say.
 };
 
 std::vector<Family> families() {
@@ -71,7 +71,7 @@ std::string pre_tokenizer_name(const GgufMetadata& file) {
   const std::string architecture = file.string("general.architecture").value_or("");
   if (architecture == "gpt2") return "gpt-2";
   if (architecture == "qwen2" || architecture == "qwen3") return "qwen2";
-  // Files from before the key existed are mostly of Llama 3, whose vocabulary tells.
+  // Files from before the key existed are mostly Llama 3's, which its vocabulary identifies.
   const auto* tokens = file.strings("tokenizer.ggml.tokens");
   if (tokens != nullptr && std::ranges::count(*tokens, "<|start_header_id|>") > 0)
     return "llama-bpe";
@@ -158,7 +158,7 @@ void read_sentence_piece(const GgufMetadata& file, bool by_rank, TokenizerParts&
   parts.normalizer.add(Normalizer::Replace{" ", space});
   parts.spelling = {false, true, space, prefixed};
 
-  // A marker that was refused as a whole must not come back by way of merges.
+  // A marker that was refused as a whole must not be rebuilt by merges.
   for (const auto& [id, token] : parts.added.all()) parts.vocabulary.mark_control(id);
   BpeOptions options;
   options.byte_fallback = options.fuse_unknown = true;
@@ -171,15 +171,15 @@ void read_sentence_piece(const GgufMetadata& file, bool by_rank, TokenizerParts&
   parts.model = std::make_unique<ScoredBpe>(token_scores(file, parts), options);
 }
 
-// A converter may have typed it as ordinary text, which a prompt would spell in pieces. Some files
-// point a special id at a mere comma, which has to stay text.
+// A converter may have typed the marker as ordinary text, which would split it into pieces in a
+// prompt. But some files point a special id at a plain comma, which has to stay text.
 void declare_marker(const GgufMetadata& file, TokenId id, bool special, TokenizerParts& parts) {
   const std::string text(parts.vocabulary.text(id));
   if (parts.added.find(id) != nullptr || text.size() <= 2 || text.front() != '<') return;
   naming_file(file, [&] { parts.added.add({.id = id, .text = text, .special = special}); });
 }
 
-// Such as <|im_start|>, <turn|> or <start_of_turn>, and not a tag such as <b>.
+// Matches texts such as <|im_start|>, <turn|> or <start_of_turn>, but not a tag such as <b>.
 bool looks_like_marker(std::string_view text) {
   return text.size() > 4 && text.starts_with('<') && text.ends_with('>') &&
          (text.starts_with("<|") || text.starts_with("<\uFF5C") || text.ends_with("|>") ||
@@ -219,8 +219,8 @@ void read_named_tokens(const GgufMetadata& file, TokenizerParts& parts) {
   }
 }
 
-// A pair is the two texts, each followed by what follows a single one. RoBERTa and its kin put a
-// separator between them as well.
+// In a pair, each text is followed by the same tokens as a single text. RoBERTa and similar models
+// also put a separator between the two.
 void read_frames(const GgufMetadata& file, bool adds_bos, bool adds_eos, TokenizerParts& parts) {
   // Gemma 4 writes nonsense without a BOS, though its early files say that it takes none.
   const bool is_gemma4 = std::ranges::any_of(
@@ -228,7 +228,7 @@ void read_frames(const GgufMetadata& file, bool adds_bos, bool adds_eos, Tokeniz
       [&](const char* key) { return file.string(key) == "gemma4"; });
   if (parts.bos && (is_gemma4 || file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos))) {
     parts.prefix = {*parts.bos};
-    // llama.cpp adds it to a chat too, so many files' templates leave it out.
+    // llama.cpp adds BOS to a chat too, so many files' templates leave it out.
     parts.prompt_start = parts.bos;
   }
   if (parts.eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(adds_eos)) {

@@ -14,7 +14,8 @@ using Behavior = PreTokenizer::Behavior;
 constexpr size_t kMaxFileBytes = size_t{256} << 20;
 constexpr size_t kMaxJsonDepth = 32;
 
-// The steps of one stage, with any Sequence flattened. Its members are listed under `list_key`.
+// Returns the steps of one stage, with any Sequence flattened. A Sequence lists its steps under
+// `list_key`.
 std::vector<element> steps(std::optional<element> stage, std::string_view list_key) {
   if (!stage) return {};
   if (text_at(*stage, "type") != "Sequence") return {*stage};
@@ -155,7 +156,7 @@ Spelling read_decoder(const std::vector<element>& decoder) {
   return spelling;
 }
 
-// A file without a decoder is read back by undoing its encoding.
+// If the file has no decoder, decoding undoes its encoding.
 Spelling implied_spelling(const PreTokenizer& pre_tokenizer, element model) {
   if (pre_tokenizer.is_byte_level()) return {true, false, "", false};
   const auto continuation = member_at<std::string_view>(model, "continuing_subword_prefix");

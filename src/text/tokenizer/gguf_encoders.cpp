@@ -7,7 +7,7 @@
 namespace tandem::gguf_tokenizer {
 namespace {
 
-// Files name BERT's tokens under one key or another, or not at all, and may type them as normal.
+// Files name BERT's tokens under various keys, or not at all, and may type them as normal tokens.
 std::optional<TokenId> declare_bert_token(const GgufMetadata& file,
                                           std::initializer_list<std::string_view> keys,
                                           std::string_view usual_text, TokenizerParts& parts) {

@@ -19,7 +19,7 @@ namespace tandem::gguf_tokenizer {
        file.file_name(), cause);
 }
 
-// Runs a step whose errors do not know the file.
+// Runs a step, and adds the file's name to any error that it throws.
 template <class Step>
 void naming_file(const GgufMetadata& file, const Step& step) {
   try {
@@ -52,10 +52,10 @@ inline const std::vector<double>& token_scores(const GgufMetadata& file,
   return *scores;
 }
 
-// An ordinary token of a "bert" vocabulary, as tokenizer.json would write it.
+// Converts an ordinary token of a "bert" vocabulary to its spelling in tokenizer.json.
 std::string word_piece_text(std::string_view token);
 
-// Each expects the tokens to be read already.
+// These expect the tokens to have been read already.
 void read_word_piece(const GgufMetadata& file, TokenizerParts& parts);
 void read_unigram(const GgufMetadata& file, TokenizerParts& parts);
 

@@ -16,7 +16,7 @@ using simdjson::dom::array;
 using simdjson::dom::element;
 using simdjson::dom::object;
 
-// A valid file that asks for something which tandem does not implement.
+// Thrown for a valid file that asks for something that tandem does not implement.
 class Unsupported : public Error {
  public:
   using Error::Error;

@@ -8,7 +8,7 @@
 namespace tandem::tokenizer_json {
 namespace {
 
-// Counted by hand, since simdjson's own count saturates.
+// This iterates, because simdjson's own count saturates.
 template <class Container>
 size_t count(Container container) {
   size_t total = 0;

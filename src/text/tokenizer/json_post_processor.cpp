@@ -35,7 +35,7 @@ FrameTemplate read_frame_template(element step, std::string_view key) {
   return result;
 }
 
-// Most models never read a pair, so a faulty template for one does not keep them from loading.
+// Most models never read a pair, so a faulty pair template does not stop them loading.
 PairFrame read_pair_frame(element step) {
   if (!member_at(step, "pair")) return {};
   try {
@@ -51,14 +51,14 @@ PairFrame read_pair_frame(element step) {
   }
 }
 
-// Written as [text, id].
+// The token is written as [text, id].
 TokenId frame_token(element step, std::string_view key) {
   int64_t id = 0;
   if (required(step, key).at(1).get(id) != simdjson::SUCCESS) fail("'{}' has the wrong type", key);
   return checked_token_id(id);
 }
 
-// A later step goes around what the earlier ones made.
+// A later step's tokens go around those of the earlier steps.
 void surround(TokenizerParts& parts, const Ids& prefix, const Ids& suffix, const PairFrame& pair) {
   parts.prefix.insert(parts.prefix.begin(), prefix.begin(), prefix.end());
   parts.suffix.insert(parts.suffix.end(), suffix.begin(), suffix.end());

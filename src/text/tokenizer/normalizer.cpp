@@ -56,7 +56,8 @@ std::string to_form(std::string_view text, Normalizer::UnicodeForm form) {
   CodePoints code_points = decompose(text, form.compatibility);
   std::string result;
   for (auto begin = code_points.begin(); begin != code_points.end();) {
-    // Older utf8proc swallows U+11A7 after a Hangul syllable, so it is kept apart.
+    // Older utf8proc swallows U+11A7 after a Hangul syllable, so the text is composed in pieces
+    // around it.
     const auto end = std::find(begin + 1, code_points.end(), 0x11A7);
     utf8proc_ssize_t count = end - begin;
     if (form.compose) {
@@ -84,8 +85,8 @@ void append_changed(MarkedText& result, const MarkedText& text, size_t begin, si
   result.append(text, end - tail, end);
 }
 
-// No ASCII character changes, or combines with what precedes it. So only each run of other
-// characters, with the one before it, needs work.
+// No ASCII character changes, or combines with the character before it. So only runs of other
+// characters need work, each with the character before the run.
 MarkedText normalize(const MarkedText& text, Normalizer::UnicodeForm form) {
   const std::string_view bytes = text.view();
   const auto is_ascii = [&](size_t at) { return utf8::is_ascii(bytes[at]); };

@@ -10,13 +10,13 @@
 
 namespace tandem {
 
-// Rewrites text before it is split. What a step makes of request bytes is marked as request
-// bytes, so that no look-alike can be normalised into a control token.
+// Rewrites text before it is split. Bytes that a step derives from the request's bytes stay marked
+// as the request's, so that no look-alike can be normalised into a control token.
 class Normalizer {
  public:
   struct UnicodeForm {
-    bool compose;        // NFC and NFKC.
-    bool compatibility;  // NFKC and NFKD.
+    bool compose;        // True for NFC and NFKC.
+    bool compatibility;  // True for NFKC and NFKD.
   };
   struct Prepend {
     std::string text;

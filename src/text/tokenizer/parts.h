@@ -24,15 +24,15 @@ struct TokenizerParts {
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
   std::unique_ptr<const WordModel> model;
-  std::vector<TokenId> prefix;  // Added before and after a text.
+  std::vector<TokenId> prefix;  // These are added before and after a text.
   std::vector<TokenId> suffix;
   PairFrame pair_frame;
   Spelling spelling;
 
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
-  std::optional<TokenId>
-      prompt_start;  // A chat's prompt has this BOS, whatever its template writes.
+  // A chat's prompt starts with this BOS, whatever its template writes.
+  std::optional<TokenId> prompt_start;
   std::vector<TokenId> end_tokens;
   std::map<std::string, std::string> named_tokens;
   std::map<std::string, std::string> chat_templates;

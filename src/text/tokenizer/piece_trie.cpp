@@ -7,7 +7,7 @@
 namespace tandem {
 namespace {
 
-// Bounds the work at each position, which keeps encoding linear.
+// This bounds the work at each position, which keeps encoding linear.
 constexpr size_t kMaxPieceBytes = 1024;
 constexpr uint32_t kMaxPieceEdges = 1 << 24;
 

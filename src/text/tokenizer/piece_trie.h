@@ -12,7 +12,7 @@ namespace tandem {
 // Finds the tokens that a text begins with. Its edges are characters, all in one flat hash table.
 class PieceTrie {
  public:
-  // A piece that is added twice finds its later id. One that no valid text spells is never found.
+  // If a piece is added twice, the later id wins. A piece that is not valid UTF-8 is never found.
   void add(std::string_view piece, TokenId id);
 
   // Calls visit(id, end) for each piece that is text[begin, end), the shortest first.

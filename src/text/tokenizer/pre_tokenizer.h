@@ -14,7 +14,8 @@ namespace tandem {
 inline constexpr std::string_view kGpt2Pattern =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-// Cuts text into the words within which tokens merge. Each step takes the last one's pieces.
+// Splits text into words, across which tokens never merge. Each step splits the previous step's
+// pieces.
 class PreTokenizer {
  public:
   using Sink = std::function<void(std::string_view word)>;
@@ -30,7 +31,8 @@ class PreTokenizer {
   struct SplitWords {
     bool isolate_punctuation = false;
   };
-  // Starts a piece at each `text`, which is not empty. Far faster than a Split on short words.
+  // Starts a piece at each `text`, which must not be empty. On short words this is far faster than
+  // a Split.
   struct SplitBefore {
     std::string text;
   };

@@ -31,7 +31,7 @@ std::string to_pcre2(std::string_view pattern) {
       result += pair.front();
       continue;
     }
-    // PCRE2's own \s takes in U+180E, which Unicode no longer counts as a space.
+    // PCRE2's own \s includes U+180E, which Unicode no longer counts as a space.
     result += pair == "\\s" ? "\\p{White_Space}" : pair == "\\S" ? "\\P{White_Space}" : pair;
     ++at;
   }
@@ -76,7 +76,8 @@ void Regex::for_each_match(std::string_view text,
   const std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)> context(
       pcre2_match_context_create(nullptr), pcre2_match_context_free);
   if (!match || !context) throw std::bad_alloc();
-  // Enough to back off through the whole text a few times, as real patterns do on a run of spaces.
+  // The limit allows backtracking through the whole text a few times, as real patterns do on a run
+  // of spaces.
   const size_t limit = std::min<size_t>(1'000'000 + 8 * text.size(), UINT32_MAX);
   pcre2_set_match_limit(context.get(), static_cast<uint32_t>(limit));
 

@@ -12,7 +12,8 @@ namespace tandem {
 namespace {
 
 namespace fs = std::filesystem;
-// Not simdjson, which refuses the 31-digit model_max_length that transformers writes.
+// This file does not use simdjson, which refuses the 31-digit model_max_length that transformers
+// writes.
 using Json = nlohmann::json;
 
 constexpr size_t kMaxSettingsBytes = size_t{16} << 20;
@@ -20,7 +21,8 @@ constexpr int kMaxSettingsDepth = 64;
 constexpr auto kTokenNames = std::to_array<const char*>(
     {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
 
-// Python writes these for floats, though JSON has no such words. No setting read here is a float.
+// Python writes Infinity and NaN for floats, although JSON has no such words. No setting read here
+// is a float.
 std::string without_infinities(std::string text) {
   for (const std::string_view word : {": Infinity", ": -Infinity", ": NaN"}) {
     for (size_t at = 0; (at = text.find(word, at)) != std::string::npos; ++at) {
@@ -50,7 +52,7 @@ void with_json(const fs::path& file, const Use& use) {
   }
 }
 
-// Null for an absent key.
+// Returns null for an absent key.
 const Json& setting(const Json& parent, const char* key) {
   static const Json kNull;
   const auto entry = parent.find(key);
@@ -125,7 +127,7 @@ void read_template_files(const fs::path& folder, TokenizerParts& parts) {
   }
 }
 
-// One id or a list of them. Ids that name no token are left out.
+// `value` is one id or a list of them. Ids that name no token are left out.
 std::vector<TokenId> token_ids(const Json& value, const TokenizerParts& parts) {
   std::vector<TokenId> ids;
   for (const Json& item : value) {
@@ -147,7 +149,7 @@ void name_by_id(const char* name, const std::vector<TokenId>& ids, TokenizerPart
 
 void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
   bool lists_added_tokens = false;
-  bool declares_bos = false;  // Perhaps as null.
+  bool declares_bos = false;  // This is true even if it is declared as null.
   with_json(folder / "tokenizer_config.json", [&](const Json& config) {
     const Json& added = setting(config, "added_tokens_decoder");
     lists_added_tokens = !added.is_null();

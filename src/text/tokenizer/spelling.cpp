@@ -26,7 +26,7 @@ struct ByteAlphabet {
 };
 constexpr ByteAlphabet kAlphabet;
 
-// A token with any character from outside the alphabet was not written in it.
+// A token with any character outside the byte alphabet is not byte-level encoded.
 std::string from_byte_level(std::string_view token) {
   std::string bytes;
   for (size_t at = 0; at < token.size(); at = utf8::next(token, at)) {

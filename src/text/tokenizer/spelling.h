@@ -14,7 +14,7 @@ std::string to_byte_level(std::string_view bytes);
 // The name of a byte-fallback token: "<0x0A>".
 std::string byte_token(char byte);
 
-// `from` is not empty.
+// `from` must not be empty.
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 // How a vocabulary writes text, and so how its tokens are read back.
@@ -26,7 +26,7 @@ struct Spelling {
   // In WordPiece, a space precedes each token that does not begin with `continuation`.
   struct WordPieces {
     std::string continuation;
-    bool clean_up;  // Except before punctuation and contractions.
+    bool clean_up;  // True omits that space before punctuation and contractions.
   };
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::optional<WordPieces> word_pieces{};

@@ -12,7 +12,7 @@
 namespace tandem {
 namespace {
 
-constexpr double kUnknownPenalty = 10;  // Below the rarest token, as in SentencePiece.
+constexpr double kUnknownPenalty = 10;  // An unknown scores this far below the rarest token.
 
 // `tokenizers` reads a decimal by dividing its digits by a power of ten. That rounds twice, and
 // leaves a quarter of real scores one bit off. The bit decides between spellings that would
@@ -51,7 +51,8 @@ Unigram::Unigram(const Vocabulary& vocabulary, std::vector<double> scores, Unigr
   unknown_score_ = lowest - kUnknownPenalty;
 }
 
-// Indexed by the offset at which a path ends. Of two equal paths, the first found stays.
+// The result is indexed by the offset at which a path ends. Between two equal paths, the first
+// found wins.
 std::vector<Unigram::Path> Unigram::best_paths(const Vocabulary& vocabulary,
                                                std::string_view word) const {
   std::vector<Path> paths(word.size() + 1);

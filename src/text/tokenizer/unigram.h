@@ -15,20 +15,21 @@ struct UnigramOptions {
   std::optional<TokenId> unknown;
 };
 
-// SentencePiece's unigram model: of all ways to spell a word, the one whose scores sum highest.
+// SentencePiece's unigram model, which picks the segmentation of a word with the highest total
+// score.
 class Unigram : public WordModel {
  public:
-  // A finite score for each id of the vocabulary.
+  // `scores` has a finite score for each id of the vocabulary.
   Unigram(const Vocabulary& vocabulary, std::vector<double> scores, UnigramOptions options);
 
   void encode(const Vocabulary& vocabulary, std::string_view word,
               std::vector<TokenId>& ids) const override;
 
  private:
-  // The best spelling of a word's beginning, by its last token.
+  // The best segmentation of a prefix of the word, given by its last token.
   struct Path {
     double score = 0;
-    uint32_t last_size = 0;  // In bytes. 0 until a spelling is found.
+    uint32_t last_size = 0;  // The size is in bytes, and is 0 until a segmentation is found.
     TokenId last = -1;       // -1 for a character outside the vocabulary.
   };
   [[nodiscard]] std::vector<Path> best_paths(const Vocabulary& vocabulary,

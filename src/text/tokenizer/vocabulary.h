@@ -12,17 +12,17 @@ namespace tandem {
 
 inline constexpr int64_t kMaxTokens = 1 << 22;
 
-// An id from a file. One outside [0, kMaxTokens) is an Error.
+// Checks an id from a file. An id outside [0, kMaxTokens) is an Error.
 TokenId checked_token_id(int64_t id);
 
-// Token texts by id, and ids by text. It is filled before every first token, so it allocates a
-// few flat arrays and no node for each token.
+// Maps ids to token texts, and texts to ids. Filling it delays a model's first token, so it
+// allocates a few flat arrays instead of a node for each token.
 class Vocabulary {
  public:
   Vocabulary() : Vocabulary(0) {}
   explicit Vocabulary(size_t capacity);
 
-  // At most `capacity` calls. A text that is added twice finds its later id.
+  // Call this at most `capacity` times. If a text is added twice, the later id wins.
   void add(TokenId id, std::string_view text);
 
   // Word models never yield a control token, whatever a text spells.

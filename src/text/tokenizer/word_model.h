@@ -7,7 +7,8 @@
 
 namespace tandem {
 
-// The step in which families of tokenizers differ: from one pre-tokenized word to its tokens.
+// Turns one pre-tokenized word into tokens. This is the step in which families of tokenizers
+// differ.
 class WordModel {
  public:
   virtual ~WordModel() = default;

@@ -10,12 +10,12 @@ namespace tandem {
 
 struct WordPieceOptions {
   TokenId unknown = 0;
-  std::string_view continuation = "##";  // Begins each token that continues a word.
+  std::string_view continuation = "##";  // It begins each token that continues a word.
   size_t max_word_characters = 100;      // A longer word is unknown.
 };
 
-// BERT's model: the longest token that fits, again and again. A word with a part that no token
-// spells is unknown as a whole.
+// BERT's model, which repeatedly takes the longest token that fits. If no token fits some part of a
+// word, the whole word is unknown.
 class WordPiece : public WordModel {
  public:
   WordPiece(const Vocabulary& vocabulary, const WordPieceOptions& options);

@@ -10,7 +10,8 @@ namespace tandem::grammar {
 
 using jinja::Value;
 
-// Of the items from `start` on, a number within the range has to meet the schema, or to fail it.
+// A constraint like `contains`: among the items from `start` on, the number that meet the schema
+// (or fail it, if `meets` is false) must be within `count`.
 struct JsonRules::WantedItems {
   const Value* schema;
   bool meets;
@@ -39,7 +40,7 @@ std::vector<JsonRules::WantedItems> JsonRules::wanted_items(const Shape& shape) 
   return wanted;
 }
 
-// How many of the earlier items could take a value away from this one.
+// Counts the earlier items that could use up a value which this item needs under `uniqueItems`.
 int JsonRules::rivals_before(const Shape& shape, int place) {
   const Shape own = schema_.item(shape, place);
   int rivals = 0;
@@ -52,13 +53,13 @@ int JsonRules::rivals_before(const Shape& shape, int place) {
   return rivals;
 }
 
-// There is a node for each place in the array, as far as places differ, and for each count of
-// wanted items. Beyond that, a counter keeps the length within its bounds.
+// There is a node for each array position that differs from the others, and for each count of
+// wanted items. Beyond those positions, a counter keeps the length within its bounds.
 Node JsonRules::array(Node from, const Shape& shape) {
   constexpr int kMostUnrolledItems = 256;
   std::vector<WantedItems> wanted = wanted_items(shape);
   Range length = shape.range("minItems", "maxItems");
-  int fixed = 0;  // Items that have schemas of their own.
+  int fixed = 0;  // The number of items that have schemas of their own.
   for (const Value* prefix : shape.all("prefixItems"))
     fixed = std::max<int>(fixed, std::ssize(prefix->items()));
   for (const WantedItems& each : wanted) fixed = std::max(fixed, each.start);
@@ -72,7 +73,7 @@ Node JsonRules::array(Node from, const Shape& shape) {
     length = {std::max(length.fewest, size), std::min(length.most, size)};
     fixed = std::max(fixed, size);
   }
-  // A counter cannot keep room for the wanted items that are still to come.
+  // A counter cannot reserve positions for the wanted items that are still to come.
   if (!wanted.empty() && length.most != kUnbounded) {
     length.most = std::min<int64_t>(length.most, int64_t{length.fewest} + kMostUnrolledItems);
     fixed = std::max(fixed, length.most);
@@ -80,15 +81,15 @@ Node JsonRules::array(Node from, const Shape& shape) {
   if (length.fewest > length.most) return builder_.node();
   for (WantedItems& each : wanted) {
     if (each.count.most >= length.most) each.count.most = kUnbounded;
-    // Nor can it tell that too few items are left to reach the length.
+    // A counter also cannot tell that too few items are left to reach the length.
     if (each.count.most != kUnbounded && length.fewest <= kMostUnrolledItems)
       fixed = std::max(fixed, length.fewest - 1);
   }
   const int last_place = fixed + 1;
   const bool counts =
       length.fewest > last_place || (length.most > last_place && length.most != kUnbounded);
-  // If the length needs no counter, that can bound the wanted items. It then stops them only where
-  // the array may close.
+  // If the length does not need the loop's counter, the counter can bound the wanted items instead.
+  // It then stops them only where the array may close.
   const bool counts_wanted = !counts && wanted.size() == 1 && wanted[0].count.most != kUnbounded &&
                              wanted[0].count.most - last_place > wanted[0].count.fewest;
   const Builder::Loop loop = builder_.loop(counts          ? length
@@ -103,11 +104,11 @@ Node JsonRules::array(Node from, const Shape& shape) {
     unique = nullptr;
   }
 
-  using Progress = std::pair<int, std::vector<int>>;  // The place, and the wanted items so far.
+  using Progress = std::pair<int, std::vector<int>>;  // The position, and the wanted items so far.
   std::map<Progress, Node> nodes{
       {{0, std::vector<int>(wanted.size())}, open_bracket(from, "[", unique != nullptr)}};
   const Node closing = builder_.node();
-  // A step never leads to a smaller key, so the loop meets each node that it adds.
+  // A step never leads to a smaller key, so the loop visits every node that it adds.
   for (const auto& [progress, at] : nodes) {
     const auto& [place, found] = progress;
     bool may_close = place >= std::min(length.fewest, last_place);
@@ -122,7 +123,7 @@ Node JsonRules::array(Node from, const Shape& shape) {
     };
     const Node counted = separator(builder_.guarded(at, loop.step));
     const Node uncounted = counts_wanted ? separator(at) : counted;
-    // Each bit of `chosen` says that the item counts as one of those wanted.
+    // Each bit of `chosen` says that the item counts towards one entry of `wanted`.
     for (uint64_t chosen = 0; chosen >> std::min<size_t>(wanted.size(), 63) == 0; ++chosen) {
       Shape item = schema_.item(shape, place);
       builder_.budget.spend(8 + wanted.size());

@@ -16,7 +16,7 @@ namespace {
 // With more patterns than this, a key may match only one of them.
 constexpr size_t kMostOverlappingPatterns = 4;
 
-// As Jinja's dictsort orders them.
+// Compares names without regard to case, as Jinja's dictsort does.
 bool is_before_in_any_case(std::string_view a, std::string_view b) {
   const auto lower = [](unsigned char byte) {
     return byte >= 'A' && byte <= 'Z' ? byte + 32 : byte;
@@ -37,7 +37,7 @@ std::vector<std::string_view> keys_in(const Values& objects, Budget& budget) {
   return keys;
 }
 
-// The sets of patterns that one key may match.
+// Returns the sets of patterns that one key may match.
 std::vector<std::vector<std::string_view>> subsets_of(
     const std::vector<std::string_view>& patterns) {
   std::vector<std::vector<std::string_view>> subsets(1);
@@ -63,7 +63,7 @@ Node JsonRules::member(Node rule, Node after_key, Node value, Form form) {
 
 Node JsonRules::declared_member(std::string_view name, Shape value, Form form, bool is_required) {
   if (form != Form::json) {
-    // Where anything is valid, it does not matter how it is read.
+    // If any value is valid, it does not matter which type the parser reads it as.
     const bool is_free = value == Shape();
     value.bare_among = is_free ? types::kString : schema_.parameter_types(name);
     if (!is_free) value.types &= value.bare_among;
@@ -79,7 +79,7 @@ Node JsonRules::declared_member(std::string_view name, Shape value, Form form, b
   return member(rule, builder_.literal(rule, start), own, form);
 }
 
-// The result is a rule.
+// Returns a rule for the key of an undeclared property.
 Node JsonRules::other_key(const Strings& names, Form form) {
   const Node rule = builder_.node();
   const auto bare = [&](Node from, std::string_view pattern) {
@@ -101,7 +101,8 @@ void JsonRules::add_other_members(const Shape& shape, const std::vector<Strings>
   };
   const std::vector<std::string_view> patterns =
       keys_in(shape.all("patternProperties"), builder_.budget);
-  // Beside named properties, any other is written only if the schema speaks of it or needs it.
+  // If there are named properties, other keys are written only if the schema mentions or needs
+  // them.
   const bool is_open =
       (patterns.empty() && shape.first("properties") == nullptr) ||
       shape.first("additionalProperties") != nullptr ||
@@ -114,8 +115,8 @@ void JsonRules::add_other_members(const Shape& shape, const std::vector<Strings>
   for (const Shape::Member& each : shape.members) taken.push_back(each.name);
   std::vector<Term> limits;
   Values failed;
-  // To break another schema's rule for undeclared keys, each other member does, and one has to
-  // come.
+  // To fail another schema's rule for undeclared keys, at least one undeclared member must be
+  // written, and every such member breaks that rule.
   for (const Shape::Denial& denial : shape.denied) {
     if (denial.keyword == "patternProperties") {
       limits.push_back(matching(

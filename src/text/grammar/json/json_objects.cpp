@@ -15,7 +15,7 @@ using jinja::Value;
 
 namespace {
 
-// What the members so far mean for those to come, which are known by their index.
+// How the members so far constrain the later members, which are identified by their index.
 struct ObjectProgress {
   int count = 0;
   std::set<size_t> owed;
@@ -43,8 +43,8 @@ Dependencies dependencies_of(const Shape& shape, const std::vector<Member>& memb
   return pairs;
 }
 
-// Each group of dependent members that has begun and not ended doubles the states. If there are too
-// many at once, every group moves up to its first member.
+// Each group of dependent members that has begun and not ended doubles the states. If too many are
+// open at once, every group is moved up to its first member.
 template <class Member>
 void gather_dependent(std::vector<Member>& members, const Dependencies& dependencies) {
   constexpr int kMostOpenGroups = 8;
@@ -86,7 +86,7 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
   if (size.fewest > size.most || (needs_other && !members.others)) return builder_.node();
   const bool is_json = form == Form::json;
   const auto required = std::ranges::count(members.declared, true, &Members::Declared::is_required);
-  // A key that comes twice counts once, so keys have to differ where their number matters.
+  // A repeated key counts only once, so keys have to differ wherever their number matters.
   const bool counts_keys = members.others && size.fewest > required + 1;
   if (counts_keys) {
     const Value* keyword = shape.first("minProperties");
@@ -101,13 +101,14 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
 
   const bool has_most =
       members.others ? size.most != kUnbounded : size.most < std::ssize(members.declared);
-  // A counter bounds the optional members, unless room must be kept for one that is owed.
+  // A counter bounds the optional members, unless a place must be reserved for one that is still
+  // required.
   const bool counts_optional =
       has_most && size.most > required && dependencies.empty() && !needs_other && !counts_keys;
   const Builder::Loop optional =
       builder_.loop(counts_optional ? Range{0, static_cast<int>(size.most - required)} : Range());
   const bool is_bounded = has_most && !counts_optional;
-  // Counts above this are all alike.
+  // All counts above this are equivalent.
   const int highest = is_bounded ? size.most : std::max(size.fewest, 1);
   const auto add_member = [&](Node at, bool is_first, Node rule, bool is_required) {
     if (!is_required) at = builder_.guarded(at, optional.step);
@@ -146,7 +147,7 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
     if (count >= size.fewest && !needs_other)
       builder_.link(is_json && count > 0 ? gap(at, "") : at, closing);
     if (!members.others || count == size.most) continue;
-    // One other member comes, and then a counter bounds the rest.
+    // One undeclared member is written, and then a counter bounds the rest.
     const Builder::Loop loop = builder_.loop(
         {std::max(size.fewest - count - 1, 0), is_bounded ? size.most - count - 1 : kUnbounded});
     const Node more = add_member(at, count == 0, *members.others, false);

@@ -18,11 +18,11 @@ namespace {
 using jinja::Value;
 using Type = Value::Type;
 
-// Exponents stop short of what would be read back as infinite.
+// Exponents are limited so that no number parses as infinity.
 constexpr std::string_view kInteger = R"(-?(0|[1-9]\d{0,20}))";
 constexpr std::string_view kFraction = R"((\.\d{1,21})?([eE](-\d{1,3}|\+?[0-1]?\d\d?))?)";
 
-// The list or the condition that the shape splits on next, if it does.
+// Returns the list or condition on which the shape splits next, or null.
 const Value* splitting_keyword(const Shape& shape) {
   if (!shape.choices.empty()) return shape.choices.front().value;
   return shape.excluded.empty() ? nullptr : shape.first("not");
@@ -98,7 +98,8 @@ void JsonRules::build(Node from, const Shape& shape, Form form) {
   Types wanted = shape.meant_types();
   if (const auto values = schema_.listed(shape)) {
     builder_.link(listed(from, shape, *values, form), done);
-    // A listed array or object gets a shape of its own, which holds each of its parts to one value.
+    // An array or object in an `enum` gets a shape of its own, which fixes each of its parts to one
+    // value.
     wanted = 0;
     for (const Value* value : *values) {
       if (types::of(*value) < types::kArray) continue;
@@ -129,7 +130,7 @@ void JsonRules::build(Node from, const Shape& shape, Form form) {
   }
 }
 
-// It takes the listed values that are neither arrays nor objects.
+// Adds those values of an `enum` or `const` that are neither arrays nor objects.
 Node JsonRules::listed(Node from, const Shape& shape, const Values& values, Form form) {
   const NumberRule numbers = schema_.numbers(shape);
   std::optional<Strings> strings;
@@ -187,7 +188,7 @@ Node JsonRules::open_bracket(Node from, std::string_view bracket, bool is_unique
 void JsonRules::check_variety() {
   for (const auto& [rules, count, keyword] : varieties_) {
     const int values = count_values(builder_.grammar(), rules, count, blank_, builder_.budget);
-    // With no text at all, the grammar drops the array or object by itself.
+    // If no value is possible at all, the grammar drops the array or object by itself.
     if (values == 0 || values == count) continue;
     schema_.reader.reject(
         *keyword,
@@ -196,7 +197,7 @@ void JsonRules::check_variety() {
   }
 }
 
-// It follows rules that match nothing down to the last that has a keyword to blame.
+// Follows the rules that match nothing downwards, and blames the deepest one that has a keyword.
 void JsonRules::blame_contradiction(const Key& root, Node first, const std::vector<bool>& live) {
   const Value* culprit = nullptr;
   std::set<const Key*> seen;
@@ -210,7 +211,7 @@ void JsonRules::blame_contradiction(const Key& root, Node first, const std::vect
                            "maxLength", "minLength", "contains", "minItems", "maxProperties",
                            "minProperties", "dependencies", "required"});
     }
-    // What is denied comes from the keyword that the shape was split on, which is then at fault.
+    // A denial comes from the keyword that the shape was split on, so that keyword is at fault.
     if (!shape.denied.empty() || !shape.members.empty() || !shape.excluded.empty()) {
       culprit = keyword != nullptr && (culprit == nullptr || shape.first("not") == keyword)
                     ? keyword

@@ -9,8 +9,9 @@
 
 namespace tandem::grammar {
 
-// Turns a schema into rules. Whatever they match is valid. They leave out some valid spellings:
-// properties come in the schema's order, and others only where it speaks of them.
+// Turns a schema into grammar rules. Every text that they match is valid, but they leave out some
+// valid spellings: properties come in the schema's order, and undeclared ones only where the schema
+// mentions them.
 class JsonRules {
  public:
   enum class Layout : uint8_t {
@@ -24,23 +25,23 @@ class JsonRules {
     xml_value,      // With its closing tag. A string has no quotes or escapes.
   };
 
-  // Both must outlive this.
+  // The builder and the schema must outlive this.
   JsonRules(Builder& builder, Schema& schema, Layout layout)
       : builder_(builder), schema_(schema), terms_(schema.terms), layout_(layout) {}
 
-  // The rule for the schema's values of these types. A fault is a RequestError, and a KeywordError
-  // if one keyword is to blame. It then leaves unfinished rules in the builder.
+  // Returns the rule for the schema's values of these types. A fault is a RequestError, and a
+  // KeywordError if one keyword is to blame. After a fault, unfinished rules remain in the builder.
   Node rule(Types types, Form form = Form::json);
 
-  // In quotes only if it could not be read back without.
+  // Quotes the key only if it could not be parsed without quotes.
   static std::string gemma_key(std::string_view name);
 
  private:
   using Key = std::pair<Shape, Form>;
   struct Rule {
     Node node;
-    const jinja::Value* choice;     // The nearest keyword whose alternatives led to it.
-    std::vector<const Key*> needs;  // Its branches, or the values that it cannot do without.
+    const jinja::Value* choice;     // The nearest keyword whose alternatives led to this rule.
+    std::vector<const Key*> needs;  // Its branches, or the values that it requires.
   };
   // The strings of a term whose length is within a range.
   struct Strings {
@@ -49,7 +50,8 @@ class JsonRules {
 
     auto operator<=>(const Strings&) const = default;
   };
-  // An array or object cannot end unless the rules have this many different values.
+  // A requirement that the rules can write `count` different values. Otherwise an array or object
+  // that forbids duplicates could never end.
   struct Variety {
     std::vector<Node> rules;
     int count;
@@ -104,7 +106,8 @@ class JsonRules {
   Layout layout_;
   std::optional<Node> blank_;
   std::map<Key, Rule> rules_;
-  std::deque<std::map<Key, Rule>::iterator> unbuilt_;  // So that depth takes no stack.
+  // A queue, so that nesting needs no recursion.
+  std::deque<std::map<Key, Rule>::iterator> unbuilt_;
   Rule* building_ = nullptr;
   std::map<Strings, Node> strings_;
   std::map<NumberRule, Node> numbers_;

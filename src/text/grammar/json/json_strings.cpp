@@ -18,7 +18,8 @@ JsonRules::Strings JsonRules::strings_of(const Shape& shape) {
   if (shape.bare_among != 0) all.push_back(bare_strings(shape.bare_among));
   for (const Value* pattern : shape.all("pattern")) {
     Term term = schema_.reader.pattern(pattern->view(), Dialects::every);
-    // A pattern such as ^\w{1,99999}$ is a length, and a counter holds that better than states.
+    // A pattern such as ^\w{1,99999}$ only bounds a length, which a counter does more cheaply than
+    // states.
     if (const auto run = terms_.as_run(term)) {
       length = {std::max(length.fewest, run->second.fewest),
                 std::min(length.most, run->second.most)};
@@ -53,7 +54,8 @@ bool JsonRules::has(const Strings& strings, std::string_view text) {
          terms_.has(strings.term, text);
 }
 
-// Without quotes, it must not be taken for the tag that ends it, or for another of its types.
+// A string without quotes must not look like the tag that ends it, or like a value of another
+// allowed type.
 Term JsonRules::bare_strings(Types others) {
   std::vector<Term> all{terms_.lacking(terms_.literal(xml::kParameterEnd))};
   for (const auto& [type, pattern] : {std::pair{types::kNumber, R"(^\s*-?\d[\d.eE+-]*\s*$)"},

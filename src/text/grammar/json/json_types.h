@@ -22,7 +22,7 @@ inline constexpr Types kAny = 127;
 Types of(const jinja::Value& value);
 }  // namespace types
 
-// Two values have the same text just if JSON Schema calls them equal.
+// Two values get the same text if and only if JSON Schema calls them equal.
 std::string canonical_json(const jinja::Value& value);
 
 }  // namespace tandem::grammar

@@ -26,7 +26,7 @@ struct KeywordReader::Rule {
     schemas_by_name,
     schemas_by_pattern,
     dependencies,
-    // These apply to the same value as the schema that holds them.
+    // These kinds apply to the same value as the schema that holds them.
     applied_schema,
     applied_list,
     reference,
@@ -35,7 +35,7 @@ struct KeywordReader::Rule {
 
   std::string_view name;
   Holds holds;
-  Types types = types::kAny;  // It says nothing of other values.
+  Types types = types::kAny;  // The keyword does not constrain values of other types.
 };
 
 namespace {
@@ -82,8 +82,9 @@ bool is_within(KeywordReader::Scope scope, std::string_view name) {
       name, {"$ref", "properties", "additionalProperties", "required", "prefixItems", "items"});
 }
 
-// Older drafts list the first items under `items`, and make a bound exclusive with a flag.
-// The result is empty for a keyword that has no effect.
+// Translates a keyword to its name in draft 2020-12. Older drafts list the first items under
+// `items`, and make a bound exclusive with a flag. Returns an empty name for a keyword that has no
+// effect.
 std::string_view current_name(std::string_view name, const jinja::Dict& schema) {
   const auto has = [&](std::string_view other, Type type) {
     const Value* value = schema.find(other);
@@ -155,7 +156,7 @@ std::string KeywordReader::pattern_fault(const Value& keyword, std::string_view 
     pattern(text, Dialects::every);
     return "";
   } catch (const TooLarge&) {
-    // A pattern that took little may just have come when the budget was nearly spent.
+    // A cheap pattern is not to blame if it only came when the budget was nearly spent.
     if (terms_.budget().spent() - before < Budget::kMostSteps / 100) throw;
     reject(keyword, "is too large to enforce. Simplify it.");
   } catch (const RequestError& error) {
@@ -171,7 +172,7 @@ bool KeywordReader::can_apply(Keywords& owner, const Value& schema, int depth) {
   return true;
 }
 
-// The result is empty if the keyword can be enforced.
+// Returns why the keyword cannot be enforced, or an empty string if it can.
 std::string KeywordReader::fault_of(Keywords& owner, const Rule& rule, const Value& value,
                                     int depth) {
   constexpr const char* kCircular =
@@ -251,7 +252,8 @@ void KeywordReader::add(Keywords& keywords, const Rule& rule, const Value& value
     refuse(value, fault);
     keywords.is_partial = true;
   } else if (name == "format" && !format_pattern(value.view())) {
-    // JSON Schema lets any string pass. Zod gives formats of its own, each with its pattern.
+    // JSON Schema lets any string pass an unknown format. Zod has formats of its own, each with a
+    // pattern.
     if (schema.find("pattern") == nullptr)
       warn(value, "is not a known format. Give a pattern too.");
   } else if (name == "contentSchema" || name == "contentMediaType") {
@@ -263,7 +265,7 @@ void KeywordReader::add(Keywords& keywords, const Rule& rule, const Value& value
 
 const Keywords& KeywordReader::read(const Value& schema, int depth) {
   using types::kArray, types::kNumber, types::kObject, types::kString;
-  // Any keyword that is not here says nothing of a value, as JSON Schema has it.
+  // As JSON Schema specifies, a keyword that is not listed here does not constrain a value.
   static constexpr Rule kRules[]{{"$ref", Rule::reference},
                                  {"$dynamicRef", Rule::unenforceable},
                                  {"$recursiveRef", Rule::unenforceable},
@@ -333,7 +335,7 @@ const Keywords& KeywordReader::read(const Value& schema, int depth) {
     if (!only_ref || rule->name == "$ref") add(keywords, *rule, value, depth);
   }
   open_.erase(&schema);
-  // Without the keyword that was left out, these would apply to what it covered.
+  // If a keyword was dropped, these would wrongly apply to what it covered.
   for (const auto& [covering, rest] : {std::pair{"properties", "additionalProperties"},
                                        {"patternProperties", "additionalProperties"},
                                        {"prefixItems", "items"}}) {

@@ -16,7 +16,7 @@ using jinja::Value;
 
 constexpr std::string_view kAlphabet = "-.0123456789";
 
-// Decimals of up to this many digits are read back as different doubles.
+// Different decimals of up to this many digits parse as different doubles.
 constexpr int kExactDigits = 15;
 // Integers of up to this many digits are read exactly, and any that a bound allows can be written.
 constexpr int kMostIntegerDigits = 38;
@@ -32,12 +32,13 @@ class NumberRule::Reader {
   struct State {
     Phase phase = start;
     bool negative = false;
-    bool has_size = false;  // A digit other than 0.
-    int digits = 0;         // In this phase.
+    bool has_size = false;  // True once there is a digit other than 0.
+    int digits = 0;         // The count of digits in this phase.
     int places_left = 0;    // How many digits may follow the point.
-    // For each step. It is -1 after a digit that no multiple has.
+    // The remainder so far for each `multipleOf` step, or -1 after a digit that no multiple has.
     std::vector<int64_t> remainders;
-    // Its size against each bound's, by the digits so far. After the point, that includes how many.
+    // How the number's magnitude compares with each bound's, by the digits so far. After the point,
+    // the comparison also counts how many whole digits there were.
     std::array<int, 2> order{};
 
     auto operator<=>(const State&) const = default;
@@ -49,7 +50,8 @@ class NumberRule::Reader {
       if (!bound) continue;
       const auto digits = static_cast<int>(bound->whole.size());
       if (bound->negative == (side == 1)) {
-        most_whole_ = std::max(most_whole_, digits + 1);  // It keeps numbers away from zero.
+        // This bound keeps numbers away from zero.
+        most_whole_ = std::max(most_whole_, digits + 1);
       } else if (bound->whole == "0") {
         most_fraction_ = std::max<int>(most_fraction_, std::ssize(bound->fraction) + 1);
       } else if (digits <= kMostIntegerDigits) {
@@ -129,8 +131,8 @@ class NumberRule::Reader {
   }
 
  private:
-  // Remainders are alike if the same digits make multiples of them. That leaves a few dozen states
-  // for a step such as 1,024 or 86,400.
+  // Two remainders are equivalent if the same digits complete both to multiples. Merging them
+  // leaves a few dozen states for a step such as 1,024 or 86,400.
   int64_t first_alike(int64_t remainder, int64_t modulus) {
     std::vector<int64_t> endings{modulus};
     int64_t shifted = remainder;
@@ -148,7 +150,7 @@ class NumberRule::Reader {
       if (longer != 0) state.order[side] = longer;
     }
     state.phase = point;
-    // More digits could be rounded to a multiple when they are read.
+    // A number with more digits could round to a multiple when it is parsed.
     state.places_left = avoids_multiples_
                             ? std::clamp(kExactDigits - state.digits, 0, most_fraction_)
                             : most_fraction_;
@@ -191,12 +193,13 @@ int NumberRule::Decimal::compare(const Decimal& other) const {
 
 void NumberRule::add_bound(const Value& bound, bool is_lower, bool exclusive) {
   Value inclusive = bound;
-  // A longer integer was rounded when it was read, and so may be on either side of this.
+  // A longer integer was rounded when it was parsed, so the true bound may be on either side of
+  // this.
   exclusive = exclusive || std::abs(bound.number()) >= std::pow(10, kMostIntegerDigits);
   if (exclusive && integers_only_ && bound.is_integral()) {
     inclusive = Value(bound.integer() + (is_lower ? 1 : -1));
   } else if (exclusive) {
-    // A number that is nearer than this would be read back as the bound.
+    // A number that is nearer than this would parse as the bound itself.
     inclusive = Value(std::nextafter(bound.number(), is_lower ? HUGE_VAL : -HUGE_VAL));
   }
   const Decimal decimal = Decimal::of(inclusive);

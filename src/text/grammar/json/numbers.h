@@ -11,20 +11,22 @@
 
 namespace tandem::grammar {
 
-// Which numbers may be written.
+// The constraints on a number: its bounds, and what it must or must not be a multiple of.
 class NumberRule {
  public:
-  static constexpr int kMostDigits = 21;  // On each side of the point, unless a bound needs more.
+  // The limit on each side of the point, unless a bound needs more.
+  static constexpr int kMostDigits = 21;
 
   explicit NumberRule(bool integers_only) : integers_only_(integers_only) {}
 
   void add_bound(const jinja::Value& bound, bool is_lower, bool exclusive);
-  // Numbers must be multiples of the step, or must not be. False if it has too many digits.
+  // Requires numbers to be multiples of the step if `divides`, and otherwise not to be. Returns
+  // false if the step has too many digits.
   bool add_step(const jinja::Value& step, bool divides);
 
   [[nodiscard]] bool is_free() const { return !lower_ && !upper_ && steps_.empty(); }
   [[nodiscard]] bool allows(const jinja::Value& number, Budget& budget) const;
-  // Of JSON numbers without an exponent.
+  // Returns an automaton for the allowed numbers, written as JSON without an exponent.
   [[nodiscard]] Automaton automaton(Budget& budget) const;
 
   auto operator<=>(const NumberRule&) const = default;
@@ -33,13 +35,13 @@ class NumberRule {
   struct Decimal {
     bool negative = false;
     std::string whole;     // "0" if there is none.
-    std::string fraction;  // With no zero at the end.
+    std::string fraction;  // It has no trailing zero.
 
     static Decimal of(const jinja::Value& number);
     [[nodiscard]] int compare(const Decimal& other) const;
     auto operator<=>(const Decimal&) const = default;
   };
-  // A multiple of it, times 10^scale, is a multiple of the modulus.
+  // A number is a multiple of this step if the number times 10^scale is a multiple of `modulus`.
   struct Step {
     int64_t modulus;
     int scale;
@@ -50,9 +52,9 @@ class NumberRule {
   class Reader;
 
   bool integers_only_;
-  std::optional<Decimal> lower_;  // Both are inclusive.
+  std::optional<Decimal> lower_;  // Both bounds are inclusive.
   std::optional<Decimal> upper_;
-  std::vector<Step> steps_;  // In order, and each once.
+  std::vector<Step> steps_;  // They are sorted, with no duplicates.
 };
 
 }  // namespace tandem::grammar

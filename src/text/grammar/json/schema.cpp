@@ -127,7 +127,8 @@ NumberRule Schema::numbers(const Shape& shape) {
   return rule;
 }
 
-// With Dialects::some it has each schema that may apply, and with `every` those that surely do.
+// With Dialects::some this returns each schema that may apply, and with `every` only those that
+// surely do.
 Values Schema::applied_to(const Keywords& part, std::string_view name, Dialects dialects) {
   const Value* properties = part.find("properties");
   const Value* own = properties != nullptr ? properties->dict().find(name) : nullptr;
@@ -147,7 +148,8 @@ Values Schema::applied_to(const Keywords& part, std::string_view name, Dialects 
   return schemas;
 }
 
-// The shape's parts that `top` applies to the same value, and so whose work it can see.
+// Returns the shape's parts that `top` applies to the same value. Its `unevaluated` keywords see
+// what those evaluate.
 std::vector<const Keywords*> Schema::parts_beneath(const Shape& shape, const Keywords& top) {
   std::vector<const Keywords*> found{&top};
   for (size_t index = 0; index < found.size(); ++index) {
@@ -267,7 +269,8 @@ Types Schema::possible_types(const Shape& shape, int depth) {
   Types possible = shape.types;
   std::optional<Values> values = listed(shape);
   for (const Value* schema : shape.excluded) {
-    // An excluded schema surely holds if the shape has all of its parts, but for a list of values.
+    // A value surely meets an excluded schema if the shape has all of that schema's parts, other
+    // than its lists of values.
     const Shape other = with({}, *schema);
     const auto is_implied = [&](const Keywords* part) {
       const bool only_lists = std::ranges::all_of(part->entries, [](const Keywords::Entry& entry) {
@@ -304,7 +307,7 @@ Types Schema::possible_types(const Shape& shape, int depth) {
   return possible;
 }
 
-// The result is kAny where the shape says nothing of the property's type.
+// Returns kAny if the shape does not constrain the property's type.
 Types Schema::declared_types(const Shape& shape, std::string_view name) {
   Types possible = possible_types(applied_property(shape, name, Dialects::every));
   for (const Shape::Choice& choice : shape.choices) {

@@ -11,11 +11,11 @@
 
 namespace tandem::grammar {
 
-// A JSON Schema, read as far as it is asked about. It answers with shapes. Where it cannot be
-// exact, a shape leaves out some valid values, and never admits an invalid one.
+// A JSON Schema, which is read lazily and answers questions with shapes. Where it cannot be exact,
+// a shape leaves out some valid values, and never admits an invalid one.
 class Schema {
  public:
-  // `root` and `budget` must outlive this. The rest is as for KeywordReader.
+  // `root` and `budget` must outlive this. The other arguments are KeywordReader's.
   Schema(const jinja::Value& root, Budget& budget, bool is_strict,
          KeywordReader::Omissions omissions)
       : terms(budget), reader(root, terms, is_strict, std::move(omissions)), root_(root) {}
@@ -29,34 +29,38 @@ class Schema {
   [[nodiscard]] static Shape without(Shape shape, const jinja::Value& schema);
 
   [[nodiscard]] Shape property(const Shape& shape, std::string_view name);
-  // The value of a property that the shape does not declare, whose key matches just these patterns.
+  // Returns the shape of an undeclared property whose key matches exactly these patterns.
   [[nodiscard]] Shape other_property(const Shape& shape,
                                      const std::vector<std::string_view>& patterns);
   [[nodiscard]] Shape item(const Shape& shape, size_t index);
-  // As Shape::declared(), within the budget.
+  // Works like Shape::declared(), and charges the work to the budget.
   [[nodiscard]] std::vector<std::string_view> declared(const Shape& shape);
-  // What `enum` and `const` leave, of the right types. Absent without either.
+  // Returns the values that `enum` and `const` allow and that have the right types, or nothing if
+  // the shape has neither keyword.
   [[nodiscard]] std::optional<Values> listed(const Shape& shape);
   [[nodiscard]] NumberRule numbers(const Shape& shape);
-  // No value of another type meets the shape. It looks at required properties `depth` levels down.
+  // Returns the types that a value of the shape could have. It checks required properties `depth`
+  // levels down.
   [[nodiscard]] Types possible_types(const Shape& shape, int depth = 0);
-  // The types of one of the root's properties, in those of its alternatives that give it any.
+  // Returns the types of one of the root's properties, from those alternatives that give it a type.
   [[nodiscard]] Types parameter_types(std::string_view name);
 
-  // The alternatives of a shape that is not settled, each a step nearer to that.
+  // Splits a shape that is not settled into alternatives, each of which is a step nearer to
+  // settled.
   [[nodiscard]] std::vector<Shape> branches(Shape shape);
-  // The settled shapes that together make the shape.
+  // Splits a shape all the way, into settled shapes.
   [[nodiscard]] std::vector<Shape> leaves(Shape shape);
 
  private:
   using Shapes = std::vector<Shape>;
 
-  // Equal values have the same number.
+  // Returns a number that is the same for equal values.
   size_t identity(const jinja::Value& value);
   void keep_values(Values& values, const Values& others, bool keeps_shared);
-  // The schemas that one part gives to a property of this name.
+  // Returns the schemas that one part applies to a property of this name.
   Values applied_to(const Keywords& part, std::string_view name, Dialects dialects);
-  // With Dialects::every it is wider than property(): no valid value of the property is left out.
+  // With Dialects::every this is wider than property(): it leaves out no valid value of the
+  // property.
   Shape applied_property(const Shape& shape, std::string_view name, Dialects dialects);
   std::vector<const Keywords*> parts_beneath(const Shape& shape, const Keywords& top);
   template <class Evaluates>

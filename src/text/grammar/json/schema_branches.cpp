@@ -16,9 +16,9 @@ using jinja::Value;
 using Type = Value::Type;
 using Choice = Shape::Choice;
 
-// Of the ways in which one shape can fail all that it excludes, only the first are kept.
+// A shape can fail its excluded schemas in many ways. Only this many are kept.
 constexpr size_t kMostWaysToFail = 64;
-// Levels of required properties in which a contradiction is looked for.
+// Contradictions are searched for in this many levels of required properties.
 constexpr int kLookDepth = 2;
 
 Shape of_types(Shape shape, Types types) {
@@ -37,7 +37,7 @@ Shape with_denial(Shape shape, Types types, const Shape::Denial& denial) {
   return of_types(std::move(shape), types);
 }
 
-// The types whose rules can break the keyword by themselves, or 0.
+// Returns the types whose rules can break the keyword by themselves, or 0.
 Types types_that_deny(std::string_view name) {
   if (name.ends_with("imum") || name == "multipleOf") return types::kNumber;
   if (name.ends_with("Length") || name == "pattern") return types::kString;
@@ -48,9 +48,9 @@ Types types_that_deny(std::string_view name) {
 }  // namespace
 
 std::vector<Shape> Schema::branches(Shape shape) {
-  // Lists come first, since they declare the properties in which a value can differ from what it
-  // must fail. Exclusions come before the next condition, so that contradictions end a branch
-  // early.
+  // Lists are split first, because they declare the properties in which a value can differ from
+  // what it must fail. Exclusions come before the next condition, so that contradictions end a
+  // branch early.
   auto next = std::ranges::find_if(shape.choices,
                                    [](const Choice& each) { return each.kind <= Choice::one_of; });
   if (next == shape.choices.end() && !shape.excluded.empty()) return exclude_all(std::move(shape));
@@ -101,11 +101,12 @@ Schema::Shapes Schema::choose(const Shape& shape, const Choice& choice) {
   return branches;
 }
 
-// Each branch of a `oneOf` has to fail the other members. Members that list their values meet only
-// where they share one, which keeps a long list of titled constants from taking quadratic time.
+// Each branch of a `oneOf` has to fail the other members. Members that list their values are
+// compared only if they share a value, which keeps a long list of titled constants from taking
+// quadratic time.
 void Schema::exclude_rivals(const std::vector<Value>& members, Shapes& branches) {
   std::vector<size_t> unlisted;
-  std::map<size_t, std::vector<size_t>> listers;  // By the identity of a value.
+  std::map<size_t, std::vector<size_t>> listers;  // The key is a value's identity().
   std::vector<std::optional<Values>> lists;
   for (const Shape& branch : branches) {
     const size_t index = lists.size();
@@ -140,7 +141,7 @@ Schema::Shapes Schema::exclude_all(Shape shape) {
       done.push_back(std::move(last));
       continue;
     }
-    // The others wait aside, so that each question about this one stays cheap.
+    // The other exclusions are set aside, so that each question about this one stays cheap.
     Values waiting = std::exchange(last.excluded, {});
     const Value& schema = *waiting.back();
     waiting.pop_back();
@@ -157,7 +158,7 @@ Schema::Shapes Schema::exclude_all(Shape shape) {
 
 Schema::Shapes Schema::exclude(const Shape& shape, const Value& schema) {
   const Shape other = with({}, schema);
-  // A keyword that is left out may have been the one that told them apart.
+  // A dropped keyword may have been the one that told the two schemas apart.
   if (reader.read(schema).is_partial || std::ranges::any_of(other.parts, &Keywords::is_partial))
     return {shape};
   const Types shared = possible_types(with(shape, schema), kLookDepth);
@@ -187,12 +188,13 @@ Schema::Shapes Schema::exclude(const Shape& shape, const Value& schema) {
   return ways;
 }
 
-// One way for an object to fail the schema, if there is one that leaves out nothing of worth.
+// Returns one way for an object to fail the schema, if there is a way that loses no useful value.
 std::optional<Shape> Schema::exclude_simply(const Shape& shape, const Value& schema) {
   if ((shape.types & types::kObject) == 0) return std::nullopt;
   const Shape object = of_types(shape, types::kObject);
   const std::vector<std::string_view> names = declared(shape);
-  // A tag is always written, since a reader such as Pydantic needs it even if it has a default.
+  // A discriminator is always written, because a parser such as Pydantic needs it even if it has a
+  // default.
   for (const std::string_view name : names) {
     const std::optional<Values> values = listed(property(shape, name));
     if (!values || values->empty()) continue;
@@ -232,13 +234,13 @@ void Schema::break_choice(const Shape& shape, const Choice& choice, Shapes& ways
   }
 }
 
-// The keyword is `enum` or `const`.
+// Adds the ways to fail an `enum` or a `const`.
 void Schema::break_list(const Shape& shape, const Shape::Denial& list, Shapes& ways) {
   if (listed(shape)) {
     ways.push_back(with_denial(shape, types::kAny, list));
     return;
   }
-  // The rules for these types leave out single values. An array or object has to differ in size.
+  // The rules for these types can exclude single values. An array or object has to differ in size.
   ways.push_back(with_denial(shape, types::kNull | types::kBoolean | types::kString, list));
   Values numbers;
   std::set<size_t> lengths;

@@ -24,7 +24,7 @@ bool ends_with_segments(std::string_view address, std::string_view end) {
          address.ends_with(end);
 }
 
-// One step of a JSON pointer in a URI's fragment.
+// Unescapes one step of a JSON pointer in a URI's fragment.
 std::string unescaped(std::string_view step) {
   std::string text;
   for (size_t at = 0; at < step.size(); ++at) {
@@ -58,7 +58,7 @@ void SchemaIndex::add(const Value& value, Place place) {
     const std::string_view id = text_at(value, value.dict().find("$id") != nullptr ? "$id" : "id");
     const std::string_view address = id.substr(0, id.find('#'));
     if (!address.empty()) resources_.try_emplace(address, &value);
-    // Many schemas put ids on their parts and still mean the root by "#".
+    // Many schemas put ids on their parts, and still use "#" to mean the root.
     const bool has_definitions =
         value.dict().find("$defs") != nullptr || value.dict().find("definitions") != nullptr;
     if (!address.empty() && has_definitions) place.resource = &value;
@@ -99,7 +99,7 @@ const Value* SchemaIndex::resource_at(std::string_view address) const {
   if (alike == addresses_.end()) return nullptr;
   for (const std::string_view own : alike->second) {
     budget_.spend(1 + address.size() / 256);
-    // Either may be relative to an address that the other spells out.
+    // Either address may be relative, while the other is absolute.
     if (ends_with_segments(own, address) || ends_with_segments(address, own))
       return resources_.at(own);
   }

@@ -14,16 +14,16 @@ namespace tandem::grammar {
 // Knows where each value of a schema lies, and so where a `$ref` leads.
 class SchemaIndex {
  public:
-  // Both must outlive this.
+  // `root` and `budget` must outlive this.
   SchemaIndex(const jinja::Value& root, Budget& budget);
 
-  // Such as "'pattern' at #/properties/name", or "it" for the root.
+  // Returns a name such as "'pattern' at #/properties/name", or "it" for the root.
   [[nodiscard]] std::string name_of(const jinja::Value& value) const;
   // The key or the index that the value has in its parent.
   [[nodiscard]] const std::string& step_to(const jinja::Value& value) const {
     return places_.at(&value).step;
   }
-  // `reference` is the string of a `$ref`. The result is null if it leads out of the schema.
+  // `reference` is the string of a `$ref`. Returns null if it points outside the schema.
   [[nodiscard]] const jinja::Value* resolve(const jinja::Value& reference) const;
 
  private:
@@ -39,7 +39,8 @@ class SchemaIndex {
   Budget& budget_;
   std::unordered_map<const jinja::Value*, Place> places_;
   std::map<std::string_view, const jinja::Value*> resources_;
-  std::map<std::string_view, std::vector<std::string_view>> addresses_;  // By their last segment.
+  // The key is an address's last segment.
+  std::map<std::string_view, std::vector<std::string_view>> addresses_;
   std::map<std::pair<const jinja::Value*, std::string_view>, const jinja::Value*> anchors_;
 };
 

@@ -10,11 +10,13 @@ using Scope = KeywordReader::Scope;
 
 constexpr size_t kWhole = Budget::kMostSteps;
 
-// The steps that the next attempt may take. Once a request has wasted three whole budgets, each
-// gets a share of what is left of five, or of six for a narrower scope. So the waste is bounded,
-// and no schema takes away the first attempt of the next.
+// Returns the steps that the next attempt may take. Until a request has wasted three whole budgets,
+// that is a whole budget. After that it is a fraction of what is left of five budgets, or of six
+// for a narrower scope. So the waste is bounded, and no schema uses up the next schema's first
+// attempt.
 size_t allowance(const Builder& builder, Scope scope) {
-  // About as much as the rule for any value takes. The room that is left is for the other rules.
+  // This is about what the rule for any JSON value takes. The remaining states are kept for the
+  // other rules.
   constexpr size_t kStepsWhenFull = 20'000;
   const size_t wasted = builder.budget.refunded();
   const auto left_of = [&](size_t wholes) {
@@ -35,9 +37,9 @@ SchemaRule attempt(Builder& builder, const jinja::Value& schema, const SchemaUse
 
 }  // namespace
 
-// Most faults show when a keyword is read, and cost no second attempt. A contradiction or a rule
-// that grows too large shows only later, and the schema is then built again without its cause.
-// Where that does not help, it is built without whole kinds of keyword.
+// Most faults show when a keyword is read, and need no second attempt. A contradiction, or a rule
+// that grows too large, shows only later, and the schema is then built again without the keyword to
+// blame. If that does not help, it is built without whole kinds of keyword.
 SchemaRule add_schema(Builder& builder, const jinja::Value& schema, const SchemaUse& use) {
   constexpr size_t kMostDropped = 32;
   if (use.is_strict) return attempt(builder, schema, use);
@@ -56,7 +58,8 @@ SchemaRule add_schema(Builder& builder, const jinja::Value& schema, const Schema
         return added;
       } catch (const RequestError& error) {
         const auto* blamed = dynamic_cast<const KeywordError*>(&error);
-        // A plain keyword that overdraws a mere share may only have been the last straw.
+        // If an attempt had only part of a budget, a cheap keyword that exhausted it may not be the
+        // real cause.
         const bool lacked_steps = steps < kWhole && builder.budget.is_overdrawn();
         retries = blamed != nullptr && dropped.size() < kMostDropped &&
                   (blamed->is_costly || !lacked_steps);

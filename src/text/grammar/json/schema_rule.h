@@ -20,8 +20,8 @@ struct SchemaRule {
   std::vector<std::string> warnings;  // Each names a keyword that is not enforced, and its place.
 };
 
-// Adds the rule for a schema. If that is strict, a keyword that cannot be enforced is a
-// RequestError. Otherwise just that keyword is left out.
+// Adds the rule for a schema. If `use` is strict, a keyword that cannot be enforced is a
+// RequestError. Otherwise just that keyword is dropped.
 SchemaRule add_schema(Builder& builder, const jinja::Value& schema, const SchemaUse& use);
 
 }  // namespace tandem::grammar

@@ -16,7 +16,8 @@ void add_once(std::vector<Element>& list, const Element& element) {
   if (std::ranges::find(list, element) == list.end()) list.push_back(element);
 }
 
-// All that one value has to meet, with `$ref` and `allOf` worked out. It points into its schema.
+// All the constraints that one value has to meet, with `$ref` and `allOf` resolved. It points into
+// its schema.
 struct Shape {
   // A keyword that offers alternatives.
   struct Choice {
@@ -29,8 +30,8 @@ struct Shape {
 
     auto operator<=>(const Choice&) const = default;
   };
-  // A keyword that the value has to break. Of `prefixItems` and `patternProperties`, `value` is
-  // the one schema at `index`. Of a keyword such as `maxItems`, `index` is its count.
+  // A keyword that the value has to break. For `prefixItems` and `patternProperties`, `value` is
+  // the single schema at `index`. For a keyword such as `maxItems`, `index` is its count.
   struct Denial {
     std::string_view keyword;
     const jinja::Value* value;
@@ -39,7 +40,8 @@ struct Shape {
 
     auto operator<=>(const Denial&) const = default;
   };
-  // A property that has to be absent, or present. Its value then has to fail `fails`, if given.
+  // A property that has to be absent, or present. If present, its value must fail `fails`, unless
+  // that is null.
   struct Member {
     std::string_view name;
     bool is_present;
@@ -55,25 +57,26 @@ struct Shape {
   std::vector<Member> members;
   const jinja::Value* exact = nullptr;  // The value has to equal this.
   Types types = types::kAny;
-  Types bare_among = 0;  // If a string has no quotes, all the types that its reader expects.
+  Types bare_among = 0;  // For a string without quotes, all the types that its parser expects.
 
   // A settled shape has no alternatives left, so a rule can be written for it.
   [[nodiscard]] bool is_settled() const { return choices.empty() && excluded.empty(); }
-  // A measure of the work to copy or to search it.
+  // Estimates the work to copy or to search the shape.
   [[nodiscard]] size_t size() const {
     return parts.size() + choices.size() + excluded.size() + denied.size() + members.size();
   }
-  // That keyword's value in each part that has it.
+  // Returns the keyword's value from each part that has it.
   [[nodiscard]] Values all(std::string_view keyword) const;
   [[nodiscard]] const jinja::Value* first(std::string_view keyword) const;
   [[nodiscard]] Values all_denied(std::string_view keyword) const;
-  // The two keywords are such as `minItems` and `maxItems`.
+  // Returns the range that a pair of keywords, such as `minItems` and `maxItems`, allows.
   [[nodiscard]] Range range(std::string_view fewest, std::string_view most) const;
-  // The properties that it names, in the schema's order.
+  // Returns the names of the declared properties, in the schema's order.
   [[nodiscard]] std::vector<std::string_view> declared() const;
   [[nodiscard]] std::vector<std::string_view> required() const;
   [[nodiscard]] bool forbids(std::string_view name) const;
-  // Whoever gives properties or items, and no type, means that one.
+  // Returns the intended types: a schema with properties or items but no type means an object or an
+  // array.
   [[nodiscard]] Types meant_types() const;
 
   auto operator<=>(const Shape&) const = default;

@@ -49,7 +49,7 @@ void add_addresses(Patterns& patterns) {
       R"((?=[^@]{{1,64}}@)[\w%+'-]+(\.[\w%+'-]+)*@({}\.){{1,4}}[a-zA-Z]{{2,24}})", label);
   const std::string_view scheme = R"([a-z][a-z\d+.-]{0,31}://([\w.~-]+(:[\w.~!$*+-]*)?@)?)";
   const std::string_view port = R"((:([1-5]?\d{1,4}|6[0-4]\d{3}))?)";
-  // A host whose last label is a number would be read as an address.
+  // A host whose last label is a number would be parsed as an IP address.
   const std::string server = fmt::format(R"((({}\.){{0,4}}(?=[a-zA-Z]){}|({}\.){{3}}{}){})", label,
                                          label, kOctet, kOctet, port);
   patterns["uri"] = patterns["url"] = patterns["iri"] =
@@ -74,7 +74,7 @@ void add_networks(Patterns& patterns) {
     std::vector<int> values;
     for (int value = 0; value < 256; value += 1 << (8 * whole + 8 - prefix))
       values.push_back(value);
-    // The longer lists are those of any octet and of the even ones.
+    // The two long lists, of every octet and of the even ones, get shorter patterns.
     const std::string last = values.size() == 256   ? std::string(kOctet)
                              : values.size() == 128 ? fmt::format(R"((?=\d*[02468]\b){})", kOctet)
                                                     : fmt::format("{}", fmt::join(values, "|"));
@@ -97,7 +97,8 @@ void add_networks(Patterns& patterns) {
   }
 }
 
-// Groups nest two deep, and a class holds single characters and the usual ranges.
+// Returns the pattern of the `regex` format. Groups nest two deep, and a class holds single
+// characters and the usual ranges.
 std::string regular_expression() {
   const std::string_view escape = R"(\\[dDsSwWnt.*+?^$|(){}\[\]\\/-])";
   std::string atom = fmt::format(

@@ -5,13 +5,13 @@
 
 namespace tandem::grammar {
 
-// A pattern for the whole text of a string with this JSON Schema `format`. It may leave out rare
-// valid forms. It is empty for a format that says nothing of a string, and absent for an unknown
-// one.
+// Returns a pattern that only strings of this JSON Schema `format` match. It may leave out rare
+// valid forms. It is empty for a format that does not constrain strings, and absent for an unknown
+// format.
 std::optional<std::string_view> format_pattern(std::string_view name);
 
-// A pattern for a whole text that any string of the format matches, as do some others. It is absent
-// where nothing is known.
+// Returns a pattern that every string of the format matches, and some other strings too. It is
+// absent if nothing is known about the format.
 std::optional<std::string_view> loose_format_pattern(std::string_view name);
 
 }  // namespace tandem::grammar

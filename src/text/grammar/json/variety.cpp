@@ -15,12 +15,13 @@ namespace {
 using Edge = Grammar::Edge;
 using Counts = std::map<Node, int64_t>;
 
-// How many paths lead from the node to an end, up to `limit`. `counts` gets that for each node met.
+// Counts the paths from the node to an end, up to `limit`. `counts` gets that count for each node
+// visited.
 int64_t count_texts(const Grammar& grammar, Node from, int limit, std::optional<Node> skipped,
                     Counts& counts, Budget& budget) {
   constexpr int kMostDepth = 1000;
   const auto count = [&](const auto& self, Node node, int depth) -> int64_t {
-    // A node that is met again while it is being counted lies on a loop.
+    // A node that is visited again while it is being counted lies on a loop.
     const auto [entry, is_new] = counts.try_emplace(node, limit);
     if (!is_new || depth == kMostDepth) return entry->second;
     int64_t sum = grammar.states[node].ends ? 1 : 0;
@@ -36,20 +37,20 @@ int64_t count_texts(const Grammar& grammar, Node from, int limit, std::optional<
   return count(count, from, 0);
 }
 
-// A text that is not JSON, or that could nest too deeply to be read, stands for itself.
+// A text that is not JSON, or that could nest too deeply to be parsed, stands for itself.
 std::string value_written_as(const std::string& text) {
   if (text.size() >= jinja::kMaxValueDepth) return text;
   const std::optional<jinja::Value> value = jinja::JsonReader("An entry").read(text);
   return value ? canonical_json(*value) : text;
 }
 
-// It gives up, with `limit`, after a fixed number of steps.
+// After a fixed number of steps, this gives up and returns `limit`.
 int count_by_listing(const Grammar& grammar, std::span<const Node> rules, int limit,
                      std::optional<Node> skipped, const Counts& counts, Budget& budget) {
   constexpr size_t kMostSteps = 500'000;
   const auto is_dead = [&](Node node) { return counts.contains(node) && counts.at(node) == 0; };
   struct Path {
-    std::vector<Node> nodes;  // Where each caller goes on, and then where the path is.
+    std::vector<Node> nodes;  // Where each caller continues, and last the path's current node.
     std::string text;
   };
   std::vector<Path> open;

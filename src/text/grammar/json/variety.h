@@ -7,8 +7,8 @@
 
 namespace tandem::grammar {
 
-// How many different JSON values the rules can write, up to `limit`. Calls of `skipped` are left
-// out. Where the texts are too many to list, each counts as a value.
+// Counts the different JSON values that the rules can write, up to `limit`. Calls of `skipped` are
+// left out. If there are too many texts to list, each text counts as a value.
 int count_values(const Grammar& grammar, std::span<const Node> rules, int limit,
                  std::optional<Node> skipped, Budget& budget);
 
