@@ -15,8 +15,8 @@ constexpr int64_t kLine = 64;
 constexpr int64_t kLoops = 4'000'000;
 constexpr int kChains = 12;
 
-// Arithmetic is written in assembly, which no compiler can simplify, and which needs no flags that
-// would leak into the rest of the program. Each loop has kChains independent sums.
+// The arithmetic loops are written in assembly, which no compiler can simplify, and which needs no
+// flags that would leak into the rest of the program. Each loop has kChains independent sums.
 struct Arithmetic {
   std::string_view pack;
   int vector_bytes;
@@ -61,7 +61,7 @@ constexpr std::array kArithmetic{Arithmetic{"neon", 16,
 constexpr std::array<Arithmetic, 0> kArithmetic{};
 #endif
 
-// Interference only ever slows a try down, so the quickest is the truest.
+// Returns the fastest of several tries, because interference can only slow a try down.
 double least_seconds(ThreadPool& pool, const std::function<void(int64_t share)>& work) {
   auto least = std::chrono::steady_clock::duration::max();
   for (int attempt = 0; attempt < kTries; ++attempt) {
@@ -72,7 +72,7 @@ double least_seconds(ThreadPool& pool, const std::function<void(int64_t share)>&
   return std::chrono::duration<double>(least).count();
 }
 
-// One byte brings in its whole line.
+// Reads one byte of each cache line, which loads the whole line.
 void read_streams(const std::byte* start, int64_t stream_bytes, int streams) {
   constexpr int64_t kAhead = 1024;
   for (int64_t at = 0; at < stream_bytes; at += kLine) {
@@ -85,7 +85,7 @@ void read_streams(const std::byte* start, int64_t stream_bytes, int streams) {
 }
 
 double measure_bandwidth(const Device& device) {
-  constexpr int64_t kMargin = 4096;  // For the prefetches.
+  constexpr int64_t kMargin = 4096;  // The prefetches run past the end by up to this much.
   const auto size = static_cast<int64_t>(std::min(this_machine().memory_bytes / 16, 1UL << 30));
   const DeviceBuffer buffer(device.packs.front(), size + kMargin);
   const int threads = device.pool->size();

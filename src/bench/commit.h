@@ -3,11 +3,11 @@
 namespace tandem::bench {
 
 struct Commit {
-  const char* sha;  // "unknown" without one.
-  bool modified;    // The program's sources differed from it.
+  const char* sha;  // It is "unknown" if the build had no commit.
+  bool modified;    // True if the sources differed from that commit.
 };
 
-// What this program was built from. The build writes it.
+// The commit that this program was built from. The build generates its definition.
 extern const Commit kCommit;
 
 }  // namespace tandem::bench

@@ -119,7 +119,8 @@ std::vector<Change> pair_up(const JsonValue& a, const JsonValue& b,
   return changes;
 }
 
-// 1 if more is better, -1 if less is, and 0 if it is not ours to answer for.
+// Returns 1 if more is better, -1 if less is better, and 0 for a metric that never counts as a
+// regression.
 int direction(std::string_view name) {
   if (name.starts_with(kRivalPrefix)) return 0;
   if (name.ends_with("_per_s") || name.ends_with("_per_cpu_s") || name.ends_with("ratio")) return 1;

@@ -16,7 +16,7 @@ struct Change {
   Statistics candidate;
 
   [[nodiscard]] double difference() const { return candidate.mean - baseline.mean; }
-  [[nodiscard]] double percent() const;  // 0 on a baseline of 0.
+  [[nodiscard]] double percent() const;  // It is 0 if the baseline is 0.
   [[nodiscard]] bool is_noise() const { return within_noise(baseline, candidate); }
 };
 
@@ -29,7 +29,7 @@ struct Comparison {
 
   Side baseline;
   Side candidate;
-  std::vector<std::string> warnings;  // Each as "Label: a vs b".
+  std::vector<std::string> warnings;  // Each has the form "Label: a vs b".
   std::vector<Change> metrics;
   std::optional<Change> throughput;
   std::vector<Change> memory;
@@ -39,7 +39,7 @@ struct Comparison {
   [[nodiscard]] std::vector<Change> regressions(double percent) const;
 };
 
-// Throws if either is no result, or they have no metric in common.
+// Throws if either input is not a result, or if they have no metric in common.
 Comparison compare(const JsonValue& baseline, const JsonValue& candidate);
 
 std::string describe(const Comparison& comparison);

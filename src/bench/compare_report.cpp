@@ -1,4 +1,4 @@
-// A Comparison, for people and for programs.
+// Prints a Comparison, as text and as JSON.
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

@@ -9,7 +9,7 @@ namespace {
 
 struct Side {
   Engine& engine;
-  std::vector<TokenId> tokens;  // Of the last answer.
+  std::vector<TokenId> tokens;  // The last answer's tokens.
   double seconds = 0;
 
   void answer(const GenerationRequest& request) {
@@ -38,13 +38,14 @@ Json by_position(const DraftStats& stats) {
 Json evaluate_draft(Engine& plain, Engine& drafted, std::span<const train::FilePrompt> prompts,
                     const GenerationRequest& settings) {
   std::array sides{Side{plain, {}}, Side{drafted, {}}};
-  double tokens = 0;  // An answer's first comes from its prompt's step, and does not count.
+  double tokens = 0;  // An answer's first token comes from prefill, and does not count.
   ProgressBar bar(0);
   for (size_t index = 0; index < prompts.size(); ++index) {
     GenerationRequest request = settings;
     request.prompt = prompts[index].tokens;
     request.sampling.seed += index;
-    // Each goes first in turn, so that neither gains by the machine's drift.
+    // The two sides alternate in going first, so that neither gains from drift in the machine's
+    // speed.
     sides[index % 2].answer(request);
     sides[1 - index % 2].answer(request);
     if (sides[0].tokens != sides[1].tokens) {
@@ -70,7 +71,7 @@ Json evaluate_draft(Engine& plain, Engine& drafted, std::span<const train::FileP
 }
 
 std::string describe_draft_result(const Json& result) {
-  std::string text = "guess    checked   accepted\n";
+  std::string text = "token    checked   accepted\n";
   for (const Json& row : result["positions"]) {
     text += fmt::format("{:>5}{:>11}{:>10.1f}%\n", row["position"].get<int>() + 1,
                         row["checked"].get<int64_t>(), 100 * row["rate"].get<double>());

@@ -23,16 +23,16 @@ struct Work {
   }
 };
 
-// The least that a model has to do for each of these.
+// The least work that a model has to do for each of these units.
 struct UnitWork {
-  Work step;    // Reads the weights.
+  Work step;    // One step's read of the weights.
   Work row;     // A token through the layers.
   Work output;  // A row of logits.
   struct Attention {
     Work key;     // A token attending to one position.
     Work cached;  // A stream reading one position.
   };
-  std::map<int, Attention> by_window;  // Of all the layers that have it.
+  std::map<int, Attention> by_window;  // Each entry sums the layers with that window.
 };
 
 UnitWork unit_work(const Model& model) {
@@ -65,7 +65,7 @@ UnitWork unit_work(const Model& model) {
   return units;
 }
 
-// How many positions the tokens from `begin` up to `end` attend to, all together.
+// Returns the total number of positions that the tokens [begin, end) attend to.
 double keys_between(double begin, double end, double window) {
   const auto keys_before = [&](double position) {
     const double growing = std::min(position, window);
@@ -112,7 +112,7 @@ void check_room(const Engine& engine, const Workload& workload) {
       workload.name, needed, engine.context_length(), workload.describe());
 }
 
-// In units of 10^9 a second.
+// The rates are in units of 10^9 per second.
 Json rates(std::optional<double> bytes, std::optional<double> int8, std::optional<double> floats) {
   return {{"gb_per_s", bytes ? Json(*bytes / 1e9) : Json()},
           {"int8_gop_per_s", int8 ? Json(*int8 / 1e9) : Json()},
@@ -123,7 +123,7 @@ Json utilization(const Work& rate, const Ceilings& ceilings) {
   Json entry = rates(rate.bytes, rate.int8_operations, rate.float_operations);
   entry["bandwidth_share"] = ceilings.bytes ? Json(rate.bytes / *ceilings.bytes) : Json();
   entry["arithmetic_share"] = nullptr;
-  // The two kinds take turns on the same units, so their shares add up.
+  // Both kinds of arithmetic use the same execution units, so their shares add up.
   if (ceilings.int8_operations && ceilings.float_operations) {
     entry["arithmetic_share"] = rate.int8_operations / *ceilings.int8_operations +
                                 rate.float_operations / *ceilings.float_operations;
@@ -150,7 +150,8 @@ std::string describe_rates(std::string_view name, const Json& entry) {
 Json bench_engine(Engine& engine, const Device& device, const RaceOptions& options, Json config) {
   for (const Workload& workload : options.workloads) check_room(engine, workload);
   const UnitWork units = unit_work(engine.model());
-  std::map<std::string, std::pair<Work, double>> totals;  // With the seconds that it took.
+  // Each workload's work, and the seconds that it took.
+  std::map<std::string, std::pair<Work, double>> totals;
   uint64_t steps_before = 0;
 
   Race race;
@@ -178,7 +179,7 @@ Json bench_engine(Engine& engine, const Device& device, const RaceOptions& optio
     config["device"] = gpu->name;
   }
   Json result = run_race(race, options, origin, std::move(config));
-  // Before the ceilings, whose buffer would count.
+  // Memory is read before the ceilings are measured, because their buffer would count.
   result["memory"] = {{"peak_allocated_mb", peak_resident_mib("self")},
                       {"peak_reserved_mb", static_cast<double>(engine.memory_bytes()) / (1 << 20)}};
 

@@ -5,8 +5,8 @@
 
 namespace tandem::bench {
 
-// Plays the workloads straight into an engine. Beside a race's keys, the result has the machine's
-// "ceilings", and each workload's "utilization" of them.
+// Runs the workloads directly against an engine. The result has the keys of run_race(), plus the
+// machine's "ceilings" and each workload's "utilization" of them.
 Json bench_engine(Engine& engine, const Device& device, const RaceOptions& options, Json config);
 
 std::string describe_engine_result(const Json& result);

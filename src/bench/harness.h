@@ -15,10 +15,11 @@ namespace tandem::bench {
 
 using Json = nlohmann::ordered_json;
 
-// The layout is the speculators library's, whose version this is. Our own keys only ever grow.
+// Results use the speculators library's layout, and this is its version. We only ever add keys to
+// it.
 inline constexpr const char* kResultVersion = "1.0";
 
-// One step's metrics, by name. Each step has the two below.
+// One step's metrics, by name. Every step has at least the two named below.
 using Step = std::map<std::string, double>;
 inline constexpr const char* kStepMs = "step_ms";
 inline constexpr const char* kTokensPerSecond = "tokens_per_s";
@@ -40,17 +41,17 @@ struct Aggregate {
   [[nodiscard]] double tokens_per_second() const { return seconds > 0 ? tokens / seconds : 0; }
 };
 
-// Total tokens and total time, which weighs a slow step for as long as it lasted.
+// Sums the tokens and the time, so that a slow step weighs as much as it lasted.
 Aggregate aggregate(std::span<const Step> steps);
 
 // The counts are added to `config`.
 Json make_result(const Json& provenance, Json config, const Json& memory, StepCounts counts,
                  std::span<const Step> steps);
 
-// A line for each of `metrics`, with no final newline.
+// Returns a line for each of `metrics`, with no final newline.
 std::string timing_table(const Json& result, std::span<const char* const> metrics);
 
-// With a final newline. Text that is not UTF-8 gets U+FFFD.
+// Serialises a result, with a final newline. Text that is not UTF-8 gets U+FFFD.
 std::string to_text(const Json& result);
 
 }  // namespace tandem::bench

@@ -47,7 +47,7 @@ Json bench_image(diffusion::Pipeline& pipeline, const std::string& model_name,
 
 std::string describe_image_result(const Json& result) {
   return timing_table(result, kImageMetrics) +
-         fmt::format("\n\n{:.2f} s a picture over {} rounds, and a peak of {:.0f} MiB\n",
+         fmt::format("\n\n{:.2f} s an image over {} rounds, and a peak of {:.0f} MiB\n",
                      result["timing"][kStepMs]["median"].get<double>() / 1000,
                      result["per_step"].size(),
                      result["memory"]["peak_allocated_mb"].get<double>());

@@ -5,7 +5,7 @@
 
 namespace tandem::bench {
 
-// Each of the harness's steps is a whole picture, and a token is one latent taken through one
+// Each of the harness's steps is a whole image, and a "token" is one latent taken through one
 // denoising step.
 Json bench_image(diffusion::Pipeline& pipeline, const std::string& model_name,
                  const diffusion::ImageJob& job, const Device& device, StepCounts counts);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Playing a workload against something that completes prompts.
+// Runs a workload against anything that completes prompts.
 
 #include <chrono>
 #include <functional>
@@ -18,21 +18,21 @@ inline double milliseconds(Clock::duration duration) {
 
 struct Answer {
   Clock::time_point sent;
-  std::vector<Clock::time_point> arrivals;  // Of its tokens, or of the pieces that held them.
+  std::vector<Clock::time_point> arrivals;  // When each token, or each chunk of tokens, arrived.
   Clock::time_point ended;
   int prompt_tokens = 0;
   int cached_tokens = 0;
 };
 
-// Gets exactly `output_tokens` greedy tokens, or throws.
+// A client generates exactly `output_tokens` greedy tokens, or throws.
 using Client = std::function<Answer(std::span<const TokenId> prompt, int output_tokens)>;
-// Makes a client, which one thread then uses.
+// A target makes clients, each of which one thread then uses.
 using Target = std::function<Client()>;
 
 struct Round {
   double seconds = 0;  // From the first request to the last answer's end.
   std::vector<Answer> answers;
-  double cpu_seconds = 0;  // Of the target, if they are known.
+  double cpu_seconds = 0;  // The target's CPU time, if it is known.
 };
 
 // Runs each client on a thread of its own, and rethrows the first failure.

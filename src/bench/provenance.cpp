@@ -25,7 +25,7 @@ constexpr const char* kCompiler = "Clang " __clang_version__;
 constexpr const char* kCompiler = "GCC " __VERSION__;
 #endif
 
-// The value on a file's line "name: value".
+// Returns the value from a file's line "name: value".
 std::optional<std::string> read_field(const std::filesystem::path& path, const std::string& name) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -35,7 +35,7 @@ std::optional<std::string> read_field(const std::filesystem::path& path, const s
   return std::nullopt;
 }
 
-// Without CUDA, the driver tells only their names.
+// Without CUDA, the driver reports only the GPUs' names.
 Json list_gpus(const std::filesystem::path& root) {
   std::error_code no_driver;
   const std::set<std::filesystem::path> folders(

@@ -13,7 +13,7 @@ Json provenance(std::string_view pack, const std::filesystem::path& root = "/");
 // The most memory that a process has had resident, in MiB. `process` is its id, or "self".
 double peak_resident_mib(const std::string& process);
 
-// What all its threads have used so far.
+// Returns the CPU time that all of the process's threads have used so far.
 double cpu_seconds(int process);
 
 }  // namespace tandem::bench

@@ -1,6 +1,6 @@
 #pragma once
 
-// Rounds of workloads against one target, or against two in turn.
+// A race runs rounds of workloads against one target, or against two targets in turn.
 
 #include "bench/harness.h"
 #include "bench/load.h"
@@ -18,12 +18,12 @@ struct RaceOptions {
 
 struct Race {
   Target own;
-  Target rival;  // Gets the same prompts, after `own`. May be empty.
-  // The CPU seconds that each has used so far. Either may be empty.
+  Target rival;  // It gets the same prompts, after `own`. It may be empty.
+  // These return the CPU seconds that each target has used so far. Either may be empty.
   std::function<double()> own_cpu;
   std::function<double()> rival_cpu;
   int vocabulary = 0;
-  // Is told of each of our own rounds. May be empty.
+  // This is called after each round of `own`. It may be empty.
   std::function<void(const Workload&, const Round&, bool measured)> observe;
 };
 
@@ -32,7 +32,7 @@ struct Race {
 // over all the measured requests. Its memory is left for the caller to fill in.
 Json run_race(const Race& race, const RaceOptions& options, const Json& provenance, Json config);
 
-// Such a result as tables.
+// Formats a result of run_race() as tables.
 std::string describe_race(const Json& result);
 
 }  // namespace tandem::bench

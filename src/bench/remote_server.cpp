@@ -24,7 +24,8 @@ constexpr std::string_view kCure = "Give the address of a server of OpenAI's API
 class Connection {
  public:
   explicit Connection(RemoteServer server) : server_(std::move(server)) {
-    // Without the empty Expect, libcurl would wait for leave to send a large body.
+    // The empty Expect header stops libcurl waiting for "100 Continue" before it sends a large
+    // body.
     headers_.reset(curl_slist_append(nullptr, "Content-Type: application/json"));
     curl_slist_append(headers_.get(), "Expect:");
     curl_easy_setopt(curl(), CURLOPT_HTTPHEADER, headers_.get());
@@ -48,7 +49,8 @@ class Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  // A GET if `body` is empty. Passes on the data of each event, and returns the rest of the reply.
+  // Sends a GET if `body` is empty, and otherwise a POST. Passes each event's data to `on_event`,
+  // and returns the rest of the reply.
   std::string request(std::string_view route, const std::string& body,
                       std::function<void(std::string_view)> on_event = {}) {
     std::string_view base = server_.url;
@@ -116,7 +118,7 @@ class Connection {
   std::exception_ptr failure_;
 };
 
-// After a space, each of these is one token in the usual vocabularies.
+// After a space, each of these words is one token in the usual vocabularies.
 std::string as_words(std::span<const TokenId> prompt) {
   static constexpr std::string_view kWords[] = {
       "the", "of",  "and", "to",   "in",   "is",   "for", "on",  "with", "as",  "it",
@@ -152,7 +154,7 @@ Answer complete_remotely(Connection& connection, const RemoteServer& server,
     const JsonValue event = JsonValue::parse(data, name, kCure);
     if (event["error"].is_set()) fail("{} failed in a stream:{}", name, printable(data, 400));
     for (const JsonValue& choice : event["choices"].items()) {
-      // Some servers end with a piece that holds only the finish reason.
+      // Some servers end with a chunk that holds only the finish reason.
       if (std::ssize(answer.arrivals) < output_tokens) answer.arrivals.push_back(now);
       stopped_early |= choice["finish_reason"].string().value_or("length") != "length";
     }

@@ -7,13 +7,13 @@
 
 namespace tandem::bench {
 
-// Any server of OpenAI's completions API that takes `ignore_eos`.
+// Any server with OpenAI's completions API that honours `ignore_eos`.
 struct RemoteServer {
-  std::string url;  // With or without /v1.
+  std::string url;  // It may or may not end in /v1.
   std::optional<std::string> api_key;
-  bool text_prompts = false;  // A word stands for each token id.
+  bool text_prompts = false;  // True sends a word in place of each token id.
 
-  // The first one that it lists.
+  // Returns the first model that the server lists.
   [[nodiscard]] std::string find_model() const;
   [[nodiscard]] Target target(const std::string& model) const;
   // The address without a user name or password.

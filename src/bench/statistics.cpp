@@ -8,7 +8,7 @@
 namespace tandem::bench {
 namespace {
 
-// Student's two-sided 95% bound, within 1%.
+// Returns the two-sided 95% critical value of Student's t, within 1%.
 double critical_t(double freedom) {
   if (freedom < 2) return 12.71;
   if (freedom < 3) return 4.30;

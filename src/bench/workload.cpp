@@ -10,7 +10,7 @@
 namespace tandem::bench {
 namespace {
 
-constexpr int64_t kMostPromptTokens = 16'000'000;  // Of all the clients together.
+constexpr int64_t kMostPromptTokens = 16'000'000;  // The limit covers all the clients together.
 
 std::array<Workload, 5> standard_workloads() {
   return {
@@ -50,7 +50,7 @@ void read_size(std::string_view setting, Workload& workload) {
   }
 }
 
-// Names are parts of metrics' names, which dots divide.
+// A workload's name becomes part of metric names, in which dots are separators.
 bool is_plain(std::string_view name) {
   return !name.empty() && name != "rival" && std::ranges::all_of(name, [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '-' || c == '_';

@@ -10,8 +10,8 @@
 
 namespace tandem::bench {
 
-// Clients that start together and each take some turns. A turn's prompt is the one before it, or
-// the prefix that all share, and then `prompt` new tokens.
+// A workload is a number of clients that start together, and each take some turns. A turn's prompt
+// is the previous turn's, or at first the shared prefix, followed by `prompt` new tokens.
 struct Workload {
   std::string name;
   int clients = 1;
@@ -20,14 +20,15 @@ struct Workload {
   int prompt = 0;
   int output = 0;
 
-  // With one token out, it is the prompt's speed that is measured.
+  // With one output token, the workload measures prefill speed.
   [[nodiscard]] bool measures_prompts() const { return output == 1; }
   [[nodiscard]] int64_t measured_tokens() const;
   [[nodiscard]] int longest_prompt() const { return prefix + turns * prompt; }
-  [[nodiscard]] std::string describe() const;  // As parse_workload reads it.
+  [[nodiscard]] std::string describe() const;  // The text is what parse_workload() reads.
 };
 
-// "NAME" or "NAME:key=value,...". A known name supplies the defaults. Throws a UsageError.
+// Parses "NAME" or "NAME:key=value,...". A known name supplies the defaults. Invalid text is a
+// UsageError.
 Workload parse_workload(std::string_view text);
 std::string known_workloads();
 

@@ -32,7 +32,7 @@ std::vector<std::string> words_of(const Settings& settings) {
   std::vector<std::string> words;
   for (const Setting& setting : settings) {
     if (setting.values.empty()) words.push_back(setting.flag);
-    // In one word, a value that starts with a dash stays a value.
+    // Joining with "=" keeps a value that starts with a dash from being read as a flag.
     for (const std::string& value : setting.values) words.push_back(setting.flag + "=" + value);
   }
   return words;
@@ -65,7 +65,7 @@ std::vector<std::string> serve_words(const ModelSpec& model, Role role) {
     if (find_setting(settings, flag) == nullptr) settings.push_back({flag, {std::move(value)}});
   };
   unless_set("--served-model-name", model.name);
-  unless_set("--history", "memory");  // Only the gateway's is used.
+  unless_set("--history", "memory");  // Only the gateway's history is used.
   if (model.each.cores > 0) unless_set("--threads", std::to_string(model.each.cores));
   if (role != Role::regular) unless_set("--role", std::string(role_name(role)));
   std::vector<std::string> words = words_of(settings);

@@ -27,29 +27,29 @@ struct Resources {
 
 // A flag of `tandem serve` or `tandem gateway`.
 struct Setting {
-  std::string flag;                 // "--max-model-len"
+  std::string flag;                 // For example, "--max-model-len".
   std::vector<std::string> values;  // Empty for a flag that takes none.
   int line = 0;
   bool names_file = false;
 
-  [[nodiscard]] std::string key() const;  // "max_model_len"
+  [[nodiscard]] std::string key() const;  // For example, "max_model_len".
 };
 
 using Settings = std::vector<Setting>;
 
-// Null if it is not there.
+// Returns null if the flag is not set.
 const Setting* find_setting(const Settings& settings, std::string_view flag);
 
-// In place of any value that it had.
+// Sets a flag, replacing any value that it had.
 void put_setting(Settings& settings, const std::string& flag, std::string value);
 
-// As on a command line.
+// Returns the settings as command-line arguments.
 std::vector<std::string> words_of(const Settings& settings);
 
 struct ModelSpec {
   std::string name;
   std::string source;
-  Resources each;  // For each worker. Its memory is 0 until it is known.
+  Resources each;  // The resources of each worker. Its memory is 0 until it is known.
   Settings settings;
   int line = 0;
 
@@ -73,12 +73,12 @@ struct Need {
 
 struct OutsideServer {
   std::string url;
-  std::string key_variable;  // May be empty.
+  std::string key_variable;  // The environment variable with its key. It may be empty.
 };
 
 struct Profile {
   std::string name;
-  std::vector<Need> needs;  // Each kind once, with a count above 0.
+  std::vector<Need> needs;  // Each kind appears once, with a count above 0.
   std::vector<OutsideServer> outside;
 
   [[nodiscard]] int count_of(const WorkerKind& kind) const;
@@ -86,7 +86,7 @@ struct Profile {
 
 struct Fleet {
   std::vector<ModelSpec> models;
-  std::vector<Profile> profiles;  // At least one.
+  std::vector<Profile> profiles;  // There is at least one.
   Settings gateway;
   int gateway_line = 1;
 
@@ -95,7 +95,7 @@ struct Fleet {
   [[nodiscard]] const Profile& profile(std::string_view name) const;
 };
 
-// The arguments of `tandem` that start a worker, but for where it listens.
+// Returns the arguments of `tandem` that start a worker, except for its address.
 std::vector<std::string> serve_words(const ModelSpec& model, Role role);
 
 }  // namespace tandem::fleet

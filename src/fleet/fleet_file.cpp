@@ -35,7 +35,7 @@ template <class... Args>
   throw LineFault{line_of(place), fmt::format(format, std::forward<Args>(args)...)};
 }
 
-// In the file's order.
+// Returns the table's members in the file's order.
 std::vector<std::pair<std::string, const toml::node*>> members_of(const toml::table& table) {
   std::vector<std::pair<std::string, const toml::node*>> members;
   for (const auto& [key, node] : table) members.emplace_back(key.str(), &node);
@@ -132,7 +132,7 @@ ModelSpec read_model(const std::string& name, const toml::node& node) {
   const std::string owner = fmt::format("the model '{}'", name);
   const toml::table& table = as_table(node, owner);
   for (const auto& [key, value] : members_of(table)) {
-    // No flag of a worker's comes close to it.
+    // This catches misspellings of "source". No flag of a worker looks like that.
     const bool resembles = key.size() <= 7 && key.starts_with("so");
     if (resembles && key != "source") refuse(*value, "there is no key '{}'. Use 'source'.", key);
   }

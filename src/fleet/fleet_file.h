@@ -8,10 +8,10 @@
 namespace tandem::fleet {
 
 inline constexpr size_t kMostFileBytes = 16 << 20;
-inline constexpr int kMostWorkers = 1024;  // In one profile.
+inline constexpr int kMostWorkers = 1024;  // The limit applies to each profile.
 
-// A fault is an Error that starts with `file_name` and its line. Settings come as they were
-// written, with "true" and "false" as values, for the caller to check against the real flags.
+// A mistake is an Error that starts with `file_name` and the line. Settings are returned as they
+// were written, with "true" and "false" as values, for the caller to check against the real flags.
 Fleet parse_fleet(std::string_view toml, const std::string& file_name);
 
 }  // namespace tandem::fleet

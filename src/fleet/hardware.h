@@ -8,15 +8,15 @@
 
 namespace tandem::fleet {
 
-// What a fleet may use here.
+// The hardware that a fleet may use on this machine.
 struct Hardware {
   std::vector<Core> cores;
   std::vector<std::string> gpus;  // As CUDA_VISIBLE_DEVICES names them.
   Resources total;
 };
 
-// GPUs are counted by nvidia-smi, since CUDA, once started, would not survive a fork. If that
-// fails, or is silent for 10 s, there are none.
+// GPUs are counted with nvidia-smi, because CUDA, once started, would not survive a fork. If that
+// program fails, or is silent for 10 s, there are no GPUs.
 Hardware find_hardware(bool with_gpus);
 
 }  // namespace tandem::fleet

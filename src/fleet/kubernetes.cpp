@@ -23,7 +23,7 @@ using Words = std::vector<std::string>;
 constexpr int kWorkerPort = 8000;
 constexpr int kGrpcPort = 9000;
 constexpr int kGatewayPort = 30000;
-constexpr int kUser = 65532;  // As in the Containerfile.
+constexpr int kUser = 65532;  // The Containerfile uses the same id.
 constexpr const char* kInstanceLabel = "app.kubernetes.io/instance";
 constexpr const char* kComponentLabel = "app.kubernetes.io/component";
 
@@ -31,7 +31,7 @@ std::string short_hash(std::string_view text) {
   return fmt::format("{:06x}", checksum(bytes_of(text)) & 0xffffff);
 }
 
-// Part of a DNS label. Texts that differ stay different.
+// Turns a text into part of a DNS label. Different texts give different labels.
 std::string label_for(const std::string& text) {
   constexpr size_t kMostBytes = 20;
   std::string label;
@@ -45,7 +45,7 @@ std::string label_for(const std::string& text) {
 
 Json list_of(Json item) { return Json::array({std::move(item)}); }
 
-// Kubernetes would expand $(NAME).
+// Escapes the arguments, in which Kubernetes would otherwise expand $(NAME).
 Words verbatim(Words words) {
   for (std::string& word : words) {
     for (size_t at = 0; (at = word.find('$', at)) != std::string::npos; at += 2)
@@ -230,7 +230,7 @@ class Manifests {
     if (pulls.empty()) return;
     Json puller = pod(labels("pull"), pulls, true);
     puller["spec"]["restartPolicy"] = "OnFailure";
-    // A Job cannot be changed, so other work gets another name.
+    // A Job is immutable, so its name includes a hash of its content.
     add("batch/v1", "Job", "pull-" + short_hash(puller.dump()), {{"spec", {{"template", puller}}}});
   }
 
@@ -263,7 +263,7 @@ class Manifests {
     const std::string suffix =
         fmt::format("{}-{}-{}", label_for(kind.model), mode_name(kind.mode), role_name(kind.role));
     add_deployment(suffix, profile_.count_of(kind), worker, seconds_in(model.settings, 25));
-    // It gives each pod a DNS record, for those who scrape its metrics.
+    // A headless Service gives each pod a DNS record, for scraping its metrics.
     add("v1", "Service", suffix,
         {{"spec",
           {{"clusterIP", "None"},
@@ -315,7 +315,7 @@ class Manifests {
     box["resources"] = {{"requests", {{"cpu", "250m"}, {"memory", "256Mi"}}}};
     box["readinessProbe"] = probe("/readiness", 2, 2, tls);
     box["livenessProbe"] = probe("/liveness", 10, 3, tls);
-    // Requests keep coming until the Service has heard that the pod is going.
+    // Requests keep arriving until the Service learns that the pod is stopping.
     box["lifecycle"] = {{"preStop", {{"exec", {{"command", Words{"sleep", "5"}}}}}}};
 
     Json router = pod(labels("gateway"), list_of(box), false);

@@ -17,7 +17,7 @@ struct Assignment {
 
 Assignment assign(const std::vector<Core>& cores, std::span<const CoreRequest> requests,
                   Packing packing) {
-  std::map<int, std::vector<Core>> free;  // By node.
+  std::map<int, std::vector<Core>> free;  // The free cores, by NUMA node.
   for (const Core& core : cores) free[core.node].push_back(core);
   std::vector<size_t> order(requests.size());
   std::iota(order.begin(), order.end(), 0);
@@ -53,7 +53,7 @@ Assignment assign(const std::vector<Core>& cores, std::span<const CoreRequest> r
 
 std::vector<std::vector<Core>> assign_cores(const std::vector<Core>& cores,
                                             std::span<const CoreRequest> requests) {
-  // Spreading uses every node's memory bandwidth, but may leave gaps that fit nobody.
+  // Spreading uses every node's memory bandwidth, but may leave gaps that no worker fits.
   const Assignment spread = assign(cores, requests, Packing::spread);
   const Assignment tight = assign(cores, requests, Packing::tight);
   return tight.straddlers < spread.straddlers ? tight.cores : spread.cores;

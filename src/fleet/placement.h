@@ -14,8 +14,8 @@ struct CoreRequest {
   std::optional<int> home = std::nullopt;  // The NUMA node that holds the worker's memory.
 };
 
-// Cores for each request, none of them twice. They are of one NUMA node where that is possible, and
-// there are none if too few are left.
+// Assigns cores to each request, and no core twice. A request's cores are on one NUMA node where
+// possible. A request gets none if too few are left.
 std::vector<std::vector<Core>> assign_cores(const std::vector<Core>& cores,
                                             std::span<const CoreRequest> requests);
 

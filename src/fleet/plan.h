@@ -11,16 +11,16 @@ namespace tandem::fleet {
 
 struct PlannedWorker {
   WorkerKind kind;
-  int index = 0;           // Among those of its kind. A profile uses the lowest.
+  int index = 0;           // Its index among workers of its kind. A profile uses the lowest ones.
   bool on_demand = false;  // It starts only when a profile needs it.
 
-  [[nodiscard]] std::string name() const;  // "chat/http/regular/0"
+  [[nodiscard]] std::string name() const;  // For example, "chat/http/regular/0".
   [[nodiscard]] bool serves(const Profile& profile) const { return index < profile.count_of(kind); }
 };
 
 struct Plan {
-  std::vector<PlannedWorker> workers;  // By the first mention of their kind.
-  std::string peak_profile;            // The one with the most GPUs, then cores, then memory.
+  std::vector<PlannedWorker> workers;  // They are ordered by the first mention of their kind.
+  std::string peak_profile;            // The profile with the most GPUs, then cores, then memory.
   Resources peak;
 };
 
@@ -28,14 +28,14 @@ Plan make_plan(const Fleet& fleet);
 
 Resources needs_of(const Profile& profile, const Fleet& fleet);
 
-// Fails with the profile that most exceeds `machine`, if any does.
+// Throws if any profile exceeds `machine`, and names the one that exceeds it most.
 void check_resources(const Fleet& fleet, const Resources& machine);
 
-// Its model, mode, role and index, as members of an open object.
+// Writes the worker's model, mode, role and index, as members of an open JSON object.
 void write_identity(const PlannedWorker& worker, JsonWriter& json);
 
 std::string describe_plan(const Plan& plan);
-// With the `url` of its gateway, if it runs.
+// Returns the plan as JSON, with the `url` of its gateway if that is running.
 std::string plan_json(const Plan& plan, std::string_view url = "");
 
 }  // namespace tandem::fleet

@@ -10,7 +10,7 @@
 namespace tandem::fleet {
 namespace {
 
-// Whether `text` is a URL with a user's part or a query, either of which may hold a token.
+// Whether `text` is a URL with user information or a query, either of which may hold a token.
 bool may_hide_token(std::string_view text) {
   const size_t scheme = text.find("://");
   if (scheme == std::string_view::npos || text.find_first_of(" {\"") < scheme) return false;
@@ -41,7 +41,8 @@ bool is_below(const std::string& path, std::string_view folder) {
   return (std::filesystem::path(path) / "").lexically_normal().string().starts_with(folder);
 }
 
-// A pod's root is read-only. It has /tmp, which ends with it, and a worker also has /cache.
+// A pod's root filesystem is read-only. It can write to /tmp, which ends with the pod, and a worker
+// can also write to /cache.
 void check_place_to_write(const Setting& setting) {
   if (setting.flag == "--history" && history::is_sqlite(setting.values.front())) {
     fail(

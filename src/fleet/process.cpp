@@ -20,8 +20,8 @@
 namespace tandem::fleet {
 namespace {
 
-constexpr int kCannotRun = 127;   // As in a shell.
-constexpr int kEndAll = SIGUSR1;  // To a keeper.
+constexpr int kCannotRun = 127;   // This is the status that a shell uses.
+constexpr int kEndAll = SIGUSR1;  // This tells a keeper to end all its descendants.
 
 std::vector<pid_t> numbers_in(const std::string& folder) {
   std::vector<pid_t> numbers;
@@ -47,7 +47,7 @@ void die_with(pid_t parent, int signal) {
   if (::getppid() != parent) ::_exit(kCannotRun);
 }
 
-// Orphans come to a keeper, so this ends every descendant.
+// A keeper adopts its orphaned descendants, so this ends every one of them.
 void end_children() {
   siginfo_t state{};
   const auto is_child = [&](pid_t pid) {
@@ -62,7 +62,8 @@ void end_children() {
   }
 }
 
-// Returns only in a new child, which is to run the program. All signals are blocked.
+// Turns this process into a keeper, a subreaper that watches over one program. Returns only in a
+// new child, which then runs the program. All signals must be blocked.
 void become_keeper() {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t keeper = ::getpid();
@@ -72,7 +73,7 @@ void become_keeper() {
     ::close(Process::kLifeline);
     return;
   }
-  ::setpgid(0, 0);  // To outlast a signal to the supervisor's whole group.
+  ::setpgid(0, 0);  // This lets it outlive a signal to the supervisor's whole group.
   sigset_t all;
   ::sigfillset(&all);
   int outcome = kCannotRun;
@@ -93,7 +94,7 @@ void become_keeper() {
 
 void close_all_from(int first) {
   if (::close_range(first, ~0U, 0) == 0) return;
-  for (const int descriptor : numbers_in("/proc/self/fd")) {  // Before Linux 5.9.
+  for (const int descriptor : numbers_in("/proc/self/fd")) {  // Linux before 5.9 needs this.
     if (descriptor >= first) ::close(descriptor);
   }
 }
@@ -121,7 +122,7 @@ std::vector<std::string> environment_for(const Process::Spec& spec) {
   if (spec.foreign) {
     become_keeper();
   } else {
-    ::setpgid(0, 0);  // Ctrl-C is for us, who know the order in which to stop things.
+    ::setpgid(0, 0);  // Only the supervisor should get Ctrl-C, since it stops things in order.
   }
   for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_DFL);
   sigset_t none;
@@ -166,7 +167,7 @@ std::string Process::Exit::text() const {
 Process::Process(const Spec& spec) : foreign_(spec.foreign) {
   const Pipe lifeline = open_pipe();
   const pid_t parent = ::getpid();
-  // Or the child could run our handlers.
+  // Signals are blocked around the fork, or the child could run our handlers.
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);

@@ -19,14 +19,15 @@ class Process {
 
   struct Spec {
     std::vector<std::string> words;  // The program is looked up in PATH.
-    std::map<std::string, std::optional<std::string>> environment;  // Changes; empty ones remove.
-    std::vector<int> cpus;                                          // Empty for all.
-    std::optional<int> output;                                      // Else it shares ours.
+    // Changes to the environment. An empty value removes a variable.
+    std::map<std::string, std::optional<std::string>> environment;
+    std::vector<int> cpus;      // Empty allows every CPU.
+    std::optional<int> output;  // Without this, the child shares our output.
     std::optional<int> errors;
-    // Someone else's program. It shares our terminal, and runs under a keeper that holds the
-    // lifeline and ends whatever the program leaves behind.
+    // True for a program that is not tandem. It shares our terminal, and runs under a keeper
+    // process that holds the lifeline and ends whatever the program leaves behind.
     bool foreign = false;
-    std::optional<std::filesystem::path> folder;  // Else it starts in ours.
+    std::optional<std::filesystem::path> folder;  // Without this, it starts in our folder.
   };
 
   struct Exit {
@@ -48,9 +49,9 @@ class Process {
 
   void ask_to_stop() const;
   void kill() const;
-  void pin(const std::vector<int>& cpus) const;  // All its threads.
+  void pin(const std::vector<int>& cpus) const;  // This pins all of its threads.
 
-  // Blocks, but hardly once the lifeline has ended.
+  // Blocks until the process exits, which takes almost no time once the lifeline has closed.
   Exit wait();
 
  private:
@@ -60,13 +61,13 @@ class Process {
 };
 
 struct Pipe {
-  int reading;  // Does not block.
+  int reading;  // This end is non-blocking.
   int writing;
 };
 
 Pipe open_pipe();
 
-// Appends some of what is there to read. False at the end.
+// Appends some of the available bytes to `text`. Returns false at the end of the stream.
 bool read_some(int descriptor, std::string& text);
 
 }  // namespace tandem::fleet

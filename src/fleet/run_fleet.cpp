@@ -31,7 +31,7 @@ std::string random_key() {
   return to_hex(secret);
 }
 
-// A wildcard address is one to listen on, and none to connect to.
+// A wildcard address can be listened on, but not connected to.
 std::string url_for_clients(const std::string& url) {
   http::Url parsed = http::Url::parse(url);
   if (parsed.host == "0.0.0.0") parsed.host = "127.0.0.1";
@@ -56,7 +56,7 @@ class FleetRun {
         signals_(loop_, [this] { interrupt(); }),
         gateway_(loop_, options.gateway),
         url_(url_for_clients(gateway_.url())),
-        supervisor_(loop_, fleet, options.crew, gateway_.registry()) {
+        supervisor_(loop_, fleet, options.workers, gateway_.registry()) {
     gateway_.admin_routes().add("GET", "/fleet", [this](Handler& handler, const BodyPtr& /*body*/) {
       handler.respond(200, serving::kJson, supervisor_.status_json());
     });
@@ -67,7 +67,8 @@ class FleetRun {
       if (options.profile.value_or(profile.name) == profile.name) turns_.push_back(&profile);
     }
     if (options.command.empty()) turns_.resize(1);
-    for (const Profile* profile : turns_) outside_specs(*profile);  // To fail before any starts.
+    // This fails before any worker starts.
+    for (const Profile* profile : turns_) outside_specs(*profile);
     take_turn();
   }
 
@@ -84,7 +85,7 @@ class FleetRun {
       throw http::StatusError(409, "fleet_busy",
                               "The fleet is between commands. Try again shortly.", 1);
     }
-    // The switch goes on if its client leaves.
+    // The switch continues even if its client disconnects.
     const auto wait = std::make_shared<serving::Task>();
     supervisor_.switch_to(profile,
                           [this, &handler, weak = std::weak_ptr(wait)](const Fault& fault) {
@@ -105,7 +106,7 @@ class FleetRun {
   void take_turn() {
     if (turns_.empty() || ending_) {
       end();
-    } else if (supervisor_.switching()) {  // A command has asked for it, and left.
+    } else if (supervisor_.switching()) {  // A command asked for a switch, and then exited.
       pause_.set(std::chrono::milliseconds(50));
     } else {
       supervisor_.switch_to(*turns_.front(), [this](const Fault& fault) { begin_turn(fault); });
@@ -158,7 +159,7 @@ class FleetRun {
     if (std::exchange(ending_, true)) return;
     if (!options_.command.empty()) faults_.emplace_back("a signal stopped the run.");
     if (command_) {
-      // Ctrl-C has reached the command too, and it may be tidying up.
+      // Ctrl-C has reached the command too, and it may be cleaning up.
       stop_command_.set(serving::StopSignals::received() == SIGINT ? kTimeToTidy : Seconds());
     } else {
       end();
@@ -183,7 +184,7 @@ class FleetRun {
                               if (command_) command_->ask_to_stop();
                             }};
 
-  std::deque<const Profile*> turns_;  // The first is under way.
+  std::deque<const Profile*> turns_;  // The profiles still to run. The first is in progress.
   std::unique_ptr<Process> command_;
   std::optional<http::Watch> lifeline_;
   std::vector<std::string> faults_;
@@ -197,10 +198,10 @@ class FleetRun {
 void run_fleet(const Fleet& fleet, RunOptions options) {
   gateway::GatewayOptions& gateway = options.gateway;
   if (gateway.peer_key.empty()) gateway.peer_key = random_key();
-  options.crew.peer_key = gateway.peer_key;
-  // Or others on this machine could go round the gateway's key.
+  options.workers.peer_key = gateway.peer_key;
+  // Without a worker key, other users of this machine could bypass the gateway's key.
   const bool needs_key = gateway.worker_key.empty() && !gateway.frontend.keys.empty();
-  options.crew.worker_key = needs_key ? random_key() : gateway.worker_key;
+  options.workers.worker_key = needs_key ? random_key() : gateway.worker_key;
   FleetRun(fleet, options).run();
   log::info("stopped");
 }

@@ -12,8 +12,8 @@ namespace tandem::fleet {
 namespace {
 
 constexpr uint64_t kLeastUsualKv = 512 << 20;
-constexpr int kUsualStates = 16;               // Of running requests, and snapshots.
-constexpr uint64_t kProgramBytes = 128 << 20;  // With the tokenizer and the activations.
+constexpr int kUsualStates = 16;  // This counts running requests' recurrent states, and snapshots.
+constexpr uint64_t kProgramBytes = 128 << 20;  // This includes the tokenizer and the activations.
 
 void require_plain_workers(const ModelSpec& model, std::string_view what, const Plan& plan) {
   for (const PlannedWorker& worker : plan.workers) {
@@ -26,7 +26,8 @@ void require_plain_workers(const ModelSpec& model, std::string_view what, const 
 
 void size_image_model(ModelSpec& model, const diffusion::ImageModel& images, const Plan& plan) {
   require_plain_workers(model, "an image model", plan);
-  static_cast<void>(images.prepare({}));  // Defaults that every request would fail on.
+  // This throws if the defaults would make every request fail.
+  static_cast<void>(images.prepare({}));
   if (model.each.memory == 0)
     model.each.memory = kProgramBytes + diffusion::estimate_memory(images);
 }
@@ -53,7 +54,7 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
   }
   const uint64_t fixed = kProgramBytes + estimate_weight_bytes(*checkpoint, engine.model.weights);
   uint64_t& memory = model.each.memory;
-  if (model.runs_on_gpu()) {  // Its worker sizes the pages by a GPU that it has to itself.
+  if (model.runs_on_gpu()) {  // Its worker sizes the KV cache itself, from its own GPU.
     if (memory == 0) memory = fixed;
     return;
   }
@@ -67,7 +68,7 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
         "for keys and values. Raise its 'memory'.",
         format_bytes(memory), format_bytes(fixed));
   }
-  // A worker leaves a tenth of the machine alone, and says so if it has too little.
+  // A worker uses at most nine tenths of the machine, and reports it if that is too little.
   const uint64_t usable = std::min(memory, machine_memory / 10 * 9);
   if (!engine.kv_memory && usable > fixed) {
     put_setting(model.settings, "--kv-memory", std::to_string(usable - fixed));

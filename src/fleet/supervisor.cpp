@@ -18,7 +18,8 @@ constexpr std::chrono::milliseconds kBusyInterval{5};
 constexpr std::chrono::milliseconds kUsualInterval{100};
 constexpr std::chrono::seconds kTimeToStop{60};
 constexpr std::chrono::hours kTimeToLoad{1};
-constexpr std::chrono::seconds kTimeToAnswer{5};  // After a first health check has failed.
+// This counts from a worker's first failed health check.
+constexpr std::chrono::seconds kTimeToAnswer{5};
 
 std::string listed(const auto& items) { return fmt::to_string(fmt::join(items, ",")); }
 
@@ -34,13 +35,13 @@ std::vector<gateway::WorkerSpec> outside_specs(const Profile& profile) {
   return specs;
 }
 
-Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
+Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
                        gateway::WorkerRegistry& pool)
     : fleet_(fleet),
       pool_(pool),
       worker_key_(options.worker_key),
       timer_(loop, [this] { look(); }),
-      crew_(loop, fleet, std::move(options), [this] { look_soon(); }),
+      workers_(loop, fleet, std::move(options), [this] { look_soon(); }),
       roster_(loop, pool) {
   pool_.starting = true;
 }
@@ -59,7 +60,7 @@ void Supervisor::switch_to(const Profile& profile, Done done) {
 void Supervisor::activate(const Profile& profile) {
   log::info("starting the profile '{}'", profile.name);
   active_ = &profile;
-  crew_.want(profile);
+  workers_.want(profile);
   route();
   look_soon();
 }
@@ -71,7 +72,7 @@ void Supervisor::stop(std::function<void()> stopped) {
   previous_ = nullptr;
   outside_.clear();
   previous_outside_.clear();
-  for (Slot& slot : crew_.slots()) {
+  for (Slot& slot : workers_.slots()) {
     slot.wanted = false;
     slot.evicted = slot.run != nullptr;
   }
@@ -79,10 +80,10 @@ void Supervisor::stop(std::function<void()> stopped) {
 }
 
 void Supervisor::look() {
-  std::optional<std::string> fault = crew_.reap();
-  crew_.start_wanted();
+  std::optional<std::string> fault = workers_.reap();
+  workers_.start_wanted();
   bool served = is_served();
-  // At the very start there is nothing better to go back to, and the server may yet come up.
+  // At startup there is no earlier profile to go back to, and the server may still come up.
   if (served && previous_ != nullptr) {
     fault = outside_fault();
     served = !fault;
@@ -90,15 +91,15 @@ void Supervisor::look() {
   if (served) {
     previous_ = nullptr;
     previous_outside_.clear();
-    for (Slot& slot : crew_.slots()) slot.routed = slot.wanted;
-    if (!stopping_) crew_.start_spare();
+    for (Slot& slot : workers_.slots()) slot.routed = slot.wanted;
+    if (!stopping_) workers_.start_spare();
   }
   route();
   stop_evicted();
-  const auto& slots = crew_.slots();
+  const auto& slots = workers_.slots();
   const bool loading =
       std::ranges::any_of(slots, [](const Slot& slot) { return slot.wanted && !slot.ready(); });
-  // Processes say when they change, but the gateway has to be watched.
+  // Processes report their own changes, but the gateway has to be polled.
   timer_.set(done_ && !loading ? kBusyInterval : kUsualInterval);
   log::set_footer(served || !done_ || fault ? "" : status_table());
   if (done_ && (served || fault)) end_switch(served ? std::nullopt : fault);
@@ -111,7 +112,7 @@ void Supervisor::look() {
 void Supervisor::route() {
   gateway::WorkerSync::Members members;
   pool_.promised_models.clear();
-  for (Slot& slot : crew_.slots()) {
+  for (Slot& slot : workers_.slots()) {
     slot.routed = slot.ready() && (slot.routed || slot.wanted);
     if (slot.routed) {
       members.push_back(
@@ -126,7 +127,7 @@ void Supervisor::route() {
   if (!needs.empty() && active_->outside.empty() && std::ranges::all_of(needs, is_first)) {
     pool_.sole_model = fleet_.model(needs[0].kind.model).served_names().front();
   }
-  // Its models come back if the switch fails.
+  // The previous profile's models come back if the switch fails.
   for (const Need& need : previous_ != nullptr ? previous_->needs : std::vector<Need>()) {
     promise(fleet_.model(need.kind.model));
   }
@@ -142,7 +143,7 @@ void Supervisor::promise(const ModelSpec& model) {
 }
 
 void Supervisor::stop_evicted() {
-  for (Slot& slot : crew_.slots()) {
+  for (Slot& slot : workers_.slots()) {
     if (!slot.running()) continue;
     if (slot.evicted && pool_.at(slot.run->url) == nullptr) slot.run->stop(kTimeToStop);
     stop_if_hung(*slot.run);
@@ -164,7 +165,7 @@ void Supervisor::stop_if_hung(WorkerProcess& run) const {
   }
 }
 
-// Set if the profile has only outside servers, and none of them answers.
+// Returns an error message if the profile has only external servers, and none of them answers.
 std::optional<std::string> Supervisor::outside_fault() const {
   if (!active_->needs.empty()) return std::nullopt;
   std::optional<std::string> fault;
@@ -177,7 +178,7 @@ std::optional<std::string> Supervisor::outside_fault() const {
   return fault;
 }
 
-// An outside server that is down must not keep the rest from serving.
+// An external server that is down must not stop the rest from serving.
 bool Supervisor::is_served() const {
   const auto is_up = [&](const Slot& slot) {
     const gateway::Worker* worker = slot.ready() ? pool_.at(slot.run->url) : nullptr;
@@ -187,7 +188,7 @@ bool Supervisor::is_served() const {
     const gateway::Worker* worker = pool_.at(spec.text());
     return worker != nullptr && (worker->health() != Health::pending || !worker->fault().empty());
   };
-  return std::ranges::all_of(crew_.slots(), is_up) && std::ranges::all_of(outside_, was_asked);
+  return std::ranges::all_of(workers_.slots(), is_up) && std::ranges::all_of(outside_, was_asked);
 }
 
 void Supervisor::end_switch(const std::optional<std::string>& fault) {
@@ -204,7 +205,7 @@ void Supervisor::end_switch(const std::optional<std::string>& fault) {
 
 std::string Supervisor::status_table() const {
   Table table{{"WORKER", "STATE", "SECONDS", "CPUS", "GPUS", "URL"}};
-  for (const Slot& slot : crew_.slots()) {
+  for (const Slot& slot : workers_.slots()) {
     if (!slot.wanted && !slot.run) continue;
     const double age = slot.run ? std::chrono::duration<double>(slot.run->age()).count() : 0;
     table.push_back({slot.planned.name(), std::string(slot.state()), fmt::format("{:.1f}", age),
@@ -223,7 +224,7 @@ std::string Supervisor::status_json() const {
       .key("ready")
       .boolean(is_served() && !outside_fault());
   json.key("workers").begin_list();
-  for (const Slot& slot : crew_.slots()) {
+  for (const Slot& slot : workers_.slots()) {
     write_identity(slot.planned, json.begin_object());
     json.key("active").boolean(slot.wanted).key("state").string(slot.state());
     json.key("starts").integer(slot.starts).key("cpus").begin_list();

@@ -4,25 +4,26 @@
 #include <optional>
 #include <string>
 
-#include "fleet/crew.h"
+#include "fleet/worker_set.h"
 #include "gateway/discovery/worker_sync.h"
 
 namespace tandem::fleet {
 
-// Keeps the gateway's pool and the workers' processes in step with the active profile.
+// Keeps the gateway's list of workers and the workers' processes in step with the active profile.
 //
-// On a switch the old workers serve until the new ones do. If they have to make room first,
-// requests wait in the gateway.
+// On a switch, the old workers serve until the new ones do. If the old ones have to be evicted
+// first, requests wait in the gateway.
 class Supervisor {
  public:
-  // Gets the fault of a switch that failed. It may start another.
+  // This is called when a switch ends, with an error message if it failed. It may start another
+  // switch.
   using Done = std::function<void(const std::optional<std::string>& fault)>;
 
   // `fleet` and `pool` must outlive this.
-  Supervisor(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
+  Supervisor(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
              gateway::WorkerRegistry& pool);
 
-  // Throws a Refusal during another switch. After a failure it goes back to the profile before.
+  // Throws a Refusal during another switch. After a failure, it goes back to the previous profile.
   void switch_to(const Profile& profile, Done done);
 
   // Stops every worker, for good.
@@ -49,11 +50,11 @@ class Supervisor {
   gateway::WorkerRegistry& pool_;
   std::string worker_key_;
   http::Timer timer_;
-  Crew crew_;
+  WorkerSet workers_;
   gateway::WorkerSync roster_;
 
   const Profile* active_ = nullptr;
-  const Profile* previous_ = nullptr;  // Until the active one is served.
+  const Profile* previous_ = nullptr;  // It is set until the active profile is serving.
   std::vector<gateway::WorkerSpec> outside_;
   std::vector<gateway::WorkerSpec> previous_outside_;
   Done done_;
@@ -61,7 +62,7 @@ class Supervisor {
   std::function<void()> stopped_;
 };
 
-// Fails if a key's variable is not set.
+// Throws if the environment variable for a key is not set.
 std::vector<gateway::WorkerSpec> outside_specs(const Profile& profile);
 
 }  // namespace tandem::fleet

@@ -36,7 +36,8 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-// Random, because processes in different containers may share both a cache and an id.
+// The name is random, because processes in different containers may share both a cache and a
+// process id.
 fs::path temporary_beside(const fs::path& path) {
   return path.parent_path() / fmt::format(".{:08x}.tmp", std::random_device()());
 }
@@ -80,11 +81,12 @@ void write_atomically(const fs::path& path, std::string_view content) {
 
 FileLock::FileLock(const fs::path& path, std::string_view purpose) {
   struct stat status{};
-  // Some versions of filelock delete the file as they let go, and a lock on that one is no lock.
+  // Some versions of filelock delete the file when they unlock it, and a lock on a deleted file
+  // excludes nobody.
   do {
     const int descriptor = file_.emplace(path).descriptor();
-    ::fchmod(descriptor,
-             0664);  // For a cache that a group shares; it fails unless we own the file.
+    // This helps a cache that a group shares. It fails unless we own the file.
+    ::fchmod(descriptor, 0664);
     if (::flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK) {
         log::warn("{}: cannot lock it ({}), so run one download at a time.", path.string(),
@@ -144,7 +146,7 @@ std::optional<std::string> RepoCache::commit_of(const std::string& revision) con
 }
 
 void RepoCache::set_commit(const std::string& revision, const std::string& commit) const {
-  make_folder(snapshot(commit));  // huggingface_hub takes a ref with no snapshot for damage.
+  make_folder(snapshot(commit));  // huggingface_hub treats a ref with no snapshot as damage.
   if (commit_of(revision) != commit) write_atomically(folder_ / "refs" / revision, commit);
 }
 
@@ -165,7 +167,7 @@ void RepoCache::mark_absent(const std::string& commit, std::string_view name) co
   try {
     if (!known_absent(commit, name)) WritableFile(folder_ / ".no_exist" / commit / name).truncate();
   } catch (const Error& error) {
-    // A read-only cache still serves; the mark would only have saved a request.
+    // A read-only cache still works. The marker would only have saved a request.
     log::debug("{}", error.what());
   }
 }

@@ -9,7 +9,7 @@
 
 namespace tandem::hub {
 
-// A file that is open for writing, and is made if need be. Failures name the file.
+// A file that is open for writing, and is created if necessary. Errors name the file.
 class WritableFile {
  public:
   explicit WritableFile(std::filesystem::path path);

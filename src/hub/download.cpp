@@ -63,7 +63,8 @@ void fetch_blob(RemoteRepo& remote, const RepoCache& cache, const RemoteFile& fi
     });
     return is_intact(partial, file, Trust::hash);
   };
-  // The fault may lie in what an earlier run left, so a resumed download gets a second chance.
+  // A bad checksum may come from what an earlier run left, so a resumed download is retried from
+  // the start.
   const uint64_t kept = size_of(partial).value_or(0);
   const bool resumed = kept > 0 && kept <= file.size && arrives_intact(kept);
   if (!resumed && !arrives_intact(0)) {
@@ -82,7 +83,7 @@ void download(RemoteRepo& remote, const RepoCache& cache, const std::string& com
               const RemoteFile& file, Trust trust) {
   const fs::path entry = cache.snapshot(commit) / file.name;
   const bool was_there = size_of(entry).has_value();
-  // Before the lock, which a read-only cache would not give.
+  // This is checked before taking the lock, which is impossible in a read-only cache.
   if (is_intact(entry, file, trust)) return;
   if (was_there) log::warn("{} is damaged, and will be replaced.", entry.string());
 

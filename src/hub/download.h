@@ -8,7 +8,7 @@
 
 namespace tandem::hub {
 
-// How far a file that is already in the cache is believed.
+// What is checked of a file that is already in the cache.
 enum class Trust : uint8_t { size, hash };
 
 // Puts `file` into the snapshot of `commit`, fetching only what the cache lacks. The file gets its
@@ -16,7 +16,7 @@ enum class Trust : uint8_t { size, hash };
 void download(RemoteRepo& remote, const RepoCache& cache, const std::string& commit,
               const RemoteFile& file, Trust trust);
 
-// How many more bytes of disk that will take.
+// Returns how many more bytes of disk download() will take.
 uint64_t bytes_to_download(const RepoCache& cache, const std::string& commit,
                            const RemoteFile& file);
 

@@ -92,7 +92,7 @@ int stall_seconds() {
     fail("HF_HUB_DOWNLOAD_TIMEOUT is '{}', but should be a whole number of seconds.",
          printable(text));
   }
-  // libcurl counts this in a short.
+  // libcurl stores this timeout in a short.
   return static_cast<int>(std::min<int64_t>(seconds, 32767));
 }
 

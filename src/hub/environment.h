@@ -8,13 +8,13 @@
 namespace tandem::hub {
 
 std::filesystem::path cache_folder();
-std::string endpoint();  // With no trailing slash.
+std::string endpoint();  // The URL has no trailing slash.
 std::optional<std::string> token();
 bool is_offline();
 bool shows_progress();
 int stall_seconds();
 
-// The certificates of every bundle that the environment names. Empty: use the system's.
+// Returns the certificates of every bundle that the environment names. Empty means the system's.
 std::string trusted_certificates();
 
 }  // namespace tandem::hub

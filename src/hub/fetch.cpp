@@ -118,7 +118,7 @@ class Fetcher {
     const std::optional<JsonValue> generation = other_file(kGenerationFile);
     const bool is_draft = DraftConfig::is_in(config);  // It uses its target's tokenizer.
     if (!is_draft) {
-      // At its smallest, as --weights q4.
+      // This checks the model at its smallest, as with --weights q4.
       check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(settings_from_json(
                                               config, generation, other_file)))));
     }
@@ -129,7 +129,7 @@ class Fetcher {
     check_disk(weights);
     if (!is_draft) fetch_small(kTokenizerFile);
     fetch_optional();
-    // Last, so that a snapshot with weights has all the rest.
+    // The weights come last, so that a snapshot with weights has everything else.
     for (const RemoteFile& file : weights) download(remote_, cache_, listing_.commit, file, trust_);
   }
 
@@ -137,7 +137,7 @@ class Fetcher {
     return [this](std::string_view name) { return listing_.has(name); };
   }
 
-  // Such a repository often holds the same weights several times, in other types and formats.
+  // A diffusers repository often holds the same weights several times, in other types and formats.
   void fetch_pipeline() {
     const bool is_whole = listing_.has(pipeline::kIndex);
     if (is_whole) check_pipeline_index(fetch_json(pipeline::kIndex));
@@ -194,7 +194,8 @@ class Fetcher {
     return path;
   }
 
-  // Reads ever more of a file into `start`. The parser's own limit ends the loop.
+  // Reads more and more of a file into `start` until it parses. The parser's own limit ends the
+  // loop.
   template <class Parsed>
   Parsed read_until_parsed(const RemoteFile& file, std::string& start,
                            std::optional<Parsed> (*parse)(std::span<const std::byte>,

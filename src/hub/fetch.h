@@ -8,8 +8,8 @@
 
 namespace tandem::hub {
 
-// Downloads what `need` calls for of a listed revision, and returns the model's path. No weight is
-// fetched until the model is known to be supported and to fit the disk and the memory.
+// Downloads the files of a listed revision that `need` calls for, and returns the model's path. No
+// weight is fetched until the model is known to be supported, and to fit the disk and the memory.
 std::filesystem::path fetch_model(RemoteRepo& remote, const RepoCache& cache, const ModelId& id,
                                   const Listing& listing, Need need, Trust trust);
 

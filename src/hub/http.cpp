@@ -55,7 +55,8 @@ class Url {
   std::unique_ptr<CURLU, void (*)(CURLU*)> url_{curl_url(), curl_url_cleanup};
 };
 
-// What libcurl's callbacks share. No exception may cross libcurl, so one waits in `failure`.
+// The state that libcurl's callbacks share. No exception may cross libcurl, so one is stored in
+// `failure`.
 struct Transfer {
   CURL* curl;
   const Request& request;
@@ -187,7 +188,8 @@ Response HttpClient::send_once(const std::string& url, const Request& request) {
 
   const long stall = stall_seconds();
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or a silent DNS server outlasts the limit.
+  // Otherwise a silent DNS server outlasts the time limit.
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, std::min(stall, 10L));
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall);

@@ -13,7 +13,7 @@
 
 namespace tandem::hub {
 
-// The hub did not supply something.
+// Thrown when the hub does not supply something.
 class DownloadError : public Error {
  public:
   explicit DownloadError(const std::string& message, bool transient = false,
@@ -22,7 +22,7 @@ class DownloadError : public Error {
 
   // Whether trying again may help.
   [[nodiscard]] bool transient() const { return transient_; }
-  // How long the hub has asked us to wait before that.
+  // How long the hub has asked us to wait before trying again.
   [[nodiscard]] std::chrono::seconds retry_after() const { return retry_after_; }
 
  private:
@@ -41,16 +41,16 @@ struct Response {
 // NOLINTBEGIN(readability-redundant-member-init): GCC lets only such members be left out.
 struct Request {
   std::string url;
-  std::string range{};         // As in "100-", or empty for all.
+  std::string range{};         // A range such as "100-", or empty for the whole body.
   std::string final_header{};  // A redirect that has this header is not followed.
-  int time_limit_ms = 0;       // 0: only a stall ends it.
-  // Takes a successful response's body in pieces, and returns false once it has enough. With none,
-  // the request is a HEAD.
+  int time_limit_ms = 0;       // With 0, only a stall ends the request.
+  // This takes a successful response's body in pieces, and returns false once it has enough. If it
+  // is empty, the request is a HEAD.
   std::function<bool(const Response&, std::string_view)> receive{};
 };
 // NOLINTEND(readability-redundant-member-init)
 
-// Follows redirects, but shows `token` only to the scheme, host and port of `origin`.
+// Follows redirects, but sends `token` only to the scheme, host and port of `origin`.
 class HttpClient {
  public:
   HttpClient(const std::string& origin, std::optional<std::string> token);
@@ -67,7 +67,8 @@ class HttpClient {
   std::string certificates_;
 };
 
-// How long a Retry-After header, which holds seconds or a date, asks us to wait. 0 if it does not.
+// Returns how long a Retry-After header, which holds seconds or a date, asks us to wait. Any other
+// value gives 0.
 std::chrono::seconds parse_retry_after(std::string_view value);
 
 // Escapes all but unreserved characters and those in `keep`.

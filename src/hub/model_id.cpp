@@ -18,7 +18,7 @@ bool is_repo_name(std::string_view name) {
          lower_case(name).find_first_not_of(kAllowed) == kNowhere && name.find("--") == kNowhere;
 }
 
-// In lower case, without ".gguf" and the number of a part.
+// Returns the name in lower case, without ".gguf" and the number of a part.
 std::string stem_of(const std::string& file) {
   constexpr size_t kPartSize = std::string_view("-00001-of-00002").size();
   std::string stem = lower_case(file.substr(0, file.size() - std::string_view(".gguf").size()));
@@ -54,7 +54,7 @@ bool mentions(std::string_view name, std::string_view word) {
   return std::ranges::count(words_in(name), word) > 0;
 }
 
-// Whether it starts the name of a type of weights, as "q4", "iq3" and "bf16" do.
+// Whether the word starts the name of a weight type, as "q4", "iq3" and "bf16" do.
 bool is_type_word(std::string_view word) {
   const size_t digit = word.find_first_of("0123456789");
   constexpr std::array<std::string_view, 9> kStarts{"q",  "iq",   "tq",   "f",  "bf",
@@ -63,12 +63,13 @@ bool is_type_word(std::string_view word) {
 }
 
 constexpr std::array<std::string_view, 4> kDraftKinds{"mtp", "eagle3", "dflash", "dspark"};
-// A whole model's name may have these too, as in "Qwen3.6-27B-MTP-Q4_0.gguf".
+// These words suggest a side file. But a whole model's name may have them too, as in
+// "Qwen3.6-27B-MTP-Q4_0.gguf".
 constexpr std::array<std::string_view, 12> kSideWords{"mtp",     "eagle3",    "dflash",  "dspark",
                                                       "nextn",   "draft",     "drafter", "lora",
                                                       "adapter", "projector", "vocoder", "vocab"};
 
-// llama.cpp's drafts start with their kind, and an importance matrix has no type of weights.
+// llama.cpp's drafts start with their kind, and an importance matrix names no weight type.
 bool is_surely_side_file(const std::string& file) {
   const std::vector<std::string> words = words_in(file.substr(file.rfind('/') + 1));
   return std::ranges::count(kDraftKinds, words.front()) > 0 ||

@@ -8,20 +8,20 @@
 
 namespace tandem::hub {
 
-// owner/name[@revision][:quant]. No part can lead out of the cache when used as a path.
+// A parsed owner/name[@revision][:quant]. No part can escape the cache when it is used as a path.
 struct ModelId {
   std::string repo;
   std::string revision = "main";
-  std::string quant;  // Or a GGUF file's name. May be empty.
+  std::string quant;  // A type such as Q8_0, a GGUF file's name, or empty.
 
   static std::optional<ModelId> parse(std::string_view text);
 };
 
-// The GGUF models among a repository's files, each by its first part.
+// Returns the GGUF models among a repository's files. A split model is listed by its first part.
 std::vector<std::string> gguf_models(std::span<const std::string> files);
 
-// Those of `files` that the id's `quant` names. With no `quant`: the only model, or else Q4_K_M. A
-// side file, such as a draft or an adapter, matches only by its whole name.
+// Returns the files that the id's `quant` names. With no `quant`, that is the only model, or else
+// Q4_K_M. A side file, such as a draft or an adapter, matches only by its whole name.
 std::vector<std::string> matching_ggufs(std::span<const std::string> files, const ModelId& id);
 
 // Whether `text` is `digits` lower-case hexadecimal digits.

@@ -20,7 +20,7 @@ constexpr int kTries = 4;
 // The hub counts requests in windows of five minutes.
 constexpr std::chrono::seconds kLongestWait{360};
 
-// Runs `action` until it succeeds or has failed `tries` times with no gain in `progress`.
+// Runs `action` until it succeeds, or has failed `tries` times with no increase in `progress`.
 template <class Action>
 auto retrying(int tries, const Action& action, const uint64_t& progress = 0) {
   for (int failures = 0;;) {
@@ -184,7 +184,7 @@ void RemoteRepo::read(const RemoteFile& file, uint64_t from, uint64_t to, const 
       sink(position, bytes);
       position += bytes.size();
       furthest = std::max(furthest, position);
-      // A transfer that runs to its end leaves the connection open for the next.
+      // Letting a transfer run to its end keeps the connection open for the next.
       return position < to || to == file.size;
     };
     const bool whole = position == 0 && to == file.size;

@@ -25,20 +25,20 @@ struct RemoteFile {
   uint64_t size = 0;
 };
 
-// One model repository on the hub. Failures that may pass are tried again a few times.
+// One model repository on the hub. Transient failures are retried a few times.
 class RemoteRepo {
  public:
   using Sink = std::function<void(uint64_t position, std::string_view bytes)>;
 
   explicit RemoteRepo(std::string repo);
 
-  // With `hurry`, there is one try of two seconds.
+  // With `hurry`, there is only one try, of two seconds.
   Listing list(const std::string& revision, bool hurry);
 
   RemoteFile describe(const std::string& commit, const std::string& name);
 
-  // Reads the bytes from `from` up to `to`. Pieces come in order, but start again from position 0
-  // whenever the server does not honour a range.
+  // Reads the bytes [from, to). Pieces come in order, but start again from position 0 whenever the
+  // server does not honour a range.
   void read(const RemoteFile& file, uint64_t from, uint64_t to, const Sink& sink);
 
  private:

@@ -21,7 +21,8 @@ namespace fs = std::filesystem;
 struct CachedModel {
   std::string commit;
   fs::path path;
-  // A file that the hub may have, and that would matter. Empty if the cache rules out all such.
+  // A file that is not cached, but that the hub may have and that would matter. It is empty if the
+  // cache rules out every such file.
   std::string doubt;
 };
 
@@ -48,7 +49,7 @@ std::optional<fs::path> find_gguf(const fs::path& folder, const ModelId& id, Nee
 }
 
 // transformers caches an embedding model without the files that say how to pool. Most models have
-// none, so they are missed only by those whose type or name shows that they embed.
+// no such files, so they count as missing only if the model's type or name shows that it embeds.
 std::string missing_pooling_file(const RepoCache& cache, const ModelId& id, const Listing& cached) {
   const fs::path snapshot = cache.snapshot(cached.commit);
   std::string missing;
@@ -100,7 +101,7 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
 fs::path update(const ModelId& id, const RepoCache& cache, const std::optional<CachedModel>& cached,
                 Need need, bool refresh) {
   RemoteRepo remote(id.repo);
-  // To settle a doubt is no reason to wait long, nor to move to another commit.
+  // A request that only settles a doubt should neither wait long nor move to another commit.
   const bool only_in_doubt = cached && !refresh;
   Listing listing;
   try {
@@ -113,7 +114,7 @@ fs::path update(const ModelId& id, const RepoCache& cache, const std::optional<C
   }
   fs::path path =
       fetch_model(remote, cache, id, listing, need, refresh ? Trust::hash : Trust::size);
-  // Last, so that an update that fails leaves the older snapshot in use.
+  // This comes last, so that an update that fails leaves the older snapshot in use.
   cache.set_commit(id.revision, listing.commit);
   return path;
 }

@@ -13,8 +13,8 @@ enum class Need : uint8_t { tokenizer, weights };
 // is downloaded. If the cache lacks nothing, no request is made.
 std::filesystem::path resolve_model(const std::string& model, Need need);
 
-// As resolve_model with Need::weights, but asks the hub whether the revision has moved on, and
-// replaces any cached file whose checksum is wrong.
+// Works like resolve_model() with Need::weights, but also asks the hub whether the revision has
+// moved on, and replaces any cached file whose checksum is wrong.
 std::filesystem::path pull_model(const std::string& model);
 
 }  // namespace tandem

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kBlockQueries = 96;
 
-// One head of some neighbouring queries. Its scores are dense: a column for each key that any of
-// them sees, set after set.
+// One head of some neighbouring queries. Its scores are a dense matrix, with a column for each key
+// that any of those queries sees, one KeySet after another.
 class Block {
  public:
   Block(const Attention& attention, const Compute& compute, int thread, int head, int first)
@@ -40,7 +40,7 @@ class Block {
     }
   }
 
-  // The gradients of keys and values are this head's own, by set.
+  // The gradients of keys and values belong to this head alone, with one for each KeySet.
   void backward(const Matrix& output_gradient, const Matrix& query_gradient,
                 std::span<const Matrix> key_gradients,
                 std::span<const Matrix> value_gradients) const {
@@ -86,7 +86,7 @@ class Block {
   [[nodiscard]] View own(const Matrix& matrix, Range rows) const {
     return of_head(matrix, head_, rows);
   }
-  // Of keys or values, which a group of heads shares.
+  // Returns this head's view of the keys or values, which a group of heads shares.
   [[nodiscard]] View shared(const Matrix& matrix, const Part& part) const {
     return of_head(matrix, head_ / (attention_.queries.width() / matrix.width()), part.keys);
   }
@@ -141,7 +141,8 @@ Matrix Attention::forward(const Compute& compute) const {
   return output;
 }
 
-// Each head sums the gradients of its keys and values apart, so that heads can run side by side.
+// Each head sums the gradients of its keys and values separately, so that heads can run in
+// parallel.
 void Attention::backward(const Compute& compute, const Matrix& output_gradient,
                          const Matrix& query_gradient) const {
   const int64_t heads = queries.width() / head_dim;

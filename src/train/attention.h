@@ -4,10 +4,10 @@
 
 #include "train/compute.h"
 
-// Attention whose keys are tensors and not pages, with its derivative.
+// Attention over keys that are plain tensors and not KV pages, with its derivative.
 namespace tandem::train {
 
-// Rows from `begin` up to `end`.
+// The half-open range of rows [begin, end).
 struct Range {
   int begin = 0;
   int end = 0;
@@ -15,13 +15,14 @@ struct Range {
   [[nodiscard]] int size() const { return end - begin; }
 };
 
-// What one pass left in a layer's cache.
+// The keys and values that one pass left in a layer's cache.
 struct KeySet {
   Matrix keys;
   Matrix values;
-  std::vector<Range> seen;  // By each query. Each query sees something in some set.
+  // The rows that each query sees. Every query sees something in some set.
+  std::vector<Range> seen;
 
-  // For the backward pass, which adds to them.
+  // The backward pass adds to these.
   Matrix key_gradient;
   Matrix value_gradient;
 };
@@ -33,7 +34,8 @@ struct Attention {
   float scale;
 
   [[nodiscard]] Matrix forward(const Compute& compute) const;
-  // It computes the probabilities again, since keeping them would take more memory than the rest.
+  // This recomputes the attention probabilities, because keeping them would take more memory than
+  // everything else.
   void backward(const Compute& compute, const Matrix& output_gradient,
                 const Matrix& query_gradient) const;
 };

@@ -5,7 +5,7 @@
 namespace tandem::train {
 namespace {
 
-// For each row, the first of its document.
+// Returns, for each row, the first row of its document.
 std::vector<int> document_starts(const PackedBatch& batch) {
   std::vector<int> starts(batch.rows());
   for (int row = 1; row < batch.rows(); ++row) {
@@ -14,7 +14,7 @@ std::vector<int> document_starts(const PackedBatch& batch) {
   return starts;
 }
 
-// The rows before `end`, back to `start` or as far as the layer's window.
+// Returns the rows before `end`, back to `start` or as far as the layer's window reaches.
 Range context(const Node& attention, int start, int end) {
   return {attention.window > 0 ? std::max(start, end - attention.window) : start, end};
 }

@@ -10,7 +10,8 @@
 namespace tandem::train {
 namespace {
 
-// Each task copies its share of both factors, so tasks are as large as keeps the threads even.
+// Each task copies its share of both factors, so tasks are as large as they can be while the
+// threads stay balanced.
 constexpr int64_t kTaskColumns = 384;
 constexpr int64_t kRowUnit = 24;
 constexpr int64_t kFewestTaskRows = 96;

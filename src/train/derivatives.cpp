@@ -12,7 +12,7 @@ void norm_backward(const Compute& compute, const Matrix& x, const Matrix& gain, 
                    const Matrix& dy, const Matrix& dx, const Matrix& dgain) {
   const int64_t size = gain.width();
   const std::span<const float> gains = gain[0];
-  // Two rows for each block: its sum, and room for dy * gain.
+  // Each block has two rows: its sum, and scratch space for dy * gain.
   const Matrix blocks = Matrix::zeros(2 * (x.rows() / Compute::kBlockRows + 1), size);
   compute.for_rows(x.rows(), [&](int64_t row) {
     const std::span<float> sum = blocks[row / Compute::kBlockRows * 2];
@@ -40,7 +40,7 @@ void silu_backward(const Compute& compute, const Matrix& x, const Matrix& y, con
     const std::span<const float> slope = dy[row];
     const std::span<float> out = dx[row];
     for (size_t i = 0; i < in.size(); ++i) {
-      // The sigmoid is y / x, which the nudge makes a half at 0.
+      // The sigmoid is y / x. The nudge makes that 0.5 at x = 0.
       const float nudge = std::copysign(1e-20F, in[i]);
       const float sigmoid = (result[i] + nudge / 2) / (in[i] + nudge);
       out[i] += slope[i] * (sigmoid + result[i] * (1 - sigmoid));

@@ -8,7 +8,7 @@
 namespace tandem::train {
 namespace {
 
-// Enough rows to pay for reading the head, and few enough to bound a thread's logits.
+// A chunk has enough rows to amortise reading the head, and few enough to bound a thread's logits.
 constexpr int64_t kMostChunkRows = 288;
 constexpr int64_t kFewestChunkRows = 48;
 constexpr int64_t kChunkLogits = int64_t{1} << 22;
@@ -19,14 +19,14 @@ struct Teacher {
   double negated_entropy;
 };
 
-class Judge {
+class HeadLoss {
  public:
-  Judge(const TrainableDraft& draft, const Compute& compute, const TrainingBatchPlan& plan,
-        std::span<const Variable> hidden, Loss loss)
+  HeadLoss(const TrainableDraft& draft, const Compute& compute, const TrainingBatchPlan& plan,
+           std::span<const Variable> hidden, Loss loss)
       : draft_(draft), compute_(compute), plan_(plan), hidden_(hidden), loss_(loss) {}
 
-  // `chunk` has indices of predictions, in the order of their teachers.
-  void run(int thread, std::span<const int> chunk, std::span<Judgement> judgements) const {
+  // `chunk` holds indices of predictions, ordered by their teacher rows.
+  void run(int thread, std::span<const int> chunk, std::span<PredictionLoss> losses) const {
     std::vector<int> teachers;
     for (const int index : chunk) teachers.push_back(plan_.predictions[index].teacher_row);
     teachers.erase(std::ranges::unique(teachers).begin(), teachers.end());
@@ -40,7 +40,7 @@ class Judge {
     for (int64_t row = 0, next = 0; next < std::ssize(teachers); ++next) {
       const Teacher teacher = read_teacher(logits[count + next]);
       for (; row < count && plan_.predictions[chunk[row]].teacher_row == teachers[next]; ++row) {
-        judgements[chunk[row]] = compare(logits[row], teacher);
+        losses[chunk[row]] = compare(logits[row], teacher);
       }
     }
 
@@ -54,7 +54,7 @@ class Judge {
   }
 
  private:
-  // The draft's rows, and then the teachers'.
+  // Gathers the draft's rows, and then the teachers'.
   [[nodiscard]] Matrix gather(std::span<const int> chunk, std::span<const int> teachers) const {
     Matrix states(std::ssize(chunk) + std::ssize(teachers), draft_.head_rows().width());
     int64_t row = 0;
@@ -76,14 +76,14 @@ class Judge {
     static thread_local std::vector<float> logits;
     logits.assign(values.begin(), values.end());
     const Compute::Softmax softmax = compute_.softmax(values);
-    // Logits that are not finite have no largest, and show in the loss.
+    // Logits that are not finite have no maximum. They show up in the loss.
     const auto largest = std::find(logits.begin(), logits.end() - 1, softmax.largest);
     return {values, static_cast<size_t>(largest - logits.begin()),
             dot(values, logits) - softmax.log_normalizer()};
   }
 
-  // Leaves the gradient of the loss in place of the logits.
-  [[nodiscard]] Judgement compare(std::span<float> logits, const Teacher& teacher) const {
+  // Replaces the logits with the gradient of the loss.
+  [[nodiscard]] PredictionLoss compare(std::span<float> logits, const Teacher& teacher) const {
     const float chosen = logits[teacher.likeliest];
     const double agreement =
         loss_ == Loss::ce ? chosen : dot(teacher.probabilities, logits) - teacher.negated_entropy;
@@ -105,26 +105,27 @@ class Judge {
 
 }  // namespace
 
-std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute,
-                             const TrainingBatchPlan& plan, std::span<const Variable> hidden,
-                             Loss loss) {
+std::vector<PredictionLoss> compute_losses(const TrainableDraft& draft, const Compute& compute,
+                                           const TrainingBatchPlan& plan,
+                                           std::span<const Variable> hidden, Loss loss) {
   std::vector<int> order(plan.predictions.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(
       order, {}, [&](int index) { return std::pair(plan.predictions[index].teacher_row, index); });
   for (const Variable& variable : hidden) {
-    if (variable.gradient) variable.gradient->sum();  // Before the threads would each make it.
+    // This allocates it before the threads would race to.
+    if (variable.gradient) variable.gradient->sum();
   }
   const int64_t size =
       std::clamp(kChunkLogits / draft.head_rows().rows(), kFewestChunkRows, kMostChunkRows);
   const auto total = std::ssize(order);
-  std::vector<Judgement> judgements(total);
-  const Judge judge(draft, compute, plan, hidden, loss);
+  std::vector<PredictionLoss> losses(total);
+  const HeadLoss head_loss(draft, compute, plan, hidden, loss);
   compute.device().pool->for_each(round_up(total, size) / size, [&](int64_t chunk, int thread) {
     const auto rest = std::span(order).subspan(chunk * size);
-    judge.run(thread, rest.first(std::min<size_t>(size, rest.size())), judgements);
+    head_loss.run(thread, rest.first(std::min<size_t>(size, rest.size())), losses);
   });
-  return judgements;
+  return losses;
 }
 
 }  // namespace tandem::train

@@ -8,20 +8,21 @@
 namespace tandem::train {
 
 enum class Loss : uint8_t {
-  kl_div,  // From the teacher's distribution.
-  ce       // Against the teacher's likeliest token.
+  kl_div,  // The KL divergence from the teacher's distribution.
+  ce       // The cross-entropy against the teacher's likeliest token.
 };
 
-struct Judgement {
+struct PredictionLoss {
   double loss = 0;
-  bool right = false;  // Its likeliest token is the teacher's.
+  bool right = false;  // True if its likeliest token is the teacher's.
 };
 
-// Takes each prediction's row of `hidden` (by pass) through the head, and compares it with its
-// teacher. If that has a gradient, the row gets that of its own loss, unweighted. Logits exist only
-// for a few rows at a time, and a teacher's are computed once for all of its predictions.
-std::vector<Judgement> judge(const TrainableDraft& draft, const Compute& compute,
-                             const TrainingBatchPlan& plan, std::span<const Variable> hidden,
-                             Loss loss);
+// Takes each prediction's row of `hidden` (indexed by pass) through the output head, and compares
+// it with its teacher. If `hidden` has gradients, each row gets the gradient of its own loss,
+// unweighted. Logits exist for only a few rows at a time, and a teacher's logits are computed once
+// for all of its predictions.
+std::vector<PredictionLoss> compute_losses(const TrainableDraft& draft, const Compute& compute,
+                                           const TrainingBatchPlan& plan,
+                                           std::span<const Variable> hidden, Loss loss);
 
 }  // namespace tandem::train

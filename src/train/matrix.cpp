@@ -40,7 +40,7 @@ TensorWriter::RowSource rows_of(const Matrix& matrix) {
 }
 
 float dot(std::span<const float> a, std::span<const float> b) {
-  // Independent sums, in a fixed order, that a compiler can keep in vectors.
+  // The sums are independent and in a fixed order, so a compiler can keep them in vectors.
   std::array<float, 16> sums{};
   size_t at = 0;
   for (; at + sums.size() <= a.size(); at += sums.size()) {

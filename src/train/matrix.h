@@ -9,7 +9,7 @@
 
 namespace tandem::train {
 
-// Some of a matrix, as it lies or transposed.
+// A view of part of a matrix, which may be transposed.
 struct View {
   float* data;
   int64_t rows;
@@ -27,11 +27,11 @@ struct View {
   }
 };
 
-// Floats in rows that are padded as the packs' tensors are. Copies share them.
+// A matrix of floats, whose rows are padded like the packs' tensors. Copies share the data.
 class Matrix {
  public:
   Matrix() = default;
-  Matrix(int64_t rows, int64_t width);  // With undefined values.
+  Matrix(int64_t rows, int64_t width);  // The values are undefined.
   static Matrix zeros(int64_t rows, int64_t width);
 
   explicit operator bool() const { return data_ != nullptr; }
@@ -59,8 +59,8 @@ float dot(std::span<const float> a, std::span<const float> b);
 // to += scale * from
 void add_scaled(std::span<float> to, std::span<const float> from, float scale = 1);
 
-// Every step frees and takes the same large blocks, and fresh pages would cost it a tenth of its
-// time. This makes the process keep them.
+// Makes the allocator keep freed memory. Every step frees and allocates the same large blocks, and
+// faulting in fresh pages would cost a tenth of its time.
 void keep_freed_memory();
 
 }  // namespace tandem::train

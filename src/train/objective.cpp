@@ -23,15 +23,17 @@ std::vector<Variable> split_taps(const PackedBatch& batch, const Compute& comput
   return taps;
 }
 
-// For the guesses of one draft.
-std::vector<double> weigh(std::span<const Prediction> guesses, std::span<const Judgement> judged,
-                          Weighting weighting) {
-  std::vector<double> weights(guesses.size(), 1);
+// Returns the loss weight of each token of one draft.
+std::vector<double> weigh(std::span<const Prediction> draft_tokens,
+                          std::span<const PredictionLoss> draft_losses, Weighting weighting) {
+  std::vector<double> weights(draft_tokens.size(), 1);
   double reached = 1;
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (weighting == Weighting::decay) weights[i] = portable::exp(-guesses[i].depth / kDecayDepth);
+    if (weighting == Weighting::decay)
+      weights[i] = portable::exp(-draft_tokens[i].depth / kDecayDepth);
     if (weighting != Weighting::dpace) continue;
-    reached *= kDpaceFloor + (1 - kDpaceFloor) * portable::exp(-std::min(700.0, judged[i].loss));
+    reached *=
+        kDpaceFloor + (1 - kDpaceFloor) * portable::exp(-std::min(700.0, draft_losses[i].loss));
     weights[i] = reached;
   }
   for (size_t i = weights.size(); weighting == Weighting::dpace && i > 1; --i) {
@@ -40,11 +42,12 @@ std::vector<double> weigh(std::span<const Prediction> guesses, std::span<const J
   return weights;
 }
 
-void count_accepted(std::span<const Prediction> guesses, std::span<const Judgement> judged,
-                    Score& score) {
-  if (guesses.empty() || guesses.front().depth > 0) return;
+void count_accepted(std::span<const Prediction> draft_tokens,
+                    std::span<const PredictionLoss> draft_losses, Score& score) {
+  if (draft_tokens.empty() || draft_tokens.front().depth > 0) return;
   size_t run = 0;
-  while (run < judged.size() && judged[run].right && guesses[run].depth == static_cast<int>(run)) {
+  while (run < draft_losses.size() && draft_losses[run].right &&
+         draft_tokens[run].depth == static_cast<int>(run)) {
     ++run;
   }
   score.drafts += 1;
@@ -76,22 +79,24 @@ void run_batch_plan(const TrainingBatchPlan& plan, const TrainableDraft& draft,
                     Tape& tape, Score& score) {
   if (plan.predictions.empty()) return;
   const std::vector<Variable> hidden = run_passes(plan, draft, compute, tape);
-  const std::vector<Judgement> judgements = judge(draft, compute, plan, hidden, objective.loss);
+  const std::vector<PredictionLoss> losses =
+      compute_losses(draft, compute, plan, hidden, objective.loss);
   for (size_t index = 0; index < plan.draft_starts.size(); ++index) {
     const size_t start = plan.draft_starts[index];
     const size_t end =
-        index + 1 < plan.draft_starts.size() ? plan.draft_starts[index + 1] : judgements.size();
-    const auto guesses = std::span(plan.predictions).subspan(start, end - start);
-    const auto judged = std::span(judgements).subspan(start, end - start);
-    const std::vector<double> weights = weigh(guesses, judged, objective.weighting);
-    for (size_t i = 0; i < guesses.size(); ++i) {
-      const double share = weights[i] / (counts[guesses[i].pass] + kCountEpsilon);
-      score.loss += share * judged[i].loss;
-      if (const auto& gradient = hidden[guesses[i].pass].gradient) {
-        for (float& slope : gradient->sum()[guesses[i].output]) slope *= static_cast<float>(share);
+        index + 1 < plan.draft_starts.size() ? plan.draft_starts[index + 1] : losses.size();
+    const auto draft_tokens = std::span(plan.predictions).subspan(start, end - start);
+    const auto draft_losses = std::span(losses).subspan(start, end - start);
+    const std::vector<double> weights = weigh(draft_tokens, draft_losses, objective.weighting);
+    for (size_t i = 0; i < draft_tokens.size(); ++i) {
+      const double share = weights[i] / (counts[draft_tokens[i].pass] + kCountEpsilon);
+      score.loss += share * draft_losses[i].loss;
+      if (const auto& gradient = hidden[draft_tokens[i].pass].gradient) {
+        for (float& slope : gradient->sum()[draft_tokens[i].output])
+          slope *= static_cast<float>(share);
       }
     }
-    count_accepted(guesses, judged, score);
+    count_accepted(draft_tokens, draft_losses, score);
   }
 }
 

@@ -16,7 +16,7 @@ constexpr double kAdamDecay = 0.01;
 constexpr float kMomentum = 0.95F;
 constexpr double kMuonRate = 10;
 constexpr double kMuonDecay = 0.1;
-constexpr double kAdamRms = 0.2;  // Muon's update is scaled to it.
+constexpr double kAdamRms = 0.2;  // Muon's update is scaled to this RMS, to match AdamW's.
 constexpr int kNewtonSchulzSteps = 5;
 
 void scale(const Compute& compute, const Matrix& matrix, double factor) {
@@ -25,7 +25,8 @@ void scale(const Compute& compute, const Matrix& matrix, double factor) {
   });
 }
 
-// What a moment lacks after so many steps, for having started at zero.
+// Returns Adam's bias correction: the share of its full size that a moment has after `steps` steps
+// from zero.
 double filled_share(double memory, int64_t steps) {
   return 1 - portable::exp(std::max(-700.0, static_cast<double>(steps) * portable::log(memory)));
 }

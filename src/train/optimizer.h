@@ -10,23 +10,23 @@
 namespace tandem::train {
 
 struct OptimizerOptions {
-  bool muon = true;  // For the matrices, at ten times the rate. AdamW takes the rest, or all.
+  bool muon = true;  // Muon takes the matrices, at ten times the rate. AdamW takes the rest.
   double learning_rate = 3e-4;
-  double clip = 1;  // The largest norm of all the gradients together, or 0 for any.
+  double clip = 1;  // The largest norm of all the gradients together, or 0 for no limit.
 };
 
-// Both follow PyTorch's definitions, with the settings of speculators.
+// Muon and AdamW follow PyTorch's definitions, with the settings of speculators.
 class Optimizer {
  public:
   Optimizer(std::deque<Parameter>& parameters, const Compute& compute, OptimizerOptions options);
 
-  // Returns the gradients' norm before it.
+  // Clips the gradients, and returns their norm before clipping.
   double clip() const;
-  // `step` counts from 0, and `rate` is the schedule's share of the learning rate. It clears the
-  // gradients.
+  // Updates the parameters and clears the gradients. `step` counts from 0, and `rate` is the
+  // schedule's multiplier of the learning rate.
   void update(int64_t step, double rate) const;
 
-  // The parameters and their moments, by name: all that a run needs to go on.
+  // Returns the parameters and their moments, by name. That is all that a run needs to resume.
   [[nodiscard]] std::vector<std::pair<std::string, Matrix>> state() const;
 
  private:
@@ -44,7 +44,8 @@ class Optimizer {
   std::vector<Slot> slots_;
 };
 
-// Five Newton-Schulz steps in f32, which bring every singular value near 1. It overwrites `x`.
+// Applies five Newton-Schulz steps in f32, which bring every singular value near 1. It overwrites
+// `x`.
 Matrix orthogonalize(const Compute& compute, Matrix x);
 
 }  // namespace tandem::train

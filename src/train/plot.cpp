@@ -20,7 +20,7 @@ struct Point {
   double value;
 };
 
-// Neighbours are averaged, so that a long run is no blur.
+// Neighbouring points are averaged, so that a long run stays legible.
 std::vector<Point> series(std::span<const Record> records, double Record::* value, bool training) {
   std::vector<Point> all;
   for (const Record& record : records) {

@@ -9,11 +9,11 @@
 
 namespace tandem::train {
 
-// What numbers are drawn for.
+// What the random numbers are used for.
 enum class Purpose : uint8_t { weights, order, noise, anchors, synthetic };
 
-// Numbers that depend only on its arguments, so a run that resumes, or has other ranks, draws
-// alike.
+// A random generator that depends only on its arguments, so a run gets the same numbers after
+// resuming, or with other ranks.
 class Random {
  public:
   Random(Purpose purpose, std::initializer_list<uint64_t> keys)

@@ -11,7 +11,7 @@ namespace tandem::train {
 class Ranks {
  public:
   Ranks();
-  // Joins the others, if the environment says that there are any. Once in a process.
+  // Joins the other ranks, if the environment says that there are any. Call it once per process.
   static Ranks of_launcher();
   // A rank that fails does not wait for the others, so that mpirun ends them.
   ~Ranks();
@@ -22,7 +22,7 @@ class Ranks {
   [[nodiscard]] int size() const;
   [[nodiscard]] bool leads() const { return rank() == 0; }
 
-  // Every rank calls these, in the same order, and gets the sums over all.
+  // Every rank must call these, in the same order. Each gets the sums over all ranks.
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
 

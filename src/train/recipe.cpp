@@ -6,7 +6,8 @@ namespace tandem::train {
 namespace {
 
 constexpr int kWindow = 2048;
-// On a CPU every row costs time, so DFlash is smaller here than the 5 layers and 16 rows of a GPU.
+// On a CPU every row costs time, so DFlash is smaller here than the 5 layers and 16 rows used on
+// GPUs.
 constexpr int kDflashLayers = 2;
 constexpr int kBlockSize = 8;
 
@@ -32,7 +33,7 @@ DraftConfig design_draft(const Recipe& recipe, const Checkpoint& target, std::ve
   }
   config.block_size = recipe.block_size.value_or(kBlockSize);
   config.speculative_tokens = config.block_size - 1;
-  // No guess is wanted after an end token, so it is free to stand for a mask.
+  // No draft token is wanted after an end token, so that token can serve as the mask token.
   const std::vector<TokenId>& ends = target.generation_defaults().end_tokens;
   config.mask_token = ends.empty() ? 0 : ends.front();
   return config;

@@ -9,11 +9,12 @@
 
 namespace tandem::train {
 
-// What to train, and how. What is left out follows from the type, the data or the ranks.
+// What to train, and how. Settings that are left out follow from the type, the data or the ranks.
 struct Recipe {
   std::string model_name;
-  std::optional<std::filesystem::path> data;   // Without it, one synthetic batch.
-  std::optional<std::filesystem::path> start;  // A checkpoint, which also fixes the shape.
+  std::optional<std::filesystem::path> data;  // Without data, one synthetic batch is repeated.
+  // A checkpoint to start from, which also fixes the shape.
+  std::optional<std::filesystem::path> start;
 
   DraftType type = DraftType::eagle3;
   std::optional<int> layers;
@@ -22,7 +23,7 @@ struct Recipe {
   std::optional<int> block_size;
 
   std::optional<int> total_seq_len;
-  std::optional<int> batches_per_step;  // Over all ranks.
+  std::optional<int> batches_per_step;  // The count covers all ranks.
   std::optional<int> validation_samples;
   std::optional<int> epochs;
   int max_anchors = 256;
@@ -33,7 +34,7 @@ struct Recipe {
   uint64_t seed = 0;
 };
 
-// A new draft's shape, but for the size of its vocabulary.
+// Returns a new draft's shape, except for the size of its vocabulary.
 DraftConfig design_draft(const Recipe& recipe, const Checkpoint& target, std::vector<int> taps);
 
 }  // namespace tandem::train

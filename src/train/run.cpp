@@ -49,7 +49,7 @@ class Run {
     seconds_before_ = saved_at_ = progress_.seconds;
     total_steps_ = std::min<int64_t>(trainer.total_steps().value_or(INT64_MAX),
                                      options.steps.value_or(INT32_MAX));
-    // Also keeps the leader from saving while another rank reads.
+    // This also stops the leader from saving while another rank is reading.
     std::array steps{static_cast<double>(trainer.steps_done())};
     ranks.sum(steps);
     if (steps[0] != static_cast<double>(trainer.steps_done() * ranks.size())) {
@@ -97,7 +97,7 @@ class Run {
                     options_.seconds ? progress_.seconds / *options_.seconds : 0);
   }
 
-  // The leader's clock is everyone's, and any rank's Ctrl-C.
+  // Every rank adopts the leader's clock, and stops if any rank got Ctrl-C.
   void agree_on_clock() {
     const double seconds =
         seconds_before_ + std::chrono::duration<double>(Clock::now() - start_).count();
@@ -114,7 +114,7 @@ class Run {
     progress_.records.push_back(*record);
     if (!ranks_.leads()) return;
     log::info(
-        "step {}: on held-out samples, loss {:.3f}, first guess {:.0f}% right, acceptance "
+        "step {}: on held-out samples, loss {:.3f}, first token {:.0f}% right, acceptance "
         "length {:.2f}",
         record->step, record->loss, 100 * record->first_share, record->acceptance_length);
   }

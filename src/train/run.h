@@ -8,8 +8,8 @@ namespace tandem::train {
 
 enum class Schedule : uint8_t { linear, cosine, constant };
 
-// The share of the learning rate for a step that goes from `done` to `next` of a run. It rises over
-// the first hundredth, and then falls to nothing.
+// Returns the learning rate's multiplier for a step that takes a run's progress from `done` to
+// `next`. It rises over the first hundredth, and then falls to zero.
 double rate_at(Schedule schedule, double done, double next);
 
 // A run ends at the first of the recipe's epochs, `steps` and `seconds`. At least one is set.
@@ -24,9 +24,9 @@ struct RunOptions {
 
 struct RunResult {
   int64_t steps = 0;
-  double seconds = 0;  // Over all its resumptions.
+  double seconds = 0;  // This adds up every resumed part of the run.
   bool complete = false;
-  std::optional<Record> last;  // The last validation, or without any, the last step.
+  std::optional<Record> last;  // The last validation or, if there was none, the last step.
   std::filesystem::path plot;
 };
 

@@ -71,7 +71,7 @@ std::vector<Record> RunFolder::read_log(int64_t steps) const {
   return records;
 }
 
-// The log may be ahead of the state, and the draft behind it: resuming mends both.
+// After a crash the log may be ahead of the state, and the draft behind it. Resuming repairs both.
 void RunFolder::save(const Trainer& trainer, const RunProgress& progress) const {
   std::filesystem::create_directories(own(""));
   std::string log;

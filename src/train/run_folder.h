@@ -18,12 +18,13 @@ class RunFolder {
  public:
   static constexpr int kVersion = 1;
 
-  // `schedule` has to stay as it began. `limits` may change, to lengthen or shorten the run.
+  // `schedule` must stay the same for the whole run. `limits` may change, to lengthen or shorten
+  // it.
   RunFolder(std::filesystem::path folder, std::string schedule, std::string limits)
       : folder_(std::move(folder)), schedule_(std::move(schedule)), limits_(std::move(limits)) {}
 
-  // Brings the trainer to the checkpoint, if there is one. Refuses one with other settings, and a
-  // folder that holds someone else's model.
+  // Restores the trainer from the checkpoint, if there is one. Refuses a checkpoint with other
+  // settings, and a folder that holds some other model.
   [[nodiscard]] RunProgress resume(Trainer& trainer) const;
   void save(const Trainer& trainer, const RunProgress& progress) const;
 

@@ -28,7 +28,7 @@ Variable Tape::record(Matrix value, Backward backward) {
 
 void Tape::backward() {
   caches_.clear();
-  // Each step's memory goes as soon as it has been used.
+  // Each step's memory is freed as soon as it has been used.
   for (; !steps_.empty(); steps_.pop_back()) {
     const auto& [gradient, step] = steps_.back();
     if (!gradient->empty()) step(gradient->sum());

@@ -8,13 +8,13 @@
 
 namespace tandem::train {
 
-// The gradient of a value. It takes memory only from its first term on.
+// The gradient of a value. It is allocated only when its first term is added.
 class Gradient {
  public:
   Gradient(int64_t rows, int64_t width) : rows_(rows), width_(width) {}
 
   [[nodiscard]] bool empty() const { return !sum_; }
-  // To add to. It starts as zeros.
+  // Returns the sum to add a term to. It starts as zeros.
   const Matrix& sum();
   void add_product(const Compute& compute, View a, View b);
 
@@ -34,27 +34,29 @@ struct Pass {
   const Graph* graph = nullptr;
   std::vector<TokenId> tokens;
   std::vector<int32_t> positions;
-  std::vector<int32_t> outputs;  // Rows, ascending.
-  // Which rows of the pass numbered `source`, this one or an earlier, a row attends to.
+  std::vector<int32_t> outputs;  // The output rows, in ascending order.
+  // Returns the rows that `row` attends to in the pass numbered `source`, which is this pass or an
+  // earlier one.
   std::function<Range(const Node& attention, int row, size_t source)> sees;
 };
 
-// Runs the graphs that the engine replays, and keeps what it takes to go back through them. Row ops
-// run on the very kernels that serve. What a pass writes to a cache stays for the later passes.
+// An autograd tape. It runs the graphs that the engine replays, and records what the backward pass
+// needs. Row ops run on the same kernels as in serving. What a pass writes to a cache stays there
+// for the later passes.
 class Tape {
  public:
   struct Results {
-    Variable hidden;  // Normalised, before the head. Empty if the graph gives none.
+    Variable hidden;  // The normalised states before the head. Empty if the graph gives none.
     std::vector<Variable> taps;
   };
 
-  // Unless it `learns`, it keeps only the caches.
+  // If `learns` is false, the tape records nothing but the caches.
   Tape(const TrainableDraft& draft, const Compute& compute, bool learns)
       : draft_(draft), compute_(compute), learns_(learns) {}
 
   Results run(const Pass& pass, std::vector<Variable> inputs);
 
-  // Carries the gradients that the results were given back into the parameters'. Only once.
+  // Propagates the results' gradients back to the parameters. Call it only once.
   void backward();
 
  private:

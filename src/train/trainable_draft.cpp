@@ -95,7 +95,7 @@ void TrainableDraft::save(const std::filesystem::path& folder) const {
     offsets.push_back(token - std::ssize(offsets));
     kept[token] = 1;
   }
-  // Widest first, so that every tensor is aligned.
+  // The widest types come first, so that every tensor is aligned.
   const bool is_reduced = offsets.size() < kept.size();
   if (is_reduced) writer.add_integers("d2t", offsets);
   for (const Parameter& parameter : parameters_) {

@@ -12,11 +12,11 @@ namespace tandem::train {
 
 struct Parameter {
   std::string name;
-  bool is_matrix;  // Else it is a norm's gain, in one row.
+  bool is_matrix;  // If false, it is a norm's gain, in one row.
   Matrix value;
   Matrix gradient;
 
-  // What the graphs point to.
+  // The graphs point to these.
   Weight weight{};
   Vector vector{};
 
@@ -26,8 +26,8 @@ struct Parameter {
 // A draft's graphs over weights in f32, with what it borrows from its target.
 class TrainableDraft final : private DraftWeights {
  public:
-  // With random weights. `vocabulary` has the target's token for each row of the head, ascending.
-  // `target` outlives this.
+  // Starts with random weights. `vocabulary` has the target's token for each row of the head, in
+  // ascending order. `target` must outlive this.
   TrainableDraft(DraftConfig config, std::vector<TokenId> vocabulary, const Checkpoint& target,
                  const Device& device, uint64_t seed);
 
@@ -38,10 +38,11 @@ class TrainableDraft final : private DraftWeights {
   [[nodiscard]] const DraftConfig& config() const { return config_; }
   [[nodiscard]] const DraftGraphs& graphs() const { return graphs_; }
   [[nodiscard]] std::deque<Parameter>& parameters() { return parameters_; }
-  // For a node's weight or vector. Null if it is not trained.
+  // Returns the parameter behind a node's weight or vector, or null if that is not trained.
   [[nodiscard]] const Parameter* parameter_of(const void* operand) const;
 
-  // The teacher's logits are the head's, of the target's last hidden state under this gain.
+  // The teacher's logits come from applying this head to the target's last hidden state, normalised
+  // with this gain.
   [[nodiscard]] const Matrix& head_rows() const { return head_rows_; }
   [[nodiscard]] std::span<const float> teacher_gain() const { return teacher_gain_; }
 

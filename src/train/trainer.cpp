@@ -17,7 +17,7 @@ constexpr int kSyntheticVocabulary = 32'000;
 
 class Stopwatch {
  public:
-  // Milliseconds since the last call.
+  // Returns the milliseconds since the last call.
   double lap() {
     const Clock::time_point before = std::exchange(last_, Clock::now());
     return std::chrono::duration<double, std::milli>(last_ - before).count();
@@ -202,7 +202,7 @@ std::optional<Record> Trainer::step(double rate) {
 
 std::optional<Record> Trainer::validate() const {
   if (held_out_.empty()) return std::nullopt;
-  // A batch at a time, to bound the memory.
+  // Batches are planned one at a time, to bound the memory.
   const auto for_each_plan = [&](const std::function<void(const TrainingBatchPlan&)>& visit) {
     const auto source = pack_samples(dataset_.info, held_out_,
                                      {recipe_.type, recipe_.total_seq_len.value_or(0), 1, 0, {}});
@@ -229,7 +229,7 @@ std::map<std::string, std::string> Trainer::settings() const {
   uint64_t data = 0;
   for (const Sample& sample : training_) data = checksum(bytes_of(sample.tokens), data);
   DraftConfig shape = draft_->config();
-  shape.target_name.clear();  // A model goes by many names.
+  shape.target_name.clear();  // The same model can have many names.
   const OptimizerOptions& optimizer = recipe_.optimizer;
   const auto text = [](auto value) { return fmt::format("{}", value); };
   return {{"--data or --validation", text(data)},

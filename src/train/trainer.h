@@ -14,27 +14,27 @@ namespace tandem::train {
 // anchors follow from its number alone. Every rank makes the same calls.
 class Trainer {
  public:
-  // The arguments outlive it.
+  // The arguments must outlive the trainer.
   Trainer(Recipe recipe, const Checkpoint& target, const Device& device, const Ranks& ranks);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  // How many steps the data holds. Empty if it has no end.
+  // Returns how many steps the data holds, or nothing if it never ends.
   [[nodiscard]] std::optional<int64_t> total_steps() const;
   [[nodiscard]] int64_t steps_done() const { return steps_done_; }
-  // Before any step, once state() has been filled from a checkpoint.
+  // Call this before any step, once state() has been filled from a checkpoint.
   void resume_at(int64_t steps_done) { steps_done_ = steps_done; }
 
-  // `rate` is the share of the learning rate. Empty when the data has run out.
+  // `rate` multiplies the learning rate. Returns nothing when the data has run out.
   std::optional<Record> step(double rate);
-  // Empty if no sample is held out.
+  // Returns nothing if no sample is held out.
   [[nodiscard]] std::optional<Record> validate() const;
 
   [[nodiscard]] const TrainableDraft& draft() const { return *draft_; }
   [[nodiscard]] auto state() const { return optimizer_->state(); }
-  // All that the weights depend on, by the names of its flags, but for the schedule.
+  // Returns every setting that the weights depend on, except the schedule, by the name of its flag.
   [[nodiscard]] std::map<std::string, std::string> settings() const;
-  [[nodiscard]] const Recipe& recipe() const { return recipe_; }  // With nothing left out.
+  [[nodiscard]] const Recipe& recipe() const { return recipe_; }  // Its defaults are filled in.
   [[nodiscard]] std::string describe() const;
 
  private:
@@ -62,9 +62,10 @@ class Trainer {
   std::unique_ptr<TrainableDraft> draft_;
   std::unique_ptr<Optimizer> optimizer_;
   std::unique_ptr<BatchSource> source_;
-  uint64_t start_hash_ = 0;  // Of the weights of --from.
+  uint64_t start_hash_ = 0;  // A hash of the weights that --from gave.
   int64_t steps_done_ = 0;
-  std::future<Batches> next_;  // Last, so that its thread is joined before the rest goes.
+  // It is last, so that its thread is joined before the rest is destroyed.
+  std::future<Batches> next_;
 };
 
 }  // namespace tandem::train

@@ -97,7 +97,7 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
   draft->load(saved);  // As bf16 has rounded them.
   const Matrix head(draft->head_rows().rows(), draft->head_rows().width());
   read_into(saved.read("lm_head", head.rows(), head.width()), head);
-  // Its guesses cross into another page.
+  // Its draft tokens cross into another page.
   constexpr int kNewest = 61;
   std::vector<TokenId> tokens(kNewest + 10);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<TokenId>(i * 37 % 251);
@@ -115,14 +115,14 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
   Tape tape(*draft, compute, false);
   const std::vector<Variable> hidden = run_passes(plan, *draft, compute, tape);
   ASSERT_GE(served.logits.size(), 3);
-  // In serving a window moves on with each guess, and in training it stays with the first.
+  // In serving a window moves on with each draft token, and in training it stays with the first.
   const bool slides = is_eagle() && draft->config().layers.windows.front() > 0;
-  for (size_t guess = 0; guess < (slides ? 1 : served.logits.size()); ++guess) {
-    const Prediction& place = plan.predictions[plan.draft_starts[kNewest - shift] + guess];
+  for (size_t depth = 0; depth < (slides ? 1 : served.logits.size()); ++depth) {
+    const Prediction& place = plan.predictions[plan.draft_starts[kNewest - shift] + depth];
     for (int64_t token = 0; token < head.rows(); ++token) {
-      ASSERT_NEAR(served.logits[guess][token],
+      ASSERT_NEAR(served.logits[depth][token],
                   dot(hidden[place.pass].value[place.output], head[token]), 1e-4)
-          << guess;
+          << depth;
     }
   }
 }

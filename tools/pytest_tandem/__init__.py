@@ -63,7 +63,7 @@ def beside_settings(config: pytest.Config, path: str) -> Path:
 
 
 def xdist_input(config: pytest.Config) -> dict[str, Any]:
-    """Empty unless this is one of pytest-xdist's worker processes."""
+    """Returns pytest-xdist's input to this worker process, or nothing outside one."""
     return getattr(config, "workerinput", {})
 
 
@@ -98,7 +98,7 @@ def pytest_xdist_node_collection_finished(node: Any) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    # The scope keeps a module's tests of one back end together, which spares switches.
+    # The scope keeps a module's tests of one back end together, which saves profile switches.
     if len(backends := backends_of(metafunc.definition)) > 1:
         metafunc.parametrize(BACKEND_FIXTURE, backends, indirect=True, scope="module")
 
@@ -108,7 +108,7 @@ def is_set(variable: str) -> bool:
 
 
 def reason_to_skip(item: pytest.Item) -> str | None:
-    """For a test that needs the pool. The variables are those of smg's suite."""
+    """Says why a test that needs the pool is skipped. The variables come from smg's suite."""
     if is_set("SKIP_MODEL_POOL"):
         return "SKIP_MODEL_POOL is set"
     if is_set("SKIP_BACKEND_SETUP") and SMG_FIXTURE in getattr(item, "fixturenames", ()):
@@ -129,7 +129,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         item.add_marker(pytest.mark.skip(reason=f"not safe in a parallel run: {reason}"))
 
 
-# Last, so that tests which are deselected need nothing.
+# This runs last, so that deselected tests need no workers.
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     users = [item for item in items if uses_pool(item) and not is_skipped(item)]
@@ -164,7 +164,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 @pytest.fixture(autouse=True, name=BACKEND_FIXTURE)
 def backend_parameter() -> None:
-    """Only carries the parameter of a test with several back ends."""
+    """Does nothing but carry the parameter of a test that has several back ends."""
 
 
 @pytest.fixture(autouse=True)

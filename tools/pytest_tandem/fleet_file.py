@@ -11,7 +11,7 @@ from .needs import Needs, PlanError
 
 USUAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LONGEST_NAME = 200
-# The pool starts with it, so that a test whose workers cannot start fails alone.
+# The pool starts with this empty profile, so that a test whose workers cannot start fails alone.
 IDLE_PROFILE = ["[[profiles]]", 'name = "idle"']
 
 
@@ -27,11 +27,11 @@ def profile_name(test: str) -> str:
 
 
 class FleetFile:
-    """Paths in it are relative to `folder`."""
+    """A fleet file that grows by a profile for each test. Its paths are relative to `folder`."""
 
     def __init__(self, base: Path | None, root: Path) -> None:
         self.folder = base.parent if base else root
-        self.needs: dict[str, Needs] = {}  # By profile.
+        self.needs: dict[str, Needs] = {}  # The key is a profile's name.
         self._base = base
         try:
             text = base.read_text(encoding="utf-8-sig") if base else ""
@@ -45,11 +45,11 @@ class FleetFile:
         self._models = dict(settings.get("models", {}))
         self._default = settings.get("default_model", next(iter(self._models), USUAL_MODEL))
         self._lines = [*text.split("\n"), *IDLE_PROFILE]
-        self._tests: dict[int, str] = {}  # By the number of a line that it added.
-        self._first_users: dict[str, str] = {}  # By model.
+        self._tests: dict[int, str] = {}  # The test that added each line, by line number.
+        self._first_users: dict[str, str] = {}  # The first test to use each model.
 
     def add(self, test: str, needs: Needs) -> Needs:
-        """Fills in what `needs` leaves to the file."""
+        """Adds the test's profile, and fills in what `needs` leaves to the file's defaults."""
         needs.profile = profile_name(test)
         model = needs.served_name = needs.entry.pop("model") or self._default
         if needs.profile in self.needs:

@@ -32,8 +32,8 @@ class PlanError(Exception):
 @dataclass
 class Needs:
     backend: str
-    entry: dict[str, Any]  # Of its profile.
-    gateway_flags: list[str] = field(default_factory=list)  # With any, it gets its own gateway.
+    entry: dict[str, Any]  # The entry in its profile's `serve` list.
+    gateway_flags: list[str] = field(default_factory=list)  # Any flag means its own gateway.
     profile: str = ""
     served_name: str = ""
 
@@ -44,7 +44,7 @@ def uses_pool(item: pytest.Item) -> bool:
 
 
 def marks_of(item: pytest.Item, name: str) -> Iterator[tuple[object, pytest.Mark]]:
-    """Each with its node, the closest first. pytest itself would put a base class's first."""
+    """Yields each mark with its node, closest first. pytest would put a base class's first."""
     for node in reversed(item.listchain()):
         marks = node.own_markers
         if isinstance(node, pytest.Class):
@@ -61,7 +61,7 @@ def closest(item: pytest.Item, name: str) -> pytest.Mark | None:
 
 
 def is_skipped(item: pytest.Item) -> bool:
-    """As far as can be told without evaluating a condition that is a string."""
+    """Whether the test is skipped, ignoring any `skipif` whose condition is a string."""
     conditions = [
         condition
         for mark in item.iter_markers("skipif")
@@ -77,7 +77,7 @@ def backends_of(item: pytest.Item) -> Sequence[Any]:
 
 
 def arguments(item: pytest.Item, mark: pytest.Mark | None, *names: str) -> dict[str, Any]:
-    """Those of `mark` that are given and not None, by name."""
+    """Returns the arguments of `mark` that are given and not None, by name."""
     if mark is None:
         return {}
     if len(mark.args) > len(names) or not mark.kwargs.keys() <= set(names[len(mark.args) :]):
@@ -91,7 +91,7 @@ def parameters(item: pytest.Item) -> dict[str, Any]:
 
 
 def model_of(item: pytest.Item) -> str | None:
-    """The class's, the test's, the parameter `model` or the module's, in that order."""
+    """Takes the model from the class, the test, the parameter `model` or the module, in order."""
     marks = [
         (node, arguments(item, mark, "name").get("name")) for node, mark in marks_of(item, "model")
     ]
@@ -120,7 +120,7 @@ def smg_name(value: Any) -> str:
 
 
 def smg_backends_of(item: pytest.Item) -> list[str]:
-    """All that the test is run with."""
+    """Returns every `setup_backend` value that the test is run with."""
     values = [
         value
         for mark in item.iter_markers("parametrize")

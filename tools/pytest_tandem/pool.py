@@ -29,7 +29,7 @@ class PoolError(Exception):
 @dataclass(frozen=True)
 class Worker:
     role: str
-    url: str  # As a gateway reaches it.
+    url: str  # The URL that a gateway uses.
     http_url: str
     pid: int
     log: Path
@@ -38,8 +38,8 @@ class Worker:
 @dataclass(frozen=True)
 class Fleet:
     url: str
-    log: Path  # Of what answers at `url`.
-    model: str  # For requests.
+    log: Path  # The log of the server that answers at `url`.
+    model: str  # The name to use in requests.
     backend: str
     workers: list[Worker]
 
@@ -50,7 +50,7 @@ class Fleet:
 
 @dataclass(frozen=True)
 class Gateway:
-    base_url: str  # Without /v1, as in smg.
+    base_url: str  # As in smg, it does not end in /v1.
     log: Path
 
 
@@ -84,7 +84,7 @@ class Pool:
         draft.replace(self.file)
 
     def start(self, models_folder: Path) -> None:
-        """Only the first call counts. A failure shows when a test wants its turn."""
+        """Starts the pool, on the first call only. A failure is reported to each test."""
         if self._supervisor:
             return
         (self.folder / "peer-key").write_text(secrets.token_hex())
@@ -102,7 +102,7 @@ class Pool:
     def turn(self, needs: Needs) -> Iterator[Fleet]:
         """Tests that need the same workers run together. Any other waits for those to end."""
         with (self.folder / "turn").open("w") as turn:
-            # Whoever waits holds the door, so that later tests do not pass it for ever.
+            # A waiting test holds this second lock, so that later tests cannot starve it.
             with (self.folder / "door").open("w") as door:
                 fcntl.flock(door, fcntl.LOCK_EX)
                 status = self._ask()
@@ -154,7 +154,7 @@ class Pool:
         return self._own_gateway(words, env, len(workers) + (needs.backend == "openai"))
 
     def _own_gateway(self, words: list[str], env: dict[str, str], workers: int) -> tuple[str, Path]:
-        """It is kept for the next test that wants the same."""
+        """Starts a gateway for the test, or reuses the last one if it has the same flags."""
         if not (self._gateway and self._gateway.running() and words == self._gateway_words):
             if self._gateway:
                 self._gateway.stop()

@@ -1,4 +1,4 @@
-"""Children that do not outlive pytest."""
+"""Child processes that do not outlive pytest."""
 
 import ctypes
 import os
@@ -11,7 +11,7 @@ from typing import IO
 
 PR_SET_PDEATHSIG = 1
 TIME_TO_STOP = 30
-# The pool is private, and the plugin reads its log.
+# These variables are hidden from the pool, because it needs no keys and the plugin reads its log.
 SETTINGS = {"TANDEM_API_KEY", "TANDEM_ADMIN_API_KEY", "TANDEM_WORKER_API_KEY", "TANDEM_LOG"}
 
 
@@ -46,7 +46,7 @@ class Child:
         return self._process.poll() is None
 
     def wait_for(self, condition: Callable[[], object], seconds: float = float("inf")) -> bool:
-        """False if it ends first, or the time does."""
+        """Waits for the condition. Returns False if the process exits or the time runs out."""
         deadline = time.monotonic() + seconds
         while not condition():
             if not self.running() or time.monotonic() > deadline:

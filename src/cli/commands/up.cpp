@@ -60,7 +60,7 @@ class Up : public Command {
     fleet::RunOptions options;
     options.profile = profile_;
     options.command = command_;
-    if (log_dir_) options.crew.log_dir = fs::absolute(*log_dir_);
+    if (log_dir_) options.workers.log_dir = fs::absolute(*log_dir_);
     fleet::Fleet fleet = read_fleet(options.command_folder);
     const fleet::Profile& profile = first_profile(fleet);
     for (const fleet::ModelSpec& model : fleet.models) check_gpus(model);
@@ -68,13 +68,13 @@ class Up : public Command {
       print(fleet::emit_kubernetes(fleet, profile, manifest_options()));
       return;
     }
-    options.crew.hardware = fleet::find_hardware(std::ranges::any_of(
+    options.workers.hardware = fleet::find_hardware(std::ranges::any_of(
         fleet.models, [](const fleet::ModelSpec& model) { return model.each.gpus > 0; }));
     const bool checks = !skip_check_ && !environment_skips_check();
-    if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
+    if (checks) fleet::check_resources(fleet, options.workers.hardware.total);
     if (!plan_) options.gateway = gateway_options(fleet.gateway);
-    if (!plan_ || fetch_) size_models(fleet, options.crew.hardware.total.memory);
-    if (checks) fleet::check_resources(fleet, options.crew.hardware.total);
+    if (!plan_ || fetch_) size_models(fleet, options.workers.hardware.total.memory);
+    if (checks) fleet::check_resources(fleet, options.workers.hardware.total);
     if (plan_) {
       const fleet::Plan plan = fleet::make_plan(fleet);
       print(json_ ? fleet::plan_json(plan) + "\n" : fleet::describe_plan(plan));

@@ -1,4 +1,4 @@
-// A form with a text, and buttons to send it and to stop. One request runs at a time.
+// A form with a text box, and buttons to send and to stop. One request runs at a time.
 
 // `ask` gets the text and an AbortSignal. Returns a function that stops the request.
 export function startComposer(form, ask) {

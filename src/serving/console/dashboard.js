@@ -4,7 +4,7 @@ import { byId, element, shortName } from "./dom.js";
 
 const WINDOW_SECONDS = 60;
 
-// Each is one count's growth over another's, or over time.
+// Each tile shows one counter's growth divided by another's, or by time.
 const TILES = [
   { title: "Output", unit: "tokens/s", of: "output_tokens", per: "busy_seconds", scale: 1 },
   { title: "Prompts", unit: "tokens/s", of: "prompt_tokens", per: "busy_seconds", scale: 1 },
@@ -69,13 +69,13 @@ export class Dashboard {
     for (const count of COUNTS) {
       interval[count] = 0;
       for (const { name, stats } of workers) {
-        // Nothing for a worker that is new, or has started again.
+        // A worker that is new, or has restarted, adds nothing.
         interval[count] += Math.max(stats?.[count] - this.#before.get(name)?.[count], 0) || 0;
       }
     }
     const isBusy = interval.output_tokens > 0 || workers.some(({ stats }) => stats?.running > 0);
     interval.busy_seconds = isBusy ? time - this.#time : 0;
-    // After a pause, as in a hidden tab, the growth belongs to no known time.
+    // After a pause, as in a hidden tab, it is unknown when the growth happened, so it is dropped.
     if (this.#time > 0 && time - this.#time < 10) this.#intervals.push(interval);
     this.#intervals = this.#intervals.filter((each) => time - each.time < WINDOW_SECONDS);
     this.#before = new Map(workers.map(({ name, stats }) => [name, stats]));

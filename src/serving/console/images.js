@@ -1,4 +1,4 @@
-// Pictures, which live only in this page.
+// The images, which live only in this page.
 
 import { startComposer } from "./composer.js";
 import { byId, element } from "./dom.js";
@@ -6,8 +6,8 @@ import { draw } from "./server.js";
 
 const PREVIEWS_FROM_STEPS = 12; // A preview costs about as much as two steps.
 
-// One picture as it arrives.
-class Drawing {
+// One image as it arrives.
+class GeneratedImage {
   #image;
   #bar = element("progress", { "aria-label": "Progress" });
   #footer = element("footer", {}, "Waiting");
@@ -17,7 +17,7 @@ class Drawing {
 
   constructor(prompt) {
     this.#image = element("img", { alt: prompt, hidden: "" });
-    this.node = element("article", { class: "picture", "aria-busy": true }, this.#image, this.#bar, this.#footer);
+    this.node = element("article", { class: "generated", "aria-busy": true }, this.#image, this.#bar, this.#footer);
   }
 
   add(event) {
@@ -58,20 +58,20 @@ function optionsOf(form) {
   return { ...options, partial_images: options.num_inference_steps < PREVIEWS_FROM_STEPS ? 0 : 1 };
 }
 
-// Returns a function that starts afresh.
+// Returns a function that clears the tab.
 export function startImages() {
-  const [log, form] = ["pictures", "easel"].map(byId);
+  const [log, form] = ["gallery", "image-form"].map(byId);
   const abort = startComposer(form, async (prompt, signal) => {
-    const drawing = new Drawing(prompt);
-    log.append(element("article", { class: "user" }, prompt), drawing.node);
+    const generated = new GeneratedImage(prompt);
+    log.append(element("article", { class: "user" }, prompt), generated.node);
     log.scrollTop = log.scrollHeight;
     try {
       for await (const event of draw({ model: byId("model").value, prompt, ...optionsOf(form) }, signal)) {
-        drawing.add(event);
+        generated.add(event);
       }
-      drawing.end();
+      generated.end();
     } catch (error) {
-      drawing.end(error);
+      generated.end(error);
     }
   });
   return () => {

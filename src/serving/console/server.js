@@ -1,4 +1,4 @@
-// Requests to the server that gave us this page.
+// Requests to the server that served this page.
 
 export class ServerError extends Error {
   constructor(message, status) {
@@ -50,7 +50,7 @@ export async function* chat(body, signal) {
   throw new ServerError("The connection ended before the answer did.", 0);
 }
 
-// Yields each event of a picture, and { done, steps } as it gets on.
+// Yields each event of an image's stream, and { done, steps } as it progresses.
 export async function* draw(fields, signal) {
   const streamed = { ...fields, stream: true };
   const form = new FormData();

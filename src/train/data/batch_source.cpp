@@ -51,7 +51,7 @@ class SamplePacker final : public BatchSource {
  private:
   using Members = std::vector<const Sample*>;
 
-  // Each sample goes to the first of the last few batches that has room.
+  // Each sample goes into the first of the last few batches that has space for it.
   [[nodiscard]] std::vector<Members> pack_epoch(uint64_t epoch) const {
     constexpr size_t kOpenBatches = 8;
     Members order;
@@ -71,7 +71,7 @@ class SamplePacker final : public BatchSource {
     return packs;
   }
 
-  // EAGLE-3 pairs each token with the taps of the one before, so it has no row for the first.
+  // EAGLE-3 pairs each token with the taps of the token before, so it has no row for the first.
   void append(const Sample& sample, PackedBatch& batch) const {
     const Tensor states = sample.read_states(info_);
     const auto taps = std::ssize(info_.taps);
@@ -97,7 +97,7 @@ class SamplePacker final : public BatchSource {
   int shift_;
   std::optional<int64_t> size_;
 
-  std::vector<Members> packs_;  // Of one epoch.
+  std::vector<Members> packs_;  // The batches of one epoch.
   int64_t first_number_ = 0;
   uint64_t next_epoch_ = 0;
 };
@@ -108,7 +108,7 @@ class SyntheticSource final : public BatchSource {
       : batch_(empty_batch(rows, std::ssize(config.taps), config.layers.hidden_size, rows)) {
     Random random(Purpose::synthetic, {seed});
     for (int row = 0; row < rows; ++row) {
-      // Three such terms have a variance of 1, and nearly a bell's shape.
+      // The sum of three such terms has a variance of 1, and is nearly normal.
       for (int term = 0; term < 3; ++term) {
         random.add_noise(batch_.hidden_states[row], 1);
         random.add_noise(batch_.verifier_last_hidden_states[row], 1);

@@ -26,7 +26,7 @@ class Collector {
   CollectResult finish() {
     ProgressBar bar(done());
     while (options_.interrupted == nullptr || !*options_.interrupted) {
-      // A reply that waits for pages goes before new prompts.
+      // A finished reply that is waiting for KV pages goes before new prompts.
       while (!answered_.empty() && store(answered_.front())) {
         answered_.pop_front();
         bar.show(
@@ -112,7 +112,7 @@ class Collector {
     }
   }
 
-  // True once it has ended.
+  // Returns true once the reply has ended.
   bool take_events(Running& running) {
     for (const GenerationEvent& event : running.generation->take()) {
       if (const auto* token = std::get_if<GeneratedToken>(&event.content)) {
@@ -130,7 +130,7 @@ class Collector {
     return false;
   }
 
-  // Hidden states come from a pass of their own, since generating skips what is cached.
+  // Hidden states come from a separate pass, because generation skips cached tokens.
   bool store(const Sample& sample) {
     const int64_t each = options_.info.states_per_token();
     const Matrix states(sample.length() * each, options_.info.hidden_size);

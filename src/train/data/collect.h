@@ -11,21 +11,21 @@ namespace tandem::train {
 struct CollectOptions {
   std::filesystem::path folder;
   DatasetInfo info;
-  GenerationRequest request;  // For every prompt, whose number is added to the seed.
+  GenerationRequest request;  // Every prompt uses it, with the prompt's index added to the seed.
   int batch = 1;
-  std::optional<double> seconds;  // After which no prompt is begun.
+  std::optional<double> seconds;  // No prompt is started after this long.
   const std::atomic<bool>* interrupted = nullptr;
 };
 
 struct CollectResult {
-  int64_t samples = 0;  // In the folder now...
-  int64_t resumed = 0;  // ...and how many of them were there before.
+  int64_t samples = 0;  // The samples in the folder now.
+  int64_t resumed = 0;  // How many of them were there before this run.
   int64_t tokens = 0;
   int64_t reply_tokens = 0;
   int64_t cut_off = 0;  // New replies that reached the limit on tokens.
 };
 
-// Writes a sample for each prompt that has none yet. The engine's taps are those of `info`, and
+// Writes a sample for each prompt that has none yet. The engine's taps must be those of `info`, and
 // then its last layer.
 CollectResult collect(Engine& engine, std::span<const FilePrompt> prompts,
                       const CollectOptions& options);

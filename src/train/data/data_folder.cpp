@@ -33,7 +33,8 @@ std::string_view weights_flag(WeightFormat format) {
   return format == WeightFormat::q8 ? "q8" : "q4";
 }
 
-// Each has the name by which a user would change it. They are stored, so the names must stay.
+// Each setting is named as the user would change it. These names are stored, so they must not
+// change.
 std::map<std::string, std::string> settings_of(const DataRequest& request) {
   const Sampling& sampling = request.generation.sampling;
   const ModelOptions& formats = request.engine.model;
@@ -92,7 +93,7 @@ DatasetInfo prepare_folder(const std::filesystem::path& folder, const DataReques
     fail("{} has samples, but no dataset.json to say how they were made. Give -o another folder.",
          folder.string());
   }
-  // Reading it also keeps a dataset.json that is not ours from being overwritten.
+  // Reading it also stops us overwriting a dataset.json that is not ours.
   std::vector<int> taps = request.taps;
   if (DatasetInfo::is_in(folder)) {
     DatasetInfo info = DatasetInfo::read(folder, request.target);

@@ -8,8 +8,8 @@ namespace tandem::train {
 // What `draft collect` is asked to make.
 struct DataRequest {
   const Checkpoint& target;
-  std::string name;       // The model's, as the user gave it.
-  std::vector<int> taps;  // Empty for those of the folder, or else the usual ones.
+  std::string name;       // The model's name, as the user gave it.
+  std::vector<int> taps;  // Empty means the folder's taps, or else the default ones.
   const GenerationRequest& generation;
   const EngineOptions& engine;
 };

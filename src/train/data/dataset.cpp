@@ -21,7 +21,7 @@ constexpr const char* kInfoFile = "dataset.json";
 constexpr const char* kSampleFolder = "hidden_states";
 constexpr std::string_view kSamplePrefix = "hs_";
 
-// Quantised files keep their norms' gains, and fine-tuning changes them.
+// The signature uses the norms' gains, because quantising keeps them and fine-tuning changes them.
 std::string signature_of(const Checkpoint& target) {
   std::vector<uint16_t> halves;
   for (const float gain : read_vector(target.read("output_norm.weight"))) {
@@ -109,7 +109,7 @@ std::vector<fs::path> Sample::files_in(const fs::path& folder) {
 }
 
 void Sample::make_folder(const fs::path& folder) {
-  // Their tokens spell what users wrote.
+  // The samples are private, because their tokens spell what users wrote.
   if (fs::create_directories(folder / kSampleFolder)) {
     fs::permissions(folder / kSampleFolder, fs::perms::owner_all);
   }

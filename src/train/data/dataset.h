@@ -11,25 +11,25 @@
 // What `draft collect` writes and `draft train` reads. docs/guides/training.md has the format.
 namespace tandem::train {
 
-// dataset.json
+// The content of dataset.json.
 struct DatasetInfo {
   static constexpr int kVersion = 2;
 
-  std::string model;      // As the user named it.
-  std::string signature;  // The same for all quantisations of a model.
+  std::string model;      // The model's name, as the user gave it.
+  std::string signature;  // It is equal for all quantisations of a model.
   int hidden_size = 0;
   std::vector<int> taps;
-  // What decides the samples besides their prompts. Data of version 1 has neither.
+  // These two determine the samples, together with their prompts. Data of version 1 has neither.
   std::string weights_hash;
   std::map<std::string, std::string> settings;
 
   static DatasetInfo of(const Checkpoint& target, std::string name, std::vector<int> taps);
   static bool is_in(const std::filesystem::path& folder);
-  // Refuses the data of another model than `target`.
+  // Refuses data that came from a model other than `target`.
   static DatasetInfo read(const std::filesystem::path& folder, const Checkpoint& target);
   void write(const std::filesystem::path& folder) const;
 
-  // The taps and then the last layer's state, for each token.
+  // Each token has its taps, and then the last layer's state.
   [[nodiscard]] int64_t states_per_token() const { return std::ssize(taps) + 1; }
 };
 
@@ -47,7 +47,7 @@ struct Sample {
 
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
 
-  // Its hidden states, with states_per_token() rows for each token.
+  // Returns the sample's hidden states, with states_per_token() rows for each token.
   [[nodiscard]] Tensor read_states(const DatasetInfo& info) const;
   void write(const DatasetInfo& info, const TensorWriter::RowSource& states) const;
 };

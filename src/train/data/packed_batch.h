@@ -7,7 +7,8 @@
 
 namespace tandem::train {
 
-// Documents end to end, with the names of speculators. Its padding is only counted, not stored.
+// Documents packed end to end, with speculators' names for the fields. The padding is only counted,
+// not stored.
 struct PackedBatch {
   Matrix hidden_states;                // [rows, taps × hidden size]
   Matrix verifier_last_hidden_states;  // [rows, hidden size], before the final norm.
@@ -15,7 +16,7 @@ struct PackedBatch {
   std::vector<uint8_t> loss_mask;
   std::vector<int32_t> position_ids;
   std::vector<int32_t> document_ids;
-  int total_seq_len = 0;  // With the padding.
+  int total_seq_len = 0;  // This includes the padding.
 
   [[nodiscard]] int rows() const { return static_cast<int>(input_ids.size()); }
   [[nodiscard]] bool has_loss(int row) const { return row < rows() && loss_mask[row] != 0; }

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kWhiteSpace = " \t\r\n";
 constexpr size_t kNotFound = std::string_view::npos;
 
-// A place in the file that knows its line.
+// A position in the file that tracks its line number.
 class Cursor {
  public:
   explicit Cursor(std::string_view text) : rest_(text) {}
@@ -30,7 +30,7 @@ class Cursor {
 
   std::string_view take_line() { return take(rest_.find('\n')); }
 
-  // Passes white space and comments.
+  // Skips white space and comments.
   void skip_gap() {
     for (take(rest_.find_first_not_of(kWhiteSpace)); at('#');
          take(rest_.find_first_not_of(kWhiteSpace))) {
@@ -38,8 +38,8 @@ class Cursor {
     }
   }
 
-  // Takes a JSON value by its brackets and quotes alone. A string that runs into a line's end ends
-  // the value, so that the fault is reported where it is.
+  // Takes one JSON value, found by its brackets and quotes alone. A string that reaches the end of
+  // a line ends the value, so that the error is reported on that line.
   std::string_view take_value() {
     int depth = 0;
     bool in_string = false;

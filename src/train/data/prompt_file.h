@@ -9,7 +9,7 @@ namespace tandem::train {
 
 // The part of a prompts file that holds one prompt.
 struct PromptRecord {
-  int64_t line;  // Where it starts.
+  int64_t line;  // The line where it starts.
   std::string_view text;
   bool is_json;  // Otherwise it is a line of plain text.
 };

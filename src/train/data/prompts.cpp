@@ -30,7 +30,7 @@ Value message(std::string_view role, const Value& content) {
   return Value(std::move(dict));
 }
 
-// ShareGPT's turns become OpenAI's, with the roles that templates know.
+// Converts a ShareGPT turn to OpenAI's form, with a role that templates know.
 Value as_message(const Value& turn) {
   const Value* from = member(turn, "from");
   const Value* role = member(turn, "role");
@@ -56,7 +56,7 @@ bool has_role(const Value& message, std::string_view name) {
   return is_text(role) && role->view() == name;
 }
 
-// ShareGPT and Anthropic keep the system message beside the turns. Null if there is none.
+// ShareGPT and Anthropic keep the system message beside the turns. Returns null if there is none.
 const Value* system_text(const Value& object) {
   for (const char* key : {"system", "system_prompt"}) {
     const Value* text = member(object, key);
@@ -78,7 +78,7 @@ void put_system_first(const Value& text, std::vector<Value>& messages) {
   }
 }
 
-// ShareGPT's tools are JSON within a string, and lack OpenAI's wrapping.
+// ShareGPT's tools are JSON inside a string, and lack OpenAI's wrapper object.
 Value as_tools(const Value& tools) {
   if (!is_text(&tools)) return tools;
   if (!tools.truthy()) return Value::none();
@@ -94,7 +94,8 @@ Value as_tools(const Value& tools) {
   return wrapped.empty() ? Value::none() : Value(std::move(wrapped));
 }
 
-// The model writes the last reply anew, since it is the model that a draft has to learn.
+// The model generates the last reply again, because a draft has to learn from that model's own
+// output.
 std::vector<Value> without_last_reply(const Value& turns) {
   if (!turns.is(Type::list)) fail("its conversation is not a list of turns.");
   std::vector<Value> messages;

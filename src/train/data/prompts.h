@@ -15,13 +15,13 @@ struct FilePrompt {
 
 struct PromptModel {
   const Tokenizer* tokenizer;
-  const ChatTemplate* chat_template;  // Null if it has none: then a line of text is continued.
+  // It is null if the model has none. A line of text is then continued.
+  const ChatTemplate* chat_template;
   int context_length;
 };
 
-// A file of JSON or of plain lines, with prompts for the model's next reply.
-// docs/guides/training.md has the forms. The first bad prompt is an Error that has the number of
-// its line.
+// Reads a file of prompts, as JSON or as plain lines. docs/guides/training.md has the forms. The
+// first bad prompt is an Error that gives its line number.
 std::vector<FilePrompt> read_prompts(const std::filesystem::path& file, const PromptModel& model);
 
 }  // namespace tandem::train

@@ -1,4 +1,4 @@
-"""The console, in headless Chromium. TANDEM_SCREENSHOTS names a folder for pictures."""
+"""The console, in headless Chromium. TANDEM_SCREENSHOTS names a folder for screenshots."""
 
 import json
 import os
@@ -206,10 +206,10 @@ def test_it_draws_edits_and_stops_beside_a_chat(visit, tandem, serve, tmp_path):
 
         def draw(prompt, **options):
             for label, value in options.items():
-                page.locator("#easel").get_by_label(label).fill(value)
+                page.locator("#image-form").get_by_label(label).fill(value)
             page.get_by_label("Description").fill(prompt)
             page.get_by_label("Description").press("Enter")
-            return page.locator("article.picture").last
+            return page.locator("article.generated").last
 
         picture = draw("a", Steps="200")
         expect(picture.locator("footer")).to_contain_text("of 201")

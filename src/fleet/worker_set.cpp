@@ -1,4 +1,4 @@
-#include "fleet/crew.h"
+#include "fleet/worker_set.h"
 
 #include <fmt/format.h>
 
@@ -17,7 +17,8 @@ using http::Clock;
 
 constexpr std::chrono::milliseconds kFirstPause{125};
 constexpr std::chrono::milliseconds kLongestPause{30'000};
-constexpr std::chrono::seconds kSteadyAge{10};  // Then earlier failures are forgotten.
+// After running this long, a worker's earlier failures are forgotten.
+constexpr std::chrono::seconds kSteadyAge{10};
 constexpr int kTriesToStart = 3;
 
 std::string file_name_for(const PlannedWorker& worker, size_t number) {
@@ -40,8 +41,8 @@ std::string_view Slot::state() const {
   return wanted ? "ready" : "spare";
 }
 
-Crew::Crew(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
-           std::function<void()> changed)
+WorkerSet::WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
+                     std::function<void()> changed)
     : loop_(loop), options_(std::move(options)), changed_(std::move(changed)) {
   const auto& folder = options_.log_dir;
   if (const auto error = folder ? make_writable_folder(*folder) : std::error_code()) {
@@ -57,7 +58,7 @@ Crew::Crew(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
   }
 }
 
-void Crew::want(const Profile& profile) {
+void WorkerSet::want(const Profile& profile) {
   ++switches_;
   std::vector<CoreRequest> requests;
   for (Slot& slot : slots_) {
@@ -85,7 +86,7 @@ void Crew::want(const Profile& profile) {
   }
 }
 
-std::optional<std::string> Crew::reap() {
+std::optional<std::string> WorkerSet::reap() {
   for (Slot& slot : slots_) {
     if (!slot.run) continue;
     slot.may_recover |= slot.ready();
@@ -102,7 +103,7 @@ std::optional<std::string> Crew::reap() {
   return std::exchange(fault_, std::nullopt);
 }
 
-void Crew::note_failure(Slot& slot, const Process::Exit& exit, bool was_ready) {
+void WorkerSet::note_failure(Slot& slot, const Process::Exit& exit, bool was_ready) {
   const auto pause = std::min(kFirstPause * (1 << std::min(slot.failures++, 16)), kLongestPause);
   slot.next_start = Clock::now() + pause;
   slot.spare &= was_ready;
@@ -120,7 +121,7 @@ void Crew::note_failure(Slot& slot, const Process::Exit& exit, bool was_ready) {
   if (slot.wanted && !slot.may_recover) fault_ = fault + ".";
 }
 
-Resources Crew::shortage_for(const Slot& slot, bool after_evictions) const {
+Resources WorkerSet::shortage_for(const Slot& slot, bool after_evictions) const {
   Resources used = slot.model->each;
   for (const Slot& other : slots_) {
     if (!other.run || (after_evictions && other.evicted)) continue;
@@ -132,8 +133,10 @@ Resources Crew::shortage_for(const Slot& slot, bool after_evictions) const {
           .memory = std::max(used.memory, total.memory) - total.memory};
 }
 
-// With nobody left to evict there is no more room to wait for: the resource check was skipped.
-bool Crew::make_room(const Slot& slot) {
+// Evicts workers that are not wanted until `slot` fits, and returns whether it can start now. If it
+// still does not fit when nobody is left to evict, the resource check was skipped, so it starts
+// anyway.
+bool WorkerSet::evict_for(const Slot& slot) {
   while (true) {
     const Resources shortage = shortage_for(slot, true);
     Slot* stalest = nullptr;
@@ -149,13 +152,13 @@ bool Crew::make_room(const Slot& slot) {
   }
 }
 
-void Crew::start_wanted() {
+void WorkerSet::start_wanted() {
   for (Slot& slot : slots_) {
-    if (slot.wanted && !slot.run && Clock::now() >= slot.next_start && make_room(slot)) start(slot);
+    if (slot.wanted && !slot.run && Clock::now() >= slot.next_start && evict_for(slot)) start(slot);
   }
 }
 
-void Crew::start_spare() {
+void WorkerSet::start_spare() {
   if (std::ranges::any_of(slots_, [](const Slot& slot) { return slot.run && !slot.ready(); }))
     return;
   const auto next = std::ranges::find_if(slots_, [&](const Slot& slot) {
@@ -165,7 +168,7 @@ void Crew::start_spare() {
   if (shortage_for(*next, false) == Resources()) start(*next);
 }
 
-void Crew::start(Slot& slot) {
+void WorkerSet::start(Slot& slot) {
   std::vector<std::string> gpus = options_.hardware.gpus;
   for (const Slot& other : slots_) {
     for (const std::string& gpu : other.gpus) std::erase(gpus, gpu);

@@ -13,7 +13,7 @@
 
 namespace tandem::fleet {
 
-// A planned worker, and how it fares.
+// A planned worker, and its current state.
 struct Slot {
   PlannedWorker planned;
   const ModelSpec* model = nullptr;
@@ -24,15 +24,15 @@ struct Slot {
   std::vector<std::string> gpus;
   std::optional<int> home;  // The NUMA node that it started on.
 
-  bool wanted = false;     // By the active profile.
-  bool spare = false;      // It is kept running while there is room.
-  bool evicted = false;    // It is to stop when the gateway has finished with it.
+  bool wanted = false;     // The active profile needs it.
+  bool spare = false;      // It is kept running while resources allow.
+  bool evicted = false;    // It stops once its requests have finished.
   bool routed = false;     // The gateway may send it requests.
-  uint64_t last_used = 0;  // Counts switches of profile.
+  uint64_t last_used = 0;  // The number of the last profile switch that wanted it.
   int starts = 0;
-  int failures = 0;         // In a row...
-  int failed_starts = 0;    // ...and those of the last of them that never served.
-  bool may_recover = true;  // Else its last start failed in a way that will happen again.
+  int failures = 0;         // The count of failures in a row.
+  int failed_starts = 0;    // How many of the latest of those never became ready.
+  bool may_recover = true;  // False if its last start failed in a way that will happen again.
   http::Clock::time_point next_start;
 
   [[nodiscard]] bool running() const { return run && !run->exit; }
@@ -40,29 +40,30 @@ struct Slot {
   [[nodiscard]] std::string_view state() const;
 };
 
-struct CrewOptions {
+struct WorkerSetOptions {
   Hardware hardware;
   std::optional<std::filesystem::path> log_dir;
   std::string worker_key;
   std::string peer_key;
 };
 
-// The workers' processes, and their shares of the machine. It knows nothing of the gateway.
-class Crew {
+// Owns the workers' processes, and their shares of the machine. It knows nothing of the gateway.
+class WorkerSet {
  public:
   // `fleet` must outlive this. `changed` asks for a later call of reap().
-  Crew(http::EventLoop& loop, const Fleet& fleet, CrewOptions options,
-       std::function<void()> changed);
+  WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
+            std::function<void()> changed);
 
   // Makes the profile's workers the wanted ones, and gives them their cores.
   void want(const Profile& profile);
 
-  // Clears away the processes that have ended. Returns the fault of a wanted one that cannot start.
+  // Cleans up the processes that have ended. Returns an error message if a wanted worker cannot
+  // start.
   std::optional<std::string> reap();
 
-  // Starts the wanted workers, or evicts others to make room for them.
+  // Starts the wanted workers, evicting others if they need the resources.
   void start_wanted();
-  // Starts the next of the rest, if none is loading and it fits.
+  // Starts the next spare worker, if no worker is loading and it fits.
   void start_spare();
 
   [[nodiscard]] std::vector<Slot>& slots() { return slots_; }
@@ -70,16 +71,16 @@ class Crew {
 
  private:
   [[nodiscard]] Resources shortage_for(const Slot& slot, bool after_evictions) const;
-  bool make_room(const Slot& slot);
+  bool evict_for(const Slot& slot);
   void start(Slot& slot);
   void note_failure(Slot& slot, const Process::Exit& exit, bool was_ready);
 
   http::EventLoop& loop_;
-  CrewOptions options_;
+  WorkerSetOptions options_;
   std::function<void()> changed_;
   std::vector<Slot> slots_;
   std::string program_ = std::filesystem::read_symlink("/proc/self/exe");
-  std::optional<std::string> fault_;  // For reap() to tell.
+  std::optional<std::string> fault_;  // The next reap() returns it.
   uint64_t switches_ = 0;
 };
 
