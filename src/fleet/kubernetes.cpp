@@ -1,6 +1,7 @@
 #include "fleet/kubernetes.h"
 
 #include <fmt/format.h>
+#include <yaml-cpp/emitter.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -11,7 +12,6 @@
 #include "base/hashing.h"
 #include "fleet/plan.h"
 #include "fleet/portability.h"
-#include "fleet/yaml.h"
 #include "gateway/discovery/pods.h"
 
 namespace tandem::fleet {
@@ -26,6 +26,31 @@ constexpr int kGatewayPort = 30000;
 constexpr int kUser = 65532;  // The Containerfile uses the same id.
 constexpr const char* kInstanceLabel = "app.kubernetes.io/instance";
 constexpr const char* kComponentLabel = "app.kubernetes.io/component";
+
+// Every string value is quoted, because Kubernetes reads YAML 1.1, in which a plain `on`, `1e3` or
+// `0123` is not a string. Keys are our own, and need no quotes.
+void write_yaml(const Json& value, YAML::Emitter& out) {
+  if (value.is_object()) {
+    out << YAML::BeginMap;
+    for (const auto& [key, member] : value.items()) write_yaml(member, out << key);
+    out << YAML::EndMap;
+  } else if (value.is_array()) {
+    out << YAML::BeginSeq;
+    for (const Json& item : value) write_yaml(item, out);
+    out << YAML::EndSeq;
+  } else if (value.is_string()) {
+    out << YAML::DoubleQuoted << value.get<std::string>();
+  } else {
+    out << value.dump();
+  }
+}
+
+std::string to_yaml(const Json& value) {
+  YAML::Emitter out;
+  out.SetOutputCharset(YAML::EscapeNonAscii);  // YAML 1.1 reads U+2028 and others as line breaks.
+  write_yaml(value, out);
+  return std::string(out.c_str()) + '\n';
+}
 
 std::string short_hash(std::string_view text) {
   return fmt::format("{:06x}", checksum(bytes_of(text)) & 0xffffff);

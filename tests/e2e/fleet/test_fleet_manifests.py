@@ -25,14 +25,22 @@ def container(workload):
 
 @pytest.mark.parametrize(
     "text",
-    ["no", "~", "1e3", "0x1f", "12:30", "a: b #c", "- [é]", "'\"\\", "a\u2028b", "2030-01-01"],
+    [
+        *("no", "on", "~", "1e3", "0123", "0x1f", "12:30", "2030-01-01"),
+        *("a: b #c", "- [é]", "'\"\\", "a\u2028b", "a\x85b"),
+    ],
 )
 def test_the_yaml_says_what_the_json_does_whatever_the_names(tandem, text):
     fleet = model(json.dumps(text), source="o/m", served_model_name=text)
     fleet = fleet if text.isprintable() else model(source="o/m", served_model_name=text)
-    flags = ("--name", "y", "--cache-class", text if text.isprintable() else "on")
+    storage_class = text if text.isprintable() else "on"
+    flags = ("--name", "y", "--cache-class", storage_class)
     items = json.loads(emit(tandem, fleet, *flags, "--json").stdout)["items"]
-    assert list(yaml.safe_load_all(emit(tandem, fleet, *flags).stdout)) == items
+    manifests = emit(tandem, fleet, *flags).stdout
+    assert list(yaml.safe_load_all(manifests)) == items
+    # Kubernetes reads a plain 1e3 as a number, although PyYAML does not.
+    scalars = [event for event in yaml.parse(manifests) if isinstance(event, yaml.ScalarEvent)]
+    assert {event.style for event in scalars if event.value == storage_class} == {'"'}
     for one in items:
         assert re.fullmatch("[a-z]([-a-z0-9]{0,61}[a-z0-9])?", one["metadata"]["name"])
 
