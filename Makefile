@@ -12,7 +12,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates l
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
 	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
-	libyaml-cpp-dev
+	libjs-marked libyaml-cpp-dev
 DEB_PACKAGES := dpkg-dev file
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libboost-context1.81-dev libgmock-dev \
 	libgtest-dev librapidcheck-dev libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user

@@ -26,3 +26,9 @@ pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
+
+# The console's Markdown parser is copied into the program, so its licence is installed with ours.
+find_file(TANDEM_MARKED_SCRIPT marked.min.js PATHS /usr/share/javascript/marked
+          NO_DEFAULT_PATH REQUIRED)
+find_file(TANDEM_MARKED_LICENSE copyright PATHS /usr/share/doc/libjs-marked
+          NO_DEFAULT_PATH REQUIRED)

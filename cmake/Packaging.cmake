@@ -1,7 +1,8 @@
 # What is installed beside the program and its packs, and the Debian package of it all.
 
 install(FILES include/tandem/kernel_pack.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tandem)
-install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ${TANDEM_MARKED_LICENSE} DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME LICENSE.marked)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY tools/pytest_tandem DESTINATION ${CMAKE_INSTALL_DATADIR}/tandem
         PATTERN __pycache__ EXCLUDE)

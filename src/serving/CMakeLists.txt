@@ -3,6 +3,7 @@ tandem_library(serving SPEED warm APART console.cpp
   PRIVATE OpenSSL::Crypto simdjson::simdjson)
 
 file(GLOB console_files CONFIGURE_DEPENDS console/*)
-set_source_files_properties(console.cpp PROPERTIES
-  COMPILE_DEFINITIONS TANDEM_CONSOLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/console"
-  OBJECT_DEPENDS "${console_files}")
+set_property(SOURCE console.cpp PROPERTY COMPILE_DEFINITIONS
+  TANDEM_CONSOLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/console"
+  TANDEM_MARKED_SCRIPT="${TANDEM_MARKED_SCRIPT}")
+set_property(SOURCE console.cpp PROPERTY OBJECT_DEPENDS ${console_files} ${TANDEM_MARKED_SCRIPT})

@@ -2,11 +2,12 @@
 
 #include "serving/handler.h"
 
-// The assembler copies a file of src/serving/console into the program, as a C string.
-#define TANDEM_EMBED(name, file)                                                             \
-  asm(".pushsection .rodata\n.local " #name "\n" #name ":\n.incbin \"" TANDEM_CONSOLE_FOLDER \
-      "/" file "\"\n.byte 0\n.popsection");                                                  \
+// The assembler copies a file into the program, as a C string.
+#define TANDEM_EMBED_PATH(name, path)                                       \
+  asm(".pushsection .rodata\n.local " #name "\n" #name ":\n.incbin \"" path \
+      "\"\n.byte 0\n.popsection");                                          \
   extern "C" [[gnu::visibility("hidden")]] const char name[]  // NOLINT(bugprone-macro-parentheses)
+#define TANDEM_EMBED(name, file) TANDEM_EMBED_PATH(name, TANDEM_CONSOLE_FOLDER "/" file)
 
 TANDEM_EMBED(tandem_console_page, "index.html");
 TANDEM_EMBED(tandem_console_style, "style.css");
@@ -19,6 +20,7 @@ TANDEM_EMBED(tandem_console_images, "images.js");
 TANDEM_EMBED(tandem_console_markdown, "markdown.js");
 TANDEM_EMBED(tandem_console_dashboard, "dashboard.js");
 TANDEM_EMBED(tandem_console_icon, "icon.svg");
+TANDEM_EMBED_PATH(tandem_console_marked, TANDEM_MARKED_SCRIPT);
 
 namespace tandem::serving {
 namespace {
@@ -40,6 +42,7 @@ constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
                         {"/console/composer.js", kScript, tandem_console_composer},
                         {"/console/images.js", kScript, tandem_console_images},
                         {"/console/markdown.js", kScript, tandem_console_markdown},
+                        {"/console/marked.js", kScript, tandem_console_marked},
                         {"/console/dashboard.js", kScript, tandem_console_dashboard}};
 
 // The browser then refuses any outside request, and any text that a script would make into markup.

@@ -1,128 +1,87 @@
-// The Markdown that models write, as DOM nodes. HTML stays text, and an image becomes a link.
+// The Markdown that models write, as DOM nodes. marked only parses it: no HTML is ever made from a
+// model's text, so HTML stays text. An image becomes a link.
 
 import { element } from "./dom.js";
+import "./marked.js";
 
-const MOST_DEPTH = 12;
-const FENCE = /^\s*(`{3,}|~{3,})[^`]*$/;
-const HEADING = /^(#{1,6})\s+(.*)/;
-const RULE = /^\s*([-*_])\1{2,}\s*$/;
-const QUOTE = /^\s*> ?/;
-const ITEM = /^(\s*)([-*+]|(\d{1,9})[.)])\s+/;
-const TABLE_RULE = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
-const SPAN = new RegExp(
-  [
-    /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /(?<ticks>`{1,3})(?<code>[^`].{0,999}?)\k<ticks>/,
-    /\*\*(?<strong>\S.{0,999}?)\*\*(?!\*)/,
-    /~~(?<struck>\S.{0,999}?)~~/,
-    /(?<![\w*])(?<mark>[*_])(?<stressed>[^\s*_].{0,999}?)(?<!\s)\k<mark>(?!\w)/,
-    /!?\[(?<label>[^\]]{0,999})\]\((?<address>(?:https?:\/\/|mailto:)[^\s)]{1,2000})\)/,
-  ]
-    .map((pattern) => pattern.source)
-    .join("|"),
-  "g",
-);
+const MOST_DEPTH = 24;
+const SAFE_ADDRESS = /^(https?:\/\/|mailto:)/;
+const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'" };
 
-function span({ escaped, code, strong, struck, stressed, label, address }, depth) {
-  if (escaped) return escaped;
-  if (code) return element("code", {}, code);
-  if (address) return element("a", { href: address, target: "_blank", rel: "noreferrer" }, label || address);
-  return element(strong ? "strong" : struck ? "del" : "em", {}, inline(strong ?? struck ?? stressed, depth + 1));
+// With these two rules off, a tag is ordinary text, and the Markdown around it is still parsed.
+marked.use({ mangle: false, tokenizer: { html() {}, tag() {} } });
+
+// marked escapes the `text` of inline tokens for HTML.
+const unescaped = (text) => text.replace(/&(amp|lt|gt|quot|#39);/g, (entity) => ENTITIES[entity]);
+
+function link(token, label) {
+  // A bare address, unlike the one in [label](address), is escaped too.
+  const href = /^!?\[/.test(token.raw) ? token.href : unescaped(token.href);
+  if (!SAFE_ADDRESS.test(href)) return token.raw;
+  return element("a", { href, target: "_blank", rel: "noreferrer" }, token.text ? label : href);
 }
 
-function inline(text, depth = 0) {
-  const nodes = [];
-  let end = 0;
-  for (const match of depth < MOST_DEPTH ? text.matchAll(SPAN) : []) {
-    nodes.push(text.slice(end, match.index), span(match.groups, depth));
-    end = match.index + match[0].length;
-  }
-  return [...nodes, text.slice(end)];
+function list({ ordered, start, items }, render) {
+  const rows = items.map(({ task, checked, tokens }) => {
+    const row = element("li", {}, render(tokens));
+    if (task) (row.firstElementChild ?? row).prepend(checked ? "☑ " : "☐ ");
+    return row;
+  });
+  return ordered ? element("ol", { start }, rows) : element("ul", {}, rows);
 }
 
-const indentOf = (line) => line.search(/\S|$/);
-const outdented = (line, most) => line.slice(Math.min(most, indentOf(line)));
+function table({ header, rows }, render) {
+  const row = (cells, tag) => element("tr", {}, cells.map((cell) => element(tag, {}, render(cell.tokens))));
+  const whole = element("table", {}, row(header, "th"), rows.map((cells) => row(cells, "td")));
+  return element("div", { class: "wide-table" }, whole);
+}
 
-class Blocks {
-  constructor(lines, depth) {
-    this.lines = lines;
-    this.depth = depth;
-    this.at = 0;
+function nodeOf(token, render) {
+  switch (token.type) {
+    case "space":
+      return [];
+    case "heading":
+      return element(`h${Math.min(token.depth + 2, 6)}`, {}, render(token.tokens));
+    case "paragraph":
+    case "text": // It has tokens of its own only as the content of a list item.
+      return token.tokens ? element("p", {}, render(token.tokens)) : token.raw;
+    case "blockquote":
+    case "strong":
+    case "em":
+    case "del":
+      return element(token.type, {}, render(token.tokens));
+    case "hr":
+    case "br":
+      return element(token.type);
+    case "code":
+      return element("pre", { tabindex: 0 }, element("code", {}, token.text));
+    case "codespan":
+      return element("code", {}, unescaped(token.text));
+    case "escape":
+      return unescaped(token.text);
+    case "link":
+      return link(token, render(token.tokens));
+    case "image":
+      return link(token, unescaped(token.text));
+    case "list":
+      return list(token, render);
+    case "table":
+      return table(token, render);
+    default:
+      return token.raw;
   }
+}
 
-  all() {
-    const nodes = [];
-    for (this.skipBlank(); this.at < this.lines.length; this.skipBlank()) nodes.push(this.next());
-    return nodes;
-  }
-
-  takeWhile(fits) {
-    const start = this.at;
-    while (this.at < this.lines.length && fits(this.lines[this.at])) this.at += 1;
-    return this.lines.slice(start, this.at);
-  }
-
-  skipBlank() {
-    this.takeWhile((line) => !line.trim());
-  }
-
-  nested(lines) {
-    return this.depth < MOST_DEPTH ? new Blocks(lines, this.depth + 1).all() : [lines.join("\n")];
-  }
-
-  startsTable() {
-    return this.lines[this.at].includes("|") && TABLE_RULE.test(this.lines[this.at + 1] ?? "");
-  }
-
-  next() {
-    const line = this.lines[this.at];
-    if (ITEM.test(line)) return this.list();
-    if (this.startsTable()) return this.table();
-    if (QUOTE.test(line)) {
-      const quoted = this.takeWhile((each) => QUOTE.test(each));
-      return element("blockquote", {}, this.nested(quoted.map((each) => each.replace(QUOTE, ""))));
-    }
-    this.at += 1;
-    if (FENCE.test(line)) return this.code(line);
-    if (RULE.test(line)) return element("hr");
-    const heading = HEADING.exec(line);
-    if (heading) return element(`h${Math.min(heading[1].length + 2, 6)}`, {}, inline(heading[2]));
-    const starts = [FENCE, HEADING, RULE, QUOTE, ITEM];
-    const more = this.takeWhile((each) => each.trim() && !starts.some((start) => start.test(each)) && !this.startsTable());
-    return element("p", {}, inline([line, ...more].join("\n")));
-  }
-
-  // One that is not closed yet runs to the end, as it does while it streams.
-  code(opening) {
-    const fence = FENCE.exec(opening)[1];
-    const lines = this.takeWhile((line) => !line.trim().startsWith(fence));
-    this.at += 1;
-    const text = lines.map((line) => outdented(line, indentOf(opening))).join("\n");
-    return element("pre", { tabindex: 0 }, element("code", {}, text));
-  }
-
-  list() {
-    const [, indent, , number] = ITEM.exec(this.lines[this.at]);
-    const list = number ? element("ol", { start: number }) : element("ul");
-    for (let item; (item = ITEM.exec(this.lines[this.at] ?? "")) && !item[3] === !number; ) {
-      const first = this.lines[this.at++].slice(item[0].length);
-      const more = this.takeWhile((line) => !line.trim() || indentOf(line) > indent.length);
-      list.append(element("li", {}, this.nested([first, ...more.map((line) => outdented(line, item[0].length))])));
-    }
-    return list;
-  }
-
-  table() {
-    const [head, , ...body] = this.takeWhile((line) => line.includes("|"));
-    const row = (line, tag) => {
-      const cells = line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-      return element("tr", {}, cells.map((cell) => element(tag, {}, inline(cell.trim()))));
-    };
-    const table = element("table", {}, row(head, "th"), body.map((line) => row(line, "td")));
-    return element("div", { class: "wide-table" }, table);
-  }
+function nodesOf(tokens, depth) {
+  const render = (children) => nodesOf(children, depth + 1);
+  return tokens.flatMap((token) => (depth < MOST_DEPTH ? nodeOf(token, render) : token.raw));
 }
 
 export function markdown(text) {
-  return new Blocks(text.split(/\r?\n/), 0).all();
+  try {
+    return nodesOf(marked.lexer(text), 0);
+  } catch {
+    // A model that loops can nest quotes or lists deeply enough to overflow the lexer's stack.
+    return [element("p", {}, text)];
+  }
 }

@@ -70,6 +70,7 @@ def test_the_header_licence_manual_and_pytest_plugin_are_installed(prefix):
     output_of(sys.executable, *plugin, prefix / "share/tandem")
     for name in ("LICENSE", "README.md", "docs/reference/hub.md"):
         assert (prefix / "share/doc/tandem" / name).read_bytes() == (ROOT / name).read_bytes()
+    assert "Christopher Jeffrey" in (prefix / "share/doc/tandem/LICENSE.marked").read_text()
     output_of("gcc", "-fsyntax-only", "-x", "c", prefix / "include/tandem/kernel_pack.h")
 
 

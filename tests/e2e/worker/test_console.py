@@ -128,6 +128,35 @@ def test_an_answer_streams_as_markdown_and_all_text_stays_text(visit, scripted):
     expect(page.locator("main img, main script, main b")).to_have_count(0)
 
 
+def test_markdown_keeps_every_character_and_survives_any_nesting(visit, scripted):
+    page = visit(scripted)
+
+    def html_of(text):
+        return page.evaluate(
+            """async (text) => {
+              const box = document.createElement("div");
+              box.append(...(await import("./console/markdown.js")).markdown(text));
+              return box.innerHTML.replaceAll(' target="_blank" rel="noreferrer"', "");
+            }""",
+            text,
+        )
+
+    cases = {
+        "a < b && `'<&lt;>'` \\<": "<p>a &lt; b &amp;&amp; <code>'&lt;&amp;lt;&gt;'</code> &lt;</p>",
+        "<div>\n**bold**": "<p>&lt;div&gt;\n<strong>bold</strong></p>",
+        "<http://a/?b&c>": '<p><a href="http://a/?b&amp;c">http://a/?b&amp;c</a></p>',
+        "<javascript:alert(1)>": "<p>&lt;javascript:alert(1)&gt;</p>",
+        "[a][1]\n\n[1]: data:text/html,b": "<p>[a][1]</p>",
+        "![](http://a/b.png)": '<p><a href="http://a/b.png">http://a/b.png</a></p>',
+        "3. [x] done": '<ol start="3"><li><p>☑ done</p></li></ol>',
+        "```c\nstill *open*": '<pre tabindex="0"><code>still *open*</code></pre>',
+    }
+    assert {text: html_of(text) for text in cases} == cases
+    for depth in (100, 20_000):
+        html = html_of(">" * depth + " deep")
+        assert "deep" in html and html.count("<blockquote>") < 30
+
+
 def test_the_keyboard_reaches_settings_and_stops_an_answer(visit, scripted):
     page = visit(scripted)
     expect(page.get_by_role("textbox", name="Message", exact=True)).to_be_focused()
