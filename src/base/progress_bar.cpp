@@ -10,18 +10,20 @@ namespace tandem {
 namespace {
 
 constexpr size_t kBarWidth = 20;
-constexpr std::chrono::seconds kLineInterval{30};
 
 }  // namespace
 
 ProgressBar::~ProgressBar() { log::set_footer(""); }
 
+double ProgressBar::seconds() const {
+  return std::chrono::duration<double>(Clock::now() - start_).count();
+}
+
 void ProgressBar::show(double done, const std::string& figures) {
   const Clock::time_point now = Clock::now();
   done = std::min(done, 1.0);
-  const double seconds = std::chrono::duration<double>(now - start_).count();
   const auto left =
-      static_cast<int64_t>(seconds * (1 - done) / std::max(done - done_at_start_, 1e-9));
+      static_cast<int64_t>(seconds() * (1 - done) / std::max(done - done_at_start_, 1e-9));
   const std::string line =
       done > done_at_start_
           ? fmt::format("{:3.0f}%, {}:{:02} left; {}", 100 * done, left / 60, left % 60, figures)
@@ -29,7 +31,7 @@ void ProgressBar::show(double done, const std::string& figures) {
   if (::isatty(STDERR_FILENO) != 0) {
     const std::string bar(static_cast<size_t>(kBarWidth * done), '=');
     log::set_footer(fmt::format("[{:<{}}] {}\n", bar, kBarWidth, line));
-  } else if (now - logged_ >= kLineInterval) {
+  } else if (now - logged_ >= line_interval_) {
     logged_ = now;
     log::info("{}", line);
   }

@@ -2,12 +2,16 @@
 
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <memory>
 
+#include "base/byte_size.h"
 #include "base/log.h"
 #include "base/mapped_file.h"
-#include "hub/progress.h"
+#include "base/progress_bar.h"
+#include "hub/environment.h"
 
 namespace tandem::hub {
 namespace {
@@ -50,17 +54,42 @@ bool is_intact(const fs::path& path, const RemoteFile& file, Trust trust) {
   return size_of(path) == file.size && (trust == Trust::size || has_hash(path, file.hash));
 }
 
+// Fetches the file's bytes from position `from` on into `out`, and shows the progress.
+void receive(RemoteRepo& remote, const RemoteFile& file, uint64_t from, const WritableFile& out) {
+  using namespace std::chrono_literals;
+  const std::string name = printable(file.name);
+  const std::string size = format_bytes(file.size);
+  if (from > 0) {
+    log::info("resuming {} at {} of {}", name, format_bytes(from), size);
+  } else {
+    log::info("downloading {} ({})", name, size);
+    out.truncate();
+  }
+  const auto share = [&](uint64_t bytes) {
+    return static_cast<double>(bytes) / static_cast<double>(std::max<uint64_t>(file.size, 1));
+  };
+  ProgressBar bar(share(from), 10s);
+  uint64_t received = 0;
+  double next_redraw = 0;
+  remote.read(file, from, file.size, [&](uint64_t position, std::string_view bytes) {
+    if (position == 0) out.truncate();
+    out.write_at(position, bytes);
+    received += bytes.size();
+    const double seconds = std::max(bar.seconds(), 1e-3);
+    if (seconds < next_redraw || !shows_progress()) return;
+    next_redraw = seconds + 0.1;
+    const uint64_t done = position + bytes.size();
+    const auto speed = static_cast<uint64_t>(static_cast<double>(received) / seconds);
+    bar.show(share(done), fmt::format("{} of {}, {}/s: {}", format_bytes(done), size,
+                                      format_bytes(speed), name));
+  });
+}
+
 void fetch_blob(RemoteRepo& remote, const RepoCache& cache, const RemoteFile& file) {
   const fs::path partial = cache.partial_blob(file.hash);
   const WritableFile out(partial);
   const auto arrives_intact = [&](uint64_t from) {
-    Progress progress(printable(file.name), from, file.size);
-    if (from == 0) out.truncate();
-    remote.read(file, from, file.size, [&](uint64_t position, std::string_view bytes) {
-      if (position == 0) out.truncate();
-      out.write_at(position, bytes);
-      progress.update(position + bytes.size());
-    });
+    receive(remote, file, from, out);
     return is_intact(partial, file, Trust::hash);
   };
   // A bad checksum may come from what an earlier run left, so a resumed download is retried from

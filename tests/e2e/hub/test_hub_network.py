@@ -316,10 +316,11 @@ def test_plain_http_goes_through_the_proxy(hub, user, name):
 
 
 def test_a_terminal_gets_a_progress_bar_and_a_log_does_not(user):
-    assert "\r" not in user.run("pull", REPO, HF_HOME=user.home / "logged").stderr
+    logged = user.run("pull", REPO, HF_HOME=user.home / "logged").stderr
+    assert not any(mark in logged for mark in ("\r", "\033", "[="))
     screen, terminal = pty.openpty()
     command = [user.tandem.path, "pull", REPO]
-    environment = user.tandem.environment(user.env)
+    environment = user.tandem.environment(user.env | {"TERM": "xterm"})
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=terminal):
         os.close(terminal)
         shown = b""
@@ -327,7 +328,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_log_does_not(user):
             while piece := os.read(screen, 4096):
                 shown += piece
     os.close(screen)
-    assert b"\r[==" in shown
+    assert b"[==" in shown
 
 
 @pytest.mark.parametrize(
