@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "api/limits.h"
-#include "api/notices.h"
+#include "serving/notices.h"
 
 namespace tandem::api {
 namespace {
@@ -175,6 +175,13 @@ void report_ignored(const Field& field) {
     is_index = is_index || byte == '[';
   }
   report_ignored(fmt::format("the field '{}'", path));
+}
+
+Field either(const Field& own, const Field& other) {
+  if (own.is_set() && other.is_set() && !equal(own.value(), other.value())) {
+    other.reject(fmt::format("cannot go with '{}'. Send one.", own.path()));
+  }
+  return own.is_set() || !other.is_set() ? own : other;
 }
 
 }  // namespace tandem::api

@@ -10,41 +10,19 @@
 
 #include "base/error.h"
 #include "base/token.h"
+#include "serving/errors.h"
+#include "serving/notices.h"
 #include "text/jinja/json_input.h"
 
 // Reads a request's JSON. It is held as template values, so that messages and their tools reach the
 // chat template without a conversion, and marked as the request's.
 namespace tandem::api {
 
-// A fault that a client can tell by its code, and by the field that has it.
-class FieldError : public RequestError {
- public:
-  FieldError(const std::string& message, std::string field, std::string code = "invalid_value")
-      : RequestError(message), field_(std::move(field)), code_(std::move(code)) {}
-  [[nodiscard]] const std::string& field() const { return field_; }  // Empty for the whole body.
-  [[nodiscard]] const std::string& code() const { return code_; }
-
- private:
-  std::string field_;
-  std::string code_;
-};
-
-class NotFound : public FieldError {
- public:
-  using FieldError::FieldError;
-};
-
-class UnknownModel : public NotFound {
- public:
-  explicit UnknownModel(const std::string& message)
-      : NotFound(message, "model", "model_not_found") {}
-};
-
-// This server cannot finish a stream as it was begun.
-class ResumeConflict : public RequestError {
- public:
-  using RequestError::RequestError;
-};
+using serving::FieldError;
+using serving::NotFound;
+using serving::report_ignored;
+using serving::ResumeConflict;
+using serving::UnknownModel;
 
 // A place in the JSON. Getters return nothing where it is absent or null, and throw a FieldError
 // for a value of another type. Views of strings last as long as the body's values do.
@@ -117,5 +95,8 @@ class Fields {
 };
 
 void report_ignored(const Field& field);
+
+// Returns whichever of the fields is set. They mean the same, so two that differ are a FieldError.
+Field either(const Field& own, const Field& other);
 
 }  // namespace tandem::api

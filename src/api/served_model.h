@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,19 +12,16 @@
 #include "text/grammar/constraint.h"
 #include "text/jinja/value.h"
 
-namespace tandem::diffusion {
-class ImageModel;
-}
-
 namespace tandem::api {
 
-enum class ModelType : uint8_t { text, image, embedding, rerank };
+// What a model is for. Each type is one constant, so pointers to types can be compared.
+struct ModelType {
+  std::string_view name;  // The "type" in /v1/models.
+  std::string_view noun;  // How errors speak of such a model.
+  std::string_view path;  // Where errors send a client that wants to use it.
+};
 
-// As /v1/models has it.
-inline std::string_view type_name(ModelType type) {
-  constexpr std::array<std::string_view, 4> kNames{"text", "image", "embedding", "rerank"};
-  return kNames.at(static_cast<size_t>(type));
-}
+inline constexpr ModelType kTextModel{"text", "a language model", "/v1/chat/completions"};
 
 // What a dialect needs to know of a model to turn requests into tokens and back. Immutable.
 struct ServedModel {
@@ -34,12 +30,11 @@ struct ServedModel {
   std::string owner = "tandem";    // The program that runs it.
   int context_length = 0;
   Digest fingerprint{};
-  int64_t loaded_at = 0;                                // Unix time.
-  std::shared_ptr<const diffusion::ImageModel> images;  // If it is one, the rest is unset.
+  int64_t loaded_at = 0;  // Unix time.
   std::shared_ptr<const Tokenizer> tokenizer;
-  ModelType type = ModelType::text;
-  EncoderConfig encoder;  // If it embeds or reranks.
-  int dimensions = 0;     // Of its vectors.
+  const ModelType* type = nullptr;  // It is null until the model's files have been opened.
+  EncoderConfig encoder;            // If it embeds or reranks.
+  int dimensions = 0;               // Of its vectors.
   std::optional<ChatTemplate> chat_template;
   GenerationDefaults model_defaults;
   std::shared_ptr<grammar::ConstraintCache> constraints =
@@ -59,5 +54,9 @@ struct ServedModel {
     std::string template_arguments;
   } operator_text;
 };
+
+// Returns the name that a request uses for the model, or the model's first if it gave none. A name
+// that the model does not have is an UnknownModel.
+std::string requested_name(std::string_view name, const ServedModel& model);
 
 }  // namespace tandem::api

@@ -7,7 +7,7 @@ add_custom_target(tandem_commit
 
 tandem_library(bench SPEED cold APART provenance.cpp
                PUBLIC tandem_diffusion tandem_engine tandem_train nlohmann_json::nlohmann_json
-               PRIVATE CURL::libcurl Boost::headers OpenSSL::Crypto)
+               PRIVATE tandem_http CURL::libcurl Boost::headers OpenSSL::Crypto)
 target_sources(tandem_bench PRIVATE ${commit_source})
 set_source_files_properties(provenance.cpp PROPERTIES
                             COMPILE_DEFINITIONS TANDEM_VERSION="${PROJECT_VERSION}")

@@ -10,6 +10,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "http/event_splitter.h"
 #include "json/value.h"
 
 namespace tandem::bench {
@@ -60,6 +61,7 @@ class Connection {
     if (!body.empty()) curl_easy_setopt(curl(), CURLOPT_POSTFIELDS, body.c_str());
     on_event_ = std::move(on_event);
     unread_.clear();
+    events_ = {};
     const CURLcode code = curl_easy_perform(curl());
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
     if (code != CURLE_OK) {
@@ -94,17 +96,14 @@ class Connection {
   }
 
   void take(std::string_view bytes) {
-    unread_ += bytes;
     if (on_event_ && status() == 200) {
-      size_t start = 0;
-      for (size_t end = 0; (end = unread_.find('\n', start)) != std::string::npos;
-           start = end + 1) {
-        const std::string_view line = std::string_view(unread_).substr(start, end - start);
-        if (line.starts_with("data:")) on_event_(line.substr(5));
-      }
-      unread_.erase(0, start);
+      events_.feed(bytes, [this](std::string_view event) {
+        for (const std::string_view data : http::data_lines(event)) on_event_(data);
+      });
+    } else {
+      unread_ += bytes;
     }
-    if (unread_.size() > kLongestLine) {
+    if (unread_.size() + events_.pending_bytes() > kLongestLine) {
       fail("{} sent over 1 MiB in one piece. {}", server_.shown(), kCure);
     }
   }
@@ -114,6 +113,7 @@ class Connection {
   std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> detail_{};
   std::function<void(std::string_view)> on_event_;
+  http::EventSplitter events_;
   std::string unread_;
   std::exception_ptr failure_;
 };

@@ -13,6 +13,7 @@
 #include "fleet/supervisor.h"
 #include "gateway/admin_routes.h"
 #include "gateway/gateway.h"
+#include "serving/handler.h"
 #include "serving/signals.h"
 
 namespace tandem::fleet {

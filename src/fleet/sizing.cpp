@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "api/images/routes.h"
 #include "base/byte_size.h"
-#include "formats/pipeline_files.h"
 #include "hub/resolve.h"
 #include "models/load_model.h"
-#include "worker/hosted_model.h"
+#include "worker/kinds/encoder.h"
+#include "worker/kinds/text.h"
 
 namespace tandem::fleet {
 namespace {
@@ -37,29 +38,27 @@ void size_image_model(ModelSpec& model, const diffusion::ImageModel& images, con
 void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Plan& plan,
                 uint64_t machine_memory) {
   const std::filesystem::path path = resolve_model(model.source, tandem::Need::weights);
-  if (pipeline::is_at(path)) {
-    worker::check_flags(options, api::ModelType::image);
+  worker::ModelFiles files(path);
+  if (worker::find_kind(files, options).type == &api::images::kImageModel) {
     size_image_model(model, *diffusion::ImageModel::open(path, options.images), plan);
     return;
   }
   const EngineOptions& engine = options.engine;
-  const auto checkpoint = Checkpoint::open(path);
-  worker::check_flags(options, worker::type_of(checkpoint->config()));
-  if (checkpoint->config().encoder) {
+  const Checkpoint& checkpoint = files.checkpoint();
+  if (checkpoint.config().encoder) {
     require_plain_workers(model, "an encoder", plan);
-    const uint64_t needed =
-        retrieval::estimate_memory(*checkpoint, worker::encoder_options(engine));
+    const uint64_t needed = retrieval::estimate_memory(checkpoint, worker::encoder_options(engine));
     if (model.each.memory == 0) model.each.memory = kProgramBytes + needed;
     return;
   }
-  const uint64_t fixed = kProgramBytes + estimate_weight_bytes(*checkpoint, engine.model.weights);
+  const uint64_t fixed = kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights);
   uint64_t& memory = model.each.memory;
   if (model.runs_on_gpu()) {  // Its worker sizes the KV cache itself, from its own GPU.
     if (memory == 0) memory = fixed;
     return;
   }
   if (memory == 0) {
-    const uint64_t usual_kv = worker::estimate_kv_bytes(checkpoint->config(), engine, kUsualStates);
+    const uint64_t usual_kv = worker::estimate_kv_bytes(checkpoint.config(), engine, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
   }
   if (memory < fixed + engine.kv_memory.value_or(1)) {

@@ -1,1 +1,1 @@
-tandem_library(gateway SPEED warm PUBLIC tandem_serving PRIVATE tandem_rpc simdjson::simdjson)
+tandem_library(gateway SPEED warm PUBLIC tandem_api PRIVATE tandem_rpc simdjson::simdjson)

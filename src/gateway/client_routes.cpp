@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "api/embeddings/routes.h"
-#include "api/images/request.h"
+#include "api/model_list.h"
 #include "gateway/relay/stats.h"
 #include "json/writer.h"
 #include "serving/console.h"
@@ -15,15 +14,6 @@ namespace {
 using serving::BodyPtr;
 using serving::Handler;
 using Access = serving::Route::Access;
-
-constexpr std::string_view kRelayed[] = {"/v1/chat/completions",
-                                         "/v1/completions",
-                                         api::embeddings::kEmbeddingsPath,
-                                         api::embeddings::kRerankPath,
-                                         api::images::kGenerationsPath,
-                                         api::images::kEditsPath,
-                                         "/tokenize",
-                                         "/detokenize"};
 
 std::string list_models(const WorkerRegistry& registry) {
   JsonWriter json;
@@ -43,9 +33,9 @@ std::string list_models(const WorkerRegistry& registry) {
 }
 
 std::string show_model(const WorkerRegistry& registry, const std::string& name) {
-  const std::optional<std::string> entry = registry.entry_of(registry.resolve_model(name));
-  if (!entry) throw no_available_worker();
-  return *entry;
+  const ListedModel* entry = registry.entry_of(registry.resolve_model(name));
+  if (entry == nullptr) throw no_available_worker();
+  return entry->json;
 }
 
 }  // namespace
@@ -61,18 +51,19 @@ void add_client_routes(serving::Frontend& frontend, RelayHost& host) {
       throw no_available_worker();
     }
   };
-  for (const std::string_view path : kRelayed) {
-    routes.add({"POST", path, Access::client, check_open, [&](Handler& handler, BodyPtr body) {
-                  Relay::start(host, handler, std::move(body));
-                }});
+  for (const api::Endpoint& endpoint : host.options.endpoints) {
+    routes.add(
+        {"POST", endpoint.path, Access::client, check_open, [&](Handler& handler, BodyPtr body) {
+           Relay::start(host, endpoint, handler, std::move(body));
+         }});
   }
   routes.add({"GET", "/v1/models", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                serving::respond_with_models(handler, list_models(registry));
+                api::respond_with_models(handler, list_models(registry));
               }});
   routes.add({"GET", "/v1/models/{name}", Access::client, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                serving::respond_with_models(handler, show_model(registry, handler.name()));
+                api::respond_with_models(handler, show_model(registry, handler.name()));
               }});
   serving::add_console(routes);
   routes.add({"GET", serving::kStatsPath, Access::polled, check_open,

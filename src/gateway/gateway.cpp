@@ -20,19 +20,14 @@ serving::FrontendOptions keyless(serving::FrontendOptions options) {
 }  // namespace
 
 Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
-    : registry_(loop, options),
+    : queues_{.loop = loop},
+      registry_(queues_, options),
       host_{loop, options, registry_},
       frontend_(loop, options.frontend),
       metrics_frontend_(loop, keyless(options.frontend)),
-      dialects_(
-          frontend_, [this](const http::Request& /*request*/) { frontend_.check_open(); },
-          [this](serving::Caller& caller, serving::BodyPtr body) {
-            Relay::start(host_, caller, std::move(body));
-          },
-          [this](const std::string& name) {
-            return registry_.entry_of(registry_.resolve_model(name, api::ModelType::text))
-                .value_or("{}");
-          }),
+      chats_(host_, queues_),
+      protocols_(frontend_, queues_, chats_,
+                 [this](const http::Request& /*request*/) { frontend_.check_open(); }),
       server_(loop, options.http, frontend_),
       admin_routes_(frontend_, registry_, options) {
   frontend_.listens_on(server_);
@@ -46,7 +41,7 @@ Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
     log::info("metrics are at {}/metrics", metrics_server_->url());
   }
   log::info("listening on {}; routing by {}; {}", server_.url(), options.policy.name,
-            dialects_.history().description);
+            protocols_.history().description);
   if (options.frontend.keys.empty() && !server_.loopback_only()) {
     log::warn("anyone who can reach {} may use the models. Set a key with --api-key-file.",
               server_.url());

@@ -4,10 +4,11 @@
 #include <optional>
 #include <string>
 
+#include "api/chat_protocols.h"
 #include "gateway/admin_routes.h"
 #include "gateway/discovery/discovery.h"
 #include "gateway/relay/relay.h"
-#include "serving/dialect_host.h"
+#include "gateway/relay/relayed_chat.h"
 
 namespace tandem::gateway {
 
@@ -27,12 +28,14 @@ class Gateway {
   [[nodiscard]] serving::MetricsPage metrics() const;
 
   // Each outlives those after it, which call it.
+  serving::WorkQueues queues_;
   WorkerRegistry registry_;
   RelayHost host_;
   std::optional<Discovery> discovery_;
   serving::Frontend frontend_;
   serving::Frontend metrics_frontend_;
-  serving::DialectHost dialects_;
+  RelayedChatService chats_;
+  api::ChatProtocols protocols_;
   http::Server server_;
   std::optional<http::Server> metrics_server_;
   AdminRoutes admin_routes_;

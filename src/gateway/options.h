@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "api/endpoints.h"
 #include "http/server.h"
 #include "http/url.h"
 #include "serving/frontend.h"
@@ -107,6 +108,7 @@ struct GatewayOptions {
   BreakerOptions breaker;
   HealthOptions health;
   AdmissionOptions admission;
+  std::span<const api::Endpoint> endpoints = api::endpoints();  // The rows must outlive it.
   Clock::duration request_timeout = seconds(1800);
   Clock::duration shutdown_timeout = seconds(180);
 };

@@ -51,6 +51,9 @@ class Body {
     text_.reserve(expected_bytes);
   }
   ~Body() { *total_ -= text_.size(); }
+  // Makes a body that the server wrote itself, and that counts towards no total.
+  explicit Body(std::string text)
+      : total_(std::make_shared<std::atomic<uint64_t>>(text.size())), text_(std::move(text)) {}
   Body(const Body&) = delete;
   Body& operator=(const Body&) = delete;
 
@@ -65,7 +68,7 @@ class Body {
   std::string text_;
 };
 
-// Why a request is not served. `code` is a literal, such as "body_too_large".
+// A failure with the HTTP status and the error code that its client is given.
 class StatusError : public Error {
  public:
   StatusError(int http_status, std::string_view error_code, const std::string& message,
@@ -73,8 +76,9 @@ class StatusError : public Error {
       : Error(message), status(http_status), code(error_code), retry_seconds(retry) {}
 
   int status;
-  std::string_view code;
+  std::string code;   // A word such as "body_too_large". It is logged, unlike the message.
   int retry_seconds;  // 0 if trying again would not help.
+  std::string field;  // The request's field that is at fault, if there is one.
 };
 
 bool equal_ignoring_case(std::string_view a, std::string_view b);

@@ -1,18 +1,18 @@
 #include "serving/handler.h"
 
 #include <utility>
-
-#include "api/anthropic/models.h"
-#include "api/anthropic/reply.h"
-#include "api/openai.h"
+#include "serving/errors.h"
+#include "serving/request_log.h"
 
 namespace tandem::serving {
 
 Handler::Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes)
     : frontend_(frontend), exchange_(exchange), routes_(routes) {
-  record_.id = request_id_for(exchange.request());
-  record_.owner = frontend.options().keys.owner(exchange.request());
-  record_.route = routes.find(exchange.request());
+  context_.request = exchange.request();
+  context_.id = request_id_for(exchange.request());
+  context_.owner = frontend.options().keys.owner(exchange.request());
+  context_.tenant = frontend.options().tenant_of(context_.owner);
+  context_.route = routes.find(exchange.request());
 }
 
 void Handler::on_head() {
@@ -20,9 +20,9 @@ void Handler::on_head() {
 }
 
 void Handler::on_body(BodyPtr body) {
-  const api::NoticesPtr kept = notices();
-  const api::Notices::Scope scope(*kept);
-  guarded([&] { record_.route->serve(*this, std::move(body)); });
+  const NoticesPtr notices = context_.notices;
+  const Notices::Scope scope(*notices);
+  guarded([&] { context_.route->serve(*this, std::move(body)); });
 }
 
 void Handler::on_drained() {
@@ -31,8 +31,8 @@ void Handler::on_drained() {
 
 void Handler::on_end(http::Ending ending) {
   stop_work();
-  log_request(record_, exchange_, ending);
-  frontend_.retire(*this, record_.status);
+  log_request(context_, exchange_, ending);
+  frontend_.retire(*this, context_.status);
 }
 
 // A browser lets any page send a request, even one whose response it may not read.
@@ -54,7 +54,7 @@ void Handler::check_browser_rules() const {
 
 void Handler::check_head() {
   const http::Request& request = exchange_.request();
-  const Route* route = record_.route;
+  const Route* route = context_.route;
   check_browser_rules();
   if (is_preflight(request)) {
     respond(204, "", "");
@@ -118,14 +118,10 @@ void Handler::send_heartbeat() {
 
 void Handler::report(const std::exception& error) {
   if (stage_ == Stage::answered) return;
-  const api::RelayedError fault = as_relayed(error);
-  api::openai::ErrorResponse response = api::openai::describe_error(fault);
-  if (speaks_anthropic(request())) {
-    response.body = api::anthropic::error_body(response.status, response.body);
-  }
-  record_.error_code = response.code;
+  const http::StatusError fault = to_status_error(error);
+  context_.error_code = fault.code;
   if (stage_ == Stage::streaming) {
-    exchange_.write(task_->failure(response.body));
+    exchange_.write(task_->failure(fault));
     end_stream();
     return;
   }
@@ -133,11 +129,11 @@ void Handler::report(const std::exception& error) {
   if (fault.retry_seconds > 0) {
     headers.emplace_back("Retry-After", std::to_string(fault.retry_seconds));
   }
-  if (response.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (response.status == 405 && record_.route != nullptr) {
-    headers.emplace_back("Allow", routes_.methods(record_.route->pattern));
+  if (fault.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (fault.status == 405 && context_.route != nullptr) {
+    headers.emplace_back("Allow", routes_.methods(context_.route->pattern));
   }
-  respond(response.status, kJson, response.body, std::move(headers));
+  respond(fault.status, kJson, routes_.error_body(request(), fault), std::move(headers));
 }
 
 void Handler::respond(int status, std::string_view content_type, std::string_view body,
@@ -149,11 +145,11 @@ void Handler::respond(int status, std::string_view content_type, std::string_vie
 
 // Adds the headers of every response.
 http::Headers Handler::begin_response(int status, http::Headers headers) {
-  record_.status = status;
+  context_.status = status;
   if (frontend_.draining_) exchange_.close_afterwards();
-  headers.emplace_back("X-Request-Id", record_.id);
-  add_notices(headers);
-  if (const Route* route = record_.route) {
+  headers.emplace_back("X-Request-Id", context_.id);
+  context_.notices->add_to(headers);
+  if (const Route* route = context_.route) {
     headers.insert(headers.end(), route->headers.begin(), route->headers.end());
   }
   frontend_.options_.origins.add_headers(exchange_.request(), headers);
@@ -164,21 +160,6 @@ void Handler::stop_work() {
   stage_ = Stage::answered;
   heartbeat_.reset();
   task_.reset();
-}
-
-bool speaks_anthropic(const http::Request& request) {
-  return request.path.starts_with("/v1/messages") ||
-         (request.path.starts_with("/v1/models") && !request.header("anthropic-version").empty());
-}
-
-void respond_with_models(Handler& handler, const std::string& openai_json) {
-  const http::Request& request = handler.request();
-  handler.respond(200, kJson,
-                  speaks_anthropic(request)
-                      ? api::anthropic::models_reply(
-                            openai_json, {request.parameter("limit"), request.parameter("after_id"),
-                                          request.parameter("before_id")})
-                      : openai_json);
 }
 
 void report_health(Handler& handler, const BodyPtr& /*body*/) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/log.h"
+#include "serving/routes.h"
 
 namespace tandem::serving {
 namespace {
@@ -18,13 +19,13 @@ std::string_view known_method(std::string_view method) {
   return std::ranges::count(kKnown, method) > 0 ? method : "-";
 }
 
-std::string_view how_it_ended(const RequestRecord& record, http::Ending ending) {
-  if (!record.error_code.empty()) return record.error_code;
+std::string_view how_it_ended(const RequestContext& context, http::Ending ending) {
+  if (!context.error_code.empty()) return context.error_code;
   if (ending == http::Ending::disconnected) return "disconnected";
   if (ending == http::Ending::stalled) return "write_timeout";
   if (ending == http::Ending::aborted) return "aborted";
-  if (record.outcome && !record.outcome->finish_reason.empty())
-    return record.outcome->finish_reason;
+  if (context.outcome && !context.outcome->finish_reason.empty())
+    return context.outcome->finish_reason;
   return "ok";
 }
 
@@ -46,24 +47,25 @@ std::string request_id_for(const http::Request& request) {
   return fmt::format("{:016x}{:016x}", random(), random());
 }
 
-void log_request(const RequestRecord& record, const http::Exchange& exchange, http::Ending ending) {
-  const Route* route = record.route;
+void log_request(const RequestContext& context, const http::Exchange& exchange,
+                 http::Ending ending) {
+  const Route* route = context.route;
   std::string tokens;
-  if (const auto& outcome = record.outcome) {
+  if (const auto& outcome = context.outcome) {
     tokens = fmt::format(" prompt_tokens={} cached_tokens={} output_tokens={}",
                          outcome->prompt_tokens, outcome->cached_tokens, outcome->output_tokens);
   }
   const bool routine =
-      record.status == 200 && route != nullptr &&
+      context.status == 200 && route != nullptr &&
       (route->access == Route::Access::probe || route->access == Route::Access::polled);
-  const std::chrono::duration<double> took = http::Clock::now() - record.start;
+  const std::chrono::duration<double> took = http::Clock::now() - context.start;
   log::write(
       routine ? log::Level::debug : log::Level::info,
       fmt::format("request id={} client={} method={} route={} status={}{} seconds={:.3f} "
                   "end={}",
-                  record.id, exchange.client_address(), known_method(exchange.request().method),
-                  route != nullptr ? route->pattern : "-", record.status, tokens + record.details,
-                  took.count(), how_it_ended(record, ending)));
+                  context.id, exchange.client_address(), known_method(exchange.request().method),
+                  route != nullptr ? route->pattern : "-", context.status, tokens + context.details,
+                  took.count(), how_it_ended(context, ending)));
 }
 
 }  // namespace tandem::serving

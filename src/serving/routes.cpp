@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include "serving/errors.h"
 
 namespace tandem::serving {
 namespace {
@@ -41,6 +42,13 @@ const Route* Routes::find(const http::Request& request) const {
     found = &route;
   }
   return found;
+}
+
+std::string Routes::error_body(const http::Request& request, const http::StatusError& error) const {
+  for (const Protocol& protocol : protocols_) {
+    if (protocol.is_spoken_in(request)) return protocol.error_body(error);
+  }
+  return error_json(error);
 }
 
 std::string Routes::patterns() const {

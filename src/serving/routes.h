@@ -42,11 +42,21 @@ struct Route {
   [[nodiscard]] std::vector<std::string> ids_in(std::string_view path) const;
 };
 
+// An API whose clients expect errors in a form of their own.
+struct Protocol {
+  bool (*is_spoken_in)(const http::Request& request);
+  std::string (*error_body)(const http::StatusError& error);
+};
+
 class Routes {
  public:
   // Only before the first request.
   void add(Route route) { routes_.push_back(std::move(route)); }
 
+  void add_protocol(Protocol protocol) { protocols_.push_back(protocol); }
+  // Writes an error as the request's protocol does, or else in the usual form.
+  [[nodiscard]] std::string error_body(const http::Request& request,
+                                       const http::StatusError& error) const;
   // The one with this path and method, else one with this path, else null.
   [[nodiscard]] const Route* find(const http::Request& request) const;
 
@@ -56,6 +66,7 @@ class Routes {
 
  private:
   std::vector<Route> routes_;
+  std::vector<Protocol> protocols_;
 };
 
 }  // namespace tandem::serving

@@ -1,1 +1,1 @@
-tandem_library(worker SPEED warm PUBLIC tandem_serving tandem_engine tandem_rpc)
+tandem_library(worker SPEED warm PUBLIC tandem_api tandem_engine tandem_rpc)

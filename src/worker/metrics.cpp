@@ -6,7 +6,6 @@
 #include "tandem/kernel_pack.h"
 
 #include "json/writer.h"
-#include "worker/step_metrics.h"
 
 namespace tandem::worker {
 namespace {
@@ -36,63 +35,6 @@ Buckets token_buckets() {
     buckets.insert(buckets.end(), {1.0 * power, 2.0 * power, 5.0 * power});
   }
   return buckets;
-}
-
-void add_pool(Page& page, const SchedulerStats& stats) {
-  page.gauge("vllm:num_requests_running", "Sequences that are being computed.", stats.running);
-  page.gauge("vllm:num_requests_waiting", "Sequences in the queue.", stats.waiting);
-  page.gauge("vllm:kv_cache_usage_perc", "The share of pages that sequences hold, from 0 to 1.",
-             static_cast<double>(stats.held_pages) / std::max(stats.pages, 1));
-  page.gauge("vllm:cache_config_info", "The pool's shape, in the labels.", 1,
-             {{"block_size", std::to_string(TANDEM_PAGE_POSITIONS)},
-              {"num_gpu_blocks", std::to_string(stats.pages)},
-              {"enable_prefix_caching", "True"}});
-  page.counter("vllm:num_preemptions_total", "Times that a sequence gave up its pages to others.",
-               stats.preemptions);
-  page.counter("tandem:computed_tokens_total", "Tokens that went through the model.",
-               stats.computed_tokens);
-  const int free_pages = stats.pages - stats.held_pages - stats.cached_pages;
-  for (const auto& [state, pages] : {std::pair{"held", stats.held_pages},
-                                     {"cached", stats.cached_pages},
-                                     {"free", free_pages}}) {
-    page.gauge("tandem:kv_pages", "Pages of keys and values.", pages, {{"state", state}});
-  }
-}
-
-void add_work(Page& page, const EngineStats& stats) {
-  page.counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.", stats.prompt_tokens);
-  page.counter("vllm:generation_tokens_total", "Tokens drawn.", stats.output_tokens);
-  page.counter("vllm:prefix_cache_queries_total", "Prompt tokens looked up in the prefix cache.",
-               stats.prompt_tokens);
-  page.counter("vllm:prefix_cache_hits_total", "Prompt tokens found in memory or on disk.",
-               stats.cached_tokens);
-  add_step_counts(page, {.eager = stats.eager_steps, .replayed = stats.replayed_steps});
-}
-
-void add_draft_tokens(Page& page, const DraftStats& stats) {
-  page.counter("vllm:spec_decode_num_drafts_total", "Times that a sequence had guesses checked.",
-               stats.steps);
-  page.counter("vllm:spec_decode_num_draft_tokens_total", "Guesses checked.",
-               DraftStats::total(stats.checked));
-  page.counter("vllm:spec_decode_num_accepted_tokens_total", "Guesses that were right.",
-               DraftStats::total(stats.accepted));
-  for (int position = 0; position < kMostDraftTokens; ++position) {
-    page.counter("vllm:spec_decode_num_accepted_tokens_per_pos_total",
-                 "The same, by their place in the draft.", stats.accepted[position],
-                 {{"position", std::to_string(position)}});
-  }
-}
-
-void add_disk(Page& page, const DiskStats& stats) {
-  page.gauge("tandem:disk_cache_bytes", "The size of the pages in --cache-dir.",
-             static_cast<double>(stats.bytes));
-  page.counter("tandem:disk_cache_pages_read_total", "Pages read from disk.", stats.pages_read);
-  page.counter("tandem:disk_cache_pages_written_total", "Pages written to disk.",
-               stats.pages_written);
-  page.counter("tandem:disk_cache_read_failures_total", "Pages that were damaged or missing.",
-               stats.read_failures);
-  page.counter("tandem:disk_cache_write_failures_total",
-               "Pages that the disk refused or was too slow for.", stats.write_failures);
 }
 
 }  // namespace
@@ -130,36 +72,18 @@ void Metrics::finished(const GenerationSummary& summary) {
   output_tokens_.Observe(summary.output_tokens);
 }
 
-std::string Metrics::summary(const EngineStats& engine) const {
-  const SchedulerStats& scheduler = engine.scheduler;
+void Metrics::write_latencies(JsonWriter& json) const {
   const auto first = first_token_.Collect().histogram;
   const auto next = next_token_.Collect().histogram;
-  JsonWriter json;
-  json.begin_object().key("model").string(model_name_);
-  json.key("running").integer(scheduler.running).key("waiting").integer(scheduler.waiting);
-  json.key("kv_usage")
-      .number(static_cast<double>(scheduler.held_pages) / std::max(scheduler.pages, 1));
-  for (const auto& [name, count] : {std::pair{"prompt_tokens", engine.prompt_tokens},
-                                    {"cached_tokens", engine.cached_tokens},
-                                    {"output_tokens", engine.output_tokens},
-                                    {"guessed_tokens", DraftStats::total(engine.draft.checked)},
-                                    {"accepted_tokens", DraftStats::total(engine.draft.accepted)},
-                                    {"first_tokens", first.sample_count},
-                                    {"next_tokens", next.sample_count}}) {
-    json.key(name).integer(static_cast<int64_t>(count));
-  }
+  json.key("first_tokens").integer(static_cast<int64_t>(first.sample_count));
+  json.key("next_tokens").integer(static_cast<int64_t>(next.sample_count));
   json.key("first_token_seconds").number(first.sample_sum);
-  return json.key("next_token_seconds").number(next.sample_sum).end_object().take();
+  json.key("next_token_seconds").number(next.sample_sum);
 }
 
-Page Metrics::gather(const std::optional<EngineStats>& engine) const {
+Page Metrics::gather(const ModelRunner* runner) const {
   Page page(Page::Labels{{"model_name", model_name_}});
-  if (engine) {
-    add_pool(page, engine->scheduler);
-    add_work(page, *engine);
-    add_draft_tokens(page, engine->draft);
-    add_disk(page, engine->disk);
-  }
+  if (runner != nullptr) runner->add_metrics(page);
   for (const auto& [reason, name] : {std::pair{FinishReason::stop, "stop"},
                                      {FinishReason::length, "length"},
                                      {FinishReason::cancelled, "abort"},

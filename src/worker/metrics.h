@@ -9,6 +9,7 @@
 
 #include "engine/engine_stats.h"
 #include "serving/metrics_page.h"
+#include "worker/kinds/model_runner.h"
 
 namespace tandem::worker {
 
@@ -21,10 +22,10 @@ class Metrics final : public EngineObserver {
   void next_token(double seconds_since_last) override;
   void finished(const GenerationSummary& summary) override;
 
-  // `engine` is empty until the model is loaded.
-  [[nodiscard]] serving::MetricsPage gather(const std::optional<EngineStats>& engine) const;
-  // What the console shows of them, as JSON.
-  [[nodiscard]] std::string summary(const EngineStats& engine) const;
+  // Returns these metrics with the runner's own. `runner` is null unless the model is loaded.
+  [[nodiscard]] serving::MetricsPage gather(const ModelRunner* runner) const;
+  // Writes the counts and sums of token latencies that the console shows, as an object's members.
+  void write_latencies(JsonWriter& json) const;
 
  private:
   std::string model_name_;

@@ -36,6 +36,11 @@ void list_model_files(const std::filesystem::path& folder, bool descend,
 ModelStamp::ModelStamp(std::vector<std::filesystem::path> paths)
     : paths_(std::move(paths)), states_(look()) {}
 
+void ModelStamp::add(const std::filesystem::path& path) {
+  paths_.push_back(path);
+  states_.merge(ModelStamp({path}).states_);
+}
+
 ModelStamp::States ModelStamp::look() const {
   std::vector<std::filesystem::path> files;
   for (const std::filesystem::path& path : paths_) {

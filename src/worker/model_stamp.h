@@ -16,6 +16,10 @@ class ModelStamp {
  public:
   // Each path is a model's folder, any part of a GGUF file, or some other file.
   explicit ModelStamp(std::vector<std::filesystem::path> paths);
+  ModelStamp() = default;
+
+  // Adds a path, in the state that it has now.
+  void add(const std::filesystem::path& path);
 
   // A file that has been written, replaced, added or removed since.
   [[nodiscard]] std::optional<std::filesystem::path> changed_file() const;

@@ -5,15 +5,17 @@
 #include <cstdlib>
 #include <thread>
 
+#include "api/model_routes.h"
 #include "base/log.h"
 #include "rpc/tokenizer_archive.h"
-#include "serving/model_routes.h"
 #include "serving/signals.h"
 #include "worker/grpc/rpc_service.h"
+#include "worker/kinds/text_runner.h"
 #include "worker/kv_transfer/page_sender.h"
 #include "worker/kv_transfer/remote_prefill.h"
 #include "worker/pool/model_pool.h"
 #include "worker/record_file.h"
+#include "worker/single_model.h"
 
 namespace tandem::worker {
 namespace {
@@ -25,7 +27,7 @@ class Worker {
         signals_(loop_, [this] { shut_down(); }),
         metrics_(options.model.names.front()),
         frontend_(loop_, options.frontend),
-        routes_(frontend_, options.profiler),
+        routes_(frontend_, options.profiler, options.endpoints),
         server_(loop_, options.http, frontend_),
         peers_(options.peers, server_.loopback_only()) {
     frontend_.listens_on(server_);
@@ -54,7 +56,7 @@ class Worker {
   void run() {
     loop_.run();
     if (load_error_) std::rethrow_exception(load_error_);
-    if (pool_ ? pool_->stuck() : model_ && model_->engine && model_->engine->stuck()) {
+    if (pool_ ? pool_->stuck() : model_ && model_->stuck()) {
       log::warn("the engine is stuck, so pages that are not on disk yet are lost.");
       std::_Exit(EXIT_FAILURE);
     }
@@ -124,22 +126,22 @@ class Worker {
 
   void open() {
     loader_.join();
-    serving::Backend backend = model_->backend(metrics_);
-    Engine* engine = model_->engine.get();
-    if (engine != nullptr) {
-      senders_ = std::make_unique<PageSender::Host>(loop_, *engine);
-      remote_prefill_ =
-          std::make_unique<RemotePrefill>(loop_, *engine, peers_.key(), options_.peers.trust);
-      backend.generator_for = [this, local = backend.generator_for](serving::Caller& caller) {
-        std::optional<http::Url> peer = peers_.prefill_worker_for(caller.request());
-        return peer ? remote_prefill_->generator(std::move(*peer), caller.record().id)
-                    : local(caller);
-      };
-    }
-    routes_.open(std::move(backend));
-    if (rpc_ && engine != nullptr)
-      rpc_->open(*engine, std::move(tokenizer_archive_), server_.port());
+    routes_.open(single_.emplace(*model_));
+    if (auto* text = dynamic_cast<TextRunner*>(model_.get())) open_engine_services(*text);
     announce(options_.model.names.front());
+  }
+
+  // Only a language model has a KV cache to transfer, and a gRPC service.
+  void open_engine_services(TextRunner& runner) {
+    Engine& engine = runner.engine();
+    senders_ = std::make_unique<PageSender::Host>(loop_, engine);
+    remote_prefill_ =
+        std::make_unique<RemotePrefill>(loop_, engine, peers_.key(), options_.peers.trust);
+    runner.divert([this](const serving::RequestContext& client) {
+      std::optional<http::Url> peer = peers_.prefill_worker_for(client.request);
+      return peer ? remote_prefill_->generator(std::move(*peer), client.id) : nullptr;
+    });
+    if (rpc_) rpc_->open(engine, std::move(tokenizer_archive_), server_.port());
   }
 
   void announce(const std::string& names) {
@@ -158,8 +160,7 @@ class Worker {
 
   [[nodiscard]] serving::MetricsPage gather_metrics() const {
     serving::MetricsPage page =
-        pool_ ? pool_->gather_metrics()
-              : worker::gather_metrics(metrics_, ready_ ? model_.get() : nullptr);
+        pool_ ? pool_->gather_metrics() : metrics_.gather(ready_ ? model_.get() : nullptr);
     if (ready_ && options_.peers.role != Role::regular) {
       page.counter("tandem:pages_sent_total", "Pages sent to decode workers.",
                    senders_->pages_sent);
@@ -178,15 +179,16 @@ class Worker {
   serving::StopSignals signals_;
   Metrics metrics_;
   std::optional<RecordFile> record_;
-  std::unique_ptr<LoadedModel> model_;
-  std::optional<ModelPool> pool_;  // In its place.
+  std::unique_ptr<ModelRunner> model_;
+  std::optional<SingleModel> single_;
+  std::optional<ModelPool> pool_;  // It takes the place of those two.
   std::unique_ptr<PageSender::Host> senders_;
   std::unique_ptr<RemotePrefill> remote_prefill_;
   std::string tokenizer_archive_;
   std::exception_ptr load_error_;
   bool ready_ = false;
   serving::Frontend frontend_;
-  serving::ModelRoutes routes_;
+  api::ModelRoutes routes_;
   http::Server server_;
   Peers peers_;
   std::optional<RpcService> rpc_;

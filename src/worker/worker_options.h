@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "api/endpoints.h"
 #include "api/served_model.h"
 #include "diffusion/image_worker.h"
 #include "engine/engine.h"
@@ -12,6 +13,7 @@
 #include "retrieval/encoder.h"
 #include "serving/frontend.h"
 #include "worker/grpc/rpc_port.h"
+#include "worker/kinds/model_kind.h"
 #include "worker/kv_transfer/peers.h"
 
 namespace tandem::worker {
@@ -42,6 +44,9 @@ struct WorkerOptions {
   PeerOptions peers;
   PackPtr pack = portable_pack();  // The one that the loaders use.
   Profiler* profiler = nullptr;
+  // What the worker can serve. The rows must outlive it.
+  std::span<const ModelKind> kinds = model_kinds();
+  std::span<const api::Endpoint> endpoints = api::endpoints();
   std::optional<int> ready_descriptor;  // Gets a line of its URLs when it serves, and stays open.
 };
 

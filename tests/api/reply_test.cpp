@@ -7,7 +7,7 @@
 
 #include "api/field.h"
 #include "api/limits.h"
-#include "api/openai.h"
+#include "api/openai/completions.h"
 #include "api/scripted.h"
 #include "support/errors.h"
 
@@ -228,7 +228,8 @@ TEST_F(Replies, AFailedStreamKeepsItsTextAndEndsWithTheError) {
     script.end(0, reason);
     const std::string message = testing::error_of([&] { return reply->advance(script); });
     EXPECT_THAT(message, HasSubstr(reason == FinishReason::error ? "broke" : "cancelled"));
-    const std::vector<Json> stream = chunks_of(reply->failure(describe_error(Error(message)).body));
+    const std::vector<Json> stream =
+        chunks_of(reply->failure(serving::to_status_error(Error(message))));
     ASSERT_EQ(stream.size(), 2);
     EXPECT_EQ(stream[0].at("choices").at(0).at("text"), "a");
     EXPECT_EQ(stream[1].at("error").at("message"), message);
@@ -244,11 +245,11 @@ TEST_F(Replies, AWholeReplyCannotGrowWithoutBound) {
 
 TEST(Errors, HaveOpenAisStatusAndShape) {
   const auto check = [](const std::exception& error, int status, std::string_view members) {
-    const ErrorResponse response = describe_error(error);
+    const http::StatusError response = serving::to_status_error(error);
     Json expected = parse(members);
     expected["message"] = "m\uFFFD";
     EXPECT_EQ(response.status, status);
-    EXPECT_EQ(parse(response.body).at("error"), expected);
+    EXPECT_EQ(parse(serving::error_json(response)).at("error"), expected);
     EXPECT_EQ(expected.at("code"), response.code);
   };
   const std::string message = "m\xFF";

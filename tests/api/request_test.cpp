@@ -4,7 +4,8 @@
 
 #include "api/field.h"
 #include "api/limits.h"
-#include "api/openai.h"
+#include "api/openai/completions.h"
+#include "api/openai/operator_defaults.h"
 #include "api/scripted.h"
 #include "support/errors.h"
 

@@ -29,6 +29,7 @@ inline api::ServedModel tiny_served_model() {
   api::ServedModel model;
   model.names = {"owner/tiny", "tiny"};
   model.source = "/models/tiny";
+  model.type = &api::kTextModel;
   model.context_length = 1000;
   model.tokenizer = tiny_tokenizer();
   model.chat_template.emplace(kShowingTemplate, "The template", model.tokenizer);

@@ -6,8 +6,8 @@
 #include <random>
 
 #include "api/generation/stop_strings.h"
-#include "api/warnings.h"
 #include "json/writer.h"
+#include "serving/warnings.h"
 
 namespace tandem::api {
 namespace {
@@ -88,21 +88,21 @@ TEST(JsonWriter, EscapesWhatWouldEndAStringOrALineAndReplacesBadBytes) {
 }
 
 TEST(WarningLimiter, PassesEachWarningOnceInAPeriod) {
-  WarningLimiter limiter;
-  const WarningLimiter::Clock::time_point start;
+  serving::WarningLimiter limiter;
+  const serving::WarningLimiter::Clock::time_point start;
   EXPECT_EQ(limiter.admit("a", start), "a");
   EXPECT_EQ(limiter.admit("b", start), "b");
-  EXPECT_EQ(limiter.admit("a", start + WarningLimiter::kPeriod / 2), std::nullopt);
-  EXPECT_EQ(limiter.admit("a", start + WarningLimiter::kPeriod), "a");
+  EXPECT_EQ(limiter.admit("a", start + serving::WarningLimiter::kPeriod / 2), std::nullopt);
+  EXPECT_EQ(limiter.admit("a", start + serving::WarningLimiter::kPeriod), "a");
 }
 
 TEST(WarningLimiter, SaysOnceThatAFloodIsLeftOut) {
-  WarningLimiter limiter;
+  serving::WarningLimiter limiter;
   std::vector<std::string> lines;
   for (int i = 0; i < 1000; ++i) {
     if (const auto line = limiter.admit(std::to_string(i), {})) lines.push_back(*line);
   }
-  EXPECT_EQ(lines.size(), WarningLimiter::kPerPeriod + 1);
+  EXPECT_EQ(lines.size(), serving::WarningLimiter::kPerPeriod + 1);
   EXPECT_THAT(lines.back(), ::testing::HasSubstr("left out"));
 }
 

@@ -1,1 +1,1 @@
-tandem_test(diffusion tandem_serving tandem_test_packs)
+tandem_test(diffusion tandem_api tandem_test_packs)

@@ -5,13 +5,15 @@
 
 #include <future>
 
+#include "api/images/routes.h"
+#include "api/model_routes.h"
 #include "diffusion/image_worker.h"
 #include "http/server.h"
 #include "runtime/packs/device_host.h"
-#include "serving/model_routes.h"
-#include "serving/raw_client.h"
 #include "support/image_models.h"
+#include "support/one_backend.h"
 #include "support/packs.h"
+#include "support/raw_client.h"
 
 namespace tandem::diffusion {
 namespace {
@@ -102,15 +104,19 @@ class ImageProfiling : public ::testing::Test {
                           {maker(tracer), maker(cuda)});
     auto model = std::make_shared<api::ServedModel>();
     model->names = {"m"};
-    model->type = api::ModelType::image;
-    model->images = testing::image_miniature("lcm");
+    model->type = &api::images::kImageModel;
     http::EventLoop loop;
     Device device = host.device();
     device.packs = {testing::fastest_pack()};
-    ImageWorker worker(std::make_unique<Pipeline>(model->images, device, false), 1);
+    ImageWorker worker(std::make_unique<Pipeline>(testing::image_miniature("lcm"), device, false),
+                       1);
+    auto backend = std::make_shared<api::images::ImageBackend>();
+    backend->model = model;
+    backend->worker = &worker;
+    testing::OneBackend models(backend);
     serving::Frontend frontend(loop, {});
-    serving::ModelRoutes routes(frontend, device.profiler);
-    routes.open({model, nullptr, [] { return false; }, {}, {}, &worker});
+    api::ModelRoutes routes(frontend, device.profiler);
+    routes.open(models);
     http::ServerOptions options;
     options.port = 0;
     const http::Server server(loop, options, frontend);

@@ -7,9 +7,10 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "api/openai.h"
+#include "api/openai/completions.h"
 #include "api/scripted.h"
 #include "base/utf8.h"
+#include "serving/errors.h"
 #include "text/jinja/json_input.h"
 
 namespace {
@@ -91,7 +92,7 @@ void attempt(const Parse& parse, const Check& check) {
   try {
     result = parse();
   } catch (const RequestError& error) {
-    require_json_object(api::openai::describe_error(error).body);
+    require_json_object(serving::error_json(serving::to_status_error(error)));
     return;
   }
   check(*result);

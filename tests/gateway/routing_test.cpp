@@ -10,11 +10,11 @@
 namespace tandem::gateway {
 namespace {
 
-using serving::RequestSummary;
-using testing::ElementsAre;
+using api::RequestSummary;
+using ::testing::ElementsAre;
 
 std::vector<uint64_t> keys_of(std::string_view prompt, const std::string& salt = "") {
-  return serving::prompt_keys({"model", salt, prompt, ""});
+  return api::prompt_keys({"model", salt, prompt, ""});
 }
 
 class Choice {
@@ -44,7 +44,7 @@ TEST(Policy, PowerOfTwoNeverTakesTheBusiest) {
   Choice choose({.name = "power_of_two"}, {1, 9, 2});
   std::vector<int> counts(3);
   for (int i = 0; i < 300; ++i) ++counts[choose()];
-  EXPECT_THAT(counts, ElementsAre(testing::Gt(170), 0, testing::Gt(70)));
+  EXPECT_THAT(counts, ElementsAre(::testing::Gt(170), 0, ::testing::Gt(70)));
 }
 
 TEST(Policy, CacheAwareFollowsAPrefixUntilTheLoadsAreFarApart) {
@@ -96,7 +96,7 @@ TEST(PrefixMemory, KeepsOnlyWhatIsRenewedHoweverOldItGets) {
 
 TEST(PromptKeys, SurviveTheWireAndRefuseAnythingElse) {
   const std::vector<uint64_t> keys{1, UINT64_MAX};
-  EXPECT_EQ(read_cached_prefixes(serving::cached_prefixes_json(keys)), keys);
+  EXPECT_EQ(read_cached_prefixes(api::cached_prefixes_json(keys)), keys);
   for (const char* body : {"", R"({"version":2,"keys":""})", R"({"version":1,"keys":"12"})",
                            R"({"version":1,"keys":"000000000000000g"})"}) {
     EXPECT_EQ(read_cached_prefixes(body), std::nullopt) << body;
@@ -145,7 +145,7 @@ TEST(PromptKeys, DifferWithTheTools) {
   const auto keys_with = [](const std::string& tools) {
     const std::string body =
         R"({"messages":")" + std::string(100, 'a') + R"(","tools":)" + tools + "}";
-    return serving::prompt_keys(RequestSummary::of(body));
+    return api::prompt_keys(RequestSummary::of(body));
   };
   EXPECT_EQ(keys_with("[1]"), keys_with("[1]"));
   EXPECT_NE(keys_with("[1]"), keys_with("[2]"));

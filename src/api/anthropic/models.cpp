@@ -6,7 +6,7 @@
 #include <charconv>
 #include <span>
 
-#include "api/chat/model_defaults.h"
+#include "api/field.h"
 #include "json/writer.h"
 
 namespace tandem::api::anthropic {
@@ -19,15 +19,16 @@ constexpr int64_t kLastTime = 253'402'300'799;  // The end of the year 9999.
 std::string_view id_of(const Field& entry) { return *Fields(entry)["id"].required().string(); }
 
 void write_model_info(const Field& entry, JsonWriter& json) {
-  const ModelDefaults model(JsonWriter().value(entry.value()).take());
+  // Another server may give the members any type.
+  const jinja::Value context = Fields(entry)["max_model_len"].value();
   const jinja::Value created = Fields(entry)["created"].value();
   const auto time = static_cast<std::time_t>(
       std::clamp(created.is_number() ? created.number() : 0, 0.0, static_cast<double>(kLastTime)));
-  json.begin_object().key("type").string("model").key("id").string(model.name);
-  json.key("display_name").string(model.name).key("lifecycle").string("active");
+  json.begin_object().key("type").string("model").key("id").string(id_of(entry));
+  json.key("display_name").string(id_of(entry)).key("lifecycle").string("active");
   json.key("created_at").string(fmt::format("{:%FT%TZ}", fmt::gmtime(time)));
   for (const char* key : {"max_input_tokens", "max_tokens"}) {
-    json.key(key).value(model.context_length ? *model.context_length : jinja::Value());
+    json.key(key).value(context.is(jinja::Value::Type::integer) ? context : jinja::Value());
   }
   json.key("capabilities").null().end_object();
 }

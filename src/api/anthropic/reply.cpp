@@ -3,6 +3,8 @@
 #include <array>
 #include <charconv>
 #include <utility>
+#include "api/event_stream.h"
+#include "json/writer.h"
 
 namespace tandem::api::anthropic {
 namespace {
@@ -41,17 +43,19 @@ std::string too_long(std::string_view message) {
 
 }  // namespace
 
-std::string MessageWriter::read(std::string_view chat_bytes) {
-  for (const MessageDelta& piece : chat_.read(chat_bytes)) {
+std::string MessageWriter::write(std::span<const MessageDelta> deltas,
+                                 const ChatProgress& progress) {
+  progress_ = progress;
+  for (const MessageDelta& delta : deltas) {
     if (!std::exchange(started_, true)) {
       JsonWriter json;
       write_message(false, json.begin_object().key("message"));
       events_ += typed_event("message_start", json.end_object().take());
     }
-    extend(Kind::thinking, piece.reasoning);
-    extend(Kind::text, piece.text);
-    for (const auto& [index, name, arguments] : piece.calls) {
-      if (name) open({Kind::tool_use, "", chat_.progress().call_ids.at(index), *name});
+    extend(Kind::thinking, delta.reasoning);
+    extend(Kind::text, delta.text);
+    for (const auto& [index, name, arguments, id] : delta.calls) {
+      if (name) open({Kind::tool_use, "", id, *name});
       extend(Kind::tool_use, arguments);
     }
   }
@@ -59,7 +63,6 @@ std::string MessageWriter::read(std::string_view chat_bytes) {
 }
 
 std::string MessageWriter::finish() {
-  chat_.check_finished();
   close();
   JsonWriter json;
   write_stop(json.begin_object().key("delta").begin_object());
@@ -121,7 +124,7 @@ void MessageWriter::write_block(const Block& block, JsonWriter& json) {
 
 void MessageWriter::write_message(bool is_whole, JsonWriter& json) const {
   json.begin_object().key("id").string(id_).key("type").string("message");
-  json.key("role").string("assistant").key("model").string(chat_.progress().model);
+  json.key("role").string("assistant").key("model").string(progress_.model);
   json.key("content").begin_list();
   for (const Block& block : blocks_) write_block(block, json);
   json.end_list();
@@ -141,20 +144,20 @@ void MessageWriter::write_message(bool is_whole, JsonWriter& json) const {
 
 void MessageWriter::write_stop(JsonWriter& json) const {
   const std::string& reason = outcome().finish_reason;
-  const std::string& stop_string = chat_.progress().stop_string;
+  const std::string& stop_string = progress_.stop_string;
   const bool met_string = reason == "stop" && !stop_string.empty();
   json.key("stop_reason")
-      .string(chat_.progress().has_filled_context(max_tokens_) ? "model_context_window_exceeded"
-              : reason == "length"                             ? "max_tokens"
-              : reason == "tool_calls"                         ? "tool_use"
-              : met_string                                     ? "stop_sequence"
-                                                               : "end_turn");
+      .string(progress_.has_filled_context(max_tokens_) ? "model_context_window_exceeded"
+              : reason == "length"                      ? "max_tokens"
+              : reason == "tool_calls"                  ? "tool_use"
+              : met_string                              ? "stop_sequence"
+                                                        : "end_turn");
   json.key("stop_sequence").value(met_string ? jinja::Value::text(stop_string) : jinja::Value());
 }
 
 // Here the input's tokens are only those that were not cached.
 void MessageWriter::write_usage(JsonWriter& json) const {
-  const Outcome& usage = outcome();
+  const serving::Outcome& usage = outcome();
   json.key("usage")
       .begin_object()
       .key("input_tokens")
@@ -168,17 +171,16 @@ void MessageWriter::write_usage(JsonWriter& json) const {
   json.key("thinking_tokens").integer(usage.reasoning_tokens).end_object().end_object();
 }
 
-std::string error_body(int status, std::string_view openai_body) {
-  const RelayedError error(status, openai_body);
+std::string error_body(const http::StatusError& error) {
   JsonWriter json;
   json.begin_object().key("type").string("error").key("error").begin_object();
-  json.key("type").string(error_type(status)).key("message");
+  json.key("type").string(error_type(error.status)).key("message");
   json.string(error.code == "context_length_exceeded" ? too_long(error.what()) : error.what());
   return json.end_object().end_object().take();
 }
 
-std::string stream_failure(std::string_view body) {
-  return fmt::format("event: error\ndata: {}\n\n", body);
+std::string stream_failure(const http::StatusError& error) {
+  return fmt::format("event: error\ndata: {}\n\n", error_body(error));
 }
 
 }  // namespace tandem::api::anthropic

@@ -4,21 +4,23 @@
 #include <string_view>
 #include <vector>
 
-#include "api/chat/chat_stream.h"
+#include "api/chat/chat_service.h"
+#include "api/random_id.h"
+#include "json/writer.h"
 
 namespace tandem::api::anthropic {
 
-// Makes a message of a chat completion's stream.
+// Writes a chat's answer as a message, and as the events of its stream.
 class MessageWriter {
  public:
-  void set_limit(int64_t max_tokens) { max_tokens_ = max_tokens; }
+  explicit MessageWriter(int64_t max_tokens) : max_tokens_(max_tokens) {}
 
-  // Each returns the events to send, if the client wants a stream. An error is a RelayedError.
-  std::string read(std::string_view chat_bytes);
+  // These two return the events to send, if the client wants a stream.
+  std::string write(std::span<const MessageDelta> deltas, const ChatProgress& progress);
   std::string finish();
 
   [[nodiscard]] std::string message() const;  // Once it is finished.
-  [[nodiscard]] const Outcome& outcome() const { return chat_.progress().usage; }
+  [[nodiscard]] const serving::Outcome& outcome() const { return progress_.usage; }
 
  private:
   enum class Kind : uint8_t { thinking, text, tool_use };
@@ -39,8 +41,8 @@ class MessageWriter {
   static void write_block(const Block& block, JsonWriter& json);
 
   std::string id_ = "msg_" + random_id(24);
-  int64_t max_tokens_ = 0;
-  ChatStream chat_;
+  int64_t max_tokens_;
+  ChatProgress progress_;
   std::vector<Block> blocks_;
   std::string events_;
   bool started_ = false;
@@ -48,9 +50,9 @@ class MessageWriter {
 
 inline constexpr std::string_view kPing = "event: ping\ndata: {\"type\":\"ping\"}\n\n";
 
-// Anthropic's error body, from OpenAI's.
-std::string error_body(int status, std::string_view openai_body);
-// What ends a stream with that body.
-std::string stream_failure(std::string_view body);
+// Writes an error in Anthropic's form.
+std::string error_body(const http::StatusError& error);
+// Returns the event that ends a stream with an error.
+std::string stream_failure(const http::StatusError& error);
 
 }  // namespace tandem::api::anthropic

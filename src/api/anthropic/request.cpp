@@ -4,85 +4,77 @@
 
 #include "api/anthropic/tools.h"
 #include "api/anthropic/turns.h"
-#include "api/chat/chat_body.h"
-#include "api/notices.h"
+#include "api/openai/answer_format.h"
+#include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
+#include "api/openai/settings.h"
 
 namespace tandem::api::anthropic {
 namespace {
 
-// Unlike in other dialects, thinking is off unless it is asked for.
-void write_thinking(Fields& request, const Field& own_effort, JsonWriter& json) {
-  Fields thinking(request["thinking"]);
-  const auto type = thinking["type"].one_of({"enabled", "adaptive", "between_tools", "disabled"});
+// Unlike in other protocols, thinking is off unless it is asked for.
+Thinking read_thinking(Fields& body, const Field& own_effort) {
+  Fields given(body["thinking"]);
+  const auto type = given["type"].one_of({"enabled", "adaptive", "between_tools", "disabled"});
   const bool thinks = type.value_or("disabled") != "disabled";
-  json.key("thinking").begin_object().key("type").string(thinks ? "enabled" : "disabled");
-  if (const auto budget = thinking["budget_tokens"].integer(0)) {
-    json.key("budget_tokens").integer(*budget);
-  }
-  json.end_object();
-  thinking.report_unread({"display"});
+  Thinking thinking;
+  thinking.enabled = thinks;
+  thinking.read_switch(body["enable_thinking"]);
+  for (const Field& field : {given["budget_tokens"], body["thinking_token_budget"]})
+    thinking.read_budget(field);
+  given.report_unread({"display"});
 
   static_cast<void>(own_effort.one_of({"low", "medium", "high", "xhigh", "max"}));
-  const Field effort = either(own_effort, request["reasoning_effort"]);
-  if (!effort.is_set()) return;
+  const Field effort = either(own_effort, body["reasoning_effort"]);
   if (thinks || !own_effort.is_set()) {
-    json.key("reasoning_effort").value(effort.value());
+    thinking.read_effort(effort);
   } else {
     report_ignored("the field 'output_config.effort', since thinking is off");
   }
+  return thinking;
 }
 
-void write_format(Fields& request, const Field& own_format, JsonWriter& json) {
-  const Field field = either(own_format, request["output_format"]);
-  const Field other = request["response_format"];
-  if (!either(field, other).is_set()) return;
-  if (!field.is_set()) {
-    json.key("response_format").value(other.value());
-    return;
-  }
-  Fields format(field);
-  json.key("response_format").begin_object().key("type");
-  json.string(*format["type"].required().one_of({"json_schema"})).key("json_schema").begin_object();
-  json.key("name").string("output").key("schema").value(format["schema"].required().value());
-  json.end_object().end_object();
+AnswerFormat read_own_format(const Field& field, jinja::JsonReader& reader) {
+  if (!field.is_set()) return {};
+  Fields members(field);
+  static_cast<void>(members["type"].required().one_of({"json_schema"}));
+  return openai::read_schema_format(field, members, reader);
+}
+
+void check_context_management(const Field& field) {
+  const auto keeps_all = [](const Field& edit) {
+    const Field keep = Fields(edit)["keep"];
+    return keep.is_string() && keep.string() == "all";
+  };
+  if (!std::ranges::all_of(Fields(field)["edits"].items(), keeps_all)) report_ignored(field);
 }
 
 }  // namespace
 
 MessageRequest read_request(std::string_view body, bool only_counts) {
   jinja::JsonReader reader = Fields::body_reader();
-  Fields request = Fields::parse(body, reader);
-  JsonWriter json;
-  begin_chat_body(request, only_counts, json);
-  const Field limit = either(request["max_tokens"], request["max_completion_tokens"]);
-  const Field stops = either(request["stop_sequences"], request["stop"]);
-  int64_t max_tokens = 0;
-  if (!only_counts) {
-    // The first event has to say how long the prompt is.
-    json.key("stream_options").raw(R"({"include_usage":true,"continuous_usage_stats":true})");
-    max_tokens = *limit.required().integer(0);
-    json.key("max_tokens").integer(std::max<int64_t>(max_tokens, 1));
-    if (max_tokens == 0) json.key("prompt_cache_options").raw(R"({"prewarm":true})");
-    if (stops.is_string() || !stops.items().empty()) json.key("stop").value(stops.value());
-  }
-  ToolCatalog catalog = read_tools(request);
-  write_turns(request, catalog, json);
-  write_tools(request, catalog, json);
-  Fields config(request["output_config"]);
-  write_thinking(request, config["effort"], json);
-  write_format(request, config["format"], json);
+  Fields fields = Fields::parse(body, reader);
+  ChatRequest request =
+      openai::read_borrowed_fields(fields, either(fields["stop_sequences"], fields["stop"]));
+  request.bytes = body.size();
+  // The first event has to say how long the prompt is.
+  request.needs_early_usage = true;
+  const Field limit = either(fields["max_tokens"], fields["max_completion_tokens"]);
+  if (!only_counts) openai::read_max_tokens(limit.required(), 0, request.options);
+
+  ToolCatalog catalog = read_tools(fields);
+  read_turns(fields, catalog, request.chat);
+  request.chat.tool_use = read_tool_use(fields, catalog);
+  Fields config(fields["output_config"]);
+  request.chat.thinking = read_thinking(fields, config["effort"]);
+  request.format = openai::read_answer_format(
+      fields, reader, read_own_format(either(config["format"], fields["output_format"]), reader));
   config.report_unread();
-  const bool stream = request["stream"].boolean().value_or(false);
-  const auto keeps_all = [](const Field& edit) {
-    const Field keep = Fields(edit)["keep"];
-    return keep.is_string() && keep.string() == "all";
-  };
-  if (!std::ranges::all_of(Fields(request["context_management"])["edits"].items(), keeps_all)) {
-    report_ignored("the field 'context_management'");
-  }
-  openai::check_other_fields(request);
-  return {json.end_object().take(), max_tokens, stream};
+
+  const bool stream = fields["stream"].boolean().value_or(false);
+  check_context_management(fields["context_management"]);
+  openai::check_other_fields(fields);
+  return {std::move(request), stream};
 }
 
 }  // namespace tandem::api::anthropic

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <string_view>
 
-// Anthropic's Messages API. A fault in a request is a RequestError.
+#include "api/chat/chat_request.h"
+
 namespace tandem::api::anthropic {
 
 struct MessageRequest {
-  std::string chat_body;
-  int64_t max_tokens = 0;
+  ChatRequest chat;
   bool stream = false;
 };
 
-// With `only_counts`, as for /v1/messages/count_tokens, the chat's body is one for /tokenize.
+// Reads the body of /v1/messages, or with `only_counts`, that of /v1/messages/count_tokens. A fault
+// in it is a RequestError.
 MessageRequest read_request(std::string_view body, bool only_counts);
 
 }  // namespace tandem::api::anthropic

@@ -46,16 +46,6 @@ constexpr BuiltInTool kBuiltInTools[]{
        "old_path": {"type": "string", "description": "For rename."},
        "new_path": {"type": "string", "description": "For rename."}}})"}};
 
-void write_tool_choice(Fields& choice, std::string_view type, JsonWriter& json) {
-  json.key("tool_choice");
-  if (type == "tool") {
-    json.begin_object().key("type").string("function").key("function").begin_object();
-    json.key("name").string(*choice["name"].string()).end_object().end_object();
-  } else {
-    json.string(type == "any" ? "required" : type);
-  }
-}
-
 }  // namespace
 
 std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatalog& catalog) {
@@ -91,7 +81,7 @@ std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatal
   tool.strict = fields["strict"].boolean().value_or(false);
   tool.deferred = fields["defer_loading"].boolean().value_or(false) || deferred;
   fields.report_unread({"cache_control", "eager_input_streaming", "max_characters"});
-  catalog.add(std::move(tool));
+  catalog.add(std::move(tool), field);
   return name;
 }
 
@@ -107,18 +97,20 @@ ToolCatalog read_tools(Fields& request) {
   return catalog;
 }
 
-void write_tools(Fields& request, ToolCatalog& catalog, JsonWriter& json) {
+ToolUse read_tool_use(Fields& request, ToolCatalog& catalog) {
   const Field field = request["tool_choice"];
   Fields choice(field);
   const std::string_view type =
       field.is_set() ? *choice["type"].required().one_of({"auto", "any", "tool", "none"}) : "auto";
   if (type == "tool") catalog.load(std::string(*choice["name"].required().string()));
-  const bool has_tools = catalog.write(type != "none", json);
-  if (field.is_set() && (has_tools || type == "any" || type == "tool"))
-    write_tool_choice(choice, type, json);
-  const bool is_serial = choice["disable_parallel_tool_use"].boolean() == true ||
-                         request["parallel_tool_calls"].boolean() == false;
-  if (is_serial && has_tools) json.key("parallel_tool_calls").boolean(false);
+  ToolUse use{catalog.callable(type != "none")};
+  use.parallel = choice["disable_parallel_tool_use"].boolean() != true &&
+                 request["parallel_tool_calls"].boolean() != false;
+  if (type == "none") use.calls = grammar::OutputSpec::Calls::none;
+  if (type == "any") use.calls = grammar::OutputSpec::Calls::required;
+  if (type == "tool") use.require(choice["name"]);
+  use.check(field);
+  return use;
 }
 
 }  // namespace tandem::api::anthropic

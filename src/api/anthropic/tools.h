@@ -11,7 +11,7 @@ std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatal
 // Reads `tools` and `mcp_servers`.
 ToolCatalog read_tools(Fields& request);
 
-// Writes `tools`, `tool_choice` and `parallel_tool_calls` as a chat completion's members.
-void write_tools(Fields& request, ToolCatalog& catalog, JsonWriter& json);
+// Reads the choice of tools, once the messages have added theirs to the catalog.
+ToolUse read_tool_use(Fields& request, ToolCatalog& catalog);
 
 }  // namespace tandem::api::anthropic

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "api/chat/chat.h"
 #include "api/chat/tool_catalog.h"
 
 namespace tandem::api::anthropic {
 
-// Writes `system` and `messages` as a chat completion's members. They may add and reveal tools.
-void write_turns(Fields& request, ToolCatalog& catalog, JsonWriter& json);
+// Reads `system` and `messages` into `chat`. Their blocks may add and reveal tools.
+void read_turns(Fields& request, ToolCatalog& catalog, Chat& chat);
 
 }  // namespace tandem::api::anthropic

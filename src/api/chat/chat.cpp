@@ -6,8 +6,8 @@
 #include "api/chat/reshape.h"
 #include "api/chat/reshape_calls.h"
 #include "api/chat/shown_schema.h"
-#include "api/notices.h"
-#include "api/warnings.h"
+#include "api/field.h"
+#include "serving/warnings.h"
 
 namespace tandem::api {
 namespace {
@@ -45,7 +45,7 @@ Value to_value(const ToolCall& call) {
   return Value(std::move(dict));
 }
 
-Value to_value(const Message& message) {
+Value to_value(const TemplateMessage& message) {
   Dict dict;
   set_text(dict, "role", message.role);
   // The template decides whether calls go with "" or with null.
@@ -68,15 +68,20 @@ bool sets_thinking(const Value& arguments) {
          });
 }
 
+// A template would open the reasoning, which the given start of an answer has passed.
+std::optional<bool> thinks(const Chat& chat) {
+  return chat.continues ? false : chat.thinking.is_on();
+}
+
 // The nearest effort that the template takes, or the higher of two that are as near.
 std::optional<std::string> effort_for(const Chat& chat, ToolFormat format,
                                       const TemplateTraits& traits) {
-  std::optional<std::string> wanted = chat.reasoning_effort;
+  std::optional<std::string> wanted = chat.thinking.effort;
   std::vector<std::string_view> known = traits.efforts;
   // Harmony's template takes any word and has no switch, but its models know only three.
   if (format == ToolFormat::harmony) {
     known = {"low", "medium", "high"};
-    if (chat.thinking == false) wanted = "low";
+    if (thinks(chat) == false) wanted = "low";
   }
   if (wanted != "none") std::erase(known, "none");
   if (!wanted || known.empty()) return std::nullopt;
@@ -101,8 +106,8 @@ Value tool_list(const std::vector<const Tool*>& tools, ToolFormat format,
 }
 
 // Gives the template its messages, its tools and an effort, each in a form that it takes.
-void fit_to_template(const Chat& chat, const ChatTemplate& chat_template, Messages& messages,
-                     Dict& variables) {
+void fit_to_template(const Chat& chat, const ChatTemplate& chat_template,
+                     TemplateMessages& messages, Dict& variables) {
   const Markup& markup = chat_template.markup();
   const std::vector<const Tool*> tools = chat.tool_use.listed();
   const bool lists_tools = !tools.empty() && markup.template_has_tools;
@@ -111,9 +116,10 @@ void fit_to_template(const Chat& chat, const ChatTemplate& chat_template, Messag
   set_text(variables, "reasoning_effort", effort_for(chat, markup.tools, traits));
   if (lists_tools) set(variables, "tools", tool_list(tools, markup.tools, traits));
   if (!tools.empty() && !lists_tools) {
-    warn_rarely("the chat template has no known format for tools, so the system message has them");
+    serving::warn_rarely(
+        "the chat template has no known format for tools, so the system message has them");
   }
-  if (!traits.shows_names && std::ranges::any_of(messages, [](const Message& message) {
+  if (!traits.shows_names && std::ranges::any_of(messages, [](const TemplateMessage& message) {
         return message.name && message.role != "tool";
       })) {
     report_ignored("the field 'messages[].name', which the chat template does not show");
@@ -135,30 +141,37 @@ void fit_to_template(const Chat& chat, const ChatTemplate& chat_template, Messag
 Value Chat::variables(const ServedModel& model) const {
   Dict dict;
   set_all(dict, model.template_arguments);
-  if (thinking && !sets_thinking(template_arguments)) {
-    for (const std::string_view name : kThinkingSwitches) set(dict, name, *thinking);
+  if (const std::optional<bool> is_on = thinks(*this);
+      is_on && !sets_thinking(template_arguments)) {
+    for (const std::string_view name : kThinkingSwitches) set(dict, name, *is_on);
   }
   // A begun answer is no turn of the conversation yet.
-  Messages turns(messages.begin(), messages.end() - (continues ? 1 : 0));
+  TemplateMessages turns;
+  for (const Message& message : std::span(messages).first(messages.size() - (continues ? 1 : 0))) {
+    turns.push_back(TemplateMessage::of(message));
+  }
+  // No open model has a setting for verbosity, so it is asked for in words.
+  if (verbosity == "low") add_to_system_message("Keep your answers brief.", turns);
+  if (verbosity == "high") add_to_system_message("Give thorough, detailed answers.", turns);
   if (model.chat_template) fit_to_template(*this, *model.chat_template, turns, dict);
-  if (continues) turns.push_back(messages.back());
+  if (continues) turns.push_back(TemplateMessage::of(messages.back()));
   set_all(dict, template_arguments);
   set(dict, "add_generation_prompt", add_generation_prompt);
 
   std::vector<Value> list;
   list.reserve(turns.size());
-  for (const Message& message : turns) list.push_back(to_value(message));
+  for (const TemplateMessage& message : turns) list.push_back(to_value(message));
   set(dict, "messages", Value(std::move(list)));
   return Value(std::move(dict));
 }
 
-std::string omit_medium(const Field& field, std::string_view medium, bool is_new) {
+ContentPart omit_medium(const Field& field, std::string_view medium, bool is_new) {
   // At "Could not process image", Claude Code takes the image out of its conversation and goes on.
   if (is_new)
     field.refuse(fmt::format(
         "Could not process {0}. This server reads only text. Take the {0} out.", medium));
   report_ignored(fmt::format("an earlier {}, which the model cannot read", medium));
-  return fmt::format("[{} omitted]", medium);
+  return {ContentPart::Kind::omitted, std::string(medium)};
 }
 
 size_t count_answered(std::span<const Field> messages, bool continues,

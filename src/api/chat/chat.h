@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/chat/message.h"
+#include "api/chat/thinking.h"
 #include "api/chat/tools.h"
 #include "api/field.h"
 #include "api/served_model.h"
@@ -18,10 +19,9 @@ struct Chat {
   bool add_generation_prompt = true;
   bool continues = false;  // The last message is the start of the answer.
   ToolUse tool_use;
-  std::optional<bool> thinking;
-  std::optional<int64_t> thinking_budget;  // In tokens.
-  std::optional<std::string> reasoning_effort;
-  jinja::Value template_arguments;  // A dict, or undefined.
+  Thinking thinking;
+  std::optional<std::string> verbosity;  // "low", "medium" or "high".
+  jinja::Value template_arguments;       // A dict, or undefined.
 
   // What the chat template reads. The request's arguments overrule its thinking settings, which
   // overrule the operator's arguments.
@@ -31,7 +31,7 @@ struct Chat {
 // What stands in a conversation for an image or the like. Clients resend history for ever, so to
 // refuse an old one would end the conversation. Only one that `is_new`, in a user's
 // turn that has no answer yet, is a FieldError.
-std::string omit_medium(const Field& field, std::string_view medium, bool is_new);
+ContentPart omit_medium(const Field& field, std::string_view medium, bool is_new);
 
 // How many of a request's messages come before the end of the last answer. A last message that is
 // to be continued is no answer yet.

@@ -13,6 +13,9 @@ struct ToolCallDelta {
   std::optional<std::string> name;
   std::string arguments;  // Joined, they are JSON.
 
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::string id{};  // A ChatService sets it along with the name.
+
   bool operator==(const ToolCallDelta&) const = default;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/notices.h"
+#include "api/field.h"
 
 namespace tandem::api {
 namespace {
@@ -13,7 +13,7 @@ void compile(OutputSpec output, const AnswerFormat& format, const ServedModel& m
              GenerationSpec& spec) {
   output.answer = format.kind;
   output.rule = format.rule;
-  output.is_strict = format.is_strict;
+  output.is_strict = format.strict.value_or(true);
   if (!output.tools && !output.is_binding()) return;
   output.drops_first_space =
       !spec.text.decode.continuation && model.tokenizer->strips_leading_space();
@@ -44,7 +44,7 @@ std::optional<OutputSpec::Reasoning> expected_reasoning(const Chat& chat, const 
   return OutputSpec::Reasoning{std::string(markup.reasoning_start),
                                std::string(markup.reasoning_end),
                                ends_with_marker(prompt, markup.reasoning_start),
-                               chat.thinking == false ? 0 : chat.thinking_budget};
+                               chat.thinking.is_on() == false ? 0 : chat.thinking.most_tokens()};
 }
 
 OutputSpec::Tools expected_calls(const ToolUse& use, const Markup& markup) {

@@ -10,7 +10,11 @@ struct AnswerFormat {
   grammar::OutputSpec::Answer kind = grammar::OutputSpec::Answer::text;
   jinja::Value rule;
   std::string field;
-  bool is_strict = true;
+  std::optional<bool> strict;  // A schema is strict unless the client says otherwise.
+  bool is_any_object = false;  // The client asked only for a JSON object.
+  // Hosted APIs want a schema's name, and show the model its description.
+  std::string name = "output";
+  std::optional<Field> description;
 };
 
 // Each gives the job its constraint, if it needs one. What cannot be enforced is a FieldError.

@@ -8,32 +8,33 @@ namespace tandem::api {
 namespace {
 
 // Qwen's templates do not count such a message as the user's.
-bool only_quotes_result(const Message& message) {
+bool only_quotes_result(const TemplateMessage& message) {
   const std::string_view text = message.content;
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()))
       .starts_with("<tool_response>");
 }
 
-void move_system_text(Messages& messages, Messages::iterator user) {
+void move_system_text(TemplateMessages& messages, TemplateMessages::iterator user) {
   add_paragraph(messages.front().content, user->content);
   user->content = std::move(messages.front().content);
   messages.erase(messages.begin());
 }
 
-bool joins(const Message& message, const Message& before, const TemplateTraits& traits) {
+bool joins(const TemplateMessage& message, const TemplateMessage& before,
+           const TemplateTraits& traits) {
   if (message.role == "user" && before.role == "tool") return !traits.takes_user_after_result;
   return !traits.takes_repeated_roles && message.role == before.role && message.role != "tool" &&
          before.tool_calls.empty();
 }
 
-void join_turns(const TemplateTraits& traits, Messages& messages) {
-  Messages joined;
-  for (Message& message : messages) {
+void join_turns(const TemplateTraits& traits, TemplateMessages& messages) {
+  TemplateMessages joined;
+  for (TemplateMessage& message : messages) {
     if (joined.empty() || !joins(message, joined.back(), traits)) {
       joined.push_back(std::move(message));
       continue;
     }
-    Message& before = joined.back();
+    TemplateMessage& before = joined.back();
     add_paragraph(before.content, message.content);
     if (message.reasoning) {
       before.reasoning = before.reasoning.value_or("");
@@ -46,10 +47,10 @@ void join_turns(const TemplateTraits& traits, Messages& messages) {
 
 }  // namespace
 
-void fold_system_messages(Messages& messages) {
-  Messages folded;
+void fold_system_messages(TemplateMessages& messages) {
+  TemplateMessages folded;
   bool last_was_system = false;  // And is now a user turn, unless the next turn takes it in.
-  for (Message& message : messages) {
+  for (TemplateMessage& message : messages) {
     if (message.role == "system" && !folded.empty()) {
       if (folded.back().role != "assistant") {
         add_paragraph(folded.back().content, message.content);
@@ -70,23 +71,24 @@ void fold_system_messages(Messages& messages) {
   messages = std::move(folded);
 }
 
-void add_to_system_message(std::string_view text, Messages& messages) {
+void add_to_system_message(std::string_view text, TemplateMessages& messages) {
   if (messages.empty() || messages.front().role != "system") {
-    messages.insert(messages.begin(), Message::of("system", ""));
+    messages.insert(messages.begin(), TemplateMessage::of("system", ""));
   }
   add_paragraph(messages.front().content, text);
 }
 
-void pair_results(Messages& messages) {
-  const auto is_result = [](const Message& message) { return message.role == "tool"; };
+void pair_results(TemplateMessages& messages) {
+  const auto is_result = [](const TemplateMessage& message) { return message.role == "tool"; };
   std::map<std::optional<std::string>, std::string> names;  // Of the calls so far, by id.
   for (auto next = messages.begin(); next != messages.end();) {
-    Message& message = *next++;
+    TemplateMessage& message = *next++;
     if (is_result(message)) {
       const auto known = names.find(message.tool_call_id);
       const std::string name = known != names.end() ? known->second : message.name.value_or("");
-      message = Message::of("user", fmt::format("The result of an earlier call{}{}:\n{}",
-                                                name.empty() ? "" : " of ", name, message.content));
+      message = TemplateMessage::of(
+          "user", fmt::format("The result of an earlier call{}{}:\n{}", name.empty() ? "" : " of ",
+                              name, message.content));
       continue;
     }
     if (message.tool_calls.empty()) continue;
@@ -96,7 +98,7 @@ void pair_results(Messages& messages) {
       names[call.id] = call.name;
     }
     const auto end = std::find_if_not(next, messages.end(), is_result);
-    std::multimap<size_t, Message> results;
+    std::multimap<size_t, TemplateMessage> results;
     for (auto result = next; result != end; ++result) {
       const auto place = places.find(result->tool_call_id);
       results.emplace(place != places.end() ? place->second : SIZE_MAX, std::move(*result));
@@ -105,21 +107,22 @@ void pair_results(Messages& messages) {
   }
 }
 
-void fit_roles(const TemplateTraits& traits, Messages& messages) {
+void fit_roles(const TemplateTraits& traits, TemplateMessages& messages) {
   const bool has_system = !messages.empty() && messages.front().role == "system";
   const bool moves_system = has_system && !traits.takes_system;
   const auto first = messages.begin() + (has_system ? 1 : 0);
   const bool opens_with_user =
       first != messages.end() && first->role == "user" && !only_quotes_result(*first);
   if (messages.empty() || (!opens_with_user && (moves_system || !traits.takes_assistant_first))) {
-    messages.insert(first, Message::of("user", ""));
+    messages.insert(first, TemplateMessage::of("user", ""));
   }
   join_turns(traits, messages);
   if (moves_system) {
     move_system_text(messages, messages.begin() + 1);
   } else if (has_system && !traits.shows_system_after_result && messages.back().role != "user") {
     // The template showed it there when that message was the last.
-    const auto last = std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role);
+    const auto last =
+        std::ranges::find(messages.rbegin(), messages.rend(), "user", &TemplateMessage::role);
     if (last != messages.rend()) move_system_text(messages, std::prev(last.base()));
   }
 }

@@ -27,8 +27,8 @@ std::string describe_tools(const std::vector<const Tool*>& tools) {
 }
 
 // Arguments that were cut off stay in sight, as the one value of an object.
-void wrap_cut_arguments(Messages& messages) {
-  for (Message& message : messages) {
+void wrap_cut_arguments(TemplateMessages& messages) {
+  for (TemplateMessage& message : messages) {
     for (ToolCall& call : message.tool_calls) {
       if (call.arguments.is(jinja::Value::Type::dict)) continue;
       jinja::Dict wrapped;
@@ -38,15 +38,15 @@ void wrap_cut_arguments(Messages& messages) {
   }
 }
 
-Message no_result(const ToolCall& call) {
-  Message result = Message::of("tool", "[no result]");
+TemplateMessage no_result(const ToolCall& call) {
+  TemplateMessage result = TemplateMessage::of("tool", "[no result]");
   result.tool_call_id = call.id;
   return result;
 }
 
 // A turn with calls is closed only by a result.
-void answer_open_calls(Messages& messages) {
-  Messages answered;
+void answer_open_calls(TemplateMessages& messages) {
+  TemplateMessages answered;
   for (auto next = messages.begin(); next != messages.end();) {
     const std::vector<ToolCall> calls = next->tool_calls;
     answered.push_back(std::move(*next++));
@@ -57,22 +57,22 @@ void answer_open_calls(Messages& messages) {
 }
 
 // Mistral's templates take only ids of nine letters or digits.
-void shorten_call_ids(Messages& messages) {
+void shorten_call_ids(TemplateMessages& messages) {
   const auto shorten = [](std::optional<std::string>& id) {
     const auto is_plain = [](unsigned char byte) { return std::isalnum(byte) != 0; };
     if (id && id->size() == kShortId && std::ranges::all_of(*id, is_plain)) return;
     id = to_hex(sha256({bytes_of(id.value_or(""))})).substr(0, kShortId);
   };
-  for (Message& message : messages) {
+  for (TemplateMessage& message : messages) {
     if (message.role == "tool") shorten(message.tool_call_id);
     for (ToolCall& call : message.tool_calls) shorten(call.id);
   }
 }
 
 // Gemma's template fails on a result that has neither a call's id nor a name.
-void name_results(Messages& messages) {
+void name_results(TemplateMessages& messages) {
   std::string name;
-  for (Message& message : messages) {
+  for (TemplateMessage& message : messages) {
     if (!message.tool_calls.empty()) name = message.tool_calls.front().name;
     if (message.role == "tool" && !message.name) message.name = name;
   }
@@ -81,11 +81,11 @@ void name_results(Messages& messages) {
 // Gemma's template puts a message's text after its calls' results, and ends the turn there. So in
 // the turn that is still going on, that text becomes reasoning, which it puts before the calls. In
 // an earlier turn, whose reasoning it drops, the text goes to the turn's last message.
-void keep_turns_open(Messages& messages) {
-  const auto is_result = [](const Message& message) { return message.role == "tool"; };
+void keep_turns_open(TemplateMessages& messages) {
+  const auto is_result = [](const TemplateMessage& message) { return message.role == "tool"; };
   const auto last_turn =
-      std::ranges::find(messages.rbegin(), messages.rend(), "user", &Message::role).base();
-  Messages kept;
+      std::ranges::find(messages.rbegin(), messages.rend(), "user", &TemplateMessage::role).base();
+  TemplateMessages kept;
   for (auto message = messages.begin(); message != messages.end(); ++message) {
     const auto next = message->role == "assistant"
                           ? std::find_if_not(std::next(message), messages.end(), is_result)
@@ -107,24 +107,24 @@ void keep_turns_open(Messages& messages) {
 
 // Text that the template would drop beside a call becomes a message before it. If roles have to
 // alternate, it goes into the call's result.
-void move_text_from_calls(const TemplateTraits& traits, Messages& messages) {
-  const auto is_answer = [](const Message& message) {
+void move_text_from_calls(const TemplateTraits& traits, TemplateMessages& messages) {
+  const auto is_answer = [](const TemplateMessage& message) {
     return message.role == "assistant" && message.tool_calls.empty();
   };
-  if (const Message& last = messages.back(); !traits.shows_text_with_call &&
-                                             !traits.takes_repeated_roles &&
-                                             !last.tool_calls.empty() && !last.content.empty()) {
+  if (const TemplateMessage& last = messages.back();
+      !traits.shows_text_with_call && !traits.takes_repeated_roles && !last.tool_calls.empty() &&
+      !last.content.empty()) {
     messages.push_back(no_result(last.tool_calls.front()));
   }
   const auto last_answer = std::find_if(messages.rbegin(), messages.rend(), is_answer).base();
-  Messages moved;
+  TemplateMessages moved;
   for (auto message = messages.begin(); message != messages.end(); ++message) {
     const bool is_shown =
         message < last_answer ? traits.keeps_text_with_call : traits.shows_text_with_call;
     if (!is_shown && !message->tool_calls.empty() && !message->content.empty()) {
       const std::string text = std::exchange(message->content, "");
       if (traits.takes_repeated_roles) {
-        moved.push_back(Message::of("assistant", text));
+        moved.push_back(TemplateMessage::of("assistant", text));
       } else {
         std::next(message)->content.insert(0, fmt::format("[With this call you said: {}]\n", text));
       }
@@ -135,10 +135,10 @@ void move_text_from_calls(const TemplateTraits& traits, Messages& messages) {
 }
 
 // One call in a message, with either text or reasoning, and its result right after it.
-void separate_calls(Messages& messages) {
-  Messages separated;
+void separate_calls(TemplateMessages& messages) {
+  TemplateMessages separated;
   for (auto next = messages.begin(); next != messages.end();) {
-    Message message = std::move(*next++);
+    TemplateMessage message = std::move(*next++);
     if (message.tool_calls.empty()) {
       separated.push_back(std::move(message));
       continue;
@@ -149,7 +149,7 @@ void separate_calls(Messages& messages) {
       const bool has_result =
           next != messages.end() && next->role == "tool" && next->tool_call_id == call.id;
       message.tool_calls = {std::move(call)};
-      separated.push_back(std::exchange(message, Message::of("assistant", "")));
+      separated.push_back(std::exchange(message, TemplateMessage::of("assistant", "")));
       if (has_result) separated.push_back(std::move(*next++));
     }
   }
@@ -158,10 +158,10 @@ void separate_calls(Messages& messages) {
 
 }  // namespace
 
-void write_tools_as_text(const std::vector<const Tool*>& tools, Messages& messages) {
-  Messages written;
+void write_tools_as_text(const std::vector<const Tool*>& tools, TemplateMessages& messages) {
+  TemplateMessages written;
   bool after_result = false;
-  for (Message& message : messages) {
+  for (TemplateMessage& message : messages) {
     for (const ToolCall& call : std::exchange(message.tool_calls, {})) {
       add_line(message.content, fmt::format("{}\n{{\"name\": {}, \"arguments\": {}}}\n{}",
                                             kToolCall, JsonWriter().string(call.name).take(),
@@ -169,8 +169,8 @@ void write_tools_as_text(const std::vector<const Tool*>& tools, Messages& messag
     }
     const bool is_result = message.role == "tool";
     if (is_result) {
-      message = Message::of("user",
-                            fmt::format("<tool_response>\n{}\n</tool_response>", message.content));
+      message = TemplateMessage::of(
+          "user", fmt::format("<tool_response>\n{}\n</tool_response>", message.content));
     }
     // Many templates want the user and the assistant to take turns.
     if (std::exchange(after_result, is_result) && message.role == "user") {
@@ -183,12 +183,12 @@ void write_tools_as_text(const std::vector<const Tool*>& tools, Messages& messag
   if (!tools.empty()) add_to_system_message(describe_tools(tools), messages);
 }
 
-void complete_calls(ToolFormat format, const TemplateTraits& traits, Messages& messages) {
+void complete_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages) {
   if (!traits.takes_cut_arguments) wrap_cut_arguments(messages);
   if (!traits.takes_repeated_roles || format == ToolFormat::gemma) answer_open_calls(messages);
 }
 
-void fit_calls(ToolFormat format, const TemplateTraits& traits, Messages& messages) {
+void fit_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages) {
   move_text_from_calls(traits, messages);
 
   if (!traits.takes_parallel_calls) separate_calls(messages);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/chat/message.h"
+#include "api/chat/template_message.h"
 #include "api/chat/tools.h"
 #include "text/template_traits.h"
 
@@ -9,10 +9,10 @@ namespace tandem::api {
 
 // For a template that knows nothing of tools: describes them in the system message, and writes
 // calls and their results into the messages' text, all in the Hermes format.
-void write_tools_as_text(const std::vector<const Tool*>& tools, Messages& messages);
+void write_tools_as_text(const std::vector<const Tool*>& tools, TemplateMessages& messages);
 
 // For a template that shows calls: what comes before fit_roles(), and what comes after.
-void complete_calls(ToolFormat format, const TemplateTraits& traits, Messages& messages);
-void fit_calls(ToolFormat format, const TemplateTraits& traits, Messages& messages);
+void complete_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages);
+void fit_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages);
 
 }  // namespace tandem::api

@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/notices.h"
+#include "api/field.h"
+#include "api/limits.h"
 #include "text/jinja/print.h"
 
 namespace tandem::api {
 
-void ToolCatalog::add(Tool tool) {
+void ToolCatalog::add(Tool tool, const Field& declaration) {
   const auto [place, is_new] = places_.try_emplace(tool.name, entries_.size());
   if (is_new) {
-    entries_.push_back({std::move(tool)});
+    entries_.push_back({std::move(tool), declaration.path()});
     return;
   }
   Tool& known = entries_[place->second].tool;
@@ -42,29 +43,29 @@ std::string ToolCatalog::reveal(const std::string& name) {
                      jinja::to_json(entry.tool.function(), {}).view());
 }
 
-bool ToolCatalog::write(bool may_call, JsonWriter& json) const {
+std::vector<Tool> ToolCatalog::callable(bool may_call) const {
   // With no tool to search by, nothing could reveal the others.
   const bool loads_all = loads_all_ || std::ranges::all_of(entries_, [](const Entry& entry) {
                            return entry.tool.deferred && !entry.is_revealed;
                          });
-  bool has_any = false;
-  for (const auto& [tool, is_revealed] : entries_) {
+  std::vector<Tool> tools;
+  for (const auto& [tool, field, is_revealed] : entries_) {
     const bool is_deferred = tool.deferred && !loads_all;
     if (is_deferred && !is_revealed) continue;
-    if (!std::exchange(has_any, true)) json.key("tools").begin_list();
-    json.begin_object().key("type").string("function");
-    if (is_deferred) json.key("defer_loading").boolean(true);
-    json.key("function").begin_object().key("name").string(tool.name);
-    json.key("description").string(tool.description).key("parameters").value(tool.parameters);
-    json.key("strict").boolean(tool.strict).end_object().end_object();
+    check_tool_name({jinja::Value::text(tool.name), field + ".name"});
+    tools.emplace_back(tool).deferred = is_deferred;
   }
-  if (has_any) json.end_list();
-  if (!has_any && first_hosted_ && may_call) {
+  if (tools.size() > limits::kTools) {
+    throw FieldError(fmt::format("'tools' has {} tools in use, and the limit is {}. Send fewer.",
+                                 tools.size(), limits::kTools),
+                     "tools");
+  }
+  if (tools.empty() && first_hosted_ && may_call) {
     first_hosted_->refuse(
         "It is a hosted tool, which this server cannot run, and the request has no other. Leave it "
         "out, or declare a function that your client runs.");
   }
-  return has_any;
+  return tools;
 }
 
 }  // namespace tandem::api

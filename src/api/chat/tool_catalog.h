@@ -7,7 +7,6 @@
 
 #include "api/chat/tools.h"
 #include "api/field.h"
-#include "json/writer.h"
 
 namespace tandem::api {
 
@@ -17,8 +16,8 @@ class ToolCatalog {
  public:
   static constexpr size_t kMostDeclared = 10'000;  // limits::kTools of them may be in use.
 
-  // It replaces one of the same name.
-  void add(Tool tool);
+  // Replaces any tool of the same name. `declaration` is where the request has the tool.
+  void add(Tool tool, const Field& declaration);
   [[nodiscard]] bool has(const std::string& name) const { return places_.contains(name); }
 
   // For a tool that the API's own servers would run.
@@ -34,13 +33,14 @@ class ToolCatalog {
   // Makes a tool callable, and returns the text that shows it to the model.
   [[nodiscard]] std::string reveal(const std::string& name);
 
-  // Writes `tools` if there is any, and returns whether there was. A request that may call only
-  // hosted tools is refused, since the model would invent their results.
-  bool write(bool may_call, JsonWriter& json) const;
+  // Returns the tools that the model can call. A request that may call only hosted tools is
+  // refused, since the model would invent their results.
+  [[nodiscard]] std::vector<Tool> callable(bool may_call) const;
 
  private:
   struct Entry {
     Tool tool;
+    std::string field;
     bool is_revealed = false;
   };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/embeddings/routes.h"
+#include "api/embeddings/requests.h"
 #include "api/field.h"
 
 namespace tandem::api::embeddings {

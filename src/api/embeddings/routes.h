@@ -1,29 +1,22 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <string_view>
+#include "api/endpoints.h"
+#include "retrieval/encoder_worker.h"
 
-#include "api/served_model.h"
-#include "retrieval/encoder.h"
-
-// OpenAI's embeddings, and reranking as Jina and Cohere have it. Any thread may call these. They
-// throw what openai::describe_error() understands.
 namespace tandem::api::embeddings {
 
-inline constexpr std::string_view kEmbeddingsPath = "/v1/embeddings";
-inline constexpr std::string_view kRerankPath = "/v1/rerank";
+inline constexpr ModelType kEmbeddingModel{"embedding", "an embedding model", "/v1/embeddings"};
+inline constexpr ModelType kRerankModel{"rerank", "a reranker", "/v1/rerank"};
 
-// A request, checked and tokenized.
-struct EncodingCall {
-  std::vector<retrieval::Passage> passages;
-  int64_t tokens = 0;
-  // Makes the response's JSON of the passages' encodings.
-  std::function<std::string(std::vector<retrieval::Embedding>)> reply;
+// Models of both types have this backend.
+struct EncoderBackend final : Backend {
+  retrieval::EncoderWorker* worker = nullptr;
 };
 
-EncodingCall read_embeddings(std::string_view body, const ServedModel& model);
-EncodingCall read_rerank(std::string_view body, const ServedModel& model,
-                         std::string_view request_id);
+// Each of these is an Endpoint::Start.
+void start_embeddings(serving::ResponseSink& sink, serving::WorkQueues& queues,
+                      serving::BodyPtr body, const ModelLease& model);
+void start_rerank(serving::ResponseSink& sink, serving::WorkQueues& queues, serving::BodyPtr body,
+                  const ModelLease& model);
 
 }  // namespace tandem::api::embeddings

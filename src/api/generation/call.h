@@ -5,17 +5,11 @@
 #include <vector>
 
 #include "engine/generator.h"
+#include "serving/request_context.h"
 
 namespace tandem::api {
 
-// For the log line.
-struct Outcome {
-  int64_t prompt_tokens = 0;
-  int64_t cached_tokens = 0;
-  int64_t output_tokens = 0;
-  int64_t reasoning_tokens = 0;  // Among those.
-  std::string finish_reason;     // Of the last answer to end.
-};
+using serving::Outcome;
 
 // Turns a generation's events into the body of its response. One thread at a time calls it.
 class Reply {
@@ -30,7 +24,7 @@ class Reply {
 
   // For a stream: what keeps a silent one open, and what ends one with this error body.
   [[nodiscard]] virtual std::string heartbeat() const = 0;
-  [[nodiscard]] virtual std::string failure(const std::string& error_body) const = 0;
+  [[nodiscard]] virtual std::string failure(const http::StatusError& error) const = 0;
 
   [[nodiscard]] virtual Outcome outcome() const = 0;
 };

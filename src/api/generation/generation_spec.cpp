@@ -5,29 +5,21 @@
 
 #include "api/limits.h"
 #include "base/mix.h"
+#include "engine/sampling/settings.h"
 
 namespace tandem::api {
-namespace {
 
-Sampling resolve(SamplingRequest request, uint64_t drawn_seed, const ServedModel& model) {
-  const auto inherit = [&](auto setting) {
-    if (!(request.*setting)) request.*setting = model.sampling_defaults.*setting;
-  };
-  inherit(&SamplingRequest::temperature);
-  inherit(&SamplingRequest::top_k);
-  inherit(&SamplingRequest::top_p);
-  inherit(&SamplingRequest::min_p);
-  inherit(&SamplingRequest::repetition_penalty);
-  inherit(&SamplingRequest::presence_penalty);
-  inherit(&SamplingRequest::frequency_penalty);
-  inherit(&SamplingRequest::seed);
+Sampling resolve_sampling(SamplingRequest request, uint64_t drawn_seed, const ServedModel& model) {
+  for_each_sampling_setting([&](const auto& setting) {
+    if (!(request.*setting.requested))
+      request.*setting.requested = model.sampling_defaults.*setting.requested;
+  });
+  if (!request.seed) request.seed = model.sampling_defaults.seed;
   if (!request.seed) request.seed = static_cast<int64_t>(drawn_seed);
   // Left unsaid, it would be 0. Clients of an API expect a draw.
   if (!request.temperature && !model.model_defaults.temperature) request.temperature = 1;
   return request.resolve(model.model_defaults);
 }
-
-}  // namespace
 
 uint32_t draw_seed() { return std::random_device()(); }
 
@@ -66,7 +58,7 @@ std::vector<GenerationRequest> GenerationSpec::requests(const ServedModel& model
   for (const Prompt& prompt : prompts) {
     request.prompt = prompt.tokens;
     // Anew for each, or equal prompts without a seed would get equal answers.
-    request.sampling = resolve(sampling, mix(drawn_seed) + result.size(), model);
+    request.sampling = resolve_sampling(sampling, mix(drawn_seed) + result.size(), model);
     request.sampling.logit_bias = logit_bias;
     for (int choice = 0; choice < choices; ++choice) {
       request.sampling.choice = choice;

@@ -35,10 +35,13 @@ struct GenerationSpec {
   // Throws a RequestError, before the prompts so far would be copied beyond the limits.
   void add_prompt(Prompt prompt);
 
-  // One for each answer. A sampling setting comes from the request, else from the operator, else
-  // from the model, else from Sampling's own default.
+  // Returns a request for each choice of each prompt.
   [[nodiscard]] std::vector<GenerationRequest> requests(const ServedModel& model) const;
 };
+
+// Takes each setting from the request, else from the operator, else from the model, else from
+// Sampling's own default.
+Sampling resolve_sampling(SamplingRequest request, uint64_t drawn_seed, const ServedModel& model);
 
 // Every token that the model ends its answers with.
 std::vector<TokenId> end_tokens(const ServedModel& model);

@@ -45,12 +45,6 @@ std::vector<TokenId> encode_text(std::string_view text, bool add_special,
 }
 
 MarkedText render_chat(const jinja::Value& variables, bool continues, const ServedModel& model) {
-  if (!model.chat_template) {
-    throw FieldError(
-        "This model has no chat template. Use /v1/completions, or start the server with "
-        "--chat-template FILE.",
-        "messages", "unsupported_parameter");
-  }
   if (!continues) return model.chat_template->render(variables);
   using jinja::Value;
   std::vector<Value> messages = variables.dict().find("messages")->items();

@@ -52,9 +52,9 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
 }
 
 // The uploads are decoded last, since that takes longest.
-ImageCall read_call(Fields body, const ServedModel& model, std::optional<std::string_view> image,
+ImageCall read_call(Fields body, const ImageBackend& backend, std::optional<std::string_view> image,
                     std::optional<std::string_view> mask) {
-  ImageCall call{{}, read_delivery(body, model)};
+  ImageCall call{{}, read_delivery(body, *backend.model)};
   call.order.count = static_cast<int>(body["n"].integer(1, kMostImages).value_or(1));
   const Field previews = body["partial_images"];
   call.order.previews = static_cast<int>(previews.integer(0, kMostPreviews).value_or(0));
@@ -77,7 +77,7 @@ ImageCall read_call(Fields body, const ServedModel& model, std::optional<std::st
   body.report_unread({"user"});
   if (image) request.image = decode_image(*image, "The image");
   if (mask) request.mask = decode_image(*mask, "The mask");
-  call.order.job = model.images->prepare(std::move(request));
+  call.order.job = backend.worker->model().prepare(std::move(request));
   return call;
 }
 
@@ -97,13 +97,13 @@ jinja::Value value_of(const http::FormPart& part) {
 
 }  // namespace
 
-ImageCall read_generation(std::string_view body, const ServedModel& model) {
+ImageCall read_generation(std::string_view body, const ImageBackend& backend) {
   auto reader = Fields::body_reader();
-  return read_call(Fields::parse(body, reader), model, std::nullopt, std::nullopt);
+  return read_call(Fields::parse(body, reader), backend, std::nullopt, std::nullopt);
 }
 
 ImageCall read_edit(std::string_view content_type, std::string_view body,
-                    const ServedModel& model) {
+                    const ImageBackend& backend) {
   if (!http::is_form(content_type)) {
     fail<RequestError>(
         "{} takes multipart/form-data. Upload the image in a form, as 'curl -F' does.", kEditsPath);
@@ -123,7 +123,7 @@ ImageCall read_edit(std::string_view content_type, std::string_view body,
   }
   if (!image)
     throw FieldError("'image' is missing. Add it.", "image", "missing_required_parameter");
-  return read_call(Fields({jinja::Value(std::move(fields)), ""}), model, image, mask);
+  return read_call(Fields({jinja::Value(std::move(fields)), ""}), backend, image, mask);
 }
 
 }  // namespace tandem::api::images

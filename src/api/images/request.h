@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/backend.h"
 #include "api/served_model.h"
 #include "diffusion/image_worker.h"
 #include "media/image_file.h"
@@ -8,8 +9,11 @@
 // need a second for a large upload, and throw what describe_error() understands.
 namespace tandem::api::images {
 
-inline constexpr std::string_view kGenerationsPath = "/v1/images/generations";
 inline constexpr std::string_view kEditsPath = "/v1/images/edits";
+
+struct ImageBackend final : Backend {
+  diffusion::ImageWorker* worker = nullptr;
+};
 
 // How the client wants its pictures.
 struct Delivery {
@@ -24,7 +28,8 @@ struct ImageCall {
   Delivery delivery;
 };
 
-ImageCall read_generation(std::string_view body, const ServedModel& model);
-ImageCall read_edit(std::string_view content_type, std::string_view body, const ServedModel& model);
+ImageCall read_generation(std::string_view body, const ImageBackend& backend);
+ImageCall read_edit(std::string_view content_type, std::string_view body,
+                    const ImageBackend& backend);
 
 }  // namespace tandem::api::images

@@ -6,11 +6,26 @@ namespace {
 using jinja::Value;
 using Answer = grammar::OutputSpec::Answer;
 
-Value any_object() { return jinja::parse_variables(R"({"type": "object"})", "Any object"); }
+// Some clients send a schema's text.
+Value schema_in(const Field& field, jinja::JsonReader& reader) {
+  const std::optional<Value> value =
+      field.is_string() ? reader.read(*field.string()) : field.value();
+  if (!value || !value->is(Value::Type::dict)) field.expect("a JSON Schema");
+  return *value;
+}
+
+AnswerFormat format_of(const Field& field, Answer kind, Value rule) {
+  AnswerFormat format;
+  format.kind = kind;
+  format.rule = std::move(rule);
+  format.field = field.path();
+  return format;
+}
 
 class FormatReader {
  public:
-  explicit FormatReader(jinja::JsonReader& reader) : reader_(reader) {}
+  FormatReader(AnswerFormat own, jinja::JsonReader& reader)
+      : format(std::move(own)), reader_(reader) {}
 
   void read_standard(const Field& field) {
     if (!field.is_set()) return;
@@ -18,12 +33,12 @@ class FormatReader {
     const auto type = fields["type"].required().one_of({"text", "json_object", "json_schema"});
     if (type == "json_schema") {
       Fields inner(fields["json_schema"].required());
-      set(field, Answer::json_schema, schema_in(inner["schema"].required()));
-      format.is_strict = inner["strict"].boolean().value_or(true);
-      inner.report_unread({"name"});
+      set(field, read_schema_format(field, inner, reader_));
+      inner.report_unread();
     } else if (type == "json_object") {
-      const Field schema = fields["schema"];  // As llama.cpp has it.
-      set(field, Answer::json_schema, schema.is_set() ? schema_in(schema) : any_object());
+      const Field schema = fields["schema"];  // llama.cpp takes one here.
+      set(field, schema.is_set() ? format_of(field, Answer::json_schema, schema_in(schema, reader_))
+                                 : any_object_format(field));
     }
     fields.report_unread();
   }
@@ -34,7 +49,8 @@ class FormatReader {
     if (kind == Answer::choice) {
       for (const Field& choice : field.items()) static_cast<void>(choice.required().string());
     }
-    set(field, kind, kind == Answer::json_schema ? schema_in(field) : field.value());
+    set(field, format_of(field, kind,
+                         kind == Answer::json_schema ? schema_in(field, reader_) : field.value()));
   }
 
   void read_structured(Fields fields) {
@@ -42,7 +58,7 @@ class FormatReader {
     read(fields["regex"], Answer::regex);
     read(fields["choice"], Answer::choice);
     const Field object = fields["json_object"];
-    if (object.boolean().value_or(false)) set(object, Answer::json_schema, any_object());
+    if (object.boolean().value_or(false)) set(object, any_object_format(object));
     for (const Fields::Member& other : fields.unread()) {
       if (other.field.value().truthy()) other.field.refuse("Use json, regex or choice.");
     }
@@ -51,18 +67,10 @@ class FormatReader {
   AnswerFormat format;
 
  private:
-  // Some clients send a schema's text.
-  Value schema_in(const Field& field) {
-    const std::optional<Value> value =
-        field.is_string() ? reader_.read(*field.string()) : field.value();
-    if (!value || !value->is(Value::Type::dict)) field.expect("a JSON Schema");
-    return *value;
-  }
-
-  void set(const Field& field, Answer kind, Value rule) {
+  void set(const Field& field, AnswerFormat asked) {
     if (!format.field.empty())
       field.reject(fmt::format("cannot go with '{}'. Send one.", format.field));
-    format = {kind, std::move(rule), field.path()};
+    format = std::move(asked);
   }
 
   jinja::JsonReader& reader_;
@@ -70,8 +78,24 @@ class FormatReader {
 
 }  // namespace
 
-AnswerFormat read_answer_format(Fields& body, jinja::JsonReader& reader) {
-  FormatReader formats(reader);
+AnswerFormat read_schema_format(const Field& field, Fields& members, jinja::JsonReader& reader) {
+  AnswerFormat format =
+      format_of(field, Answer::json_schema, schema_in(members["schema"].required(), reader));
+  format.strict = members["strict"].boolean();
+  if (const auto name = members["name"].string()) format.name = *name;
+  if (members["description"].string()) format.description = members["description"];
+  return format;
+}
+
+AnswerFormat any_object_format(const Field& field) {
+  AnswerFormat format = format_of(field, Answer::json_schema,
+                                  jinja::parse_variables(R"({"type": "object"})", "Any object"));
+  format.is_any_object = true;
+  return format;
+}
+
+AnswerFormat read_answer_format(Fields& body, jinja::JsonReader& reader, AnswerFormat own) {
+  FormatReader formats(std::move(own), reader);
   formats.read_standard(body["response_format"]);
   formats.read_structured(Fields(body["structured_outputs"]));
   for (const char* name : {"guided_json", "json_schema"})

@@ -1,8 +1,8 @@
 #include "api/generation/record.h"
 #include "api/limits.h"
-#include "api/openai.h"
 #include "api/openai/answer_format.h"
 #include "api/openai/choices_reply.h"
+#include "api/openai/completions.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
@@ -26,14 +26,12 @@ class ChatReply final : public ChoicesReply {
 
   void write_calls(int answer, const ChoiceDelta& delta, JsonWriter& json) const {
     json.begin_list();
-    for (const auto& [index, name, arguments] : delta.calls) {
+    for (const auto& [index, name, arguments, no_id] : delta.calls) {
       json.begin_object();
       if (delivery().stream) json.key("index").integer(index);
       if (name) {
-        // A client may give every request the same id.
-        const std::string seed =
-            fmt::format("{} {} {}", id(), choices().prompt(0).tokens.size(), answer);
-        json.key("id").string(call_id(seed, index)).key("type").string("function");
+        json.key("id").string(call_id(id(), choices().prompt(0).tokens.size(), answer, index));
+        json.key("type").string("function");
       }
       json.key("function").begin_object();
       if (name) json.key("name").string(*name);
@@ -79,19 +77,14 @@ Call chat_completion(std::string_view body, const ServedModel& model, std::strin
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   Delivery delivery = read_delivery(fields, model);
-  GenerationSpec spec = read_generation_spec(fields, model, {});
-  spec.tenant = tenant;
-  spec.logprobs = read_logprobs(fields);
-  const Chat chat = read_chat(fields, reader);
-  const bool add_special = fields["add_special_tokens"].boolean().value_or(false);
-  const AnswerFormat format = read_answer_format(fields, reader);
+  GenerationOptions options = read_completion_options(fields, 1);
+  const std::optional<int> logprobs = read_logprobs(fields);
+  ChatRequest request = read_chat_prompt(fields, reader);
+  request.options = std::move(options);
   check_other_fields(fields);
 
-  const jinja::Value variables = chat.variables(model);
-  const MarkedText prompt = render_chat(variables, chat.continues, model);
-  spec.add_prompt({encode_chat(prompt, add_special, model), std::nullopt});
-  spec.text.decode.continuation = chat.continues;
-  constrain_chat(chat, prompt, format, model, spec);
+  auto [spec, variables] = prepare_chat(request, model, tenant);
+  spec.logprobs = logprobs;
   Call call;
   call.requests = delivery.requests(spec, model);
   record_chat(model, call.requests.front(), variables);

@@ -3,21 +3,11 @@
 #include <ctime>
 #include <utility>
 
+#include "api/event_stream.h"
 #include "api/limits.h"
-#include "api/openai.h"
+#include "api/openai/completions.h"
 
 namespace tandem::api::openai {
-namespace {
-
-constexpr std::string_view kEndOfStream = "[DONE]";
-
-std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
-
-}  // namespace
-
-std::string stream_failure(std::string_view error_body) {
-  return event(error_body) + event(kEndOfStream);
-}
 
 ChoicesReply::ChoicesReply(GenerationSpec spec, Delivery delivery, const Tokenizer& tokenizer,
                            std::string id, std::string_view object)
@@ -49,8 +39,8 @@ std::string ChoicesReply::advance(Generation& generation) {
 
 std::string ChoicesReply::heartbeat() const { return std::string(kHeartbeat); }
 
-std::string ChoicesReply::failure(const std::string& error_body) const {
-  return unsent_ + stream_failure(error_body);
+std::string ChoicesReply::failure(const http::StatusError& error) const {
+  return unsent_ + stream_failure(error);
 }
 
 void ChoicesReply::send(int index, const ChoiceDelta& delta) {
@@ -68,7 +58,7 @@ void ChoicesReply::send(int index, const ChoiceDelta& delta) {
   } else if (delivery_.final_usage) {
     json.key("usage").null();
   }
-  unsent_ += event(json.end_object().take());
+  unsent_ += data_event(json.end_object().take());
 }
 
 void ChoicesReply::withhold(int index, ChoiceDelta delta) {
@@ -96,9 +86,9 @@ void ChoicesReply::end_stream() {
     JsonWriter json = begin_choices();
     json.end_list();
     write_usage(true, json);
-    unsent_ += event(json.end_object().take());
+    unsent_ += data_event(json.end_object().take());
   }
-  unsent_ += event(kEndOfStream);
+  unsent_ += kEndOfStream;
 }
 
 std::string ChoicesReply::whole_body() {

@@ -19,7 +19,7 @@ class ChoicesReply : public Reply {
   std::string advance(Generation& generation) final;
   [[nodiscard]] bool done() const final { return choices_.done(); }
   [[nodiscard]] std::string heartbeat() const final;
-  [[nodiscard]] std::string failure(const std::string& error_body) const final;
+  [[nodiscard]] std::string failure(const http::StatusError& error) const final;
   [[nodiscard]] Outcome outcome() const final { return choices_.outcome(); }
 
  protected:

@@ -1,16 +1,15 @@
 #include "api/generation/record.h"
 #include "api/limits.h"
-#include "api/openai.h"
 #include "api/openai/answer_format.h"
 #include "api/openai/choices_reply.h"
+#include "api/openai/completions.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/other_fields.h"
 
 namespace tandem::api::openai {
 namespace {
 
-// 0 only scores the prompt, and 16 is OpenAI's default on this route.
-constexpr LengthRule kLength{.lowest = 0, .built_in = 16};
+constexpr int64_t kUsualMaxTokens = 16;  // This is OpenAI's default on this route.
 
 class CompletionReply final : public ChoicesReply {
  public:
@@ -75,7 +74,8 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   Delivery delivery = read_delivery(fields, model);
-  GenerationSpec spec = read_generation_spec(fields, model, kLength);
+  // A limit of 0 only scores the prompt.
+  GenerationSpec spec = read_completion_options(fields, 0).spec(model, kUsualMaxTokens);
   spec.tenant = tenant;
   spec.text.decode.continuation = true;
   spec.logprobs = fields["logprobs"].integer(0, limits::kAlternatives);

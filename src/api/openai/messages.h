@@ -1,11 +1,17 @@
 #pragma once
 
-#include "api/chat/chat.h"
-#include "api/field.h"
+#include "api/chat/chat_request.h"
 
 namespace tandem::api::openai {
 
-// The messages of a body, and the fields that bear on its template. `reader` read the body.
-Chat read_chat(Fields& body, jinja::JsonReader& reader);
+// Reads the fields of a chat completion that shape its prompt. `reader` read the body.
+ChatRequest read_chat_prompt(Fields& body, jinja::JsonReader& reader);
+
+// Reads the fields of a chat completion that Responses and Messages take too, and refuses those
+// that they cannot honour. `stop` is the protocol's field for stop strings.
+ChatRequest read_borrowed_fields(Fields& body, const Field& stop);
+
+// Reads the settings for reasoning, in OpenAI's, OpenRouter's, Qwen's or Anthropic's spelling.
+Thinking read_thinking(Fields& body);
 
 }  // namespace tandem::api::openai

@@ -1,7 +1,9 @@
+#include "api/openai/operator_defaults.h"
+
 #include "api/chat/chat.h"
 #include "api/limits.h"
-#include "api/openai.h"
 #include "api/openai/settings.h"
+#include "engine/sampling/settings.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -30,10 +32,11 @@ void set_generation_defaults(std::string_view json, ServedModel& model) {
     for (const std::string_view name : {"max_tokens", "max_new_tokens"}) {
       if (const auto limit = fields[name].integer(1)) model.default_max_tokens = limit;
     }
+    std::string names;
+    for_each_sampling_setting(
+        [&](const auto& setting) { names += fmt::format("{}, ", setting.name); });
     for (const Fields::Member& member : fields.unread()) {
-      member.field.refuse(
-          "Use temperature, top_k, top_p, min_p, repetition_penalty, presence_penalty, "
-          "frequency_penalty, seed or max_new_tokens.");
+      member.field.refuse(fmt::format("Use {}seed or max_new_tokens.", names));
     }
   });
 }

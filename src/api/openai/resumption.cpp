@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "api/limits.h"
+#include "engine/sampling/settings.h"
 
 namespace tandem::api::openai {
 namespace {
@@ -24,16 +25,17 @@ bool take_number(std::string_view& text, Number& number) {
   return true;
 }
 
-// The bindings stop compiling when a setting is added, so none can be forgotten.
 Digest extend(const Digest& before, const GenerationRequest& request, int context_length) {
-  const auto& [temperature, top_k, top_p, min_p, repetition, presence, frequency, biases, seed,
-               choice] = request.sampling;
+  const Sampling& sampling = request.sampling;
+  std::string settings;
+  for_each_sampling_setting(
+      [&](const auto& setting) { settings += fmt::format("{} ", sampling.*setting.value); });
   const int64_t room = context_length - std::ssize(request.prompt);
-  std::string settings = fmt::format(
-      "{} {} {} {} {} {} {} {} {} {} {} [{}]", temperature, top_k, top_p, min_p, repetition,
-      presence, frequency, seed, choice, request.min_tokens,
-      std::min(request.max_tokens.value_or(room), room), fmt::join(request.end_tokens, " "));
-  for (const auto& [token, bias] : biases) settings += fmt::format(" {}:{}", token, bias);
+  settings += fmt::format("{} {} {} {} [{}]", sampling.seed, sampling.choice, request.min_tokens,
+                          std::min(request.max_tokens.value_or(room), room),
+                          fmt::join(request.end_tokens, " "));
+  for (const auto& [token, bias] : sampling.logit_bias)
+    settings += fmt::format(" {}:{}", token, bias);
   if (request.constraint) settings += request.constraint->source;
   return sha256({bytes_of(before), bytes_of(settings += '\n'), bytes_of(request.prompt)});
 }

@@ -5,22 +5,25 @@
 #include <cmath>
 
 #include "api/limits.h"
+#include "engine/sampling/settings.h"
 
 namespace tandem::api::openai {
 namespace {
 
-// The ranges are Sampling's. Checking one setting at a time tells which field is at fault.
-std::optional<double> read_setting(const Field& field, double Sampling::* setting) {
-  const std::optional<double> value = field.number();
-  if (!value) return value;
-  Sampling alone;
-  alone.*setting = *value;
-  try {
-    alone.check();
-  } catch (const RequestError& error) {
-    throw FieldError(error.what(), field.path());
+template <class Number, class Stored>
+std::optional<Number> read_setting(const Field& field,
+                                   const SamplingSetting<Number, Stored>& setting) {
+  if constexpr (std::is_integral_v<Number>) {
+    return field.integer(setting.lowest, setting.highest);
+  } else {
+    const std::optional<double> value = field.number();
+    try {
+      if (value) setting.check(*value);
+    } catch (const RequestError& error) {
+      throw FieldError(error.what(), field.path());
+    }
+    return value;
   }
-  return value;
 }
 
 std::optional<int64_t> read_seed(const Field& field) {
@@ -63,11 +66,11 @@ std::string_view read_short_string(const Field& field, size_t most_bytes) {
   return text;
 }
 
-std::vector<StopString> read_stop_strings(const Field& field) {
+std::vector<std::string> read_stop_strings(const Field& field) {
   if (field.is_set() && !field.is_string() && !field.is_list()) {
     field.expect("a string or a list of strings");
   }
-  std::vector<StopString> stops;
+  std::vector<std::string> stops;
   for (const Field& item :
        field.is_string() ? std::vector{field} : field.items(limits::kStopStrings)) {
     const std::string_view text = read_short_string(item, limits::kStopStringBytes);
@@ -76,47 +79,14 @@ std::vector<StopString> read_stop_strings(const Field& field) {
   return stops;
 }
 
-TextRules read_text_rules(Fields& body, const ServedModel& model) {
-  TextRules rules;
-  rules.decode.keep_special = !body["skip_special_tokens"].boolean().value_or(true);
-  if (!body["ignore_eos"].boolean().value_or(false)) rules.end_tokens = end_tokens(model);
-  for (const TokenId id : body["stop_token_ids"].token_ids(limits::kStopTokens)) {
-    rules.end_tokens.push_back(id);
-  }
-  rules.stop_strings = read_stop_strings(body["stop"]);
-  rules.keep_stop = body["include_stop_str_in_output"].boolean().value_or(false);
-  rules.min_tokens = body["min_tokens"].integer(0).value_or(0);
-  return rules;
-}
-
-std::optional<int64_t> read_max_tokens(Fields& body, const ServedModel& model,
-                                       const LengthRule& length) {
-  const bool only_prewarms = asks_to_prewarm(body);
-  for (const std::optional<int64_t>& limit :
-       {body["max_completion_tokens"].integer(length.lowest),
-        body["max_tokens"].integer(length.lowest), model.default_max_tokens}) {
-    if (limit && !only_prewarms) return limit;
-  }
-  return only_prewarms ? 0 : length.built_in;
-}
-
 }  // namespace
 
 bool asks_to_prewarm(Fields& body) {
   return Fields(body["prompt_cache_options"])["prewarm"].boolean().value_or(false);
 }
 
-void check_model_name(std::string_view name, const ServedModel& model) {
-  if (std::ranges::find(model.names, name) != model.names.end()) return;
-  fail<UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
-                     printable(name), model.names.front());
-}
-
 std::string read_model_name(Fields& body, const ServedModel& model) {
-  const std::string_view name = body["model"].string().value_or("");
-  if (name.empty()) return model.names.front();
-  check_model_name(name, model);
-  return std::string(name);
+  return requested_name(body["model"].string().value_or(""), model);
 }
 
 Delivery read_delivery(Fields& body, const ServedModel& model) {
@@ -135,30 +105,42 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
 }
 
 SamplingRequest read_sampling(Fields& body) {
-  return {
-      .temperature = read_setting(body["temperature"], &Sampling::temperature),
-      .top_k = body["top_k"].integer(-1),
-      .top_p = read_setting(body["top_p"], &Sampling::top_p),
-      .min_p = read_setting(body["min_p"], &Sampling::min_p),
-      .repetition_penalty = read_setting(body["repetition_penalty"], &Sampling::repetition_penalty),
-      .presence_penalty = read_setting(body["presence_penalty"], &Sampling::presence_penalty),
-      .frequency_penalty = read_setting(body["frequency_penalty"], &Sampling::frequency_penalty),
-      .seed = read_seed(body["seed"])};
+  SamplingRequest sampling;
+  for_each_sampling_setting([&](const auto& setting) {
+    sampling.*setting.requested = read_setting(body[setting.name], setting);
+  });
+  sampling.seed = read_seed(body["seed"]);
+  return sampling;
 }
 
-GenerationSpec read_generation_spec(Fields& body, const ServedModel& model,
-                                    const LengthRule& length) {
-  GenerationSpec spec;
-  spec.choices = static_cast<int>(body["n"].integer(1, limits::kChoices).value_or(1));
-  spec.sampling = read_sampling(body);
-  spec.logit_bias = read_logit_bias(body["logit_bias"]);
-  spec.max_tokens = read_max_tokens(body, model, length);
-  spec.cache_salt = read_short_string(body["cache_salt"], limits::kSaltBytes);
-  spec.text = read_text_rules(body, model);
-  if (spec.max_tokens && spec.text.min_tokens > *spec.max_tokens) {
-    body["min_tokens"].expect(fmt::format("at most max_tokens, which is {}", *spec.max_tokens));
-  }
-  return spec;
+GenerationOptions read_generation_options(Fields& body, const Field& stop) {
+  GenerationOptions options;
+  options.choices = static_cast<int>(body["n"].integer(1, limits::kChoices).value_or(1));
+  options.sampling = read_sampling(body);
+  options.logit_bias = read_logit_bias(body["logit_bias"]);
+  options.min_tokens = body["min_tokens"].integer(0).value_or(0);
+  options.stop_strings = read_stop_strings(stop);
+  options.stop_field = stop.path();
+  options.stop_tokens = body["stop_token_ids"].token_ids(limits::kStopTokens);
+  options.ignore_eos = body["ignore_eos"].boolean().value_or(false);
+  options.keep_stop = body["include_stop_str_in_output"].boolean().value_or(false);
+  options.keep_special = !body["skip_special_tokens"].boolean().value_or(true);
+  options.cache_salt = read_short_string(body["cache_salt"], limits::kSaltBytes);
+  return options;
+}
+
+void read_max_tokens(const Field& field, int64_t lowest, GenerationOptions& options) {
+  if (!field.is_set()) return;
+  options.max_tokens = field.integer(lowest);
+  options.max_tokens_field = field.path();
+}
+
+GenerationOptions read_completion_options(Fields& body, int64_t lowest_max_tokens) {
+  GenerationOptions options = read_generation_options(body, body["stop"]);
+  for (const char* name : {"max_tokens", "max_completion_tokens"})
+    read_max_tokens(body[name], lowest_max_tokens, options);
+  if (asks_to_prewarm(body)) options.max_tokens = 0;
+  return options;
 }
 
 }  // namespace tandem::api::openai

@@ -6,6 +6,7 @@
 
 #include "api/field.h"
 #include "api/generation/generation_spec.h"
+#include "api/generation/options.h"
 #include "api/openai/resumption.h"
 #include "api/served_model.h"
 
@@ -27,9 +28,6 @@ struct Delivery {
   }
 };
 
-// Throws UnknownModel unless the model goes by this name.
-void check_model_name(std::string_view name, const ServedModel& model);
-
 // The name that the request uses, or the model's first.
 std::string read_model_name(Fields& body, const ServedModel& model);
 
@@ -39,13 +37,11 @@ SamplingRequest read_sampling(Fields& body);
 // Whether the request only wants its prompt cached, with no answer.
 bool asks_to_prewarm(Fields& body);
 
-struct LengthRule {
-  int64_t lowest = 1;
-  std::optional<int64_t> built_in;  // For when neither the request nor the operator gives one.
-};
-
-// Everything of a job but its prompts, logprobs and echo.
-GenerationSpec read_generation_spec(Fields& body, const ServedModel& model,
-                                    const LengthRule& length);
+// Reads all of the options but the limit on tokens. `stop` is the field with the stop strings.
+GenerationOptions read_generation_options(Fields& body, const Field& stop);
+// Sets the limit on tokens if `field` is set.
+void read_max_tokens(const Field& field, int64_t lowest, GenerationOptions& options);
+// Reads all of the options, as chat completions and completions spell them.
+GenerationOptions read_completion_options(Fields& body, int64_t lowest_max_tokens);
 
 }  // namespace tandem::api::openai

@@ -1,5 +1,5 @@
-#include "api/openai.h"
 #include "api/openai/answer_format.h"
+#include "api/openai/completions.h"
 #include "api/openai/logprobs.h"
 #include "api/openai/messages.h"
 #include "api/openai/other_fields.h"
@@ -20,11 +20,9 @@ std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
     return encode_text(*prompt.string(), add_special.value_or(true), model);
   }
   if (prompt.is_set()) prompt.reject("cannot go with 'messages'. Send one of them.");
-  const Chat chat = read_chat(body, reader);
-  read_answer_format(body, reader);
+  const ChatRequest request = read_chat_prompt(body, reader);
   check_other_fields(body);
-  return encode_chat(render_chat(chat.variables(model), chat.continues, model),
-                     add_special.value_or(false), model);
+  return tokenize_chat(request, model);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "api/chat/chat_stream.h"
+#include "api/random_id.h"
 #include "api/responses/items.h"
 #include "api/responses/store.h"
 #include "api/responses/turns.h"
@@ -36,8 +36,9 @@ std::vector<history::Item> read_items(const Field& list, const Store& store) {
   }
   // One that could not become a prompt would spoil the whole conversation.
   ToolReader tools;
-  JsonWriter unused;
-  write_turns(given, tools, unused);
+  jinja::JsonReader reader = Fields::body_reader();
+  Messages unused;
+  read_turns(given, tools, reader, unused);
   std::vector<history::Item> items;
   std::ranges::transform(given, std::back_inserter(items), stored_item);
   return items;

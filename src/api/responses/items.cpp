@@ -4,7 +4,7 @@
 #include <cctype>
 #include <utility>
 
-#include "api/chat/chat_stream.h"
+#include "api/random_id.h"
 #include "json/writer.h"
 
 namespace tandem::api::responses {

@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "api/chat/model_defaults.h"
+#include "api/chat/chat_request.h"
+#include "api/model_defaults.h"
 #include "api/responses/store.h"
 #include "api/responses/tools.h"
 
@@ -25,7 +26,7 @@ struct ResponseSpec {
   std::vector<history::Item> inputs;
   std::optional<int64_t> max_tokens;  // Empty if no limit is known.
 
-  std::vector<std::pair<std::string_view, double>> unset_sampling;
+  SamplingRequest sampling;  // The request's own settings.
 
   // Completes the settings with those that the request left to the model.
   void take_defaults(const ModelDefaults& defaults);
@@ -34,28 +35,26 @@ struct ResponseSpec {
 // A body of POST /v1/responses, read in two stages since only the second may wait for a database.
 class Request {
  public:
-  // With `only_counts`, as for /v1/responses/input_tokens, the chat's body is one for /tokenize.
+  // With `only_counts`, as for /v1/responses/input_tokens, nothing is to be stored.
   Request(std::string_view body, bool only_counts);
 
   [[nodiscard]] bool uses_history() const;
-  // Completes the order, and returns the chat completion's body.
-  std::string translate(const Store& store);
+  // Completes `spec`, and returns the chat. It may be called only once.
+  ChatRequest take_chat(const Store& store);
 
   ResponseSpec spec;
 
  private:
-  void write_limits(Fields& request);
-  void write_reasoning(Fields& request);
-  void write_format(Fields& request);
+  void read_chat_settings(Fields& request);
+  void read_text(Fields& request);
 
-  JsonWriter chat_;
-  bool only_counts_;
+  jinja::JsonReader reader_ = Fields::body_reader();
+  ChatRequest chat_;
   std::string previous_;
-  std::string instructions_;
   std::vector<Field> input_;
   ToolReader tools_;
   Field tool_choice_{{}, ""};
-  std::optional<bool> parallel_calls_;
+  bool parallel_calls_ = true;
 };
 
 }  // namespace tandem::api::responses

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "api/chat/message.h"
-#include "api/notices.h"
+#include "api/field.h"
+#include "api/limits.h"
+#include "json/writer.h"
 
 namespace tandem::api::responses {
 namespace {
@@ -130,7 +132,7 @@ void ToolReader::add(const Field& list, Namespace space, bool deferred,
     }
     fields.report_unread({"execution"});
     tools[added.emplace_back(tool.name)] = std::move(*known);
-    catalog_.add(std::move(tool));
+    catalog_.add(std::move(tool), field);
   }
 }
 
@@ -167,7 +169,8 @@ std::optional<ClientTool> ToolReader::read(const Field& field, Fields& fields, T
   return ClientTool{tool.name, "", type == "custom", built_in};
 }
 
-std::string ToolReader::name_in(const Field& choice) {
+// Returns the flat name of the tool that a choice means, at the place where the choice names it.
+Field ToolReader::name_in(const Field& choice) {
   Fields fields(choice.required());
   const std::string_view type = *fields["type"].required().string();
   const bool is_named = type == "function" || type == "custom";
@@ -179,29 +182,29 @@ std::string ToolReader::name_in(const Field& choice) {
   }
   if (found == tools.end()) field.expect("the name of one of the tools that the client runs");
   catalog_.load(found->first);
-  return found->first;
+  return {jinja::Value::text(found->first), field.path()};
 }
 
-void ToolReader::write(const Field& choice, std::optional<bool> parallel, JsonWriter& json) {
-  const auto write_named = [&](const Field& named) {
-    json.begin_object().key("type").string("function").key("function").begin_object();
-    json.key("name").string(name_in(named)).end_object().end_object();
-  };
-  if (choice.is_string()) {
-    if (!tools.empty() || choice.string() == "required")
-      json.key("tool_choice").value(choice.value());
+ToolUse ToolReader::read_use(const Field& choice, bool parallel) {
+  ToolUse use;
+  use.parallel = parallel;
+  if (!choice.is_set() || choice.is_string()) {
+    use.calls = read_call_mode(choice);
+    use.tools = catalog_.callable(use.calls != grammar::OutputSpec::Calls::none);
   } else if (Fields fields(choice); fields["type"].string() == "allowed_tools") {
-    json.key("tool_choice").begin_object().key("type").string("allowed_tools");
-    json.key("allowed_tools").begin_object().key("mode").value(fields["mode"].value());
-    json.key("tools").begin_list();
-    for (const Field& tool : fields["tools"].required().items()) write_named(tool);
-    json.end_list().end_object().end_object();
-  } else if (choice.is_set()) {
-    json.key("tool_choice");
-    write_named(choice);
+    use.calls = read_call_mode(fields["mode"]);
+    std::vector<Field> names = fields["tools"].required().items(limits::kTools);
+    if (names.empty()) fields["tools"].reject("is empty. Name a tool, or choose \"none\".");
+    for (Field& name : names) name = name_in(name);
+    use.tools = catalog_.callable(true);
+    use.allow_only(names);
+  } else {
+    const Field name = name_in(choice);
+    use.tools = catalog_.callable(true);
+    use.require(name);
   }
-  const bool has_tools = catalog_.write(!choice.is_string() || choice.string() != "none", json);
-  if (parallel && has_tools) json.key("parallel_tool_calls").boolean(*parallel);
+  use.check(choice);
+  return use;
 }
 
 }  // namespace tandem::api::responses

@@ -39,8 +39,8 @@ class ToolReader {
   // For tools that an item brings in mid-conversation. Returns the text that shows them.
   [[nodiscard]] std::string add_in_place(const Field& list);
 
-  // Writes `tools`, `tool_choice` and `parallel_tool_calls` as a chat completion's members.
-  void write(const Field& choice, std::optional<bool> parallel, JsonWriter& json);
+  // Reads `tool_choice`, once all of the tools have been added.
+  [[nodiscard]] ToolUse read_use(const Field& choice, bool parallel);
 
   ClientTools tools;
 
@@ -53,7 +53,7 @@ class ToolReader {
   // Adds the flat names to `added`.
   void add(const Field& list, Namespace space, bool deferred, std::vector<std::string>& added);
   [[nodiscard]] std::optional<ClientTool> read(const Field& field, Fields& fields, Tool& tool);
-  [[nodiscard]] std::string name_in(const Field& choice);
+  [[nodiscard]] Field name_in(const Field& choice);
 
   ToolCatalog catalog_;
 };

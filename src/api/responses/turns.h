@@ -2,11 +2,13 @@
 
 #include <span>
 
+#include "api/chat/message.h"
 #include "api/responses/tools.h"
 
 namespace tandem::api::responses {
 
-// Writes items as a chat's messages, into a list that is open. Some items bring tools.
-void write_turns(std::span<const Field> items, ToolReader& tools, JsonWriter& json);
+// Appends items to a chat's messages. Some items bring tools. `reader` parses calls' arguments.
+void read_turns(std::span<const Field> items, ToolReader& tools, jinja::JsonReader& reader,
+                Messages& messages);
 
 }  // namespace tandem::api::responses

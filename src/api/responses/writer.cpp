@@ -3,7 +3,8 @@
 #include <array>
 #include <ctime>
 
-#include "api/openai.h"
+#include "api/event_stream.h"
+#include "api/openai/completions.h"
 #include "base/utf8.h"
 
 namespace tandem::api::responses {
@@ -46,7 +47,7 @@ std::string input_in(std::string arguments) {
                                                                    : "";
 }
 
-std::string error_object(const RelayedError& error) {
+std::string error_object(const http::StatusError& error) {
   JsonWriter json;
   json.begin_object().key("code").string(error.status >= 500 ? "server_error" : error.code);
   return json.key("message").string(error.what()).end_object().take();
@@ -65,14 +66,16 @@ void ResponseWriter::add_heartbeat() {
   }
 }
 
-void ResponseWriter::read(std::string_view chat_bytes) {
-  for (const MessageDelta& piece : chat_.read(chat_bytes)) {
-    extend(Kind::reasoning, piece.reasoning);
-    extend(Kind::message, piece.text);
-    for (const auto& [index, name, arguments] : piece.calls) {
-      if (name) open_call(chat_.progress().call_ids.at(index), *name);
+void ResponseWriter::write(std::span<const MessageDelta> deltas, const ChatProgress& progress) {
+  progress_ = progress;
+  for (const MessageDelta& delta : deltas) {
+    extend(Kind::reasoning, delta.reasoning);
+    extend(Kind::message, delta.text);
+    for (const auto& [index, name, arguments, id] : delta.calls) {
+      if (name) open_call(id, *name);
       if (items_.empty() || items_.back().kind < Kind::function_call) {
-        throw RelayedError(502, "The worker's stream has arguments of no call.");
+        throw http::StatusError(502, "refused_by_worker",
+                                "The worker's stream has arguments of no call.");
       }
       if (items_.back().kind > Kind::function_call) {
         items_.back().text += arguments;
@@ -84,7 +87,6 @@ void ResponseWriter::read(std::string_view chat_bytes) {
 }
 
 void ResponseWriter::finish() {
-  chat_.check_finished();
   ended_at_ = std::time(nullptr);
   const bool is_prewarmed = spec_.max_tokens == 0;
   status_ = outcome().finish_reason == "length" && !is_prewarmed ? "incomplete" : "completed";
@@ -97,15 +99,15 @@ void ResponseWriter::finish() {
   const bool is_cut = items_.back().kind > Kind::message && !object_in(items_.back().text);
   close(is_cut ? "incomplete" : status_);
   // Told of an output limit, an agent would ask again. Told of this, it compacts its conversation.
-  if (chat_.progress().has_filled_context(spec_.max_tokens.value_or(0))) {
+  if (progress_.has_filled_context(spec_.max_tokens.value_or(0))) {
     const std::string message =
         fmt::format("The answer filled the model's context window of {} tokens. Shorten the input.",
                     outcome().prompt_tokens + outcome().output_tokens);
-    fail({400, openai::make_error(400, "context_length_exceeded", message).body});
+    fail({400, "context_length_exceeded", message});
   }
 }
 
-void ResponseWriter::fail(const RelayedError& error) {
+void ResponseWriter::fail(const http::StatusError& error) {
   status_ = "failed";
   error_ = error_object(error);
   if (items_.empty() || items_.back().status != kInProgress) return;
@@ -123,10 +125,8 @@ std::string ResponseWriter::last_event() const {
   return whole_event(fmt::format("response.{}", status_), response());
 }
 
-std::string ResponseWriter::failure_event(const RelayedError& error) const {
-  const std::string members =
-      fmt::format(R"({{"status":"failed","error":{}}})", error_object(error));
-  return whole_event("response.failed", with_members(response(), members));
+std::string ResponseWriter::failure_event(const http::StatusError& error) const {
+  return whole_event("response.failed", response("failed", error_object(error)));
 }
 
 ResponseWriter::Item& ResponseWriter::open(Kind kind) {
@@ -288,20 +288,20 @@ std::vector<history::Item> ResponseWriter::output() const {
   return output;
 }
 
-std::string ResponseWriter::response() const {
+std::string ResponseWriter::response(std::string_view status, std::string_view error) const {
   JsonWriter json;
   json.begin_object().key("id").string(spec_.id).key("object").string("response");
-  json.key("created_at").integer(spec_.created).key("status").string(status_);
+  json.key("created_at").integer(spec_.created).key("status").string(status);
   json.key("completed_at").value(status_ == "completed" ? jinja::Value(ended_at_) : jinja::Value());
-  json.key("model").string(spec_.model.empty() ? chat_.progress().model : spec_.model);
-  json.key("error").raw(error_).key("incomplete_details");
+  json.key("model").string(spec_.model.empty() ? progress_.model : spec_.model);
+  json.key("error").raw(error).key("incomplete_details");
   json.raw(status_ == "incomplete" ? R"({"reason":"max_output_tokens"})" : "null");
   json.key("output").begin_list();
   for (const Item& item : items_) {
     if (item.kind != Kind::built_in_call || item.status != kInProgress) write_item(item, json);
   }
   json.end_list().key("usage");
-  const Outcome& usage = outcome();
+  const serving::Outcome& usage = outcome();
   if (usage.finish_reason.empty() || status_ == kInProgress) {
     json.null();
   } else {

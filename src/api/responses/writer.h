@@ -4,8 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "api/chat/chat_stream.h"
+#include "api/chat/chat_service.h"
 #include "api/responses/request.h"
+#include "json/writer.h"
 
 namespace tandem::api::responses {
 
@@ -15,24 +16,23 @@ class ResponseWriter {
   // `spec` must outlive this.
   explicit ResponseWriter(const ResponseSpec& spec);
 
-  // An error in the chat's stream is a RelayedError.
-  void read(std::string_view chat_bytes);
+  void write(std::span<const MessageDelta> deltas, const ChatProgress& progress);
   void finish();
-  void fail(const RelayedError& error);
+  void fail(const http::StatusError& error);
   void drop_output();
   // Adds the last event, which acknowledges the response.
   void conclude();
   void add_heartbeat();
 
-  [[nodiscard]] std::string response() const;
+  [[nodiscard]] std::string response() const { return response(status_, error_); }
   [[nodiscard]] std::vector<history::Item> output() const;
-  [[nodiscard]] const Outcome& outcome() const { return chat_.progress().usage; }
+  [[nodiscard]] const serving::Outcome& outcome() const { return progress_.usage; }
   [[nodiscard]] bool has_failed() const { return status_ == "failed"; }
   // Each at its sequence number. There are none unless the order is for a stream.
   [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
   // What conclude() would add, as it is or after this error.
   [[nodiscard]] std::string last_event() const;
-  [[nodiscard]] std::string failure_event(const RelayedError& error) const;
+  [[nodiscard]] std::string failure_event(const http::StatusError& error) const;
 
  private:
   enum class Kind : uint8_t { reasoning, message, function_call, custom_tool_call, built_in_call };
@@ -56,12 +56,13 @@ class ResponseWriter {
   void add_part_event(std::string_view type);
   void add_item_event(std::string_view type);
   [[nodiscard]] std::string whole_event(std::string_view type, const std::string& response) const;
+  [[nodiscard]] std::string response(std::string_view status, std::string_view error) const;
   [[nodiscard]] JsonWriter about_item() const;
   static void write_part(const Item& item, JsonWriter& json);
   static void write_item(const Item& item, JsonWriter& json);
 
   const ResponseSpec& spec_;
-  ChatStream chat_;
+  ChatProgress progress_;
   std::string_view status_ = "in_progress";
   std::string error_ = "null";
   int64_t ended_at_ = 0;

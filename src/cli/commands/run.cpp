@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/flags/engine_flags.h"
 #include "cli/terminal.h"
+#include "engine/sampling/settings.h"
 #include "hub/resolve.h"
 #include "text/chat_template.h"
 #include "text/detokenizer.h"
@@ -59,17 +60,12 @@ class Run : public Command {
     flags.add("--raw", raw_, "Continue the text as it is, without the chat template");
     flags.add("-n,--max-tokens", max_tokens_, "Most tokens in an answer", "N");
     flags.add("--ignore-eos", ignore_eos_, "Go on past the model's end tokens");
-    flags.add("--temperature", sampling_.temperature, "0 always takes the likeliest token", "T");
-    flags.add("--top-k", sampling_.top_k, "Draw from the K likeliest tokens; 0 for all", "K");
-    flags.add("--top-p", sampling_.top_p, "Draw from the likeliest tokens that add up to P", "P");
-    flags.add("--min-p", sampling_.min_p, "Drop tokens less than P times as likely as the best",
-              "P");
-    flags.add("--repetition-penalty", sampling_.repetition_penalty,
-              "Above 1, discourages tokens of the prompt and the answer", "X");
-    flags.add("--presence-penalty", sampling_.presence_penalty,
-              "Discourages tokens that the answer has used", "X");
-    flags.add("--frequency-penalty", sampling_.frequency_penalty, "The same, once for each use",
-              "X");
+    for_each_sampling_setting([&](const auto& setting) {
+      std::string flag = fmt::format("--{}", setting.name);
+      std::ranges::replace(flag, '_', '-');
+      flags.add(flag, sampling_.*setting.requested, std::string(setting.help),
+                std::string(setting.value_name));
+    });
     flags.add("--seed", sampling_.seed, "The same seed gives the same answer", "S");
     flags.add("--json", json_, "Print one JSON object when the answer is complete");
     engine_flags_.declare(flags);

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "api/openai.h"
+#include "api/openai/operator_defaults.h"
 #include "base/files.h"
 #include "cli/flags/flag_values.h"
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "api/model_defaults.h"
 
 // The little that the gateway reads of the JSON that passes through it.
 namespace tandem::gateway {
@@ -14,8 +15,9 @@ struct ListedModel {
   std::string json;  // Its whole entry.
   bool is_tandem;
   std::string fingerprint;  // Of its weights and numerics. Only tandem tells it.
-  std::string type;         // As api::type_name() gives it.
+  std::string type;         // The name of its api::ModelType.
   std::string source;       // The same for all the names of one model.
+  api::ModelDefaults defaults;
 };
 
 // Reads the body of GET /v1/models. Empty if it is no such list.

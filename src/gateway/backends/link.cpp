@@ -7,25 +7,6 @@
 namespace tandem::gateway {
 namespace {
 
-struct BodyParts {
-  std::string_view before;
-  std::string added;
-  std::string_view after;
-};
-
-// A body that does not end as an object does stays as it is, for the worker to refuse.
-BodyParts parts_of(const UpstreamRequest& upstream) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const std::string_view text = without_bom(upstream.body->text());
-  const size_t last = text.find_last_not_of(kSpace);
-  if (upstream.members.empty() || last == std::string_view::npos || text[last] != '}')
-    return {text, "", ""};
-  const std::string_view before = text.substr(0, last);
-  const bool is_empty = before.substr(0, before.find_last_not_of(kSpace) + 1).ends_with('{');
-  return {before, fmt::format("{}{}", is_empty ? "" : ",", fmt::join(upstream.members, ",")),
-          text.substr(last)};
-}
-
 class HttpCall final : public Link::Call {
  public:
   HttpCall(std::shared_ptr<http::Client> client, std::string request, Link::Listener& listener)
@@ -49,9 +30,9 @@ class HttpLink final : public Link {
     if (upstream.body && http::find_header(upstream.headers, "Content-Type").empty()) {
       upstream.headers.emplace_back("Content-Type", "application/json");
     }
-    std::string request = client_->head(upstream.body ? "POST" : "GET", upstream.path,
-                                        upstream.headers, upstream.body_bytes());
-    upstream.append_body(request);
+    std::string request = upstream.whole_body();
+    request.insert(0, client_->head(upstream.body ? "POST" : "GET", upstream.path, upstream.headers,
+                                    request.size()));
     return std::make_unique<HttpCall>(client_, std::move(request), listener);
   }
 
@@ -61,16 +42,18 @@ class HttpLink final : public Link {
 
 }  // namespace
 
-size_t UpstreamRequest::body_bytes() const {
-  if (!body) return 0;
-  const auto [before, added, after] = parts_of(*this);
-  return before.size() + added.size() + after.size();
-}
-
-void UpstreamRequest::append_body(std::string& out) const {
-  if (!body) return;
-  const auto [before, added, after] = parts_of(*this);
-  out.append(before).append(added).append(after);
+std::string UpstreamRequest::whole_body() const {
+  if (!body) return "";
+  constexpr std::string_view kSpace = " \t\r\n";
+  const std::string_view text = without_bom(body->text());
+  const size_t last = text.find_last_not_of(kSpace);
+  // A body that does not end as an object does stays as it is, for the worker to refuse.
+  if (members.empty() || last == std::string_view::npos || text[last] != '}')
+    return std::string(text);
+  const std::string_view before = text.substr(0, last);
+  const bool is_empty = before.substr(0, before.find_last_not_of(kSpace) + 1).ends_with('{');
+  return fmt::format("{}{}{}{}", before, is_empty ? "" : ",", fmt::join(members, ","),
+                     text.substr(last));
 }
 
 std::unique_ptr<Link> make_http_link(http::EventLoop& loop, const http::Url& url,

@@ -21,8 +21,8 @@ struct UpstreamRequest {
   std::vector<std::string> members;
   std::string owner;  // Of the request that it is for, if any.
 
-  [[nodiscard]] size_t body_bytes() const;
-  void append_body(std::string& out) const;
+  // Returns the body with the members added. It is empty for a GET.
+  [[nodiscard]] std::string whole_body() const;
 };
 
 // The way to one worker, whatever protocol it speaks. It belongs to the loop's thread.

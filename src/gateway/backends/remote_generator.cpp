@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <mutex>
-#include <random>
 
 #include "api/generation/generation_spec.h"
+#include "api/random_id.h"
 #include "gateway/backends/rpc_fetch.h"
 #include "json/writer.h"
+#include "rpc/sampling.h"
 
 namespace tandem::gateway {
 namespace {
@@ -14,17 +15,8 @@ namespace {
 namespace wire = rpc::wire;
 using Choices = std::span<const GenerationRequest>;  // The answers to one prompt.
 
-void write_sampling(const GenerationRequest& request, wire::SamplingParams& out) {
-  const Sampling& sampling = request.sampling;
-  out.set_temperature(static_cast<float>(sampling.temperature));
-  out.set_top_k(sampling.top_k > 0 ? static_cast<int>(std::min<int64_t>(sampling.top_k, INT32_MAX))
-                                   : -1);
-  out.set_top_p(static_cast<float>(sampling.top_p));
-  out.set_min_p(static_cast<float>(sampling.min_p));
-  out.set_frequency_penalty(static_cast<float>(sampling.frequency_penalty));
-  out.set_presence_penalty(static_cast<float>(sampling.presence_penalty));
-  out.set_repetition_penalty(static_cast<float>(sampling.repetition_penalty));
-  for (const auto& [id, bias] : sampling.logit_bias) {
+void write_token_rules(const GenerationRequest& request, wire::SamplingParams& out) {
+  for (const auto& [id, bias] : request.sampling.logit_bias) {
     (*out.mutable_logit_bias())[std::to_string(id)] = bias;
   }
   out.set_min_new_tokens(request.min_tokens);
@@ -33,21 +25,13 @@ void write_sampling(const GenerationRequest& request, wire::SamplingParams& out)
 
 void write_own_fields(Choices choices, const RemoteModel& model, wire::GenerateRequest& out) {
   const GenerationRequest& first = choices.front();
-  const Sampling& sampling = first.sampling;
-  out.set_seed(sampling.seed);
+  out.set_seed(first.sampling.seed);
   out.set_cache_salt(first.cache_salt);
   out.set_fingerprint(model.info.fingerprint());
   out.set_text_digest(model.info.text_digest());
   out.mutable_prompt_keys()->Add(first.prompt_keys.begin(), first.prompt_keys.end());
   out.set_acknowledge(true);
   if (first.constraint) out.set_output_spec(first.constraint->source);
-  wire::ExactSampling& exact = *out.mutable_exact();
-  exact.set_temperature(sampling.temperature);
-  exact.set_top_p(sampling.top_p);
-  exact.set_min_p(sampling.min_p);
-  exact.set_frequency_penalty(sampling.frequency_penalty);
-  exact.set_presence_penalty(sampling.presence_penalty);
-  exact.set_repetition_penalty(sampling.repetition_penalty);
   for (const GenerationRequest& choice : choices) {
     wire::Resumed& resumed = *out.add_resumed();
     resumed.mutable_token_ids()->Add(choice.resumed.begin(), choice.resumed.end());
@@ -108,7 +92,8 @@ std::string write_request(Choices choices, const RemoteModel& model, const std::
   out.set_logprob_start_len(std::ranges::any_of(choices, &GenerationRequest::score_prompt) ? 0
                                                                                            : -1);
   wire::SamplingParams& params = *out.mutable_sampling_params();
-  write_sampling(first, params);
+  rpc::write_sampling(first.sampling, /*exactly=*/model.is_tandem(), out);
+  write_token_rules(first, params);
   params.set_n(choices.size());
   params.set_max_new_tokens(first.max_tokens.value_or(
       std::max<int64_t>(model.served.context_length - std::ssize(first.prompt), 1)));
@@ -121,12 +106,6 @@ std::string write_request(Choices choices, const RemoteModel& model, const std::
     if (first.constraint) write_foreign_constraint(first.constraint->spec, params);
   }
   return out.SerializeAsString();
-}
-
-// Not the client's own, which others could share or guess.
-std::string new_id() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
 class RemoteGeneration final : public Generation {
@@ -187,7 +166,7 @@ class RemoteGeneration final : public Generation {
     int ended = 0;
     size_t tokens = 0;
     bool heard = false;
-    std::string id = new_id();
+    std::string id = api::random_id(32);  // Others could share or guess the client's own.
     std::unique_ptr<rpc::ClientCall> call;
   };
   struct Answer {

@@ -1,6 +1,7 @@
 #include "gateway/backends/remote_model.h"
 
-#include "api/openai.h"
+#include "api/openai/operator_defaults.h"
+#include "rpc/sampling.h"
 
 namespace tandem::gateway {
 namespace {
@@ -13,13 +14,7 @@ void read_own_rules(const wire::GetModelInfoResponse& info, api::ServedModel& mo
   model.context_length = rules.context_length();
   model.fingerprint = digest_from_hex(info.fingerprint()).value_or(Digest{});
   model.loaded_at = info.loaded_at();
-  GenerationDefaults& own = model.model_defaults;
-  if (rules.has_temperature()) own.temperature = rules.temperature();
-  if (rules.has_top_k()) own.top_k = rules.top_k();
-  if (rules.has_top_p()) own.top_p = rules.top_p();
-  if (rules.has_min_p()) own.min_p = rules.min_p();
-  if (rules.has_repetition_penalty()) own.repetition_penalty = rules.repetition_penalty();
-  own.end_tokens.assign(rules.end_tokens().begin(), rules.end_tokens().end());
+  model.model_defaults = rpc::read_model_defaults(rules);
   if (!rules.template_arguments_json().empty()) {
     api::openai::set_template_arguments(rules.template_arguments_json(), model);
   }
@@ -38,6 +33,7 @@ RemoteModel::RemoteModel(wire::GetModelInfoResponse said,
                          std::shared_ptr<const Tokenizer> tokenizer)
     : info(std::move(said)) {
   served.source = info.model_path();
+  served.type = &api::kTextModel;
   served.tokenizer = std::move(tokenizer);
   (is_tandem() ? read_own_rules : read_foreign_rules)(info, served);
   if (served.names.empty() || served.names.front().empty() || served.context_length < 2) {

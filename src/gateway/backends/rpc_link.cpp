@@ -2,20 +2,21 @@
 
 #include <algorithm>
 
-#include "api/openai.h"
+#include "api/endpoints.h"
+#include "api/openai/models.h"
+#include "api/prompt_keys.h"
 #include "gateway/backends/model_loader.h"
 #include "gateway/backends/remote_generator.h"
 #include "gateway/backends/rpc_response.h"
 #include "serving/console.h"
-#include "serving/endpoints.h"
-#include "serving/prompt_keys.h"
+#include "serving/errors.h"
 
 namespace tandem::gateway {
 
 struct RpcLinks::Shared {
   const GatewayOptions& options;
   std::shared_ptr<rpc::Queue> queue;
-  serving::ModelTask::Threads threads;
+  serving::WorkQueues& work;
   ModelLoader::Host loaders;
 };
 
@@ -35,8 +36,7 @@ void tell_health(RpcResponse& response, const std::string& message) {
   if (health.healthy()) {
     response.respond(200, kJson, "{}");
   } else {
-    response.respond(503, kJson,
-                     api::openai::make_error(503, health.code(), health.message()).body);
+    response.respond(503, kJson, serving::error_json({503, health.code(), health.message()}));
   }
 }
 
@@ -53,22 +53,18 @@ void tell_profile(RpcResponse& response, const std::string& message) {
   response.respond(profile.success() ? 200 : 500, kJson, profile.message());
 }
 
-void start_task(const serving::Endpoint& endpoint, const UpstreamRequest& upstream,
-                const RemoteGenerator::Target& target, serving::ModelTask::Threads& threads,
+// Serves an endpoint as a worker would, with the gRPC worker for its generator.
+void start_task(const api::Endpoint& endpoint, const UpstreamRequest& upstream,
+                const RemoteGenerator::Target& target, serving::WorkQueues& queues,
                 RpcResponse& response) {
   const auto generator = std::make_shared<RemoteGenerator>(target);
-  // The reply refers to the model, which this keeps for as long as the response.
   response.hold_head_until([generator] { return generator->accepted(); });
-  response.set_owner(upstream.owner);
-  serving::ModelTask::start(response, threads, upstream.body, generator,
-                            [&endpoint, upstream, model = target.model](std::string_view /*body*/) {
-                              std::string body;
-                              upstream.append_body(body);
-                              // The salt in the body is the tenant's own already.
-                              return endpoint.read(
-                                  body, model->served,
-                                  http::find_header(upstream.headers, "X-Request-Id"), "");
-                            });
+  const auto backend = std::make_shared<api::TextBackend>();
+  backend->model = {target.model, &target.model->served};
+  backend->make_generator = [generator](const serving::RequestContext& /*client*/) {
+    return generator;
+  };
+  endpoint.start(response, queues, std::make_shared<http::Body>(upstream.whole_body()), backend);
 }
 
 // Does for a gRPC worker what its HTTP API would: it reads requests, and writes replies.
@@ -83,7 +79,7 @@ class RpcLink final : public Link {
                      : std::nullopt)),
         loader_(std::make_shared<ModelLoader>(shared.loaders, client_)) {}
 
-  [[nodiscard]] http::EventLoop& loop() const override { return shared_.threads.loop; }
+  [[nodiscard]] http::EventLoop& loop() const override { return shared_.work.loop; }
 
   [[nodiscard]] std::string pages_url() const override {
     http::Url url = url_;
@@ -92,7 +88,7 @@ class RpcLink final : public Link {
   }
 
   std::unique_ptr<Call> send(UpstreamRequest upstream, Listener& listener) override {
-    const auto response = std::make_shared<RpcResponse>(loop(), listener);
+    const auto response = std::make_shared<RpcResponse>(loop(), upstream, listener);
     response->guarded([&] { upstream.body ? post(upstream, response) : get(upstream, response); });
     return response->call();
   }
@@ -108,7 +104,7 @@ class RpcLink final : public Link {
             200, kJson,
             api::openai::list_models({{{{loader.model(), &loader.model()->served}, ""}}}));
       });
-    } else if (upstream.path == serving::kCachedPrefixesPath) {
+    } else if (upstream.path == api::kCachedPrefixesPath) {
       ask("GetHoldings", "", upstream, response, tell_cached_prefixes);
     } else if (upstream.path == serving::kStatsPath) {
       ask("GetStats", "", upstream, response, tell_stats);
@@ -137,32 +133,32 @@ class RpcLink final : public Link {
   }
 
   void post(const UpstreamRequest& upstream, const Response& response) {
-    const auto endpoints = serving::endpoints();
-    const auto endpoint = std::ranges::find(endpoints, upstream.path, &serving::Endpoint::path);
-    if (endpoint != endpoints.end()) {
+    const auto endpoints = shared_.options.endpoints;
+    const auto endpoint = std::ranges::find(endpoints, upstream.path, &api::Endpoint::path);
+    if (endpoint != endpoints.end() && endpoint->model_type == &api::kTextModel) {
       serve(*endpoint, upstream, response);
     } else if (upstream.path == "/start_profile") {
       wire::StartProfileRequest request;
-      upstream.append_body(*request.mutable_json());
+      request.set_json(upstream.whole_body());
       ask("StartProfile", request.SerializeAsString(), upstream, response, tell_profile);
     } else if (upstream.path == "/stop_profile") {
       ask("StopProfile", "", upstream, response, tell_profile);
     } else {
-      const std::string message = fmt::format(
-          "This model's gRPC worker has no {}. Add the worker by its HTTP URL.", upstream.path);
-      response->respond(404, kJson, api::openai::make_error(404, "unknown_route", message).body);
+      throw http::StatusError(
+          404, "unknown_route",
+          fmt::format("This model's gRPC worker has no {}. Add the worker by its HTTP URL.",
+                      upstream.path));
     }
   }
 
   // Only a worker that has listed its model is sent requests, so the model is there.
-  void serve(const serving::Endpoint& endpoint, const UpstreamRequest& upstream,
+  void serve(const api::Endpoint& endpoint, const UpstreamRequest& upstream,
              const Response& response) {
     response->on_unlike_worker([loader = loader_] { loader->note_stale(); });
-    const auto start = [&threads = shared_.threads, client = client_, &endpoint, upstream](
+    const auto start = [&queues = shared_.work, client = client_, &endpoint, upstream](
                            RpcResponse& waiting, const ModelLoader& loader) {
       waiting.guarded([&] {
-        start_task(endpoint, upstream, {client, loader.model(), upstream.headers}, threads,
-                   waiting);
+        start_task(endpoint, upstream, {client, loader.model(), upstream.headers}, queues, waiting);
       });
     };
     if (loader_->stale()) {
@@ -196,8 +192,8 @@ class RpcLink final : public Link {
 
 }  // namespace
 
-RpcLinks::RpcLinks(http::EventLoop& loop, const GatewayOptions& options)
-    : shared_(new Shared{options, rpc::make_client_queue(), {.loop = loop}, {loop, {}}}) {}
+RpcLinks::RpcLinks(serving::WorkQueues& queues, const GatewayOptions& options)
+    : shared_(new Shared{options, rpc::make_client_queue(), queues, {queues.loop, {}}}) {}
 
 RpcLinks::~RpcLinks() = default;
 

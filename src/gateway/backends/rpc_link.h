@@ -4,6 +4,7 @@
 
 #include "gateway/backends/link.h"
 #include "gateway/options.h"
+#include "serving/offload.h"
 
 namespace tandem::gateway {
 
@@ -13,7 +14,7 @@ class RpcLinks {
  public:
   struct Shared;
 
-  RpcLinks(http::EventLoop& loop, const GatewayOptions& options);
+  RpcLinks(serving::WorkQueues& queues, const GatewayOptions& options);
   ~RpcLinks();
   RpcLinks(const RpcLinks&) = delete;
   RpcLinks& operator=(const RpcLinks&) = delete;

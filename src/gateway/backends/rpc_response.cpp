@@ -3,9 +3,9 @@
 #include <charconv>
 #include <utility>
 
-#include "api/openai.h"
 #include "gateway/backends/rpc_fetch.h"
 #include "rpc/methods.h"
+#include "serving/errors.h"
 
 namespace tandem::gateway {
 namespace {
@@ -20,6 +20,16 @@ int http_status_of(const rpc::Status& status) {
   if (stated >= 400 && stated < 600) return stated;
   const int nearest = rpc::http_status_for(status.code);
   return nearest < 500 ? nearest : 0;
+}
+
+http::StatusError worker_error(const rpc::Status& status, int http_status) {
+  const std::string_view body = status.trailer(rpc::kErrorTrailer);
+  http::StatusError error =
+      body.empty() ? http::StatusError(http_status, "refused_by_worker", status.message)
+                   : serving::read_error(http_status, body);
+  const std::string_view retry = status.trailer(rpc::kRetryTrailer);
+  std::from_chars(retry.begin(), retry.end(), error.retry_seconds);
+  return error;
 }
 
 }  // namespace
@@ -44,12 +54,22 @@ class RpcResponse::Handle final : public Link::Call {
   std::shared_ptr<RpcResponse> response_;
 };
 
+// The context has no tenant, since the salt in the body is the tenant's own already.
+RpcResponse::RpcResponse(http::EventLoop& loop, const UpstreamRequest& upstream,
+                         Link::Listener& listener)
+    : loop_(loop), listener_(&listener) {
+  context_.id = http::find_header(upstream.headers, "X-Request-Id");
+  context_.owner = upstream.owner;
+}
+
 std::unique_ptr<Link::Call> RpcResponse::call() {
   return std::make_unique<Handle>(shared_from_this());
 }
 
-void RpcResponse::respond(int status, std::string_view content_type, std::string_view body) {
-  head_ = {status, {{"Content-Type", std::string(content_type)}}};
+void RpcResponse::respond(int status, std::string_view content_type, std::string_view body,
+                          http::Headers headers) {
+  headers.emplace_back("Content-Type", content_type);
+  head_ = {status, std::move(headers)};
   data_ = body;
   stop_work();
 }
@@ -75,28 +95,23 @@ void RpcResponse::report(const std::exception& error) {
     break_off(printable(error.what(), kMostCauseBytes));
     return;
   }
-  api::openai::ErrorResponse response = api::openai::describe_error(error);
-  if (failure != nullptr) {
-    response = api::openai::make_error(status, "refused_by_worker", error.what());
-    const std::string_view own = failure->status.trailer(rpc::kErrorTrailer);
-    if (!own.empty()) response.body = own;
-  }
+  const http::StatusError fault =
+      failure != nullptr ? worker_error(failure->status, status) : serving::to_status_error(error);
   if (!head_sent_) {
-    refuse(response.status, response.body,
-           failure != nullptr ? failure->status.trailer(rpc::kRetryTrailer) : "");
-  } else if (response.status == 400) {
-    write(task_->failure(response.body));
+    refuse(fault);
+  } else if (fault.status == 400) {
+    write(task_->failure(fault));
     end_stream();
   } else {
     break_off(printable(error.what(), kMostCauseBytes));
   }
 }
 
-void RpcResponse::refuse(int status, std::string_view body, std::string_view retry_after) {
-  respond(status, serving::kJson, body);
-  if (head_ && http::is_visible_ascii(retry_after)) {
-    head_->headers.emplace_back("Retry-After", retry_after);
-  }
+void RpcResponse::refuse(const http::StatusError& error) {
+  http::Headers headers;
+  if (error.retry_seconds > 0)
+    headers.emplace_back("Retry-After", std::to_string(error.retry_seconds));
+  respond(error.status, serving::kJson, serving::error_json(error), std::move(headers));
 }
 
 void RpcResponse::break_off(std::string cause) {
@@ -128,7 +143,7 @@ void RpcResponse::flush() {
   const auto listens = [this] { return listener_ != nullptr && !paused_; };
   if (listens() && head_) {
     head_sent_ = true;
-    add_notices(head_->headers);
+    context_.notices->add_to(head_->headers);
     listener_->on_head(*head_);
     head_.reset();
   }

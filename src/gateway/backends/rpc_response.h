@@ -15,8 +15,7 @@ namespace tandem::gateway {
 class RpcResponse final : public serving::ResponseSink,
                           public std::enable_shared_from_this<RpcResponse> {
  public:
-  RpcResponse(http::EventLoop& loop, Link::Listener& listener)
-      : loop_(loop), listener_(&listener) {}
+  RpcResponse(http::EventLoop& loop, const UpstreamRequest& upstream, Link::Listener& listener);
 
   // The listener's handle. Destroying it ends the work.
   [[nodiscard]] std::unique_ptr<Link::Call> call();
@@ -27,13 +26,11 @@ class RpcResponse final : public serving::ResponseSink,
   // `changed` is called if the worker says that it has another model or other settings.
   void on_unlike_worker(std::function<void()> changed) { changed_ = std::move(changed); }
 
-  void set_owner(std::string owner) { owner_ = std::move(owner); }
-
-  [[nodiscard]] const std::string& owner() const override { return owner_; }
-  [[nodiscard]] const api::NoticesPtr& notices() const override { return notices_; }
+  [[nodiscard]] serving::RequestContext& context() override { return context_; }
   void attach(std::shared_ptr<serving::Task> task) override { task_ = std::move(task); }
-  void note(const api::Outcome& /*outcome*/) override {}
-  void respond(int status, std::string_view content_type, std::string_view body) override;
+  using ResponseSink::respond;
+  void respond(int status, std::string_view content_type, std::string_view body,
+               http::Headers headers) override;
   void start_stream(std::string_view content_type) override;
   void write(std::string_view events) override;
   void end_stream() override;
@@ -44,7 +41,7 @@ class RpcResponse final : public serving::ResponseSink,
  private:
   class Handle;
 
-  void refuse(int status, std::string_view body, std::string_view retry_after);
+  void refuse(const http::StatusError& error);
   void break_off(std::string cause);
   void stop_work();
   void flush_soon();
@@ -53,12 +50,10 @@ class RpcResponse final : public serving::ResponseSink,
   http::EventLoop& loop_;
   Link::Listener* listener_;  // Null once it has heard the end, or left.
   std::shared_ptr<serving::Task> task_;
-  api::NoticesPtr notices_ = std::make_shared<api::Notices>();
+  serving::RequestContext context_;
   std::function<bool()> accepted_;
   std::function<void()> changed_;
   Stage stage_ = Stage::unanswered;
-
-  std::string owner_;
 
   // What the listener has yet to hear.
   std::optional<http::Response> head_;

@@ -147,7 +147,7 @@ void Worker::poll_cached_prefixes() {
   if (std::exchange(compared, false) || (load > 0 && polls_left_ > 0)) polls_left_ = kPollsAfterUse;
   if (!may_publish_ || polls_left_ == 0 || poll_ || health_ != Health::ready) return;
   --polls_left_;
-  poll_.emplace(*link_, request_for(serving::kCachedPrefixesPath), options_.timeout,
+  poll_.emplace(*link_, request_for(api::kCachedPrefixesPath), options_.timeout,
                 [this](const Fetch::Result& result) {
                   poll_.reset();
                   on_cached_prefixes(result);

@@ -13,9 +13,9 @@ class FanOut final : public serving::Task, public std::enable_shared_from_this<F
   explicit FanOut(serving::Handler& handler) : handler_(handler) {}
 
   void ask(const Worker& worker, const serving::BodyPtr& body, Clock::duration patience) {
-    const serving::RequestRecord& record = handler_.record();
+    const serving::RequestContext& client = handler_.context();
     UpstreamRequest upstream =
-        worker.request_for(record.route->pattern, {{"X-Request-Id", record.id}});
+        worker.request_for(client.route->pattern, {{"X-Request-Id", client.id}});
     upstream.body = body;
     Call& call = calls_.emplace_back();
     call.url = worker.url();

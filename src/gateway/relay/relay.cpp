@@ -4,10 +4,8 @@
 #include <charconv>
 #include <utility>
 
-#include "api/embeddings/routes.h"
-#include "api/openai.h"
+#include "api/event_stream.h"
 #include "base/log.h"
-#include "http/form.h"
 #include "serving/auth/peer_key.h"
 
 namespace tandem::gateway {
@@ -29,28 +27,6 @@ bool is_passing_fault(int status) {
 
 bool holds(const std::vector<uint64_t>& identities, const Worker& worker) {
   return std::ranges::find(identities, worker.identity) != identities.end();
-}
-
-bool generates(serving::Caller& caller) { return caller.route().ends_with("/completions"); }
-
-bool draws(serving::Caller& caller) { return caller.route().starts_with("/v1/images/"); }
-
-api::ModelType type_needed(serving::Caller& caller) {
-  if (caller.route() == api::embeddings::kEmbeddingsPath) return api::ModelType::embedding;
-  if (caller.route() == api::embeddings::kRerankPath) return api::ModelType::rerank;
-  return draws(caller) ? api::ModelType::image : api::ModelType::text;
-}
-
-// With its boundary. Empty for a body that is taken as JSON.
-std::string_view form_type(serving::Caller& caller) {
-  const std::string_view type = caller.request().header("Content-Type");
-  return draws(caller) && http::is_form(type) ? type : "";
-}
-
-serving::RequestSummary summary_of(serving::Caller& caller, std::string_view body) {
-  const std::string_view form = form_type(caller);
-  return form.empty() ? serving::RequestSummary::of(body)
-                      : serving::RequestSummary::of_form(form, body);
 }
 
 std::string_view routing_key(const http::Request& request) {
@@ -78,19 +54,22 @@ std::optional<uint64_t> target_worker(const http::Request& request, const RelayH
 
 }  // namespace
 
-void Relay::start(RelayHost& host, serving::Caller& caller, serving::BodyPtr body) {
-  const auto relay = std::make_shared<Relay>(host, caller, std::move(body));
-  caller.attach(relay);
+void Relay::start(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSink& sink,
+                  serving::BodyPtr body) {
+  const auto relay = std::make_shared<Relay>(host, endpoint, sink, std::move(body));
+  sink.attach(relay);
   if (relay->pass_->admitted()) relay->start_attempt();
 }
 
-Relay::Relay(RelayHost& host, serving::Caller& caller, serving::BodyPtr body)
+Relay::Relay(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSink& sink,
+             serving::BodyPtr body)
     : host_(host),
-      caller_(caller),
+      endpoint_(endpoint),
+      sink_(sink),
       body_(std::move(body)),
-      summary_(summary_of(caller, body_->text())),
-      model_(host.registry.resolve_model(summary_.model, type_needed(caller))),
-      target_(target_worker(caller.request(), host)),
+      summary_(api::RequestSummary::of(body_->text(), endpoint.form_type(sink.context().request))),
+      model_(host.registry.resolve_model(summary_.model, *endpoint.model_type)),
+      target_(target_worker(sink.context().request, host)),
       deadline_(host.loop,
                 [this] {
                   run([] {
@@ -101,12 +80,12 @@ Relay::Relay(RelayHost& host, serving::Caller& caller, serving::BodyPtr body)
                   });
                 }),
       pause_(host.loop, [this] { run([this] { start_attempt(); }); }) {
-  const serving::Tenant tenant = host.options.frontend.tenant_of(caller.owner());
+  const serving::Tenant& tenant = sink.context().tenant;
   // A worker refuses a salt that is no string, which ours must not hide from it.
-  is_salted_ = generates(caller) && !tenant.is_everyone() && !summary_.has_malformed_salt;
+  is_salted_ = endpoint.generates && !tenant.is_everyone() && !summary_.has_malformed_salt;
   summary_.cache_salt = tenant.salt(summary_.cache_salt);
-  if (host.registry.needs_prompt_keys() && generates(caller)) {
-    prompt_keys_ = serving::prompt_keys(summary_);
+  if (host.registry.needs_prompt_keys() && endpoint.generates) {
+    prompt_keys_ = api::prompt_keys(summary_);
   }
   pass_.emplace(host.admission, [this](bool admitted) { run([&] { on_admission(admitted); }); });
   if (!pass_->admitted()) claim_.emplace(host.registry, model_);
@@ -117,11 +96,9 @@ void Relay::on_drained() {
   if (transfer_) transfer_->resume();
 }
 
-std::string Relay::heartbeat() { return std::string(api::openai::kHeartbeat); }
+std::string Relay::heartbeat() { return std::string(api::kHeartbeat); }
 
-std::string Relay::failure(const std::string& error_body) {
-  return api::openai::stream_failure(error_body);
-}
+std::string Relay::failure(const http::StatusError& error) { return api::stream_failure(error); }
 
 void Relay::on_admission(bool admitted) {
   if (!admitted) {
@@ -141,7 +118,7 @@ void Relay::start_attempt() {
     if (!target_ && host_.registry.awaits_worker(model_)) {
       if (broken_since_) broken_since_ = Clock::now();  // Only the request's own deadline counts.
       pause_.set(kPromisePause);
-    } else if (caller_.streaming()) {
+    } else if (sink_.streaming()) {
       try_again(cause_);
     } else {
       give_up();
@@ -149,7 +126,7 @@ void Relay::start_attempt() {
     return;
   }
   if (++attempt_count_ > 1) ++host_.retries;
-  caller_.record().details = fmt::format(" worker={} attempts={}", worker->url(), attempt_count_);
+  sink_.context().details = fmt::format(" worker={} attempts={}", worker->url(), attempt_count_);
   if (!holds(tried_, *worker)) tried_.push_back(worker->identity);
   reply_ = {};
   gets_events_ = false;
@@ -178,13 +155,13 @@ WorkerRegistry::WorkerPtr Relay::choose_worker() {
 
 // The decode worker does the rest, and bears any fault of the other.
 void Relay::choose_prefill_worker(Worker& decoder) {
-  if (!may_split_ || decoder.spec().role != Role::decode || !generates(caller_)) return;
+  if (!may_split_ || decoder.spec().role != Role::decode || !endpoint_.generates) return;
   const WorkerRegistry::WorkerPtr worker = host_.registry.choose_for_prefill(
       [&](const Worker& each) {
         return each.spec().role == Role::prefill && each.computes_as(decoder);
       },
       affinity());
-  caller_.record().details += " prefill=" + (worker ? worker->url() : "none");
+  sink_.context().details += " prefill=" + (worker ? worker->url() : "none");
   if (!std::exchange(decoder.unpaired, !worker) && !worker) {
     log::warn(
         "worker {} computes its own prompts: no prefill worker with its model, --weights and --kv "
@@ -194,28 +171,28 @@ void Relay::choose_prefill_worker(Worker& decoder) {
   if (worker) prefill_attempt_.emplace(worker, prompt_keys_, [this] { prefill_attempt_.reset(); });
 }
 
-Affinity Relay::affinity() const { return {prompt_keys_, routing_key(caller_.request())}; }
+Affinity Relay::affinity() const { return {prompt_keys_, routing_key(sink_.context().request)}; }
 
 // The body goes on whole, so that no field is lost.
 UpstreamRequest Relay::upstream_request_for(const Worker& worker) {
-  http::Headers headers{{"X-Request-Id", caller_.record().id}};
+  http::Headers headers{{"X-Request-Id", sink_.context().id}};
   for (const char* name : {"traceparent", "tracestate"}) {
-    const std::string_view value = caller_.request().header(name);
+    const std::string_view value = sink_.context().request.header(name);
     // A value that gRPC or a worker cannot carry would count as the worker's failure.
     if (!value.empty() && printable(value, kMostTraceBytes) == value && is_ascii(value))
       headers.emplace_back(name, value);
   }
-  if (const std::string_view form = form_type(caller_); !form.empty())
+  if (const std::string_view form = endpoint_.form_type(sink_.context().request); !form.empty())
     headers.emplace_back("Content-Type", form);
   if (prefill_attempt_) {
     headers.emplace_back(serving::kPrefillHeader, prefill_attempt_->worker().link().pages_url());
     headers.emplace_back(serving::kPeerKeyHeader, host_.registry.peer_key());
   }
-  UpstreamRequest upstream = worker.request_for(caller_.route(), std::move(headers));
+  UpstreamRequest upstream = worker.request_for(endpoint_.path, std::move(headers));
   upstream.body = body_;
-  upstream.owner = caller_.owner();
+  upstream.owner = sink_.context().owner;
   const bool wants_ticket =
-      summary_.stream && !draws(caller_) && !summary_.has_resume_field && worker.can_resume();
+      summary_.stream && endpoint_.generates && !summary_.has_resume_field && worker.can_resume();
   if (std::string resume = resume_log_.begin_attempt(wants_ticket); !resume.empty()) {
     upstream.members.push_back(std::move(resume));
   }
@@ -234,15 +211,16 @@ void Relay::on_head(const http::Response& response) {
     const std::string_view type = http::find_header(response.headers, "Content-Type");
     reply_.status = response.status;
     for (const auto& [name, value] : response.headers) {
-      if (http::equal_ignoring_case(name, api::Notices::kHeader)) caller_.notices()->add(value);
+      if (http::equal_ignoring_case(name, serving::Notices::kHeader))
+        sink_.context().notices->add(value);
     }
     ends_at_close_ = response.ends_at_close;
     gets_events_ = response.status == 200 && type.starts_with("text/event-stream");
     if (!gets_events_) {
       reply_.content_type = type;
       reply_.retry_after = http::find_header(response.headers, "Retry-After");
-    } else if (!caller_.streaming()) {
-      caller_.start_stream(serving::kEventStream);
+    } else if (!sink_.streaming()) {
+      sink_.start_stream(serving::kEventStream);
     }
   });
 }
@@ -268,7 +246,7 @@ void Relay::pass_events(std::string_view bytes) {
   } catch (const Error& error) {
     fault = error.what();
   }
-  caller_.write(events);
+  sink_.write(events);
   if (resume_log_.events() > before) {
     prefill_attempt_.reset();
     attempt_->note_prompt_computed();
@@ -283,7 +261,7 @@ void Relay::pass_events(std::string_view bytes) {
   }
   if (fault) {
     blame_worker(*fault);
-  } else if (caller_.congested()) {
+  } else if (sink_.congested()) {
     transfer_->pause();
   }
 }
@@ -337,9 +315,9 @@ void Relay::judge_reply() {
     } else if (status >= 500) {
       worker.note_failure(cause);
     }
-    if (!reply_.retry_after.empty() && !caller_.streaming()) ruled_out_.push_back(worker.identity);
+    if (!reply_.retry_after.empty() && !sink_.streaming()) ruled_out_.push_back(worker.identity);
     try_again(cause);
-  } else if (caller_.streaming()) {
+  } else if (sink_.streaming()) {
     ruled_out_.push_back(worker.identity);
     try_again(status == 409 ? "another worker has other weights or settings" : cause);
   } else {
@@ -355,10 +333,10 @@ void Relay::blame_worker(const std::string& cause) {
 
 void Relay::try_again(const std::string& cause) {
   if (attempt_) {
-    log::info("request id={} failed at worker {} after {} events: {}", caller_.record().id,
+    log::info("request id={} failed at worker {} after {} events: {}", sink_.context().id,
               attempt_->worker().url(), resume_log_.events(), cause);
     // A stream outwaits workers that are down or busy, but not those that take it and break.
-    if (!caller_.streaming() || gets_events_) ++failed_attempts_;
+    if (!sink_.streaming() || gets_events_) ++failed_attempts_;
     cause_ = cause;
   }
   transfer_.reset();
@@ -368,24 +346,24 @@ void Relay::try_again(const std::string& cause) {
   const Clock::time_point now = Clock::now();
   if (!broken_since_) broken_since_ = now;
   if (!resume_log_.can_go_on() || failed_attempts_ >= options.retry.attempts ||
-      (caller_.streaming() && now - *broken_since_ >= options.admission.queue_timeout)) {
+      (sink_.streaming() && now - *broken_since_ >= options.admission.queue_timeout)) {
     give_up();
     return;
   }
   const Clock::duration delay =
       options.retry.delay(pauses_++, std::uniform_real_distribution()(host_.jitter));
-  pause_.set(caller_.streaming() ? std::min(delay, kLongestStreamPause) : delay);
+  pause_.set(sink_.streaming() ? std::min(delay, kLongestStreamPause) : delay);
 }
 
 void Relay::finish() {
-  if (!erred_.empty() && (caller_.streaming() || reply_.status < 400)) {
+  if (!erred_.empty() && (sink_.streaming() || reply_.status < 400)) {
     for (const WorkerRegistry::WorkerPtr& worker : host_.registry.workers()) {
       if (holds(erred_, *worker)) worker->note_failure("it failed a request that a retry answered");
     }
   }
   attempt_->worker().note_success();
-  if (caller_.streaming()) {
-    caller_.end_stream();
+  if (sink_.streaming()) {
+    sink_.end_stream();
   } else {
     send_reply();
   }
@@ -393,7 +371,7 @@ void Relay::finish() {
 
 void Relay::give_up() {
   if (attempt_count_ == 0) throw no_available_worker();
-  if (caller_.streaming() || reply_.status == 0) {
+  if (sink_.streaming() || reply_.status == 0) {
     if (cause_.ends_with('.')) cause_.pop_back();
     throw http::StatusError(
         502, "worker_failed",
@@ -406,8 +384,8 @@ void Relay::give_up() {
 void Relay::send_reply() {
   http::Headers headers;
   if (!reply_.retry_after.empty()) headers.emplace_back("Retry-After", reply_.retry_after);
-  if (reply_.status >= 400) caller_.record().error_code = "refused_by_worker";
-  caller_.respond(reply_.status, reply_.content_type, reply_.body, std::move(headers));
+  if (reply_.status >= 400) sink_.context().error_code = "refused_by_worker";
+  sink_.respond(reply_.status, reply_.content_type, reply_.body, std::move(headers));
 }
 
 }  // namespace tandem::gateway

@@ -9,7 +9,7 @@
 #include "gateway/relay/resume_log.h"
 #include "gateway/routing/admission.h"
 #include "gateway/routing/worker_registry.h"
-#include "serving/caller.h"
+#include "serving/response_sink.h"
 
 namespace tandem::gateway {
 
@@ -31,13 +31,15 @@ class Relay final : public serving::Task,
  public:
   static constexpr size_t kMostReplyBytes = size_t{256} << 20;
 
-  static void start(RelayHost& host, serving::Caller& caller, serving::BodyPtr body);
+  static void start(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSink& sink,
+                    serving::BodyPtr body);
 
-  Relay(RelayHost& host, serving::Caller& caller, serving::BodyPtr body);
+  Relay(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSink& sink,
+        serving::BodyPtr body);
 
   void on_drained() override;
   std::string heartbeat() override;
-  std::string failure(const std::string& error_body) override;
+  std::string failure(const http::StatusError& error) override;
 
  private:
   // A worker's response, other than a stream.
@@ -51,7 +53,7 @@ class Relay final : public serving::Task,
   template <class Action>
   void run(const Action& action) {
     const auto self = shared_from_this();
-    caller_.guarded(action);
+    sink_.guarded(action);
   }
 
   void on_admission(bool admitted);
@@ -75,9 +77,10 @@ class Relay final : public serving::Task,
   void send_reply();
 
   RelayHost& host_;
-  serving::Caller& caller_;
+  const api::Endpoint& endpoint_;
+  serving::ResponseSink& sink_;
   serving::BodyPtr body_;
-  serving::RequestSummary summary_;  // Points into the body.
+  api::RequestSummary summary_;  // Points into the body.
   std::vector<uint64_t> prompt_keys_;
   bool is_salted_ = false;  // The summary has the salt of the client's key, for the worker.
   std::string model_;

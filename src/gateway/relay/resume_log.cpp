@@ -2,10 +2,10 @@
 
 #include <charconv>
 
-#include "api/chat/chat_stream.h"
 #include "api/limits.h"
 #include "api/openai/resumption.h"
 #include "json/writer.h"
+#include "serving/errors.h"
 
 namespace tandem::gateway {
 namespace {
@@ -27,19 +27,11 @@ bool has_data(std::string_view event) {
   return event.starts_with("data") || event.find("\ndata") != std::string_view::npos;
 }
 
-// Whether the line that ends at `newline` is blank.
-bool ends_blank_line(std::string_view text, size_t newline) {
-  text = text.substr(0, newline);
-  if (text.ends_with('\r')) text.remove_suffix(1);
-  return text.empty() || text.ends_with('\n');
-}
-
 }  // namespace
 
 std::string ResumeLog::begin_attempt(bool ask_for_ticket) {
-  unread_.clear();
+  splitter_ = {};
   closing_.clear();
-  searched_ = 0;
   awaits_ticket_ = ask_for_ticket;
   if (events_ == 0) ticket_.clear();
   if (!ask_for_ticket) return "";
@@ -57,19 +49,10 @@ std::string ResumeLog::begin_attempt(bool ask_for_ticket) {
 }
 
 void ResumeLog::pass(std::string_view bytes, std::string& out) {
-  unread_ += bytes;
-  const std::string_view text = unread_;
-  size_t start = 0;
-  for (size_t at = text.find('\n', searched_); at != std::string_view::npos;
-       at = text.find('\n', at + 1)) {
-    if (!ends_blank_line(text, at)) continue;
-    if (!has_end_mark_) pass_event(text.substr(start, at + 1 - start), out);
-    start = at + 1;
-  }
-  unread_.erase(0, start);
-  searched_ = unread_.size();
-  if (unread_.empty() && unread_.capacity() > 1024) unread_.shrink_to_fit();
-  if (unread_.size() > kMostEventBytes) fail("it sent an event of over 256 MiB");
+  splitter_.feed(bytes, [&](std::string_view event) {
+    if (!has_end_mark_) pass_event(event, out);
+  });
+  if (splitter_.pending_bytes() > kMostEventBytes) fail("it sent an event of over 256 MiB");
 }
 
 void ResumeLog::pass_event(std::string_view event, std::string& out) {
@@ -93,7 +76,7 @@ void ResumeLog::pass_ticketed(std::string_view event, std::string& out) {
   if (event.starts_with(R"(data: {"error")")) {
     const std::string_view error = first_line(event).substr(kData.size());
     // The request's own fault would come again on any worker, so it ends the stream as it is.
-    if (api::RelayedError::in_stream(error).status >= 500)
+    if (serving::read_stream_error(error).status >= 500)
       fail("it reported {}", printable(error, 400));
   }
   if (awaits_ticket_) fail("it began another answer");

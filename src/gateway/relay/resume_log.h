@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "http/event_splitter.h"
 
 namespace tandem::gateway {
 
@@ -28,7 +29,7 @@ class ResumeLog {
   [[nodiscard]] bool has_end_mark() const { return has_end_mark_; }
   // Whether the worker could have meant to end here.
   [[nodiscard]] bool may_end() const {
-    return has_end_mark_ || (ticket_.empty() && unread_.empty());
+    return has_end_mark_ || (ticket_.empty() && splitter_.pending_bytes() == 0);
   }
 
  private:
@@ -47,8 +48,7 @@ class ResumeLog {
   bool has_end_mark_ = false;
 
   bool awaits_ticket_ = false;
-  std::string unread_;
-  size_t searched_ = 0;
+  http::EventSplitter splitter_;
   std::string closing_;  // The usage, which is held until the end mark.
 };
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "serving/prompt_keys.h"
+#include "api/prompt_keys.h"
 
 namespace tandem::gateway {
 
@@ -13,7 +13,7 @@ namespace tandem::gateway {
 class PrefixMemory {
  public:
   explicit PrefixMemory(size_t prompt_bytes)
-      : slots_(std::max<size_t>(prompt_bytes / serving::kKeyBlockBytes, 1)) {}
+      : slots_(std::max<size_t>(prompt_bytes / api::kKeyBlockBytes, 1)) {}
 
   // How many of the blocks are known.
   [[nodiscard]] size_t match(std::span<const uint64_t> keys) const;

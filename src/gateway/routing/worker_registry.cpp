@@ -6,6 +6,7 @@
 #include "api/field.h"
 #include "base/log.h"
 #include "serving/auth/peer_key.h"
+#include "serving/errors.h"
 
 namespace tandem::gateway {
 namespace {
@@ -41,13 +42,13 @@ WorkerRegistry::WorkerPtr WorkerRegistry::Claim::leaving_worker() const {
   return best;
 }
 
-WorkerRegistry::WorkerRegistry(http::EventLoop& loop, const GatewayOptions& options)
-    : loop_(loop),
+WorkerRegistry::WorkerRegistry(serving::WorkQueues& queues, const GatewayOptions& options)
+    : queues_(queues),
       options_(options),
       peer_key_(options.peer_key),
       policy_(options.policy, std::random_device()()),
       prefill_policy_(options.prefill_policy, std::random_device()()),
-      sweep_timer_(loop, [this] { sweep(); }) {
+      sweep_timer_(queues.loop, [this] { sweep(); }) {
   if (options.worker_certificates) trust_.emplace(options.worker_certificates);
   for (const WorkerSpec& spec : options.workers) add(spec);
 }
@@ -73,11 +74,11 @@ Worker& WorkerRegistry::add(WorkerSpec spec) {
 
 std::unique_ptr<Link> WorkerRegistry::link_to(const WorkerSpec& spec) {
   if (spec.grpc) {
-    if (!rpc_links_) rpc_links_.emplace(loop_, options_);
+    if (!rpc_links_) rpc_links_.emplace(queues_, options_);
     return rpc_links_->make(spec.url);
   }
   if (spec.url.tls && !trust_) trust_.emplace(std::nullopt);
-  return make_http_link(loop_, spec.url, trust_);
+  return make_http_link(queues_.loop, spec.url, trust_);
 }
 
 Worker& WorkerRegistry::find(std::string_view id) const {
@@ -139,12 +140,12 @@ std::string WorkerRegistry::sole_model_of(std::string_view type) const {
   return wanted.size() == 1 && !others.empty() ? *wanted.begin() : "";
 }
 
-std::optional<std::string> WorkerRegistry::entry_of(const std::string& model) const {
+const ListedModel* WorkerRegistry::entry_of(const std::string& model) const {
   for (const WorkerPtr& worker : workers_) {
     const auto found = std::ranges::find(worker->models(), model, &ListedModel::id);
-    if (found != worker->models().end()) return found->json;
+    if (found != worker->models().end()) return &*found;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 // A worker names its models only once it is ready.
@@ -178,8 +179,8 @@ std::string WorkerRegistry::resolve_model(const std::string& name) const {
         1);
   }
   if (!name.empty()) {
-    fail<api::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
-                            printable(name), printable(example));
+    fail<serving::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
+                                printable(name), printable(example));
   }
   const auto has_another = [&](const WorkerPtr& worker) {
     return worker->intent != Worker::Intent::leave && !worker->models().empty() &&
@@ -190,7 +191,7 @@ std::string WorkerRegistry::resolve_model(const std::string& name) const {
       std::ranges::none_of(promised_models, is_another)) {
     return example;
   }
-  throw api::FieldError(
+  throw serving::FieldError(
       "There are several models here. Send a JSON object whose 'model' is one of /v1/models.",
       "model");
 }

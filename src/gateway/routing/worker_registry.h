@@ -36,7 +36,7 @@ class WorkerRegistry {
   };
 
   // `options` must outlive this.
-  WorkerRegistry(http::EventLoop& loop, const GatewayOptions& options);
+  WorkerRegistry(serving::WorkQueues& queues, const GatewayOptions& options);
 
   // Each throws a StatusError if it cannot.
   Worker& add(WorkerSpec spec);
@@ -58,12 +58,13 @@ class WorkerRegistry {
 
   // The model that a request means by `name`, which may be empty if there is no choice. Throws the
   // error for the client.
-  [[nodiscard]] std::string resolve_model(const std::string& name, api::ModelType type) const {
-    return resolve_model(name.empty() ? sole_model_of(api::type_name(type)) : name);
+  [[nodiscard]] std::string resolve_model(const std::string& name,
+                                          const api::ModelType& type) const {
+    return resolve_model(name.empty() ? sole_model_of(type.name) : name);
   }
   [[nodiscard]] std::string resolve_model(const std::string& name) const;
   // The model's entry in /v1/models, if a worker has listed it.
-  [[nodiscard]] std::optional<std::string> entry_of(const std::string& model) const;
+  [[nodiscard]] const ListedModel* entry_of(const std::string& model) const;
 
   // Among the available workers that `fits` accepts. Null if there is none.
   WorkerPtr choose(const Filter& fits, const Affinity& request) {
@@ -91,7 +92,7 @@ class WorkerRegistry {
   std::unique_ptr<Link> link_to(const WorkerSpec& spec);
   void sweep();
 
-  http::EventLoop& loop_;
+  serving::WorkQueues& queues_;
   const GatewayOptions& options_;
   std::optional<http::TlsTrust> trust_;  // Each once it is needed.
   std::optional<RpcLinks> rpc_links_;

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/utf8.h"
+#include "json/parsed_bytes.h"
 
 namespace tandem::jinja {
 namespace {
@@ -158,6 +159,7 @@ class JsonReader::Builder : public nlohmann::json_sax<Json> {
 };
 
 std::optional<Value> JsonReader::read(std::string_view json) {
+  parsed_json_bytes.fetch_add(json.size(), std::memory_order_relaxed);
   std::optional<Value> value = read_generated(json);
   if (is_too_deep_) {
     fail<RequestError>("{} has values that nest more than {} levels deep. Flatten them.", what_,

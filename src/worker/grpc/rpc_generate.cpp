@@ -5,6 +5,7 @@
 #include "api/generation/generation_spec.h"
 #include "api/generation/record.h"
 #include "api/limits.h"
+#include "rpc/sampling.h"
 #include "worker/grpc/rpc_reply.h"
 
 namespace tandem::worker {
@@ -36,33 +37,6 @@ void refuse_unsupported(const wire::GenerateRequest& request) {
   for (const auto& [name, is_set] : fields) {
     if (is_set) fail<RequestError>("{} is not supported. Leave it out.", name);
   }
-}
-
-// The client's 0.7 arrives as a float, and should draw what 0.7 draws over HTTP.
-double as_written(float value) {
-  const std::string text = fmt::format("{}", value);
-  double written = value;
-  std::from_chars(text.data(), text.data() + text.size(), written);
-  return written;
-}
-
-SamplingRequest read_sampling(const wire::GenerateRequest& request) {
-  const wire::SamplingParams& rounded = request.sampling_params();
-  const wire::ExactSampling& exact = request.exact();
-  const auto number = [&](double exact_value, float rounded_value, double if_unset = 0) {
-    if (request.has_exact()) return exact_value;
-    return rounded_value == 0 ? if_unset : as_written(rounded_value);
-  };
-  SamplingRequest sampling;
-  sampling.temperature = number(exact.temperature(), rounded.temperature());
-  sampling.top_k = rounded.top_k();
-  sampling.top_p = number(exact.top_p(), rounded.top_p(), 1);
-  sampling.min_p = number(exact.min_p(), rounded.min_p());
-  sampling.repetition_penalty = number(exact.repetition_penalty(), rounded.repetition_penalty(), 1);
-  sampling.presence_penalty = number(exact.presence_penalty(), rounded.presence_penalty());
-  sampling.frequency_penalty = number(exact.frequency_penalty(), rounded.frequency_penalty());
-  if (request.has_seed()) sampling.seed = static_cast<int64_t>(request.seed());
-  return sampling;
 }
 
 std::map<TokenId, float> read_biases(const wire::SamplingParams& params) {
@@ -131,7 +105,7 @@ api::GenerationSpec read_generation_spec(const wire::GenerateRequest& request,
   limit("The length of cache_salt", std::ssize(request.cache_salt()), limits::kSaltBytes);
   api::GenerationSpec spec;
   spec.choices = std::max(static_cast<int>(params.n()), 1);
-  spec.sampling = read_sampling(request);
+  spec.sampling = rpc::read_sampling(request);
   spec.logit_bias = read_biases(params);
   spec.max_tokens = params.has_max_new_tokens() ? std::optional<int64_t>(params.max_new_tokens())
                                                 : model.default_max_tokens;

@@ -3,9 +3,8 @@
 #include <cstring>
 #include <utility>
 
-#include "api/chat/chat_stream.h"
-#include "api/openai.h"
 #include "rpc/methods.h"
+#include "serving/errors.h"
 
 namespace tandem::worker {
 namespace {
@@ -22,7 +21,7 @@ std::string frame(uint32_t mark, std::string_view content) {
 }
 
 rpc::Status error_status(int status, std::string_view json, std::string_view retry_after) {
-  rpc::Status error{rpc::code_for(status), api::openai::message_in(json), {}};
+  rpc::Status error{rpc::code_for(status), serving::message_in(json), {}};
   error.trailers.emplace_back(rpc::kStatusTrailer, std::to_string(status));
   if (json.size() <= kMostErrorBytes) error.trailers.emplace_back(rpc::kErrorTrailer, json);
   if (!retry_after.empty()) error.trailers.emplace_back(rpc::kRetryTrailer, retry_after);
@@ -101,7 +100,7 @@ class RpcListener::Exchange final : public http::Exchange,
       std::memcpy(&size, frames.data(), sizeof size);
       frames.remove_prefix(sizeof size);
       if (size == kErrorMark) {
-        finish(error_status(api::RelayedError::in_stream(frames).status, frames, ""));
+        finish(error_status(serving::read_stream_error(frames).status, frames, ""));
         return;
       }
       call_->write(std::string(frames.substr(0, size)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/limits.h"
+#include "serving/errors.h"
 #include "worker/grpc/rpc_listener.h"
 
 namespace tandem::worker {
@@ -49,8 +50,8 @@ class GenerateReply final : public api::Reply {
 
   [[nodiscard]] bool done() const override { return running_ == 0; }
   [[nodiscard]] std::string heartbeat() const override { return ""; }
-  [[nodiscard]] std::string failure(const std::string& error_body) const override {
-    return error_frame(error_body);
+  [[nodiscard]] std::string failure(const http::StatusError& error) const override {
+    return error_frame(serving::error_json(error));
   }
   [[nodiscard]] api::Outcome outcome() const override { return outcome_; }
 

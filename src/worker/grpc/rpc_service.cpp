@@ -1,10 +1,13 @@
 #include "worker/grpc/rpc_service.h"
 
 #include "api/generation/generation_spec.h"
-#include "api/openai.h"
+#include "api/generation/generation_task.h"
+#include "api/openai/models.h"
+#include "api/prompt_keys.h"
 #include "json/writer.h"
+#include "rpc/sampling.h"
+#include "serving/handler.h"
 #include "serving/profile_routes.h"
-#include "serving/prompt_keys.h"
 #include "worker/grpc/rpc_generate.h"
 
 namespace tandem::worker {
@@ -13,7 +16,6 @@ namespace {
 namespace wire = rpc::wire;
 using serving::BodyPtr;
 using serving::Handler;
-using serving::ModelTask;
 
 constexpr size_t kTokenizerChunkBytes = 64 << 10;
 
@@ -29,13 +31,7 @@ wire::TextRules text_rules(const api::ServedModel& model, const std::string& tok
   rules.set_chat_template(model.operator_text.chat_template);
   rules.set_generation_config_json(model.operator_text.generation_config);
   rules.set_template_arguments_json(model.operator_text.template_arguments);
-  const GenerationDefaults& own = model.model_defaults;
-  if (own.temperature) rules.set_temperature(*own.temperature);
-  if (own.top_k) rules.set_top_k(*own.top_k);
-  if (own.top_p) rules.set_top_p(*own.top_p);
-  if (own.min_p) rules.set_min_p(*own.min_p);
-  if (own.repetition_penalty) rules.set_repetition_penalty(*own.repetition_penalty);
-  rules.mutable_end_tokens()->Add(own.end_tokens.begin(), own.end_tokens.end());
+  rpc::write_model_defaults(model.model_defaults, rules);
   return rules;
 }
 
@@ -55,7 +51,7 @@ std::string profile_window(std::string_view message) {
 
 }  // namespace
 
-RpcService::RpcService(serving::Frontend& frontend, serving::ModelRoutes& model,
+RpcService::RpcService(serving::Frontend& frontend, api::ModelRoutes& model,
                        const RpcOptions& options, const http::ServerOptions& http)
     : model_(model), listener_(frontend, routes_, options, http) {
   add("Generate", Access::client,
@@ -76,7 +72,7 @@ void RpcService::open(const Engine& engine, std::string tokenizer_archive, int h
   engine_ = &engine;
   tokenizer_archive_ = std::move(tokenizer_archive);
   tokenizer_digest_ = to_hex(sha256({bytes_of(tokenizer_archive_)}));
-  const api::ServedModel& model = *model_.backend().model;
+  const api::ServedModel& model = *model_.models().sole()->model;
   wire::GetModelInfoResponse info;
   info.set_model_path(model.source);
   info.set_tokenizer_path(model.source);
@@ -108,48 +104,49 @@ void RpcService::add(std::string_view method, Access access, serving::Route::Ser
 
 void RpcService::add_answer(std::string_view method, Access access, Answer answer) {
   add(method, access, [this, answer](Handler& handler, const BodyPtr& body) {
-    handler.respond(200, "",
-                    (this->*answer)({body ? body->text() : "", model_.tenant_of(handler)}));
+    handler.respond(200, "", (this->*answer)({body ? body->text() : "", handler.context().tenant}));
   });
 }
 
 void RpcService::add_profile(std::string_view method, bool starts) {
-  add(method, Access::client, [this, starts](Handler& handler, BodyPtr body) {
-    ModelTask::start(
-        handler, model_.threads(), std::move(body), nullptr,
-        [&profiler = model_.profiler(), starts](std::string_view message) {
+  add(method, Access::client, [this, starts](Handler& handler, const BodyPtr& body) {
+    serving::WorkQueues& queues = model_.queues();
+    serving::respond_from(
+        queues.for_body(body->text().size()), queues.loop, handler,
+        [&profiler = model_.profiler(), starts, body] {
           wire::ProfileResponse response;
           response.set_success(true);
-          response.set_message(starts ? serving::start_profile(profile_window(message), profiler)
-                                      : serving::stop_profile("", profiler));
+          response.set_message(starts
+                                   ? serving::start_profile(profile_window(body->text()), profiler)
+                                   : serving::stop_profile("", profiler));
           return frame_of(response);
         });
   });
 }
 
 void RpcService::generate(Handler& handler, BodyPtr body) {
-  const serving::Backend& backend = model_.backend();
-  const serving::Tenant tenant = model_.tenant_of(handler);
+  const auto& backend = dynamic_cast<const api::TextBackend&>(*model_.models().sole());
+  const serving::Tenant tenant = handler.context().tenant;
   const auto generator =
-      std::make_shared<Aborts::Lister>(aborts_, tenant.confine(backend.generator_for(handler)));
-  ModelTask::start(handler, model_.threads(), std::move(body), generator,
-                   [generator, tenant, model = backend.model,
-                    text_digest = text_digest_](std::string_view message) {
-                     const auto request = rpc::parse<wire::GenerateRequest, RequestError>(message);
-                     const auto differs = [](const std::string& expected, const std::string& own) {
-                       return !expected.empty() && expected != own;
-                     };
-                     if (differs(request.fingerprint(), to_hex(model->fingerprint)) ||
-                         differs(request.text_digest(), text_digest)) {
-                       throw http::StatusError(
-                           409, "unlike_worker",
-                           "The worker has another model or other settings than the request "
-                           "expects. Call GetModelInfo again.");
-                     }
-                     // Another tenant cannot abort it, whatever ids it guesses.
-                     generator->name = tenant.salt(request.request_id());
-                     return read_generate(request, *model, tenant.salt(""));
-                   });
+      std::make_shared<Aborts::Lister>(aborts_, backend.generator_for(handler.context()));
+  api::start_generation_task(
+      handler, model_.queues(), std::move(body), generator,
+      [generator, tenant, model = backend.model,
+       text_digest = text_digest_](std::string_view message) {
+        const auto request = rpc::parse<wire::GenerateRequest, RequestError>(message);
+        const auto differs = [](const std::string& expected, const std::string& own) {
+          return !expected.empty() && expected != own;
+        };
+        if (differs(request.fingerprint(), to_hex(model->fingerprint)) ||
+            differs(request.text_digest(), text_digest)) {
+          throw http::StatusError(409, "unlike_worker",
+                                  "The worker has another model or other settings than the request "
+                                  "expects. Call GetModelInfo again.");
+        }
+        // Another tenant cannot abort it, whatever ids it guesses.
+        generator->name = tenant.salt(request.request_id());
+        return read_generate(request, *model, tenant.salt(""));
+      });
 }
 
 std::string RpcService::abort(const Query& query) const {
@@ -173,7 +170,7 @@ std::string RpcService::health(const Query& /*query*/) const {
     response.set_healthy(true);
   } catch (const http::StatusError& refusal) {
     response.set_message(refusal.what());
-    response.set_code(std::string(refusal.code));
+    response.set_code(refusal.code);
   }
   return frame_of(response);
 }
@@ -181,7 +178,7 @@ std::string RpcService::health(const Query& /*query*/) const {
 std::string RpcService::model_info(const Query& /*query*/) const { return model_info_; }
 
 std::string RpcService::server_info(const Query& /*query*/) const {
-  const api::ServedModel& model = *model_.backend().model;
+  const api::ServedModel& model = *model_.models().sole()->model;
   const SchedulerStats stats = engine_->stats().scheduler;
   wire::GetServerInfoResponse response;
   auto& arguments = *response.mutable_server_args()->mutable_fields();
@@ -226,14 +223,13 @@ std::string RpcService::tokenizer(const Query& /*query*/) const {
 
 std::string RpcService::stats(const Query& /*query*/) const {
   wire::GetStatsResponse response;
-  response.set_stats(model_.backend().stats());
+  response.set_stats(model_.models().stats());
   return frame_of(response);
 }
 
 std::string RpcService::cached_prefixes(const Query& query) const {
   wire::GetHoldingsResponse response;
-  response.set_holdings(
-      serving::cached_prefixes_json(engine_->held_keys(query.tenant.publisher())));
+  response.set_holdings(api::cached_prefixes_json(engine_->held_keys(query.tenant.publisher())));
   return frame_of(response);
 }
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "api/model_routes.h"
 #include "engine/engine.h"
-#include "serving/model_routes.h"
 #include "worker/grpc/aborts.h"
 #include "worker/grpc/rpc_listener.h"
 
@@ -15,7 +15,7 @@ namespace tandem::worker {
 class RpcService {
  public:
   // Opens the port. `frontend` and `model` must outlive this.
-  RpcService(serving::Frontend& frontend, serving::ModelRoutes& model, const RpcOptions& options,
+  RpcService(serving::Frontend& frontend, api::ModelRoutes& model, const RpcOptions& options,
              const http::ServerOptions& http);
 
   // Follows ModelRoutes::open. `engine` must outlive this.
@@ -46,7 +46,7 @@ class RpcService {
   [[nodiscard]] std::string cached_prefixes(const Query& query) const;
   [[nodiscard]] std::string stats(const Query& query) const;
 
-  serving::ModelRoutes& model_;
+  api::ModelRoutes& model_;
   const Engine* engine_ = nullptr;
   std::string tokenizer_archive_;
   std::string tokenizer_digest_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <utility>
-#include "api/openai.h"
+#include "serving/errors.h"
 
 namespace tandem::worker {
 namespace {
@@ -80,7 +80,7 @@ void PagePull::on_data(std::string_view bytes) {
 void PagePull::on_done() {
   std::string fault;
   try {
-    if (status_ != 200) fail("status {}: {}", status_, api::openai::message_in(refusal_));
+    if (status_ != 200) fail("status {}: {}", status_, serving::message_in(refusal_));
     computed_tokens_ = reader_.finish();
   } catch (const std::exception& error) {
     fault = error.what();

@@ -1,19 +1,9 @@
 #include "worker/kv_transfer/page_sender.h"
 
 #include <algorithm>
+#include "serving/errors.h"
 
 namespace tandem::worker {
-
-template <class... Arguments>
-auto PageSender::on_loop(void (PageSender::*action)(Arguments...)) {
-  return [&loop = host_.loop, weak = weak_from_this(), action](const Arguments&... arguments) {
-    loop.post([weak, action, arguments...] {
-      if (const auto self = weak.lock()) {
-        self->handler_.guarded([&] { std::invoke(action, *self, arguments...); });
-      }
-    });
-  };
-}
 
 void PageSender::start(Host& host, serving::Handler& handler, std::string_view body) {
   page_stream::Request wanted = page_stream::Request::parse(body, host.engine.state_fingerprint());
@@ -24,11 +14,10 @@ void PageSender::start(Host& host, serving::Handler& handler, std::string_view b
   request.prompt_keys = std::move(wanted.prompt_keys);
   request.publisher = wanted.publisher;
   request.max_tokens = 0;
-  sender->generation_ = host.engine.start(
-      {std::move(request)},
-      [&pages = *sender->pages_, wake = sender->on_loop(&PageSender::take_events)] {
-        pages.keep();
-        wake();
+  sender->generation_ =
+      host.engine.start({std::move(request)}, [&self = *sender, handle = sender->handle()] {
+        self.pages_->keep();
+        handle.post([&self] { self.take_events(); });
       });
   handler.attach(sender);
   handler.start_stream(page_stream::kContentType);
@@ -38,7 +27,7 @@ PageSender::PageSender(Host& host, serving::Handler& handler, const page_stream:
     : host_(host),
       handler_(handler),
       pages_(host.engine.pages_of(request.cache_salt, request.tokens)),
-      timer_(host.loop, [this] { on_loop (&PageSender::tick)(); }),
+      timer_(host.loop, [this] { handle().post([this] { tick(); }); }),
       next_page_(request.first_page) {
   timer_.set(page_stream::kHeartbeatTime);
 }
@@ -48,8 +37,8 @@ void PageSender::on_drained() {
   if (!unsent_.empty()) send();
 }
 
-std::string PageSender::failure(const std::string& error_body) {
-  return page_stream::kError + error_body;
+std::string PageSender::failure(const http::StatusError& error) {
+  return page_stream::kError + serving::error_json(error);
 }
 
 void PageSender::tick() {
@@ -69,7 +58,7 @@ void PageSender::take_events() {
   for (const GenerationEvent& event : generation_->take()) {
     const auto& summary = std::get<GenerationSummary>(event.content);
     summary.check();
-    handler_.record().outcome = {summary.prompt_tokens, summary.cached_tokens, 0, 0, "length"};
+    handler_.context().outcome = {summary.prompt_tokens, summary.cached_tokens, 0, 0, "length"};
     computed_tokens_ = summary.prompt_tokens - summary.cached_tokens;
     borrow();
   }
@@ -79,7 +68,9 @@ void PageSender::borrow() {
   if (borrowing_ || !unsent_.empty()) return;
   borrowing_ = true;
   loan_is_last_ = computed_tokens_.has_value();
-  pages_->lend(next_page_, on_loop(&PageSender::on_loan));
+  pages_->lend(next_page_, [this, handle = handle()](const PromptPages::Views& pages) {
+    handle.post([this, pages] { on_loan(pages); });
+  });
 }
 
 void PageSender::on_loan(PromptPages::Views pages) {

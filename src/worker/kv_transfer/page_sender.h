@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "serving/handler.h"
+#include "serving/offload.h"
 #include "worker/kv_transfer/page_stream.h"
 
 namespace tandem::worker {
@@ -23,13 +24,10 @@ class PageSender final : public serving::Task, public std::enable_shared_from_th
   PageSender(Host& host, serving::Handler& handler, const page_stream::Request& request);
 
   void on_drained() override;
-  std::string failure(const std::string& error_body) override;
+  std::string failure(const http::StatusError& error) override;
 
  private:
-  // Returns what any thread may call to have `action` run on the loop's, if this is still there.
-  template <class... Arguments>
-  auto on_loop(void (PageSender::*action)(Arguments...));
-
+  [[nodiscard]] serving::TaskHandle handle() { return {host_.loop, weak_from_this(), handler_}; }
   void tick();
   void take_events();
   void borrow();

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "api/field.h"
-#include "api/openai.h"
+#include "api/prompt_keys.h"
 #include "engine/kv_cache/page_file.h"
 #include "http/message.h"
 #include "json/writer.h"
 #include "runtime/graph/state_layout.h"
-#include "serving/prompt_keys.h"
+#include "serving/errors.h"
 
 namespace tandem::worker::page_stream {
 namespace {
@@ -33,7 +33,7 @@ std::string Request::to_json(const Digest& fingerprint) const {
   json.begin_object().key("version").integer(kVersion);
   json.key("fingerprint").string(to_hex(fingerprint)).key("cache_salt").string(cache_salt);
   json.key("first_page").integer(first_page).key("tokens").token_ids(tokens);
-  json.key("prompt_keys").string(serving::keys_to_hex(prompt_keys));
+  json.key("prompt_keys").string(api::keys_to_hex(prompt_keys));
   json.key("publisher").integer(static_cast<int64_t>(publisher));
   return json.end_object().take();
 }
@@ -49,7 +49,7 @@ Request Request::parse(std::string_view json, const Digest& fingerprint) {
   }
   Request request{std::string(fields["cache_salt"].string().value_or("")),
                   fields["tokens"].required().token_ids(),
-                  serving::keys_from_hex(fields["prompt_keys"].string().value_or("")),
+                  api::keys_from_hex(fields["prompt_keys"].string().value_or("")),
                   static_cast<uint64_t>(fields["publisher"].integer(0).value_or(0))};
   const int64_t pages = std::ssize(request.tokens) / kPagePositions;
   if (pages == 0 || request.tokens.size() % kPagePositions != 0) {
@@ -86,7 +86,7 @@ void Reader::read(std::string_view bytes, std::vector<std::string>& pages) {
 }
 
 int Reader::finish() const {
-  if (kind_ == kError) throw Error(api::openai::message_in(content_));
+  if (kind_ == kError) throw Error(serving::message_in(content_));
   int computed = -1;
   std::from_chars(content_.data(), content_.data() + content_.size(), computed);
   if (kind_ != kDone || pages_read_ < keys_.size() || computed < 0) fail("its pages ended early");

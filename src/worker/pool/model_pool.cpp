@@ -47,20 +47,26 @@ ModelPool::ModelPool(http::EventLoop& loop, const WorkerOptions& options,
   for (size_t index = 0; index < slots_.size(); ++index) open(index);
 }
 
-std::vector<api::openai::OfferedModel> ModelPool::offered() const {
-  std::vector<api::openai::OfferedModel> models;
+std::vector<api::OfferedModel> ModelPool::offered() const {
+  std::vector<api::OfferedModel> models;
   for (const Slot& slot : slots_) {
     const auto& unloaded = slot.hosted ? slot.hosted->served() : slot.named;
-    models.push_back({slot.loaded ? slot.loaded->served : unloaded, slot.status()});
+    models.push_back({slot.loaded ? slot.loaded->backend().model : unloaded, slot.status()});
   }
   return models;
 }
 
-serving::BackendPtr ModelPool::take(size_t index) {
+api::ModelLease ModelPool::lease(size_t index, std::weak_ptr<Ready> ready) {
+  api::ModelLease model = take(index);
+  if (!model) await(index, std::move(ready));
+  return model;
+}
+
+api::ModelLease ModelPool::take(size_t index) {
   Slot& slot = slots_[index];
   if (!slot.loaded || slot.evicting) return nullptr;
   ++slot.users;
-  return {&slot.backend, [this, &slot](const serving::Backend* /*backend*/) {
+  return {&slot.loaded->backend(), [this, &slot](const api::Backend* /*backend*/) {
             loop_.post([this, &slot] {
               slot.last_use = ++uses_;
               if (--slot.users == 0) advance();
@@ -141,9 +147,9 @@ void ModelPool::advance() {
 bool ModelPool::try_to_load(size_t index, bool is_first) {
   // Loads run one at a time, since only a loaded model's size is known.
   if (std::ranges::any_of(slots_, &Slot::loading)) return false;
-  const HostedModel& model = *slots_[index].hosted;
+  const MemoryNeed need = slots_[index].hosted->memory();
   const uint64_t available = budget_ - std::min(budget_, bytes_in_use(/*only_pinned=*/true));
-  uint64_t bytes = model.least_bytes();
+  uint64_t bytes = need.least;
   if (bytes > available) {
     give_up(index,
             http::StatusError(507, "model_too_large",
@@ -154,16 +160,16 @@ bool ModelPool::try_to_load(size_t index, bool is_first) {
                                           format_bytes(budget_), format_bytes(available))));
     return true;
   }
-  if (model.grows()) {
+  if (need.grows) {
     const uint64_t share = bytes + (available - bytes) / slots_.size();
-    bytes = std::min(available, std::max(share, model.usual_bytes()));
+    bytes = std::min(available, std::max(share, need.usual));
   }
 
   std::vector<ResidentModel> residents;
   for (size_t other = 0; other < slots_.size(); ++other) {
     const Slot& slot = slots_[other];
     if (slot.loaded && !slot.pinned)
-      residents.push_back({other, slot.loaded->memory_bytes, slot.last_use, slot.users > 0});
+      residents.push_back({other, slot.loaded->memory_bytes(), slot.last_use, slot.users > 0});
   }
   const uint64_t total = bytes + bytes_in_use(/*only_pinned=*/false);
   const auto evictions = choose_evictions(std::move(residents), total - std::min(total, budget_));
@@ -172,17 +178,16 @@ bool ModelPool::try_to_load(size_t index, bool is_first) {
     for (const size_t other : evictions) slots_[other].evicting = true;
     return false;
   }
-  load(index, model.grows() ? bytes : available, evictions);
+  load(index, need.grows ? bytes : available, evictions);
   return true;
 }
 
 void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> evictions) {
   Slot& slot = slots_[index];
-  std::vector<std::shared_ptr<LoadedModel>> old;
+  std::vector<std::shared_ptr<ModelRunner>> old;
   for (const size_t other : evictions) {
     log::info("unloading {} to make room for {}", slots_[other].name(), slot.name());
     ++slots_[other].unloads;
-    slots_[other].backend = {};
     old.push_back(std::move(slots_[other].loaded));
   }
   slot.loading = loader_.submit([this, index, &slot, budget, old = std::move(old)]() mutable {
@@ -192,7 +197,7 @@ void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> evic
       loop_.post([this, index] { reopen(index); });
       return;
     }
-    std::shared_ptr<LoadedModel> loaded;
+    std::shared_ptr<ModelRunner> loaded;
     std::string fault;
     try {
       loaded = slot.hosted->load(loaders_, budget, slot.metrics);
@@ -206,7 +211,6 @@ void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> evic
         ++slot.loads;
         slot.failure = nullptr;
         slot.last_use = ++uses_;
-        slot.backend = slot.loaded->backend(slot.metrics);
         serve_waiters(index);
       } else {
         slot.hosted.reset();  // Its files may have changed.
@@ -243,7 +247,7 @@ void ModelPool::give_up(size_t index, const http::StatusError& refusal) {
 uint64_t ModelPool::bytes_in_use(bool only_pinned) const {
   uint64_t bytes = 0;
   for (const Slot& slot : slots_) {
-    if (slot.loaded && (slot.pinned || !only_pinned)) bytes += slot.loaded->memory_bytes;
+    if (slot.loaded && (slot.pinned || !only_pinned)) bytes += slot.loaded->memory_bytes();
   }
   return bytes;
 }
@@ -261,13 +265,14 @@ void ModelPool::unload_idle() {
 bool ModelPool::stuck() const {
   if (options_.pack->is_lost()) return true;
   return std::ranges::any_of(slots_,
-                             [](const Slot& slot) { return slot.loaded && slot.backend.stuck(); });
+                             [](const Slot& slot) { return slot.loaded && slot.loaded->stuck(); });
 }
 
-std::vector<uint64_t> ModelPool::held_keys(uint64_t publisher) const {
+std::vector<uint64_t> ModelPool::cached_prefixes(uint64_t publisher) const {
   std::vector<uint64_t> keys;
   for (const Slot& slot : slots_) {
-    if (slot.loaded) std::ranges::copy(slot.backend.held_keys(publisher), std::back_inserter(keys));
+    if (slot.loaded)
+      std::ranges::copy(slot.loaded->cached_prefixes(publisher), std::back_inserter(keys));
   }
   return keys;
 }
@@ -279,7 +284,7 @@ std::string ModelPool::stats() const {
   for (const Slot& slot : slots_) {
     json.begin_object().key("name").string(slot.name()).key("model").string(slot.name());
     json.key("role").string("regular").key("status").string(slot.loaded ? "ready" : slot.status());
-    if (slot.loaded) json.key("stats").raw(slot.backend.stats());
+    if (slot.loaded) json.key("stats").raw(slot.loaded->stats());
     json.end_object();
   }
   return json.end_list().end_object().take();
@@ -290,10 +295,10 @@ serving::MetricsPage ModelPool::gather_metrics() const {
   all.gauge("tandem:memory_budget_bytes", "What the models may take together.",
             static_cast<double>(budget_));
   for (const Slot& slot : slots_) {
-    serving::MetricsPage page = worker::gather_metrics(slot.metrics, slot.loaded.get());
+    serving::MetricsPage page = slot.metrics.gather(slot.loaded.get());
     page.gauge("tandem:model_memory_bytes",
                "What a model takes of the budget; 0 if it is unloaded.",
-               slot.loaded ? static_cast<double>(slot.loaded->memory_bytes) : 0);
+               slot.loaded ? static_cast<double>(slot.loaded->memory_bytes()) : 0);
     page.gauge("tandem:model_waiting_requests", "Requests that wait for a model to load.",
                static_cast<double>(
                    std::ranges::count(slot.waiters, false, &std::weak_ptr<Ready>::expired)));

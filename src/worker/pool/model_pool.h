@@ -2,25 +2,27 @@
 
 #include <deque>
 
+#include "api/model_source.h"
 #include "serving/work_queue.h"
 #include "worker/hosted_model.h"
+#include "worker/metrics.h"
 
 namespace tandem::worker {
 
 // Several models in one memory budget. Each is loaded when it is first asked for, in the order of
 // asking, and unloaded when another needs its memory. It belongs to the loop's thread.
-class ModelPool final : public serving::Backends {
+class ModelPool final : public api::ModelSource {
  public:
   // Opens the members, and loads the pinned ones. The loop calls `ready` when each has been tried.
-  // `options`, `loaders` and the loop must outlive the pool, and the pool every BackendPtr.
+  // `options`, `loaders` and the loop must outlive the pool, and the pool every lease.
   ModelPool(http::EventLoop& loop, const WorkerOptions& options, std::vector<PoolMember> members,
             const Loaders& loaders, std::function<void()> ready);
 
-  [[nodiscard]] std::vector<api::openai::OfferedModel> offered() const override;
-  serving::BackendPtr take(size_t index) override;
-  void await(size_t index, std::weak_ptr<Ready> ready) override;
+  [[nodiscard]] std::vector<api::OfferedModel> offered() const override;
+  [[nodiscard]] api::ModelLease sole() const override { return nullptr; }
+  api::ModelLease lease(size_t index, std::weak_ptr<Ready> ready) override;
   [[nodiscard]] bool stuck() const override;
-  [[nodiscard]] std::vector<uint64_t> held_keys(uint64_t publisher) const override;
+  [[nodiscard]] std::vector<uint64_t> cached_prefixes(uint64_t publisher) const override;
   [[nodiscard]] std::string stats() const override;
 
   [[nodiscard]] serving::MetricsPage gather_metrics() const;
@@ -42,8 +44,7 @@ class ModelPool final : public serving::Backends {
     bool pinned;
     Metrics metrics;
     std::shared_ptr<const HostedModel> hosted;
-    std::shared_ptr<LoadedModel> loaded;
-    serving::Backend backend;  // While it is loaded.
+    std::shared_ptr<ModelRunner> loaded;
     std::vector<std::weak_ptr<Ready>> waiters;
 
     bool opening = false;
@@ -57,6 +58,8 @@ class ModelPool final : public serving::Backends {
     uint64_t unloads = 0;
   };
 
+  api::ModelLease take(size_t index);
+  void await(size_t index, std::weak_ptr<Ready> ready);
   void open(size_t index);
   void reopen(size_t index);
   void advance();

@@ -97,6 +97,31 @@ def test_a_field_that_cannot_be_obeyed_is_refused_by_name(agent_worker, paths, f
         assert f"'{next(iter(fields))}' is not supported" in response.text
 
 
+UNENFORCEABLE = {"type": "json_schema", "schema": {"$ref": "#/absent"}}
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "name"),
+    [
+        (RESPONSES, {"input": []}, "input"),
+        (RESPONSES, {"reasoning": {"effort": "much"}}, "reasoning.effort"),
+        (RESPONSES, {"tools": [{"type": "function", "name": "a b"}]}, "tools[0].name"),
+        (RESPONSES, {"text": {"format": UNENFORCEABLE | {"schema": 1}}}, "text.format.schema"),
+        (RESPONSES, {"min_tokens": 9}, "max_output_tokens"),
+        (MESSAGES, {"stop_sequences": [1]}, "stop_sequences[0]"),
+        (MESSAGES, {"tool_choice": {"type": "tool", "name": "absent"}}, "tool_choice.name"),
+    ],
+)
+def test_an_error_names_the_clients_own_field(agent, path, fields, name):
+    response = ask(agent, path, **fields)
+    assert response.status_code == 400 and name in response.json()["error"]["message"]
+
+
+def test_a_fault_that_only_the_worker_finds_names_the_clients_own_field(agent):
+    error = ask(agent, RESPONSES, text={"format": UNENFORCEABLE}).json()["error"]
+    assert (error["code"], error["param"]) == ("invalid_schema", "text.format")
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("path", DIALECTS)
 def test_an_unknown_field_is_named_in_a_header(agent, path, stream):

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "text/jinja/value.h"
+
+namespace tandem::api {
+
+// Returns an item or block that tandem has no form for, less what no model can read.
+jinja::Value readable_value(const jinja::Value& item);
+std::string readable_json(const jinja::Value& item);
+
+}  // namespace tandem::api

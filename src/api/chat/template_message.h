@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "api/chat/message.h"
+
+namespace tandem::api {
+
+// A message as a chat template reads it, with its content joined into one text.
+struct TemplateMessage {
+  std::string role;
+  std::string content;
+  std::optional<std::string> name;
+  std::optional<std::string> reasoning;
+  std::optional<std::string> tool_call_id;
+  std::vector<ToolCall> tool_calls;
+
+  static TemplateMessage of(std::string role, std::string content) {
+    return {std::move(role), std::move(content), {}, {}, {}, {}};
+  }
+  static TemplateMessage of(const Message& message) {
+    return {message.role,      message.content.text(), message.name,
+            message.reasoning, message.tool_call_id,   message.tool_calls};
+  }
+};
+
+using TemplateMessages = std::vector<TemplateMessage>;
+
+}  // namespace tandem::api

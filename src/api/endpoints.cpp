@@ -1,0 +1,46 @@
+#include "api/endpoints.h"
+
+#include <algorithm>
+
+#include "api/embeddings/routes.h"
+#include "api/images/routes.h"
+#include "api/openai/routes.h"
+#include "http/form.h"
+
+namespace tandem::api {
+namespace {
+
+constexpr Endpoint kEndpoints[]{
+    {kTextModel.path, &kTextModel, openai::start_chat_completion, /*generates=*/true},
+    {"/v1/completions", &kTextModel, openai::start_completion, /*generates=*/true},
+    {.path = openai::kTokenizePath,
+     .model_type = &kTextModel,
+     .start = openai::start_tokenize,
+     .needs_only_tokenizer = true},
+    {.path = "/detokenize",
+     .model_type = &kTextModel,
+     .start = openai::start_detokenize,
+     .needs_only_tokenizer = true},
+    {images::kImageModel.path, &images::kImageModel, images::start_generation},
+    {.path = images::kEditsPath,
+     .model_type = &images::kImageModel,
+     .start = images::start_edit,
+     .takes_form = true},
+    {embeddings::kEmbeddingModel.path, &embeddings::kEmbeddingModel, embeddings::start_embeddings},
+    {embeddings::kRerankModel.path, &embeddings::kRerankModel, embeddings::start_rerank},
+};
+
+}  // namespace
+
+std::string_view Endpoint::form_type(const http::Request& request) const {
+  const std::string_view type = takes_form ? request.header("Content-Type") : "";
+  return http::is_form(type) ? type : "";
+}
+
+std::span<const Endpoint> endpoints() { return kEndpoints; }
+
+const Endpoint& endpoint_at(std::string_view path) {
+  return *std::ranges::find(kEndpoints, path, &Endpoint::path);
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "api/backend.h"
+#include "serving/offload.h"
+#include "serving/routes.h"
+
+namespace tandem::api {
+
+// A POST route that needs a model. A worker serves each row of the table, and a gateway relays
+// each.
+struct Endpoint {
+  // Responds, or attaches a task that will. `model` is of the endpoint's type.
+  using Start = void (*)(serving::ResponseSink& sink, serving::WorkQueues& queues,
+                         serving::BodyPtr body, const ModelLease& model);
+
+  std::string_view path;
+  const ModelType* model_type;
+  Start start;
+  // It continues a prompt, so a gateway routes it by prefix, splits its prefill and resumes it.
+  bool generates = false;
+  // A worker takes a model of any type for it, if the model has a tokenizer.
+  bool needs_only_tokenizer = false;
+  // Its body may be multipart/form-data.
+  bool takes_form = false;
+
+  // Returns the request's Content-Type if its body is a form, and nothing if it is taken as JSON.
+  [[nodiscard]] std::string_view form_type(const http::Request& request) const;
+};
+
+std::span<const Endpoint> endpoints();
+
+// Returns the row of endpoints() with this path, which must be there.
+const Endpoint& endpoint_at(std::string_view path);
+
+}  // namespace tandem::api

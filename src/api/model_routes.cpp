@@ -1,0 +1,125 @@
+#include "api/model_routes.h"
+
+#include "api/model_list.h"
+#include "api/openai/models.h"
+#include "api/prompt_keys.h"
+#include "api/request_summary.h"
+#include "json/writer.h"
+#include "serving/console.h"
+#include "serving/handler.h"
+
+namespace tandem::api {
+namespace {
+
+using serving::BodyPtr;
+using serving::Handler;
+using serving::kJson;
+using serving::Route;
+
+// SGLang's gateway takes no worker that lacks this.
+std::string server_info(const ServedModel& model) {
+  JsonWriter json;
+  json.begin_object().key("served_model_name").string(model.names.front());
+  json.key("model_path").string(model.source).key("context_length").integer(model.context_length);
+  return json.key("tp_size").integer(1).key("dp_size").integer(1).end_object().take();
+}
+
+}  // namespace
+
+ModelRoutes::ModelRoutes(serving::Frontend& frontend, Profiler* profiler,
+                         std::span<const Endpoint> table)
+    : frontend_(frontend),
+      profiler_(profiler),
+      queues_{.loop = frontend.loop()},
+      chats_(queues_),
+      protocols_(frontend, queues_, chats_, [this](const http::Request& /*request*/) {
+        check_available();
+        if (const ModelLease sole = models_->sole()) check_model_type(*sole->model, &kTextModel);
+      }) {
+  for (const Endpoint& endpoint : table) {
+    add("POST", endpoint.path, [this, &endpoint](Handler& handler, const BodyPtr& body) {
+      serve(endpoint, handler, body);
+    });
+  }
+  serving::add_console(frontend.routes());
+  add(
+      "GET", serving::kStatsPath,
+      [this](Handler& handler, const BodyPtr& /*body*/) {
+        handler.respond(200, kJson, models_->stats());
+      },
+      Route::Access::polled);
+  add("GET", "/v1/models", [this](Handler& handler, const BodyPtr& /*body*/) {
+    respond_with_models(handler, openai::list_models(models_->offered()));
+  });
+  add("GET", "/v1/models/{name}", [this](Handler& handler, const BodyPtr& /*body*/) {
+    respond_with_models(handler, openai::show_model(handler.name(), models_->offered()));
+  });
+  add("GET", "/server_info", [this](Handler& handler, const BodyPtr& /*body*/) {
+    handler.respond(200, kJson, server_info(*models_->offered().front().model));
+  });
+  add(
+      "GET", kCachedPrefixesPath,
+      [this](Handler& handler, const BodyPtr& /*body*/) {
+        const uint64_t publisher = handler.context().tenant.publisher();
+        handler.respond(200, kJson, cached_prefixes_json(models_->cached_prefixes(publisher)));
+      },
+      Route::Access::polled);
+  add_profile("/start_profile", &serving::start_profile);
+  add_profile("/stop_profile", &serving::stop_profile);
+  frontend.routes().add({"GET", "/health", Route::Access::probe,
+                         [this](const http::Request& /*request*/) { check_available(); },
+                         serving::report_health});
+}
+
+void ModelRoutes::check_available() const {
+  frontend_.check_open();
+  if (models_ == nullptr) {
+    throw http::StatusError(503, "model_loading", "The model is still loading. Try again shortly.",
+                            serving::Frontend::kRetrySeconds);
+  }
+  if (models_->stuck()) {
+    throw http::StatusError(
+        503, "engine_stuck",
+        "The model has stopped making progress, or its GPU has failed. Check the "
+        "log and the machine's memory and load, or restart the server.",
+        serving::Frontend::kRetrySeconds);
+  }
+}
+
+Profiler& ModelRoutes::profiler() const {
+  if (profiler_ != nullptr) return *profiler_;
+  throw http::StatusError(404, "unknown_route",
+                          "The server has no profiler. Start it with --profiler-config.");
+}
+
+void ModelRoutes::add(std::string_view method, std::string_view pattern, Route::Serve serve,
+                      Route::Access access) {
+  frontend_.routes().add({method, pattern, access,
+                          [this](const http::Request& /*request*/) { check_available(); },
+                          std::move(serve)});
+}
+
+void ModelRoutes::add_profile(std::string_view pattern, Profile profile) {
+  add("POST", pattern, [this, profile](Handler& handler, const BodyPtr& body) {
+    serving::respond_from(
+        queues_.for_body(body->text().size()), queues_.loop, handler,
+        [&target = profiler(), profile, body] { return profile(body->text(), target); });
+  });
+}
+
+void ModelRoutes::serve(const Endpoint& endpoint, Handler& handler, const BodyPtr& body) {
+  // A single model checks the name itself, when it reads the whole body.
+  const std::string name =
+      models_->sole()
+          ? ""
+          : RequestSummary::of(body->text(), endpoint.form_type(handler.request())).model;
+  auto wait = with_model(
+      *models_, name, endpoint.needs_only_tokenizer ? nullptr : endpoint.model_type,
+      [this, &endpoint, &handler, body](const ModelLease& model) {
+        endpoint.start(handler, queues_, body, model);
+      },
+      [&handler](const std::exception& error) { handler.report(error); });
+  if (wait) handler.attach(std::move(wait));
+}
+
+}  // namespace tandem::api

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "api/chat/chat_request.h"
+
+namespace tandem::gateway {
+
+// A chat as the body of a streamed chat completion, or of /tokenize if it is only to be counted.
+// This is the one place where a typed chat becomes JSON.
+class ChatBody {
+ public:
+  explicit ChatBody(const api::ChatRequest& request);
+
+  [[nodiscard]] std::string take_json() { return std::move(json_); }
+  // Restates a worker's error about this body, so that it names the client's own field.
+  [[nodiscard]] http::StatusError for_client(const http::StatusError& error) const;
+
+ private:
+  std::string json_;
+  std::map<std::string, std::string, std::less<>> client_fields_;  // By their names in the body.
+};
+
+}  // namespace tandem::gateway

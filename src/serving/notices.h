@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "http/message.h"
+
+namespace tandem::serving {
+
+// What the server did not act on in one request. The client gets a header line for each notice.
+// Any thread may call it.
+class Notices {
+ public:
+  static constexpr std::string_view kHeader = "X-Tandem-Ignored";
+  // In all, since proxies refuse a response whose headers pass 4 KiB.
+  static constexpr size_t kMostBytes = 2048;
+
+  // It also takes the lines of another server, with their count of the rest.
+  void add(std::string_view notice);
+  // Each once, in printable ASCII. The last counts those that did not fit.
+  [[nodiscard]] std::vector<std::string> lines() const;
+
+  void add_to(http::Headers& headers) const;
+
+  // While it lives, report_ignored() on this thread adds to `notices`.
+  class Scope {
+   public:
+    explicit Scope(Notices& notices);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    Notices* outer_;
+  };
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<std::string> lines_;
+  size_t bytes_ = 0;
+  size_t left_out_ = 0;
+};
+using NoticesPtr = std::shared_ptr<Notices>;
+
+// Tells the client whose request this thread is reading, and the log. It must hold no prompt text.
+void report_ignored(const std::string& notice);
+
+}  // namespace tandem::serving

@@ -1,0 +1,91 @@
+#include "worker/kinds/encoder.h"
+
+#include <utility>
+
+#include "api/embeddings/routes.h"
+#include "base/log.h"
+#include "models/pack_fit.h"
+#include "worker/kinds/step_metrics.h"
+#include "worker/worker_options.h"
+
+namespace tandem::worker {
+namespace {
+
+class EncoderRunner final : public ModelRunner {
+ public:
+  EncoderRunner(std::shared_ptr<const api::ServedModel> model,
+                std::unique_ptr<retrieval::Encoder> encoder, int most_waiting, uint64_t bytes)
+      : worker_(std::move(encoder), most_waiting), bytes_(bytes) {
+    backend_.model = std::move(model);
+    backend_.worker = &worker_;
+  }
+
+  [[nodiscard]] const api::Backend& backend() const override { return backend_; }
+  [[nodiscard]] uint64_t memory_bytes() const override { return bytes_; }
+  [[nodiscard]] RequestCounts requests() const override {
+    const retrieval::EncoderStats stats = worker_.stats();
+    return {stats.running, stats.waiting};
+  }
+
+ private:
+  void write_own_stats(JsonWriter& json) const override {
+    json.key("prompt_tokens").integer(static_cast<int64_t>(worker_.stats().tokens));
+  }
+
+  void add_own_metrics(serving::MetricsPage& page) const override {
+    const retrieval::EncoderStats stats = worker_.stats();
+    page.counter("vllm:prompt_tokens_total", "Tokens read.", stats.tokens);
+    page.counter("tandem:encoded_texts_total", "Texts embedded, or pairs ranked.", stats.passages);
+    page.counter("tandem:encoder_cancellations_total", "Requests that were given up.",
+                 stats.cancelled);
+    page.counter("tandem:encoder_shared_steps_total", "Steps with texts of several requests.",
+                 stats.shared_steps);
+    add_step_counts(page, stats.steps);
+  }
+
+  retrieval::EncoderWorker worker_;
+  api::embeddings::EncoderBackend backend_;
+  uint64_t bytes_;
+};
+
+}  // namespace
+
+retrieval::EncoderOptions encoder_options(const EngineOptions& options) {
+  return {options.model.weights, options.max_model_len, options.eager};
+}
+
+bool is_encoder(ModelFiles& files) { return files.checkpoint().config().encoder.has_value(); }
+
+bool is_reranker(ModelFiles& files) {
+  const auto& encoder = files.checkpoint().config().encoder;
+  return encoder && encoder->ranks;
+}
+
+OpenedModel open_encoder(ModelFiles& files, const WorkerOptions& options, api::ServedModel& model) {
+  const ModelConfig& config = files.checkpoint().config();
+  require_pack_fits(*options.pack, model.source, &config);
+  retrieval::EncoderOptions encoder = encoder_options(options.engine);
+  if (!options.pool.empty() &&
+      options.engine.max_model_len >= retrieval::longest_passage(config, {}, "")) {
+    encoder.max_model_len.reset();  // In a pool the flag only lowers limits.
+  }
+  model.encoder = config.encoder.value_or(EncoderConfig());
+  model.tokenizer = Tokenizer::load(files.path());
+  model.context_length = retrieval::longest_passage(config, encoder, model.source);
+  if (!model.encoder.ranks)
+    model.dimensions = config.hidden_size * static_cast<int>(model.encoder.pooling.size());
+  if (model.encoder.pooling_is_assumed)
+    log::warn("{} does not say how to pool its tokens, so their mean is taken.", model.source);
+
+  const uint64_t bytes = retrieval::estimate_memory(files.checkpoint(), encoder);
+  return {{.least = bytes},
+          [&options, path = files.path(), encoder, bytes](const LoadContext& context) {
+            context.require_memory(bytes);
+            return std::make_unique<EncoderRunner>(
+                context.model,
+                context.loaders.encoder(*Checkpoint::open(path), context.model->source, encoder),
+                options.engine.max_queue, bytes);
+          }};
+}
+
+}  // namespace tandem::worker

@@ -1,0 +1,76 @@
+#include "worker/kinds/image.h"
+
+#include <utility>
+
+#include "api/images/request.h"
+#include "formats/pipeline_files.h"
+#include "hub/resolve.h"
+#include "models/pack_fit.h"
+#include "worker/worker_options.h"
+
+namespace tandem::worker {
+namespace {
+
+class ImageRunner final : public ModelRunner {
+ public:
+  ImageRunner(std::shared_ptr<const api::ServedModel> model,
+              std::unique_ptr<diffusion::Pipeline> pipeline, int most_waiting, uint64_t bytes)
+      : worker_(std::move(pipeline), most_waiting), bytes_(bytes) {
+    backend_.model = std::move(model);
+    backend_.worker = &worker_;
+  }
+
+  [[nodiscard]] const api::Backend& backend() const override { return backend_; }
+  [[nodiscard]] uint64_t memory_bytes() const override { return bytes_; }
+  [[nodiscard]] RequestCounts requests() const override {
+    const diffusion::ImageStats stats = worker_.stats();
+    return {stats.running, stats.waiting};
+  }
+
+ private:
+  void write_own_stats(JsonWriter& json) const override {
+    json.key("images").integer(static_cast<int64_t>(worker_.stats().images));
+  }
+
+  void add_own_metrics(serving::MetricsPage& page) const override {
+    const diffusion::ImageStats stats = worker_.stats();
+    page.counter("tandem:images_total", "Images generated.", stats.images);
+    page.counter("tandem:image_steps_total", "Denoising steps taken.", stats.steps);
+    page.counter("tandem:image_cancellations_total", "Requests that were given up.",
+                 stats.cancelled);
+    page.counter("tandem:image_plans_total", "Plans captured.", stats.runs.captured);
+    for (const auto& [mode, runs] :
+         {std::pair{"replayed", stats.runs.replayed}, {"eager", stats.runs.eager}}) {
+      page.counter("tandem:image_network_runs_total", "Runs of the model's networks.", runs,
+                   {{"mode", mode}});
+    }
+  }
+
+  diffusion::ImageWorker worker_;
+  api::images::ImageBackend backend_;
+  uint64_t bytes_;
+};
+
+}  // namespace
+
+bool is_image_model(ModelFiles& files) { return pipeline::is_at(files.path()); }
+
+OpenedModel open_image_model(ModelFiles& files, const WorkerOptions& options,
+                             api::ServedModel& model) {
+  if (const auto& autoencoder = options.images.autoencoder)
+    files.add(resolve_model(*autoencoder, Need::weights));
+  require_pack_fits(*options.pack, model.source, nullptr);
+  const std::shared_ptr<const diffusion::ImageModel> images =
+      diffusion::ImageModel::open(files.path(), options.images);
+  static_cast<void>(images->prepare({}));  // This finds defaults that every request would fail on.
+  const uint64_t bytes = diffusion::estimate_memory(*images);
+  return {{.least = bytes}, [&options, images, bytes](const LoadContext& context) {
+            // The estimate is rough, so only a budget that was asked for refuses the model.
+            if (options.memory_budget) context.require_memory(bytes);
+            return std::make_unique<ImageRunner>(
+                context.model, context.loaders.images(images, context.model->source),
+                options.image_queue, bytes);
+          }};
+}
+
+}  // namespace tandem::worker

@@ -1,0 +1,109 @@
+#include "worker/kinds/text.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "engine/scheduler/step_plan.h"
+#include "formats/safetensors.h"
+#include "hub/resolve.h"
+#include "models/draft/checkpoint.h"
+#include "models/pack_fit.h"
+#include "models/parts.h"
+#include "worker/kinds/text_runner.h"
+#include "worker/worker_options.h"
+
+namespace tandem::worker {
+namespace {
+
+// Fills in what comes from the model's files, but for its context.
+void describe_language_model(const WorkerOptions& options, const std::filesystem::path& path,
+                             const Checkpoint& checkpoint, api::ServedModel& model) {
+  model.model_defaults = checkpoint.generation_defaults();
+  try {
+    static_cast<void>(model.sampling_defaults.resolve(model.model_defaults));
+  } catch (const RequestError& error) {
+    fail("{}: in its generation settings, {} Overrule it with --override-generation-config.",
+         model.source, error.what());
+  }
+  model.tokenizer = Tokenizer::load(path);
+  if (const auto& file = options.chat_template) {
+    model.operator_text.chat_template = ChatTemplate::read_source(*file);
+    model.chat_template.emplace(model.operator_text.chat_template, file->string(), model.tokenizer);
+  } else {
+    model.chat_template = ChatTemplate::of_model(model.tokenizer, model.source);
+  }
+  if (!model.chat_template) {
+    log::info("{} has no chat template, so chat is refused. Give one with --chat-template.",
+              model.source);
+  }
+}
+
+uint64_t draft_bytes(const EngineOptions& engine) {
+  if (!engine.draft.path) return 0;
+  const std::filesystem::path path = resolve_model(engine.draft.path->string(), Need::weights);
+  if (!DraftCheckpoint::is_at(path))
+    return estimate_weight_bytes(*Checkpoint::open(path), engine.model.weights);
+  std::error_code error;
+  const uint64_t bytes = std::filesystem::file_size(path / kSafetensorsFile, error);
+  return error ? 0 : bytes;  // Loading it reports the fault.
+}
+
+MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine) {
+  // A running request has its state, its log of draft tokens, and room for a snapshot.
+  constexpr int kStates = 4;
+  const uint64_t weights =
+      estimate_weight_bytes(checkpoint, engine.model.weights) + draft_bytes(engine);
+  const uint64_t usual = weights + estimate_kv_bytes(checkpoint.config(), engine, kStates);
+  const uint64_t least = engine.kv_memory       ? weights + *engine.kv_memory
+                         : engine.max_model_len ? usual
+                                                : weights;
+  return {least, usual, !engine.kv_memory};
+}
+
+}  // namespace
+
+uint64_t estimate_kv_bytes(const ModelConfig& config, const EngineOptions& engine, int states) {
+  constexpr int kLongestUsualContext = 32'768;
+  const int64_t tokens =
+      engine.max_model_len.value_or(std::min(config.context_length, kLongestUsualContext));
+  const DeltaShape& delta = config.delta;
+  const bool has_window_groups = mixes_windows(config);
+  uint64_t bytes = 0;
+  for (size_t index = 0; index < config.shapes.size(); ++index) {
+    const LayerShape& layer = config.shapes[index];
+    if (layer.recurrent) {
+      bytes += states * sizeof(float) * delta.value_heads * delta.key_dim * delta.value_dim;
+    } else if (!layer.shares_kv) {
+      const int window = has_window_groups ? config.windows[index] : 0;
+      const int64_t held = window > 0 ? std::min<int64_t>(tokens, window + kStepRows) : tokens;
+      const tandem_kv_layer kv{sizeof kv, engine.model.kv, 0, layer.kv_heads, layer.head_dim, 0};
+      bytes += (pages_for(held) + 1) * kv_bytes(kv);
+    }
+  }
+  return bytes;
+}
+
+OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
+                            api::ServedModel& model) {
+  if (const auto& draft = options.engine.draft.path)
+    files.add(resolve_model(draft->string(), Need::weights));
+  if (options.chat_template) files.add(*options.chat_template);
+  const Checkpoint& checkpoint = files.checkpoint();
+  require_pack_fits(*options.pack, model.source, &checkpoint.config());
+  EngineOptions engine = options.engine;
+  engine.fingerprinted = true;
+  if (!options.pool.empty() && engine.max_model_len >= checkpoint.config().context_length) {
+    engine.max_model_len.reset();  // In a pool the flag only lowers limits.
+  }
+  describe_language_model(options, files.path(), checkpoint, model);
+  return {estimate_text_memory(checkpoint, engine),
+          [path = files.path(), engine](const LoadContext& context) {
+            EngineOptions observed = engine;
+            observed.observer = &context.metrics;
+            auto loaded = context.loaders.text(*Checkpoint::open(path), context.model->source,
+                                               observed, context.budget);
+            return std::make_unique<TextRunner>(*context.model, std::move(loaded), context.metrics);
+          }};
+}
+
+}  // namespace tandem::worker

@@ -1,0 +1,1 @@
+tandem_test(worker tandem_gateway tandem_worker)
