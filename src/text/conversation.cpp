@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "text/jinja/string_ops.h"
-#include "text/markup.h"
+#include "text/tool_formats/harmony.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem {
 namespace {
@@ -17,10 +18,20 @@ using Type = Value::Type;
 constexpr auto kStandardRoles = std::to_array<std::string_view>(
     {"system", "developer", "user", "assistant", "tool", "function", "ipython", "observation"});
 
-constexpr auto kOwnMarkers = std::to_array<std::string_view>(
-    {"<think>", "</think>", "[THINK]", "[/THINK]", "<|channel>", "<channel|>", kToolCall,
-     kToolCallEnd, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", kPythonTag, kToolCalls,
-     kCallId, kArgs, gemma::kCall, gemma::kCallEnd, gemma::kQuote});
+// Returns the markers that an assistant writes within a message.
+const std::vector<std::string_view>& own_markers() {
+  static const std::vector<std::string_view> markers = [] {
+    std::vector<std::string_view> all{"<think>",     "</think>",    "[THINK]",   "[/THINK]",
+                                      "<|channel>",  "<channel|>",  "<arg_key>", "</arg_key>",
+                                      "<arg_value>", "</arg_value>"};
+    for (const ToolFormat* format : tool_formats()) {
+      if (!format->has_headers())
+        all.insert(all.end(), format->markers.begin(), format->markers.end());
+    }
+    return all;
+  }();
+  return markers;
+}
 
 // Templates treat the text before or between these markers as reasoning, and drop it.
 constexpr auto kReasoningMarkers = std::to_array<std::pair<std::string_view, std::string_view>>(
@@ -136,9 +147,9 @@ MarkedText with_own_markers(const MarkedText& text) {
   const std::string_view bytes = text.view();
   MarkedText marked;
   for (size_t at = 0; (at = bytes.find_first_of("<[", at)) != std::string_view::npos; ++at) {
-    const auto* marker = std::ranges::find_if(
-        kOwnMarkers, [&](std::string_view each) { return bytes.substr(at).starts_with(each); });
-    if (marker == kOwnMarkers.end()) continue;
+    const auto marker = std::ranges::find_if(
+        own_markers(), [&](std::string_view each) { return bytes.substr(at).starts_with(each); });
+    if (marker == own_markers().end()) continue;
     marked.append(text, marked.size(), at);
     marked.append(*marker, Origin::trusted);
     at = marked.size() - 1;

@@ -12,6 +12,7 @@
 #include "text/grammar/matcher.h"
 #include "text/grammar/pattern.h"
 #include "text/tiny_tokenizer.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem::grammar {
 namespace {
@@ -292,7 +293,7 @@ TEST(Schema, WithCostlyKeywordsLosesOnlyThoseAndLeavesOtherToolsAlone) {
     return fmt::format(R"("p{}": {{"type": "string", "pattern": "^.+@.{{{}}}$"}})", n, 20 + n);
   });
   OutputSpec spec;
-  spec.tools = {ToolFormat::mistral_named,
+  spec.tools = {&kMistralNamedFormat,
                 OutputSpec::Calls::required,
                 false,
                 {tool("f", "," + costly), tool("g", "")}};

@@ -74,14 +74,13 @@ std::optional<bool> thinks(const Chat& chat) {
 }
 
 // The nearest effort that the template takes, or the higher of two that are as near.
-std::optional<std::string> effort_for(const Chat& chat, ToolFormat format,
+std::optional<std::string> effort_for(const Chat& chat, const FormatQuirks& quirks,
                                       const TemplateTraits& traits) {
   std::optional<std::string> wanted = chat.thinking.effort;
   std::vector<std::string_view> known = traits.efforts;
-  // Harmony's template takes any word and has no switch, but its models know only three.
-  if (format == ToolFormat::harmony) {
-    known = {"low", "medium", "high"};
-    if (thinks(chat) == false) wanted = "low";
+  if (!quirks.efforts.empty()) {
+    known.assign(quirks.efforts.begin(), quirks.efforts.end());
+    if (thinks(chat) == false) wanted = known.front();
   }
   if (wanted != "none") std::erase(known, "none");
   if (!wanted || known.empty()) return std::nullopt;
@@ -93,13 +92,13 @@ std::optional<std::string> effort_for(const Chat& chat, ToolFormat format,
   }));
 }
 
-Value tool_list(const std::vector<const Tool*>& tools, ToolFormat format,
+Value tool_list(const std::vector<const Tool*>& tools, const FormatQuirks& quirks,
                 const TemplateTraits& traits) {
   std::vector<Value> definitions;
   for (const Tool* tool : tools) {
     Dict definition;
     set(definition, "type", Value::text("function"));
-    set(definition, "function", shown_tool(*tool, format, traits).function());
+    set(definition, "function", shown_tool(*tool, quirks, traits).function());
     definitions.emplace_back(std::move(definition));
   }
   return Value(std::move(definitions));
@@ -109,12 +108,13 @@ Value tool_list(const std::vector<const Tool*>& tools, ToolFormat format,
 void fit_to_template(const Chat& chat, const ChatTemplate& chat_template,
                      TemplateMessages& messages, Dict& variables) {
   const Markup& markup = chat_template.markup();
+  const FormatQuirks& quirks = markup.tools->quirks;
   const std::vector<const Tool*> tools = chat.tool_use.listed();
   const bool lists_tools = !tools.empty() && markup.template_has_tools;
   const TemplateTraits& traits = chat_template.traits(lists_tools);
   const bool shows_calls = lists_tools || (tools.empty() && traits.shows_calls);
-  set_text(variables, "reasoning_effort", effort_for(chat, markup.tools, traits));
-  if (lists_tools) set(variables, "tools", tool_list(tools, markup.tools, traits));
+  set_text(variables, "reasoning_effort", effort_for(chat, quirks, traits));
+  if (lists_tools) set(variables, "tools", tool_list(tools, quirks, traits));
   if (!tools.empty() && !lists_tools) {
     serving::warn_rarely(
         "the chat template has no known format for tools, so the system message has them");
@@ -128,12 +128,12 @@ void fit_to_template(const Chat& chat, const ChatTemplate& chat_template,
   fold_system_messages(messages);
   pair_results(messages);
   if (shows_calls) {
-    complete_calls(markup.tools, traits, messages);
+    complete_calls(quirks, traits, messages);
   } else {
     write_tools_as_text(tools, messages);
   }
   fit_roles(traits, messages);
-  if (shows_calls) fit_calls(markup.tools, traits, messages);
+  if (shows_calls) fit_calls(quirks, traits, messages);
 }
 
 }  // namespace

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "api/chat/chat_request.h"
-#include "api/chat/message_delta.h"
 #include "api/model_defaults.h"
 #include "serving/offload.h"
+#include "text/message_delta.h"
 
 namespace tandem::api {
 

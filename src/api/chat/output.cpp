@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/field.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem::api {
 namespace {
@@ -37,7 +38,7 @@ bool ends_with_marker(const MarkedText& prompt, std::string_view marker) {
 std::optional<OutputSpec::Reasoning> expected_reasoning(const Chat& chat, const MarkedText& prompt,
                                                         const Markup& markup) {
   if (markup.reasoning_end.empty() || chat.continues || !chat.add_generation_prompt ||
-      (markup.tools != ToolFormat::harmony && ends_with_marker(prompt, markup.reasoning_end))) {
+      (!markup.tools->has_headers() && ends_with_marker(prompt, markup.reasoning_end))) {
     return std::nullopt;
   }
   // If thinking is off and may still come, then the template has no switch for it.
@@ -83,9 +84,8 @@ void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerForm
   rules.calls_follow_text = format.kind == OutputSpec::Answer::text;
   std::vector<std::string_view> markers;
   output.reasoning = expected_reasoning(chat, prompt, markup);
-  // Gemma may open a thought even after the prompt has closed an empty one.
   const bool thinks_anyway =
-      markup.tools == ToolFormat::gemma && !markup.reasoning_end.empty() && !chat.continues;
+      markup.tools->quirks.reopens_reasoning && !markup.reasoning_end.empty() && !chat.continues;
   if (output.reasoning || thinks_anyway) {
     rules.reasoning_start = markup.reasoning_start;
     rules.reasoning_end = markup.reasoning_end;
@@ -96,7 +96,7 @@ void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerForm
   if (output.tools && output.tools->calls != OutputSpec::Calls::none) {
     rules.tools = markup.tools;
     for (const Tool& tool : chat.tool_use.tools) rules.schemas[tool.name] = tool.parameters;
-    std::ranges::copy(call_markers(markup.tools), std::back_inserter(markers));
+    std::ranges::copy(markup.tools->markers, std::back_inserter(markers));
   }
   for (const std::string_view marker : markers) {
     std::ranges::copy(model.tokenizer->encode(marker, {.add_special = false}),

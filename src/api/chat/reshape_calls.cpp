@@ -8,6 +8,7 @@
 #include "base/hashing.h"
 #include "json/writer.h"
 #include "text/jinja/print.h"
+#include "text/tool_formats/hermes.h"
 
 namespace tandem::api {
 namespace {
@@ -183,19 +184,19 @@ void write_tools_as_text(const std::vector<const Tool*>& tools, TemplateMessages
   if (!tools.empty()) add_to_system_message(describe_tools(tools), messages);
 }
 
-void complete_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages) {
+void complete_calls(const FormatQuirks& quirks, const TemplateTraits& traits,
+                    TemplateMessages& messages) {
   if (!traits.takes_cut_arguments) wrap_cut_arguments(messages);
-  if (!traits.takes_repeated_roles || format == ToolFormat::gemma) answer_open_calls(messages);
+  if (!traits.takes_repeated_roles || quirks.nests_results) answer_open_calls(messages);
 }
 
-void fit_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages) {
+void fit_calls(const FormatQuirks& quirks, const TemplateTraits& traits,
+               TemplateMessages& messages) {
   move_text_from_calls(traits, messages);
 
   if (!traits.takes_parallel_calls) separate_calls(messages);
-  if (format == ToolFormat::mistral || format == ToolFormat::mistral_named) {
-    shorten_call_ids(messages);
-  }
-  if (format == ToolFormat::gemma) {
+  if (quirks.needs_short_ids) shorten_call_ids(messages);
+  if (quirks.nests_results) {
     name_results(messages);
     keep_turns_open(messages);
   }

@@ -3,6 +3,7 @@
 #include "api/chat/template_message.h"
 #include "api/chat/tools.h"
 #include "text/template_traits.h"
+#include "text/tool_formats/tool_format.h"
 
 // The steps of reshape.h that concern calls and their results.
 namespace tandem::api {
@@ -12,7 +13,9 @@ namespace tandem::api {
 void write_tools_as_text(const std::vector<const Tool*>& tools, TemplateMessages& messages);
 
 // For a template that shows calls: what comes before fit_roles(), and what comes after.
-void complete_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages);
-void fit_calls(ToolFormat format, const TemplateTraits& traits, TemplateMessages& messages);
+void complete_calls(const FormatQuirks& quirks, const TemplateTraits& traits,
+                    TemplateMessages& messages);
+void fit_calls(const FormatQuirks& quirks, const TemplateTraits& traits,
+               TemplateMessages& messages);
 
 }  // namespace tandem::api

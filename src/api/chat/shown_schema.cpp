@@ -18,9 +18,6 @@ using Type = Value::Type;
 constexpr auto kIdleKeywords =
     std::to_array<std::string_view>({"title", "$schema", "$id", "$comment", "$anchor"});
 constexpr auto kDefinitionKeywords = std::to_array<std::string_view>({"$defs", "definitions"});
-// Gemma's template takes a parameter with one of these names for a keyword, and drops it.
-constexpr auto kGemmaKeywords =
-    std::to_array<std::string_view>({"description", "type", "properties", "required", "nullable"});
 
 bool is_among(std::string_view word, std::span<const std::string_view> words) {
   return std::ranges::count(words, word) > 0;
@@ -198,9 +195,7 @@ struct SplitSchema {
 
 class SchemaSplitter {
  public:
-  // Gemma's template shows descriptions at any depth. Others, such as Harmony's, are trusted only
-  // with those of the parameters themselves.
-  explicit SchemaSplitter(ToolFormat format) : is_gemma_(format == ToolFormat::gemma) {}
+  explicit SchemaSplitter(const FormatQuirks& quirks) : quirks_(quirks) {}
 
   [[nodiscard]] SplitSchema split(const Value& given, int depth) const {
     SplitSchema parts;
@@ -242,9 +237,10 @@ class SchemaSplitter {
     if (name == "required") return type == "object" && value.is(Type::list);
     if (depth == 0) return false;
     if (name == "enum") return type == "string" && value.is(Type::list);
-    if (name == "nullable") return is_gemma_ || type == "string" || type == "array";
+    if (name == "nullable")
+      return quirks_.shows_nested_schemas || type == "string" || type == "array";
     // Harmony's template fails on a default beside an enum, unless it is a text.
-    return name == "default" && !is_gemma_ && depth == 1 &&
+    return name == "default" && !quirks_.shows_nested_schemas && depth == 1 &&
            (type != "string" || value.is(Type::string));
   }
 
@@ -253,7 +249,7 @@ class SchemaSplitter {
     SplitSchema parts = split(schema, depth);
     const std::string text = parts.text();
     if (!text.empty()) put_keyword(parts.shown, "description", Value::text(text, Origin::request));
-    is_lossy = is_lossy || (!text.empty() && !is_gemma_ && depth > 1);
+    is_lossy = is_lossy || (!text.empty() && !quirks_.shows_nested_schemas && depth > 1);
     return Value(std::move(parts.shown));
   }
 
@@ -261,7 +257,7 @@ class SchemaSplitter {
     Dict shown;
     Dict hidden;
     for (const auto& [name, schema] : properties.dict().entries()) {
-      bool is_lossy = is_gemma_ && is_among(name.view(), kGemmaKeywords);
+      bool is_lossy = is_among(name.view(), quirks_.reserved_parameters);
       if (!is_lossy) shown.set(name, nested(schema, depth + 1, is_lossy));
       if (is_lossy) hidden.set(name, schema);
     }
@@ -275,21 +271,22 @@ class SchemaSplitter {
     put_keyword(parts.shown, "items", shown);
     // Harmony's template writes "any[]" for all but the shortest types.
     const bool is_simple = shown.dict().entries().size() <= 1;
-    if (is_lossy || (!is_gemma_ && !is_simple)) put_keyword(parts.rest, "items", items);
+    if (is_lossy || (!quirks_.shows_nested_schemas && !is_simple))
+      put_keyword(parts.rest, "items", items);
   }
 
-  bool is_gemma_;
+  const FormatQuirks& quirks_;
 };
 
 }  // namespace
 
-Tool shown_tool(Tool tool, ToolFormat format, const TemplateTraits& traits) {
+Tool shown_tool(Tool tool, const FormatQuirks& quirks, const TemplateTraits& traits) {
   const bool has_properties = keyword(tool.parameters, "properties", Type::dict).truthy();
   if (traits.shows_whole_schema && (has_properties || traits.shows_schema_without_properties) &&
       (traits.takes_null_type || !has_null_type(tool.parameters))) {
     return tool;
   }
-  SplitSchema parts = SchemaSplitter(format).split(Inliner(tool.parameters).run(), 0);
+  SplitSchema parts = SchemaSplitter(quirks).split(Inliner(tool.parameters).run(), 0);
   add_paragraph(tool.description, parts.text());
   tool.parameters = Value(std::move(parts.shown));
   return tool;

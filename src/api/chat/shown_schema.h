@@ -2,12 +2,13 @@
 
 #include "api/chat/tools.h"
 #include "text/template_traits.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem::api {
 
 // The tool as a template should be given it. Some templates show only the keywords of a schema that
 // they know, and cannot follow a $ref. For those, references are inlined, and whatever else the
 // template would drop goes into the nearest description that it shows.
-Tool shown_tool(Tool tool, ToolFormat format, const TemplateTraits& traits);
+Tool shown_tool(Tool tool, const FormatQuirks& quirks, const TemplateTraits& traits);
 
 }  // namespace tandem::api

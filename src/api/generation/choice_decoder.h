@@ -5,8 +5,8 @@
 
 #include "api/generation/choice_delta.h"
 #include "api/generation/stop_strings.h"
-#include "api/parsers/output_parser.h"
 #include "text/detokenizer.h"
+#include "text/output_parser.h"
 
 namespace tandem::api {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "api/chat/message_delta.h"
 #include "engine/generator.h"
+#include "text/message_delta.h"
 
 namespace tandem::api {
 

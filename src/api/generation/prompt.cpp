@@ -6,6 +6,7 @@
 #include "api/limits.h"
 #include "engine/generator.h"
 #include "text/conversation.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem::api {
 namespace {
@@ -57,8 +58,8 @@ MarkedText render_chat(const jinja::Value& variables, bool continues, const Serv
   before.set(Value::text("add_generation_prompt"), true);
   MarkedText text = model.chat_template->render(Value(std::move(before)));
   const Markup& markup = model.chat_template->markup();
-  if (markup.tools == ToolFormat::harmony) {
-    text.append(Value::text(harmony::kFinal).string());
+  if (markup.tools->has_headers()) {
+    text.append(Value::text(markup.tools->answer_header).string());
   } else if (!markup.reasoning_start.empty() && start.view().starts_with(markup.reasoning_start)) {
     text = without_empty_reasoning(text, markup);
   }

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/parsers/output_parser.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/flags/engine_flags.h"
@@ -11,6 +10,7 @@
 #include "hub/resolve.h"
 #include "text/chat_template.h"
 #include "text/detokenizer.h"
+#include "text/output_parser.h"
 
 namespace tandem::cli {
 namespace {
@@ -155,18 +155,18 @@ class Run : public Command {
     Answer result;
     result.sampling = request.sampling;
     // Other models' reasoning reads well as it is, between its tags. Harmony's has none to show.
-    const bool has_channels = template_ && template_->markup().tools == ToolFormat::harmony;
-    api::ParseRules rules;
+    const bool has_channels = template_ && template_->markup().tools->has_headers();
+    ParseRules rules;
     if (has_channels) {
-      rules.reasoning_start = harmony::kAnalysis;
-      rules.reasoning_end = harmony::kNext;
+      rules.reasoning_start = template_->markup().reasoning_start;
+      rules.reasoning_end = template_->markup().reasoning_end;
     }
-    api::OutputParser parser(rules);
+    OutputParser parser(rules);
     Detokenizer detokenizer(*tokenizer_,
                             {.continuation = !template_, .keep_special = has_channels});
     const auto emit = [&](const std::string& text, bool last = false) {
       const bool reasoned = parser.reasons();
-      api::MessageDelta sorted;
+      MessageDelta sorted;
       parser.push(text, sorted);
       if (last) parser.finish(sorted);
       result.text += sorted.text;

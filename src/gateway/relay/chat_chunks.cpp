@@ -25,7 +25,7 @@ void read_usage(Fields usage, serving::Outcome& outcome) {
 
 }  // namespace
 
-api::MessageDelta ChatChunkReader::read(std::string_view json, api::ChatProgress& progress) {
+MessageDelta ChatChunkReader::read(std::string_view json, api::ChatProgress& progress) {
   try {
     return read_members(json, progress);
   } catch (const RequestError& error) {
@@ -34,14 +34,13 @@ api::MessageDelta ChatChunkReader::read(std::string_view json, api::ChatProgress
   }
 }
 
-api::MessageDelta ChatChunkReader::read_members(std::string_view json,
-                                                api::ChatProgress& progress) {
+MessageDelta ChatChunkReader::read_members(std::string_view json, api::ChatProgress& progress) {
   auto reader = Fields::body_reader();
   Fields chunk = Fields::parse(json, reader);
   if (chunk["error"].is_set()) throw serving::read_stream_error(json);
   if (progress.model.empty()) progress.model = text_in(chunk["model"]);
   read_usage(Fields(chunk["usage"]), progress.usage);
-  api::MessageDelta text;
+  MessageDelta text;
   for (const Field& each : chunk["choices"].items(1)) {
     Fields choice(each);
     if (const auto reason = choice["finish_reason"].string()) {
@@ -56,9 +55,9 @@ api::MessageDelta ChatChunkReader::read_members(std::string_view json,
     for (const Field& listed : delta["tool_calls"].items()) {
       Fields call(listed);
       Fields function(call["function"]);
-      api::ToolCallDelta part{static_cast<int>(call["index"].integer(0, INT32_MAX).value_or(0)),
-                              {},
-                              text_in(function["arguments"])};
+      ToolCallDelta part{static_cast<int>(call["index"].integer(0, INT32_MAX).value_or(0)),
+                         {},
+                         text_in(function["arguments"])};
       if (begun_calls_.insert(part.index).second) {
         part.id = text_in(call["id"]);
         part.name = text_in(function["name"]);

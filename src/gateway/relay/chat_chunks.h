@@ -12,10 +12,10 @@ class ChatChunkReader {
  public:
   // Returns the text of one chunk, and notes the rest in `progress`. An error event, or a malformed
   // chunk, is an http::StatusError.
-  api::MessageDelta read(std::string_view json, api::ChatProgress& progress);
+  MessageDelta read(std::string_view json, api::ChatProgress& progress);
 
  private:
-  api::MessageDelta read_members(std::string_view json, api::ChatProgress& progress);
+  MessageDelta read_members(std::string_view json, api::ChatProgress& progress);
 
   std::set<int> begun_calls_;
 };

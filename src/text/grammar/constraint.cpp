@@ -1,6 +1,7 @@
 #include "text/grammar/constraint.h"
 
 #include <algorithm>
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem::grammar {
 namespace {
@@ -24,7 +25,7 @@ Constraint::Constraint(OutputSpec wanted, std::shared_ptr<const TokenTrie> vocab
       return !special.text.empty() && marker.find(special.text) != std::string_view::npos;
     };
     if ((spec.reasoning && (has_it(spec.reasoning->start) || has_it(spec.reasoning->end))) ||
-        (spec.tools && std::ranges::any_of(call_markers(spec.tools->format), has_it))) {
+        (spec.tools && std::ranges::any_of(spec.tools->format->markers, has_it))) {
       markers.push_back(special);
     }
   }

@@ -8,7 +8,7 @@
 
 #include "base/hashing.h"
 #include "text/jinja/json_input.h"
-#include "text/markup.h"
+#include "text/tool_formats/gemma.h"
 
 namespace tandem::grammar {
 namespace {

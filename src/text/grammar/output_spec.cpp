@@ -6,6 +6,7 @@
 #include "text/grammar/builder.h"
 #include "text/jinja/json_input.h"
 #include "text/jinja/print.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem::grammar {
 namespace {
@@ -44,6 +45,12 @@ Enum named(const Value& object, std::string_view key, std::span<const std::strin
   return static_cast<Enum>(found - names.begin());
 }
 
+const ToolFormat* format_named(std::string_view name) {
+  const auto found = std::ranges::find(tool_formats(), name, &ToolFormat::name);
+  if (found == tool_formats().end()) reject("format");
+  return *found;
+}
+
 }  // namespace
 
 bool OutputSpec::is_binding() const {
@@ -67,8 +74,7 @@ std::string OutputSpec::to_json() const {
   }
   if (!tools) return json + "}";
   json += fmt::format(R"(,"tools":{{"format":"{}","calls":"{}","parallel":{},"functions":[)",
-                      name(kToolFormatNames, tools->format), name(kCalls, tools->calls),
-                      tools->parallel);
+                      tools->format->name, name(kCalls, tools->calls), tools->parallel);
   for (const Function& function : tools->functions) {
     json += fmt::format(R"({}{{"name":{},"arguments":"{}","parameters":{}}})",
                         json.ends_with('[') ? "" : ",", json_string(function.name),
@@ -93,7 +99,7 @@ OutputSpec OutputSpec::from_json(std::string_view json) {
     if (budget.is(Type::integer)) spec.reasoning->budget = static_cast<int64_t>(budget.integer());
   }
   if (const Value* given = object.dict().find("tools")) {
-    spec.tools = {named<ToolFormat>(*given, "format", kToolFormatNames),
+    spec.tools = {format_named(text(*given, "format")),
                   named<Calls>(*given, "calls", kCalls),
                   member(*given, "parallel").truthy(),
                   {}};

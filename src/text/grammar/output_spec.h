@@ -27,7 +27,7 @@ struct OutputSpec {
     Arguments arguments;
   };
   struct Tools {
-    ToolFormat format;
+    const ToolFormat* format;
     Calls calls;
     bool parallel;
     std::vector<Function> functions;

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "text/grammar/json/json_rules.h"
-#include "text/markup.h"
+#include "text/tool_formats/qwen_xml.h"
 
 namespace tandem::grammar {
 

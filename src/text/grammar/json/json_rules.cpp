@@ -10,7 +10,8 @@
 
 #include "text/grammar/json/variety.h"
 #include "text/jinja/print.h"
-#include "text/markup.h"
+#include "text/tool_formats/gemma.h"
+#include "text/tool_formats/qwen_xml.h"
 
 namespace tandem::grammar {
 namespace {

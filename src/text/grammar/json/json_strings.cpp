@@ -4,7 +4,8 @@
 
 #include "text/grammar/json/json_rules.h"
 #include "text/grammar/json/string_formats.h"
-#include "text/markup.h"
+#include "text/tool_formats/gemma.h"
+#include "text/tool_formats/qwen_xml.h"
 
 namespace tandem::grammar {
 

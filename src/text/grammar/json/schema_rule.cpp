@@ -40,6 +40,13 @@ SchemaRule attempt(Builder& builder, const jinja::Value& schema, const SchemaUse
 // Most faults show when a keyword is read, and need no second attempt. A contradiction, or a rule
 // that grows too large, shows only later, and the schema is then built again without the keyword to
 // blame. If that does not help, it is built without whole kinds of keyword.
+Node SchemaRule::report(std::string_view name, std::vector<std::string>& all) const {
+  for (const std::string& warning : warnings) {
+    all.push_back(fmt::format("Not enforced in {}: {}", name, warning));
+  }
+  return rule;
+}
+
 SchemaRule add_schema(Builder& builder, const jinja::Value& schema, const SchemaUse& use) {
   constexpr size_t kMostDropped = 32;
   if (use.is_strict) return attempt(builder, schema, use);

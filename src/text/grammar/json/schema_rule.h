@@ -18,6 +18,9 @@ struct SchemaUse {
 struct SchemaRule {
   Node rule;
   std::vector<std::string> warnings;  // Each names a keyword that is not enforced, and its place.
+
+  // Adds the warnings to `all`, as those of the schema called `name`, and returns the rule.
+  Node report(std::string_view name, std::vector<std::string>& all) const;
 };
 
 // Adds the rule for a schema. If `use` is strict, a keyword that cannot be enforced is a

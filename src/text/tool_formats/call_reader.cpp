@@ -1,17 +1,11 @@
-#include "api/parsers/call_reader.h"
+#include "text/tool_formats/call_reader.h"
 
 #include <algorithm>
 
 #include "base/utf8.h"
 #include "json/writer.h"
 
-namespace tandem::api {
-
-std::unique_ptr<CallReader> make_call_reader(const ParseRules& rules) {
-  if (rules.tools == ToolFormat::qwen_xml) return make_xml_call_reader(rules);
-  if (rules.tools == ToolFormat::gemma) return make_gemma_call_reader();
-  return make_json_call_reader(*rules.tools);
-}
+namespace tandem {
 
 std::string take_string_part(std::string& text, bool ends,
                              std::initializer_list<std::string_view> endings) {
@@ -30,4 +24,4 @@ std::string take_string_part(std::string& text, bool ends,
   return json.substr(1, json.size() - (ends ? 1 : 2));
 }
 
-}  // namespace tandem::api
+}  // namespace tandem

@@ -1,13 +1,18 @@
-// Qwen's XML calls, whose arguments become JSON.
+// Qwen writes <tool_call> <function=NAME> <parameter=KEY> … </parameter> </function> </tool_call>.
+// The reader turns the arguments into JSON.
 
 #include <utility>
 
-#include "api/parsers/call_reader.h"
 #include "json/writer.h"
 #include "text/grammar/json/schema.h"
 #include "text/jinja/json_input.h"
+#include "text/tool_formats/call_grammar.h"
+#include "text/tool_formats/call_reader.h"
+#include "text/tool_formats/hermes.h"
+#include "text/tool_formats/qwen_xml.h"
+#include "text/tool_formats/tool_format.h"
 
-namespace tandem::api {
+namespace tandem {
 namespace {
 
 namespace types = grammar::types;
@@ -26,7 +31,7 @@ grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_vi
   return types::kAny;
 }
 
-std::string json_string(std::string_view text) { return JsonWriter().string(text).take(); }
+std::string quoted_json(std::string_view text) { return JsonWriter().string(text).take(); }
 
 std::string typed_json(std::string_view text, grammar::Types wanted) {
   // Templates show the model Python's words.
@@ -39,12 +44,12 @@ std::string typed_json(std::string_view text, grammar::Types wanted) {
   if (own != types::kString && ((own & wanted) != 0 || (wanted & types::kString) == 0)) {
     return std::string(json);
   }
-  return json_string(text);
+  return quoted_json(text);
 }
 
 class XmlReader final : public CallReader {
  public:
-  explicit XmlReader(const ParseRules& rules) : rules_(rules) {}
+  explicit XmlReader(const ToolSchemas& schemas) : schemas_(schemas) {}
 
   void read(char byte, Found& found) override {
     if (stage_ == Stage::value) {
@@ -78,8 +83,8 @@ class XmlReader final : public CallReader {
     if (byte != '>') {
       text_ += byte;
     } else if (stage_ == Stage::name) {
-      const auto known = rules_.schemas.find(text_);
-      schema_ = known != rules_.schemas.end() ? known->second : jinja::Value(true);
+      const auto known = schemas_.find(text_);
+      schema_ = known != schemas_.end() ? known->second : jinja::Value(true);
       found.name = std::exchange(text_, {});
       found.arguments += '{';
       has_values_ = false;
@@ -87,7 +92,7 @@ class XmlReader final : public CallReader {
     } else {
       types_ = types_of_parameter(schema_, text_);
       found.arguments += fmt::format("{}{}: {}", std::exchange(has_values_, true) ? ", " : "",
-                                     json_string(std::exchange(text_, {})), streams() ? "\"" : "");
+                                     quoted_json(std::exchange(text_, {})), streams() ? "\"" : "");
       starts_value_ = true;
       stage_ = Stage::value;
     }
@@ -95,7 +100,7 @@ class XmlReader final : public CallReader {
 
   [[nodiscard]] bool streams() const { return types_ == types::kString; }
 
-  // Such a string cannot hold a line break, so a tag on a line of its own always counts.
+  // A JSON string cannot hold a line break, so a tag on a line of its own always counts.
   [[nodiscard]] bool is_within_json_string() const {
     const bool is_json =
         (types_ & (types::kArray | types::kObject)) != 0 && text_.find_first_of("[{") == 0;
@@ -122,7 +127,7 @@ class XmlReader final : public CallReader {
     found.arguments += take_string_part(text_, ends, {xml::kValueEnd, xml::kParameterEnd});
   }
 
-  const ParseRules& rules_;
+  const ToolSchemas& schemas_;
   Stage stage_ = Stage::between_calls;
   Expectation next_;
   std::string text_;
@@ -132,10 +137,27 @@ class XmlReader final : public CallReader {
   bool starts_value_ = false;
 };
 
-}  // namespace
-
-std::unique_ptr<CallReader> make_xml_call_reader(const ParseRules& rules) {
-  return std::make_unique<XmlReader>(rules);
+void add_xml_calls(CallGrammar& calls, grammar::Node from) {
+  calls.end_tagged(calls.function(from, "\n<function=", ">\n"), from);
 }
 
-}  // namespace tandem::api
+std::unique_ptr<CallReader> make_xml_reader(const ToolSchemas& schemas) {
+  return std::make_unique<XmlReader>(schemas);
+}
+
+}  // namespace
+
+constinit const ToolFormat kQwenXmlFormat{
+    .name = "qwen_xml",
+    .recognizes =
+        [](std::string_view source) {
+          return mentions(source, kToolCall) && mentions(source, xml::kParameter);
+        },
+    .starts = {&kToolCall, 1},
+    .markers = kToolCallTags,
+    .form = grammar::JsonRules::Form::xml_arguments,
+    .add_calls = add_xml_calls,
+    .make_reader = make_xml_reader,
+};
+
+}  // namespace tandem

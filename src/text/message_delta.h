@@ -5,13 +5,13 @@
 #include <string_view>
 #include <vector>
 
-namespace tandem::api {
+namespace tandem {
 
-// A stretch of one call of a tool. Its first has the name.
+// A ToolCallDelta is a piece of one tool call. The first piece has the name.
 struct ToolCallDelta {
   int index = 0;
   std::optional<std::string> name;
-  std::string arguments;  // Joined, they are JSON.
+  std::string arguments;  // The pieces join into JSON.
 
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::string id{};  // A ChatService sets it along with the name.
@@ -19,7 +19,7 @@ struct ToolCallDelta {
   bool operator==(const ToolCallDelta&) const = default;
 };
 
-// A stretch of what a model wrote, sorted by kind. The kinds come in this order.
+// A MessageDelta is a piece of what a model wrote, sorted by kind. The kinds come in this order.
 struct MessageDelta {
   std::string reasoning;
   std::string text;
@@ -41,4 +41,4 @@ struct MessageDelta {
   bool operator==(const MessageDelta&) const = default;
 };
 
-}  // namespace tandem::api
+}  // namespace tandem

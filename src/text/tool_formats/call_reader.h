@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 
-#include "api/parsers/output_parser.h"
-
-namespace tandem::api {
+namespace tandem {
 
 constexpr bool is_blank(char byte) {
   return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
@@ -19,7 +18,7 @@ class CallReader {
     std::optional<std::string> name;  // A new call begins.
     std::string arguments;
     bool completes = false;  // The call has all its arguments.
-    // The reader is done. This much of what it got is no part of a call, and is read as text.
+    // If this is set, the reader is done. It holds the input that turned out to be ordinary text.
     std::optional<std::string> rest;
   };
 
@@ -27,21 +26,16 @@ class CallReader {
   virtual void read(char byte, Found& found) = 0;
 };
 
-std::unique_ptr<CallReader> make_json_call_reader(ToolFormat format);
-std::unique_ptr<CallReader> make_xml_call_reader(const ParseRules& rules);
-std::unique_ptr<CallReader> make_gemma_call_reader();
-// Whichever of those reads the rules' tools.
-std::unique_ptr<CallReader> make_call_reader(const ParseRules& rules);
-
-// Takes the start of a string's `text`, and spells it as within JSON's quotes. What could still
-// become one of its `endings` stays, unless it `ends`, which also closes the quotes.
+// Removes the start of `text`, which is part of a string, and returns it escaped as for JSON. What
+// could still become one of the `endings` stays. If the string `ends`, nothing stays, and the
+// result has the closing quote.
 std::string take_string_part(std::string& text, bool ends,
                              std::initializer_list<std::string_view> endings);
 
-// Passes over white space, and then tells which of some words comes.
+// Skips white space, and then tells which of several words comes next.
 class Expectation {
  public:
-  // Empty while it is in doubt, and absent if it is none of them.
+  // Returns the word once it is whole, "" while it is in doubt, and nothing if it is none of them.
   std::optional<std::string_view> read(char byte, std::initializer_list<std::string_view> words) {
     if (seen_.empty() && is_blank(byte)) return "";
     seen_ += byte;
@@ -59,4 +53,4 @@ class Expectation {
   std::string seen_;
 };
 
-}  // namespace tandem::api
+}  // namespace tandem

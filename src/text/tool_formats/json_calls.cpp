@@ -1,11 +1,11 @@
-// Calls whose arguments are JSON, which passes on as the model wrote it.
+#include "text/tool_formats/json_calls.h"
 
 #include <utility>
 
-#include "api/parsers/call_reader.h"
 #include "text/jinja/json_input.h"
+#include "text/tool_formats/hermes.h"
 
-namespace tandem::api {
+namespace tandem {
 namespace {
 
 constexpr size_t kMostNameBytes = 256;
@@ -13,7 +13,7 @@ constexpr size_t kMostNameBytes = 256;
 // Finds where a JSON value ends, without judging it.
 class ValueScanner {
  public:
-  // Whether the byte is its last. A number or a word has no last byte: see is_open().
+  // Returns true if the byte is the last. A number or a word has no last byte: see is_open().
   bool read(char byte) {
     if (in_string_) {
       in_string_ = escaped_ || byte != '"';
@@ -38,7 +38,7 @@ std::optional<std::string> string_in(std::string_view json) {
   return value ? std::optional(std::string(value->view())) : std::nullopt;
 }
 
-// {"name": …, "arguments": …}, after its brace. Arguments that come first wait for the name.
+// Reads {"name": …, "arguments": …} after its brace. Arguments that come first wait for the name.
 class CallObject {
  public:
   enum class Status : uint8_t { open, complete, broken };
@@ -78,7 +78,7 @@ class CallObject {
   }
 
   ValueScanner scanner_;
-  std::string key_;  // Empty until its colon.
+  std::string key_;  // This is empty until its colon.
   std::string token_;
   std::string waiting_;
   bool streams_ = false;
@@ -86,7 +86,7 @@ class CallObject {
   bool has_arguments_ = false;
 };
 
-// One object and its closing tag, a list of objects, or objects between semicolons.
+// Reads one object and its closing tag, a list of objects, or objects between semicolons.
 class ObjectsReader final : public CallReader {
  public:
   void read(char byte, Found& found) override {
@@ -106,7 +106,7 @@ class ObjectsReader final : public CallReader {
   std::optional<CallObject> object_;
 };
 
-// NAME[CALL_ID]ID[ARGS]{…}, where either marker may be missing.
+// Reads NAME[CALL_ID]ID[ARGS]{…}, where either marker may be missing.
 class NamedReader final : public CallReader {
  public:
   void read(char byte, Found& found) override {
@@ -137,11 +137,12 @@ class NamedReader final : public CallReader {
 
 }  // namespace
 
-std::unique_ptr<CallReader> make_json_call_reader(ToolFormat format) {
-  if (format == ToolFormat::mistral_named || format == ToolFormat::harmony) {
-    return std::make_unique<NamedReader>();
-  }
+std::unique_ptr<CallReader> make_call_objects_reader(const ToolSchemas& /*schemas*/) {
   return std::make_unique<ObjectsReader>();
 }
 
-}  // namespace tandem::api
+std::unique_ptr<CallReader> make_named_call_reader(const ToolSchemas& /*schemas*/) {
+  return std::make_unique<NamedReader>();
+}
+
+}  // namespace tandem

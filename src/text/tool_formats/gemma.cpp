@@ -1,15 +1,19 @@
-// Gemma 4's calls: call:NAME{key:<|"|>text<|"|>,other:[1,2]}, whose arguments become JSON.
+// Gemma 4 writes <|tool_call>call:NAME{key:<|"|>text<|"|>,other:[1,2]}<tool_call|>. The reader
+// turns the arguments into JSON.
 
 #include <utility>
 
-#include "api/parsers/call_reader.h"
 #include "json/writer.h"
 #include "text/jinja/json_input.h"
+#include "text/tool_formats/call_grammar.h"
+#include "text/tool_formats/call_reader.h"
+#include "text/tool_formats/gemma.h"
+#include "text/tool_formats/tool_format.h"
 
-namespace tandem::api {
+namespace tandem {
 namespace {
 
-// A number or a constant. Any other word was meant as a string.
+// A bare word is a number or a constant. Any other word was meant as a string.
 std::string word_as_json(const std::string& word) {
   if (word == "None") return "null";
   const bool is_json =
@@ -84,8 +88,35 @@ class GemmaReader final : public CallReader {
   int depth_ = 0;
 };
 
+constexpr std::string_view kGemmaMarkers[]{gemma::kCall, gemma::kCallEnd, gemma::kQuote};
+constexpr std::string_view kGemmaKeywords[]{"description", "type", "properties", "required",
+                                            "nullable"};
+
+void add_gemma_calls(CallGrammar& calls, grammar::Node from) {
+  const grammar::Node call =
+      calls.builder().literal(calls.function(from, gemma::kName, ""), gemma::kCallEnd);
+  calls.repeat(call, gemma::kCall, from);
+  calls.builder().end(call);
+}
+
+std::unique_ptr<CallReader> make_gemma_reader(const ToolSchemas& /*schemas*/) {
+  return std::make_unique<GemmaReader>();
+}
+
 }  // namespace
 
-std::unique_ptr<CallReader> make_gemma_call_reader() { return std::make_unique<GemmaReader>(); }
+constinit const ToolFormat kGemmaFormat{
+    .name = "gemma",
+    .recognizes = [](std::string_view source) { return mentions(source, gemma::kCall); },
+    .starts = {&gemma::kCall, 1},
+    .markers = kGemmaMarkers,
+    .layout = grammar::JsonRules::Layout::gemma,
+    .add_calls = add_gemma_calls,
+    .make_reader = make_gemma_reader,
+    .quirks = {.nests_results = true,
+               .reopens_reasoning = true,
+               .shows_nested_schemas = true,
+               .reserved_parameters = kGemmaKeywords},
+};
 
-}  // namespace tandem::api
+}  // namespace tandem

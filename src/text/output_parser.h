@@ -1,28 +1,25 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "api/chat/message_delta.h"
-#include "text/jinja/value.h"
-#include "text/markup.h"
+#include "text/message_delta.h"
+#include "text/tool_formats/harmony.h"
+#include "text/tool_formats/tool_format.h"
 
-namespace tandem::api {
+namespace tandem {
 
-class CallReader;
-
-// What to look for in a model's output.
+// The rules say what to look for in a model's output.
 struct ParseRules {
   std::string reasoning_start;  // Both are empty if there can be no reasoning.
   std::string reasoning_end;
-  bool reasoning_begun = false;  // By the prompt.
-  std::optional<ToolFormat> tools;
-  // By function. In XML, only they tell a number from a text.
-  std::map<std::string, jinja::Value, std::less<>> schemas;
-  // Else the answer is in a format, and may hold what looks like a call.
+  bool reasoning_begun = false;       // The prompt has opened the reasoning.
+  const ToolFormat* tools = nullptr;  // This is null if there can be no calls.
+  ToolSchemas schemas;                // In XML, only a schema tells a number from a text.
+  // If this is false, the answer has a format of its own, and may hold what looks like a call.
   bool calls_follow_text = true;
 };
 
@@ -36,17 +33,17 @@ class OutputParser {
   OutputParser(OutputParser&& other) noexcept;
   ~OutputParser();
 
-  // Whole characters in, whole characters out.
+  // If `text` is whole characters, so is what `out` gains.
   void push(std::string_view text, MessageDelta& out);
   void finish(MessageDelta& out);
 
   [[nodiscard]] bool reasons() const { return stage_ == Stage::reasoning; }
-  // Whether the next token belongs to one of Harmony's headers, which no client sees.
+  // Tells whether the next token belongs to one of Harmony's headers, which no client sees.
   [[nodiscard]] bool is_header(bool special_token) const {
     return has_headers_ &&
            (special_token || stage_ == Stage::header || held_.starts_with(harmony::kEnd));
   }
-  // There has been a call, and the last is complete.
+  // Tells whether there has been a call, and the last one is complete.
   [[nodiscard]] bool has_called() const { return calls_ > 0 && !within_call_; }
 
  private:
@@ -57,25 +54,25 @@ class OutputParser {
   void read_header(char byte, MessageDelta& out);
   void read_text(char byte, MessageDelta& out);
   void read_call(char byte, MessageDelta& out);
-  // The marker that is complete now, if any. Text that can be no part of one goes to `text`.
+  // Returns the marker that this byte completes, if any. Text that cannot be in one goes to `text`.
   std::string_view scan(char byte, std::span<const std::string> markers, std::string& text);
   void release(char byte, std::string& text);
   void begin(Stage stage);
 
   const ParseRules* rules_;
-  bool has_headers_;  // Harmony: the output is messages, and each one's header says what it is.
+  bool has_headers_;  // The output is Harmony messages, whose headers say what each one is.
   Stage stage_;
-  std::string blank_;  // White space that is dropped if a marker follows.
-  std::string held_;   // It may be the start of a marker.
+  std::string blank_;  // This white space is dropped if a marker follows.
+  std::string held_;   // This text may be the start of a marker.
   bool drops_blank_;   // Since the last marker, there has been nothing else.
   bool has_text_ = false;
-  int breaks_to_drop_ = 0;           // Those that part the reasoning from the answer.
-  std::vector<std::string> starts_;  // Of calls.
+  int breaks_to_drop_ = 0;           // These line breaks separate the reasoning from the answer.
+  std::vector<std::string> starts_;  // A call begins with one of these.
 
   std::unique_ptr<CallReader> reader_;
-  std::optional<std::string> unclaimed_;  // What the reader has got, until it finds a name.
+  std::optional<std::string> unclaimed_;  // This holds the reader's input until it has a name.
   bool within_call_ = false;
   int calls_ = 0;
 };
 
-}  // namespace tandem::api
+}  // namespace tandem

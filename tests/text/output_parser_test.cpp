@@ -2,15 +2,15 @@
 
 #include <random>
 
-#include "api/parsers/output_parser.h"
 #include "base/utf8.h"
 #include "support/grammars.h"
+#include "text/output_parser.h"
 
-namespace tandem::api {
+namespace tandem {
 namespace {
 
 struct Case {
-  ToolFormat format;
+  const ToolFormat* format;
   std::string output;
   std::string shown;
   bool is_usual = true;  // As the model's template writes it, so the grammar has to allow it.
@@ -21,74 +21,76 @@ constexpr std::string_view kSchema =
     "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "list": {"type": "array"}}})";
 
 std::vector<Case> cases() {
-  using enum ToolFormat;
   const std::string arguments = R"({"s": "}é\"</tool_call>", "n": 1})";
   const std::string call = R"({"name": "f", "arguments": )" + arguments + "}";
   const std::string shown = " f" + arguments;
   return {
-      {hermes, "<think>\nHm <b>.\n</think>\n\nA <tool> b\n", "(Hm <b>.)A <tool> b\n"},
-      {hermes,
+      {&kHermesFormat, "<think>\nHm <b>.\n</think>\n\nA <tool> b\n", "(Hm <b>.)A <tool> b\n"},
+      {&kHermesFormat,
        "Wait.\n<tool_call>\n" + call + "\n</tool_call>\n<tool_call>\n" + call + "\n</tool_call>",
        "()Wait." + shown + shown},
-      {hermes, R"(<tool_call>{"arguments": {"a": [1]}, "name": "g"}</tool_call> Done)",
+      {&kHermesFormat, R"(<tool_call>{"arguments": {"a": [1]}, "name": "g"}</tool_call> Done)",
        R"(()Done g{"a": [1]})", false},
-      {hermes, R"(<tool_call>{"name":"g","arguments":"{\"a\":1}"}<tool_call>{"name":"h"})",
+      {&kHermesFormat, R"(<tool_call>{"name":"g","arguments":"{\"a\":1}"}<tool_call>{"name":"h"})",
        R"(() g{"a":1} h{})", false},
-      {hermes, "Use <tool_call> é tags", "()Use <tool_call> é tags", false},
-      {hermes, "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut", R"(() f{"s": "cut)",
-       false},
-      {hermes, " <thin ice", "() <thin ice"},
-      {qwen_xml,
+      {&kHermesFormat, "Use <tool_call> é tags", "()Use <tool_call> é tags", false},
+      {&kHermesFormat, "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut",
+       R"(() f{"s": "cut)", false},
+      {&kHermesFormat, " <thin ice", "() <thin ice"},
+      {&kQwenXmlFormat,
        "Yes.\n\n<tool_call>\n<function=f>\n<parameter=s>\n12\n\"é\" "
        "</p>\n\n</parameter>\n<parameter=n>\n12\n</parameter>\n"
        "<parameter=maybe>\nnull\n</parameter>\n<parameter=list>\n[1, "
        "\"</parameter>\"]\n</parameter>\n</function>\n</tool_call>\n"
        "<tool_call>\n<function=f>\n</function>\n</tool_call>",
        R"(()Yes. f{"s": "12\n\"é\" </p>\n", "n": 12, "maybe": null, "list": [1, "</parameter>"]} f{})"},
-      {qwen_xml,
+      {&kQwenXmlFormat,
        "<tool_call><function=f><parameter=maybe>7</parameter><parameter=x>True</parameter></"
        "tool_call>",
        R"(() f{"maybe": "7", "x": true})", false},
-      {llama3, R"(<|python_tag|>{"name": "f", "parameters": )" + arguments + "}", "()" + shown},
-      {llama3, R"({"type": "function", "name": "f", "parameters": {}})", "() f{}"},
-      {llama3, R"({"name": "f", "parameters": {}}; {"name": "g", "parameters": {}})", "() f{} g{}",
-       false},
-      {llama3, R"({"a": {"name": "f"}})", R"((){"a": {"name": "f"}})"},
-      {mistral, R"([TOOL_CALLS][{"name": "f", "arguments": {}, "id": "abcdefghi"}, )" + call + "]",
+      {&kLlama3Format, R"(<|python_tag|>{"name": "f", "parameters": )" + arguments + "}",
+       "()" + shown},
+      {&kLlama3Format, R"({"type": "function", "name": "f", "parameters": {}})", "() f{}"},
+      {&kLlama3Format, R"({"name": "f", "parameters": {}}; {"name": "g", "parameters": {}})",
+       "() f{} g{}", false},
+      {&kLlama3Format, R"({"a": {"name": "f"}})", R"((){"a": {"name": "f"}})"},
+      {&kMistralFormat,
+       R"([TOOL_CALLS][{"name": "f", "arguments": {}, "id": "abcdefghi"}, )" + call + "]",
        "() f{}" + shown},
-      {mistral_named,
+      {&kMistralNamedFormat,
        "So[TOOL_CALLS]f[CALL_ID]abcdefghi[ARGS]" + arguments + "[TOOL_CALLS]f[ARGS]{}",
        "()So" + shown + " f{}"},
-      {gemma,
+      {&kGemmaFormat,
        R"(So<|tool_call>call:f{list:[{a:true},-1.5,<|"|><|"|>],maybe:null,n:1,s:<|"|>}é"<|
 <tool_call|><|"|>}<tool_call|><|tool_call>call:f{}<tool_call|>)",
        R"(()So f{"list": [{"a": true}, -1.5, ""], "maybe": null, "n": 1, "s": "}é\"<|\n<tool_call|>"} f{})"},
-      {gemma, R"(<|tool_call>call:f{ <|"|>a b<|"|> : None, s: word }<tool_call|> Done)",
+      {&kGemmaFormat, R"(<|tool_call>call:f{ <|"|>a b<|"|> : None, s: word }<tool_call|> Done)",
        R"(()Done f{"a b": null, "s": "word"})", false},
-      {gemma, "Use <|tool_call> é tags", "()Use <|tool_call> é tags", false},
-      {harmony,
+      {&kGemmaFormat, "Use <|tool_call> é tags", "()Use <|tool_call> é tags", false},
+      {&kHarmonyFormat,
        "<|channel|>analysis<|message|>Hm "
        "<|end.<|end|><|start|>assistant<|channel|>final<|message|>\nA <| b",
        "(Hm <|end.)\nA <| b"},
-      {harmony, "<|channel|>commentary to=functions.f <|constrain|>json<|message|>" + arguments,
+      {&kHarmonyFormat,
+       "<|channel|>commentary to=functions.f <|constrain|>json<|message|>" + arguments,
        "()" + shown},
-      {harmony,
+      {&kHarmonyFormat,
        "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant "
        "to=functions.f<|channel|>commentary json<|message|>{}",
        "()Wait. f{}"},
-      {harmony, "<|channel|>final <|constrain|>json<|message|>1", "()1", false},
-      {harmony, "No header", "()No header", false},
-      {harmony, "<|channel|>ana", "()", false},
-      {mistral_named, "[TOOL] [1]", "()[TOOL] [1]"}};
+      {&kHarmonyFormat, "<|channel|>final <|constrain|>json<|message|>1", "()1", false},
+      {&kHarmonyFormat, "No header", "()No header", false},
+      {&kHarmonyFormat, "<|channel|>ana", "()", false},
+      {&kMistralNamedFormat, "[TOOL] [1]", "()[TOOL] [1]"}};
 }
 
-grammar::OutputSpec::Reasoning reasoning_in(ToolFormat format) {
-  if (format != ToolFormat::harmony) return {"<think>", "</think>", false, {}};
+grammar::OutputSpec::Reasoning reasoning_in(const ToolFormat* format) {
+  if (format != &kHarmonyFormat) return {"<think>", "</think>", false, {}};
   return {std::string(harmony::kAnalysis), std::string(harmony::kNext), false, {}};
 }
 
 // `next_size` gives each chunk's length in characters.
-std::string parsed(ToolFormat format, std::string_view output,
+std::string parsed(const ToolFormat* format, std::string_view output,
                    const std::function<size_t()>& next_size) {
   const auto [start, end_of_reasoning, begun, budget] = reasoning_in(format);
   const ParseRules rules{
@@ -139,7 +141,7 @@ TEST(OutputParser, DoesSoForMangledTextToo) {
 }
 
 TEST(OutputParser, TakesNoFormattedAnswerForACall) {
-  for (const ToolFormat format : {ToolFormat::llama3, ToolFormat::qwen_xml}) {
+  for (const ToolFormat* format : {&kLlama3Format, &kQwenXmlFormat}) {
     const ParseRules rules{"<think>", "</think>", true, format, {{"f", jinja::Value(true)}}, false};
     const std::string answer = R"(  {"name": "f", "note": "<tool_call><function=f>"})";
     OutputParser parser(rules);
@@ -147,8 +149,8 @@ TEST(OutputParser, TakesNoFormattedAnswerForACall) {
     parser.push("Hm</think>\n\n" + answer, out);
     EXPECT_EQ(out, (MessageDelta{"Hm", answer, {}}));
     OutputParser caller(rules);
-    caller.push(format == ToolFormat::llama3 ? R"(</think>{"name": "f", "parameters": {}})"
-                                             : "</think><tool_call><function=f></function>",
+    caller.push(format == &kLlama3Format ? R"(</think>{"name": "f", "parameters": {}})"
+                                         : "</think><tool_call><function=f></function>",
                 out);
     EXPECT_TRUE(caller.has_called());
   }
@@ -160,7 +162,7 @@ TEST(ToolGrammar, AllowsNoXmlValueThatWouldBeReadBackAsAnother) {
   const jinja::Value schema = jinja::parse_variables(
       R"({"properties": {"a": {"anyOf": [{"enum": ["1", "x"]}, {"const": 2}, {"pattern": "^[0-4]$", "type": "string"}]}}})",
       "It");
-  spec.tools = {ToolFormat::qwen_xml,
+  spec.tools = {&kQwenXmlFormat,
                 OutputSpec::Calls::required,
                 false,
                 {{"f", schema, OutputSpec::Arguments::strict}}};
@@ -182,8 +184,7 @@ TEST(ToolGrammar, EnforcesASetInXmlAndInGemmasFormat) {
       "\"{}\"]\n</parameter>\n</function>\n</tool_call>";
   constexpr const char* kGemma =
       R"(<|tool_call>call:f{{a:[<|"|>x<|"|>,<|"|>{}<|"|>]}}<tool_call|>)";
-  for (const auto& [format, call] :
-       {std::pair{ToolFormat::qwen_xml, kXml}, {ToolFormat::gemma, kGemma}}) {
+  for (const auto& [format, call] : {std::pair{&kQwenXmlFormat, kXml}, {&kGemmaFormat, kGemma}}) {
     OutputSpec spec;
     spec.tools = {
         format, OutputSpec::Calls::required, false, {{"f", schema, OutputSpec::Arguments::best}}};
@@ -208,12 +209,12 @@ TEST(OutputParser, KeepsAnXmlStringAStringWhateverElseTheSchemaHolds) {
        R"({"oneOf": [{"properties": {"s": {"type": "string"}}, "required": ["s"]}, {"required": ["t"]}]})"}) {
     const jinja::Value schema = jinja::parse_variables(text, "It");
     OutputSpec spec;
-    spec.tools = {ToolFormat::qwen_xml,
+    spec.tools = {&kQwenXmlFormat,
                   OutputSpec::Calls::required,
                   false,
                   {{"f", schema, OutputSpec::Arguments::best}}};
     EXPECT_TRUE(testing::Language(spec).has(call)) << text;
-    const ParseRules rules{"", "", false, ToolFormat::qwen_xml, {{"f", schema}}};
+    const ParseRules rules{"", "", false, &kQwenXmlFormat, {{"f", schema}}};
     MessageDelta out;
     OutputParser(rules).push(call, out);
     EXPECT_EQ(out.calls, (std::vector<ToolCallDelta>{{0, "f", R"({"s": "42"})"}})) << text;
@@ -222,7 +223,7 @@ TEST(OutputParser, KeepsAnXmlStringAStringWhateverElseTheSchemaHolds) {
 
 TEST(OutputParser, StreamsArgumentsBeforeTheyEnd) {
   const ParseRules rules{
-      "", "", false, ToolFormat::qwen_xml, {{"f", jinja::parse_variables(kSchema, "It")}}};
+      "", "", false, &kQwenXmlFormat, {{"f", jinja::parse_variables(kSchema, "It")}}};
   OutputParser parser(rules);
   MessageDelta out;
   parser.push("<tool_call>\n<function=f>\n<parameter=s>\nlong\n</par", out);
@@ -235,7 +236,7 @@ TEST(ToolGrammar, AllowsWhatTemplatesWriteAndUnderNoneNoCall) {
   for (const Case& each : cases()) {
     for (const auto arguments : {OutputSpec::Arguments::any, OutputSpec::Arguments::strict}) {
       OutputSpec spec;
-      if (each.format == ToolFormat::harmony) spec.reasoning = reasoning_in(each.format);
+      if (each.format == &kHarmonyFormat) spec.reasoning = reasoning_in(each.format);
       spec.tools = {each.format,
                     OutputSpec::Calls::optional,
                     true,
@@ -253,4 +254,4 @@ TEST(ToolGrammar, AllowsWhatTemplatesWriteAndUnderNoneNoCall) {
 }
 
 }  // namespace
-}  // namespace tandem::api
+}  // namespace tandem

@@ -1,13 +1,11 @@
-#include "api/parsers/output_parser.h"
-
-#include <fmt/core.h>
+#include "text/output_parser.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "api/parsers/call_reader.h"
+#include "text/tool_formats/call_reader.h"
 
-namespace tandem::api {
+namespace tandem {
 namespace {
 
 constexpr size_t kMostHeaderBytes = 512;
@@ -17,7 +15,7 @@ constexpr size_t kMostHeaderBytes = 512;
 OutputParser::OutputParser(const ParseRules& rules)
     : rules_(&rules),
       has_headers_(rules.reasoning_start == harmony::kAnalysis ||
-                   rules.tools == ToolFormat::harmony),
+                   (rules.tools != nullptr && rules.tools->has_headers())),
       stage_(rules.reasoning_begun         ? Stage::reasoning
              : rules.reasoning_end.empty() ? Stage::text
              : has_headers_                ? Stage::header
@@ -27,16 +25,14 @@ OutputParser::OutputParser(const ParseRules& rules)
     if (rules.calls_follow_text) starts_.emplace_back(harmony::kNext);
     return;
   }
-  if (!rules.tools) return;
-  for (const std::string_view start : call_starts(*rules.tools)) {
+  if (rules.tools == nullptr) return;
+  for (const std::string_view start : rules.tools->starts) {
     if (rules.calls_follow_text || !start.starts_with('{')) starts_.emplace_back(start);
   }
-  if (rules.calls_follow_text || rules.tools != ToolFormat::llama3) return;
+  if (rules.calls_follow_text || !rules.tools->is_whole_answer()) return;
   // An answer in JSON may start as a call does.
   for (const auto& [name, schema] : rules.schemas) {
-    for (const char* type : {"", R"("type": "function", )"}) {
-      starts_.push_back(fmt::format(R"({{{}"name": "{}", "parameters": )", type, name));
-    }
+    std::ranges::move(rules.tools->whole_answer_starts(name), std::back_inserter(starts_));
   }
 }
 
@@ -101,12 +97,12 @@ void OutputParser::read_header(char byte, MessageDelta& out) {
   if (is_header && !held_.ends_with(harmony::kMessage)) return;
   const std::string header = std::exchange(held_, {});
   const size_t recipient = header.find(harmony::kRecipient);
-  if (is_header && recipient != std::string::npos && rules_->tools) {
+  if (is_header && recipient != std::string::npos && rules_->tools != nullptr) {
     std::string_view name = std::string_view(header).substr(recipient + harmony::kRecipient.size());
     if (name.starts_with(harmony::kFunctions)) name.remove_prefix(harmony::kFunctions.size());
     begin(Stage::call);
     unclaimed_ = "";
-    reader_ = make_call_reader(*rules_);
+    reader_ = rules_->tools->make_reader(rules_->schemas);
     push(name.substr(0, name.find_first_of(" <")), out);
   } else if (header.starts_with(harmony::kAnalysis)) {
     begin(Stage::reasoning);
@@ -138,16 +134,16 @@ std::string_view OutputParser::scan(char byte, std::span<const std::string> mark
 }
 
 void OutputParser::read_text(char byte, MessageDelta& out) {
-  const std::optional<ToolFormat> format = rules_->tools;
+  const ToolFormat* format = rules_->tools;
   breaks_to_drop_ = byte == '\n' ? breaks_to_drop_ : 0;
   if (breaks_to_drop_ > 0) {
     --breaks_to_drop_;
     return;
   }
   const bool may_call =
-      has_headers_
-          ? !starts_.empty()
-          : format && (!has_text_ || (rules_->calls_follow_text && format != ToolFormat::llama3));
+      has_headers_ ? !starts_.empty()
+                   : format != nullptr &&
+                         (!has_text_ || (rules_->calls_follow_text && !format->is_whole_answer()));
   if (!may_call && held_.empty()) {
     release(byte, out.text);
     out.text += std::exchange(blank_, {});
@@ -164,7 +160,7 @@ void OutputParser::read_text(char byte, MessageDelta& out) {
   }
   unclaimed_ = blank_;
   begin(Stage::call);
-  reader_ = make_call_reader(*rules_);
+  reader_ = rules_->tools->make_reader(rules_->schemas);
   if (start.starts_with('{')) {
     push(start, out);
   } else {
@@ -196,4 +192,4 @@ void OutputParser::read_call(char byte, MessageDelta& out) {
   }
 }
 
-}  // namespace tandem::api
+}  // namespace tandem

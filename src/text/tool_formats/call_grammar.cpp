@@ -1,0 +1,76 @@
+#include "text/tool_formats/call_grammar.h"
+
+#include "text/grammar/output_grammar.h"
+#include "text/tool_formats/tool_format.h"
+
+namespace tandem {
+
+void CallGrammar::add(Node from, bool prose) {
+  const ToolFormat& format = *tools_.format;
+  grammar::Terms& terms = builder_.terms;
+  std::vector<grammar::Term> starts;
+  starts.reserve(format.starts.size());
+  for (const std::string_view start : format.starts) starts.push_back(terms.literal(start));
+  const grammar::Term start = terms.either(starts);
+  const grammar::Term blank =
+      terms.repeat(terms.character(grammar::CharSet::of(U" \t\r\n")), 0, grammar::kUnbounded);
+  if (prose) {
+    builder_.end(
+        builder_.text(from, format.is_whole_answer()
+                                ? terms.other_than(terms.then(blank, terms.starting_with(start)))
+                                : terms.lacking(start)));
+  }
+  if (tools_.calls == grammar::OutputSpec::Calls::none) return;
+  add_calls(format.is_whole_answer() ? from
+                                     : builder_.text(from, prose ? terms.until(start) : start));
+}
+
+void CallGrammar::add_calls(Node from) {
+  if (tools_.calls != grammar::OutputSpec::Calls::none) tools_.format->add_calls(*this, from);
+}
+
+grammar::Node CallGrammar::function(Node from, std::string_view before, const std::string& after,
+                                    std::string_view pattern) {
+  const Node names = builder_.literal(from, before);
+  const Node done = builder_.node();
+  for (const grammar::OutputSpec::Function& each : tools_.functions) {
+    const Node named = builder_.pattern(builder_.literal(names, each.name + after), pattern);
+    const auto [rule, is_new] = rules_.try_emplace(&each);
+    if (is_new) rule->second = arguments(each);
+    builder_.link(builder_.call(named, rule->second), done);
+  }
+  return done;
+}
+
+void CallGrammar::repeat(Node call, std::string_view separator, Node next) {
+  if (tools_.parallel) builder_.link(builder_.literal(call, separator), next);
+}
+
+void CallGrammar::end_tagged(Node inside, Node next) {
+  const Node call = builder_.literal(inside, "\n</tool_call>");
+  repeat(call, "\n<tool_call>", next);
+  builder_.end(tools_.parallel ? builder_.pattern(call, R"(\n?)") : call);
+}
+
+grammar::SchemaRule CallGrammar::by_schema(const jinja::Value& schema, bool is_strict) {
+  return grammar::add_schema(
+      builder_, schema,
+      {is_strict, tools_.format->layout, tools_.format->form, grammar::types::kObject});
+}
+
+grammar::Node CallGrammar::arguments(const grammar::OutputSpec::Function& function) {
+  using Arguments = grammar::OutputSpec::Arguments;
+  if (function.arguments == Arguments::any) {
+    if (!any_) any_ = by_schema(jinja::Value(true), true).rule;
+    return *any_;
+  }
+  const std::string name = fmt::format("schema of the tool '{}'", function.name);
+  try {
+    const bool is_strict = function.arguments == Arguments::strict;
+    return by_schema(function.parameters, is_strict).report("the " + name, warnings_);
+  } catch (const RequestError& error) {
+    fail<grammar::ToolError>("The {} cannot be used: {}", name, error.what());
+  }
+}
+
+}  // namespace tandem

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "text/tool_formats/call_reader.h"
+#include "text/tool_formats/tool_format.h"
+
+// These readers serve the formats whose arguments are JSON, which they pass on as the model wrote
+// it.
+namespace tandem {
+
+// Reads calls that are objects with a name and arguments: one, a list, or several between
+// semicolons.
+std::unique_ptr<CallReader> make_call_objects_reader(const ToolSchemas& schemas);
+// Reads a call that is a name, and then an object of arguments.
+std::unique_ptr<CallReader> make_named_call_reader(const ToolSchemas& schemas);
+
+}  // namespace tandem
