@@ -1,63 +1,42 @@
 #include "diffusion/image_worker.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
-
-#include "engine/generator.h"
 
 namespace tandem::diffusion {
 
 ImageWorker::ImageWorker(std::unique_ptr<Pipeline> pipeline, int most_waiting)
     : pipeline_(std::move(pipeline)),
-      most_waiting_(most_waiting),
+      queue_(most_waiting, [this](size_t /*requests*/, int64_t /*weight*/) { return refusal(); }),
       thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-void ImageWorker::check_room() const {
-  const std::lock_guard lock(mutex_);
-  check_room_locked();
-}
-
-void ImageWorker::check_room_locked() const {
-  if (stats_.running + std::ssize(waiting_) <= most_waiting_) return;
+BusyError ImageWorker::refusal() const {
+  const std::lock_guard lock(stats_mutex_);
   const double image_seconds =
       stats_.busy_seconds / static_cast<double>(std::max<uint64_t>(stats_.images, 1));
-  throw BusyError("Too many pictures are waiting. Try again later, or raise --max-queued-requests.",
-                  static_cast<int>(std::clamp(std::ceil(image_seconds), 1.0, 60.0)));
-}
-
-std::shared_ptr<void> ImageWorker::submit(Order order, std::shared_ptr<OrderListener> listener) {
-  const auto entry = std::make_shared<Entry>(Entry{std::move(order), std::move(listener), {}});
-  {
-    const std::lock_guard lock(mutex_);
-    check_room_locked();
-    waiting_.push_back(entry);
-  }
-  arrived_.notify_one();
-  return {entry.get(), [this, entry](Entry* /*same*/) { cancel(*entry); }};
-}
-
-void ImageWorker::cancel(Entry& entry) {
-  entry.stop.request_stop();
-  const std::lock_guard lock(mutex_);
-  stats_.cancelled +=
-      std::erase_if(waiting_, [&](const auto& each) { return each.get() == &entry; });
+  return {"Too many images are waiting. Try again later, or raise --max-queued-requests.",
+          static_cast<int>(std::clamp(std::ceil(image_seconds), 1.0, 60.0))};
 }
 
 ImageStats ImageWorker::stats() const {
-  const std::lock_guard lock(mutex_);
+  const RequestCounts requests = queue_.counts();
+  const uint64_t cancelled = queue_.cancellations();
+  const std::lock_guard lock(stats_mutex_);
   ImageStats stats = stats_;
-  stats.waiting = static_cast<int>(waiting_.size());
+  stats.requests = requests;
+  stats.cancelled = cancelled;
   return stats;
 }
 
 void ImageWorker::serve(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (arrived_.wait(lock, stop, [this] { return !waiting_.empty(); }) &&
-         !stop.stop_requested()) {
-    const std::shared_ptr<Entry> entry = std::move(waiting_.front());
-    waiting_.pop_front();
-    stats_.running = 1;
-    lock.unlock();
+  while (true) {
+    Queue::EntryPtr entry;
+    const auto start_first = [&](Queue::Entries& entries) {
+      entry = entries.front();
+      entry->started = true;
+    };
+    if (!queue_.wait(stop, start_first)) return;
 
     const std::stop_callback on_stop(stop, [&] { entry->stop.request_stop(); });
     const auto start = std::chrono::steady_clock::now();
@@ -67,29 +46,24 @@ void ImageWorker::serve(const std::stop_token& stop) {
     } catch (const std::exception&) {
       error = std::current_exception();
     }
-
-    // Before the listener hears, so that its client's next order finds room.
-    lock.lock();
-    stats_.running = 0;
-    stats_.runs = pipeline_->counts();
-    stats_.busy_seconds +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    if (entry->stop.stop_requested()) {
-      ++stats_.cancelled;
-      continue;
+    {
+      const std::lock_guard lock(stats_mutex_);
+      stats_.runs = pipeline_->counts();
+      stats_.busy_seconds +=
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
-    lock.unlock();
-    entry->listener->on_end(error);
-    lock.lock();
+    // The request leaves the queue first, so that its client's next request is not refused.
+    if (queue_.finish(entry) && !stop.stop_requested()) entry->request.listener->on_end(error);
   }
 }
 
-void ImageWorker::draw(const Entry& entry) {
+void ImageWorker::draw(const Queue::Entry& entry) {
   const auto count = [this](uint64_t& counter) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(stats_mutex_);
     ++counter;
   };
-  OrderListener& listener = *entry.listener;
+  const ImageSeries& series = entry.request.series;
+  ImageListener& listener = *entry.request.listener;
   const Watcher watcher{
       .stop = entry.stop.get_token(),
       .on_step =
@@ -97,11 +71,11 @@ void ImageWorker::draw(const Entry& entry) {
             if (done > 0) count(stats_.steps);
             listener.on_step(done, steps);
           },
-      .previews = entry.order.previews,
+      .previews = series.previews,
       .on_preview = [&](int index, const Image& image) { listener.on_preview(index, image); }};
-  for (int index = 0; index < entry.order.count; ++index) {
-    const uint32_t seed = entry.order.job.seed + index;
-    listener.on_image(seed, pipeline_->draw(entry.order.job, seed, watcher));
+  for (int index = 0; index < series.count; ++index) {
+    const uint32_t seed = series.job.seed + index;
+    listener.on_image(seed, pipeline_->draw(series.job, seed, watcher));
     count(stats_.images);
   }
 }

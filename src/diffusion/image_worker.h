@@ -1,42 +1,41 @@
 #pragma once
 
-#include <condition_variable>
-#include <list>
 #include <mutex>
 #include <thread>
 
+#include "base/request_queue.h"
 #include "diffusion/pipeline.h"
 
 namespace tandem::diffusion {
 
-// Hears of one order on the worker's thread. What it throws before the end ends the order.
-class OrderListener {
+// Receives one request's progress on the worker's thread. An exception from any function but
+// on_end() ends the request.
+class ImageListener {
  public:
-  virtual ~OrderListener() = default;
+  virtual ~ImageListener() = default;
   virtual void on_step(int done, int steps) = 0;
   virtual void on_preview(int index, const Image& image) = 0;
   virtual void on_image(uint32_t seed, const Image& image) = 0;
-  virtual void on_end(std::exception_ptr error) = 0;  // Not after a cancellation.
+  virtual void on_end(std::exception_ptr error) = 0;  // This is not called after a cancellation.
 };
 
-// Its pictures have the job's seed and those after it.
-struct Order {
+// A series is the images of one request. Their seeds count up from the job's.
+struct ImageSeries {
   ImageJob job;
   int count = 1;
-  int previews = 0;  // Of each.
+  int previews = 0;  // Each image has this many.
 };
 
 struct ImageStats {
-  int running = 0;
-  int waiting = 0;
+  RequestCounts requests;
+  uint64_t cancelled = 0;  // This counts requests.
   uint64_t images = 0;
   uint64_t steps = 0;
-  uint64_t cancelled = 0;  // Orders.
   double busy_seconds = 0;
   RunCounts runs;
 };
 
-// Draws orders one at a time, first come, first served. Any thread may call it.
+// Generates images for one request at a time, first come, first served. Any thread may call it.
 class ImageWorker {
  public:
   static constexpr int kUsualQueue = 16;
@@ -46,30 +45,31 @@ class ImageWorker {
   [[nodiscard]] const ImageModel& model() const { return *pipeline_->model(); }
 
   // Throws a BusyError if the queue is full.
-  void check_room() const;
+  void check_capacity() const { queue_.check_capacity(); }
 
-  // The same. Letting go of the result cancels the order, and must come before the worker's end.
-  [[nodiscard]] std::shared_ptr<void> submit(Order order, std::shared_ptr<OrderListener> listener);
+  // Throws a BusyError if the queue is full. Releasing the result cancels the request, and must
+  // happen before the worker is destroyed.
+  [[nodiscard]] std::shared_ptr<void> submit(ImageSeries series,
+                                             std::shared_ptr<ImageListener> listener) {
+    return queue_.submit({std::move(series), std::move(listener)});
+  }
 
   [[nodiscard]] ImageStats stats() const;
 
  private:
-  struct Entry {
-    Order order;
-    std::shared_ptr<OrderListener> listener;
-    std::stop_source stop;
+  struct Request {
+    ImageSeries series;
+    std::shared_ptr<ImageListener> listener;
   };
+  using Queue = RequestQueue<Request>;
 
-  void check_room_locked() const;
-  void cancel(Entry& entry);
+  [[nodiscard]] BusyError refusal() const;
   void serve(const std::stop_token& stop);
-  void draw(const Entry& entry);
+  void draw(const Queue::Entry& entry);
 
   std::unique_ptr<Pipeline> pipeline_;
-  int most_waiting_;
-  mutable std::mutex mutex_;
-  std::condition_variable_any arrived_;
-  std::list<std::shared_ptr<Entry>> waiting_;
+  Queue queue_;
+  mutable std::mutex stats_mutex_;  // The queue is never called while this is held.
   ImageStats stats_;
   std::jthread thread_;
 };

@@ -1,31 +1,29 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <list>
 #include <mutex>
 #include <thread>
 
+#include "base/request_queue.h"
 #include "retrieval/encoder.h"
 
 namespace tandem::retrieval {
 
 struct EncoderStats {
-  int running = 0;  // Orders that have had a step...
-  int waiting = 0;  // ...and those that have not.
+  RequestCounts requests;  // A request is running once it has had a step.
+  uint64_t cancelled = 0;  // This counts requests.
   uint64_t passages = 0;
   uint64_t tokens = 0;
-  uint64_t cancelled = 0;     // Orders.
-  uint64_t shared_steps = 0;  // Those that had passages of several orders.
+  uint64_t shared_steps = 0;  // These steps had passages of several requests.
   StepCounts steps;
 };
 
-// Fills an encoder's steps from all its orders, a passage from each in turn, so a query does not
+// Fills an encoder's steps from all its requests, a passage from each in turn, so a query does not
 // wait for a whole corpus. Any thread may call it.
 class EncoderWorker {
  public:
-  // Called on the worker's thread, with one encoding for each passage or else an error, and not
-  // after a cancellation. It must not throw.
+  // The worker's thread calls this with one embedding for each passage, or else with an error. It
+  // is not called after a cancellation, and must not throw.
   using Done = std::function<void(std::vector<Embedding> embeddings, std::exception_ptr error)>;
 
   static constexpr int64_t kMostWaitingTokens = 16'000'000;
@@ -34,39 +32,34 @@ class EncoderWorker {
 
   [[nodiscard]] const Encoder& encoder() const { return *encoder_; }
 
-  // Takes one passage or more. Throws a BusyError if the queue is full. Letting go of the result
-  // cancels the order, and must come before the worker's end.
+  // Takes one passage or more. Throws a BusyError if the queue is full. Releasing the result
+  // cancels the request, and must happen before the worker is destroyed.
   [[nodiscard]] std::shared_ptr<void> submit(std::vector<Passage> passages, Done done);
 
   [[nodiscard]] EncoderStats stats() const;
 
  private:
-  struct Order {
+  struct EncodeRequest {
     std::vector<Passage> passages;
     Done done;
-    int64_t tokens = 0;
-    size_t taken = 0;
+    size_t taken = 0;  // Steps have taken this many of the passages.
     std::vector<Embedding> embeddings;
   };
-  using OrderPtr = std::shared_ptr<Order>;
+  using Queue = RequestQueue<EncodeRequest>;  // A request's weight is its number of tokens.
 
-  // Each passage with its order.
+  // Each passage has its request at the same index.
   struct Step {
     std::vector<const Passage*> passages;
-    std::vector<OrderPtr> orders;
+    std::vector<Queue::EntryPtr> entries;
   };
 
   void serve(const std::stop_token& stop);
-  Step await_step(const std::stop_token& stop);
+  static Step fill_step(Queue::Entries& entries);
   void run(const Step& step);
-  bool retire(const OrderPtr& order);
 
   std::unique_ptr<Encoder> encoder_;
-  int most_orders_;
-  mutable std::mutex mutex_;
-  std::condition_variable_any arrived_;
-  std::list<OrderPtr> orders_;  // The next to be served is the first.
-  int64_t held_tokens_ = 0;
+  Queue queue_;
+  mutable std::mutex stats_mutex_;
   EncoderStats stats_;
   std::jthread thread_;
 };

@@ -21,14 +21,14 @@ namespace {
 using ::testing::StartsWith;
 
 // Holds the worker in its first step until it is let go.
-struct Gate final : OrderListener {
+struct Gate final : ImageListener {
   void on_step(int done, int /*steps*/) override {
     if (done > 0 || !seeds.empty()) return;
     entered.set_value();
     opened.get_future().wait();
   }
-  void on_preview(int /*index*/, const Image& /*picture*/) override {}
-  void on_image(uint32_t seed, const Image& /*picture*/) override { seeds.push_back(seed); }
+  void on_preview(int /*index*/, const Image& /*image*/) override {}
+  void on_image(uint32_t seed, const Image& /*image*/) override { seeds.push_back(seed); }
   void on_end(std::exception_ptr error) override { ended.set_value(error == nullptr); }
 
   std::promise<void> entered;
@@ -42,16 +42,16 @@ TEST(ImageWorker, RefusesPastItsQueueAndDropsWhatIsCancelled) {
   const auto model = testing::image_miniature("lcm");
   ImageWorker worker(
       std::make_unique<Pipeline>(model, Device{{testing::fastest_pack()}, &pool}, false), 1);
-  const Order order{model->prepare(testing::image_request(2)), 2, 0};
+  const ImageSeries series{model->prepare(testing::image_request(2)), 2, 0};
   const std::array gates{std::make_shared<Gate>(), std::make_shared<Gate>(),
                          std::make_shared<Gate>()};
 
-  auto running = worker.submit(order, gates[0]);
+  auto running = worker.submit(series, gates[0]);
   gates[0]->entered.get_future().wait();
-  auto waiting = worker.submit(order, gates[1]);
-  EXPECT_THROW(static_cast<void>(worker.submit(order, gates[2])), BusyError);
+  auto waiting = worker.submit(series, gates[1]);
+  EXPECT_THROW(static_cast<void>(worker.submit(series, gates[2])), BusyError);
   waiting.reset();
-  waiting = worker.submit(order, gates[2]);
+  waiting = worker.submit(series, gates[2]);
   running.reset();
   gates[0]->opened.set_value();
   gates[2]->opened.set_value();
@@ -60,7 +60,7 @@ TEST(ImageWorker, RefusesPastItsQueueAndDropsWhatIsCancelled) {
   EXPECT_EQ(gates[2]->seeds, (std::vector<uint32_t>{7, 8}));
   EXPECT_TRUE(gates[0]->seeds.empty());
   const ImageStats stats = worker.stats();
-  EXPECT_EQ(std::tuple(stats.images, stats.steps, stats.cancelled, stats.waiting),
+  EXPECT_EQ(std::tuple(stats.images, stats.steps, stats.cancelled, stats.requests.waiting),
             std::tuple(2, 4, 2, 0));
 }
 

@@ -33,7 +33,7 @@ std::string describe_settings(const diffusion::ImageJob& job, uint32_t seed,
 }
 
 ImageReply::ImageReply(const ImageCall& call)
-    : job_(call.order.job), delivery_(call.delivery), created_(std::time(nullptr)) {
+    : job_(call.series.job), delivery_(call.delivery), created_(std::time(nullptr)) {
   if (job_.image) job_.image.emplace();  // Only that there was one matters here.
   body_.begin_object().key("created").integer(created_).key("data").begin_list();
 }

@@ -55,10 +55,10 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
 ImageCall read_call(Fields body, const ImageBackend& backend, std::optional<std::string_view> image,
                     std::optional<std::string_view> mask) {
   ImageCall call{{}, read_delivery(body, *backend.model)};
-  call.order.count = static_cast<int>(body["n"].integer(1, kMostImages).value_or(1));
+  call.series.count = static_cast<int>(body["n"].integer(1, kMostImages).value_or(1));
   const Field previews = body["partial_images"];
-  call.order.previews = static_cast<int>(previews.integer(0, kMostPreviews).value_or(0));
-  if (call.order.previews > 0 && !call.delivery.stream)
+  call.series.previews = static_cast<int>(previews.integer(0, kMostPreviews).value_or(0));
+  if (call.series.previews > 0 && !call.delivery.stream)
     previews.reject("needs 'stream' to be true.");
   if (body["lora"].is_set()) body["lora"].refuse("Merge the LoRA into the model.");
   for (const std::string_view key : {"image", "images", "mask", "url"}) {
@@ -77,7 +77,7 @@ ImageCall read_call(Fields body, const ImageBackend& backend, std::optional<std:
   body.report_unread({"user"});
   if (image) request.image = decode_image(*image, "The image");
   if (mask) request.mask = decode_image(*mask, "The mask");
-  call.order.job = backend.worker->model().prepare(std::move(request));
+  call.series.job = backend.worker->model().prepare(std::move(request));
   return call;
 }
 

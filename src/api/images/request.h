@@ -24,7 +24,7 @@ struct Delivery {
 };
 
 struct ImageCall {
-  diffusion::Order order;
+  diffusion::ImageSeries series;
   Delivery delivery;
 };
 

@@ -26,7 +26,7 @@ class ImageTask final : public serving::Task {
 
 // Encodes the images on the model's thread, and posts them to the sink. A request's output is
 // bounded, so a slow client holds up nothing.
-class ImageSender final : public diffusion::OrderListener {
+class ImageSender final : public diffusion::ImageListener {
  public:
   ImageSender(const ImageCall& call, serving::TaskHandle handle, serving::ResponseSink& sink)
       : reply_(call), handle_(std::move(handle)), sink_(sink) {}
@@ -56,18 +56,18 @@ class ImageSender final : public diffusion::OrderListener {
 };
 
 void ImageTask::submit(ImageCall call, const serving::TaskHandle& handle) {
-  const diffusion::ImageJob& job = call.order.job;
-  sink_.context().details = fmt::format(" images={} size={} steps={}", call.order.count,
+  const diffusion::ImageJob& job = call.series.job;
+  sink_.context().details = fmt::format(" images={} size={} steps={}", call.series.count,
                                         diffusion::size_text(job.size), job.steps);
   auto sender = std::make_shared<ImageSender>(call, handle, sink_);
-  submission_ = backend_->worker->submit(std::move(call.order), std::move(sender));
+  submission_ = backend_->worker->submit(std::move(call.series), std::move(sender));
   if (call.delivery.stream) sink_.start_stream(serving::kEventStream);
 }
 
 void start_image_task(serving::ResponseSink& sink, serving::WorkQueues& queues,
                       const ModelLease& model, std::function<ImageCall(const ImageBackend&)> read) {
   const auto backend = std::static_pointer_cast<const ImageBackend>(model);
-  backend->worker->check_room();
+  backend->worker->check_capacity();
   const auto task = std::make_shared<ImageTask>(sink, backend);
   sink.attach(task);
   const serving::TaskHandle handle(queues.loop, task, sink);

@@ -22,10 +22,7 @@ class ImageRunner final : public ModelRunner {
 
   [[nodiscard]] const api::Backend& backend() const override { return backend_; }
   [[nodiscard]] uint64_t memory_bytes() const override { return bytes_; }
-  [[nodiscard]] RequestCounts requests() const override {
-    const diffusion::ImageStats stats = worker_.stats();
-    return {stats.running, stats.waiting};
-  }
+  [[nodiscard]] RequestCounts requests() const override { return worker_.stats().requests; }
 
  private:
   void write_own_stats(JsonWriter& json) const override {
