@@ -17,7 +17,7 @@ struct Backend {
   std::shared_ptr<const ServedModel> model;
 };
 
-// The model stays loaded while this is held. Any thread may let go of it.
+// The model stays loaded while its lease is held. Any thread may release it.
 using ModelLease = std::shared_ptr<const Backend>;
 
 struct TextBackend final : Backend {

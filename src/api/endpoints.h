@@ -19,11 +19,12 @@ struct Endpoint {
   std::string_view path;
   const ModelType* model_type;
   Start start;
-  // It continues a prompt, so a gateway routes it by prefix, splits its prefill and resumes it.
+  // The endpoint generates text, so a gateway routes it by prefix, splits its prefill and resumes
+  // it.
   bool generates = false;
-  // A worker takes a model of any type for it, if the model has a tokenizer.
+  // A worker accepts a model of any type here, if the model has a tokenizer.
   bool needs_only_tokenizer = false;
-  // Its body may be multipart/form-data.
+  // The body may be multipart/form-data.
   bool takes_form = false;
 
   // Returns the request's Content-Type if its body is a form, and nothing if it is taken as JSON.

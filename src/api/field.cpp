@@ -23,7 +23,7 @@ std::string describe(const Value& value) {
   return value.is(Type::dict) ? "an object" : "null";
 }
 
-// Beyond 64 bits, it is only still beyond them.
+// A number beyond 64 bits need not be exact, but must stay beyond them.
 std::optional<jinja::Integer> whole_number(const Value& value) {
   if (value.is(Type::integer)) return value.integer();
   if (!value.is(Type::real) || std::trunc(value.number()) != value.number()) return std::nullopt;
@@ -166,7 +166,7 @@ Field Fields::member(std::string_view key, const Value& value) const {
 }
 
 void report_ignored(const Field& field) {
-  // Without the indices, a field of every message is named once.
+  // The indices are dropped, so that a field that every message has is reported once.
   std::string path;
   bool is_index = false;
   for (const char byte : field.path()) {

@@ -33,7 +33,8 @@ class Field {
   Field(jinja::Value value, std::string path) : value_(std::move(value)), path_(std::move(path)) {}
 
   [[nodiscard]] const jinja::Value& value() const { return value_; }
-  [[nodiscard]] const std::string& path() const { return path_; }  // "messages[2].content"
+  // An example is "messages[2].content".
+  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool is_set() const;
   [[nodiscard]] bool is_string() const { return value_.is(jinja::Value::Type::string); }
   [[nodiscard]] bool is_list() const { return value_.is(jinja::Value::Type::list); }
@@ -41,7 +42,8 @@ class Field {
 
   [[nodiscard]] std::optional<bool> boolean() const;
   [[nodiscard]] std::optional<double> number() const;
-  // 8.0 counts. With no upper bound, a number beyond 64 bits reads as kUnbounded.
+  // A number such as 8.0 counts as an integer. With no upper bound, a number beyond 64 bits reads
+  // as kUnbounded.
   [[nodiscard]] std::optional<int64_t> integer(int64_t lowest, int64_t highest = kUnbounded) const;
   [[nodiscard]] std::optional<std::string_view> string() const;
   [[nodiscard]] std::optional<std::string_view> one_of(
@@ -49,11 +51,11 @@ class Field {
   [[nodiscard]] std::vector<Field> items(size_t most = SIZE_MAX) const;
   [[nodiscard]] std::vector<TokenId> token_ids(size_t most = SIZE_MAX) const;
 
-  // "'PATH' is VALUE, but must be `expected`."
+  // Throws "'PATH' is VALUE, but must be `expected`."
   [[noreturn]] void expect(std::string_view expected) const;
-  // "'PATH' `fault`"
+  // Throws "'PATH' `fault`".
   [[noreturn]] void reject(std::string_view fault) const;
-  // "'PATH' is not supported. `cure`"
+  // Throws "'PATH' is not supported. `cure`".
   [[noreturn]] void refuse(std::string_view cure) const;
 
  private:
@@ -64,13 +66,13 @@ class Field {
   std::string path_;
 };
 
-// A JSON object that remembers which keys were asked for, so that none is passed over unseen.
+// A JSON object that remembers which keys were read, so that no field is ignored silently.
 class Fields {
  public:
   // A field that is not set has no keys.
   explicit Fields(Field object);
 
-  // The body of a request. `reader` goes on counting if it reads more.
+  // Parses a request's body. Anything that `reader` parses later counts towards the same limits.
   static Fields parse(std::string_view body, jinja::JsonReader& reader);
   static jinja::JsonReader body_reader();
 
@@ -81,10 +83,10 @@ class Fields {
     std::string_view key;
     Field field;
   };
-  // The members that are set and that nobody has asked for.
+  // Returns the members that are set and have not been read.
   [[nodiscard]] std::vector<Member> unread() const;
 
-  // Reports those, other than the `harmless` ones, as ignored.
+  // Reports the unread members as ignored, except for the `harmless` ones.
   void report_unread(std::initializer_list<std::string_view> harmless = {}) const;
 
  private:

@@ -5,19 +5,20 @@
 
 #include "text/jinja/json_input.h"
 
-// What one request may ask for. Each limit is checked before the work that it bounds.
+// These limits bound one request. Each is checked before the work that it bounds.
 namespace tandem::api::limits {
 
-// Half of a template's depth, since a tool call's arguments are JSON within the JSON.
+// The depth is half of a template's, since a tool call's arguments are JSON within the JSON.
 inline constexpr jinja::JsonLimits kJson{
     .depth = 60, .object_keys = 10'000, .values = 1'000'000, .large_values = 200'000};
 
 inline constexpr int64_t kChoices = 128;
-inline constexpr size_t kAnswers = 256;                // Prompts times choices.
-inline constexpr size_t kPromptTokens = 4'000'000;     // Summed over the answers.
-inline constexpr size_t kEchoedEntries = 1'000'000;    // Tokens and their alternatives.
-inline constexpr size_t kWithheldEntries = 2'000'000;  // The same, in a reply that does not stream.
-inline constexpr size_t kPassages = 2048;  // To embed or rank. Their tokens count as a prompt's.
+inline constexpr size_t kAnswers = 256;                // This counts prompts times choices.
+inline constexpr size_t kPromptTokens = 4'000'000;     // This is the sum over all answers.
+inline constexpr size_t kEchoedEntries = 1'000'000;    // An entry is a token or an alternative.
+inline constexpr size_t kWithheldEntries = 2'000'000;  // This bounds a reply that does not stream.
+// A request embeds or ranks this many texts. Their tokens count as a prompt's.
+inline constexpr size_t kPassages = 2048;
 
 inline constexpr size_t kStopStrings = 64;
 inline constexpr size_t kStopStringBytes = 1024;

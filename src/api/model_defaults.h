@@ -9,7 +9,8 @@
 
 namespace tandem::api {
 
-// What applies to a request that leaves settings out. Other servers tell less of it than tandem.
+// These defaults apply to a request that leaves settings out. Other servers report fewer of them
+// than tandem does.
 struct ModelDefaults {
   static ModelDefaults of(const ServedModel& model);
 

@@ -16,7 +16,7 @@ using serving::Handler;
 using serving::kJson;
 using serving::Route;
 
-// SGLang's gateway takes no worker that lacks this.
+// SGLang's gateway refuses a worker that lacks this route.
 std::string server_info(const ServedModel& model) {
   JsonWriter json;
   json.begin_object().key("served_model_name").string(model.names.front());

@@ -19,7 +19,7 @@ class ModelRoutes {
   ModelRoutes(serving::Frontend& frontend, Profiler* profiler,
               std::span<const Endpoint> table = endpoints());
 
-  // Until this is called, every answer is 503. `models` must outlive the routes.
+  // Every request gets 503 until this is called. `models` must outlive the routes.
   void open(ModelSource& models) {
     models_ = &models;
     chats_.open(models);

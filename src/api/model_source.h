@@ -15,13 +15,13 @@ namespace tandem::api {
 
 struct OfferedModel {
   std::shared_ptr<const ServedModel> model;
-  std::string_view status;  // It is empty unless the model is in a pool.
+  std::string_view status;  // This is empty unless the model is in a pool.
 };
 
 // A worker's models: a single one, or a pool. It belongs to the loop's thread.
 class ModelSource {
  public:
-  // This gets the model, or else the reason why it could not be loaded.
+  // The callback gets the model, or else the reason why it could not be loaded.
   using Ready = std::function<void(ModelLease model, std::exception_ptr error)>;
 
   virtual ~ModelSource() = default;

@@ -26,7 +26,7 @@ std::vector<uint64_t> prompt_keys(const RequestSummary& request) {
     keys[block] = chain;
   }
   if (request.cache_salt.empty()) return keys;
-  // Any client may list the keys, so they must tell nothing to one without the salt.
+  // Any client may list the keys, so they must reveal nothing to one that lacks the salt.
   const Digest salt = sha256({bytes_of(request.cache_salt)});
   for (uint64_t& key : keys) {
     const Digest sealed = sha256({bytes_of(salt), std::as_bytes(std::span(&key, 1))});

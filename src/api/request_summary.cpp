@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMostKeptBytes = 256 << 10;
 
-// On demand, so that no number or escape that it passes over can fail it.
+// The scanner parses on demand, so a number or an escape that it skips cannot make it fail.
 class Scanner {
  public:
   RequestSummary scan(std::string_view body) {

@@ -5,13 +5,13 @@
 
 namespace tandem::api {
 
-// What routing needs of a request's body. A field of the wrong type counts as absent, as all do in
-// a body that is not a JSON object. Whoever reads the whole will say what is wrong.
+// A summary has the parts of a request's body that routing needs. A field of the wrong type counts
+// as absent, as all do if the body is not a JSON object. The full parse reports such faults later.
 struct RequestSummary {
   std::string model;
   std::string cache_salt;
-  std::string_view prompt;  // The JSON of `messages` or `prompt`, within the body.
-  std::string_view tools;   // Likewise.
+  std::string_view prompt;  // This views the JSON of `messages` or `prompt`, in the body.
+  std::string_view tools;   // This views the JSON of `tools`, in the body.
   bool stream = false;
   bool has_resume_field = false;
   bool has_malformed_salt = false;

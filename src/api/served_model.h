@@ -14,40 +14,42 @@
 
 namespace tandem::api {
 
-// What a model is for. Each type is one constant, so pointers to types can be compared.
+// A type says what a model is for. Each type is one constant, so pointers to types can be compared.
 struct ModelType {
-  std::string_view name;  // The "type" in /v1/models.
-  std::string_view noun;  // How errors speak of such a model.
-  std::string_view path;  // Where errors send a client that wants to use it.
+  std::string_view name;  // This is the "type" in /v1/models.
+  std::string_view noun;  // Errors call such a model this.
+  std::string_view path;  // Errors send a client to this route to use such a model.
 };
 
 inline constexpr ModelType kTextModel{"text", "a language model", "/v1/chat/completions"};
 
-// What a dialect needs to know of a model to turn requests into tokens and back. Immutable.
+// A ServedModel has what a protocol needs to turn requests into tokens and back. It is immutable
+// once it is served.
 struct ServedModel {
-  std::vector<std::string> names;  // Requests may use any. There is at least one.
-  std::string source;              // As the operator named it.
-  std::string owner = "tandem";    // The program that runs it.
+  std::vector<std::string> names;  // A request may use any of these. There is at least one.
+  std::string source;              // This is the model as the operator named it.
+  std::string owner = "tandem";    // This names the program that runs the model.
   int context_length = 0;
   Digest fingerprint{};
-  int64_t loaded_at = 0;  // Unix time.
+  int64_t loaded_at = 0;  // This is in Unix time.
   std::shared_ptr<const Tokenizer> tokenizer;
-  const ModelType* type = nullptr;  // It is null until the model's files have been opened.
-  EncoderConfig encoder;            // If it embeds or reranks.
-  int dimensions = 0;               // Of its vectors.
+  const ModelType* type = nullptr;  // This is null until the model's files have been opened.
+  EncoderConfig encoder;            // This applies if the model embeds or reranks.
+  int dimensions = 0;               // An embedding has this many values.
   std::optional<ChatTemplate> chat_template;
   GenerationDefaults model_defaults;
   std::shared_ptr<grammar::ConstraintCache> constraints =
       std::make_shared<grammar::ConstraintCache>();
 
-  // The operator's, which overrule the model's and yield to a request's.
+  // The operator's defaults overrule the model's, and yield to a request's settings.
   SamplingRequest sampling_defaults;
   std::optional<int64_t> default_max_tokens;
-  jinja::Value template_arguments;  // A dict, or undefined.
+  jinja::Value template_arguments;  // This is a dict, or undefined.
 
-  std::function<void(std::string_view line)> record;  // For --record. Any thread may call it.
+  std::function<void(std::string_view line)> record;  // Any thread may call this, for --record.
 
-  // What the operator wrote, if anything, for a gateway that is to read requests in our place.
+  // The operator's settings are also kept as text, for a gateway that reads requests in this
+  // worker's place.
   struct OperatorText {
     std::string chat_template;
     std::string generation_config;

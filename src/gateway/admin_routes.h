@@ -6,7 +6,7 @@
 
 namespace tandem::gateway {
 
-// /workers and the profiles. Without a key for them, they are open only if the
+// Serves /workers and the profiling routes. Without a key for them, they are open only if the
 // gateway listens on loopback and asks clients for no key either.
 class AdminRoutes {
  public:
@@ -14,7 +14,7 @@ class AdminRoutes {
   AdminRoutes(const AdminRoutes&) = delete;
   AdminRoutes& operator=(const AdminRoutes&) = delete;
 
-  // One more, under the same guard.
+  // Adds another route, with the same access check.
   void add(std::string_view method, std::string_view pattern, serving::Route::Serve serve);
 
  private:

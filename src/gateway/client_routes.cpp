@@ -68,7 +68,7 @@ void add_client_routes(serving::Frontend& frontend, RelayHost& host) {
   serving::add_console(routes);
   routes.add({"GET", serving::kStatsPath, Access::polled, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {
-                // Where /metrics is on this port, it shows them to anyone already.
+                // If /metrics is on this port, it shows the workers' URLs to anyone already.
                 gather_stats(handler, registry, !host.options.metrics_http);
               }});
   routes.add({"GET", "/health", Access::probe, check_ready, serving::report_health});

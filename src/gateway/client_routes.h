@@ -5,7 +5,7 @@
 
 namespace tandem::gateway {
 
-// The API that clients use, and the probes.
+// Adds the API that clients use, and the probes.
 void add_client_routes(serving::Frontend& frontend, RelayHost& host);
 
 }  // namespace tandem::gateway

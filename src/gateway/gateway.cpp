@@ -11,7 +11,7 @@ namespace tandem::gateway {
 
 namespace {
 
-// For the port of the metrics, which asks for no key.
+// Returns the options for the metrics port, which asks for no key.
 serving::FrontendOptions keyless(serving::FrontendOptions options) {
   options.keys = {};
   return options;

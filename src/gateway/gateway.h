@@ -12,7 +12,7 @@
 
 namespace tandem::gateway {
 
-// Opens its port at once, whatever state the workers are in. `options` must outlive it.
+// The gateway opens its port at once, whatever state the workers are in. `options` must outlive it.
 class Gateway {
  public:
   Gateway(http::EventLoop& loop, const GatewayOptions& options);
@@ -27,7 +27,7 @@ class Gateway {
  private:
   [[nodiscard]] serving::MetricsPage metrics() const;
 
-  // Each outlives those after it, which call it.
+  // Each member outlives those after it, which call it.
   serving::WorkQueues queues_;
   WorkerRegistry registry_;
   RelayHost host_;

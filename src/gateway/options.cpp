@@ -6,7 +6,7 @@
 namespace tandem::gateway {
 namespace {
 
-constexpr size_t kSchemeSize = 4;  // Of both "http" and "grpc".
+constexpr size_t kSchemeSize = 4;  // "http" and "grpc" have the same length.
 
 http::Url grpc_address(std::string_view url) {
   try {

@@ -21,7 +21,7 @@ using std::chrono::seconds;
 
 struct WorkerSpec {
   http::Url url;
-  bool hosted = false;  // An outside API: it has no health route, and gets no field of ours.
+  bool hosted = false;  // A hosted API has no health route, and gets none of tandem's own fields.
   std::string api_key;
   Role role = Role::regular;
   bool grpc = false;
@@ -39,7 +39,8 @@ struct RetryOptions {
   double multiplier = 1.5;
   double jitter = 0.2;
 
-  // Before retry number `retry`, from 0. `chance` is from 0 to 1.
+  // Returns the pause before retry number `retry`, counted from 0. `chance` is a random number from
+  // 0 to 1.
   [[nodiscard]] Clock::duration delay(int retry, double chance) const;
 };
 
@@ -60,8 +61,8 @@ struct HealthOptions {
 };
 
 struct AdmissionOptions {
-  int concurrent = -1;    // No limit.
-  double per_second = 0;  // No limit.
+  int concurrent = -1;    // -1 means no limit.
+  double per_second = 0;  // 0 means no limit.
   int queue_size = 100;
   Clock::duration queue_timeout = seconds(60);
 };
@@ -71,17 +72,17 @@ struct PolicyOptions {
   double cache_threshold = 0.3;
   int balance_absolute = 64;
   double balance_relative = 1.5;
-  int remembered_bytes = 1 << 26;  // Of prompts, for each worker.
+  int remembered_bytes = 1 << 26;  // The gateway remembers this much prompt text for each worker.
 };
 
 struct DiscoveryOptions {
   struct Selector {
     Role role;
-    std::string labels;  // "app=chat,tier=gold"
+    std::string labels;  // An example is "app=chat,tier=gold".
   };
 
   std::vector<Selector> selectors;  // A pod has the role of the first that it matches.
-  std::string name_space;           // Empty for all.
+  std::string name_space;           // An empty name means all namespaces.
   int port = 80;
   std::string pod_key;
   http::Url api_server;
@@ -95,20 +96,21 @@ struct GatewayOptions {
   std::optional<http::ServerOptions> metrics_http;
 
   std::vector<WorkerSpec> workers;
-  // These two are also for those that an admin adds later, and that do not say.
+  // These two also apply to workers that an admin adds later without them.
   std::string worker_key;
   bool workers_are_hosted = false;
   std::optional<std::filesystem::path> worker_certificates;
   std::string peer_key;
   std::optional<DiscoveryOptions> discovery;
 
-  PolicyOptions policy;  // For the worker that answers.
+  PolicyOptions policy;  // This policy chooses the worker that answers.
   PolicyOptions prefill_policy;
   RetryOptions retry;
   BreakerOptions breaker;
   HealthOptions health;
   AdmissionOptions admission;
-  std::span<const api::Endpoint> endpoints = api::endpoints();  // The rows must outlive it.
+  // The rows must outlive the gateway.
+  std::span<const api::Endpoint> endpoints = api::endpoints();
   Clock::duration request_timeout = seconds(1800);
   Clock::duration shutdown_timeout = seconds(180);
 };

@@ -10,7 +10,7 @@ std::unique_ptr<History> make_memory_history(uint64_t bytes_per_owner);
 
 std::unique_ptr<Database> open_sqlite(const std::string& path);
 std::unique_ptr<Database> open_postgres(const std::string& address);
-// An address that cannot be read counts as having one.
+// An address that cannot be parsed counts as having a password.
 bool postgres_address_has_password(const std::string& address);
 
 // Only SQLite may have a `retention` that sets a limit.

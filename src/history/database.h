@@ -8,7 +8,7 @@
 
 namespace tandem::history {
 
-// Its failures are Unavailable, or a RequestError if the database refuses the values.
+// A connection throws Unavailable, or a RequestError if the database refuses the values.
 class Connection {
  public:
   using Rows = std::vector<std::vector<std::string>>;
@@ -21,12 +21,12 @@ class Connection {
 
 class Database {
  public:
-  // What differs between them.
+  // A dialect has the SQL that differs between databases.
   struct Dialect {
-    const char* begin;        // A transaction that will write.
+    const char* begin;        // Begins a transaction that will write.
     const char* find_schema;  // Gives a row if the tables are there.
     const char* lock_schema;  // Keeps other servers from making the tables too.
-    const char* serial_key;   // The type of a primary key that rises by itself.
+    const char* serial_key;   // This is the type of an auto-incrementing primary key.
     const char* list;         // Gives a row for each string of the JSON list in $2.
   };
 

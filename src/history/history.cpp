@@ -30,7 +30,7 @@ std::optional<fs::path> state_folder() {
   return std::nullopt;
 }
 
-// Empty if there is no folder that can be written to.
+// Returns nothing if there is no folder that can be written to.
 std::optional<fs::path> default_file(const Options& options) {
   const std::optional<fs::path> state = state_folder();
   if (!state) return std::nullopt;

@@ -10,14 +10,14 @@
 
 #include "base/error.h"
 
-// Where responses and conversations are kept. Each is a document with a list of items.
+// The history stores responses and conversations. Each is a document with a list of items.
 namespace tandem::history {
 
-// A document whose id starts so belongs to a response, and a database may let it expire. The others
-// are conversations.
+// A document whose id has this prefix belongs to a response, and a database may let it expire. The
+// others are conversations.
 inline constexpr std::string_view kResponsePrefix = "resp_";
 
-// The threads that a server gives to a database.
+// A server gives a database this many threads.
 inline constexpr int kDatabaseThreads = 8;
 
 // The database failed or cannot be reached. The same call may succeed later.
@@ -26,7 +26,7 @@ class Unavailable : public Error {
   using Error::Error;
 };
 
-// Both parts are printable ASCII. Nothing of one owner's can be reached as another's.
+// Both parts are printable ASCII. One owner can never reach another's documents.
 struct Key {
   std::string owner;
   std::string id;
@@ -36,7 +36,8 @@ struct Key {
 
 struct Document {
   std::string json;
-  // For a response under way, the Unix time by which its server will write again. Otherwise 0.
+  // A running response's server will write again by this Unix time. The lease is 0 for anything
+  // else.
   int64_t lease = 0;
 
   bool operator==(const Document&) const = default;
@@ -54,8 +55,8 @@ struct Change {
 
   Key key;
   Needs needs = Needs::nothing;
-  std::optional<Document> document;  // In place of any that is there.
-  std::vector<Item> items;           // After those that are there, if a document is.
+  std::optional<Document> document;  // This replaces any document that is there.
+  std::vector<Item> items;           // These are appended, if the document exists.
 };
 
 // Any thread may call it, and may have to wait for a disk or a network.
@@ -63,22 +64,23 @@ class History {
  public:
   virtual ~History() = default;
 
-  // Makes all of the changes, lastingly, or else none. They have one owner. False if one's need is
-  // not met, and a RequestError if the owner's size limit cannot hold them.
+  // Makes all of the changes durably, or else none. They have one owner. Returns false if a
+  // change's precondition fails, and throws a RequestError if the owner's size limit cannot hold
+  // them.
   virtual bool write(std::span<const Change> changes) = 0;
   virtual std::optional<Document> read(const Key& key) = 0;
   virtual std::vector<Item> items(const Key& key) = 0;
-  // Whether the owner has a document for each of these ids, which are distinct and need no
+  // Tells whether the owner has a document for each of these ids, which are distinct and need no
   // escaping in JSON. It takes one query.
   virtual bool has_all(const std::string& owner, std::span<const std::string> ids) = 0;
-  // Each is false if there is no such thing.
+  // These return false if there is nothing to remove.
   virtual bool remove(const Key& key) = 0;
   virtual bool remove_item(const Key& key, const std::string& item) = 0;
 };
 
 struct Options {
-  // What --history gave: memory, sqlite:PATH or postgresql://…. Without it, the history is a file
-  // in the user's state folder that is named after `host` and `port`.
+  // This is the value of --history: memory, sqlite:PATH or postgresql://…. Without it, the history
+  // is a file in the user's state folder that is named after `host` and `port`.
   std::optional<std::string> address;
   std::string host;
   int port = 0;
@@ -97,7 +99,7 @@ struct OpenHistory {
 OpenHistory open(const Options& options);
 
 bool is_sqlite(std::string_view address);
-// Whether `address` is PostgreSQL's, and has a password in it.
+// Tells whether `address` is PostgreSQL's, and has a password in it.
 bool has_password(const std::string& address);
 
 }  // namespace tandem::history

@@ -11,7 +11,7 @@
 namespace tandem::history {
 namespace {
 
-constexpr uint64_t kOverheadBytes = 200;  // Of a document or an item.
+constexpr uint64_t kOverheadBytes = 200;  // Each document and item costs this much extra.
 
 uint64_t bytes_of(const std::vector<Item>& items) {
   uint64_t bytes = 0;
@@ -91,9 +91,9 @@ class MemoryHistory final : public History {
     uint64_t bytes = 0;
   };
 
-  // What one owner has.
+  // A share is one owner's documents.
   struct Share {
-    std::list<Entry> entries;  // The last used first.
+    std::list<Entry> entries;  // The most recently used comes first.
     uint64_t bytes = 0;
   };
 

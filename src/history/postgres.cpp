@@ -44,7 +44,7 @@ class PostgresConnection final : public Connection {
     run(kSetTimeout, {});
   }
 
-  // A database says nothing to an idle connection, unless it is closing it.
+  // A database sends nothing to an idle connection, unless it is closing it.
   [[nodiscard]] bool is_stale() const { return wait(POLLIN, Clock::now()); }
 
   Rows run(const char* sql, std::initializer_list<std::string> values) override {
@@ -73,7 +73,7 @@ class PostgresConnection final : public Connection {
  private:
   using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
-  // Only the first line, since later ones may quote what users wrote.
+  // Returns only the error's first line, since later ones may quote what users wrote.
   [[nodiscard]] std::string cause() const {
     const std::string_view message = PQerrorMessage(handle_.get());
     return printable(message.substr(0, message.find('\n')), 300);
@@ -121,7 +121,7 @@ class PostgresConnection final : public Connection {
   std::unique_ptr<PGconn, void (*)(PGconn*)> handle_{nullptr, PQfinish};
 };
 
-// It has as many connections as threads have used it at once.
+// The pool has as many connections as threads have used it at once.
 class Postgres final : public Database {
  public:
   explicit Postgres(std::string address) : address_(std::move(address)) {}

@@ -6,13 +6,13 @@
 
 namespace tandem::history {
 
-// The limits of a SQLite history. Without any, its calls do nothing.
+// The limits of a SQLite history. If none is set, these functions do nothing.
 //
 // Only responses are ever deleted, and only those that no stored response continues and that are
 // not under way. So a conversation stays whole, and so does a chain for as long as its end is kept.
 struct Retention {
   std::optional<uint64_t> bytes_per_owner;
-  std::optional<std::chrono::seconds> response_lifetime;  // Only together with a size limit.
+  std::optional<std::chrono::seconds> response_lifetime;  // This needs a size limit too.
 
   // Adds the indexes and the table of sizes, if the file lacks them.
   void prepare(Connection& sql) const;

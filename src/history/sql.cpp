@@ -1,4 +1,4 @@
-// The tables, which are the same in every database. docs/reference/history.md describes them.
+// The tables are the same in every database. docs/reference/history.md describes them.
 
 #include <fmt/format.h>
 
@@ -31,7 +31,7 @@ void make_tables(Connection& sql, const Database::Dialect& dialect) {
   sql.run("COMMIT");
 }
 
-// It writes nothing if the tables are there, so it needs no right to create any.
+// Nothing is written if the tables exist, so the server then needs no right to create any.
 void open_tables(Connection& sql, const Database::Dialect& dialect) {
   const auto versions = [&] { return sql.run("SELECT version FROM tandem_schema"); };
   if (sql.run(dialect.find_schema).empty() || versions().empty()) make_tables(sql, dialect);
@@ -41,7 +41,7 @@ void open_tables(Connection& sql, const Database::Dialect& dialect) {
   }
 }
 
-// False if its need is not met.
+// Returns false if the change's precondition fails.
 bool apply(const Change& change, Connection& sql) {
   const auto& [owner, id] = change.key;
   const std::string now = std::to_string(std::time(nullptr));

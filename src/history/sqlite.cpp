@@ -25,7 +25,8 @@ class Locked : public Unavailable {
 class Sqlite final : public Database, private Connection {
  public:
   explicit Sqlite(const std::filesystem::path& path) {
-    // It holds what users wrote, and SQLite gives its other files the same mode.
+    // The file holds what users wrote, so it is private. SQLite gives its other files the same
+    // mode.
     const int file = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0) throw Unavailable(errno_text(errno));
     ::close(file);
@@ -54,7 +55,7 @@ class Sqlite final : public Database, private Connection {
  private:
   using Time = std::chrono::steady_clock;
 
-  // False if the file is locked, and there is still time to wait.
+  // Returns false if the file is locked, and there is still time to wait.
   bool try_once(const std::function<void(Connection&)>& use) {
     const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + kLockPatience);
     if (!lock) fail<Unavailable>("the database is busy");
@@ -116,7 +117,8 @@ class Sqlite final : public Database, private Connection {
 }  // namespace
 
 std::unique_ptr<Database> open_sqlite(const std::string& path) {
-  // Absolute, so that no name means something else to SQLite, as ":memory:" does.
+  // The path is made absolute, so that SQLite gives no name a special meaning, as it does
+  // ":memory:".
   return std::make_unique<Sqlite>(std::filesystem::absolute(path));
 }
 

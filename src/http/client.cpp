@@ -12,7 +12,8 @@ namespace {
 constexpr size_t kMostIdle = 256;
 constexpr Clock::duration kAddressLifetime = std::chrono::seconds(5);
 
-// Has the link call back when that changes.
+// Tells whether an idle connection has nothing to read. If so, the link calls back when that
+// changes.
 bool is_silent(Client::Link& link) {
   std::array<char, 1> byte{};
   return link.socket->read(byte) == 0;

@@ -14,7 +14,7 @@
 
 namespace tandem::http {
 
-// The way to one server: its addresses, and the connections that are kept for later requests. It
+// A client holds one server's addresses, and the connections that are kept for later requests. It
 // belongs to the loop's thread, and is held by a shared pointer. Transfer makes the requests.
 class Client : public std::enable_shared_from_this<Client> {
  public:
@@ -30,15 +30,15 @@ class Client : public std::enable_shared_from_this<Client> {
   [[nodiscard]] EventLoop& loop() const { return loop_; }
   [[nodiscard]] const Url& url() const { return url_; }
 
-  // The request line and headers, with the blank line that ends them.
+  // Returns the request line and headers, with the blank line that ends them.
   [[nodiscard]] std::string head(std::string_view method, std::string_view path,
                                  const Headers& headers, size_t body_bytes) const;
 
-  // Null if no connection is idle.
+  // Returns null if no connection is idle.
   std::unique_ptr<Link> reuse();
   void keep(std::unique_ptr<Link> link);
 
-  // May call back before it returns.
+  // This may call back before it returns.
   void find_addresses(Found found);
   // Starts to connect. A failure is an Error, or shows in the socket later.
   [[nodiscard]] std::unique_ptr<Link> connect(const Address& address) const;
@@ -51,7 +51,7 @@ class Client : public std::enable_shared_from_this<Client> {
   std::string authority_;
   std::optional<TlsTrust> trust_;
 
-  std::list<std::unique_ptr<Link>> idle_;  // The longest idle first.
+  std::list<std::unique_ptr<Link>> idle_;  // The one that has been idle longest comes first.
   Lookup::Result known_;
   Clock::time_point known_until_;
   std::optional<Lookup> lookup_;

@@ -9,7 +9,7 @@
 namespace tandem::http {
 namespace {
 
-constexpr int kStepsPerTurn = 16;  // Then the other connections have theirs.
+constexpr int kStepsPerTurn = 16;  // Then the other connections get their turn.
 constexpr size_t kReadBytes = 32 << 10;
 constexpr size_t kKeptCapacity = 2 << 10;
 constexpr Clock::duration kSurplusTime = std::chrono::seconds(2);
@@ -53,7 +53,7 @@ void Connection::start_stream(int status, Headers headers) {
   if (request_.http11) {
     headers.emplace_back("Transfer-Encoding", "chunked");
   } else {
-    keep_alive_ = false;  // Only the close can mark its end.
+    keep_alive_ = false;  // Only closing the connection can mark the stream's end.
   }
   write_head(status, std::move(headers));
   phase_ = Phase::streaming;
@@ -74,7 +74,7 @@ void Connection::end_stream() {
 }
 
 void Connection::write_head(int status, Headers headers) {
-  if (parser_ && !parser_->done()) keep_alive_ = false;  // The rest of the body is in the way.
+  if (parser_ && !parser_->done()) keep_alive_ = false;  // The rest of the body is unread.
   parser_.reset();
   body_.reset();
   read_timer_.cancel();
@@ -152,7 +152,7 @@ bool Connection::receive() {
              (keep_alive_ && input_.size() + *count <= host_.limits.header_bytes)) {
     input_.append(buffer.data(), *count);
   } else {
-    // Too much was sent ahead to hold. The close tells the client to send it again.
+    // The client has pipelined more than can be held. Closing tells it to send that again.
     keep_alive_ = false;
   }
   return true;
@@ -170,7 +170,8 @@ bool Connection::parse() {
 
 bool Connection::parse_head() {
   if (phase_ == Phase::idle) {
-    input_.erase(0, input_.find_first_not_of("\r\n"));  // Some clients add one after a body.
+    // Some clients add a line break after a body.
+    input_.erase(0, input_.find_first_not_of("\r\n"));
     if (input_.empty()) return false;
     phase_ = Phase::head;
     parser_.emplace(host_.limits.header_bytes);
@@ -190,7 +191,7 @@ bool Connection::parse_head() {
 
   if (surplus_) throw too_many_connections();
   const uint64_t expected = request_.content_length.value_or(0);
-  check_room(0, expected);
+  check_body_limits(0, expected);
   body_ = std::make_shared<Body>(host_.body_bytes, expected);
   phase_ = Phase::body;
   if (!parser_->done() && request_.http11 &&
@@ -202,8 +203,9 @@ bool Connection::parse_head() {
 
 bool Connection::parse_body() {
   const std::string part = parser_->read_body(input_);
-  // Counted as it arrives, so that a mere claim of a length takes nothing from other clients.
-  check_room(body_->text().size(), part.size());
+  // The body is counted as it arrives, so that merely claiming a length takes nothing from other
+  // clients.
+  check_body_limits(body_->text().size(), part.size());
   body_->append(part);
   if (!parser_->done()) return false;
   parser_.reset();
@@ -214,7 +216,7 @@ bool Connection::parse_body() {
   return true;
 }
 
-void Connection::check_room(uint64_t held, uint64_t more) const {
+void Connection::check_body_limits(uint64_t held, uint64_t more) const {
   const Limits& limits = host_.limits;
   if (more > limits.body_bytes - held) {
     throw StatusError(413, "body_too_large",

@@ -12,10 +12,11 @@
 
 namespace tandem::http {
 
-// One client's requests, in turn. It reads in every phase, so that it learns of a hang-up at once.
+// Serves one client's requests in turn. It reads in every phase, so that it learns of a hang-up at
+// once.
 class Connection final : public Exchange, public std::enable_shared_from_this<Connection> {
  public:
-  // What a server's connections share.
+  // The host has what a server's connections share.
   struct Host {
     EventLoop& loop;
     Service& service;
@@ -56,14 +57,14 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void schedule();
   void pump();
 
-  // Each returns whether it got anywhere.
+  // Each returns whether it made progress.
   bool send();
   bool parse();
   bool receive();
   bool parse_head();
   bool parse_body();
 
-  void check_room(uint64_t held, uint64_t more) const;
+  void check_body_limits(uint64_t held, uint64_t more) const;
   [[nodiscard]] StatusError too_many_connections() const;
   void refuse(const StatusError& refusal);
   void write_head(int status, Headers headers);
@@ -85,7 +86,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   Clock::time_point linger_end_;
   std::string input_;
   std::string output_;
-  size_t sent_ = 0;  // Of `output_`.
+  size_t sent_ = 0;  // This much of `output_` has been sent.
 
   std::optional<RequestParser> parser_;
   Request request_;

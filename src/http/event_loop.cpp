@@ -44,7 +44,7 @@ struct Timer::State : std::enable_shared_from_this<State> {
   State(asio::io_context& context, std::function<void()> on_due)
       : alarm(context), callback(std::move(on_due)) {}
 
-  // An alarm that is too early is left to ring, and is then set again.
+  // An alarm that is set too early is left to fire, and is then set again.
   void arm() {
     if (armed && alarm.expiry() <= *due) return;
     armed = true;

@@ -9,7 +9,8 @@ namespace tandem::http {
 using Clock = std::chrono::steady_clock;
 
 // Runs callbacks on one thread, and sleeps when there are none. Timers and watches belong to that
-// thread and must not outlive the loop. Destroying one, even from its own callback, silences it.
+// thread and must not outlive the loop. Destroying one, even from its own callback, cancels its
+// callbacks.
 class EventLoop {
  public:
   EventLoop();
@@ -29,7 +30,7 @@ class EventLoop {
   std::unique_ptr<State> state_;
 };
 
-// Calls back once for each time that is set. Putting it off costs next to nothing.
+// Calls back once for each time that is set. Postponing it costs next to nothing.
 class Timer {
  public:
   Timer(EventLoop& loop, std::function<void()> callback);

@@ -34,7 +34,8 @@ std::string_view take_until(std::string_view& text, char separator) {
   return trimmed(taken);
 }
 
-// From a header such as: form-data; name="image". Empty if it has none of that name.
+// Returns a parameter of a header such as: form-data; name="image". The result is empty if it has
+// none of that name.
 std::string_view parameter_of(std::string_view header, std::string_view name) {
   while (!header.empty()) {
     std::string_view value = take_until(header, ';');
@@ -45,7 +46,7 @@ std::string_view parameter_of(std::string_view header, std::string_view name) {
   return {};
 }
 
-// In linear time, whatever the upload holds.
+// Searches in linear time, whatever the upload holds.
 size_t find(std::string_view text, std::string_view wanted) {
   const void* found =
       text.empty() ? nullptr : ::memmem(text.data(), text.size(), wanted.data(), wanted.size());

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-// multipart/form-data.
+// These functions read multipart/form-data.
 namespace tandem::http {
 
 inline constexpr size_t kMostFormParts = 64;

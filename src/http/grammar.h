@@ -1,6 +1,6 @@
 #pragma once
 
-// What the parsers of requests and of responses share. Only their source files include this.
+// The parsers of requests and of responses share this. Only their source files include it.
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <limits>
@@ -47,7 +47,7 @@ class MessageGrammar : public boost::beast::http::basic_parser<IsRequest> {
  protected:
   using Text = boost::beast::string_view;
 
-  virtual void reject(std::string_view cause) const = 0;  // Throws.
+  virtual void reject(std::string_view cause) const = 0;  // This must throw.
 
   void on_request_impl(boost::beast::http::verb /*verb*/, Text /*method*/, Text /*target*/,
                        int /*version*/, Fault& /*error*/) override {}
@@ -57,7 +57,8 @@ class MessageGrammar : public boost::beast::http::basic_parser<IsRequest> {
  private:
   void on_field_impl(boost::beast::http::field field, Text name, Text value,
                      Fault& error) override {
-    // Beast would take any other coding for no body, and the body for the next message.
+    // Beast would read any other transfer coding as having no body, and would parse the body as the
+    // next message.
     if (field == boost::beast::http::field::transfer_encoding &&
         !equal_ignoring_case(value, "chunked")) {
       error = boost::beast::http::error::bad_transfer_encoding;

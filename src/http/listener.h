@@ -12,7 +12,7 @@ namespace tandem::http {
 // Accepts TCP connections on every address of a host.
 class Listener {
  public:
-  // Takes over a non-blocking descriptor.
+  // The callback takes ownership of a non-blocking descriptor.
   using Accept = std::function<void(int descriptor, std::string client_address)>;
 
   // Port 0 takes a free one. A host or port that cannot be had is an Error.
@@ -23,7 +23,7 @@ class Listener {
   void pause() { paused_ = true; }
   void resume();
 
-  // "host:port", as in a URL.
+  // Returns "host:port", as in a URL.
   [[nodiscard]] std::string authority() const;
   [[nodiscard]] int port() const { return port_; }
   [[nodiscard]] bool loopback_only() const { return loopback_only_; }

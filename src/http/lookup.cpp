@@ -29,7 +29,7 @@ Lookup::Result resolve(const std::string& host, int port) {
 
 struct Lookup::State {
   std::mutex mutex;
-  EventLoop* loop = nullptr;  // Null once it is silenced.
+  EventLoop* loop = nullptr;  // This is null once the lookup is cancelled.
   std::function<void(Result)> done;
 };
 

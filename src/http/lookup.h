@@ -17,12 +17,12 @@ struct Address {
 };
 
 // Finds a host's addresses on a thread of its own, and calls back on the loop. Destroying it
-// silences it, and does not wait for the name server.
+// cancels the callback, and does not wait for the name server.
 class Lookup {
  public:
   struct Result {
     std::vector<Address> addresses;
-    std::string fault;  // If there are none.
+    std::string fault;  // This says why there are no addresses.
   };
 
   Lookup(EventLoop& loop, const std::string& host, int port, std::function<void(Result)> done);

@@ -15,13 +15,13 @@ namespace tandem::http {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
-// The first with this name, in any case. Empty if there is none.
+// Returns the first header with this name, in any case. The result is empty if there is none.
 std::string_view find_header(const Headers& headers, std::string_view name);
 
-// All that comes before the body.
+// A request's head, which is all that comes before its body.
 struct Request {
   std::string method;
-  std::string path;  // As it was sent, but without host or query.
+  std::string path;  // The path is as it was sent, but without host or query.
   std::string query;
   Headers headers;
   std::optional<uint64_t> content_length;
@@ -31,15 +31,15 @@ struct Request {
   [[nodiscard]] std::string_view header(std::string_view name) const {
     return find_header(headers, name);
   }
-  // From the query, decoded. Empty if there is none.
+  // Returns a decoded parameter of the query. The result is empty if there is none.
   [[nodiscard]] std::string parameter(std::string_view name) const;
 };
 
-// The same, of a response to us.
+// The head of a response from another server.
 struct Response {
   int status = 0;
   Headers headers;
-  bool ends_at_close = false;  // Then nothing tells a whole body from a broken one.
+  bool ends_at_close = false;  // If this is set, a whole body looks the same as a broken one.
 };
 
 // A request's body, which counts towards a total for as long as it exists.
@@ -76,14 +76,14 @@ class StatusError : public Error {
       : Error(message), status(http_status), code(error_code), retry_seconds(retry) {}
 
   int status;
-  std::string code;   // A word such as "body_too_large". It is logged, unlike the message.
-  int retry_seconds;  // 0 if trying again would not help.
-  std::string field;  // The request's field that is at fault, if there is one.
+  std::string code;   // This is a word such as "body_too_large". It is logged, unlike the message.
+  int retry_seconds;  // This is 0 if trying again would not help.
+  std::string field;  // This names the request's field that is at fault, if there is one.
 };
 
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
-// Whether it has only printable ASCII, and no space.
+// Tells whether the text has only printable ASCII, and no space.
 bool is_visible_ascii(std::string_view text);
 
 // A % without two hexadecimal digits stands for itself.
@@ -92,7 +92,7 @@ std::string percent_decoded(std::string_view text);
 // Adds `headers`, and the blank line that ends them.
 void append_headers(const Headers& headers, std::string& head);
 
-// The status line, the date and `headers`, with the blank line that ends them.
+// Returns the status line, the date and `headers`, with the blank line that ends them.
 std::string response_head(int status, const Headers& headers);
 
 }  // namespace tandem::http

@@ -16,10 +16,10 @@ class RequestParser {
   explicit RequestParser(size_t max_head_bytes);
   ~RequestParser();
 
-  // Empty until the head is whole.
+  // Returns nothing until the head is whole.
   std::optional<Request> read_head(std::string& input);
 
-  // The next part of the body, without any chunk framing.
+  // Returns the next part of the body, without any chunk framing.
   std::string read_body(std::string& input);
 
   [[nodiscard]] bool done() const;
@@ -28,7 +28,7 @@ class RequestParser {
   class Grammar;
 
   size_t max_head_bytes_;
-  size_t searched_ = 0;  // For the head's end.
+  size_t searched_ = 0;  // This much input has been searched for the head's end.
   std::unique_ptr<Grammar> grammar_;
 };
 

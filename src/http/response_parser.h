@@ -8,13 +8,14 @@
 
 namespace tandem::http {
 
-// As RequestParser, for the response to anything but HEAD. What is not HTTP is thrown as an Error.
+// Reads the response to anything but HEAD, in the way that RequestParser reads a request. Input
+// that is not HTTP is thrown as an Error.
 class ResponseParser {
  public:
   ResponseParser();
   ~ResponseParser();
 
-  // Empty until the head is whole. Interim responses are passed over.
+  // Returns nothing until the head is whole. Interim responses are skipped.
   std::optional<Response> read_head(std::string& input);
   std::string read_body(std::string& input);
 

@@ -10,10 +10,10 @@ namespace tandem::http {
 namespace {
 
 constexpr int kMostSurplus = 64;
-constexpr int kOtherDescriptors = 64;  // For the model, the disk cache and the loop.
+constexpr int kOtherDescriptors = 64;  // The model, the disk cache and the loop need these.
 
-// As many of `wanted` as the hard limit on descriptors allows.
-int make_room_for_connections(int wanted, int descriptors_each, int other_connections) {
+// Returns as many of the `wanted` connections as the hard limit on descriptors allows.
+int reserve_descriptors(int wanted, int descriptors_each, int other_connections) {
   constexpr int kReserved = kMostSurplus + kOtherDescriptors;
   const rlim_t own = static_cast<rlim_t>(wanted) * descriptors_each + kReserved;
   const rlim_t needed = own + other_connections;
@@ -42,7 +42,7 @@ Server::Server(EventLoop& loop, const ServerOptions& options, Service& service)
             .on_closed = [this](Connection& connection) { remove(connection); }},
       listener_(loop, options.host, options.port,
                 [this](int descriptor, std::string from) { add(descriptor, std::move(from)); }) {
-  host_.limits.connections = make_room_for_connections(
+  host_.limits.connections = reserve_descriptors(
       host_.limits.connections, host_.limits.descriptors_per_connection, options.other_connections);
 }
 

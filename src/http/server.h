@@ -15,10 +15,10 @@ struct ServerOptions {
   int port = 8000;
   std::optional<TlsContext> tls;
   Limits limits;
-  int other_connections = 0;  // Of the process, which need descriptors too.
+  int other_connections = 0;  // The process's other connections need descriptors too.
 };
 
-// HTTP/1.1 and 1.0 for a Service, which must outlive it. It belongs to the loop's thread.
+// Serves HTTP/1.1 and 1.0 for a Service, which must outlive it. It belongs to the loop's thread.
 class Server {
  public:
   // Opens the port, and raises the process's soft limit on descriptors if the connections need it.
@@ -40,7 +40,7 @@ class Server {
   Connection::Host host_;
   Listener listener_;
   std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
-  int surplus_ = 0;  // Of the connections, those beyond the limit.
+  int surplus_ = 0;  // This many connections are beyond the limit.
 };
 
 }  // namespace tandem::http

@@ -5,7 +5,8 @@
 
 #include "http/message.h"
 
-// What the transport and the application ask of each other. Every call is on the loop's thread.
+// These are the interfaces between the transport and the application. Every call is on the loop's
+// thread.
 namespace tandem::http {
 
 // The transport's side of one request, valid until Responder::on_end returns. It takes one
@@ -14,7 +15,7 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  // Blank if the request was refused before its head could be read.
+  // The request is blank if it was refused before its head could be read.
   [[nodiscard]] virtual const Request& request() const = 0;
   [[nodiscard]] virtual std::string_view client_address() const = 0;
 
@@ -24,10 +25,10 @@ class Exchange {
   virtual void write(std::string_view bytes) = 0;
   virtual void end_stream() = 0;
 
-  // Whether earlier output is unsent. If so, Responder::on_drained will follow.
+  // Tells whether earlier output is unsent. If so, Responder::on_drained will follow.
   [[nodiscard]] virtual bool congested() const = 0;
 
-  // Has the connection end with this response.
+  // Makes the connection close after this response.
   virtual void close_afterwards() = 0;
 };
 
@@ -38,7 +39,7 @@ enum class Ending : uint8_t {
   aborted,       // We closed the connection.
 };
 
-// The application's side of one request. The transport lets go of it after on_end.
+// The application's side of one request. The transport releases it after on_end.
 class Responder {
  public:
   virtual ~Responder() = default;
@@ -46,10 +47,10 @@ class Responder {
   // A response from within this call spares reading the body, and gets past the connection limit.
   virtual void on_head() = 0;
 
-  // Follows on_head if there has been no response, also for an empty body.
+  // This follows on_head if there has been no response, even for an empty body.
   virtual void on_body(std::shared_ptr<const Body> body) = 0;
 
-  // Comes in place of on_body, and perhaps of on_head. It must respond before it returns.
+  // This replaces on_body, and perhaps on_head. It must respond before it returns.
   virtual void on_refusal(const StatusError& refusal) = 0;
 
   virtual void on_drained() = 0;

@@ -19,7 +19,7 @@ constexpr const char* kClosed = "it was closed";
 constexpr char kTlsHandshake = 0x16;
 constexpr size_t kMostPerTlsWrite = size_t{1} << 20;
 
-// Left alone, the kernel would take megabytes for a client that reads nothing.
+// Without a limit, the kernel would buffer megabytes for a client that reads nothing.
 constexpr int kMostUnsentBytes = 64 << 10;
 
 }  // namespace

@@ -21,7 +21,7 @@ class Socket {
   Socket(EventLoop& loop, int descriptor, const TlsContext* tls, std::function<void()> on_ready);
   ~Socket();
 
-  // For a connection that we make: speaks TLS, and wants a certificate for `host`.
+  // Starts TLS on an outgoing connection, and requires a certificate for `host`.
   void start_tls(const TlsTrust& trust, const std::string& host);
 
   // Each returns how many bytes it moved, or nothing if the peer has gone. After 0, `on_ready` is
@@ -29,19 +29,20 @@ class Socket {
   std::optional<size_t> read(std::span<char> buffer);
   std::optional<size_t> write(std::string_view bytes);
 
-  // Why the peer has gone.
+  // Returns why the peer has gone.
   [[nodiscard]] const std::string& fault() const { return fault_; }
 
   // Tells the peer that all has been sent. Later reads are good only for discarding.
   void finish_writing();
 
-  // Has the kernel drop what is unsent when the socket closes.
+  // Makes the kernel drop unsent bytes when the socket closes.
   void abandon();
 
-  // Whether a response could be written: with TLS, not before the handshake is done.
+  // Tells whether a response could be written. With TLS, that needs a finished handshake.
   [[nodiscard]] bool established() const;
 
-  // The peer should have spoken TLS and did not. It is read and written in the clear.
+  // Tells whether the peer should have spoken TLS and did not. The connection is then in plain
+  // text.
   [[nodiscard]] bool lacks_tls() const { return lacks_tls_; }
 
  private:
@@ -50,7 +51,7 @@ class Socket {
   std::optional<size_t> tls_result(int result, bool& blocked);
 
   Watch watch_;
-  const TlsContext* awaited_tls_;  // Until the first byte.
+  const TlsContext* awaited_tls_;  // This is kept until the first byte arrives.
   ssl_st* session_ = nullptr;
   std::string fault_;
   bool lacks_tls_ = false;

@@ -21,10 +21,10 @@ class TlsContext {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
-// The authorities that a client believes: the system's, or those of SSL_CERT_FILE.
+// The certificate authorities that a client trusts: the system's, or those of SSL_CERT_FILE.
 class TlsTrust {
  public:
-  // With a PEM file, those in it as well. A fault in the file is an Error.
+  // The authorities in the PEM file `extra` are trusted too. A fault in the file is an Error.
   explicit TlsTrust(const std::optional<std::filesystem::path>& extra);
 
   [[nodiscard]] ssl_ctx_st* get() const { return context_.get(); }
@@ -33,10 +33,10 @@ class TlsTrust {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
-// The authorities of a TlsTrust, for a library that makes its own connections.
+// Returns the authorities of a TlsTrust, for a library that makes its own connections.
 std::string trusted_pem(const std::optional<std::filesystem::path>& extra);
 
-// Why OpenSSL last failed on this thread.
+// Returns why OpenSSL last failed on this thread.
 std::string take_tls_error();
 
 }  // namespace tandem::http

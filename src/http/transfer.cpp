@@ -8,7 +8,7 @@
 namespace tandem::http {
 namespace {
 
-constexpr int kTransferStepsPerTurn = 8;  // Then the other connections have theirs.
+constexpr int kTransferStepsPerTurn = 8;  // Then the other connections get their turn.
 constexpr size_t kTransferReadBytes = 32 << 10;
 constexpr Clock::duration kConnectTime = std::chrono::seconds(10);
 
@@ -19,7 +19,7 @@ class Transfer::State : public std::enable_shared_from_this<State> {
   State(std::shared_ptr<Client> client, std::string request, Listener& listener)
       : client_(std::move(client)), listener_(&listener), request_(std::move(request)) {}
 
-  // Calls `action` if the transfer is still wanted, and takes what it throws for a failure.
+  // Calls `action` if the transfer is still wanted. An exception from it fails the transfer.
   template <class Action>
   auto callback(Action action) {
     return [weak = weak_from_this(), action](const auto&... arguments) {
@@ -95,7 +95,7 @@ class Transfer::State : public std::enable_shared_from_this<State> {
     pump();
   }
 
-  // Each returns whether it got anywhere.
+  // Each returns whether it made progress.
   bool send() {
     if (!may_send_ || sent_ == request_.size()) return false;
     const std::optional<size_t> count =
@@ -165,7 +165,7 @@ class Transfer::State : public std::enable_shared_from_this<State> {
   std::shared_ptr<Client> client_;
   Listener* listener_;
   std::unique_ptr<Client::Link> link_;
-  std::vector<Address> untried_;  // The next is the last.
+  std::vector<Address> untried_;  // These are in reverse order.
   std::optional<Timer> connect_timer_;
   std::string fault_;
   bool reused_ = false;

@@ -9,12 +9,13 @@
 namespace tandem::http {
 
 // One request to a server, and its response as it arrives. Destroying it, even from a call to its
-// listener, closes the connection unless the response is complete, and silences it.
+// listener, stops further calls, and closes the connection unless the response is complete.
 //
 // A request that finds its kept connection closed is sent again, so it must be safe to repeat.
 class Transfer {
  public:
-  // Is called from the loop, never from within a call to the Transfer, and must not throw.
+  // The listener is called from the loop, never from within a call to the Transfer. It must not
+  // throw.
   class Listener {
    public:
     virtual ~Listener() = default;
@@ -31,7 +32,7 @@ class Transfer {
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
 
-  // While it is paused nothing is read, so the server feels it.
+  // A paused transfer reads nothing, which applies backpressure to the server.
   void pause();
   void resume();
 

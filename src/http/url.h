@@ -5,12 +5,12 @@
 
 namespace tandem::http {
 
-// Where a server is.
+// The address of a server.
 struct Url {
   bool tls = false;
   std::string host;  // An IPv6 address has no brackets.
   int port = 0;
-  std::string path;  // Comes before every request's own, and does not end in a slash.
+  std::string path;  // This prefixes every request's path, and does not end in a slash.
 
   // Takes http and https, with no user, query or fragment. Anything else is a RequestError.
   static Url parse(std::string_view text);

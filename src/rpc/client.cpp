@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kUnreadMessages = 256;
 constexpr int kMostMessageBytes = 64 << 20;
 
-// Lasts as long as its operations. Everything here needs the queue's lock.
+// A stream lives as long as its operations. All its members need the queue's lock.
 struct OutgoingStream : std::enable_shared_from_this<OutgoingStream> {
   template <class Action>
   void* then(Action action) {
@@ -38,16 +38,16 @@ struct OutgoingStream : std::enable_shared_from_this<OutgoingStream> {
         finish();
         return;
       }
-      news.messages.push_back(take_bytes(incoming));
-      if (news.messages.size() == 1) wake();
-      if (news.messages.size() < kUnreadMessages) read();
+      received.messages.push_back(take_bytes(incoming));
+      if (received.messages.size() == 1) wake();
+      if (received.messages.size() < kUnreadMessages) read();
     }));
   }
 
   void finish() {
     stream->Finish(&status, then([this](bool /*ok*/) {
-      news.status = {static_cast<Code>(status.error_code()), status.error_message(),
-                     copy_of(context.GetServerTrailingMetadata())};
+      received.status = {static_cast<Code>(status.error_code()), status.error_message(),
+                         copy_of(context.GetServerTrailingMetadata())};
       wake();
     }));
   }
@@ -57,8 +57,8 @@ struct OutgoingStream : std::enable_shared_from_this<OutgoingStream> {
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
   grpc::ByteBuffer incoming;
   grpc::Status status;
-  std::function<void()> wake;  // Is empty once nobody wants the call.
-  ClientCall::News news;
+  std::function<void()> wake;  // This is empty once nobody wants the call.
+  ClientCall::Received received;
 };
 
 class OutgoingCall final : public ClientCall {
@@ -74,10 +74,10 @@ class OutgoingCall final : public ClientCall {
     stream_->context.TryCancel();
   }
 
-  News take() override {
+  Received take() override {
     const auto held = queue_->lock();
-    if (stream_->news.messages.size() >= kUnreadMessages) stream_->read();
-    return std::exchange(stream_->news, {});
+    if (stream_->received.messages.size() >= kUnreadMessages) stream_->read();
+    return std::exchange(stream_->received, {});
   }
 
  private:
@@ -85,7 +85,7 @@ class OutgoingCall final : public ClientCall {
   std::shared_ptr<OutgoingStream> stream_;
 };
 
-// gRPC ends the process at a name in capitals, or at a value that is not printable.
+// gRPC aborts the process if a name has capitals, or if a value is not printable.
 void add_metadata(const Metadata& metadata, grpc::ClientContext& context) {
   for (auto [name, value] : metadata) {
     for (char& c : name) c = static_cast<char>(std::tolower(c));
@@ -109,7 +109,7 @@ std::shared_ptr<grpc::Channel> connect(const std::string& authority,
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
-  // The window would grow to megabytes, and a slow reader would hold nothing back.
+  // The flow-control window would grow to megabytes, and a slow reader would apply no backpressure.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   return grpc::CreateCustomChannel("dns:///" + authority,
                                    trusted_pem ? grpc::SslCredentials({*trusted_pem, "", ""})

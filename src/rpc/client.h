@@ -13,25 +13,26 @@ namespace tandem::rpc {
 
 class Queue;
 
-// The thread that carries the calls of any number of clients.
+// Starts the thread that carries the calls of any number of clients.
 std::shared_ptr<Queue> make_client_queue();
 
 // A call with one request and any number of responses. Destroying it cancels it. Any thread may
 // use it.
 class ClientCall {
  public:
-  struct News {
+  struct Received {
     std::vector<std::string> messages;
-    std::optional<Status> status;  // Comes once, and last.
+    std::optional<Status> status;  // The status comes once, after the last message.
   };
 
   virtual ~ClientCall() = default;
 
-  // What has come since the last time. While too much waits, the server is held back.
-  virtual News take() = 0;
+  // Returns what has arrived since the last call. While too much is untaken, the server is held
+  // back.
+  virtual Received take() = 0;
 };
 
-// The way to one server. Any thread may use it, and its calls may outlive it.
+// A client makes calls to one server. Any thread may use it, and its calls may outlive it.
 class Client {
  public:
   struct Request {
@@ -48,8 +49,8 @@ class Client {
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
 
-  // `wake` tells of news. It is called on another thread, and never after the call is destroyed. It
-  // must be quick, and must not use the call.
+  // `wake` says that there is something to take. It is called on another thread, and never after
+  // the call is destroyed. It must be quick, and must not use the call.
   [[nodiscard]] std::unique_ptr<ClientCall> call(const Request& request,
                                                  std::function<void()> wake) const;
 

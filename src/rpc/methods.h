@@ -2,12 +2,12 @@
 
 #include <string_view>
 
-// The names in scheduler.proto's calls.
+// These names are used in scheduler.proto's calls.
 namespace tandem::rpc {
 
 inline constexpr std::string_view kService = "/sglang.grpc.scheduler.SglangScheduler/";
 
-// A tandem worker's error has these trailers: all that its HTTP API would have answered.
+// A tandem worker's error has these trailers, which hold all that its HTTP API would have answered.
 inline constexpr std::string_view kStatusTrailer = "x-tandem-status";
 inline constexpr std::string_view kErrorTrailer = "x-tandem-error-bin";
 inline constexpr std::string_view kRetryTrailer = "retry-after";

@@ -12,8 +12,8 @@ namespace tandem::rpc {
 Queue::Queue(std::unique_ptr<grpc::CompletionQueue> queue)
     : queue_(std::move(queue)), thread_([this] { run(); }) {}
 
-void* Queue::then(Sequel sequel) {
-  const auto place = tags_.insert(tags_.end(), {std::move(sequel), {}});
+void* Queue::then(Continuation continuation) {
+  const auto place = tags_.insert(tags_.end(), {std::move(continuation), {}});
   place->place = place;
   return &*place;
 }
@@ -30,7 +30,7 @@ void Queue::run() {
   for (bool ok = false; queue_->Next(&done, &ok);) {
     const auto held = lock();
     const Tag& tag = *static_cast<Tag*>(done);
-    if (!closed_) tag.sequel(ok);
+    if (!closed_) tag.continuation(ok);
     tags_.erase(tag.place);
   }
 }
@@ -47,7 +47,7 @@ grpc::ByteBuffer to_buffer(const std::string& bytes) {
 
 std::string take_bytes(grpc::ByteBuffer& buffer) {
   std::vector<grpc::Slice> slices;
-  static_cast<void>(buffer.Dump(&slices));  // It fails only for an empty one.
+  static_cast<void>(buffer.Dump(&slices));  // This fails only for an empty buffer.
   std::string bytes;
   bytes.reserve(buffer.Length());
   for (const grpc::Slice& slice : slices) bytes.append(slice.begin(), slice.end());

@@ -1,6 +1,6 @@
 #pragma once
 
-// For this folder's sources only, since gRPC's headers are slow to compile.
+// Only this folder's sources include this, since gRPC's headers are slow to compile.
 
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/support/byte_buffer.h>
@@ -16,11 +16,12 @@
 
 namespace tandem::rpc {
 
-// Runs the sequels of gRPC's operations on a thread of its own. One lock covers them and the state
-// of all their calls. (gRPC 1.51's callback API would do this, but naps for 100 ms when idle.)
+// Runs the continuations of gRPC's operations on a thread of its own. One lock covers them and the
+// state of all their calls. (gRPC 1.51's callback API would do this, but sleeps for 100 ms when
+// idle.)
 class Queue {
  public:
-  using Sequel = std::function<void(bool ok)>;
+  using Continuation = std::function<void(bool ok)>;
 
   explicit Queue(std::unique_ptr<grpc::CompletionQueue> queue);
   ~Queue() { close(); }
@@ -30,16 +31,16 @@ class Queue {
   [[nodiscard]] grpc::CompletionQueue* get() const { return queue_.get(); }
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
-  // Both need the lock. No operation may start once it is closed.
-  [[nodiscard]] void* then(Sequel sequel);
+  // These two need the lock. No operation may start once the queue is closed.
+  [[nodiscard]] void* then(Continuation continuation);
   [[nodiscard]] bool closed() const { return closed_; }
 
-  // Waits for the operations under way, and drops their sequels.
+  // Waits for the operations under way, and drops their continuations.
   void close();
 
  private:
   struct Tag {
-    Sequel sequel;
+    Continuation continuation;
     std::list<Tag>::iterator place;
   };
 

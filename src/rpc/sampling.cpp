@@ -38,7 +38,7 @@ void set_number(Message& message, std::string_view name, double value) {
   }
 }
 
-// The client's 0.7 arrives as a float, and should draw what 0.7 draws over HTTP.
+// The client's 0.7 arrives as a float, and should sample the same tokens as 0.7 does over HTTP.
 double as_written(float value) {
   const std::string text = fmt::format("{}", value);
   double written = value;

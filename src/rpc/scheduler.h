@@ -1,6 +1,6 @@
 #pragma once
 
-// What both ends of scheduler.proto need, beyond its messages.
+// Both ends of scheduler.proto use these helpers for its messages.
 
 #include <scheduler.pb.h>
 
@@ -15,7 +15,7 @@ namespace tandem::rpc {
 
 namespace wire = sglang::grpc::scheduler;
 
-// A fault is a `Kind`.
+// A malformed message is thrown as a `Kind`.
 template <class Message, class Kind = Error>
 Message parse(std::string_view bytes) {
   Message message;
@@ -27,11 +27,12 @@ Message parse(std::string_view bytes) {
 }
 
 void add_logprobs(const GeneratedToken& token, wire::OutputLogProbs& out);
-// From position `first` on. `opening` is the prompt's first token, which has no score.
+// Writes the scores from position `first` on. `opening` is the prompt's first token, which has no
+// score.
 void write_scores(TokenId opening, const ScoredPrompt& scores, size_t first,
                   wire::InputLogProbs& out);
 
-// Each throws an Error if the lists do not match.
+// These throw an Error if a message's lists do not match.
 std::vector<GeneratedToken> read_tokens(const wire::GenerateStreamChunk& chunk, bool with_logprobs);
 ScoredPrompt read_scores(const wire::InputLogProbs& scores, size_t prompt_tokens);
 

@@ -19,7 +19,7 @@
 namespace tandem::rpc {
 namespace {
 
-constexpr size_t kUnsentMessages = 64;  // From here on, a call is congested.
+constexpr size_t kUnsentMessages = 64;  // A call with this many is congested.
 constexpr int kShortestPingMs = 5000;
 
 // gRPC writes "ipv4:127.0.0.1:80" and "ipv6:%5B::1%5D:80".
@@ -29,7 +29,7 @@ std::string address_in(std::string_view peer) {
   return std::string(peer.starts_with("%5B") ? peer.substr(3, peer.size() - 6) : peer);
 }
 
-// Lasts as long as its operations. Everything here needs the queue's lock.
+// A stream lives as long as its operations. All its members need the queue's lock.
 struct IncomingStream : std::enable_shared_from_this<IncomingStream> {
   void notify() const {
     if (changed) changed();
@@ -224,7 +224,7 @@ class Server::State {
   Accept accept_;
   grpc::AsyncGenericService service_;
   std::shared_ptr<Queue> queue_;
-  grpc::ServerCompletionQueue* arrivals_ = nullptr;  // The queue's.
+  grpc::ServerCompletionQueue* arrivals_ = nullptr;  // The queue owns this.
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
 };

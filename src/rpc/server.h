@@ -15,7 +15,7 @@ namespace tandem::rpc {
 class ServerCall {
  public:
   struct Head {
-    std::string method;  // "/package.Service/Method"
+    std::string method;  // This has the form "/package.Service/Method".
     Metadata metadata;
     std::string client_address;
   };
@@ -41,7 +41,7 @@ class ServerCall {
 };
 
 struct Certificate {
-  std::string chain_pem;  // Empty without TLS.
+  std::string chain_pem;  // This is empty without TLS.
   std::string key_pem;
 };
 
@@ -50,13 +50,14 @@ struct ServerOptions {
   uint64_t metadata_bytes = 0;
   uint64_t message_bytes = 0;
   std::chrono::milliseconds handshake_timeout{};
-  std::chrono::milliseconds idle_timeout{};  // For a connection with no call.
+  std::chrono::milliseconds idle_timeout{};  // This applies to a connection with no call.
 };
 
-// gRPC for any service, in bytes.
+// Serves any gRPC service, with messages as plain bytes.
 class Server {
  public:
-  // Is called on another thread. It must be quick, and must neither use nor destroy the call there.
+  // The callback runs on another thread. It must be quick, and must neither use nor destroy the
+  // call there.
   using Accept = std::function<void(std::shared_ptr<ServerCall>)>;
 
   Server(const ServerOptions& options, Accept accept);

@@ -10,7 +10,7 @@ namespace tandem::rpc {
 
 using Metadata = std::vector<std::pair<std::string, std::string>>;
 
-// With gRPC's numbers. Others may arrive too.
+// The codes have gRPC's numbers. Others may arrive too.
 enum class Code : uint8_t {
   ok = 0,
   invalid_argument = 3,
@@ -29,10 +29,11 @@ struct Status {
   std::string message;
   Metadata trailers;
 
-  [[nodiscard]] std::string_view trailer(std::string_view name) const;  // Empty if it is absent.
+  // The result is empty if it is absent.
+  [[nodiscard]] std::string_view trailer(std::string_view name) const;
 };
 
-// Each is the nearest that the other protocol has.
+// These two return the nearest status that the other protocol has.
 Code code_for(int http_status);
 int http_status_for(Code code);
 

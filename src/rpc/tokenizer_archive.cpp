@@ -67,7 +67,7 @@ void add_file(zip_t* archive, const std::string& name, std::string_view content)
   zip_set_file_compression(archive, index, ZIP_CM_DEFLATE, kQuickestLevel);
 }
 
-// False if the archive has no such file.
+// Returns false if the archive has no such file.
 bool extract(zip_t* archive, const std::string& name, const fs::path& folder) {
   zip_stat_t entry;
   if (zip_stat(archive, name.c_str(), 0, &entry) != 0) return false;

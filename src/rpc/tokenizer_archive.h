@@ -7,15 +7,16 @@
 
 #include "text/tokenizer.h"
 
-// A tokenizer's files as a ZIP, which is how GetTokenizer carries them.
+// GetTokenizer carries a tokenizer's files as a ZIP archive.
 namespace tandem::rpc {
 
-inline constexpr size_t kMostTokenizerBytes = size_t{256} << 20;  // Packed, and each file unpacked.
+// This bounds the archive, and each unpacked file.
+inline constexpr size_t kMostTokenizerBytes = size_t{256} << 20;
 
-// The same files give the same bytes. Of a GGUF file, it takes the metadata.
+// Equal files give equal archives. A GGUF file contributes only its metadata.
 std::string pack_tokenizer(const std::filesystem::path& folder_or_gguf);
 
-// Passes through a temporary folder, and reads only the files that a tokenizer has.
+// Unpacks into a temporary folder, and reads only the files that a tokenizer has.
 std::shared_ptr<const Tokenizer> unpack_tokenizer(std::string_view archive);
 
 }  // namespace tandem::rpc

@@ -45,7 +45,8 @@ constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
                         {"/console/marked.js", kScript, tandem_console_marked},
                         {"/console/dashboard.js", kScript, tandem_console_dashboard}};
 
-// The browser then refuses any outside request, and any text that a script would make into markup.
+// Under this policy the browser refuses any outside request, and any text that a script would turn
+// into markup.
 constexpr const char* kPolicy =
     "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; "

@@ -6,10 +6,10 @@
 
 namespace tandem::serving {
 
-// What the console's dashboard polls. docs/reference/console.md has its JSON.
+// The console's dashboard polls this route. docs/reference/console.md describes its JSON.
 inline constexpr std::string_view kStatsPath = "/tandem/stats";
 
-// The page at / and its files, which hold nothing of the server's and so need no key.
+// Adds the page at / and its files. They hold none of the server's data, and so need no key.
 void add_console(Routes& routes);
 
 }  // namespace tandem::serving

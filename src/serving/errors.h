@@ -15,7 +15,8 @@ class FieldError : public RequestError {
  public:
   FieldError(const std::string& message, std::string field, std::string code = "invalid_value")
       : RequestError(message), field_(std::move(field)), code_(std::move(code)) {}
-  [[nodiscard]] const std::string& field() const { return field_; }  // Empty for the whole body.
+  // This is empty for the whole body.
+  [[nodiscard]] const std::string& field() const { return field_; }
   [[nodiscard]] const std::string& code() const { return code_; }
 
  private:
@@ -34,7 +35,7 @@ class UnknownModel : public NotFound {
       : NotFound(message, "model", "model_not_found") {}
 };
 
-// This server cannot finish a stream as it was begun.
+// Thrown when this server cannot finish a stream the way that it was begun.
 class ResumeConflict : public RequestError {
  public:
   using RequestError::RequestError;

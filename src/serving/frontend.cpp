@@ -8,7 +8,7 @@
 namespace tandem::serving {
 namespace {
 
-// For a client to take the error that ends its response.
+// A client gets this long to read the error that ends its response.
 constexpr http::Clock::duration kLastWordsTime = std::chrono::seconds(1);
 
 }  // namespace

@@ -21,7 +21,7 @@ struct FrontendOptions {
   ApiKeys keys;
   AllowedOrigins origins;
   AllowedHosts hosts;
-  bool shares_prefix_cache = false;  // Between API keys.
+  bool shares_prefix_cache = false;  // If this is set, all API keys share one prefix cache.
   http::Clock::duration heartbeat = std::chrono::seconds(10);
   history::Options history;
 
@@ -30,8 +30,8 @@ struct FrontendOptions {
   }
 };
 
-// What every server does around its routes: keys, origins, errors, logs and shutting down. It
-// belongs to the loop's thread, and must outlive the HTTP server.
+// The frontend does what every server does around its routes: keys, origins, errors, logs and
+// shutting down. It belongs to the loop's thread, and must outlive the HTTP server.
 class Frontend final : public http::Service {
  public:
   static constexpr int kRetrySeconds = 5;
@@ -42,7 +42,8 @@ class Frontend final : public http::Service {
   [[nodiscard]] const FrontendOptions& options() const { return options_; }
   [[nodiscard]] Routes& routes() { return routes_; }
 
-  // Learns where it is served. If only the address keeps strangers out, it checks each Host.
+  // Notes the server's address. If only a loopback address keeps strangers out, each request's Host
+  // header is checked.
   void listens_on(const http::Server& server) {
     is_private_ = options_.keys.empty() && server.loopback_only();
   }
@@ -51,17 +52,18 @@ class Frontend final : public http::Service {
   std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
     return accept(exchange, routes_);
   }
-  // For another protocol, whose `routes` must outlive the exchange.
+  // Accepts a request of another protocol, whose `routes` must outlive the exchange.
   std::shared_ptr<http::Responder> accept(http::Exchange& exchange, const Routes& routes);
 
-  // Ends with an error what is unfinished after `patience`, and calls `done` once when the last
-  // response has gone. From now on, check_open() throws a StatusError.
+  // Starts to shut down. Responses that are unfinished after `patience` end with an error, and
+  // `done` is called once when the last has gone. From now on, check_open() throws a StatusError.
   void drain(http::Clock::duration patience, std::function<void()> done);
   void check_open() const;
-  // For work that has no client: drain() waits for it while the result is held.
+  // Makes drain() wait for as long as the result is held. This is for work that has no client.
   [[nodiscard]] std::shared_ptr<void> delay_shutdown();
 
-  // How many requests have ended with each status. 499 stands for a client that left before one.
+  // Returns how many requests have ended with each status. 499 stands for a client that left before
+  // its response.
   [[nodiscard]] const std::map<int, uint64_t>& responses() const { return responses_; }
 
  private:

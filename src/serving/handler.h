@@ -10,12 +10,12 @@
 
 namespace tandem::serving {
 
-// One request's way from its head to its log line. It runs on the loop's thread.
+// Handles one request, from its head to its log line. It runs on the loop's thread.
 class Handler final : public http::Responder, public ResponseSink {
  public:
   Handler(Frontend& frontend, http::Exchange& exchange, const Routes& routes);
 
-  // For routes and their tasks.
+  // Routes and their tasks use these.
   [[nodiscard]] const http::Request& request() const { return context_.request; }
   // Returns what the route's "{name}" stands for.
   [[nodiscard]] std::string name() const { return context_.route->ids_in(request().path).front(); }

@@ -27,7 +27,7 @@ class MetricsPage {
 
   void append(const MetricsPage& other);
 
-  // What every server counts.
+  // Adds the metrics that every server has.
   void add_http(const http::Server& server, const Frontend& frontend);
 
   [[nodiscard]] std::string text() const;
@@ -40,7 +40,7 @@ class MetricsPage {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-// GET /metrics.
+// Returns the route GET /metrics.
 Route metrics_route(std::function<MetricsPage()> gather);
 
 }  // namespace tandem::serving

@@ -9,22 +9,22 @@
 
 namespace tandem::serving {
 
-// What the server did not act on in one request. The client gets a header line for each notice.
+// The notices say what the server ignored in one request. The client gets a header line for each.
 // Any thread may call it.
 class Notices {
  public:
   static constexpr std::string_view kHeader = "X-Tandem-Ignored";
-  // In all, since proxies refuse a response whose headers pass 4 KiB.
+  // This bounds all notices together, since proxies refuse a response whose headers pass 4 KiB.
   static constexpr size_t kMostBytes = 2048;
 
-  // It also takes the lines of another server, with their count of the rest.
+  // This also takes another server's lines, including its count of those that did not fit.
   void add(std::string_view notice);
-  // Each once, in printable ASCII. The last counts those that did not fit.
+  // Returns each notice once, in printable ASCII. The last line counts those that did not fit.
   [[nodiscard]] std::vector<std::string> lines() const;
 
   void add_to(http::Headers& headers) const;
 
-  // While it lives, report_ignored() on this thread adds to `notices`.
+  // While a scope lives, report_ignored() on this thread adds to `notices`.
   class Scope {
    public:
     explicit Scope(Notices& notices);
@@ -44,7 +44,8 @@ class Notices {
 };
 using NoticesPtr = std::shared_ptr<Notices>;
 
-// Tells the client whose request this thread is reading, and the log. It must hold no prompt text.
+// Reports something as ignored, to the log and to the client whose request this thread is reading.
+// The notice must hold no prompt text.
 void report_ignored(const std::string& notice);
 
 }  // namespace tandem::serving

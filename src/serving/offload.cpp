@@ -37,7 +37,7 @@ void TaskHandle::offload(WorkQueue& queue, const RequestContext& client,
     if (handle.expired()) return;
     try {
       const Notices::Scope scope(*notices);
-      // The work goes before its result is posted, and with it the request's body.
+      // The work is destroyed before its result is posted, which frees the request's body.
       Continuation continuation = std::exchange(work, nullptr)();
       if (continuation) handle.post(std::move(continuation));
     } catch (const std::exception&) {

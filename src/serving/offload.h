@@ -50,9 +50,9 @@ class TaskHandle {
   [[nodiscard]] bool expired() const { return task_.expired(); }
   void post(Continuation continuation) const;
   void fail(std::exception_ptr error) const;
-  // Runs `work` on `queue`, in the turn of the client's API key, and posts the continuation that it
-  // returns, if any. What the work reports as ignored goes to that client. A full queue is a
-  // BusyError, which is posted too.
+  // Runs `work` on `queue`, where API keys take turns, and posts the continuation that it returns,
+  // if any. What the work reports as ignored goes to `client`. A full queue is a BusyError, which
+  // is posted too.
   void offload(WorkQueue& queue, const RequestContext& client,
                std::function<Continuation()> work) const;
 

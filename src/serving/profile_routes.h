@@ -7,7 +7,7 @@
 
 namespace tandem::serving {
 
-// Each takes a request's body and returns the response's.
+// These two take a request's body and return the response's.
 std::string start_profile(std::string_view body, Profiler& profiler);
 std::string stop_profile(std::string_view body, Profiler& profiler);
 

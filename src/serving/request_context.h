@@ -23,22 +23,24 @@ struct Outcome {
   std::string finish_reason;     // The last choice to end sets it.
 };
 
-// Who sent a request, and what its log line will say. Work that outlives its client keeps a copy.
+// The context says who sent a request, and what its log line will say. Work that outlives its
+// client keeps a copy.
 struct RequestContext {
   http::Request request;
   std::string id;
-  std::string owner;  // The digest of the client's API key. It is empty on a server without keys.
+  // This is the digest of the client's API key, or empty on a server without keys.
+  std::string owner;
   Tenant tenant{""};
   const Route* route = nullptr;
   // The notices that are here when the response begins go into its headers.
   NoticesPtr notices = std::make_shared<Notices>();
 
-  // The log line is made of the rest, which must hold none of the client's own bytes.
+  // The log line is made from the members below, which must hold none of the client's own bytes.
   http::Clock::time_point start = http::Clock::now();
   int status = 499;  // This stands for a client that left before the response began.
   std::string error_code;
   std::optional<Outcome> outcome;
-  std::string details;  // More fields, each with a space before it.
+  std::string details;  // This has more fields, each with a space before it.
 };
 
 }  // namespace tandem::serving

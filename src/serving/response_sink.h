@@ -13,13 +13,13 @@ namespace tandem::serving {
 inline constexpr std::string_view kJson = "application/json";
 inline constexpr std::string_view kEventStream = "text/event-stream; charset=utf-8";
 
-// The work on a response that takes time. Its sink lets go of it when the response is complete or
-// the client has gone, which must cancel the work. That may happen within any call to the sink, so
-// a task holds itself while it runs.
+// A task is the slow part of a response. Its sink releases it when the response is complete or the
+// client has gone, which must cancel the work. That may happen within any call to the sink, so a
+// task keeps itself alive while it runs.
 class Task {
  public:
   virtual ~Task() = default;
-  // The client has taken all that was written.
+  // The sink calls this when the client has read all that was written.
   virtual void on_drained() {}
   // Returns the bytes that keep a silent stream open.
   virtual std::string heartbeat() { return ""; }
@@ -27,7 +27,7 @@ class Task {
   virtual std::string failure(const http::StatusError& /*error*/) { return ""; }
 };
 
-// Where a task's response goes, whole or streamed. It belongs to the loop's thread.
+// A sink takes a task's response, whole or streamed. It belongs to the loop's thread.
 class ResponseSink {
  public:
   enum class Stage : uint8_t { unanswered, streaming, answered };

@@ -5,7 +5,7 @@
 
 namespace tandem::serving {
 
-// A worker's part behind a gateway.
+// A role says which part of the work a worker does behind a gateway.
 enum class Role : uint8_t { regular, prefill, decode };
 
 constexpr std::string_view role_name(Role role) {

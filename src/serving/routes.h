@@ -17,28 +17,28 @@ using BodyPtr = std::shared_ptr<const http::Body>;
 
 struct Route {
   enum class Access : uint8_t {
-    probe,   // Needs no key, and is served before any body or limit on connections.
-    client,  // Needs a client's key.
-    polled,  // The same, but a gateway asks so often that a success is not worth a log line.
-    own,     // `check` decides.
+    probe,   // The route needs no key, and is served before any body or limit on connections.
+    client,  // The route needs a client's key.
+    polled,  // The route needs a client's key, and is polled so often that a success is not logged.
+    own,     // The route's `check` decides.
   };
   // Responds, or gives the handler a task that will. What either throws becomes the response.
   using Serve = std::function<void(Handler& handler, BodyPtr body)>;
-  // May refuse a request before its body is read.
+  // A check may refuse a request before its body is read.
   using Check = std::function<void(const http::Request& request)>;
 
   std::string_view method;
-  // A final "{name}" matches the rest of a path, and any other word in braces one part of it.
+  // A final "{name}" matches the rest of a path, and any other word in braces matches one segment.
   std::string_view pattern;
   Access access;
-  Check check;  // May be empty.
+  Check check;  // This may be empty.
   Serve serve;
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   http::Headers headers{};  // Each of its responses gets these.
 
   [[nodiscard]] bool takes(std::string_view request_method) const;
 
-  // What the words in braces stand for in a path that matches, decoded.
+  // Returns the decoded values of the words in braces, for a path that matches.
   [[nodiscard]] std::vector<std::string> ids_in(std::string_view path) const;
 };
 
@@ -50,17 +50,17 @@ struct Protocol {
 
 class Routes {
  public:
-  // Only before the first request.
+  // Routes may be added only before the first request.
   void add(Route route) { routes_.push_back(std::move(route)); }
 
   void add_protocol(Protocol protocol) { protocols_.push_back(protocol); }
   // Writes an error as the request's protocol does, or else in the usual form.
   [[nodiscard]] std::string error_body(const http::Request& request,
                                        const http::StatusError& error) const;
-  // The one with this path and method, else one with this path, else null.
+  // Returns the route with this path and method, else one with this path, else null.
   [[nodiscard]] const Route* find(const http::Request& request) const;
 
-  // Each for a message or a header.
+  // These two list the routes' patterns and one pattern's methods, for a message or a header.
   [[nodiscard]] std::string patterns() const;
   [[nodiscard]] std::string methods(std::string_view pattern) const;
 

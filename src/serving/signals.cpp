@@ -13,12 +13,12 @@
 namespace tandem::serving {
 namespace {
 
-std::atomic<int> stop_event = -1;  // Never closed, as a signal may come at any time.
+std::atomic<int> stop_event = -1;  // This is never closed, as a signal may come at any time.
 std::atomic<int> signalled = 0;
 
 void on_signal(int number) {
-  // A terminal that closes may send SIGHUP twice, so that one never counts as a second signal.
-  // Exiting is not done by raising the signal again, which PID 1 would ignore.
+  // A terminal that closes may send SIGHUP twice, so SIGHUP never counts as a second signal. The
+  // process does not exit by raising the signal again, since PID 1 would ignore that.
   int none = 0;
   if (!signalled.compare_exchange_strong(none, number) && number != SIGHUP) ::_exit(128 + number);
   const int saved = errno;

@@ -6,7 +6,7 @@
 
 namespace tandem::serving {
 
-// Whether the process ignores a signal, as nohup makes it ignore SIGHUP.
+// Tells whether the process ignores a signal, as nohup makes it ignore SIGHUP.
 bool is_ignored(int signal);
 
 // Takes over the process's signals, for good; there may be only one. The first SIGTERM, SIGINT or
@@ -17,7 +17,7 @@ class StopSignals {
  public:
   StopSignals(http::EventLoop& loop, std::function<void()> on_stop);
 
-  // The first signal's number, or 0.
+  // Returns the first signal's number, or 0.
   static int received();
 
  private:

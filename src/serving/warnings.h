@@ -16,8 +16,8 @@ class WarningLimiter {
   static constexpr std::chrono::minutes kPeriod{10};
   static constexpr size_t kPerPeriod = 32;
 
-  // The line to log, if any. In a period each warning passes once, until kPerPeriod have. Then one
-  // line says that the rest are left out.
+  // Returns the line to log, if any. In a period each warning passes once, until kPerPeriod have.
+  // Then one line says that the rest are left out.
   [[nodiscard]] std::optional<std::string> admit(const std::string& warning, Clock::time_point now);
 
  private:

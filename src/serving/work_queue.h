@@ -18,7 +18,7 @@ class WorkQueue {
  public:
   WorkQueue(int threads, size_t most_waiting);
 
-  // False if too many of the owner's are waiting. `job` must not throw.
+  // Returns false if too many of the owner's jobs are waiting. `job` must not throw.
   [[nodiscard]] bool submit(std::function<void()> job, const std::string& owner = "");
 
  private:
@@ -32,7 +32,7 @@ class WorkQueue {
   size_t most_waiting_;
   std::mutex mutex_;
   std::condition_variable_any arrived_;
-  std::map<std::string, OwnerQueue> queues_;  // One for each API key that has come.
+  std::map<std::string, OwnerQueue> queues_;  // Each API key that has been seen has one.
   size_t waiting_ = 0;
   uint64_t turns_ = 0;
   std::vector<std::jthread> threads_;

@@ -13,7 +13,7 @@
 
 namespace tandem::worker {
 
-// The body of /metrics, under vLLM's names wherever it has one. Any thread may call it.
+// Collects the body of /metrics, under vLLM's names wherever it has one. Any thread may call it.
 class Metrics final : public EngineObserver {
  public:
   explicit Metrics(std::string model_name);
@@ -29,7 +29,7 @@ class Metrics final : public EngineObserver {
 
  private:
   std::string model_name_;
-  std::array<std::atomic<uint64_t>, 4> finished_{};  // By FinishReason.
+  std::array<std::atomic<uint64_t>, 4> finished_{};  // The index is a FinishReason.
   prometheus::Histogram first_token_;
   prometheus::Histogram next_token_;
   prometheus::Histogram end_to_end_;

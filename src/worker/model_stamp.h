@@ -21,7 +21,7 @@ class ModelStamp {
   // Adds a path, in the state that it has now.
   void add(const std::filesystem::path& path);
 
-  // A file that has been written, replaced, added or removed since.
+  // Returns a file that has been written, replaced, added or removed since the stamp was made.
   [[nodiscard]] std::optional<std::filesystem::path> changed_file() const;
 
   // Calls `read`, which a truncated file cannot crash. If a file has changed by the time that it

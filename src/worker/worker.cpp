@@ -108,7 +108,7 @@ class Worker {
     });
   }
 
-  // The loop's thread touches what this writes only after the call that it posts.
+  // The loop's thread reads what this writes only after the call that this posts.
   void load(const Loaders& loaders) {
     try {
       const HostedModel hosted(options_, with_record(options_.model));
@@ -173,7 +173,7 @@ class Worker {
     return page;
   }
 
-  // Each outlives those after it, which call it.
+  // Each member outlives those after it, which call it.
   const WorkerOptions& options_;
   http::EventLoop loop_;
   serving::StopSignals signals_;
@@ -181,7 +181,7 @@ class Worker {
   std::optional<RecordFile> record_;
   std::unique_ptr<ModelRunner> model_;
   std::optional<SingleModel> single_;
-  std::optional<ModelPool> pool_;  // It takes the place of those two.
+  std::optional<ModelPool> pool_;  // A pool replaces the two members above.
   std::unique_ptr<PageSender::Host> senders_;
   std::unique_ptr<RemotePrefill> remote_prefill_;
   std::string tokenizer_archive_;

@@ -29,25 +29,26 @@ struct WorkerOptions {
   serving::FrontendOptions frontend;
   http::Clock::duration shutdown_timeout = std::chrono::seconds(25);
 
-  api::ServedModel model;        // With its names, its source and the operator's defaults.
-  std::vector<PoolMember> pool;  // All of them, if there are several.
+  api::ServedModel model;        // This has the names, the source and the operator's defaults.
+  std::vector<PoolMember> pool;  // If there are several models, this has all of them.
   std::optional<uint64_t> memory_budget;
   std::optional<std::filesystem::path> chat_template;
   std::optional<std::filesystem::path> record;
   EngineOptions engine;
   diffusion::ImageOptions images;
   int image_queue = diffusion::ImageWorker::kUsualQueue;
-  // One of the flags that were given and that only such a model takes, if any.
-  std::string text_flag;  // An encoder may take it too.
+  // Each of these names a flag that was given, if any, from one of the FlagGroups.
+  std::string text_flag;  // An encoder takes this group too.
   std::string generator_flag;
   std::string image_flag;
   PeerOptions peers;
-  PackPtr pack = portable_pack();  // The one that the loaders use.
+  PackPtr pack = portable_pack();  // The loaders use this pack.
   Profiler* profiler = nullptr;
-  // What the worker can serve. The rows must outlive it.
+  // These tables say what the worker can serve. The rows must outlive it.
   std::span<const ModelKind> kinds = model_kinds();
   std::span<const api::Endpoint> endpoints = api::endpoints();
-  std::optional<int> ready_descriptor;  // Gets a line of its URLs when it serves, and stays open.
+  // The worker writes its URLs here when it is ready, and leaves the descriptor open.
+  std::optional<int> ready_descriptor;
 };
 
 struct Loaders {

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kUsualModels = 20;
 constexpr size_t kMostModels = 1000;
-constexpr int64_t kLastTime = 253'402'300'799;  // The end of the year 9999.
+constexpr int64_t kLastTime = 253'402'300'799;  // This is the end of the year 9999.
 
 std::string_view id_of(const Field& entry) { return *Fields(entry)["id"].required().string(); }
 

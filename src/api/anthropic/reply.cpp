@@ -9,7 +9,8 @@
 namespace tandem::api::anthropic {
 namespace {
 
-// Clients resend it, and some drop a block that has none. Nothing checks it.
+// Clients resend a thinking block's signature, and some drop a block that has none. The server
+// never checks it.
 constexpr std::string_view kSignature = "unsigned";
 
 // A call that was cut off has no input.
@@ -31,7 +32,7 @@ std::string_view error_type(int status) {
 
 // Clients know a full context by these words, and then compact the conversation.
 std::string too_long(std::string_view message) {
-  std::array<int64_t, 2> numbers{};  // The context's tokens, and then the prompt's size.
+  std::array<int64_t, 2> numbers{};  // These are the context's length, and then the prompt's.
   std::string_view rest = message;
   for (int64_t& number : numbers) {
     rest.remove_prefix(std::min(rest.find_first_of("0123456789"), rest.size()));
@@ -155,7 +156,7 @@ void MessageWriter::write_stop(JsonWriter& json) const {
   json.key("stop_sequence").value(met_string ? jinja::Value::text(stop_string) : jinja::Value());
 }
 
-// Here the input's tokens are only those that were not cached.
+// Anthropic's input_tokens counts only the tokens that were not cached.
 void MessageWriter::write_usage(JsonWriter& json) const {
   const serving::Outcome& usage = outcome();
   json.key("usage")

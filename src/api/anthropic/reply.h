@@ -19,7 +19,7 @@ class MessageWriter {
   std::string write(std::span<const MessageDelta> deltas, const ChatProgress& progress);
   std::string finish();
 
-  [[nodiscard]] std::string message() const;  // Once it is finished.
+  [[nodiscard]] std::string message() const;  // Call this after the last output.
   [[nodiscard]] const serving::Outcome& outcome() const { return progress_.usage; }
 
  private:
@@ -27,7 +27,7 @@ class MessageWriter {
   struct Block {
     Kind kind;
     std::string text;
-    std::string id;  // Of a call, as is the name.
+    std::string id;  // Only a tool call has an id and a name.
     std::string name;
   };
 

@@ -8,7 +8,7 @@
 namespace tandem::api::anthropic {
 namespace {
 
-// The client runs these, but sends no schema, since Anthropic's models know them by heart.
+// The client runs these tools but sends no schema, since Anthropic's models were trained on them.
 struct BuiltInTool {
   std::string_view type_prefix;
   std::string_view description;

@@ -4,8 +4,8 @@
 
 namespace tandem::api::anthropic {
 
-// Adds one entry of `tools`. With `deferred` it is so whatever it says. Returns its name, or
-// nothing for a tool that the model is not given.
+// Adds one entry of `tools`. `deferred` defers the tool, whatever the entry says. Returns its name,
+// or nothing for a tool that the model is not given.
 std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatalog& catalog);
 
 // Reads `tools` and `mcp_servers`.

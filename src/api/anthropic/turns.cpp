@@ -54,11 +54,12 @@ class TurnReader {
       messages_.push_back(Message::of("user", std::move(parts), content.path()));
   }
 
-  // Returns whether it ends in text, which an answer could continue.
+  // Returns whether the message ends in text, which an answer could continue.
   bool add_assistant(const Field& content) {
     const std::vector<Field> blocks = blocks_in(content);
     auto start = blocks.begin();
-    // A hosted tool's result lies within the message, and ends one of a chat's.
+    // A hosted tool's result lies within the assistant's message, so it splits that into several
+    // chat messages.
     for (auto block = start; block != blocks.end(); ++block) {
       if (!is_result(*block)) continue;
       if (start != block) add_answer(content, {start, block});
@@ -139,7 +140,7 @@ class TurnReader {
   void add_result(const Field& field) {
     Fields block(field);
     const Field content = block["content"];
-    // A hosted tool's may be one block.
+    // A hosted tool's result may be a single block instead of a list.
     Content result;
     if (content.value().is(jinja::Value::Type::dict)) {
       add_block(content, false, result);

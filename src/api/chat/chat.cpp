@@ -15,7 +15,7 @@ namespace {
 using jinja::Dict;
 using jinja::Value;
 
-// Templates know the switch by one of these names.
+// Templates call the switch for reasoning by one of these names.
 constexpr auto kThinkingSwitches = std::to_array<std::string_view>({"enable_thinking", "thinking"});
 
 constexpr auto kReservedVariables = std::to_array<std::string_view>(
@@ -68,12 +68,13 @@ bool sets_thinking(const Value& arguments) {
          });
 }
 
-// A template would open the reasoning, which the given start of an answer has passed.
+// Reasoning is off when the client gives the start of the answer, since the template would
+// otherwise open a reasoning block before that text.
 std::optional<bool> thinks(const Chat& chat) {
   return chat.continues ? false : chat.thinking.is_on();
 }
 
-// The nearest effort that the template takes, or the higher of two that are as near.
+// Returns the nearest effort that the template takes, or the higher of two that are equally near.
 std::optional<std::string> effort_for(const Chat& chat, const FormatQuirks& quirks,
                                       const TemplateTraits& traits) {
   std::optional<std::string> wanted = chat.thinking.effort;
@@ -145,7 +146,7 @@ Value Chat::variables(const ServedModel& model) const {
       is_on && !sets_thinking(template_arguments)) {
     for (const std::string_view name : kThinkingSwitches) set(dict, name, *is_on);
   }
-  // A begun answer is no turn of the conversation yet.
+  // The start of an answer that is to be continued is not reshaped with the other turns.
   TemplateMessages turns;
   for (const Message& message : std::span(messages).first(messages.size() - (continues ? 1 : 0))) {
     turns.push_back(TemplateMessage::of(message));
@@ -166,7 +167,7 @@ Value Chat::variables(const ServedModel& model) const {
 }
 
 ContentPart omit_medium(const Field& field, std::string_view medium, bool is_new) {
-  // At "Could not process image", Claude Code takes the image out of its conversation and goes on.
+  // When Claude Code reads "Could not process image", it removes the image and carries on.
   if (is_new)
     field.refuse(fmt::format(
         "Could not process {0}. This server reads only text. Take the {0} out.", medium));
@@ -188,7 +189,8 @@ Value read_template_arguments(const Field& field) {
   if (!field.is_set()) return {};
   Dict arguments;
   for (const auto& [key, member] : Fields(field).unread()) {
-    // In place of "bos_token" and its like, a request's text would not be a control token.
+    // A request may not replace "bos_token" and the like, since its text never becomes a control
+    // token.
     if (key.ends_with("_token") || std::ranges::count(kReservedVariables, key) != 0) {
       member.reject("is not an argument that can be given to the template. Leave it out.");
     }

@@ -14,7 +14,7 @@
 
 namespace tandem::api {
 
-// What is known of a chat's answer so far, apart from its text.
+// The progress is what is known of a chat's answer so far, apart from its text.
 struct ChatProgress {
   std::string model;
   serving::Outcome usage;   // Its finish reason is "stop", "length" or "tool_calls".
@@ -27,7 +27,7 @@ struct ChatProgress {
   }
 };
 
-// Hears of a chat's answer. Each call comes from the event loop itself, so it may let go of the
+// Receives a chat's answer. Each call comes straight from the event loop, so it may release the
 // ChatRun. It must not throw.
 class ChatListener {
  public:
@@ -38,7 +38,7 @@ class ChatListener {
   virtual void on_error(const http::StatusError& error) = 0;
 };
 
-// A chat under way. Letting go of it cancels the chat. It belongs to the loop's thread.
+// A running chat, which belongs to the loop's thread. Releasing it cancels the chat.
 class ChatRun : public std::enable_shared_from_this<ChatRun> {
  public:
   virtual ~ChatRun() = default;
@@ -46,7 +46,7 @@ class ChatRun : public std::enable_shared_from_this<ChatRun> {
   [[nodiscard]] const ChatProgress& progress() const { return progress_; }
   // Returns the fields that the chat adds to its client's log line.
   [[nodiscard]] const std::string& log_details() const { return client_.details; }
-  // A paused chat draws no further ahead than its buffers allow.
+  // A paused chat generates no further ahead than its buffers allow.
   void set_paused(bool paused);
 
  protected:
@@ -58,10 +58,10 @@ class ChatRun : public std::enable_shared_from_this<ChatRun> {
   [[nodiscard]] ChatProgress& mutable_progress() { return progress_; }
   [[nodiscard]] bool is_paused() const { return paused_; }
   [[nodiscard]] bool has_ended() const { return finished_ || error_; }
-  // What a continuation throws fails the chat.
+  // An exception from one of this handle's continuations fails the chat.
   [[nodiscard]] serving::TaskHandle handle();
 
-  // The listener hears of these together, on the loop's next turn.
+  // The listener gets all pending output in one call, on the loop's next turn.
   void notify_listener();
   void add(MessageDelta delta);
   void finish();

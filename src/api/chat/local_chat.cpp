@@ -73,7 +73,7 @@ class LocalChat final : public ChatRun {
 
   void on_resumed() override { advance(); }
 
-  // Events that are left with the generator make it pause this request.
+  // Events that are not taken from the generator make it pause this request.
   void advance() {
     if (!running_ || is_paused() || has_ended()) return;
     ChoiceAssembler& choices = running_->choices;

@@ -14,14 +14,14 @@ namespace tandem::api {
 struct ContentPart {
   enum class Kind : uint8_t {
     text,
-    omitted,  // An image or another medium that the model cannot read. `text` names the medium.
+    omitted,  // The model cannot read this medium, such as an image. `text` names the medium.
   };
 
   Kind kind;
   std::string text;
 };
 
-// What a message says, as a list of parts.
+// A message's content is a list of parts.
 struct Content {
   static Content of(std::string_view text) {
     return {{{ContentPart::Kind::text, std::string(text)}}};
@@ -49,23 +49,23 @@ struct ToolCall {
 
   std::optional<std::string> id;
   std::string name;
-  jinja::Value arguments;  // A dict, or the text that was not one.
+  jinja::Value arguments;  // This is a dict, or the client's text if that was not an object.
   std::string arguments_text;
 };
 
-// A message of a chat, in no protocol's terms.
+// A message of a chat, independent of any protocol.
 struct Message {
   static Message of(std::string_view role, Content content, std::string field) {
     return {std::string(role), std::move(content), {}, {}, {}, {}, std::move(field)};
   }
 
-  std::string role;  // "system", "user", "assistant" or "tool".
+  std::string role;  // This is "system", "user", "assistant" or "tool".
   Content content;
   std::optional<std::string> name;
   std::optional<std::string> reasoning;
   std::optional<std::string> tool_call_id;
   std::vector<ToolCall> tool_calls;
-  std::string field;  // Where the client's request has it, such as "input[3]".
+  std::string field;  // Errors name the message by this path in the request, such as "input[3]".
 };
 
 using Messages = std::vector<Message>;

@@ -28,7 +28,7 @@ void compile(OutputSpec output, const AnswerFormat& format, const ServedModel& m
   for (const std::string& warning : spec.constraint->output.warnings) report_ignored(warning);
 }
 
-// Only the template's own words count.
+// A marker counts only if the template wrote it, and not the client.
 bool ends_with_marker(const MarkedText& prompt, std::string_view marker) {
   const size_t end = prompt.view().find_last_not_of(" \n") + 1;
   return prompt.view().substr(0, end).ends_with(marker) &&
@@ -41,7 +41,8 @@ std::optional<OutputSpec::Reasoning> expected_reasoning(const Chat& chat, const 
       (!markup.tools->has_headers() && ends_with_marker(prompt, markup.reasoning_end))) {
     return std::nullopt;
   }
-  // If thinking is off and may still come, then the template has no switch for it.
+  // If thinking is off but the model may still reason, the template has no switch for it. A budget
+  // of 0 then ends the reasoning.
   return OutputSpec::Reasoning{std::string(markup.reasoning_start),
                                std::string(markup.reasoning_end),
                                ends_with_marker(prompt, markup.reasoning_start),
@@ -50,7 +51,8 @@ std::optional<OutputSpec::Reasoning> expected_reasoning(const Chat& chat, const 
 
 OutputSpec::Tools expected_calls(const ToolUse& use, const Markup& markup) {
   using Arguments = OutputSpec::Arguments;
-  // A model that chose to call, in the format that it was trained in, knows the arguments best.
+  // A model that chose to call a tool, in the format that it was trained on, writes its arguments
+  // best without a constraint.
   const bool needs_help = use.calls == OutputSpec::Calls::required || !markup.template_has_tools;
   OutputSpec::Tools tools{markup.tools, use.calls, use.parallel, {}};
   for (const Tool& tool : use.tools) {

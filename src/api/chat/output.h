@@ -5,7 +5,7 @@
 
 namespace tandem::api {
 
-// What an answer has to be, and the field that asks for it.
+// The format that an answer must have, and the request's field that asks for it.
 struct AnswerFormat {
   grammar::OutputSpec::Answer kind = grammar::OutputSpec::Answer::text;
   jinja::Value rule;
@@ -17,10 +17,12 @@ struct AnswerFormat {
   std::optional<Field> description;
 };
 
-// Each gives the job its constraint, if it needs one. What cannot be enforced is a FieldError.
+// These two give `spec` its constraint, if it needs one. A format that cannot be enforced is a
+// FieldError.
 void constrain_completion(const AnswerFormat& format, const ServedModel& model,
                           GenerationSpec& spec);
-// It also has the output parsed. `prompt` is the conversation as the template wrote it.
+// This one also sets the rules for parsing the output. `prompt` is the conversation as the template
+// wrote it.
 void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerFormat& format,
                     const ServedModel& model, GenerationSpec& spec);
 

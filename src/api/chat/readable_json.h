@@ -6,7 +6,8 @@
 
 namespace tandem::api {
 
-// Returns an item or block that tandem has no form for, less what no model can read.
+// Returns an item or block of a type that tandem does not know, without the members that no model
+// can read.
 jinja::Value readable_value(const jinja::Value& item);
 std::string readable_json(const jinja::Value& item);
 

@@ -7,7 +7,7 @@
 namespace tandem::api {
 namespace {
 
-// Qwen's templates do not count such a message as the user's.
+// Some templates do not count a message that only quotes a tool's result as the user's.
 bool only_quotes_result(const TemplateMessage& message) {
   const std::string_view text = message.content;
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()))
@@ -49,7 +49,8 @@ void join_turns(const TemplateTraits& traits, TemplateMessages& messages) {
 
 void fold_system_messages(TemplateMessages& messages) {
   TemplateMessages folded;
-  bool last_was_system = false;  // And is now a user turn, unless the next turn takes it in.
+  // That message is now a user turn, unless the next turn absorbs it.
+  bool last_was_system = false;
   for (TemplateMessage& message : messages) {
     if (message.role == "system" && !folded.empty()) {
       if (folded.back().role != "assistant") {
@@ -80,7 +81,8 @@ void add_to_system_message(std::string_view text, TemplateMessages& messages) {
 
 void pair_results(TemplateMessages& messages) {
   const auto is_result = [](const TemplateMessage& message) { return message.role == "tool"; };
-  std::map<std::optional<std::string>, std::string> names;  // Of the calls so far, by id.
+  // This maps each call's id so far to its name.
+  std::map<std::optional<std::string>, std::string> names;
   for (auto next = messages.begin(); next != messages.end();) {
     TemplateMessage& message = *next++;
     if (is_result(message)) {
@@ -120,7 +122,8 @@ void fit_roles(const TemplateTraits& traits, TemplateMessages& messages) {
   if (moves_system) {
     move_system_text(messages, messages.begin() + 1);
   } else if (has_system && !traits.shows_system_after_result && messages.back().role != "user") {
-    // The template showed it there when that message was the last.
+    // The template shows the system text only in a last user message, so it moves to where it was
+    // in earlier prompts.
     const auto last =
         std::ranges::find(messages.rbegin(), messages.rend(), "user", &TemplateMessage::role);
     if (last != messages.rend()) move_system_text(messages, std::prev(last.base()));

@@ -27,7 +27,7 @@ std::string describe_tools(const std::vector<const Tool*>& tools) {
                     kToolCall, kToolCallEnd);
 }
 
-// Arguments that were cut off stay in sight, as the one value of an object.
+// Arguments that were cut off stay visible to the model, as the one value of an object.
 void wrap_cut_arguments(TemplateMessages& messages) {
   for (TemplateMessage& message : messages) {
     for (ToolCall& call : message.tool_calls) {
@@ -45,7 +45,7 @@ TemplateMessage no_result(const ToolCall& call) {
   return result;
 }
 
-// A turn with calls is closed only by a result.
+// Adds a placeholder result for calls that have none, since only a result closes a turn with calls.
 void answer_open_calls(TemplateMessages& messages) {
   TemplateMessages answered;
   for (auto next = messages.begin(); next != messages.end();) {
@@ -57,7 +57,7 @@ void answer_open_calls(TemplateMessages& messages) {
   messages = std::move(answered);
 }
 
-// Mistral's templates take only ids of nine letters or digits.
+// Replaces each id that is not nine letters or digits with a hash that is.
 void shorten_call_ids(TemplateMessages& messages) {
   const auto shorten = [](std::optional<std::string>& id) {
     const auto is_plain = [](unsigned char byte) { return std::isalnum(byte) != 0; };
@@ -70,7 +70,7 @@ void shorten_call_ids(TemplateMessages& messages) {
   }
 }
 
-// Gemma's template fails on a result that has neither a call's id nor a name.
+// A template that nests results fails on one that has neither a call's id nor a name.
 void name_results(TemplateMessages& messages) {
   std::string name;
   for (TemplateMessage& message : messages) {
@@ -79,9 +79,9 @@ void name_results(TemplateMessages& messages) {
   }
 }
 
-// Gemma's template puts a message's text after its calls' results, and ends the turn there. So in
-// the turn that is still going on, that text becomes reasoning, which it puts before the calls. In
-// an earlier turn, whose reasoning it drops, the text goes to the turn's last message.
+// A template that nests results puts a message's text after them, and ends the turn there. So in
+// the current turn, that text becomes reasoning, which the template puts before the calls. In an
+// earlier turn, whose reasoning it drops, the text moves to the turn's last message.
 void keep_turns_open(TemplateMessages& messages) {
   const auto is_result = [](const TemplateMessage& message) { return message.role == "tool"; };
   const auto last_turn =
@@ -135,7 +135,8 @@ void move_text_from_calls(const TemplateTraits& traits, TemplateMessages& messag
   messages = std::move(moved);
 }
 
-// One call in a message, with either text or reasoning, and its result right after it.
+// Leaves each message with one call, with either text or reasoning, and with its result right after
+// it.
 void separate_calls(TemplateMessages& messages) {
   TemplateMessages separated;
   for (auto next = messages.begin(); next != messages.end();) {

@@ -14,7 +14,7 @@ using jinja::Dict;
 using jinja::Value;
 using Type = Value::Type;
 
-// These say nothing of the arguments.
+// These keywords say nothing about the arguments.
 constexpr auto kIdleKeywords =
     std::to_array<std::string_view>({"title", "$schema", "$id", "$comment", "$anchor"});
 constexpr auto kDefinitionKeywords = std::to_array<std::string_view>({"$defs", "definitions"});
@@ -23,7 +23,7 @@ bool is_among(std::string_view word, std::span<const std::string_view> words) {
   return std::ranges::count(words, word) > 0;
 }
 
-// Undefined if there is none, or it has another type.
+// Returns undefined if the schema lacks the keyword, or if its value has another type.
 Value keyword(const Value& schema, std::string_view name, Type type) {
   const Value* value = schema.is(Type::dict) ? schema.dict().find(name) : nullptr;
   return value != nullptr && value->is(type) ? *value : Value();
@@ -33,7 +33,8 @@ void put_keyword(Dict& schema, std::string_view name, Value value) {
   schema.set(Value::text(name, Origin::request), std::move(value));
 }
 
-// `base`, with the keywords of `own` but one in place of its own. Descriptions are joined.
+// Returns `base` with the keywords of `own` laid over it, except for `left_out`. Descriptions are
+// joined.
 Value overlaid(const Value& base, const Value& own, std::string_view left_out) {
   Dict merged;
   for (const auto& [key, value] : base.dict().entries()) merged.set(key, value);
@@ -50,7 +51,7 @@ Value overlaid(const Value& base, const Value& own, std::string_view left_out) {
   return Value(std::move(merged));
 }
 
-// Whether overlaid() would lose something that `base` says of the value.
+// Tells whether overlaid() would lose something that `base` says of the value.
 bool clashes(const Value& base, const Value& own, std::string_view left_out) {
   return std::ranges::any_of(own.dict().entries(), [&](const Dict::Entry& entry) {
     const std::string_view name = entry.first.view();
@@ -60,7 +61,8 @@ bool clashes(const Value& base, const Value& own, std::string_view left_out) {
   });
 }
 
-// What a $ref names, with the keywords beside it. Both hold, so neither may replace the other's.
+// Combines a $ref's target with the keywords beside the $ref. Both apply, so neither may replace a
+// keyword of the other.
 Value with_siblings(const Value& named, const Value& own) {
   if (!clashes(named, own, "$ref")) return overlaid(named, own, "$ref");
   Dict both;
@@ -71,7 +73,7 @@ Value with_siblings(const Value& named, const Value& own) {
   return Value(std::move(both));
 }
 
-// Replaces each $ref by what it names. One that recurs, or that is past the limits, stays.
+// Replaces each $ref by its target. A $ref that is recursive, or past the limits, stays.
 class Inliner {
  public:
   explicit Inliner(Value root) : root_(std::move(root)) {}
@@ -88,7 +90,7 @@ class Inliner {
   }
 
  private:
-  // A few references can name each other into an exponential size.
+  // A few references to each other can expand to an exponential size.
   static constexpr size_t kMostValues = 2048;
   static constexpr size_t kMostBytes = 64 << 10;
   static constexpr size_t kMostDepth = 32;
@@ -135,7 +137,7 @@ class Inliner {
   }
 
   Value root_;
-  std::vector<std::string_view> open_;  // The references being expanded.
+  std::vector<std::string_view> open_;  // These references are being expanded.
   size_t values_ = 0;
   size_t bytes_ = 0;
   bool has_left_some_ = false;
@@ -143,7 +145,7 @@ class Inliner {
 
 bool is_null_type(const Value& type) { return type.is(Type::string) && type.view() == "null"; }
 
-// Whether a parameter's type, or that of a map's values, is or lists "null".
+// Tells whether a parameter's type, or that of a map's values, is or lists "null".
 bool has_null_type(const Value& schema) {
   if (!schema.is(Type::dict)) return false;
   const Value types = keyword(schema, "type", Type::list);
@@ -182,7 +184,7 @@ struct SplitSchema {
   Dict rest;
   std::string description;
 
-  // The description, with the rest as JSON.
+  // Returns the description, followed by the other keywords as JSON.
   [[nodiscard]] std::string text() const {
     std::string text = description;
     if (rest.entries().empty()) return text;
@@ -224,7 +226,7 @@ class SchemaSplitter {
         (is_shown(name, value, type, depth) ? parts.shown : parts.rest).set(key, value);
       }
     }
-    // Without them, Gemma's template would list an object's keywords as its parameters.
+    // Without "properties", some templates would list an object's keywords as its parameters.
     if (type == "object" && parts.shown.find("properties") == nullptr) {
       put_keyword(parts.shown, "properties", Value(Dict()));
     }
@@ -239,7 +241,7 @@ class SchemaSplitter {
     if (name == "enum") return type == "string" && value.is(Type::list);
     if (name == "nullable")
       return quirks_.shows_nested_schemas || type == "string" || type == "array";
-    // Harmony's template fails on a default beside an enum, unless it is a text.
+    // Some templates fail on a default beside an enum, unless the default is a string.
     return name == "default" && !quirks_.shows_nested_schemas && depth == 1 &&
            (type != "string" || value.is(Type::string));
   }
@@ -269,7 +271,7 @@ class SchemaSplitter {
     bool is_lossy = false;
     const Value shown = nested(items, depth + 1, is_lossy);
     put_keyword(parts.shown, "items", shown);
-    // Harmony's template writes "any[]" for all but the shortest types.
+    // Some templates write "any[]" for all but the shortest types.
     const bool is_simple = shown.dict().entries().size() <= 1;
     if (is_lossy || (!quirks_.shows_nested_schemas && !is_simple))
       put_keyword(parts.rest, "items", items);

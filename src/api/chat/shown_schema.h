@@ -6,8 +6,8 @@
 
 namespace tandem::api {
 
-// The tool as a template should be given it. Some templates show only the keywords of a schema that
-// they know, and cannot follow a $ref. For those, references are inlined, and whatever else the
+// Returns the tool as a template should be given it. Some templates show only the schema keywords
+// that they know, and cannot follow a $ref. References are then inlined, and whatever else the
 // template would drop goes into the nearest description that it shows.
 Tool shown_tool(Tool tool, const FormatQuirks& quirks, const TemplateTraits& traits);
 

@@ -8,8 +8,8 @@
 
 namespace tandem::api {
 
-// What a request says about reasoning. Protocols and servers spell these settings in several ways,
-// so each keeps the name of the field that it came from.
+// A request's settings for reasoning. Protocols and servers spell these in several ways, so each
+// keeps the name of the field that it came from.
 struct Thinking {
   // Each of these takes a field's value if it is set, so the last field that is read wins.
   void read_switch(const Field& field);

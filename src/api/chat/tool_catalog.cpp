@@ -35,7 +35,8 @@ std::string ToolCatalog::reveal(const std::string& name) {
   // A tool may have been withdrawn since, which must not end the conversation.
   if (!has(name)) return fmt::format("The tool {} is no longer available.", name);
   Entry& entry = entries_[places_.at(name)];
-  // Once is enough, and a small request cannot become a huge one by repeating a name.
+  // A definition is shown only once, so a small request cannot become a huge one by repeating a
+  // name.
   if (std::exchange(entry.is_revealed, true) || !entry.tool.deferred || loads_all_) {
     return fmt::format("The tool {} is available.", name);
   }
@@ -44,7 +45,7 @@ std::string ToolCatalog::reveal(const std::string& name) {
 }
 
 std::vector<Tool> ToolCatalog::callable(bool may_call) const {
-  // With no tool to search by, nothing could reveal the others.
+  // If every tool is deferred, the model has no search tool to reveal them with, so all are loaded.
   const bool loads_all = loads_all_ || std::ranges::all_of(entries_, [](const Entry& entry) {
                            return entry.tool.deferred && !entry.is_revealed;
                          });

@@ -10,24 +10,24 @@
 
 namespace tandem::api {
 
-// The tools of a request of Responses or Messages, as functions. A deferred one stays out of the
-// prompt's start, so that finding it later does not change what is cached.
+// The tools of a Responses or Messages request, as functions. A deferred tool stays out of the
+// prompt's start, so that revealing it later does not change the cached prefix.
 class ToolCatalog {
  public:
-  static constexpr size_t kMostDeclared = 10'000;  // limits::kTools of them may be in use.
+  static constexpr size_t kMostDeclared = 10'000;  // Only limits::kTools may be in use.
 
   // Replaces any tool of the same name. `declaration` is where the request has the tool.
   void add(Tool tool, const Field& declaration);
   [[nodiscard]] bool has(const std::string& name) const { return places_.contains(name); }
 
-  // For a tool that the API's own servers would run.
+  // Ignores a hosted tool, which the API's own servers would run.
   void skip_hosted(const Field& tool, std::string_view type);
-  // For a hosted search for tools. In its place the model is shown the deferred ones too.
+  // Ignores a hosted tool search. The model is shown the deferred tools instead.
   void skip_search(const Field& tool, std::string_view type) {
     skip_hosted(tool, type);
     loads_all_ = true;
   }
-  // For a tool that the request names in its choice.
+  // Stops deferring a tool, because the request's tool choice names it.
   void load(const std::string& name);
 
   // Makes a tool callable, and returns the text that shows it to the model.

@@ -13,10 +13,11 @@ struct Tool {
   std::string description;
   jinja::Value parameters;
   bool strict = false;
-  bool deferred = false;  // It can be called, but only a message shows it.
-  bool allowed = true;    // By the request's choice.
+  bool deferred = false;  // The tool can be called, but only a message shows its definition.
+  bool allowed = true;    // The request's tool choice allows it.
 
-  // In OpenAI's form, as templates read it. Some fail without a description, and none needs more.
+  // Returns the function in OpenAI's form, which templates read. It always has a description, since
+  // some fail without one.
   [[nodiscard]] jinja::Value function() const;
 };
 
@@ -27,17 +28,17 @@ struct ToolUse {
 
   // Lets the model call only the tools that these fields name, each of which must be a tool's name.
   void allow_only(std::span<const Field> names);
-  // Has the model call the named tool, once.
+  // Makes the model call the named tool, once.
   void require(const Field& name);
   // Throws a FieldError that names `choice` if a call is required and there is no tool.
   void check(const Field& choice) const;
 
-  // The tools at the start of the prompt. If all are deferred, the first is there even so, since a
-  // template tells how to call only when it has one.
+  // Returns the tools that go at the start of the prompt. If all are deferred, the first is listed
+  // anyway, since a template explains how to call only when it has a tool.
   [[nodiscard]] std::vector<const Tool*> listed() const;
 };
 
-// The schema of a tool that takes no arguments.
+// Returns the schema of a tool that takes no arguments.
 jinja::Value no_parameters();
 
 // Throws a FieldError unless `name` holds a name that every format of calls can carry.

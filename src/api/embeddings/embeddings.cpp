@@ -18,13 +18,13 @@ struct VectorForm {
   int64_t tokens = 0;
 };
 
-// Each has the fewest digits that read back as the same float.
+// Each number has the fewest digits that read back as the same float.
 std::string list_of_floats(std::span<const float> values) {
   fmt::memory_buffer text;
   for (const float value : values) {
     const size_t start = text.size();
     fmt::format_to(std::back_inserter(text), "{}{}", start == 0 ? '[' : ',', value);
-    // Some clients tell 0 from 0.0.
+    // Some clients treat 0 as an integer, and only 0.0 as a float.
     const std::string_view digits(text.data() + start, text.size() - start);
     if (digits.find_first_of(".e") == std::string_view::npos) text.append(std::string_view(".0"));
   }

@@ -11,10 +11,10 @@ class PassageReader {
   // Reads the fields that ask for truncation and for a prompt.
   PassageReader(Fields& body, const ServedModel& model);
 
-  // Without special tokens. The prompt goes before a passage's first text.
+  // Tokenizes a text without special tokens. The prompt goes before a passage's first text.
   [[nodiscard]] std::vector<TokenId> tokens_of(const Field& text, bool is_first) const;
 
-  // `source` is named if the passage is too long.
+  // An error names `source` if the passage is too long.
   void add(retrieval::Passage passage, const Field& source);
   [[nodiscard]] const std::optional<retrieval::Truncation>& truncation() const {
     return truncation_;

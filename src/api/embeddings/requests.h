@@ -7,15 +7,15 @@
 #include "api/served_model.h"
 #include "retrieval/encoder.h"
 
-// OpenAI's embeddings, and reranking as Jina and Cohere have it. Any thread may call these. They
-// throw what openai::describe_error() understands.
+// These functions read OpenAI's embeddings requests, and Jina's and Cohere's rerank requests. Any
+// thread may call them. A fault in a request is a RequestError.
 namespace tandem::api::embeddings {
 
 // A request, checked and tokenized.
 struct EncodingCall {
   std::vector<retrieval::Passage> passages;
   int64_t tokens = 0;
-  // Makes the response's JSON of the passages' encodings.
+  // Makes the response's JSON from the passages' embeddings.
   std::function<std::string(std::vector<retrieval::Embedding>)> reply;
 };
 

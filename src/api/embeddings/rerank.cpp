@@ -15,7 +15,7 @@ struct RankingForm {
   std::string model;
   int64_t count;
   bool sigmoid;
-  std::vector<std::string> documents;  // Empty if they are not to be returned.
+  std::vector<std::string> documents;  // This is empty if they are not to be returned.
   int64_t tokens = 0;
 };
 

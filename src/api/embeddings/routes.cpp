@@ -7,7 +7,8 @@
 namespace tandem::api::embeddings {
 namespace {
 
-// Other threads read the request, run the encoder and write the reply. This passes it between them.
+// Other threads read the request, run the encoder and write the reply. This task passes the request
+// between them.
 class EncoderTask final : public serving::Task, public std::enable_shared_from_this<EncoderTask> {
  public:
   using Read = std::function<EncodingCall(std::string_view body, const ServedModel& model)>;

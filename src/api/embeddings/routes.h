@@ -8,7 +8,7 @@ namespace tandem::api::embeddings {
 inline constexpr ModelType kEmbeddingModel{"embedding", "an embedding model", "/v1/embeddings"};
 inline constexpr ModelType kRerankModel{"rerank", "a reranker", "/v1/rerank"};
 
-// Models of both types have this backend.
+// Embedding models and rerankers both have this backend.
 struct EncoderBackend final : Backend {
   retrieval::EncoderWorker* worker = nullptr;
 };

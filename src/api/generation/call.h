@@ -16,20 +16,21 @@ class Reply {
  public:
   virtual ~Reply() = default;
 
-  // Takes the generation's new events, and stops answers that reach a stop string. Returns what is
-  // to be sent now: whole server-sent events, or for a reply that does not stream, nothing until it
-  // is the whole JSON body. A failed answer is thrown as an Error.
+  // Takes the generation's new events, and stops answers that reach a stop string. Returns the
+  // bytes to send now. A stream gets whole server-sent events, and any other reply gets nothing
+  // until its whole JSON body is ready. A failed answer is thrown as an Error.
   virtual std::string advance(Generation& generation) = 0;
   [[nodiscard]] virtual bool done() const = 0;
 
-  // For a stream: what keeps a silent one open, and what ends one with this error body.
+  // These two return the bytes that keep a silent stream open, and those that end a stream with
+  // this error body.
   [[nodiscard]] virtual std::string heartbeat() const = 0;
   [[nodiscard]] virtual std::string failure(const http::StatusError& error) const = 0;
 
   [[nodiscard]] virtual Outcome outcome() const = 0;
 };
 
-// A request of any dialect that generates text, checked and tokenized.
+// A request of any protocol that generates text, checked and tokenized.
 struct Call {
   std::vector<GenerationRequest> requests;
   bool stream = false;

@@ -46,7 +46,7 @@ void ChoiceAssembler::open(int index, const ScoredPrompt* scores, const Listener
 
 void ChoiceAssembler::account(int index, const GenerationSummary& summary) {
   const FinishReason reason = summary.finish_reason;
-  // What befalls the tokens beyond a stop string is no part of the answer.
+  // A failure among the tokens after a stop string does not affect the answer.
   if (!states_[index].answer.finished()) {
     summary.check();
     if (reason == FinishReason::cancelled) {

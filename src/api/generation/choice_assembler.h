@@ -9,9 +9,9 @@
 
 namespace tandem::api {
 
-// Turns a generation's events into pieces of a job's answers, for a dialect to write out.
+// Turns a generation's events into the deltas of a request's choices, for a protocol to write out.
 //
-// Each answer yields an opening piece, then a piece for each token. Its last piece, which may have
+// Each choice yields an opening delta, then a delta for each token. Its last delta, which may have
 // no token, has the finish reason. None of that depends on how the events were batched.
 class ChoiceAssembler {
  public:
@@ -32,7 +32,8 @@ class ChoiceAssembler {
     return spec_.prompts[index / spec_.choices];
   }
 
-  // So far. Each prompt counts once, and cached tokens are known only when all is done.
+  // Returns the counts so far. Each prompt counts once, and cached tokens are known only at the
+  // end.
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
 
  private:

@@ -10,7 +10,7 @@
 
 namespace tandem::api {
 
-// How a request's tokens become text, and where the text ends.
+// The rules say how a request's tokens become text, and where the text ends.
 struct TextRules {
   DecodeOptions decode;
   std::vector<TokenId> end_tokens;
@@ -20,14 +20,14 @@ struct TextRules {
   std::optional<ParseRules> parse;
 };
 
-// Assembles the text of one answer. It counts for itself, because the generator runs ahead of a
-// stop string by any number of tokens.
+// Assembles the text of one answer. It keeps its own token count, because the generator may run any
+// number of tokens past a stop string.
 class ChoiceDecoder {
  public:
   // Both must outlive this.
   ChoiceDecoder(const Tokenizer& tokenizer, const TextRules& rules);
 
-  // For text that comes before the first token.
+  // Accounts for text that comes before the first token.
   void skip_characters(size_t count) { characters_ += count; }
 
   // Neither may be called once the answer is finished.

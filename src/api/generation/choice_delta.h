@@ -12,18 +12,19 @@ namespace tandem::api {
 
 struct PlacedToken {
   GeneratedToken token;
-  size_t offset = 0;  // Characters of the answer's text before the one that it starts in.
+  size_t offset = 0;  // The token starts in the character at this index of the answer's text.
 };
 
-// A stretch of one answer. Its text may lag behind its tokens, while a character or a stop string
-// is in doubt.
+// A piece of one answer. Its text may lag behind its tokens, while a character is incomplete or a
+// stop string may be starting.
 struct ChoiceDelta : MessageDelta {
-  bool opens = false;  // It starts the answer.
-  // An opening piece may repeat the prompt, whose first token has no log-probability.
+  bool opens = false;  // This delta starts the answer.
+  // An opening delta may echo the prompt, whose first token has no log-probability.
   std::vector<PlacedToken> echoed;
   std::vector<PlacedToken> tokens;
   std::optional<FinishReason> finish;
-  // With the finish: it ends in complete calls; the stop string that it met.
+  // The last delta says whether the answer ends in complete tool calls, and which stop string it
+  // met.
   bool has_called = false;
   std::string stop_string;
 };

@@ -13,8 +13,8 @@ std::string spell(std::span<const TokenId> tokens, const Tokenizer& tokenizer) {
   return text + detokenizer.finish();
 }
 
-// Where each token starts in the text, in characters. These are approximate after a character that
-// the tokenizer normalised into more or fewer.
+// Returns where each token starts in the text, in characters. The offsets are approximate after a
+// character that the tokenizer normalised into more or fewer.
 std::vector<size_t> offsets(const Prompt& prompt, std::string_view text,
                             const Tokenizer& tokenizer) {
   Detokenizer detokenizer(tokenizer, {.keep_special = true});

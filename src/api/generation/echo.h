@@ -5,8 +5,8 @@
 
 namespace tandem::api {
 
-// The prompt as the start of an answer: its text as it was sent, or else as its tokens spell it.
-// The piece has tokens only if there are `scores`.
+// Returns the prompt as the start of an answer: its text as it was sent, or else as its tokens
+// spell it. The delta has tokens only if there are `scores`.
 ChoiceDelta echo(const Prompt& prompt, const ScoredPrompt* scores, const Tokenizer& tokenizer);
 
 }  // namespace tandem::api

@@ -16,7 +16,7 @@ Sampling resolve_sampling(SamplingRequest request, uint64_t drawn_seed, const Se
   });
   if (!request.seed) request.seed = model.sampling_defaults.seed;
   if (!request.seed) request.seed = static_cast<int64_t>(drawn_seed);
-  // Left unsaid, it would be 0. Clients of an API expect a draw.
+  // The temperature would otherwise default to 0, and clients of an API expect sampling.
   if (!request.temperature && !model.model_defaults.temperature) request.temperature = 1;
   return request.resolve(model.model_defaults);
 }
@@ -57,7 +57,8 @@ std::vector<GenerationRequest> GenerationSpec::requests(const ServedModel& model
   std::vector<GenerationRequest> result;
   for (const Prompt& prompt : prompts) {
     request.prompt = prompt.tokens;
-    // Anew for each, or equal prompts without a seed would get equal answers.
+    // Each request gets its own random seed, or equal prompts without a seed would get equal
+    // answers.
     request.sampling = resolve_sampling(sampling, mix(drawn_seed) + result.size(), model);
     request.sampling.logit_bias = logit_bias;
     for (int choice = 0; choice < choices; ++choice) {

@@ -14,25 +14,26 @@ namespace tandem::api {
 
 uint32_t draw_seed();
 
-// What a request asks to have generated, in no dialect's terms.
+// A spec says what a request wants generated, independent of any protocol.
 struct GenerationSpec {
   std::vector<Prompt> prompts;
-  int choices = 1;  // For each prompt. The answers to one prompt are adjacent.
+  int choices = 1;  // Each prompt gets this many answers, which are adjacent.
   SamplingRequest sampling;
-  uint32_t drawn_seed = draw_seed();  // For when nobody gives one.
+  uint32_t drawn_seed = draw_seed();  // This applies if nobody gives a seed.
   std::map<TokenId, float> logit_bias;
   std::optional<int64_t> max_tokens;
-  std::optional<int> logprobs;  // Asks for them, with this many alternatives each.
+  // If this is set, each token has its log-probability and this many alternatives.
+  std::optional<int> logprobs;
   bool echo = false;
   std::string cache_salt;
-  std::string tenant;  // With the salt, it says who shares the compiled grammar.
+  std::string tenant;  // Requests with the same tenant and salt share a compiled grammar.
   TextRules text;
   std::shared_ptr<const grammar::Constraint> constraint;
 
   // A fault in the spec is a RequestError.
   void constrain(const grammar::OutputSpec& output, const ServedModel& model);
 
-  // Throws a RequestError, before the prompts so far would be copied beyond the limits.
+  // Throws a RequestError if the prompts so far, copied for each choice, would exceed the limits.
   void add_prompt(Prompt prompt);
 
   // Returns a request for each choice of each prompt.
@@ -43,7 +44,7 @@ struct GenerationSpec {
 // Sampling's own default.
 Sampling resolve_sampling(SamplingRequest request, uint64_t drawn_seed, const ServedModel& model);
 
-// Every token that the model ends its answers with.
+// Returns every token that the model ends its answers with.
 std::vector<TokenId> end_tokens(const ServedModel& model);
 
 }  // namespace tandem::api

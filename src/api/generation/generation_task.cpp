@@ -46,8 +46,8 @@ class GenerationTask final : public serving::Task,
   }
 
   void advance() {
-    if (!call_) return;  // The wake came first, and take_over() will look.
-    // Events that are left with the generator make it pause this request.
+    if (!call_) return;  // The wake came early, and take_over() will check for events.
+    // Events that are not taken from the generator make it pause this request.
     events_wait_ = advancing_ || (sink_.streaming() && sink_.congested());
     if (events_wait_) return;
     if (call_->bulky()) {

@@ -10,16 +10,17 @@
 
 namespace tandem::api {
 
-// How a request wants its answers drawn and ended, before any model's defaults apply.
+// The options say how a request wants its answers sampled and ended, before any model's defaults
+// apply.
 struct GenerationOptions {
   int choices = 1;
   SamplingRequest sampling;
   std::map<TokenId, float> logit_bias;
-  std::optional<int64_t> max_tokens;            // 0 only computes the prompt.
-  std::string max_tokens_field = "max_tokens";  // The client's name for that limit.
+  std::optional<int64_t> max_tokens;            // A limit of 0 only computes the prompt.
+  std::string max_tokens_field = "max_tokens";  // The client calls that limit this.
   int64_t min_tokens = 0;
   std::vector<std::string> stop_strings;
-  std::string stop_field = "stop";  // The client's name for those strings.
+  std::string stop_field = "stop";  // The client calls those strings this.
   std::vector<TokenId> stop_tokens;
   bool ignore_eos = false;
   bool keep_stop = false;     // The stop string or end token is part of the text.

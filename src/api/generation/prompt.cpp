@@ -11,7 +11,8 @@
 namespace tandem::api {
 namespace {
 
-// For an answer that opens its own reasoning, where the template has opened or closed one already.
+// Removes an empty reasoning block that the template has opened or closed, so that an answer can
+// open its own.
 MarkedText without_empty_reasoning(const MarkedText& prompt, const Markup& markup) {
   const auto trimmed = [](std::string_view text) {
     return text.substr(0, text.find_last_not_of(" \n") + 1);

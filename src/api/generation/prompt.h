@@ -11,11 +11,12 @@ namespace tandem::api {
 
 struct Prompt {
   std::vector<TokenId> tokens;
-  std::optional<std::string> text;  // If the client sent text, and wants it back.
+  std::optional<std::string> text;  // This is set if the client sent text, and wants it echoed.
 };
 
-// With `add_special`, each adds what the model expects around a prompt, but never a second BOS. A
-// text that is far too long for the context is a ContextError, and is not tokenized.
+// With `add_special`, these functions add the tokens that the model expects around a prompt, but
+// never a second BOS. A text that is far too long for the context is a ContextError, and is not
+// tokenized.
 
 // The text may spell control tokens.
 std::vector<TokenId> encode_text(std::string_view text, bool add_special, const ServedModel& model);

@@ -22,7 +22,7 @@ bool is_recorded(const ServedModel& model, const GenerationRequest& request) {
 void record_chat(const ServedModel& model, const GenerationRequest& request,
                  const jinja::Value& variables) {
   if (!is_recorded(model, request)) return;
-  // Collecting drops a last reply, and always asks for a new one.
+  // `draft collect` drops a conversation's last reply, and always asks for a new one.
   const jinja::Value& last = variables.dict().find("messages")->items().back();
   if (last.dict().find("role")->view() == "assistant" ||
       !variables.dict().find("add_generation_prompt")->truthy()) {

@@ -5,7 +5,7 @@
 namespace tandem::api {
 namespace {
 
-constexpr size_t kBulkyPromptTokens = 100'000;  // They may be echoed.
+constexpr size_t kBulkyPromptTokens = 100'000;  // A reply may echo its prompts.
 
 // Log-probabilities can make a hundred megabytes of JSON.
 bool is_bulky(const std::vector<GenerationRequest>& requests) {

@@ -10,8 +10,8 @@
 
 namespace tandem::api {
 
-// A call's generation, and the reply that is made of it. Destroying it cancels the generation. Any
-// thread may call it, and waits if another is doing so.
+// A call's generation, and the reply that is made from it. Destroying it cancels the generation.
+// Any thread may call it, and waits if another is doing so.
 class RunningCall {
  public:
   struct Progress {
@@ -26,10 +26,10 @@ class RunningCall {
 
   [[nodiscard]] bool streams() const { return streams_; }
 
-  // Whether one advance() may take long enough to hold up other clients.
+  // Tells whether one advance() may take long enough to hold up other clients.
   [[nodiscard]] bool bulky() const { return bulky_; }
 
-  // As Reply's.
+  // These work as Reply's functions do.
   Progress advance();
   std::string heartbeat();
   std::string failure(const http::StatusError& error);

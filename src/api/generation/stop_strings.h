@@ -8,7 +8,7 @@
 
 namespace tandem::api {
 
-// A string to search for, by Knuth, Morris and Pratt's method.
+// A string to search for with the Knuth-Morris-Pratt algorithm.
 class StopString {
  public:
   // `text` is UTF-8, and not empty.
@@ -17,16 +17,17 @@ class StopString {
   [[nodiscard]] size_t size() const { return text_.size(); }
   [[nodiscard]] std::string_view text() const { return text_; }
 
-  // The longest start of this string that a text ends with, given that length before its last byte.
+  // Returns the length of the longest prefix of this string that a text ends with. `matched` is
+  // that length before the text's last `byte`.
   [[nodiscard]] size_t advance(size_t matched, char byte) const;
 
  private:
   std::string text_;
-  std::vector<uint32_t> borders_;  // For each length matched, the next shorter one that is too.
+  std::vector<uint32_t> borders_;  // This is the algorithm's failure function, by length matched.
 };
 
-// Passes a stream of text on, up to the first stop string to be complete; of several that end
-// together, the longest. Text is held only while it may be the start of one. The result does not
+// Passes a stream of text on, up to the first stop string that completes. If several end together,
+// the longest counts. Text is held only while it may be the start of one. The result does not
 // depend on how the stream is split, and each byte costs amortised constant time per string.
 class StopFilter {
  public:
@@ -34,11 +35,11 @@ class StopFilter {
   StopFilter(std::span<const StopString> stops, bool keep_stop)
       : stops_(stops), keep_stop_(keep_stop), matched_(stops.size()) {}
 
-  // Whole characters in, whole characters out. Unless `armed`, a string that ends here is only
-  // text.
+  // If `text` is whole characters, so is the result. Unless `armed`, a stop string that ends here
+  // is ordinary text.
   [[nodiscard]] std::string push(std::string_view text, bool armed);
 
-  // At the end of the stream: what was held.
+  // Returns the text that is still held, at the end of the stream.
   [[nodiscard]] std::string finish();
 
   [[nodiscard]] bool stopped() const { return !met_.empty(); }

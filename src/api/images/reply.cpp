@@ -6,7 +6,7 @@
 namespace tandem::api::images {
 namespace {
 
-// A picture is made of no tokens.
+// An image has no output tokens.
 void write_usage(int prompt_tokens, JsonWriter& json) {
   json.key("usage").begin_object().key("input_tokens").integer(prompt_tokens);
   json.key("input_tokens_details").begin_object().key("text_tokens").integer(prompt_tokens);
@@ -34,11 +34,11 @@ std::string describe_settings(const diffusion::ImageJob& job, uint32_t seed,
 
 ImageReply::ImageReply(const ImageCall& call)
     : job_(call.series.job), delivery_(call.delivery), created_(std::time(nullptr)) {
-  if (job_.image) job_.image.emplace();  // Only that there was one matters here.
+  if (job_.image) job_.image.emplace();  // The reply needs to know only that there was an upload.
   body_.begin_object().key("created").integer(created_).key("data").begin_list();
 }
 
-// As a comment, which clients that do not know it pass over.
+// Progress goes in a comment, which other clients ignore.
 std::string ImageReply::step(int done, int steps) const {
   return delivery_.stream ? fmt::format(": step {}/{}\n\n", done, steps) : "";
 }

@@ -7,13 +7,13 @@ namespace tandem::api::images {
 
 inline constexpr int kSettingsVersion = 1;
 
-// What a PNG carries: all that it takes to draw it again, but for an upload. docs/guides/images.md
-// has it.
+// Returns the settings that a PNG carries: all that is needed to generate it again, except an
+// upload. docs/guides/images.md lists them.
 std::string describe_settings(const diffusion::ImageJob& job, uint32_t seed,
                               std::string_view model);
 
-// Each function returns what is to be sent now: whole server-sent events, or for a reply that does
-// not stream, nothing until finish(). One thread at a time calls it.
+// Each function returns the bytes to send now. A stream gets whole server-sent events, and any
+// other reply gets nothing until finish(). One thread at a time calls it.
 class ImageReply {
  public:
   explicit ImageReply(const ImageCall& call);

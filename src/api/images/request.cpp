@@ -14,7 +14,7 @@ constexpr int kMostImages = 10;
 constexpr int kMostPreviews = 3;
 constexpr size_t kLongestFormText = 64 << 10;
 
-// In a form, which has only text, these are read as JSON.
+// A form has only text, so these fields of it are parsed as JSON.
 constexpr std::string_view kScalars[]{"guidance_scale",
                                       "n",
                                       "num_inference_steps",

@@ -5,8 +5,8 @@
 #include "diffusion/image_worker.h"
 #include "media/image_file.h"
 
-// OpenAI's Images API, with vllm-omni's extensions. Any thread may call these functions. They may
-// need a second for a large upload, and throw what describe_error() understands.
+// These functions read OpenAI's Images API, with vllm-omni's extensions. Any thread may call them,
+// and a large upload may take a second. A fault in a request is a RequestError.
 namespace tandem::api::images {
 
 inline constexpr std::string_view kEditsPath = "/v1/images/edits";
@@ -15,7 +15,7 @@ struct ImageBackend final : Backend {
   diffusion::ImageWorker* worker = nullptr;
 };
 
-// How the client wants its pictures.
+// The delivery says how the client wants its images.
 struct Delivery {
   std::string model;
   ImageEncoding encoding;

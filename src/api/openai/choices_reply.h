@@ -11,9 +11,9 @@
 
 namespace tandem::api::openai {
 
-// What the replies to chats and to completions share: the envelope around their choices, usage, and
-// the events of a stream. A stream has a chunk for each piece, and a whole reply a choice for each
-// answer, made of all its pieces.
+// The base of the replies to chats and to completions. It writes the envelope around their choices,
+// the usage, and a stream's events. A stream has a chunk for each delta, and a whole reply has a
+// choice for each answer, made from all its deltas.
 class ChoicesReply : public Reply {
  public:
   std::string advance(Generation& generation) final;
@@ -26,9 +26,9 @@ class ChoicesReply : public Reply {
   ChoicesReply(GenerationSpec spec, Delivery delivery, const Tokenizer& tokenizer, std::string id,
                std::string_view object);
 
-  // Whether an opening piece is worth a chunk.
+  // Tells whether an opening delta gets a chunk of its own.
   [[nodiscard]] virtual bool streams_opening() const = 0;
-  // Each writes members: of a choice, and of the first chunk or the whole reply.
+  // These write the members of a choice, and those of the first chunk or the whole reply.
   virtual void write_content(int index, const ChoiceDelta& delta, JsonWriter& json) const = 0;
   virtual void write_preface(JsonWriter& /*json*/) const {}
 

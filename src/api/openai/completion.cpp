@@ -36,7 +36,7 @@ class CompletionReply final : public ChoicesReply {
   }
 };
 
-// A field for each prompt, which is a text or a list of token ids.
+// Returns a field for each prompt, which is a text or a list of token ids.
 std::vector<Field> split_prompts(const Field& field, int choices) {
   if (field.required().is_string()) return {field};
   if (!field.is_list() || !field.value().truthy()) {

@@ -11,7 +11,8 @@ namespace {
 // JSON has no infinity. This is what OpenAI writes for a token that is all but impossible.
 double finite(float logprob) { return std::isfinite(logprob) ? logprob : -9999.0; }
 
-// A map from labels, which has the token itself too. Where two have one label, the likelier has it.
+// Writes a map from token labels to log-probabilities, which includes the sampled token. If two
+// tokens have one label, the likelier wins.
 void write_likeliest(const GeneratedToken& token, const Tokenizer& tokenizer, JsonWriter& json) {
   std::vector<std::string> labels;
   const auto write = [&](TokenId id, float logprob) {

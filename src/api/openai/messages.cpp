@@ -116,7 +116,7 @@ Message read_message(const Field& field, bool is_unanswered, jinja::JsonReader& 
 Messages read_messages(Fields& body, bool continues, jinja::JsonReader& reader) {
   const std::vector<Field> items = body["messages"].required().items();
   Messages messages;
-  // Anthropic's and Ollama's clients send it beside the messages.
+  // Anthropic's and Ollama's clients send the system prompt beside the messages.
   if (const Field system = body["system"]; system.is_set()) {
     Content content = read_content(system, true);
     if (!content.text().empty())
@@ -131,7 +131,7 @@ Messages read_messages(Fields& body, bool continues, jinja::JsonReader& reader) 
   return messages;
 }
 
-// DeepSeek's, Mistral's and Kimi's clients mark the last message itself.
+// Some APIs ask to continue the last message with a flag on that message itself.
 bool is_marked_as_begun(const Field& messages) {
   if (!messages.is_list() || !messages.value().truthy()) return false;
   Fields last(messages.items().back());

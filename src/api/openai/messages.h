@@ -11,7 +11,7 @@ ChatRequest read_chat_prompt(Fields& body, jinja::JsonReader& reader);
 // that they cannot honour. `stop` is the protocol's field for stop strings.
 ChatRequest read_borrowed_fields(Fields& body, const Field& stop);
 
-// Reads the settings for reasoning, in OpenAI's, OpenRouter's, Qwen's or Anthropic's spelling.
+// Reads the settings for reasoning, as OpenAI, OpenRouter, Alibaba or Anthropic spells them.
 Thinking read_thinking(Fields& body);
 
 }  // namespace tandem::api::openai

@@ -8,7 +8,7 @@
 namespace tandem::api::openai {
 namespace {
 
-// Hands `use` the JSON object that a flag has, and blames the flag for any fault in it.
+// Calls `use` with the JSON object that a flag holds, and blames the flag for any fault in it.
 template <class Use>
 void read_flag(std::string_view flag, std::string_view json, const Use& use) {
   try {

@@ -45,7 +45,8 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
 
 struct Refusal {
   std::string_view name;
-  std::string_view neutral;  // A JSON list of the values that ask for nothing, which are accepted.
+  // This JSON list has the values that change nothing, and so are accepted.
+  std::string_view neutral;
   std::string_view cure;
 };
 
@@ -79,7 +80,7 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"top_logprobs", "[0]", "On this route, logprobs is the number of alternatives."},
 
     {"web_search_options", "[]", "This server has no tools of its own. Leave it out."},
-    // What one route reads, sent to another
+    // Fields of one route that were sent to another
     {"conversation", "[]", kUseResponses},
     {"input", "[]", kUseOwnPrompt},
     {"instructions", R"([""])", "Send them as a system message."},

@@ -4,8 +4,8 @@
 
 namespace tandem::api::openai {
 
-// Deals with the fields of a body that its route has not read. One that would change the answer is
-// refused, one that cannot is passed over, and an unknown one is reported as ignored.
+// Checks the fields of a body that its route has not read. A field that would change the answer is
+// refused, one that cannot is accepted, and an unknown one is reported as ignored.
 void check_other_fields(const Fields& body);
 
 }  // namespace tandem::api::openai

@@ -12,7 +12,7 @@
 namespace tandem::api::openai {
 namespace {
 
-// Changes when the events of a stream do, as well as when the ticket does.
+// The version must change when a stream's events do, as well as when the ticket does.
 constexpr int kVersion = 1;
 
 // Takes a number and its dash from the front of `text`.
@@ -30,9 +30,9 @@ Digest extend(const Digest& before, const GenerationRequest& request, int contex
   std::string settings;
   for_each_sampling_setting(
       [&](const auto& setting) { settings += fmt::format("{} ", sampling.*setting.value); });
-  const int64_t room = context_length - std::ssize(request.prompt);
+  const int64_t tokens_left = context_length - std::ssize(request.prompt);
   settings += fmt::format("{} {} {} {} [{}]", sampling.seed, sampling.choice, request.min_tokens,
-                          std::min(request.max_tokens.value_or(room), room),
+                          std::min(request.max_tokens.value_or(tokens_left), tokens_left),
                           fmt::join(request.end_tokens, " "));
   for (const auto& [token, bias] : sampling.logit_bias)
     settings += fmt::format(" {}:{}", token, bias);
@@ -87,7 +87,7 @@ std::vector<GenerationRequest> Resumption::requests(GenerationSpec& spec,
   sent_.resize(requests.size());
   for (size_t index = 0; index < requests.size(); ++index) {
     requests[index].resumed = std::move(sent_[index].tokens);
-    // The scores were in the first event.
+    // The prompt's scores were sent in the first event.
     if (sent_[index].events > 0) requests[index].score_prompt = false;
   }
   return requests;

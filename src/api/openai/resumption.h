@@ -16,20 +16,21 @@ class Resumption {
   static constexpr std::string_view kField = "tandem_resume";
   static constexpr std::string_view kTicketPrefix = ": ticket ";
 
-  // Empty if the field is not set.
+  // Returns nothing if the field is not set.
   static std::optional<Resumption> read(const Field& field);
 
-  // The job's requests, which go on from what was sent. If they would not give the tokens that the
-  // ticket's did, that is a ResumeConflict.
+  // Returns the spec's requests, which continue from what was sent. If they would not give the same
+  // tokens as the ticket's, that is a ResumeConflict.
   [[nodiscard]] std::vector<GenerationRequest> requests(GenerationSpec& spec,
                                                         const ServedModel& model);
 
   [[nodiscard]] int64_t created() const { return created_; }
   [[nodiscard]] bool has_sent() const;
 
-  // What the stream begins with.
+  // Returns the bytes that begin the stream.
   [[nodiscard]] std::string opening() const;
-  // The line that goes before an answer's next event, or nothing if that event was sent before.
+  // Returns the line that goes before an answer's next event, or nothing if that event was sent
+  // before.
   [[nodiscard]] std::optional<std::string> mark(int index, const ChoiceDelta& delta);
 
  private:

@@ -17,7 +17,7 @@ void start_call(decltype(completion)* read, serving::ResponseSink& sink,
       [read, model, id = client.id, tenant = client.tenant](std::string_view text) {
         Call call = read(text, *model->model, id, tenant.salt(""));
         call.lease = model;
-        // The keys of several prompts would belong to none of them.
+        // Prompt keys cover the whole field, so they identify a prompt only if there is just one.
         if (call.requests.back().sampling.choice + 1 == std::ssize(call.requests)) {
           call.requests.front().prompt_keys = prompt_keys(RequestSummary::of(text));
         }

@@ -32,7 +32,7 @@ std::optional<int64_t> read_seed(const Field& field) {
     return static_cast<int64_t>(field.value().integer());
   }
   const auto seed = field.integer(std::numeric_limits<int64_t>::min(), Field::kUnbounded - 1);
-  // Clients of vLLM and llama.cpp ask for a random seed so.
+  // Clients of vLLM and llama.cpp ask for a random seed with -1.
   return seed == -1 ? std::nullopt : seed;
 }
 

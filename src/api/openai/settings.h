@@ -10,10 +10,10 @@
 #include "api/openai/resumption.h"
 #include "api/served_model.h"
 
-// The fields that several routes share.
+// These functions read the fields that several routes share.
 namespace tandem::api::openai {
 
-// How the answers are sent.
+// The delivery says how the answers are sent.
 struct Delivery {
   std::string model_name;
   bool stream = false;
@@ -28,13 +28,13 @@ struct Delivery {
   }
 };
 
-// The name that the request uses, or the model's first.
+// Returns the model's name as the request has it, or else the model's first name.
 std::string read_model_name(Fields& body, const ServedModel& model);
 
 Delivery read_delivery(Fields& body, const ServedModel& model);
 SamplingRequest read_sampling(Fields& body);
 
-// Whether the request only wants its prompt cached, with no answer.
+// Tells whether the request only wants its prompt cached, with no answer.
 bool asks_to_prewarm(Fields& body);
 
 // Reads all of the options but the limit on tokens. `stop` is the field with the stop strings.

@@ -9,7 +9,7 @@
 namespace tandem::api::openai {
 namespace {
 
-// The tokens that /v1/completions or /v1/chat/completions would give the model.
+// Returns the tokens that /v1/completions or /v1/chat/completions would give the model.
 std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
                                  const ServedModel& model) {
   const std::optional<bool> add_special = body["add_special_tokens"].boolean();

@@ -5,7 +5,7 @@
 
 namespace tandem::api::openai {
 
-// `tools`, `tool_choice` and `parallel_tool_calls`.
+// Reads `tools`, `tool_choice` and `parallel_tool_calls`.
 ToolUse read_tool_use(Fields& body);
 
 }  // namespace tandem::api::openai

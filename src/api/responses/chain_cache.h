@@ -11,17 +11,19 @@
 
 namespace tandem::api::responses {
 
-// What a complete response gives to those that continue it. That never changes.
+// A turn is what a complete response contributes to the responses that continue it. It never
+// changes.
 struct ChainTurn {
-  std::string previous;      // A response's id, or empty.
-  std::string conversation;  // A conversation's id, or empty.
+  std::string previous;      // This is a response's id, or empty.
+  std::string conversation;  // This is a conversation's id, or empty.
   std::vector<history::Item> inputs;
   std::vector<history::Item> outputs;
 };
 
-// The turns that were continued most recently. Without it, each turn of a chain would read and
-// parse every response before it, with all the tools and instructions that those repeat. A turn may
-// have been deleted since, so its users ask the history. Any thread may call it.
+// Caches the turns that were continued most recently. Without it, each turn of a chain would read
+// and parse every response before it, with all the tools and instructions that those repeat. A
+// cached turn may have been deleted since, so callers check with the history. Any thread may call
+// it.
 class ChainCache {
  public:
   static constexpr size_t kUsualBytes = size_t{64} << 20;
@@ -43,7 +45,7 @@ class ChainCache {
 
   size_t most_bytes_;
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The last used first.
+  std::list<Entry> entries_;  // The most recently used comes first.
   std::map<history::Key, std::list<Entry>::iterator> places_;
   size_t bytes_ = 0;
 };

@@ -1,4 +1,4 @@
-// The items that come before a request's own.
+// This file finds the stored items that come before a request's own.
 
 #include <algorithm>
 #include <ranges>
@@ -24,7 +24,7 @@ void count_context(std::span<const history::Item> items, size_t& bytes) {
   }
 }
 
-// The items that a conversation held before a turn was added to it.
+// Returns the items that a conversation held before a turn was added to it.
 std::span<const history::Item> held_before(const ChainTurn& turn,
                                            std::span<const history::Item> all) {
   // Only our own ids are sure to be unique.
@@ -76,7 +76,8 @@ std::vector<std::shared_ptr<const ChainTurn>> Store::chain(const std::string& la
     count_context(turns.back()->inputs, bytes);
     count_context(turns.back()->outputs, bytes);
   }
-  // One has been deleted, perhaps by another server. Reading them anew names it.
+  // A cached turn has been deleted, perhaps by another server. Reading the chain again finds which
+  // one.
   if (!ids.empty() && !history_->has_all(owner_, ids)) {
     for (const std::string& id : ids) chains_->remove(key(id));
     return chain(last);

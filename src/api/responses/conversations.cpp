@@ -1,4 +1,4 @@
-// Stored conversations.
+// This file has the Store's functions for conversations.
 
 #include <algorithm>
 #include <ctime>
@@ -34,7 +34,7 @@ std::vector<history::Item> read_items(const Field& list, const Store& store) {
     const Field item = as_item(field);
     given.push_back(item_type(item) == "item_reference" ? store.referenced_item(item) : item);
   }
-  // One that could not become a prompt would spoil the whole conversation.
+  // An item that cannot become a prompt would make the whole conversation unusable.
   ToolReader tools;
   jinja::JsonReader reader = Fields::body_reader();
   Messages unused;
@@ -62,7 +62,7 @@ std::string Store::conversation(const std::string& id) const {
   return std::move(document->json);
 }
 
-// For one that is to grow.
+// Returns the items of a conversation that is about to grow.
 std::vector<history::Item> Store::conversation_items(const std::string& id) const {
   static_cast<void>(conversation(id));
   std::vector<history::Item> items = history_->items(key(id));

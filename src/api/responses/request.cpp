@@ -17,7 +17,8 @@
 namespace tandem::api::responses {
 namespace {
 
-// A response repeats these settings. OpenAI's defaults stand in for those that no server tells.
+// A response repeats these settings. OpenAI's defaults stand in for any that the server does not
+// report.
 struct RepeatedSetting {
   std::string_view name;
   std::optional<double> SamplingRequest::* value;
@@ -54,7 +55,8 @@ std::vector<Field> read_input(const Field& input) {
 void ResponseSpec::take_defaults(const ModelDefaults& defaults) {
   if (model.empty()) model = defaults.name;
   if (!max_tokens) max_tokens = defaults.max_tokens;
-  // A server that states its context, as a hosted API does not, has no other limit.
+  // A server that reports its context length has no other limit on tokens. A hosted API reports
+  // none.
   if (!max_tokens && defaults.context_length) max_tokens = Field::kUnbounded;
   settings.pop_back();
   for (const auto& [name, value, usual] : kRepeatedSettings) {

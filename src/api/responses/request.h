@@ -12,7 +12,7 @@
 
 namespace tandem::api::responses {
 
-// What a response is made from.
+// A spec has all that is needed to write a response, apart from the model's output.
 struct ResponseSpec {
   std::string id;
   int64_t created = 0;
@@ -22,17 +22,18 @@ struct ResponseSpec {
   bool background = false;
   std::string conversation;
   ClientTools tools;
-  std::string settings;  // An object, with what a response repeats of its request.
+  std::string settings;  // This JSON object has what a response repeats of its request.
   std::vector<history::Item> inputs;
-  std::optional<int64_t> max_tokens;  // Empty if no limit is known.
+  std::optional<int64_t> max_tokens;  // This is empty if no limit is known.
 
-  SamplingRequest sampling;  // The request's own settings.
+  SamplingRequest sampling;  // These are the request's own settings.
 
   // Completes the settings with those that the request left to the model.
   void take_defaults(const ModelDefaults& defaults);
 };
 
-// A body of POST /v1/responses, read in two stages since only the second may wait for a database.
+// A body of POST /v1/responses. It is read in two stages, since only the second may wait for a
+// database.
 class Request {
  public:
   // With `only_counts`, as for /v1/responses/input_tokens, nothing is to be stored.

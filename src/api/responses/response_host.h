@@ -11,7 +11,8 @@ namespace tandem::api::responses {
 
 class ResponseRun;
 
-// What the routes of Responses and Conversations share. It must outlive the HTTP server.
+// The host has what the routes of Responses and Conversations share. It must outlive the HTTP
+// server.
 struct ResponseHost {
   // Opens the history.
   ResponseHost(serving::Frontend& server, serving::WorkQueues& work_queues, ChatService& service)
@@ -32,7 +33,8 @@ struct ResponseHost {
   ChatService& chats;
   history::OpenHistory history;
   ChainCache chains;
-  // The history has threads of its own, so a database that hangs holds up only those who need it.
+  // The history has its own threads, so a database that hangs delays only the requests that need
+  // it.
   serving::WorkQueue history_calls;
   std::map<history::Key, std::shared_ptr<ResponseRun>> background;
 };

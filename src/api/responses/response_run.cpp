@@ -9,8 +9,8 @@ namespace {
 
 using history::Change;
 
-// A background run writes this often. So it learns of a cancellation on another server, and others
-// learn of its death once its lease is over.
+// A background run renews its lease in the history this often. That is how it learns of a
+// cancellation on another server, and how other servers learn that it has died.
 constexpr std::chrono::seconds kRenewal{2};
 constexpr int64_t kLeaseSeconds = 30;
 
@@ -28,7 +28,7 @@ class ResponseRun::Follower final : public serving::Task {
       client_.context().outcome = run.writer_.outcome();
       if (run.error_) client_.context().error_code = run.error_->code;
       const bool has_begun = client_.streaming() || run.stage_ == Stage::acknowledged;
-      // Codex compacts its conversation only if it hears of a full context in the stream.
+      // Codex compacts its conversation only if the stream itself reports the full context.
       if (run.error_ && !has_begun &&
           !(run.streams() && run.error_->code == "context_length_exceeded")) {
         throw http::StatusError(*run.error_);
@@ -95,7 +95,8 @@ void ResponseRun::start(ResponseHost& host, serving::ResponseSink& client, Respo
   if (run->spec_.background) {
     host.background[run->store_.key(run->spec_.id)] = run;
     run->delays_shutdown_ = host.frontend.delay_shutdown();
-    // It is acknowledged once its chat is accepted, or else after this long in a gateway's queue.
+    // The response is acknowledged once its chat is accepted, or else after this long in a
+    // gateway's queue.
     run->timer_.set(kRenewal);
   }
   run->follow(client, 0);
@@ -208,7 +209,7 @@ void ResponseRun::on_store_failure(const std::exception& error) {
   storing_ = false;
   const http::StatusError fault = serving::to_status_error(error);
   const bool is_promised = spec_.background && stage_ == Stage::acknowledged;
-  // In the background there is time to wait for the database.
+  // A background run has time to wait for the database.
   if (stage_ == Stage::closed || (is_promised && fault.retry_seconds > 0)) return;
   writer_.fail(error_.emplace(fault));
   if (is_promised && !std::exchange(is_too_large_, true)) {

@@ -10,13 +10,15 @@
 
 namespace tandem::api::responses {
 
-// One response, from its chat completion until it is stored. No client hears that it is complete,
-// or that it runs in the background, before that is stored. It belongs to the loop's thread.
+// Runs one response, from the start of its chat until it is stored. A client is told that it is
+// complete, or that it runs in the background, only after that is stored. It belongs to the loop's
+// thread.
 class ResponseRun final : public ChatListener, public std::enable_shared_from_this<ResponseRun> {
  public:
   static constexpr size_t kMostInBackground = 1024;
 
-  // The client follows the run, and unless that is in the background, cancels it by leaving.
+  // The client follows the run. Its disconnecting cancels the run, unless that is in the
+  // background.
   static void start(ResponseHost& host, serving::ResponseSink& client, ResponseSpec spec,
                     ChatRequest chat);
 
@@ -25,7 +27,7 @@ class ResponseRun final : public ChatListener, public std::enable_shared_from_th
   [[nodiscard]] bool streams() const { return spec_.stream; }
   // Gives another client the stream, from this event on.
   void follow(serving::ResponseSink& client, size_t first_event);
-  // The stored response has been cancelled or deleted.
+  // Ends the run, because the stored response has been cancelled or deleted.
   void abandon();
 
  private:
@@ -44,7 +46,7 @@ class ResponseRun final : public ChatListener, public std::enable_shared_from_th
   void update_followers();
 
   ResponseHost& host_;
-  serving::RequestContext creator_;  // The client that started the run, who may have left.
+  serving::RequestContext creator_;  // This client started the run, and may have left.
   Store store_;
   ResponseSpec spec_;
   ResponseWriter writer_;
@@ -52,11 +54,11 @@ class ResponseRun final : public ChatListener, public std::enable_shared_from_th
   std::optional<http::StatusError> error_;
   Stage stage_ = Stage::starting;
   bool storing_ = false;
-  bool is_too_large_ = false;  // For the history, which is then told just that.
+  bool is_too_large_ = false;  // The history cannot hold the response, and gets only that error.
   std::vector<std::weak_ptr<Follower>> followers_;
   std::shared_ptr<void> delays_shutdown_;
   http::Timer timer_;
-  std::shared_ptr<ChatRun> chat_;  // Until it has ended.
+  std::shared_ptr<ChatRun> chat_;  // This is null once the chat has ended.
 };
 
 }  // namespace tandem::api::responses

@@ -13,7 +13,7 @@ using serving::Handler;
 using serving::Route;
 using Continuation = serving::TaskHandle::Continuation;
 
-// What a route that needs only the history knows of its request.
+// A query has the parts of a request that a route which only uses the history needs.
 struct Query {
   std::vector<std::string> ids;
   Page page;

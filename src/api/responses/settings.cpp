@@ -10,7 +10,7 @@ Value given_member(const Value& object, std::string_view key) {
   return value != nullptr ? *value : Value::none();
 }
 
-// The object, with the members of `defaults` that it lacks.
+// Returns the object, with the members of `defaults` that it lacks.
 Value completed(const Value& object, std::string_view defaults) {
   jinja::Dict whole;
   const Value usual = jinja::parse_variables(defaults, "Defaults");
@@ -55,7 +55,7 @@ Value repeated_text(const Value& text) {
 }  // namespace
 
 jinja::Dict repeated_settings(Fields& request) {
-  // It is static, since `request` keeps a view of each key.
+  // The value is static, since `request` keeps a view of each key.
   static const Value usual = jinja::parse_variables(
       R"({"instructions": null, "max_output_tokens": null, "max_tool_calls": null, "metadata": {},
           "parallel_tool_calls": true, "previous_response_id": null, "prompt_cache_key": null,

@@ -4,8 +4,8 @@
 
 namespace tandem::api::responses {
 
-// What a response repeats of its request, with every member that Open Responses requires. Sampling
-// settings that the request leaves out are absent, since only the model knows them.
+// Returns what a response repeats of its request, with every member that Open Responses requires.
+// Sampling settings that the request leaves out are absent, since only the model knows them.
 jinja::Dict repeated_settings(Fields& request);
 
 }  // namespace tandem::api::responses

@@ -1,4 +1,4 @@
-// Stored responses.
+// This file has the Store's functions for responses.
 
 #include "api/responses/store.h"
 
@@ -42,7 +42,7 @@ std::string list_page(std::vector<history::Item> items, const Page& page) {
     throw FieldError("'order' must be asc or desc.", "order");
   }
   if (page.order != "asc") std::ranges::reverse(items);
-  // From the end, so that paging moves on even where a client gave two items one id.
+  // The search starts at the end, so that paging advances even if a client gave two items one id.
   const auto last = std::ranges::find(items.rbegin(), items.rend(), page.after, &history::Item::id);
   if (!page.after.empty() && last == items.rend()) not_found("item", page.after);
   const auto rest = std::span(last.base(), items.end());

@@ -27,7 +27,8 @@ struct Page {
 // a string give the body of their route, and throw NotFound.
 class Store {
  public:
-  static constexpr size_t kMostTurns = 10'000;  // Responses in a chain, or items in a conversation.
+  // This bounds the responses in a chain, and the items in a conversation.
+  static constexpr size_t kMostTurns = 10'000;
   static constexpr size_t kMostNewItems = 20;
 
   // `history` and `chains` must outlive this.
@@ -41,7 +42,8 @@ class Store {
     return history_->write(changes);
   }
 
-  // The items before a request's own, from either source or none.
+  // Returns the items before a request's own, from its previous response or its conversation, if it
+  // has either.
   [[nodiscard]] std::vector<Field> context(const std::string& previous,
                                            const std::string& conversation) const;
   [[nodiscard]] Field referenced_item(const Field& reference) const;
@@ -50,7 +52,8 @@ class Store {
   [[nodiscard]] std::string delete_response(const std::string& id) const;
   [[nodiscard]] std::string cancel_response(const std::string& id) const;
   [[nodiscard]] std::string input_items(const std::string& id, const Page& page) const;
-  // Of a background stream that has ended. They are kept as a document of their own.
+  // Returns the events of a background stream that has ended. They are stored as a separate
+  // document.
   [[nodiscard]] std::string events(const std::string& id) const;
   [[nodiscard]] history::Key events_key(const std::string& id) const;
 
@@ -69,7 +72,7 @@ class Store {
   [[nodiscard]] history::Document find_response(const std::string& id) const;
   [[nodiscard]] std::vector<history::Item> conversation_items(const std::string& id) const;
   [[nodiscard]] std::shared_ptr<const ChainTurn> read_turn(const std::string& id) const;
-  // The response `last` and all that it continues, the oldest first.
+  // Returns the response `last` and all that it continues, the oldest first.
   [[nodiscard]] std::vector<std::shared_ptr<const ChainTurn>> chain(const std::string& last) const;
 
   history::History* history_;
@@ -77,11 +80,11 @@ class Store {
   std::string owner_;
 };
 
-// For the parts of Store.
+// Store's source files share these helpers.
 Field parse_stored(std::string_view json);
 [[noreturn]] void not_found(std::string_view what, std::string_view id);
 std::string list_page(std::vector<history::Item> items, const Page& page);
-// The object, with these members in place of its own.
+// Returns the object, with these members replacing its own.
 std::string with_members(std::string_view object, std::string_view members);
 
 }  // namespace tandem::api::responses

@@ -86,7 +86,7 @@ const BuiltInTool* find_built_in(std::string_view type) {
 }
 
 std::string flat_name(std::string_view space, std::string_view name) {
-  if (space == "functions") return std::string(name);  // Where every other function is too.
+  if (space == "functions") return std::string(name);  // This is the default namespace.
   return fmt::format("{}{}{}", space, space.empty() || space.ends_with('_') ? "" : "__", name);
 }
 
@@ -125,7 +125,7 @@ void ToolReader::add(const Field& list, Namespace space, bool deferred,
     known->space = space.name;
     tool.name = flat_name(space.name, tool.name);
     tool.deferred = fields["defer_loading"].boolean().value_or(false) || deferred;
-    // Once is enough, since the others' names begin alike.
+    // The namespace is described only once, since its other tools' names have the same prefix.
     if (!space.description.empty()) {
       add_paragraph(tool.description, fmt::format("Of all tools of {}: {}", space.name,
                                                   std::exchange(space.description, "")));
@@ -136,7 +136,7 @@ void ToolReader::add(const Field& list, Namespace space, bool deferred,
   }
 }
 
-// Nothing, for a tool that the model is not given.
+// Returns nothing for a tool that the model is not given.
 std::optional<ClientTool> ToolReader::read(const Field& field, Fields& fields, Tool& tool) {
   const std::string_view type = *fields["type"].string();
   if (type.starts_with("computer")) {

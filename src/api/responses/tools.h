@@ -10,14 +10,14 @@ namespace tandem::api::responses {
 // A tool that the client runs, and whose calls are items of their own type. The model calls a
 // function of the tool's name, whose arguments are the item's member `arguments_key`.
 struct BuiltInTool {
-  std::string_view type;  // Its calls have "_call" after that.
+  std::string_view type;  // A call's type is this with "_call" added.
   std::string_view id_prefix;
   std::string_view arguments_key;
   std::string_view description;
   std::string_view schema;
 };
 
-// Null if there is none.
+// Returns null if there is none.
 const BuiltInTool* find_built_in(std::string_view type);
 
 // A tool as the client knows it. To the model, each is a function with a flat name.
@@ -29,14 +29,14 @@ struct ClientTool {
 };
 using ClientTools = std::map<std::string, ClientTool, std::less<>>;
 
-// What a chat calls a tool in a namespace.
+// Returns the function name that a chat uses for a tool in a namespace.
 std::string flat_name(std::string_view space, std::string_view name);
 
 // A request's tools, from `tools` and from the items of its input.
 class ToolReader {
  public:
   void add(const Field& list);
-  // For tools that an item brings in mid-conversation. Returns the text that shows them.
+  // Adds tools that an item introduces in mid-conversation. Returns the text that shows them.
   [[nodiscard]] std::string add_in_place(const Field& list);
 
   // Reads `tool_choice`, once all of the tools have been added.

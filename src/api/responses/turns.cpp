@@ -98,9 +98,9 @@ class TurnReader {
   }
 
  private:
-  // The assistant's turn so far.
+  // An answer collects the assistant's turn so far.
   struct Answer {
-    std::string field;  // Where its first item is.
+    std::string field;  // This is the path of its first item.
     std::string reasoning;
     std::optional<std::string> text;
     std::vector<ToolCall> calls;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kInProgress = "in_progress";
 
-// By kind of item.
+// Each kind of item has a row of these names.
 struct Names {
   std::string_view type;
   std::string_view id_prefix;
@@ -24,7 +24,7 @@ constexpr std::array<Names, 5> kNames{
      {"message", "msg", "output_text", "text"},
      {"function_call", "fc", "function_call_arguments", "arguments"},
      {"custom_tool_call", "ctc", "custom_tool_call_input", "input"},
-     {"", "", "", ""}}};  // The tool has those of a built-in call.
+     {"", "", "", ""}}};  // A built-in call takes its names from its tool.
 
 const Names& names_of(auto kind) { return kNames[static_cast<size_t>(kind)]; }
 
@@ -34,7 +34,7 @@ std::optional<jinja::Value> object_in(const std::string& json) {
   return value && value->is(jinja::Value::Type::dict) ? value : std::nullopt;
 }
 
-// Of a custom tool. Its arguments may have been cut off, even within an escape.
+// Returns a custom tool's input. Its arguments may have been cut off, even within an escape.
 std::string input_in(std::string arguments) {
   constexpr int kLongestEscape = 12;
   std::optional<jinja::Value> object = object_in(arguments);
@@ -98,7 +98,7 @@ void ResponseWriter::finish() {
   // A stop string may have ended a call early.
   const bool is_cut = items_.back().kind > Kind::message && !object_in(items_.back().text);
   close(is_cut ? "incomplete" : status_);
-  // Told of an output limit, an agent would ask again. Told of this, it compacts its conversation.
+  // An agent would retry after an output limit, but it compacts its conversation after this error.
   if (progress_.has_filled_context(spec_.max_tokens.value_or(0))) {
     const std::string message =
         fmt::format("The answer filled the model's context window of {} tokens. Shorten the input.",
@@ -187,7 +187,7 @@ void ResponseWriter::close(std::string_view status) {
   add_item_event("response.output_item.done");
 }
 
-// Such an item has no form for half of its arguments, so it is shown only once they are whole.
+// A built-in call's item cannot hold partial arguments, so it is sent only once they are whole.
 void ResponseWriter::close_built_in_call() {
   if (!object_in(items_.back().text)) {
     items_.pop_back();

@@ -10,7 +10,7 @@
 
 namespace tandem::api::responses {
 
-// Makes a response, and the events of its stream, of a chat completion's stream.
+// Writes a response, and the events of its stream, from a chat's deltas.
 class ResponseWriter {
  public:
   // `spec` must outlive this.
@@ -28,9 +28,10 @@ class ResponseWriter {
   [[nodiscard]] std::vector<history::Item> output() const;
   [[nodiscard]] const serving::Outcome& outcome() const { return progress_.usage; }
   [[nodiscard]] bool has_failed() const { return status_ == "failed"; }
-  // Each at its sequence number. There are none unless the order is for a stream.
+  // Returns the events, indexed by sequence number. There are none unless the spec asks for a
+  // stream.
   [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
-  // What conclude() would add, as it is or after this error.
+  // These two return the event that conclude() would add, either now or after this error.
   [[nodiscard]] std::string last_event() const;
   [[nodiscard]] std::string failure_event(const http::StatusError& error) const;
 
@@ -40,7 +41,7 @@ class ResponseWriter {
     Kind kind;
     std::string id;
     std::string_view status = "in_progress";
-    std::string text;  // Or the arguments, or the input.
+    std::string text;  // A call has its arguments or its input here.
     std::string call_id;
     ClientTool tool;
   };

@@ -8,12 +8,12 @@
 
 namespace tandem::gateway {
 
-// A call for a response of up to 16 MiB, which is wanted whole and within a time. It calls back
-// once, and may be destroyed at any time.
+// Fetches a whole response of up to 16 MiB, within a time limit. It calls back once, and may be
+// destroyed at any time.
 class Fetch final : private Link::Listener {
  public:
   struct Result {
-    int status = 0;  // 0 if there was no whole response.
+    int status = 0;  // This is 0 if there was no whole response.
     std::string body;
     std::string fault;
     std::string retry_after;

@@ -7,26 +7,26 @@
 #include <vector>
 #include "api/model_defaults.h"
 
-// The little that the gateway reads of the JSON that passes through it.
+// These functions read the few parts of workers' JSON that the gateway needs.
 namespace tandem::gateway {
 
 struct ListedModel {
   std::string id;
-  std::string json;  // Its whole entry.
+  std::string json;  // This is the model's whole entry.
   bool is_tandem;
-  std::string fingerprint;  // Of its weights and numerics. Only tandem tells it.
-  std::string type;         // The name of its api::ModelType.
-  std::string source;       // The same for all the names of one model.
+  std::string fingerprint;  // This identifies the weights and numerics. Only tandem reports it.
+  std::string type;         // This is the name of its api::ModelType.
+  std::string source;       // All the names of one model have the same source.
   api::ModelDefaults defaults;
 };
 
-// Reads the body of GET /v1/models. Empty if it is no such list.
+// Reads the body of GET /v1/models. The result is empty if the body is not such a list.
 std::vector<ListedModel> read_model_list(std::string_view body);
 
-// Reads the body of GET /tandem/holdings. Empty if it is none of this version.
+// Reads the body of GET /tandem/holdings. Returns nothing if it is malformed or of another version.
 std::optional<std::vector<uint64_t>> read_cached_prefixes(std::string_view body);
 
-// The text itself if it is JSON, and else a JSON string of it.
+// Returns the text itself if it is JSON, and else a JSON string of it.
 std::string as_json(std::string_view text);
 
 }  // namespace tandem::gateway

@@ -47,7 +47,7 @@ std::string UpstreamRequest::whole_body() const {
   constexpr std::string_view kSpace = " \t\r\n";
   const std::string_view text = without_bom(body->text());
   const size_t last = text.find_last_not_of(kSpace);
-  // A body that does not end as an object does stays as it is, for the worker to refuse.
+  // A body that does not end with a brace is sent unchanged, for the worker to refuse.
   if (members.empty() || last == std::string_view::npos || text[last] != '}')
     return std::string(text);
   const std::string_view before = text.substr(0, last);

@@ -16,21 +16,22 @@ inline constexpr std::string_view kModelsPath = "/v1/models";
 struct UpstreamRequest {
   std::string_view path;
   http::Headers headers;
-  serving::BodyPtr body;  // Null for a GET.
+  serving::BodyPtr body;  // This is null for a GET.
   // These go last into the body's object, where they overrule any of the same name.
   std::vector<std::string> members;
-  std::string owner;  // Of the request that it is for, if any.
+  std::string owner;  // This is the owner of the client's request, if there is one.
 
   // Returns the body with the members added. It is empty for a GET.
   [[nodiscard]] std::string whole_body() const;
 };
 
-// The way to one worker, whatever protocol it speaks. It belongs to the loop's thread.
+// A link sends requests to one worker, whatever protocol that speaks. It belongs to the loop's
+// thread.
 class Link {
  public:
   using Listener = http::Transfer::Listener;
 
-  // Keeps the promises of an http::Transfer, and may outlive its link.
+  // A call has the same contract as an http::Transfer, and may outlive its link.
   class Call {
    public:
     virtual ~Call() = default;
@@ -44,7 +45,7 @@ class Link {
   [[nodiscard]] virtual std::unique_ptr<Call> send(UpstreamRequest upstream,
                                                    Listener& listener) = 0;
 
-  // Where a decode worker would ask it for pages.
+  // Returns the URL at which a decode worker would ask this worker for KV pages.
   [[nodiscard]] virtual std::string pages_url() const = 0;
 };
 

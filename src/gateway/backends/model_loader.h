@@ -14,17 +14,18 @@
 
 namespace tandem::gateway {
 
-// Turns what a gRPC worker says of its model into a RemoteModel, off the loop's thread. That goes
-// on when the caller gives up, so a later one finds it done.
+// Builds a RemoteModel from what a gRPC worker reports, off the loop's thread. The work continues
+// if the caller gives up, so a later caller finds it done.
 class ModelLoader : public std::enable_shared_from_this<ModelLoader> {
  public:
-  // For all workers. Those with the same tokenizer share one copy.
+  // All workers' loaders share a host, so workers with the same tokenizer share one copy of it.
   struct Host {
     http::EventLoop& loop;
-    std::map<std::string, std::weak_ptr<const Tokenizer>> tokenizers;  // By digest. The thread's.
+    // The keys are digests. Only the host's thread uses this.
+    std::map<std::string, std::weak_ptr<const Tokenizer>> tokenizers;
     serving::WorkQueue thread{1, SIZE_MAX};
   };
-  // With null, model() is up to date.
+  // A null error means that model() is up to date.
   using Done = std::function<void(std::exception_ptr)>;
 
   ModelLoader(Host& host, std::shared_ptr<const rpc::Client> client)
@@ -35,7 +36,7 @@ class ModelLoader : public std::enable_shared_from_this<ModelLoader> {
 
   [[nodiscard]] const std::shared_ptr<const RemoteModel>& model() const { return model_; }
 
-  // The worker has said that model() is not its own. That holds until the next load ends well.
+  // Notes that the worker no longer has model(). That holds until the next load succeeds.
   void note_stale() { stale_ = true; }
   [[nodiscard]] bool stale() const { return stale_; }
 
@@ -47,7 +48,7 @@ class ModelLoader : public std::enable_shared_from_this<ModelLoader> {
   std::shared_ptr<const rpc::Client> client_;
   std::shared_ptr<const RemoteModel> model_;
   std::string model_info_;
-  std::optional<std::string> loading_;  // Its info.
+  std::optional<std::string> loading_;  // This is the info of the load that is under way.
   std::optional<RpcFetch> download_;
   std::vector<Done> waiting_;
   bool stale_ = false;

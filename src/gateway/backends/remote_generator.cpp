@@ -13,7 +13,7 @@ namespace tandem::gateway {
 namespace {
 
 namespace wire = rpc::wire;
-using Choices = std::span<const GenerationRequest>;  // The answers to one prompt.
+using Choices = std::span<const GenerationRequest>;  // These are the choices of one prompt.
 
 void write_token_rules(const GenerationRequest& request, wire::SamplingParams& out) {
   for (const auto& [id, bias] : request.sampling.logit_bias) {
@@ -39,7 +39,7 @@ void write_own_fields(Choices choices, const RemoteModel& model, wire::GenerateR
   }
 }
 
-// A tandem worker can do all this, and checks the prompt itself.
+// Refuses what only a tandem worker can do. A tandem worker also checks the prompt's length itself.
 void check_for_foreign_worker(const GenerationRequest& request, const RemoteModel& model) {
   if (!request.cache_salt.empty() || !request.resumed.empty()) {
     fail<RequestError>(
@@ -97,7 +97,7 @@ std::string write_request(Choices choices, const RemoteModel& model, const std::
   params.set_n(choices.size());
   params.set_max_new_tokens(first.max_tokens.value_or(
       std::max<int64_t>(model.served.context_length - std::ssize(first.prompt), 1)));
-  // With it, SGLang would ignore stop_token_ids too.
+  // With ignore_eos, SGLang would ignore stop_token_ids too.
   params.set_ignore_eos(model.is_tandem() || first.end_tokens.empty());
   if (model.is_tandem()) {
     write_own_fields(choices, model, out);
@@ -130,7 +130,7 @@ class RemoteGeneration final : public Generation {
   std::vector<GenerationEvent> take() override {
     const std::lock_guard lock(mutex_);
     for (Prompt& prompt : prompts_) {
-      if (prompt.call) take_news(prompt);
+      if (prompt.call) take_received(prompt);
     }
     *accepted_ = std::ranges::all_of(prompts_, &Prompt::heard);
     // The tokens that came before a fault go out first.
@@ -151,7 +151,7 @@ class RemoteGeneration final : public Generation {
       aborts_.push_back(call("Abort", abort.SerializeAsString(), [] {}));
       return;
     }
-    // Others can end only a whole call, which goes when this generation does.
+    // Other servers can abort only a whole call, which happens when this generation is destroyed.
     GenerationSummary summary;
     summary.finish_reason = FinishReason::stop;
     summary.cached_tokens = answer.cached_tokens;
@@ -161,12 +161,12 @@ class RemoteGeneration final : public Generation {
 
  private:
   struct Prompt {
-    int first = 0;  // The index of its first answer.
+    int first = 0;  // This is the index of its first answer.
     int choices = 0;
     int ended = 0;
     size_t tokens = 0;
     bool heard = false;
-    std::string id = api::random_id(32);  // Others could share or guess the client's own.
+    std::string id = api::random_id(32);  // Other clients could share or guess the client's own id.
     std::unique_ptr<rpc::ClientCall> call;
   };
   struct Answer {
@@ -185,27 +185,29 @@ class RemoteGeneration final : public Generation {
                                 std::move(wake));
   }
 
-  void take_news(Prompt& prompt) {
-    rpc::ClientCall::News news = prompt.call->take();
+  void take_received(Prompt& prompt) {
+    rpc::ClientCall::Received received = prompt.call->take();
     try {
-      for (const std::string& message : news.messages) {
+      for (const std::string& message : received.messages) {
         prompt.heard = true;
         const auto response = rpc::parse<wire::GenerateResponse>(message);
         if (response.has_chunk()) take_chunk(prompt, response.chunk());
         if (response.has_complete()) take_complete(prompt, response.complete());
       }
-      if (news.status && news.status->code == rpc::Code::ok && prompt.ended < prompt.choices) {
+      if (received.status && received.status->code == rpc::Code::ok &&
+          prompt.ended < prompt.choices) {
         fail("its stream ended early");
       }
     } catch (const Error& error) {
-      news.status = {rpc::Code::internal, error.what(), {}};
+      received.status = {rpc::Code::internal, error.what(), {}};
     }
-    if (!news.status) return;
+    if (!received.status) return;
     prompt.call.reset();
-    if (prompt.ended < prompt.choices && !fault_) fault_ = std::move(news.status);
+    if (prompt.ended < prompt.choices && !fault_) fault_ = std::move(received.status);
   }
 
-  // Also takes what both kinds of message may have. Empty if the answer has ended.
+  // Returns the index of a message's answer, or nothing if that answer has ended. It also reads the
+  // fields that both kinds of message have.
   template <class Message>
   std::optional<int> index_of(const Prompt& prompt, const Message& message) {
     if (std::cmp_greater_equal(message.index(), prompt.choices)) fail("it sent a stray answer");

@@ -23,7 +23,7 @@ class RemoteGenerator final : public Generator {
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake) override;
 
-  // Whether, as of the last take(), the worker has accepted every request.
+  // Tells whether the worker had accepted every request at the last take().
   [[nodiscard]] bool accepted() const { return *accepted_; }
 
  private:

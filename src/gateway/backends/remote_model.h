@@ -9,7 +9,8 @@
 
 namespace tandem::gateway {
 
-// A gRPC worker's model, as the gateway needs it to read requests and write replies. Immutable.
+// A gRPC worker's model, with all that the gateway needs to read requests and write replies. It is
+// immutable.
 struct RemoteModel {
   api::ServedModel served;
   rpc::wire::GetModelInfoResponse info;
@@ -17,7 +18,7 @@ struct RemoteModel {
   // A fault in what the worker said is an Error.
   RemoteModel(rpc::wire::GetModelInfoResponse said, std::shared_ptr<const Tokenizer> tokenizer);
 
-  // Whether it knows the fields from 1000 on.
+  // Tells whether the worker is tandem, and so knows the protocol's fields from 1000 on.
   [[nodiscard]] bool is_tandem() const { return info.has_text(); }
 };
 

@@ -7,18 +7,18 @@
 namespace tandem::gateway {
 
 struct RpcFetch::State {
-  void take_news() {
+  void take_received() {
     if (!call) return;
-    rpc::ClientCall::News news = call->take();
-    for (std::string& message : news.messages) {
+    rpc::ClientCall::Received received = call->take();
+    for (std::string& message : received.messages) {
       bytes += messages.emplace_back(std::move(message)).size() + sizeof(std::string);
     }
     if (bytes > rpc::kMostTokenizerBytes) {
-      news.status = {rpc::Code::internal, "its response is over 256 MiB", {}};
+      received.status = {rpc::Code::internal, "its response is over 256 MiB", {}};
     }
-    if (!news.status) return;
+    if (!received.status) return;
     call.reset();
-    std::exchange(done, nullptr)(messages, *news.status);
+    std::exchange(done, nullptr)(messages, *received.status);
   }
 
   Done done;
@@ -33,7 +33,7 @@ RpcFetch::RpcFetch(http::EventLoop& loop, const rpc::Client& client,
   state_->done = std::move(done);
   state_->call = client.call(request, [&loop, weak = std::weak_ptr(state_)] {
     loop.post([weak] {
-      if (const auto state = weak.lock()) state->take_news();
+      if (const auto state = weak.lock()) state->take_received();
     });
   });
 }

@@ -11,8 +11,8 @@
 
 namespace tandem::gateway {
 
-// A gRPC call whose messages are wanted all together, on the loop's thread. It calls back once, and
-// may be destroyed at any time.
+// Collects all the messages of a gRPC call, on the loop's thread. It calls back once, and may be
+// destroyed at any time.
 class RpcFetch {
  public:
   using Done = std::function<void(const std::vector<std::string>& messages, const rpc::Status&)>;
@@ -25,7 +25,7 @@ class RpcFetch {
   std::shared_ptr<State> state_;
 };
 
-// A call's failure, on its way through code that knows only exceptions.
+// Carries a call's failure through code that knows only exceptions.
 class RpcFailure : public Error {
  public:
   explicit RpcFailure(rpc::Status cause) : Error(cause.message), status(std::move(cause)) {}

@@ -26,7 +26,7 @@ namespace wire = rpc::wire;
 using serving::kJson;
 using Response = std::shared_ptr<RpcResponse>;
 
-// A response's wait for a method with one message each way.
+// This task waits for a unary gRPC method.
 struct Query final : serving::Task {
   std::optional<RpcFetch> fetch;
 };
@@ -67,7 +67,7 @@ void start_task(const api::Endpoint& endpoint, const UpstreamRequest& upstream,
   endpoint.start(response, queues, std::make_shared<http::Body>(upstream.whole_body()), backend);
 }
 
-// Does for a gRPC worker what its HTTP API would: it reads requests, and writes replies.
+// Gives a gRPC worker an HTTP API, by reading requests and writing replies in the gateway.
 class RpcLink final : public Link {
  public:
   RpcLink(RpcLinks::Shared& shared, http::Url url)

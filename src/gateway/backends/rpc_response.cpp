@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostCauseBytes = 300;
 
-// 0 if the worker gave no answer. Only tandem states the status itself.
+// Returns 0 if the worker gave no answer. Only tandem states the HTTP status itself.
 int http_status_of(const rpc::Status& status) {
   const std::string_view text = status.trailer(rpc::kStatusTrailer);
   int stated = 0;
@@ -54,7 +54,7 @@ class RpcResponse::Handle final : public Link::Call {
   std::shared_ptr<RpcResponse> response_;
 };
 
-// The context has no tenant, since the salt in the body is the tenant's own already.
+// The context has no tenant, since the salt in the body already includes it.
 RpcResponse::RpcResponse(http::EventLoop& loop, const UpstreamRequest& upstream,
                          Link::Listener& listener)
     : loop_(loop), listener_(&listener) {
@@ -90,7 +90,7 @@ void RpcResponse::report(const std::exception& error) {
   if (stage_ == Stage::answered) return;
   const auto* failure = dynamic_cast<const RpcFailure*>(&error);
   const int status = failure != nullptr ? http_status_of(failure->status) : 0;
-  if (status == 409 && changed_) changed_();  // The retry will find it up to date.
+  if (status == 409 && changed_) changed_();  // The retry will find the model up to date.
   if (failure != nullptr && (status == 0 || status == 409)) {
     break_off(printable(error.what(), kMostCauseBytes));
     return;
@@ -136,7 +136,7 @@ void RpcResponse::flush_soon() {
   });
 }
 
-// Each call to the listener may pause this, or leave it.
+// Each call to the listener may pause this response, or abandon it.
 void RpcResponse::flush() {
   flush_posted_ = false;
   if (!head_sent_ && stage_ != Stage::answered && accepted_ && !accepted_()) return;

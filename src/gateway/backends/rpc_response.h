@@ -10,17 +10,18 @@
 
 namespace tandem::gateway {
 
-// The response that the gateway makes in a gRPC worker's place. Its listener hears what it would
-// have from the worker's HTTP API.
+// The response that the gateway makes in a gRPC worker's place. Its listener gets the same calls as
+// it would from the worker's HTTP API.
 class RpcResponse final : public serving::ResponseSink,
                           public std::enable_shared_from_this<RpcResponse> {
  public:
   RpcResponse(http::EventLoop& loop, const UpstreamRequest& upstream, Link::Listener& listener);
 
-  // The listener's handle. Destroying it ends the work.
+  // Returns the listener's handle. Destroying that ends the work.
   [[nodiscard]] std::unique_ptr<Link::Call> call();
 
-  // A stream's head waits for this to be true, so that a refusal can still be a status.
+  // Holds a stream's head until `accepted` returns true, so that a refusal can still be an HTTP
+  // status.
   void hold_head_until(std::function<bool()> accepted) { accepted_ = std::move(accepted); }
 
   // `changed` is called if the worker says that it has another model or other settings.
@@ -48,21 +49,21 @@ class RpcResponse final : public serving::ResponseSink,
   void flush();
 
   http::EventLoop& loop_;
-  Link::Listener* listener_;  // Null once it has heard the end, or left.
+  Link::Listener* listener_;  // This is null after the last call, or once the listener has left.
   std::shared_ptr<serving::Task> task_;
   serving::RequestContext context_;
   std::function<bool()> accepted_;
   std::function<void()> changed_;
   Stage stage_ = Stage::unanswered;
 
-  // What the listener has yet to hear.
+  // These have yet to be passed to the listener.
   std::optional<http::Response> head_;
   std::string data_;
   std::optional<std::string> fault_;
 
   bool head_sent_ = false;
   bool paused_ = false;
-  bool was_paused_ = false;  // Then the task is owed an on_drained().
+  bool was_paused_ = false;  // If this is set, the task is owed an on_drained().
   bool flush_posted_ = false;
 };
 

@@ -121,7 +121,7 @@ void Worker::on_health(const Fetch::Result& result) {
     fail_check(options_.endpoint, result);
     return;
   }
-  // After a fault it may be a new process, with other models.
+  // After a fault the worker may be a new process, with other models.
   if (health_ != Health::ready || suspect_ || failed_checks_ > 0 ||
       Clock::now() - listed_ >= options_.interval) {
     fetch(kModelsPath, &Worker::on_models);
@@ -157,7 +157,8 @@ void Worker::poll_cached_prefixes() {
 void Worker::on_cached_prefixes(const Fetch::Result& result) {
   if (result.status == 0 || result.status >= 500) return;
   const std::optional<std::vector<uint64_t>> keys = read_cached_prefixes(result.body);
-  // Another gateway, or another version, is not asked again until it is next listed.
+  // A worker that is another gateway, or another version, is not asked again until its models are
+  // next listed.
   publishes = may_publish_ = keys.has_value();
   if (!keys) return;
   prefixes.age();
@@ -181,7 +182,7 @@ void Worker::pass_check() {
 }
 
 void Worker::fail_check(std::string_view path, const Fetch::Result& result) {
-  // One that is too busy to answer a check is alive all the same.
+  // A worker that is too busy to answer a check, but has sent bytes since, is alive.
   if (result.status == 0 && heard_ > check_start_) return;
   const int status = result.status;
   const std::string fault =
@@ -190,10 +191,10 @@ void Worker::fail_check(std::string_view path, const Fetch::Result& result) {
       : status == 401 || status == 403
           ? fmt::format("GET {} gave {}. Give its key with --worker-api-key", path, status)
           : fmt::format("GET {} gave {}", path, status);
-  const bool is_news = std::exchange(fault_, fault) != fault;
+  const bool is_new_fault = std::exchange(fault_, fault) != fault;
   passed_checks_ = 0;
   if (health_ == Health::pending) {
-    if (is_news) log::info("waiting for worker {}: {}", url_, fault_);
+    if (is_new_fault) log::info("waiting for worker {}: {}", url_, fault_);
     return;
   }
   failed_checks_ = std::min(failed_checks_ + 1, options_.failures);
@@ -202,7 +203,7 @@ void Worker::fail_check(std::string_view path, const Fetch::Result& result) {
     log::warn("worker {} is down: {}", url_, fault_);
     prefixes.forget();
   }
-  // One that is shutting down answers, and finishes what it has.
+  // A worker that is shutting down still answers, and finishes its requests.
   if (status != 0 && result.body.find(R"("engine_stuck")") == std::string::npos) return;
   while (!attempts_.empty()) std::function{attempts_.front()->lost_}();
 }

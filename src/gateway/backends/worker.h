@@ -15,7 +15,7 @@
 
 namespace tandem::gateway {
 
-// A server behind the gateway: what it serves, how it fares, and the requests that it has.
+// A server behind the gateway, with its models, its health and its requests.
 //
 // It is checked at the health interval, and every second while it is in doubt: not ready, just
 // failed, or silent with requests under way. A prefill worker's faults are seen only by others, so
@@ -25,11 +25,11 @@ class Worker : public Candidate {
   enum class Health : uint8_t { pending, ready, unhealthy };
   enum class Intent : uint8_t { serve, drain, leave };
 
-  // One request's stay with a worker.
+  // An attempt counts one request against a worker, for as long as it exists.
   class Attempt {
    public:
-    // `lost` is called if the worker is given up for dead. It must destroy the visit, which
-    // `prompt_keys` must outlive.
+    // `lost` is called if the worker is declared dead, and must destroy the attempt. `prompt_keys`
+    // must outlive the attempt.
     Attempt(std::shared_ptr<Worker> worker, std::span<const uint64_t> prompt_keys,
             std::function<void()> lost);
     ~Attempt();
@@ -57,11 +57,11 @@ class Worker : public Candidate {
   [[nodiscard]] std::string id() const;
   [[nodiscard]] Link& link() const { return *link_; }
 
-  // A GET, with the worker's key.
+  // Returns a GET request with the worker's key.
   [[nodiscard]] UpstreamRequest request_for(std::string_view path,
                                             http::Headers headers = {}) const;
 
-  // As it last listed them, also while it is down.
+  // Returns the models that the worker last listed, even while it is down.
   [[nodiscard]] const std::vector<ListedModel>& models() const { return models_; }
   [[nodiscard]] bool serves(std::string_view model) const;
   [[nodiscard]] bool can_resume() const;
@@ -73,7 +73,7 @@ class Worker : public Candidate {
   [[nodiscard]] bool available(Clock::time_point now) const;
   [[nodiscard]] const Breaker& breaker() const { return breaker_; }
 
-  // What requests tell of it.
+  // Requests report the worker's health through these.
   void note_bytes() { heard_ = Clock::now(); }
   void note_success() { breaker_.succeed(Clock::now()); }
   void note_doubt() { suspect_ = true; }
@@ -85,7 +85,7 @@ class Worker : public Candidate {
 
   Intent intent = Intent::serve;
   int claims = 0;         // See WorkerRegistry::Claim.
-  bool unpaired = false;  // A decode worker whose last request found no prefill worker.
+  bool unpaired = false;  // This is a decode worker whose last request found no prefill worker.
 
  private:
   void tick();
@@ -108,7 +108,7 @@ class Worker : public Candidate {
 
   Health health_ = Health::pending;
   std::string fault_;
-  int passed_checks_ = 0;  // Each in a row.
+  int passed_checks_ = 0;  // These two count consecutive checks.
   int failed_checks_ = 0;
   bool suspect_ = false;
   Clock::time_point heard_;

@@ -9,7 +9,7 @@
 
 namespace tandem::gateway {
 
-// Makes workers of the ready pods that the selectors match.
+// Registers the ready pods that the selectors match as workers.
 class Discovery {
  public:
   // `options` and `registry` must outlive this.
@@ -24,8 +24,8 @@ class Discovery {
   WorkerRegistry& registry_;
   WorkerSync sync_;
   std::unique_ptr<Link> link_;
-  http::Timer update_;           // Takes a burst of events together.
-  std::list<PodWatch> watches_;  // One for each selector.
+  http::Timer update_;           // The timer batches a burst of events.
+  std::list<PodWatch> watches_;  // Each selector has one.
 };
 
 }  // namespace tandem::gateway

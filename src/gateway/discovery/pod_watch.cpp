@@ -134,7 +134,7 @@ void PodWatch::on_data(std::string_view bytes) {
     }
     if (unread_.size() > kMostEventBytes) fail("an event is over 16 MiB");
   } catch (const Error& error) {
-    version_.clear();  // Or the same event would come again.
+    version_.clear();  // Otherwise the same event would come again.
     retry(error.what());
   }
 }
@@ -177,7 +177,7 @@ void PodWatch::retry(const std::string& fault) {
               printable(labels_, 400), options_.api_server.text(), fault);
   }
   std::random_device dice;
-  // The pause that the server asked for comes on top of ours, whose jitter spreads its clients.
+  // The server's pause is added to ours, whose jitter spreads out the retries of its clients.
   pause_.set(std::clamp(std::exchange(asked_pause_, {}), seconds(), kLongestAskedPause) +
              kPauses.delay(retries_++, std::uniform_real_distribution()(dice)));
 }

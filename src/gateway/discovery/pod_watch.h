@@ -12,11 +12,11 @@
 
 namespace tandem::gateway {
 
-// The pods that one selector matches, by list and watch. While the API server cannot be heard, they
-// stay as they last were.
+// Tracks the pods that one selector matches, by list and watch. While the API server is
+// unreachable, the pods stay as they last were.
 class PodWatch final : private Link::Listener {
  public:
-  using Pods = std::map<std::string, Pod>;  // By uid.
+  using Pods = std::map<std::string, Pod>;  // The keys are uids.
 
   // `link` and `options` must outlive this.
   PodWatch(Link& link, const DiscoveryOptions& options, std::string labels,
@@ -41,7 +41,7 @@ class PodWatch final : private Link::Listener {
   void take(PodEvent event);
   void warn_if_newly_faulty(const Pod& pod) const;
 
-  // An empty `fault` is for what happens in the usual course of things.
+  // An empty `fault` means a routine restart, which is not worth a warning.
   void retry(const std::string& fault);
 
   Link& link_;
@@ -49,19 +49,19 @@ class PodWatch final : private Link::Listener {
   std::string labels_;
   std::function<void()> changed_;
   Pods pods_;
-  std::string version_;  // That a watch goes on from. Empty when a list is due.
+  std::string version_;  // A watch continues from this version. It is empty when a list is due.
 
   std::optional<Fetch> page_;
-  Pods listed_;  // So far.
+  Pods listed_;  // These are the pods of the list's pages so far.
   std::unique_ptr<Link::Call> watch_;
-  int status_ = 0;  // Of the watch.
+  int status_ = 0;  // This is the watch's HTTP status.
   std::string unread_;
   Clock::time_point watch_start_;
   http::Timer deadline_;
   http::Timer pause_;
 
-  int retries_ = 0;        // In quick succession.
-  seconds asked_pause_{};  // By the API server, before the next try.
+  int retries_ = 0;        // This counts the retries in quick succession.
+  seconds asked_pause_{};  // The API server asked for this pause before the next try.
   std::string fault_;
   uint64_t lists_ = 0;
   uint64_t watches_ = 0;

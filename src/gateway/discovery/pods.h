@@ -14,8 +14,9 @@ inline constexpr const char* kPortsAnnotation = "smg.ai/worker-ports";
 struct Pod {
   std::string uid;
   std::string name;
-  std::vector<std::string> urls;  // None unless it is running, ready and not being deleted.
-  std::string fault;              // Of its annotations.
+  // This is empty unless the pod is running, ready and not being deleted.
+  std::vector<std::string> urls;
+  std::string fault;  // This says what is wrong with the pod's annotations, if anything.
 
   bool operator==(const Pod&) const = default;
 };
@@ -23,7 +24,7 @@ struct Pod {
 struct PodPage {
   std::vector<Pod> pods;
   std::string version;
-  std::string next;  // Empty on the last page.
+  std::string next;  // This is empty on the last page.
 };
 
 struct PodEvent {
@@ -32,15 +33,15 @@ struct PodEvent {
   Kind kind = Kind::error;
   Pod pod;
   std::string version;
-  int status = 0;             // Of an error.
-  int64_t retry_seconds = 0;  // How long an error asks us to wait.
+  int status = 0;             // Only an error event has a status.
+  int64_t retry_seconds = 0;  // An error may ask for this pause.
 };
 
 // `port` is for pods that name none.
 PodPage read_pod_page(std::string_view body, int port);
 PodEvent read_pod_event(std::string_view line, int port);
 
-// The message of a Status object, or else nothing.
+// Returns the message of a Status object, or else nothing.
 std::string read_status_message(std::string_view body);
 
 }  // namespace tandem::gateway

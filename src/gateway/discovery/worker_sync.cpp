@@ -8,7 +8,8 @@ namespace tandem::gateway {
 namespace {
 
 constexpr Clock::duration kImpatientInterval = milliseconds(50);
-constexpr Clock::duration kUsualInterval = seconds(5);  // It brings back those removed by hand.
+// A sync restores workers that an admin removed.
+constexpr Clock::duration kUsualInterval = seconds(5);
 
 }  // namespace
 
@@ -30,7 +31,7 @@ void WorkerSync::reconcile() {
   timer_.set(settled ? kUsualInterval : kImpatientInterval);
 }
 
-// False while another, at the same URL, still has requests.
+// Returns false while another worker at the same URL still has requests.
 bool WorkerSync::place(const std::string& url, const Member& member) {
   if (Worker* present = registry_.at(url)) {
     const auto own = added_.find(url);

@@ -8,20 +8,21 @@
 
 namespace tandem::gateway {
 
-// Keeps some of a pool's workers in step with a list. It touches no other, unless that has a
-// member's URL.
+// Keeps some of a registry's workers in step with a list. It touches no other worker, unless that
+// has a member's URL.
 class WorkerSync {
  public:
   struct Member {
     WorkerSpec spec;
-    std::string id;  // Differs for another server at the same URL.
+    std::string id;  // A new server at the same URL has another id.
   };
   using Members = std::vector<Member>;
 
   WorkerSync(http::EventLoop& loop, WorkerRegistry& registry)
       : registry_(registry), timer_(loop, [this] { reconcile(); }) {}
 
-  // Of those with one URL, the first counts. Any that are no longer listed finish their requests.
+  // If several members have one URL, the first counts. Workers that are no longer listed finish
+  // their requests.
   void keep(const Members& members);
 
  private:
@@ -35,7 +36,7 @@ class WorkerSync {
   bool place(const std::string& url, const Member& member);
 
   WorkerRegistry& registry_;
-  std::map<std::string, Member> wanted_;  // Each by URL.
+  std::map<std::string, Member> wanted_;  // The keys of these maps are URLs.
   std::map<std::string, Entry> added_;
   http::Timer timer_;
   std::string fault_;

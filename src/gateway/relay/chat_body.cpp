@@ -216,7 +216,7 @@ ChatBody::ChatBody(const api::ChatRequest& request) {
 }
 
 http::StatusError ChatBody::for_client(const http::StatusError& error) const {
-  // The longest start of the path that the client has a name for stands for the whole path.
+  // The longest prefix of the path that the client has a name for stands for the whole path.
   std::string_view path = error.field;
   while (!path.empty() && !client_fields_.contains(path)) {
     const size_t last_step = path.find_last_of(".[");

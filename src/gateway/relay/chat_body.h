@@ -19,7 +19,8 @@ class ChatBody {
 
  private:
   std::string json_;
-  std::map<std::string, std::string, std::less<>> client_fields_;  // By their names in the body.
+  // The keys are the fields' names in the body.
+  std::map<std::string, std::string, std::less<>> client_fields_;
 };
 
 }  // namespace tandem::gateway

@@ -8,7 +8,7 @@ namespace {
 using api::Field;
 using api::Fields;
 
-// Other servers put other things in these.
+// Other servers may put values of other types in these members.
 std::string text_in(const Field& field) {
   return field.is_string() ? std::string(*field.string()) : "";
 }

@@ -5,7 +5,7 @@
 
 namespace tandem::gateway {
 
-// Sends a POST to every healthy worker of our own, and answers with what each said.
+// Sends a POST to every healthy worker that is not a hosted API, and responds with what each said.
 void fan_out(serving::Handler& handler, const WorkerRegistry& registry,
              const serving::BodyPtr& body, Clock::duration patience);
 

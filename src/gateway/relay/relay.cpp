@@ -15,7 +15,7 @@ namespace {
 constexpr Clock::duration kLongestStreamPause = seconds(1);
 constexpr Clock::duration kPromisePause = milliseconds(50);
 
-constexpr size_t kMostTraceBytes = 512;  // As W3C's Trace Context has it.
+constexpr size_t kMostTraceBytes = 512;  // This is the limit in W3C's Trace Context.
 
 bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char byte) { return byte < 128; });
@@ -81,7 +81,8 @@ Relay::Relay(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSi
                 }),
       pause_(host.loop, [this] { run([this] { start_attempt(); }); }) {
   const serving::Tenant& tenant = sink.context().tenant;
-  // A worker refuses a salt that is no string, which ours must not hide from it.
+  // A worker refuses a salt that is not a string, so the tenant's salt must not replace such a
+  // value.
   is_salted_ = endpoint.generates && !tenant.is_everyone() && !summary_.has_malformed_salt;
   summary_.cache_salt = tenant.salt(summary_.cache_salt);
   if (host.registry.needs_prompt_keys() && endpoint.generates) {
@@ -153,7 +154,7 @@ WorkerRegistry::WorkerPtr Relay::choose_worker() {
   return worker ? worker : host_.registry.choose(fits, request);
 }
 
-// The decode worker does the rest, and bears any fault of the other.
+// The decode worker fetches the KV pages itself, and copes with any fault of the prefill worker.
 void Relay::choose_prefill_worker(Worker& decoder) {
   if (!may_split_ || decoder.spec().role != Role::decode || !endpoint_.generates) return;
   const WorkerRegistry::WorkerPtr worker = host_.registry.choose_for_prefill(
@@ -173,7 +174,7 @@ void Relay::choose_prefill_worker(Worker& decoder) {
 
 Affinity Relay::affinity() const { return {prompt_keys_, routing_key(sink_.context().request)}; }
 
-// The body goes on whole, so that no field is lost.
+// The body is forwarded whole, so that no field is lost.
 UpstreamRequest Relay::upstream_request_for(const Worker& worker) {
   http::Headers headers{{"X-Request-Id", sink_.context().id}};
   for (const char* name : {"traceparent", "tracestate"}) {
@@ -293,7 +294,7 @@ void Relay::judge_reply() {
   const int status = reply_.status;
   const std::string cause = fmt::format("it answered with status {}", status);
   if (status == 401 || status / 100 == 3) {
-    // The client would take these for its own fault.
+    // The client would take these statuses for its own fault.
     ruled_out_.push_back(worker.identity);
     blame_worker(cause + (status == 401 ? ", so check --worker-api-key" : ", so check its URL"));
   } else if (status == 403 && prefill_attempt_) {
@@ -307,7 +308,8 @@ void Relay::judge_reply() {
   } else if (is_passing_fault(status)) {
     // A worker that is busy is not broken, and any client can make it busy.
     const bool is_busy = status == 503 && !reply_.retry_after.empty();
-    // The request itself may cause these, so they count only once a retry has shown it to be sound.
+    // The request itself may cause these statuses, so they count against the worker only once a
+    // retry has succeeded.
     const bool is_unproven = (status == 500 || status == 504) && host_.options.retry.attempts > 1;
     if (is_unproven && !holds(erred_, worker)) erred_.push_back(worker.identity);
     if (is_busy || is_unproven) {
@@ -335,7 +337,8 @@ void Relay::try_again(const std::string& cause) {
   if (attempt_) {
     log::info("request id={} failed at worker {} after {} events: {}", sink_.context().id,
               attempt_->worker().url(), resume_log_.events(), cause);
-    // A stream outwaits workers that are down or busy, but not those that take it and break.
+    // A stream keeps waiting for workers that are down or busy, but uses up a retry when a worker
+    // accepts it and then fails.
     if (!sink_.streaming() || gets_events_) ++failed_attempts_;
     cause_ = cause;
   }

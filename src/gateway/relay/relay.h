@@ -13,7 +13,7 @@
 
 namespace tandem::gateway {
 
-// What all requests share. It must outlive them.
+// The host has what all relays share. It must outlive them.
 struct RelayHost {
   http::EventLoop& loop;
   const GatewayOptions& options;
@@ -21,7 +21,7 @@ struct RelayHost {
   Admission admission{loop, options.admission};
   std::minstd_rand jitter{std::random_device()()};
   uint64_t retries = 0;
-  uint64_t resumes = 0;  // Times that a stream went on in mid-reply.
+  uint64_t resumes = 0;  // This counts the streams that were resumed in mid-reply.
 };
 
 // Carries one request to a worker and its response back, over as many workers as it takes.
@@ -80,19 +80,19 @@ class Relay final : public serving::Task,
   const api::Endpoint& endpoint_;
   serving::ResponseSink& sink_;
   serving::BodyPtr body_;
-  api::RequestSummary summary_;  // Points into the body.
+  api::RequestSummary summary_;  // This points into the body.
   std::vector<uint64_t> prompt_keys_;
-  bool is_salted_ = false;  // The summary has the salt of the client's key, for the worker.
+  bool is_salted_ = false;  // The summary has the tenant's salt, which is sent to the worker.
   std::string model_;
-  std::optional<uint64_t> target_;  // The worker that the client insists on.
+  std::optional<uint64_t> target_;  // The client insists on this worker.
   std::optional<Admission::Pass> pass_;
-  std::optional<WorkerRegistry::Claim> claim_;  // While it is in the queue.
+  std::optional<WorkerRegistry::Claim> claim_;  // This is held while the request is in the queue.
   http::Timer deadline_;
   http::Timer pause_;
   ResumeLog resume_log_;
-  std::vector<uint64_t> erred_;  // The workers that have answered it with 500 or 504.
+  std::vector<uint64_t> erred_;  // These workers have answered with 500 or 504.
 
-  // Since the client last got an event.
+  // These members cover the time since the client last got an event.
   std::vector<uint64_t> tried_;
   std::vector<uint64_t> ruled_out_;
   int failed_attempts_ = 0;
@@ -100,9 +100,9 @@ class Relay final : public serving::Task,
   std::optional<Clock::time_point> broken_since_;
   std::string cause_;
 
-  // Of the latest attempt.
+  // These members describe the latest attempt.
   std::optional<Worker::Attempt> attempt_;
-  std::optional<Worker::Attempt> prefill_attempt_;  // Until the first event.
+  std::optional<Worker::Attempt> prefill_attempt_;  // This is held until the first event.
   std::unique_ptr<Link::Call> transfer_;
   Reply reply_;
   bool gets_events_ = false;

@@ -56,7 +56,7 @@ void ResumeLog::pass(std::string_view bytes, std::string& out) {
 }
 
 void ResumeLog::pass_event(std::string_view event, std::string& out) {
-  // A gateway in the worker's place may start afresh, with another ticket.
+  // If the worker is itself a gateway, it may start afresh with another ticket.
   if ((awaits_ticket_ || !ticket_.empty()) && event.starts_with(Resumption::kTicketPrefix)) {
     const std::string_view ticket = first_line(event).substr(Resumption::kTicketPrefix.size());
     if (events_ > 0 && ticket != ticket_) fail("it began another answer");

@@ -10,24 +10,25 @@
 
 namespace tandem::gateway {
 
-// A stream on its way through, over however many attempts. Only whole events pass, and from a
-// worker that gave a ticket, only those that another worker could follow.
+// Records a stream as it passes through, so that another worker can resume it. Only whole events
+// pass. If the worker gave a ticket, an event passes only once another worker could continue after
+// it.
 class ResumeLog {
  public:
   static constexpr size_t kMostEventBytes = size_t{256} << 20;
 
-  // Drops what the last attempt left unfinished. Returns the member to add to the request's body if
-  // `ask_for_ticket`, which it must be once the stream has begun.
+  // Drops what the last attempt left unfinished. If `ask_for_ticket`, it returns the member to add
+  // to the request's body. That must be true once the stream has begun.
   std::string begin_attempt(bool ask_for_ticket);
 
   // Adds to `out` what the client may have now. A worker that fails or breaks the protocol is an
   // Error.
   void pass(std::string_view bytes, std::string& out);
 
-  [[nodiscard]] int64_t events() const { return events_; }  // That the client has been given.
+  [[nodiscard]] int64_t events() const { return events_; }  // The client has been given this many.
   [[nodiscard]] bool can_go_on() const { return events_ == 0 || !ticket_.empty(); }
   [[nodiscard]] bool has_end_mark() const { return has_end_mark_; }
-  // Whether the worker could have meant to end here.
+  // Tells whether the worker could have meant to end here.
   [[nodiscard]] bool may_end() const {
     return has_end_mark_ || (ticket_.empty() && splitter_.pending_bytes() == 0);
   }
@@ -49,7 +50,7 @@ class ResumeLog {
 
   bool awaits_ticket_ = false;
   http::EventSplitter splitter_;
-  std::string closing_;  // The usage, which is held until the end mark.
+  std::string closing_;  // The usage event is held here until the end mark.
 };
 
 }  // namespace tandem::gateway

@@ -32,7 +32,7 @@ class Gathering final : public serving::Task, public std::enable_shared_from_thi
                             const auto stats = api::Fields::body_reader().read(result.body);
                             if (result.status == 200 && stats)
                               entry.json.key("stats").value(*stats);
-                            // Its checks may take minutes to find that out.
+                            // The worker's health checks may take minutes to find that out.
                             if (result.status == 0) entry.status = "unreachable";
                             respond_if_complete();
                           });

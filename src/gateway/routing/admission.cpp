@@ -36,12 +36,12 @@ Admission::Admission(http::EventLoop& loop, const AdmissionOptions& options)
       credited_(Clock::now()),
       timer_(loop, [this] { serve_queue(); }) {}
 
-bool Admission::has_room() const {
+bool Admission::has_capacity() const {
   return options_.concurrent < 0 || running_ < options_.concurrent;
 }
 
 bool Admission::try_to_admit() {
-  if (!has_room()) return false;
+  if (!has_capacity()) return false;
   if (options_.per_second > 0) {
     const Clock::time_point now = Clock::now();
     const std::chrono::duration<double> passed = now - std::exchange(credited_, now);
@@ -60,7 +60,8 @@ void Admission::serve_queue() {
     pass.admitted_ = try_to_admit();
     std::chrono::duration<double> wait = pass.deadline_ - Clock::now();
     if (!pass.admitted_ && wait.count() > 0) {
-      if (has_room()) wait = std::min(wait, decltype(wait)((1 - credit_) / options_.per_second));
+      if (has_capacity())
+        wait = std::min(wait, decltype(wait)((1 - credit_) / options_.per_second));
       timer_.set(std::chrono::ceil<Clock::duration>(wait));
       return;
     }

@@ -10,7 +10,8 @@ namespace tandem::gateway {
 // Limits how many requests are under way and how many start in a second. The rest wait in turn.
 class Admission {
  public:
-  // A request's place, in the queue or among those under way, for as long as it exists.
+  // A pass holds a request's place, in the queue or among those under way, for as long as it
+  // exists.
   class Pass {
    public:
     // Throws a StatusError if the queue is full. If it has to wait, `decided` is called later, with
@@ -38,13 +39,14 @@ class Admission {
   [[nodiscard]] int waiting() const { return static_cast<int>(queue_.size()); }
 
  private:
-  [[nodiscard]] bool has_room() const;
+  [[nodiscard]] bool has_capacity() const;
   bool try_to_admit();
   void serve_queue();
 
   AdmissionOptions options_;
   int running_ = 0;
-  double credit_ = 0;  // Starts that the rate allows now: at most a second's, but at least one.
+  // The rate allows this many starts now. The cap is one second's worth, or 1 if that is more.
+  double credit_ = 0;
   Clock::time_point credited_;
   std::list<Pass*> queue_;
   http::Timer timer_;

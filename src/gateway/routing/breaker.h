@@ -4,8 +4,8 @@
 
 namespace tandem::gateway {
 
-// Keeps requests from a worker that fails them though it passes its health checks. After a time it
-// lets a few through at once, and they decide.
+// A circuit breaker, which keeps requests from a worker that fails them though it passes its health
+// checks. After a time it lets a few requests through, and their results close or reopen it.
 class Breaker {
  public:
   explicit Breaker(const BreakerOptions& options) : options_(options) {}
@@ -33,7 +33,8 @@ class Breaker {
  private:
   BreakerOptions options_;
   std::optional<Clock::time_point> open_until_;
-  int run_ = 0;  // Of failures while it is closed, and of successes while it is not.
+  // This counts consecutive failures while the breaker is closed, and successes otherwise.
+  int run_ = 0;
 };
 
 }  // namespace tandem::gateway

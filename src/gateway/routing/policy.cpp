@@ -9,7 +9,7 @@
 namespace tandem::gateway {
 namespace {
 
-// In the order of Policy::Kind.
+// These are in the order of Policy::Kind.
 constexpr std::string_view kNames[] = {"cache_aware", "consistent_hashing", "power_of_two",
                                        "random", "round_robin"};
 
@@ -18,8 +18,8 @@ size_t lowest(std::span<Candidate* const> candidates, const Rank& rank) {
   return std::ranges::min_element(candidates, {}, rank) - candidates.begin();
 }
 
-// In blocks of a prompt to compute. The request's own count twice, since they also hold up others
-// and take room in the cache.
+// A worker's cost is the prompt blocks that it would have to compute. The request's own blocks
+// count twice, since they also delay other requests and take space in the KV cache.
 size_t by_cost(std::span<Candidate* const> candidates, std::span<const uint64_t> keys) {
   constexpr size_t kBlocksForEachRequest = 8;
   return lowest(candidates, [&](const Candidate* each) {

@@ -11,18 +11,18 @@
 
 namespace tandem::gateway {
 
-// What a policy knows of a worker.
+// A candidate is what a policy knows of a worker.
 struct Candidate {
-  uint64_t identity;  // The same in every gateway.
+  uint64_t identity;  // Every gateway gives the worker the same identity.
   PrefixMemory prefixes;
-  int load = 0;            // Requests under way.
-  uint64_t last_turn = 0;  // When it was last chosen, as a count of choices.
-  bool publishes = false;  // `prefixes` is what it says it holds, and no estimate.
-  size_t backlog = 0;      // The blocks of prompts that it has yet to compute.
+  int load = 0;            // This counts the requests under way.
+  uint64_t last_turn = 0;  // This is the number of the choice that last picked the worker.
+  bool publishes = false;  // The worker itself reports `prefixes`, so they are not an estimate.
+  size_t backlog = 0;      // The worker has this many prompt blocks left to compute.
   bool compared = false;   // `prefixes` has been of use since this was last cleared.
 };
 
-// What it knows of a request.
+// An affinity is what a policy knows of a request.
 struct Affinity {
   std::span<const uint64_t> prompt_keys;
   std::string_view routing_key;

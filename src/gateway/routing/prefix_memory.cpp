@@ -25,7 +25,7 @@ void PrefixMemory::remember(std::span<const uint64_t> keys) {
 }
 
 void PrefixMemory::age() {
-  // Ages come round again, so old entries are swept out before they would seem new.
+  // Ages wrap around, so old entries are swept out before they would seem new.
   if (++age_ % 128 != 0) return;
   for (uint32_t& entry : entries_) {
     if (static_cast<uint8_t>(entry + 1) != age_) entry = 0;

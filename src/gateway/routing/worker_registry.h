@@ -12,7 +12,7 @@
 
 namespace tandem::gateway {
 
-// The workers, and the choice among them.
+// The registry holds the workers, and chooses among them.
 class WorkerRegistry {
  public:
   using WorkerPtr = std::shared_ptr<Worker>;
@@ -20,7 +20,8 @@ class WorkerRegistry {
 
   static constexpr size_t kMostWorkers = 1024;
 
-  // For a request in the queue: the workers that serve its model now do not leave without it.
+  // A queued request holds a claim, which keeps the workers that serve its model from leaving
+  // before it has run.
   class Claim {
    public:
     Claim(const WorkerRegistry& registry, const std::string& model);
@@ -28,7 +29,7 @@ class WorkerRegistry {
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
 
-    // The least busy of those that are waiting to leave. Null if there is none.
+    // Returns the least busy of the workers that are waiting to leave, or null.
     [[nodiscard]] WorkerPtr leaving_worker() const;
 
    private:
@@ -38,16 +39,16 @@ class WorkerRegistry {
   // `options` must outlive this.
   WorkerRegistry(serving::WorkQueues& queues, const GatewayOptions& options);
 
-  // Each throws a StatusError if it cannot.
+  // These throw a StatusError if they fail.
   Worker& add(WorkerSpec spec);
   [[nodiscard]] Worker& find(std::string_view id) const;
-  // It gets no more requests, and goes when its last has ended.
+  // The worker gets no more requests, and is dropped when its last has ended.
   void remove(Worker& worker);
 
   [[nodiscard]] const std::vector<WorkerPtr>& workers() const { return workers_; }
-  [[nodiscard]] Worker* at(std::string_view url) const;  // Null if there is none.
+  [[nodiscard]] Worker* at(std::string_view url) const;  // Returns null if there is none.
   [[nodiscard]] bool has_ready_worker() const;
-  // Whether `model` is promised, and has no available worker yet.
+  // Tells whether `model` is promised, and has no available worker yet.
   [[nodiscard]] bool awaits_worker(const std::string& model) const;
   [[nodiscard]] const std::string& peer_key() const { return peer_key_; }
 
@@ -56,17 +57,17 @@ class WorkerRegistry {
            (prefill_policy_.needs_prompt_keys() && !peer_key_.empty());
   }
 
-  // The model that a request means by `name`, which may be empty if there is no choice. Throws the
-  // error for the client.
+  // Returns the model that a request means by `name`, which may be empty if there is only one.
+  // Throws the error for the client.
   [[nodiscard]] std::string resolve_model(const std::string& name,
                                           const api::ModelType& type) const {
     return resolve_model(name.empty() ? sole_model_of(type.name) : name);
   }
   [[nodiscard]] std::string resolve_model(const std::string& name) const;
-  // The model's entry in /v1/models, if a worker has listed it.
+  // Returns the model's entry in /v1/models, if a worker has listed it.
   [[nodiscard]] const ListedModel* entry_of(const std::string& model) const;
 
-  // Among the available workers that `fits` accepts. Null if there is none.
+  // Chooses among the available workers that `fits` accepts. Returns null if there is none.
   WorkerPtr choose(const Filter& fits, const Affinity& request) {
     return choose_by(policy_, fits, request);
   }
@@ -76,8 +77,8 @@ class WorkerRegistry {
 
   // A supervisor sets these three.
   bool starting = false;
-  std::string sole_model;  // Of its profile, if that has only one.
-  // The names that it is bound to provide workers for, each with its model's first name.
+  std::string sole_model;  // This is set if the supervisor's profile has only one model.
+  // The supervisor will provide workers for these names. Each maps to its model's first name.
   std::map<std::string, std::string> promised_models;
 
   // Discovery sets these two, so that a model whose pods are starting is not taken for unknown.
@@ -85,7 +86,8 @@ class WorkerRegistry {
   std::set<std::string> discovered_models;
 
  private:
-  // Where there are models of several types, the only one of a type. Else empty.
+  // Returns the only model of a type, if there are models of several types. Otherwise the result is
+  // empty.
   [[nodiscard]] std::string sole_model_of(std::string_view type) const;
   [[nodiscard]] bool may_come(const std::string& model) const;
   WorkerPtr choose_by(Policy& policy, const Filter& fits, const Affinity& request);
@@ -94,9 +96,9 @@ class WorkerRegistry {
 
   serving::WorkQueues& queues_;
   const GatewayOptions& options_;
-  std::optional<http::TlsTrust> trust_;  // Each once it is needed.
+  std::optional<http::TlsTrust> trust_;  // These are made when first needed.
   std::optional<RpcLinks> rpc_links_;
-  std::string peer_key_;  // Is set once there is a decode worker.
+  std::string peer_key_;  // This is set once there is a decode worker.
   Policy policy_;
   Policy prefill_policy_;
   std::vector<WorkerPtr> workers_;

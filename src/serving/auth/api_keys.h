@@ -17,15 +17,16 @@ class ApiKeys {
   // A key that is empty, or that no header could carry, is a UsageError that names `source`.
   void add(std::string_view key, std::string_view source);
 
-  // One key on each line that is not blank. Returns the first; having none is a UsageError.
+  // Adds a key for each line that is not blank, and returns the first. A file with none is a
+  // UsageError.
   std::string add_file(const std::filesystem::path& file);
 
   [[nodiscard]] bool empty() const { return digests_.empty(); }
   [[nodiscard]] size_t size() const { return digests_.size(); }
 
-  // Looks at "Authorization: Bearer" and "x-api-key". Its time tells nothing of our keys.
+  // Checks "Authorization: Bearer" and "x-api-key". Its timing reveals nothing about our keys.
   [[nodiscard]] bool admit(const http::Request& request) const;
-  // Who sent an admitted request: its key's digest, or nothing if there are no keys.
+  // Returns who sent an admitted request: its key's digest, or nothing if there are no keys.
   [[nodiscard]] std::string owner(const http::Request& request) const;
   [[nodiscard]] bool contains(std::string_view key) const;
 

@@ -7,7 +7,7 @@
 namespace tandem::serving {
 namespace {
 
-// From "name:port" or "[address]:port".
+// Takes the name from "name:port" or "[address]:port".
 std::string_view host_name(std::string_view authority) {
   if (authority.starts_with('[')) return authority.substr(1, authority.find(']') - 1);
   return authority.substr(0, authority.rfind(':'));

@@ -12,9 +12,9 @@ namespace tandem::serving {
 // this machine (DNS rebinding), and then only the Host header tells it from a local client.
 class AllowedHosts {
  public:
-  // "*", or a name or address with no port. Anything else is a UsageError.
+  // Takes "*", or a name or address with no port. Anything else is a UsageError.
   void add(std::string_view host);
-  // The name that the server listens on.
+  // Adds the name that the server listens on.
   void add_own(std::string host) { hosts_.push_back(std::move(host)); }
 
   // This machine's own names for itself are always allowed.

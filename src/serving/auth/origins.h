@@ -11,7 +11,7 @@ namespace tandem::serving {
 // The web pages, other than our own, that may call the server (CORS). By default there are none.
 class AllowedOrigins {
  public:
-  // "*", or such as "https://example.com:8443". Anything else is a UsageError.
+  // Takes "*", or an origin such as "https://example.com:8443". Anything else is a UsageError.
   void add(std::string_view origin);
 
   [[nodiscard]] bool allow(const http::Request& request) const;
@@ -23,10 +23,10 @@ class AllowedOrigins {
   std::vector<std::string> origins_;
 };
 
-// Whether a page that this server did not serve made the request.
+// Tells whether a page that this server did not serve made the request.
 bool is_cross_origin(const http::Request& request);
 
-// Whether a browser is asking for leave to send a request. It sends no key with that.
+// Tells whether this is a browser's CORS preflight request, which carries no key.
 bool is_preflight(const http::Request& request);
 
 }  // namespace tandem::serving

@@ -24,7 +24,7 @@ fs::path key_file() {
   return folder("HOME") / ".cache/tandem/peer-key";
 }
 
-// The file appears whole, and of processes that start together only one succeeds.
+// The file appears atomically, so if several processes start together, only one creates it.
 void try_to_make(const fs::path& file) {
   Digest secret{};
   std::string draft = file.string() + ".XXXXXX";

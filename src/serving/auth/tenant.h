@@ -9,7 +9,8 @@
 
 namespace tandem::serving {
 
-// The clients who share cached prefixes, drafts and published prefixes: those with one API key.
+// A tenant is the clients with one API key. They share cached prefixes, draft tokens and published
+// prefixes.
 class Tenant {
  public:
   // `owner` is the key's digest. It is empty where all clients are one tenant.
@@ -17,13 +18,14 @@ class Tenant {
 
   [[nodiscard]] bool is_everyone() const { return owner_.empty(); }
 
-  // The salt to use in place of the client's own. No other tenant can arrive at it.
+  // Returns the cache salt to use in place of the client's own. No other tenant can produce it.
   [[nodiscard]] std::string salt(std::string_view cache_salt) const;
 
-  // Marks the prefixes that a worker publishes to this tenant. It fits a JSON integer.
+  // Returns the number that marks the prefixes which a worker publishes to this tenant. It fits a
+  // JSON integer.
   [[nodiscard]] uint64_t publisher() const;
 
-  // A generator whose requests are all this tenant's.
+  // Wraps a generator, so that all its requests are this tenant's.
   [[nodiscard]] std::shared_ptr<Generator> confine(std::shared_ptr<Generator> generator) const;
 
  private:

@@ -31,7 +31,7 @@ class Aborts::Listed final : public Generation {
 
   void stop(int index) override { generation_->stop(index); }
 
-  // Needs the lock.
+  // The caller must hold the lock.
   bool abort(std::optional<size_t> wanted) {
     for (size_t index = 0; index < aborted_.size(); ++index) {
       if (wanted.value_or(index) != index) continue;

@@ -13,7 +13,7 @@ namespace tandem::worker {
 // The generations that a client may end by name. Any thread may call it.
 class Aborts {
  public:
-  // Lists what it starts under `name`, which is set before that.
+  // Registers each generation that it starts under `name`, which must be set first.
   class Lister final : public Generator {
    public:
     Lister(std::shared_ptr<Aborts> aborts, std::shared_ptr<Generator> generator)
@@ -29,7 +29,8 @@ class Aborts {
     std::shared_ptr<Generator> generator_;
   };
 
-  // Ends one answer, or all, as FinishReason::cancelled. False if nothing has that name and index.
+  // Ends one answer, or all, as FinishReason::cancelled. Returns false if nothing has that name and
+  // index.
   bool abort(const std::string& name, std::optional<size_t> index);
 
  private:

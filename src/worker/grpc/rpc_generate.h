@@ -6,7 +6,8 @@
 
 namespace tandem::worker {
 
-// The Generate method as a dialect: its reply is frames. `model` must outlive the call.
+// Reads a request of the Generate method. The call's reply is frames. `model` must outlive the
+// call.
 api::Call read_generate(const rpc::wire::GenerateRequest& request, const api::ServedModel& model,
                         std::string_view tenant);
 

@@ -9,10 +9,10 @@
 namespace tandem::worker {
 namespace {
 
-constexpr uint32_t kErrorMark = UINT32_MAX;  // In place of a message's length.
+constexpr uint32_t kErrorMark = UINT32_MAX;  // This replaces a message's length.
 constexpr size_t kMostErrorBytes = 4096;     // Clients take 8 KiB of trailers.
 
-// An Abort makes room, so a full server still takes it.
+// An Abort frees capacity, so a full server still accepts it.
 constexpr int64_t kExtraAborts = 1024;
 constexpr size_t kMostFreeAbortBytes = 1024;
 
@@ -73,7 +73,8 @@ class RpcListener::Exchange final : public http::Exchange,
   }
 
   void end(http::Ending ending) {
-    const std::shared_ptr<Exchange> self = *place_;  // Outlasts the erasure.
+    // This keeps the exchange alive past its erasure.
+    const std::shared_ptr<Exchange> self = *place_;
     std::exchange(responder_, nullptr)->on_end(ending);
     owner_.exchanges_.erase(place_);
   }
@@ -181,7 +182,7 @@ class RpcListener::Exchange final : public http::Exchange,
   std::shared_ptr<http::Responder> responder_;
   http::Timer read_deadline_;
   http::Timer write_deadline_;
-  uint64_t sent_ = 0;  // When the write deadline was set.
+  uint64_t sent_ = 0;  // This much had been sent when the write deadline was set.
   bool awaits_drain_ = false;
   bool answered_ = false;
 };

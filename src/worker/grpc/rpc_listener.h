@@ -11,7 +11,7 @@ namespace tandem::worker {
 
 // A route's response, whole or streamed, is a series of these frames.
 std::string message_frame(std::string_view message);
-std::string error_frame(std::string_view error_json);  // Only as a stream's last.
+std::string error_frame(std::string_view error_json);  // This may only be a stream's last frame.
 
 // Presents each gRPC call to the frontend as a POST to its method's name, so that keys, limits,
 // logs and shutting down are those of HTTP. It belongs to the loop's thread.

@@ -11,9 +11,9 @@
 namespace tandem::worker {
 namespace {
 
-constexpr int kMostConnections = 1024;  // Each carries any number of calls.
+constexpr int kMostConnections = 1024;  // Each connection carries any number of calls.
 
-// 0 if the descriptor is closed.
+// Returns 0 if the descriptor is closed.
 ino_t inode_of(int descriptor) {
   struct stat status{};
   return ::fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
@@ -45,7 +45,7 @@ int RpcPort::most_connections(const http::Limits& limits) {
 }
 
 void RpcPort::add(int descriptor) {
-  if (has_room()) {
+  if (has_capacity()) {
     connections_[descriptor] = inode_of(descriptor);
     server_.adopt(descriptor);
     return;
@@ -58,8 +58,8 @@ void RpcPort::add(int descriptor) {
   }
 }
 
-// gRPC does not say when it closes a connection, so this looks.
-bool RpcPort::has_room() {
+// gRPC does not say when it closes a connection, so this checks the descriptors.
+bool RpcPort::has_capacity() {
   if (connections_.size() >= most_connections_) {
     std::erase_if(connections_, [](const auto& one) { return inode_of(one.first) != one.second; });
   }

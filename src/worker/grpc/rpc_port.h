@@ -29,10 +29,10 @@ class RpcPort {
 
  private:
   void add(int descriptor);
-  [[nodiscard]] bool has_room();
+  [[nodiscard]] bool has_capacity();
 
   size_t most_connections_;
-  std::map<int, ino_t> connections_;  // By descriptor. Some may have closed.
+  std::map<int, ino_t> connections_;  // The keys are descriptors, some of which may have closed.
   http::Clock::time_point next_warning_;
   rpc::Server server_;
   http::Listener listener_;

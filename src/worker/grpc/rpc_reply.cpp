@@ -60,9 +60,9 @@ class GenerateReply final : public api::Reply {
     explicit State(api::ChoiceDecoder fresh) : answer(std::move(fresh)) {}
 
     api::ChoiceDecoder answer;
-    wire::GenerateStreamChunk chunk;  // What is unsent.
+    wire::GenerateStreamChunk chunk;  // This has not been sent yet.
     std::optional<TokenId> last_token;
-    std::string text;  // Only where there are stop strings.
+    std::string text;  // The text is kept only if there are stop strings.
   };
 
   void add(State& state, GeneratedToken token) {

@@ -35,7 +35,7 @@ wire::TextRules text_rules(const api::ServedModel& model, const std::string& tok
   return rules;
 }
 
-// As the body of POST /start_profile.
+// Returns the request as the body of POST /start_profile.
 std::string profile_window(std::string_view message) {
   const auto request = rpc::parse<wire::StartProfileRequest, RequestError>(message);
   if (!request.json().empty()) return request.json();

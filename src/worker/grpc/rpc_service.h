@@ -18,7 +18,7 @@ class RpcService {
   RpcService(serving::Frontend& frontend, api::ModelRoutes& model, const RpcOptions& options,
              const http::ServerOptions& http);
 
-  // Follows ModelRoutes::open. `engine` must outlive this.
+  // Call this after ModelRoutes::open. `engine` must outlive this.
   void open(const Engine& engine, std::string tokenizer_archive, int http_port);
 
   [[nodiscard]] const std::string& url() const { return listener_.url(); }
@@ -36,7 +36,7 @@ class RpcService {
   void add_profile(std::string_view method, bool starts);
   void generate(serving::Handler& handler, serving::BodyPtr body);
 
-  // Each returns frames.
+  // These functions return frames.
   [[nodiscard]] std::string abort(const Query& query) const;
   [[nodiscard]] std::string health(const Query& query) const;
   [[nodiscard]] std::string model_info(const Query& query) const;
@@ -54,7 +54,7 @@ class RpcService {
   std::string text_digest_;
   http::Clock::time_point start_ = http::Clock::now();
   std::shared_ptr<Aborts> aborts_ = std::make_shared<Aborts>();
-  std::deque<std::string> paths_;  // For the routes.
+  std::deque<std::string> paths_;  // The routes hold views of these.
   serving::Routes routes_;
   RpcListener listener_;
 };

@@ -61,12 +61,12 @@ struct OpenedModel {
 
 // The groups of `tandem serve`'s flags that only some kinds of model take.
 struct FlagGroups {
-  bool text = false;        // Such as --weights and --max-model-len.
-  bool generation = false;  // Such as --draft and --cache-dir.
+  bool text = false;        // These include --weights and --max-model-len.
+  bool generation = false;  // These include --draft and --cache-dir.
   bool images = false;
 };
 
-// How a worker serves the models of one type.
+// A kind says how a worker serves the models of one type.
 struct ModelKind {
   const api::ModelType* type;
   FlagGroups takes;

@@ -15,7 +15,7 @@
 namespace tandem::worker {
 namespace {
 
-// Fills in what comes from the model's files, but for its context.
+// Fills in what comes from the model's files, except for its context length.
 void describe_language_model(const WorkerOptions& options, const std::filesystem::path& path,
                              const Checkpoint& checkpoint, api::ServedModel& model) {
   model.model_defaults = checkpoint.generation_defaults();
@@ -49,7 +49,7 @@ uint64_t draft_bytes(const EngineOptions& engine) {
 }
 
 MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine) {
-  // A running request has its state, its log of draft tokens, and room for a snapshot.
+  // A running request has its state, its log of draft tokens, and space for a snapshot.
   constexpr int kStates = 4;
   const uint64_t weights =
       estimate_weight_bytes(checkpoint, engine.model.weights) + draft_bytes(engine);

@@ -7,7 +7,7 @@
 namespace tandem::worker {
 namespace {
 
-constexpr size_t kMostWaitingBytes = 16 << 20;  // For the engine's step to end.
+constexpr size_t kMostWaitingBytes = 16 << 20;  // This much may wait for the engine's step to end.
 constexpr size_t kMostRefusalBytes = 4096;
 
 std::vector<Digest> keys_from(int first, const PromptPages& pages) {

@@ -10,14 +10,15 @@
 
 namespace tandem::worker {
 
-// A decode worker's side of a transfer: brings the pages of one prompt into its engine. It
+// The decode worker's side of a KV transfer. It pulls the pages of one prompt into its engine. It
 // belongs to the loop's thread, and destroying it ends the transfer.
 class PagePull final : public std::enable_shared_from_this<PagePull>,
                        private http::Transfer::Listener {
  public:
   struct Result {
-    int pages = 0;            // That were brought, also if there was a fault.
-    int computed_tokens = 0;  // Of those pages, which the sender did not have in its cache.
+    int pages = 0;  // This many pages arrived, even if the transfer then failed.
+    // The sender computed this many of their tokens, and had the rest cached.
+    int computed_tokens = 0;
     std::string fault;
     bool fell_silent = false;
   };
@@ -53,7 +54,7 @@ class PagePull final : public std::enable_shared_from_this<PagePull>,
   int status_ = 0;
   std::string refusal_;
   std::vector<std::string> arrived_;
-  int next_page_;  // The first of those.
+  int next_page_;  // This is the index of the first of those pages.
   bool inserting_ = false;
   std::optional<int> computed_tokens_;
   Result result_;

@@ -48,7 +48,7 @@ void PageSender::tick() {
     handler_.write({&page_stream::kHeartbeat, 1});
     borrow();
   } else if (http::Clock::now() - drained_ > page_stream::kPatience) {
-    // Other requests may need the room of the pages that wait.
+    // Other requests may need the KV cache that the unsent pages hold.
     fail("The pages were taken too slowly. Check the network between the workers.");
   }
   timer_.set(page_stream::kHeartbeatTime);

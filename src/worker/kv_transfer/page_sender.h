@@ -9,10 +9,11 @@
 
 namespace tandem::worker {
 
-// A prefill worker's side of a transfer: computes a prompt, and streams its pages as they fill.
+// The prefill worker's side of a KV transfer. It computes a prompt, and streams its pages as they
+// fill.
 class PageSender final : public serving::Task, public std::enable_shared_from_this<PageSender> {
  public:
-  // What all transfers share. It must outlive them.
+  // The host has what all transfers share. It must outlive them.
   struct Host {
     http::EventLoop& loop;
     Engine& engine;
@@ -37,14 +38,14 @@ class PageSender final : public serving::Task, public std::enable_shared_from_th
   Host& host_;
   serving::Handler& handler_;
   std::unique_ptr<PromptPages> pages_;
-  std::unique_ptr<Generation> generation_;  // After the pages, which its `wake` calls.
+  std::unique_ptr<Generation> generation_;  // This comes after the pages, which its `wake` calls.
   http::Timer timer_;
   http::Clock::time_point drained_ = http::Clock::now();
 
   int next_page_;
-  PromptPages::Views unsent_;  // The next is the last.
+  PromptPages::Views unsent_;  // These are in reverse order.
   bool borrowing_ = false;
-  std::optional<int> computed_tokens_;  // Once the prompt is computed.
+  std::optional<int> computed_tokens_;  // This is set once the prompt is computed.
   bool loan_is_last_ = false;
 };
 

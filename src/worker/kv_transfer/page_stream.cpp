@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMostTextBytes = 4096;
 
-// Moves bytes from `source` until `target` has `size` of them. False if they run out first.
+// Moves bytes from `source` until `target` has `size` of them. Returns false if they run out first.
 bool fill(std::string& target, size_t size, std::string_view& source) {
   const std::string_view part = source.substr(0, size - target.size());
   target.reserve(size);

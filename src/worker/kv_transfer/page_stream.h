@@ -9,7 +9,8 @@
 #include "base/hashing.h"
 #include "base/token.h"
 
-// How a decode worker asks a prefill worker for a prompt's pages, and how they come back.
+// This is the protocol by which a decode worker asks a prefill worker for a prompt's KV pages, and
+// receives them.
 namespace tandem::worker::page_stream {
 
 inline constexpr std::string_view kPath = "/tandem/pages";
@@ -17,11 +18,11 @@ inline constexpr std::string_view kContentType = "application/vnd.tandem.pages";
 inline constexpr int kVersion = 1;
 
 inline constexpr std::chrono::seconds kHeartbeatTime{1};
-inline constexpr std::chrono::seconds kPatience{5};  // Of each side, with the other's silence.
+inline constexpr std::chrono::seconds kPatience{5};  // Each side waits this long for a silent peer.
 
 struct Request {
   std::string cache_salt;
-  std::vector<TokenId> tokens;  // Whole pages of them.
+  std::vector<TokenId> tokens;  // These fill a whole number of pages.
   std::vector<uint64_t> prompt_keys;
   uint64_t publisher = 0;
   int first_page = 0;
@@ -31,15 +32,15 @@ struct Request {
   static Request parse(std::string_view json, const Digest& fingerprint);
 };
 
-// The response is records, each of which starts with one of these.
+// The response is a series of records, each of which starts with one of these bytes.
 inline constexpr char kHeartbeat = '.';
-inline constexpr char kPage = 'P';   // Then a page as it is on disk, with its key and checksum.
-inline constexpr char kDone = 'D';   // Then, to the end, the number of tokens that were computed.
-inline constexpr char kError = 'E';  // Then, to the end, an error's JSON.
+inline constexpr char kPage = 'P';   // A page follows as it is on disk, with its key and checksum.
+inline constexpr char kDone = 'D';   // The rest is the number of tokens that were computed.
+inline constexpr char kError = 'E';  // The rest is an error's JSON.
 
 std::string page_record(const Digest& key, std::span<const std::byte> page);
 
-// Takes a response apart, however it is cut. A fault in it is an Error.
+// Parses a response, however its bytes are split. A fault in it is an Error.
 class Reader {
  public:
   // `keys` are those of the pages that were asked for.
@@ -49,7 +50,7 @@ class Reader {
   // Appends the pages that `bytes` complete, once each has passed its check.
   void read(std::string_view bytes, std::vector<std::string>& pages);
 
-  // At the response's end. Returns the number of tokens that the sender computed.
+  // Call this at the response's end. Returns the number of tokens that the sender computed.
   [[nodiscard]] int finish() const;
 
  private:

@@ -14,11 +14,12 @@ using serving::Role;
 
 struct PeerOptions {
   Role role = Role::regular;
-  std::string key;  // The same in the gateway and all its prefill and decode workers.
-  std::optional<http::TlsTrust> trust;  // For prefill workers, if the system's is not enough.
+  std::string key;  // The gateway and all its prefill and decode workers share this key.
+  // This verifies prefill workers, if the system's authorities are not enough.
+  std::optional<http::TlsTrust> trust;
 };
 
-// Tells the gateway and other workers from clients.
+// Distinguishes the gateway and other workers from clients.
 class Peers {
  public:
   // Only a worker on loopback may leave the key to serving::local_peer_key().
@@ -26,7 +27,7 @@ class Peers {
 
   [[nodiscard]] const std::string& key() const { return key_; }
 
-  // Each throws a StatusError if the request is not from a peer.
+  // These throw a StatusError if the request is not from a peer.
   void check(const http::Request& request) const;
   [[nodiscard]] std::optional<http::Url> prefill_worker_for(const http::Request& request) const;
 

@@ -8,11 +8,13 @@
 namespace tandem::worker {
 namespace {
 
-constexpr int kMostPulls = 16;                        // From one peer at once.
-constexpr std::chrono::milliseconds kSweepTime{100};  // For requests whose client has left.
+constexpr int kMostPulls = 16;  // This many may run at once from one peer.
+// A sweep drops requests whose client has left.
+constexpr std::chrono::milliseconds kSweepTime{100};
 constexpr std::chrono::seconds kShunTime{10};
 
-// The whole pages before the last token, which is computed here for its logits.
+// Returns the tokens of the whole pages before the last token, which is computed here for its
+// logits.
 std::vector<TokenId> tokens_to_bring(const GenerationRequest& request) {
   if (request.score_prompt || request.prompt.empty()) return {};
   std::vector<TokenId> tokens = request.prompt;
@@ -83,7 +85,8 @@ void RemotePrefill::dispatch() {
   if (!prefills_.empty()) sweep_.set(kSweepTime);
 }
 
-// Pages are brought only for a request that has its place, or others would evict them.
+// Pages are pulled only once the engine has admitted the request, or other requests would evict
+// them.
 void RemotePrefill::advance(PrefillRequest& prefill, int& pulls_from_peer) {
   while (!prefill.pull && !prefill.prompts.empty()) {
     auto& [index, pages] = prefill.prompts.front();
@@ -105,7 +108,7 @@ void RemotePrefill::advance(PrefillRequest& prefill, int& pulls_from_peer) {
 }
 
 void RemotePrefill::pull(PrefillRequest& prefill) {
-  // A connection of its own: one that was kept could have died unnoticed.
+  // Each pull opens its own connection, since a kept one could have died unnoticed.
   const PagePull::Source source{std::make_shared<http::Client>(loop_, prefill.peer, trust_),
                                 {{"Content-Type", "application/json"},
                                  {"X-Request-Id", prefill.request_id},

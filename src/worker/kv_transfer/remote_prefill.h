@@ -10,15 +10,16 @@
 
 namespace tandem::worker {
 
-// Has other workers compute a decode worker's prompts. A request waits in its place in the engine
-// until its pages have come, so after any fault the engine just computes what is missing.
+// Has prefill workers compute a decode worker's prompts. An admitted request waits in the engine
+// until its pages have arrived, so after any fault the engine just computes what is missing.
 class RemotePrefill {
  public:
   // `loop` and `engine` must outlive this.
   RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
                 std::optional<http::TlsTrust> trust);
 
-  // The engine, with its prompts computed at `peer`. Any thread may call it while this lasts.
+  // Returns the engine as a generator whose prompts are computed at `peer`. Any thread may call it
+  // while this object lives.
   [[nodiscard]] std::shared_ptr<Generator> generator(http::Url peer, std::string request_id);
 
   [[nodiscard]] uint64_t pages_received() const { return pages_received_; }
@@ -27,10 +28,10 @@ class RemotePrefill {
  private:
   class Pair;
 
-  // One call's distinct prompts, which are brought one after another.
+  // One call's distinct prompts, whose pages are pulled one prompt after another.
   struct PrefillRequest {
     struct Prompt {
-      int index;  // Of its first request.
+      int index;  // This is the index of the prompt's first request.
       page_stream::Request pages;
     };
     http::Url peer;
@@ -49,9 +50,9 @@ class RemotePrefill {
   http::EventLoop& loop_;
   Engine& engine_;
   std::string peer_key_;
-  std::optional<http::TlsTrust> trust_;  // The system's is loaded once it is needed.
+  std::optional<http::TlsTrust> trust_;  // The system's authorities are loaded when first needed.
   std::map<std::string, http::Clock::time_point> shunned_until_;
-  std::list<std::shared_ptr<PrefillRequest>> prefills_;  // Oldest first.
+  std::list<std::shared_ptr<PrefillRequest>> prefills_;  // The oldest comes first.
   http::Timer sweep_;
   uint64_t pages_received_ = 0;
   uint64_t failures_ = 0;

@@ -11,7 +11,7 @@ std::vector<size_t> choose_evictions(std::vector<ResidentModel> residents, uint6
   size_t count = 0;
   while (freed < lacking) freed += residents.at(count++).bytes;
 
-  // A large one that has to go may leave enough room for the small ones before it.
+  // A large model that must be evicted may free enough memory to spare the small ones before it.
   std::vector<size_t> evictions;
   while (count-- > 0) {
     if (freed - residents[count].bytes >= lacking) {

@@ -10,12 +10,13 @@ namespace tandem::worker {
 struct ResidentModel {
   size_t index;
   uint64_t bytes;
-  uint64_t last_use;  // Higher is later.
+  uint64_t last_use;  // A higher value is more recent.
   bool busy;
 };
 
-// The indices of those that are to leave, for `lacking` more bytes. Idle ones go before busy ones,
-// and the least recently used first. None goes that could stay. All together must free enough.
+// Returns the indices of the models to evict, to free `lacking` bytes. Idle models go before busy
+// ones, and the least recently used first. No model is evicted that could stay. Evicting all of
+// them must free enough.
 std::vector<size_t> choose_evictions(std::vector<ResidentModel> residents, uint64_t lacking);
 
 }  // namespace tandem::worker

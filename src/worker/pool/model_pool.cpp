@@ -11,8 +11,8 @@ namespace tandem::worker {
 namespace {
 
 constexpr int kMostOpeners = 4;
-constexpr size_t kMostWaiters = 4096;  // For one model.
-// A load that fails may have cost others their place, so it is not tried for every request.
+constexpr size_t kMostWaiters = 4096;  // This many requests may wait for one model.
+// A load that fails may have evicted other models, so it is not retried for every request.
 constexpr int kSecondsBeforeRetry = 5;
 constexpr http::Clock::duration kRecheckInterval = std::chrono::milliseconds(100);
 
@@ -116,7 +116,8 @@ void ModelPool::open(size_t index) {
   });
 }
 
-// Its tokenizer, settings and size are those of files that have been replaced.
+// Opens a model again, because its tokenizer, settings and size came from files that have been
+// replaced.
 void ModelPool::reopen(size_t index) {
   slots_[index].loading = false;
   slots_[index].hosted.reset();
@@ -138,12 +139,12 @@ void ModelPool::advance() {
     blocked |= !done;
     next = done ? line_.erase(next) : next + 1;
   }
-  // Nothing tells of a client that hangs up while it waits.
+  // The pool is not told when a waiting client hangs up, so it has to poll.
   if (blocked) recheck_.set(kRecheckInterval);
   if (ready_ && !is_working()) std::exchange(ready_, nullptr)();
 }
 
-// False if it has to wait. Only the first in line may have others unloaded.
+// Returns false if the model has to wait. Only the first in the queue may evict others.
 bool ModelPool::try_to_load(size_t index, bool is_first) {
   // Loads run one at a time, since only a loaded model's size is known.
   if (std::ranges::any_of(slots_, &Slot::loading)) return false;
@@ -191,7 +192,7 @@ void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> evic
     old.push_back(std::move(slots_[other].loaded));
   }
   slot.loading = loader_.submit([this, index, &slot, budget, old = std::move(old)]() mutable {
-    old.clear();  // Here, since an engine's end waits for the disk.
+    old.clear();  // This runs off the loop, since destroying an engine waits for the disk.
     if (const auto file = slot.hosted->stamp().changed_file()) {
       log::info("{} has changed, so {} is opened anew", file->string(), slot.name());
       loop_.post([this, index] { reopen(index); });
@@ -227,7 +228,8 @@ void ModelPool::serve_waiters(size_t index) {
   }
 }
 
-// Not 500 or 503, which a gateway would count against the worker and so against its other models.
+// The status is not 500 or 503, which a gateway would count against the worker and so against its
+// other models.
 void ModelPool::give_up(size_t index, std::string_view cause) {
   give_up(index, http::StatusError(
                      424, "model_load_failed",
@@ -277,7 +279,7 @@ std::vector<uint64_t> ModelPool::cached_prefixes(uint64_t publisher) const {
   return keys;
 }
 
-// In the form of a gateway's, which the console shows as a row for each.
+// The JSON has the form of a gateway's, so the console shows a row for each model.
 std::string ModelPool::stats() const {
   JsonWriter json;
   json.begin_object().key("workers").begin_list();

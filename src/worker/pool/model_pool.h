@@ -27,7 +27,7 @@ class ModelPool final : public api::ModelSource {
 
   [[nodiscard]] serving::MetricsPage gather_metrics() const;
 
-  // Whether a download or a load is under way, which its destruction would wait for.
+  // Tells whether a download or a load is under way, which the destructor would wait for.
   [[nodiscard]] bool is_working() const;
   // Unloads the models that nobody holds, which writes their pages to the disk.
   void unload_idle();
@@ -49,7 +49,7 @@ class ModelPool final : public api::ModelSource {
 
     bool opening = false;
     bool loading = false;
-    bool evicting = false;  // It takes no new request, so that it becomes idle.
+    bool evicting = false;  // The model takes no new request, so that it becomes idle.
     int users = 0;
     uint64_t last_use = 0;
     std::exception_ptr failure;
@@ -76,7 +76,7 @@ class ModelPool final : public api::ModelSource {
   uint64_t budget_;
   std::function<void()> ready_;
   std::deque<Slot> slots_;
-  std::deque<size_t> line_;  // Those that are open, and wait to be loaded.
+  std::deque<size_t> line_;  // These models are open, and wait to be loaded.
   uint64_t uses_ = 0;
   http::Timer recheck_;
   serving::WorkQueue openers_;
