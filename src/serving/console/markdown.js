@@ -16,9 +16,11 @@ const unescaped = (text) => text.replace(/&(amp|lt|gt|quot|#39);/g, (entity) => 
 
 function link(token, label) {
   // A bare address, unlike the one in [label](address), is escaped too.
-  const href = /^!?\[/.test(token.raw) ? token.href : unescaped(token.href);
+  const hasLabel = /^!?\[/.test(token.raw);
+  const href = hasLabel ? token.href : unescaped(token.href);
   if (!SAFE_ADDRESS.test(href)) return token.raw;
-  return element("a", { href, target: "_blank", rel: "noreferrer" }, token.text ? label : href);
+  const shown = hasLabel ? label : unescaped(token.text);
+  return element("a", { href, target: "_blank", rel: "noreferrer" }, token.text ? shown : href);
 }
 
 function list({ ordered, start, items }, render) {
@@ -79,7 +81,8 @@ function nodesOf(tokens, depth) {
 
 export function markdown(text) {
   try {
-    return nodesOf(marked.lexer(text), 0);
+    // marked recognizes a code block that is still open only if a line break ends it.
+    return nodesOf(marked.lexer(`${text}\n`), 0);
   } catch {
     // A model that loops can nest quotes or lists deeply enough to overflow the lexer's stack.
     return [element("p", {}, text)];
