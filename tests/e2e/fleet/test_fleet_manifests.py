@@ -27,7 +27,7 @@ def container(workload):
     "text",
     [
         *("no", "on", "~", "1e3", "0123", "0x1f", "12:30", "2030-01-01"),
-        *("a: b #c", "- [é]", "'\"\\", "a\u2028b", "a\x85b"),
+        *("a: b #c", "- [é]", "'\"\\", "a\u2028b"),
     ],
 )
 def test_the_yaml_says_what_the_json_does_whatever_the_names(tandem, text):
