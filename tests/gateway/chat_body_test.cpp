@@ -55,11 +55,10 @@ TEST(ChatBody, AsksAWorkerForWhatAResponseWouldGenerateLocally) {
            "'temperature':0.3,'top_k':5,'top_p':0.9,'min_p':0.1,'repetition_penalty':1.1",
            "'presence_penalty':-1,'frequency_penalty':0.5,'logit_bias':{'7':-100,'8':0.1}",
            "'seed':18446744073709551615,'cache_salt':'s','ignore_eos':true,'stop_token_ids':[9]",
-           "'max_output_tokens':9,'min_tokens':3,'instructions':'Be "
-           "brief.','add_special_tokens':true",
+           "'max_output_tokens':9,'min_tokens':3,'instructions':'Hush','add_special_tokens':true",
            "'prompt_cache_options':{'prewarm':true},'chat_template_kwargs':{'note':'!'}",
-           "'reasoning':{'effort':'low'},'text':{'verbosity':'high','format':{'type':'json_object'}"
-           "}",
+           "'reasoning':{'effort':'low'},'text':{'verbosity':'high'}",
+           "'text':{'format':{'type':'json_object'}}",
            "'reasoning':{'enabled':false,'max_tokens':5},'structured_outputs':{'regex':'a+'}",
            "'enable_thinking':true,'guided_choice':['a','b']",
            "'text':{'format':{'type':'json_schema','strict':false,'schema':{'const':1}}}",

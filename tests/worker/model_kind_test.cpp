@@ -61,6 +61,7 @@ constexpr ModelKind kParrotKind{
 
 constexpr api::Endpoint kParrotEndpoint{
     kParrotModel.path, &kParrotModel,
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): Endpoint::Start has this type.
     [](serving::ResponseSink& sink, serving::WorkQueues& /*queues*/, serving::BodyPtr /*body*/,
        const api::ModelLease& model) {
       sink.respond(200, serving::kJson, dynamic_cast<const ParrotBackend&>(*model).word);

@@ -8,7 +8,7 @@
 #include "base/hashing.h"
 #include "json/writer.h"
 #include "text/jinja/print.h"
-#include "text/tool_formats/hermes.h"
+#include "text/tool_formats/call_tags.h"
 
 namespace tandem::api {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "api/chat/token_count.h"
 #include "api/responses/response_run.h"
+#include "http/event_splitter.h"
 
 namespace tandem::api::responses {
 namespace {
@@ -119,11 +120,11 @@ void retrieve(ResponseHost& host, Handler& handler) {
       host, handler, nullptr,
       [](const Store& store, const Query& query) { return store.events(query.ids[0]); },
       [&handler, first](std::string_view events) {
-        for (size_t skipped = 0; skipped < first && !events.empty(); ++skipped) {
-          events.remove_prefix(events.find("\n\n") + 2);
-        }
         handler.start_stream(serving::kEventStream);
-        handler.write(events);
+        size_t number = 0;
+        http::EventSplitter().feed(events, [&](std::string_view event) {
+          if (number++ >= first) handler.write(event);
+        });
         handler.end_stream();
       });
 }

@@ -57,7 +57,7 @@ void tell_profile(RpcResponse& response, const std::string& message) {
 void start_task(const api::Endpoint& endpoint, const UpstreamRequest& upstream,
                 const RemoteGenerator::Target& target, serving::WorkQueues& queues,
                 RpcResponse& response) {
-  const auto generator = std::make_shared<RemoteGenerator>(target);
+  auto generator = std::make_shared<RemoteGenerator>(target);
   response.hold_head_until([generator] { return generator->accepted(); });
   const auto backend = std::make_shared<api::TextBackend>();
   backend->model = {target.model, &target.model->served};

@@ -1,7 +1,7 @@
 // Hermes writes <tool_call> {"name": …, "arguments": …} </tool_call>.
 
-#include "text/tool_formats/hermes.h"
 #include "text/tool_formats/call_grammar.h"
+#include "text/tool_formats/call_tags.h"
 #include "text/tool_formats/json_calls.h"
 #include "text/tool_formats/tool_format.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "text/jinja/json_input.h"
-#include "text/tool_formats/hermes.h"
+#include "text/tool_formats/call_tags.h"
 
 namespace tandem {
 namespace {

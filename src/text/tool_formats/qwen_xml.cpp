@@ -8,7 +8,7 @@
 #include "text/jinja/json_input.h"
 #include "text/tool_formats/call_grammar.h"
 #include "text/tool_formats/call_reader.h"
-#include "text/tool_formats/hermes.h"
+#include "text/tool_formats/call_tags.h"
 #include "text/tool_formats/qwen_xml.h"
 #include "text/tool_formats/tool_format.h"
 

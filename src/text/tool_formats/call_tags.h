@@ -2,7 +2,8 @@
 
 #include <string_view>
 
-// These tags surround a call in Hermes's format, which is used when a template has none of its own.
+// These tags surround a call in several formats, including the one that is used when a template has
+// none.
 namespace tandem {
 
 inline constexpr std::string_view kToolCall = "<tool_call>";
