@@ -87,8 +87,8 @@ typedef struct tandem_weight {
   int64_t rows;
   int64_t columns;
   int32_t bits;         /* Codes lie in [0, 2^bits). */
-  int32_t zero_point;   /* level(code) is code - zero_point... */
-  const int8_t* levels; /* ...or levels[code], when this is set. Host memory. */
+  int32_t zero_point;   /* level(code) is code - zero_point, unless `levels` is set. */
+  const int8_t* levels; /* If set, level(code) is levels[code]. It is in host memory. */
   int32_t block;        /* Columns that share a scale and a min. */
   int32_t group;        /* Columns that share a sub_scale and a sub_min; if `block`, those are 1. */
   int32_t has_min;
@@ -101,7 +101,7 @@ typedef struct tandem_weight {
 typedef struct tandem_weight_tile {
   uint32_t size;
   uint32_t index;         /* It starts at row index * TANDEM_BLOCK. */
-  const void* values;     /* Of the weight's type; for TANDEM_INT, one byte per code. */
+  const void* values;     /* They have the weight's type; TANDEM_INT has one byte per code. */
   const uint16_t* scales; /* f16 */
   const uint16_t* mins;   /* f16 */
   const int8_t* sub_scales;
@@ -111,9 +111,9 @@ typedef struct tandem_weight_tile {
 /* ---- Paged state ---- */
 
 /* A sequence has a page for every 32 positions. Layers that need no such history lie in other
- * pages of the same size, in lanes that are numbered from 1. */
+ * pages of the same size, in cache groups. This ABI calls them lanes, and numbers them from 1. */
 
-/* Where one layer lies in every page. The host fixes this layout, so a page means the same to
+/* Says where one layer lies in every page. The host fixes this layout, so a page means the same to
  * every pack. With S = ceil(head_dim / 32), each KV head has S key tiles and then S value tiles.
  * Key tile s is [32 dimensions][32 positions], and value tile s is [32 positions][32 dimensions].
  * A TANDEM_Q8 tile is 1024 int8 values and then 32 float scales, one per position. */
@@ -123,7 +123,7 @@ typedef struct tandem_kv_layer {
   int64_t offset; /* Bytes from the start of the page. */
   int32_t heads;
   int32_t head_dim;
-  int64_t lane; /* Above 0, it has pages only for the positions that its window still covers. */
+  int64_t lane; /* If above 0, the layer has pages only for the positions in its window. */
 } tandem_kv_layer;
 
 static inline int64_t tandem_kv_tile_bytes(uint32_t type) {
@@ -138,7 +138,7 @@ typedef struct tandem_slots {
   int32_t bytes;
 } tandem_slots;
 
-/* A Gated DeltaNet layer, of which each value head has a slot for its state and one for its log,
+/* A Gated DeltaNet layer. Each of its value heads has a slot for its state and one for its log,
  * both in the sequence's working pages. With padded sizes, an input is a query, a key and a value.
  *
  * A state is 64 bytes that start with the int32 count of the positions in it, the last three
@@ -174,15 +174,15 @@ static inline int64_t tandem_delta_log_bytes(const tandem_delta_layer* layer) {
   return TANDEM_LOG_POSITIONS * (64 + 4 * tandem_delta_input_floats(layer));
 }
 
-/* One step's batch. Its arrays are in host memory. A sequence's rows are neighbours, and have
+/* One step's batch. Its arrays are in host memory. A sequence's rows are adjacent, and have
  * consecutive positions. */
 typedef struct tandem_step {
   uint32_t size;
-  int32_t threads; /* How many will share the tasks. It must not affect any result. */
+  int32_t threads; /* How many threads share the tasks. It must not affect any result. */
   int32_t rows;
   int32_t output_rows;
   int32_t sequences;
-  int32_t page_count;                /* In `pages`. */
+  int32_t page_count;                /* The number of pages in `pages`. */
   const int32_t* tokens;             /* [rows] */
   const int32_t* positions;          /* [rows] */
   const int32_t* row_pages;          /* [rows]: the page that takes each row's keys and values. */
@@ -196,7 +196,7 @@ typedef struct tandem_step {
    * lane asks for a copy of the state as it is after those positions. */
   const int32_t* const* lane_tables;
   const int32_t* const* working_pages; /* [sequences][lanes] */
-  const int32_t* sure_ends;            /* [sequences]: positions from here on may be taken back. */
+  const int32_t* sure_ends;            /* [sequences]: positions from here on may be rolled back. */
   const int32_t* token_types;          /* [rows], in a step that has no pages. */
 } tandem_step;
 
@@ -216,7 +216,7 @@ enum tandem_op_kind {
   /* out0 = in0 as TANDEM_Q8. Under TANDEM_MIXED each block, which must be whole, first passes the
    * Walsh-Hadamard transform: sums and differences of values 1, 2, 4, 8 and then 16 apart. */
   TANDEM_OP_QUANTIZE = 6,
-  /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first takes the mean away. With a
+  /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first subtracts the mean. With a
    * head_dim each head is normalised alone; without one, out0 may be Q8. */
   TANDEM_OP_NORM = 7,
   /* For each weight i: out[i] = [activation](in0 * weight[i] [+ vector[i]]) [+ in1]. Under
@@ -225,11 +225,11 @@ enum tandem_op_kind {
   TANDEM_OP_LINEAR = 8,
   /* out0 = scale * (cosines, then sines) of position * vector0. */
   TANDEM_OP_ROPE_TABLE = 9,
-  /* out0 = in0, with each head's pairs (i, i + n / 2) turned by the table in1, of width n. */
+  /* out0 = in0, with each head's pairs (i, i + n / 2) rotated by the table in1, of width n. */
   TANDEM_OP_ROPE = 10,
-  /* Stores the keys in0 [normalised by vector0] [turned by in1] and the values in2 in `kv`. */
+  /* Stores the keys in0 [normalised by vector0] [rotated by in1] and the values in2 in `kv`. */
   TANDEM_OP_KV_WRITE = 11,
-  /* out0 = attention of the queries in0 [normalised by vector0] [turned by in1], times scale, over
+  /* out0 = attention of the queries in0 [normalised by vector0] [rotated by in1], times scale, over
    * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. Under
    * TANDEM_KEYS_FROM_IMAGES, in1 is the keys and in2 the values, and a pixel's index its position.
    * TANDEM_KEYS_FROM_ROWS is the same, for sequences that are whole in the step and see only
@@ -265,7 +265,7 @@ enum tandem_op_kind {
 };
 
 enum tandem_op_flag {
-  TANDEM_OUTPUT_ROWS = 1, /* It works on the step's output_rows, not its rows. */
+  TANDEM_OUTPUT_ROWS = 1, /* The op works on the step's output_rows, not its rows. */
   TANDEM_BY_POSITION = 2,
   TANDEM_CENTER = 4,
   TANDEM_GATED = 8,
@@ -302,16 +302,16 @@ enum tandem_mask {
   TANDEM_MASK_WINDOW = 1,
   TANDEM_MASK_BLOCK = 2,
   TANDEM_MASK_CAUSAL_BLOCK = 3,
-  TANDEM_MASK_NONE = 4 /* For keys from images or rows, which take this or TANDEM_MASK_CAUSAL. */
+  TANDEM_MASK_NONE = 4 /* Keys from images or rows take this or TANDEM_MASK_CAUSAL. */
 };
 
 /* The start of a struct that one kind of op defines for its own settings and further operands. No
  * op above has one, so a pack that is given one answers TANDEM_UNSUPPORTED. */
 typedef struct tandem_params {
-  uint32_t size; /* The whole struct's. */
+  uint32_t size; /* The size of the whole struct. */
 } tandem_params;
 
-/* It and all that it points to outlive the kernel prepared from it. Absent operands are NULL. */
+/* An op, and all that it points to, outlives its prepared kernel. Absent operands are NULL. */
 typedef struct tandem_op {
   uint32_t size;
   uint32_t kind;
@@ -334,8 +334,8 @@ typedef struct tandem_op {
 } tandem_op;
 
 enum tandem_kernel_flag {
-  /* It runs outside the host's parallel region: its tasks come one by one from the calling
-   * thread. For kernels that have threads or a device of their own. */
+  /* The kernel runs outside the host's parallel region: its tasks come one by one from the calling
+   * thread. This suits kernels that have threads or a device of their own. */
   TANDEM_RUNS_OUTSIDE = 1
 };
 
@@ -345,7 +345,7 @@ typedef struct tandem_kernel {
   uint32_t flags;
   void* state;
   int64_t phases;
-  int64_t scratch_bytes;   /* For each thread; lasts for one task. */
+  int64_t scratch_bytes;   /* Each thread has its own, which lasts for one task. */
   int64_t workspace_bytes; /* Shared by the threads; lasts through the phases of one step. */
 } tandem_kernel;
 
@@ -388,8 +388,8 @@ enum tandem_device { TANDEM_DEVICE_CPU = 0, TANDEM_DEVICE_CUDA = 1 };
 
 typedef struct tandem_device_info {
   uint32_t size;
-  char name[124];           /* NUL-terminated... */
-  char runtime_version[32]; /* ...as this is. */
+  char name[124];           /* NUL-terminated. */
+  char runtime_version[32]; /* NUL-terminated. */
   int64_t total_bytes;
   int64_t free_bytes;
 } tandem_device_info;
@@ -401,18 +401,18 @@ typedef struct tandem_pack {
   const char* name;
   const char* numerics;
   uint32_t device;
-  int32_t priority; /* Each op goes to the highest that offers it. The portable pack has 0. */
+  int32_t priority; /* Each op goes to the highest pack that offers it. The portable pack has 0. */
 
-  /* Device memory, aligned to 64 bytes, with undefined content. Any thread may call these, also
+  /* Device memory is aligned to 64 bytes, with undefined content. Any thread may call these, even
    * during a step. A copy is complete when its call returns, and waits for no queued run. */
   int (*allocate)(int64_t bytes, void** buffer, tandem_error* error);
   void (*release)(void* buffer, int64_t bytes);
   int (*upload)(void* device, const void* host, int64_t bytes, tandem_error* error);
   int (*download)(void* host, const void* device, int64_t bytes, tandem_error* error);
 
-  /* The bytes that `weight` needs, or 0 if the pack has no layout for it. A pack with a layout
-   * offers EMBED and LINEAR on it. Both are NULL in a pack without layouts. Tiles of one weight
-   * may be written from several threads at once. */
+  /* Returns the bytes that `weight` needs, or 0 if the pack has no layout for it. A pack with a
+   * layout offers EMBED and LINEAR on it. Both are NULL in a pack without layouts. Tiles of one
+   * weight may be written from several threads at once. */
   int64_t (*weight_bytes)(const tandem_weight* weight);
   int (*write_tile)(const tandem_weight* weight, const tandem_weight_tile* tile,
                     tandem_error* error);
@@ -423,10 +423,11 @@ typedef struct tandem_pack {
   void (*run)(const void* state, const tandem_task* task);
   void (*destroy)(void* state);
 
-  /* For devices with a queue of their own; NULL on a CPU. begin_step copies a step's arrays and
-   * row counts to the device, so that a graph captured for more rows can skip those past the
-   * step's. The runs between capture_begin and capture_end become a graph for `launch`. A run takes
-   * only the counts from its task's step: they are the most that the begun step may have. */
+  /* These serve devices with a queue of their own, and are NULL on a CPU. begin_step copies a
+   * step's arrays and row counts to the device, so that a graph captured for more rows can skip
+   * those past the step's. The runs between capture_begin and capture_end become a graph for
+   * `launch`. A run takes only the counts from its task's step: they are the most that the begun
+   * step may have. */
   int (*begin_step)(const tandem_step* step, tandem_error* error);
   int (*synchronize)(tandem_error* error);
   int (*capture_begin)(tandem_error* error);
@@ -440,8 +441,8 @@ typedef struct tandem_pack {
   void (*multiply)(const tandem_product* product);
   void (*softmax)(float* values, int64_t count, float* largest, float* sum);
 
-  /* Optional, for devices with memory of their own. allocate_host gives host memory that copies
-   * reach sooner. */
+  /* Optional, for devices with memory of their own. allocate_host gives host memory that is
+   * faster to copy. */
   int (*describe_device)(tandem_device_info* info, tandem_error* error);
   int (*allocate_host)(int64_t bytes, void** buffer, tandem_error* error);
   void (*release_host)(void* buffer, int64_t bytes);
@@ -454,10 +455,10 @@ typedef struct tandem_pack {
   void (*range_end)(uint64_t range);
 } tandem_pack;
 
-/* The entry points, in the order in which the host calls them. */
+/* The host calls these entry points in this order. */
 
-/* Whether this CPU or driver can run the pack. It, and whatever runs when the library loads, must
- * use only the platform's base instruction set. */
+/* Reports whether this CPU or driver can run the pack. It, and whatever runs when the library
+ * loads, must use only the platform's base instruction set. */
 int tandem_pack_supported(tandem_error* error);
 
 /* Counts the elements of `tensor`, to show that both sides read a descriptor alike. Optional. */

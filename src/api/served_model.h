@@ -8,6 +8,7 @@
 
 #include "base/hashing.h"
 #include "engine/sampling/sampling.h"
+#include "models/encoder/encoder_config.h"
 #include "text/chat_template.h"
 #include "text/grammar/constraint.h"
 #include "text/jinja/value.h"

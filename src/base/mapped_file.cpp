@@ -129,6 +129,13 @@ void MappedFile::release(std::span<const std::byte> range) const {
             MADV_DONTNEED);
 }
 
+std::shared_ptr<const std::byte> MappedFile::lend(const std::shared_ptr<const MappedFile>& file,
+                                                  uint64_t offset, uint64_t bytes) {
+  file->check_unchanged();
+  const std::span<const std::byte> range = file->bytes().subspan(offset, bytes);
+  return {range.data(), [file, range](const std::byte*) { file->release(range); }};
+}
+
 MappingGuard::MappingGuard() { thread_guard = this; }
 
 MappingGuard::~MappingGuard() {

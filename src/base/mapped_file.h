@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <ctime>
 #include <filesystem>
+#include <memory>
 #include <span>
 
 #include "base/open_file.h"
@@ -31,6 +32,11 @@ class MappedFile {
 
   // Stops counting `range` as resident memory. It stays readable.
   void release(std::span<const std::byte> range) const;
+
+  // Checks that `file` is unchanged, and gives some of its bytes. The pointer keeps the file
+  // mapped, and releases those bytes when it goes.
+  static std::shared_ptr<const std::byte> lend(const std::shared_ptr<const MappedFile>& file,
+                                               uint64_t offset, uint64_t bytes);
 
  private:
   std::filesystem::path path_;

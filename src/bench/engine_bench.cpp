@@ -6,7 +6,7 @@
 
 #include "bench/ceilings.h"
 #include "bench/provenance.h"
-#include "runtime/graph/op_cost.h"
+#include "runtime/graph/ops.h"
 
 namespace tandem::bench {
 namespace {
@@ -39,28 +39,14 @@ UnitWork unit_work(const Model& model) {
   UnitWork units;
   const Graph& graph = model.graph();
   for (const Node& node : graph.nodes) {
-    if (node.kind == TANDEM_OP_ATTENTION) {
-      auto& [key, cached] =
-          units.by_window[node.mask == TANDEM_MASK_WINDOW ? node.window : INT_MAX];
-      key.float_operations += 4 * static_cast<double>(graph.values[node.inputs[0]].width);
-      cached.bytes += static_cast<double>(kv_bytes(*node.kv)) / kPagePositions;
-    }
-    if (const tandem_delta_layer* delta = node.delta) {
-      units.row.float_operations +=
-          kDeltaCellOperations * delta->value_heads * delta->key_dim * delta->value_dim;
-      units.output.bytes += 2.0 * delta->value_heads * delta->states.bytes;
-    }
-    if (node.kind != TANDEM_OP_LINEAR && node.kind != TANDEM_OP_EXPERTS) continue;
-    const ExpertsShape& experts = model.config().experts;
-    const double share = node.kind == TANDEM_OP_EXPERTS ? 1.0 * experts.used / experts.count : 1;
-    Work& work = graph.values[node.outputs[0]].output_rows ? units.output : units.row;
-    for (const Weight* matrix : node.weights) {
-      if (matrix == nullptr) continue;
-      const tandem_weight& weight = matrix->descriptor;
-      units.step.bytes += share * static_cast<double>(matrix->pack->api().weight_bytes(&weight));
-      (weight.type == TANDEM_INT ? work.int8_operations : work.float_operations) +=
-          2 * share * static_cast<double>(weight.rows * weight.columns);
-    }
+    const OpCost op = cost_of(node, graph);
+    units.step.bytes += op.weight_bytes * op.active_share;
+    units.output.bytes += op.sequence_bytes;
+    Work& work = (node.flags & TANDEM_OUTPUT_ROWS) != 0 ? units.output : units.row;
+    (op.integer ? work.int8_operations : work.float_operations) += op.row_operations;
+    auto& [key, cached] = units.by_window[node.mask == TANDEM_MASK_WINDOW ? node.window : INT_MAX];
+    key.float_operations += op.key_operations;
+    cached.bytes += op.key_bytes;
   }
   return units;
 }
@@ -155,7 +141,7 @@ Json bench_engine(Engine& engine, const Device& device, const RaceOptions& optio
   uint64_t steps_before = 0;
 
   Race race;
-  race.vocabulary = engine.model().config().vocab_size;
+  race.vocabulary = engine.model().info().vocab_size;
   race.own = [&]() -> Client {
     return [&](auto prompt, int output) { return complete(engine, prompt, output); };
   };

@@ -15,20 +15,21 @@ namespace tandem::cli {
 class Flags {
  public:
   struct Flag {
-    std::string names;  // "-p,--prompt", or "MODEL" for a positional argument.
+    std::string names;  // Such as "-p,--prompt", or "MODEL" for a positional argument.
     std::string help;
     std::variant<bool*, std::string*, std::optional<std::string>*, std::optional<int64_t>*,
                  std::optional<double>*, std::vector<std::string>*>
         target;
-    std::string value_name;  // "FILE", in the help.
+    std::string value_name;  // The help's placeholder for the value, such as "FILE".
     std::vector<std::string> choices;
     bool required = false;
 
-    // For any but a switch. Text that is not the number wanted is a UsageError.
+    // Stores the value of any flag but a switch. Text that is not the expected number is a
+    // UsageError.
     void store(const std::string& text) const;
   };
 
-  // The reference lasts until the next call.
+  // The returned reference is valid until the next call.
   template <class Value>
   Flag& add(std::string names, Value& target, std::string help, std::string value_name = "") {
     return flags_.emplace_back(
@@ -53,7 +54,7 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void declare(Flags& flags) = 0;
-  // Where the words after "--" go, if they are another program's.
+  // Returns where to put the arguments after "--", if they belong to another program.
   virtual std::vector<std::string>* tail() { return nullptr; }
   // Throws Error (exit status 1) or UsageError (2).
   virtual void run() = 0;
@@ -67,7 +68,7 @@ struct CommandEntry {
 
 std::vector<CommandEntry>& commands();
 
-// Each command's file holds one: `const Registration<Pull> kPull("pull", "Download a model");`
+// Each command's file defines one: `const Registration<Pull> kPull("pull", "Download a model");`
 template <class Kind>
 struct Registration {
   Registration(const char* name, const char* summary) {

@@ -18,8 +18,8 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
-// The next file to be opened would take a closed stream's place, and a library opens one as it
-// loads.
+// Opens /dev/null for each closed standard stream. Otherwise the next file to be opened would take
+// its descriptor, and a library opens one as it loads.
 void hold_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
@@ -61,13 +61,13 @@ CLI::App* add_command(CLI::App& app, const CommandEntry& entry) {
   return group->add_subcommand(name, entry.summary);
 }
 
-// The words that named a command, as far as they were parsed, each with a space after it.
+// Returns the words of the command's name that were parsed, each followed by a space.
 std::string chosen_words(const CLI::App& app) {
   const auto chosen = app.get_subcommands();
   return chosen.empty() ? "" : chosen.front()->get_name() + " " + chosen_words(*chosen.front());
 }
 
-// The flags of the command that `words` start with, or none.
+// Returns the flags of the command that `words` start with, or none.
 Flags flags_for(std::span<char* const> words) {
   const std::string line = fmt::format("{} ", fmt::join(words, " "));
   Flags flags;

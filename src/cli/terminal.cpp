@@ -71,7 +71,7 @@ const std::atomic<bool>& InterruptGuard::interrupted() { return was_interrupted;
 std::optional<std::string> read_piped_input(size_t max_bytes) {
   constexpr int kQuietMilliseconds = 2000;
   if (::isatty(STDIN_FILENO) != 0) return std::nullopt;
-  // nohup leaves it open for writing only.
+  // nohup leaves standard input open for writing only.
   if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) return "";
   if (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, kQuietMilliseconds) == 0) {
     log::info("waiting for standard input to end. If it holds no text, add </dev/null.");
@@ -87,7 +87,7 @@ LineEditor::LineEditor() : editor_(open_editor()), history_(::history_init()) {
   ::el_set(editor_, EL_PROMPT, prompt_of);
   ::el_wset(editor_, EL_ADDFN, L"paste", L"Insert pasted text", insert_paste);
   ::el_set(editor_, EL_BIND, "\033[200~", "paste", nullptr);
-  // A carriage return arrives as it is, so that a pasted CRLF can count as one line break.
+  // Leave carriage returns untranslated, so that a pasted CRLF can count as one line break.
   ::el_set(editor_, EL_SETTY, "-d", "-icrnl", "-inlcr", nullptr);
 }
 
@@ -99,7 +99,7 @@ LineEditor::~LineEditor() {
 std::optional<std::string> LineEditor::read_line(const char* prompt) {
   const InterruptGuard guard(InterruptGuard::Waits::end);
   ::el_set(editor_, EL_CLIENTDATA, prompt);
-  // Editing mode comes before the prompt, or the first keys would be read under the old one.
+  // Enter editing mode before showing the prompt, or the first keys would be read in the old mode.
   ::el_set(editor_, EL_PREP_TERM, 1);
   write_to_terminal("\033[?2004h");
   int length = 0;

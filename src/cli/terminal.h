@@ -11,11 +11,11 @@ struct history;
 
 namespace tandem::cli {
 
-// While one lives, Ctrl-C, or the signal given, sets a flag instead of ending the program. A second
-// one does end it.
+// While it lives, Ctrl-C (or the given signal) sets a flag instead of ending the program. A second
+// signal does end it.
 class InterruptGuard {
  public:
-  // What becomes of a read or a write that Ctrl-C finds waiting.
+  // Says what happens to a blocked read or write when the signal arrives.
   enum class Waits : uint8_t { resume, end };
 
   explicit InterruptGuard(Waits waits, int signal = SIGINT);
@@ -30,7 +30,7 @@ class InterruptGuard {
   struct sigaction previous_{};
 };
 
-// All the text of a pipe or a file on standard input. Empty if that is a terminal.
+// Returns all the text of a pipe or a file on standard input, or nothing if that is a terminal.
 std::optional<std::string> read_piped_input(size_t max_bytes);
 
 // Reads messages from the terminal, with line editing and history. A paste stays in one piece.
@@ -41,12 +41,12 @@ class LineEditor {
   LineEditor(const LineEditor&) = delete;
   LineEditor& operator=(const LineEditor&) = delete;
 
-  // A line of """ opens and closes a message of several lines. An abandoned message is "", and
-  // there is none at the end of the input.
+  // A line of """ opens and closes a message of several lines. Returns "" for an abandoned message,
+  // and nothing at the end of the input.
   std::optional<std::string> read_message();
 
  private:
-  // Empty after Ctrl-C or Ctrl-D.
+  // Returns nothing after Ctrl-C or Ctrl-D.
   std::optional<std::string> read_line(const char* prompt);
 
   editline* editor_;

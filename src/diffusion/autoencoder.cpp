@@ -4,12 +4,12 @@
 
 #include "base/portable_math.h"
 #include "diffusion/tiles.h"
-#include "formats/pipeline_files.h"
+#include "models/image/pipeline_files.h"
 
 namespace tandem::diffusion {
 namespace {
 
-// Sizes are in pixels of each side for one latent.
+// `input_size` and `output_size` say how many pixels of a side correspond to one latent.
 FloatImage convert(Network& network, const FloatImage& input, int input_size, int output_size,
                    const Autoencoder::Pause& pause) {
   const auto run = [&](const FloatImage& piece) {
@@ -40,7 +40,7 @@ FloatImage sample(const FloatImage& moments, Noise& noise) {
   return latents;
 }
 
-// 3 tanh(x / 3), which keeps TAESD's input within what it was trained on.
+// Returns 3 tanh(x / 3), which keeps TAESD's input within the range that it was trained on.
 double softly_clamped(double x) {
   return 3 - 6 / (portable::exp(std::clamp(x, -90.0, 90.0) * 2 / 3) + 1);
 }
@@ -49,19 +49,20 @@ double softly_clamped(double x) {
 
 Autoencoder::Autoencoder(const PipelineConfig& pipeline, WeightStore& store, Runner& runner)
     : config_(pipeline.autoencoder),
-      layers_(pipeline::weights_in(pipeline.autoencoder_folder), store),
+      weights_(pipeline::weights_in(pipeline.autoencoder_folder), store),
       encoder_(network(runner, config_.tiny ? record_taesd_encoder : record_vae_encoder,
                        FloatImage({config_.pixels_per_latent(), config_.pixels_per_latent()}, 3))),
       decoder_(network(runner, config_.tiny ? record_taesd_decoder : record_vae_decoder,
                        FloatImage({1, 1}, config_.channels))) {
-  layers_.check_all_used();
+  weights_.check_all_used();
 }
 
 Network Autoencoder::network(Runner& runner, Record record, const FloatImage& example) {
-  return {
-      runner,
-      [this, record](Recorder& g, auto inputs) { return record(g, layers_, config_, inputs[0]); },
-      std::array{&example}};
+  return {runner,
+          [this, record](Recorder& g, auto inputs) {
+            return record(g, weights_.builder(), config_, inputs[0]);
+          },
+          std::array{&example}};
 }
 
 FloatImage Autoencoder::encode(const FloatImage& colours, Noise& noise, const Pause& pause) {

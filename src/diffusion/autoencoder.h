@@ -6,13 +6,13 @@
 
 namespace tandem::diffusion {
 
-// Between colours and the latents that the UNet works on, by a VAE or by TAESD.
+// Converts between RGB images and the latents that the UNet works on, with a VAE or TAESD.
 class Autoencoder {
  public:
-  static constexpr int kMostWholeLatents = 96 * 96;  // More go in tiles.
+  static constexpr int kMostWholeLatents = 96 * 96;  // Larger images are converted in tiles.
   static constexpr int kTileSide = 64;
 
-  // Called before each tile. It may throw, to stop.
+  // A Pause is called before each tile. It may throw to cancel the work.
   using Pause = std::function<void()>;
 
   Autoencoder(const PipelineConfig& pipeline, WeightStore& store, Runner& runner);
@@ -23,12 +23,12 @@ class Autoencoder {
   [[nodiscard]] bool draws_noise() const { return !config_.tiny; }
 
  private:
-  using Record = Value (*)(Recorder&, ImageLayers&, const AutoencoderConfig&, Value);
+  using Record = Value (*)(Recorder&, ModelBuilder&, const AutoencoderConfig&, Value);
 
   Network network(Runner& runner, Record record, const FloatImage& example);
 
   const AutoencoderConfig& config_;
-  ImageLayers layers_;
+  ImageWeights weights_;
   Network encoder_;
   Network decoder_;
 };

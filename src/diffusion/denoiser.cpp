@@ -1,15 +1,16 @@
 #include "diffusion/denoiser.h"
 
 #include "base/portable_math.h"
-#include "formats/pipeline_files.h"
+#include "models/image/pipeline_files.h"
 
 namespace tandem::diffusion {
 namespace {
 
 using Wave = double (*)(double);
 
-// One pixel: `first` of the value at each frequency, and then `second`. The frequencies fall by
-// 10,000 in `span` places. Angles are rounded to float, as they were when the model was trained.
+// Returns a sinusoidal embedding as one pixel: `first` of the value at each frequency, and then
+// `second`. The frequencies fall by a factor of 10,000 over `span` places. Angles are rounded to
+// float, as they were in training.
 FloatImage sinusoids(double value, int width, int span, Wave first, Wave second) {
   const auto decay = static_cast<float>(portable::log(10'000));
   const int half = width / 2;
@@ -28,22 +29,23 @@ FloatImage sinusoids(double value, int width, int span, Wave first, Wave second)
 
 Denoiser::Denoiser(const PipelineConfig& pipeline, WeightStore& store, Runner& runner)
     : config_(pipeline.unet),
-      text_layers_(pipeline::weights_in(pipeline.folder / "text_encoder"), store),
-      unet_layers_(pipeline::weights_in(pipeline.folder / "unet"), store),
+      text_weights_(pipeline::weights_in(pipeline.folder / "text_encoder"), store),
+      unet_weights_(pipeline::weights_in(pipeline.folder / "unet"), store),
       text_encoder_(runner,
                     [this, &pipeline](Recorder& g, auto /*inputs*/) {
-                      return record_clip(g, text_layers_, pipeline.clip);
+                      return record_clip(g, text_weights_.builder(), pipeline.clip);
                     },
                     {}),
       unet_(unet_network(runner, pipeline.clip)) {
-  text_layers_.check_all_used();
-  unet_layers_.check_all_used();
+  text_weights_.check_all_used();
+  unet_weights_.check_all_used();
 }
 
 Network Denoiser::unet_network(Runner& runner, const ClipConfig& clip) {
   const auto record = [this](Recorder& g, std::span<const Value> inputs) {
     const auto guidance = inputs.size() > 3 ? std::optional(inputs[3]) : std::nullopt;
-    return record_unet(g, unet_layers_, config_, {inputs[0], inputs[1], inputs[2], guidance});
+    return record_unet(g, unet_weights_.builder(), config_,
+                       {inputs[0], inputs[1], inputs[2], guidance});
   };
   const FloatImage latents({1, 1}, config_.channels);
   const FloatImage prompt({1, clip.positions}, clip.width);

@@ -5,7 +5,7 @@
 
 namespace tandem::diffusion {
 
-// The UNet, and the text encoder that tells it what to see.
+// Owns the UNet and the text encoder that conditions it.
 class Denoiser {
  public:
   Denoiser(const PipelineConfig& pipeline, WeightStore& store, Runner& runner);
@@ -14,7 +14,7 @@ class Denoiser {
     return text_encoder_.run({}, tokens);
   }
 
-  // Only a model that takes the guidance as an input reads it.
+  // `guidance` is read only by models that take it as an input.
   FloatImage predict(const FloatImage& latents, const FloatImage& prompt, double timestep,
                      double guidance);
 
@@ -22,8 +22,8 @@ class Denoiser {
   Network unet_network(Runner& runner, const ClipConfig& clip);
 
   const UnetConfig& config_;
-  ImageLayers text_layers_;
-  ImageLayers unet_layers_;
+  ImageWeights text_weights_;
+  ImageWeights unet_weights_;
   Network text_encoder_;
   Network unet_;
 };

@@ -32,7 +32,7 @@ struct Term {
   const FloatImage& image;
 };
 
-// Of grids of one shape.
+// All the terms must have the same shape.
 FloatImage weighted_sum(std::initializer_list<Term> terms);
 
 // Colours run from -1 to 1. A value that is not finite is an Error.

@@ -12,8 +12,8 @@ namespace tandem::diffusion {
 namespace {
 
 constexpr int kSizeStep = 8;
-constexpr int kLeastLatents = 8;  // Of a side.
-constexpr int kHalf = 128;        // Of a byte's range.
+constexpr int kLeastLatents = 8;  // Latents on each side.
+constexpr int kHalf = 128;        // Half of a byte's range.
 constexpr double kUsualStrength = 0.8;
 
 // Models that were distilled for a few steps say so only through their schedulers.
@@ -49,7 +49,8 @@ int luma(const uint8_t* pixel) {
   return (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2] + 500) / 1000;
 }
 
-// Its own, unless that is over the limit, as a camera's is. Then it gets the usual area.
+// Returns the image's own size. If that is over the limit, as a photo's often is, it is scaled to
+// the default area.
 Extent size_for(const Image& image, Extent usual, int most_pixels) {
   const double pixels = static_cast<double>(image.width) * image.height;
   const double scale = pixels > most_pixels ? std::sqrt(usual.pixels() / pixels) : 1;
@@ -59,7 +60,7 @@ Extent size_for(const Image& image, Extent usual, int most_pixels) {
   return {side(image.height), side(image.width)};
 }
 
-// By the first pixel of each latent once it has the picture's size, as diffusers does.
+// Resizes the mask to the image, and judges each latent by its first pixel, as diffusers does.
 std::vector<bool> latents_kept_by(const Image& given, Extent size, Extent latents) {
   const bool by_opacity = has_transparency(given);
   const Image mask = resized(given, size.width, size.height);
@@ -196,7 +197,7 @@ ImageJob ImageModel::prepare(ImageRequest request) const {
   job.steps = static_cast<int>(
       within(asked.steps.value_or(*defaults_.steps), 1, kMostSteps, "number of steps"));
   job.guidance = within(asked.guidance.value_or(*defaults_.guidance), 0, kMostGuidance, "guidance");
-  // PyTorch's generator reads no more of a seed than this.
+  // PyTorch's generator reads only the low 32 bits of a seed.
   job.seed = request.seed ? static_cast<uint32_t>(*request.seed) : std::random_device()();
   job.scheduler = scheduler_named(asked.scheduler);
 

@@ -14,11 +14,11 @@ inline constexpr double kMostGuidance = 30;
 inline constexpr int kLongestSide = 4096;
 inline constexpr size_t kMostPromptBytes = 32'000;
 
-// "512x768", width first. Anything else is a RequestError.
+// Parses a size such as "512x768", width first. Anything else is a RequestError.
 Extent parse_size(std::string_view text);
 std::string size_text(Extent size);
 
-// What a request or the operator may set. The model has a default for each.
+// Holds the settings that a request or the operator may give. The model has a default for each.
 struct ImageSettings {
   std::optional<Extent> size = std::nullopt;
   std::optional<int64_t> steps = std::nullopt;
@@ -32,28 +32,28 @@ struct ImageRequest {
   bool truncate_prompt = false;
   ImageSettings settings;
   std::optional<int64_t> seed;
-  std::optional<Image> image;  // To start from.
-  std::optional<Image> mask;   // Where the image is to change: transparent, or else white.
+  std::optional<Image> image;  // The image to start from.
+  std::optional<Image> mask;   // Marks the area to repaint by transparency, or else by white.
   std::optional<double> strength;
 };
 
-// A request that has been checked, with nothing left open.
+// A request that has been checked, with every default filled in.
 struct ImageJob {
   std::string prompt;
   std::string negative_prompt;
   std::vector<TokenId> tokens;
-  std::vector<TokenId> negative_tokens;  // Empty unless the UNet runs for them too.
+  std::vector<TokenId> negative_tokens;  // Empty without classifier-free guidance.
   int prompt_tokens = 0;
-  bool truncated = false;  // If need be.
+  bool truncated = false;  // True if the prompt was allowed to be truncated.
   Extent size;
   int steps = 0;
   double guidance = 0;
   uint32_t seed = 0;
   SchedulerConfig scheduler;
   Schedule schedule;
-  std::optional<Image> image;  // Of `size`, and opaque.
+  std::optional<Image> image;  // Opaque, and resized to `size`.
   double strength = 1;
-  std::vector<bool> kept;  // For each latent, under a mask.
+  std::vector<bool> kept;  // Which latents the mask keeps. Empty without a mask.
 };
 
 struct ImageOptions {
@@ -62,17 +62,17 @@ struct ImageOptions {
   int most_pixels = 2048 * 1024;
 };
 
-// All of an image model but its weights. Immutable, so threads may share one.
+// Holds everything about an image model but its weights. Immutable, so threads may share one.
 class ImageModel {
  public:
-  // Downloads what the hub's cache lacks of it.
+  // Downloads any of the model's files that the hub's cache lacks.
   static std::shared_ptr<const ImageModel> open(const std::string& name,
                                                 const ImageOptions& options);
 
   ImageModel(PipelineConfig config, const ImageOptions& options);
 
   [[nodiscard]] const PipelineConfig& config() const { return config_; }
-  [[nodiscard]] const ImageSettings& defaults() const { return defaults_; }  // All are set.
+  [[nodiscard]] const ImageSettings& defaults() const { return defaults_; }  // Every field is set.
   [[nodiscard]] Extent latent_extent(Extent size) const;
 
   // Throws a RequestError that names what is wrong.

@@ -10,26 +10,26 @@
 namespace tandem::diffusion {
 
 struct RunCounts {
-  uint64_t captured = 0;  // Plans.
+  uint64_t captured = 0;  // Plans captured.
   uint64_t replayed = 0;
   uint64_t eager = 0;
 };
 
-// Where networks run, and how. It outlives them.
+// Says where and how networks run. It must outlive them.
 struct Runner {
   Device device;
   bool eager = false;
   RunCounts counts;
 };
 
-// A forward pass for inputs of any size. It keeps the plan of the last sizes, and so the memory of
-// one plan.
+// A forward pass for inputs of any size. It keeps only the plan for the last sizes, which bounds
+// its memory.
 class Network {
  public:
   using Inputs = std::span<const FloatImage* const>;
   using Record = std::function<Value(Recorder& g, std::span<const Value> inputs)>;
 
-  // It is recorded once for `examples`, which loads its weights.
+  // Records the pass once for `examples`, which loads its weights.
   Network(Runner& runner, Record record, Inputs examples);
 
   FloatImage run(Inputs inputs, std::span<const TokenId> tokens = {});

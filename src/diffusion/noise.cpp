@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kBlock = 16;
 
-// Box and Muller's transform, which pairs a block's two halves.
+// Applies the Box-Muller transform, pairing the block's two halves.
 void make_normal(std::span<float> block) {
   for (size_t i = 0; i < kBlock / 2; ++i) {
     const double radius = std::sqrt(-2 * portable::log(1.0 - block[i]));

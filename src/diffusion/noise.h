@@ -6,12 +6,12 @@
 
 namespace tandem::diffusion {
 
-// What torch.randn draws from a CPU generator with this seed, but for the last bits.
+// Generates what torch.randn would from a CPU generator with this seed, except for the last bits.
 class Noise {
  public:
   explicit Noise(uint32_t seed) : engine_(seed) {}
 
-  // Of 16 values or more: PyTorch draws fewer in another way.
+  // The result must have at least 16 values: PyTorch uses another method for fewer.
   FloatImage draw(Extent extent, int channels);
   FloatImage like(const FloatImage& image) { return draw(image.extent, image.channels); }
 

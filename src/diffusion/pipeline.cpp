@@ -4,11 +4,11 @@
 
 #include "base/byte_size.h"
 #include "diffusion/solver.h"
-#include "formats/pipeline_files.h"
+#include "models/image/pipeline_files.h"
 
 namespace tandem::diffusion {
 
-// Noise is drawn in the order of diffusers' pipelines, also where they make no use of it.
+// Noise is drawn in the same order as in diffusers' pipelines, even where they discard it.
 class Pipeline::Drawing {
  public:
   Drawing(Pipeline& pipeline, const ImageJob& job, uint32_t seed, const Watcher& watcher)
@@ -81,9 +81,9 @@ class Pipeline::Drawing {
   void preview_if_due(int done, const FloatImage& output) {
     const auto count = static_cast<int>(job_.schedule.steps.size());
     if (done == count || done * (watcher_.previews + 1) < (previews_ + 1) * count) return;
-    FloatImage guess = solver_.clean(job_.schedule.steps[done - 1].at, latents_, output);
-    restore_kept(guess, Level{0});
-    watcher_.on_preview(previews_++, decode(guess));
+    FloatImage estimate = solver_.clean(job_.schedule.steps[done - 1].at, latents_, output);
+    restore_kept(estimate, Level{0});
+    watcher_.on_preview(previews_++, decode(estimate));
   }
 
   Image decode(const FloatImage& latents) {
@@ -124,8 +124,8 @@ std::string Pipeline::describe() const {
 }
 
 uint64_t estimate_memory(const ImageModel& model) {
-  // Values as large as the autoencoder's first level, in the plans of its encoder and its decoder
-  // and, for less than one, of the UNet.
+  // Counts the activations as large as the autoencoder's first level, in the plans of its encoder
+  // and decoder. The UNet's plan adds less than one.
   constexpr uint64_t kLargeValues = 9;
   const PipelineConfig& config = model.config();
   const int scale = config.autoencoder.pixels_per_latent();
@@ -135,7 +135,7 @@ uint64_t estimate_memory(const ImageModel& model) {
       kLargeValues * sizeof(float) * pixels * padded_width(config.autoencoder.levels.front().width);
   for (const auto& folder :
        {config.folder / "text_encoder", config.folder / "unet", config.autoencoder_folder}) {
-    std::error_code unreadable;  // Loading will say so.
+    std::error_code unreadable;  // Loading will report it.
     const uint64_t size = std::filesystem::file_size(pipeline::weights_in(folder), unreadable);
     bytes += unreadable ? 0 : size;
   }

@@ -12,21 +12,21 @@ namespace tandem::diffusion {
 
 class Cancelled : public Error {
  public:
-  Cancelled() : Error("the picture was cancelled.") {}
+  Cancelled() : Error("the image was cancelled.") {}
 };
 
-// Follows one picture, on the thread that draws it. Each function may be empty.
+// Receives one image's progress, on the thread that generates it. Each function may be empty.
 struct Watcher {
-  std::stop_token stop;  // Heeded before each run of a network.
+  std::stop_token stop;  // Checked before each run of a network.
   std::function<void(int done, int steps)> on_step;
-  int previews = 0;  // At most: the last step has none.
+  int previews = 0;  // An upper limit, since the last step has no preview.
   std::function<void(int index, const Image&)> on_preview;
 };
 
 // An image model with its weights. One thread at a time uses it.
 class Pipeline {
  public:
-  // The device outlives it.
+  // The device must outlive it.
   Pipeline(std::shared_ptr<const ImageModel> model, const Device& device, bool eager);
 
   // The same job and seed give the same bits on any CPU, with any number of threads. It is one step
@@ -50,7 +50,7 @@ class Pipeline {
   Autoencoder autoencoder_;
 };
 
-// About how much memory it takes to draw pictures of the model's usual size, without reading
+// Estimates the memory needed to generate images of the model's default size, without reading the
 // weights.
 uint64_t estimate_memory(const ImageModel& model);
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kLast = kTrainingSteps - 1;
 
-// The noise at each timestep of the model's training.
+// Holds the noise level at each timestep of the model's training.
 class TrainingLevels {
  public:
   explicit TrainingLevels(const SchedulerConfig& config) {
@@ -40,7 +40,7 @@ class TrainingLevels {
   std::vector<double> sigmas_;
 };
 
-// From the first to the last. DPM++ spaces one more, and drops it.
+// Returns the timesteps in the order of the steps. DPM++ spaces one more, and drops it.
 std::vector<double> spaced_timesteps(const SchedulerConfig& config, int count) {
   const int points = config.method == Method::dpm_2m ? count + 1 : count;
   const bool rounds = config.method != Method::euler && config.method != Method::euler_ancestral;
@@ -51,7 +51,7 @@ std::vector<double> spaced_timesteps(const SchedulerConfig& config, int count) {
       const int timestep = rank * (kTrainingSteps / points) + config.offset;
       timesteps.push_back(timestep);
     } else if (config.spacing == Spacing::trailing) {
-      // In numpy.arange's own arithmetic, on which the rounding of a half depends.
+      // This repeats numpy.arange's arithmetic, which decides how a half is rounded.
       const double stride = (kTrainingSteps - 1.0 * kTrainingSteps / count) - kTrainingSteps;
       timesteps.push_back(std::nearbyint(kTrainingSteps + i * stride) - 1);
     } else {
@@ -95,7 +95,7 @@ void respace_as_karras(std::vector<Step>& steps, const TrainingLevels& levels, b
   }
 }
 
-// PNDM and DDIM go a fixed stride down, wherever the next timestep is.
+// PNDM and DDIM step down by a fixed stride, wherever the next timestep is.
 void aim_by_stride(std::vector<Step>& steps, const SchedulerConfig& config,
                    const TrainingLevels& levels, int stride) {
   for (Step& step : steps) {

@@ -7,8 +7,8 @@
 
 namespace tandem::diffusion {
 
-// Latents at a level are signal() * clean + noise() * z, which is how the UNet takes them. Euler's
-// methods, which diffusers writes without the first factor, come out the same.
+// A noise level. Latents at a level are signal() * clean + noise() * z, which is how the UNet takes
+// them. Euler's methods, which diffusers writes without the first factor, come out the same.
 struct Level {
   double sigma;
 
@@ -16,17 +16,17 @@ struct Level {
   [[nodiscard]] double noise() const { return sigma * signal(); }
 };
 
-// One call of the UNet, and where its result leads.
+// One call of the UNet, and the noise levels that it steps between.
 struct Step {
   double timestep;
   Level at;
-  Level from;  // As `at`, but for the step in which PNDM goes over its first again.
+  Level from;  // Equals `at`, except when PNDM repeats its first step.
   Level to;
 };
 
 struct Schedule {
   std::vector<Step> steps;
-  double first_noise;  // The size of the latents that begin as noise alone.
+  double first_noise;  // The scale of initial latents that are pure noise.
 };
 
 // A strength below 1 leaves out the first steps. Too few or too many steps are a RequestError.

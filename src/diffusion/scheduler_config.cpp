@@ -59,7 +59,7 @@ void refuse_other_variants(const JsonValue& json, Method method) {
                       {"timestep_type", R"("discrete")"}});
   }
   if (method != Method::dpm_2m) return;
-  // diffusers reads the names that DEIS and UniPC leave in a file as its defaults.
+  // diffusers replaces the names that DEIS and UniPC leave in a file with its defaults.
   if (!json["algorithm_type"].is_unset_or(R"("deis")"))
     allow_only(json, {{"algorithm_type", R"("dpmsolver++")"}});
   if (json["solver_type"].string() == "heun") json["solver_type"].refuse("Use \"midpoint\".");
@@ -85,7 +85,7 @@ SchedulerConfig read_scheduler_config(const PipelineConfig& pipeline, std::strin
   if (name.empty() && kind.method == Method::pndm && json["skip_prk_steps"].boolean() != true) {
     json["skip_prk_steps"].expect("true. With --scheduler pndm, it counts as that");
   }
-  // Stable Diffusion's own pipeline overrules both this and the offset.
+  // Stable Diffusion's own pipeline overrides both clip_sample and steps_offset.
   if (pipeline.is_lcm) allow_only(json, {{"clip_sample", "false"}});
   const bool takes_karras = kind.method == Method::euler || kind.method == Method::dpm_2m;
   return {

@@ -17,23 +17,24 @@ struct SchedulerConfig {
   std::string name;
   Method method;
   Spacing spacing;
-  int offset;  // Of leading timesteps.
+  int offset;  // Added to the timesteps under leading spacing.
   double beta_start;
   double beta_end;
   bool scaled_betas;
-  bool predicts_velocity;  // And not the noise.
+  bool predicts_velocity;  // If false, the UNet predicts the noise.
   bool karras;
-  bool ends_clean;  // For PNDM and DDIM: the last step goes to no noise, not to the first level's.
-  int lcm_steps;    // Those that an LCM was distilled for.
+  bool ends_clean;  // If true, the last step of PNDM or DDIM ends at no noise, not at timestep 0's.
+  int lcm_steps;    // How many steps an LCM was distilled with.
   double lcm_scaling;
-  bool lcm_spreads_steps;  // Over what a strength leaves, in place of dropping the first ones.
+  // If true, a strength below 1 spreads the steps over its range, and drops none.
+  bool lcm_spreads_steps;
 };
 
-// What users may ask for.
+// Returns the names that users may ask for.
 std::vector<std::string> scheduler_names();
 
-// With no name, the pipeline's own scheduler. Another takes over its settings, as with diffusers'
-// from_config. A setting that we do not implement is an Error.
+// Without a name, returns the pipeline's own scheduler. A named one inherits its settings, as with
+// diffusers' from_config. A setting that we do not implement is an Error.
 SchedulerConfig read_scheduler_config(const PipelineConfig& pipeline, std::string_view name = "");
 
 }  // namespace tandem::diffusion

@@ -35,7 +35,7 @@ FloatImage Solver::advance(const Step& step, const FloatImage& latents, const Fl
   }
 }
 
-// Adams and Bashforth's method over the last four outputs. The second call corrects the first.
+// Uses the Adams-Bashforth method over the last four outputs. The second call corrects the first.
 FloatImage Solver::pndm(const Step& step, const FloatImage& latents, const FloatImage& output) {
   const std::deque<FloatImage>& m = outputs_;
   if (taken_ == 2)
@@ -54,7 +54,7 @@ FloatImage Solver::pndm(const Step& step, const FloatImage& latents, const Float
   return slide(step.from, step.to, latents, blend);
 }
 
-// It goes too far, and fresh noise brings it back.
+// Denoises past the target level, and then adds fresh noise to return to it.
 FloatImage Solver::euler_ancestral(const Step& step, const FloatImage& latents,
                                    const FloatImage& output) {
   const double ratio = step.to.sigma / step.from.sigma;

@@ -7,12 +7,12 @@
 
 namespace tandem::diffusion {
 
-// Takes one picture's latents through the steps of a schedule, in their order.
+// Takes one image's latents through the steps of a schedule, in order.
 class Solver {
  public:
   Solver(const SchedulerConfig& config, Noise& noise) : config_(config), noise_(noise) {}
 
-  // What the UNet's `output` says the latents would be without their noise.
+  // Returns the denoised latents that the UNet's `output` predicts.
   [[nodiscard]] FloatImage clean(Level level, const FloatImage& latents,
                                  const FloatImage& output) const;
 
@@ -31,7 +31,7 @@ class Solver {
   const SchedulerConfig& config_;
   Noise& noise_;
   int taken_ = 0;
-  std::deque<FloatImage> outputs_;  // PNDM's, the latest first.
+  std::deque<FloatImage> outputs_;  // PNDM's earlier outputs, the latest first.
   FloatImage earlier_;              // PNDM's first latents, or DPM++'s last clean ones.
   Level earlier_level_{};
 };

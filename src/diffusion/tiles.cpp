@@ -23,7 +23,7 @@ Extent at_most(int side, Extent extent) {
   return {std::min(side, extent.height), std::min(side, extent.width)};
 }
 
-// Over the tile's first rows or columns, from the neighbour's last.
+// Blends the neighbour's last rows or columns into the tile's first.
 void fade_in(const FloatImage& neighbour, FloatImage& tile, int overlap, bool from_above) {
   const auto length = [&](const FloatImage& image) {
     return from_above ? image.extent.height : image.extent.width;

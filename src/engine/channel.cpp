@@ -27,7 +27,7 @@ class Channel::Reader final : public Generation {
   Reader& operator=(const Reader&) = delete;
 
   ~Reader() override {
-    std::function<void()> wake;  // Goes after the lock, and on this thread, with what it captured.
+    std::function<void()> wake;  // Its captures are destroyed on this thread, after the unlock.
     const std::lock_guard lock(channel_->mutex_);
     wake.swap(channel_->wake_);
     channel_->cancelled_ = true;

@@ -11,7 +11,7 @@
 
 namespace tandem {
 
-// Wakes a thread. A ring while it is not waiting ends its next wait.
+// Wakes a thread. If the thread is not waiting, ring() makes its next wait return at once.
 class Wakeup {
  public:
   void ring();
@@ -24,29 +24,29 @@ class Wakeup {
   bool rung_ = false;
 };
 
-// Carries a generation's events from the engine's thread to its reader, and the reader's wishes
-// back. It is bounded: the engine pauses requests whose reader is behind.
+// Carries a generation's events from the engine's thread to its reader, and the reader's stop and
+// cancel requests back. It is bounded: the engine pauses requests whose reader is behind.
 class Channel {
  public:
   static constexpr size_t kUnreadPerRequest = 256;
 
   enum class Wish : uint8_t { proceed, hold, pause, stop, cancel };
 
-  // Keeps the requests from being computed. They get their places and pages as usual, and take up
-  // what reaches the prefix cache. Any thread may call it, and destroying it lets them all go.
+  // Keeps the requests from being computed. They are still admitted and given pages, and they pick
+  // up whatever reaches the prefix cache. Any thread may call it. Destroying it releases them all.
   class Hold {
    public:
-    // `placed` is called, as `wake` is, when a request gets its place.
+    // `placed` is called when the scheduler admits a request, under the same rules as `wake`.
     Hold(std::shared_ptr<Channel> channel, std::function<void()> placed);
     ~Hold();
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
 
-    [[nodiscard]] bool abandoned() const;  // By their reader.
-    // How many tokens a request has the state of. Empty while it waits for a place.
+    [[nodiscard]] bool abandoned() const;  // True once the reader has cancelled the requests.
+    // Returns how many of a request's tokens are in the KV cache, or nothing until it is admitted.
     [[nodiscard]] std::optional<int> present(int index) const;
 
-    // So that they are not reported as cached.
+    // Records tokens that another worker computed, so that they are not reported as cached.
     void note_computed_elsewhere(int index, int tokens);
     void release_before(int index);
 
@@ -57,7 +57,7 @@ class Channel {
   Channel(size_t requests, std::function<void()> wake, std::shared_ptr<Wakeup> engine)
       : wake_(std::move(wake)), engine_(std::move(engine)), requests_(requests) {}
 
-  // The reader's end, which cancels the requests when it goes.
+  // Returns the reader's end. Destroying it cancels the requests.
   static std::unique_ptr<Generation> reader(std::shared_ptr<Channel> channel);
 
   void send(GenerationEvent event);

@@ -19,14 +19,14 @@ static_assert(EngineOptions::kMostSequences + kDraftRows <= kStepRows);
 
 void check_options(const Checkpoint& checkpoint, const std::string& name,
                    const EngineOptions& options, uint64_t weights, uint64_t budget) {
-  if (checkpoint.config().encoder) {
+  if (checkpoint.encoder()) {
     fail("{} embeds or ranks texts, and generates none. Use it with 'tandem serve'.", name);
   }
   if (options.max_sequences < 1 || options.max_sequences > EngineOptions::kMostSequences) {
     fail("--max-num-seqs is {}; it must be from 1 to {}.", options.max_sequences,
          EngineOptions::kMostSequences);
   }
-  const int trained = checkpoint.config().context_length;
+  const int trained = checkpoint.info().context_length;
   if (options.max_model_len && (*options.max_model_len < 2 || *options.max_model_len > trained)) {
     fail("--max-model-len is {}; for {} it must be from 2 to {}.", *options.max_model_len, name,
          trained);
@@ -47,7 +47,7 @@ std::unique_ptr<Model> load(const Checkpoint& checkpoint, const ModelOptions& fo
                             const EngineOptions& options, const Device& device) {
   std::unique_ptr<Model> model = load_model(checkpoint, formats, device);
   if (options.eager) {
-    // A GPU's pack may lack an op, which is better said now than to the first request.
+    // A GPU's pack may lack an op. A trial plan reports that now, and not to the first request.
     if (!device.packs.front()->on_cpu())
       const Plan trial(device, model->graph(), Capability::logits, 1);
     return model;
@@ -58,18 +58,19 @@ std::unique_ptr<Model> load(const Checkpoint& checkpoint, const ModelOptions& fo
   return replaying;
 }
 
-// A GPU takes the pages' memory at once, and its plans and other programs have had theirs.
-uint64_t room_for_pages(const Pack& pack, uint64_t budget) {
+// A GPU allocates the whole KV cache up front, so the cache must fit in what the plans and other
+// programs have left free.
+uint64_t memory_for_pages(const Pack& pack, uint64_t budget) {
   const std::optional<tandem_device_info> info = pack.describe_device();
   if (!info) return budget;
-  // For the graphs, and for the kernels that are loaded on their first use.
+  // The margin is for CUDA graphs, and for kernels that are loaded on first use.
   const int64_t margin = std::min(info->total_bytes / 16, int64_t{512} << 20);
   return std::min<uint64_t>(budget, std::max<int64_t>(info->free_bytes - margin, 0));
 }
 
 int fit_context(const Model& model, std::optional<int64_t> max_model_len, const StateLayout& state,
                 uint64_t kv_memory) {
-  const auto wanted = static_cast<int>(max_model_len.value_or(model.config().context_length));
+  const auto wanted = static_cast<int>(max_model_len.value_or(model.info().context_length));
   const auto bytes_for = [&](int tokens) -> uint64_t {
     return pages_to_run(state.groups(), tokens, kStepRows) * state.page_bytes();
   };
@@ -90,7 +91,7 @@ int count_pages(const EngineOptions& options, int context_length, const StateLay
                 uint64_t memory_left) {
   const uint64_t page_bytes = state.page_bytes();
   const uint64_t least = pages_to_run(state.groups(), context_length, kStepRows);
-  // Enough to keep all that each sequence leaves to the cache.
+  // This many pages keep everything that each sequence leaves in the prefix cache.
   const uint64_t most = (pages_to_run(state.groups(), context_length, context_length) +
                          pages_for_snapshots(state.groups())) *
                         options.max_sequences;
@@ -101,6 +102,17 @@ int count_pages(const EngineOptions& options, int context_length, const StateLay
 
 }  // namespace
 
+uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options, int states) {
+  constexpr int kLongestUsualContext = 32'768;
+  const auto tokens = static_cast<int>(std::min<int64_t>(
+      options.max_model_len.value_or(kLongestUsualContext), checkpoint.info().context_length));
+  const StateLayout state = state_layout_of(checkpoint, options.model.kv);
+  const int64_t pages_of_a_state =
+      std::ranges::count(state.groups(), CacheGroup::Kind::state, &CacheGroup::kind);
+  return (pages_to_run(state.groups(), tokens, kStepRows) + 1 + states * pages_of_a_state) *
+         state.page_bytes();
+}
+
 Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
                const Device& device, uint64_t memory_budget)
     : weight_bytes_(estimate_weight_bytes(checkpoint, options.model.weights)),
@@ -108,13 +120,14 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
       suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
       profiler_(device.profiler) {
   check_options(checkpoint, name, options, weight_bytes_, memory_budget);
-  // First, so that the pages of the file that it reads do not come on top of the loaded weights.
+  // Fingerprint before loading, so that the memory for reading the file does not add to the
+  // weights'.
   if (options.fingerprinted || options.cache_dir) {
     fingerprint_ = tandem::fingerprint(checkpoint, options.model, device);
   }
   const auto gpu_before = device.packs.front()->describe_device();
   load_models(checkpoint, options, device);
-  const uint64_t target_bytes = weight_bytes_;
+
   const StateLayout& state = drafter_ ? *drafter_->traits().state : model_->state_layout();
   state_fingerprint_ = fingerprint_;
   if (drafter_) {
@@ -123,7 +136,8 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
     check_options(checkpoint, name + " with its draft", options, weight_bytes_, memory_budget);
     state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
   }
-  const uint64_t memory_left = room_for_pages(*device.packs.front(), memory_budget - weight_bytes_);
+  const uint64_t memory_left =
+      memory_for_pages(*device.packs.front(), memory_budget - weight_bytes_);
   context_length_ =
       fit_context(*model_, options.max_model_len, state, options.kv_memory.value_or(memory_left));
   if (gpu_before) {
@@ -135,7 +149,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
   const EngineLoop::Setup setup{.model = model_.get(),
                                 .drafter = drafter_.get(),
                                 .device = device,
-                                .weight_bytes = target_bytes,
+
                                 .state = &state,
                                 .pages = count_pages(options, context_length_, state, memory_left),
                                 .context_length = context_length_,
@@ -160,17 +174,6 @@ void Engine::load_models(const Checkpoint& checkpoint, const EngineOptions& opti
 
 Engine::~Engine() = default;
 
-void Engine::check_tokens(std::span<const TokenId> tokens) const {
-  const int vocabulary = model_->config().vocab_size;
-  for (const TokenId token : tokens) {
-    if (token >= 0 && token < vocabulary) continue;
-    fail<RequestError>(
-        "token {} is outside the model's vocabulary of {}. Use the model's own "
-        "tokenizer.",
-        token, vocabulary);
-  }
-}
-
 void Engine::check(const GenerationRequest& request) const {
   request.sampling.check();
   if (request.prompt.empty()) fail<RequestError>("the prompt is empty. Give it some text.");
@@ -182,16 +185,17 @@ void Engine::check(const GenerationRequest& request) const {
         "This model's maximum context length is {} tokens, and the prompt has {}, which leaves no "
         "room for an answer. Shorten it{}.",
         context_length_, request.prompt.size(),
-        context_length_ < model_->config().context_length ? ", or raise " + context_flag_ : "");
+        context_length_ < model_->info().context_length ? ", or raise " + context_flag_ : "");
   }
-  check_tokens(request.prompt);
-  check_tokens(request.resumed);
+  model_->info().check_tokens(request.prompt);
+  model_->info().check_tokens(request.resumed);
   const int64_t room = context_length_ - std::ssize(request.prompt);
   if (std::ssize(request.resumed) > std::min(room, request.max_tokens.value_or(room)) ||
       (request.score_prompt && !request.resumed.empty())) {
     fail<RequestError>("the tokens to resume from cannot be this request's. Send it afresh.");
   }
-  for (const auto& [token, bias] : request.sampling.logit_bias) check_tokens({&token, 1});
+  for (const auto& [token, bias] : request.sampling.logit_bias)
+    model_->info().check_tokens({&token, 1});
 }
 
 void Engine::admit(std::span<GenerationRequest> requests) const {
@@ -231,7 +235,7 @@ bool Engine::compute_afresh(std::span<const TokenId> tokens, int first, Capabili
     fail<ContextError>("This model's maximum context length is {} tokens, and the text has {}.",
                        context_length_, total);
   }
-  check_tokens(tokens);
+  model_->info().check_tokens(tokens);
   PagePool& pool = loop_->pool();
   bool has_pages = false;
   std::future<void> done = loop_->post([&] {

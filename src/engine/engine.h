@@ -11,7 +11,7 @@
 #include "engine/engine_stats.h"
 #include "engine/generator.h"
 #include "engine/kv_cache/prompt_pages.h"
-#include "models/load_model.h"
+#include "models/estimates.h"
 
 namespace tandem {
 
@@ -20,35 +20,40 @@ class EngineLoop;
 
 struct DraftOptions {
   bool lookup = false;
-  // A speculators checkpoint, or a language model whose tokenizer is known to be the target's.
+  // Names a speculators checkpoint, or a language model known to have the target's tokenizer.
   std::optional<std::filesystem::path> path;
-  std::optional<int> length;  // Up to kMostDraftTokens in each step. By default, as many as pay.
+  // Fixes the draft tokens per step, up to kMostDraftTokens. By default the engine uses as many as
+  // make decoding faster.
+  std::optional<int> length;
 };
 
 struct EngineOptions {
   static constexpr int kMostSequences = 256;  // Half of a step's rows are left for prompts.
 
-  ModelOptions model;  // Its taps are for read_taps(), and cannot go with a draft's.
+  ModelOptions model;  // Its taps are for read_taps(), and cannot be combined with a draft's.
   DraftOptions draft;
-  std::optional<int64_t> max_model_len;  // By default the model's own, as far as memory allows.
-  // By default half of what the weights leave of the budget, or more if one context needs it, but
+  std::optional<int64_t> max_model_len;  // Defaults to the model's own, as far as memory allows.
+  // Defaults to half of the budget that the weights leave, or more if one context needs it, but to
   // no more than `max_sequences` contexts.
   std::optional<uint64_t> kv_memory;
   bool eager = false;
-  bool fingerprinted = false;  // It takes a second reading of the weights. A disk cache implies it.
+  bool fingerprinted = false;  // Costs a second read of the weights. A disk cache implies it.
 
-  int max_sequences = 1;  // That run at once, up to kMostSequences...
-  int max_queue = 256;    // ...and how many more may wait.
+  int max_sequences = 1;  // How many sequences run at once, up to kMostSequences.
+  int max_queue = 256;    // How many more may wait.
   std::optional<std::filesystem::path> cache_dir;
   uint64_t cache_dir_bytes = uint64_t{10} << 30;
   EngineObserver* observer = nullptr;  // Must outlive the engine.
 };
 
-// A loaded model, its pages and the thread that steps it. Any thread may call it. Destroying it
-// ends what is under way as FinishReason::error, and waits for pages on their way to the disk.
+// Estimates the KV memory of one typical context, plus `states` more copies of any recurrent state.
+uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options, int states);
+
+// Owns a loaded model, its KV cache and the thread that steps it. Any thread may call it. The
+// destructor ends unfinished requests as FinishReason::error, and waits for pending disk writes.
 class Engine final : public Generator {
  public:
-  // `memory_budget` is for the weights and the pages together. `name` stands in messages.
+  // `memory_budget` covers the weights and the KV cache. `name` names the model in messages.
   Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
          const Device& device, uint64_t memory_budget);
   ~Engine() override;
@@ -56,7 +61,7 @@ class Engine final : public Generator {
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake) override;
 
-  // The same, but under a new `hold`, which calls `placed`.
+  // Works like start(), but puts the requests under a new `hold`, which calls `placed`.
   std::unique_ptr<Generation> start_held(std::vector<GenerationRequest> requests,
                                          std::function<void()> wake, std::function<void()> placed,
                                          std::unique_ptr<Channel::Hold>& hold);
@@ -64,32 +69,34 @@ class Engine final : public Generator {
   [[nodiscard]] std::unique_ptr<PromptPages> pages_of(std::string_view cache_salt,
                                                       std::vector<TokenId> tokens);
 
-  // Computes `tokens` afresh, and passes the logits after each, from the one at index `first` on,
-  // to `visit`. Requests wait meanwhile.
+  // Computes `tokens` without the prefix cache, and passes `visit` the logits after each token from
+  // index `first` on. Requests wait meanwhile.
   void score(std::span<const TokenId> tokens, int first,
              const std::function<void(int index, std::span<const float> logits)>& visit);
 
-  // The same, for the model's taps. `visit` gets some positions at a time, from `first` on. False,
-  // with nothing computed, if requests hold the pages that it needs.
+  // Works like score(), but yields the model's taps. Each call of `visit` gets a run of positions
+  // that starts at `first`. Returns false, with nothing computed, if too few pages are available.
   [[nodiscard]] bool read_taps(
       std::span<const TokenId> tokens,
       const std::function<void(int first, std::span<const Rows> taps)>& visit);
 
-  // As of the last step, and no older than any event that has been taken. Never waits for a step.
+  // Returns the counts after the last step, which include every event that a reader has taken.
+  // Never waits for a step.
   [[nodiscard]] EngineStats stats() const;
 
-  // For each page in memory of a finished request's prompt, the one of its `prompt_keys` that ends
-  // about where the page does. Never waits for a step.
+  // Returns a key for each page in memory that holds part of a finished request's prompt: the one
+  // of its `prompt_keys` that ends about where the page does. Never waits for a step.
   [[nodiscard]] std::vector<uint64_t> held_keys(uint64_t publisher) const;
 
-  // Whether the current step has taken over a minute, and twenty times what it should have, or the
-  // GPU has failed for good.
+  // Returns true if the current step has taken both over a minute and twenty times its estimate, or
+  // if the GPU has failed for good.
   [[nodiscard]] bool stuck() const;
 
   [[nodiscard]] const Model& model() const { return *model_; }
   [[nodiscard]] int context_length() const { return context_length_; }
   [[nodiscard]] const Digest& fingerprint() const { return fingerprint_; }
-  // Of its pages, which hold a draft's state too. A draft changes nothing else.
+  // Identifies the content of the KV pages, which also hold a draft's state. A draft does not
+  // change fingerprint().
   [[nodiscard]] const Digest& state_fingerprint() const { return state_fingerprint_; }
   [[nodiscard]] std::string describe_draft() const;  // Empty without a draft model.
   [[nodiscard]] uint64_t kv_bytes() const;
@@ -102,7 +109,7 @@ class Engine final : public Generator {
                    const Device& device);
   bool compute_afresh(std::span<const TokenId> tokens, int first, Capability output,
                       const Visit& visit);
-  void check_tokens(std::span<const TokenId> tokens) const;
+
   void check(const GenerationRequest& request) const;
   void admit(std::span<GenerationRequest> requests) const;
 
@@ -112,7 +119,7 @@ class Engine final : public Generator {
   Digest fingerprint_{};
   Digest state_fingerprint_{};
   int context_length_ = 0;
-  std::string context_flag_;  // What limits it, if that is not the model.
+  std::string context_flag_;  // The flag that limits the context, when the model does not.
   std::vector<TokenId> suppressed_tokens_;
   Profiler* profiler_;
   std::unique_ptr<EngineLoop> loop_;

@@ -10,10 +10,11 @@ namespace tandem {
 namespace {
 
 constexpr double kStuckSeconds = 60;
-constexpr double kStuckStretch = 20;
+constexpr double kStuckFactor = 20;
 constexpr double kLongestRetrySeconds = 60;
 
-// What lanes can hand the disk all at once: a request's snapshots, or a step's windows.
+// Returns the most pages that cache groups hand to the disk at once: a request's snapshots, and a
+// step's sliding windows.
 int64_t pages_per_request(std::span<const CacheGroup> groups) {
   return pages_for_snapshots(groups) +
          std::ranges::count(groups, CacheGroup::Kind::window, &CacheGroup::kind) *
@@ -33,7 +34,7 @@ std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const Engin
       [bell] { bell->ring(); });
 }
 
-// As vLLM names its steps: the requests (and tokens) that prefill, and those that decode.
+// Names a step as vLLM does, by the requests (and tokens) that prefill and those that decode.
 std::string label_of(const Scheduler::Step& step) {
   const auto streams = std::ranges::count(step.slices, 1, &Scheduler::Slice::tokens);
   return fmt::format("execute_context_{}({})_generation_{}({})", std::ssize(step.slices) - streams,
@@ -51,10 +52,9 @@ EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
             setup.pages),
       disk_(open_disk(setup, options, bell_)),
       scheduler_(pool_, disk_.get(), max_running_),
-      cost_(setup.model->config(), setup.weight_bytes, pool_.page_bytes(),
-            setup.device.pool->size()),
+      cost_(ModelCost::of(setup.model->graph()), pool_.page_bytes(), setup.device.pool->size()),
       speculator_({options.draft.lookup, setup.drafter, options.draft.length,
-                   setup.model->config().vocab_size, setup.device.pool},
+                   setup.model->info().vocab_size, setup.device.pool},
                   pool_),
       batch_(pool_.new_batch()) {
   publish({});
@@ -96,7 +96,7 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
   std::unique_ptr<Generation> generation = Channel::reader(channel);
   if (prepare) prepare(channel);
   const auto count = static_cast<int>(requests.size());
-  // First, so that a refusal does not wait for the prompts to be hashed.
+  // Claim first, so that a refusal does not wait for the prompts to be hashed.
   claim_places(count);
   try {
     Sequences sequences;
@@ -119,7 +119,8 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
 }
 
 Digest EngineLoop::root(std::string_view cache_salt) const {
-  // The extra hash keeps a salt from spelling a page, and so from making another tenant's key.
+  // Hashing the salt keeps it from imitating a page's tokens, and so from forging another tenant's
+  // key.
   const Digest salt = sha256({bytes_of(cache_salt)});
   return sha256({bytes_of(setup_.fingerprint), bytes_of(salt)});
 }
@@ -154,7 +155,7 @@ void EngineLoop::run() {
     bool idle = false;
     try {
       Scheduler::Step step = scheduler_.schedule(cost_);
-      publish({});  // Who runs and who waits, for as long as this step takes.
+      publish({});  // Shows the running and waiting counts during this step.
       idle = step.slices.empty();
       if (!idle) compute(step);
     } catch (const std::exception& error) {
@@ -168,7 +169,7 @@ void EngineLoop::run() {
   scheduler_.settle_disk();
 }
 
-// False once the engine is to stop.
+// Returns false once the engine must stop.
 bool EngineLoop::take_arrivals() {
   std::unique_lock lock(mutex_);
   Sequences arrivals = std::exchange(arrivals_, {});
@@ -182,7 +183,7 @@ bool EngineLoop::take_arrivals() {
 
 void EngineLoop::compute(Scheduler::Step& step) {
   const std::chrono::duration<double> patience(
-      std::max(kStuckSeconds, kStuckStretch * cost_.seconds(step.work)));
+      std::max(kStuckSeconds, kStuckFactor * cost_.seconds(step.work)));
   step_deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
 
   Profiler* const profiler = setup_.device.profiler;
@@ -238,7 +239,8 @@ EngineLoop::Sequences EngineLoop::retire() {
   return retired;
 }
 
-// The counts go first, so that whoever gets an event finds it counted, and its place free.
+// Publishes the counts before the events, so that a reader finds each event already counted, and a
+// finished request's slot free.
 void EngineLoop::publish(const Sequences& retired) {
   counts_.scheduler = scheduler_.stats();
   const StepCounts steps = setup_.model->steps();

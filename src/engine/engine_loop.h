@@ -11,16 +11,16 @@
 
 namespace tandem {
 
-// The engine's thread, and the state that only it touches. A step is: take arrivals and the
-// readers' wishes, schedule, guess, run the model, sample, and deliver.
+// Owns the engine's thread and the state that only that thread touches. Each step takes new and
+// cancelled requests, schedules, drafts, runs the model, samples and delivers.
 class EngineLoop {
  public:
   struct Setup {
     Model* model;
     Drafter* drafter;  // May be null.
     Device device;
-    uint64_t weight_bytes;
-    const StateLayout* state;  // With the draft's.
+
+    const StateLayout* state;  // Includes the draft's state.
     int pages;
     int context_length;
     Digest fingerprint;  // Needed only with a disk cache.
@@ -33,14 +33,14 @@ class EngineLoop {
 
   using Prepare = std::function<void(const std::shared_ptr<Channel>&)>;
 
-  // The requests have been checked. `prepare`, if it is set, sees their channel before they start.
+  // The requests must already be checked. `prepare`, if set, gets their channel before they start.
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake, const Prepare& prepare);
   // Runs `task` between two steps.
   std::future<void> post(std::function<void()> task);
-  // Only such a task may touch its pages.
+  // Only a task given to post() may touch the pool's pages.
   [[nodiscard]] PagePool& pool() { return pool_; }
-  // The key before the first page of every prompt with this salt.
+  // Returns the key before the first page of every prompt with this salt.
   [[nodiscard]] Digest root(std::string_view cache_salt) const;
 
   [[nodiscard]] EngineStats stats() const;
@@ -67,7 +67,7 @@ class EngineLoop {
   const std::shared_ptr<Wakeup> bell_ = std::make_shared<Wakeup>();
 
   PagePool pool_;
-  std::unique_ptr<DiskCache> disk_;  // After the pool, which it may be reading into.
+  std::unique_ptr<DiskCache> disk_;  // Declared after the pool, since it may be reading into it.
   Scheduler scheduler_;
   StepCost cost_;
   Speculator speculator_;
@@ -76,7 +76,7 @@ class EngineLoop {
   EngineStats counts_;
   std::atomic<Clock::time_point> step_deadline_ = Clock::time_point::max();
 
-  mutable std::mutex mutex_;  // For the rest.
+  mutable std::mutex mutex_;  // Guards the members below.
   Sequences arrivals_;
   std::vector<std::packaged_task<void()>> tasks_;
   int in_flight_ = 0;

@@ -8,31 +8,31 @@
 
 namespace tandem {
 
-// Counts are since the start. A request with several answers is several sequences.
+// Counters are totals since startup. A request with `n` choices counts as `n` sequences.
 struct SchedulerStats {
-  int running = 0;  // Sequences that have their place in the pool.
+  int running = 0;  // Sequences that the scheduler has admitted.
   int waiting = 0;
   int pages = 0;
-  int held_pages = 0;    // By running sequences.
-  int cached_pages = 0;  // Kept for their prefix until the room is needed.
+  int held_pages = 0;    // Pages that running sequences hold.
+  int cached_pages = 0;  // Pages kept in the prefix cache until they are evicted.
   uint64_t preemptions = 0;
-  uint64_t computed_tokens = 0;  // Rows that went through the model, guesses too.
+  uint64_t computed_tokens = 0;  // Rows that went through the model, including draft tokens.
 };
 
 struct DiskStats {
-  uint64_t bytes = 0;  // In the folder now.
+  uint64_t bytes = 0;  // The folder's current size.
   uint64_t pages_read = 0;
   uint64_t pages_written = 0;
   uint64_t read_failures = 0;   // Damaged or missing files.
   uint64_t write_failures = 0;  // Pages that the disk refused or was too slow for.
 };
 
-inline constexpr int kMostDraftTokens = 15;  // For one sequence in one step.
+inline constexpr int kMostDraftTokens = 15;  // The limit for one sequence in one step.
 
 struct DraftStats {
   using ByPosition = std::array<uint64_t, kMostDraftTokens>;
 
-  uint64_t steps = 0;  // Times that a sequence had guesses checked.
+  uint64_t steps = 0;  // How often a sequence had draft tokens verified.
   ByPosition checked{};
   ByPosition accepted{};
 
@@ -45,14 +45,14 @@ struct EngineStats {
   SchedulerStats scheduler;
   DiskStats disk;
   DraftStats draft;
-  uint64_t prompt_tokens = 0;  // Of the sequences whose prompt is complete...
-  uint64_t cached_tokens = 0;  // ...and how many of them came from memory or disk.
+  uint64_t prompt_tokens = 0;  // Counts only sequences whose prefill has finished.
+  uint64_t cached_tokens = 0;  // The part of prompt_tokens that came from memory or disk.
   uint64_t output_tokens = 0;
   uint64_t replayed_steps = 0;
   uint64_t eager_steps = 0;
 };
 
-// Is told of latencies as they happen, on the engine's thread.
+// Receives latencies as they are measured, on the engine's thread.
 class EngineObserver {
  public:
   virtual ~EngineObserver() = default;

@@ -13,7 +13,7 @@ void GenerationSummary::check() const {
 GenerationSummary generate(Generator& generator, GenerationRequest request,
                            const std::function<void(const GeneratedToken&)>& listen,
                            const std::atomic<bool>* cancelled) {
-  // A signal handler cannot ring, so its flag is looked at this often.
+  // A signal handler cannot ring a Wakeup, so its flag is polled this often.
   constexpr std::chrono::milliseconds kPatience{50};
   Wakeup bell;
   const auto generation = generator.start({std::move(request)}, [&] { bell.ring(); });

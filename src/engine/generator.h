@@ -20,25 +20,25 @@ namespace grammar {
 struct Constraint;
 }
 
-// One answer to one prompt.
+// Asks for one answer to one prompt.
 struct GenerationRequest {
   std::vector<TokenId> prompt;
   Sampling sampling;
-  std::optional<int64_t> max_tokens;  // The context is a limit too. 0 only computes the prompt.
-  int64_t min_tokens = 0;             // No end token is drawn until there are this many.
-  std::vector<TokenId> end_tokens;    // The one that ends the output is yielded as its last.
-  std::optional<int> logprobs;        // Asks for them, with this many alternatives each.
-  bool score_prompt = false;          // Asks for a ScoredPrompt.
-  std::string cache_salt;             // Only requests with the same salt share state.
-  // If a draw breaks it, the token is drawn again among those that do not. The answer ends, as
-  // FinishReason::stop, as soon as nothing can follow.
+  std::optional<int64_t> max_tokens;  // The context also limits it. 0 only computes the prompt.
+  int64_t min_tokens = 0;  // No end token is sampled until the output has this many tokens.
+  std::vector<TokenId> end_tokens;  // The end token is yielded too, as the output's last.
+  std::optional<int> logprobs;      // Asks for log-probabilities, with this many alternatives each.
+  bool score_prompt = false;        // Asks for a ScoredPrompt.
+  std::string cache_salt;           // Only requests with the same salt share state.
+  // If a sampled token breaks the constraint, another is sampled from the allowed tokens. The
+  // answer ends with FinishReason::stop as soon as nothing can follow.
   std::shared_ptr<const grammar::Constraint> constraint;
-  // The start of the answer, from an earlier try. It is yielded at once, without log-probabilities,
-  // and computed as a prompt is.
+  // Holds the start of the answer from an earlier attempt. These tokens are yielded at once,
+  // without log-probabilities, and are prefilled like the prompt.
   std::vector<TokenId> resumed;
-  // A router's names for ever longer starts of the prompt, evenly spaced. See Engine::held_keys.
+  // A gateway's keys for ever longer prefixes of the prompt, evenly spaced. See Engine::held_keys.
   std::vector<uint64_t> prompt_keys;
-  uint64_t publisher = 0;  // Those names are listed only for this one.
+  uint64_t publisher = 0;  // held_keys() lists those keys only for this publisher.
 };
 
 // Log-probabilities are the model's own, before any sampling setting.
@@ -57,7 +57,7 @@ struct GeneratedToken {
   bool operator==(const GeneratedToken&) const = default;
 };
 
-// Every token of the prompt but the first, with its log-probability.
+// Holds every token of the prompt but the first, with its log-probability.
 struct ScoredPrompt {
   std::vector<GeneratedToken> tokens;
 };
@@ -72,14 +72,14 @@ constexpr std::string_view finish_reason_name(FinishReason reason) {
 
 struct GenerationSummary {
   FinishReason finish_reason = FinishReason::length;
-  std::string error;              // With FinishReason::error.
-  bool request_at_fault = false;  // The same request would fail on any healthy engine.
+  std::string error;              // Set only for FinishReason::error.
+  bool request_at_fault = false;  // True if the request would fail on any healthy engine.
   int prompt_tokens = 0;
-  int cached_tokens = 0;  // Of the prompt, which did not have to be computed.
+  int cached_tokens = 0;  // Prompt tokens that did not have to be computed.
   int output_tokens = 0;
-  double queue_seconds = 0;    // Until the first step that worked on it.
-  double prefill_seconds = 0;  // From there to the first token.
-  double decode_seconds = 0;   // From the first token to the last.
+  double queue_seconds = 0;    // Time from arrival to the request's first step.
+  double prefill_seconds = 0;  // Time from its first step to its first token.
+  double decode_seconds = 0;   // Time from its first token to its last.
 
   // Throws the error, if there is one: as a RequestError if the request is at fault.
   void check() const;
@@ -87,31 +87,31 @@ struct GenerationSummary {
 
 // Each request yields its ScoredPrompt if it asked for one, then its tokens, then one summary.
 struct GenerationEvent {
-  int index;  // Of the request, among those that were started together.
+  int index;  // The request's index among those that were started together.
   std::variant<ScoredPrompt, GeneratedToken, GenerationSummary> content;
 };
 
-// The prompt leaves no room for an answer.
+// Thrown when the prompt leaves no space in the context for an answer.
 class ContextError : public RequestError {
  public:
   using RequestError::RequestError;
 };
 
-// Requests under way. Destroying it cancels them, within a step. Any thread may call it, and it may
-// outlive its generator.
+// A handle to requests in flight. Destroying it cancels them within a step. Any thread may call it,
+// and it may outlive its generator.
 class Generation {
  public:
   virtual ~Generation() = default;
 
-  // The events since the last call. Never waits. A reader that falls far behind pauses its own
-  // requests and no others.
+  // Returns the events since the last call, without waiting. A reader that falls far behind pauses
+  // its own requests and no others.
   virtual std::vector<GenerationEvent> take() = 0;
 
-  // Ends one request as FinishReason::stop. Tokens that were already drawn may precede its summary.
+  // Ends one request as FinishReason::stop. Tokens already sampled may precede its summary.
   virtual void stop(int index) = 0;
 };
 
-// Token ids in, tokens out. Front ends know nothing else of what runs the model.
+// Turns token ids into generated tokens. Front ends know nothing else about what runs the model.
 class Generator {
  public:
   virtual ~Generator() = default;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kRun = 256;
 
-// Integers that order as their floats do, with NaN at either end. Their maximum vectorises.
+// Maps floats to integers in the same order, with NaN at either end. A maximum of these vectorises.
 int32_t ordered(float value) {
   const auto bits = std::bit_cast<int32_t>(value + 0.0F);  // The sum turns -0 into 0.
   return bits ^ ((bits >> 31) & 0x7FFFFFFF);
@@ -65,14 +65,14 @@ std::vector<TokenId> likeliest(std::span<const float> logits, int count) {
 
 double log_normalizer(std::span<const float> logits) {
   const float largest = logits[likeliest(logits)];
-  // Independent sums, in a fixed order, that a compiler can keep in vectors.
+  // The sums are independent and in a fixed order, so that a compiler can vectorise them.
   std::array<double, 8> sums{};
   for (size_t start = 0; start < logits.size(); start += kRun) {
     const std::span<const float> run = run_at(logits, start);
     std::array<float, kRun> weights{};
     for (size_t i = 0; i < run.size(); ++i) weights[i] = portable::exp_below_zero(run[i] - largest);
     for (size_t i = 0; i < kRun; i += sums.size()) {
-      for (size_t group = 0; group < sums.size(); ++group) sums[group] += weights[i + group];
+      for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += weights[i + lane];
     }
   }
   return largest + portable::log(std::accumulate(sums.begin(), sums.end(), 0.0));

@@ -15,7 +15,7 @@ void add_position(Quality& sums, std::span<const float> candidate, std::span<con
                   TokenId next) {
   const double candidate_log = log_normalizer(candidate);
   const double reference_log = log_normalizer(reference);
-  // Normalised again in double: the error of the float exp would swamp a small divergence.
+  // Normalise again in double: the error of the float exp would swamp a small divergence.
   double candidate_total = 0;
   double reference_total = 0;
   double weighted = 0;
@@ -38,10 +38,10 @@ void add_position(Quality& sums, std::span<const float> candidate, std::span<con
 
 Quality measure_quality(Engine& candidate, Engine& reference, const QualityText& text,
                         const std::function<void(double)>& progress) {
-  const size_t vocabulary = reference.model().config().vocab_size;
-  if (std::cmp_not_equal(candidate.model().config().vocab_size, vocabulary)) {
+  const size_t vocabulary = reference.model().info().vocab_size;
+  if (std::cmp_not_equal(candidate.model().info().vocab_size, vocabulary)) {
     fail("the model has {} tokens and the reference has {}. Compare two forms of one model.",
-         candidate.model().config().vocab_size, vocabulary);
+         candidate.model().info().vocab_size, vocabulary);
   }
   if (text.window < kShortestWindow) fail("a window of {} tokens is too short.", text.window);
 

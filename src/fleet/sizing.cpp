@@ -5,9 +5,9 @@
 #include "api/images/routes.h"
 #include "base/byte_size.h"
 #include "hub/resolve.h"
+#include "models/image/pipeline_files.h"
 #include "models/load_model.h"
 #include "worker/kinds/encoder.h"
-#include "worker/kinds/text.h"
 
 namespace tandem::fleet {
 namespace {
@@ -45,7 +45,7 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
   }
   const EngineOptions& engine = options.engine;
   const Checkpoint& checkpoint = files.checkpoint();
-  if (checkpoint.config().encoder) {
+  if (checkpoint.encoder()) {
     require_plain_workers(model, "an encoder", plan);
     const uint64_t needed = retrieval::estimate_memory(checkpoint, worker::encoder_options(engine));
     if (model.each.memory == 0) model.each.memory = kProgramBytes + needed;
@@ -58,7 +58,7 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
     return;
   }
   if (memory == 0) {
-    const uint64_t usual_kv = worker::estimate_kv_bytes(checkpoint.config(), engine, kUsualStates);
+    const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
   }
   if (memory < fixed + engine.kv_memory.value_or(1)) {

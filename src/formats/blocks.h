@@ -1,6 +1,6 @@
 #pragma once
 
-// How GGUF's quantised types lie in a file, and how each becomes the common form of IntCoding.
+// Defines the file layouts of GGUF's quantised types, and converts each to IntCoding's common form.
 
 #include <algorithm>
 #include <cstring>
@@ -9,7 +9,7 @@
 
 namespace tandem::blocks {
 
-// One block in the common form. Being a local, it aliases nothing, so loops over it vectorise.
+// One block in the common form. As a local variable it aliases nothing, so loops over it vectorise.
 template <int kValues>
 struct Unpacked {
   uint8_t codes[kValues];
@@ -20,7 +20,7 @@ struct Unpacked {
 };
 
 // Spreads `kRun` bytes of packed `kBits`-bit fields over kRun * 8 / kBits values, lowest field
-// first. At `kShift` 0 they start the values; above it they add high bits to them.
+// first. With a `kShift` of 0 the fields set the values, and otherwise they add high bits to them.
 template <int kBits, int kRun, int kShift = 0>
 void spread(const uint8_t* packed, uint8_t* values) {
   for (int field = 0; field < 8 / kBits; ++field) {
@@ -44,7 +44,7 @@ inline void add_fifth_bits(const uint8_t* packed, uint8_t* codes) {
   }
 }
 
-// The eight 6-bit scales and mins of Q4_K and Q5_K.
+// Unpacks the eight 6-bit scales and mins of Q4_K and Q5_K.
 inline void unpack_six_bit_pairs(const uint8_t* packed, Unpacked<256>& out) {
   for (int j = 0; j < 4; ++j) {
     out.sub_scales[j] = packed[j] & 63;
@@ -84,7 +84,7 @@ struct BlockIq4Nl : BlockQ4Zero {
 struct BlockQ4One {
   static constexpr IntCoding kCoding{.bits = 4, .group = 32, .block = 32, .has_min = true};
   uint16_t scale;
-  uint16_t offset;  // Added, where the common form subtracts.
+  uint16_t offset;  // This is added, whereas the common form subtracts its min.
   uint8_t codes[16];
 
   void unpack(Unpacked<32>& out) const {
@@ -216,7 +216,7 @@ struct BlockIq4Xs {
   }
 };
 
-// Twice the values of a 4-bit float.
+// These levels are twice the values of a 4-bit float.
 inline constexpr int8_t kFp4Levels[]{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 struct BlockMxfp4 {

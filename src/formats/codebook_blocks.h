@@ -1,8 +1,8 @@
 #pragma once
 
 // The IQ1 to IQ3 types, whose values come eight or four at a time from a codebook. Each value gets
-// a code of its own here, so these take more room in memory than in a file, and run as fast as
-// others.
+// its own code here, so these types take more space in memory than in a file, and run as fast as
+// the others.
 
 #include <bit>
 
@@ -11,7 +11,8 @@
 
 namespace tandem::blocks {
 
-// A code is a point's digit, and above it a sign. In IQ1, that sign is of an offset of 1/8.
+// A code is a codebook point's digit, with a sign bit above it. In IQ1, that is the sign of an
+// offset of 1/8.
 inline constexpr int8_t kIq1Levels[]{-7, 1, 9, 0, -9, -1, 7, 0};
 inline constexpr int8_t kIq2Levels[]{8, 25, 43, 0, -8, -25, -43, 0};
 inline constexpr int8_t kIq3XxsLevels[]{4,  12,  20,  28,  36,  44,  52,  62,
@@ -23,7 +24,7 @@ inline constexpr IntCoding kIq1Coding{
 inline constexpr IntCoding kIq2Coding{
     .bits = 3, .group = 16, .block = 256, .levels = kIq2Levels, .halvings = 3};
 
-// Writes the codes of the block's run of eight values number `run`.
+// Writes the codes of one run of eight values. `run` is its index in the block.
 template <int kDigitBits>
 void spell(uint32_t digits, uint32_t signs, int run, Unpacked<256>& out) {
   for (int i = 0; i < 8; ++i) {
@@ -32,7 +33,7 @@ void spell(uint32_t digits, uint32_t signs, int run, Unpacked<256>& out) {
   }
 }
 
-// Of seven signs, and an eighth that makes the negative ones even in number.
+// Adds to seven sign bits an eighth, which makes the number of negative signs even.
 inline uint32_t with_parity(uint32_t signs) {
   signs &= 127;
   return signs | (std::popcount(signs) & 1) << 7;
@@ -54,7 +55,7 @@ struct BlockIq1S {
   static constexpr IntCoding kCoding = kIq1Coding;
   uint16_t scale;
   uint8_t low[32];
-  uint16_t extras[8];  // For four runs: their indices' high bits, a scale and the offset's sign.
+  uint16_t extras[8];  // Each holds four runs' high index bits, a scale and the offset's sign.
 
   void unpack(Unpacked<256>& out) const {
     for (int run = 0; run < 32; ++run) {
@@ -69,8 +70,8 @@ struct BlockIq1S {
 struct BlockIq1M {
   static constexpr IntCoding kCoding = kIq1Coding;
   uint8_t low[32];
-  uint8_t extras[16];  // For each run: its index's high bits and the offset's sign.
-  uint16_t scales[4];  // Four of 3 bits, and a quarter of the block's own.
+  uint8_t extras[16];  // Each nibble holds a run's high index bits and the offset's sign.
+  uint16_t scales[4];  // Each holds four 3-bit scales, and a quarter of the block's scale.
 
   void unpack(Unpacked<256>& out) const {
     out.scale = 0;
@@ -104,7 +105,7 @@ struct BlockIq2Xxs {
 struct BlockIq2Xs {
   static constexpr IntCoding kCoding = kIq2Coding;
   uint16_t scale;
-  uint16_t runs[32];  // An index of 9 bits, and signs.
+  uint16_t runs[32];  // Each holds a 9-bit index and seven signs.
   uint8_t scales[8];
 
   void unpack(Unpacked<256>& out) const {

@@ -9,7 +9,7 @@ namespace tandem::codebook {
 
 // clang-format off
 
-// Eight digits of 2 bits.
+// Each point has eight digits of 2 bits.
 inline constexpr uint16_t kIq1[2048]{
     0, 2, 5, 8, 10, 17, 21, 32, 34, 40, 42, 69, 81, 84, 86, 101, 128, 130, 136, 138, 149, 160, 162,
     168, 170, 260, 261, 273, 276, 278, 281, 282, 293, 321, 326, 329, 338, 341, 346, 353, 356, 358,
@@ -296,7 +296,7 @@ inline constexpr uint16_t kIq2S[1024]{
     43656, 43690,
 };
 
-// Four digits of 3 bits.
+// Each point has four digits of 3 bits.
 inline constexpr uint16_t kIq3Xxs[256]{
     0, 2, 4, 9, 11, 15, 16, 18, 25, 34, 59, 61, 65, 67, 72, 74, 81, 85, 88, 90, 97, 108, 120, 128,
     130, 132, 137, 144, 146, 153, 155, 159, 169, 175, 189, 193, 199, 200, 202, 213, 248, 267, 287,

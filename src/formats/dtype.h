@@ -9,7 +9,7 @@
 
 namespace tandem {
 
-// How a tensor's values are stored. The numbers are GGUF's.
+// Says how a tensor's values are stored. The numbers are GGUF's.
 enum class DType : uint8_t {
   f32 = 0,
   f16 = 1,
@@ -62,7 +62,7 @@ struct IntCoding {
   }
 };
 
-// Room for one row in that form. Arrays that the coding lacks are left alone.
+// Points to the buffers for one row in that form. Arrays that the coding lacks are left alone.
 struct IntRow {
   uint8_t* codes;      // [columns]
   uint16_t* scales;    // [columns / block], f16
@@ -71,13 +71,13 @@ struct IntRow {
   int8_t* sub_mins;    // [columns / group]
 };
 
-std::string_view dtype_name(DType type);  // "Q4_K"
+std::string_view dtype_name(DType type);  // Returns a name such as "Q4_K".
 std::optional<DType> dtype_from_gguf(uint32_t id);
-int block_values(DType type);  // 1 for a type that is not quantised.
+int block_values(DType type);  // Returns 1 for a type that is not quantised.
 bool is_quantized(DType type);
-IntCoding int_coding(DType type);  // Of a quantised type.
+IntCoding int_coding(DType type);  // The type must be quantised.
 
-// `columns` is a whole number of the type's blocks.
+// `columns` must be a whole number of the type's blocks.
 size_t row_bytes(DType type, int64_t columns);
 
 // Rows need no alignment.

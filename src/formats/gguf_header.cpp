@@ -16,7 +16,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr uint64_t kMaxKeys = 1 << 16;
-// Items take more room in memory than in the file. The largest vocabularies need a third of this.
+// Items take more space in memory than in the file. The largest vocabularies need a third of this.
 constexpr uint64_t kMaxArrayItems = 1 << 22;
 constexpr int kMaxArrayDepth = 8;
 constexpr uint32_t kMaxGgufRank = 4;
@@ -37,7 +37,7 @@ enum class ValueType : uint8_t {
   f64,
 };
 
-// The header goes on past the bytes at hand, and the file does too.
+// Thrown when the header extends past the bytes at hand, but not past the file.
 struct NeedsMoreBytes : std::exception {};
 
 std::string unsupported_type_name(uint32_t id) {
@@ -266,7 +266,7 @@ class Parser {
   uint64_t at_ = 0;
   uint64_t tensor_count_ = 0;
   uint64_t array_items_ = 0;
-  std::string key_;  // The one being read, for messages.
+  std::string key_;  // The key being read, for messages.
 };
 
 std::optional<unsigned> whole_number(std::string_view digits) {

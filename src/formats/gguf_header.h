@@ -21,19 +21,22 @@ struct GgufHeader {
   std::vector<StoredTensor> tensors;
 };
 
-// `start` is the beginning of a file of `file_size` bytes. Empty if the header goes on past it.
+// `start` is the beginning of a file of `file_size` bytes. Returns nothing if the header extends
+// past `start`.
 std::optional<GgufHeader> parse_gguf_header(std::span<const std::byte> start,
                                             const std::string& file_name, uint64_t file_size);
 
-// The same, but stops before the list of tensors.
+// Works like parse_gguf_header, but stops before the list of tensors.
 std::optional<GgufMetadata> parse_gguf_metadata(std::span<const std::byte> start,
                                                 const std::string& file_name, uint64_t file_size);
 
-// The start of a whole file, up to its list of tensors: all that parse_gguf_metadata reads.
+// Returns a whole file's bytes up to its list of tensors, which is all that parse_gguf_metadata
+// reads.
 std::span<const std::byte> gguf_metadata_bytes(std::span<const std::byte> file,
                                                const std::string& file_name);
 
-// The names of all the parts of "NAME-00002-of-00003.gguf", in order. Any other name is one part.
+// Returns the names of all the parts of "NAME-00002-of-00003.gguf", in order. Any other name is a
+// single part.
 std::vector<std::string> gguf_part_names(std::string_view name);
 
 }  // namespace tandem

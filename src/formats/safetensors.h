@@ -14,18 +14,18 @@ namespace tandem {
 inline constexpr std::string_view kSafetensorsFile = "model.safetensors";
 inline constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
 
-// The tensors fill the file's data exactly. Some may have types that we cannot read, since old
+// The tensors must fill the file's data exactly. Some may have types that we cannot read, since old
 // files hold attention masks that nothing uses.
 std::vector<StoredTensor> parse_safetensors(std::span<const std::byte> file,
                                             const std::string& file_name);
 
-// The texts under "__metadata__", by name.
+// Returns the object under "__metadata__".
 JsonValue safetensors_metadata(std::span<const std::byte> file, const std::string& file_name);
 
-// The files that an index names, each once. None of them leads out of the index's folder.
+// Returns the files that an index names, each once. None of them leads out of the index's folder.
 std::vector<std::string> shard_names(const JsonValue& index);
 
-// Whether `path` has no empty, "." or ".." part and no control character.
+// Returns true if `path` has no empty, "." or ".." part and no control character.
 bool is_safe_relative_path(std::string_view path);
 
 }  // namespace tandem

@@ -65,30 +65,13 @@ Tensor SafetensorsFile::floats(const std::string& name, int64_t rows, int64_t co
   return mapped(stored, rows, columns);
 }
 
-Tensor SafetensorsFile::shaped(const std::string& name, std::vector<int64_t> shape) const {
-  const StoredTensor& stored = find(name);
-  const int64_t rows = shape.size() > 1 ? shape.front() : 1;
-  if (stored.shape.size() > shape.size()) shape.resize(stored.shape.size(), 1);
-  if (!stored.type || stored.shape != shape) {
-    fail(
-        "{}: tensor '{}' is {} [{}], where floats of [{}] belong. Use the file that goes with its "
-        "settings.",
-        file_->path().string(), name, printable(stored.type_name), fmt::join(stored.shape, ", "),
-        fmt::join(shape, ", "));
-  }
-  return mapped(stored, rows, static_cast<int64_t>(stored.bytes / row_bytes(*stored.type, rows)));
-}
-
 Tensor SafetensorsFile::mapped(const StoredTensor& stored, int64_t rows, int64_t columns) const {
-  file_->check_unchanged();
-  const auto bytes = file_->bytes().subspan(stored.offset, stored.bytes);
-  return {
-      .name = stored.name,
-      .file = file_->path(),
-      .type = *stored.type,
-      .rows = rows,
-      .columns = columns,
-      .data = {bytes.data(), [file = file_, bytes](const std::byte*) { file->release(bytes); }}};
+  return {.name = stored.name,
+          .file = file_->path(),
+          .type = *stored.type,
+          .rows = rows,
+          .columns = columns,
+          .data = MappedFile::lend(file_, stored.offset, stored.bytes)};
 }
 
 std::vector<int64_t> SafetensorsFile::integers(const std::string& name) const {

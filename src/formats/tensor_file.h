@@ -10,27 +10,24 @@
 
 #include "base/files.h"
 #include "base/mapped_file.h"
-#include "formats/checkpoint.h"
 #include "formats/stored_tensor.h"
+#include "formats/tensor.h"
 #include "json/value.h"
 
-// Safetensors files that are no language model: image models, drafts, their data and a trainer's
-// state.
+// Reads and writes safetensors files that hold no model's weights, such as a draft's data and a
+// trainer's state.
 namespace tandem {
 
 // A tensor that is absent, or of another shape or kind than the one asked for, is an Error.
 class SafetensorsFile {
  public:
-  // `cure` is for a damaged file that cannot be downloaded again.
+  // `cure` replaces the advice to download a damaged file again.
   explicit SafetensorsFile(const std::filesystem::path& path, std::string_view cure = "");
 
   [[nodiscard]] bool has(const std::string& name) const;
   // The last axis gives the columns, and the others together the rows.
   [[nodiscard]] Tensor floats(const std::string& name, int64_t rows, int64_t columns) const;
-  // The first axis gives the rows, unless it is the only one. Final axes of size 1 do not count.
-  [[nodiscard]] Tensor shaped(const std::string& name, std::vector<int64_t> shape) const;
-  [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
-  [[nodiscard]] std::vector<int64_t> integers(const std::string& name) const;  // I64 or BOOL.
+  [[nodiscard]] std::vector<int64_t> integers(const std::string& name) const;  // Reads I64 or BOOL.
   [[nodiscard]] JsonValue metadata() const;
 
  private:
@@ -43,7 +40,7 @@ class SafetensorsFile {
 
 class TensorWriter {
  public:
-  // Fills one run of the last axis. It is called by write(), so no tensor is held whole.
+  // Fills one row of the last axis. It is called during write(), so no tensor is held whole.
   using RowSource = std::function<void(int64_t row, std::span<float> out)>;
 
   // `type` is f32 or bf16.
@@ -58,8 +55,8 @@ class TensorWriter {
  private:
   struct Entry {
     StoredTensor tensor;
-    RowSource source;              // For floats...
-    std::vector<std::byte> bytes;  // ...and this for the rest.
+    RowSource source;              // Supplies a tensor of floats.
+    std::vector<std::byte> bytes;  // Holds a tensor of any other type.
   };
 
   void add_bytes(std::string name, std::string type, size_t count,

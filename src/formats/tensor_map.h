@@ -1,67 +1,78 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "formats/architectures.h"
-#include "formats/gguf_header.h"
-#include "formats/settings.h"
+#include "formats/placement.h"
 #include "formats/stored_tensor.h"
 
-// Matches the tensors that files list against those that a configuration calls for. Only headers
-// are needed, so a model can be checked before it is downloaded.
 namespace tandem {
 
-struct TensorFile {
-  std::string name;
+// The tensors that one file's header lists.
+struct TensorList {
+  std::string file_name;
   std::vector<StoredTensor> tensors;
 };
 
-// Where a tensor of Checkpoint's lies.
-struct Placement {
-  std::string stored_name;
-  size_t file = 0;
-  uint64_t offset = 0;
-  DType type = DType::f32;
-  int64_t rows = 0;
-  int64_t columns = 0;
-  // Above 0, the file holds the transpose, and this many values lead from a column to the next.
-  int64_t column_stride = 0;
-  int interleaved_head = 0;
-  bool is_vector = false;  // Its one row is the outputs, which a matrix has a row each for.
-  // Above 0, the file has the outputs in runs of this many, each followed by a run of others.
-  int64_t run = 0;
-  Stored stored = Stored::same;
-  // transformers keeps MXFP4's exponents apart from its codes.
-  struct Exponents {
+// The tensors of a model's files by name, and which of them the model has claimed. It needs only
+// headers, so a model can be checked before it is downloaded.
+class TensorMap {
+ public:
+  // `files` must outlive the map. `config_name` is the file that messages blame for a missing
+  // tensor.
+  TensorMap(std::span<const TensorList> files, std::string config_name);
+
+  // Makes a failed claim return a placeholder, and leaves its error for check_claims() to throw. A
+  // model can then be recorded without its files, or report a bad setting before its effects.
+  void defer_faults() { defers_faults_ = true; }
+  [[nodiscard]] bool has_fault() const { return !fault_.empty(); }
+  void check_claims() const;
+
+  // These change the names that claims use. Messages keep those of the file.
+  void strip_prefix(std::string_view prefix);
+  void rename(std::string_view from, std::string_view to);  // `from` may be any part of a name.
+  // If any names contain `marker`, strips each of those up to the marker's end, and drops all other
+  // tensors except those with the prefix `kept`.
+  void keep_below(std::string_view marker, std::string_view kept);
+
+  // These let tensors go unused.
+  void skip_prefix(std::string_view prefix);
+  void skip_suffix(std::string_view suffix);
+
+  [[nodiscard]] const StoredTensor* find(std::string_view name) const;
+  [[nodiscard]] bool has(std::string_view name) const { return find(name) != nullptr; }
+
+  // The last axis gives the columns, and the others together the rows. Axes of length 1 do not
+  // count. A tensor of one axis, or with `is_vector`, is one row of floats.
+  Placement claim(const std::string& name, const std::vector<int64_t>& shape,
+                  bool is_vector = false);
+  // Claims `count` matrices of MXFP4 that are stored as the bytes NAME_blocks and NAME_scales.
+  Placement claim_mxfp4(const std::string& name, int64_t count, int64_t rows, int64_t columns);
+
+  // Throws for a tensor that nothing has claimed or skipped. `model` is a phrase like "a gpt2
+  // model".
+  void refuse_unclaimed(std::string_view model) const;
+
+ private:
+  struct Listed {
     size_t file;
-    uint64_t offset;
+    const StoredTensor* tensor;
+    bool claimed = false;
   };
-  std::optional<Exponents> exponents = std::nullopt;
 
-  [[nodiscard]] int64_t outputs() const { return is_vector ? columns : rows; }
-  // The index in the file, counted from `offset`.
-  [[nodiscard]] int64_t stored_output(int64_t output) const {
-    return run == 0 ? output : output + output / run * run;
-  }
-  // From `offset` to the end of its last value.
-  [[nodiscard]] uint64_t extent() const;
-  // `count` outputs from the one at `first` in the file, in runs if `in_runs_of` is not 0.
-  [[nodiscard]] Placement part(int64_t first, int64_t count, int64_t in_runs_of = 0) const;
+  void add(std::string name, const Listed& listed);
+  // `change` edits a name, and returns false to drop its tensor.
+  void change_names(const auto& change);
+  const Listed* take(const std::string& name, const std::vector<int64_t>& shape);
+  void report(const std::string& fault);
+
+  std::span<const TensorList> files_;
+  std::string config_name_;
+  std::map<std::string, Listed, std::less<>> tensors_;
+  bool defers_faults_ = false;
+  std::string fault_;  // Only the first fault is kept.
 };
-
-struct ModelLayout {
-  ModelSettings settings;
-  std::map<std::string, Placement> tensors;
-};
-
-ModelLayout map_safetensors(ModelSettings settings, std::span<const TensorFile> files);
-
-// `parts` are all those of a split file, in order.
-ModelLayout map_gguf(std::vector<GgufHeader> parts);
 
 }  // namespace tandem

@@ -7,12 +7,12 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/machine.h"
-#include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
-#include "formats/tensor_map.h"
 #include "hub/model_files.h"
+#include "models/definition.h"
 #include "models/draft/config.h"
 #include "models/image/pipeline_config.h"
+#include "models/image/pipeline_files.h"
 
 namespace tandem::hub {
 namespace {
@@ -118,9 +118,11 @@ class Fetcher {
     const std::optional<JsonValue> generation = other_file(kGenerationFile);
     const bool is_draft = DraftConfig::is_in(config);  // It uses its target's tokenizer.
     if (!is_draft) {
-      // This checks the model at its smallest, as with --weights q4.
-      check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(settings_from_json(
-                                              config, generation, other_file)))));
+      const ModelDefinition definition(config, other_file);
+      const ModelDescription model = definition.describe();
+      static_cast<void>(definition.generation_defaults(model, generation));  // It may be refused.
+      // The model is at its smallest with --weights q4.
+      check_memory(row_bytes(DType::q4_0, static_cast<int64_t>(parameter_count(model))));
     }
 
     std::vector<std::string> names{std::string(kSafetensorsFile)};
@@ -178,7 +180,8 @@ class Fetcher {
         headers.push_back(read_until_parsed(part, start, parse_gguf_header));
         total += part.size;
       }
-      map_gguf(std::move(headers));
+      const ModelDefinition definition(std::move(headers));
+      static_cast<void>(definition.generation_defaults(definition.describe(), std::nullopt));
       check_memory(total);
       check_disk(parts);
     }

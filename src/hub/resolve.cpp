@@ -4,13 +4,13 @@
 
 #include "base/log.h"
 #include "formats/gguf_header.h"
-#include "formats/pipeline_files.h"
 #include "formats/safetensors.h"
-#include "formats/settings.h"
 #include "hub/environment.h"
 #include "hub/fetch.h"
 #include "hub/model_files.h"
+#include "models/definition.h"
 #include "models/draft/checkpoint.h"
+#include "models/image/pipeline_files.h"
 
 namespace tandem {
 namespace hub {
@@ -60,8 +60,9 @@ std::string missing_pooling_file(const RepoCache& cache, const ModelId& id, cons
     return std::nullopt;
   };
   try {
-    embeds |= settings_from_json(JsonValue::read(snapshot / kConfigFile), std::nullopt, other_file)
-                  .config.encoder.has_value();
+    embeds |= ModelDefinition(JsonValue::read(snapshot / kConfigFile), other_file)
+                  .describe()
+                  .encoder.has_value();
   } catch (const Error&) {
     embeds |= cached.has(kModulesFile);  // Opening the model reports the fault, if it stays.
   }

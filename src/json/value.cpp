@@ -36,7 +36,7 @@ JsonValue JsonValue::parse(std::string_view text, std::string file_name, std::st
   if (std::ranges::count_if(text, opens_a_value) > kMaxValues) {
     fail("{}: the JSON exceeds the limit of {} values. {}", file_name, kMaxValues, cure);
   }
-  // The library would stop at a zero byte, and pass over the rest.
+  // The library would stop at a zero byte, and ignore the rest.
   if (text.find('\0') != std::string_view::npos) {
     fail("{}: not valid JSON (it holds a zero byte). {}", file_name, cure);
   }
@@ -119,7 +119,7 @@ std::vector<JsonValue> JsonValue::items() const {
   std::vector<JsonValue> result;
   if (!is_set()) return result;
   if (!is_array()) expect("an array");
-  // Cut short once, or a long key would be copied for every item.
+  // Shorten the path once, or a long key would be copied for every item.
   const std::string parent = printable(path_);
   for (const nlohmann::json& item : *value_) {
     result.push_back({document_, &item, fmt::format("{}[{}]", parent, result.size())});

@@ -28,27 +28,28 @@ class JsonValue {
   [[nodiscard]] JsonValue operator[](std::string_view key) const;
 
   [[nodiscard]] const std::string& file_name() const;
-  [[nodiscard]] const std::string& path() const { return path_; }  // "rope_scaling.factor"
+  [[nodiscard]] const std::string& path() const { return path_; }  // Such as "a.b[0]".
   [[nodiscard]] bool absent() const { return value_ == nullptr; }
   [[nodiscard]] bool is_set() const;  // Neither absent nor null.
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_object() const;
 
-  // Whether this is unset, an empty array or object, or equal to the JSON text `literal`.
+  // Returns true if this is unset, an empty array or object, or equal to the JSON text `literal`.
   [[nodiscard]] bool is_unset_or(std::string_view literal) const;
 
   [[nodiscard]] std::optional<bool> boolean() const;
-  [[nodiscard]] std::optional<int64_t> integer() const;  // 8.0 counts.
+  [[nodiscard]] std::optional<int64_t> integer() const;  // 8.0 counts as an integer.
   [[nodiscard]] std::optional<double> number() const;
   [[nodiscard]] std::optional<std::string> string() const;
-  // For people: a string as it is, and anything else as JSON, with "..." for what is nested twice.
+  // Formats the value for messages: a string as it is, and anything else as JSON. A container that
+  // holds another becomes "...".
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::vector<JsonValue> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, JsonValue>> members() const;
 
-  // "FILE: 'KEY' is VALUE, but should be `expected`."
+  // Throws "FILE: 'KEY' is VALUE, but should be `expected`."
   [[noreturn]] void expect(std::string_view expected) const;
-  // "FILE: 'KEY' is VALUE, which is not supported. `cure`"
+  // Throws "FILE: 'KEY' is VALUE, which is not supported. `cure`"
   [[noreturn]] void refuse(std::string_view cure) const;
 
  private:

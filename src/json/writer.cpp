@@ -55,7 +55,7 @@ JsonWriter& JsonWriter::number(double value) {
   begin_value();
   const std::string digits = fmt::format("{}", value);
   text_ += digits;
-  // Without it, clients would read an integer, and lose the sign of a zero.
+  // Without ".0", clients would read an integer, and lose the sign of a zero.
   if (digits.find_first_of(".e") == std::string::npos) text_ += ".0";
   return *this;
 }

@@ -19,12 +19,12 @@ class JsonWriter {
   JsonWriter& end_list() { return close(']'); }
 
   JsonWriter& key(std::string_view name);
-  JsonWriter& string(std::string_view bytes);  // What is not UTF-8 becomes U+FFFD.
+  JsonWriter& string(std::string_view bytes);  // Invalid UTF-8 becomes U+FFFD.
   JsonWriter& integer(int64_t value);
-  JsonWriter& number(double value);  // Reads back exactly. It must be finite.
+  JsonWriter& number(double value);  // It must be finite, and reads back exactly.
   JsonWriter& boolean(bool value) { return raw(value ? "true" : "false"); }
   JsonWriter& null() { return raw("null"); }
-  JsonWriter& raw(std::string_view json);  // One valid value.
+  JsonWriter& raw(std::string_view json);  // `json` must be one valid value.
   JsonWriter& token_ids(std::span<const TokenId> ids);
 
   // Writes a tree of any type that has a write_json() in its namespace.

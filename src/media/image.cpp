@@ -16,7 +16,7 @@ double sinc(double x) {
   return x == 0 ? 1 : portable::sin(std::numbers::pi * x) / (std::numbers::pi * x);
 }
 
-// Each row becomes a column of this height, so twice over gives both sides.
+// Resizes each row to `length` and writes it as a column, so two calls resize both sides.
 Image resize_and_transpose(const Image& image, int length) {
   const double step = static_cast<double>(image.width) / length;
   const double spread = std::max(step, 1.0);

@@ -7,7 +7,7 @@
 
 namespace tandem {
 
-// Red, green, blue and opacity, a byte each, row after row.
+// An RGBA image with one byte per channel, stored row after row.
 struct Image {
   static constexpr int kChannels = 4;
   static constexpr int kAlpha = 3;
@@ -26,10 +26,10 @@ struct Image {
   std::vector<uint8_t> bytes;
 };
 
-// By Lanczos' filter, as Pillow does it. Channels do not mix.
+// Resizes with a Lanczos filter, as Pillow does. Each channel is filtered separately.
 Image resized(const Image& image, int width, int height);
 
-// What it looks like on white paper.
+// Composites the image over white.
 Image flattened(Image image);
 
 }  // namespace tandem

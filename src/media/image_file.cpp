@@ -24,7 +24,7 @@ const uint8_t* data_of(std::string_view file) {
   return reinterpret_cast<const uint8_t*>(file.data());
 }
 
-// Runs a library's own function on what it gave us, at the end of the scope.
+// Returns a guard that frees a library's resource with the library's own function.
 template <class Resource, class Release>
 auto owning(Resource* resource, Release release) {
   return std::unique_ptr<Resource, Release>(resource, release);
@@ -147,7 +147,7 @@ std::string encode_png(const Image& image, std::string_view settings) {
 
   if (settings.empty()) return file;
 
-  // libpng's simple interface writes no text. This is uncompressed, and in no named language.
+  // libpng's simple interface writes no text, so add an uncompressed iTXt chunk with no language.
   constexpr size_t kAfterHeader = 33;
   const std::string chunk = std::string("iTXttandem\0\0\0\0\0"sv).append(settings);
   return file.insert(kAfterHeader, big_endian(chunk.size() - 4) + chunk +

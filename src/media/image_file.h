@@ -11,8 +11,8 @@ namespace tandem {
 inline constexpr int64_t kMostFilePixels = 25'000'000;
 inline constexpr int kLongestFileSide = 16'384;
 
-// Reads a PNG, a JPEG or a WebP, and turns a photo the way that its EXIF says. Anything else, and
-// one that is damaged or too large, is a RequestError about `name`.
+// Reads a PNG, a JPEG or a WebP, and applies a JPEG's EXIF orientation. Any other file, and one
+// that is damaged or too large, is a RequestError about `name`.
 Image decode_image(std::string_view file, std::string_view name);
 
 enum class ImageFormat : uint8_t { png, jpeg, webp };
@@ -22,10 +22,10 @@ std::optional<ImageFormat> image_format_named(std::string_view name);
 
 struct ImageEncoding {
   ImageFormat format = ImageFormat::png;
-  int quality = 100;  // For the formats that lose detail.
+  int quality = 100;  // Only lossy formats use it.
 };
 
-// Opacity is dropped. A PNG carries any `settings` as its text "tandem".
+// The alpha channel is dropped. A PNG carries any `settings` in a text chunk named "tandem".
 std::string encode_image(const Image& image, ImageEncoding encoding, std::string_view settings);
 
 }  // namespace tandem

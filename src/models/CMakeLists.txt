@@ -1,1 +1,1 @@
-tandem_library(models SPEED warm PUBLIC tandem_runtime)
+tandem_library(models SPEED cold PUBLIC tandem_runtime PRIVATE tandem_text)

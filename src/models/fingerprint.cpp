@@ -2,59 +2,59 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "models/weight_policy.h"
+#include "models/builder/placeholders.h"
 
 namespace tandem {
 namespace {
 
-// The bindings stop compiling when a setting is added, so none can be forgotten.
-std::string identify(const ModelConfig& config) {
-  const auto& [architecture, vocabulary, hidden, ffn, layers, heads, kv_heads, head_dim, context,
-               epsilon, activation, rope_base, scaling, windows, shapes, experts, delta, rotary_dim,
-               turning_share, window_rope_base, attention_scale, logit_cap, layer_input_size,
-               encoder] = config;
-  const auto& [kind, factor, original, low, high, fast, slow, truncate, attention] = scaling;
-  // The tensors' own shapes say the rest of `shapes`, `experts` and `delta`.
-  const std::string optional =
-      fmt::format("{} {} {} {} {} {} {} {} {} {} {} ", experts.used, experts.normalized,
-                  experts.limit, delta.key_heads, delta.tiled, rotary_dim, turning_share,
-                  window_rope_base, attention_scale, logit_cap, layer_input_size);
-  return optional +
-         fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} [{}] {} {} {} {} {} {} {} {} {}",
-                     architecture, vocabulary, hidden, ffn, layers, heads, kv_heads, head_dim,
-                     context, epsilon, static_cast<int>(activation), rope_base,
-                     fmt::join(windows, ","), static_cast<int>(kind), factor, original, low, high,
-                     fast, slow, truncate, attention.value_or(-1));
-}
-
-std::string identify(const std::string& name, const Tensor& tensor, const WeightPolicy& policy) {
-  const size_t bytes = row_bytes(tensor.type, tensor.columns);
-  uint64_t sum = 0;
-  for (int64_t row = 0; row < tensor.rows; ++row) sum = checksum({tensor.row(row), bytes}, sum);
-  return fmt::format("{} {}x{} {} {} {}", name, tensor.rows, tensor.columns,
-                     dtype_name(tensor.type), dtype_name(policy.type_for(name, tensor.type)), sum);
+// The binding stops compiling when a node gains a field, so none can be forgotten.
+std::string identify(const Node& node, const Placeholders& placeholders) {
+  const auto& [kind, inputs, outputs, vectors, weights, kv, delta, params, first_column, flags,
+               activation, keys, mask, window, head_dim, epsilon, scale] = node;
+  std::string text =
+      fmt::format("{} [{}] [{}] {} {} {} {} {} {} {} {} {}", int{kind}, fmt::join(inputs, ","),
+                  fmt::join(outputs, ","), first_column, flags, int{activation}, int{keys},
+                  int{mask}, window, head_dim, epsilon, scale);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    text += fmt::format(" {}/{}", weights[i] == nullptr ? "" : placeholders.label(weights[i]),
+                        vectors[i] == nullptr ? "" : placeholders.label(vectors[i]));
+  }
+  // The ABI's structs start with their size, and these hold neither pointers nor padding.
+  const auto add_struct = [&](const auto* value) {
+    if (value == nullptr) return;
+    text += fmt::format(" {}", checksum({reinterpret_cast<const std::byte*>(value), value->size}));
+  };
+  add_struct(kv);
+  add_struct(delta);
+  add_struct(params);
+  return text;
 }
 
 }  // namespace
 
 Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
                    const Device& device) {
-  std::vector<std::string> names;
-  for (const Checkpoint::Entry& entry : checkpoint.entries()) names.push_back(entry.name);
-  const std::string output = "output.weight";
-  if (std::ranges::count(names, output) == 0 && checkpoint.has(output)) names.push_back(output);
-  std::ranges::sort(names);
+  Placeholders placeholders;
+  const RecordedModel model = checkpoint.definition().record(placeholders, {.kv = options.kv});
+  std::string graph;
+  for (const Node& node : model.graph.nodes) graph += identify(node, placeholders) + "\n";
 
-  const WeightPolicy policy(checkpoint, options.weights);
-  std::vector<std::string> tensors(names.size());
-  device.pool->for_each(std::ssize(names), [&](int64_t index, int /*thread*/) {
-    tensors[index] = identify(names[index], checkpoint.read(names[index]), policy);
+  const std::vector<WeightSpec> weights = checkpoint.weights_in_use();
+  const WeightPolicy policy = checkpoint.weight_policy(options.weights);
+  std::vector<std::string> contents(weights.size());
+  device.pool->for_each(std::ssize(weights), [&](int64_t index, int /*thread*/) {
+    const WeightSpec& weight = weights[index];
+    std::string& text = contents[index];
+    text = fmt::format("{} {}x{} {}", weight.name, weight.place.rows, weight.place.columns,
+                       dtype_name(policy.type_for(weight)));
+    for (int part = 0; part < weight.tensors(); ++part) {
+      const Tensor tensor = checkpoint.files().read(weight.place_of(part));
+      text += fmt::format(" {} {}", dtype_name(tensor.type), content_checksum(tensor));
+    }
   });
-  return sha256({bytes_of(fmt::format("{}\n{}\n{}\n{}", device.packs.front()->api().numerics,
-                                      static_cast<int>(options.kv), identify(checkpoint.config()),
-                                      fmt::join(tensors, "\n")))});
+  return sha256(
+      {bytes_of(fmt::format("{}\n{}\n{}{}", device.packs.front()->api().numerics,
+                            model.info.context_length, graph, fmt::join(contents, "\n")))});
 }
 
 }  // namespace tandem

@@ -5,8 +5,8 @@
 
 namespace tandem {
 
-// Names all that decides a model's bits: its settings, the content of its tensors, the formats that
-// they and its state are held in, and the numerics. Reads every tensor.
+// Hashes all that decides a model's bits: its graph, the content of its tensors, the formats that
+// they and its state are held in, and the numerics. It reads every tensor.
 Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options, const Device& device);
 
 }  // namespace tandem

@@ -1,69 +1,43 @@
 #include "models/load_model.h"
 
-#include <algorithm>
-
 #include "base/byte_size.h"
-#include "base/error.h"
 #include "base/log.h"
-#include "models/architectures.h"
+#include "models/builder/weight_loader.h"
 #include "runtime/exec/eager.h"
 
 namespace tandem {
 namespace {
-
-const ForwardPass& find_forward_pass(const std::string& name) {
-  const auto* found = std::ranges::find(kArchitectures, name, &ForwardPass::name);
-  if (found == kArchitectures.end()) fail("the architecture '{}' is not supported.", name);
-  return *found;
-}
 
 std::string format_count(double count) {
   if (count >= 1e9) return fmt::format("{:.1f}B", count / 1e9);
   return count >= 1e6 ? fmt::format("{:.0f}M", count / 1e6) : fmt::format("{:.0f}K", count / 1e3);
 }
 
-void record_outputs(Recorder& g, Parts& parts) {
-  const ModelConfig& config = parts.config();
-  // The largest matrices come first, while there is most room for their file pages.
-  const Linear output = config.encoder ? Linear{} : parts.output();
-  const Value hidden = find_forward_pass(config.architecture).record(g, parts);
-  g.offer(Capability::hidden_states, hidden);
-  if (!config.encoder) {
-    const Value logits = g.linear(hidden, output);
-    g.offer(Capability::logits, config.logit_cap > 0 ? g.cap(logits, config.logit_cap) : logits);
-  } else if (config.encoder->ranks) {
-    g.offer(Capability::logits, record_score(g, parts, hidden));
-  }
-}
-
 // Weights and the graph recorded over them, run op by op.
 class EagerModel final : public Model {
  public:
   EagerModel(const Checkpoint& checkpoint, const ModelOptions& options, const Device& device)
-      : config_(checkpoint.config()),
-        policy_(checkpoint, options.weights),
+      : policy_(checkpoint.weight_policy(options.weights)),
         kv_type_(options.kv),
+        parameters_(parameter_count(checkpoint.description())),
+        is_encoder_(checkpoint.encoder().has_value()),
         store_(device.packs, *device.pool),
-        state_(options.target_state != nullptr ? options.target_state->for_draft() : StateLayout()),
         runner_(device) {
     if (policy_.overruled()) {
       log::warn("a quantised file keeps its values, so only --weights f32 has an effect on it.");
     }
-    for (const Checkpoint::Entry& entry : checkpoint.entries()) {
-      parameters_ += entry.rows * entry.columns;
-    }
-    Recorder g;
-    Parts parts(checkpoint, policy_, store_, state_, options);
-    record_outputs(g, parts);
-    if (!config_.encoder) state_.place_groups();
-    for (const int layers : options.taps) g.tap(parts.residual_after(layers));
-    graph_ = std::move(g).finish();
+    WeightLoader loader(checkpoint.files(), policy_, store_);
+    RecordedModel recorded =
+        checkpoint.definition().record(loader, {options.kv, options.taps, options.target_state});
+    info_ = std::move(recorded.info);
+    state_ = std::move(recorded.state);
+    graph_ = std::move(recorded.graph);
   }
 
   [[nodiscard]] std::string_view kind() const override {
-    return config_.encoder ? "encoder" : "language model";
+    return is_encoder_ ? "encoder" : "language model";
   }
-  [[nodiscard]] const ModelConfig& config() const override { return config_; }
+  [[nodiscard]] const ModelInfo& info() const override { return info_; }
   [[nodiscard]] const StateLayout& state_layout() const override { return state_; }
   [[nodiscard]] bool supports(Capability capability) const override {
     return graph_.result(capability) != kNoValue;
@@ -72,10 +46,10 @@ class EagerModel final : public Model {
   [[nodiscard]] const Graph& graph() const override { return graph_; }
 
   [[nodiscard]] std::string describe() const override {
-    std::string weights = fmt::format("{}, {} parameters, {} of {}", config_.architecture,
+    std::string weights = fmt::format("{}, {} parameters, {} of {}", info_.architecture,
                                       format_count(static_cast<double>(parameters_)),
                                       format_bytes(store_.bytes()), policy_.describe());
-    if (config_.encoder) return weights;
+    if (is_encoder_) return weights;
     return fmt::format("{}, {} KV cache", weights,
                        kv_type_ == TANDEM_F32   ? "f32"
                        : kv_type_ == TANDEM_F16 ? "f16"
@@ -90,10 +64,11 @@ class EagerModel final : public Model {
   [[nodiscard]] std::span<const Rows> taps() const override { return runner_.taps(); }
 
  private:
-  ModelConfig config_;
   WeightPolicy policy_;
   tandem_type kv_type_;
-  int64_t parameters_ = 0;
+  uint64_t parameters_;
+  bool is_encoder_;
+  ModelInfo info_;
   WeightStore store_;
   StateLayout state_;
   Graph graph_;
@@ -106,16 +81,6 @@ class EagerModel final : public Model {
 std::unique_ptr<Model> load_model(const Checkpoint& checkpoint, const ModelOptions& options,
                                   const Device& device) {
   return std::make_unique<EagerModel>(checkpoint, options, device);
-}
-
-uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format) {
-  const WeightPolicy policy(checkpoint, format);
-  uint64_t bytes = 0;
-  for (const Checkpoint::Entry& entry : checkpoint.entries()) {
-    const DType type = entry.rows > 1 ? policy.type_for(entry.name, entry.type) : DType::f32;
-    bytes += entry.rows * loaded_row_bytes(type, entry.columns);
-  }
-  return bytes;
 }
 
 }  // namespace tandem

@@ -3,38 +3,36 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "models/estimates.h"
 #include "retrieval/pooling.h"
 #include "runtime/exec/replay_model.h"
 
 namespace tandem::retrieval {
 
-int longest_passage(const ModelConfig& config, const EncoderOptions& options,
+int longest_passage(const Checkpoint& checkpoint, const EncoderOptions& options,
                     std::string_view name) {
-  if (options.max_model_len > config.context_length) {
+  const int context = checkpoint.info().context_length;
+  if (options.max_model_len > context) {
     fail("--max-model-len is {}; for {} it must be from 2 to {}.", *options.max_model_len, name,
-         config.context_length);
+         context);
   }
-  const int usual = config.encoder ? config.encoder->usual_length : 0;
-  return static_cast<int>(
-      options.max_model_len.value_or(usual > 0 ? usual : config.context_length));
+  const int usual = checkpoint.encoder() ? checkpoint.encoder()->usual_length : 0;
+  return static_cast<int>(options.max_model_len.value_or(usual > 0 ? usual : context));
 }
 
 uint64_t estimate_memory(const Checkpoint& checkpoint, const EncoderOptions& options) {
-  const ModelConfig& config = checkpoint.config();
-  const uint64_t rows =
-      std::max(Encoder::kUsualRows, longest_passage(config, options, "the model"));
-  const uint64_t row_floats =
-      3 * config.hidden_size + std::max(config.ffn_size, 5 * config.heads * config.head_dim);
-  return estimate_weight_bytes(checkpoint, options.weights) + rows * row_floats * sizeof(float);
+  const int rows = std::max(Encoder::kUsualRows, longest_passage(checkpoint, options, "the model"));
+  return estimate_weight_bytes(checkpoint, options.weights) +
+         estimate_activation_bytes(checkpoint, rows);
 }
 
 Encoder::Encoder(const Checkpoint& checkpoint, const std::string& name,
                  const EncoderOptions& options, Device device)
-    : config_(checkpoint.config().encoder.value_or(EncoderConfig())),
-      longest_passage_(retrieval::longest_passage(checkpoint.config(), options, name)),
+    : config_(checkpoint.encoder().value_or(EncoderConfig())),
+      longest_passage_(retrieval::longest_passage(checkpoint, options, name)),
       output_(config_.ranks ? Capability::logits : Capability::hidden_states),
       profiler_(device.profiler) {
-  if (!checkpoint.config().encoder) fail("{} is a language model, and embeds no texts.", name);
+  if (!checkpoint.encoder()) fail("{} is a language model, and embeds no texts.", name);
   device.yields = true;
   model_ = load_model(checkpoint, {.weights = options.weights}, device);
   if (options.eager) return;
@@ -48,13 +46,7 @@ void Encoder::check(const Passage& passage) const {
     fail<RequestError>("A text has {} tokens, and this model takes 1 to {}.", passage.tokens.size(),
                        longest_passage_);
   }
-  const int vocabulary = model_->config().vocab_size;
-  for (const TokenId token : passage.tokens) {
-    if (token >= 0 && token < vocabulary) continue;
-    fail<RequestError>(
-        "Token {} is outside the model's vocabulary of {}. Use the model's own tokenizer.", token,
-        vocabulary);
-  }
+  model_->info().check_tokens(passage.tokens);
 }
 
 std::vector<Embedding> Encoder::encode(std::span<const Passage* const> passages) {

@@ -10,22 +10,22 @@ using Embedding = std::vector<float>;
 
 struct EncoderOptions {
   std::optional<WeightFormat> weights;
-  std::optional<int64_t>
-      max_model_len;  // By default the length that the model was trained to pool.
+  std::optional<int64_t> max_model_len;  // Defaults to the length that the model was trained for.
   bool eager = false;
 };
 
-// The most tokens of a passage. Throws if `options` ask for more than the model has positions.
-int longest_passage(const ModelConfig& config, const EncoderOptions& options,
+// Returns the most tokens that a passage may have. Throws if `options` ask for more than the model
+// has positions.
+int longest_passage(const Checkpoint& checkpoint, const EncoderOptions& options,
                     std::string_view name);
 
-// About how much memory an Encoder takes.
+// Estimates how much memory an Encoder takes.
 uint64_t estimate_memory(const Checkpoint& checkpoint, const EncoderOptions& options);
 
 // A loaded model that reads passages whole. One thread at a time may call encode().
 class Encoder {
  public:
-  // A step takes passages until it has this many tokens. One that is longer has a step to itself.
+  // A step takes passages until it has this many tokens. A longer passage gets a step to itself.
   static constexpr int kUsualRows = 512;
 
   Encoder(const Checkpoint& checkpoint, const std::string& name, const EncoderOptions& options,
@@ -34,10 +34,10 @@ class Encoder {
   [[nodiscard]] const Model& model() const { return *model_; }
   [[nodiscard]] int longest_passage() const { return longest_passage_; }
 
-  // Throws a RequestError for one that encode() must not be given. Any thread may call it.
+  // Throws a RequestError for a passage that encode() must not be given. Any thread may call it.
   void check(const Passage& passage) const;
 
-  // One step, without padding. Vectors are not yet normalised, and scores are logits.
+  // Runs one step, without padding. Vectors are not yet normalised, and scores are logits.
   std::vector<Embedding> encode(std::span<const Passage* const> passages);
 
  private:

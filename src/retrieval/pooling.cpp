@@ -6,7 +6,7 @@
 namespace tandem::retrieval {
 namespace {
 
-// Tokens are added in their order, so vectors across the columns change no bit.
+// Tokens are added in order, so vectorising across the columns changes no bit.
 void add_up(const Rows& states, bool by_position, float divisor, std::span<float> out) {
   for (int row = 0; row < states.count; ++row) {
     const float weight = by_position ? static_cast<float>(row + 1) : 1;

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/model_config.h"
+#include "models/encoder/encoder_config.h"
 #include "runtime/exec/batch.h"
 
 namespace tandem::retrieval {
@@ -15,10 +15,10 @@ struct TokenRange {
 };
 TokenRange tokens_to_pool(const EncoderConfig& config, int length);
 
-// One vector for each way to pool, side by side, from the states of those tokens.
+// Pools those tokens' states, and concatenates one vector for each pooling mode.
 std::vector<float> pool(const EncoderConfig& config, const Rows& states);
 
-// Brings a vector to length 1, unless it has none.
+// Scales a vector to length 1, unless it is zero.
 void normalize(std::span<float> vector);
 
 }  // namespace tandem::retrieval

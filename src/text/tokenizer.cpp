@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "formats/end_tokens.h"
+#include "text/end_tokens.h"
 #include "text/tokenizer/parts.h"
 
 namespace tandem {

@@ -65,7 +65,7 @@ class HeadLoss {
     const std::span<const float> gain = draft_.teacher_gain();
     for (const int teacher : teachers) {
       const std::span<const float> last = plan_.batch->verifier_last_hidden_states[teacher];
-      const float inverse = inverse_rms(last, draft_.config().layers.norm_epsilon);
+      const float inverse = inverse_rms(last, draft_.config().layers.norm.epsilon);
       const std::span<float> out = states[row++];
       for (size_t i = 0; i < out.size(); ++i) out[i] = last[i] * inverse * gain[i];
     }

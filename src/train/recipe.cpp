@@ -1,7 +1,5 @@
 #include "train/recipe.h"
 
-#include <cctype>
-
 namespace tandem::train {
 namespace {
 
@@ -15,18 +13,11 @@ constexpr int kBlockSize = 8;
 
 DraftConfig design_draft(const Recipe& recipe, const Checkpoint& target, std::vector<int> taps) {
   const bool is_eagle = recipe.type == DraftType::eagle3;
-  DraftConfig config;
-  config.type = recipe.type;
+  DraftConfig config =
+      DraftConfig::for_target(recipe.type, target.description(),
+                              recipe.layers.value_or(is_eagle ? 1 : kDflashLayers), kWindow);
   config.taps = std::move(taps);
   config.target_name = recipe.model_name;
-  std::string architecture = target.config().architecture;
-  architecture.front() = static_cast<char>(std::toupper(architecture.front()));
-  config.target_architectures = {architecture + "ForCausalLM"};
-
-  config.layers = target.config();
-  config.layers.architecture = is_eagle ? "llama" : "qwen3";
-  config.layers.layers = recipe.layers.value_or(is_eagle ? 1 : kDflashLayers);
-  config.layers.windows.assign(config.layers.layers, kWindow);
   if (is_eagle) {
     config.fc_norm = config.norm_before_residual = config.norm_output = true;
     return config;

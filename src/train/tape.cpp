@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "base/error.h"
+#include "runtime/graph/ops.h"
 #include "runtime/graph/program.h"
 #include "train/derivatives.h"
 

@@ -6,6 +6,7 @@
 #include "base/atomic_file.h"
 #include "base/hashing.h"
 #include "formats/safetensors.h"
+#include "formats/tensor_file.h"
 #include "runtime/packs/weight_import.h"
 #include "train/random.h"
 
@@ -14,14 +15,6 @@ namespace {
 
 // Uniform noise this wide has transformers' standard deviation, 0.02.
 constexpr float kInitialReach = 0.02F * std::numbers::sqrt3_v<float>;
-
-Weight shape_only(int64_t rows, int64_t columns) {
-  Weight weight{abi_struct<tandem_weight>(), nullptr};
-  weight.descriptor.type = TANDEM_F32;
-  weight.descriptor.rows = rows;
-  weight.descriptor.columns = columns;
-  return weight;
-}
 
 }  // namespace
 
@@ -36,26 +29,32 @@ TrainableDraft::TrainableDraft(DraftConfig config, std::vector<TokenId> vocabula
       target_(target),
       seed_(seed),
       frozen_(device.packs, *device.pool),
-      head_(shape_only(config_.draft_vocab_size, config_.layers.hidden_size)),
+      head_(shape_only_weight(config_.draft_vocab_size, config_.layers.hidden_size)),
       head_rows_(config_.draft_vocab_size, config_.layers.hidden_size),
       teacher_gain_(read_vector(target.read("output_norm.weight"))) {
   const Tensor table = target.read("token_embd.weight");
-  embedding_ = &import_matrix(frozen_, table, table.type);
-  const Tensor output = read_output_matrix(target);
+  const Weight& embedding = import_matrix(frozen_, table, table.type);
+  const Tensor output = target.read_output_matrix();
   for (int64_t row = 0; row < head_rows_.rows(); ++row) {
     decode_row(output.type, output.row(vocabulary_[row]), head_rows_[row]);
   }
-  graphs_ = record_draft(config_, *this, caches_, TANDEM_F32);
+  TensorMap no_files({}, "");
+  no_files.defer_faults();
+  ModelBuilder m({}, std::move(no_files), *this, {.kv = TANDEM_F32});
+  graphs_ = record_draft(m, config_, embedding, head_);
+  caches_ = std::move(m.description().state);
 }
 
-Parameter& TrainableDraft::find_or_add(const std::string& name, bool is_matrix, int64_t rows,
-                                       int64_t columns) {
-  const auto found = std::ranges::find(parameters_, name, &Parameter::name);
-  if (found != parameters_.end()) return *found;
+Parameter& TrainableDraft::add_parameter(const WeightSpec& spec) {
+  const std::string& stored = spec.place.stored_name;
+  const std::string name = stored.substr(0, stored.rfind(".weight"));
+  const bool is_matrix = spec.is_matrix();
+  const int64_t rows = spec.place.rows;
+  const int64_t columns = spec.place.columns;
   Parameter& added = parameters_.emplace_back(
       Parameter{name, is_matrix, Matrix::zeros(rows, columns), Matrix::zeros(rows, columns)});
   if (is_matrix) {
-    added.weight = shape_only(rows, columns);
+    added.weight = shape_only_weight(rows, columns);
     Random random(Purpose::weights, {seed_, checksum(bytes_of(name))});
     for (int64_t row = 0; row < rows; ++row) random.add_noise(added.value[row], kInitialReach);
   } else {
@@ -65,13 +64,9 @@ Parameter& TrainableDraft::find_or_add(const std::string& name, bool is_matrix, 
   return added;
 }
 
-const Weight& TrainableDraft::matrix(const std::string& name, int64_t rows, int64_t columns) {
-  return find_or_add(name, true, rows, columns).weight;
-}
+Linear TrainableDraft::matrix(const WeightSpec& spec) { return {&add_parameter(spec).weight}; }
 
-const Vector& TrainableDraft::gain(const std::string& name, int64_t width) {
-  return find_or_add(name, false, 1, width).vector;
-}
+const Vector& TrainableDraft::vector(const WeightSpec& spec) { return add_parameter(spec).vector; }
 
 const Parameter* TrainableDraft::parameter_of(const void* operand) const {
   const auto found = std::ranges::find_if(parameters_, [&](const Parameter& parameter) {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "models/draft/checkpoint.h"
-#include "models/draft/draft_parts.h"
+#include "models/draft/draft_layers.h"
 #include "runtime/exec/op_sequence.h"
 #include "train/matrix.h"
 
@@ -24,7 +24,7 @@ struct Parameter {
 };
 
 // A draft's graphs over weights in f32, with what it borrows from its target.
-class TrainableDraft final : private DraftWeights {
+class TrainableDraft final : private WeightSource {
  public:
   // Starts with random weights. `vocabulary` has the target's token for each row of the head, in
   // ascending order. `target` must outlive this.
@@ -47,22 +47,20 @@ class TrainableDraft final : private DraftWeights {
   [[nodiscard]] std::span<const float> teacher_gain() const { return teacher_gain_; }
 
  private:
-  const Weight& matrix(const std::string& name, int64_t rows, int64_t columns) override;
-  const Vector& gain(const std::string& name, int64_t width) override;
-  const Weight& embedding() override { return *embedding_; }
-  const Weight& head() override { return head_; }
+  Linear matrix(const WeightSpec& spec) override;
+  const Vector& vector(const WeightSpec& spec) override;
   const Vector& constant(std::span<const float> values) override {
     return frozen_.add_vector(values);
   }
 
-  Parameter& find_or_add(const std::string& name, bool is_matrix, int64_t rows, int64_t columns);
+  Parameter& add_parameter(const WeightSpec& spec);
 
   DraftConfig config_;
   std::vector<TokenId> vocabulary_;
   const Checkpoint& target_;
   uint64_t seed_;
   WeightStore frozen_;
-  const Weight* embedding_ = nullptr;
+
   Weight head_{};
   Matrix head_rows_;
   std::vector<float> teacher_gain_;

@@ -32,13 +32,13 @@ class Stopwatch {
 
 Trainer::Trainer(Recipe recipe, const Checkpoint& target, const Device& device, const Ranks& ranks)
     : recipe_(std::move(recipe)), ranks_(ranks), compute_(device) {
-  check_trainable(target, recipe_.model_name);
+  check_trainable(target.description(), recipe_.model_name);
   keep_freed_memory();
   const bool is_eagle = recipe_.type == DraftType::eagle3;
   objective_ = {recipe_.loss.value_or(is_eagle ? Loss::kl_div : Loss::ce),
                 recipe_.weighting.value_or(is_eagle ? Weighting::even : Weighting::dpace)};
   recipe_.batches_per_step = recipe_.batches_per_step.value_or(ranks.size());
-  dataset_.info.taps = default_taps(target.config().layers);
+  dataset_.info.taps = default_taps(target.info().layers);
   if (recipe_.data) dataset_ = Dataset::open(*recipe_.data, target);
   split_samples();
   make_draft(target, device);
@@ -84,7 +84,7 @@ void Trainer::make_draft(const Checkpoint& target, const Device& device) {
   if (recipe_.start) {
     config = start.emplace(*recipe_.start, target).config();
     vocabulary = start->vocabulary();
-    const bool fits = config.type == recipe_.type && config.layers.activation == Activation::silu &&
+    const bool fits = config.type == recipe_.type && config.layers.mlp.activation == TANDEM_SILU &&
                       (!recipe_.data || config.taps == dataset_.info.taps);
     if (!fits || start->has_own_embedding() || start->has_own_head(target)) {
       fail(
@@ -94,7 +94,7 @@ void Trainer::make_draft(const Checkpoint& target, const Device& device) {
     }
     config.target_name = recipe_.model_name;
   } else {
-    const int all = target.config().vocab_size;
+    const int all = target.info().vocab_size;
     std::optional<int> size = recipe_.draft_vocab_size;
     if (size > all) fail("--draft-vocab-size is {}; the model has only {} tokens.", *size, all);
     if (!size && !recipe_.data) size = std::min(all, kSyntheticVocabulary);

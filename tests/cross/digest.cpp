@@ -8,7 +8,7 @@
 
 #include "engine/logits.h"
 #include "engine/sampling/sampler.h"
-#include "models/layers/rope.h"
+#include "models/layers/rope_frequencies.h"
 #include "runtime/packs/self_test.h"
 #include "support/random_model.h"
 

@@ -8,6 +8,8 @@
 
 #include "cuda/emulated.h"
 #include "gpu/distance.h"
+#include "models/builder/placeholders.h"
+#include "runtime/graph/ops.h"
 #include "support/drafts.h"
 #include "support/errors.h"
 #include "support/generations.h"
@@ -46,7 +48,7 @@ void expect_as_on_a_cpu(const std::string& model, const GenerationRequest& reque
   }
 }
 
-class CudaMiniature : public ::testing::TestWithParam<const char*> {};
+class CudaMiniature : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(CudaMiniature, GivesTheLogitsAndGreedyTokensOfTransformers) {
   const auto expected =
@@ -72,9 +74,19 @@ TEST_P(CudaMiniature, GivesTheLogitsAndGreedyTokensOfTransformers) {
   EXPECT_EQ(compared, expected["positions"].size());
 }
 
-INSTANTIATE_TEST_SUITE_P(Dense, CudaMiniature,
-                         ::testing::Values("llama", "mistral", "qwen2-window", "qwen3", "gpt2",
-                                           "gemma3", "gemma4", "gemma4-unified"));
+std::vector<std::string> miniatures_for_gpus() {
+  std::vector<std::string> names = testing::miniature_names();
+  std::erase_if(names, [](const std::string& name) {
+    Placeholders placeholders;
+    const RecordedModel model =
+        Checkpoint::open(testing::miniature_path(name))->definition().record(placeholders);
+    return std::ranges::any_of(
+        model.graph.nodes, [](const Node& node) { return !op_info(node.kind).cpu_only.empty(); });
+  });
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Dense, CudaMiniature, ::testing::ValuesIn(miniatures_for_gpus()));
 
 TEST(CudaEngine, StaysCloseToThePortablePackInEachFormat) {
   const PackPtr& cuda = emulated_cuda();
@@ -199,7 +211,7 @@ TEST(CudaDrafts, GiveTheLogitsThatTheyGiveOnACpu) {
   }
 }
 
-TEST(CudaDrafts, AreAcceptedBesideATargetWithLanes) {
+TEST(CudaDrafts, AreAcceptedBesideATargetWithCacheGroups) {
   EngineOptions options = unrounded();
   options.draft = {.lookup = true, .path = testing::miniature_path("qwen2"), .length = 3};
   GenerationRequest request = request_of(28, 16);

@@ -12,7 +12,7 @@ namespace {
 using testing::image_miniature;
 using testing::image_request;
 
-// Through every network, in floats, which hide no difference.
+// Runs every network, and returns floats, since rounding to bytes could hide a difference.
 std::vector<float> round_trip(Pipeline& pipeline) {
   Noise noise(1);
   const FloatImage prompt =
@@ -71,9 +71,7 @@ TEST_F(Drawing, PreviewsDivideTheStepsAndChangeNothing) {
   Watcher watcher;
   watcher.on_step = [&](int done, int /*steps*/) { step = done + 1; };
   watcher.previews = 3;
-  watcher.on_preview = [&](int /*index*/, const Image& /*picture*/) {
-    after_steps.push_back(step);
-  };
+  watcher.on_preview = [&](int /*index*/, const Image& /*image*/) { after_steps.push_back(step); };
   EXPECT_EQ(draw(image_request(8), watcher).bytes, draw(image_request(8)).bytes);
   draw(image_request(2), watcher);
   EXPECT_EQ(after_steps, (std::vector{2, 4, 6, 1}));
@@ -97,11 +95,12 @@ TEST(Arena, HoldsTheDecoderInAFewOfItsLargestValues) {
   const auto model = image_miniature("sd1");
   ThreadPool pool(1);
   WeightStore store({portable_pack()}, pool);
-  ImageLayers layers(
+  ImageWeights weights(
       model->config().autoencoder_folder / "diffusion_pytorch_model.fp16.safetensors", store);
   Recorder g;
   const ValueId result =
-      record_vae_decoder(g, layers, model->config().autoencoder, g.input(4, {64, 64})).id;
+      record_vae_decoder(g, weights.builder(), model->config().autoencoder, g.input(4, {64, 64}))
+          .id;
   const Program program = fuse(lower(std::move(g).finish(), result));
   const int64_t largest = program.values[result].bytes(0);
   int64_t all = 0;

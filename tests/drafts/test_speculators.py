@@ -18,7 +18,7 @@ TAPS = [0, 1]
 ROWS = 512
 EAGLE3 = {"kind": "eagle3", "layers": 1, "norm_output": True}
 DFLASH = {"kind": "dflash", "layers": 2, "block_size": 5}
-# The target, and the draft's settings.
+# Each entry has the target's name and the draft's settings.
 SHAPES = {
     "eagle3": ("llama", EAGLE3 | {"norm_before_fc": True}),
     "eagle3-window": ("mistral", EAGLE3 | {"fc_norm": True, "window": 12}),
@@ -47,7 +47,7 @@ def trained(draft):
 
 
 def target_states(target, tokens):
-    """[position, tap, width]. The last is the last layer's output, before its norm."""
+    """Returns [position, tap, width]. The last tap is the last layer's output, before its norm."""
     model = AutoModelForCausalLM.from_pretrained(target, dtype=torch.float32)
     states = []
     for module in [*(model.model.layers[tap] for tap in TAPS), model.model.norm]:
@@ -90,7 +90,7 @@ class Case:
         self.draft.save_pretrained(folder / "theirs")
 
     def train(self, *flags, start=True):
-        """The records of tandem's run, and its state."""
+        """Runs tandem's training, and returns its records and its state."""
         output = self.folder / "ours"
         command = ["draft", "train", self.target, "--data", self.data, "--type", self.kind]
         command += ["--from", self.folder / "theirs"] if start else []
@@ -108,7 +108,7 @@ class Case:
         return value.item()
 
     def assert_same_logits(self, draft, folder):
-        """Between `draft` in speculators and `folder` in the engine, with real hidden states."""
+        """Compares `draft` in speculators with `folder` in the engine, on real hidden states."""
         tokens, newest = torch.arange(90) * 37 % 251, 61
         mask = torch.arange(len(tokens)) == newest
         states = target_states(self.target, tokens)
@@ -127,7 +127,7 @@ class Case:
         raw = subprocess.check_output([tool, self.target, folder, str(newest)], input=text)
         ours = torch.frombuffer(bytearray(raw), dtype=torch.float32).view(theirs.shape)
         assert len(ours) >= 3
-        # In serving a window moves on with each guess, and in training it stays with the first.
+        # In serving, a window moves with each draft token. In training it stays with the first.
         if self.kind == "eagle3" and draft.sliding_window < newest:
             ours, theirs = ours[:1], theirs[:1]
         print(f"logits: {relative_error(ours, theirs):.1e}")

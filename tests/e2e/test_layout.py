@@ -115,3 +115,42 @@ def test_no_private_name_reaches_into_another_file_of_its_unit():
         or (name in public and re.search(rf"(?<![\w.>:]){name}\(", texts[later]))
     ]
     assert clashes == []
+
+
+def sources(*folders):
+    suffixes = (".cpp", ".h", ".cu", ".cuh", ".js", ".py")
+    return [
+        path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in suffixes
+    ]
+
+
+def test_no_folder_is_a_heap():
+    counts = collections.Counter(path.parent for path in sources("src", "packs", "tests", "tools"))
+    assert counts[ROOT / "src/base"] > 10
+    assert {folder: count for folder, count in counts.items() if count > 40} == {}
+
+
+def words_of(text):
+    """Turns both kGemma4Keys and k_gemma_keys into " k gemma keys "."""
+    return f" {' '.join(re.findall(r'[A-Z]?[a-z]+|[A-Z]+(?![a-z])', text)).lower()} "
+
+
+def architectures_named_in(code):
+    """Finds the table's model types, in any case and of any version, outside comments."""
+    table = (ROOT / "src/models/architectures.h").read_text()
+    names = {words_of(name) for name in re.findall(r'^ +{"(\S+)",', table, re.M)}
+    strings_and_comments = r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/'
+    words = words_of(re.sub(strings_and_comments, lambda found: found[1] or "", code, flags=re.S))
+    return {name.strip() for name in names if name in words}
+
+
+def test_only_models_and_text_name_an_architecture():
+    sample = 'if (kGemma4 || is_qwen3 || url == "http://bert") cublasGemmAlgo();  // Llama'
+    assert architectures_named_in(sample) == {"gemma", "qwen", "bert"}
+    named = {
+        path: names
+        for path in sources("src", "packs", "include", "modules")
+        if not any(path.is_relative_to(ROOT / "src" / own) for own in ("models", "text"))
+        and (names := architectures_named_in(path.read_text()))
+    }
+    assert named == {}

@@ -34,7 +34,7 @@ class Disk : public ::testing::Test {
     }
   }
 
-  // How many of them arrive, each with its own content.
+  // Returns how many of the named pages are read back, each with its own content.
   size_t read(DiskCache& cache, const std::vector<uint8_t>& names) {
     std::vector pages(names.size(), page_of(0));
     const auto request = std::make_shared<DiskCache::Read>();
@@ -47,7 +47,7 @@ class Disk : public ::testing::Test {
   }
 
   [[nodiscard]] fs::path file_of(uint8_t name) const {
-    return folder.path() / "tandem-pages-v1-cpu-1" / (to_hex({name}) + ".page");
+    return folder.path() / "tandem-pages-v2-cpu-1" / (to_hex({name}) + ".page");
   }
 
   testing::TempDir folder;
@@ -130,13 +130,16 @@ TEST_F(Disk, ForgetsAPageWhoseFileIsGoneWhenItIsNextUsed) {
   auto cache = open();
   fs::remove(file_of(1));
   keep(*cache, {1}, 200);
-  while (cache->contains({1})) std::this_thread::yield();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (cache->contains({1}) && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::yield();
+  EXPECT_FALSE(cache->contains({1}));
   EXPECT_EQ(cache->stats().bytes, 0);
 }
 
 TEST_F(Disk, SaysWhyAFolderOrALimitWillNotDo) {
   EXPECT_THAT(testing::error_of([&] { open(0); }), HasSubstr("--cache-dir-size"));
-  folder.write("tandem-pages-v1-cpu-1", "a file");
+  folder.write("tandem-pages-v2-cpu-1", "a file");
   EXPECT_THAT(testing::error_of([&] { open(); }), HasSubstr("Give --cache-dir a folder"));
 }
 

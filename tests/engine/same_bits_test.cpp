@@ -19,9 +19,9 @@ using testing::request_of;
 using testing::run_alone;
 using testing::Started;
 
-class SameBits : public ::testing::TestWithParam<std::pair<const char*, tandem_type>> {
+class SameBits : public ::testing::TestWithParam<std::pair<std::string, tandem_type>> {
  protected:
-  static const char* name() { return GetParam().first; }
+  static const std::string& name() { return GetParam().first; }
 
   static EngineOptions options(int max_sequences = 1) {
     EngineOptions options = testing::with_formats(WeightFormat::q8, GetParam().second);
@@ -81,7 +81,7 @@ TEST_P(SameBits, AfterPreemption) {
   EXPECT_EQ(model.engine.stats().scheduler.held_pages, 0);
 }
 
-TEST_P(SameBits, FromMemoryToTheTokenOrWithLanesToThePage) {
+TEST_P(SameBits, FromMemoryToTheTokenOrWithCacheGroupsToThePage) {
   Miniature model(name(), options());
   GenerationRequest request = request_of(300, 20);
   const std::vector<TokenId> answer = run_alone(model.engine, request).ids();
@@ -96,7 +96,7 @@ TEST_P(SameBits, FromDiskAfterARestart) {
   const testing::TempDir folder;
   EngineOptions with_disk = options(4);
   with_disk.cache_dir = folder.path();
-  // The second ends with its page, of which the last token has to be computed for its logits.
+  // The second prompt ends at the end of a page, whose last token must be computed for its logits.
   const std::vector requests{request_of(300, 20), request_of(128, 20, 1)};
   {
     Miniature first(name(), with_disk);
@@ -111,11 +111,11 @@ TEST_P(SameBits, FromDiskAfterARestart) {
   expect_as_alone(requests, outputs);
 }
 
-// The model guesses for itself, so most guesses hold.
+// The model is its own draft, so most draft tokens are accepted.
 TEST_P(SameBits, WithADraftAndThenFromWhatItLeftInTheCache) {
-  EngineOptions guessing = options(4);
-  guessing.draft = {.lookup = true, .path = testing::miniature_path(name()), .length = 7};
-  Miniature model(name(), guessing);
+  EngineOptions drafting = options(4);
+  drafting.draft = {.lookup = true, .path = testing::miniature_path(name()), .length = 7};
+  Miniature model(name(), drafting);
   std::vector<GenerationRequest> requests = crowd();
   requests.resize(6);
   for (GenerationRequest& request : requests) request.max_tokens = 100;
@@ -131,14 +131,14 @@ TEST_P(SameBits, WithADraftAndThenFromWhatItLeftInTheCache) {
   expect_as_alone({next}, {next_turn});
 }
 
-// Another model guesses, and so most guesses fail.
-TEST_P(SameBits, WhenGuessesAreTakenBack) {
-  EngineOptions guessing = options(4);
-  guessing.draft = {
+// Another model is the draft, so most draft tokens are rejected.
+TEST_P(SameBits, WhenDraftTokensAreRejected) {
+  EngineOptions drafting = options(4);
+  drafting.draft = {
       .lookup = true,
       .path = testing::miniature_path(name() == std::string("qwen35") ? "llama" : "qwen35"),
       .length = 15};
-  Miniature model(name(), guessing);
+  Miniature model(name(), drafting);
   std::vector<GenerationRequest> requests = crowd();
   requests.resize(4);
   expect_as_alone(requests, Started(model.engine, requests).finish());
@@ -146,14 +146,17 @@ TEST_P(SameBits, WhenGuessesAreTakenBack) {
   EXPECT_GT(DraftStats::total(stats.checked), 500);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Miniatures, SameBits,
-    ::testing::Values(std::pair{"llama", TANDEM_F16}, std::pair{"qwen2-window", TANDEM_Q8},
-                      std::pair{"gpt2", TANDEM_F32}, std::pair{"qwen3-moe", TANDEM_F16},
-                      std::pair{"qwen35", TANDEM_F16}, std::pair{"qwen35-moe", TANDEM_Q8},
-                      std::pair{"gemma3", TANDEM_Q8}, std::pair{"gemma4", TANDEM_F16},
-                      std::pair{"gemma4-moe", TANDEM_F16}, std::pair{"gpt-oss", TANDEM_F16}),
-    [](const auto& test) { return std::to_string(test.index); });
+// Every miniature, with the KV formats in rotation.
+std::vector<SameBits::ParamType> miniatures_and_formats() {
+  constexpr std::array kFormats{TANDEM_F16, TANDEM_Q8, TANDEM_F16, TANDEM_F32};
+  std::vector<SameBits::ParamType> all;
+  for (const std::string& name : testing::miniature_names())
+    all.emplace_back(name, kFormats[all.size() % kFormats.size()]);
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Miniatures, SameBits, ::testing::ValuesIn(miniatures_and_formats()),
+                         [](const auto& test) { return std::to_string(test.index); });
 
 TEST(Fingerprint, ChangesWithOneWeightASettingOrAFormatButNotWithThePlace) {
   ThreadPool pool(2);

@@ -16,7 +16,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-// The definition, by sorting: each token's probability, or 0 where it is filtered out.
+// Computes each token's probability from the definition, by sorting. A filtered token gets 0.
 std::vector<double> probabilities(const std::vector<float>& logits, const Sampling& settings) {
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
@@ -77,7 +77,7 @@ TEST(Sampler, DrawsEachTokenAsOftenAsItsProbabilitySays) {
   const std::vector<float> logits{1.0F, -1.0F, 0.3F, 2.0F, 0.0F, -2.5F, 1.1F};
   const Sampling settings{.temperature = 1.5, .seed = 9};
   const std::vector<double> expected = probabilities(logits, settings);
-  // Along one answer, over seeds, and over the choices of one seed.
+  // Count draws along one answer, over seeds, and over the choices of one seed.
   std::array<std::array<int, 7>, 3> counts{};
   Sampler along(settings, {});
   for (int i = 0; i < kDraws; ++i) {
@@ -92,7 +92,7 @@ TEST(Sampler, DrawsEachTokenAsOftenAsItsProbabilitySays) {
       chi_square +=
           std::pow(observed[token] - kDraws * expected[token], 2) / (kDraws * expected[token]);
     }
-    EXPECT_LT(chi_square, 22.5);  // Chance exceeds this once in a thousand, at six degrees.
+    EXPECT_LT(chi_square, 22.5);  // Chance exceeds this 1 time in 1000 (6 degrees of freedom).
   }
 }
 

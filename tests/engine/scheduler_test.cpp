@@ -1,5 +1,5 @@
-// The scheduler over a stand-in for a model, whose state at a position is a hash of all that leads
-// there. So any page that is stale, foreign or overwritten shows.
+// Runs the scheduler over a stand-in for a model, whose state at a position is a hash of all
+// earlier tokens. So any page that is stale, foreign or overwritten is detected.
 
 #include "engine/scheduler/scheduler.h"
 
@@ -125,7 +125,7 @@ class World {
     if (request.score_from) *request.score_from += slice.outputs;
     if (request.state.pending() > 0) return;
     request.score_from.reset();
-    // Few values, so that different requests often go on alike.
+    // Tokens take few values, so that different requests often continue alike.
     request.state.append(static_cast<TokenId>(mix(request.state.length()) % 2));
     if (request.state.length() < request.final_length) return;
     EXPECT_EQ(request.logits_seen, request.wanted_logits);
@@ -310,7 +310,7 @@ TEST(Scheduler, DoesNotLetSmallRequestsStarveOneThatNeedsTheWholePool) {
   world.add(text(20, 9000), 20);
   world.add(text(310, 0), 1);
   int steps = 0;
-  // Those that come later are too long to finish in this time.
+  // The later requests are too long to finish within these steps.
   for (; world.finished < 2; ++steps) {
     ASSERT_LT(steps, 25);
     world.add(text(20, 10000 + 100 * steps), 40);

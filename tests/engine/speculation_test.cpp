@@ -1,5 +1,4 @@
-// Whatever guesses, an answer's tokens and log-probabilities are those of an engine without a
-// draft.
+// With any drafter, an answer's tokens and log-probabilities are those of an engine without one.
 
 #include <gmock/gmock.h>
 
@@ -108,7 +107,7 @@ INSTANTIATE_TEST_SUITE_P(, Speculation,
                          ::testing::Values("ngram", "model", "eagle3", "dflash", "both"),
                          [](const auto& test) { return test.param; });
 
-TEST(Guessing, SharesThePositionsNoiseSoThatAModelAlwaysAgreesWithItself) {
+TEST(Drafting, SharesThePositionsNoiseSoThatAModelAlwaysAgreesWithItself) {
   EngineOptions options;
   options.draft = {false, testing::miniature_path("llama"), 4};
   Miniature model("llama", options);
@@ -121,7 +120,7 @@ TEST(Guessing, SharesThePositionsNoiseSoThatAModelAlwaysAgreesWithItself) {
   EXPECT_EQ(stats.accepted, stats.checked);
 }
 
-TEST(Guessing, ADraftChangesOnlyTheFingerprintOfPages) {
+TEST(Drafting, ADraftChangesOnlyTheFingerprintOfPages) {
   EngineOptions options;
   options.fingerprinted = true;
   const Miniature plain("llama", options);
@@ -131,7 +130,7 @@ TEST(Guessing, ADraftChangesOnlyTheFingerprintOfPages) {
   EXPECT_NE(drafted.engine.state_fingerprint(), plain.engine.state_fingerprint());
 }
 
-TEST(DraftPlan, TakesTheLikeliestGuessesForAsLongAsTheyPay) {
+TEST(DraftPlan, TakesTheLikeliestDraftTokensForAsLongAsTheyPay) {
   const auto choose = [](double row_seconds, int most_rows) {
     const std::array offers{Offer{{0.9, 0.9, 0.1}, row_seconds}, Offer{{0.5, 0.2}, row_seconds}};
     Yield yield{2, 1};
@@ -143,7 +142,7 @@ TEST(DraftPlan, TakesTheLikeliestGuessesForAsLongAsTheyPay) {
   EXPECT_THAT(choose(0.5, 100), ElementsAre(0, 0));
 }
 
-class Lookups : public ::testing::Test {
+class NgramDrafts : public ::testing::Test {
  protected:
   std::vector<TokenId> propose(std::vector<TokenId> text, uint8_t tenant = 0) {
     DraftTokens drafted;
@@ -155,13 +154,13 @@ class Lookups : public ::testing::Test {
   NgramDrafter lookup;
 };
 
-TEST_F(Lookups, ContinueTheLongestMatchAndRepeatAPattern) {
+TEST_F(NgramDrafts, ContinueTheLongestMatchAndRepeatAPattern) {
   EXPECT_THAT(propose({1, 2, 3, 4, 50, 51, 3, 4, 60, 1, 2, 3, 4}), ElementsAre(50, 51, 3, 4, 60));
   EXPECT_THAT(propose({7, 8, 9, 7, 8}), ElementsAre(9, 7, 8, 9, 7));
   EXPECT_THAT(propose({7, 8, 9, 7}), ElementsAre());
 }
 
-TEST_F(Lookups, KnowOnlyTheSameTenantsRecentReplies) {
+TEST_F(NgramDrafts, KnowOnlyTheSameTenantsRecentReplies) {
   lookup.remember(SequenceState(pool, {1}, {1, 2, 3, 4, 5}), 2);
   EXPECT_THAT(propose({9, 1, 2}, 1), ElementsAre(3, 4, 5));
   EXPECT_THAT(propose({9, 1, 2}, 2), ElementsAre());

@@ -94,7 +94,7 @@ TEST(StepPlan, StaysWithinItsBudgetAndGivesTheOldestHalf) {
   }
 }
 
-// The machine here is up to eight times off the first guess, in both directions.
+// The machine here is up to eight times off the initial estimate, in both directions.
 TEST(StepCost, LearnsAMachineWellEnoughToBoundAStreamsGap) {
   const auto machine = [](const StepWork& work) {
     return 1e-3 + 1.5e-3 * static_cast<double>(work.rows) +
@@ -118,15 +118,13 @@ TEST(StepCost, LearnsAMachineWellEnoughToBoundAStreamsGap) {
 }
 
 TEST(StepPlan, GivesAMixtureOfExpertsStepsThatPayForReadingThemAll) {
-  ModelConfig config;
-  config.vocab_size = 151'936;
-  config.hidden_size = 2048;
-  config.layers = 48;
-  config.heads = 32;
-  config.kv_heads = 4;
-  config.head_dim = 128;
-  config.experts = {.count = 128, .used = 8, .ffn_size = 768};
-  const StepCost cost(config, 18'000'000'000, 3'145'728, 2);
+  // The figures are Qwen3-30B-A3B's at four bits.
+  constexpr ModelCost kModel{.weight_bytes = 18e9,
+                             .active_weight_bytes = 1.8e9,
+                             .row_operations = 5.4e9,
+                             .output_operations = 6.2e8,
+                             .key_operations = 786'432};
+  const StepCost cost(kModel, 3'145'728, 2);
   EXPECT_GE(share_step({}, {{{0, 2000, false}}}, cost)[0], 384);
 }
 

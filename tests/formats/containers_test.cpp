@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "formats/builders.h"
 #include "formats/gguf_header.h"
 #include "formats/safetensors.h"
 #include "support/errors.h"
+#include "support/model_files.h"
 
 namespace tandem::testing {
 namespace {

@@ -13,13 +13,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!json) return 0;
 
   fuzz::passes_or_names("c.json", [&] {
-    const ModelSettings settings = settings_from_json(*json, json);
-    const ModelConfig& config = settings.config;
-    fuzz::require(config.head_dim > 0 && config.heads % config.kv_heads == 0, "heads are sound");
-    fuzz::require(std::ssize(config.windows) == config.layers, "each layer has a window");
-    fuzz::require(std::isfinite(config.rope_scaling.factor) && config.rope_scaling.factor >= 1,
+    // Recording throws another kind of exception if sizes that were accepted do not fit together.
+    const ModelDefinition definition(*json, fuzz::no_files);
+    const ModelDescription model = definition.describe();
+    static_cast<void>(definition.generation_defaults(model, json));
+    const Rope rope = model.draft_base ? model.draft_base->rope : Rope{};
+    fuzz::require(std::isfinite(rope.scaling.factor) && rope.scaling.factor >= 1,
                   "the scaling is sound");
-    fuzz::require(parameter_count(settings) > 0, "there are parameters");
+    fuzz::require(parameter_count(model) > 0, "there are parameters");
   });
   fuzz::passes_or_names("c.json", [&] {
     for (const std::string& name : shard_names(*json)) {

@@ -11,7 +11,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (size > 1) parse_gguf_header(bytes.first(size / 2), "m.gguf", uint64_t{1} << 40);
   });
   fuzz::passes_or_names("m.gguf", [&] {
-    fuzz::check_extents(map_gguf({parse_gguf_header(bytes, "m.gguf", size).value()}), size);
+    fuzz::check_extents(
+        ModelDefinition(std::vector{parse_gguf_header(bytes, "m.gguf", size).value()}), size);
     fuzz::decode_everything(folder.write("m.gguf", {reinterpret_cast<const char*>(data), size}));
   });
   return 0;

@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "formats/checkpoint.h"
-#include "formats/tensor_map.h"
+#include "models/checkpoint.h"
 
 // What must hold for any input to the readers of model files.
 namespace tandem::fuzz {
@@ -36,20 +35,27 @@ void passes_or_names(std::string_view file, const Action& action) {
 }
 
 // The sanitizer cannot see a read past the end of a mapped file, so extents are checked here.
-inline void check_extents(const ModelLayout& layout, size_t file_size) {
-  for (const auto& [name, place] : layout.tensors) {
-    require(place.offset + place.extent() <= file_size, "a tensor is in its file");
+inline void check_extents(const ModelDefinition& definition, size_t file_size) {
+  for (const WeightSpec& weight : definition.describe().weights) {
+    for (int part = 0; part < weight.tensors(); ++part) {
+      const Placement place = weight.place_of(part);
+      require(place.offset + place.extent() <= file_size, "a tensor is in its file");
+    }
   }
 }
 
 inline void decode_everything(const std::filesystem::path& path) {
   const auto checkpoint = Checkpoint::open(path);
-  for (const Checkpoint::Entry& entry : checkpoint->entries()) {
-    const Tensor tensor = checkpoint->read(entry.name);
-    std::vector<float> values(tensor.columns);
-    for (int64_t row = 0; row < tensor.rows; ++row)
-      decode_row(tensor.type, tensor.row(row), values);
+  for (const WeightSpec& weight : checkpoint->weights_in_use()) {
+    for (int part = 0; part < weight.tensors(); ++part) {
+      const Tensor tensor = checkpoint->files().read(weight.place_of(part));
+      std::vector<float> values(tensor.columns);
+      for (int64_t row = 0; row < tensor.rows; ++row)
+        decode_row(tensor.type, tensor.row(row), values);
+    }
   }
 }
+
+inline std::optional<JsonValue> no_files(std::string_view /*name*/) { return std::nullopt; }
 
 }  // namespace tandem::fuzz

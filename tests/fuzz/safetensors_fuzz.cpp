@@ -15,15 +15,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
           "n_positions": 2})"};
   static testing::TempDir folder;
 
-  std::vector<TensorFile> files;
+  std::vector<TensorList> files;
   fuzz::passes_or_names("model", [&] {
     files.push_back({"model", parse_safetensors(std::as_bytes(std::span(data, size)), "model")});
   });
   if (files.empty()) return 0;
   for (const char* config : kConfigs) {
     fuzz::passes_or_names("model", [&] {
-      const ModelSettings settings = settings_from_json(JsonValue::parse(config, "model"), {});
-      fuzz::check_extents(map_safetensors(settings, files), size);
+      ModelDefinition definition(JsonValue::parse(config, "model"), fuzz::no_files);
+      definition.set_tensors(files);
+      fuzz::check_extents(definition, size);
       folder.write("config.json", config);
       folder.write("model.safetensors", {reinterpret_cast<const char*>(data), size});
       fuzz::decode_everything(folder.path());

@@ -11,6 +11,7 @@
 
 #include "gpu/open_pack.h"
 #include "runtime/exec/plan.h"
+#include "runtime/graph/layer_state.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/graph/state_layout.h"
 #include "runtime/packs/synthetic_weights.h"
@@ -49,7 +50,7 @@ Graph record_llama(const Sizes& sizes, DType type, const Weight& embedding, Synt
     const Value v = linear(h, sizes.kv_heads * head_dim);
     q = g.rope(q, table);
     const KeySource keys =
-        g.cache(g.rope(k, table), v, state.add_paged_kv(TANDEM_F16, sizes.kv_heads, head_dim));
+        g.cache(g.rope(k, table), v, add_kv_layer(state, TANDEM_F16, sizes.kv_heads, head_dim));
     const float scale = 1 / std::sqrt(static_cast<float>(head_dim));
     x = x + linear(g.attention(q, keys, Mask::causal(), scale), sizes.hidden);
     h = norm(x);

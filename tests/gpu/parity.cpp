@@ -9,6 +9,7 @@
 #include "gpu/comparison.h"
 #include "gpu/distance.h"
 #include "gpu/open_pack.h"
+#include "runtime/graph/layer_state.h"
 #include "support/random_model.h"
 
 namespace tandem::testing {
@@ -177,12 +178,12 @@ Value record_attention(Workbench& w, const AttentionShape& shape) {
     k = w.g.rope(w.g.rms_norm(k, w.norm(shape.head_dim)), table, shape.head_dim);
   }
   // Another layer comes first, so that this one lies at an offset, or in the second lane.
-  w.state.add_paged_kv(TANDEM_Q8, 1, 8);
-  if (shape.in_groups) w.state.add_window_kv(shape.type, 1, 8, 1);
+  add_kv_layer(w.state, TANDEM_Q8, 1, 8);
+  if (shape.in_groups) add_kv_layer(w.state, shape.type, 1, 8, 1);
   const tandem_kv_layer& layer =
       shape.in_groups
-          ? w.state.add_window_kv(shape.type, shape.kv_heads, shape.head_dim, shape.mask.window)
-          : w.state.add_paged_kv(shape.type, shape.kv_heads, shape.head_dim);
+          ? add_kv_layer(w.state, shape.type, shape.kv_heads, shape.head_dim, shape.mask.window)
+          : add_kv_layer(w.state, shape.type, shape.kv_heads, shape.head_dim);
   return w.g.attention(q, w.g.cache(k, v, layer), shape.mask,
                        2 / std::sqrt(static_cast<float>(shape.head_dim)),
                        shape.placed ? &w.make.vector(heads, -2, 4) : nullptr);

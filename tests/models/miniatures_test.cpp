@@ -10,8 +10,13 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include <set>
 #include "base/mix.h"
+#include "engine/scheduler/step_cost.h"
+#include "models/architectures.h"
+#include "models/builder/placeholders.h"
 #include "runtime/exec/replay_model.h"
+#include "runtime/graph/ops.h"
 
 namespace tandem {
 namespace {
@@ -23,7 +28,7 @@ nlohmann::json expected_for(const std::string& name) {
   return nlohmann::json::parse(std::ifstream(testing::miniature_path(name) / "expected.json"));
 }
 
-class EachMiniature : public ::testing::TestWithParam<const char*> {};
+class EachMiniature : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(EachMiniature, GivesTheLogitsAndGreedyTokensOfTransformers) {
   const nlohmann::json expected = expected_for(GetParam());
@@ -65,10 +70,52 @@ TEST_P(EachMiniature, StaysCloseToThemWithEightBits) {
               ::testing::AllOf(::testing::Gt(1e-3), ::testing::Lt(0.2)));
 }
 
+// The fingerprint, the estimates and a download's checks all trust the recording over placeholders.
+TEST_P(EachMiniature, IsTheSameGraphBeforeItsWeightsAreRead) {
+  ThreadPool pool(1);
+  const auto checkpoint = Checkpoint::open(testing::miniature_path(GetParam()));
+  const auto loaded = load_model(*checkpoint, {}, {{portable_pack()}, &pool});
+  Placeholders placeholders;
+  const RecordedModel outline = checkpoint->definition().record(placeholders);
+  EXPECT_TRUE(
+      std::ranges::equal(outline.graph.nodes, loaded->graph().nodes, {}, &Node::kind, &Node::kind));
+  EXPECT_TRUE(std::ranges::equal(outline.graph.values, loaded->graph().values, {},
+                                 &ValueInfo::width, &ValueInfo::width));
+  EXPECT_EQ(outline.state.page_bytes(), loaded->state_layout().page_bytes());
+  EXPECT_EQ(outline.state.groups().size(), loaded->state_layout().groups().size());
+}
+
 INSTANTIATE_TEST_SUITE_P(Architectures, EachMiniature,
-                         ::testing::Values("llama", "mistral", "qwen2", "qwen2-window", "qwen3",
-                                           "gpt2", "qwen3-moe", "qwen35", "qwen35-moe", "gemma3",
-                                           "gemma4", "gemma4-moe", "gemma4-unified", "gpt-oss"));
+                         ::testing::ValuesIn(testing::miniature_names()));
+
+TEST(Miniatures, CoverEveryArchitectureThatGenerates) {
+  std::set<std::string> types;
+  for (const std::string& name : testing::miniature_names()) {
+    const JsonValue config = JsonValue::read(testing::miniature_path(name) / "config.json");
+    types.insert(Config(config, config).model_type());
+  }
+  for (const Architecture& row : kArchitectures) {
+    if (row.task != Task::encodes) {
+      EXPECT_THAT(types, ::testing::Contains(row.model_type));
+    }
+  }
+}
+
+TEST(ModelCost, CountsOnlyTheExpertsThatATokenUses) {
+  const auto checkpoint = Checkpoint::open(testing::miniature_path("qwen3-moe"));
+  ThreadPool pool(1);
+  const auto model = load_model(*checkpoint, {WeightFormat::f32}, {{portable_pack()}, &pool});
+  const ModelCost cost = ModelCost::of(model->graph());
+  // It has two layers of width 32, 4 heads and 2 key heads of 16, and uses 2 of 6 experts of 24,
+  // which are padded to 32 rows.
+  constexpr double kAttention = 32 * (64 + 32 + 32 + 64);
+  constexpr double kExpert = 32 * 32 + 32 * 32 + 32 * 24;
+  EXPECT_DOUBLE_EQ(cost.row_operations + cost.output_operations,
+                   2 * (2 * (kAttention + 6 * 32 + 2 * kExpert) + 260 * 32));
+  EXPECT_DOUBLE_EQ(cost.key_operations, 2 * 4 * 64);
+  EXPECT_DOUBLE_EQ(cost.weight_bytes - cost.active_weight_bytes,
+                   2.0 * 4 * 3 * 32 * 32 * sizeof(float));
+}
 
 // If this fails, bits have changed. Give TANDEM_CPU_NUMERICS a new name and add its row here.
 TEST(Numerics, AreThoseThatTheirNamePromises) {
@@ -108,13 +155,12 @@ TEST(Capture, FusesAQwen3LayerIntoEightOpsAndReusesItsBuffers) {
   }
   const std::string attention = "norm linear kv_write attention ";
   const std::string rest = "linear norm linear linear ";
-  EXPECT_EQ(ops, "embed norm linear rope_table kv_write attention " + rest + attention +
-                     "select_rows select_rows quantize " + rest + "norm linear ");
+  EXPECT_EQ(ops, "embed rope_table " + attention + rest + attention +
+                     "select_rows quantize select_rows " + rest + "norm linear ");
   EXPECT_LT(plan.arena_bytes(), all_values * 2 / 3);
 
   const Plan& hidden = model.capture(Capability::hidden_states, 64);
   EXPECT_EQ(hidden.program().nodes.back().kind, TANDEM_OP_NORM);
-  EXPECT_FALSE(model.supports(Capability::pooled_vectors));
 }
 
 }  // namespace

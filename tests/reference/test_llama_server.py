@@ -11,7 +11,7 @@ import openai
 import pytest
 import torch
 import transformers
-from model_runs import MINIATURES, SMOLLM2, expected, miniature
+from model_runs import SMOLLM2, expected, miniature, miniatures_in_gguf
 from servers import Gateway, free_port, wait_until
 
 QUESTION = {"model": "m", "messages": [{"role": "user", "content": "Name three colours."}]}
@@ -73,7 +73,7 @@ def with_truncated_yarn(folder, tokens):
     return model(torch.tensor([tokens])).logits[0, -1].detach().numpy()
 
 
-@pytest.mark.parametrize("name", MINIATURES[MINIATURES.index("qwen3-moe") :])
+@pytest.mark.parametrize("name", miniatures_in_gguf())
 def test_it_reads_a_miniatures_gguf_as_the_model_that_transformers_saved(tmp_path, name):
     reference = expected(name)
     body = {"prompt": reference["prompt_tokens"], "n_predict": 1, "n_probs": 5, "temperature": 0}

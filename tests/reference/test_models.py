@@ -98,7 +98,7 @@ def compare(tandem, name, folder, prompt):
 
 @pytest.mark.parametrize("name", MINIATURES)
 def test_a_miniature_matches_transformers_at_every_position(tandem, name):
-    miniatures.save(name, miniature(name))
+    miniatures.save(miniature(name))
     compare(tandem, name, miniature(name), LICENCE[:600])
 
 

@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "base/files.h"
+#include "runtime/graph/ops.h"
+#include "runtime/packs/self_test.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/random_model.h"
@@ -18,12 +20,12 @@ std::filesystem::path odd_file(const std::string& name) {
   return std::filesystem::path(TANDEM_ODD_PACKS) / ("libtandem-pack-" + name + ".so");
 }
 
-// The portable pack and one other.
+// Loads the portable pack and one other.
 std::vector<PackReport> with_portable(const std::string& name, const std::filesystem::path& file) {
   return {{"portable", PackState::available, "", {}, portable_pack()}, load_pack(name, file)};
 }
 
-// Such a pack is passed over by default, and is an error when it is asked for.
+// Checks that the pack is skipped by default, and is an error when it is asked for.
 void expect_refused(const std::string& name, const std::filesystem::path& file, PackState state,
                     const std::string& reason) {
   std::vector<PackReport> reports = with_portable(name, file);
@@ -139,6 +141,14 @@ TEST(PackLoader, OpsThatAPackLacksFallToTheNextWithTheSameBits) {
   const Program program = fuse(lower(model.graph, model.graph.result(Capability::logits)));
   EXPECT_EQ(partial.ops_run() - before,
             std::ranges::count(program.nodes, TANDEM_OP_NORM, &Node::kind));
+}
+
+TEST(SelfTest, RunsEveryOp) {
+  const std::set<tandem_op_kind> tested = self_tested_ops();
+  for (size_t row = 0; row < all_ops().size(); ++row) {
+    EXPECT_TRUE(tested.contains(static_cast<tandem_op_kind>(TANDEM_OP_EMBED + row)))
+        << all_ops()[row].name;
+  }
 }
 
 }  // namespace

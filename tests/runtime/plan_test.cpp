@@ -23,7 +23,7 @@ class CountingModel final : public Model {
   explicit CountingModel(const Device& device) : model_(3, device), runner_(device) {}
 
   [[nodiscard]] std::string_view kind() const override { return "counting model"; }
-  [[nodiscard]] const ModelConfig& config() const override { return config_; }
+  [[nodiscard]] const ModelInfo& info() const override { return info_; }
   [[nodiscard]] const StateLayout& state_layout() const override { return model_.state; }
   [[nodiscard]] bool supports(Capability capability) const override {
     ++questions;
@@ -49,7 +49,7 @@ class CountingModel final : public Model {
 
  private:
   testing::RandomModel model_;
-  ModelConfig config_;
+  ModelInfo info_;
   EagerRunner runner_;
   uint64_t eager_steps_ = 0;
 };
@@ -105,7 +105,7 @@ TEST_F(PlanWrapper, ABatchWithoutAPlanRunsEagerlyAndIsCounted) {
 
 TEST_F(PlanWrapper, AMissingCapabilityIsACheapNo) {
   bool supported = true;
-  EXPECT_EQ(allocations_in([&] { supported = wrapper.supports(Capability::pooled_vectors); }), 0);
+  EXPECT_EQ(allocations_in([&] { supported = wrapper.supports(Capability::hidden_states); }), 0);
   EXPECT_FALSE(supported);
   EXPECT_TRUE(wrapper.supports(Capability::logits));
   EXPECT_EQ(inner->questions, 2);
@@ -123,7 +123,7 @@ TEST_F(PlanWrapper, RequiringAMissingCapabilityNamesItAndTheWrapper) {
 }
 
 TEST_F(PlanWrapper, ForwardsEveryQuery) {
-  EXPECT_EQ(&wrapper.config(), &inner->config());
+  EXPECT_EQ(&wrapper.info(), &inner->info());
   EXPECT_EQ(&wrapper.state_layout(), &inner->state_layout());
   EXPECT_EQ(&wrapper.graph(), &inner->graph());
   EXPECT_EQ(wrapper.describe(), "a long description");

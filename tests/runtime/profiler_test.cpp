@@ -82,7 +82,7 @@ TEST(Profiler, WithNoneAStepMakesNoLabel) {
   EXPECT_EQ(labels, 0);
 }
 
-// Which makers ran.
+// Returns the names of the makers that ran.
 std::string makers_called(std::string_view json) {
   std::string called;
   const auto maker = [&](const char* name) {

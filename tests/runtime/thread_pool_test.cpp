@@ -83,7 +83,7 @@ TEST(ThreadPool, LetsAnotherCallerInBetweenThePiecesOfALongPhase) {
     mutable std::atomic<int64_t> sum = 0;
     mutable std::atomic<bool> visited = false;
   } progress;
-  // It dawdles until the other has had its turn.
+  // The task runs slowly until the other caller has had its turn.
   const auto task = [](const void* context, int64_t index, int /*thread*/) {
     const auto& shared = *static_cast<const Progress*>(context);
     shared.sum += index + 1;

@@ -21,7 +21,7 @@ Tensor tensor_over(const std::vector<Value>& data, DType type, int64_t columns) 
   return {"some.weight", "some.file", type, kRows, columns, {bytes, [](const std::byte*) {}}};
 }
 
-// What the pack holds, row after row.
+// Returns the values that the pack holds, row after row.
 std::vector<float> held_values(const Tensor& tensor, DType target) {
   ThreadPool pool(2);
   const Device device{{testing::fastest_pack()}, &pool};

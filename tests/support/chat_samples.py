@@ -34,7 +34,7 @@ JINJA.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
 
 
 def conversations(extra=""):
-    """The variables of each conversation, by name. Every free text ends with `extra`."""
+    """Returns the variables of each conversation, by name. Every free text ends with `extra`."""
 
     def say(role, text, **fields):
         return {"role": role, "content": text + extra, **fields}

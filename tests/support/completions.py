@@ -8,7 +8,7 @@ PAGE = 32
 
 
 class Answer(NamedTuple):
-    bits: list  # For each choice: its tokens, their log-probabilities and their alternatives.
+    bits: list  # Each choice's tokens, their log-probabilities and their alternatives.
     cached: int
 
 
@@ -38,6 +38,6 @@ def complete(server, prompt, max_tokens=12, seed=7, n=1, **extensions):
 
 
 def together(call, arguments):
-    """Each call on a connection of its own, all at once."""
+    """Makes all the calls at once, each on its own connection."""
     with ThreadPoolExecutor(len(arguments)) as pool:
         return list(pool.map(call, arguments))

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-# As the published files have them, which leave the spacing to each scheduler.
+# These match the published files, which leave the spacing to each scheduler.
 SD1_SCHEDULER = BETAS | {"skip_prk_steps": True, "set_alpha_to_one": False, "steps_offset": 1}
 SD1_SCHEDULER |= {"clip_sample": False}
 SD2_SCHEDULER = SD1_SCHEDULER | {"prediction_type": "v_prediction"}
@@ -173,7 +173,7 @@ def save(name, folder):
         randomise(model, dtype)
         model.save_pretrained(folder / part, variant=variant_of(name))
         index[part] = [type(model).__module__.partition(".")[0], type(model).__name__]
-    # The names of the published files, which today's libraries read but no longer write.
+    # Use the published files' names, which today's libraries read but no longer write.
     if name in ("sd1", "full-size"):
         file = folder / "text_encoder/model.fp16.safetensors"
         rename_tensors(file, lambda key: "text_model." + key.removeprefix("text_model."))
@@ -191,7 +191,7 @@ def variant_of(name):
 
 
 def full_size():
-    """It takes 2 GB, and is kept outside the checkout."""
+    """Returns the folder of a pipeline of SD 1.5's size: 2 GB, kept outside the checkout."""
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     folder = cache / f"tandem/sd15-shapes-{diffusers.__version__}"
     if not (folder / "model_index.json").exists():
@@ -200,7 +200,7 @@ def full_size():
 
 
 def load(folder):
-    """In f32, whatever the files hold."""
+    """Loads the pipeline in f32, whatever the files hold."""
     variant = "fp16" if any(Path(folder).glob("unet/*.fp16.*")) else None
     pipeline = diffusers.DiffusionPipeline.from_pretrained(
         folder, variant=variant, dtype=torch.float32

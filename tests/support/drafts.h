@@ -9,7 +9,8 @@
 
 namespace tandem::testing {
 
-// It has every third token, and its weights are large enough for attention to matter.
+// The draft's vocabulary has every third token, and its weights are large enough for attention to
+// matter.
 inline std::unique_ptr<train::TrainableDraft> random_draft(
     DraftType type, const Checkpoint& target, const Device& device,
     const std::function<void(DraftConfig&)>& change = nullptr) {
@@ -20,7 +21,7 @@ inline std::unique_ptr<train::TrainableDraft> random_draft(
   DraftConfig config = train::design_draft(recipe, target, {0, 1});
   config.layers.windows = {20, 0};
   std::vector<TokenId> vocabulary;
-  for (TokenId id = 0; id < target.config().vocab_size; id += 3) vocabulary.push_back(id);
+  for (TokenId id = 0; id < target.info().vocab_size; id += 3) vocabulary.push_back(id);
   config.draft_vocab_size = static_cast<int>(vocabulary.size());
   if (change) change(config);
   auto draft = std::make_unique<train::TrainableDraft>(config, vocabulary, target, device, 1);
@@ -34,12 +35,12 @@ inline std::unique_ptr<train::TrainableDraft> random_draft(
 }
 
 struct ServedDrafts {
-  std::vector<std::vector<float>> logits;  // For each guess.
-  train::Matrix taps;                      // Side by side, for each position before `newest`.
+  std::vector<std::vector<float>> logits;  // One row for each draft token.
+  train::Matrix taps;  // The concatenated taps at each position before `newest`.
 };
 
-// Computes the tokens before index `newest` in f32, a few at a time, and has the draft guess from
-// there as if each guess were the text's next token.
+// Computes the tokens before index `newest` in f32, a few at a time. Then runs the draft from
+// there, as if each draft token were the text's next token.
 inline ServedDrafts draft_as_served(const std::filesystem::path& folder, const Checkpoint& target,
                                     const Device& device, std::span<const TokenId> tokens,
                                     int newest) {
@@ -52,7 +53,7 @@ inline ServedDrafts draft_as_served(const std::filesystem::path& folder, const C
   if (!state.reserve(newest + DraftConfig::kLargestBlock)) throw std::logic_error("too long");
   for (const PageId page : state.pages()) pool.bytes(page).fill(std::byte{0xFF});
 
-  const int width = target.config().hidden_size;
+  const int width = target.info().hidden_size;
   ServedDrafts served{{}, train::Matrix(newest, std::ssize(formats.taps) * width)};
   Batch batch = pool.new_batch();
   DraftTokens drafted;

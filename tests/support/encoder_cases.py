@@ -22,7 +22,7 @@ TEXTS = [
     "x",
     "  Tabs\tand  spaces,\r\nnaïve CAFÉ 🐝 3.14159 <b>tags</b> ",
     "The harbour froze in January, so the ferry stayed at the quay for six weeks. " * 4,
-    # Longer than any of the models takes.
+    # This text is longer than any of the models takes.
     " ".join(f"Ship {number} left the harbour at dawn." for number in range(90)),
 ]
 
@@ -32,7 +32,7 @@ def small_encoder(name):
 
 
 def outputs_file(model):
-    """Of a miniature or of a real model."""
+    """Returns the file of expected outputs for a miniature or a real model."""
     if "/" in model:
         return DATA / "real" / f"{model.split('/')[1]}.json"
     return small_encoder(model) / "expected.json"
@@ -50,7 +50,7 @@ def embed(server, texts, model="m", **fields):
 
 
 def scores(server, texts, model="m", query=QUERY, **fields):
-    """In the order of the texts."""
+    """Returns the rerank scores in the order of the texts."""
     body = {"model": model, "query": query, "documents": texts} | fields
     results = server.request("POST", "/v1/rerank", body).raise_for_status().json()["results"]
     return np.array(

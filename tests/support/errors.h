@@ -6,7 +6,7 @@
 
 namespace tandem::testing {
 
-// The message of the `Kind` that `action` throws, or "no error".
+// Returns the message of the `Kind` that `action` throws, or "no error".
 template <class Kind = Error, class Action>
 std::string error_of(const Action& action) {
   try {

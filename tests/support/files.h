@@ -11,7 +11,7 @@ namespace tandem::testing {
 
 inline std::filesystem::path source_dir() { return TANDEM_SOURCE_DIR; }
 
-// A folder that goes away with its contents.
+// A temporary folder that the destructor removes, with its contents.
 class TempDir {
  public:
   TempDir() {

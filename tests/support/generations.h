@@ -20,7 +20,7 @@ struct Output {
   }
 };
 
-// For a miniature. Prompts of one topic start alike.
+// Returns a request for a miniature. Prompts of one topic start alike.
 inline GenerationRequest request_of(int prompt_tokens, std::optional<int64_t> max_tokens,
                                     int topic = 0) {
   GenerationRequest request;
@@ -31,7 +31,7 @@ inline GenerationRequest request_of(int prompt_tokens, std::optional<int64_t> ma
   return request;
 }
 
-// Requests that are under way, and whose events nobody takes until finish().
+// Starts requests, and leaves their events unread until finish().
 class Started {
  public:
   Started(Generator& generator, const std::vector<GenerationRequest>& requests)

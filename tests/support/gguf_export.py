@@ -1,6 +1,8 @@
 """Converts a folder in transformers' layout to an F32 GGUF file, by llama.cpp's conventions.
 
-gpt-oss's experts become MXFP4.
+gpt-oss's experts become MXFP4. A miniature's gguf.json may say what else the converter does for it:
+"keys" maps further GGUF keys to those of config.json, "interleaved" pairs up the rotary halves of Q
+and K, and "impossible" gives the reason why GGUF cannot hold the model.
 """
 
 import json
@@ -119,6 +121,11 @@ def add_tokenizer(writer, folder, config, pre):
         writer.add_chat_template(template)
 
 
+def conventions(folder):
+    file = folder / "gguf.json"
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
 def export(folder, path, pre="gpt-2"):
     config = json.loads((folder / "config.json").read_text())
     config = config.get("text_config", config)
@@ -126,6 +133,10 @@ def export(folder, path, pre="gpt-2"):
     architecture = ARCHITECTURES.get(model_type, model_type)
     writer = gguf.GGUFWriter(path, architecture)
     layers, head_dim = add_shape(writer, config)
+    own = conventions(folder)
+    for key, setting in own.get("keys", {}).items():
+        writer.add_float32(f"{architecture}.{key}", config[setting])
+    interleaved = own.get("interleaved", architecture == "llama")
     add_tokenizer(writer, folder, config, pre)
     kind = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(kind, layers)
@@ -139,7 +150,7 @@ def export(folder, path, pre="gpt-2"):
         )
         if architecture == "gpt2" and name.startswith("blk."):
             values = values.T
-        if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
+        if interleaved and (".attn_q." in name or ".attn_k." in name):
             values = interleave_rotary_halves(values, head_dim)
         values = np.ascontiguousarray(values)
         if architecture == "gpt-oss" and values.ndim == 3:

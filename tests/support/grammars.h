@@ -36,8 +36,8 @@ class Language {
     return recognizer.traits(cursor.state).accepts;
   }
 
-  // A text made of random bytes that the grammar allows, or nothing if it outgrows `most_bytes`.
-  // It throws where no byte can follow.
+  // Returns a text of random bytes that the grammar allows, or nothing if it outgrows `most_bytes`.
+  // Throws where no byte can follow.
   std::optional<std::string> draw(std::minstd_rand& random, size_t most_bytes) {
     // Closing marks end a text soon, and a few letters and digits make duplicates likely.
     constexpr std::string_view kUsual = R"("""]]}}},,,ab01.-/@:)";

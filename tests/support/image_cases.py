@@ -1,4 +1,4 @@
-"""Pictures that tandem and diffusers both draw. Those of the kept models are in tests/data."""
+"""Images that tandem and diffusers both generate. tests/data has those of the KEPT models."""
 
 import numpy as np
 from fixtures import ROOT
@@ -13,7 +13,7 @@ USUAL = {"prompt": PROMPT, "seed": 42, "steps": 7}
 EDIT = {"image": True, "strength": 0.75}
 MASKED = {"image": True, "mask": True}
 
-# The model, and what is asked of it beside USUAL, by the names of `tandem image`'s flags.
+# Each case has a model, and its settings beyond USUAL under the names of `tandem image`'s flags.
 CASES = {
     **{f"sd1-{name}": ("sd1", {"scheduler": name, "guidance": 3}) for name in SCHEDULERS},
     **{f"sd2-{name}": ("sd2", {"scheduler": name, "guidance": 3}) for name in SCHEDULERS},
@@ -48,10 +48,10 @@ def start_image(width=64, height=64):
 
 
 def mask(width=64, height=64):
-    """White where the image is to change."""
-    picture = Image.new("L", (width, height))
-    picture.paste(255, (width // 4, 0, width, height // 2))
-    return picture
+    """Returns a mask that is white where the image is to change."""
+    image = Image.new("L", (width, height))
+    image.paste(255, (width // 4, 0, width, height // 2))
+    return image
 
 
 def expected_file(case):

@@ -4,7 +4,7 @@
 
 namespace tandem::testing {
 
-// One of tests/data/pipelines.
+// Opens one of tests/data/pipelines.
 inline std::shared_ptr<const diffusion::ImageModel> image_miniature(const std::string& name) {
   return diffusion::ImageModel::open(TANDEM_SOURCE_DIR "/tests/data/pipelines/" + name, {});
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <algorithm>
 #include "engine/engine.h"
 #include "support/files.h"
 #include "support/packs.h"
@@ -11,6 +12,14 @@ namespace tandem::testing {
 
 inline std::filesystem::path miniature_path(const std::string& name) {
   return source_dir() / "tests/data/miniatures" / name;
+}
+
+inline std::vector<std::string> miniature_names() {
+  std::vector<std::string> names;
+  for (const auto& folder : std::filesystem::directory_iterator(miniature_path("")))
+    names.push_back(folder.path().filename());
+  std::ranges::sort(names);
+  return names;
 }
 
 // One of the tiny models that transformers saved, ready to run.

@@ -36,8 +36,8 @@ class Exchange:
     status: int = 200
     headers: dict = field(default_factory=dict)
     body: bytes = b""
-    cut_after: int | None = None  # Bytes of the body, after which the connection drops.
-    hold: threading.Event | None = None  # Waited for, before the connection drops.
+    cut_after: int | None = None  # The connection drops after this many bytes of the body.
+    hold: threading.Event | None = None  # The connection drops only once this is set.
 
     @property
     def is_download(self):

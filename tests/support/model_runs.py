@@ -5,19 +5,10 @@ import subprocess
 
 import numpy as np
 from fixtures import ROOT
+from gguf_export import conventions
 
 DATA = ROOT / "tests/data"
-MINIATURES = ["llama", "mistral", "qwen2", "qwen2-window", "qwen3", "gpt2"]
-MINIATURES += [
-    "qwen3-moe",
-    "qwen35",
-    "qwen35-moe",
-    "gemma3",
-    "gemma4",
-    "gemma4-moe",
-    "gemma4-unified",
-    "gpt-oss",
-]
+MINIATURES = sorted(folder.name for folder in (DATA / "miniatures").iterdir())
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 EXACT = ["--weights", "f32", "--kv", "f32"]
@@ -26,6 +17,10 @@ TOLERANCE = 1e-3
 
 def miniature(name):
     return DATA / "miniatures" / name
+
+
+def miniatures_in_gguf():
+    return [name for name in MINIATURES if "impossible" not in conventions(miniature(name))]
 
 
 def expected_file(model):

@@ -8,7 +8,7 @@
 
 namespace tandem::testing {
 
-// The portable pack, then each vector pack of this build that the CPU can run.
+// Returns the portable pack, and then each vector pack of this build that the CPU can run.
 inline const PackList& usable_packs() {
   static const PackList packs = [] {
     PackList found{portable_pack()};

@@ -46,7 +46,7 @@ class Postgres:
         )
 
     def stop(self):
-        """As a crash would."""
+        """Stops the server as a crash would."""
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 

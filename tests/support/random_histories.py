@@ -7,7 +7,7 @@ import itertools
 import json
 import random
 
-# What a template could trip over.
+# A template could trip over these.
 ODDITIES = ["", "", "", " ", "\n", " cut \ud83d", ' "{{ x }}"', " <|channel|>final<|message|>"]
 KEYWORDS = ["type", "description", "properties", "required", "items", "title", "enum", "nullable"]
 
@@ -16,7 +16,7 @@ class Author:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self._numbers = itertools.count()
-        self.words = []  # Those that a prompt has to have.
+        self.words = []  # The words that the prompt must contain.
 
     def word(self):
         self.words.append(f"w{next(self._numbers)}_")
@@ -85,7 +85,7 @@ class Author:
         return {"type": "function", "function": function}
 
     def calls(self, answered=True):
-        """An assistant's message with calls, and their results in any order."""
+        """Returns an assistant's message with calls, and their results in any order."""
         calls = []
         for _ in range(self.random.choice([1, 1, 2, 3])):
             whole = json.dumps({self.word(): self.text(), "rows": [1, {"a": None}]})

@@ -12,13 +12,14 @@
 #include "base/mix.h"
 #include "runtime/exec/eager.h"
 #include "runtime/exec/plan.h"
+#include "runtime/graph/layer_state.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/graph/state_layout.h"
 #include "runtime/packs/synthetic_weights.h"
 
 namespace tandem::testing {
 
-// The same numbers on every platform, which the standard distributions do not promise.
+// Gives the same numbers on every platform, which the standard distributions do not promise.
 class Dice {
  public:
   explicit Dice(uint64_t seed) : state_(mix(seed)) {}
@@ -36,7 +37,7 @@ class Dice {
 
 inline constexpr int kRandomVocabulary = 70;
 
-// Every size, weight type and option comes from the seed. Only an even one has lanes.
+// Every size, weight type and option comes from the seed. Only an even seed gives cache groups.
 class RandomModel {
  public:
   enum class Layers : uint8_t { any, dense };
@@ -112,8 +113,8 @@ class RandomModel {
     const Mask mask = flip() ? Mask::causal() : Mask::last(dice_.among(std::array{1, 5, 40, 270}));
     const KeySource keys = g.cache(k, v,
                                    mask.window > 0 && has_groups_
-                                       ? state.add_window_kv(type, kv_heads, head_dim, mask.window)
-                                       : state.add_paged_kv(type, kv_heads, head_dim));
+                                       ? add_kv_layer(state, type, kv_heads, head_dim, mask.window)
+                                       : add_kv_layer(state, type, kv_heads, head_dim));
     const Value attended =
         g.attention(q, keys, mask, 0.25F, flip() ? &make_.vector(heads, -2, 2) : nullptr);
     return g.linear(attended, linear(width, heads * head_dim));
@@ -153,10 +154,10 @@ class RandomModel {
     const auto project = [&](int size) { return g.linear(h, linear(size, width)); };
     const DeltaInputs inputs{project(channels), project(shape.value_heads),
                              project(shape.value_heads), project(values)};
-    const DeltaWeights weights{&make_.vector(DeltaShape::kTaps * channels, -1, 1),
+    const DeltaWeights weights{&make_.vector(TANDEM_DELTA_TAPS * channels, -1, 1),
                                &make_.vector(shape.value_heads, -0.1F, 0),
                                &make_.vector(shape.value_heads, -1, 1), norm(shape.value_dim)};
-    const Value mixed = g.delta_rule(inputs, weights, state.add_delta(shape));
+    const Value mixed = g.delta_rule(inputs, weights, add_delta_layer(state, shape));
     return g.linear(mixed, linear(width, values));
   }
 
@@ -174,13 +175,13 @@ inline std::vector<TokenId> random_tokens(Dice& dice, int count) {
 
 struct RunStyle {
   bool replay = false;
-  uint64_t shuffle = 0;  // Above 0, seeds the chunks, the batch mates and the pages.
+  uint64_t shuffle = 0;  // If above 0, seeds the chunks, the batch mates and the pages.
 };
 
 struct RunResult {
-  std::vector<uint32_t> bits;  // Of the logits after every token.
+  std::vector<uint32_t> bits;  // The bits of the logits after every token.
   int steps = 0;
-  int shared_steps = 0;  // With a batch mate.
+  int shared_steps = 0;  // Steps that had a batch mate.
 };
 
 // Runs `tokens` through a model. Pages that nothing has written hold NaN.
@@ -243,7 +244,7 @@ inline RunResult run_tokens(const RandomModel& model, const Device& device,
         own_start = batch.output_rows();
         own_rows = rows;
       }
-      // The last rows pass for guesses, which all turn out right.
+      // The last rows act as draft tokens, which are all accepted.
       const int unsure =
           style.shuffle > 0 ? dice.between(0, std::min<int>(rows, TANDEM_LOG_POSITIONS) - 1) : 0;
       batch.add(std::span(sequence.tokens).subspan(sequence.done, rows), sequence.done,

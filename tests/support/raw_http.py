@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 
 def post(path, body, *headers, version="1.1"):
-    """The bytes of a request. `body` is bytes, or else becomes JSON."""
+    """Returns the bytes of a request. `body` is bytes, or else becomes JSON."""
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
     return head("POST", path, f"Content-Length: {len(body)}", *headers, version=version) + body
 
@@ -20,7 +20,9 @@ def head(method, path, *headers, version="1.1"):
 
 
 class Connection:
-    """To a Server, over TLS if it has that. A small `window` makes an idle reader felt sooner."""
+    """Connects to a Server, over TLS if it uses that.
+
+    A small receive `window` makes the server notice an idle reader sooner."""
 
     def __init__(self, server, first_bytes=b"", window=None):
         url = urlsplit(server.url)
@@ -45,7 +47,7 @@ class Connection:
             self.socket.sendall(data)
 
     def response(self, method="POST"):
-        """The next one, read as far as its headers."""
+        """Returns the next response, read as far as its headers."""
         self._response = http.client.HTTPResponse(self.socket, method=method)
         self._response.begin()
         return self._response

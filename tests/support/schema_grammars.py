@@ -9,7 +9,7 @@ import referencing
 
 
 def ask(tandem, schemas, texts=None, draws=0, strict=True):
-    """One answer for each schema. `texts` has a list for each."""
+    """Returns one answer for each schema. `texts` has a list for each."""
     texts = texts or [[]] * len(schemas)
     lines = [
         json.dumps({"schema": schema, "strict": strict, "texts": own, "draws": draws})
@@ -30,7 +30,7 @@ def _multiple_in_decimal(validator, step, instance, _schema):
 
 
 def judge(schema):
-    """A validator of the schema's own draft, which checks formats."""
+    """Returns a validator of the schema's own draft, which checks formats."""
     kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     exact = jsonschema.validators.extend(kind, {"multipleOf": _multiple_in_decimal})
     # An empty registry keeps it from fetching a remote $ref.

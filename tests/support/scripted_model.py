@@ -12,7 +12,7 @@ FIRST_START, SPACING = 1800, 200
 
 
 def start_of(index):
-    """The length of a prompt that the script at `index` follows."""
+    """Returns the prompt length after which the model says the script at `index`."""
     return FIRST_START + SPACING * index
 
 

@@ -32,7 +32,7 @@ def wait_until(condition, timeout=120):
 
 
 def free_port():
-    """For a program that cannot choose its own."""
+    """Returns a free port, for a program that cannot choose its own."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
@@ -42,8 +42,9 @@ class Endpoint:
 
     def __init__(self, url=None):
         self.url = url
-        self.headers = {}  # For each `request` that does not replace them.
-        # Trusting only this also spares loading the system's certificates.
+        self.headers = {}  # Sent with each `request` that does not replace them.
+        # This context trusts only what a test adds, which also saves loading the system's
+        # certificates.
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def connect(self, api_key="unused"):
@@ -78,14 +79,14 @@ class Endpoint:
         return [one for family in text_string_to_metric_families(text) for one in family.samples]
 
     def metric(self, name, **labels):
-        """The sum of the samples with this name and these labels. The name must exist."""
+        """Sums the samples with this name and these labels. The name must exist."""
         named = [sample for sample in self.samples() if sample.name == name]
         assert named, f"there is no metric {name}"
         wanted = {(label, str(value)) for label, value in labels.items()}
         return sum(sample.value for sample in named if wanted <= sample.labels.items())
 
     def count(self, name, worker=None):
-        """One of a gateway's metrics."""
+        """Reads one of a gateway's metrics."""
         labels = {"worker": worker.url} if worker else {}
         return self.metric(f"tandem:gateway_{name}", **labels)
 
@@ -151,7 +152,7 @@ class Server(Endpoint):
 
     @property
     def by_grpc(self):
-        """For a gateway, if it has --grpc-port."""
+        """Returns this server as a gRPC worker for a gateway. It needs --grpc-port."""
         url = self.await_log(r"gRPC is at (\S+)\n")[1]
         return types.SimpleNamespace(url=url, address=url.partition("//")[2])
 
@@ -161,7 +162,7 @@ class Server(Endpoint):
         return self._log.read_text(errors="backslashreplace")
 
     def await_log(self, pattern):
-        """The first match of a regular expression in the log, once there is one."""
+        """Waits for a regular expression to match the log, and returns the first match."""
 
         def found():
             running = self.process.poll() is None
@@ -185,7 +186,7 @@ class Server(Endpoint):
 
 
 class Gateway(Server):
-    """A gateway before `workers` and those in `prefill` and `decode`, each of which has a `url`.
+    """A gateway that routes to `workers`, `prefill` and `decode`. Each worker has a `url`.
     The block starts once they are ready, unless `ready` is false."""
 
     COMMAND = "gateway"
@@ -218,7 +219,7 @@ class Gateway(Server):
 
 
 class Supervisor(Server):
-    """`tandem up`, on a fleet file."""
+    """Runs `tandem up` on a fleet file."""
 
     COMMAND = "up"
 
@@ -226,7 +227,7 @@ class Supervisor(Server):
         return self.request("GET", "/fleet").raise_for_status().json()
 
     def workers(self):
-        """By names such as "m/http/regular/0"."""
+        """Returns the workers by names such as "m/http/regular/0"."""
         listed = self.status()["workers"]
         return {"{model}/{mode}/{role}/{index}".format(**one): one for one in listed}
 

@@ -11,7 +11,7 @@ CLASSES = {"eagle3": Eagle3DraftModel, "dflash": DFlashDraftModel}
 
 
 def new_draft(kind, target, vocabulary, layers, window=2048, full=(), arch=None, **settings):
-    """`vocabulary` holds the ids that it can guess, and `full` the layers with no window."""
+    """`vocabulary` holds the ids that it can draft, and `full` the layers with no window."""
     arch = arch or ("llama" if kind == "eagle3" else "qwen3")
     config = create_transformer_layer_config(str(target), layers, arch, None, window, list(full))
     kept = torch.zeros(config.vocab_size, dtype=torch.bool)
@@ -34,7 +34,7 @@ def load_draft(folder):
 
 
 def loss_settings(draft, loss, weighting="dpace", max_anchors=256):
-    """The arguments of a training step, beside its batch."""
+    """Returns the arguments of a training step, other than its batch."""
     return draft.get_trainer_kwargs(
         loss_fn=loss,
         loss_implementation="eager",

@@ -4,20 +4,17 @@
 
 namespace tandem::testing {
 
-// The first guess for a model of SmolLM2-135M's shape on two threads.
+// Returns the initial estimate for a model of SmolLM2-135M's shape on two threads.
 inline StepCost initial_cost() {
-  ModelConfig config;
-  config.vocab_size = 49152;
-  config.hidden_size = 576;
-  config.ffn_size = 1536;
-  config.layers = 30;
-  config.heads = 9;
-  config.kv_heads = 3;
-  config.head_dim = 64;
-  return {config, 143'000'000, 737'280, 2};
+  constexpr ModelCost kModel{.weight_bytes = 143e6,
+                             .active_weight_bytes = 143e6,
+                             .row_operations = 212'336'640,
+                             .output_operations = 56'623'104,
+                             .key_operations = 69'120};
+  return {kModel, 737'280, 2};
 }
 
-// The same, on a machine where it has proved right.
+// Returns that estimate after a large step has confirmed it.
 inline StepCost nominal_cost() {
   StepCost cost = initial_cost();
   const StepWork large{.rows = 512};

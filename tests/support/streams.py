@@ -10,7 +10,7 @@ def events_in(text):
 
 
 def essence(events):
-    """Each answer's events in order, and the counts. Answers may interleave in any way."""
+    """Returns each answer's events in order, and the token counts. Answers may interleave."""
     assert len({(event["id"], event["created"]) for event in events}) == 1
     choices = [choice for event in events for choice in event["choices"]]
     usage = events[-1].get("usage") or {}

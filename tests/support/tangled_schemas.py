@@ -66,7 +66,7 @@ def tangled_schema(rng, depth):
 
 
 def tangled_schemas(count, first_seed=0):
-    """Each with 30 random values, valid or not."""
+    """Yields schemas, each with 30 random values, valid or not."""
     for seed in range(first_seed, first_seed + count):
         rng = random.Random(seed)
         schema = _keywords(rng, 2) | _keywords(rng, 2)

@@ -24,7 +24,7 @@ LLAMA_NAMES = {
 
 
 def llama_shapes(width, vocab):
-    """By GGUF name, for one layer with two query heads that share a key-value head."""
+    """Returns shapes by GGUF name, for one layer whose two query heads share a key-value head."""
     square = (width, width)
     half = (width // 2, width)
     layer = {"attn_norm": (width,), "attn_q": square, "attn_k": half, "attn_v": half}
@@ -62,7 +62,7 @@ def transformers_name(gguf_name):
 
 
 def byte_tokens():
-    """GPT-2's visible spelling of each byte."""
+    """Returns GPT-2's visible spelling of each byte."""
     visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in visible]
     return [chr(byte if byte in visible else 256 + hidden.index(byte)) for byte in range(256)]
@@ -86,7 +86,7 @@ def byte_tokenizer():
 
 
 def add_tokenizer(writer):
-    """For a GGUF file with a vocabulary of 257."""
+    """Adds a tokenizer of 257 tokens to a GGUF file."""
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list([*byte_tokens(), "ab"])
@@ -95,7 +95,7 @@ def add_tokenizer(writer):
 
 
 def llama_folder(width=64, vocab=256, seed=0, shards=1):
-    """File names and contents in transformers' layout."""
+    """Returns file names and contents in transformers' layout."""
     weights = llama_weights(width, vocab, seed)
     tensors = {transformers_name(name): values for name, values in weights.items()}
     documents = {
@@ -121,7 +121,7 @@ def llama_folder(width=64, vocab=256, seed=0, shards=1):
 def llama_gguf(
     weights, *, name="model.gguf", matrix_type=None, architecture="llama", parts=1, edit=None
 ):
-    """File names and contents. With `matrix_type`, the matrices are its blocks, as bytes."""
+    """Returns file names and contents. With `matrix_type`, matrices are its blocks, as bytes."""
     width = weights["output_norm.weight"].size
     with tempfile.TemporaryDirectory() as folder:
         per_part = -(-len(weights) // parts) if parts > 1 else 0

@@ -39,7 +39,7 @@ FRAGMENTS = [
 
 
 def random_character(rng):
-    """Any character of Unicode 3.2, about which every library's tables agree, or an emoji."""
+    """Returns an emoji, or a character of Unicode 3.2, on which every library's tables agree."""
     while True:
         character = chr(rng.randrange(rng.choice([0x80, 0x800, 0x3400, 0x10000, 0x30000])))
         if unicodedata.ucd_3_2_0.category(character) not in ("Cn", "Cs"):
@@ -68,7 +68,7 @@ ENCODER_TEXTS = [
 
 
 def training_texts():
-    """Without special tokens, since no real vocabulary can reach one by merges."""
+    """Returns texts without special tokens, since no real vocabulary can reach one by merges."""
     special = re.compile("|".join(map(re.escape, SPECIAL)))
     return [special.sub("", text) for text in random_texts(seed=0, count=400)]
 
@@ -147,7 +147,7 @@ def word_piece():
 
 
 def unigram(byte_fallback=False):
-    """The pieces of a BPE vocabulary, with seeded scores."""
+    """Makes a Unigram tokenizer from the pieces of a BPE vocabulary, with seeded scores."""
     rng = random.Random(4)
     vocab = sentence_piece("llama2").get_vocab()
     pieces = [(piece, -rng.uniform(2, 14)) for piece in sorted(vocab, key=vocab.get)]
@@ -167,7 +167,7 @@ def save_folder(tokenizer, folder, **config):
 
 
 def save_gguf(tokenizer, path, pre_name, edit=lambda writer: None):
-    """A byte-level tokenizer, as llama.cpp's converter stores it."""
+    """Saves a byte-level tokenizer as llama.cpp's converter stores it."""
     added = tokenizer.get_added_tokens_decoder()
     ids = range(tokenizer.get_vocab_size())
     writer = gguf.GGUFWriter(path, "llama")
@@ -188,7 +188,7 @@ def save_gguf(tokenizer, path, pre_name, edit=lambda writer: None):
 
 
 def save_encoder_gguf(tokenizer, path, edit=lambda writer: None):
-    """A WordPiece or Unigram tokenizer, as llama.cpp's converter stores it."""
+    """Saves a WordPiece or Unigram tokenizer as llama.cpp's converter stores it."""
     document = json.loads(tokenizer.to_str())
     added = tokenizer.get_added_tokens_decoder()
     tokens = [tokenizer.id_to_token(i) for i in range(tokenizer.get_vocab_size())]

@@ -48,7 +48,7 @@ class Traffic:
         return sum(self._answers)
 
     def await_answers(self):
-        """Until each client has begun and finished another request."""
+        """Waits until each client has begun and finished another request."""
         before = list(self._answers)
 
         def each_has_answered():

@@ -17,3 +17,8 @@ add_executable(dump_image_parts dump_image_parts.cpp)
 set_target_properties(dump_image_parts PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 target_link_libraries(dump_image_parts PRIVATE tandem_diffusion)
+
+# Lets the end-to-end tests compare what we read with what Python's packages read.
+add_executable(dump_checkpoint dump_checkpoint.cpp)
+set_target_properties(dump_checkpoint PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+target_link_libraries(dump_checkpoint PRIVATE tandem_models)

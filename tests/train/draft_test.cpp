@@ -24,7 +24,7 @@ constexpr Variant kVariants[]{
     {"Eagle3", DraftType::eagle3, [](DraftConfig& /*config*/) {}},
     {"Eagle3WithOtherNorms", DraftType::eagle3,
      [](DraftConfig& config) {
-       config.layers.architecture = "qwen3";
+       config.norms_heads = true;
        config.fc_norm = config.norm_before_residual = config.norm_output = false;
        config.norm_before_fc = true;
        config.layers.windows = {0, 0};

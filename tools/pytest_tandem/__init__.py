@@ -187,7 +187,7 @@ def tandem_turn(request: pytest.FixtureRequest) -> Iterator[Fleet | None]:
 
 @pytest.fixture
 def fleet(tandem_turn: Fleet | None) -> Fleet:
-    """Where the test's model is served, and by which workers."""
+    """Says where the test's model is served, and by which workers."""
     if tandem_turn is None:
         pytest.fail("collection did not see that this test needs the pool. Mark it e2e.")
     return tandem_turn

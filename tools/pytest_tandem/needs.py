@@ -61,7 +61,7 @@ def closest(item: pytest.Item, name: str) -> pytest.Mark | None:
 
 
 def is_skipped(item: pytest.Item) -> bool:
-    """Whether the test is skipped, ignoring any `skipif` whose condition is a string."""
+    """Returns whether the test is skipped, ignoring any `skipif` whose condition is a string."""
     conditions = [
         condition
         for mark in item.iter_markers("skipif")

@@ -70,11 +70,7 @@ std::vector<GenerationRequest> GenerationSpec::requests(const ServedModel& model
 }
 
 std::vector<TokenId> end_tokens(const ServedModel& model) {
-  std::vector<TokenId> tokens = model.tokenizer->end_tokens();
-  for (const TokenId id : model.model_defaults.end_tokens) {
-    if (std::ranges::count(tokens, id) == 0) tokens.push_back(id);
-  }
-  return tokens;
+  return model.model_defaults.all_end_tokens(*model.tokenizer);
 }
 
 }  // namespace tandem::api

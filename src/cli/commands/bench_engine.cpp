@@ -19,7 +19,7 @@ class BenchEngine : public Command {
 
   void run() override {
     const bench::RaceOptions race = bench_flags_.options();
-    // Random prompts get answers that repeat themselves, which a draft would make look fast.
+    // Random prompts get repetitive answers, which speculative decoding would make look fast.
     engine_flags_.draft = engine_flags_.draft.value_or("off");
     EngineOptions options = engine_flags_.options();
     options.max_sequences = std::ranges::max(race.workloads, {}, &bench::Workload::clients).clients;

@@ -18,7 +18,7 @@ class BenchImage : public Command {
     flags.add_model(model_);
     image_flags_.declare(flags, ": by default the model's own", ": 4 by default");
     engine_flags_.declare_execution(flags);
-    flags.add("--rounds", rounds_, "How many pictures to measure: 3 by default", "N");
+    flags.add("--rounds", rounds_, "How many images to measure: 3 by default", "N");
     flags.add("--warmup", warmup_, "How many to drop before them: 1 by default", "N");
     result_flags_.declare(flags);
   }
@@ -51,7 +51,7 @@ class BenchImage : public Command {
   ResultFlags result_flags_;
 };
 
-const Registration<BenchImage> kBenchImage("bench image", "Measure how long a picture takes");
+const Registration<BenchImage> kBenchImage("bench image", "Measure how long an image takes");
 
 }  // namespace
 }  // namespace tandem::cli

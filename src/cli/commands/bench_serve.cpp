@@ -32,7 +32,7 @@ struct ServerFlags {
     if (api_key && !std::ranges::all_of(*api_key, [](char c) { return c > ' ' && c <= '~'; })) {
       fail<UsageError>("an API key is printable ASCII with no spaces. Correct it.");
     }
-    if (pid) bench::peak_resident_mib(std::to_string(*pid));  // To fail before the long wait.
+    if (pid) bench::peak_resident_mib(std::to_string(*pid));  // Fails before the long run.
     const bench::RemoteServer server{url, api_key, text_prompts};
     const std::string name = model ? *model : server.find_model();
     config[key_prefix + "url"] = server.shown();

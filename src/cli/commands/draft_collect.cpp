@@ -42,8 +42,8 @@ class DraftCollect : public Command {
 
     const std::filesystem::path path = resolve_model(model_, Need::weights);
     const auto checkpoint = Checkpoint::open(path);
-    train::check_trainable(*checkpoint, model_);
-    const int layers = checkpoint->config().layers;
+    check_trainable(checkpoint->description(), model_);
+    const int layers = checkpoint->info().layers;
     const std::vector<int> taps = read_taps(layers);
     const auto [prompts, settings] = prompt_flags_.read(model_, path, *checkpoint, engine_flags_);
     const FolderLock lock(folder_);
@@ -59,7 +59,7 @@ class DraftCollect : public Command {
     for (const auto& prompt : prompts) longest = std::max(longest, prompt.tokens.size());
     const int64_t needed = static_cast<int64_t>(longest) + settings.max_tokens.value_or(0);
     engine_options.max_model_len = engine_options.max_model_len.value_or(
-        std::min<int64_t>(needed, checkpoint->config().context_length));
+        std::min<int64_t>(needed, checkpoint->info().context_length));
     const auto engine = host.load(*checkpoint, model_, engine_options);
 
     const InterruptGuard guard(InterruptGuard::Waits::resume);

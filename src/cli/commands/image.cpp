@@ -30,10 +30,10 @@ class ImageCommand : public Command {
     flags.add("--negative-prompt", negative_prompt_, "What to keep out of it", "TEXT");
     flags.add("--truncate-prompt", truncate_prompt_, "Cut a prompt that is too long for the model");
     flags.add("--seed", seed_, "By default a random one", "S");
-    flags.add("-i,--image", image_, "A picture to start from", "FILE");
+    flags.add("-i,--image", image_, "An image to start from", "FILE");
     flags.add("--strength", strength_, "How much of it to change: 0.8 by default, or 1 with a mask",
               "SHARE");
-    flags.add("--mask", mask_, "Change only where this picture is transparent, or else white",
+    flags.add("--mask", mask_, "Change only where this image is transparent, or else white",
               "FILE");
     image_flags_.declare(flags, ": by default the model's own");
     engine_flags_.declare_execution(flags);
@@ -104,7 +104,7 @@ class ImageCommand : public Command {
     }
   }
 
-  // The decoding counts as about two steps.
+  // Decoding the latents counts as about two steps of the progress bar.
   static Image draw(diffusion::Pipeline& pipeline, const diffusion::ImageJob& job) {
     ProgressBar bar(0);
     diffusion::Watcher watcher;
@@ -129,7 +129,7 @@ class ImageCommand : public Command {
   EngineFlags engine_flags_;
 };
 
-const Registration<ImageCommand> kImage("image", "Draw a picture with a Stable Diffusion model");
+const Registration<ImageCommand> kImage("image", "Generate an image with a Stable Diffusion model");
 
 }  // namespace
 }  // namespace tandem::cli

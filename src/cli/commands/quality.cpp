@@ -1,12 +1,9 @@
 #include "engine/quality.h"
 
-#include <unistd.h>
-
-#include <cstdio>
-
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/progress_bar.h"
 #include "cli/flags/engine_flags.h"
 #include "hub/resolve.h"
 #include "text/tokenizer.h"
@@ -16,11 +13,6 @@ namespace {
 
 constexpr size_t kMaxTextBytes = size_t{64} << 20;
 constexpr int64_t kDefaultWindow = 512;
-
-void show_progress(double done) {
-  if (::isatty(STDERR_FILENO) == 0) return;
-  std::fprintf(stderr, "\rscoring: %3.0f%%%s", 100 * done, done < 1 ? "" : "\r\033[K");
-}
 
 class QualityCommand : public Command {
  public:
@@ -53,19 +45,22 @@ class QualityCommand : public Command {
     const auto tokenizer = Tokenizer::load(path);
     const std::vector<TokenId> tokens = tokenize(*tokenizer, text);
 
-    // The context is the window.
+    // The context length serves as the scoring window.
     if (!options.max_model_len) {
-      options.max_model_len =
-          std::min<int64_t>(kDefaultWindow, checkpoint->config().context_length);
+      options.max_model_len = std::min<int64_t>(kDefaultWindow, checkpoint->info().context_length);
     }
     const auto candidate = host.load(*checkpoint, model_, options);
     options.model = {WeightFormat::f32, TANDEM_F32};
     options.kv_memory.reset();
     const auto reference = host.load(*original, reference_.value_or(model_), options);
 
-    report(measure_quality(*candidate, *reference,
-                           {tokens, opening(*tokenizer), candidate->context_length()},
-                           show_progress));
+    const auto quality = [&] {
+      ProgressBar bar(0);
+      return measure_quality(*candidate, *reference,
+                             {tokens, opening(*tokenizer), candidate->context_length()},
+                             [&](double done) { bar.show(done, "scoring"); });
+    }();
+    report(quality);
   }
 
  private:
@@ -78,7 +73,7 @@ class QualityCommand : public Command {
     }
   }
 
-  // BOS, if the model expects it before a text.
+  // Returns BOS if the model expects it before a text, and otherwise nothing.
   static std::vector<TokenId> opening(const Tokenizer& tokenizer) {
     std::vector<TokenId> added = tokenizer.encode("");
     added.resize(!added.empty() && added.front() == tokenizer.bos() ? 1 : 0);

@@ -21,7 +21,7 @@ constexpr std::string_view kChatHelp =
     R"(Ctrl-C stops an answer, /clear starts again, and /exit or Ctrl-D leaves. A line of """ )"
     "opens and closes a longer message.";
 
-// "/help", but not "/usr/bin" or "/2 is a half".
+// Returns true for "/help", but not for "/usr/bin" or "/2 is a half".
 bool is_command(std::string_view text) {
   return text.starts_with('/') && text.find_first_of(" /\n", 1) == std::string_view::npos;
 }
@@ -150,11 +150,11 @@ class Run : public Command {
         template_ ? template_->encode(messages) : tokenizer_->encode(messages.back().content);
     request.sampling = sampling_.resolve(defaults_);
     request.max_tokens = max_tokens_;
-    request.end_tokens = end_tokens();
+    if (!ignore_eos_) request.end_tokens = defaults_.all_end_tokens(*tokenizer_);
     if (json_) request.logprobs = 0;
     Answer result;
     result.sampling = request.sampling;
-    // Other models' reasoning reads well as it is, between its tags. Harmony's has none to show.
+    // Reasoning between tags is readable as it is. Harmony has no tags, so its output is parsed.
     const bool has_channels = template_ && template_->markup().tools->has_headers();
     ParseRules rules;
     if (has_channels) {
@@ -184,13 +184,6 @@ class Run : public Command {
     if (!json_) print("\n");
     log_speeds(result);
     return result;
-  }
-
-  [[nodiscard]] std::vector<TokenId> end_tokens() const {
-    if (ignore_eos_) return {};
-    std::vector<TokenId> tokens = tokenizer_->end_tokens();
-    tokens.insert(tokens.end(), defaults_.end_tokens.begin(), defaults_.end_tokens.end());
-    return tokens;
   }
 
   void log_speeds(const Answer& result) const {

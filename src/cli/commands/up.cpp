@@ -40,14 +40,15 @@ class Up : public Command {
     flags.add("--fetch", fetch_, "With --plan: get the models, and count the memory they need");
     flags.add("--json", json_, "Print the plan or the manifests as JSON");
     flags.add("--skip-resource-check", skip_check_, "Go on though a profile exceeds this machine");
-    flags.add("--host", host_, "The gateway's, in place of the file's", "HOST");
-    flags.add("--port", port_, "The same: 30000 by default, or with a command a free one", "N");
+    flags.add("--host", host_, "The gateway's host, in place of the file's", "HOST");
+    flags.add("--port", port_, "The gateway's port: 30000 by default, or with a command a free one",
+              "N");
     flags.add("--log-dir", log_dir_, "Give each worker a log file here", "DIR");
     flags.add("--emit", emit_, "Print manifests for the profile; start nothing", "FORM").choices = {
         "kubernetes"};
     flags.add("--name", name_, "Starts their names: by default the file's", "NAME");
     flags.add("--image", image_, "Their image: localhost/tandem:latest by default", "IMAGE");
-    flags.add("--cache-size", cache_size_, "Of their model cache: 50G by default", "SIZE");
+    flags.add("--cache-size", cache_size_, "The size of their model cache: 50G by default", "SIZE");
     flags.add("--cache-class", cache_class_, "Its storage class: by default the cluster's", "NAME");
     flags.add("--cache-access", cache_access_, "Its access mode: ReadWriteMany by default", "MODE")
         .choices = {"ReadWriteMany", "ReadWriteOnce"};
@@ -107,7 +108,8 @@ class Up : public Command {
     read_count("--port", port_, 0, 65535, port);
   }
 
-  // Paths in a file are relative to it, so this moves to its folder. `folder_before` gets ours.
+  // Paths in a fleet file are relative to it, so this changes to its folder. `folder_before` gets
+  // the previous working directory.
   fleet::Fleet read_fleet(std::optional<fs::path>& folder_before) const {
     const bool is_input = file_ == "-";
     const std::string name = is_input ? "standard input" : printable(file_, 1000);
@@ -122,7 +124,7 @@ class Up : public Command {
       fs::current_path(fs::absolute(file_).parent_path());
     }
     if (host_) fleet::put_setting(fleet.gateway, "--host", *host_);
-    // Runs of commands should not stand in each other's way.
+    // With a command, take a free port by default, so that concurrent runs do not collide.
     if (port_ || (!command_.empty() && !find_setting(fleet.gateway, "--port"))) {
       fleet::put_setting(fleet.gateway, "--port", std::to_string(port_.value_or(0)));
     }

@@ -7,12 +7,12 @@ namespace tandem::cli {
 
 inline constexpr int kMostRounds = 10'000;
 
-// Where a benchmark's result goes.
+// The flags that say where a benchmark's result goes.
 class ResultFlags {
  public:
   void declare(Flags& flags);
 
-  // Throws for an output file that could not be written after the long wait.
+  // Throws if the output file cannot be written, so that a long run is not wasted.
   void check() const;
 
   // Writes the file if one was named, and prints `tables` or the JSON.

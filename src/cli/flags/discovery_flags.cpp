@@ -35,9 +35,11 @@ void DiscoveryFlags::declare(Flags& flags) {
   flags.add("--service-discovery", enabled_,
             "Route to the Kubernetes pods that a selector matches");
   flags.add("--selector", regular_, "The labels that a regular worker's pod has", "KEY=VALUE");
-  flags.add("--prefill-selector", prefill_, "The same, for prefill workers", "KEY=VALUE");
-  flags.add("--decode-selector", decode_, "The same, for decode workers", "KEY=VALUE");
-  flags.add("--service-discovery-port", port_, "Of pods that name none: 80 by default", "N");
+  flags.add("--prefill-selector", prefill_, "The labels that a prefill worker's pod has",
+            "KEY=VALUE");
+  flags.add("--decode-selector", decode_, "The labels that a decode worker's pod has", "KEY=VALUE");
+  flags.add("--service-discovery-port", port_, "The port of pods that name none: 80 by default",
+            "N");
   flags.add("--service-discovery-namespace", name_space_, "Where the pods are: anywhere by default",
             "NAME");
   flags.add("--service-account-dir", account_, "Holds token and ca.crt: by default the pod's own",

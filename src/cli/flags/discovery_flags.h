@@ -9,12 +9,12 @@
 
 namespace tandem::cli {
 
-// How the gateway finds its workers on Kubernetes, by the names that SGLang's gateway has.
+// The flags for finding workers on Kubernetes. They have the same names as in SGLang's gateway.
 class DiscoveryFlags {
  public:
   void declare(Flags& flags);
 
-  // Empty without --service-discovery. Pods get `worker_key` unless they have their own.
+  // Returns nothing without --service-discovery. Pods get `worker_key` unless they have their own.
   [[nodiscard]] std::optional<gateway::DiscoveryOptions> options(
       const std::string& worker_key) const;
 

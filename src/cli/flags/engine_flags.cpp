@@ -10,7 +10,7 @@
 #include "cli/flags/flag_values.h"
 #include "hub/resolve.h"
 #include "models/draft/checkpoint.h"
-#include "models/pack_fit.h"
+#include "models/estimates.h"
 #include "text/tokenizer.h"
 
 namespace tandem::cli {
@@ -58,7 +58,7 @@ void check_vocabulary(const std::filesystem::path& draft, const std::string& dra
   for (TokenId id = 0; id < static_cast<TokenId>(std::min(own->size(), other->size())); ++id) {
     const std::string wanted = own->token_bytes(id);
     const std::string given = other->token_bytes(id);
-    // Relatives put their own special tokens in the same places.
+    // Models of one family may have different special tokens at the same ids.
     if (wanted == given || own->is_special(id) || other->is_special(id)) continue;
     fail(
         "{} cannot draft for {}: its token {} is '{}', not '{}'. Use a model with the same "
@@ -83,11 +83,11 @@ void EngineFlags::declare(Flags& flags) {
   flags.add("--chat-template", chat_template,
             "A Jinja template, or a JSON file with one, in place of the model's", "FILE");
   flags.add("--draft", draft,
-            "What guesses tokens: off, ngram (the default), a trained draft or a smaller model, or "
+            "The drafter: off, ngram (the default), a trained draft or a smaller model, or "
             "ngram,PATH for both",
             "DRAFT");
-  flags.add("--draft-tokens", draft_tokens, "Check this many guesses a step, not as many as pay",
-            "N");
+  flags.add("--draft-tokens", draft_tokens,
+            "Draft tokens to verify in each step: adaptive by default", "N");
 }
 
 void EngineFlags::declare_machine(Flags& flags) {
@@ -196,7 +196,7 @@ std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoin
 
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
                                          EngineOptions options, std::optional<uint64_t> budget) {
-  require_pack_fits(*device().packs.front(), name, &checkpoint.config());
+  require_pack_fits(*device().packs.front(), name, &checkpoint);
   const std::string draft_name = options.draft.path.value_or("").string();
   if (options.draft.path) {
     const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));

@@ -27,32 +27,33 @@ struct EngineFlags {
   std::optional<std::string> profiler_config;
 
   void declare(Flags& flags);
-  void declare_machine(Flags& flags);    // Only --threads and --pack.
-  void declare_execution(Flags& flags);  // Those, --eager and --profiler-config.
+  void declare_machine(Flags& flags);    // Declares only --threads and --pack.
+  void declare_execution(Flags& flags);  // Adds --eager and --profiler-config to those two.
 
-  // The first that was given of those that only a language model takes, if any.
+  // Returns the first given flag that only a model of text takes, or "" if there is none.
   [[nodiscard]] std::string_view one_for_text() const;
-  // The same, but for those that an encoder takes too.
+  // Works like one_for_text(), but ignores the flags that an encoder takes too.
   [[nodiscard]] std::string_view one_for_generating() const;
 
   // Throws a UsageError for a value that no model could take.
   [[nodiscard]] EngineOptions options() const;
-  // The same for those that an EngineHost reads, without starting one.
+  // Throws a UsageError for a bad value of the flags that an EngineHost reads, without starting
+  // one.
   void check() const;
 };
 
-// The threads and packs that the flags ask for, on which engines are then loaded.
+// Owns the threads and packs that the flags ask for, and loads models on them.
 class EngineHost {
  public:
-  // A profiler, if the flags ask for one, records from here on, unless it is to wait for a request.
+  // Says whether a configured profiler starts recording at once, or waits for a request.
   enum class Profiling : uint8_t { at_once, on_request };
 
   explicit EngineHost(const EngineFlags& flags, Profiling profiling = Profiling::at_once);
 
   [[nodiscard]] const Device& device() const { return host_.device(); }
 
-  // Logs one line on what was loaded, and how. Engines without a `budget` share the machine's
-  // memory. A draft's path may be a name on the hub.
+  // Loads a model, and logs one line that describes it. Engines without a `budget` share the
+  // machine's memory. A draft's path may be a name on the hub.
   std::unique_ptr<Engine> load(const Checkpoint& checkpoint, const std::string& name,
                                EngineOptions options,
                                std::optional<uint64_t> budget = std::nullopt);

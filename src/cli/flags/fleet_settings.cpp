@@ -38,7 +38,7 @@ const Flags::Flag* find_flag(const Flags& flags, const std::string& name) {
   return found == flags.all().end() ? nullptr : &*found;
 }
 
-// False for a switch that is off, which is as good as absent.
+// Returns false for a switch that is off, which is the same as an absent one.
 bool normalise(Setting& setting, const Flags::Flag& flag) {
   std::vector<std::string>& values = setting.values;
   const std::string key = setting.key();
@@ -72,7 +72,7 @@ void store(const Settings& settings, CommandFlags& command, Files files) {
   }
 }
 
-// The line of the setting that a message names first.
+// Returns the line of the first setting that a message names.
 int line_for(std::string_view message, const Settings& settings, int otherwise) {
   const auto first = std::ranges::min_element(settings, {}, [&](const Setting& setting) {
     return std::pair(message.find(setting.flag), -std::ssize(setting.flag));

@@ -6,14 +6,14 @@
 #include "gateway/options.h"
 #include "worker/worker.h"
 
-// A fleet file's settings, as the flags of `tandem serve` and `tandem gateway`.
+// Reads a fleet file's settings as the flags of `tandem serve` and `tandem gateway`.
 namespace tandem::cli {
 
-// Gives each setting its flag's first name and form, and checks all but the files that they name.
-// A fault is an Error that starts with `file_name` and its line.
+// Normalises each setting to its flag's first name and form, and checks everything but the files
+// that settings name. A fault is an Error that starts with `file_name` and the line.
 void check_settings(fleet::Fleet& fleet, const std::string& file_name);
 
-// These two take checked settings, and do look at the files.
+// These two take checked settings, and also read the files that they name.
 gateway::GatewayOptions gateway_options(const fleet::Settings& settings);
 worker::WorkerOptions worker_options(const fleet::ModelSpec& model);
 

@@ -22,7 +22,8 @@ http::ServerOptions listen_defaults() {
 void add_workers(const std::vector<std::string>& urls, gateway::Role role,
                  gateway::GatewayOptions& options) {
   for (const std::string& url : urls) {
-    // SGLang's gateway takes a bootstrap port here. Our state moves over the worker's own.
+    // SGLang's gateway takes a bootstrap port here. KV pages move over the worker's own port
+    // instead.
     if (role == gateway::Role::prefill &&
         (url == "none" ||
          (!url.empty() && url.find_first_not_of("0123456789") == std::string::npos))) {
@@ -81,7 +82,7 @@ gateway::GatewayOptions GatewayFlags::options() const {
   }
   read_workers(options);
   options.metrics_http = metrics_options();
-  // A hosted API's key is not for pods.
+  // A hosted API's key must not be sent to pods.
   options.discovery =
       discovery_flags_.options(options.workers_are_hosted ? "" : options.worker_key);
   return options;

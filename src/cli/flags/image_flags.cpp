@@ -6,7 +6,7 @@
 namespace tandem::cli {
 
 void ImageFlags::declare(Flags& flags, const std::string& use, const std::string& use_of_steps) {
-  flags.add("--size", size_, "A picture's size" + use, "WxH");
+  flags.add("--size", size_, "An image's size" + use, "WxH");
   flags.add("--steps", steps_, "Denoising steps" + (use_of_steps.empty() ? use : use_of_steps),
             "N");
   flags.add("--guidance", guidance_, "How closely to follow the prompt" + use, "G");
@@ -14,7 +14,7 @@ void ImageFlags::declare(Flags& flags, const std::string& use, const std::string
   flags.add("--vae", autoencoder_,
             "An autoencoder in place of an image model's, such as madebyollin/taesd", "MODEL");
   flags.add("--max-generated-image-size", most_pixels_,
-            "Most pixels in a picture: 2097152 by default", "N");
+            "Most pixels in an image: 2097152 by default", "N");
 }
 
 diffusion::ImageOptions ImageFlags::options() const {

@@ -11,10 +11,11 @@ class ImageFlags {
   // `use` ends each line of help, and `use_of_steps` that of --steps if it differs.
   void declare(Flags& flags, const std::string& use = "", const std::string& use_of_steps = {});
 
-  // Throws a UsageError for a value that no model could take. The autoencoder is as it was named.
+  // Throws a UsageError for a value that no model could take. The autoencoder's name is not
+  // resolved.
   [[nodiscard]] diffusion::ImageOptions options() const;
 
-  // The first that was given, if any.
+  // Returns the first of these flags that was given, or "" if none was.
   [[nodiscard]] std::string_view one_given() const;
 
  private:

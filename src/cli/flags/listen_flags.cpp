@@ -45,11 +45,12 @@ void ListenFlags::declare(Flags& flags) {
             "Let API keys share cached prompts, and so learn of each other's");
   flags.add("--sse-ping-interval", heartbeat,
             "How long a stream may be silent before a heartbeat: 10 by default", "SECONDS");
-  flags.add("--max-header-size", header_size, "Of a request's line and headers: 32K by default",
+  flags.add("--max-header-size", header_size,
+            "Most bytes of a request's line and headers: 32K by default", "SIZE");
+  flags.add("--max-body-size", body_size, "Most bytes of one request's body: 32M by default",
             "SIZE");
-  flags.add("--max-body-size", body_size, "Of one request's body: 32M by default", "SIZE");
-  flags.add("--max-body-memory", body_memory, "Of all bodies held at once: 256M by default",
-            "SIZE");
+  flags.add("--max-body-memory", body_memory,
+            "Most bytes of all bodies held at once: 256M by default", "SIZE");
   flags.add("--max-connections", connections,
             fmt::format("Open at once: {} by default", defaults.limits.connections), "N");
   flags.add("--read-timeout", read_timeout, "For a client to send a whole request: 60 by default",
@@ -89,7 +90,7 @@ http::ServerOptions ListenFlags::server_options() const {
 serving::FrontendOptions ListenFlags::frontend_options() const {
   serving::FrontendOptions options;
   for (const std::string& key : api_keys) options.keys.add(key, "--api-key");
-  // An empty one is a key that went missing, and must not leave the server open.
+  // An empty variable means that the key went missing, which must not leave the server open.
   if (const char* key = std::getenv("TANDEM_API_KEY")) options.keys.add(key, "TANDEM_API_KEY");
   if (api_key_file) options.keys.add_file(*api_key_file);
   for (const std::string& list : allowed_origins) add_listed(list, options.origins);

@@ -35,7 +35,7 @@ PromptFlags::Work PromptFlags::read(const std::string& name, const std::filesyst
   const std::optional<ChatTemplate> chat =
       engine.chat_template ? ChatTemplate::from_file(*engine.chat_template, tokenizer)
                            : ChatTemplate::of_model(tokenizer, name);
-  const int trained = checkpoint.config().context_length;
+  const int trained = checkpoint.info().context_length;
   const auto context = std::min<int64_t>(trained, engine.max_model_len.value_or(trained));
   Work work;
   work.prompts = train::read_prompts(
@@ -46,9 +46,7 @@ PromptFlags::Work PromptFlags::read(const std::string& name, const std::filesyst
   settings.sampling = sampling_.resolve(defaults);
   settings.sampling.seed = sampling_.seed.value_or(0);
   settings.max_tokens = max_tokens_.value_or(kUsualReplyTokens);
-  settings.end_tokens = tokenizer->end_tokens();
-  settings.end_tokens.insert(settings.end_tokens.end(), defaults.end_tokens.begin(),
-                             defaults.end_tokens.end());
+  settings.end_tokens = defaults.all_end_tokens(*tokenizer);
   return work;
 }
 

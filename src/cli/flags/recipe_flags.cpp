@@ -13,11 +13,12 @@ void RecipeFlags::declare(Flags& flags, bool needs_data) {
   flags.add("--data", data_, "From 'tandem draft collect'", "DIR").required = needs_data;
   flags.add("--type", type_, "The kind of draft: eagle3 by default").choices = {"eagle3", "dflash"};
   flags.add("--from", start_, "Start from this draft's shape and weights", "DRAFT");
-  flags.add("--layers", layers_, "The draft's: by default 1, or 2 for dflash", "N");
+  flags.add("--layers", layers_, "The draft's layers: by default 1, or 2 for dflash", "N");
   flags.add("--draft-vocab-size", vocabulary_,
-            "Tokens that it can guess: by default those that make up 98% of the replies", "N");
-  flags.add("--ttt-steps", ttt_steps_, "For eagle3, guesses in a row to learn: 3 by default", "N");
-  flags.add("--block-size", block_size_, "For dflash, one more than its guesses: 8 by default",
+            "Tokens that it can draft: by default those that make up 98% of the replies", "N");
+  flags.add("--ttt-steps", ttt_steps_, "For eagle3, draft tokens in a row to learn: 3 by default",
+            "N");
+  flags.add("--block-size", block_size_, "For dflash, one more than its draft tokens: 8 by default",
             "N");
   flags.add("--max-anchors", max_anchors_, "For dflash, blocks in a batch: 256 by default", "N");
   flags.add("--total-seq-len", total_seq_len_,
@@ -26,7 +27,9 @@ void RecipeFlags::declare(Flags& flags, bool needs_data) {
   flags.add("--epochs", epochs_, "Times to go through the data", "N");
   flags.add("--validation", validation_, "Samples to hold out: by default a tenth, up to 64", "N");
   flags.add("--loss", loss_, "By default kl_div, or ce for dflash").choices = {"kl_div", "ce"};
-  flags.add("--weighting", weighting_, "Of later guesses: by default even, or dpace for dflash")
+  flags
+      .add("--weighting", weighting_,
+           "Weights of later draft tokens: by default even, or dpace for dflash")
       .choices = {"even", "decay", "dpace"};
   flags.add("--optimizer", optimizer_, "For the matrices: muon by default").choices = {"muon",
                                                                                        "adamw"};

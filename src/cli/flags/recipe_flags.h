@@ -14,7 +14,7 @@ class RecipeFlags {
   [[nodiscard]] train::Recipe recipe() const;
 
   std::string model;
-  EngineFlags engine;  // Only its threads and pack.
+  EngineFlags engine;  // Only --threads and --pack are declared.
 
  private:
   void read_shape(train::Recipe& recipe) const;

@@ -20,10 +20,10 @@ void read_milliseconds(std::string_view flag, std::optional<int64_t> given,
 void RoutingFlags::declare(Flags& flags) {
   flags.add("--policy", policy_, "How to choose a worker: cache_aware by default", "NAME").choices =
       gateway::Policy::names();
-  flags.add("--prefill-policy", prefill_policy_, "The same, among prefill workers", "NAME")
-      .choices = gateway::Policy::names();
-  flags.add("--decode-policy", decode_policy_, "The same, among the others", "NAME").choices =
+  flags.add("--prefill-policy", prefill_policy_, "How to choose a prefill worker", "NAME").choices =
       gateway::Policy::names();
+  flags.add("--decode-policy", decode_policy_, "How to choose a decode or regular worker", "NAME")
+      .choices = gateway::Policy::names();
   flags.add("--cache-threshold", cache_threshold_,
             "The share of a prompt that a worker must have seen to draw it: 0.3 by default", "X");
   flags.add("--balance-abs-threshold", balance_absolute_,

@@ -8,7 +8,8 @@
 
 namespace tandem::cli {
 
-// How the gateway chooses workers and bears their faults, by the names that SGLang's gateway has.
+// The flags for choosing workers and handling their failures. They have the same names as in
+// SGLang's gateway.
 class RoutingFlags {
  public:
   void declare(Flags& flags);

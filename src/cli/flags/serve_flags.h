@@ -19,11 +19,11 @@ class ServeFlags {
   // Throws for a value that is wrong.
   [[nodiscard]] worker::WorkerOptions options() const;
 
-  // The same for all but the listening, which may name files.
+  // Works like options(), but leaves out the flags for listening, which may name files.
   [[nodiscard]] worker::WorkerOptions model_options() const;
 
-  // Throws for a file or folder that could not be used. The model may come only after a long
-  // download, and they are used with it.
+  // Throws for a file or folder that cannot be used. They are first needed once the model loads,
+  // which may follow a long download.
   void check_paths() const;
 
   std::vector<std::string> models;

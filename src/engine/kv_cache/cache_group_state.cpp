@@ -17,8 +17,8 @@ int64_t pages_to_run(std::span<const CacheGroup> groups, int length, int step) {
     if (group.kind == CacheGroup::Kind::window) {
       pages += std::min(pages_for(length), pages_for(group.window + step) + 1);
     } else {
-      pages +=
-          group.kind == CacheGroup::Kind::state ? 2 : 1;  // With a snapshot on its way in or out.
+      // A state needs a second page for a snapshot that is being taken or restored.
+      pages += group.kind == CacheGroup::Kind::state ? 2 : 1;
     }
   }
   return pages;
@@ -45,7 +45,8 @@ void CacheGroupState::for_groups(CacheGroup::Kind kind, const auto& visit) const
   }
 }
 
-// Such a page is saved and sent whole, so nothing of an earlier holder's may stay in it.
+// Zeroes the page's unused end. Pages are saved and sent whole, so no earlier holder's data may
+// stay in one.
 PageId CacheGroupState::acquire(int group) {
   const PageId page = *pool_->acquire();
   try {
@@ -164,18 +165,19 @@ void CacheGroupState::release_unused(int computed) {
   for (; std::ssize(table_) > int64_t{pages_for(computed)} * count(); table_.pop_back()) {
     drop(table_.back());
   }
-  // A guess that would have ended this page was wrong.
+  // Drop the snapshot reserved for the end of this page: the draft tokens that would have reached
+  // it were rejected.
   if (computed % kPagePositions == 0) return;
   for_groups(CacheGroup::Kind::state,
              [&](int group) { drop(cell(computed / kPagePositions, group)); });
 }
 
 void CacheGroupState::release() {
-  if (working_.empty()) return;  // One that never ran may end on any thread.
+  if (working_.empty()) return;  // A sequence that never ran may be destroyed on any thread.
   release_unused(0);
   for (PageId& page : working_) drop(page);
   working_.clear();
-  // Like the pages before them, they count as used just now.
+  // Mark the snapshots as just used, like the pages before them.
   for (const int pages : snapshots()) {
     for_groups(CacheGroup::Kind::state, [&](int group) {
       const PageId page = *find_whole(*pool_, text_->name(pages - 1, group));

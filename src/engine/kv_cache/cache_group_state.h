@@ -7,42 +7,44 @@
 
 namespace tandem {
 
-// The most pages that a sequence of `length` tokens holds at once, in steps of up to `step` tokens.
+// Returns the most pages that a sequence of `length` tokens holds at once, in steps of up to `step`
+// tokens.
 int64_t pages_to_run(std::span<const CacheGroup> groups, int length, int step);
 
-// The pages of the snapshots that one request leaves behind.
+// Returns how many pages of snapshots one request leaves in the prefix cache.
 int64_t pages_for_snapshots(std::span<const CacheGroup> groups);
 
-// One sequence's pages in the lanes of its model. Positions here are counts of computed tokens.
+// Holds one sequence's pages in its model's cache groups. Positions are counts of computed tokens.
 //
-// A window's pages go to the prefix cache as it leaves them. A recurrent state cannot be wound
-// back, so the cache gets snapshots of it, each at the end of a page. A request keeps up to four:
-//   - one where it parts from a prefix that others have too;
-//   - one a page or two before its prompt ends, since a template may render the rest otherwise in
-//     the next turn;
-//   - its latest two, of which the next turn goes on from one if it repeats the answer.
+// A sliding window's pages go to the prefix cache as the window moves past them. A recurrent state
+// cannot be rewound, so the cache gets snapshots of it, each at the end of a page. A request keeps
+// up to four:
+// - one where it diverges from a prefix that other requests share;
+// - one a page or two before its prompt ends, since a template may render the rest differently in
+//   the next turn;
+// - its latest two, so that a next turn that repeats the answer can resume from one of them.
 class CacheGroupState {
  public:
   CacheGroupState(PagePool& pool, const KeyedTokens& text);
 
   [[nodiscard]] bool empty() const { return groups_.empty(); }
 
-  // How many more pages would be held after resume(), or nothing if the pool lacks any.
+  // Returns how many more pages resume() would hold, or nothing if any of them is not cached.
   [[nodiscard]] std::optional<int> cost_of_resuming(int pages) const;
   void resume(int pages);
 
   [[nodiscard]] int lacking(int end) const;
   void reserve(int end);
-  // Takes pages for the snapshots that are due in that step, if there are any to spare.
+  // Takes pages for the snapshots that are due between `computed` and `end`, if any are available.
   void reserve_snapshots(int computed, int end);
   void commit(int computed, int end);
   void release_unused(int computed);
   void release();
 
-  // Snapshots are named by the number of pages before them.
+  // A snapshot is identified by the number of pages before it.
   void mark_branch(int pages);
   void want_snapshot(int pages) { marks_.insert(pages); }
-  // Those that it has taken or used, and that the pool still has.
+  // Returns the snapshots that this sequence took or resumed from, and that the pool still has.
   [[nodiscard]] std::vector<int> snapshots() const;
 
   [[nodiscard]] CacheGroupPages view(int sure_end) const;
@@ -66,8 +68,8 @@ class CacheGroupState {
   std::span<const CacheGroup> groups_;
   int state_groups_ = 0;
   int window_groups_ = 0;
-  std::vector<PageId> table_;    // [page index][lane]
-  std::vector<PageId> working_;  // [lane], or empty.
+  std::vector<PageId> table_;    // [page index][group]
+  std::vector<PageId> working_;  // [group], or empty.
   std::set<int> marks_;
   bool has_branch_ = false;
   int resumed_from_ = 0;

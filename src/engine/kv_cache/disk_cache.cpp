@@ -10,7 +10,8 @@
 namespace tandem {
 namespace {
 
-// Listing the folder again after writing this part of the limit finds what other processes wrote.
+// The folder is listed again, to find what other processes wrote, this many times for each
+// `limit_bytes` written.
 constexpr uint64_t kStockTakesPerLimit = 8;
 // Whatever filled the disk may take all that is freed, and must not empty the cache.
 constexpr int kMostFruitlessEvictions = 8;
@@ -146,7 +147,7 @@ bool DiskCache::read_page(Lock& lock, const Digest& key, const DeviceBytes& page
   const auto waiting = unwritten_.find(key);
   const Bytes* unsaved = waiting != unwritten_.end() ? &waiting->second.second : nullptr;
   if (unsaved == nullptr && !files_.contains(key)) return false;
-  bool in_file = false;  // A failure elsewhere is the device's, and says nothing against the file.
+  bool in_file = false;  // A failure outside the read is the device's, so the file is kept.
   const auto read_file = [&](std::span<std::byte> bytes) {
     in_file = true;
     page_file::read(folder_.path_of(key), key, bytes);
@@ -200,7 +201,7 @@ void DiskCache::serve_write(Lock& lock) {
   unwritten_.erase(waiting);
 }
 
-// A disk may fill before the limit is reached. Then, too, old pages give way to new ones.
+// The disk may fill before the limit is reached. Old pages are then evicted for new ones too.
 std::optional<std::string> DiskCache::write_page(Lock& lock, const Digest& key, int64_t stamp,
                                                  const Bytes& page) {
   for (;; ++fruitless_evictions_) {
@@ -231,7 +232,7 @@ void DiskCache::serve_stamp(Lock& lock) {
   if (!exists) forget(key);
 }
 
-// Makes the index agree with the folder, and the folder with the limit.
+// Rebuilds the index from the folder, and evicts pages until the folder is within the limit.
 void DiskCache::take_stock(Lock& lock) {
   written_since_stock_ = 0;
   std::vector<PageFolder::Listed> listed;
@@ -243,7 +244,8 @@ void DiskCache::take_stock(Lock& lock) {
     const Digest key = (file++)->first;
     if (!std::ranges::binary_search(listed, key, {}, &PageFolder::Listed::key)) forget(key);
   }
-  // A stamp from a clock that was ahead would keep its page, and keep every new one out.
+  // Cap stamps at the present: a page from the future would never be evicted, and would keep new
+  // pages out.
   const int64_t now =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   for (const PageFolder::Listed& file : listed) {
@@ -255,7 +257,7 @@ void DiskCache::take_stock(Lock& lock) {
   make_room(lock, 0, std::numeric_limits<int64_t>::max());
 }
 
-// False if the room could only come from pages with a higher stamp.
+// Evicts pages until `bytes` more fit. Returns false if that needs a page with a higher stamp.
 bool DiskCache::make_room(Lock& lock, uint64_t bytes, int64_t stamp) {
   while (stats_.bytes + bytes > options_.limit_bytes) {
     if (!evict_below(lock, stamp)) return false;

@@ -17,11 +17,11 @@
 
 namespace tandem {
 
-// Full pages on disk, by key. Its own thread does all of the I/O, reads before writes, so no call
-// but the first and the last waits for the disk. Whatever goes wrong, a page is only absent.
+// Stores full pages on disk, by key. Its own thread does all I/O, reads before writes, so only the
+// constructor, the destructor and await_room() wait for the disk. Any failure is just a cache miss.
 //
-// Each page has a stamp, and past the size limit the lowest stamps go first. Models and processes
-// may share a folder: the limit covers all of its pages.
+// Each page has a stamp, and above the size limit the lowest stamps are evicted first. Models and
+// processes may share a folder, and the limit covers all of its pages.
 class DiskCache {
  public:
   struct Options {
@@ -29,33 +29,33 @@ class DiskCache {
     std::string numerics;
     uint64_t limit_bytes;
     uint64_t page_bytes;
-    uint64_t backlog_bytes;  // Most memory for pages that wait to be written.
+    uint64_t backlog_bytes;  // Limits the memory of pages that wait to be written.
   };
 
-  // The pages to read, in order, and the memory that they go to, which is the disk thread's until
-  // `done` is set.
+  // Lists the pages to read, in order, with their destinations. That memory belongs to the disk
+  // thread until `done` is set.
   struct Read {
     std::vector<std::pair<Digest, DeviceBytes>> pages;
-    size_t succeeded = 0;  // It stops at the first failure.
+    size_t succeeded = 0;  // Reading stops at the first failure.
     std::atomic<bool> done = false;
   };
 
-  // The disk thread calls `wake` when a read is done, and when a full backlog has room again.
+  // The disk thread calls `wake` when a read is done, and when the backlog is no longer full.
   DiskCache(Options options, std::function<void()> wake);
-  ~DiskCache();  // Finishes all that was asked of it.
+  ~DiskCache();  // Finishes all pending reads and writes.
   DiskCache(const DiskCache&) = delete;
   DiskCache& operator=(const DiskCache&) = delete;
 
   [[nodiscard]] bool contains(const Digest& key) const;
   void read(std::shared_ptr<Read> request);
 
-  // Copies the page to be written, or only raises its stamp if it is here. False if the backlog is
-  // full.
+  // Queues a copy of the page for writing, or only raises its stamp if it is already stored.
+  // Returns false if the backlog is full.
   [[nodiscard]] bool keep(const Digest& key, int64_t stamp, const DeviceBytes& page);
   void await_room();
-  // Has the next keep() write the page anew, unless this process has written or read its file.
+  // Makes the next keep() rewrite the page, unless this process has written or read its file.
   void distrust(const Digest& key);
-  // Counts and reports pages that were given up on, because the backlog stayed full.
+  // Counts and reports pages that were not saved because the backlog stayed full.
   void count_dropped(int pages);
 
   [[nodiscard]] DiskStats stats() const;
@@ -102,7 +102,7 @@ class DiskCache {
   std::set<Digest> restamped_;
   std::deque<std::shared_ptr<Read>> reads_;
   uint64_t written_since_stock_ = 0;
-  int fruitless_evictions_ = 0;  // For room on a full disk, since a write last succeeded.
+  int fruitless_evictions_ = 0;  // Evictions on a full disk since a write last succeeded.
   std::chrono::steady_clock::time_point quiet_until_;
   DiskStats stats_;
   bool stopping_ = false;

@@ -5,7 +5,7 @@
 namespace tandem {
 namespace {
 
-// So that one long prefix does not keep the disk from every other.
+// Reads are limited, so that one long prefix does not keep the disk from all the others.
 constexpr size_t kPagesPerRead = 64;
 constexpr size_t kMostOwed = 1 << 16;
 
@@ -32,7 +32,7 @@ void DiskTier::plan_pages(const SequenceState& state, int limit, Restore& restor
   }
 }
 
-// One read brings all that the furthest place needs, of which the pool may have any part.
+// Plans one read of every page that the pool lacks for the furthest position that can be resumed.
 void DiskTier::plan_with_groups(SequenceState& state, int limit, Restore& restore) {
   const auto exists = [&](int index, int group) {
     const PageName name = state.name(index, group);
@@ -105,7 +105,7 @@ void DiskTier::save(const SequenceState& state, int first_computed_page, Cursor&
     cursor.stamp =
         std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   }
-  // Had their files been of use, they would have been read.
+  // These pages were computed rather than read, so any files for them may be bad.
   for (int index = first_computed_page; index < state.full_pages(); ++index) {
     cache_->distrust(state.key(index + 1));
   }
@@ -150,7 +150,8 @@ void DiskTier::settle() {
   for (save_owed(); !owed_.empty(); save_owed()) cache_->await_room();
 }
 
-// Requests that end together can have more than the disk's backlog takes.
+// Requests that end together can have more pages than the disk's backlog takes, so the rest are
+// deferred.
 void DiskTier::leave(const SequenceState& state, Cursor& cursor) {
   save(state, state.full_pages(), cursor);
   for (int index = cursor.saved_pages; index < state.full_pages(); ++index) {

@@ -10,15 +10,15 @@
 namespace tandem {
 
 // Moves pages between the pool and a DiskCache. Only the engine's thread calls it, and the cache
-// must stop before the pool goes.
+// must stop before the pool is destroyed.
 class DiskTier {
  public:
-  // Where one sequence stands with the disk.
+  // Tracks one sequence's progress in saving and restoring pages.
   struct Cursor {
     int64_t stamp = 0;
     int saved_pages = 0;
     bool restoring = false;
-    bool searched = false;  // With lanes, it looks only once.
+    bool searched = false;  // With cache groups, the disk is searched only once.
   };
 
   DiskTier(PagePool& pool, DiskCache& cache) : pool_(&pool), cache_(&cache) {}
@@ -26,15 +26,15 @@ class DiskTier {
   // Starts to read the pages that follow what is computed, up to position `limit`, if the disk has
   // them and the pool does not. They arrive in the pool's cache, where any sequence finds them.
   void restore(SequenceState& state, int limit, Cursor& cursor);
-  // Takes in the reads that are done, and hands over what is owed to the disk as far as it has
-  // room.
+  // Adds finished reads to the pool, and passes deferred saves to the disk until its backlog is
+  // full.
   void collect();
-  // Waits until all of that has been handed over.
+  // Waits until the disk has taken every deferred save.
   void settle();
 
-  // Hands over the full pages that the disk has not been offered yet, as far as it has room.
+  // Passes the sequence's unsaved full pages to the disk until its backlog is full.
   void save(const SequenceState& state, int first_computed_page, Cursor& cursor);
-  // For a sequence that ends. Its read goes on, for whoever asks next.
+  // Saves an ending sequence's pages, or defers that. Its read continues, for later requests.
   void leave(const SequenceState& state, Cursor& cursor);
 
   [[nodiscard]] std::vector<PageId> held_pages() const;
@@ -48,12 +48,13 @@ class DiskTier {
   struct Restore {
     std::shared_ptr<DiskCache::Read> read;
     std::vector<Arrival> arrivals;
-    std::vector<PageId> present;  // Held meanwhile, since the arrivals are of no use without them.
+    // Held during the read, since the arrivals are useless without them.
+    std::vector<PageId> present;
     Cursor* cursor;
   };
 
-  // A page of a sequence that has ended. It is saved if it is still in the pool when its turn
-  // comes.
+  // A deferred save of an ended sequence's page. It is skipped if the page is evicted before its
+  // turn.
   struct Owed {
     Digest before;
     std::vector<TokenId> tokens;

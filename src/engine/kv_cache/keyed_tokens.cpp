@@ -6,7 +6,7 @@
 namespace tandem {
 namespace {
 
-// A key is a hash already, so flipping some of its bits gives another that nothing else has.
+// A key is already a hash, so flipping some of its bits gives another unique key.
 Digest in_group(Digest key, int group) {
   for (int byte = 0; byte < 4; ++byte) key[byte] ^= static_cast<uint8_t>(group >> (8 * byte));
   return key;
@@ -36,7 +36,7 @@ std::span<const TokenId> KeyedTokens::page_tokens(int index) const {
 }
 
 PageName KeyedTokens::name(int index, int group) const {
-  // A root need be no hash, so a lane's page goes by the key at its own end.
+  // The root need not be a hash, so a cache group's page is named by the key at its own end.
   const Digest end = in_group(key(index + 1), group);
   return {group == 0 ? key(index) : end, page_tokens(index), end};
 }

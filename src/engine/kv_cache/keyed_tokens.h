@@ -7,14 +7,14 @@
 
 namespace tandem {
 
-// What a whole page is known by: in the pool by `before` and `tokens`, and elsewhere by `key`.
+// Identifies a full page: by `before` and `tokens` in the pool, and by `key` everywhere else.
 struct PageName {
   Digest before;
   std::span<const TokenId> tokens;
   Digest key;
 };
 
-// Tokens, with the names of their pages. Only those with the same `root` share any.
+// Holds tokens and the keys of their pages. Only texts with the same `root` share any keys.
 class KeyedTokens {
  public:
   KeyedTokens(const Digest& root, std::vector<TokenId> tokens);
@@ -24,15 +24,15 @@ class KeyedTokens {
   [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
   [[nodiscard]] int length() const { return static_cast<int>(tokens_.size()); }
 
-  // Names the root and the tokens of the first `pages` pages.
+  // Returns a hash of the root and the tokens of the first `pages` pages.
   [[nodiscard]] const Digest& key(int pages) const { return keys_[pages]; }
   [[nodiscard]] std::span<const TokenId> page_tokens(int index) const;
 
-  // Of a whole page, valid until the next append(). Lanes count from 1.
+  // Returns a full page's name, which is valid until the next append(). Cache groups count from 1.
   [[nodiscard]] PageName name(int index, int group = 0) const;
 
-  // Calls visit(index, lane) for each page in `lanes` that it takes to go on after `pages` whole
-  // ones, until that returns false.
+  // Calls visit(index, group) for each page in `groups` that is needed to resume after `pages` full
+  // pages. Stops, and returns false, when `visit` does.
   static bool all_group_pages(std::span<const CacheGroup> groups, int pages, const auto& visit) {
     for (int group = 1; group <= std::ssize(groups); ++group) {
       for (int index = groups[group - 1].first_needed(pages * kPagePositions); index < pages;
@@ -43,7 +43,8 @@ class KeyedTokens {
     return true;
   }
 
-  // The names of its first `pages` pages from `first` on, and then of those in the lanes.
+  // Returns the names of the pages in [first, pages), and then of the cache groups' pages that are
+  // needed to resume there.
   [[nodiscard]] std::vector<PageName> names(std::span<const CacheGroup> groups, int first,
                                             int pages) const;
 

@@ -27,7 +27,7 @@ Header header_of(const Digest& key, std::span<const std::byte> page) {
 
 class File {
  public:
-  // What stands under a page's name may be a link or a pipe.
+  // The path may be a link or a pipe, so opening it neither follows nor blocks.
   File(const std::filesystem::path& path, int flags)
       : path_(path),
         descriptor_(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600)) {

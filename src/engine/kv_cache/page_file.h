@@ -8,10 +8,11 @@
 #include "base/error.h"
 #include "base/hashing.h"
 
-// One page on disk: a header with the format's version, the key and a checksum, and then its bytes.
+// A page's file holds a header with the format's version, the key and a checksum, and then the
+// page's bytes.
 namespace tandem::page_file {
 
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 inline constexpr uint64_t kHeaderBytes = 64;
 
 class DiskFull : public Error {

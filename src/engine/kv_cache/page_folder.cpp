@@ -60,12 +60,12 @@ PageFolder::PageFolder(const fs::path& parent, std::string_view numerics)
 void PageFolder::make() const {
   std::error_code error;
   fs::create_directories(path_.parent_path(), error);
-  // A prompt can be worked out from its pages, so they are for this user alone.
+  // A prompt can be recovered from its pages, so only this user may read them.
   if (!error && ((::mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST) ||
                  ::access((path_ / ".").c_str(), R_OK | W_OK | X_OK) != 0)) {
     error.assign(errno, std::generic_category());
   }
-  // A disk that is full now may have room later.
+  // A disk that is full now may have space later.
   if (error && error != std::errc::no_space_on_device) {
     fail("cannot use {}: {}. Give --cache-dir a folder that tandem may write to.", path_.string(),
          error.message());

@@ -9,8 +9,8 @@
 
 namespace tandem {
 
-// The folder of page files for one format and numerics, below the operator's --cache-dir. It
-// touches only files that are named like pages, and any thread may call it.
+// Manages the folder of page files for one format and numerics, below --cache-dir. It touches only
+// files that are named like pages, and any thread may call it.
 class PageFolder {
  public:
   struct Listed {
@@ -28,11 +28,11 @@ class PageFolder {
 
   [[nodiscard]] std::filesystem::path path_of(const Digest& key) const;
   [[nodiscard]] std::vector<Listed> list() const;
-  // False if there is no such file. NOLINTNEXTLINE(modernize-use-nodiscard)
+  // Returns false if there is no such file. NOLINTNEXTLINE(modernize-use-nodiscard)
   bool set_stamp(const Digest& key, int64_t stamp) const;
   void remove(const Digest& key) const;
 
-  // What a file of this size takes from the disk.
+  // Returns the disk space that a file of this size takes.
   static uint64_t footprint(uint64_t file_bytes);
 
  private:

@@ -90,7 +90,7 @@ int PagePool::labelled_tokens(PageId page) const {
   return pages_[page].label ? static_cast<int>((*pages_[page].label)->tokens.size()) : 0;
 }
 
-// Whether another page holds all that this one does.
+// Returns true if another page holds all that this one does.
 bool PagePool::is_redundant(Labels::const_iterator label) const {
   const auto covers = [&](const Label& other) {
     return other.before == label->before &&
@@ -107,7 +107,7 @@ PagePool::Match PagePool::find(const Digest& before, std::span<const TokenId> to
     if (common > best.tokens) best = {label.page, common};
   };
   const auto place = labels_.lower_bound({before, {tokens.begin(), tokens.end()}, -1});
-  // The one before goes first: on a tie it may be a page that ends where the tokens part from it.
+  // The preceding label wins a tie, since its page may end exactly where the tokens diverge.
   if (place != labels_.begin()) consider(*std::prev(place));
   if (place != labels_.end()) consider(*place);
   return best;

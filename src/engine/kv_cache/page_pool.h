@@ -16,9 +16,9 @@ namespace tandem {
 
 using PageId = int32_t;
 
-// The pages that hold every sequence's state, and the prefix cache over them. On a CPU a page
-// takes memory only once it is used. Its label says what it holds: the key of all that comes before
-// it, and its own tokens.
+// Owns the pages that hold every sequence's state, and the prefix cache over them. On a CPU a page
+// takes memory only once it is used. A page's label says what it holds: the key of everything
+// before it, and its own tokens.
 //
 // Invariant: each page is free, held, or cached (labelled, with no holder). Only a sole holder
 // writes to a page, and only past its label, so whatever find() returns can be read at once. Only
@@ -27,7 +27,8 @@ class PagePool {
  public:
   PagePool(PackPtr pack, int64_t page_bytes, std::span<const CacheGroup> groups, int pages);
 
-  // Holds a free page, else the stalest cached one, which loses its label. Empty if all are held.
+  // Holds a free page, or else evicts the least recently used cached one. Returns nothing if every
+  // page is held.
   [[nodiscard]] std::optional<PageId> acquire();
   void hold(PageId page);
   void release(PageId page);
@@ -38,13 +39,13 @@ class PagePool {
 
   // A page keeps its tag for as long as its label. Any thread may call tags().
   struct Tag {
-    uint64_t key = 0;  // 0 is none.
+    uint64_t key = 0;  // 0 means no tag.
     uint64_t publisher = 0;
   };
   void tag(PageId page, Tag tag);
   [[nodiscard]] std::vector<uint64_t> tags(uint64_t publisher) const;
 
-  // The page after `before` that agrees with most of `tokens`, from their start.
+  // find() returns the page after `before` that shares the longest prefix with `tokens`.
   struct Match {
     PageId page = -1;
     int tokens = 0;
@@ -71,7 +72,7 @@ class PagePool {
   void audit(std::span<const PageId> holds) const;
 
  private:
-  // In this order, the labels that agree most with some tokens are the neighbours of their place.
+  // In this order, the labels that best match some tokens lie next to where those tokens would go.
   struct Label {
     Digest before;
     std::vector<TokenId> tokens;
@@ -95,12 +96,12 @@ class PagePool {
   std::vector<CacheGroup> groups_;
   const Pack* pack_;
   DeviceBuffer memory_;
-  std::vector<Page> pages_;  // Those that have ever been used.
+  std::vector<Page> pages_;  // Has only the pages that have ever been used.
   std::vector<PageId> free_;
-  std::list<PageId> cached_;  // Stalest first.
+  std::list<PageId> cached_;  // Least recently used first.
   Labels labels_;
   mutable std::mutex tags_mutex_;
-  std::vector<Tag> tags_;  // By page.
+  std::vector<Tag> tags_;  // Indexed by page.
 };
 
 }  // namespace tandem

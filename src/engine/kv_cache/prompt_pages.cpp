@@ -36,7 +36,7 @@ struct PromptPages::State {
   }
 
   int insert(int first, std::span<const std::string> pages) {
-    // Those before are held meanwhile, or the new ones could evict them.
+    // Hold the earlier pages meanwhile, or the new ones could evict them.
     std::vector<PageId> held;
     for (hold(0, held); std::ssize(held) >= first && held.size() - first < pages.size();
          hold(0, held)) {

@@ -14,9 +14,10 @@ namespace tandem {
 
 class EngineLoop;
 
-// A prompt's whole pages in one engine, for moving them to another with the same fingerprint. After
-// them come the pages of its lanes, as they are at its end. It must go before its engine. No call
-// waits: each calls back between two steps, on the engine's thread, perhaps after this has gone.
+// Gives access to a prompt's full pages in one engine, to move them to another engine with the same
+// fingerprint. The cache groups' pages for the prompt's end come last. It must be destroyed before
+// its engine. No call waits: each calls back between two steps, on the engine's thread, possibly
+// after this object is destroyed.
 class PromptPages {
  public:
   using Views = std::vector<DeviceBytes>;
@@ -27,21 +28,22 @@ class PromptPages {
   PromptPages& operator=(const PromptPages&) = delete;
 
   [[nodiscard]] int count() const;
-  // How many tokens the first `pages` spare an engine that has `first` of them already.
+  // Returns how many tokens the first `pages` pages save an engine that already has `first` of
+  // them.
   [[nodiscard]] int tokens_in(int first, int pages) const;
   [[nodiscard]] size_t page_bytes() const;
   [[nodiscard]] const Digest& key(int index) const;
 
-  // Keeps those that the engine has from eviction until the end of this. Called when a request for
-  // the prompt ends, from its `wake`, it comes before any step could evict one.
+  // Protects the pages that the engine has from eviction until this object is destroyed. If called
+  // from the `wake` of a request that has just ended, it acts before any step can evict them.
   void keep();
 
-  // The pages from `first` on, as far as the engine has them. They are kept from eviction, and any
-  // thread may read them, until the next call or the end of this.
+  // Passes `done` the pages from `first` on, as far as the engine has them. They are not evicted,
+  // and any thread may read them, until the next call or until this object is destroyed.
   void lend(int first, std::function<void(Views)> done);
 
-  // Puts `pages` in the prefix cache from `first` on, as far as there is room, and tells how many
-  // the engine then has from the prompt's start.
+  // Puts as many of `pages` as fit in the prefix cache, from index `first` on. `done` gets how many
+  // pages the engine then has, counted from the prompt's start.
   void insert(int first, std::vector<std::string> pages, std::function<void(int)> done);
 
  private:

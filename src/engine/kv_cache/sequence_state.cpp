@@ -23,7 +23,8 @@ void SequenceState::share(int index, PageId page) {
   }
 }
 
-// How many of the pages that follow its own full ones it can take, given the lanes.
+// Returns how many of the `found` pages, which follow its own full ones, the cache groups allow it
+// to skip.
 int SequenceState::resumable(std::span<const PageId> found) const {
   if (groups_.empty()) return static_cast<int>(found.size());
   const auto is_unheld = [&](PageId page) { return pool_->holders(page) == 0; };
@@ -53,7 +54,7 @@ void SequenceState::share_pages(int limit) {
   if (!groups_.empty()) groups_.resume(first + count);
 }
 
-// The next turn of a chat has a page or so in common past its snapshot, and that is no branch.
+// A chat's next turn shares about a page past its snapshot, which does not count as a branch.
 void SequenceState::note_common_pages(int pages, int resumable_pages) {
   if (pages > resumable_pages + 1) groups_.mark_branch(pages);
 }
@@ -75,7 +76,8 @@ void SequenceState::copy_partial_page(int limit) {
     if (lacks_page && pool_->available_pages() == 0) return;
     pool_->hold(match.page);
     if (lacks_page) pages_.push_back(*pool_->acquire());
-    pool_->release(match.page);  // First, since the copy can fail. Nothing takes it meanwhile.
+    // Release first, since the copy can throw. Nothing evicts the page meanwhile.
+    pool_->release(match.page);
     pool_->bytes(pages_[index]).write(pool_->bytes(match.page));
   }
   pool_->label(pages_[index], key(index), wanted.first(match.tokens));
@@ -103,7 +105,7 @@ void SequenceState::commit(int count) {
     const int filled = std::min(kPagePositions, computed_ - index * kPagePositions);
     const auto tokens = page_tokens(index).first(filled);
     if (filled == kPagePositions) {
-      // Sequences that computed the same page go on with one copy of it.
+      // Sequences that computed the same page share one copy of it.
       const PagePool::Match twin = pool_->find(key(index), tokens);
       if (twin.tokens == kPagePositions) {
         share(index, twin.page);

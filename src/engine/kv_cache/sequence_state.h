@@ -7,11 +7,11 @@
 
 namespace tandem {
 
-// A sequence's tokens, and the state of as many of them as have been computed. Everything computed
-// is labelled in the pool at once, for other sequences to find. Making one does not touch the pool.
+// Holds a sequence's tokens, and the KV pages of those that have been computed. Computed pages are
+// labelled at once, so that other sequences find them. The constructor does not touch the pool.
 //
-// A model with lanes can go on only from the end of a page, and only if its lanes' pages for that
-// place are there too.
+// A model with cache groups can resume only at the end of a page, and only if the groups' pages for
+// that position are cached too.
 class SequenceState : public KeyedTokens {
  public:
   SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens);
@@ -24,26 +24,27 @@ class SequenceState : public KeyedTokens {
   [[nodiscard]] int full_pages() const { return computed_ / kPagePositions; }
   [[nodiscard]] std::span<const PageId> pages() const { return pages_; }
   [[nodiscard]] const CacheGroupState& groups() const { return groups_; }
-  // The most that it holds on the way to its last token.
+  // Returns the most pages that it holds until its last token is computed.
   [[nodiscard]] int64_t pages_wanted() const;
 
-  // Advance over what the pool holds, up to position `limit`: the first by sharing whole pages, and
-  // the second, within the page after those, by a copy.
+  // These skip tokens that are in the prefix cache, up to position `limit`. share_pages() shares
+  // full pages, and copy_partial_page() copies the matching start of the next page.
   void share_pages(int limit);
   void copy_partial_page(int limit);
 
-  // Tells it that others have its first `pages` pages too, or that one waits for them.
+  // Notes that others share its first `pages` pages, or that a sequence waits for them.
   void note_common_pages(int pages, int resumable_pages);
   void want_snapshot(int pages) { groups_.want_snapshot(pages); }
 
-  // A step: takes pages for `count` more tokens (false, with nothing changed, if they run out),
-  // adds them to a batch with the last `outputs` results wanted, and counts them once it has run.
+  // A step calls these in order. reserve() takes pages for `count` more tokens, or returns false
+  // and changes nothing. add_to() adds the tokens to a batch, and asks for the last `outputs`
+  // results. commit() counts them as computed.
   [[nodiscard]] bool reserve(int count);
   void add_to(Batch& batch, int count, int outputs) const;
   void commit(int count);
-  // After all of a step's sequences have reserved, since it takes only what is left.
+  // Takes only spare pages, so call it after all of a step's sequences have called reserve().
   void reserve_snapshots(int count) { groups_.reserve_snapshots(computed_, computed_ + count); }
-  // For a step in which only the next `sure` tokens are certain to be committed.
+  // Returns the cache groups' pages for a step that is sure to commit only the next `sure` tokens.
   [[nodiscard]] CacheGroupPages group_pages(int sure) const {
     return groups_.view(computed_ + sure);
   }
@@ -54,7 +55,7 @@ class SequenceState : public KeyedTokens {
   // spread evenly over those tokens.
   void tag_pages(int tokens, std::span<const uint64_t> keys, uint64_t publisher) const;
 
-  // Gives every page back, so that nothing is computed. The last page will be evicted first.
+  // Releases every page, so that no token counts as computed. The last page is evicted first.
   void release();
 
  private:

@@ -26,7 +26,7 @@ double gumbel(uint64_t bits) {
   return -portable::log(-portable::log(uniform));
 }
 
-// At least gumbel(bits), since -ln u > 1 - u. It spares most tokens the two logarithms.
+// Returns an upper bound on gumbel(bits), from -ln u > 1 - u. It saves most tokens two logarithms.
 double gumbel_ceiling(uint64_t bits) { return (std::countl_one(bits) + 2) * portable::kLn2; }
 
 constexpr auto kRanksHigher = [](const auto& a, const auto& b) {
@@ -116,7 +116,7 @@ void Sampler::keep_top_p(float largest) const {
   }
   auto needed = static_cast<uint64_t>(settings_.top_p * static_cast<double>(total));
 
-  // Tokens this light weigh less than the part to be cut, even all together.
+  // Tokens this light cannot be kept: together they weigh less than the part to be cut.
   const uint64_t light = (total - std::min(needed, total)) / candidates_.size();
   std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.mass < light; });
 

@@ -9,7 +9,7 @@
 
 namespace tandem {
 
-// Standard Gumbel noise that depends on nothing but its arguments.
+// Returns standard Gumbel noise that depends only on the arguments.
 double gumbel_noise(uint64_t seed, int choice, int64_t position, TokenId token);
 
 // Chooses one sequence's tokens. A draw is the allowed token with the largest
@@ -17,16 +17,16 @@ double gumbel_noise(uint64_t seed, int choice, int64_t position, TokenId token);
 // Ties in a ranking go to the lower id. The vocabulary is never sorted.
 class Sampler {
  public:
-  // Finite, since a logit that is not counts as a fault of the model.
+  // This is finite, since a logit that is not finite counts as a fault of the model.
   static constexpr float kBannedLogit = -1e30F;
 
   Sampler(const Sampling& settings, std::span<const TokenId> prompt);
 
-  // The token for the next output position, which is none of `banned`.
+  // Samples the token for the next output position. It is never one of `banned`.
   [[nodiscard]] TokenId draw(std::span<const float> logits, std::span<const TokenId> banned = {});
 
-  // What draw() would give once `earlier` had been accepted. A draft guesses with this, so it has
-  // the noise that the model will have.
+  // Returns what draw() would after `earlier` had been accepted. Draft models sample with this, so
+  // that they get the same noise as the target.
   [[nodiscard]] TokenId draw_after(std::span<const TokenId> earlier, std::span<const float> logits,
                                    std::span<const TokenId> banned) const;
 
@@ -39,7 +39,7 @@ class Sampler {
   struct Candidate {
     float logit;
     TokenId token;
-    uint64_t mass;  // In fixed point, so that sums do not depend on their order.
+    uint64_t mass;  // Fixed point keeps sums independent of their order.
   };
 
   [[nodiscard]] bool penalizes() const;
@@ -51,7 +51,7 @@ class Sampler {
   int64_t position_ = 0;
   std::unordered_map<TokenId, int> output_counts_;  // 0 for a token that is only in the prompt.
 
-  // As large as the vocabulary, so a thread has them and not a sequence.
+  // These are as large as the vocabulary, so there is one for each thread and not each sequence.
   static thread_local std::vector<float> adjusted_;
   static thread_local std::vector<Candidate> candidates_;
 };

@@ -10,7 +10,7 @@ namespace {
 // Computing fewer tokens twice costs less than waiting a step for them.
 constexpr int kWorthWaitingFor = 8;
 
-// Whether `leader` has yet to compute the next `count` tokens that `job` could take from it.
+// Returns true if `leader` has yet to compute the next `count` tokens that `job` could reuse.
 bool leads(const SequenceState& leader, const SequenceState& job, int count, int limit) {
   const int end = std::max(leader.computed(), job.computed()) + count;
   if (end > std::min(limit, leader.length())) return false;
@@ -21,7 +21,8 @@ bool leads(const SequenceState& leader, const SequenceState& job, int count, int
                             job.page_tokens(page).first(within));
 }
 
-// With lanes, the whole pages that `job` could take from `leader` once that has computed them.
+// Returns the length in full pages of the prefix that `job` could reuse once `leader` has computed
+// it, or 0 if waiting gains nothing. Only models with cache groups use it.
 int pages_to_await(const SequenceState& leader, const SequenceState& job, int limit) {
   const int passed = std::max(leader.full_pages(), job.full_pages());
   int pages = passed;
@@ -32,12 +33,13 @@ int pages_to_await(const SequenceState& leader, const SequenceState& job, int li
   return pages > passed ? pages : 0;
 }
 
-// The pages that running jobs will hold once all their tokens are computed, shared ones once.
+// Counts the pages that running jobs will hold once all their tokens are computed. A shared page
+// counts once.
 class Commitments {
  public:
   // Adds the job if, with `spare` pages more, it fits in `capacity`.
   bool admit(const SequenceState& state, int shareable_pages, int spare, int capacity) {
-    // Keys are chained, so the known ones come first.
+    // Keys are chained, so the known ones form a prefix that bisection finds.
     int shared = 0;
     for (int unknown = shareable_pages + 1; unknown - shared > 1;) {
       const int middle = (shared + unknown) / 2;
@@ -53,7 +55,7 @@ class Commitments {
   }
 
  private:
-  // A collision only misjudges the room, which Scheduler::reserve makes up for.
+  // A collision only miscounts the pages, and Scheduler::reserve recovers from that.
   static uint64_t short_key(const Digest& key) {
     uint64_t start = 0;
     std::memcpy(&start, key.data(), sizeof start);
@@ -99,7 +101,7 @@ void Scheduler::choose_running(std::span<Job* const> jobs) {
   Commitments commitments;
   int running = 0;
   for (Job* job : jobs) {
-    // A newcomer leaves the others a page each to grow by, or it would be pre-empted at once.
+    // A new job leaves each running one a page to grow by, or it would be preempted at once.
     const int spare = job->running_ ? 0 : running;
     if (running < max_running_ &&
         (room_for_all || commitments.admit(job->state, job->first_output() / kPagePositions, spare,
@@ -112,7 +114,8 @@ void Scheduler::choose_running(std::span<Job* const> jobs) {
   }
 }
 
-// Takes all that others have computed. False if more of it is on its way.
+// Skips the tokens that other jobs have computed. Returns false if the job should wait for more,
+// from an older job or from the disk.
 bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
   SequenceState& state = job.state;
   const int limit = job.first_output();
@@ -125,7 +128,7 @@ bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
   });
   job.following_ = leader != older_prompts.end();
   if (job.following_) (*leader)->awaited_end_ = std::min((*leader)->awaited_end_, state.length());
-  // Taking a state is a copy, so a follower waits to take only the last.
+  // Resuming a recurrent state copies it, so a follower waits and copies only the last one.
   if (has_groups && job.following_) {
     (*leader)->state.want_snapshot(pages_to_await((*leader)->state, state, limit));
   } else if (has_groups) {
@@ -138,8 +141,8 @@ bool Scheduler::catch_up(Job& job, std::span<Job* const> older_prompts) {
   return ready;
 }
 
-// Pages on their way from the disk, or computed twice, can take the room that a job was promised.
-// Then the youngest jobs give way.
+// Pages that are being read from disk, or computed twice, can use up those that a job was promised.
+// The youngest jobs are then preempted.
 bool Scheduler::reserve(Job& job, int tokens, std::span<Job* const> jobs) {
   for (size_t youngest = jobs.size() - 1; !job.state.reserve(tokens); --youngest) {
     if (jobs[youngest] == &job) return false;
@@ -189,7 +192,7 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
   auto share = shares.begin();
   Step step;
   for (Job* job : ready) {
-    if (!job->running_) break;  // An older job took its pages, and those of all that follow.
+    if (!job->running_) break;  // An older job preempted it, and all the jobs after it.
     const int position = job->state.computed();
     const bool is_stream = job->state.pending() == 1;
     const int tokens = is_stream ? 1 : *share++;

@@ -19,14 +19,15 @@ class Job {
   SequenceState state;
   // Logits are wanted for the last token, and from this position on if it is set.
   std::optional<int> score_from;
-  // Its reader is behind. It gets no step, and is the first to lose its pages.
+  // Set while its reader is behind. The job is not computed, and is the first to be preempted.
   bool paused = false;
-  // Its pages come from elsewhere. It gets no step, but keeps its place and takes them up.
+  // Set while another worker supplies its pages. The job is not computed, but stays admitted and
+  // picks the pages up from the prefix cache.
   bool held = false;
 
   [[nodiscard]] bool running() const { return running_; }
 
-  // Positions that it was the first time spared from computing.
+  // Returns how many positions came from a cache. Those it regains after a preemption do not count.
   [[nodiscard]] int reused_tokens() const { return reused_tokens_; }
 
  private:
@@ -38,7 +39,7 @@ class Job {
 
   bool running_ = false;
   bool following_ = false;  // An older job is about to compute its next tokens.
-  int awaited_end_ = 0;     // In this step, the length of its shortest follower.
+  int awaited_end_ = 0;     // The length of the shortest job that follows it in this step.
   int furthest_ = 0;
   int reused_tokens_ = 0;
   DiskTier::Cursor disk_;
@@ -46,10 +47,10 @@ class Job {
 
 // Decides which jobs have pages, and what each step computes. It knows no model and no clock.
 //
-// Age is the only priority. A job runs if its tokens fit beside those of the older jobs that run,
-// and otherwise waits, or is pre-empted: its pages become cached ones, and when it resumes it
-// computes again only those that were evicted. The pool holds any one job, so the oldest always
-// advances and nobody starves.
+// Age is the only priority. A job runs if its tokens fit beside those of the older running jobs.
+// Otherwise it waits, or is preempted: its pages move to the prefix cache, and when it resumes it
+// recomputes only those that were evicted. The pool is large enough for any one job, so the oldest
+// always advances and no job starves.
 class Scheduler {
  public:
   struct Slice {
@@ -68,19 +69,19 @@ class Scheduler {
   void add(Job& job) { jobs_.push_back(&job); }
   void remove(Job& job);
 
-  // The next step, with its pages reserved. If it is empty, nothing can be done until a job is
-  // added, removed or unpaused, or a disk read ends.
+  // Returns the next step, with its pages reserved. If it is empty, nothing can be done until a job
+  // is added, removed or unpaused, or a disk read ends.
   [[nodiscard]] Step schedule(const StepCost& cost);
-  // After the step has run.
+  // Counts the step's tokens as computed, once it has run.
   void commit(const Step& step);
-  // For tokens that it computed beside its slices: the guesses that were accepted.
+  // Commits tokens beyond the job's slice: its accepted draft tokens.
   void commit(Job& job, int tokens);
 
   [[nodiscard]] SchedulerStats stats() const;
   // Throws a logic_error if a page has leaked or is held twice. For tests.
   void audit() const;
 
-  // Before its end: waits until the disk has taken the pages of all that have left.
+  // Waits until the disk has taken the pages of all removed jobs. Call it before shutting down.
   void settle_disk() {
     if (disk_) disk_->settle();
   }

@@ -60,7 +60,7 @@ void Sequence::score_prompt(const Rows& logits) {
   score_from.reset();
 }
 
-int Sequence::room_for_drafts() const {
+int Sequence::max_draft_tokens() const {
   return score_from ? 0 : static_cast<int>(max_tokens_ - summary_.output_tokens - 1);
 }
 
@@ -78,7 +78,8 @@ std::span<const TokenId> Sequence::step_tokens(const Scheduler::Slice& slice) co
   return state.tokens().subspan(state.computed(), slice.tokens);
 }
 
-// A model mostly keeps to its constraint, and checking one token costs far less than all.
+// Samples before masking: a model mostly obeys its constraint, and checking one token costs far
+// less than checking all.
 TokenId Sequence::draw_allowed(std::span<const float> logits) {
   TokenId id = sampler_.draw(logits, banned_after(0));
   if (!matcher || matcher->allows(id)) return id;
@@ -125,7 +126,7 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
       if (ahead == drafted.checked || drafted.tokens()[ahead] != state.tokens().back()) break;
     }
   } catch (const Error& error) {
-    // Only a request's own constraint and settings can make a draw fail.
+    // The constraint allows no token, or the logits are not finite. A retry would fail too.
     summary_.request_at_fault = true;
     end(FinishReason::error, error.what());
   }
@@ -147,7 +148,7 @@ void Sequence::report(Clock::time_point now, EngineStats& stats, EngineObserver*
   if (!is_first) summary_.decode_seconds += gap;
   if (observer == nullptr) return;
   if (is_first) observer->first_token(gap);
-  // Tokens that came together share the wait.
+  // Tokens from the same step split its latency.
   for (int index = is_first ? 1 : 0; index < drawn; ++index) {
     observer->next_token(is_first ? 0 : gap / drawn);
   }
@@ -171,7 +172,8 @@ void Sequence::end(FinishReason reason, std::string error) {
 void Sequence::deliver() {
   if (ended_) {
     events_.push_back({index_, summary_});
-    channel_->note_present(index_, state.length());  // Nothing is worth bringing any more.
+    // Tells a KV transfer that no more pages are needed.
+    channel_->note_present(index_, state.length());
   } else if (held) {
     channel_->note_present(index_, running() ? std::optional(state.computed()) : std::nullopt);
   }

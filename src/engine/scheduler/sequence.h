@@ -12,7 +12,7 @@
 
 namespace tandem {
 
-// One request inside the engine: turns its logits into tokens, and knows when it has ended.
+// Runs one request inside the engine: turns its logits into tokens, and knows when it has ended.
 class Sequence : public Job {
  public:
   using Clock = std::chrono::steady_clock;
@@ -23,15 +23,15 @@ class Sequence : public Job {
   DraftTokens drafted;
   std::optional<grammar::Matcher> matcher;
 
-  [[nodiscard]] int room_for_drafts() const;
+  [[nodiscard]] int max_draft_tokens() const;
   [[nodiscard]] bool greedy() const { return sampler_.greedy(); }
-  // The token that it would draw after its guesses, if the model gave these logits.
+  // Returns the token that it would sample after its draft tokens, given these logits.
   [[nodiscard]] TokenId foresee(std::span<const float> logits) const;
-  // Its rows in a step that is not committed yet: those of the slice, and the guesses to check.
+  // Returns its rows in an uncommitted step: the slice's tokens, and the draft tokens to verify.
   [[nodiscard]] std::span<const TokenId> step_tokens(const Scheduler::Slice& slice) const;
 
-  // Takes the logits that a committed step gave it, which may be none, and draws for as long as the
-  // guesses hold. Sequences may do this side by side, and a fault in the logits ends only this one.
+  // Takes its logits from a committed step, which may be none, and samples until a draft token is
+  // rejected. Sequences may do this in parallel, and bad logits end only this one.
   void advance(const Rows& logits, Clock::time_point step_start);
   // Adds what the last advance() did to the counts.
   void report(Clock::time_point now, EngineStats& stats, EngineObserver* observer);
@@ -69,7 +69,7 @@ class Sequence : public Job {
   std::vector<GenerationEvent> events_;
   GenerationSummary summary_;
   bool prompt_done_ = false;
-  int drawn_ = 0;  // Since the last report.
+  int drawn_ = 0;  // Tokens sampled since the last report().
   bool ended_ = false;
   Clock::time_point arrival_ = Clock::now();
   std::optional<Clock::time_point> first_step_;

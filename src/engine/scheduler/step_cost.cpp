@@ -4,12 +4,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/graph/ops.h"
 #include "runtime/graph/state_layout.h"
 
 namespace tandem {
 namespace {
 
-// For one thread, on the slow side: a first step that is too short does no harm.
+// These nominal speeds are for one thread, and err on the slow side: a first step that is too short
+// does no harm.
 constexpr double kBytesPerSecond = 15e9;
 constexpr double kMatmulOpsPerSecond = 150e9;
 constexpr double kAttentionOpsPerSecond = 40e9;
@@ -35,25 +37,28 @@ void StepWork::add_prompt(int position, int tokens, int wanted_outputs) {
   prompt_keys += int64_t{tokens} * (2 * position + tokens + 1) / 2;
 }
 
-StepCost::StepCost(const ModelConfig& config, uint64_t weight_bytes, int64_t page_bytes,
-                   int threads) {
+ModelCost ModelCost::of(const Graph& graph) {
+  ModelCost model;
+  for (const Node& node : graph.nodes) {
+    const OpCost op = cost_of(node, graph);
+    model.weight_bytes += op.weight_bytes;
+    model.active_weight_bytes += op.weight_bytes * op.active_share;
+    const bool for_outputs = (node.flags & TANDEM_OUTPUT_ROWS) != 0;
+    (for_outputs ? model.output_operations : model.row_operations) += op.row_operations;
+    model.key_operations += op.key_operations;
+  }
+  return model;
+}
+
+StepCost::StepCost(const ModelCost& model, int64_t page_bytes, int threads)
+    : active_share_(model.active_weight_bytes / model.weight_bytes) {
   const double bandwidth = kBytesPerSecond * std::min(threads, kThreadsThatSaturateMemory);
   const double matmul = kMatmulOpsPerSecond * threads;
-  const double layers = config.layers;
-  const double hidden = config.hidden_size;
-  const ExpertsShape& experts = config.experts;
-  const double ffn = experts.count > 0 ? experts.used * experts.ffn_size : config.ffn_size;
-  const double layer_weights =
-      hidden * (2.0 * (config.heads + config.kv_heads) * config.head_dim + 3 * ffn);
-  // One token reads only its own experts.
-  const double active = layers * layer_weights + hidden * config.vocab_size;
-  const double idle = layers * hidden * 3 * (experts.count - experts.used) * experts.ffn_size;
-  active_share_ = active / (active + idle);
   unit_seconds_ = {
-      static_cast<double>(weight_bytes) * active_share_ / bandwidth,
-      2 * layers * layer_weights / matmul,
-      2 * hidden * config.vocab_size / matmul,
-      4 * layers * config.heads * config.head_dim / (kAttentionOpsPerSecond * threads),
+      model.active_weight_bytes / bandwidth,
+      model.row_operations / matmul,
+      model.output_operations / matmul,
+      model.key_operations / (kAttentionOpsPerSecond * threads),
       static_cast<double>(page_bytes) / kPagePositions / bandwidth,
   };
 }
@@ -73,8 +78,8 @@ double StepCost::seconds(const StepWork& work) const {
   return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
 
-// A normalised gradient step on the logarithms: each term takes the blame by its share of the
-// estimate, and none can turn negative.
+// Takes a normalised gradient step on the logarithms. Each term is corrected in proportion to its
+// share of the estimate, and none can turn negative.
 void StepCost::learn(const StepWork& work, double measured_seconds) {
   const Terms parts = terms(work);
   const double estimate = seconds(work);

@@ -3,43 +3,54 @@
 #include <array>
 #include <cstdint>
 
-#include "formats/model_config.h"
+#include "runtime/graph/graph.h"
 
 namespace tandem {
 
-// What a step does, in the units that its time is about linear in.
+// Describes a step's work, in units that its time is roughly linear in.
 struct StepWork {
   int64_t rows = 0;
   int64_t outputs = 0;      // Rows that want logits.
-  int64_t prompt_keys = 0;  // Attended to by rows of prompts, which share their reads...
-  int64_t decode_keys = 0;  // ...and by lone rows, which wait for memory.
+  int64_t prompt_keys = 0;  // Keys that prefill rows attend to. Those rows share their reads.
+  int64_t decode_keys = 0;  // Keys that decode rows attend to, limited by memory bandwidth.
 
   void add_decode(int position);
   void add_prompt(int position, int tokens, int wanted_outputs);
 };
 
+// A model's work, summed over the ops of its graph.
+struct ModelCost {
+  static ModelCost of(const Graph& graph);
+
+  double weight_bytes = 0;
+  double active_weight_bytes = 0;  // One token reads only its own experts.
+  double row_operations = 0;
+  double output_operations = 0;  // Operations for each row that wants logits.
+  double key_operations = 0;     // Operations for each key that a row attends to.
+};
+
 // Estimates how long a step takes on this machine. It starts from the model's size and nominal
-// speeds, and follows the steps that it is shown.
+// speeds, and learns from measured steps.
 class StepCost {
  public:
-  StepCost(const ModelConfig& config, uint64_t weight_bytes, int64_t page_bytes, int threads);
+  StepCost(const ModelCost& model, int64_t page_bytes, int threads);
 
   [[nodiscard]] double seconds(const StepWork& work) const;
   // A step of many rows reads every expert, where one token reads only its own.
   [[nodiscard]] double seconds_to_read_all_weights() const { return seconds({}) / active_share_; }
   void learn(const StepWork& work, double measured_seconds);
 
-  // Twice the most rows in a step that it did not underestimate. Small steps alone cannot tell what
-  // a row costs, so beyond this an estimate may be far too low.
+  // Returns twice the rows of the largest step that was not underestimated. Small steps do not show
+  // what a row costs, so an estimate for more rows than this may be far too low.
   [[nodiscard]] int trusted_rows() const { return trusted_rows_; }
 
  private:
-  using Terms = std::array<double, 5>;  // The step itself, and then as in StepWork.
+  using Terms = std::array<double, 5>;  // A fixed cost per step, then StepWork's fields in order.
 
   [[nodiscard]] Terms terms(const StepWork& work) const;
 
   Terms unit_seconds_;
-  double active_share_;  // Of the weights, for one token.
+  double active_share_;  // The share of the weights that one token reads.
   int trusted_rows_ = 4;
 };
 

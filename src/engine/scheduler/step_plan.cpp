@@ -8,15 +8,15 @@
 namespace tandem {
 namespace {
 
-// With no stream to hold up, a step is only short enough to notice arrivals and disconnects, and
-// long enough that reading the weights is a small part of it.
+// When no sequence is decoding, a step need only be short enough to notice arrivals and
+// disconnects, and long enough that reading the weights is a small part of it.
 constexpr double kQuietSeconds = 0.5;
-constexpr double kQuietStretch = 16;
+constexpr double kQuietFactor = 16;
 
 constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
 
-// What the prompts of one step may still take.
-struct Room {
+// Tracks the time and rows that one step's prompts may still take.
+struct PrefillBudget {
   double seconds;
   int rows;
   int scored_rows;
@@ -29,14 +29,15 @@ double chunk_seconds(const PendingPrompt& prompt, int from, int tokens, const St
   return cost.seconds(work) - cost.seconds({});
 }
 
-// How many tokens, after the first `from`, fit in the room.
-int fitting(const PendingPrompt& prompt, int from, const Room& room, const StepCost& cost) {
-  int most = std::min(prompt.tokens - from, room.rows);
-  if (prompt.scored) most = std::min(most, room.scored_rows);
+// Returns how many tokens, after the first `from`, fit in the budget.
+int fitting(const PendingPrompt& prompt, int from, const PrefillBudget& budget,
+            const StepCost& cost) {
+  int most = std::min(prompt.tokens - from, budget.rows);
+  if (prompt.scored) most = std::min(most, budget.scored_rows);
   int fits = 0;
   while (fits < most) {
     const int middle = (fits + most + 1) / 2;
-    if (chunk_seconds(prompt, from, middle, cost) <= room.seconds) {
+    if (chunk_seconds(prompt, from, middle, cost) <= budget.seconds) {
       fits = middle;
     } else {
       most = middle - 1;
@@ -45,7 +46,8 @@ int fitting(const PendingPrompt& prompt, int from, const Room& room, const StepC
   return fits;
 }
 
-// A last chunk of a few rows would cost far more than its share, so they wait for the next step.
+// A last chunk of a few rows would cost far more than its share, so those rows wait for the next
+// step.
 void end_at_whole_chunk(std::span<const PendingPrompt> prompts, const StepCost& cost,
                         std::vector<int>& shares) {
   const int rows = std::reduce(shares.begin(), shares.end());
@@ -67,29 +69,29 @@ void end_at_whole_chunk(std::span<const PendingPrompt> prompts, const StepCost& 
 }  // namespace
 
 double step_budget(const StepWork& streams, const StepCost& cost) {
-  if (streams.rows > 0) return kStreamStretch * cost.seconds(streams);
-  return std::max(kQuietSeconds, kQuietStretch * cost.seconds_to_read_all_weights());
+  if (streams.rows > 0) return kDecodeSlowdown * cost.seconds(streams);
+  return std::max(kQuietSeconds, kQuietFactor * cost.seconds_to_read_all_weights());
 }
 
 std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,
                             const StepCost& cost) {
   std::vector<int> shares(prompts.size());
   if (prompts.empty()) return shares;
-  Room room{step_budget(streams, cost) - cost.seconds(streams),
-            kStepRows - static_cast<int>(streams.rows), kScoredRows};
-  if (streams.rows > 0) room.rows = std::min(room.rows, cost.trusted_rows());
+  PrefillBudget budget{step_budget(streams, cost) - cost.seconds(streams),
+                       kStepRows - static_cast<int>(streams.rows), kScoredRows};
+  if (streams.rows > 0) budget.rows = std::min(budget.rows, cost.trusted_rows());
   const auto give = [&](size_t index, int tokens) {
-    room.seconds -= chunk_seconds(prompts[index], shares[index], tokens, cost);
-    room.rows -= tokens;
-    if (prompts[index].scored) room.scored_rows -= tokens;
+    budget.seconds -= chunk_seconds(prompts[index], shares[index], tokens, cost);
+    budget.rows -= tokens;
+    if (prompts[index].scored) budget.scored_rows -= tokens;
     shares[index] += tokens;
   };
 
-  // One token past the half, so that rounding favours the oldest.
-  const Room half{room.seconds / 2, room.rows / 2, room.scored_rows / 2};
+  // The oldest gets one token more than half, so that rounding favours it.
+  const PrefillBudget half{budget.seconds / 2, budget.rows / 2, budget.scored_rows / 2};
   give(0, std::min(prompts[0].tokens, fitting(prompts[0], 0, half, cost) + 1));
 
-  std::vector<std::pair<int, size_t>> claims;  // A count of tokens to reach, and whose.
+  std::vector<std::pair<int, size_t>> claims;  // A token count to reach, and the prompt's index.
   for (size_t index = 0; index < prompts.size(); ++index) {
     const PendingPrompt& prompt = prompts[index];
     claims.emplace_back(prompt.tokens, index);
@@ -99,7 +101,7 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
     return std::pair(claim.first - shares[claim.second], claim.second);
   });
   for (const auto& [goal, index] : claims) {
-    const int fits = fitting(prompts[index], shares[index], room, cost);
+    const int fits = fitting(prompts[index], shares[index], budget, cost);
     give(index, std::clamp(goal - shares[index], 0, fits));
   }
   if (streams.rows == 0) end_at_whole_chunk(prompts, cost, shares);

@@ -9,30 +9,33 @@
 namespace tandem {
 
 inline constexpr int kStepRows = 512;
-// Of a step without prompts. The rest are enough for every stream's own token.
+// Draft tokens may take this many rows of a decode-only step. The other rows are enough for one
+// token of every decoding sequence.
 inline constexpr int kDraftRows = kStepRows / 2;
 // Each row of logits takes as much memory as hundreds of other rows.
 inline constexpr int kScoredRows = 64;
-// A step with prompts in it may take this many times as long as its streams alone would.
-inline constexpr double kStreamStretch = 4;
+// A step that includes prefill may take this many times as long as its decoding alone would.
+inline constexpr double kDecodeSlowdown = 4;
 
 struct PendingPrompt {
   int position;
   int tokens;
-  bool scored;  // Every row wants logits, not only the last.
-  // The shortest request that waits for this one's tokens is no more than this many from its end.
+  bool scored;  // True if every row wants logits, not only the last.
+  // How many of these tokens it takes to reach the end of the shortest request that waits for them.
   int awaited = INT_MAX;
 };
 
-// How many tokens of each prompt join a step that already has `streams`, a row for each.
+// Returns how many tokens of each prompt join a step that already has `streams`: the decoding
+// sequences, with one row each.
 //
-// The prompts, oldest first, share what time and rows are left. The oldest gets half, and at least
-// one token. The rest goes to those that are closest to their end, or to that of a request which
-// waits for them. Without streams, the step ends at a whole chunk of rows if those rules allow.
+// The prompts, oldest first, share the time and rows that are left. The oldest gets half, and at
+// least one token. The rest goes to the prompts that are closest to their end, or to the end of a
+// request that waits for them. Without streams, the step ends at a whole chunk of rows if those
+// rules allow.
 std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,
                             const StepCost& cost);
 
-// The time that share_step() fills.
+// Returns the seconds that share_step() fills.
 double step_budget(const StepWork& streams, const StepCost& cost);
 
 }  // namespace tandem

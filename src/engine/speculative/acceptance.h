@@ -5,7 +5,8 @@
 
 namespace tandem {
 
-// A share of recent tries that went well. It starts as a belief, worth a few tries.
+// Estimates a success rate from recent tries. It starts from a prior that weighs as much as a few
+// tries.
 class Rate {
  public:
   explicit Rate(double belief = 0.5) : hits_(belief * kBeliefTries) {}
@@ -24,16 +25,17 @@ class Rate {
   double tries_ = kBeliefTries;
 };
 
-// How often each kind of guess has been right, when all before it were.
+// Tracks how often each kind of draft token is accepted, given that all before it were.
 class Acceptance {
  public:
   Acceptance();
 
-  // A guess that continues a match of this many tokens...
+  // Returns the kind of an n-gram draft token that continues a match of `matched` tokens.
   static int lookup_kind(int matched, bool greedy);
-  // ...and one to which a draft gave this probability.
+  // Returns the kind of a token to which a draft model gave this probability.
   static int model_kind(double probability, bool greedy);
-  // One that a constraint leaves no other text for. The last may be the start of a longer token.
+  // Returns the kind of a token whose text a constraint forces. The last such token may be only the
+  // start of a longer one.
   static int forced_kind(bool is_last, bool greedy);
   static bool is_from_model(int kind) { return kind / 2 >= kTextSteps; }
 
@@ -45,7 +47,8 @@ class Acceptance {
   static constexpr int kTextSteps = kLookupSteps + 2;
   static constexpr int kModelSteps = 10;
 
-  std::array<Rate, std::size_t{2} * (kTextSteps + kModelSteps)> rates_;  // Drawn, then greedy.
+  // Each kind has a rate for sampling, and then one for greedy decoding.
+  std::array<Rate, std::size_t{2} * (kTextSteps + kModelSteps)> rates_;
 };
 
 }  // namespace tandem

@@ -5,12 +5,12 @@
 
 namespace tandem {
 
-// What a step is expected to yield, and how long it is expected to take.
+// Holds a step's expected tokens and its expected duration.
 struct Yield {
   double tokens = 0;
   double seconds = 0;
 
-  // Whether adding `more` makes for more tokens a second.
+  // Returns true if adding `more` raises the tokens per second.
   [[nodiscard]] bool gains_by(const Yield& more) const {
     return more.tokens * seconds > tokens * more.seconds;
   }
@@ -21,14 +21,14 @@ struct Yield {
   }
 };
 
-// One stream's guesses.
+// Describes one decoding sequence's draft tokens.
 struct Offer {
-  std::vector<double> chances;  // Of each one being right, if all before it are.
-  double row_seconds = 0;       // What checking one adds to the step.
+  std::vector<double> chances;  // Each token's chance of acceptance if all before it are accepted.
+  double row_seconds = 0;       // The time that verifying one token adds to the step.
 };
 
-// How many of each stream's guesses to check, up to `most_rows` in all: the likeliest first, for as
-// long as each makes the step faster. They are added to `yield`.
+// Returns how many of each sequence's draft tokens to verify, up to `most_rows` in all. It takes
+// the likeliest first, for as long as each raises the tokens per second, and adds them to `yield`.
 std::vector<int> choose_draft_tokens(std::span<const Offer> offers, int most_rows, Yield& yield);
 
 }  // namespace tandem

@@ -9,20 +9,20 @@
 
 namespace tandem {
 
-// What one sequence knows of speculation.
+// Holds one sequence's state for speculative decoding.
 struct DraftTokens {
-  // For one step.
-  std::vector<TokenId> rows;  // The newest token, and then the guesses.
-  std::vector<int> kinds;     // Of each guess, for Acceptance.
-  int checked = 0;            // How many of them go through the model.
+  // These three last for one step.
+  std::vector<TokenId> rows;  // The newest token, and then the draft tokens.
+  std::vector<int> kinds;     // Each draft token's kind, for Acceptance.
+  int checked = 0;            // How many draft tokens the model verifies.
 
   NgramIndex index;
-  size_t indexed = 0;  // Tokens.
+  size_t indexed = 0;  // How many of the sequence's tokens are in `index`.
 
   // The target's taps, side by side, at the last position that this sequence itself computed.
   std::vector<float> taps;
   int taps_position = -1;
-  std::vector<float> draft_state;  // From one guess to the next.
+  std::vector<float> draft_state;  // The draft model's hidden state between its passes.
 
   [[nodiscard]] int count() const { return static_cast<int>(kinds.size()); }
   [[nodiscard]] std::span<const TokenId> tokens() const { return std::span(rows).last(count()); }

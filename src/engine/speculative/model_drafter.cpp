@@ -1,10 +1,11 @@
-// A smaller language model as a draft.
+// Uses a smaller language model as the draft.
 
 #include <algorithm>
 
 #include "engine/engine_stats.h"
 #include "engine/scheduler/step_plan.h"
 #include "engine/speculative/drafter.h"
+#include "models/estimates.h"
 #include "models/fingerprint.h"
 #include "runtime/exec/replay_model.h"
 
@@ -26,7 +27,7 @@ class ModelDrafter final : public Drafter {
               Batch& batch) override {
     batch.clear();
     for (const auto& [state, drafted, tokens] : step) {
-      const int room = model_.config().context_length - state->computed();
+      const int room = model_.info().context_length - state->computed();
       if (room <= 0) continue;
       add(tokens.first(std::min<size_t>(tokens.size(), room)), *state, 0, 0,
           static_cast<int>(tokens.size()) - drafted->checked, batch);
@@ -35,8 +36,8 @@ class ModelDrafter final : public Drafter {
   }
 
   [[nodiscard]] bool can_draft(const SequenceState& state,
-                               const DraftTokens& /*guesses*/) const override {
-    return state.length() + kMostDraftTokens <= model_.config().context_length;
+                               const DraftTokens& /*drafted*/) const override {
+    return state.length() + kMostDraftTokens <= model_.info().context_length;
   }
 
   Rows extend(std::span<const SequenceRows> streams, Batch& batch) override {
@@ -52,7 +53,7 @@ class ModelDrafter final : public Drafter {
            int sure, Batch& batch) {
     // Models pad the same vocabulary to different sizes.
     known_.assign(tokens.begin(), tokens.end());
-    for (TokenId& token : known_) token = std::min(token, model_.config().vocab_size - 1);
+    for (TokenId& token : known_) token = std::min(token, model_.info().vocab_size - 1);
     batch.add(known_, state.computed() + ahead, state.pages(), outputs, state.group_pages(sure));
   }
 

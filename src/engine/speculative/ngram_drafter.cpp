@@ -55,7 +55,7 @@ void NgramDrafter::propose(const SequenceState& state, bool greedy, int most,
 
 void NgramDrafter::remember(const SequenceState& state, int start) {
   if (start == state.length()) return;
-  // The end of the prompt comes along, so that a reply's first tokens can be found too.
+  // Keep the end of the prompt too, so that a reply's first tokens can be found.
   const size_t count = state.length() - std::max(0, start - kLongestMatch);
   const auto tokens = state.tokens().last(std::min(count, kRememberedTokens));
   if (replies_.empty()) index_ = NgramIndex(kRememberedTokens);

@@ -7,8 +7,8 @@
 
 namespace tandem {
 
-// The `ngram` drafter. It guesses that a text goes on as it did where its ending last occurred: in
-// itself, or in an earlier reply with the same root, which is to say to the same tenant.
+// The `ngram` drafter predicts that a text continues as it did where its ending last occurred. It
+// searches the text itself, and earlier replies with the same root, that is, the same cache salt.
 class NgramDrafter {
  public:
   static constexpr size_t kRememberedTokens = size_t{1} << 17;
@@ -31,7 +31,7 @@ class NgramDrafter {
   [[nodiscard]] Match find_in_replies(const SequenceState& state) const;
 
   NgramIndex index_;
-  std::deque<Reply> replies_;  // Oldest first. Places count their tokens, without end.
+  std::deque<Reply> replies_;  // Oldest first. A place is an index into all tokens ever remembered.
   uint64_t next_place_ = 0;
 };
 

@@ -12,13 +12,13 @@ namespace tandem {
 // so a place is only a hint, which match_length() confirms.
 class NgramIndex {
  public:
-  // It has room for about this many tokens.
+  // Sizes the index for about this many tokens.
   explicit NgramIndex(size_t tokens = 0);
 
   // Notes that `text` is followed by the token at `place`. Only the same `salt` finds it.
   void add(std::span<const TokenId> text, uint32_t place, uint64_t salt = 0);
 
-  // Places that may follow the end of `text`, the one for the longest ending first.
+  // Returns the places that may follow the end of `text`, longest n-gram first.
   [[nodiscard]] std::vector<uint32_t> find(std::span<const TokenId> text, uint64_t salt = 0) const;
 
   [[nodiscard]] size_t room() const;
@@ -30,7 +30,7 @@ class NgramIndex {
 inline constexpr int kShortestMatch = 2;
 inline constexpr int kLongestMatch = 32;
 
-// How many last tokens the two have in common, up to kLongestMatch.
+// Returns the length of the two texts' common suffix, up to kLongestMatch.
 int match_length(std::span<const TokenId> a, std::span<const TokenId> b);
 
 }  // namespace tandem

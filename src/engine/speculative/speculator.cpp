@@ -11,11 +11,12 @@
 namespace tandem {
 namespace {
 
-// A drafter that does not pay still makes a guess this often, so that we notice when it would.
+// A draft model that does not pay off still runs this often, to notice when it would.
 constexpr int kStepsBetweenTrials = 32;
-// In steps of the target. A pass that took longer was probably held up by the system.
+// This is measured in steps of the target. A longer pass was probably delayed by the system.
 constexpr double kLongestPass = 2;
-// One guess of a drafter's may lose to those from the text, where a few would win.
+// The planner looks this many passes ahead: one token from the draft model may lose to the n-gram
+// tokens where several would win.
 constexpr int kPassesAhead = 3;
 
 void drop_forbidden_drafts(Sequence& sequence) {
@@ -23,7 +24,7 @@ void drop_forbidden_drafts(Sequence& sequence) {
   sequence.drafted.keep(sequence.matcher->count_allowed(sequence.drafted.tokens()));
 }
 
-// In place of the guesses so far, unless those reach further.
+// Replaces the draft tokens with those that the constraint forces, if these reach further.
 void draft_forced_text(Sequence& sequence, int most) {
   if (!sequence.matcher) return;
   drop_forbidden_drafts(sequence);
@@ -49,7 +50,8 @@ void Speculator::propose(Scheduler::Step& step, const StepCost& cost) {
   std::vector<Stream> streams;
   for (const Scheduler::Slice& slice : step.slices) {
     Sequence& sequence = sequence_of(slice);
-    const int most = std::min(sequence.room_for_drafts(), setup_.length.value_or(kMostDraftTokens));
+    const int most =
+        std::min(sequence.max_draft_tokens(), setup_.length.value_or(kMostDraftTokens));
     if (most <= 0) continue;
     StepWork row;
     row.add_prompt(sequence.state.length(), 1, 1);
@@ -74,7 +76,8 @@ void Speculator::propose(Scheduler::Step& step, const StepCost& cost) {
   }
 }
 
-// With `hoped_for` more guesses, as good as usual, for each stream that the drafter has in hand.
+// Returns how many draft tokens to verify for each sequence. It assumes `hoped_for` more tokens, at
+// the usual acceptance rates, for each sequence that the draft model is working on.
 std::vector<int> Speculator::choose(std::span<const Stream> streams, Yield& yield,
                                     int hoped_for) const {
   std::vector<Offer> offers;
@@ -90,7 +93,7 @@ std::vector<int> Speculator::choose(std::span<const Stream> streams, Yield& yiel
       offer.chances.push_back(drafter_rates_[position].value());
     }
   }
-  // To a step that takes for ever, any guess is worth its row.
+  // A fixed length verifies every token: in an infinitely long step, each is worth its row.
   if (setup_.length) yield.seconds = std::numeric_limits<double>::infinity();
   return choose_draft_tokens(offers, kDraftRows, yield);
 }
@@ -170,7 +173,7 @@ void Speculator::take_draft_tokens(Stream& stream, const Rows& logits) const {
       sequence.drafted.add(token, Acceptance::model_kind(probability, sequence.greedy()));
     }
   } catch (const Error&) {
-    stream.drafted = false;  // Its logits are not finite, which is no fault of the answer's.
+    stream.drafted = false;  // The draft's logits are not finite. That must not fail the request.
   }
 }
 
@@ -188,7 +191,7 @@ void Speculator::learn(const DraftTokens& drafted, std::span<const TokenId> draw
                        DraftStats& stats) {
   stats.steps += drafted.checked > 0 ? 1 : 0;
   for (int position = 0; position < drafted.checked; ++position) ++stats.checked[position];
-  // The last token drawn also judges the first guess that was not checked, at no cost.
+  // The last sampled token also judges the first unverified draft token, at no cost.
   for (int position = 0; position < std::min<int>(drafted.count(), drawn.size()); ++position) {
     const bool right = drafted.tokens()[position] == drawn[position];
     const int kind = drafted.kinds[position];

@@ -10,25 +10,26 @@
 
 namespace tandem {
 
-// Adds guessed tokens to the steps that have only streams. A guess stands if the model draws that
-// very token, so nothing here can change an answer: only how soon it comes.
+// Adds draft tokens to decode-only steps. A draft token is accepted only if the model samples that
+// same token, so speculation changes an answer's speed and never its content.
 class Speculator {
  public:
   struct Setup {
     bool lookup;
     Drafter* drafter;           // May be null.
-    std::optional<int> length;  // Guesses in each step, in place of as many as pay.
+    std::optional<int> length;  // Fixes the draft tokens per step, which otherwise adapt.
     int vocabulary;
     ThreadPool* threads;
   };
 
   Speculator(const Setup& setup, PagePool& pool);
 
-  // Leaves each stream's guesses with it, takes pages for them, and adds them to the step's work.
+  // Stores draft tokens in each sequence, reserves their pages, and adds them to the step's work.
   void propose(Scheduler::Step& step, const StepCost& cost);
-  // Once the model has run, and before the step is committed.
+  // Updates the draft model's state. Call it after the model has run and before the step is
+  // committed.
   void follow(const Scheduler::Step& step, std::span<const Rows> taps);
-  // Once tokens are drawn. Keeps the state of the accepted guesses, and learns from all of them.
+  // Commits the accepted draft tokens, and updates the acceptance rates. Call it after sampling.
   void settle(const Scheduler::Step& step, std::span<const Rows> taps, Scheduler& scheduler,
               DraftStats& stats);
   void remember(const Sequence& ended);
@@ -38,8 +39,8 @@ class Speculator {
     Sequence* sequence;
     int most;
     double row_seconds;
-    bool drafted = false;   // By the drafter, which may still add to its guesses.
-    bool from_text = true;  // Its guesses are, until the drafter's first pass replaces them.
+    bool drafted = false;   // True while the draft model may still add tokens.
+    bool from_text = true;  // True until the draft model's first pass replaces its tokens.
   };
 
   [[nodiscard]] std::vector<int> choose(std::span<const Stream> streams, Yield& yield,
@@ -53,7 +54,8 @@ class Speculator {
   Batch batch_;
   std::optional<NgramDrafter> ngram_drafter_;
   Acceptance acceptance_;
-  std::array<Rate, kMostDraftTokens> drafter_rates_;  // By position, for guesses not yet made.
+  // Acceptance by position, for predicting what another pass would gain.
+  std::array<Rate, kMostDraftTokens> drafter_rates_;
   double pass_seconds_ = 0;
   int steps_without_drafter_ = 0;
 };

@@ -1,4 +1,5 @@
-// EAGLE-3 and DFlash in the engine: which rows go to the graphs of models/, and with what inputs.
+// Runs EAGLE-3 and DFlash in the engine: chooses the rows and inputs for the graphs of
+// models/draft.
 
 #include <fmt/core.h>
 
@@ -121,7 +122,7 @@ class DFlashDrafter final : public TrainedDrafter {
   }
 
   [[nodiscard]] bool can_draft(const SequenceState& /*state*/,
-                               const DraftTokens& /*guesses*/) const override {
+                               const DraftTokens& /*drafted*/) const override {
     return true;
   }
 

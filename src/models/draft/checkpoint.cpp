@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "formats/safetensors.h"
+#include "formats/tensor_file.h"
 
 namespace tandem {
 namespace {
 
-// Whether row i of `copy` is row `rows[i]` of `original`, judged by a sample. Two bits a weight
-// keep far closer than this asks, and models that were trained apart are nowhere near.
+// Returns true if row i of `copy` is row `rows[i]` of `original`, judged by a sample. Even a
+// two-bit quantisation passes easily, and models that were trained separately are nowhere near.
 bool copies(const Tensor& copy, const Tensor& original, std::span<const TokenId> rows) {
   constexpr size_t kSamples = 64;
   constexpr double kLargestSquaredError = 0.25;
@@ -38,10 +38,6 @@ std::vector<TokenId> first_tokens(int count) {
 
 }  // namespace
 
-Tensor read_output_matrix(const Checkpoint& checkpoint) {
-  return checkpoint.read(checkpoint.has("output.weight") ? "output.weight" : "token_embd.weight");
-}
-
 bool DraftCheckpoint::is_at(const std::filesystem::path& path) {
   return is_listed(path / "config.json") &&
          DraftConfig::is_in(JsonValue::read(path / "config.json"));
@@ -50,42 +46,33 @@ bool DraftCheckpoint::is_at(const std::filesystem::path& path) {
 DraftCheckpoint::DraftCheckpoint(const std::filesystem::path& folder, const Checkpoint& target)
     : folder_(folder),
       config_(
-          DraftConfig::from_json(JsonValue::read(folder / "config.json"), target.config().layers)) {
-  if (is_listed(folder / kSafetensorsFile) || !is_listed(folder / kSafetensorsIndex)) {
-    files_.emplace_back(folder / kSafetensorsFile);
-  } else {
-    for (const std::string& name : shard_names(JsonValue::read(folder / kSafetensorsIndex))) {
-      files_.emplace_back(folder / name);
-    }
-  }
+          DraftConfig::from_json(JsonValue::read(folder / "config.json"), target.info().layers)),
+      lists_(files_.add_folder(folder)) {
   read_vocabulary();
   check_target(target);
 }
 
-const SafetensorsFile& DraftCheckpoint::file_with(const std::string& full_name) const {
-  const auto found = std::ranges::find_if(
-      files_, [&](const SafetensorsFile& file) { return file.has(full_name); });
-  return found == files_.end() ? files_.front() : *found;
+TensorMap DraftCheckpoint::tensors() const {
+  TensorMap tensors(lists_, (folder_ / "config.json").string());
+  tensors.rename("midlayer.", "layers.0.");  // Early EAGLE-3 checkpoints use this name.
+  return tensors;
 }
 
-bool DraftCheckpoint::has(const std::string& name) const {
-  return file_with(name + ".weight").has(name + ".weight");
-}
+bool DraftCheckpoint::has(const std::string& name) const { return tensors().has(name + ".weight"); }
 
 Tensor DraftCheckpoint::read(const std::string& name, int64_t rows, int64_t columns) const {
-  // The first EAGLE-3 checkpoints have another name for their one layer.
-  constexpr std::string_view kFirst = "layers.0.";
-  if (!has(name) && name.starts_with(kFirst)) {
-    const std::string older = "midlayer." + name.substr(kFirst.size());
-    if (has(older)) return read(older, rows, columns);
-  }
-  return file_with(name + ".weight").floats(name + ".weight", rows, columns);
+  return files_.read(tensors().claim(name + ".weight", {rows, columns}));
 }
 
 void DraftCheckpoint::read_vocabulary() {
   vocabulary_ = first_tokens(config_.draft_vocab_size);
   if (config_.draft_vocab_size == config_.layers.vocab_size) return;
-  const std::vector<int64_t> offsets = file_with("d2t").integers("d2t");
+  const auto has_map = [](const TensorList& list) {
+    return std::ranges::count(list.tensors, "d2t", &StoredTensor::name) > 0;
+  };
+  const auto found = std::ranges::find_if(lists_, has_map);
+  const TensorList& list = found == lists_.end() ? lists_.front() : *found;
+  const std::vector<int64_t> offsets = SafetensorsFile(list.file_name).integers("d2t");
   bool fits = offsets.size() == vocabulary_.size();
   for (size_t row = 0; fits && row < offsets.size(); ++row) {
     TokenId& token = vocabulary_[row];
@@ -102,7 +89,7 @@ bool DraftCheckpoint::has_own_embedding() const {
 bool DraftCheckpoint::has_own_head(const Checkpoint& target) const {
   return has("lm_head") &&
          !copies(read("lm_head", config_.draft_vocab_size, config_.layers.hidden_size),
-                 read_output_matrix(target), vocabulary_);
+                 target.read_output_matrix(), vocabulary_);
 }
 
 void DraftCheckpoint::check_target(const Checkpoint& target) const {
@@ -113,8 +100,8 @@ void DraftCheckpoint::check_target(const Checkpoint& target) const {
         folder_.string(),
         config_.target_name.empty() ? "" : " (" + printable(config_.target_name) + ")", difference);
   };
-  const ModelConfig& own = config_.layers;
-  const ModelConfig& model = target.config();
+  const TransformerConfig& own = config_.layers;
+  const ModelInfo& model = target.info();
   if (own.hidden_size != model.hidden_size) {
     refuse(fmt::format("its hidden size is {}, not {}", own.hidden_size, model.hidden_size));
   }

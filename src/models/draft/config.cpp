@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <cctype>
 #include "base/error.h"
-#include "formats/settings.h"
+#include "models/text/llama.h"
 
 namespace tandem {
 namespace {
@@ -41,11 +42,11 @@ int bounded(const JsonValue& value, int least, int most, int fallback = -1) {
   return static_cast<int>(number);
 }
 
-Json rope_of(const ModelConfig& config) {
-  const RopeScaling& scaling = config.rope_scaling;
+Json rope_of(const TransformerConfig& config) {
+  const RopeScaling& scaling = config.rope.scaling;
   constexpr std::array kNames{"default", "linear", "llama3", "yarn"};
   Json rope{{"rope_type", kNames.at(static_cast<size_t>(scaling.kind))},
-            {"rope_theta", config.rope_base}};
+            {"rope_theta", config.rope.base}};
   if (scaling.kind != RopeScaling::Kind::none) rope["factor"] = scaling.factor;
   if (scaling.kind == RopeScaling::Kind::llama3) {
     rope["original_max_position_embeddings"] = scaling.original_context;
@@ -61,22 +62,22 @@ Json rope_of(const ModelConfig& config) {
   return rope;
 }
 
-Json layers_of(const ModelConfig& config) {
+Json layers_of(const TransformerConfig& config, bool norms_heads) {
   Json kinds = Json::array();
   for (const int window : config.windows) {
     kinds.push_back(window > 0 ? "sliding_attention" : "full_attention");
   }
   const int window = std::ranges::max(config.windows);
-  return {{"model_type", config.architecture},
+  return {{"model_type", norms_heads ? "qwen3" : "llama"},
           {"vocab_size", config.vocab_size},
           {"hidden_size", config.hidden_size},
-          {"intermediate_size", config.ffn_size},
+          {"intermediate_size", config.mlp.size},
           {"num_hidden_layers", config.layers},
-          {"num_attention_heads", config.heads},
-          {"num_key_value_heads", config.kv_heads},
-          {"head_dim", config.head_dim},
-          {"hidden_act", config.activation == Activation::silu ? "silu" : "gelu_new"},
-          {"rms_norm_eps", config.norm_epsilon},
+          {"num_attention_heads", config.attention.heads},
+          {"num_key_value_heads", config.attention.kv_heads},
+          {"head_dim", config.attention.head_dim},
+          {"hidden_act", config.mlp.activation == TANDEM_SILU ? "silu" : "gelu_new"},
+          {"rms_norm_eps", config.norm.epsilon},
           {"max_position_embeddings", config.context_length},
           {"rope_parameters", rope_of(config)},
           {"layer_types", kinds},
@@ -85,7 +86,54 @@ Json layers_of(const ModelConfig& config) {
           {"tie_word_embeddings", false}};
 }
 
+void read_layers(const JsonValue& json, DraftConfig& draft) {
+  const std::string type = json["model_type"].string().value_or("qwen3");
+  if (type != "llama" && type != "qwen3") json["model_type"].refuse("Use llama or qwen3 layers.");
+  refuse_any(json,
+             std::array{Unsupported{"attention_bias", "false"}, Unsupported{"mlp_bias", "false"}},
+             "Use a draft without biases.");
+  draft.norms_heads = type == "qwen3";
+  Config config(json, json);
+  TransformerConfig& c = draft.layers;
+  c = read_transformer_config(config, draft.norms_heads ? kQwen3Defaults : kLlamaDefaults);
+  // Only the layers that are listed as sliding have a window, whatever their type.
+  if (json["layer_types"].is_set()) set_windows(config, c, read_window(config, c, 4096));
+  config.refuse_unread("Use a draft without it.");
+}
+
 }  // namespace
+
+void check_trainable(const ModelDescription& target, const std::string& name) {
+  if (target.draft_base && target.draft_base->mlp.activation == TANDEM_SILU) return;
+  fail(
+      "{}: these drafts need a model that is built like Llama, with RMS norms, SiLU and rotary "
+      "positions. Use --draft ngram, or a smaller model as the draft.",
+      name);
+}
+
+DraftConfig DraftConfig::for_target(DraftType type, const ModelDescription& target, int layer_count,
+                                    int window) {
+  DraftConfig config;
+  config.type = type;
+  config.norms_heads = type == DraftType::dflash;
+  std::string architecture = target.info.architecture;
+  architecture.front() = static_cast<char>(std::toupper(architecture.front()));
+  config.target_architectures = {architecture + "ForCausalLM"};
+
+  // Only the sizes carry over, and none of the target's biases, names or partial RoPE.
+  const TransformerConfig& base = target.draft_base.value();
+  TransformerConfig& c = config.layers;
+  c.vocab_size = base.vocab_size;
+  c.hidden_size = base.hidden_size;
+  c.context_length = base.context_length;
+  c.layers = layer_count;
+  c.windows.assign(layer_count, window);
+  c.norm = {base.norm.epsilon};
+  c.rope = {base.attention.head_dim, base.rope.base, base.rope.scaling};
+  c.attention = {base.attention.heads, base.attention.kv_heads, base.attention.head_dim};
+  c.mlp = {base.mlp.size, base.mlp.activation};
+  return config;
+}
 
 std::vector<int> default_taps(int target_layers) {
   std::vector<int> taps{2, target_layers / 2, target_layers - 3};
@@ -102,7 +150,7 @@ DraftConfig DraftConfig::from_json(const JsonValue& json, int target_layers) {
   config.type = name.string() == "eagle3" ? DraftType::eagle3 : DraftType::dflash;
   const JsonValue layers = json["transformer_layer_config"];
   if (!layers.is_object()) layers.expect("the settings of the draft's layers");
-  config.layers = draft_layers_from_json(layers);
+  read_layers(layers, config);
   const int width = config.layers.hidden_size;
   if (json["target_hidden_size"].integer().value_or(width) != width) {
     json["target_hidden_size"].refuse("Use a draft that is as wide as its target.");
@@ -150,7 +198,7 @@ std::string DraftConfig::to_json() const {
         {"default_proposal_method", "greedy"},
         {"proposal_methods", Json::array({proposal})},
         {"verifier", {{"name_or_path", target_name}, {"architectures", target_architectures}}}}},
-      {"transformer_layer_config", layers_of(layers)},
+      {"transformer_layer_config", layers_of(layers, norms_heads)},
       {"dtype", "bfloat16"},
       {"draft_vocab_size", draft_vocab_size},
       {"target_hidden_size", nullptr},

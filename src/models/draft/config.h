@@ -5,10 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/model_config.h"
 #include "json/value.h"
+#include "models/layers/transformer_config.h"
 
 namespace tandem {
+
+struct ModelDescription;
 
 enum class DraftType : uint8_t { eagle3, dflash };
 
@@ -22,12 +24,14 @@ struct DraftConfig {
   static constexpr int kLargestBlock = 64;
 
   DraftType type = DraftType::eagle3;
-  ModelConfig layers;  // The draft's own, with its target's width and vocabulary.
+  TransformerConfig layers;  // The draft's layers, with its target's width and vocabulary.
+  // True if the file declares Qwen3 layers and not Llama's. DFlash norms Q and K either way.
+  bool norms_heads = false;
   int draft_vocab_size = 0;
-  std::vector<int> taps;  // It reads the target's residual stream after this many layers each.
+  std::vector<int> taps;  // Each tap reads the target's residual stream after this many layers.
   std::string target_name;
   std::vector<std::string> target_architectures;
-  int speculative_tokens = 3;  // As many as it was trained to guess.
+  int speculative_tokens = 3;  // How many tokens in a row it was trained to draft.
 
   bool norm_before_fc = false;
   bool fc_norm = false;
@@ -41,12 +45,19 @@ struct DraftConfig {
   bool sample_from_anchor = false;
 
   static bool is_in(const JsonValue& json) { return json["speculators_model_type"].is_set(); }
-  // `target_layers` gives the taps of a file that names none.
+  // `target_layers` determines the default taps, for a file that names none.
   static DraftConfig from_json(const JsonValue& json, int target_layers);
+  // Returns the config of a new draft with `layer_count` layers like its target's, each with the
+  // sliding `window`.
+  static DraftConfig for_target(DraftType type, const ModelDescription& target, int layer_count,
+                                int window);
   [[nodiscard]] std::string to_json() const;
 };
 
-// An early, a middle and a late one, as speculators chooses them.
+// Throws unless a draft can be trained for the model. `name` names the model in the message.
+void check_trainable(const ModelDescription& target, const std::string& name);
+
+// Chooses an early, a middle and a late layer, as speculators does.
 std::vector<int> default_taps(int target_layers);
 
 }  // namespace tandem

@@ -1,37 +1,39 @@
 // DFlash. Every layer's keys and values for the context come straight from the target's taps. One
 // pass over a block, the newest token and then mask tokens, fills in all of the masks.
 
-#include "models/draft/draft_parts.h"
+#include "models/draft/draft_layers.h"
 
 namespace tandem {
 namespace {
 
-Graph record_context(DraftParts& w) {
-  Recorder g;
-  const Value angles = w.rope_table(g);
-  const Value context = w.norm(g, "hidden_norm", w.fuse_taps(g));
-  for (int layer = 0; layer < w.config().layers.layers; ++layer) w.cache(g, layer, context, angles);
-  return std::move(g).finish();
+Graph record_context(const Draft& draft) {
+  ModelBuilder& m = draft.m;
+  const TransformerConfig& c = draft.config.layers;
+  const Value angles = rope_table(m, c.rope);
+  const Value context = rms_norm(m, fuse_taps(draft), "hidden_norm", c.norm);
+  for (int i = 0; i < c.layers; ++i) cache_draft_keys(draft, i, context, angles);
+  return m.finish_graph();
 }
 
-Graph record_block(DraftParts& w) {
-  const DraftConfig& config = w.config();
-  Recorder g;
-  const Value angles = w.rope_table(g);
-  Value x = w.embed(g);
-  for (int layer = 0; layer < config.layers.layers; ++layer) {
-    const int window = config.layers.windows[layer];
-    const bool causal = window > 0 && !config.sliding_window_non_causal;
-    const Mask mask{causal ? TANDEM_MASK_CAUSAL_BLOCK : TANDEM_MASK_BLOCK, window};
-    const Value h = w.norm(g, DraftParts::prefix(layer) + "input_layernorm", x);
-    x = w.finish_layer(g, layer, x, w.attend(g, layer, h, angles, mask));
+Graph record_block(const Draft& draft) {
+  ModelBuilder& m = draft.m;
+  const TransformerConfig& c = draft.config.layers;
+  const Value angles = rope_table(m, c.rope);
+  Value x = m.graph().embed_tokens(draft.embedding);
+  for (int i = 0; i < c.layers; ++i) {
+    const bool causal = c.windows[i] > 0 && !draft.config.sliding_window_non_causal;
+    const Mask mask{causal ? TANDEM_MASK_CAUSAL_BLOCK : TANDEM_MASK_BLOCK, c.windows[i]};
+    const Value h = rms_norm(m.layer(i), x, kAttentionNorm, c.norm);
+    x = finish_draft_layer(draft, i, x, draft_attention(draft, i, h, angles, mask));
   }
-  w.offer_logits(g, x);
-  return std::move(g).finish();
+  offer_draft_logits(draft, x);
+  return m.finish_graph();
 }
 
 }  // namespace
 
-DraftGraphs record_dflash(DraftParts& w) { return {record_context(w), record_block(w)}; }
+DraftGraphs record_dflash(const Draft& draft) {
+  return {record_context(draft), record_block(draft)};
+}
 
 }  // namespace tandem

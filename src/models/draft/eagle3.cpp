@@ -1,41 +1,42 @@
 // EAGLE-3. The row at position t joins token t with the target's taps at t - 1, and predicts token
 // t + 1. Past the target's last position, its own state from the row before stands in for the taps.
 
-#include "models/draft/draft_parts.h"
+#include "models/draft/draft_layers.h"
 
 namespace tandem {
 namespace {
 
-// Its tap is the state for the next row.
-void record_row(Recorder& g, DraftParts& w, Value x) {
-  const DraftConfig& config = w.config();
-  const Value angles = w.rope_table(g);
+// Records one pass. The graph's tap is the hidden state for the next row.
+Graph record_row(const Draft& draft, Value x) {
+  ModelBuilder& m = draft.m;
+  Recorder& g = m.graph();
+  const DraftConfig& config = draft.config;
+  const TransformerConfig& c = config.layers;
+  const Value angles = rope_table(m, c.rope);
 
-  for (int layer = 0; layer < config.layers.layers; ++layer) {
-    const std::string at = DraftParts::prefix(layer);
-
-    Value h = w.norm(g, at + "input_layernorm", layer == 0 ? w.embed(g) : x);
-    if (layer == 0) {
-      const Value state = w.norm(g, at + "hidden_norm", x);
+  for (int i = 0; i < c.layers; ++i) {
+    const Scope layer = m.layer(i);
+    Value h = rms_norm(layer, i == 0 ? g.embed_tokens(draft.embedding) : x, kAttentionNorm, c.norm);
+    if (i == 0) {
+      const Value state = rms_norm(layer, x, "hidden_norm", c.norm);
       h = g.concatenate(h, state);
       if (config.norm_before_residual) x = state;
     }
-    Mask mask = Mask::last(config.layers.windows[layer]);
+    Mask mask = Mask::last(c.windows[i]);
     mask.skips_first = true;
-    x = w.finish_layer(g, layer, x, w.attend(g, layer, h, angles, mask));
+    x = finish_draft_layer(draft, i, x, draft_attention(draft, i, h, angles, mask));
   }
-  const Value normalised = w.offer_logits(g, x);
+  const Value normalised = offer_draft_logits(draft, x);
   g.tap(config.norm_output ? normalised : x);
+  return m.finish_graph();
 }
 
 }  // namespace
 
-DraftGraphs record_eagle3(DraftParts& w) {
-  Recorder first;
-  record_row(first, w, w.fuse_taps(first));
-  Recorder next;
-  record_row(next, w, next.input(w.width()));
-  return {std::move(first).finish(), std::move(next).finish()};
+DraftGraphs record_eagle3(const Draft& draft) {
+  Graph first = record_row(draft, fuse_taps(draft));
+  return {std::move(first),
+          record_row(draft, draft.m.graph().input(draft.config.layers.hidden_size))};
 }
 
 }  // namespace tandem

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/draft/checkpoint.h"
-#include "models/draft/draft_parts.h"
+#include "models/draft/draft_layers.h"
 #include "models/load_model.h"
 
 namespace tandem {
@@ -18,12 +18,10 @@ class LoadedDraft {
   [[nodiscard]] const DraftGraphs& graphs() const { return graphs_; }
   [[nodiscard]] const StateLayout& state_layout() const { return state_; }
   [[nodiscard]] uint64_t weight_bytes() const { return store_.bytes(); }
-  // Of all that its state depends on.
+  // Returns a hash of everything that the draft's KV cache depends on.
   [[nodiscard]] uint64_t content_hash() const { return content_hash_; }
 
  private:
-  class Importer;
-
   DraftConfig config_;
   std::vector<TokenId> vocabulary_;
   WeightStore store_;

@@ -1,54 +1,37 @@
 #pragma once
 
-#include <map>
-#include <set>
-#include <string>
+#include "models/builder/weight_loader.h"
+#include "models/layers/norm.h"
 
-#include "formats/tensor_file.h"
-#include "runtime/graph/recorder.h"
-
+// The layers of image models. Their weights stay in the types that the file has, and a bias is used
+// wherever there is one.
 namespace tandem {
 
-// What an image model's file builds with: layers by their names in its checkpoint, without
-// ".weight". A weight is loaded when it is first used, in the type that the file has. A bias is
-// picked up wherever there is one, and a tensor of the wrong shape is an Error.
-class ImageLayers {
+// Holds one network's weights. A recording for a new image size finds them already loaded.
+class ImageWeights {
  public:
-  ImageLayers(const std::filesystem::path& file, WeightStore& store)
-      : path_(file), file_(file), store_(store) {}
+  ImageWeights(const std::filesystem::path& file, WeightStore& store);
 
-  [[nodiscard]] bool has(const std::string& name) const { return file_.has(name + ".weight"); }
-
-  const Weight& table(const std::string& name, int64_t rows, int64_t width);
-  Value linear(Value x, const std::string& name, int64_t width);
-  // One half of a layer that is twice as wide.
-  Value linear_half(Value x, const std::string& name, int64_t width, int half);
-  Value convolve(Value x, const std::string& name, int64_t width);
-  Value convolve(Value x, const std::string& name, int64_t width, Stride stride);
-  Value layer_norm(Value x, const std::string& name, float epsilon);
-  Value group_norm(Value x, const std::string& name, int groups, float epsilon);
-
-  // Once all is recorded: a tensor that nothing used belongs to a layer that we do not implement.
-  void check_all_used() const;
+  ModelBuilder& builder() { return builder_; }
+  // Call this after the first recording. An unused tensor belongs to a layer that we lack.
+  void check_all_used();
 
  private:
-  Tensor read(const std::string& name, std::vector<int64_t> shape);
-  const Vector* vector(const std::string& name, int64_t size, int part = 0, int parts = 1);
-  const Vector* bias(const std::string& layer, int64_t size, int part = 0, int parts = 1);
-  Value linear_part(Value x, const std::string& name, int64_t width, int part, int parts);
-  Norm norm(Value x, const std::string& name, float epsilon);
-
-  using Key = std::pair<std::string, int>;  // A tensor, and which part of it.
-
-  std::filesystem::path path_;
-  SafetensorsFile file_;
-  WeightStore& store_;
-  std::set<std::string> used_;
-  std::map<Key, const Weight*> matrices_;
-  std::map<Key, const Vector*> vectors_;
+  WeightFiles files_;
+  TensorList list_;
+  WeightLoader loader_;
+  ModelBuilder builder_;
 };
 
-// "down_blocks.2."
+const Weight& image_table(const Scope& m, const std::string& name, int64_t rows, int64_t width);
+Value dense(const Scope& m, Value x, const std::string& name, int64_t width);
+// Multiplies by one half of a layer that is twice as wide.
+Value dense_half(const Scope& m, Value x, const std::string& name, int64_t width, int half);
+Value convolve(const Scope& m, Value x, const std::string& name, int64_t width,
+               std::optional<Stride> stride = std::nullopt);
+Value group_norm(const Scope& m, Value x, const std::string& name, int groups, float epsilon);
+
+// Returns a prefix such as "down_blocks.2.".
 std::string indexed(const std::string& list, size_t index);
 
 }  // namespace tandem

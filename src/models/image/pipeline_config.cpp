@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "formats/pipeline_files.h"
+#include "models/image/pipeline_files.h"
 
 namespace tandem {
 namespace {
@@ -39,7 +39,7 @@ std::vector<int> widths_in(const JsonValue& value, std::vector<int> otherwise) {
   return widths;
 }
 
-// A setting that is one value, or a list with one for each level.
+// Reads a setting that is either one value, or a list with one for each level.
 JsonValue at_level(const JsonValue& value, size_t level, size_t levels) {
   if (!value.is_array()) return value;
   const std::vector<JsonValue> items = value.items();
@@ -121,7 +121,7 @@ UnetConfig read_unet(const JsonValue& json) {
   const size_t count = widths.size();
   for (size_t level = 0; level < count; ++level) {
     const size_t usual = level + 1 < count ? 1 : 0;
-    const JsonValue heads = at_level(json["attention_head_dim"], level, count);  // Misnamed.
+    const JsonValue heads = at_level(json["attention_head_dim"], level, count);  // Really a count.
     const JsonValue down = at_level(json["down_block_types"], level, count);
     const JsonValue up = at_level(json["up_block_types"], count - 1 - level, count);
     unet.levels.push_back({widths[level], count_in(heads, 8),

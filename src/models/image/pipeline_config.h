@@ -22,7 +22,7 @@ struct ClipConfig {
 };
 
 struct UnetConfig {
-  // From the largest image to the smallest.
+  // Levels run from the largest image to the smallest.
   struct Level {
     int width;
     int heads;
@@ -37,7 +37,7 @@ struct UnetConfig {
   bool has_middle;
   int groups;
   float epsilon;
-  int guidance_width;  // Above 0, it takes the guidance as an input.
+  int guidance_width;  // If above 0, the UNet takes the guidance as an input.
 };
 
 struct AutoencoderConfig {
@@ -47,7 +47,7 @@ struct AutoencoderConfig {
     int decoder_blocks;
   };
 
-  bool tiny;  // TAESD.
+  bool tiny;  // True for TAESD.
   int channels;
   std::vector<Level> levels;  // From the largest image to the smallest.
   int groups;
@@ -62,20 +62,20 @@ struct PipelineConfig {
   bool is_lcm;
   bool has_safety_checker;
   std::string scheduler_class;
-  JsonValue scheduler;  // What it means depends on the scheduler that reads it.
+  JsonValue scheduler;  // Its meaning depends on the scheduler that reads it.
   ClipConfig clip;
   UnetConfig unet;
   AutoencoderConfig autoencoder;
 };
 
-// Refuses any pipeline but ours, from its model_index.json.
+// Refuses a model_index.json that describes an unsupported pipeline.
 void check_pipeline_index(const JsonValue& index);
 
 // `autoencoder` is a folder whose model takes the place of the pipeline's own.
 PipelineConfig read_pipeline_config(const std::filesystem::path& folder,
                                     const std::optional<std::filesystem::path>& autoencoder);
 
-// The index of its text among `choices`.
+// Returns the index of the value's text among `choices`, or `otherwise` if it is unset.
 size_t choice_in(const JsonValue& value, std::initializer_list<std::string_view> choices,
                  size_t otherwise = 0);
 

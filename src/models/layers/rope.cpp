@@ -1,88 +1,179 @@
 #include "models/layers/rope.h"
 
-#include <algorithm>
-#include <cmath>
-#include <numbers>
-
-#include "base/portable_math.h"
+#include "base/error.h"
 
 namespace tandem {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
-
-// Llama 3 keeps the pairs that turn often within the original context, and slows the others.
-double llama3_slowed_share(const RopeScaling& scaling, double frequency) {
-  const double turns = static_cast<double>(scaling.original_context) * frequency / kTurn;
-  if (turns >= scaling.high_freq_factor) return 0;
-  if (turns <= scaling.low_freq_factor) return 1;
-  return (scaling.high_freq_factor - turns) / (scaling.high_freq_factor - scaling.low_freq_factor);
+double required_number(const JsonValue& value, Bounds bounds) {
+  if (!value.is_set()) value.expect(bounds.text());
+  return *number_in(value, bounds);
 }
 
-// YaRN does the same, with a ramp that is straight in the pair's index.
-double yarn_slowed_share(const Rope& rope, int pair) {
-  const RopeScaling& scaling = rope.scaling;
-  const auto pair_that_makes = [&](double turns) {
-    return rope.dimensions *
-           portable::log(static_cast<double>(scaling.original_context) / (turns * kTurn)) /
-           (2 * portable::log(rope.base));
+// To transformers, 0 in these settings is the same as leaving them out.
+std::optional<double> unless_zero(const JsonValue& value) {
+  return value.is_unset_or("0") ? std::nullopt : number_in(value, bounds::kPositive);
+}
+
+void read_yarn(const JsonValue& rope, int context_length, RopeScaling& scaling) {
+  scaling.factor = number_in(rope["factor"], bounds::kRopeFactor)
+                       .value_or(context_length / static_cast<double>(scaling.original_context));
+  if (!bounds::kRopeFactor.hold(scaling.factor)) rope["factor"].expect(bounds::kRopeFactor.text());
+  scaling.beta_fast = unless_zero(rope["beta_fast"]).value_or(scaling.beta_fast);
+  scaling.beta_slow = unless_zero(rope["beta_slow"]).value_or(scaling.beta_slow);
+  scaling.truncate = rope["truncate"].boolean().value_or(true);
+  scaling.attention_factor = number_in(rope["attention_factor"], bounds::kPositive);
+  if (!scaling.attention_factor && unless_zero(rope["mscale"]) &&
+      unless_zero(rope["mscale_all_dim"])) {
+    // Their ratio needs a logarithm, and libm's would let the bits depend on the machine.
+    if (rope["mscale"].number() != rope["mscale_all_dim"].number()) {
+      rope["mscale"].refuse("State the attention_factor that it stands for.");
+    }
+    scaling.attention_factor = 1;
+  }
+}
+
+RopeScaling read_gguf_scaling(GgufKeys& keys, int context_length) {
+  // Files of all ages write a factor of 0 for no scaling, and the oldest name no type.
+  const Bounds factors{0, bounds::kRopeFactor.most};
+  const double old_factor = keys.number("rope.scale_linear", factors).value_or(0);
+  const double factor = keys.number("rope.scaling.factor", factors).value_or(old_factor);
+  const std::string kind = keys.string("rope.scaling.type").value_or("linear");
+  if (kind != "none" && kind != "linear" && kind != "yarn") keys.refuse("rope.scaling.type");
+  const std::optional<int> original =
+      keys.integer("rope.scaling.original_context_length", bounds::kPositions);
+  keys.ignore("rope.scaling.finetuned");
+  keys.allow_only("rope.scaling.attn_factor", 1);
+  if (kind == "none" || factor == 0 || (kind == "linear" && factor == 1)) return {};
+
+  RopeScaling scaling;
+  scaling.kind = kind == "linear" ? RopeScaling::Kind::linear : RopeScaling::Kind::yarn;
+  scaling.factor = keys.number("rope.scaling.factor", bounds::kRopeFactor).value_or(old_factor);
+  if (scaling.factor < bounds::kRopeFactor.least) keys.refuse("rope.scale_linear");
+  if (kind == "linear") return scaling;
+  const auto yarn = [&](std::string_view key) {
+    return keys.number("rope.scaling.yarn_" + std::string(key), bounds::kPositive);
   };
-  double first = pair_that_makes(scaling.beta_fast);
-  double last = pair_that_makes(scaling.beta_slow);
-  if (scaling.truncate) {
-    first = std::floor(first);
-    last = std::ceil(last);
-  }
-  first = std::max(first, 0.0);
-  last = std::min(last, rope.dimensions - 1.0);
-  return std::clamp((pair - first) / (first == last ? 0.001 : last - first), 0.0, 1.0);
+  scaling.original_context = original.value_or(context_length);
+  scaling.beta_fast = yarn("beta_fast").value_or(scaling.beta_fast);
+  scaling.beta_slow = yarn("beta_slow").value_or(scaling.beta_slow);
+  scaling.attention_factor = yarn("attn_factor");
+  keys.allow_only("rope.scaling.yarn_ext_factor", 1);
+  return scaling;
 }
 
-double slowed_share(const Rope& rope, int pair, double frequency) {
-  switch (rope.scaling.kind) {
-    case RopeScaling::Kind::linear:
-      return 1;
-    case RopeScaling::Kind::llama3:
-      return llama3_slowed_share(rope.scaling, frequency);
-    case RopeScaling::Kind::yarn:
-      return yarn_slowed_share(rope, pair);
-    case RopeScaling::Kind::none:
-      break;
+Rope read_gguf_rope(GgufKeys& keys, const TransformerConfig& c, bool may_be_partial) {
+  Rope rope;
+  rope.dimensions = c.attention.head_dim;
+  if (may_be_partial) {
+    rope.dimensions = keys.size("rope.dimension_count", bounds::kHeadDim);
+    keys.ignore("rope.dimension_sections");
   }
-  return 0;
+  keys.allow_only("rope.dimension_count", rope.dimensions);
+  rope.base = keys.number("rope.freq_base", bounds::kRopeBase).value_or(10000);
+  rope.scaling = read_gguf_scaling(keys, c.context_length);
+  return rope;
+}
+
+Rope read_json_rope(Config& config, const TransformerConfig& c, const RopeDefaults& defaults) {
+  const JsonValue older = config.json("rope_scaling");
+  const JsonValue newer = config.json("rope_parameters");
+  const JsonValue& settings = older.is_unset_or("null") ? newer : older;
+  refuse_rope_variants(settings, defaults.share > 0, defaults.share > 0);
+  const JsonValue base = first_set(settings["rope_theta"], config.json("rope_theta"));
+  if (!base.is_set()) {
+    refuse_null(settings["rope_theta"]);
+    refuse_null(config.json("rope_theta"));
+    if (newer["rope_theta"].is_set())
+      older.refuse("Move its settings into rope_parameters, which has the base.");
+  }
+  Rope rope{c.attention.head_dim, number_in(base, bounds::kRopeBase).value_or(defaults.base),
+            read_rope_scaling(config, settings, c.context_length)};
+  if (defaults.share > 0) {
+    const JsonValue share =
+        first_set(settings["partial_rotary_factor"], config.json("partial_rotary_factor"));
+    rope.dimensions =
+        static_cast<int>(rope.dimensions * number_in(share, kRotaryShare).value_or(defaults.share));
+    if (rope.dimensions == 0) share.expect("large enough for part of a head to turn");
+  }
+  return rope;
+}
+
+void divide_frequencies(ModelBuilder& m, const WeightSpec& tensor, std::span<float> frequencies) {
+  const std::vector<float> divisors = m.values(tensor);
+  for (size_t i = 0; i < frequencies.size(); ++i) {
+    if (divisors[i] <= 0) {
+      fail("{}: tensor '{}' holds the divisor {}, so the file is damaged. Download it again.",
+           m.config().file_name(), tensor.name, divisors[i]);
+    }
+    frequencies[i] /= divisors[i];
+  }
 }
 
 }  // namespace
 
-bool has_window_rope(const ModelConfig& config, int layer) {
-  return config.window_rope_base > 0 && config.windows[layer] > 0;
-}
-
-Rope rope_of(const ModelConfig& config, int layer) {
-  const int dimensions = config.rotary_dim > 0 ? config.rotary_dim : config.shapes[layer].head_dim;
-  if (has_window_rope(config, layer)) return {dimensions, config.window_rope_base, {}};
-  return {dimensions, config.rope_base, config.rope_scaling, config.turning_share};
-}
-
-std::vector<float> rope_frequencies(const Rope& rope) {
-  std::vector<float> frequencies;
-  for (int pair = 0; pair < rope.dimensions / 2; ++pair) {
-    // Rounded where transformers rounds, since a last bit here grows with the position.
-    const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rope.dimensions);
-    const double plain = 1 / static_cast<float>(portable::exp(exponent * portable::log(rope.base)));
-    const double slowed = slowed_share(rope, pair, plain);
-    frequencies.push_back(
-        static_cast<float>(plain * (1 - slowed) + plain / rope.scaling.factor * slowed));
+Rope read_rope(Config& config, const TransformerConfig& c, const RopeDefaults& defaults) {
+  const Rope rope = config.is_gguf() ? read_gguf_rope(config.gguf(), c, defaults.share > 0)
+                                     : read_json_rope(config, c, defaults);
+  if (rope.dimensions > c.attention.head_dim) {
+    fail("{}: head_dim is {}, so {} of it cannot turn. Correct the counts.", config.file_name(),
+         c.attention.head_dim, rope.dimensions);
   }
-  const auto turning = static_cast<int>(rope.turning_share * rope.dimensions / 2);
-  std::fill(frequencies.begin() + turning, frequencies.end(), 0.0F);
-  return frequencies;
+  return rope;
 }
 
-float rope_amplitude(const RopeScaling& scaling) {
-  if (scaling.kind != RopeScaling::Kind::yarn) return 1;
-  const double standard = scaling.factor > 1 ? 0.1 * portable::log(scaling.factor) + 1 : 1;
-  return static_cast<float>(scaling.attention_factor.value_or(standard));
+JsonValue rope_type(const JsonValue& rope) { return first_set(rope["rope_type"], rope["type"]); }
+
+RopeScaling read_rope_scaling(Config& config, const JsonValue& rope, int context_length) {
+  const JsonValue type = rope_type(rope);
+  const std::string kind = type.string().value_or("default");
+  RopeScaling scaling;
+  if (kind == "default") return scaling;
+  if (kind == "linear") {
+    scaling.kind = RopeScaling::Kind::linear;
+    scaling.factor = required_number(rope["factor"], bounds::kRopeFactor);
+    return scaling;
+  }
+  if (kind != "llama3" && kind != "yarn") type.refuse("Use linear, llama3 or yarn scaling.");
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  scaling.original_context =
+      integer_in(first_set(config.json(kOriginal), rope[kOriginal]), bounds::kPositions)
+          .value_or(context_length);
+  if (kind == "yarn") {
+    scaling.kind = RopeScaling::Kind::yarn;
+    read_yarn(rope, context_length, scaling);
+    return scaling;
+  }
+  scaling.kind = RopeScaling::Kind::llama3;
+  scaling.factor = required_number(rope["factor"], bounds::kRopeFactor);
+  scaling.low_freq_factor = required_number(rope["low_freq_factor"], bounds::kPositive);
+  scaling.high_freq_factor = required_number(rope["high_freq_factor"], bounds::kPositive);
+  if (scaling.high_freq_factor <= scaling.low_freq_factor) {
+    rope["high_freq_factor"].expect("above low_freq_factor");
+  }
+  return scaling;
+}
+
+void refuse_rope_variants(const JsonValue& rope, bool may_be_partial, bool may_have_sections) {
+  for (const auto& [key, value] : rope.members()) {
+    if (value.is_object() || (key.starts_with("mrope") && !may_have_sections) ||
+        key == "llama_4_scaling_beta" ||
+        (key == "partial_rotary_factor" && !may_be_partial && !value.is_unset_or("1"))) {
+      value.refuse("Use a model with the rotary positions that are usual for its type.");
+    }
+  }
+}
+
+Value rope_table(ModelBuilder& m, const Rope& rope, bool scalable) {
+  if (rope.dimensions % 2 != 0) {
+    fail("{}: {} values of a head (head_dim) would turn, but rotary positions need an even number.",
+         m.config().file_name(), rope.dimensions);
+  }
+  m.tensors().skip_suffix("rotary_emb.inv_freq");  // transformers once saved this buffer.
+  std::vector<float> frequencies = rope_frequencies(rope);
+  if (scalable && m.is_gguf() && m.has("rope_freqs"))
+    divide_frequencies(m, m.tensor("rope_freqs.weight", {std::ssize(frequencies)}), frequencies);
+  return m.graph().rope_table(m.constant(frequencies), rope_amplitude(rope.scaling));
 }
 
 }  // namespace tandem

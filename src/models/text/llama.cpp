@@ -1,41 +1,42 @@
-// Llama and its close kin. Mistral adds a window, Qwen2 biases on Q, K and V, and Qwen3 a norm on
-// each head of Q and K. Qwen3-MoE and gpt-oss have experts, and gpt-oss sinks in its attention.
+// Llama, and Mistral, which adds a sliding window. GGUF has both as "llama".
+
+#include "models/text/llama.h"
 
 #include "models/architectures.h"
 
 namespace tandem {
+namespace {
 
-Value record_llama(Recorder& g, Parts& w) {
-  Value x = g.embed_tokens(w.matrix("token_embd"));
+constexpr TransformerDefaults kMistralDefaults{.vocab_size = 32000,
+                                               .mlp_size = 14336,
+                                               .kv_heads = 8,
+                                               .context_length = 131072,
+                                               .end_token = 2};
 
-  for (int layer = 0; layer < w.config().layers; ++layer) {
-    const std::string at = layer_prefix(layer);
-    w.mark_residual(x);
+}  // namespace
 
-    Value h = g.rms_norm(x, w.norm(at + "attn_norm"));
-    const Value attended = w.wanted_rows(g, layer, record_attention(g, w, layer, h));
-    x = w.wanted_rows(g, layer, x);
-    x = x + g.linear(attended, w.linear(at + "attn_output"));
-
-    const char* mlp_norm = w.has(at + "ffn_norm") ? "ffn_norm" : "post_attention_norm";
-    h = g.rms_norm(x, w.norm(at + mlp_norm));
-    x = x + (w.config().shapes[layer].sparse ? w.experts(g, layer, h, h) : w.mlp(g, layer, h));
-  }
-  w.mark_residual(x);
-  return g.rms_norm(x, w.norm("output_norm"));
+void record_llama(ModelBuilder& m) {
+  Config& config = m.config();
+  const bool is_mistral = config.model_type() == "mistral";
+  TransformerConfig c = read_transformer_config(m, is_mistral ? kMistralDefaults : kLlamaDefaults);
+  c.attention.qkv_bias = c.attention.output_bias = read_bias(config, "attention_bias");
+  c.attention.interleaved_in_gguf = true;
+  c.mlp.bias = read_bias(config, "mlp_bias");
+  if (is_mistral || config.is_gguf()) set_windows(config, c, read_window(config, c, 4096));
+  record_llama_layers(m, c);
 }
 
-Value record_attention(Recorder& g, Parts& w, int layer, Value h) {
-  const std::string at = layer_prefix(layer);
-  Value q = g.linear(h, w.linear(at + "attn_q"));
-  Value k = g.linear(h, w.linear(at + "attn_k"));
-  const Value v = g.linear(h, w.linear(at + "attn_v"));
-  if (w.has(at + "attn_q_norm")) {
-    q = g.rms_norm(q, w.norm(at + "attn_q_norm"));
-    k = g.rms_norm(k, w.norm(at + "attn_k_norm"));
+void record_llama_layers(ModelBuilder& m, const TransformerConfig& c, const MlpBlock& mlp) {
+  m.description().draft_base = c;
+  auto [x, output] = embed(m, c);
+  const Value angles = rope_table(m, c.rope);
+  for (int i = 0; i < c.layers; ++i) {
+    const Scope layer = m.begin_layer(i, x);
+    x = x + attention(layer, c.attention_of(i), angles, rms_norm(layer, x, kAttentionNorm, c.norm));
+    const Value h = rms_norm(layer, x, kMlpNorm, c.norm);
+    x = x + (mlp ? mlp(layer, i, h) : gated_mlp(layer, c.mlp_of(i), h));
   }
-  q = w.rope(g, layer, q);
-  return w.self_attention(g, layer, q, w.rope(g, layer, k), v);
+  lm_head(m, final_norm(m, c, x), output);
 }
 
 }  // namespace tandem

@@ -2,44 +2,122 @@
 // token also passes a shared one.
 
 #include "models/architectures.h"
+#include "models/layers/delta_net.h"
+#include "models/layers/experts.h"
+#include "models/text/llama.h"
 
 namespace tandem {
 namespace {
 
-Value gated_attention(Recorder& g, Parts& w, int layer, Value h) {
-  const Value attended = record_attention(g, w, layer, h);
-  const Value gate = g.linear(h, w.linear(layer_prefix(layer) + "attn_gate"));
-  return attended * g.activate(gate, TANDEM_SIGMOID);
+constexpr TransformerDefaults kQwen35Defaults{.vocab_size = 248320,
+                                              .mlp_size = 12288,
+                                              .heads = 16,
+                                              .kv_heads = 4,
+                                              .head_dim = 256,
+                                              .context_length = 32768,
+                                              .rope_base = 0};
+
+constexpr TransformerDefaults kQwen35MoeDefaults{
+    .keys = {.mlp_size = "shared_expert_intermediate_size"},
+    .vocab_size = 248320,
+    .hidden_size = 2048,
+    .mlp_size = 512,
+    .layers = 40,
+    .heads = 16,
+    .kv_heads = 2,
+    .head_dim = 256,
+    .context_length = 32768,
+    .rope_base = 0,
+    .has_only_experts = true};
+
+std::vector<bool> read_recurrent_layers(Config& config, const TransformerConfig& c) {
+  const int period =
+      config.integer({"full_attention_interval", "full_attention_interval"}, bounds::kLayers)
+          .value_or(4);
+  std::vector<bool> recurrent = layers_of_kind(config, "linear_attention", period, c.layers);
+  const std::vector<int> listed = config.gguf().per_layer("attention.recurrent_layers", {0, 1},
+                                                          c.layers + c.prediction_layers, -1);
+  for (int i = 0; i < c.layers; ++i) {
+    if (listed[i] >= 0) recurrent[i] = listed[i] != 0;
+  }
+  return recurrent;
 }
 
-Value shared_and_routed(Recorder& g, Parts& w, int layer, Value h) {
-  const Value routed = w.experts(g, layer, h, h);
-  const Value shared = w.mlp(g, layer, h, "_shexp");
-  const Value gate = g.linear(h, w.linear(layer_prefix(layer) + "ffn_gate_inp_shexp"));
-  return routed + shared * g.activate(gate, TANDEM_SIGMOID);
+// MLX turns a convolution from [channels, 1, taps] to [channels, taps, 1]. It then also adds the 1
+// to the norms' gains, and nothing else says so.
+bool is_mlx_copy(ModelBuilder& m, int layers) {
+  for (int i = 0; i < layers; ++i) {
+    const StoredTensor* convolution =
+        m.tensors().find(m.layer(i).stored_name("linear_attn.conv1d.weight"));
+    if (convolution != nullptr)
+      return convolution->shape.size() == 3 && convolution->shape.back() == 1;
+  }
+  return false;
+}
+
+TransformerConfig read_qwen35(ModelBuilder& m, const TransformerDefaults& defaults) {
+  TransformerConfig c = read_transformer_config(m, defaults);
+  c.rope = read_rope(m.config(), c, {.share = 0.25});
+  c.norm.zero_centered = !is_mlx_copy(m, c.layers);
+  c.attention.qkv_bias = c.attention.output_bias = read_bias(m.config(), "attention_bias");
+  c.attention.qk_norm = QkNorm::each_head;
+  m.tensors().skip_prefix("mtp.");  // The heads that predict further tokens.
+  return c;
+}
+
+// In the queries' matrix, each head is followed by its gate.
+Value gated_attention(const Scope& layer, const AttentionConfig& a, Value angles, Value h) {
+  const int64_t width = int64_t{a.heads} * a.head_dim;
+  const Module both = layer.module(a.names.q, {2 * width, h.width()}, a.qkv_bias);
+  const Qkv qkv{layer.linear(h, layer.part(both, "attn_q", 0, width, a.head_dim)),
+                project_heads(layer, a, h, a.names.k, a.kv_heads),
+                project_heads(layer, a, h, a.names.v, a.kv_heads)};
+  const Value attended = self_attention(layer, a, place_qk(layer, a, angles, qkv));
+  const Value gate = layer.linear(h, layer.part(both, "attn_gate", a.head_dim, width, a.head_dim));
+  return attention_output(layer, a, attended * h.recorder->activate(gate, TANDEM_SIGMOID));
+}
+
+void record_qwen35_layers(ModelBuilder& m, const TransformerConfig& c, const MlpBlock& mlp) {
+  const std::vector<bool> recurrent = read_recurrent_layers(m.config(), c);
+  const DeltaShape delta = read_delta_shape(m.config());
+  m.description().draft_base = c;
+
+  auto [x, output] = embed(m, c);
+  const Value angles = rope_table(m, c.rope);
+  for (int i = 0; i < c.layers; ++i) {
+    const Scope layer = m.begin_layer(i, x);
+    Value h = rms_norm(layer, x, kAttentionNorm, c.norm);
+    x = x + (recurrent[i] ? delta_net(layer, delta, c.norm.epsilon, h)
+                          : gated_attention(layer, c.attention_of(i), angles, h));
+    h = rms_norm(layer, x, kPostAttentionNorm, c.norm);
+    x = x + mlp(layer, i, h);
+  }
+  lm_head(m, final_norm(m, c, x), output);
 }
 
 }  // namespace
 
-Value record_qwen35(Recorder& g, Parts& w) {
-  Value x = g.embed_tokens(w.matrix("token_embd"));
+void record_qwen35(ModelBuilder& m) {
+  const TransformerConfig c = read_qwen35(m, kQwen35Defaults);
+  record_qwen35_layers(
+      m, c, [&](const Scope& layer, int i, Value h) { return gated_mlp(layer, c.mlp_of(i), h); });
+}
 
-  for (int layer = 0; layer < w.config().layers; ++layer) {
-    const std::string at = layer_prefix(layer);
-    const LayerShape& shape = w.config().shapes[layer];
-    w.mark_residual(x);
-
-    Value h = g.rms_norm(x, w.norm(at + "attn_norm"));
-    h = shape.recurrent ? w.delta_net(g, layer, h) : gated_attention(g, w, layer, h);
-    h = w.wanted_rows(g, layer, h);
-    x = w.wanted_rows(g, layer, x);
-    x = x + g.linear(h, w.linear(at + (shape.recurrent ? "ssm_out" : "attn_output")));
-
-    h = g.rms_norm(x, w.norm(at + "post_attention_norm"));
-    x = x + (shape.sparse ? shared_and_routed(g, w, layer, h) : w.mlp(g, layer, h));
-  }
-  w.mark_residual(x);
-  return g.rms_norm(x, w.norm("output_norm"));
+void record_qwen35_moe(ModelBuilder& m) {
+  TransformerConfig c = read_qwen35(m, kQwen35MoeDefaults);
+  const ExpertsConfig e = read_experts(m.config(), c, {.count = 256, .used = 8, .size = 512});
+  if (m.is_gguf())
+    c.mlp.size = m.config().gguf().size("expert_shared_feed_forward_length", bounds::kFfn);
+  c.mlp.names = {{"mlp.shared_expert.gate_proj", "ffn_gate_shexp"},
+                 {"mlp.shared_expert.up_proj", "ffn_up_shexp"},
+                 {"mlp.shared_expert.down_proj", "ffn_down_shexp"}};
+  record_qwen35_layers(m, c, [&](const Scope& layer, int /*index*/, Value h) {
+    const Value routed = experts(layer, e, h, route(layer, e, h));
+    const Value shared = gated_mlp(layer, c.mlp, h);
+    const Value gate = layer.linear(h, {"mlp.shared_expert_gate", "ffn_gate_inp_shexp"}, 1,
+                                    Bias::no, Role::precise);
+    return routed + shared * h.recorder->activate(gate, TANDEM_SIGMOID);
+  });
 }
 
 }  // namespace tandem

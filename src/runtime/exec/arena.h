@@ -7,12 +7,12 @@
 namespace tandem {
 
 struct ArenaLayout {
-  std::vector<int64_t> offsets;  // By ValueId.
+  std::vector<int64_t> offsets;  // Indexed by ValueId.
   int64_t bytes = 0;
 };
 
-// Values that are never alive together may share memory. A node's outputs lie apart from its
-// inputs.
+// Gives each value an offset in the arena. Values that are never alive together may share memory,
+// but a node's outputs never overlap its inputs.
 ArenaLayout place_by_lifetime(const Program& program, int max_rows);
 
 }  // namespace tandem

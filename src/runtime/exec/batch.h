@@ -9,7 +9,7 @@
 
 namespace tandem {
 
-// A sequence's pages in the lanes of a model that has any. tandem_step describes them.
+// A sequence's pages in its model's cache groups, if there are any. tandem_step describes them.
 struct CacheGroupPages {
   int groups = 0;
   const int32_t* table = nullptr;
@@ -31,14 +31,14 @@ class Batch {
   void add(std::span<const TokenId> tokens, int first_position, std::span<const int32_t> page_table,
            int outputs, const CacheGroupPages& groups = {});
 
-  // Adds a whole text, in a batch that has no pages, and asks for the results of `outputs` tokens
+  // Adds a whole text to a batch that has no pages, and asks for the results of `outputs` tokens
   // from `first_output` on. Tokens have the type 1 from `typed_from` on, and 0 before.
   void add_whole(std::span<const TokenId> tokens, int typed_from, int first_output, int outputs);
 
   [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
 
-  // A view for the packs, valid until the batch changes.
+  // Returns a view for the packs, which is valid until the batch changes.
   [[nodiscard]] tandem_step step(int threads) const;
 
  private:
@@ -57,8 +57,8 @@ class Batch {
   std::vector<int32_t> token_types_;
 };
 
-// A step's results: one row for each output row of the batch, in the order of adding. They last
-// until the next step.
+// A step's results: one row for each output row of the batch, in the order in which they were
+// added. They are valid until the next step.
 struct Rows {
   const float* data = nullptr;
   int count = 0;

@@ -8,11 +8,12 @@
 
 namespace tandem {
 
-// Some memory that the host may be unable to touch. It owns neither that nor the pack. Any thread
-// may copy, while no step writes the same bytes. A copy that fails throws an Error.
+// A view of memory that the host may be unable to access directly. It owns neither the memory nor
+// the pack. Any thread may copy, while no step writes the same bytes. A failed copy throws an
+// Error.
 class DeviceBytes {
  public:
-  // Without a pack it is the host's own memory.
+  // Without a pack, `bytes` is host memory.
   explicit DeviceBytes(std::span<std::byte> bytes, const Pack* pack = nullptr)
       : bytes_(bytes), remote_(pack != nullptr && !pack->on_cpu() ? pack : nullptr) {}
 
@@ -22,10 +23,10 @@ class DeviceBytes {
   }
 
   [[nodiscard]] std::vector<std::byte> copy() const;
-  // The bytes themselves on a CPU, and otherwise a copy, which `spare` holds.
+  // Returns the bytes themselves on a CPU, and otherwise a copy that `spare` holds.
   [[nodiscard]] std::span<const std::byte> view(std::vector<std::byte>& spare) const;
 
-  // From its start. A source must not be longer.
+  // These write from the first byte on. A source must not be longer than size().
   void write(std::span<const std::byte> source) const;
   void write(const DeviceBytes& source) const;
   void write_by(const std::function<void(std::span<std::byte>)>& produce) const;

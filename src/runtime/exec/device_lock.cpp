@@ -8,7 +8,7 @@ namespace tandem {
 
 DeviceLock::DeviceLock(const Pack& pack)
     : pack_(pack), exceptions_at_start_(std::uncaught_exceptions()) {
-  // Not the pack's own, since a library that is loaded twice still has one queue.
+  // The mutex is not a member of Pack, since a library that is loaded twice still has one queue.
   static std::mutex queue;
   if (!pack.on_cpu()) lock_ = std::unique_lock(queue);
 }
@@ -17,7 +17,7 @@ DeviceLock::~DeviceLock() {
   if (std::uncaught_exceptions() == exceptions_at_start_) return;
   try {
     wait();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first failure is on its way.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error propagates.
   }
 }
 

@@ -6,12 +6,12 @@
 
 namespace tandem {
 
-// The sole use of a device's queue, which holds one step at a time whatever the model. On a CPU it
-// does nothing.
+// Locks a device's queue, which runs one step at a time across all models. On a CPU it does
+// nothing.
 class DeviceLock {
  public:
   explicit DeviceLock(const Pack& pack);
-  // After a failure it waits for what was queued, whose memory may be about to go.
+  // After a failure it waits for the queued work, whose memory may be about to be freed.
   ~DeviceLock();
   DeviceLock(const DeviceLock&) = delete;
   DeviceLock& operator=(const DeviceLock&) = delete;

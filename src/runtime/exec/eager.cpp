@@ -26,8 +26,8 @@ Rows EagerRunner::run(const Program& program, const Batch& batch, const Observer
     for (int row = 0; row < inputs[input].count; ++row) rows.write(tensor, row, inputs[input][row]);
     rows.send(tensor);
   }
-  DeviceLock turn(*pack);
-  turn.begin(step);
+  DeviceLock lock(*pack);
+  lock.begin(step);
   for (size_t index = 0; index < program.nodes.size(); ++index) {
     const Node& node = program.nodes[index];
     for (const ValueId output : node.outputs) {
@@ -35,7 +35,7 @@ Rows EagerRunner::run(const Program& program, const Batch& batch, const Observer
     }
     OpSequence op(device_, {&node, 1}, tensors);
     op.run(step);
-    turn.wait();
+    lock.wait();
     if (observe) observe(node, tensors);
     for (const ValueId dead : dying[index]) buffers_[dead] = {};
   }

@@ -13,7 +13,7 @@ namespace tandem {
 // plain path: it takes any batch, and plans are tested against it.
 class EagerRunner {
  public:
-  // Called after each node, with every tensor by ValueId.
+  // An observer is called after each node, with every tensor indexed by ValueId.
   using Observer = std::function<void(const Node&, std::span<const tandem_tensor>)>;
 
   explicit EagerRunner(Device device) : device_(std::move(device)) {}
@@ -24,8 +24,8 @@ class EagerRunner {
 
  private:
   Device device_;
-  std::vector<DeviceBuffer> buffers_;  // The result's and the taps' last until the next run.
-  std::vector<HostRows> host_rows_;    // For the result, and then for each tap.
+  std::vector<DeviceBuffer> buffers_;  // The result and the taps are kept until the next run.
+  std::vector<HostRows> host_rows_;    // One for the result, and then one for each tap.
   std::vector<Rows> taps_;
 };
 

@@ -7,23 +7,23 @@
 
 namespace tandem {
 
-// A lock that goes to its callers in the order in which they came. A plain mutex would let a thread
-// that steps without a pause keep it for ever.
+// A lock that callers get in the order in which they ask. With a plain mutex, a thread that steps
+// without a pause could keep it for ever.
 class FairMutex {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // One caller's turn, for as long as it lives.
+  // Holds the mutex for its own lifetime.
   class Lock {
    public:
-    // A turn that `yields` calls let_others_in() often.
+    // A holder that `yields` must call let_others_in() often.
     Lock(FairMutex& mutex, bool yields);
     ~Lock() { leave(); }
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
 
-    // Goes to the back of the line, if anyone waits and it has had its share: as long as the last
-    // turn that did not yield took. Both sides then get half of the time.
+    // Goes to the back of the queue if another caller waits and this one has had its share: as long
+    // as the last non-yielding holder took. Each side then gets half of the time.
     void let_others_in();
 
    private:
@@ -35,7 +35,7 @@ class FairMutex {
     Clock::time_point start_;
   };
 
-  // How often a turn has let others in.
+  // Returns how often a holder has let others in.
   [[nodiscard]] uint64_t yielded() const;
 
  private:

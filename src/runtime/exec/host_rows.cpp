@@ -5,7 +5,7 @@
 
 namespace tandem {
 
-float* HostRows::room_for(int64_t bytes) {
+float* HostRows::staging_for(int64_t bytes) {
   if (bytes > copy_.size()) {
     DeviceBuffer larger = DeviceBuffer::on_host(pack_, std::max(bytes, 2 * copy_.size()));
     std::copy_n(copy_.data(), unsent_bytes_, larger.data());
@@ -19,7 +19,7 @@ Rows HostRows::read(const tandem_tensor& tensor, int count) {
   Rows rows{static_cast<const float*>(tensor.data), count, width, padded_width(width)};
   if (pack_->on_cpu()) return rows;
   const int64_t bytes = count * rows.stride * int64_t{sizeof(float)};
-  rows.data = room_for(bytes);
+  rows.data = staging_for(bytes);
   pack_->download(copy_.bytes().first(bytes), tensor.data);
   return rows;
 }
@@ -29,7 +29,7 @@ void HostRows::write(const tandem_tensor& tensor, int row, std::span<const float
   auto* rows = static_cast<float*>(tensor.data);
   if (!pack_->on_cpu()) {
     const int64_t end = (row + 1) * stride * int64_t{sizeof(float)};
-    rows = room_for(end);
+    rows = staging_for(end);
     unsent_bytes_ = std::max(unsent_bytes_, end);
   }
   float* start = rows + row * stride;

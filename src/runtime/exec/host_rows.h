@@ -5,22 +5,22 @@
 
 namespace tandem {
 
-// Where the host reads or writes a tensor's rows: in place on a CPU, and otherwise in a copy, which
-// grows to the most that it has held.
+// Lets the host read or write a tensor's rows: in place on a CPU, and otherwise through a staging
+// buffer that grows as needed.
 class HostRows {
  public:
   explicit HostRows(PackPtr pack) : pack_(std::move(pack)) {}
 
-  // The first `count` rows. They last until the next call.
+  // Returns the first `count` rows, which are valid until the next call.
   Rows read(const tandem_tensor& tensor, int count);
 
-  // A row that is written reaches the tensor by the next send().
+  // A written row reaches the tensor by the next send().
   void write(const tandem_tensor& tensor, int row, std::span<const float> values);
   void send(const tandem_tensor& tensor);
 
  private:
-  // Keeps the rows that wait to be sent.
-  float* room_for(int64_t bytes);
+  // Grows the staging buffer to `bytes`, and keeps the rows that wait to be sent.
+  float* staging_for(int64_t bytes);
 
   PackPtr pack_;
   DeviceBuffer copy_;

@@ -4,12 +4,23 @@
 #include <string>
 #include <string_view>
 
-#include "formats/model_config.h"
 #include "runtime/exec/batch.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/state_layout.h"
 
 namespace tandem {
+
+// All that the engine knows of a model, apart from its graph.
+struct ModelInfo {
+  std::string architecture;  // The name that GGUF uses.
+  int vocab_size = 0;        // The embedding's rows, which may be more than the tokenizer has.
+  int hidden_size = 0;
+  int layers = 0;
+  int context_length = 0;
+
+  // Throws a RequestError for a token that is outside the vocabulary.
+  void check_tokens(std::span<const TokenId> tokens) const;
+};
 
 struct StepCounts {
   uint64_t eager = 0;
@@ -18,26 +29,26 @@ struct StepCounts {
 
 // A loaded model. One thread at a time may call forward().
 //
-// Only graph() and describe() may take time in proportion to the model. The rest are asked in every
-// step, so they answer from what is at hand, also when the answer is no.
+// Only graph() and describe() may take time in proportion to the model's size. The other queries
+// are made in every step, so they must be cheap, even when the answer is no.
 class Model {
  public:
   virtual ~Model() = default;
 
-  // What kind of object this is, for messages.
+  // Names the kind of object, for messages.
   [[nodiscard]] virtual std::string_view kind() const = 0;
-  [[nodiscard]] virtual const ModelConfig& config() const = 0;
+  [[nodiscard]] virtual const ModelInfo& info() const = 0;
   [[nodiscard]] virtual const StateLayout& state_layout() const = 0;
   [[nodiscard]] virtual bool supports(Capability capability) const = 0;
   [[nodiscard]] virtual StepCounts steps() const = 0;
 
   [[nodiscard]] virtual const Graph& graph() const = 0;
-  // Its size and formats, for people.
+  // Describes its size and formats, for people to read.
   [[nodiscard]] virtual std::string describe() const = 0;
 
-  // Advances the batch's sequences. Token ids and positions must lie within config().
+  // Advances the batch's sequences. Token ids and positions must lie within info().
   virtual Rows forward(const Batch& batch, Capability output) = 0;
-  // The hidden states that it was loaded to keep, from the last forward().
+  // Returns the last forward()'s hidden states at the layers that were chosen on loading.
   [[nodiscard]] virtual std::span<const Rows> taps() const { return {}; }
 
   // Throws an Error that names the capability and kind(), unless it is supported.

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "runtime/graph/op_cost.h"
+#include "runtime/graph/ops.h"
+#include "runtime/profile/op_run.h"
 
 namespace tandem {
 namespace {
@@ -21,6 +22,7 @@ tandem_op describe(const Node& node, std::span<const tandem_tensor> tensors) {
   op.kv = node.kv;
   op.delta = node.delta;
   op.first_column = node.first_column;
+  op.params = node.params;
   op.flags = node.flags;
   op.activation = node.activation;
   op.keys = node.keys;
@@ -32,7 +34,8 @@ tandem_op describe(const Node& node, std::span<const tandem_tensor> tensors) {
   return op;
 }
 
-// Attention's work grows with the square of a text's length.
+// Returns how many pieces a yielding phase is cut into. It is quadratic, as attention's work is in
+// a text's length.
 int64_t pieces_of_a_phase(const tandem_step& step) {
   constexpr int kRowsOfOnePiece = 512;
   const int64_t share = std::max(1, step.rows / kRowsOfOnePiece);
@@ -58,9 +61,9 @@ OpSequence::OpSequence(Device device, std::span<const Node> nodes,
     : device_(std::move(device)) {
   int64_t workspace_bytes = 0;
   for (const Node& node : nodes) {
-    Op& op = ops_.emplace_back();
+    Op& op = ops_.emplace_back(node);
     op.descriptor = describe(node, tensors);
-    prepare(op, node);
+    prepare(op);
     for (int32_t phase = 0; phase < op.kernel.phases; ++phase)
       stages_.push_back({this, &op, phase});
     scratch_stride_ = std::max(scratch_stride_, round_up(op.kernel.scratch_bytes, 128));
@@ -71,7 +74,8 @@ OpSequence::OpSequence(Device device, std::span<const Node> nodes,
   workspace_ = DeviceBuffer(device_.packs.front(), workspace_bytes);
 }
 
-void OpSequence::prepare(Op& op, const Node& node) const {
+void OpSequence::prepare(Op& op) const {
+  const Node& node = op.node;
   for (const PackPtr& pack : device_.packs) {
     if (node.weights[0] != nullptr && node.weights[0]->pack != pack.get()) continue;
     op.kernel = abi_struct<tandem_kernel>();
@@ -137,7 +141,7 @@ void OpSequence::report_to_profiler() {
   for (const Stage& stage : stages_) {
     const Op& op = *stage.op;
     if (op.pack->api().count_tasks(op.kernel.state, step_, stage.phase) == 0) continue;
-    OpRun run = describe_run(op.descriptor, *op.pack, *step_);
+    OpRun run = describe_run(op.node, op.descriptor, *step_);
     run.first_phase = stage.phase == 0;
     if (!run.first_phase) run.bytes = run.operations = 0;
     run.threads = intervals_of(stage);

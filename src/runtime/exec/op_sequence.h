@@ -12,17 +12,17 @@
 
 namespace tandem {
 
-// Where ops run. The pool and the profiler outlive whatever is built on it.
+// Says where ops run. The pool and the profiler must outlive whatever is built on it.
 struct Device {
   PackList packs;
   ThreadPool* pool;
   Profiler* profiler = nullptr;
-  bool yields = false;  // Its steps are long, so those of other models may run in the middle.
+  bool yields = false;  // Lets other models' steps run in the middle of its long ones.
 };
 
 tandem_tensor make_tensor(const ValueInfo& value, int64_t rows, void* data);
 
-// Nodes with their kernels resolved and their memory fixed, ready to run for any batch that fits.
+// Holds nodes with their kernels resolved and their memory fixed, ready for any batch that fits.
 class OpSequence {
  public:
   // `tensors` is indexed by ValueId, and outlives the sequence.
@@ -30,10 +30,10 @@ class OpSequence {
   OpSequence(const OpSequence&) = delete;
   OpSequence& operator=(const OpSequence&) = delete;
 
-  // One parallel region, broken only by kernels that run outside it. Allocates nothing,
-  // unless it is being profiled. A device with a queue only queues the work, in a DeviceLock.
+  // Runs the ops as one parallel region, broken only by kernels that run outside it. Allocates
+  // nothing unless it is being profiled. On a GPU it only queues the work, and needs a DeviceLock.
   void run(const tandem_step& step);
-  // Whether the step under way is to time each op.
+  // Returns true if the current step must time each op.
   [[nodiscard]] bool is_timed() const {
     return device_.profiler != nullptr && device_.profiler->times_ops();
   }
@@ -42,24 +42,25 @@ class OpSequence {
 
  private:
   struct Op {
-    Op() = default;
+    explicit Op(const Node& from) : node(from) {}
     Op(const Op&) = delete;
     Op& operator=(const Op&) = delete;
     ~Op();
 
+    Node node;
     tandem_op descriptor{};
     tandem_kernel kernel{};
     const Pack* pack = nullptr;  // Set once the kernel is prepared.
   };
 
-  // What a task needs to know.
+  // One phase of one op, which is the context of that phase's tasks.
   struct Stage {
     OpSequence* sequence;
     const Op* op;
     int32_t phase;
   };
 
-  void prepare(Op& op, const Node& node) const;
+  void prepare(Op& op) const;
   static void run_task(const void* stage, int64_t index, int thread);
   static void run_timed_task(const void* stage, int64_t index, int thread);
   std::span<OpRun::Interval> intervals_of(const Stage& stage);

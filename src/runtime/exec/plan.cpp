@@ -34,19 +34,19 @@ void Plan::feed(size_t input, int row, std::span<const float> values) {
 }
 
 void Plan::run(const tandem_step& step) {
-  DeviceLock turn(*pack_);
+  DeviceLock lock(*pack_);
   const bool as_graph = launches(step);
-  if (as_graph) graphs_.prepare(step, ops_, turn);
+  if (as_graph) graphs_.prepare(step, ops_, lock);
   for (size_t input = 0; input < host_inputs_.size(); ++input) {
     host_inputs_[input].send(tensors_[program_.inputs[input]]);
   }
-  turn.begin(step);
+  lock.begin(step);
   if (as_graph) {
     graphs_.launch(step);
   } else {
     ops_.run(step);
   }
-  turn.wait();
+  lock.wait();
 }
 
 Rows Plan::replay(const Batch& batch) {

@@ -23,13 +23,14 @@ class Plan {
   // Sets one row of one of the graph's inputs, for the next replay.
   void feed(size_t input, int row, std::span<const float> values);
 
-  // Looks nothing up. It allocates nothing either, but on a GPU for the first batch of a size.
+  // Runs the plan with no lookups. It allocates only on a GPU, for the first batch of each size.
   Rows replay(const Batch& batch);
-  // Whether replay() hands a GPU this batch's ops one by one, for want of a graph.
+  // Returns true if a GPU has no graph for this batch, so that replay() launches its ops one by
+  // one.
   [[nodiscard]] bool runs_op_by_op(const Batch& batch) const {
     return !pack_->on_cpu() && !launches(batch.step(threads_));
   }
-  // Those of the last replay.
+  // Returns the taps of the last replay.
   [[nodiscard]] std::span<const Rows> taps() const { return taps_; }
 
   [[nodiscard]] const Program& program() const { return program_; }

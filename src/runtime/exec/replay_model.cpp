@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "runtime/graph/ops.h"
 
 namespace tandem {
 namespace {

@@ -20,7 +20,7 @@ class ReplayModel final : public Model {
   const Plan& capture(Capability output, int max_rows);
 
   [[nodiscard]] std::string_view kind() const override { return "ReplayModel"; }
-  [[nodiscard]] const ModelConfig& config() const override { return inner_->config(); }
+  [[nodiscard]] const ModelInfo& info() const override { return inner_->info(); }
   [[nodiscard]] const StateLayout& state_layout() const override { return inner_->state_layout(); }
   [[nodiscard]] bool supports(Capability capability) const override {
     return inner_->supports(capability);

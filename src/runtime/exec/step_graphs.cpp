@@ -28,7 +28,7 @@ bool StepGraphs::serves(const tandem_step& step) const {
   return size_for(step) > 0 && (!has_output_ || 2 * step.output_rows >= step.rows);
 }
 
-void StepGraphs::prepare(const tandem_step& step, OpSequence& ops, DeviceLock& turn) {
+void StepGraphs::prepare(const tandem_step& step, OpSequence& ops, DeviceLock& lock) {
   const int size = size_for(step);
   Captured& captured = by_size_[size];
   if (captured.graph) return;
@@ -40,9 +40,9 @@ void StepGraphs::prepare(const tandem_step& step, OpSequence& ops, DeviceLock& t
 
   // Libraries set themselves up on a first call, which a capture forbids. With no rows on the
   // device, that call changes no page.
-  turn.begin(empty);
+  lock.begin(empty);
   ops.run(shape);
-  turn.wait();
+  lock.wait();
 
   pack_->call("capture a graph", api.capture_begin);
   const uint64_t ops_before = pack_->ops_run();

@@ -8,22 +8,22 @@
 
 namespace tandem {
 
-// One plan's graphs on a device that captures them: one for each size that batches are padded to.
-// A graph has as many output rows as rows, as in decoding, and the device skips the padding.
+// Holds one plan's CUDA graphs: one for each size that batches are padded to. A graph has as many
+// output rows as rows, as in decoding, and the device skips the padding.
 class StepGraphs {
  public:
   static constexpr int kLargest = 512;
 
-  // The size of the graph for so many rows, or 0 for none.
+  // Returns the size of the graph for `rows` rows, or 0 if there is none.
   static int padded_rows(int rows);
 
   StepGraphs(PackPtr pack, int max_rows, bool has_output);
 
-  // False where most of a graph's outputs would be wasted, as in prefill, and always on a CPU.
+  // Returns false if most of a graph's outputs would be wasted, as in prefill, and always on a CPU.
   [[nodiscard]] bool serves(const tandem_step& step) const;
 
   // Captures the step's graph if it is new. That may overwrite any of the ops' tensors.
-  void prepare(const tandem_step& step, OpSequence& ops, DeviceLock& turn);
+  void prepare(const tandem_step& step, OpSequence& ops, DeviceLock& lock);
   void launch(const tandem_step& step) const;
 
  private:

@@ -10,12 +10,12 @@
 namespace tandem {
 namespace {
 
-// Long enough to bridge the sampling between two steps.
+// Threads spin long enough to bridge the sampling between two steps.
 constexpr std::chrono::microseconds kSpinBeforeSleep{500};
 constexpr int kSpinsBeforeYield = 1024;
 
-// A cursor holds, from the top: the phase's number, and the tasks taken from the back and the
-// front.
+// A cursor packs, from its highest bits down: the phase's number, the tasks taken from the back,
+// and the tasks taken from the front.
 constexpr int kCountBits = 24;
 constexpr uint64_t kCountMask = (uint64_t{1} << kCountBits) - 1;
 constexpr size_t kMaxPhases = (size_t{1} << (64 - 2 * kCountBits)) - 1;

@@ -11,21 +11,20 @@
 
 namespace tandem {
 
-// Tasks that may run in any order. `run` must not throw.
+// A set of tasks that may run in any order. `run` must not throw.
 struct Phase {
   void (*run)(const void* context, int64_t task, int thread);
   const void* context;
   int64_t tasks;
-  int64_t first = 0;  // The number of the first.
+  int64_t first = 0;  // The index of the first task.
 };
 
 // Runs lists of phases, each list as one parallel region.
 //
-// Every thread starts on its own share of a phase, which keeps its reads sequential, and then takes
-// tasks from the far end of the others' shares. A phase ends when its tasks are done, not when
-// every thread has arrived, so a thread that the system has put aside holds up at most its one
-// task. Idle threads spin briefly and then sleep. Callers take turns; a task must not call the
-// pool.
+// Every thread starts on its own share of a phase, which keeps its reads sequential, and then
+// steals tasks from the far end of the others' shares. A phase ends when its tasks are done, not
+// when every thread has arrived, so a descheduled thread holds up at most its one task. Idle
+// threads spin briefly and then sleep. Callers take turns, and a task must not call the pool.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;
@@ -41,8 +40,8 @@ class ThreadPool {
   // A phase starts once the one before it is done. Allocates nothing.
   void run(std::span<const Phase> phases);
 
-  // The same for long work, which lets other callers in between its phases. Each phase is cut into
-  // up to `pieces`, for them to come in sooner.
+  // Works like run(), but lets other callers in between phases, as long work should. Each phase is
+  // cut into up to `pieces` parts, so that they get in sooner.
   void run_yielding(std::span<const Phase> phases, int64_t pieces);
   [[nodiscard]] uint64_t times_yielded() const { return fair_mutex_.yielded(); }
 
@@ -52,7 +51,7 @@ class ThreadPool {
   [[nodiscard]] int sleeping_threads() const { return sleeping_.load(); }
 
  private:
-  // What has been taken from one thread's share of the current phase.
+  // Counts the tasks taken from one thread's share of the current phase.
   struct alignas(128) Cursor {
     std::atomic<uint64_t> taken;
   };
@@ -67,7 +66,7 @@ class ThreadPool {
   FairMutex fair_mutex_;
   std::span<const Phase> phases_;
   std::vector<Cursor> cursors_;
-  alignas(128) std::atomic<int64_t> done_ = 0;    // Tasks, over all the phases of the region.
+  alignas(128) std::atomic<int64_t> done_ = 0;    // Finished tasks in all phases of the region.
   alignas(128) std::atomic<uint32_t> epoch_ = 0;  // Odd while a region is open.
   std::atomic<int> inside_ = 0;                   // Workers that may be reading phases_.
   std::atomic<int> sleeping_ = 0;

@@ -1,9 +1,10 @@
-// fuse(): each node absorbs the nodes that exist only to feed it.
+// Implements fuse(): each node absorbs the nodes that exist only to feed it.
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
+#include "runtime/graph/ops.h"
 #include "runtime/graph/program.h"
 
 namespace tandem {
@@ -28,9 +29,8 @@ bool share_input_and_pack(const Node& a, const Node& b) {
 }
 
 bool can_write_q8(const Node& node) {
-  const bool by_heads = node.kind == TANDEM_OP_ATTENTION || node.kind == TANDEM_OP_DELTA_RULE;
-  return node.kind == TANDEM_OP_LINEAR || (node.kind == TANDEM_OP_NORM && node.head_dim == 0) ||
-         node.kind == TANDEM_OP_MULTIPLY || (by_heads && node.head_dim % TANDEM_BLOCK == 0);
+  const auto may_write_q8 = op_info(node.kind).may_write_q8;
+  return may_write_q8 != nullptr && may_write_q8(node);
 }
 
 class Fuser {
@@ -68,7 +68,7 @@ class Fuser {
     return true;
   }
 
-  // The node that writes `value`, if only one input reads it.
+  // Returns the node that writes `value`, or null unless `value` has exactly one use.
   [[nodiscard]] const Node* feeder(ValueId value) const {
     return uses_[value] == 1 ? &*nodes_[producers_[value]] : nullptr;
   }

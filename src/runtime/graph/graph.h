@@ -10,9 +10,9 @@
 
 namespace tandem {
 
-// What a model may be able to compute for a batch's output rows.
-enum class Capability : uint8_t { logits, hidden_states, pooled_vectors };
-inline constexpr size_t kCapabilities = 3;
+// A result that a model may offer for a batch's output rows.
+enum class Capability : uint8_t { logits, hidden_states };
+inline constexpr size_t kCapabilities = 2;
 
 std::string_view capability_name(Capability capability);
 
@@ -30,10 +30,10 @@ struct Extent {
 
 struct ValueInfo {
   int64_t width;
-  bool output_rows;  // It has a row for each output row, not for each token.
+  bool output_rows;  // True if it has a row per output row, and not per token.
   tandem_type type = TANDEM_F32;
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
-  Extent image{};  // If it is one, its rows are its pixels, whatever the batch.
+  Extent image{};  // An image has a row for each pixel, whatever the batch.
 
   [[nodiscard]] bool is_image() const { return image.pixels() > 0; }
 
@@ -63,6 +63,7 @@ struct Node {
   std::array<const Weight*, TANDEM_MAX_OPERANDS> weights{};
   const tandem_kv_layer* kv = nullptr;
   const tandem_delta_layer* delta = nullptr;
+  const tandem_params* params = nullptr;
   int64_t first_column = 0;
   uint32_t flags = 0;
   tandem_activation activation = TANDEM_IDENTITY;
@@ -74,16 +75,14 @@ struct Node {
   float scale = 0;
 };
 
-std::string_view op_name(tandem_op_kind kind);
-
 // A forward pass, in an order in which it can run. It points to weights and state layouts that
 // others own.
 struct Graph {
   std::vector<ValueInfo> values;
   std::vector<Node> nodes;
-  std::array<ValueId, kCapabilities> results{kNoValue, kNoValue, kNoValue};
+  std::array<ValueId, kCapabilities> results{kNoValue, kNoValue};
   std::vector<ValueId> inputs;  // Written by the caller, not by a node.
-  std::vector<ValueId> taps;    // Readable afterwards, beside whichever result was asked for.
+  std::vector<ValueId> taps;    // Readable after a run, with whichever result was asked for.
 
   [[nodiscard]] ValueId result(Capability capability) const {
     return results[static_cast<size_t>(capability)];

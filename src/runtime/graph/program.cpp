@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include "runtime/graph/ops.h"
 
 namespace tandem {
 namespace {
@@ -12,8 +13,7 @@ std::vector<Node> live_nodes(const Graph& graph, const std::vector<ValueId>& wan
   std::vector<Node> live;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
-    const bool keeps_state = node.kind == TANDEM_OP_KV_WRITE || node.kind == TANDEM_OP_DELTA_RULE;
-    if (!keeps_state && !needed[node.outputs[0]]) continue;
+    if (!op_info(node.kind).writes_state && !needed[node.outputs[0]]) continue;
     for (const ValueId input : node.inputs) {
       if (input != kNoValue) needed[input] = true;
     }
@@ -49,10 +49,10 @@ std::vector<std::vector<ValueId>> Program::last_uses() const {
 Program lower(const Graph& graph, ValueId result) {
   Program program{graph.values, {}, result, graph.inputs, {}};
   if (result != kNoValue) program.taps = graph.taps;
-  std::map<std::pair<ValueId, uint32_t>, ValueId> quantized;  // By the value, and how it is mixed.
+  // The key is a value and its TANDEM_MIXED flag.
+  std::map<std::pair<ValueId, uint32_t>, ValueId> quantized;
   for (Node node : live_nodes(graph, program.exposed())) {
-    const bool multiplies = node.kind == TANDEM_OP_LINEAR || node.kind == TANDEM_OP_EXPERTS;
-    if (multiplies && node.weights[0]->descriptor.type == TANDEM_INT) {
+    if (op_info(node.kind).quantizes_input && node.weights[0]->descriptor.type == TANDEM_INT) {
       const ValueId input = node.inputs[0];
       const auto [form, is_new] = quantized.try_emplace(
           {input, node.flags & TANDEM_MIXED}, static_cast<ValueId>(program.values.size()));

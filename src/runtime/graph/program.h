@@ -14,14 +14,14 @@ struct Program {
   std::vector<ValueId> inputs;
   std::vector<ValueId> taps;
 
-  // The values that the caller touches, and that therefore keep their memory and their type.
+  // Returns the values that the caller reads or writes, which must keep their memory and type.
   [[nodiscard]] std::vector<ValueId> exposed() const;
 
   [[nodiscard]] int result_rows(const Batch& batch) const {
     return values[result].is_image() ? values[result].image.pixels() : batch.output_rows();
   }
 
-  // For each node, the values that are dead once it has run.
+  // Returns, for each node, the values that are dead once it has run.
   [[nodiscard]] std::vector<std::vector<ValueId>> last_uses() const;
 };
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "base/error.h"
+#include "runtime/graph/ops.h"
 
 namespace tandem {
 namespace {
@@ -26,8 +27,14 @@ void expect_multiple(tandem_op_kind kind, int64_t given, int64_t unit) {
 
 }  // namespace
 
+int64_t Value::width() const { return recorder->width(*this); }
+
 Value operator+(Value a, Value b) { return a.recorder->add(a, b); }
 Value operator*(Value a, Value b) { return a.recorder->multiply(a, b); }
+
+Value operator*(float factor, Value x) { return x.recorder->scale(x, factor); }
+
+float usual_attention_scale(int head_dim) { return 1 / std::sqrt(static_cast<float>(head_dim)); }
 
 Value Recorder::record(Node node, std::initializer_list<Value> inputs, ValueInfo output) {
   size_t slot = 0;
@@ -120,6 +127,8 @@ Value Recorder::activate(Value x, tandem_activation activation) {
 
 Value Recorder::combine(tandem_op_kind kind, Value a, Value b) {
   if (kind != TANDEM_OP_MULTIPLY || width(b) != 1) expect_equal(kind, width(a), width(b));
+  if (info(a).output_rows && !info(b).output_rows) b = output_rows(b);
+  if (info(b).output_rows && !info(a).output_rows) a = output_rows(a);
   return record(Node(kind), {a, b}, info(a));
 }
 
@@ -225,7 +234,8 @@ Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale,
   return record(node, {queries}, info(queries));
 }
 
-Value Recorder::attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask) {
+Value Recorder::attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask,
+                                 float scale) {
   Node node(TANDEM_OP_ATTENTION);
   expect_multiple(node.kind, width(keys), head_dim);
   expect_multiple(node.kind, width(queries), width(keys));
@@ -233,13 +243,14 @@ Value Recorder::attention_within(Value queries, Value keys, Value values, int he
   node.keys = info(queries).is_image() ? TANDEM_KEYS_FROM_IMAGES : TANDEM_KEYS_FROM_ROWS;
   node.head_dim = head_dim;
   node.mask = mask.kind;
-  node.scale = 1 / std::sqrt(static_cast<float>(head_dim));
+  node.scale = scale;
   return record(node, {queries, keys, values}, info(queries));
 }
 
 Value Recorder::attention(Value queries, Value keys, Value values, int heads, Mask mask) {
   expect_equal(TANDEM_OP_ATTENTION, width(keys), width(queries));
-  return attention_within(queries, keys, values, static_cast<int>(width(queries) / heads), mask);
+  const auto head_dim = static_cast<int>(width(queries) / heads);
+  return attention_within(queries, keys, values, head_dim, mask, usual_attention_scale(head_dim));
 }
 
 Value Recorder::output_rows(Value x) {

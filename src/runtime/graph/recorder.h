@@ -10,15 +10,18 @@ class Recorder;
 struct Value {
   Recorder* recorder;
   ValueId id;
+
+  [[nodiscard]] int64_t width() const;
 };
 
 Value operator+(Value a, Value b);
 Value operator*(Value a, Value b);
+Value operator*(float factor, Value x);
 
 struct Linear {
   const Weight* weight;
   const Vector* bias = nullptr;
-  bool mixed = false;  // It comes from import_mixed_matrix().
+  bool mixed = false;  // True if the weight comes from import_mixed_matrix().
 };
 
 struct Norm {
@@ -33,10 +36,10 @@ struct Experts {
   Linear up;
   Linear down;
   tandem_activation activation;
-  float limit = 0;  // See TANDEM_CAPPED. 0 is none.
+  float limit = 0;  // See TANDEM_CAPPED. 0 means no limit.
 };
 
-// A Gated DeltaNet layer's vectors, and what is projected for it. See TANDEM_OP_DELTA_RULE.
+// These hold a Gated DeltaNet layer's vectors and its projected inputs. See TANDEM_OP_DELTA_RULE.
 struct DeltaWeights {
   const Vector* convolution;
   const Vector* decay_rates;
@@ -50,11 +53,11 @@ struct DeltaInputs {
   Value gates;
 };
 
-// Which earlier positions a token sees.
+// Says which earlier positions a token attends to.
 struct Mask {
   static Mask causal() { return {TANDEM_MASK_CAUSAL, 0}; }
   static Mask none() { return {TANDEM_MASK_NONE, 0}; }
-  // 0 stands for all.
+  // Returns a sliding window over the last `positions`, or the causal mask if that is 0.
   static Mask last(int positions) {
     return positions > 0 ? Mask{TANDEM_MASK_WINDOW, positions} : causal();
   }
@@ -64,13 +67,15 @@ struct Mask {
   bool skips_first = false;  // See TANDEM_SKIP_FIRST.
 };
 
+float usual_attention_scale(int head_dim);  // 1 / sqrt(head_dim)
+
 // Keys and values that attention can read.
 struct KeySource {
   tandem_key_source kind;
   const tandem_kv_layer* pages;
 };
 
-// How a convolution's windows lie on its input.
+// Says how a convolution's windows lie on its input.
 struct Stride {
   static Stride same(Extent input) { return {input, 0}; }
   static Stride halving(Extent input) {
@@ -87,26 +92,27 @@ struct Stride {
   uint32_t flags;
 };
 
-// Writes down a forward pass as plain ops. It computes nothing: fusion, buffers, threads and
-// weight formats are decided afterwards.
+// Records a forward pass as plain ops. It computes nothing: fusion, buffers, threads and weight
+// formats are decided afterwards.
 class Recorder {
  public:
-  // With an extent, each gives an image. So do the ops that read one.
+  // Given an extent, each of these yields an image. So does any op that reads an image.
   Value input(int64_t width, Extent image = {});
   Value embed_tokens(const Weight& table, Extent image = {});
   Value embed_positions(const Weight& table, Extent image = {});
   Value embed_types(const Weight& table);
 
-  // A norm whose gain is shorter than x normalises each head of that length alone.
+  // If the gain is shorter than x, each head of that length is normalised separately.
   Value rms_norm(Value x, const Norm& norm);
   Value layer_norm(Value x, const Norm& norm);
 
   Value linear(Value x, const Linear& layer);
   Value activate(Value x, tandem_activation activation);
+  // If only one operand has been cut to the output rows, these two cut the other as well.
   Value add(Value a, Value b);
   Value multiply(Value a, Value b);  // `b` may be one column.
   Value scale(Value x, float factor);
-  Value cap(Value x, float limit);  // Softly, by a tanh.
+  Value cap(Value x, float limit);  // A soft cap: limit * tanh(x / limit).
   Value concatenate(Value a, Value b);
   Value slice(Value x, int64_t first_column, int64_t columns);
 
@@ -114,7 +120,7 @@ class Recorder {
   Value route(Value logits, int used, bool among_chosen, const Vector* factors);
   Value experts(Value x, Value routes, const Experts& experts);
 
-  // The cosines and sines of each row's position, for every layer's rope().
+  // Computes the cosines and sines of each row's position, which every layer's rope() shares.
   Value rope_table(const Vector& frequencies, float scale);
   // Heads are as wide as the table, unless `head_dim` says that they are wider.
   Value rope(Value x, Value table, int head_dim = 0);
@@ -123,14 +129,15 @@ class Recorder {
   KeySource cache(Value keys, Value values, const tandem_kv_layer& layer);
   Value attention(Value queries, KeySource keys, Mask mask, float scale,
                   const Vector* sinks = nullptr);
-  // For sequences that are whole in one step, and so need no pages.
-  Value attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask);
+  // Attends within sequences that are whole in one step, and so need no KV cache.
+  Value attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask,
+                         float scale);
 
   // Advances the sequences' recurrent state.
   Value delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,
                    const tandem_delta_layer& layer);
 
-  // For images. A convolution's window is three by three.
+  // These ops work on images. A convolution's window is three by three.
   Value convolve(Value x, const Linear& layer, Stride stride);
   Value group_norm(Value x, const Norm& norm, int groups);
   Value attention(Value queries, Value keys, Value values, int heads, Mask mask);

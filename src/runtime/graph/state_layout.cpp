@@ -1,13 +1,9 @@
 #include "runtime/graph/state_layout.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tandem {
-
-int64_t kv_bytes(const tandem_kv_layer& layer) {
-  return 2 * layer.heads * padded_width(layer.head_dim) / TANDEM_BLOCK *
-         tandem_kv_tile_bytes(layer.type);
-}
 
 StateLayout StateLayout::for_draft() const {
   StateLayout draft;
@@ -16,57 +12,49 @@ StateLayout StateLayout::for_draft() const {
   return draft;
 }
 
-const tandem_kv_layer& StateLayout::add_paged_kv(tandem_type type, int heads, int head_dim) {
-  layers_.push_back({sizeof(tandem_kv_layer), type, page_bytes_, heads, head_dim, 0});
-  page_bytes_ += kv_bytes(layers_.back());
-  return layers_.back();
+int64_t StateLayout::add_paged(int64_t bytes) {
+  return std::exchange(page_bytes_, page_bytes_ + bytes);
 }
 
-const tandem_kv_layer& StateLayout::add_window_kv(tandem_type type, int heads, int head_dim,
-                                                  int window) {
-  const tandem_kv_layer layer{sizeof(tandem_kv_layer), type, 0, heads, head_dim, 0};
-  return windows_.emplace_back(layer, window).first;
+void StateLayout::add_windowed(int64_t bytes, int window, int64_t& group, int64_t& offset) {
+  windowed_.push_back({bytes, window, &group, &offset});
 }
 
-const tandem_delta_layer& StateLayout::add_delta(const DeltaShape& shape) {
-  auto& layer = deltas_.emplace_back(abi_struct<tandem_delta_layer>());
-  layer.key_heads = shape.key_heads;
-  layer.value_heads = shape.value_heads;
-  layer.key_dim = shape.key_dim;
-  layer.value_dim = shape.value_dim;
-  layer.tiled = shape.tiled;
-  return layer;
+void StateLayout::add_recurrent(CacheGroup::Kind kind, int count, int64_t bytes,
+                                tandem_slots& slots) {
+  recurrent_.push_back({kind, count, bytes, &slots});
 }
 
 void StateLayout::place_groups() {
-  const int64_t state_bytes = deltas_.empty() ? 0 : tandem_delta_state_bytes(&deltas_.front());
-  const int64_t log_bytes = deltas_.empty() ? 0 : tandem_delta_log_bytes(&deltas_.front());
-  page_bytes_ = std::max({page_bytes_, state_bytes, log_bytes});
-  for (const auto& [layer, window] : windows_) page_bytes_ = std::max(page_bytes_, kv_bytes(layer));
+  for (const Recurrent& state : recurrent_) page_bytes_ = std::max(page_bytes_, state.bytes);
+  for (const Windowed& state : windowed_) page_bytes_ = std::max(page_bytes_, state.bytes);
 
-  for (auto& [layer, window] : windows_) {
-    if (groups_.empty() || groups_.back().window != window ||
-        groups_.back().used_bytes + kv_bytes(layer) > page_bytes_) {
-      groups_.push_back({CacheGroup::Kind::window, window, 0});
+  for (const Windowed& state : windowed_) {
+    if (groups_.empty() || groups_.back().window != state.window ||
+        groups_.back().used_bytes + state.bytes > page_bytes_) {
+      groups_.push_back({CacheGroup::Kind::window, state.window, 0});
     }
-    layer.lane = std::ssize(groups_);
-    layer.offset = groups_.back().used_bytes;
-    groups_.back().used_bytes += kv_bytes(layer);
+    *state.group = std::ssize(groups_);
+    *state.offset = groups_.back().used_bytes;
+    groups_.back().used_bytes += state.bytes;
   }
-  place_slots(CacheGroup::Kind::state, &tandem_delta_layer::states, state_bytes);
-  place_slots(CacheGroup::Kind::log, &tandem_delta_layer::logs, log_bytes);
+  place_slots(CacheGroup::Kind::state);
+  place_slots(CacheGroup::Kind::log);
 }
 
-void StateLayout::place_slots(CacheGroup::Kind kind, tandem_slots tandem_delta_layer::* slots,
-                              int64_t bytes) {
-  const auto first_group = static_cast<int32_t>(groups_.size() + 1);
-  int32_t count = 0;
-  for (tandem_delta_layer& layer : deltas_) {
-    const auto per_page = static_cast<int32_t>(page_bytes_ / bytes);
-    layer.*slots = {first_group, count, per_page, static_cast<int32_t>(bytes)};
-    for (int head = 0; head < layer.value_heads; ++head) {
-      if (count++ % per_page == 0) groups_.push_back({kind, 0, 0});
-      groups_.back().used_bytes += bytes;
+// Slots of one size follow each other across layers, and another size starts a new group.
+void StateLayout::place_slots(CacheGroup::Kind kind) {
+  tandem_slots next{};
+  for (const Recurrent& state : recurrent_) {
+    if (state.kind != kind) continue;
+    if (state.bytes != next.bytes) {
+      next = {static_cast<int32_t>(groups_.size() + 1), 0,
+              static_cast<int32_t>(page_bytes_ / state.bytes), static_cast<int32_t>(state.bytes)};
+    }
+    *state.slots = next;
+    for (int slot = 0; slot < state.count; ++slot) {
+      if (next.first++ % next.per_page == 0) groups_.push_back({kind, 0, 0});
+      groups_.back().used_bytes += state.bytes;
     }
   }
 }

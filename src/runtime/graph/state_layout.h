@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <deque>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "formats/model_config.h"
 #include "runtime/packs/pack.h"
 
 namespace tandem {
@@ -17,7 +16,8 @@ constexpr int pages_for(int64_t positions) {
   return static_cast<int>(round_up(positions, kPagePositions) / kPagePositions);
 }
 
-// A page's worth of the layers that do not need a sequence's whole history.
+// One page's worth of the state of layers that do not need a sequence's whole history. The pack ABI
+// calls it a lane.
 struct CacheGroup {
   enum class Kind : uint8_t {
     window,  // A page for every 32 positions that the window covers.
@@ -29,45 +29,65 @@ struct CacheGroup {
   int window;
   int64_t used_bytes;
 
-  // The index of the first of its pages that it takes to go on from `position`.
+  // Returns the index of the first page that is needed to continue from `position`.
   [[nodiscard]] int first_needed(int position) const {
     const int reach = kind == Kind::window ? window - 1 : kind == Kind::state ? 1 : 0;
     return std::max(0, position - reach) / kPagePositions;
   }
 };
 
-// What a sequence remembers, as its model's layers declared it. A page holds the keys and values of
-// 32 positions in one piece of memory, which the rest of the program treats as plain bytes. Other
-// state is cut into lanes, so that pages of one size serve it too.
-//
-// References to layers last as long as the layout.
+// Says where a sequence's state lies, from the byte sizes that its model's layers declare. A page
+// holds the paged state of 32 positions in one piece of memory. Sliding-window and recurrent state
+// is divided into cache groups, so that pages of the same size serve it too.
 class StateLayout {
  public:
-  // A draft's layers come after those of its target.
+  // Returns a layout in which a draft's layers come after this model's.
   [[nodiscard]] StateLayout for_draft() const;
 
-  // `type` is TANDEM_F32, TANDEM_F16 or TANDEM_Q8.
-  const tandem_kv_layer& add_paged_kv(tandem_type type, int heads, int head_dim);
+  // Keeps a layer's descriptor at one address for as long as the layout lasts.
+  template <class Descriptor>
+  Descriptor& keep(const Descriptor& descriptor) {
+    const auto kept = std::make_shared<Descriptor>(descriptor);
+    descriptors_.push_back(kept);
+    return *kept;
+  }
 
-  // These two have no place until place_lanes(), which comes after the last layer.
-  const tandem_kv_layer& add_window_kv(tandem_type type, int heads, int head_dim, int window);
-  const tandem_delta_layer& add_delta(const DeltaShape& shape);
+  // Adds `bytes` for every 32 positions of the whole history, and returns their offset in a page.
+  int64_t add_paged(int64_t bytes);
+  // Adds `bytes` for every 32 positions that the window covers. place_groups() sets the group,
+  // counted from 1, and the offset in its pages.
+  void add_windowed(int64_t bytes, int window, int64_t& group, int64_t& offset);
+  // Adds `count` slots of `bytes` each, whatever the sequence's length. place_groups() sets
+  // `slots`.
+  void add_recurrent(CacheGroup::Kind kind, int count, int64_t bytes, tandem_slots& slots);
+
+  // Call this after the last layer, since the largest piece of state decides the size of a page.
   void place_groups();
 
   [[nodiscard]] int64_t page_bytes() const { return page_bytes_; }
   [[nodiscard]] std::span<const CacheGroup> groups() const { return groups_; }
 
  private:
-  void place_slots(CacheGroup::Kind kind, tandem_slots tandem_delta_layer::* slots, int64_t bytes);
+  struct Windowed {
+    int64_t bytes;
+    int window;
+    int64_t* group;
+    int64_t* offset;
+  };
+  struct Recurrent {
+    CacheGroup::Kind kind;
+    int count;
+    int64_t bytes;
+    tandem_slots* slots;
+  };
+
+  void place_slots(CacheGroup::Kind kind);
 
   int64_t page_bytes_ = 0;
   std::vector<CacheGroup> groups_;
-  std::deque<tandem_kv_layer> layers_;
-  std::deque<std::pair<tandem_kv_layer, int>> windows_;
-  std::deque<tandem_delta_layer> deltas_;  // All of one shape.
+  std::vector<Windowed> windowed_;
+  std::vector<Recurrent> recurrent_;
+  std::vector<std::shared_ptr<void>> descriptors_;
 };
-
-// Of 32 positions.
-int64_t kv_bytes(const tandem_kv_layer& layer);
 
 }  // namespace tandem

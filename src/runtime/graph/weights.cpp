@@ -30,7 +30,7 @@ tandem_weight describe_weight(DType type, int64_t rows, int64_t columns) {
   return weight;
 }
 
-// One thread's room for a tile in the form that packs take.
+// One thread's buffer for a tile, in the form that packs take.
 class TileBuffer {
  public:
   explicit TileBuffer(const tandem_weight& weight) {
@@ -81,6 +81,10 @@ class TileBuffer {
 
 }  // namespace
 
+Weight shape_only_weight(int64_t rows, int64_t columns) {
+  return {describe_weight(DType::f32, rows, columns), nullptr};
+}
+
 uint64_t loaded_row_bytes(DType type, int64_t columns) {
   columns = padded_width(columns);
   if (!is_quantized(type)) return row_bytes(type, columns);
@@ -116,8 +120,9 @@ const Weight& WeightStore::place_matrix(DType type, int64_t rows, int64_t column
          packs_.front()->name(), dtype_name(type));
   }
   const Pack& pack = **owner;
-  descriptor.data = allocate(pack.api().weight_bytes(&descriptor));
-  return matrices_.emplace_back(Weight{descriptor, &pack});
+  const int64_t bytes = pack.api().weight_bytes(&descriptor);
+  descriptor.data = allocate(bytes);
+  return matrices_.emplace_back(Weight{descriptor, &pack, bytes});
 }
 
 void WeightStore::fill(const Weight& weight, int64_t first_tile, int64_t rows,

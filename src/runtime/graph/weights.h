@@ -15,16 +15,20 @@ namespace tandem {
 struct Weight {
   tandem_weight descriptor;
   const Pack* pack;
+  int64_t bytes = 0;
 };
 
-// f32 values: a gain, a bias or frequencies.
+// A vector of f32 values, such as a gain, a bias or frequencies.
 using Vector = tandem_tensor;
 
-// Fills one row. For a float type, `codes` takes the values' bytes, and a place that no row's
-// source writes is zero. Called from several threads.
+// Fills one row. For a float type, `codes` takes the values' bytes. A position that is written for
+// no row stays zero. It is called from several threads.
 using RowSource = std::function<void(int64_t row, const IntRow& out)>;
 
-// What a row takes in memory, which for some types is more than in a file.
+// Returns a matrix without values, for a graph that no pack will run.
+Weight shape_only_weight(int64_t rows, int64_t columns);
+
+// Returns the bytes that a row takes in memory, which for some types is more than in a file.
 uint64_t loaded_row_bytes(DType type, int64_t columns);
 
 // Owns a model's weights. References to them last as long as it does.
@@ -32,10 +36,10 @@ class WeightStore {
  public:
   WeightStore(PackList packs, ThreadPool& pool) : packs_(std::move(packs)), pool_(pool) {}
 
-  // A quantised row is read in whole blocks, so `source` pads it if `columns` calls for that.
+  // A quantised row is read in whole blocks, so `source` must pad a partial last block.
   const Weight& add_matrix(DType type, int64_t rows, int64_t columns, const RowSource& source);
-  // The same for `count` matrices, one after another and each with padded rows. A source is let go
-  // before the next is asked for.
+  // Adds `count` matrices as one weight, one after another and each with padded rows. Each source
+  // is destroyed before the next is requested.
   const Weight& add_stack(DType type, int count, int64_t rows, int64_t columns,
                           const std::function<RowSource(int)>& sources);
   const Vector& add_vector(std::span<const float> values);

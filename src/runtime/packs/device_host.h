@@ -11,7 +11,7 @@ class DeviceHost {
   DeviceHost(int threads, const std::optional<std::string>& pack,
              const std::optional<ProfilerConfig>& profiling,
              const ProfilerMakers& makers = built_in_profilers());
-  ~DeviceHost();  // Writes a profile that is under way.
+  ~DeviceHost();  // Writes any profile that is being recorded.
   DeviceHost(const DeviceHost&) = delete;
   DeviceHost& operator=(const DeviceHost&) = delete;
 

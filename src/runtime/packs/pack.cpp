@@ -17,7 +17,8 @@ Pack::Pack(const tandem_pack& table, std::shared_ptr<void> library) : library_(s
 
 void Pack::check(int status, const tandem_error& error, std::string_view action) const {
   if (status == TANDEM_OK) return;
-  // Of all its functions, this one may be called at any time, and has no other cause to fail.
+  // describe_device tests for a lost device: it may be called at any time, and has no other reason
+  // to fail.
   if (api_.describe_device != nullptr) {
     auto info = abi_struct<tandem_device_info>();
     auto again = abi_struct<tandem_error>();

@@ -15,10 +15,10 @@ namespace tandem {
 
 constexpr int64_t round_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
 
-// How many values a row of `width` takes in a tensor.
+// Returns how many values a row of `width` takes in a tensor.
 constexpr int64_t padded_width(int64_t width) { return round_up(width, TANDEM_BLOCK); }
 
-// A zeroed struct of the ABI, with its size field set.
+// Returns a zeroed struct of the ABI, with its size field set.
 template <class Struct>
 Struct abi_struct() {
   Struct value{};
@@ -26,7 +26,7 @@ Struct abi_struct() {
   return value;
 }
 
-// The message, even if the pack left it unterminated.
+// Returns the message, even if the pack left it unterminated.
 std::string_view message_of(const tandem_error& error);
 
 // A loaded kernel pack.
@@ -37,14 +37,14 @@ class Pack {
 
   [[nodiscard]] const tandem_pack& api() const { return api_; }
   [[nodiscard]] std::string_view name() const { return api_.name; }
-  // If so, the host can touch its memory, and a run is complete when it returns.
+  // On a CPU, the host can access the pack's memory, and a run is complete when it returns.
   [[nodiscard]] bool on_cpu() const { return api_.device == TANDEM_DEVICE_CPU; }
-  // Empty for a pack that has nothing to tell, as on a CPU.
+  // Returns nothing if the pack has no device to describe, as on a CPU.
   [[nodiscard]] std::optional<tandem_device_info> describe_device() const;
 
   // Throws the pack's own message unless `status` is TANDEM_OK.
   void check(int status, const tandem_error& error, std::string_view action) const;
-  // The same for one of its functions that takes an error last.
+  // Calls one of the pack's functions whose last argument is an error, and checks its status.
   template <class Function, class... Arguments>
   void call(std::string_view action, Function* function, Arguments... arguments) const {
     auto error = abi_struct<tandem_error>();
@@ -53,14 +53,14 @@ class Pack {
 
   // Waits for the runs that are queued, and throws if one failed.
   void synchronize() const;
-  // Whether its device fails even with nothing to do. CUDA never recovers from a kernel's fault.
+  // Returns true if the device fails even when idle. CUDA never recovers from a kernel's fault.
   [[nodiscard]] bool is_lost() const { return lost_; }
 
   void upload(void* device, std::span<const std::byte> host) const;
   void download(std::span<std::byte> host, const void* device) const;
   [[nodiscard]] std::vector<std::byte> download(const void* device, int64_t bytes) const;
 
-  // How many ops it has run.
+  // Returns how many ops the pack has run.
   [[nodiscard]] uint64_t ops_run() const { return ops_run_.load(std::memory_order_relaxed); }
   void count_ops(uint64_t count) const { ops_run_.fetch_add(count, std::memory_order_relaxed); }
 
@@ -77,7 +77,7 @@ using PackPtr = std::shared_ptr<const Pack>;
 // the first that offers it.
 using PackList = std::vector<PackPtr>;
 
-// The pack that is linked in.
+// Returns the pack that is linked into the program.
 PackPtr portable_pack();
 
 // Memory on a pack's device. On a CPU, a large buffer takes memory only where it is touched.
@@ -85,7 +85,7 @@ class DeviceBuffer {
  public:
   DeviceBuffer() = default;
   DeviceBuffer(PackPtr pack, int64_t bytes);
-  // Host memory instead, of the kind that the pack's copies reach soonest.
+  // Allocates host memory instead, of the kind that the pack copies fastest.
   static DeviceBuffer on_host(PackPtr pack, int64_t bytes);
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }

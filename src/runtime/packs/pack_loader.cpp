@@ -134,7 +134,7 @@ PackList start_packs(const std::optional<std::string>& requested) {
   if (requested == kCudaPack) log::warn("pack {}: {}.", kCudaPack, kCudaCaveat);
   for (const PackReport& report : reports) {
     if (requested || report.pack) continue;
-    // An instruction set that the CPU lacks is news, but nothing is broken.
+    // An instruction set that the CPU lacks is worth a log line, but is not a fault.
     log::write(report.state == PackState::unsupported ? log::Level::info : log::Level::warn,
                fmt::format("pack {} is {}: {}. Using {}.", report.name, state_name(report.state),
                            report.reason, packs.front()->name()));

@@ -17,7 +17,7 @@ Function* find_symbol(void* library, const char* name) {
   return reinterpret_cast<Function*>(::dlsym(library, name));
 }
 
-// The checks below throw the reason for which the pack is disabled.
+// The checks below throw the reason why the pack is disabled.
 
 template <class Function>
 Function* require_symbol(void* library, const char* name) {
@@ -56,14 +56,15 @@ void check_table(const tandem_pack& api, const std::string& name) {
       (api.profiler_start && (!api.profiler_stop || !api.range_begin || !api.range_end))) {
     fail("its function table is incomplete");
   }
-  // Ops fall from pack to pack within one numerics, and those share their memory.
+  // Packs with the same numerics are each other's fallbacks, so they must share their memory.
   if (has_queue && api.numerics == std::string_view(TANDEM_CPU_NUMERICS)) {
     fail("it is for a GPU, but has the numerics of the CPU packs");
   }
   if (api.name != name) fail("the file holds the pack '{}'", printable(api.name));
 }
 
-// The loader maps a library's segments without looking at the file's size, and dies on a cut one.
+// dlopen maps a library's segments without checking the file's size, and crashes on a truncated
+// one.
 bool is_cut_short(const std::filesystem::path& path) {
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);

@@ -13,7 +13,7 @@ enum class PackState : uint8_t { active, available, unsupported, missing, disabl
 
 std::string_view state_name(PackState state);
 
-// What came of loading a pack and checking it.
+// The result of loading a pack and checking it.
 struct PackReport {
   std::string name;
   PackState state = PackState::missing;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include "runtime/packs/pack.h"
 
 namespace tandem {
@@ -8,5 +9,8 @@ namespace tandem {
 // throws an Error that names the first op whose results differ. They must be the same bits, or
 // close if the pack declares numerics of its own. A GPU gets only a dense language model.
 void self_test(const PackPtr& pack);
+
+// Returns the ops whose results the self-test compares for a CPU pack.
+std::set<tandem_op_kind> self_tested_ops();
 
 }  // namespace tandem

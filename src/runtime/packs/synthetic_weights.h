@@ -4,7 +4,7 @@
 
 namespace tandem {
 
-// Makes up weights, for checking kernels. The same seed gives the same values on any machine.
+// Generates weights for checking kernels. The same seed gives the same values on any machine.
 class SyntheticWeights {
  public:
   SyntheticWeights(WeightStore& store, uint64_t seed) : store_(store), seed_(seed) {}
@@ -13,8 +13,9 @@ class SyntheticWeights {
   // matrix's columns are whole blocks.
   const Weight& matrix(DType type, int64_t rows, int64_t columns);
 
-  // Values between `low` and `high`.
+  // Returns `count` such matrices as one weight, as WeightStore::add_stack lays them out.
   const Weight& stack(DType type, int count, int64_t rows, int64_t columns);
+  // Returns values between `low` and `high`.
   const Vector& vector(int64_t size, float low, float high);
 
  private:

@@ -81,7 +81,7 @@ void quantize_row(std::span<const float> row, DType target, const IntRow& out) {
     if (target == DType::q8_0) {
       out.scales[block] = round_block(values, largest / 127, -128, 127, codes);
     } else {
-      // Sixteen levels are lopsided, so the scale's sign gives the extreme value the longer side.
+      // The levels run from -8 to 7, so the scale's sign is chosen to map the extreme value to -8.
       const bool positive = std::find(values, values + kBlock, largest) != values + kBlock;
       out.scales[block] = round_block(values, largest / (positive ? -8.0F : 8.0F), -8, 7, codes);
     }
@@ -104,7 +104,7 @@ void convert_row(const Tensor& tensor, const std::byte* source, DType target, co
   }
 }
 
-// The transform is its own inverse, but for a factor.
+// The Walsh-Hadamard transform is its own inverse, up to a factor.
 void unmix_blocks(std::span<float> row) {
   for (size_t apart = 1; apart < kBlock; apart *= 2) {
     for (size_t i = 0; i < row.size(); ++i) {
@@ -116,7 +116,7 @@ void unmix_blocks(std::span<float> row) {
   }
 }
 
-// From [inputs][taps] to [blocks of inputs][taps][kBlock].
+// Reorders a row from [inputs][taps] to [blocks of inputs][taps][kBlock].
 template <size_t kValueBytes>
 void order_by_blocks(const std::byte* row, int64_t inputs, int taps, uint8_t* out) {
   for (int64_t input = 0; input < inputs; ++input) {

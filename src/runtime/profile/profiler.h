@@ -10,10 +10,10 @@
 
 namespace tandem {
 
-// Which steps one profile covers.
+// Says which steps one profile covers.
 struct ProfileWindow {
-  int64_t delay_steps = 0;  // Passed over after the start.
-  int64_t max_steps = 0;    // 0: until it is stopped.
+  int64_t delay_steps = 0;  // Steps to skip after the start.
+  int64_t max_steps = 0;    // 0 records until it is stopped.
   std::string file_prefix = "tandem";
 };
 
@@ -27,20 +27,20 @@ struct OpRun {
 
   std::string name;
   int rows = 0;
-  bool first_phase = true;  // It bears the whole op's cost.
+  bool first_phase = true;  // The first phase carries the whole op's cost.
   double bytes = 0;
   double operations = 0;
   std::span<const Interval> threads;
 };
 
-// What every worker profiles through. It is idle, armed (passing over steps) or recording.
+// The base of every profiler. It is idle, armed (skipping steps) or recording.
 //
 // Any thread may start and stop it. Steps and ops come from one thread at a time.
 class Profiler {
  public:
   using Files = std::vector<std::filesystem::path>;
 
-  // Marks a unit of a worker's work for as long as it lives. A null profiler costs nothing.
+  // Marks one step of a worker for its own lifetime. A null profiler costs nothing.
   class Step {
    public:
     template <class MakeLabel>
@@ -64,12 +64,12 @@ class Profiler {
 
   // Does nothing unless it is idle.
   void start(const ProfileWindow& window);
-  // Returns the files that were written since the start, also if it had stopped itself.
+  // Returns the files that were written since the start, even if it has already stopped itself.
   Files stop();
 
-  // Whether the step under way is being recorded.
+  // Returns true if the current step is being recorded.
   [[nodiscard]] bool in_step() const { return step_recording_ != 0; }
-  // Whether it also wants each op's time, for which a device has to run them one by one.
+  // Returns true if it also needs each op's time, for which a device must run ops one by one.
   [[nodiscard]] virtual bool times_ops() const { return in_step(); }
   virtual void add_op(const OpRun& /*run*/) {}
 
@@ -91,10 +91,10 @@ class Profiler {
   const ProfileWindow default_window_;
   std::mutex mutex_;
   State state_ = State::idle;
-  ProfileWindow window_;  // Its counts run down.
+  ProfileWindow window_;  // Its step counts are decremented in place.
   Files files_;
   uint64_t recordings_ = 0;
-  uint64_t step_recording_ = 0;  // The recording that the step under way belongs to.
+  uint64_t step_recording_ = 0;  // The recording that the current step belongs to.
 };
 
 }  // namespace tandem

@@ -33,7 +33,7 @@ std::string read_prefix(const JsonValue& value) {
   return prefix;
 }
 
-// False for a key that is not the window's.
+// Returns false for a key that is not one of the window's.
 bool read_window_key(std::string_view key, const JsonValue& value, ProfileWindow& window) {
   if (key == "delay_iterations") {
     window.delay_steps = read_count(value);
@@ -97,7 +97,8 @@ ProfileWindow parse_profile_window(std::string_view json, ProfileWindow window) 
   try {
     for (const auto& [key, value] : parse_object(json, "the body").members()) {
       if (!value.is_set() || read_window_key(key, value, window)) continue;
-      if (key == "stages" && value.text() == "[0]") continue;  // vllm-omni's name for our only one.
+      // In vllm-omni's terms, tandem has only stage 0.
+      if (key == "stages" && value.text() == "[0]") continue;
       value.refuse("The keys are delay_iterations, max_iterations and profile_prefix.");
     }
   } catch (const Error& error) {

@@ -13,14 +13,15 @@ struct ProfilerConfig {
   enum class Kind : uint8_t { trace, cuda };
 
   Kind kind = Kind::trace;
-  std::filesystem::path folder;  // Absolute, for the tracer.
+  std::filesystem::path folder;  // The absolute path that traces are written to.
   ProfileWindow window;
 };
 
-// Reads --profiler-config. Empty if it names no profiler. Throws a UsageError.
+// Reads --profiler-config, and returns nothing if it names no profiler. Throws a UsageError.
 std::optional<ProfilerConfig> parse_profiler_config(std::string_view json);
 
-// Reads the body of /start_profile, which may be empty, over `window`. Throws a RequestError.
+// Returns `window` as changed by the body of /start_profile, which may be empty. Throws a
+// RequestError.
 ProfileWindow parse_profile_window(std::string_view json, ProfileWindow window);
 
 struct ProfilerMakers {
@@ -31,7 +32,7 @@ struct ProfilerMakers {
 
 ProfilerMakers built_in_profilers();
 
-// Only the configuration chooses, never the hardware. Null without one.
+// Returns null without a configuration. Only that chooses the profiler, never the hardware.
 std::unique_ptr<Profiler> make_profiler(const std::optional<ProfilerConfig>& config,
                                         const ProfilerMakers& makers = built_in_profilers());
 

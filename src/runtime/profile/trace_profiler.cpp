@@ -17,7 +17,7 @@ double seconds(OpRun::Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
-// Memory bounds an op on one row, and arithmetic an op on many, so their rates are kept apart.
+// An op on one row is limited by memory, and on many by arithmetic, so their rates are kept apart.
 std::string_view row_class(int rows) { return rows == 1 ? "1" : rows <= 32 ? "2-32" : "33+"; }
 
 void make_folder(const std::filesystem::path& folder) {

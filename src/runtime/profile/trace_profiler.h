@@ -10,7 +10,7 @@ namespace tandem {
 // Writes a Chrome trace of steps, ops and threads, and a table of where the time went.
 class TraceProfiler final : public Profiler {
  public:
-  // Later steps reach only the table. This many make a file of about 100 MB.
+  // Steps past this many events appear only in the table. This many make a file of about 100 MB.
   static constexpr size_t kMostEvents = 1'000'000;
 
   // Makes the folder, or fails.
@@ -33,11 +33,12 @@ class TraceProfiler final : public Profiler {
   struct Total {
     int64_t calls = 0;
     double seconds = 0;
-    double busy_seconds = 0;  // The mean of the threads'.
+    double busy_seconds = 0;  // The mean over the threads.
     double bytes = 0;
     double operations = 0;
   };
-  using Totals = std::map<std::pair<std::string_view, const std::string*>, Total>;  // Rows, op.
+  // The key is the row class and the op's name.
+  using Totals = std::map<std::pair<std::string_view, const std::string*>, Total>;
 
   void begin_recording() override;
   Files end_recording(const std::string& file_prefix) override;
@@ -50,7 +51,7 @@ class TraceProfiler final : public Profiler {
   const std::filesystem::path folder_;
   const size_t most_events_;
 
-  // The stepping thread's own, until a step ends.
+  // Only the stepping thread touches these. end_step() adds them to the members below.
   std::set<std::string> op_names_;
   std::string step_label_;
   Clock::time_point step_begin_;

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/error.h"
-#include "formats/end_tokens.h"
 #include "formats/gguf.h"
+#include "text/end_tokens.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/gguf_fields.h"
 #include "text/tokenizer/parts.h"

@@ -72,7 +72,7 @@ class Collector {
       waiting_.push_back(number);
       return;
     }
-    const Sample sample = Sample::read(file, engine_.model().config().vocab_size);
+    const Sample sample = Sample::read(file, engine_.model().info().vocab_size);
     const auto prompt = std::span(sample.tokens).first(std::ranges::count(sample.loss_mask, 0));
     if (!std::ranges::equal(prompt, prompts_[number].tokens)) {
       fail(

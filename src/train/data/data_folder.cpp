@@ -13,16 +13,15 @@ namespace {
 
 // Hashes the tensors as they are stored, so that no pack or release's numerics change the result.
 std::string hash_weights(const Checkpoint& target) {
-  std::set<std::string> names;
-  for (const Checkpoint::Entry& entry : target.entries()) names.insert(entry.name);
-  if (target.has("output.weight")) names.insert("output.weight");
+  std::map<std::string, Placement> places;
+  for (const WeightSpec& weight : target.weights_in_use()) {
+    for (int part = 0; part < weight.tensors(); ++part)
+      places[weight.name_of(part)] = weight.place_of(part);
+  }
   std::string text;
-  for (const std::string& name : names) {
-    const Tensor tensor = target.read(name);
-    const size_t bytes = row_bytes(tensor.type, tensor.columns);
-    uint64_t sum = 0;
-    for (int64_t row = 0; row < tensor.rows; ++row) sum = checksum({tensor.row(row), bytes}, sum);
-    text += fmt::format("{} {} {}\n", name, dtype_name(tensor.type), sum);
+  for (const auto& [name, place] : places) {
+    const Tensor tensor = target.files().read(place);
+    text += fmt::format("{} {} {}\n", name, dtype_name(tensor.type), content_checksum(tensor));
   }
   return to_hex(sha256({bytes_of(text)}));
 }
@@ -38,7 +37,7 @@ std::string_view weights_flag(WeightFormat format) {
 std::map<std::string, std::string> settings_of(const DataRequest& request) {
   const Sampling& sampling = request.generation.sampling;
   const ModelOptions& formats = request.engine.model;
-  const ModelConfig& config = request.target.config();
+  const TransformerConfig& config = request.target.description().draft_base.value();
   const std::vector<TokenId>& ends = request.generation.end_tokens;
   const std::optional<int64_t>& context = request.engine.max_model_len;
   std::map<std::string, std::string> settings;
@@ -52,9 +51,9 @@ std::map<std::string, std::string> settings_of(const DataRequest& request) {
   set("--temperature", sampling.temperature);
   set("repetition_penalty", sampling.repetition_penalty);
   set("eos_token_id", fmt::format("{}", fmt::join(std::set(ends.begin(), ends.end()), " ")));
-  set("rope_theta", config.rope_base);
-  set("rope_scaling.factor", config.rope_scaling.factor);
-  set("rms_norm_eps", config.norm_epsilon);
+  set("rope_theta", config.rope.base);
+  set("rope_scaling.factor", config.rope.scaling.factor);
+  set("rms_norm_eps", config.norm.epsilon);
   if (sampling.temperature > 0) {
     set("--seed", static_cast<int64_t>(sampling.seed));
     set("top_k", sampling.top_k);
@@ -107,7 +106,7 @@ DatasetInfo prepare_folder(const std::filesystem::path& folder, const DataReques
       return info;
     }
   }
-  if (taps.empty()) taps = default_taps(request.target.config().layers);
+  if (taps.empty()) taps = default_taps(request.target.info().layers);
   DatasetInfo info = DatasetInfo::of(request.target, request.name, std::move(taps));
   info.weights_hash = hash_weights(request.target);
   info.settings = settings_of(request);

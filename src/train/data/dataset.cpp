@@ -27,27 +27,15 @@ std::string signature_of(const Checkpoint& target) {
   for (const float gain : read_vector(target.read("output_norm.weight"))) {
     halves.push_back(float_to_bf16(gain));
   }
-  const ModelConfig& config = target.config();
-  return fmt::format("{}-{}-{:016x}", config.layers, config.vocab_size, checksum(bytes_of(halves)));
+  const ModelInfo& info = target.info();
+  return fmt::format("{}-{}-{:016x}", info.layers, info.vocab_size, checksum(bytes_of(halves)));
 }
 
 }  // namespace
 
-void check_trainable(const Checkpoint& target, const std::string& name) {
-  const ModelConfig& config = target.config();
-  if (config.rope_base > 0 && config.activation == Activation::silu &&
-      !target.has("output_norm.bias")) {
-    return;
-  }
-  fail(
-      "{}: these drafts need a model with RMS norms, SiLU and rotary positions. Use --draft "
-      "ngram, or a smaller model as the draft.",
-      name);
-}
-
 DatasetInfo DatasetInfo::of(const Checkpoint& target, std::string name, std::vector<int> taps) {
   return {
-      std::move(name), signature_of(target), target.config().hidden_size, std::move(taps), "", {}};
+      std::move(name), signature_of(target), target.info().hidden_size, std::move(taps), "", {}};
 }
 
 bool DatasetInfo::is_in(const fs::path& folder) { return is_listed(folder / kInfoFile); }
@@ -66,7 +54,7 @@ DatasetInfo DatasetInfo::read(const fs::path& folder, const Checkpoint& target) 
   }
   for (const JsonValue& tap : json["taps"].items()) {
     const int64_t layers = tap.integer().value_or(-1);
-    if (layers < 0 || layers >= target.config().layers) tap.expect("one of the model's layers");
+    if (layers < 0 || layers >= target.info().layers) tap.expect("one of the model's layers");
     info.taps.push_back(static_cast<int>(layers));
   }
   if (info.taps.empty() || info.taps.size() > DraftConfig::kMostTaps) {
@@ -147,7 +135,7 @@ Dataset Dataset::open(const fs::path& folder, const Checkpoint& target) {
     fail("{} holds no sample yet. Run 'tandem draft collect' for longer.", folder.string());
   }
   for (const fs::path& file : files) {
-    dataset.samples.push_back(Sample::read(file, target.config().vocab_size));
+    dataset.samples.push_back(Sample::read(file, target.info().vocab_size));
   }
   return dataset;
 }

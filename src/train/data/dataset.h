@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/checkpoint.h"
 #include "formats/tensor_file.h"
+#include "models/checkpoint.h"
 
 // What `draft collect` writes and `draft train` reads. docs/guides/training.md has the format.
 namespace tandem::train {
@@ -58,8 +58,5 @@ struct Dataset {
 
   static Dataset open(const std::filesystem::path& folder, const Checkpoint& target);
 };
-
-// Refuses a model that no draft can be trained for.
-void check_trainable(const Checkpoint& target, const std::string& name);
 
 }  // namespace tandem::train

@@ -80,7 +80,7 @@ void RpcService::open(const Engine& engine, std::string tokenizer_archive, int h
   info.set_served_model_name(model.names.front());
   info.set_max_context_length(model.context_length);
   info.set_max_req_input_len(model.context_length - 1);
-  info.set_vocab_size(engine.model().config().vocab_size);
+  info.set_vocab_size(engine.model().info().vocab_size);
   for (const TokenId id : api::end_tokens(model)) info.add_eos_token_ids(id);
   info.set_default_sampling_params_json(api::openai::default_sampling(model));
   info.set_fingerprint(to_hex(model.fingerprint));

@@ -4,7 +4,7 @@
 
 #include "api/embeddings/routes.h"
 #include "base/log.h"
-#include "models/pack_fit.h"
+#include "models/estimates.h"
 #include "worker/kinds/step_metrics.h"
 #include "worker/worker_options.h"
 
@@ -51,30 +51,31 @@ retrieval::EncoderOptions encoder_options(const EngineOptions& options) {
   return {options.model.weights, options.max_model_len, options.eager};
 }
 
-bool is_encoder(ModelFiles& files) { return files.checkpoint().config().encoder.has_value(); }
+bool is_encoder(ModelFiles& files) { return files.checkpoint().encoder().has_value(); }
 
 bool is_reranker(ModelFiles& files) {
-  const auto& encoder = files.checkpoint().config().encoder;
+  const auto& encoder = files.checkpoint().encoder();
   return encoder && encoder->ranks;
 }
 
 OpenedModel open_encoder(ModelFiles& files, const WorkerOptions& options, api::ServedModel& model) {
-  const ModelConfig& config = files.checkpoint().config();
-  require_pack_fits(*options.pack, model.source, &config);
+  const Checkpoint& checkpoint = files.checkpoint();
+  require_pack_fits(*options.pack, model.source, &checkpoint);
   retrieval::EncoderOptions encoder = encoder_options(options.engine);
   if (!options.pool.empty() &&
-      options.engine.max_model_len >= retrieval::longest_passage(config, {}, "")) {
+      options.engine.max_model_len >= retrieval::longest_passage(checkpoint, {}, "")) {
     encoder.max_model_len.reset();  // In a pool the flag only lowers limits.
   }
-  model.encoder = config.encoder.value_or(EncoderConfig());
+  model.encoder = checkpoint.encoder().value_or(EncoderConfig());
   model.tokenizer = Tokenizer::load(files.path());
-  model.context_length = retrieval::longest_passage(config, encoder, model.source);
+  model.context_length = retrieval::longest_passage(checkpoint, encoder, model.source);
   if (!model.encoder.ranks)
-    model.dimensions = config.hidden_size * static_cast<int>(model.encoder.pooling.size());
+    model.dimensions =
+        checkpoint.info().hidden_size * static_cast<int>(model.encoder.pooling.size());
   if (model.encoder.pooling_is_assumed)
     log::warn("{} does not say how to pool its tokens, so their mean is taken.", model.source);
 
-  const uint64_t bytes = retrieval::estimate_memory(files.checkpoint(), encoder);
+  const uint64_t bytes = retrieval::estimate_memory(checkpoint, encoder);
   return {{.least = bytes},
           [&options, path = files.path(), encoder, bytes](const LoadContext& context) {
             context.require_memory(bytes);

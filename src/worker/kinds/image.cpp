@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "api/images/request.h"
-#include "formats/pipeline_files.h"
 #include "hub/resolve.h"
-#include "models/pack_fit.h"
+#include "models/estimates.h"
+#include "models/image/pipeline_files.h"
 #include "worker/worker_options.h"
 
 namespace tandem::worker {

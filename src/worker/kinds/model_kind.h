@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "api/served_model.h"
-#include "formats/checkpoint.h"
+#include "models/checkpoint.h"
 #include "worker/kinds/model_runner.h"
 #include "worker/model_stamp.h"
 

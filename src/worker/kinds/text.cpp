@@ -1,14 +1,10 @@
 #include "worker/kinds/text.h"
 
-#include <algorithm>
-
 #include "base/log.h"
-#include "engine/scheduler/step_plan.h"
 #include "formats/safetensors.h"
 #include "hub/resolve.h"
 #include "models/draft/checkpoint.h"
-#include "models/pack_fit.h"
-#include "models/parts.h"
+#include "models/estimates.h"
 #include "worker/kinds/text_runner.h"
 #include "worker/worker_options.h"
 
@@ -53,7 +49,7 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOption
   constexpr int kStates = 4;
   const uint64_t weights =
       estimate_weight_bytes(checkpoint, engine.model.weights) + draft_bytes(engine);
-  const uint64_t usual = weights + estimate_kv_bytes(checkpoint.config(), engine, kStates);
+  const uint64_t usual = weights + estimate_kv_bytes(checkpoint, engine, kStates);
   const uint64_t least = engine.kv_memory       ? weights + *engine.kv_memory
                          : engine.max_model_len ? usual
                                                 : weights;
@@ -62,37 +58,16 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOption
 
 }  // namespace
 
-uint64_t estimate_kv_bytes(const ModelConfig& config, const EngineOptions& engine, int states) {
-  constexpr int kLongestUsualContext = 32'768;
-  const int64_t tokens =
-      engine.max_model_len.value_or(std::min(config.context_length, kLongestUsualContext));
-  const DeltaShape& delta = config.delta;
-  const bool has_window_groups = mixes_windows(config);
-  uint64_t bytes = 0;
-  for (size_t index = 0; index < config.shapes.size(); ++index) {
-    const LayerShape& layer = config.shapes[index];
-    if (layer.recurrent) {
-      bytes += states * sizeof(float) * delta.value_heads * delta.key_dim * delta.value_dim;
-    } else if (!layer.shares_kv) {
-      const int window = has_window_groups ? config.windows[index] : 0;
-      const int64_t held = window > 0 ? std::min<int64_t>(tokens, window + kStepRows) : tokens;
-      const tandem_kv_layer kv{sizeof kv, engine.model.kv, 0, layer.kv_heads, layer.head_dim, 0};
-      bytes += (pages_for(held) + 1) * kv_bytes(kv);
-    }
-  }
-  return bytes;
-}
-
 OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
                             api::ServedModel& model) {
   if (const auto& draft = options.engine.draft.path)
     files.add(resolve_model(draft->string(), Need::weights));
   if (options.chat_template) files.add(*options.chat_template);
   const Checkpoint& checkpoint = files.checkpoint();
-  require_pack_fits(*options.pack, model.source, &checkpoint.config());
+  require_pack_fits(*options.pack, model.source, &checkpoint);
   EngineOptions engine = options.engine;
   engine.fingerprinted = true;
-  if (!options.pool.empty() && engine.max_model_len >= checkpoint.config().context_length) {
+  if (!options.pool.empty() && engine.max_model_len >= checkpoint.info().context_length) {
     engine.max_model_len.reset();  // In a pool the flag only lowers limits.
   }
   describe_language_model(options, files.path(), checkpoint, model);

@@ -7,7 +7,7 @@ include(${root}/cmake/Units.cmake)
 add_subdirectory(${root}/packs/cpu packs)
 
 include(../../support/BareRuntime.cmake)
-set(sources base/portable_math models/layers/rope engine/logits engine/sampling/sampler)
+set(sources base/portable_math models/layers/rope_frequencies engine/logits engine/sampling/sampler)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/src/\\1.cpp")
 tandem_unit(unit numerics ${sources} ${bare_runtime})
 

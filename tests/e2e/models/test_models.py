@@ -17,6 +17,7 @@ from model_runs import (
     greedy,
     largest_error,
     miniature,
+    miniatures_in_gguf,
 )
 
 
@@ -33,8 +34,7 @@ def test_a_miniature_matches_from_safetensors(tandem, name):
     check_against_transformers(tandem, miniature(name), expected(name))
 
 
-# GGUF has no way to say which of Qwen2's layers slide.
-@pytest.mark.parametrize("name", [name for name in MINIATURES if name != "qwen2-window"])
+@pytest.mark.parametrize("name", miniatures_in_gguf())
 def test_a_miniature_matches_from_gguf(tandem, name, tmp_path):
     path = gguf_export.export(miniature(name), tmp_path / "model.gguf")
     check_against_transformers(tandem, path, expected(name))

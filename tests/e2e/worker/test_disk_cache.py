@@ -151,9 +151,10 @@ def test_the_size_limit_keeps_the_start_of_the_latest_prefix(serve, folder, expe
     assert once(serve("--cache-dir-size", limit)) == (expected, 4 * PAGE)
 
 
-def test_a_cache_from_other_numerics_is_discarded_with_a_log_line(serve, folder, expected):
+@pytest.mark.parametrize("name", ["tandem-pages-v2-cpu-0", "tandem-pages-v1-cpu-1"])
+def test_a_cache_of_other_numerics_or_format_is_discarded_and_logged(serve, folder, expected, name):
     once(serve())
-    old = pages(folder)[0].parent.rename(folder / "tandem-pages-v1-cpu-0")
+    old = pages(folder)[0].parent.rename(folder / name)
     server = serve()
     assert once(server) == (expected, 0)
     assert "discarded 10 cached pages" in server.log()

@@ -47,7 +47,7 @@ void run(const void* state, const tandem_task* task) {
   inner().run(kernel, task);
   if (task->index != 0 || op->outputs[0] == nullptr || op->outputs[0]->type != TANDEM_F32) return;
   float& first = *static_cast<float*>(op->outputs[0]->data);
-  // A slip in the last bits, which only a pack with numerics of its own may have.
+  // Only a pack with its own numerics may differ in the last bits like this.
   if ((is("wrong_rope") || is("own_numerics")) && op->kind == TANDEM_OP_ROPE) first *= 1.0000002F;
   if (is("wrong_merge") && task->phase == 1 && task->step->rows == 1) first += 1;
   if (is("own_numerics_wrong") && op->kind == TANDEM_OP_NORM) first += 100;
@@ -78,14 +78,14 @@ void destroy(void* state) {
     pack.synchronize = [](tandem_error*) -> int { std::abort(); };
   }
   if (is("no_probe")) {
-    // The table as it was before packs could describe a device.
+    // Imitate the table of a pack that predates describe_device.
     pack.size = offsetof(tandem_pack, describe_device);
     pack.describe_device = [](tandem_device_info*, tandem_error*) -> int { std::abort(); };
   }
   if (is("partial")) {
     pack.weight_bytes = nullptr;
     pack.write_tile = nullptr;
-    // An older table: what lies past its size is not to be trusted.
+    // Imitate an older table, whose fields past its size must not be trusted.
     pack.size = offsetof(tandem_pack, begin_step);
     pack.synchronize = [](tandem_error*) -> int { std::abort(); };
   }
@@ -107,12 +107,12 @@ int tandem_pack_supported(tandem_error* error) {
 
 #ifndef ODDITY_no_probe
 int tandem_pack_abi_probe(const tandem_tensor* tensor, int64_t* elements, tandem_error* error) {
-  if (is("unsupported")) __builtin_trap();  // As its vector code would.
+  if (is("unsupported")) __builtin_trap();  // A real pack's vector code would trap too.
   if (is("probe_fails")) {
     std::snprintf(error->message, sizeof error->message, "the argument is not a tensor");
     return TANDEM_FAILED;
   }
-  // Built against a header in which the shape came before the rank.
+  // Imitate a pack built against a header in which the shape came before the rank.
   *elements = is("probe_miscounts") ? tensor->rank : tensor->shape[0];
   return TANDEM_OK;
 }

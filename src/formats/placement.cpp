@@ -1,0 +1,61 @@
+#include "formats/placement.h"
+
+#include <utility>
+
+namespace tandem {
+namespace {
+
+uint64_t output_bytes(const Placement& place) {
+  if (place.exponents) return place.columns / 2;
+  return row_bytes(place.type, place.is_vector || place.column_stride > 0 ? 1 : place.columns);
+}
+
+}  // namespace
+
+uint64_t Placement::extent() const {
+  const uint64_t spanned = (stored_output(outputs() - 1) + 1) * output_bytes(*this);
+  return column_stride == 0 ? spanned : spanned + row_bytes(type, (columns - 1) * column_stride);
+}
+
+Placement Placement::part(int64_t first, int64_t count, int64_t in_runs_of) const {
+  Placement piece = *this;
+  (is_vector ? piece.columns : piece.rows) = count;
+  piece.run = in_runs_of;
+  piece.offset += first * output_bytes(*this);
+  if (exponents) piece.exponents->offset += first * columns / block_values(type);
+  return piece;
+}
+
+Placement Placement::transposed() const {
+  Placement view = *this;
+  std::swap(view.rows, view.columns);
+  view.column_stride = view.rows;
+  return view;
+}
+
+Placement Placement::interleaved(int head_dim) const {
+  Placement view = *this;
+  view.interleaved_head = head_dim;
+  return view;
+}
+
+Placement Placement::reshaped(int64_t row_count) const {
+  Placement view = *this;
+  view.rows = row_count;
+  view.columns = rows * columns / row_count;
+  return view;
+}
+
+Placement Placement::plus_one() const {
+  Placement view = *this;
+  view.values = Values::plus_one;
+  return view;
+}
+
+Placement Placement::negative_exp() const {
+  Placement view = *this;
+  view.values = Values::negative_exp;
+  return view;
+}
+
+}  // namespace tandem

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "formats/dtype.h"
+
+namespace tandem {
+
+// Says where a matrix or a vector lies in a file, and how to read it. The methods that return
+// another placement are views, which a model uses to undo the way that its files store a tensor.
+struct Placement {
+  enum class Values : uint8_t { stored, plus_one, negative_exp };
+  struct Exponents {
+    size_t file;
+    uint64_t offset;
+  };
+
+  std::string stored_name;
+  size_t file = 0;
+  uint64_t offset = 0;
+  DType type = DType::f32;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  bool is_vector = false;  // A vector has one output per column, and a matrix one per row.
+  // If above 0, the file holds the transpose, and consecutive columns are this many values apart.
+  int64_t column_stride = 0;
+  // If above 0, the file has the outputs in runs of this many, each followed by a run of another
+  // tensor's.
+  int64_t run = 0;
+  int interleaved_head = 0;
+  Values values = Values::stored;
+  std::optional<Exponents> exponents = std::nullopt;  // Set if MXFP4 scales are stored apart.
+
+  // Returns `count` outputs from index `first` in the file, in runs if `in_runs_of` is not 0.
+  [[nodiscard]] Placement part(int64_t first, int64_t count, int64_t in_runs_of = 0) const;
+  [[nodiscard]] Placement transposed() const;
+  // The file interleaves the two rotary halves of each head of `head_dim` outputs.
+  [[nodiscard]] Placement interleaved(int head_dim) const;
+  // Returns the same values as `row_count` rows.
+  [[nodiscard]] Placement reshaped(int64_t row_count) const;
+  // These two change each value of a vector: to 1 + x, and to -exp(x).
+  [[nodiscard]] Placement plus_one() const;
+  [[nodiscard]] Placement negative_exp() const;
+
+  [[nodiscard]] int64_t outputs() const { return is_vector ? columns : rows; }
+  // Returns an output's index in the file, counted from `offset`.
+  [[nodiscard]] int64_t stored_output(int64_t output) const {
+    return run == 0 ? output : output + output / run * run;
+  }
+  // Returns the number of bytes from `offset` to the end of the last value.
+  [[nodiscard]] uint64_t extent() const;
+};
+
+}  // namespace tandem

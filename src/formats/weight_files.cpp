@@ -1,0 +1,136 @@
+#include "formats/weight_files.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/files.h"
+#include "base/portable_math.h"
+#include "formats/safetensors.h"
+
+namespace tandem {
+namespace {
+
+template <size_t kValueBytes>
+void transpose(const std::byte* source, const Placement& place, std::byte* target) {
+  // Tiles keep both the reads and the writes within a few cache lines.
+  constexpr int64_t kTile = 16;
+  const int64_t rows = place.rows;
+  const int64_t columns = place.columns;
+  const int64_t stride = place.column_stride;
+  for (int64_t top = 0; top < rows; top += kTile) {
+    for (int64_t left = 0; left < columns; left += kTile) {
+      for (int64_t row = top; row < std::min(top + kTile, rows); ++row) {
+        for (int64_t column = left; column < std::min(left + kTile, columns); ++column) {
+          std::memcpy(target + (row * columns + column) * kValueBytes,
+                      source + (column * stride + place.stored_output(row)) * kValueBytes,
+                      kValueBytes);
+        }
+      }
+    }
+  }
+}
+
+// transformers stores a block's codes in order, two to a byte. GGUF pairs code i with code i + 16.
+void join_mxfp4(const std::byte* codes, const std::byte* exponents, const Placement& place,
+                std::byte* target) {
+  const int64_t blocks = place.columns / block_values(DType::mxfp4);
+  for (int64_t row = 0; row < place.rows; ++row) {
+    const int64_t first = place.stored_output(row) * blocks;
+    for (int64_t block = first; block < first + blocks; ++block) {
+      *target++ = exponents[block];
+      for (const std::byte* pair = codes + 16 * block; pair < codes + 16 * block + 8; ++pair) {
+        *target++ = (pair[0] & std::byte{0x0F}) | pair[8] << 4;
+        *target++ = pair[0] >> 4 | (pair[8] & std::byte{0xF0});
+      }
+    }
+  }
+}
+
+void change_values(Placement::Values change, Tensor& tensor) {
+  const auto values = std::make_shared<std::vector<float>>(tensor.columns);
+  decode_row(tensor.type, tensor.data.get(), *values);
+  for (float& value : *values) {
+    if (change == Placement::Values::plus_one) {
+      value += 1;
+    } else if (std::isfinite(value)) {
+      value = static_cast<float>(-portable::exp(std::clamp(value, -80.0F, 80.0F)));
+    }
+  }
+  tensor.type = DType::f32;
+  tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
+}
+
+size_t stored_bytes(const Placement& place) {
+  return place.rows * row_bytes(place.type, place.columns);
+}
+
+}  // namespace
+
+TensorList WeightFiles::add_safetensors(const std::filesystem::path& path) {
+  files_.push_back(std::make_shared<MappedFile>(path));
+  return {path.string(), parse_safetensors(files_.back()->bytes(), path.string())};
+}
+
+GgufHeader WeightFiles::add_gguf(const std::filesystem::path& path) {
+  files_.push_back(std::make_shared<MappedFile>(path));
+  const std::span<const std::byte> bytes = files_.back()->bytes();
+  return *parse_gguf_header(bytes, path.string(), bytes.size());
+}
+
+std::vector<TensorList> WeightFiles::add_folder(const std::filesystem::path& folder) {
+  std::vector<std::string> names{std::string(kSafetensorsFile)};
+  if (!is_listed(folder / kSafetensorsFile) && is_listed(folder / kSafetensorsIndex))
+    names = shard_names(JsonValue::read(folder / kSafetensorsIndex));
+  std::vector<TensorList> lists;
+  lists.reserve(names.size());
+  for (const std::string& name : names) lists.push_back(add_safetensors(folder / name));
+  return lists;
+}
+
+Tensor WeightFiles::read(const Placement& place) const {
+  Tensor tensor{place.stored_name,
+                files_[place.file]->path(),
+                place.type,
+                place.rows,
+                place.columns,
+                mapped(place.file, place.offset, place.extent()),
+                place.interleaved_head};
+  // Tensor::row can undo the interleaving of whole rows. Anything else needs a copy.
+  if (place.column_stride > 0 || place.run > 0 || place.exponents ||
+      (place.interleaved_head > 0 && place.is_vector)) {
+    const auto copy = std::make_shared<std::vector<std::byte>>(stored_bytes(place));
+    gather(tensor.data.get(), place, copy->data());
+    tensor.data = {copy, copy->data()};
+    tensor.interleaved_head = 0;
+  }
+  if (place.values != Placement::Values::stored) change_values(place.values, tensor);
+  return tensor;
+}
+
+bool WeightFiles::differ(const Placement& a, const Placement& b) const {
+  return a.type != b.type ||
+         std::memcmp(read(a).data.get(), read(b).data.get(), stored_bytes(a)) != 0;
+}
+
+void WeightFiles::gather(const std::byte* source, const Placement& place, std::byte* target) const {
+  if (place.exponents) {
+    const auto [file, offset] = *place.exponents;
+    join_mxfp4(source, mapped(file, offset, place.extent() / 16).get(), place, target);
+  } else if (place.column_stride > 0) {
+    (place.type == DType::f32 ? transpose<4> : transpose<2>)(source, place, target);
+  } else {
+    const size_t bytes = stored_bytes(place) / place.outputs();
+    for (int64_t i = 0; i < place.outputs(); ++i) {
+      const int64_t stored = place.stored_output(interleaved_index(i, place.interleaved_head));
+      std::copy_n(source + stored * bytes, bytes, target + i * bytes);
+    }
+  }
+}
+
+std::shared_ptr<const std::byte> WeightFiles::mapped(size_t index, uint64_t offset,
+                                                     uint64_t bytes) const {
+  return MappedFile::lend(files_[index], offset, bytes);
+}
+
+}  // namespace tandem

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "base/mapped_file.h"
+#include "formats/gguf_header.h"
+#include "formats/tensor.h"
+#include "formats/tensor_map.h"
+
+namespace tandem {
+
+// The mapped files that hold a model's weights. A Placement's `file` is an index into them.
+class WeightFiles {
+ public:
+  // These map one more file, and return its header.
+  TensorList add_safetensors(const std::filesystem::path& path);
+  GgufHeader add_gguf(const std::filesystem::path& path);
+
+  // Maps a folder's model.safetensors, or else the shards that its index names.
+  std::vector<TensorList> add_folder(const std::filesystem::path& folder);
+
+  // The tensor keeps its file mapped. A view that moves or changes values makes a copy.
+  [[nodiscard]] Tensor read(const Placement& place) const;
+  // Compares two whole tensors of one shape, as they are stored.
+  [[nodiscard]] bool differ(const Placement& a, const Placement& b) const;
+
+ private:
+  [[nodiscard]] std::shared_ptr<const std::byte> mapped(size_t index, uint64_t offset,
+                                                        uint64_t bytes) const;
+  void gather(const std::byte* source, const Placement& place, std::byte* target) const;
+
+  std::vector<std::shared_ptr<const MappedFile>> files_;
+};
+
+}  // namespace tandem

@@ -1,0 +1,48 @@
+#include "models/builder/weight_loader.h"
+
+#include <algorithm>
+
+#include "runtime/packs/weight_import.h"
+
+namespace tandem {
+
+Linear WeightLoader::matrix(const WeightSpec& spec) {
+  const DType type = policy_.type_for(spec);
+  if (spec.experts > 0) {
+    // One expert at a time leaves the file, so that loading never holds a layer twice.
+    return {&store_.add_stack(
+        type, spec.experts, spec.place.rows, spec.place.columns,
+        [&](int index) { return rows_as(files_.read(spec.expert(index)), type); })};
+  }
+  const Tensor tensor = files_.read(spec.place);
+  if (spec.role == Role::convolution) return {&import_convolution(store_, tensor, 3 * 3)};
+  if (policy_.mixes(spec))
+    return {.weight = &import_mixed_matrix(store_, tensor, type), .mixed = true};
+  return {&import_matrix(store_, tensor, type)};
+}
+
+const Vector& WeightLoader::vector(const WeightSpec& spec) {
+  std::vector<float> all;
+  if (spec.role == Role::vector_by_columns) {
+    const Tensor tensor = files_.read(spec.place);
+    all.resize(tensor.rows * tensor.columns);
+    for (int64_t row = 0; row < tensor.rows; ++row) {
+      const std::vector<float> floats = read_vector(tensor, row);
+      for (int64_t column = 0; column < tensor.columns; ++column)
+        all[column * tensor.rows + row] = floats[column];
+    }
+    return constant(all);
+  }
+  if (spec.experts == 0) return constant(values(spec));
+  const int64_t stride = padded_width(spec.place.columns);
+  all.resize(spec.experts * stride);
+  for (int index = 0; index < spec.experts; ++index)
+    std::ranges::copy(read_vector(files_.read(spec.expert(index))), all.begin() + index * stride);
+  return constant(all);
+}
+
+std::vector<float> WeightLoader::values(const WeightSpec& spec) {
+  return read_vector(files_.read(spec.place));
+}
+
+}  // namespace tandem

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "models/builder/model_builder.h"
+
+namespace tandem {
+
+// Records a whole attention block, from its input through its output matrix. `angles` comes from
+// rope_table(). A model whose block differs builds its own from the steps below.
+Value attention(const Scope& layer, const AttentionConfig& a, Value angles, Value h);
+
+struct Qkv {
+  Value q;
+  Value k;
+  Value v;
+};
+
+Qkv project_qkv(const Scope& layer, const AttentionConfig& a, Value h);
+// Projects by one module that has the queries' rows, then the keys' and then the values'.
+Qkv project_fused_qkv(const Scope& layer, const AttentionConfig& a, Value h, const Module& fused);
+inline int64_t fused_qkv_width(const AttentionConfig& a) {
+  return int64_t{a.heads + 2 * a.kv_heads} * a.head_dim;
+}
+// Projects the queries, the keys or the values alone.
+Value project_heads(const Scope& layer, const AttentionConfig& a, Value h, Name name, int heads);
+
+// Applies the norm that `a` has for queries or keys, if any, and then RoPE.
+Value place_heads(const Scope& layer, const AttentionConfig& a, Value angles, Value x, Name norm);
+Qkv place_qk(const Scope& layer, const AttentionConfig& a, Value angles, Qkv qkv);
+
+// Attends to this layer's keys, which it caches unless the model is an encoder.
+Value self_attention(const Scope& layer, const AttentionConfig& a, const Qkv& qkv);
+// These two are its halves, for a model whose layers share keys or have sinks.
+KeySource cache_keys(const Scope& layer, const AttentionConfig& a, Value k, Value v);
+Value attend(const AttentionConfig& a, Value q, KeySource keys, const Vector* sinks = nullptr);
+
+// In the last layer this keeps only the output rows, since nothing reads the others once the
+// layer's state is kept. Adding the result to the residual stream then cuts that too.
+Value wanted_rows(const Scope& layer, Value x);
+
+// Applies wanted_rows() and the output matrix.
+Value attention_output(const Scope& layer, const AttentionConfig& a, Value attended);
+
+}  // namespace tandem

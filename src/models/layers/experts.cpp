@@ -1,0 +1,136 @@
+#include "models/layers/experts.h"
+
+#include "base/error.h"
+
+namespace tandem {
+namespace {
+
+// Finds each expert's part of one of its three matrices, or of their biases.
+using ExpertPlaces = std::function<Placement(int)>;
+
+struct ExpertStacks {
+  ExpertPlaces gate;
+  ExpertPlaces up;
+  ExpertPlaces down;
+};
+
+// Claims a layer's experts in whichever layout its files have.
+class ExpertFinder {
+ public:
+  ExpertFinder(const Scope& layer, const ExpertsConfig& e, int64_t width)
+      : tensors_(layer.model().tensors()), e_(e), width_(width), is_gguf_(layer.model().is_gguf()) {
+    const std::string mlx_prefix = layer.stored_name("mlp.switch_mlp.");
+    is_mlx_ = !is_gguf_ && tensors_.has(mlx_prefix + "down_proj.weight");
+    prefix_ = is_mlx_ ? mlx_prefix : layer.stored_name({e.transformers_prefix, ""});
+  }
+
+  ExpertStacks matrices() {
+    if (is_gguf_ || !tensors_.has(prefix_ + "0.down_proj.weight")) return stacked(false);
+    return {apart("gate", {e_.size, width_}), apart("up", {e_.size, width_}),
+            apart("down", {width_, e_.size})};
+  }
+
+  ExpertStacks biases() { return stacked(true); }
+
+ private:
+  ExpertPlaces apart(const char* matrix, const std::vector<int64_t>& shape) {
+    std::vector<Placement> places;
+    // After a fault the rest are not worth a placement each, as a bad count could make them
+    // millions.
+    for (int index = 0; index < e_.count && (index == 0 || !tensors_.has_fault()); ++index)
+      places.push_back(
+          tensors_.claim(fmt::format("{}{}.{}_proj.weight", prefix_, index, matrix), shape));
+    return [places = std::move(places)](int index) { return places.at(index); };
+  }
+
+  [[nodiscard]] std::string stacked_name(const char* matrix, bool is_bias) const {
+    const char* suffix = is_bias ? "bias" : "weight";
+    if (is_gguf_) return fmt::format("{}ffn_{}_exps.{}", prefix_, matrix, suffix);
+    if (is_mlx_) return fmt::format("{}{}_proj.{}", prefix_, matrix, suffix);
+    return fmt::format("{}{}_proj{}", prefix_, matrix, is_bias ? "_bias" : "");
+  }
+
+  ExpertPlaces stack(const char* matrix, bool is_bias, int64_t outputs, int64_t inputs) {
+    const std::string name = stacked_name(matrix, is_bias);
+    const bool in_blocks = !is_gguf_ && !is_bias && tensors_.has(name + "_blocks");
+    const bool transposed = !is_gguf_ && !is_bias && !in_blocks && e_.transposed_and_interleaved;
+    const Placement all = in_blocks    ? tensors_.claim_mxfp4(name, e_.count, outputs, inputs)
+                          : is_bias    ? tensors_.claim(name, {e_.count, outputs}, true)
+                          : transposed ? tensors_.claim(name, {e_.count, inputs, outputs})
+                                       : tensors_.claim(name, {e_.count, outputs, inputs});
+    return [all, transposed, each = all.outputs() / e_.count](int index) {
+      const Placement own = all.part(index * each, each);
+      return transposed ? own.transposed() : own;
+    };
+  }
+
+  ExpertStacks stacked(bool is_bias) {
+    const int64_t size = e_.size;
+    ExpertPlaces down = stack("down", is_bias, width_, size);
+    if ((is_gguf_ || is_mlx_) && !tensors_.has(stacked_name("gate_up", is_bias))) {
+      return {stack("gate", is_bias, size, width_), stack("up", is_bias, size, width_),
+              std::move(down)};
+    }
+    const ExpertPlaces both = stack("gate_up", is_bias, 2 * size, width_);
+    const int64_t run = !is_gguf_ && e_.transposed_and_interleaved ? 1 : 0;
+    return {[=](int index) { return both(index).part(0, size, run); },
+            [=](int index) { return both(index).part(run > 0 ? run : size, size, run); },
+            std::move(down)};
+  }
+
+  TensorMap& tensors_;
+  const ExpertsConfig& e_;
+  int64_t width_;
+  bool is_gguf_;
+  bool is_mlx_ = false;
+  std::string prefix_;
+};
+
+}  // namespace
+
+ExpertsConfig read_experts(Config& config, const TransformerConfig& c,
+                           const ExpertsDefaults& defaults) {
+  const bool has_other_key =
+      config.json("num_local_experts").is_set() && !config.json("num_experts").is_set();
+  ExpertsConfig e;
+  e.count = config.size({has_other_key ? "num_local_experts" : "num_experts", "expert_count"},
+                        bounds::kExperts, defaults.count);
+  e.used =
+      config.size({defaults.used_key, "expert_used_count"}, bounds::kUsedExperts, defaults.used);
+  e.size =
+      config.size({defaults.size_key, "expert_feed_forward_length"}, bounds::kFfn, defaults.size);
+  e.activation = c.mlp.activation;
+  config.gguf().allow_only_true("expert_weights_norm");
+  config.gguf().allow_only("expert_gating_func", 1);  // Softmax.
+  if (e.used > e.count) {
+    fail("{}: a token cannot use {} of {} experts. Correct the counts.", config.file_name(), e.used,
+         e.count);
+  }
+  return e;
+}
+
+Value route(const Scope& layer, const ExpertsConfig& e, Value x, const Vector* factors) {
+  const Value logits = layer.linear(x, e.router, e.count, e.bias, Role::precise);
+  return x.recorder->route(logits, e.used, e.normalized, factors);
+}
+
+Value experts(const Scope& layer, const ExpertsConfig& e, Value h, Value routes) {
+  ExpertFinder finder(layer, e, h.width());
+  const ExpertStacks matrices = finder.matrices();
+  const ExpertStacks biases = e.bias == Bias::yes ? finder.biases() : ExpertStacks{};
+  const auto load = [&](std::string_view name, ExpertPlaces ExpertStacks::* which) {
+    const auto spec = [&](const char* suffix, const ExpertPlaces& places, Role role) {
+      return WeightSpec{layer.gguf_name(name) + suffix, places(0), role, e.count, places};
+    };
+    Linear stack = layer.model().matrix(spec(".weight", matrices.*which, Role::matrix));
+    if (biases.*which)
+      stack.bias = &layer.model().vector(spec(".bias", biases.*which, Role::vector));
+    return stack;
+  };
+  return h.recorder->experts(
+      h, routes,
+      {load("ffn_gate_exps", &ExpertStacks::gate), load("ffn_up_exps", &ExpertStacks::up),
+       load("ffn_down_exps", &ExpertStacks::down), e.activation, e.limit});
+}
+
+}  // namespace tandem

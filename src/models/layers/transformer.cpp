@@ -1,0 +1,72 @@
+#include "models/layers/transformer.h"
+
+#include "base/error.h"
+
+namespace tandem {
+namespace {
+
+int gguf_vocab_size(ModelBuilder& m) {
+  const StoredTensor* table = m.tensors().find("token_embd.weight");
+  if (table == nullptr || !bounds::kVocab.hold(static_cast<double>(table->shape.front()))) {
+    fail(
+        "{}: the tensor 'token_embd.weight' is missing, or its rows are not {}. Convert the model "
+        "again.",
+        m.config().file_name(), bounds::kVocab.text());
+  }
+  return static_cast<int>(table->shape.front());
+}
+
+}  // namespace
+
+TransformerConfig read_transformer_config(ModelBuilder& m, const TransformerDefaults& defaults) {
+  TransformerConfig c = read_transformer_config(m.config(), defaults);
+  if (m.is_gguf()) c.vocab_size = gguf_vocab_size(m);
+  for (int i = 0; i < c.prediction_layers; ++i)
+    m.tensors().skip_prefix(m.layer(c.layers + i).gguf_name(""));
+  m.info() = {m.info().architecture, c.vocab_size, c.hidden_size, c.layers, c.context_length};
+  m.description().default_end_token = defaults.end_token;
+  return c;
+}
+
+Embedded embed(ModelBuilder& m, const TransformerConfig& c, Name name) {
+  const std::vector<int64_t> shape{c.vocab_size, c.hidden_size};
+  const bool said_to_be_tied = c.tied == true && !m.is_encoder();
+  // Of two tied tensors, some writers keep the output.
+  if (said_to_be_tied && !m.has(name))
+    m.tensors().rename(m.stored_name(kOutput) + ".weight", m.stored_name(name) + ".weight");
+  const Module table = m.module(name, shape);
+
+  // The output matrix is among the largest, so it is loaded while there is most room for its file's
+  // pages.
+  Linear output{};
+  if (m.is_encoder()) {
+    m.skip(kOutput);
+  } else if (c.tied == false || m.has(kOutput)) {
+    const Module stored = m.module(kOutput, shape);
+    // As in transformers, a stored output that differs from the embedding unties them.
+    if (!said_to_be_tied || m.differ(stored.weight, table.weight)) {
+      output = m.load(stored, Role::sensitive);
+    } else {
+      m.description().tied_output = {stored.name + ".weight", stored.weight, Role::sensitive};
+    }
+  }
+  const bool stands_alone = output.weight != nullptr && !said_to_be_tied;
+  const Linear input = m.load(table, stands_alone ? Role::matrix : Role::sensitive);
+  return {m.graph().embed_tokens(*input.weight), output.weight != nullptr ? output : input};
+}
+
+Value final_norm(ModelBuilder& m, const TransformerConfig& c, Value x) {
+  m.end_layers(x);
+  return rms_norm(m, x, kFinalNorm, c.norm);
+}
+
+void lm_head(ModelBuilder& m, Value hidden, const Linear& output, const LogitConfig& logits) {
+  Recorder& g = m.graph();
+  g.offer(Capability::hidden_states, hidden);
+  if (m.is_encoder()) return;
+  Value x = g.linear(hidden, output);
+  if (logits.scale != 1) x = logits.scale * x;
+  g.offer(Capability::logits, logits.cap > 0 ? g.cap(x, logits.cap) : x);
+}
+
+}  // namespace tandem

@@ -1,0 +1,36 @@
+#include "runtime/graph/layer_state.h"
+
+namespace tandem {
+
+const tandem_kv_layer& add_kv_layer(StateLayout& state, tandem_type type, int heads, int head_dim,
+                                    int window) {
+  tandem_kv_layer& layer =
+      state.keep(tandem_kv_layer{sizeof(tandem_kv_layer), type, 0, heads, head_dim, 0});
+  if (window > 0) {
+    state.add_windowed(kv_bytes(layer), window, layer.lane, layer.offset);
+  } else {
+    layer.offset = state.add_paged(kv_bytes(layer));
+  }
+  return layer;
+}
+
+int64_t kv_bytes(const tandem_kv_layer& layer) {
+  return 2 * layer.heads * padded_width(layer.head_dim) / TANDEM_BLOCK *
+         tandem_kv_tile_bytes(layer.type);
+}
+
+const tandem_delta_layer& add_delta_layer(StateLayout& state, const DeltaShape& shape) {
+  tandem_delta_layer& layer = state.keep(abi_struct<tandem_delta_layer>());
+  layer.key_heads = shape.key_heads;
+  layer.value_heads = shape.value_heads;
+  layer.key_dim = shape.key_dim;
+  layer.value_dim = shape.value_dim;
+  layer.tiled = shape.tiled;
+  state.add_recurrent(CacheGroup::Kind::state, shape.value_heads, tandem_delta_state_bytes(&layer),
+                      layer.states);
+  state.add_recurrent(CacheGroup::Kind::log, shape.value_heads, tandem_delta_log_bytes(&layer),
+                      layer.logs);
+  return layer;
+}
+
+}  // namespace tandem

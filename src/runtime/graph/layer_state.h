@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/graph/state_layout.h"
+
+// These functions declare the state of ops that keep any. Each descriptor lives as long as its
+// layout.
+namespace tandem {
+
+// Adds a KV cache of TANDEM_F32, TANDEM_F16 or TANDEM_Q8. With a sliding `window`, it lies in a
+// cache group and drops older positions.
+const tandem_kv_layer& add_kv_layer(StateLayout& state, tandem_type type, int heads, int head_dim,
+                                    int window = 0);
+
+// Returns the bytes of a layer's keys and values for 32 positions.
+int64_t kv_bytes(const tandem_kv_layer& layer);
+
+// The sizes of a Gated DeltaNet layer.
+struct DeltaShape {
+  int key_heads = 0;
+  int value_heads = 0;  // A multiple of key_heads.
+  int key_dim = 0;
+  int value_dim = 0;
+  bool tiled = false;  // The value heads are in GGUF's order.
+};
+
+const tandem_delta_layer& add_delta_layer(StateLayout& state, const DeltaShape& shape);
+
+}  // namespace tandem

@@ -1,0 +1,101 @@
+#include "runtime/graph/op_examples.h"
+
+#include "runtime/graph/layer_state.h"
+
+namespace tandem {
+namespace {
+
+constexpr int kWidth = OpExample::kWidth;
+
+}  // namespace
+
+Linear OpExample::linear(DType type, int rows, int columns) {
+  return {&make.matrix(type, rows, columns), &make.vector(rows, -1, 1)};
+}
+
+Norm OpExample::norm(int width) { return {&make.vector(width, 0.5F, 1.5F), 1e-5F}; }
+
+// Every type of weight serves as a matrix and as an embedding.
+Value linear_example(OpExample& example, Value x) {
+  constexpr int kLongBlock = 256;
+  Recorder& g = example.g;
+  const Weight& table = example.make.matrix(DType::q8_0, OpExample::kVocabulary, kLongBlock);
+  const Value wide = g.rms_norm(g.embed_tokens(table), example.norm(kLongBlock));
+  for (const DType type : kAllDTypes) {
+    const bool long_blocks = block_values(type) == kLongBlock;
+    const Linear layer = example.linear(type, kWidth, long_blocks ? kLongBlock : kWidth);
+    const Value input = long_blocks ? wide : g.rms_norm(x, example.norm(kWidth));
+    x = x + g.linear(input + g.embed_tokens(*layer.weight), layer);
+  }
+  return x;
+}
+
+// Records a layer for each format of the KV cache, with everything that fusion can add to its ops.
+Value attention_example(OpExample& example, Value x) {
+  auto& [g, make, state] = example;
+  const Value table = g.rope_table(make.vector(kWidth / 2, 0, 1), 1);
+  for (const tandem_type kv_type : {TANDEM_F32, TANDEM_F16, TANDEM_Q8}) {
+    const tandem_kv_layer& cache = add_kv_layer(state, kv_type, 1, kWidth);
+    const Value h =
+        g.layer_norm(x, {example.norm(kWidth).gain, 1e-5F, &make.vector(kWidth, -1, 1)});
+    const Value q = g.linear(h, example.linear(DType::q8_0, 2 * kWidth, kWidth));
+    const Value k = g.linear(h, example.linear(DType::q8_0, kWidth, kWidth));
+    const Value v = g.linear(h, example.linear(DType::q4_0, kWidth, kWidth));
+    const Mask mask = kv_type == TANDEM_F16 ? Mask::causal() : Mask::last(12);
+    const Value attended = g.attention(g.rope(g.rms_norm(q, example.norm(kWidth)), table),
+                                       g.cache(g.rope(k, table), v, cache), mask, 0.2F,
+                                       kv_type == TANDEM_F32 ? &make.vector(2, -1, 1) : nullptr);
+    const tandem_activation activation = kv_type == TANDEM_F16 ? TANDEM_SILU : TANDEM_GELU_TANH;
+    x = g.activate(g.linear(attended, example.linear(DType::q8_0, kWidth, 2 * kWidth)),
+                   activation) *
+        g.linear(attended, example.linear(DType::q8_0, kWidth, 2 * kWidth));
+  }
+  return x;
+}
+
+Value concatenate_example(OpExample& example, Value x) {
+  return example.g.slice(example.g.concatenate(x, x), 5, kWidth);
+}
+
+// Records every op on images, and every activation that the text examples leave out.
+Value convolve_example(OpExample& example, Value x) {
+  constexpr Extent kExtent{3, 3};
+  auto& [g, make, state] = example;
+  Value image = g.embed_positions(make.matrix(DType::f16, OpExample::kPositions, kWidth), kExtent);
+  image = g.group_norm(image, {example.norm(kWidth).gain, 1e-5F, &make.vector(kWidth, -1, 1)}, 4);
+  image = g.activate(image, TANDEM_GELU_QUICK);
+  const Value small =
+      g.convolve(image, example.linear(DType::f16, kWidth, 9 * kWidth), Stride::halving(kExtent));
+  const Value keys =
+      g.activate(g.linear(small, example.linear(DType::bf16, kWidth, kWidth)), TANDEM_RELU);
+  image = g.attention(image, keys, small, 2, Mask::none());
+  const Value mixed = g.linear(image, example.linear(DType::f32, kWidth, kWidth));
+  g.offer(Capability::hidden_states, g.activate(mixed, TANDEM_GELU_ERF) + image);
+  return x;
+}
+
+Value scale_example(OpExample& example, Value x) { return example.g.cap(0.75F * x, 3); }
+
+Value experts_example(OpExample& example, Value x) {
+  constexpr int kExperts = 3;
+  Recorder& g = example.g;
+  SyntheticWeights& make = example.make;
+  const auto stack = [&] { return Linear{&make.stack(DType::q4_0, kExperts, kWidth, kWidth)}; };
+  const Value routes = g.route(g.slice(x, 5, kExperts), 2, false, &make.vector(kExperts, 1, 2));
+  return x + g.experts(x, routes, {stack(), stack(), stack(), TANDEM_SILU, 2});
+}
+
+Value delta_rule_example(OpExample& example, Value x) {
+  constexpr DeltaShape kShape{1, 1, kWidth / 4, kWidth / 2};
+  auto& [g, make, state] = example;
+  const Value one = g.activate(g.slice(x, 0, 1), TANDEM_SIGMOID);
+  const DeltaWeights weights{&make.vector(TANDEM_DELTA_TAPS * kWidth, -1, 1),
+                             &make.vector(1, -1, 0), &make.vector(1, -1, 1),
+                             example.norm(kShape.value_dim)};
+  const Value gates = g.slice(x, 1, kShape.value_dim);
+  const Value mixed =
+      g.delta_rule({x * one, one, one, gates}, weights, add_delta_layer(state, kShape));
+  return g.concatenate(gates, mixed);
+}
+
+}  // namespace tandem

@@ -1,0 +1,121 @@
+#include "runtime/graph/ops.h"
+
+#include <fmt/core.h>
+
+#include "runtime/graph/layer_state.h"
+#include "runtime/graph/op_examples.h"
+
+namespace tandem {
+namespace {
+
+std::string format_of(const tandem_weight& weight) {
+  if (weight.type == TANDEM_INT) return fmt::format("q{}", weight.bits);
+  return weight.type == TANDEM_F32 ? "f32" : weight.type == TANDEM_F16 ? "f16" : "bf16";
+}
+
+OpCost matmul_cost(const Node& node, const InputWidths& /*inputs*/) {
+  OpCost cost{.integer = node.weights[0]->descriptor.type == TANDEM_INT};
+  int64_t channels = 0;
+  std::string formats;
+  for (const Weight* weight : node.weights) {
+    if (weight == nullptr) continue;
+    channels += weight->descriptor.rows;
+    cost.weight_bytes += static_cast<double>(weight->bytes);
+    cost.row_operations += 2.0 * weight->descriptor.rows * weight->descriptor.columns;
+    const std::string format = format_of(weight->descriptor);
+    if (!formats.ends_with(format)) formats.append(formats.empty() ? "" : "+").append(format);
+  }
+  cost.shape = fmt::format("{}x{} {}{}", channels, node.weights[0]->descriptor.columns, formats,
+                           (node.flags & TANDEM_GATED) != 0 ? " gated" : "");
+  return cost;
+}
+
+OpCost experts_cost(const Node& node, const InputWidths& inputs) {
+  const tandem_weight& gate = node.weights[0]->descriptor;
+  const tandem_weight& down = node.weights[2]->descriptor;
+  const int64_t experts = down.rows / padded_width(inputs[0]);
+  const int64_t used = inputs[1] / 2;  // A route has an index and a share for each.
+  OpCost cost = matmul_cost(node, inputs);
+  cost.active_share = static_cast<double>(used) / experts;
+  cost.row_operations *= cost.active_share;
+  cost.shape = fmt::format("{}x{}x{} {}", experts, down.columns, gate.columns, format_of(gate));
+  return cost;
+}
+
+OpCost attention_cost(const Node& node, const InputWidths& inputs) {
+  const int64_t page_bytes = node.kv == nullptr ? 0 : kv_bytes(*node.kv);
+  return {.key_operations = 4.0 * inputs[0],
+          .key_bytes = static_cast<double>(page_bytes) / kPagePositions};
+}
+
+OpCost delta_rule_cost(const Node& node, const InputWidths& /*inputs*/) {
+  constexpr double kCellOperations = 7;  // One multiply and three fused multiply-adds.
+  const tandem_delta_layer& layer = *node.delta;
+  return {.row_operations = kCellOperations * layer.value_heads * layer.key_dim * layer.value_dim,
+          .sequence_bytes = 2.0 * layer.value_heads * layer.states.bytes};
+}
+
+bool always(const Node& /*node*/) { return true; }
+bool over_whole_rows(const Node& node) { return node.head_dim == 0; }
+bool if_heads_fill_blocks(const Node& node) { return node.head_dim % TANDEM_BLOCK == 0; }
+
+constexpr OpInfo kOps[]{
+    {.name = "embed"},
+    {.name = "select_rows"},
+    {.name = "add"},
+    {.name = "multiply", .may_write_q8 = always},
+    {.name = "activate"},
+    {.name = "quantize"},
+    {.name = "norm", .may_write_q8 = over_whole_rows},
+    {.name = "linear",
+     .quantizes_input = true,
+     .may_write_q8 = always,
+     .cost = matmul_cost,
+     .example = linear_example},
+    {.name = "rope_table"},
+    {.name = "rope"},
+    {.name = "kv_write", .writes_state = true},
+    {.name = "attention",
+     .may_write_q8 = if_heads_fill_blocks,
+     .cost = attention_cost,
+     .example = attention_example},
+    {.name = "concatenate", .example = concatenate_example},
+    {.name = "convolve",
+     .cost = matmul_cost,
+     .example = convolve_example,
+     .cpu_only = "is an image model"},
+    {.name = "group_norm", .cpu_only = "is an image model"},
+    {.name = "scale", .example = scale_example},
+    {.name = "slice"},
+    {.name = "route", .cpu_only = "has experts"},
+    {.name = "experts",
+     .quantizes_input = true,
+     .cost = experts_cost,
+     .example = experts_example,
+     .cpu_only = "has experts"},
+    {.name = "delta_rule",
+     .writes_state = true,
+     .may_write_q8 = if_heads_fill_blocks,
+     .cost = delta_rule_cost,
+     .example = delta_rule_example,
+     .cpu_only = "has recurrent layers"},
+};
+
+}  // namespace
+
+std::span<const OpInfo> all_ops() { return kOps; }
+
+OpCost cost_of(const Node& node, const InputWidths& inputs) {
+  const auto cost = op_info(node.kind).cost;
+  return cost == nullptr ? OpCost{} : cost(node, inputs);
+}
+
+OpCost cost_of(const Node& node, const Graph& graph) {
+  InputWidths widths{};
+  for (size_t i = 0; i < widths.size(); ++i) {
+    if (node.inputs[i] != kNoValue) widths[i] = graph.values[node.inputs[i]].width;
+  }
+  return cost_of(node, widths);
+}
+
+}  // namespace tandem
