@@ -34,6 +34,7 @@ void record_gemma3(ModelBuilder& m);
 void record_gemma4(ModelBuilder& m);
 void record_gpt_oss(ModelBuilder& m);
 void record_gpt2(ModelBuilder& m);
+void record_granite(ModelBuilder& m);
 void record_bert(ModelBuilder& m);
 void record_nomic_bert(ModelBuilder& m);
 
@@ -50,6 +51,7 @@ inline constexpr Architecture kArchitectures[]{
     {"gemma4_unified", "gemma4", record_gemma4, Task::generates, /*multimodal=*/true},
     {"gpt_oss", "gpt-oss", record_gpt_oss},
     {"gpt2", "gpt2", record_gpt2},
+    {"granite", "granite", record_granite},
     {"bert", "bert", record_bert, Task::encodes},
     {"roberta", "bert", record_bert, Task::encodes},
     {"xlm-roberta", "bert", record_bert, Task::encodes},
