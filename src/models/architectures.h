@@ -35,6 +35,7 @@ void record_gemma4(ModelBuilder& m);
 void record_gpt_oss(ModelBuilder& m);
 void record_gpt2(ModelBuilder& m);
 void record_granite(ModelBuilder& m);
+void record_olmo2(ModelBuilder& m);
 void record_bert(ModelBuilder& m);
 void record_nomic_bert(ModelBuilder& m);
 
@@ -52,6 +53,7 @@ inline constexpr Architecture kArchitectures[]{
     {"gpt_oss", "gpt-oss", record_gpt_oss},
     {"gpt2", "gpt2", record_gpt2},
     {"granite", "granite", record_granite},
+    {"olmo2", "olmo2", record_olmo2},
     {"bert", "bert", record_bert, Task::encodes},
     {"roberta", "bert", record_bert, Task::encodes},
     {"xlm-roberta", "bert", record_bert, Task::encodes},
