@@ -131,14 +131,17 @@ def test_no_folder_is_a_heap():
 
 
 def words_of(text):
-    """Turns both kGemma4Keys and k_gemma_keys into " k gemma keys "."""
-    return f" {' '.join(re.findall(r'[A-Z]?[a-z]+|[A-Z]+(?![a-z])', text)).lower()} "
+    """Turns both kGemma4Keys and k_gemma_4_keys into the same words between spaces."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", text)
+    return f" {' '.join(words).lower()} "
 
 
 def architectures_named_in(code):
     """Finds the table's model types, in any case and of any version, outside comments."""
     table = (ROOT / "src/models/architectures.h").read_text()
-    names = {words_of(name) for name in re.findall(r'^ +{"(\S+)",', table, re.M)}
+    types = re.findall(r'^ +{"(\S+)",', table, re.M)
+    # A short name keeps its number, since "gpt" alone is a role in ShareGPT's files.
+    names = {words_of(re.sub(r"(?<=[a-z]{4})\d.*", "", name)) for name in types}
     strings_and_comments = r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/'
     words = words_of(re.sub(strings_and_comments, lambda found: found[1] or "", code, flags=re.S))
     return {name.strip() for name in names if name in words}
