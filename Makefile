@@ -20,9 +20,15 @@ ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif
 
+# These start, hand over and cancel the most objects, so they also run on the sanitized program.
+SANITIZED_TESTS := tests/e2e/gateway tests/e2e/api/test_responses.py \
+	tests/e2e/worker/test_model_pool.py
+
 configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) -DTANDEM_CUDA=$(CUDA) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
-soak = env SOAK_SECONDS=$(SOAK_SECONDS) tools/with-venv test python -m pytest --capture=no tests/soak
+pytest = tools/with-venv test python -m pytest
+side_by_side = $(pytest) --numprocesses 2 --dist loadgroup
+soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: build run test test-reference test-gpu test-races test-kubernetes soak chaos latency \
 	bench-gateway bench-image bench-embeddings lint fuzz package clean
@@ -36,12 +42,14 @@ run: build
 	@tools/answer build/bin/tandem
 
 test:
-	@tools/install-packages $(TEST_PACKAGES)
-	$(call compile,test)
-	ctest --preset test --parallel $(JOBS)
-	$(call compile,asan)
-	ctest --preset asan --parallel $(JOBS)
-	tools/with-venv test python -m pytest tests/e2e
+	@tools/stage "test packages" tools/install-packages $(TEST_PACKAGES)
+	tools/stage "release build" sh -c '$(call compile,test)'
+	tools/stage "unit tests" ctest --preset test --parallel $(JOBS)
+	tools/stage "ASan build" sh -c '$(call compile,asan)'
+	tools/stage "unit tests under ASan" ctest --preset asan --parallel $(JOBS)
+	tools/stage "end-to-end tests" $(side_by_side) tests/e2e
+	TANDEM_BIN=build/asan/bin/tandem tools/stage "end-to-end tests under ASan" \
+		$(side_by_side) $(SANITIZED_TESTS)
 
 test-reference:
 	@tools/install-packages $(TEST_PACKAGES)
@@ -71,7 +79,7 @@ soak: build
 
 chaos: build
 	@tools/install-packages python3-venv iproute2
-	tools/with-venv test python -m pytest --capture=no tests/chaos
+	$(pytest) --capture=no tests/chaos
 
 latency: build
 	@tools/install-packages python3-venv
@@ -88,9 +96,10 @@ bench-embeddings: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/embeddings.py $(JOBS)
 
 lint:
-	@tools/install-packages $(TEST_PACKAGES) clang-format-19 clang-tidy-19 git
+	@tools/stage "lint packages" tools/install-packages $(TEST_PACKAGES) clang-format-19 \
+		clang-tidy-22 git
 	$(call configure,lint)
-	tools/with-venv lint python tools/lint.py --jobs $(JOBS) $(FILES)
+	tools/stage lint tools/with-venv lint python tools/lint.py --jobs $(JOBS) $(FILES)
 
 fuzz:
 	@tools/install-packages $(BUILD_PACKAGES) clang-19 libclang-rt-19-dev python3-venv

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -23,12 +24,14 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tand
 SETTINGS = ROOT / ".clang-tidy"
 # The static analyzer would take several times as long as all the other checks together.
 TIDY = [
-    "clang-tidy-19",
+    "clang-tidy-22",
     "--quiet",
     f"--config-file={SETTINGS}",
     "--checks=-clang-analyzer-*",
     "--extra-arg=-Wno-unknown-warning-option",
 ]
+# The kernels are the same text in every CPU pack, so the others have only their own header checked.
+FULLY_CHECKED_ISA = "isa/avx512.h" if platform.machine() == "x86_64" else "isa/neon.h"
 SOURCE_SUFFIXES = {".c", ".cpp", ".cu"}
 # No target compiles these without a CUDA toolkit.
 CUDA_FOLDERS = [ROOT / "packs/cuda", ROOT / "tests/cuda", ROOT / "tests/gpu"]
@@ -51,6 +54,16 @@ def sources_in(file: Path) -> tuple[Path, ...]:
     return tuple((file.parent / name).resolve() for name in names)
 
 
+def without_repeated_kernels(command: Command) -> Command:
+    words = " ".join(command.arguments)
+    isa = re.search(r'-DTANDEM_ISA_HEADER="(.+?)"', words)
+    if not isa or (isa[1] == FULLY_CHECKED_ISA and "TANDEM_INTRINSICS_HEADER" not in words):
+        return command
+    header = ROOT / "packs/cpu" / isa[1]
+    flags = (word for word in command.arguments if word != str(command.file))
+    return Command(header, (header,), command.directory, (*flags, "-xc++-header", str(header)))
+
+
 def read_commands(build: Path) -> list[Command]:
     database = build / "compile_commands.json"
     if not database.is_file():
@@ -66,7 +79,8 @@ def read_commands(build: Path) -> list[Command]:
             continue
         output = arguments.index("-o")
         del arguments[output : output + 2]
-        commands.append(Command(file, sources, Path(entry["directory"]), tuple(arguments)))
+        command = Command(file, sources, Path(entry["directory"]), tuple(arguments))
+        commands.append(without_repeated_kernels(command))
     # With the longest first, no core is left to finish one alone.
     return sorted(dict.fromkeys(commands), key=lambda command: -len(command.sources))
 

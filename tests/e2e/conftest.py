@@ -33,6 +33,16 @@ __all__ = [
     "user",
 ]
 
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps a module's tests in one process, where they share its servers. Those that use the pool
+    all go to one, since two that wanted different workers would take turns restarting them."""
+    for item in items:
+        group = "pool" if item.get_closest_marker("e2e") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 # Under nohup or in the background, the programs that tests start would ignore these too. A handler,
 # unlike SIG_IGN, is not passed on.
 for number in (signal.SIGHUP, signal.SIGINT):
