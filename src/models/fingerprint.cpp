@@ -7,7 +7,7 @@
 namespace tandem {
 namespace {
 
-// The binding stops compiling when a node gains a field, so none can be forgotten.
+// The bindings here stop compiling when a struct gains a field, so none can be forgotten.
 std::string identify(const Node& node, const Placeholders& placeholders) {
   const auto& [kind, inputs, outputs, vectors, weights, kv, delta, params, first_column, flags,
                activation, keys, mask, window, head_dim, epsilon, scale] = node;
@@ -30,14 +30,25 @@ std::string identify(const Node& node, const Placeholders& placeholders) {
   return text;
 }
 
+// Some settings show only in a value's width, such as how many experts a token uses.
+std::string identify(const Graph& graph, const Placeholders& placeholders) {
+  const auto& [values, nodes, results, inputs, taps] = graph;
+  std::string text = fmt::format("[{}] [{}] [{}]\n", fmt::join(results, ","),
+                                 fmt::join(inputs, ","), fmt::join(taps, ","));
+  for (const auto& [width, output_rows, type, image] : values)
+    text +=
+        fmt::format("{} {} {} {}x{}\n", width, output_rows, int{type}, image.height, image.width);
+  for (const Node& node : nodes) text += identify(node, placeholders) + "\n";
+  return text;
+}
+
 }  // namespace
 
 Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
                    const Device& device) {
   Placeholders placeholders;
   const RecordedModel model = checkpoint.definition().record(placeholders, {.kv = options.kv});
-  std::string graph;
-  for (const Node& node : model.graph.nodes) graph += identify(node, placeholders) + "\n";
+  const std::string graph = identify(model.graph, placeholders);
 
   const std::vector<WeightSpec> weights = checkpoint.weights_in_use();
   const WeightPolicy policy = checkpoint.weight_policy(options.weights);

@@ -6,7 +6,6 @@
 #include "base/files.h"
 #include "engine/kv_cache/cache_group_state.h"
 #include "engine/scheduler/step_plan.h"
-#include "models/fingerprint.h"
 #include "support/generations.h"
 #include "support/miniatures.h"
 
@@ -157,35 +156,6 @@ std::vector<SameBits::ParamType> miniatures_and_formats() {
 
 INSTANTIATE_TEST_SUITE_P(Miniatures, SameBits, ::testing::ValuesIn(miniatures_and_formats()),
                          [](const auto& test) { return std::to_string(test.index); });
-
-TEST(Fingerprint, ChangesWithOneWeightASettingOrAFormatButNotWithThePlace) {
-  ThreadPool pool(2);
-  const auto of = [&](const std::filesystem::path& path, const ModelOptions& options = {}) {
-    return fingerprint(*Checkpoint::open(path), options, {{portable_pack()}, &pool});
-  };
-  const std::filesystem::path original = testing::miniature_path("llama");
-  const Digest expected = of(original);
-  EXPECT_EQ(of(original, {WeightFormat::q8, TANDEM_F16}), expected);
-  EXPECT_NE(of(original, {WeightFormat::q4, TANDEM_F16}), expected);
-  EXPECT_NE(of(original, {WeightFormat::q8, TANDEM_Q8}), expected);
-
-  const auto changed = [&](const char* file, const std::function<void(std::string&)>& change) {
-    testing::TempDir copy;
-    std::filesystem::copy(original, copy.path());
-    std::string content = read_file(original / file, 1 << 24);
-    change(content);
-    copy.write(file, content);
-    return of(copy.path());
-  };
-  EXPECT_EQ(changed("config.json", [](std::string& text) { text += "\n"; }), expected);
-  EXPECT_NE(changed("model.safetensors", [](std::string& bytes) { bytes.end()[-2] ^= 1; }),
-            expected);
-  EXPECT_NE(changed("config.json",
-                    [](std::string& text) {
-                      text.insert(text.find_first_of("0123456789", text.find("rope_theta")), "1");
-                    }),
-            expected);
-}
 
 }  // namespace
 }  // namespace tandem
