@@ -195,7 +195,7 @@ void Engine::check(const GenerationRequest& request) const {
     fail<RequestError>("the tokens to resume from cannot be this request's. Send it afresh.");
   }
   for (const auto& [token, bias] : request.sampling.logit_bias)
-    model_->info().check_tokens({&token, 1});
+    model_->info().check_tokens({&token, 1}, "'logit_bias': ");
 }
 
 void Engine::admit(std::span<GenerationRequest> requests) const {

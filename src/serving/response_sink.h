@@ -48,6 +48,9 @@ class ResponseSink {
   // Responds with the error, or ends the stream with it. A complete response stays as it is.
   virtual void report(const std::exception& error) = 0;
 
+  // Tells the client of something that a worker ignored.
+  virtual void add_notice(std::string_view notice) { context().notices->add(notice); }
+
   [[nodiscard]] virtual Stage stage() const = 0;
   [[nodiscard]] bool streaming() const { return stage() == Stage::streaming; }
   // Tells whether earlier output is unsent. If so, Task::on_drained will follow.

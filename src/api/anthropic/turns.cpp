@@ -130,8 +130,10 @@ class TurnReader {
     } else if (type == "compaction" && block["content"].is_string()) {
       parts.add(*block["content"].string());
       for (const Field& change : block["tool_changes"].items()) add_tool_change(change, parts);
-    } else if (type == "image" || type == "container_upload" || is_new) {
-      parts.add(omit_medium(field, printable(type, 40), is_new));
+    } else if (type == "image" || type == "container_upload") {
+      parts.add(omit_medium(field, type, is_new));
+    } else if (is_new) {
+      block["type"].expect("\"text\", \"document\", \"search_result\" or \"tool_result\"");
     } else {
       parts.add(readable_json(field.value()));
     }

@@ -23,7 +23,8 @@ void compile(OutputSpec output, const AnswerFormat& format, const ServedModel& m
   } catch (const RequestError& error) {
     const bool of_tools =
         format.field.empty() || dynamic_cast<const grammar::ToolError*>(&error) != nullptr;
-    throw FieldError(error.what(), of_tools ? "tools" : format.field, "invalid_schema");
+    const std::string field = of_tools ? "tools" : format.field;
+    throw FieldError(fmt::format("'{}': {}", field, error.what()), field, "invalid_schema");
   }
   for (const std::string& warning : spec.constraint->output.warnings) report_ignored(warning);
 }
@@ -76,9 +77,10 @@ void constrain_completion(const AnswerFormat& format, const ServedModel& model,
 void constrain_chat(const Chat& chat, const MarkedText& prompt, const AnswerFormat& format,
                     const ServedModel& model, GenerationSpec& spec) {
   if (chat.continues && format.kind != OutputSpec::Answer::text) {
-    throw FieldError(
-        "A format binds a whole answer. Leave it out, or the assistant's begun message.",
-        format.field);
+    throw FieldError(fmt::format("'{}' applies to a whole answer, but the last message starts the "
+                                 "answer. Remove one of the two.",
+                                 format.field),
+                     format.field);
   }
   const Markup& markup = model.chat_template->markup();
   OutputSpec output;

@@ -210,6 +210,8 @@ ChatBody::ChatBody(const api::ChatRequest& request) {
                     {"stop", options.stop_field},
                     {"reasoning_effort", request.chat.thinking.effort_field}};
   if (!request.format.field.empty()) client_fields_["response_format"] = request.format.field;
+  if (const auto& description = request.format.description)
+    client_fields_["response_format.json_schema.description"] = description->path();
   for (size_t index = 0; index < request.chat.messages.size(); ++index) {
     client_fields_[fmt::format("messages[{}]", index)] = request.chat.messages[index].field;
   }
@@ -230,6 +232,15 @@ http::StatusError ChatBody::for_client(const http::StatusError& error) const {
   http::StatusError restated(error.status, error.code, message, error.retry_seconds);
   restated.field = own;
   return restated;
+}
+
+std::string ChatBody::for_client(std::string notice) const {
+  for (const auto& [path, own] : client_fields_) {
+    const size_t quote = notice.find(fmt::format("the field '{}'", path));
+    if (quote != std::string::npos)
+      return notice.replace(notice.find('\'', quote) + 1, path.size(), own);
+  }
+  return notice;
 }
 
 }  // namespace tandem::gateway

@@ -16,6 +16,8 @@ class ChatBody {
   [[nodiscard]] std::string take_json() { return std::move(json_); }
   // Restates a worker's error about this body, so that it names the client's own field.
   [[nodiscard]] http::StatusError for_client(const http::StatusError& error) const;
+  // Restates a worker's notice of a field that it ignored, likewise.
+  [[nodiscard]] std::string for_client(std::string notice) const;
 
  private:
   std::string json_;

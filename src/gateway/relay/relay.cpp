@@ -212,8 +212,7 @@ void Relay::on_head(const http::Response& response) {
     const std::string_view type = http::find_header(response.headers, "Content-Type");
     reply_.status = response.status;
     for (const auto& [name, value] : response.headers) {
-      if (http::equal_ignoring_case(name, serving::Notices::kHeader))
-        sink_.context().notices->add(value);
+      if (http::equal_ignoring_case(name, serving::Notices::kHeader)) sink_.add_notice(value);
     }
     ends_at_close_ = response.ends_at_close;
     gets_events_ = response.status == 200 && type.starts_with("text/event-stream");

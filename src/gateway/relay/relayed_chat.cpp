@@ -84,6 +84,10 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
     relay_.reset();
   }
 
+  void add_notice(std::string_view notice) override {
+    client().notices->add(body_->for_client(std::string(notice)));
+  }
+
  private:
   void on_resumed() override {
     if (const auto relay = relay_; relay && !is_paused()) guarded([&] { relay->on_drained(); });

@@ -4,12 +4,12 @@
 
 namespace tandem {
 
-void ModelInfo::check_tokens(std::span<const TokenId> tokens) const {
+void ModelInfo::check_tokens(std::span<const TokenId> tokens, std::string_view where) const {
   for (const TokenId token : tokens) {
     if (token >= 0 && token < vocab_size) continue;
     fail<RequestError>(
-        "token {} is outside the model's vocabulary of {}. Use the model's own tokenizer.", token,
-        vocab_size);
+        "{}token {} is outside the model's vocabulary of {}. Use the model's own tokenizer.", where,
+        token, vocab_size);
   }
 }
 

@@ -18,8 +18,8 @@ struct ModelInfo {
   int layers = 0;
   int context_length = 0;
 
-  // Throws a RequestError for a token that is outside the vocabulary.
-  void check_tokens(std::span<const TokenId> tokens) const;
+  // Throws a RequestError for a token that is outside the vocabulary. `where` starts its message.
+  void check_tokens(std::span<const TokenId> tokens, std::string_view where = "") const;
 };
 
 struct StepCounts {

@@ -517,3 +517,31 @@ def test_a_model_whose_worker_is_not_ready_gets_503(tandem):
             gateway.await_log(f"worker {loading.url} is ready")
             assert ask(gateway, CHATS, model="late").status_code == 200
             assert ask(gateway, CHATS, model="absent").status_code == 404
+
+
+def test_an_ignored_field_has_the_name_that_the_client_gave_it(agent):
+    form = {"type": "json_schema", "name": "n", "description": "d", "schema": {"const": "yes"}}
+    response = ask(agent, RESPONSES, text={"format": form})
+    assert response.headers["X-Tandem-Ignored"] == "the field 'text.format.description'"
+
+
+def schema_format(schema):
+    return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        (schema_format({"type": "strng"}), "output_config.format"),
+        (
+            schema_format({"const": 1}) | {"messages": [*HELLO, turn("assistant", "It")]},
+            "output_config.format",
+        ),
+        ({"messages": [turn("user", [{"type": "txt"}])]}, "messages[0].content[0].type"),
+        ({"logit_bias": {"999999": 1}}, "logit_bias"),
+    ],
+)
+def test_an_error_in_messages_names_its_field_since_that_api_has_no_param(agent, fields, name):
+    response = ask(agent, MESSAGES, **fields)
+    assert response.status_code == 400
+    assert f"'{name}" in response.json()["error"]["message"]
