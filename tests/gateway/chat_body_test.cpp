@@ -66,6 +66,7 @@ TEST(ChatBody, AsksAWorkerForWhatAResponseWouldGenerateLocally) {
            tools + "'tool_choice':'required','parallel_tool_calls':false",
            tools + "'tool_choice':{'type':'allowed_tools','tools':[{'type':'custom','name':'g'}]}",
            tools + "'tool_choice':'none'",
+           // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): these four lines are one case.
            "'input':['a',{'type':'reasoning','summary':[{'type':'summary_text','text':'r'}]},"
            "{'type':'custom_tool_call','call_id':'1','name':'g','input':'x'},"
            "{'type':'function_call','call_id':'2','name':'f','arguments':'{cut'},"

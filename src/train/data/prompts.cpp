@@ -89,7 +89,8 @@ Value as_tools(const Value& tools) {
     jinja::Dict function;
     function.set(Value::text("type"), Value::text("function"));
     function.set(Value::text("function"), tool);
-    wrapped.push_back(member(tool, "function") != nullptr ? tool : Value(std::move(function)));
+    wrapped.push_back(member(tool, "function") != nullptr ? Value(tool)
+                                                          : Value(std::move(function)));
   }
   return wrapped.empty() ? Value::none() : Value(std::move(wrapped));
 }

@@ -142,7 +142,9 @@ def test_markdown_keeps_every_character_and_survives_any_nesting(visit, scripted
         )
 
     cases = {
-        "a < b && `'<&lt;>'` \\<": "<p>a &lt; b &amp;&amp; <code>'&lt;&amp;lt;&gt;'</code> &lt;</p>",
+        "a < b && `'<&lt;>'` \\<": (
+            "<p>a &lt; b &amp;&amp; <code>'&lt;&amp;lt;&gt;'</code> &lt;</p>"
+        ),
         "<div>\n**bold**": "<p>&lt;div&gt;\n<strong>bold</strong></p>",
         "<http://a/?b&c>": '<p><a href="http://a/?b&amp;c">http://a/?b&amp;c</a></p>',
         "<javascript:alert(1)>": "<p>&lt;javascript:alert(1)&gt;</p>",
