@@ -58,5 +58,8 @@ function(tandem_test folder)
   # Test bodies are slow to optimise and gain nothing from it.
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_link_libraries(${folder}_tests PRIVATE tandem_test_support ${ARGN})
+  # ctest lists a program's tests again only after a link, and a new miniature adds tests.
+  set_property(TARGET ${folder}_tests APPEND PROPERTY LINK_DEPENDS
+               ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../tests/data/miniatures)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()

@@ -22,7 +22,7 @@ GREEDY = QUESTION | {"temperature": 0, "max_tokens": 20, "extra_body": {"cache_p
 def llama_server(model, *flags):
     port = free_port()
     command = ["llama-server", "-m", model, "--alias", "m", "--port", port, "--api-key", "k"]
-    with subprocess.Popen(map(str, [*command, *flags]), stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(map(str, [*command, *flags])) as process:
         try:
             yield types.SimpleNamespace(url=f"http://127.0.0.1:{port}", process=process)
         finally:
