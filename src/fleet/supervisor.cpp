@@ -42,7 +42,7 @@ Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptio
       worker_key_(options.worker_key),
       timer_(loop, [this] { look(); }),
       workers_(loop, fleet, std::move(options), [this] { look_soon(); }),
-      roster_(loop, pool) {
+      worker_sync_(loop, pool) {
   pool_.starting = true;
 }
 
@@ -134,7 +134,7 @@ void Supervisor::route() {
   for (const auto* specs : {&outside_, &previous_outside_}) {
     for (const gateway::WorkerSpec& spec : *specs) members.push_back({spec, spec.api_key});
   }
-  roster_.keep(members);
+  worker_sync_.keep(members);
 }
 
 void Supervisor::promise(const ModelSpec& model) {

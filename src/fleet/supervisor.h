@@ -51,7 +51,7 @@ class Supervisor {
   std::string worker_key_;
   http::Timer timer_;
   WorkerSet workers_;
-  gateway::WorkerSync roster_;
+  gateway::WorkerSync worker_sync_;
 
   const Profile* active_ = nullptr;
   const Profile* previous_ = nullptr;  // It is set until the active profile is serving.

@@ -24,6 +24,14 @@ std::string supported_names(std::string_view Architecture::* column) {
   return one_of(names);
 }
 
+std::string types_that_embed() {
+  std::vector<std::string_view> names;
+  for (const Architecture& row : kArchitectures) {
+    if (row.task != Task::generates) names.push_back(row.model_type);
+  }
+  return one_of(names);
+}
+
 const Architecture& architecture_of(const JsonValue& config) {
   const JsonValue name = config["model_type"];
   if (!name.is_set()) name.expect(supported_names(&Architecture::model_type));
@@ -125,8 +133,8 @@ RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions&
   const auto kept = [&](std::string_view name) { return other_files_.find(name)->second; };
   model.encoder = read_encoder_config(m.config(), kept, architecture_->task != Task::encodes);
   if (model.encoder && architecture_->task == Task::generates) {
-    fail("{}: this {} model cannot give embeddings. Use one that is built on BERT, Llama or Qwen3.",
-         file_name, architecture_->gguf);
+    fail("{}: this {} model cannot give embeddings. Use a model of type {}.", file_name,
+         architecture_->gguf, types_that_embed());
   }
 
   architecture_->record(m);

@@ -94,7 +94,7 @@ Page Metrics::gather(const ModelRunner* runner) const {
   page.histogram("vllm:time_to_first_token_seconds", "From arrival to the first token.",
                  first_token_);
   page.histogram("vllm:inter_token_latency_seconds", "From one token to the next.", next_token_);
-  page.histogram("vllm:time_per_output_token_seconds", "The same, under its older name.",
+  page.histogram("vllm:time_per_output_token_seconds", "The older name of the inter-token latency.",
                  next_token_);
   page.histogram("vllm:e2e_request_latency_seconds", "From arrival to the last token.",
                  end_to_end_);

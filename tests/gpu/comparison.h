@@ -38,7 +38,7 @@ struct Case {
   bool has_same_pages = false;  // To the byte.
   int first_position = 0;
   int few_rows = 32;          // The most that stay with our own kernels.
-  int64_t skipped_bytes = 0;  // Of the pages' memory, before the first page that is used.
+  int64_t skipped_bytes = 0;  // The first page that is used starts this far into the memory.
 };
 
 enum class Way : uint8_t { plain, planned };

@@ -177,6 +177,7 @@ TEST(ConfigJson, GemmaIsReadAsItsMakersWriteIt) {
 
 TEST(ConfigJson, AFamilysOwnSettingsAreChecked) {
   const std::tuple<const char*, const char*, const char*> cases[]{
+      {"gemma4_text", R"("rope_scaling":{"rope_type":"linear","factor":1})", "'rope_scaling' is"},
       {"qwen3_moe", R"("num_experts":4)", "cannot use 8 of 4 experts"},
       {"qwen3_5_text", R"("linear_num_key_heads":5)", "cannot share 5 key heads"},
       {"qwen3_5_text", R"("linear_conv_kernel_dim":3)", "'linear_conv_kernel_dim' is 3"},

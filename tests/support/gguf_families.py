@@ -12,7 +12,7 @@ ARCHITECTURES = {
     "gemma4_unified": "gemma4",
     "gpt_oss": "gpt-oss",
 }
-# Those that the gguf package's own table does not give.
+# The gguf package's own table lacks these names.
 LAYER_NAMES = {
     "linear_attn.A_log": "ssm_a",
     "linear_attn.dt_bias": "ssm_dt.bias",

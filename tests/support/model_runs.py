@@ -24,7 +24,7 @@ def miniatures_in_gguf():
 
 
 def expected_file(model):
-    """Of a miniature or of a real model."""
+    """Returns the file of transformers' outputs for a miniature or a real model."""
     if model in MINIATURES:
         return miniature(model) / "expected.json"
     return DATA / "real" / f"{model.split('/')[1]}.json"

@@ -83,7 +83,7 @@ struct ModelDescription {
   std::vector<WeightSpec> weights;
   // An output matrix that the settings call tied. It is used only if it differs from the embedding.
   std::optional<WeightSpec> tied_output;
-  std::optional<TokenId> default_end_token;  // For a config.json that names none.
+  std::optional<TokenId> default_end_token;  // It counts if config.json names none.
   std::optional<EncoderConfig> encoder;      // Without it, the model generates text.
   // The layers that a trained draft copies. A model sets it if its logits are a plain product of
   // its last RMS norm.

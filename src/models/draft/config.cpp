@@ -106,8 +106,8 @@ void read_layers(const JsonValue& json, DraftConfig& draft) {
 void check_trainable(const ModelDescription& target, const std::string& name) {
   if (target.draft_base && target.draft_base->mlp.activation == TANDEM_SILU) return;
   fail(
-      "{}: these drafts need a model that is built like Llama, with RMS norms, SiLU and rotary "
-      "positions. Use --draft ngram, or a smaller model as the draft.",
+      "{}: these drafts need a model that is built like Llama, such as Mistral or Qwen. Use "
+      "--draft ngram, or a smaller model as the draft.",
       name);
 }
 

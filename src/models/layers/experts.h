@@ -6,12 +6,12 @@ namespace tandem {
 
 struct ExpertsConfig {
   int count = 0;
-  int used = 0;            // By each token.
+  int used = 0;            // Each token uses this many.
   int size = 0;            // The width within one expert.
   bool normalized = true;  // The shares of the experts that a token uses add up to 1.
   tandem_activation activation = TANDEM_SILU;
   float limit = 0;       // See TANDEM_CAPPED. 0 is none.
-  Bias bias = Bias::no;  // For the router and the experts alike.
+  Bias bias = Bias::no;  // This covers the router and the experts alike.
   Name router{"mlp.gate", "ffn_gate_inp"};
   std::string_view transformers_prefix = "mlp.experts.";
   // transformers has each matrix as [inputs, outputs], with the gate's and up's outputs in turn.

@@ -31,7 +31,7 @@ TransformerConfig read_transformer_config(ModelBuilder& m, const TransformerDefa
 Embedded embed(ModelBuilder& m, const TransformerConfig& c, Name name) {
   const std::vector<int64_t> shape{c.vocab_size, c.hidden_size};
   const bool said_to_be_tied = c.tied == true && !m.is_encoder();
-  // Of two tied tensors, some writers keep the output.
+  // Some writers store a tied matrix only under the name of the output.
   if (said_to_be_tied && !m.has(name))
     m.tensors().rename(m.stored_name(kOutput) + ".weight", m.stored_name(name) + ".weight");
   const Module table = m.module(name, shape);

@@ -78,7 +78,9 @@ void refuse_unread_windows(Config& config, int layers, int context_length) {
         config.json("use_sliding_window").boolean().value_or(true)) {
       if (config.is_gguf()) config.gguf().refuse(kWindowKey.gguf);
       config.json(kWindowKey.json)
-          .refuse("A model of this type has no window; one with a window has the type mistral.");
+          .refuse(config.model_type() == "llama"
+                      ? "A Llama with a window has the type mistral."
+                      : "A model of this type has no window. Use a model without it.");
     }
   }
   if (!config.was_read(kLayerTypes)) listed_windows(config, 0, 1, layers);

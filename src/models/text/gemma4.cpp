@@ -12,7 +12,7 @@ namespace tandem {
 namespace {
 
 struct Gemma4Config : GemmaConfig {
-  std::vector<int> head_dims;  // For each layer.
+  std::vector<int> head_dims;  // This has a value for each layer.
   int first_sharing = 0;       // From this layer on, each reads the keys of the last of its kind.
   // Whether the layers without a window use their keys as values. In GGUF, the tensors decide.
   std::optional<bool> keys_as_values;
@@ -45,10 +45,11 @@ void read_own_heads(const JsonValue& overrides, Gemma4Config& c) {
 }
 
 void read_json_layers(Config& config, Gemma4Config& c) {
-  c.windows.back() = 0;  // Whatever the file says.
+  c.windows.back() = 0;  // transformers makes the last layer global, whatever the file says.
   c.attention.drops_old_keys = true;
-  if (!config.json("rope_parameters").is_set() && c.rope.scaling.kind == RopeScaling::Kind::none)
-    c.rope.turning_share = 0.25;
+  if (const JsonValue scaling = config.json("rope_scaling"); scaling.is_set())
+    scaling.refuse("Give it in 'rope_parameters', for each kind of attention.");
+  if (!config.json("rope_parameters").is_set()) c.rope.turning_share = 0.25;
   c.keys_as_values = config.json("attention_k_eq_v").boolean().value_or(false);
   const bool doubles = config.json("use_double_wide_mlp").boolean().value_or(false);
   for (int i = 0; i < c.layers; ++i) {

@@ -41,7 +41,7 @@ TransformerConfig read_gpt_oss(ModelBuilder& m) {
 ExpertsConfig read_gpt_oss_experts(Config& config, const TransformerConfig& c) {
   ExpertsConfig e = read_experts(
       config, c, {.count = 128, .used = 4, .size = 2880, .size_key = "intermediate_size"});
-  e.activation = TANDEM_GELU_QUICK;  // Whatever the file says.
+  e.activation = TANDEM_GELU_QUICK;  // transformers ignores the file's hidden_act too.
   e.limit =
       static_cast<float>(number_in(config.json("swiglu_limit"), bounds::kPositive).value_or(7));
   if (!config.json("swiglu_alpha").is_unset_or("1.702"))

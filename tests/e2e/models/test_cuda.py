@@ -42,7 +42,7 @@ class Emulated:
         }
 
     def calls(self):
-        """Those since the last time."""
+        """Returns the calls that were logged since it was last asked."""
         if not self.log.exists():
             return []
         calls = self.log.read_text().splitlines()
