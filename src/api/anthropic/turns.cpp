@@ -133,7 +133,7 @@ class TurnReader {
     } else if (type == "image" || type == "container_upload") {
       parts.add(omit_medium(field, type, is_new));
     } else if (is_new) {
-      block["type"].expect("\"text\", \"document\", \"search_result\" or \"tool_result\"");
+      block["type"].expect(R"("text", "document", "search_result" or "tool_result")");
     } else {
       parts.add(readable_json(field.value()));
     }
