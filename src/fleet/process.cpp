@@ -34,12 +34,16 @@ std::vector<pid_t> numbers_in(const std::string& folder) {
   return numbers;
 }
 
-void set_affinity(pid_t thread, const std::vector<int>& cpus) {
-  if (cpus.empty()) return;
+std::vector<cpu_set_t> mask_of(const std::vector<int>& cpus) {
+  if (cpus.empty()) return {};
   std::vector<cpu_set_t> mask(*std::ranges::max_element(cpus) / CPU_SETSIZE + 1);
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  for (const int cpu : cpus) CPU_SET_S(cpu, bytes, mask.data());
-  ::sched_setaffinity(thread, bytes, mask.data());  // It fails only if the thread has ended.
+  for (const int cpu : cpus) CPU_SET_S(cpu, mask.size() * sizeof(cpu_set_t), mask.data());
+  return mask;
+}
+
+void set_affinity(pid_t thread, const std::vector<cpu_set_t>& mask) {
+  // It fails only if the thread has ended.
+  if (!mask.empty()) ::sched_setaffinity(thread, mask.size() * sizeof(cpu_set_t), mask.data());
 }
 
 void die_with(pid_t parent, int signal) {
@@ -111,14 +115,36 @@ std::vector<std::string> environment_for(const Process::Spec& spec) {
   return entries;
 }
 
-[[noreturn]] void run_child(const Process::Spec& spec, pid_t parent, int lifeline) {
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// What a child needs is allocated before the fork, since another thread may hold the allocator's
+// lock at that moment, and the child would wait for it forever.
+struct Launch {
+  explicit Launch(const Process::Spec& spec)
+      : words(spec.words), environment(environment_for(spec)), cpus(mask_of(spec.cpus)) {}
+
+  std::vector<std::string> words;
+  std::vector<std::string> environment;
+  std::vector<cpu_set_t> cpus;
+  std::vector<char*> argv = pointers_to(words);
+  std::vector<char*> envp = pointers_to(environment);
+};
+
+[[noreturn]] void run_child(const Process::Spec& spec, const Launch& launch, pid_t parent,
+                            int lifeline) {
   die_with(parent, spec.foreign ? kEndAll : SIGKILL);
   if (spec.output) ::dup2(*spec.output, STDOUT_FILENO);
   if (spec.errors) ::dup2(*spec.errors, STDERR_FILENO);
   ::dup2(lifeline, Process::kLifeline);
   ::fcntl(Process::kLifeline, F_SETFD, 0);
   close_all_from(Process::kLifeline + 1);
-  set_affinity(0, spec.cpus);
+  set_affinity(0, launch.cpus);
   if (spec.foreign) {
     become_keeper();
   } else {
@@ -129,14 +155,8 @@ std::vector<std::string> environment_for(const Process::Spec& spec) {
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 
-  std::array lists{spec.words, environment_for(spec)};
-  std::array<std::vector<char*>, 2> pointers;
-  for (size_t i = 0; i < lists.size(); ++i) {
-    for (std::string& word : lists[i]) pointers[i].push_back(word.data());
-    pointers[i].push_back(nullptr);
-  }
   if (!spec.folder || ::chdir(spec.folder->c_str()) == 0) {
-    ::execvpe(pointers[0][0], pointers[0].data(), pointers[1].data());
+    ::execvpe(launch.argv[0], launch.argv.data(), launch.envp.data());
   }
   const std::string cause = errno_text(errno);
   ::dprintf(STDERR_FILENO, "error: cannot run %s: %s.\n", printable(spec.words[0]).c_str(),
@@ -165,6 +185,7 @@ std::string Process::Exit::text() const {
 }
 
 Process::Process(const Spec& spec) : foreign_(spec.foreign) {
+  const Launch launch(spec);
   const Pipe lifeline = open_pipe();
   const pid_t parent = ::getpid();
   // Signals are blocked around the fork, or the child could run our handlers.
@@ -173,7 +194,7 @@ Process::Process(const Spec& spec) : foreign_(spec.foreign) {
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   pid_ = ::fork();
-  if (pid_ == 0) run_child(spec, parent, lifeline.writing);
+  if (pid_ == 0) run_child(spec, launch, parent, lifeline.writing);
   const int error = errno;
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   ::close(lifeline.writing);
@@ -199,7 +220,7 @@ void Process::kill() const {
 
 void Process::pin(const std::vector<int>& cpus) const {
   for (const pid_t thread : numbers_in(fmt::format("/proc/{}/task", pid_)))
-    set_affinity(thread, cpus);
+    set_affinity(thread, mask_of(cpus));
 }
 
 Process::Exit Process::wait() {
