@@ -75,6 +75,8 @@ def with_truncated_yarn(folder, tokens):
 
 @pytest.mark.parametrize("name", miniatures_in_gguf())
 def test_it_reads_a_miniatures_gguf_as_the_model_that_transformers_saved(tmp_path, name):
+    if name == "mistral":
+        pytest.skip("llama.cpp ignores a sliding window in its llama architecture")
     reference = expected(name)
     body = {"prompt": reference["prompt_tokens"], "n_predict": 1, "n_probs": 5, "temperature": 0}
     model = gguf_export.export(miniature(name), tmp_path / "model.gguf")
