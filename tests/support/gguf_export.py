@@ -12,6 +12,7 @@ import gguf
 import numpy as np
 import safetensors
 from gguf_families import ARCHITECTURES, add_family, convert_tensors
+from model_runs import gguf_conventions
 
 NUMPY_TYPES = {"F32": "f4", "F16": "f2", "I64": "i8"}
 
@@ -121,11 +122,6 @@ def add_tokenizer(writer, folder, config, pre):
         writer.add_chat_template(template)
 
 
-def conventions(folder):
-    file = folder / "gguf.json"
-    return json.loads(file.read_text()) if file.exists() else {}
-
-
 def export(folder, path, pre="gpt-2"):
     config = json.loads((folder / "config.json").read_text())
     config = config.get("text_config", config)
@@ -133,7 +129,7 @@ def export(folder, path, pre="gpt-2"):
     architecture = ARCHITECTURES.get(model_type, model_type)
     writer = gguf.GGUFWriter(path, architecture)
     layers, head_dim = add_shape(writer, config)
-    own = conventions(folder)
+    own = gguf_conventions(folder)
     for key, setting in own.get("keys", {}).items():
         writer.add_float32(f"{architecture}.{key}", config[setting])
     interleaved = own.get("interleaved", architecture == "llama")

@@ -5,7 +5,6 @@ import subprocess
 
 import numpy as np
 from fixtures import ROOT
-from gguf_export import conventions
 
 DATA = ROOT / "tests/data"
 MINIATURES = sorted(folder.name for folder in (DATA / "miniatures").iterdir())
@@ -19,8 +18,13 @@ def miniature(name):
     return DATA / "miniatures" / name
 
 
+def gguf_conventions(folder):
+    file = folder / "gguf.json"
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
 def miniatures_in_gguf():
-    return [name for name in MINIATURES if "impossible" not in conventions(miniature(name))]
+    return [name for name in MINIATURES if "impossible" not in gguf_conventions(miniature(name))]
 
 
 def expected_file(model):
