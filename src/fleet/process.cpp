@@ -219,8 +219,9 @@ void Process::kill() const {
 }
 
 void Process::pin(const std::vector<int>& cpus) const {
+  const std::vector<cpu_set_t> mask = mask_of(cpus);
   for (const pid_t thread : numbers_in(fmt::format("/proc/{}/task", pid_)))
-    set_affinity(thread, mask_of(cpus));
+    set_affinity(thread, mask);
 }
 
 Process::Exit Process::wait() {
