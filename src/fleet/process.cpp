@@ -1,5 +1,6 @@
 #include "fleet/process.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -10,9 +11,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
+#include <cstddef>
 #include <cstdlib>
-#include <filesystem>
+#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -23,15 +24,19 @@ namespace {
 constexpr int kCannotRun = 127;   // This is the status that a shell uses.
 constexpr int kEndAll = SIGUSR1;  // This tells a keeper to end all its descendants.
 
-std::vector<pid_t> numbers_in(const std::string& folder) {
-  std::vector<pid_t> numbers;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator entry(folder, gone), end; entry != end;
-       entry.increment(gone)) {
-    const long number = std::strtol(entry->path().filename().c_str(), nullptr, 10);
-    if (number > 0) numbers.push_back(static_cast<pid_t>(number));
+// Visits the entries of `folder` whose names are numbers. It runs after a fork, so it must not
+// allocate, as opendir would.
+void for_each_number_in(const char* folder, const auto& visit) {
+  const int descriptor = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  alignas(dirent64) std::array<char, 4096> entries{};
+  for (ssize_t size = 0; (size = ::getdents64(descriptor, entries.data(), entries.size())) > 0;) {
+    for (const char* at = entries.data(); at < entries.data() + size;) {
+      const long number = std::strtol(at + offsetof(dirent64, d_name), nullptr, 10);
+      if (number > 0) visit(static_cast<int>(number), descriptor);
+      at += reinterpret_cast<const dirent64*>(at)->d_reclen;
+    }
   }
-  return numbers;
+  ::close(descriptor);
 }
 
 std::vector<cpu_set_t> mask_of(const std::vector<int>& cpus) {
@@ -58,11 +63,11 @@ void end_children() {
     return ::waitid(P_PID, pid, &state, WEXITED | WNOHANG | WNOWAIT) == 0;
   };
   for (bool found = true; std::exchange(found, false);) {
-    for (const pid_t pid : numbers_in("/proc")) {
-      if (!is_child(pid) || ::kill(pid, SIGKILL) != 0) continue;
+    for_each_number_in("/proc", [&](pid_t pid, int /*listing*/) {
+      if (!is_child(pid) || ::kill(pid, SIGKILL) != 0) return;
       ::waitpid(pid, nullptr, 0);
       found = true;
-    }
+    });
   }
 }
 
@@ -98,9 +103,10 @@ void become_keeper() {
 
 void close_all_from(int first) {
   if (::close_range(first, ~0U, 0) == 0) return;
-  for (const int descriptor : numbers_in("/proc/self/fd")) {  // Linux before 5.9 needs this.
-    if (descriptor >= first) ::close(descriptor);
-  }
+  // Linux before 5.9 needs this.
+  for_each_number_in("/proc/self/fd", [&](int descriptor, int listing) {
+    if (descriptor >= first && descriptor != listing) ::close(descriptor);
+  });
 }
 
 std::vector<std::string> environment_for(const Process::Spec& spec) {
@@ -127,11 +133,15 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 // lock at that moment, and the child would wait for it forever.
 struct Launch {
   explicit Launch(const Process::Spec& spec)
-      : words(spec.words), environment(environment_for(spec)), cpus(mask_of(spec.cpus)) {}
+      : words(spec.words),
+        environment(environment_for(spec)),
+        cpus(mask_of(spec.cpus)),
+        failure(fmt::format("error: cannot run {}: ", printable(spec.words[0]))) {}
 
   std::vector<std::string> words;
   std::vector<std::string> environment;
   std::vector<cpu_set_t> cpus;
+  std::string failure;  // The start of the message, if the program cannot run.
   std::vector<char*> argv = pointers_to(words);
   std::vector<char*> envp = pointers_to(environment);
 };
@@ -158,9 +168,9 @@ struct Launch {
   if (!spec.folder || ::chdir(spec.folder->c_str()) == 0) {
     ::execvpe(launch.argv[0], launch.argv.data(), launch.envp.data());
   }
-  const std::string cause = errno_text(errno);
-  ::dprintf(STDERR_FILENO, "error: cannot run %s: %s.\n", printable(spec.words[0]).c_str(),
-            cause.c_str());
+  for (const char* text : {launch.failure.c_str(), ::strerrordesc_np(errno), ".\n"}) {
+    if (::write(STDERR_FILENO, text, std::strlen(text)) < 0) break;
+  }
   ::_exit(kCannotRun);
 }
 
@@ -220,8 +230,8 @@ void Process::kill() const {
 
 void Process::pin(const std::vector<int>& cpus) const {
   const std::vector<cpu_set_t> mask = mask_of(cpus);
-  for (const pid_t thread : numbers_in(fmt::format("/proc/{}/task", pid_)))
-    set_affinity(thread, mask);
+  for_each_number_in(fmt::format("/proc/{}/task", pid_).c_str(),
+                     [&](pid_t thread, int /*listing*/) { set_affinity(thread, mask); });
 }
 
 Process::Exit Process::wait() {
