@@ -1,36 +1,27 @@
 #include "worker/kinds/encoder.h"
 
-#include <utility>
-
 #include "api/embeddings/routes.h"
 #include "base/log.h"
 #include "models/estimates.h"
+#include "worker/kinds/queue_runner.h"
 #include "worker/kinds/step_metrics.h"
 #include "worker/worker_options.h"
 
 namespace tandem::worker {
 namespace {
 
-class EncoderRunner final : public ModelRunner {
+class EncoderRunner final
+    : public QueueRunner<retrieval::EncoderWorker, api::embeddings::EncoderBackend> {
  public:
-  EncoderRunner(std::shared_ptr<const api::ServedModel> model,
-                std::unique_ptr<retrieval::Encoder> encoder, int most_waiting, uint64_t bytes)
-      : worker_(std::move(encoder), most_waiting), bytes_(bytes) {
-    backend_.model = std::move(model);
-    backend_.worker = &worker_;
-  }
-
-  [[nodiscard]] const api::Backend& backend() const override { return backend_; }
-  [[nodiscard]] uint64_t memory_bytes() const override { return bytes_; }
-  [[nodiscard]] RequestCounts requests() const override { return worker_.stats().requests; }
+  using QueueRunner::QueueRunner;
 
  private:
   void write_own_stats(JsonWriter& json) const override {
-    json.key("prompt_tokens").integer(static_cast<int64_t>(worker_.stats().tokens));
+    json.key("prompt_tokens").integer(static_cast<int64_t>(worker().stats().tokens));
   }
 
   void add_own_metrics(serving::MetricsPage& page) const override {
-    const retrieval::EncoderStats stats = worker_.stats();
+    const retrieval::EncoderStats stats = worker().stats();
     page.counter("vllm:prompt_tokens_total", "Tokens read.", stats.tokens);
     page.counter("tandem:encoded_texts_total", "Texts embedded, or pairs ranked.", stats.passages);
     page.counter("tandem:encoder_cancellations_total", "Requests that were given up.",
@@ -39,10 +30,6 @@ class EncoderRunner final : public ModelRunner {
                  stats.shared_steps);
     add_step_counts(page, stats.steps);
   }
-
-  retrieval::EncoderWorker worker_;
-  api::embeddings::EncoderBackend backend_;
-  uint64_t bytes_;
 };
 
 }  // namespace

@@ -1,36 +1,26 @@
 #include "worker/kinds/image.h"
 
-#include <utility>
-
 #include "api/images/request.h"
 #include "hub/resolve.h"
 #include "models/estimates.h"
 #include "models/image/pipeline_files.h"
+#include "worker/kinds/queue_runner.h"
 #include "worker/worker_options.h"
 
 namespace tandem::worker {
 namespace {
 
-class ImageRunner final : public ModelRunner {
+class ImageRunner final : public QueueRunner<diffusion::ImageWorker, api::images::ImageBackend> {
  public:
-  ImageRunner(std::shared_ptr<const api::ServedModel> model,
-              std::unique_ptr<diffusion::Pipeline> pipeline, int most_waiting, uint64_t bytes)
-      : worker_(std::move(pipeline), most_waiting), bytes_(bytes) {
-    backend_.model = std::move(model);
-    backend_.worker = &worker_;
-  }
-
-  [[nodiscard]] const api::Backend& backend() const override { return backend_; }
-  [[nodiscard]] uint64_t memory_bytes() const override { return bytes_; }
-  [[nodiscard]] RequestCounts requests() const override { return worker_.stats().requests; }
+  using QueueRunner::QueueRunner;
 
  private:
   void write_own_stats(JsonWriter& json) const override {
-    json.key("images").integer(static_cast<int64_t>(worker_.stats().images));
+    json.key("images").integer(static_cast<int64_t>(worker().stats().images));
   }
 
   void add_own_metrics(serving::MetricsPage& page) const override {
-    const diffusion::ImageStats stats = worker_.stats();
+    const diffusion::ImageStats stats = worker().stats();
     page.counter("tandem:images_total", "Images generated.", stats.images);
     page.counter("tandem:image_steps_total", "Denoising steps taken.", stats.steps);
     page.counter("tandem:image_cancellations_total", "Requests that were given up.",
@@ -42,10 +32,6 @@ class ImageRunner final : public ModelRunner {
                    {{"mode", mode}});
     }
   }
-
-  diffusion::ImageWorker worker_;
-  api::images::ImageBackend backend_;
-  uint64_t bytes_;
 };
 
 }  // namespace
