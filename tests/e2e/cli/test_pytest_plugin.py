@@ -12,9 +12,10 @@ from stand_ins import StandIn
 
 SMALL = {"memory": "256M"}
 MODELS = [model(name, **SMALL) for name in ("a", "b", "c", "d")]
-START = "import os, httpx, openai, pytest\nfrom pytest import mark\n"
+START = "import os, httpx, pytest\nfrom pytest import mark\n"
 ASK = """
 def ask(fleet):
+    import openai  # It takes longer to import than most of these runs take.
     client = openai.OpenAI(http_client=openai.DefaultHttpxClient(trust_env=False))
     return client.completions.create(model=fleet.model, prompt="a", max_tokens=1)
 """

@@ -1,5 +1,6 @@
 """Several models in one process."""
 
+import select
 import shutil
 import subprocess
 import sys
@@ -187,12 +188,14 @@ def test_a_model_that_is_too_large_or_broken_disturbs_no_other(
 
 
 def test_a_chat_goes_on_within_the_steps_of_a_large_embedding_job(pool, hub_model):
-    with pool({"m": CHATTER, "e": hub_model(MINILM)}) as server, ThreadPoolExecutor(1) as client:
+    body = {"model": "e", "input": [TEXTS[-1]] * 400, "truncate": True}
+    with pool({"m": CHATTER, "e": hub_model(MINILM)}) as server:
         alone = complete(server, max_tokens=300)
-        job = client.submit(embed, server, [TEXTS[-1]] * 400, "e", truncate=True)
-        wait_until(lambda: server.metric("vllm:num_requests_running") == 1)
-        assert complete(server, max_tokens=300, cache_salt="again") == alone
-        assert not job.done() and server.metric("tandem:step_pauses_total") > 0
+        with posted(server, "/v1/embeddings", body) as job:
+            wait_until(lambda: server.metric("vllm:num_requests_running") == 1)
+            assert complete(server, max_tokens=300, cache_salt="again") == alone
+            answered, _, _ = select.select([job], [], [], 0)
+            assert not answered and server.metric("tandem:step_pauses_total") > 0
 
 
 @pytest.mark.parametrize(
