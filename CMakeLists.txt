@@ -21,7 +21,7 @@ add_subdirectory(src)
 if(TANDEM_TESTS)
   add_subdirectory(tests)
 endif()
-if(TANDEM_TESTS OR TANDEM_FUZZ)
+if(TANDEM_FUZZ OR (TANDEM_TESTS AND NOT TANDEM_SANITIZE))
   add_subdirectory(tests/fuzz)
 endif()
 

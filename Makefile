@@ -14,8 +14,10 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config ccache mold ca-certificates l
 	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
 	libjs-marked libyaml-cpp-dev
 DEB_PACKAGES := dpkg-dev file
+SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) libboost-context1.81-dev libgmock-dev \
-	libgtest-dev librapidcheck-dev libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user
+	libgtest-dev librapidcheck-dev libsimde-dev chromium openmpi-bin openssl postgresql python3-venv qemu-user \
+	$(SANITIZER_PACKAGES)
 ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif
@@ -61,13 +63,12 @@ test-reference:
 test-gpu:
 	python3 tests/gpu/run.py
 
-# GCC 12's ThreadSanitizer cannot start under the wider address randomisation of newer kernels.
 test-races: SOAK_SECONDS = 60
 test-races:
 	@tools/install-packages $(TEST_PACKAGES)
 	$(call compile,tsan)
-	setarch -R ctest --preset tsan --parallel $(JOBS)
-	TANDEM_BIN=build/tsan/bin/tandem setarch -R $(soak)
+	ctest --preset tsan --parallel $(JOBS)
+	TANDEM_BIN=build/tsan/bin/tandem $(soak)
 
 test-kubernetes: build
 	@tools/install-packages openssl
@@ -102,7 +103,7 @@ lint:
 	tools/stage lint tools/with-venv lint python tools/lint.py --jobs $(JOBS) $(FILES)
 
 fuzz:
-	@tools/install-packages $(BUILD_PACKAGES) clang-19 libclang-rt-19-dev python3-venv
+	@tools/install-packages $(BUILD_PACKAGES) $(SANITIZER_PACKAGES) python3-venv
 	$(call compile,fuzz)
 	tools/with-venv test tools/fuzz $(FUZZ_SECONDS) $(FUZZERS)
 

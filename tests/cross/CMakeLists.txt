@@ -5,7 +5,7 @@ target_include_directories(digest PRIVATE ..)
 target_link_libraries(digest PRIVATE tandem_engine ${CMAKE_DL_LIBS})
 
 find_program(TANDEM_AARCH64_COMPILER aarch64-linux-gnu-g++)
-if(TANDEM_AARCH64_COMPILER AND avx2 IN_LIST TANDEM_SHIPPED_PACKS AND NOT TANDEM_SANITIZE)
+if(TANDEM_AARCH64_COMPILER AND avx2 IN_LIST TANDEM_SHIPPED_PACKS)
   include(ExternalProject)
   find_path(TANDEM_FMT_HEADERS fmt/core.h REQUIRED)
   ExternalProject_Add(aarch64

@@ -1,4 +1,4 @@
-# Every NAME_fuzz.cpp here is a libFuzzer target. Other builds only compile it, so that it cannot rot.
+# Every NAME_fuzz.cpp here is a libFuzzer target. The test build compiles it, so that it cannot rot.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)

@@ -122,9 +122,11 @@ TEST_F(EmulationDeathTest, FaultsWhereThreadsWouldNeverMeet) {
 
 TEST_F(EmulationDeathTest, KeepsTheTwoMemoriesApart) {
   EXPECT_DEATH(*static_cast<volatile float*>(buffer.values) = 1, "");
+#if __has_builtin(__builtin_clear_padding)  // The stand-in needs it to read a kernel's arguments.
   float on_host[2 * kThreads];
   EXPECT_DEATH((buffer.values = on_host, run([](Buffer out) { own_value(out) = 1; })),
                "points to host memory");
+#endif
 }
 
 TEST_F(EmulationDeathTest, FaultsOnAMisalignedLoad) {
