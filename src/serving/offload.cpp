@@ -35,14 +35,18 @@ void TaskHandle::offload(WorkQueue& queue, const RequestContext& client,
                          std::function<Continuation()> work) const {
   auto job = [handle = *this, notices = client.notices, work = std::move(work)]() mutable {
     if (handle.expired()) return;
+    std::exception_ptr error;
     try {
       const Notices::Scope scope(*notices);
       // The work is destroyed before its result is posted, which frees the request's body.
       Continuation continuation = std::exchange(work, nullptr)();
       if (continuation) handle.post(std::move(continuation));
     } catch (const std::exception&) {
-      handle.fail(std::current_exception());
+      error = std::current_exception();
     }
+    // Handed over only now, the error has one owner at a time. ThreadSanitizer cannot see the
+    // standard library count its owners, and would take a shared one for a race.
+    if (error) handle.fail(std::move(error));
   };
   if (!queue.submit(std::move(job), client.owner)) {
     fail(std::make_exception_ptr(

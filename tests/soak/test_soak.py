@@ -34,7 +34,7 @@ def descriptors(server):
 
 
 def is_sanitized(server):
-    return re.search(r"lib[at]san", Path(f"/proc/{server.process.pid}/maps").read_text())
+    return re.search(rb"__[at]san_init", Path(f"/proc/{server.process.pid}/exe").read_bytes())
 
 
 def misbehave(server, seed, stop):
@@ -97,6 +97,7 @@ def test_memory_and_descriptors_stay_flat(tandem, tmp_path):
         idle_descriptors = descriptors(server)
         memory, files = run_crowd(server)
 
+        server.assert_no_sanitizer_report()
         assert_everything_is_given_back(server, idle_descriptors)
         assert_every_path_was_taken(server)
         assert server.metric("tandem:http_responses_total", status=500) == 0

@@ -178,7 +178,12 @@ class Server(Endpoint):
 
     def await_exit(self, status=0):
         assert self.process.wait(timeout=120) == status, self.log()[-8000:]
-        assert not SANITIZER_REPORT.search(self.log()), self.log()[-8000:]
+        self.assert_no_sanitizer_report()
+
+    def assert_no_sanitizer_report(self):
+        log = self.log()
+        report = SANITIZER_REPORT.search(log)
+        assert not report, log[report.start() :][:30000]
 
     def kill(self):
         self.process.kill()
