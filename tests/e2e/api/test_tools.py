@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from agent_fixtures import CHAT_TOOL, HELLO, PARAMETERS, WEATHER
+from agent_fixtures import CHAT_TOOL, HELLO, PARAMETERS, TEMPLATE, WEATHER
 from model_runs import SMOLLM2
 from serve_fixtures import refusal
 from servers import Gateway
@@ -75,19 +75,21 @@ def test_tools_that_make_no_sense_are_refused(agent_worker, fields, cause):
     assert refusal(response)[0] == 400 and cause in response.text
 
 
-def test_a_tool_that_is_not_strict_loses_only_the_keyword_that_cannot_be_enforced(agent_worker):
+def test_a_tool_that_is_not_strict_loses_only_the_keyword_that_cannot_be_enforced(serve):
     properties = {
         "code": {"type": "string", "pattern": r"(a)\1", "maxLength": 3},
         "tags": {"items": {"enum": ["x", "y"]}, "uniqueItems": True, "minItems": 2},
     }
     function = {"name": "odd", "parameters": {"properties": properties, "required": [*properties]}}
     body = ASK | {"tool_choice": "required", "tools": [{"type": "function", "function": function}]}
-    [choice] = agent_worker.client.chat.completions.create(**body).choices
+    # A shared server may have used up its limit of warnings.
+    with serve(*TEMPLATE) as server:
+        [choice] = server.client.chat.completions.create(**body).choices
+        server.await_log("Not enforced in .* tool 'odd': 'pattern' at #/properties/code")
+        function["strict"] = True
+        response = server.request("POST", CHATS, body)
     arguments = calls_in(choice.message)[0][1]
     assert len(arguments["code"]) <= 3 and sorted(arguments["tags"]) == ["x", "y"]
-    agent_worker.await_log("Not enforced in .* tool 'odd': 'pattern' at #/properties/code")
-    function["strict"] = True
-    response = agent_worker.request("POST", CHATS, body)
     assert refusal(response) == (400, "invalid_schema") and "'pattern' at #" in response.text
 
 
