@@ -29,7 +29,7 @@ SANITIZED_TESTS := tests/e2e/gateway tests/e2e/api/test_responses.py \
 configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) -DTANDEM_CUDA=$(CUDA) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
 pytest = tools/with-venv test python -m pytest
-side_by_side = $(pytest) --numprocesses 2 --dist loadgroup
+side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: build run test test-reference test-gpu test-races test-kubernetes soak chaos latency \

@@ -32,6 +32,12 @@ TIDY = [
 ]
 # The kernels are the same text in every CPU pack, so the others have only their own header checked.
 FULLY_CHECKED_ISA = "isa/avx512.h" if platform.machine() == "x86_64" else "isa/neon.h"
+# Nearly every unit reads these. Precompiling them saves a quarter of clang-tidy's time.
+PRECOMPILED = """algorithm array atomic charconv chrono cmath condition_variable deque filesystem
+functional future list map memory mutex numeric optional random set span sstream string thread
+unordered_map variant vector"""
+# A precompiled header serves only the flags that it was made with.
+COMMON_FLAGS = ["-O2", "-DNDEBUG", "-fPIC", "-ffp-contract=off", "-fno-math-errno", "-std=c++20"]
 SOURCE_SUFFIXES = {".c", ".cpp", ".cu"}
 # No target compiles these without a CUDA toolkit.
 CUDA_FOLDERS = [ROOT / "packs/cuda", ROOT / "tests/cuda", ROOT / "tests/gpu"]
@@ -119,11 +125,27 @@ def result_key(command: Command, inputs: list[Path], build: Path) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def run_tidy(command: Command) -> bool:
+def precompile(folder: Path) -> Path:
+    header, result = folder / "common.h", folder / "common.pch"
+    header.write_text("".join(f"#include <{name}>\n" for name in PRECOMPILED.split()))
+    words = ["clang++-22", *COMMON_FLAGS, "-fpch-instantiate-templates", "-xc++-header"]
+    subprocess.run([*words, header, "-o", result], check=True)
+    return result
+
+
+def tidy_arguments(command: Command, precompiled: Path) -> list[str]:
+    words = [word for word in command.arguments if word != "-Werror"]
+    if command.sources[0].is_relative_to(ROOT / "packs"):  # They have flags of their own.
+        return words
+    words = [word for word in words if not re.fullmatch(r"-O.|-fPI[CE]", word)]
+    return [*words, *COMMON_FLAGS, "-include-pch", str(precompiled)]
+
+
+def run_tidy(command: Command, precompiled: Path) -> bool:
     entry = {
         "file": str(command.file),
         "directory": str(command.directory),
-        "arguments": [word for word in command.arguments if word != "-Werror"],
+        "arguments": tidy_arguments(command, precompiled),
     }
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
@@ -157,20 +179,21 @@ def check_tidy(files: list[Path], build: Path, jobs: int) -> bool:
     passes = CACHE / "clang-tidy"
     passes.mkdir(parents=True, exist_ok=True)
 
-    def check(command: Command) -> bool:
+    def check(command: Command, precompiled: Path) -> bool:
         inputs = inputs_of(command)
         if inputs is None:
-            return run_tidy(command)
+            return run_tidy(command, precompiled)
         mark = passes / result_key(command, inputs, build)
         if wanted.isdisjoint(inputs) or mark.exists():
             return True
-        passed = run_tidy(command)
+        passed = run_tidy(command, precompiled)
         if passed:
             mark.touch()
         return passed
 
-    with ThreadPoolExecutor(jobs) as pool:
-        return all(list(pool.map(check, commands))) and not orphans
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:
+        checked = pool.map(functools.partial(check, precompiled=precompile(Path(folder))), commands)
+        return all(list(checked)) and not orphans
 
 
 def check_with(tool: list[str], files: list[Path]) -> bool:
