@@ -32,7 +32,7 @@ pytest = tools/with-venv test python -m pytest
 side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
-.PHONY: build run test test-reference test-gpu test-races test-kubernetes soak chaos latency \
+.PHONY: build run test test-reference test-gpu test-races test-kubernetes soak chaos accuracy latency \
 	bench-gateway bench-image bench-embeddings lint fuzz package clean
 .NOTPARALLEL:
 
@@ -81,6 +81,11 @@ soak: build
 chaos: build
 	@tools/install-packages python3-venv iproute2
 	$(pytest) --capture=no tests/chaos
+
+accuracy:
+	@tools/install-packages $(TEST_PACKAGES)
+	$(call compile,test)
+	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/accuracy.py
 
 latency: build
 	@tools/install-packages python3-venv

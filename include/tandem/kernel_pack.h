@@ -3,8 +3,8 @@
  * A pack is a shared library, libtandem-pack-NAME.so, that exports the entry points at the end of
  * this file. Structs only ever grow at their end: each starts with its own size, and a reader
  * treats fields past that size as zero. The exceptions are tandem_slots and the data
- * formats (tandem_q8_block and the pages), which belong to the numerics. A new field means nothing
- * when it is zero, and enums and flags only gain values. A pack declines an op or a weight that has
+ * formats (the blocks and the pages), which belong to the numerics. A new field means nothing
+ * when it is zero, and no enum or flag reuses a number. A pack declines an op or a weight that has
  * a value it does not know, an operand it does not expect, or a byte other than zero past the
  * fields it knows. No call may throw.
  *
@@ -24,13 +24,14 @@ extern "C" {
 #define TANDEM_ABI_VERSION 1
 
 /* Packs with the same numerics give the same bits. Any change of bits needs a new name. */
-#define TANDEM_CPU_NUMERICS "cpu-1"
+#define TANDEM_CPU_NUMERICS "cpu-2"
 
 enum {
   TANDEM_BLOCK = 32,          /* Rows are padded with zeros to a multiple of this many values. */
   TANDEM_Q8_CHUNK_ROWS = 64,  /* See TANDEM_Q8. */
   TANDEM_PAGE_POSITIONS = 32, /* Positions in a KV page. */
   TANDEM_SPAN_PAGES = 8,      /* Pages whose attention is reduced together. */
+  TANDEM_ROTATED_BLOCK = 64,  /* See TANDEM_ROTATION_SIGNS. */
   TANDEM_MAX_OPERANDS = 4,
   TANDEM_DELTA_TAPS = 4,    /* Positions that a recurrent layer's convolution reads. */
   TANDEM_LOG_POSITIONS = 16 /* See tandem_delta_layer. */
@@ -52,7 +53,9 @@ enum tandem_type {
   /* Activations as tandem_q8_block. A step's rows go in chunks of TANDEM_Q8_CHUNK_ROWS, the last
    * one shorter, and each chunk is [blocks][its rows]. In a KV page, see tandem_kv_layer. */
   TANDEM_Q8 = 4,
-  TANDEM_INT = 5 /* Quantised weights. */
+  TANDEM_INT = 5, /* Quantised weights. */
+  /* Like TANDEM_Q8, but with tandem_rotated_block. A tensor's width is whole blocks. */
+  TANDEM_ROTATED_Q8 = 6
 };
 
 /* 32 values of a row, each scale * q[i], with q in [-127, 127]. */
@@ -62,6 +65,21 @@ typedef struct tandem_q8_block {
   int32_t negated_sum;
   int32_t negated_half_sums[2];
 } tandem_q8_block;
+
+/* A rotation spreads an outlier over its block, and keeps every dot product. Value i of a block is
+ * negated if bit i of this is set. Then come the sums and differences of values 1, 2, 4 and so on
+ * apart (the Walsh-Hadamard transform), and a division by the square root of the block's size. */
+#define TANDEM_ROTATION_SIGNS UINT64_C(0x9E3779B97F4A7C15)
+
+/* 64 rotated values of a row, each scale * q[i]. No q[i] is beyond +-127, and no q[2 i] +
+ * q[2 i + 1] beyond +-128. So a pair's products with unsigned bytes have a sum that fits 16 bits.
+ */
+typedef struct tandem_rotated_block {
+  int8_t q[TANDEM_ROTATED_BLOCK];
+  float scale;
+  int32_t negated_sum;
+  int32_t zeros[2];
+} tandem_rotated_block;
 
 /* Activations are [most rows, width], and vectors are [width]. The last axis is stored padded, and
  * every op writes its padding.
@@ -94,6 +112,7 @@ typedef struct tandem_weight {
   int32_t has_min;
   int32_t reserved;
   int64_t halvings;
+  int64_t rotated; /* If 1, the values are those of the matrix after its rows were rotated. */
 } tandem_weight;
 
 /* TANDEM_BLOCK rows of a weight in host memory, row after row. Rows and columns past the weight's
@@ -116,10 +135,19 @@ typedef struct tandem_weight_tile {
 /* Says where one layer lies in every page. The host fixes this layout, so a page means the same to
  * every pack. With S = ceil(head_dim / 32), each KV head has S key tiles and then S value tiles.
  * Key tile s is [32 dimensions][32 positions], and value tile s is [32 positions][32 dimensions].
- * A TANDEM_Q8 tile is 1024 int8 values and then 32 float scales, one per position. */
+ * A TANDEM_Q8 tile is 1024 int8 values and then 32 float scales, one per position.
+ *
+ * With TANDEM_ROTATED_Q8, a head's 32 S dimensions are rotated, the last 32 alone if S is odd. The
+ * page's first key, rounded to 8 bits, is its anchor, and a key is stored as its difference from
+ * the anchor. Each KV head has, in this order:
+ *   tandem_rotated_scales
+ *   uint8 anchor[32 S], padded to a multiple of 64 bytes
+ *   uint8 keys[8 S][32 positions][4 dimensions]
+ *   int8 values[S][8][32 dimensions][4 positions]
+ * An unsigned byte is 128 more than the integer that it stands for. */
 typedef struct tandem_kv_layer {
   uint32_t size;
-  uint32_t type;  /* TANDEM_F32, TANDEM_F16 or TANDEM_Q8. */
+  uint32_t type;  /* TANDEM_F32, TANDEM_F16, TANDEM_Q8 or TANDEM_ROTATED_Q8. */
   int64_t offset; /* Bytes from the start of the page. */
   int32_t heads;
   int32_t head_dim;
@@ -128,6 +156,21 @@ typedef struct tandem_kv_layer {
 
 static inline int64_t tandem_kv_tile_bytes(uint32_t type) {
   return type == TANDEM_F32 ? 4096 : type == TANDEM_F16 ? 2048 : 1024 + 128;
+}
+
+typedef struct tandem_rotated_scales {
+  float keys[TANDEM_PAGE_POSITIONS];
+  float value_logs[TANDEM_PAGE_POSITIONS];     /* The base-2 logarithm of each value's scale. */
+  float value_inverses[TANDEM_PAGE_POSITIONS]; /* One over that scale. */
+  float anchor;
+  float unused[15];
+} tandem_rotated_scales;
+
+/* The bytes that one KV head takes in a page. */
+static inline int64_t tandem_kv_head_bytes(const tandem_kv_layer* layer) {
+  const int64_t strips = (layer->head_dim + TANDEM_BLOCK - 1) / TANDEM_BLOCK;
+  if (layer->type != TANDEM_ROTATED_Q8) return 2 * strips * tandem_kv_tile_bytes(layer->type);
+  return (int64_t)sizeof(tandem_rotated_scales) + (strips + 1) / 2 * 64 + 2 * strips * 1024;
 }
 
 /* Slot i is number (first + i) % per_page in the page of lane + (first + i) / per_page. */
@@ -203,7 +246,8 @@ typedef struct tandem_step {
 /* ---- Ops ---- */
 
 /* Operands in brackets are optional: they are what fusion adds, and must give the bits of the
- * separate ops. Tensors are TANDEM_F32 unless stated. "May be Q8" is a fused QUANTIZE. */
+ * separate ops. Tensors are TANDEM_F32 unless stated. "May be Q8" is a fused QUANTIZE, to
+ * either 8-bit type. */
 enum tandem_op_kind {
   /* out0 = the row of weight0 for each token, for its position under TANDEM_BY_POSITION, or for its
    * type under TANDEM_BY_TYPE. */
@@ -213,28 +257,29 @@ enum tandem_op_kind {
   TANDEM_OP_ADD = 3,      /* out0 = in0 + in1. An in1 of one pixel is added to every pixel. */
   TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1. An in1 of one column scales the whole row. */
   TANDEM_OP_ACTIVATE = 5, /* out0 = activation(in0) */
-  /* out0 = in0 as TANDEM_Q8. Under TANDEM_MIXED each block, which must be whole, first passes the
-   * Walsh-Hadamard transform: sums and differences of values 1, 2, 4, 8 and then 16 apart. */
-  TANDEM_OP_QUANTIZE = 6,
+  TANDEM_OP_QUANTIZE = 6, /* out0 = in0 as TANDEM_Q8 or TANDEM_ROTATED_Q8. */
   /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first subtracts the mean. With a
    * head_dim each head is normalised alone; without one, out0 may be Q8. */
   TANDEM_OP_NORM = 7,
   /* For each weight i: out[i] = [activation](in0 * weight[i] [+ vector[i]]) [+ in1]. Under
-   * TANDEM_GATED, out0 = activation(product 0) * product 1. in0 is Q8 for TANDEM_INT weights.
-   * Outputs may be Q8. */
+   * TANDEM_GATED, out0 = activation(product 0) * product 1. in0 is Q8 for TANDEM_INT weights,
+   * and rotated if they are. Outputs may be Q8. */
   TANDEM_OP_LINEAR = 8,
   /* out0 = scale * (cosines, then sines) of position * vector0. */
   TANDEM_OP_ROPE_TABLE = 9,
   /* out0 = in0, with each head's pairs (i, i + n / 2) rotated by the table in1, of width n. */
   TANDEM_OP_ROPE = 10,
-  /* Stores the keys in0 [normalised by vector0] [rotated by in1] and the values in2 in `kv`. */
+  /* Stores the keys in0 [normalised by vector0] [rotated by in1] and the values in2 in `kv`.
+   * For TANDEM_ROTATED_Q8, the keys are then divided by vector1, if it is given, and a page's
+   * positions must be written in order: writing its first makes the later ones invalid. */
   TANDEM_OP_KV_WRITE = 11,
   /* out0 = attention of the queries in0 [normalised by vector0] [rotated by in1], times scale, over
-   * `keys` under `mask`. out0 may be Q8 if head_dim is a multiple of TANDEM_BLOCK. Under
+   * `keys` under `mask`. out0 may be Q8 if head_dim is whole blocks. Under
    * TANDEM_KEYS_FROM_IMAGES, in1 is the keys and in2 the values, and a pixel's index its position.
    * TANDEM_KEYS_FROM_ROWS is the same, for sequences that are whole in the step and see only
    * themselves.
-   * vector1, if it is given, holds each head's sink: the score of one more key, with no value. */
+   * vector1, if it is given, holds each head's sink: the score of one more key, with no value.
+   * vector2 is the vector1 that the keys were divided by, and multiplies their queries. */
   TANDEM_OP_ATTENTION = 12,
   /* out0 = each row of in0, followed by that of in1. */
   TANDEM_OP_CONCATENATE = 13,
@@ -275,8 +320,7 @@ enum tandem_op_flag {
   TANDEM_DOUBLING = 128,  /* Each pixel of in0 counts as two by two, up to the size of out0. */
   TANDEM_CAPPED = 256,
   TANDEM_AMONG_CHOSEN = 512, /* A route's softmax is over the chosen values alone. */
-  TANDEM_BY_TYPE = 1024,
-  TANDEM_MIXED = 2048
+  TANDEM_BY_TYPE = 1024      /* The next free flag is 4096. */
 };
 
 enum tandem_activation {

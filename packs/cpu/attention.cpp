@@ -41,7 +41,8 @@ class Attention final : public Kernel {
         heads_(static_cast<int>(width(*op.inputs[0]) / op.head_dim)),
         group_(heads_ / op.kv->heads),
         block_tokens_(std::max(1, kTaskQueries / group_)),
-        stride_(partial_floats(op.head_dim)) {}
+        stride_(partial_floats(op.head_dim)),
+        rotated_(op.kv->type == TANDEM_ROTATED_Q8) {}
 
   void describe(tandem_kernel& kernel) const override {
     kernel.phases = 2;
@@ -142,8 +143,8 @@ class Attention final : public Kernel {
     return count;
   }
 
-  // Returns the first keys of the span that the next task reads, for prefetching.
-  [[nodiscard]] const std::byte* keys_after(const tandem_step& step, int sequence, int kv_head,
+  // Returns the first page's head in the span that the next task reads, for prefetching.
+  [[nodiscard]] const std::byte* head_after(const tandem_step& step, int sequence, int kv_head,
                                             int span, Range spans) const {
     int position = (span + 1) * kSpanPositions;
     if (span + 1 == spans.end) {
@@ -152,7 +153,7 @@ class Attention final : public Kernel {
       position = visible(step, step.first_rows[sequence]).begin;
     }
     const int page = PageTable(*op_.kv, step, sequence)[position / kPagePositions];
-    return kv_tile(*op_.kv, step, page, kv_head, Side::keys, 0);
+    return cpu::kv_head(*op_.kv, step, page, kv_head);
   }
 
   void run_part(const tandem_task& task, const Share& share, int kv_head, int part) const {
@@ -172,16 +173,17 @@ class Attention final : public Kernel {
           share.first_partial + slot * queries.count);
     };
     const auto attend = [&](int span, Range group, Strided<float> partials) {
-      attend_span({*op_.kv, step, PageTable(*op_.kv, step, share.sequence), kv_head, span,
-                   group.end - group.begin, scratch.queries.from(group.begin),
-                   scratch.visible + group.begin, scratch.scores, partials,
-                   keys_after(step, share.sequence, kv_head, span, spans)});
+      (rotated_ ? attend_rotated_span
+                : attend_span)({*op_.kv, step, PageTable(*op_.kv, step, share.sequence), kv_head,
+                                span, group.end - group.begin, scratch.queries.from(group.begin),
+                                scratch.visible + group.begin, scratch.scores, partials,
+                                head_after(step, share.sequence, kv_head, span, spans)});
       return partials;
     };
     const auto for_each_group = [&](const auto& visit) {
-      for (int q = 0; q < queries.count; q += kSpanQueries) {
-        visit(Range{q, std::min(queries.count, q + kSpanQueries)});
-      }
+      const int most = rotated_ ? kSpanQueries : kFloatSpanQueries;
+      for (int q = 0; q < queries.count; q += most)
+        visit(Range{q, std::min(queries.count, q + most)});
     };
 
     if (task.phase == 0) load_queries(step, queries, scratch);
@@ -213,8 +215,15 @@ class Attention final : public Kernel {
       const int row = queries.rows.begin + q / group_;
       float* query = scratch.queries.row(q);
       load_head(op_, row, queries.kv_head * group_ + q % group_, query);
-      for (int at = 0; at < op_.head_dim; at += kLanes) {
-        store(query + at, load<Floats>(query + at) * op_.scale);
+      if (const float* divisors = row_of(op_.vectors[2])) {
+        divisors += queries.kv_head * op_.head_dim;
+        for (int i = 0; i < op_.head_dim; ++i) query[i] *= divisors[i];
+      }
+      if (rotated_) {
+        round_query(query, op_.head_dim, op_.scale);
+      } else {
+        for (int at = 0; at < op_.head_dim; at += kLanes)
+          store(query + at, load<Floats>(query + at) * op_.scale);
       }
       scratch.visible[q] = visible(step, row);
     }
@@ -233,6 +242,7 @@ class Attention final : public Kernel {
     for (int64_t at = 0; at < size; at += kLanes) {
       store(total + at, load<Floats>(total + at) * inverse);
     }
+    if (rotated_) unrotate_blocks(total, size);
     store_head(*op_.outputs[0], row, step.rows, head, op_.head_dim, total);
   }
 
@@ -240,12 +250,15 @@ class Attention final : public Kernel {
   int group_;  // Query heads for each KV head.
   int block_tokens_;
   int64_t stride_;
+  bool rotated_;
 };
 
 }  // namespace
 
 Kernel* prepare_attention(const tandem_op& op) {
-  if (!offers(*op.kv) || (op.outputs[0]->type == TANDEM_Q8 && op.head_dim % kBlock != 0)) {
+  // A page's anchor is its first key, so that key must exist.
+  const bool lacks_anchor = op.kv->type == TANDEM_ROTATED_Q8 && (op.flags & TANDEM_SKIP_FIRST) != 0;
+  if (!offers(*op.kv) || lacks_anchor || !takes_heads(*op.outputs[0], op.head_dim)) {
     return nullptr;
   }
   return new (std::nothrow) Attention(op);

@@ -55,12 +55,7 @@ struct PageRun {
 template <tandem_type Type>
 class Span {
  public:
-  explicit Span(const SpanWork& work)
-      : work_(work), scores_(work.scores), start_(work.span * kSpanPositions) {
-    const Range all =
-        Range{seen(0, 0).begin, seen(work.rows - 1, 0).end}.within({0, kSpanPositions});
-    pages_ = {all.begin / kPagePositions, static_cast<int>(ceil_div(all.end, kPagePositions))};
-  }
+  explicit Span(const SpanWork& work) : work_(work), scores_(work.scores), pages_(work.pages()) {}
 
   void attend() const {
     const int head_dim = work_.kv.head_dim;
@@ -69,7 +64,7 @@ class Span {
     for (int row = 0; row < work_.rows; ++row) {
       float* partial = work_.partials.row(row);
       if (run == 0) clear_partial(partial, head_dim);
-      const Range range = seen(row, 0).within({0, kSpanPositions});
+      const Range range = work_.seen(row, 0).within({0, kSpanPositions});
       if (!range.empty()) weigh_scores(scores_.row(row), range, partial + padded(head_dim));
     }
     if (run > 0) weigh_run(run);
@@ -79,35 +74,20 @@ class Span {
   }
 
  private:
-  // Returns the positions that a query sees, counted from the start of one of the span's pages.
-  [[nodiscard]] Range seen(int row, int page) const {
-    const int origin = start_ + page * kPagePositions;
-    return {work_.visible[row].begin - origin, work_.visible[row].end - origin};
-  }
-
   [[nodiscard]] const std::byte* tile(int page, Side side, int strip) const {
-    const int id = work_.page_table[start_ / kPagePositions + page];
-    return kv_tile(work_.kv, work_.step, id, work_.kv_head, side, strip);
+    return kv_tile(work_.kv, work_.step, work_.page_id(page), work_.kv_head, side, strip);
   }
 
   // Returns the distance from a page's tiles to the tiles that are read next.
   [[nodiscard]] int64_t ahead(int page, Side side) const {
     const std::byte* next = page + 1 < pages_.end ? tile(page + 1, side, 0)
                             : side == Side::keys  ? tile(pages_.begin, Side::values, 0)
-                                                  : work_.next_keys;
+                                                  : work_.next_head;
     return next - tile(page, side, 0);
   }
 
-  // Returns the queries that see any position of a page.
-  [[nodiscard]] Range rows_seeing(int page) const {
-    Range rows{0, work_.rows};
-    while (!rows.empty() && seen(rows.begin, page).end <= 0) ++rows.begin;
-    while (!rows.empty() && seen(rows.end - 1, page).begin >= kPagePositions) --rows.end;
-    return rows;
-  }
-
   void score_page(int page) const {
-    const Range rows = rows_seeing(page);
+    const Range rows = work_.rows_seeing(page);
     const ScoreRows scores = scores_.from(rows.begin, page * kPagePositions);
     // Float tiles are contiguous and form one panel. Q8 tiles have scales between them.
     const int head_dim = work_.kv.head_dim;
@@ -130,9 +110,9 @@ class Span {
   // Returns how many leading pages every query sees in full. A task with few queries is limited by
   // memory and not by arithmetic, so it reads page by page instead.
   [[nodiscard]] int pages_in_run() const {
-    if (work_.rows < kRunQueries || seen(work_.rows - 1, pages_.begin).begin > 0) return 0;
+    if (work_.rows < kRunQueries || work_.seen(work_.rows - 1, pages_.begin).begin > 0) return 0;
     return std::max(
-        0, std::min(seen(0, pages_.begin).end / kPagePositions, pages_.end - pages_.begin));
+        0, std::min(work_.seen(0, pages_.begin).end / kPagePositions, pages_.end - pages_.begin));
   }
 
   // Starts every query's sums with the values of the first `count` pages.
@@ -168,8 +148,8 @@ class Span {
   // halves over the rest. Each query still takes its own positions in ascending order, and never
   // touches a masked one.
   void weigh_seen(int page, Range positions, Range rows) const {
-    const Range first = seen(rows.begin, page);
-    const Range last = seen(rows.end - 1, page);
+    const Range first = work_.seen(rows.begin, page);
+    const Range last = work_.seen(rows.end - 1, page);
     positions = positions.within({first.begin, last.end});
     if (positions.empty()) return;
     const auto in_halves = [&](Range part) {
@@ -192,8 +172,7 @@ class Span {
 
   const SpanWork& work_;
   ScoreRows scores_;
-  int start_;
-  Range pages_{};
+  Range pages_;
 };
 
 }  // namespace

@@ -31,7 +31,8 @@ void clear_partial(float* partial, int head_dim);
 void merge_partial(float* total, const float* next, int head_dim);
 
 // This many queries go through a span together. Their scores stay in the L1 cache.
-inline constexpr int kSpanQueries = 12;
+inline constexpr int kFloatSpanQueries = 12;
+inline constexpr int kSpanQueries = 16;
 
 // The strides are not powers of two, so that rows fall in different cache sets.
 inline constexpr int kQueryStride = kMaxHeadDim + 16;
@@ -50,10 +51,37 @@ struct SpanWork {
   const Range* visible;  // The positions that each query sees. Both ends ascend by row.
   ScoreRows scores;      // Scratch.
   Strided<float> partials;
-  const std::byte* next_keys;  // The keys to prefetch for after this span.
+  const std::byte* next_head;  // What to prefetch for after this span.
+
+  // Returns the positions that a query sees, counted from the start of one of the span's pages.
+  [[nodiscard]] Range seen(int row, int page) const {
+    const int origin = span * kSpanPositions + page * kPagePositions;
+    return {visible[row].begin - origin, visible[row].end - origin};
+  }
+
+  // Returns the span's pages that any query sees.
+  [[nodiscard]] Range pages() const {
+    const Range all = Range{seen(0, 0).begin, seen(rows - 1, 0).end}.within({0, kSpanPositions});
+    return {all.begin / kPagePositions, static_cast<int>(ceil_div(all.end, kPagePositions))};
+  }
+
+  // Returns the queries that see any position of a page.
+  [[nodiscard]] Range rows_seeing(int page) const {
+    Range seeing{0, rows};
+    while (!seeing.empty() && seen(seeing.begin, page).end <= 0) ++seeing.begin;
+    while (!seeing.empty() && seen(seeing.end - 1, page).begin >= kPagePositions) --seeing.end;
+    return seeing;
+  }
+
+  [[nodiscard]] int page_id(int page) const { return page_table[span * TANDEM_SPAN_PAGES + page]; }
 };
 
 // Overwrites each row's partial with that of this span alone.
 void attend_span(const SpanWork& work);
+
+// These two serve TANDEM_ROTATED_Q8, whose partials are rotated too. The first turns a row of
+// QueryRows into the form that the second reads.
+void round_query(float* query, int head_dim, float scale);
+void attend_rotated_span(const SpanWork& work);
 
 }  // namespace tandem::cpu

@@ -282,7 +282,7 @@ class DeltaRule final : public Kernel {
 }  // namespace
 
 Kernel* prepare_delta_rule(const tandem_op& op) {
-  if (op.outputs[0]->type == TANDEM_Q8 && op.delta->value_dim % kBlock != 0) return nullptr;
+  if (!takes_heads(*op.outputs[0], op.delta->value_dim)) return nullptr;
   return new (std::nothrow) DeltaRule(op);
 }
 

@@ -29,7 +29,8 @@ class Experts final : public Kernel {
         used_(width(*op.inputs[1]) / 2),
         output_tiles_(ceil_div(width(*op.outputs[0]), kBlock)),
         experts_(op.weights[kDown]->rows / kBlock / output_tiles_),
-        hidden_tiles_(ceil_div(op.weights[kDown]->columns, kBlock)) {
+        hidden_tiles_(ceil_div(op.weights[kDown]->columns, kBlock)),
+        task_tiles_(block_of(input_type_of(*op.weights[kDown])) / kBlock) {
     for (const int which : {kGate, kUp, kDown}) layouts_[which] = find_layout(*op.weights[which]);
     const int64_t most_rows = op.outputs[0]->shape[0];
     const auto after = [](int64_t start, int64_t bytes) {
@@ -43,8 +44,8 @@ class Experts final : public Kernel {
 
   void describe(tandem_kernel& kernel) const override {
     kernel.phases = kPhases;
-    kernel.scratch_bytes =
-        std::max<int64_t>(sizeof(float) * 2 * kChunkRows * kBlock, experts_ * sizeof(int32_t));
+    kernel.scratch_bytes = std::max<int64_t>(sizeof(float) * (task_tiles_ + 1) * kTileFloats,
+                                             experts_ * sizeof(int32_t));
     kernel.workspace_bytes = end_;
   }
 
@@ -53,7 +54,7 @@ class Experts final : public Kernel {
     if (rows(step) == 0) return 0;
     if (phase == kSorting) return 1;
     if (phase == kSumming) return ceil_div(output_tiles_, down_tiles(step));
-    return most_groups(rows(step)) * (phase == kGathering ? 1 : hidden_tiles_);
+    return most_groups(rows(step)) * (phase == kGathering ? 1 : hidden_tiles_ / task_tiles_);
   }
 
   void run(const tandem_task& task) const override {
@@ -62,7 +63,8 @@ class Experts final : public Kernel {
     } else if (task.phase == kGathering) {
       gather_inputs(task, groups(task)[task.index]);
     } else if (task.phase == kWidening) {
-      widen(task, groups(task)[task.index / hidden_tiles_], task.index % hidden_tiles_);
+      const int64_t tile = task.index * task_tiles_;
+      widen(task, groups(task)[tile / hidden_tiles_], tile % hidden_tiles_);
     } else {
       sum_outputs(task);
     }
@@ -80,14 +82,13 @@ class Experts final : public Kernel {
     return std::clamp<int64_t>(output_tiles_ / (8 * step.threads), 1, kMostDownTiles);
   }
 
-  [[nodiscard]] bool is_quantized(int which) const {
-    return op_.weights[which]->type == TANDEM_INT;
-  }
-
   // Returns the bytes of one place's input to the matrix `which`.
   [[nodiscard]] int64_t row_bytes(int which) const {
-    return ceil_div(op_.weights[which]->columns, kBlock) *
-           (is_quantized(which) ? sizeof(tandem_q8_block) : kBlock * sizeof(float));
+    const tandem_type type = input_type_of(*op_.weights[which]);
+    return ceil_div(op_.weights[which]->columns, block_of(type)) *
+           (type == TANDEM_F32  ? kBlock * sizeof(float)
+            : type == TANDEM_Q8 ? sizeof(tandem_q8_block)
+                                : sizeof(tandem_rotated_block));
   }
 
   static Group* groups(const tandem_task& task) { return static_cast<Group*>(task.workspace); }
@@ -101,7 +102,7 @@ class Experts final : public Kernel {
     std::byte* all =
         static_cast<std::byte*>(task.workspace) + (which == kDown ? hidden_at_ : inputs_at_);
     return {sizeof(tandem_tensor),
-            is_quantized(which) ? TANDEM_Q8 : TANDEM_F32,
+            input_type_of(*op_.weights[which]),
             all + group.first * row_bytes(which),
             2,
             {group.count, op_.weights[which]->columns}};
@@ -135,13 +136,17 @@ class Experts final : public Kernel {
     const tandem_tensor target = input_of(task, group, kGate);
     for (int r = 0; r < group.count; ++r) {
       const int row = places(task)[group.first + r].row;
-      if (!is_quantized(kGate)) {
+      const auto copy_blocks = [&]<class Block>(const BlockRow<Block>& from) {
+        const BlockRow<Block> to(target, r, group.count);
+        for (int64_t i = 0; i * block_of(source.type) < width(source); ++i) to[i] = from[i];
+      };
+      if (source.type == TANDEM_F32) {
         std::copy_n(row_of(source, row), padded(width(source)), row_of(target, r));
-        continue;
+      } else if (source.type == TANDEM_Q8) {
+        copy_blocks(BlockRow<tandem_q8_block>(source, row, rows(*task.step)));
+      } else {
+        copy_blocks(BlockRow<tandem_rotated_block>(source, row, rows(*task.step)));
       }
-      const BlockRow from(source, row, rows(*task.step));
-      const BlockRow to(target, r, group.count);
-      for (int64_t block = 0; block * kBlock < width(source); ++block) to[block] = from[block];
     }
   }
 
@@ -155,8 +160,19 @@ class Experts final : public Kernel {
 
   void widen(const tandem_task& task, const Group& group, int64_t tile) const {
     if (group.count == 0) return;
-    auto* gates = static_cast<float*>(task.scratch);
-    float* ups = gates + kChunkRows * kBlock;
+    auto* tiles = static_cast<float*>(task.scratch);
+    for (int i = 0; i < task_tiles_; ++i)
+      widen_tile(task, group, tile + i, tiles + i * kTileFloats);
+    const tandem_tensor hidden = input_of(task, group, kDown);
+    for (int r = 0; r < group.count; ++r) {
+      write_row(hidden, r, group.count, tile * kBlock, task_tiles_ * kBlock, tiles + r * kBlock,
+                kTileFloats);
+    }
+  }
+
+  // The tile after `gates` serves as scratch.
+  void widen_tile(const tandem_task& task, const Group& group, int64_t tile, float* gates) const {
+    float* ups = gates + kTileFloats;
     multiply_tile(task, group, kGate, tile, gates);
     multiply_tile(task, group, kUp, tile, ups);
     const Floats cap = splat(op_.scale);
@@ -168,10 +184,6 @@ class Experts final : public Kernel {
         up = kSmaller(cap, kLarger(-cap, up)) + 1.0F;
       }
       store(gates + at, activate(op_.activation, gate) * up);
-    }
-    const tandem_tensor hidden = input_of(task, group, kDown);
-    for (int r = 0; r < group.count; ++r) {
-      RowWriter(hidden, r, group.count).write(tile, gates + r * kBlock);
     }
   }
 
@@ -205,6 +217,7 @@ class Experts final : public Kernel {
   int64_t output_tiles_;
   int64_t experts_;
   int64_t hidden_tiles_;
+  int task_tiles_;  // The hidden tiles that one task widens: a block of the down matrix's input.
   const Layout* layouts_[3] = {};
   // These are offsets into the workspace, which starts with the groups.
   int64_t places_at_ = 0;

@@ -1,6 +1,7 @@
 // The layouts for quantised weights: filling them, and reading a row back.
 
 #include "int_matmul.h"
+#include "rotated_matmul.h"
 
 namespace tandem::cpu {
 namespace {
@@ -51,9 +52,11 @@ struct IntLayout {
       }
     }
     halve(weight, out, padded(weight.columns));
+    if constexpr (C.rotated) unrotate_blocks(out, weight.columns);
   }
 
-  static constexpr Layout kLayout{Tile::bytes, write_tile, read_row, IntMatmul<C>::multiply};
+  using Matmul = std::conditional_t<C.rotated, RotatedMatmul<C>, IntMatmul<C>>;
+  static constexpr Layout kLayout{Tile::bytes, write_tile, read_row, Matmul::multiply};
 };
 
 struct Offer {
@@ -63,6 +66,10 @@ struct Offer {
 
 template <Coding C>
 constexpr Offer kOffer{C, &IntLayout<C>::kLayout};
+
+constexpr Coding rotated(int bits) {
+  return {bits, 1 << (bits - 1), kRotatedBlock, kRotatedBlock, false, false, true};
+}
 
 constexpr Offer kOffers[] = {
     // A Coding is {bits, zero point, block, group, has_min, has_levels}.
@@ -79,6 +86,10 @@ constexpr Offer kOffers[] = {
     kOffer<Coding{6, 32, 256, 16}>,              // Q6_K
     kOffer<Coding{4, 0, 256, 32, false, true}>,  // IQ4_XS and IQ3
     kOffer<Coding{3, 0, 256, 16, false, true}>,  // IQ1 and IQ2
+    kOffer<rotated(8)>,
+    kOffer<rotated(6)>,
+    kOffer<rotated(5)>,
+    kOffer<rotated(4)>,
 };
 
 }  // namespace
@@ -89,7 +100,8 @@ const Layout* find_int_layout(const tandem_weight& weight) {
         weight.block == coding.block && weight.group == coding.group &&
         (weight.has_min != 0) == coding.has_min &&
         (weight.levels != nullptr) == coding.has_levels &&
-        padded(weight.columns) % coding.block == 0) {
+        (weight.rotated != 0) == coding.rotated &&
+        (coding.rotated ? weight.columns : padded(weight.columns)) % coding.block == 0) {
       return layout;
     }
   }

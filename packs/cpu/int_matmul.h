@@ -112,23 +112,6 @@ struct IntMatmul {
     for (; r < rows; ++r) add_rows<1>(weights, x + r, sums + r * kBlock);
   }
 
-  // Zen 4 decodes up to a fifth faster when each stream is prefetched 2 KiB ahead. On Zen 3, which
-  // has no 512-bit vectors, prefetching more than a few lines ahead costs up to a quarter of the
-  // bandwidth.
-  static TANDEM_INLINE void fetch_ahead(const typename Tile::Place& place, int part) {
-    constexpr int kPartsAhead = kLanes == 16 ? 16 : 2;
-    constexpr int kHeaderShare = Tile::kHeaderBytes / Tile::kParts;
-
-    unroll<ceil_div(kHeaderShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
-      prefetch(place.header, (part + 2 * kPartsAhead) * kHeaderShare + line * kCacheLine);
-    });
-    unroll<C.bits>([&](auto plane) TANDEM_INLINED {
-      const std::byte* stream = place.planes + plane * place.stride;
-      prefetch(stream, kPartsAhead * kPlaneBytes);
-      prefetch(stream, kPartsAhead * kPlaneBytes + kCacheLine);
-    });
-  }
-
   // `OneRow` lets the compiler drop the loops over rows, whose overhead would slow decoding.
   template <bool OneRow>
   static void add_tile(const tandem_weight& weight, typename Tile::Place place,
@@ -137,7 +120,7 @@ struct IntMatmul {
     for (int64_t column = 0; column < weight.columns; column += C.block) {
 #pragma GCC unroll 1
       for (int part = 0; part < Tile::kParts; ++part, place.next_part(), x += rows) {
-        fetch_ahead(place, part);
+        Tile::fetch_ahead(place, part);
 #pragma GCC unroll 1
         for (int channel = 0; channel < kBlock; channel += kIntVectors * kLanes) {
           Unpacked weights[kIntVectors];

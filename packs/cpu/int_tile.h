@@ -25,6 +25,7 @@ struct Coding {
   int group;
   bool has_min = false;
   bool has_levels = false;
+  bool rotated = false;
 };
 
 inline constexpr int kSteps = 8;
@@ -41,7 +42,7 @@ template <Coding C>
 struct IntTile {
   static constexpr int kLowBits = C.bits == 8 ? 8 : C.bits >= 4 ? 4 : 2;
   static constexpr int kHighBits = C.bits - kLowBits;
-  static constexpr int kGroups = kBlock / C.group;  // The number of groups in 32 columns.
+  static constexpr int kGroups = ceil_div(kBlock, C.group);  // The number of groups in 32 columns.
   static constexpr int kSubScales = C.block == C.group ? 0 : C.block / C.group;
 
   static constexpr int kMinsAt = kBlock * 2;
@@ -50,8 +51,9 @@ struct IntTile {
   static constexpr int kHeaderBytes = kSubMinsAt + (C.has_min ? kSubScales * kBlock : 0);
   static constexpr int kParts = C.block / kBlock;
 
-  // The code width that Dot sees. Levels from a lookup table count as 8-bit codes.
-  static constexpr int kDotBits = C.has_levels ? 8 : C.bits;
+  // The code width that Dot sees. Levels from a lookup table count as 8-bit codes. A rotated
+  // input's limited pairs halve each sum, as one bit less would.
+  static constexpr int kDotBits = C.has_levels ? 8 : C.rotated ? C.bits - 1 : C.bits;
   static constexpr bool kSigned = kSignedCodes<kDotBits>;
   static constexpr int kDotZero = kSigned ? 0 : C.has_levels ? 128 : C.zero_point;
 
@@ -85,6 +87,23 @@ struct IntTile {
     const int64_t part = tile * ceil_div(weight.columns, C.block) * kParts + column / kBlock;
     return {data + C.bits * stride + part / kParts * kHeaderBytes, data + part * kPlaneBytes,
             stride};
+  }
+
+  // Zen 4 decodes up to a fifth faster when each stream is prefetched 2 KiB ahead. On Zen 3, which
+  // has no 512-bit vectors, prefetching more than a few lines ahead costs up to a quarter of the
+  // bandwidth.
+  static TANDEM_INLINE void fetch_ahead(const Place& place, int part) {
+    constexpr int kPartsAhead = kLanes == 16 ? 16 : 2;
+    constexpr int kHeaderShare = kHeaderBytes / kParts;
+
+    unroll<ceil_div(kHeaderShare, kCacheLine)>([&](auto line) TANDEM_INLINED {
+      prefetch(place.header, (part + 2 * kPartsAhead) * kHeaderShare + line * kCacheLine);
+    });
+    unroll<C.bits>([&](auto plane) TANDEM_INLINED {
+      const std::byte* stream = place.planes + plane * place.stride;
+      prefetch(stream, kPartsAhead * kPlaneBytes);
+      prefetch(stream, kPartsAhead * kPlaneBytes + kCacheLine);
+    });
   }
 
   // Where the `Bits` bits of a step lie among their planes.

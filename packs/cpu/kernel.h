@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "rotation.h"
 #include "tandem/kernel_pack.h"
-#include "vector_math.h"
 
 namespace tandem::cpu {
 
@@ -68,48 +68,49 @@ inline int sequence_of(const tandem_step& step, int row) {
 
 inline constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
 
-// The blocks of one row of a Q8 tensor, in a step of `rows` rows.
+// Returns how many values of a row are written together, in a tensor of this type.
+constexpr int block_of(uint32_t type) { return type == TANDEM_ROTATED_Q8 ? kRotatedBlock : kBlock; }
+
+// Whether heads of this size can be written to `output` one at a time.
+inline bool takes_heads(const tandem_tensor& output, int head_dim) {
+  return output.type == TANDEM_F32 || head_dim % block_of(output.type) == 0;
+}
+
+// The blocks of one row of an 8-bit tensor, in a step of `rows` rows.
+template <class Block>
 class BlockRow {
  public:
-  BlockRow() = default;
   BlockRow(const tandem_tensor& tensor, int row, int rows) {
     const int chunk_start = row / kChunkRows * kChunkRows;
     stride_ = std::min(kChunkRows, rows - chunk_start);
-    blocks_ = static_cast<tandem_q8_block*>(tensor.data) +
-              chunk_start * ceil_div(width(tensor), kBlock) + (row - chunk_start);
+    blocks_ = static_cast<Block*>(tensor.data) +
+              chunk_start * ceil_div(width(tensor), sizeof(Block::q)) + (row - chunk_start);
   }
 
-  TANDEM_INLINE tandem_q8_block& operator[](int64_t block) const {
-    return blocks_[block * stride_];
-  }
+  TANDEM_INLINE Block& operator[](int64_t block) const { return blocks_[block * stride_]; }
 
  private:
-  tandem_q8_block* blocks_ = nullptr;
-  int64_t stride_ = 0;
+  Block* blocks_;
+  int64_t stride_;
 };
 
-// Writes one row of a tensor, a block at a time, converting to the tensor's type.
-class RowWriter {
- public:
-  RowWriter(const tandem_tensor& tensor, int row, int rows) {
-    if (tensor.type == TANDEM_F32) {
-      floats_ = row_of(tensor, row);
-    } else {
-      blocks_ = BlockRow(tensor, row, rows);
-    }
+// Writes whole blocks of one row of a tensor, in a step of `rows` rows, as the tensor's type. Each
+// 32 of the values lie `stride` after the 32 before them.
+TANDEM_INLINE void write_row(const tandem_tensor& tensor, int row, int rows, int64_t column,
+                             int64_t count, const float* values, int64_t stride = kBlock) {
+  const int64_t end = column + count;
+  if (tensor.type == TANDEM_F32) {
+    for (; column < end; column += kBlock, values += stride)
+      std::memcpy(row_of(tensor, row) + column, values, kBlock * sizeof(float));
+  } else if (tensor.type == TANDEM_Q8) {
+    const BlockRow<tandem_q8_block> blocks(tensor, row, rows);
+    for (; column < end; column += kBlock, values += stride)
+      quantize_block(values, blocks[column / kBlock]);
+  } else {
+    const BlockRow<tandem_rotated_block> blocks(tensor, row, rows);
+    for (; column < end; column += kRotatedBlock, values += 2 * stride)
+      quantize_rotated(values, values + stride, blocks[column / kRotatedBlock]);
   }
-
-  TANDEM_INLINE void write(int64_t block, const float* values) const {
-    if (floats_ != nullptr) {
-      std::memcpy(floats_ + block * kBlock, values, kBlock * sizeof(float));
-    } else {
-      quantize_block(values, blocks_[block]);
-    }
-  }
-
- private:
-  float* floats_ = nullptr;
-  BlockRow blocks_;
-};
+}
 
 }  // namespace tandem::cpu

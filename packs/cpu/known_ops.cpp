@@ -34,13 +34,13 @@ constexpr Signature kSignatures[] = {
     {kEither, 2, 1, 0, 0},                                       // ADD
     {kEither, 2, 1, 0, 0},                                       // MULTIPLY
     {kEither, 1, 1, 0, 0, 0, true},                              // ACTIVATE
-    {kRows, 1, 1, 0, 0, TANDEM_MIXED},                           // QUANTIZE
+    {kRows, 1, 1, 0, 0},                                         // QUANTIZE
     {kEither, 1, 1, 2, 0, TANDEM_CENTER},                        // NORM
     {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                     // LINEAR
     {kRows, 0, 1, 1, 0},                                         // ROPE_TABLE
     {kRows, 2, 1, 0, 0},                                         // ROPE
-    {kRows, 3, 0, 1, 0},                                         // KV_WRITE
-    {kRows, 2, 1, 2, 0, TANDEM_SKIP_FIRST},                      // ATTENTION
+    {kRows, 3, 0, 2, 0},                                         // KV_WRITE
+    {kRows, 2, 1, 3, 0, TANDEM_SKIP_FIRST},                      // ATTENTION
     {kEither, 2, 1, 0, 0},                                       // CONCATENATE
     {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},    // CONVOLVE
     {kImages, 1, 1, 2, 0, 0, true},                              // GROUP_NORM
@@ -53,18 +53,24 @@ constexpr Signature kSignatures[] = {
 constexpr Signature kImageAttention{kImages, 3, 1, 0, 0};
 constexpr Signature kRowAttention{kRows, 3, 1, 0, 0};
 
+bool has_8_bits(const tandem_tensor& tensor) {
+  return tensor.type == TANDEM_Q8 || (tensor.type == TANDEM_ROTATED_Q8 && tensor.rank == 2 &&
+                                      tensor.shape[1] % TANDEM_ROTATED_BLOCK == 0);
+}
+
 bool is_absent_or_known(const tandem_tensor* tensor, bool expected, bool image, bool may_be_q8) {
   return tensor == nullptr ||
          (expected && has_only_known_fields(*tensor) &&
           (image ? tensor->rank == 3 : tensor->rank <= 2) &&
-          (tensor->type == TANDEM_F32 || (may_be_q8 && !image && tensor->type == TANDEM_Q8)));
+          (tensor->type == TANDEM_F32 || (may_be_q8 && !image && has_8_bits(*tensor))));
 }
 
 }  // namespace
 
 bool is_understood(const tandem_weight& weight) {
   return has_only_known_fields(weight) && weight.reserved == 0 && weight.halvings >= 0 &&
-         weight.halvings <= (weight.type == TANDEM_INT ? 30 : 0);
+         weight.halvings <= (weight.type == TANDEM_INT ? 30 : 0) &&
+         (weight.rotated == 0 || (weight.rotated == 1 && weight.type == TANDEM_INT));
 }
 
 bool is_understood(const tandem_op& op) {

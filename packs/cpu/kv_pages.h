@@ -13,8 +13,8 @@ inline constexpr int kQ8ScalesAt = kBlock * kPagePositions;
 enum class Side : uint8_t { keys, values };
 
 inline bool offers(const tandem_kv_layer& kv) {
-  return kv.head_dim <= kMaxHeadDim &&
-         (kv.type == TANDEM_F32 || kv.type == TANDEM_F16 || kv.type == TANDEM_Q8);
+  return kv.head_dim <= kMaxHeadDim && (kv.type == TANDEM_F32 || kv.type == TANDEM_F16 ||
+                                        kv.type == TANDEM_Q8 || kv.type == TANDEM_ROTATED_Q8);
 }
 
 // A sequence's pages that hold one layer.
@@ -32,14 +32,38 @@ class PageTable {
   int64_t stride_;
 };
 
+inline std::byte* kv_head(const tandem_kv_layer& kv, const tandem_step& step, int page, int head) {
+  return static_cast<std::byte*>(step.pages) + page * step.page_bytes + kv.offset +
+         head * tandem_kv_head_bytes(&kv);
+}
+
 // Returns the tile that holds the 32 dimensions from 32 * strip on.
 inline std::byte* kv_tile(const tandem_kv_layer& kv, const tandem_step& step, int page, int head,
                           Side side, int strip) {
-  const int64_t strips = ceil_div(kv.head_dim, kBlock);
-  const int64_t tile = (2 * head + (side == Side::values ? 1 : 0)) * strips + strip;
-  return static_cast<std::byte*>(step.pages) + page * step.page_bytes + kv.offset +
-         tile * tandem_kv_tile_bytes(kv.type);
+  const int64_t tile = (side == Side::values ? ceil_div(kv.head_dim, kBlock) : 0) + strip;
+  return kv_head(kv, step, page, head) + tile * tandem_kv_tile_bytes(kv.type);
 }
+
+// The parts of one KV head in a page of TANDEM_ROTATED_Q8.
+struct RotatedHead {
+  // A step is four dimensions of every key, or four positions of a strip of values.
+  static constexpr int kStepBytes = 4 * kBlock;
+
+  std::byte* start;
+  int dims;  // Padded.
+
+  [[nodiscard]] tandem_rotated_scales& scales() const {
+    return *reinterpret_cast<tandem_rotated_scales*>(start);
+  }
+  [[nodiscard]] std::byte* anchor() const { return start + sizeof(tandem_rotated_scales); }
+  [[nodiscard]] std::byte* keys() const {
+    return anchor() + ceil_div(dims, kCacheLine) * kCacheLine;
+  }
+  [[nodiscard]] std::byte* values() const { return keys() + dims * kPagePositions; }
+};
+
+// This turns signed bytes into the unsigned ones of keys and anchors, and back.
+inline constexpr uint32_t kByteOffsets = 0x80808080;
 
 // Reads a Q8 tile as a panel. Each position has a scale; positions are the lanes of keys and the
 // rows of values.

@@ -25,11 +25,18 @@ inline const Layout* find_layout(const tandem_weight& weight) {
   return weight.type == TANDEM_INT ? find_int_layout(weight) : find_float_layout(weight);
 }
 
+inline tandem_type input_type_of(const tandem_weight& weight) {
+  if (weight.type != TANDEM_INT) return TANDEM_F32;
+  return weight.rotated != 0 ? TANDEM_ROTATED_Q8 : TANDEM_Q8;
+}
+
 // Whether there is a layout for `weight`, and it reads inputs of this type.
 inline bool multiplies(const tandem_weight& weight, uint32_t input_type) {
-  return find_layout(weight) != nullptr &&
-         input_type == (weight.type == TANDEM_INT ? TANDEM_Q8 : TANDEM_F32);
+  return find_layout(weight) != nullptr && input_type == input_type_of(weight);
 }
+
+// The floats that `Layout::multiply` may write.
+inline constexpr int kTileFloats = kChunkRows * kBlock;
 
 // Adds a tile's part of `bias`, unless that is null, to each row of the tile's products.
 inline void add_bias(const tandem_tensor* bias, int64_t tile, int rows, float* products) {

@@ -14,43 +14,63 @@ constexpr int64_t kPanelBytes = int64_t{256} * 1024;
 class Linear final : public Kernel {
  public:
   explicit Linear(const tandem_op& op) : Kernel(op), gated_((op.flags & TANDEM_GATED) != 0) {
+    for (const tandem_tensor* output : op.outputs) {
+      if (output != nullptr) block_ = std::max(block_, block_of(output->type));
+    }
     for (int i = 0; i < TANDEM_MAX_OPERANDS && op.weights[i] != nullptr; ++i) {
       layouts_[i] = find_layout(*op.weights[i]);
-      if (i == 0 || !gated_) tiles_ += tiles_of(i);
+      if (i == 0 || !gated_) blocks_ += blocks_of(i);
     }
-    const int64_t task_bytes = layouts_[0]->bytes(*op.weights[0]) / tiles_of(0) * (gated_ ? 2 : 1);
-    panel_tiles_ = std::max<int64_t>(1, kPanelBytes / task_bytes);
+    const int64_t task_bytes = layouts_[0]->bytes(*op.weights[0]) / blocks_of(0) * (gated_ ? 2 : 1);
+    panel_blocks_ = std::max<int64_t>(1, kPanelBytes / task_bytes);
   }
 
   void describe(tandem_kernel& kernel) const override {
-    kernel.scratch_bytes = sizeof(float) * 2 * kChunkRows * kBlock;
+    kernel.scratch_bytes = sizeof(float) * (block_ / kBlock + 1) * kTileFloats;
   }
 
   [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
-    return tiles_ * ceil_div(rows(step), kChunkRows);
+    return blocks_ * ceil_div(rows(step), kChunkRows);
   }
 
-  // Tasks are numbered by panel, then by chunk, then by tile.
+  // Tasks are numbered by panel, then by chunk, then by block.
   void run(const tandem_task& task) const override {
     const int total = rows(*task.step);
-    int64_t tile = task.index;
+    int64_t block = task.index;
     int first_row = 0;
     if (total > kChunkRows) {
-      const int64_t panel_tasks = panel_tiles_ * ceil_div(total, kChunkRows);
-      const int64_t first_tile = task.index / panel_tasks * panel_tiles_;
-      const int64_t tiles_here = std::min(panel_tiles_, tiles_ - first_tile);
-      tile = first_tile + task.index % panel_tasks % tiles_here;
-      first_row = static_cast<int>(task.index % panel_tasks / tiles_here) * kChunkRows;
+      const int64_t panel_tasks = panel_blocks_ * ceil_div(total, kChunkRows);
+      const int64_t first_block = task.index / panel_tasks * panel_blocks_;
+      const int64_t blocks_here = std::min(panel_blocks_, blocks_ - first_block);
+      block = first_block + task.index % panel_tasks % blocks_here;
+      first_row = static_cast<int>(task.index % panel_tasks / blocks_here) * kChunkRows;
     }
     int which = 0;
-    for (; tile >= tiles_of(which); ++which) tile -= tiles_of(which);
+    for (; block >= blocks_of(which); ++which) block -= blocks_of(which);
 
     const int count = std::min(kChunkRows, total - first_row);
+    const int64_t column = block * block_;
+    const int64_t columns = std::min<int64_t>(block_, padded(op_.weights[which]->rows) - column);
     auto* products = static_cast<float*>(task.scratch);
-    float* ups = products + kChunkRows * kBlock;
+    for (int64_t i = 0; i < columns / kBlock; ++i) {
+      compute_tile(which, column / kBlock + i, first_row, count, products + i * kTileFloats);
+    }
+    for (int r = 0; r < count; ++r) {
+      write_row(*op_.outputs[which], first_row + r, total, column, columns, products + r * kBlock,
+                kTileFloats);
+    }
+  }
+
+ private:
+  [[nodiscard]] int64_t blocks_of(int which) const {
+    return ceil_div(op_.weights[which]->rows, block_);
+  }
+
+  // The tile after `products` serves as scratch.
+  void compute_tile(int which, int64_t tile, int first_row, int count, float* products) const {
+    float* ups = products + kTileFloats;
     multiply(which, tile, first_row, count, products);
     if (gated_) multiply(1, tile, first_row, count, ups);
-
     for (int r = 0; r < count; ++r) {
       float* values = products + r * kBlock;
       const float* residual = row_of(op_.inputs[1], first_row + r);
@@ -61,14 +81,6 @@ class Linear final : public Kernel {
         store(values + at, value);
       }
     }
-    for (int r = 0; r < count; ++r) {
-      RowWriter(*op_.outputs[which], first_row + r, total).write(tile, products + r * kBlock);
-    }
-  }
-
- private:
-  [[nodiscard]] int64_t tiles_of(int which) const {
-    return ceil_div(op_.weights[which]->rows, kBlock);
   }
 
   void multiply(int which, int64_t tile, int first_row, int count, float* out) const {
@@ -78,8 +90,9 @@ class Linear final : public Kernel {
 
   bool gated_;
   const Layout* layouts_[TANDEM_MAX_OPERANDS] = {};
-  int64_t tiles_ = 0;  // The number of tiles in all the outputs together.
-  int64_t panel_tiles_ = 1;
+  int block_ = kBlock;  // The channels of one task: one tile, or two for a rotated output.
+  int64_t blocks_ = 0;  // The number of blocks in all the outputs together.
+  int64_t panel_blocks_ = 1;
 };
 
 }  // namespace

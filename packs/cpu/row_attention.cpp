@@ -93,8 +93,8 @@ class RowAttention final : public Kernel {
 }  // namespace
 
 Kernel* prepare_row_attention(const tandem_op& op) {
-  const bool offered = (op.flags & TANDEM_OUTPUT_ROWS) == 0 &&
-                       (op.outputs[0]->type == TANDEM_F32 || op.head_dim % kBlock == 0);
+  const bool offered =
+      (op.flags & TANDEM_OUTPUT_ROWS) == 0 && takes_heads(*op.outputs[0], op.head_dim);
   return offered ? new (std::nothrow) RowAttention(op) : nullptr;
 }
 

@@ -77,8 +77,7 @@ void store_head(const tandem_tensor& output, int row, int rows, int head, int he
                 const float* values) {
   const int64_t first = int64_t{head} * head_dim;
   if (head_dim % kBlock == 0) {
-    const RowWriter writer(output, row, rows);
-    for (int at = 0; at < head_dim; at += kBlock) writer.write((first + at) / kBlock, values + at);
+    write_row(output, row, rows, first, head_dim, values);
     return;
   }
   float* start = row_of(output, row);

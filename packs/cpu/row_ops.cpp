@@ -9,7 +9,7 @@
 namespace tandem::cpu {
 namespace {
 
-// Four rows of Q8 blocks fill whole cache lines, so no two tasks write to the same line.
+// Four rows of 8-bit blocks fill whole cache lines, so no two tasks write to the same line.
 constexpr int kTaskRows = 4;
 
 // Computes one row into `out`. Values past the output's width are ignored.
@@ -86,35 +86,6 @@ void elementwise(const tandem_op& op, const tandem_step& /*step*/, int row, floa
   }
 }
 
-template <int Apart, int... Lane>
-TANDEM_INLINE Floats sums_and_differences(Floats values,
-                                          std::integer_sequence<int, Lane...> /*lanes*/) {
-  const Floats signs{((Lane & Apart) != 0 ? -1.0F : 1.0F)...};
-  return fma(values, signs, __builtin_shufflevector(values, values, (Lane ^ Apart)...));
-}
-
-void mix_blocks(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
-  for (int64_t at = 0; at < width(*op.inputs[0]); at += kBlock) {
-    Floats block[kBlockVectors];
-    std::memcpy(block, row_of(op.inputs[0], row) + at, sizeof block);
-    unroll<5>([&](auto round) TANDEM_INLINED {
-      constexpr int kApart = 1 << decltype(round)::value;
-      unroll<kBlockVectors>([&](auto v) TANDEM_INLINED {
-        if constexpr (kApart < kLanes) {
-          block[v] =
-              sums_and_differences<kApart>(block[v], std::make_integer_sequence<int, kLanes>{});
-        } else if constexpr ((decltype(v)::value & (kApart / kLanes)) == 0) {
-          Floats& other = block[v + kApart / kLanes];
-          const Floats difference = block[v] - other;
-          block[v] += other;
-          other = difference;
-        }
-      });
-    });
-    std::memcpy(out + at, block, sizeof block);
-  }
-}
-
 void norm(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
   const int64_t total = width(*op.inputs[0]);
   const int64_t part = op.head_dim > 0 ? op.head_dim : total;
@@ -157,9 +128,7 @@ class RowKernel final : public Kernel {
       float* values = direct ? row_of(output, row) : static_cast<float*>(task.scratch);
       compute_(op_, *task.step, row, values);
       std::fill(values + width(output), values + padded(width(output)), 0.0F);
-      if (direct) continue;
-      const RowWriter writer(output, row, total);
-      for (int64_t at = 0; at < width(output); at += kBlock) writer.write(at / kBlock, values + at);
+      if (!direct) write_row(output, row, total, 0, width(output), values);
     }
   }
 
@@ -186,8 +155,7 @@ RowFunction row_function(const tandem_op& op) {
     case TANDEM_OP_ACTIVATE:
       return elementwise<TANDEM_OP_ACTIVATE>;
     case TANDEM_OP_QUANTIZE:
-      if ((op.flags & TANDEM_MIXED) == 0) return elementwise<TANDEM_OP_QUANTIZE>;
-      return width(*op.inputs[0]) % kBlock == 0 ? mix_blocks : nullptr;
+      return elementwise<TANDEM_OP_QUANTIZE>;
     case TANDEM_OP_NORM:
       return norm;
     case TANDEM_OP_ROPE_TABLE:

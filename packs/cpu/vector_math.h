@@ -49,6 +49,32 @@ TANDEM_INLINE auto reduce(const Vector* partials, Combine combine) {
   return combine(combine(quad[0], quad[2]), combine(quad[1], quad[3]));
 }
 
+// Returns the vector whose lane i is lane i ^ Apart of `values`.
+template <int Apart, class Vector>
+TANDEM_INLINE Vector exchanged(Vector values) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) TANDEM_INLINED {
+    return __builtin_shufflevector(values, values, (Lane ^ Apart)...);
+  }(std::make_integer_sequence<int, kLanes>{});
+}
+
+// Combines a vector's lanes, and gives the result in each. The order depends on the vector's
+// width, so `combine` must be exact.
+template <class Vector, class Combine>
+TANDEM_INLINE Vector across_lanes(Vector values, Combine combine) {
+  unroll<std::countr_zero(unsigned{kLanes})>([&](auto round) TANDEM_INLINED {
+    values = combine(values, exchanged<1 << decltype(round)::value>(values));
+  });
+  return values;
+}
+
+// Returns lane(i) in each lane i.
+template <class Vector>
+TANDEM_INLINE Vector by_lane(const auto& lane) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) TANDEM_INLINED {
+    return Vector{lane(Lane)...};
+  }(std::make_integer_sequence<int, kLanes>{});
+}
+
 TANDEM_INLINE Floats to_float(Ints values) { return __builtin_convertvector(values, Floats); }
 
 // Adding this leaves a small float's nearest integer in the low bits of the sum.

@@ -45,7 +45,7 @@ UnitWork unit_work(const Model& model) {
     Work& work = (node.flags & TANDEM_OUTPUT_ROWS) != 0 ? units.output : units.row;
     (op.integer ? work.int8_operations : work.float_operations) += op.row_operations;
     auto& [key, cached] = units.by_window[node.mask == TANDEM_MASK_WINDOW ? node.window : INT_MAX];
-    key.float_operations += op.key_operations;
+    (op.integer ? key.int8_operations : key.float_operations) += op.key_operations;
     cached.bytes += op.key_bytes;
   }
   return units;

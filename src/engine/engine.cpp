@@ -81,7 +81,7 @@ int fit_context(const Model& model, std::optional<int64_t> max_model_len, const 
       fmt::format("{} of KV memory holds {} tokens, and a context of {} needs {}",
                   format_bytes(kv_memory), room, wanted, format_bytes(bytes_for(wanted)));
   if (max_model_len || room == 0) {
-    fail("{}. Raise --kv-memory, lower --max-model-len, or use --kv q8.", shortage);
+    fail("{}. Raise --kv-memory or lower --max-model-len.", shortage);
   }
   log::warn("{}, so the context is limited to {} tokens.", shortage, room);
   return room;
@@ -102,11 +102,12 @@ int count_pages(const EngineOptions& options, int context_length, const StateLay
 
 }  // namespace
 
-uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options, int states) {
+uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
+                           const Pack& pack, int states) {
   constexpr int kLongestUsualContext = 32'768;
   const auto tokens = static_cast<int>(std::min<int64_t>(
       options.max_model_len.value_or(kLongestUsualContext), checkpoint.info().context_length));
-  const StateLayout state = state_layout_of(checkpoint, options.model.kv);
+  const StateLayout state = state_layout_of(checkpoint, kv_type(options.model, pack));
   const int64_t pages_of_a_state =
       std::ranges::count(state.groups(), CacheGroup::Kind::state, &CacheGroup::kind);
   return (pages_to_run(state.groups(), tokens, kStepRows) + 1 + states * pages_of_a_state) *
@@ -115,7 +116,8 @@ uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& op
 
 Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
                const Device& device, uint64_t memory_budget)
-    : weight_bytes_(estimate_weight_bytes(checkpoint, options.model.weights)),
+    : weight_bytes_(
+          estimate_weight_bytes(checkpoint, options.model.weights, *device.packs.front())),
       context_flag_(options.max_model_len ? "--max-model-len" : "--kv-memory"),
       suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
       profiler_(device.profiler) {

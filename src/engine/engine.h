@@ -47,7 +47,8 @@ struct EngineOptions {
 };
 
 // Estimates the KV memory of one typical context, plus `states` more copies of any recurrent state.
-uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options, int states);
+uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
+                           const Pack& pack, int states);
 
 // Owns a loaded model, its KV cache and the thread that steps it. Any thread may call it. The
 // destructor ends unfinished requests as FinishReason::error, and waits for pending disk writes.

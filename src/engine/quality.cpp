@@ -36,16 +36,18 @@ void add_position(Quality& sums, std::span<const float> candidate, std::span<con
 
 }  // namespace
 
-Quality measure_quality(Engine& candidate, Engine& reference, const QualityText& text,
-                        const std::function<void(double)>& progress) {
+std::vector<Quality> measure_quality(const std::vector<Engine*>& candidates, Engine& reference,
+                                     const QualityText& text,
+                                     const std::function<void(double)>& progress) {
   const size_t vocabulary = reference.model().info().vocab_size;
-  if (std::cmp_not_equal(candidate.model().info().vocab_size, vocabulary)) {
+  for (const Engine* candidate : candidates) {
+    if (std::cmp_equal(candidate->model().info().vocab_size, vocabulary)) continue;
     fail("the model has {} tokens and the reference has {}. Compare two forms of one model.",
-         candidate.model().info().vocab_size, vocabulary);
+         candidate->model().info().vocab_size, vocabulary);
   }
   if (text.window < kShortestWindow) fail("a window of {} tokens is too short.", text.window);
 
-  Quality sums;
+  std::vector<Quality> results(candidates.size());
   std::vector<float> expected;
   const size_t stride = text.window - text.prefix.size();
   for (size_t start = 0; start < text.tokens.size(); start += stride) {
@@ -59,20 +61,25 @@ Quality measure_quality(Engine& candidate, Engine& reference, const QualityText&
     reference.score(window, first, [&](int /*index*/, std::span<const float> logits) {
       expected.insert(expected.end(), logits.begin(), logits.end());
     });
-    candidate.score(window, first, [&](int index, std::span<const float> logits) {
-      if (index + 1 == std::ssize(window)) return;
-      add_position(sums, logits,
-                   std::span(expected).subspan((index - first) * vocabulary, vocabulary),
-                   window[index + 1]);
-    });
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      candidates[i]->score(window, first, [&](int index, std::span<const float> logits) {
+        if (index + 1 == std::ssize(window)) return;
+        add_position(results[i], logits,
+                     std::span(expected).subspan((index - first) * vocabulary, vocabulary),
+                     window[index + 1]);
+      });
+    }
     progress(static_cast<double>(start + piece.size()) / static_cast<double>(text.tokens.size()));
   }
-  if (sums.tokens == 0) {
-    fail("the text has {} tokens, too few to score. Give a longer one.", text.tokens.size());
+  for (Quality& sums : results) {
+    if (sums.tokens == 0) {
+      fail("the text has {} tokens, too few to score. Give a longer one.", text.tokens.size());
+    }
+    const auto count = static_cast<double>(sums.tokens);
+    sums = {sums.tokens, std::exp(sums.perplexity / count),
+            std::exp(sums.reference_perplexity / count), sums.kl / count, sums.top1 / count};
   }
-  const auto count = static_cast<double>(sums.tokens);
-  return {sums.tokens, std::exp(sums.perplexity / count),
-          std::exp(sums.reference_perplexity / count), sums.kl / count, sums.top1 / count};
+  return results;
 }
 
 }  // namespace tandem

@@ -24,7 +24,8 @@ struct QualityText {
 
 // Cuts the text into windows, and scores the second half of each, where tokens have enough context.
 // llama.cpp's perplexity tool scores the same positions. `progress` gets the fraction done.
-Quality measure_quality(Engine& candidate, Engine& reference, const QualityText& text,
-                        const std::function<void(double)>& progress);
+std::vector<Quality> measure_quality(const std::vector<Engine*>& candidates, Engine& reference,
+                                     const QualityText& text,
+                                     const std::function<void(double)>& progress);
 
 }  // namespace tandem

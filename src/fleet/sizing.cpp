@@ -51,14 +51,16 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
     if (model.each.memory == 0) model.each.memory = kProgramBytes + needed;
     return;
   }
-  const uint64_t fixed = kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights);
+  const Pack& pack = *portable_pack();
+  const uint64_t fixed =
+      kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack);
   uint64_t& memory = model.each.memory;
   if (model.runs_on_gpu()) {  // Its worker sizes the KV cache itself, from its own GPU.
     if (memory == 0) memory = fixed;
     return;
   }
   if (memory == 0) {
-    const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, kUsualStates);
+    const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, pack, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
   }
   if (memory < fixed + engine.kv_memory.value_or(1)) {

@@ -88,6 +88,12 @@ constexpr TypeRow quantized(DType type, std::string_view name) {
   return {type, name, sizeof(Block), decode_blocks<Block>, unpack_blocks<Block>, Block::kCoding};
 }
 
+constexpr TypeRow rotated(DType type, std::string_view name, int bits) {
+  const IntCoding coding{
+      .bits = bits, .zero_point = 1 << (bits - 1), .group = 64, .block = 64, .rotated = true};
+  return {type, name, 8 * bits + sizeof(uint16_t), nullptr, nullptr, coding};
+}
+
 constexpr std::array kTypes{
     TypeRow{DType::f32, "F32", 4, decode_floats},
     TypeRow{DType::f16, "F16", 2, decode_halves<f16_to_float>},
@@ -112,6 +118,10 @@ constexpr std::array kTypes{
     quantized<BlockIq2S>(DType::iq2_s, "IQ2_S"),
     quantized<BlockIq3Xxs>(DType::iq3_xxs, "IQ3_XXS"),
     quantized<BlockIq3S>(DType::iq3_s, "IQ3_S"),
+    rotated(DType::rotated8, "rotated q8", 8),
+    rotated(DType::rotated6, "rotated q6", 6),
+    rotated(DType::rotated5, "rotated q5", 5),
+    rotated(DType::rotated4, "rotated q4", 4),
 };
 
 const TypeRow& row_of(DType type) {
@@ -123,7 +133,7 @@ const TypeRow& row_of(DType type) {
 
 const TypeRow& quantized_row_of(DType type) {
   const TypeRow& row = row_of(type);
-  if (row.unpack == nullptr) throw std::logic_error("not a quantised DType");
+  if (row.coding.bits == 0) throw std::logic_error("not a quantised DType");
   return row;
 }
 
@@ -131,7 +141,7 @@ const TypeRow& quantized_row_of(DType type) {
 
 std::optional<DType> dtype_from_gguf(uint32_t id) {
   for (const TypeRow& row : kTypes) {
-    if (static_cast<uint32_t>(row.type) == id) return row.type;
+    if (static_cast<uint32_t>(row.type) == id && !row.coding.rotated) return row.type;
   }
   return std::nullopt;
 }
@@ -140,7 +150,7 @@ std::string_view dtype_name(DType type) { return row_of(type).name; }
 
 int block_values(DType type) { return row_of(type).coding.block; }
 
-bool is_quantized(DType type) { return row_of(type).unpack != nullptr; }
+bool is_quantized(DType type) { return row_of(type).coding.bits > 0; }
 
 IntCoding int_coding(DType type) { return quantized_row_of(type).coding; }
 

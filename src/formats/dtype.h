@@ -34,6 +34,11 @@ enum class DType : uint8_t {
   iq1_m = 29,
   bf16 = 30,
   mxfp4 = 39,
+  // These are our own, which no file holds: rotated rows, with a scale for each 64 values.
+  rotated8 = 248,
+  rotated6 = 246,
+  rotated5 = 245,
+  rotated4 = 244,
 };
 
 inline constexpr std::array kAllDTypes{
@@ -41,6 +46,9 @@ inline constexpr std::array kAllDTypes{
     DType::q5_0,    DType::q5_1,   DType::q2_k,   DType::q3_k,    DType::q4_k,  DType::q5_k,
     DType::q6_k,    DType::iq4_nl, DType::iq4_xs, DType::mxfp4,   DType::iq1_s, DType::iq1_m,
     DType::iq2_xxs, DType::iq2_xs, DType::iq2_s,  DType::iq3_xxs, DType::iq3_s};
+
+inline constexpr std::array kRotatedDTypes{DType::rotated8, DType::rotated6, DType::rotated5,
+                                           DType::rotated4};
 
 // The one form in which every quantised type is read, without loss:
 //
@@ -51,11 +59,12 @@ inline constexpr std::array kAllDTypes{
 struct IntCoding {
   int bits = 0;  // Codes lie in [0, 2^bits).
   int zero_point = 0;
-  int group = 0;  // 16 or 32.
-  int block = 0;  // 32 or 256.
+  int group = 0;  // 16, 32 or 64.
+  int block = 0;  // 32, 64 or 256.
   bool has_min = false;
   const int8_t* levels = nullptr;
   int halvings = 0;  // Only without a min. An f16 scale is often too small to be halved exactly.
+  bool rotated = false;
 
   [[nodiscard]] constexpr int level(int code) const {
     return levels != nullptr ? levels[code] : code - zero_point;
@@ -80,7 +89,7 @@ IntCoding int_coding(DType type);  // The type must be quantised.
 // `columns` must be a whole number of the type's blocks.
 size_t row_bytes(DType type, int64_t columns);
 
-// Rows need no alignment.
+// These read a file's types. Rows need no alignment.
 void unpack_row(DType type, const std::byte* row, int64_t columns, const IntRow& out);
 void decode_row(DType type, const std::byte* row, std::span<float> out);
 

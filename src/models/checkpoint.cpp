@@ -85,8 +85,8 @@ Checkpoint::Checkpoint(ModelDefinition definition, WeightFiles files,
       description_(definition_.describe()),
       generation_(definition_.generation_defaults(description_, generation_config)) {}
 
-WeightPolicy Checkpoint::weight_policy(std::optional<WeightFormat> format) const {
-  return {description_.weights, format, encoder().has_value()};
+WeightPolicy Checkpoint::weight_policy(std::optional<WeightFormat> format, const Pack& pack) const {
+  return {description_.weights, format, pack};
 }
 
 std::vector<WeightSpec> Checkpoint::weights_in_use() const {

@@ -26,7 +26,8 @@ class Checkpoint {
   [[nodiscard]] const std::optional<EncoderConfig>& encoder() const { return description_.encoder; }
   [[nodiscard]] const GenerationDefaults& generation_defaults() const { return generation_; }
 
-  [[nodiscard]] WeightPolicy weight_policy(std::optional<WeightFormat> format) const;
+  [[nodiscard]] WeightPolicy weight_policy(std::optional<WeightFormat> format,
+                                           const Pack& pack) const;
 
   // Lists the weights that loading takes. It may compare the embedding with an output matrix that
   // the settings call tied, and so read both.

@@ -22,8 +22,9 @@ std::string_view obstacle_to_gpu(const Checkpoint* checkpoint) {
 
 }  // namespace
 
-uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format) {
-  return checkpoint.weight_policy(format).bytes(checkpoint.description().weights);
+uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
+                               const Pack& pack) {
+  return checkpoint.weight_policy(format, pack).bytes(checkpoint.description().weights);
 }
 
 uint64_t estimate_activation_bytes(const Checkpoint& checkpoint, int rows) {

@@ -6,7 +6,8 @@
 namespace tandem {
 
 // About how much memory the weights will take.
-uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format);
+uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
+                               const Pack& pack);
 
 // About how much memory the activations of a step of `rows` will take.
 uint64_t estimate_activation_bytes(const Checkpoint& checkpoint, int rows);

@@ -46,12 +46,14 @@ std::string identify(const Graph& graph, const Placeholders& placeholders) {
 
 Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
                    const Device& device) {
+  const Pack& pack = *device.packs.front();
   Placeholders placeholders;
-  const RecordedModel model = checkpoint.definition().record(placeholders, {.kv = options.kv});
+  const RecordedModel model =
+      checkpoint.definition().record(placeholders, {.kv = kv_type(options, pack)});
   const std::string graph = identify(model.graph, placeholders);
 
   const std::vector<WeightSpec> weights = checkpoint.weights_in_use();
-  const WeightPolicy policy = checkpoint.weight_policy(options.weights);
+  const WeightPolicy policy = checkpoint.weight_policy(options.weights, pack);
   std::vector<std::string> contents(weights.size());
   device.pool->for_each(std::ssize(weights), [&](int64_t index, int /*thread*/) {
     const WeightSpec& weight = weights[index];
@@ -64,8 +66,8 @@ Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
     }
   });
   return sha256(
-      {bytes_of(fmt::format("{}\n{}\n{}{}", device.packs.front()->api().numerics,
-                            model.info.context_length, graph, fmt::join(contents, "\n")))});
+      {bytes_of(fmt::format("{}\n{}\n{}{}", pack.api().numerics, model.info.context_length, graph,
+                            fmt::join(contents, "\n")))});
 }
 
 }  // namespace tandem

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "models/builder/weight_loader.h"
 #include "runtime/exec/eager.h"
+#include "runtime/graph/key_balance.h"
 
 namespace tandem {
 namespace {
@@ -17,8 +18,8 @@ std::string format_count(double count) {
 class EagerModel final : public Model {
  public:
   EagerModel(const Checkpoint& checkpoint, const ModelOptions& options, const Device& device)
-      : policy_(checkpoint.weight_policy(options.weights)),
-        kv_type_(options.kv),
+      : policy_(checkpoint.weight_policy(options.weights, *device.packs.front())),
+        kv_type_(kv_type(options, *device.packs.front())),
         parameters_(parameter_count(checkpoint.description())),
         is_encoder_(checkpoint.encoder().has_value()),
         store_(device.packs, *device.pool),
@@ -28,10 +29,11 @@ class EagerModel final : public Model {
     }
     WeightLoader loader(checkpoint.files(), policy_, store_);
     RecordedModel recorded =
-        checkpoint.definition().record(loader, {options.kv, options.taps, options.target_state});
+        checkpoint.definition().record(loader, {kv_type_, options.taps, options.target_state});
     info_ = std::move(recorded.info);
     state_ = std::move(recorded.state);
     graph_ = std::move(recorded.graph);
+    balance_keys(graph_, store_);
   }
 
   [[nodiscard]] std::string_view kind() const override {
@@ -50,10 +52,7 @@ class EagerModel final : public Model {
                                       format_count(static_cast<double>(parameters_)),
                                       format_bytes(store_.bytes()), policy_.describe());
     if (is_encoder_) return weights;
-    return fmt::format("{}, {} KV cache", weights,
-                       kv_type_ == TANDEM_F32   ? "f32"
-                       : kv_type_ == TANDEM_F16 ? "f16"
-                                                : "q8");
+    return fmt::format("{}, {} KV cache", weights, kv_name(kv_type_));
   }
 
   Rows forward(const Batch& batch, Capability output) override {
@@ -77,6 +76,22 @@ class EagerModel final : public Model {
 };
 
 }  // namespace
+
+tandem_type kv_type(const ModelOptions& options, const Pack& pack) {
+  if (!pack.is_standard()) return options.kv.value_or(TANDEM_F16);
+  return options.kv.value_or(TANDEM_Q8) == TANDEM_Q8 ? TANDEM_ROTATED_Q8 : *options.kv;
+}
+
+std::string_view kv_name(tandem_type type) {
+  return type == TANDEM_F32 ? "f32" : type == TANDEM_F16 ? "f16" : "q8";
+}
+
+std::optional<tandem_type> kv_named(std::string_view name) {
+  for (const tandem_type type : {TANDEM_F32, TANDEM_F16, TANDEM_Q8}) {
+    if (kv_name(type) == name) return type;
+  }
+  return std::nullopt;
+}
 
 std::unique_ptr<Model> load_model(const Checkpoint& checkpoint, const ModelOptions& options,
                                   const Device& device) {

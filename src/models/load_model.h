@@ -11,13 +11,22 @@ namespace tandem {
 
 struct ModelOptions {
   std::optional<WeightFormat> weights;  // See WeightPolicy.
-  tandem_type kv = TANDEM_F16;
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::optional<tandem_type> kv{};  // As --kv says it. See kv_type().
   // Model::taps() gives the residual stream after this many layers each. The one after the last
   // layer has only the output rows.
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
 };
+
+// Returns the type of the KV cache. On a standard pack, eight bits are the default and are rotated.
+// Other packs have f16 by default.
+tandem_type kv_type(const ModelOptions& options, const Pack& pack);
+
+// These convert to and from the names that --kv takes.
+std::string_view kv_name(tandem_type type);
+std::optional<tandem_type> kv_named(std::string_view name);
 
 // The model runs eagerly; wrap it in a ReplayModel for speed. It does not keep the checkpoint.
 std::unique_ptr<Model> load_model(const Checkpoint& checkpoint, const ModelOptions& options,

@@ -22,7 +22,7 @@ int longest_passage(const Checkpoint& checkpoint, const EncoderOptions& options,
 
 uint64_t estimate_memory(const Checkpoint& checkpoint, const EncoderOptions& options) {
   const int rows = std::max(Encoder::kUsualRows, longest_passage(checkpoint, options, "the model"));
-  return estimate_weight_bytes(checkpoint, options.weights) +
+  return estimate_weight_bytes(checkpoint, options.weights, *portable_pack()) +
          estimate_activation_bytes(checkpoint, rows);
 }
 

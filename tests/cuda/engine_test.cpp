@@ -103,7 +103,7 @@ TEST(CudaEngine, StaysCloseToThePortablePackInEachFormat) {
             });
         return all;
       };
-      const std::vector<float> expected = logits_on(portable_pack());
+      const std::vector<float> expected = logits_on(testing::unrotated_pack());
       stand_in::take_calls();
       const std::vector<float> actual = logits_on(cuda);
       EXPECT_EQ(testing::CudaCalls().count("cublasGemmEx") > 0, length > 32);

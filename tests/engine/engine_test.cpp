@@ -198,7 +198,8 @@ TEST(Quality, RanksTheFormatsAndFindsNoLossInF32) {
   Miniature reference("llama", testing::with_formats(WeightFormat::f32, TANDEM_F32));
   const auto measure = [&](WeightFormat weights) {
     Miniature candidate("llama", testing::with_formats(weights, TANDEM_F32));
-    return measure_quality(candidate.engine, reference.engine, {text, {}, 64}, [](double) {});
+    return measure_quality({&candidate.engine}, reference.engine, {text, {}, 64}, [](double) {})
+        .at(0);
   };
   const Quality exact = measure(WeightFormat::f32);
   EXPECT_EQ(exact.tokens, 31 + 31 + 10);

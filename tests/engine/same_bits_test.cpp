@@ -145,12 +145,10 @@ TEST_P(SameBits, WhenDraftTokensAreRejected) {
   EXPECT_GT(DraftStats::total(stats.checked), 500);
 }
 
-// Every miniature, with the KV formats in rotation.
+// Every miniature with the default KV format, and one with each of the others.
 std::vector<SameBits::ParamType> miniatures_and_formats() {
-  constexpr std::array kFormats{TANDEM_F16, TANDEM_Q8, TANDEM_F16, TANDEM_F32};
-  std::vector<SameBits::ParamType> all;
-  for (const std::string& name : testing::miniature_names())
-    all.emplace_back(name, kFormats[all.size() % kFormats.size()]);
+  std::vector<SameBits::ParamType> all{{"gemma3", TANDEM_F16}, {"llama", TANDEM_F32}};
+  for (const std::string& name : testing::miniature_names()) all.emplace_back(name, TANDEM_Q8);
   return all;
 }
 

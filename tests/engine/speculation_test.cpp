@@ -85,7 +85,7 @@ TEST_P(Speculation, ChangesNoAnswerAloneOrAfterACachedPrefix) {
 TEST_P(Speculation, ChangesNoAnswerInABatchThatIsShortOfPages) {
   EngineOptions few_pages = options(12);
   few_pages.max_model_len = 192;
-  few_pages.kv_memory = GetParam() == "ngram" ? 150 << 10 : 300 << 10;
+  few_pages.kv_memory = GetParam() == "ngram" ? 90 << 10 : 180 << 10;
   Miniature model("llama", few_pages);
   expect_as_plain(model.engine, Started(model.engine, crowd()).finish());
   EXPECT_GT(model.engine.stats().scheduler.preemptions, 0);

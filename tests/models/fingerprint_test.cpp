@@ -18,9 +18,9 @@ TEST(Fingerprint, ChangesWithOneWeightASettingOrAFormatButNotWithThePlace) {
   };
   const std::filesystem::path original = testing::miniature_path("llama");
   const Digest expected = of(original);
-  EXPECT_EQ(of(original, {WeightFormat::q8, TANDEM_F16}), expected);
-  EXPECT_NE(of(original, {WeightFormat::q4, TANDEM_F16}), expected);
-  EXPECT_NE(of(original, {WeightFormat::q8, TANDEM_Q8}), expected);
+  EXPECT_EQ(of(original, {WeightFormat::q8, TANDEM_Q8}), expected);
+  EXPECT_NE(of(original, {WeightFormat::q4, TANDEM_Q8}), expected);
+  EXPECT_NE(of(original, {WeightFormat::q8, TANDEM_F16}), expected);
 
   const auto changed = [&](const char* file, const std::function<void(std::string&)>& change) {
     testing::TempDir copy;

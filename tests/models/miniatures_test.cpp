@@ -55,7 +55,7 @@ TEST_P(EachMiniature, GivesTheLogitsAndGreedyTokensOfTransformers) {
 // Rounding can send a token to another expert, so the median is judged.
 TEST_P(EachMiniature, StaysCloseToThemWithEightBits) {
   const nlohmann::json expected = expected_for(GetParam());
-  Miniature model(GetParam(), with_formats(WeightFormat::q8, TANDEM_F16));
+  Miniature model(GetParam());
   std::vector<float> errors;
   size_t compared = 0;
   model.engine.score(expected["prompt_tokens"].get<std::vector<TokenId>>(), 0,
@@ -76,7 +76,8 @@ TEST_P(EachMiniature, IsTheSameGraphBeforeItsWeightsAreRead) {
   const auto checkpoint = Checkpoint::open(testing::miniature_path(GetParam()));
   const auto loaded = load_model(*checkpoint, {}, {{portable_pack()}, &pool});
   Placeholders placeholders;
-  const RecordedModel outline = checkpoint->definition().record(placeholders);
+  const RecordedModel outline =
+      checkpoint->definition().record(placeholders, {.kv = TANDEM_ROTATED_Q8});
   EXPECT_TRUE(
       std::ranges::equal(outline.graph.nodes, loaded->graph().nodes, {}, &Node::kind, &Node::kind));
   EXPECT_TRUE(std::ranges::equal(outline.graph.values, loaded->graph().values, {},
@@ -117,13 +118,14 @@ TEST(ModelCost, CountsOnlyTheExpertsThatATokenUses) {
                    2.0 * 4 * 3 * 32 * 32 * sizeof(float));
 }
 
-// If this fails, bits have changed. Give TANDEM_CPU_NUMERICS a new name and add its row here.
+// If this fails, bits have changed. Give TANDEM_CPU_NUMERICS a new name, and pin that here.
 TEST(Numerics, AreThoseThatTheirNamePromises) {
-  const std::map<std::string, std::string> pinned{{"cpu-1", "d378e2961614ef3b"}};
+  const std::map<std::string, std::string> pinned{{"cpu-2", "6b3943deb2aa8724"}};
   for (const PackPtr& pack : testing::usable_packs()) {
     uint64_t hash = 0;
     for (const auto& [name, options] :
          {std::pair{"llama", with_formats(WeightFormat::q8, TANDEM_F16)},
+          {"qwen2", with_formats(WeightFormat::q8, TANDEM_Q8)},
           {"qwen3", with_formats(WeightFormat::q4, TANDEM_Q8)},
           {"gpt2", with_formats(WeightFormat::bf16, TANDEM_F32)}}) {
       Miniature model(name, options, pack);
@@ -155,7 +157,8 @@ TEST(Capture, FusesAQwen3LayerIntoEightOpsAndReusesItsBuffers) {
   }
   const std::string attention = "norm linear kv_write attention ";
   const std::string rest = "linear norm linear linear ";
-  EXPECT_EQ(ops, "embed rope_table " + attention + rest + attention +
+  // The miniature's heads are too narrow for a rotated block, which would otherwise be fused too.
+  EXPECT_EQ(ops, "embed rope_table " + attention + "quantize " + rest + attention +
                      "select_rows quantize select_rows " + rest + "norm linear ");
   EXPECT_LT(plan.arena_bytes(), all_values * 2 / 3);
 

@@ -85,7 +85,8 @@ def test_divergence_is_at_most_a_tenth_above_llama_cpps(tandem, trial, weights, 
     report = llama_cpp("perplexity", "-m", quantised, "--kl-divergence", "-ub", 16, *trial.base)
     theirs = figure(r"Mean\s+KLD:", report)
 
-    ours = {"their file": trial.quality(tandem, quantised, "--reference", trial.original)["kl"]}
+    as_llama_cpp = ["--kv", "f16", "--reference", trial.original]
+    ours = {"their file": trial.quality(tandem, quantised, *as_llama_cpp)["kl"]}
     if weights:
         ours[f"--weights {weights}"] = trial.quality(tandem, trial.original, "--weights", weights)[
             "kl"

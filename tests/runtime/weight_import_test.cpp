@@ -68,18 +68,51 @@ TEST(WeightImport, KeepsEveryValueOfEveryGgufType) {
   }
 }
 
+double rms_error(const std::vector<float>& values, int columns, DType target) {
+  const std::vector<float> held = held_values(tensor_over(values, DType::f32, columns), target);
+  double squares = 0;
+  for (size_t i = 0; i < values.size(); ++i) squares += std::pow(held[i] - values[i], 2);
+  return std::sqrt(squares / values.size());
+}
+
 TEST(WeightImport, RoundsToTheFormatsOwnPrecision) {
-  constexpr int kColumns = 77;
-  const std::vector<float> values = normal_values(kColumns);
-  // The RMS error of rounding is a step / sqrt(12), and a block's largest value is about 2.3.
-  for (const auto& [target, step] :
-       {std::pair{DType::bf16, 1.0 / 180}, {DType::q8_0, 2.3 / 127}, {DType::q4_0, 2.3 / 8}}) {
-    const std::vector<float> held = held_values(tensor_over(values, DType::f32, kColumns), target);
-    double squares = 0;
-    for (size_t i = 0; i < values.size(); ++i) squares += std::pow(held[i] - values[i], 2);
+  // The RMS error of rounding is a step / sqrt(12). The largest of 32 values is about 2.3, and the
+  // largest of 64 about 2.6.
+  for (const auto& [target, step] : {std::pair{DType::bf16, 1.0 / 180},
+                                     {DType::q8_0, 2.3 / 127},
+                                     {DType::q4_0, 2.3 / 8},
+                                     {DType::rotated8, 2.6 / 127},
+                                     {DType::rotated6, 2.6 / 32},
+                                     {DType::rotated5, 2.6 / 16},
+                                     {DType::rotated4, 2.6 / 8}}) {
+    const int columns = block_values(target) == TANDEM_ROTATED_BLOCK ? 128 : 77;
     const double expected = step / std::sqrt(12);
-    EXPECT_NEAR(std::sqrt(squares / values.size()), expected, 0.15 * expected)
+    EXPECT_NEAR(rms_error(normal_values(columns), columns, target), expected, 0.15 * expected)
         << dtype_name(target);
+  }
+}
+
+TEST(WeightImport, FindsBetterScalesThanTheLargestValueGives) {
+  // For normal values, mapping each block's extreme to -8 gives a mean squared error of 0.0090.
+  EXPECT_LT(std::pow(rms_error(normal_values(4096), 4096, DType::rotated4), 2), 0.0084);
+}
+
+TEST(WeightImport, KeepsRowsOfZeros) {
+  for (const DType target : {DType::q8_0, DType::q4_0, DType::rotated8, DType::rotated4})
+    EXPECT_EQ(rms_error(std::vector<float>(kRows * 64), 64, target), 0);
+}
+
+TEST(WeightImport, MeasuresRowsInEveryFormat) {
+  constexpr int kColumns = 1024;
+  std::vector<float> values = normal_values(kColumns);
+  for (int i = 0; i < kColumns; ++i) values[i] *= 32;
+  ThreadPool pool(2);
+  WeightStore store({testing::fastest_pack()}, pool);
+  for (const DType target : {DType::bf16, DType::q8_0, DType::rotated8, DType::rotated5}) {
+    const Weight& weight =
+        import_measured_matrix(store, tensor_over(values, DType::f32, kColumns), target);
+    EXPECT_NEAR(weight.row_squares.at(0) / (32 * 32 * kColumns), 1, 0.5) << dtype_name(target);
+    EXPECT_NEAR(weight.row_squares.at(1) / kColumns, 1, 0.5) << dtype_name(target);
   }
 }
 
@@ -88,7 +121,8 @@ TEST(WeightImport, NamesTheTensorThatHoldsANaNHoweverItIsRead) {
   std::vector<float> values = normal_values(64);
   values[10] = std::nanf("");
   const Tensor floats = tensor_over(values, DType::f32, 64);
-  for (const DType target : {DType::f32, DType::bf16, DType::q8_0, DType::q4_0}) {
+  for (const DType target :
+       {DType::f32, DType::bf16, DType::q8_0, DType::q4_0, DType::rotated8, DType::rotated4}) {
     EXPECT_THAT(testing::error_of([&] { return held_values(floats, target); }), names_it);
   }
   EXPECT_THAT(testing::error_of([&] { return read_vector(floats); }), names_it);

@@ -122,7 +122,8 @@ def add_tokenizer(writer, folder, config, pre):
         writer.add_chat_template(template)
 
 
-def export(folder, path, pre="gpt-2"):
+def export(folder, path, pre="gpt-2", type_of=lambda name: "F32"):
+    """`type_of` gives a matrix's type, by its name in the file."""
     config = json.loads((folder / "config.json").read_text())
     config = config.get("text_config", config)
     model_type = config["model_type"].removesuffix("_text")
@@ -149,9 +150,10 @@ def export(folder, path, pre="gpt-2"):
         if interleaved and (".attn_q." in name or ".attn_k." in name):
             values = interleave_rotary_halves(values, head_dim)
         values = np.ascontiguousarray(values)
-        if architecture == "gpt-oss" and values.ndim == 3:
-            mxfp4 = gguf.GGMLQuantizationType.MXFP4
-            writer.add_tensor(name, gguf.quantize(values, mxfp4), raw_dtype=mxfp4)
+        is_mxfp4 = architecture == "gpt-oss" and values.ndim == 3
+        if is_mxfp4 or (values.ndim == 2 and type_of(name) != "F32"):
+            stored = gguf.GGMLQuantizationType["MXFP4" if is_mxfp4 else type_of(name)]
+            writer.add_tensor(name, gguf.quantize(values, stored), raw_dtype=stored)
         else:
             writer.add_tensor(name, values)
     writer.write_header_to_file()

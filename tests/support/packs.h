@@ -25,6 +25,13 @@ inline const PackList& usable_packs() {
   return packs;
 }
 
+// Returns the portable pack under numerics of its own, so that it gets the formats that a GPU does.
+inline PackPtr unrotated_pack() {
+  tandem_pack table = portable_pack()->api();
+  table.numerics = "unrotated";
+  return std::make_shared<Pack>(table, nullptr);
+}
+
 inline PackPtr fastest_pack() {
   PackPtr best = portable_pack();
   for (const PackPtr& pack : usable_packs()) {

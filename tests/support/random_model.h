@@ -40,10 +40,12 @@ inline constexpr int kRandomVocabulary = 70;
 // Every size, weight type and option comes from the seed. Only an even seed gives cache groups.
 class RandomModel {
  public:
+  // A dense model has only what a GPU offers, and so nothing rotated.
   enum class Layers : uint8_t { any, dense };
 
   RandomModel(uint64_t seed, const Device& device, Layers layers = Layers::any)
       : has_groups_(seed % 2 == 0),
+        is_dense_(layers == Layers::dense),
         dice_(seed),
         store_(device.packs, *device.pool),
         make_(store_, seed) {
@@ -54,9 +56,8 @@ class RandomModel {
       x = x + attention(g, normalized(g, x, width), width);
       x = x + mlp(g, normalized(g, x, width), width);
     }
-    const bool is_dense = layers == Layers::dense;
-    if (!is_dense && has_groups_) x = x + delta_net(g, normalized(g, x, width), width);
-    if (!is_dense && seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
+    if (!is_dense_ && has_groups_) x = x + delta_net(g, normalized(g, x, width), width);
+    if (!is_dense_ && seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
     state.place_groups();
     const Value hidden = normalized(g, g.output_rows(x), width);
     g.offer(Capability::logits, g.linear(hidden, linear(kRandomVocabulary, width)));
@@ -70,6 +71,8 @@ class RandomModel {
   bool flip() { return dice_.between(0, 1) == 1; }
 
   DType type_for(int columns) {
+    if (!is_dense_ && columns % TANDEM_ROTATED_BLOCK == 0 && flip())
+      return dice_.among(kRotatedDTypes);
     while (true) {
       const DType type = dice_.among(kAllDTypes);
       if (columns % block_values(type) == 0) return type;
@@ -109,7 +112,9 @@ class RandomModel {
       q = g.rope(q, table, head_dim);
       k = g.rope(k, table, head_dim);
     }
-    const tandem_type type = dice_.among(std::array{TANDEM_F32, TANDEM_F16, TANDEM_Q8});
+    const tandem_type type = !is_dense_ && flip()
+                                 ? TANDEM_ROTATED_Q8
+                                 : dice_.among(std::array{TANDEM_F32, TANDEM_F16, TANDEM_Q8});
     const Mask mask = flip() ? Mask::causal() : Mask::last(dice_.among(std::array{1, 5, 40, 270}));
     const KeySource keys = g.cache(k, v,
                                    mask.window > 0 && has_groups_
@@ -162,6 +167,7 @@ class RandomModel {
   }
 
   bool has_groups_;
+  bool is_dense_;
   Dice dice_;
   WeightStore store_;
   SyntheticWeights make_;

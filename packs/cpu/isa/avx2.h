@@ -12,6 +12,7 @@ namespace tandem::cpu {
 inline constexpr int kVectorRegisters = 16;
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 4;
+inline constexpr int kPanelRows = 4;
 inline constexpr int kFloatRows = 6;
 inline constexpr int kFloatVectors = 2;
 
@@ -51,6 +52,13 @@ TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
   const __m128i shorts =
       _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
   store(to, _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts)));
+}
+
+TANDEM_INLINE void store_block_i8(int8_t* to, const Ints* values) {
+  const __m256i bytes =
+      _mm256_packs_epi16(_mm256_packs_epi32(as<__m256i>(values[0]), as<__m256i>(values[1])),
+                         _mm256_packs_epi32(as<__m256i>(values[2]), as<__m256i>(values[3])));
+  store(to, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 TANDEM_INLINE Words load_u16(const void* from) {

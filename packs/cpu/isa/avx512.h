@@ -26,4 +26,12 @@ struct Dot {
   }
 };
 
+inline constexpr bool kDotSumsPairs = false;
+
+TANDEM_INLINE Ints add_weighted(Ints total, Words bytes, const int8_t* weights) {
+  const Ints repeated = splat(load<int32_t>(weights));
+  return as<Ints>(
+      _mm512_dpbusd_epi32(as<__m512i>(total), as<__m512i>(repeated), as<__m512i>(bytes)));
+}
+
 }  // namespace tandem::cpu

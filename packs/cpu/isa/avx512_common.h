@@ -16,6 +16,7 @@ namespace tandem::cpu {
 inline constexpr int kVectorRegisters = 32;
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 4;
+inline constexpr int kPanelRows = 8;
 inline constexpr int kFloatRows = 12;
 inline constexpr int kFloatVectors = 2;
 
@@ -35,6 +36,11 @@ TANDEM_INLINE Ints load_i8(const void* from) {
 
 TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
   store(to, _mm512_maskz_cvtsepi32_epi8(kAllLanes, as<__m512i>(values)));
+}
+
+TANDEM_INLINE void store_block_i8(int8_t* to, const Ints* values) {
+  store_i8(to, values[0]);
+  store_i8(to + kLanes, values[1]);
 }
 
 TANDEM_INLINE Words load_u16(const void* from) {

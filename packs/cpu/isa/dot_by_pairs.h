@@ -30,7 +30,7 @@ TANDEM_INLINE auto for_many_rows(Words codes) {
 template <int Bits, int Steps>
 struct Dot {
   // This many vpmaddubsw results are sure to fit in an int16 lane.
-  static constexpr int kHeadroom = Bits <= 4 ? 8 : Bits == 5 ? 4 : Bits == 6 ? 2 : 1;
+  static constexpr int kHeadroom = Bits == 8 ? 1 : 128 >> Bits;
   static constexpr int kRun = kHeadroom < Steps ? kHeadroom : Steps;
 
   Ints total;
@@ -66,5 +66,13 @@ struct Dot {
     }
   }
 };
+
+inline constexpr bool kDotSumsPairs = true;
+
+TANDEM_INLINE Ints add_weighted(Ints total, Words bytes, const int8_t* weights) {
+  total += add_pairs(multiply_pairs(as<Words>(splat(load<int32_t>(weights))), bytes));
+  asm("" : "+v"(total));
+  return total;
+}
 
 }  // namespace tandem::cpu

@@ -12,6 +12,7 @@ namespace tandem::cpu {
 inline constexpr int kVectorRegisters = 32;
 inline constexpr int kIntVectors = 2;
 inline constexpr int kIntRows = 2;
+inline constexpr int kPanelRows = 8;
 inline constexpr int kFloatRows = 3;
 inline constexpr int kFloatVectors = 8;
 
@@ -34,6 +35,13 @@ struct Dot {
   }
 };
 
+inline constexpr bool kDotSumsPairs = false;
+
+TANDEM_INLINE Ints add_weighted(Ints total, Words bytes, const int8_t* weights) {
+  return as<Ints>(vdotq_s32(as<int32x4_t>(total), as<int8x16_t>(bytes),
+                            as<int8x16_t>(splat(load<int32_t>(weights)))));
+}
+
 TANDEM_INLINE Floats fma(Floats a, Floats b, Floats c) {
   return as<Floats>(vfmaq_f32(as<float32x4_t>(c), as<float32x4_t>(a), as<float32x4_t>(b)));
 }
@@ -50,6 +58,14 @@ TANDEM_INLINE Ints load_i8(const void* from) {
 TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
   const int16x4_t shorts = vmovn_s32(as<int32x4_t>(values));
   store(to, vget_lane_s32(vreinterpret_s32_s8(vmovn_s16(vcombine_s16(shorts, shorts))), 0));
+}
+
+TANDEM_INLINE void store_block_i8(int8_t* to, const Ints* values) {
+  for (int v = 0; v < 8; v += 4) {
+    const int16x8_t low = vuzp1q_s16(as<int16x8_t>(values[v]), as<int16x8_t>(values[v + 1]));
+    const int16x8_t high = vuzp1q_s16(as<int16x8_t>(values[v + 2]), as<int16x8_t>(values[v + 3]));
+    vst1q_s8(to + v * kLanes, vuzp1q_s8(as<int8x16_t>(low), as<int8x16_t>(high)));
+  }
 }
 
 TANDEM_INLINE Words load_u16(const void* from) {

@@ -13,6 +13,7 @@ inline constexpr int kVectorRegisters = 16;
 // kIntRows rows at a time; a float one holds kFloatVectors vectors of kFloatRows rows.
 inline constexpr int kIntVectors = 1;
 inline constexpr int kIntRows = 1;
+inline constexpr int kPanelRows = 2;  // In place of kIntRows, if the codes are read from memory.
 inline constexpr int kFloatRows = 1;
 inline constexpr int kFloatVectors = 32 / kLanes;
 
@@ -44,6 +45,16 @@ struct Dot {
   }
 };
 
+// True if Dot is faster with fewer bits.
+inline constexpr bool kDotSumsPairs = false;
+
+// Adds, in each lane, the products of that lane's four signed bytes with four weights below 128.
+TANDEM_INLINE Ints add_weighted(Ints total, Words bytes, const int8_t* weights) {
+  Dot<8, 1> dot{total};
+  dot.add<0>(bytes, weights);
+  return dot.total;
+}
+
 // a * b + c, rounded once.
 TANDEM_INLINE Floats fma(Floats a, Floats b, Floats c) {
   return Floats{__builtin_fmaf(a[0], b[0], c[0]), __builtin_fmaf(a[1], b[1], c[1]),
@@ -65,6 +76,11 @@ TANDEM_INLINE Ints load_i8(const void* from) {
 // Stores each lane as a byte. The values must fit in an int8.
 TANDEM_INLINE void store_i8(int8_t* to, Ints values) {
   for (int i = 0; i < kLanes; ++i) to[i] = static_cast<int8_t>(values[i]);
+}
+
+// Stores 32 lanes as bytes. The values must fit in an int8.
+TANDEM_INLINE void store_block_i8(int8_t* to, const Ints* values) {
+  for (int v = 0; v < 8; ++v) store_i8(to + v * kLanes, values[v]);
 }
 
 TANDEM_INLINE Words load_u16(const void* from) {

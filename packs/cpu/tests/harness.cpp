@@ -15,6 +15,8 @@ Function* symbol(void* library, const char* name) {
   return reinterpret_cast<Function*>(::dlsym(library, name));
 }
 
+}  // namespace
+
 std::vector<std::string> pack_files() {
   std::vector<std::string> files{TANDEM_PORTABLE_FILE};
   std::istringstream list(TANDEM_PACK_FILES);
@@ -27,15 +29,6 @@ std::string pack_name(const ::testing::TestParamInfo<std::string>& info) {
   name.resize(name.size() - 3);
   std::ranges::replace(name, '-', '_');
   return name;
-}
-
-}  // namespace
-
-const tandem_q8_block& block_at(const tandem_tensor& tensor, int64_t row, int64_t block) {
-  const int64_t start = row - row % TANDEM_Q8_CHUNK_ROWS;
-  const int64_t rows = std::min<int64_t>(TANDEM_Q8_CHUNK_ROWS, tensor.shape[0] - start);
-  const auto* blocks = static_cast<const tandem_q8_block*>(tensor.data);
-  return blocks[start * padded(tensor.shape[1]) / 32 + block * rows + row - start];
 }
 
 double f16_value(uint16_t bits) {
@@ -117,10 +110,10 @@ std::vector<int64_t> EachPack::run(const tandem_op& op, const tandem_step& step)
   return counts;
 }
 
-const tandem_tensor& EachPack::quantize(const tandem_tensor& input) {
+const tandem_tensor& EachPack::quantize(const tandem_tensor& input, uint32_t type) {
   tandem_op op = make_op(TANDEM_OP_QUANTIZE);
   op.inputs[0] = &input;
-  op.outputs[0] = &tensor(input.shape[0], input.shape[1], TANDEM_Q8);
+  op.outputs[0] = &tensor(input.shape[0], input.shape[1], type);
   run(op, make_step(static_cast<int>(input.shape[0])));
   return *op.outputs[0];
 }

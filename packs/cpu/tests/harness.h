@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
+#include <bit>
 #include "tandem/kernel_pack.h"
 
 namespace tandem::cpu {
@@ -21,9 +23,25 @@ inline float& at(const tandem_tensor& tensor, int64_t row, int64_t column) {
   return static_cast<float*>(tensor.data)[row * padded(tensor.shape[tensor.rank - 1]) + column];
 }
 
-const tandem_q8_block& block_at(const tandem_tensor& tensor, int64_t row, int64_t block);
+template <class Block = tandem_q8_block>
+const Block& block_at(const tandem_tensor& tensor, int64_t row, int64_t block) {
+  const int64_t start = row - row % TANDEM_Q8_CHUNK_ROWS;
+  const int64_t rows = std::min<int64_t>(TANDEM_Q8_CHUNK_ROWS, tensor.shape[0] - start);
+  const int64_t blocks = padded(tensor.shape[1]) / sizeof(Block::q);
+  return static_cast<const Block*>(tensor.data)[start * blocks + block * rows + row - start];
+}
+
+// The share of value `from` of a block in value `to` of the rotated block.
+inline double rotation(int to, int from) {
+  const int negations = std::popcount(static_cast<unsigned>(to & from)) +
+                        static_cast<int>(TANDEM_ROTATION_SIGNS >> from & 1);
+  return negations % 2 == 0 ? 0.125 : -0.125;
+}
 
 double f16_value(uint16_t bits);
+
+std::vector<std::string> pack_files();
+std::string pack_name(const ::testing::TestParamInfo<std::string>& info);
 
 // Runs for each pack, and is skipped for one that this CPU cannot run.
 class EachPack : public ::testing::TestWithParam<std::string> {
@@ -41,7 +59,7 @@ class EachPack : public ::testing::TestWithParam<std::string> {
 
   // Runs the tasks backwards, and returns how many there were in each phase.
   std::vector<int64_t> run(const tandem_op& op, const tandem_step& step);
-  const tandem_tensor& quantize(const tandem_tensor& input);
+  const tandem_tensor& quantize(const tandem_tensor& input, uint32_t type = TANDEM_Q8);
 
   void* library = nullptr;
   const tandem_pack* pack = nullptr;

@@ -53,7 +53,8 @@ tandem_weight coding(int bits, int zero_point, int block, int group, bool has_mi
           group,
           has_min,
           0,
-          halvings};
+          halvings,
+          block == TANDEM_ROTATED_BLOCK ? 1 : 0};
 }
 
 const tandem_weight kCodings[] = {coding(8, 128, 32, 32),
@@ -68,7 +69,11 @@ const tandem_weight kCodings[] = {coding(8, 128, 32, 32),
                                   coding(5, 0, 256, 32, true),
                                   coding(6, 32, 256, 16),
                                   coding(4, 0, 256, 32, false, kLevels),
-                                  coding(3, 0, 256, 16, false, kLevels + 4, 3)};
+                                  coding(3, 0, 256, 16, false, kLevels + 4, 3),
+                                  coding(8, 128, 64, 64),
+                                  coding(6, 32, 64, 64),
+                                  coding(5, 16, 64, 64),
+                                  coding(4, 8, 64, 64)};
 
 // Channel 0 has only the lowest code and channel 1 the highest, where narrow sums would overflow.
 Matrix int_matrix(const tandem_weight& weight, std::mt19937& random) {
@@ -135,6 +140,10 @@ std::vector<Matrix> every_layout(std::mt19937& random) {
 
 double input_value(const tandem_tensor& input, int row, int64_t column) {
   if (input.type == TANDEM_F32) return at(input, row, column);
+  if (input.type == TANDEM_ROTATED_Q8) {
+    const auto& block = block_at<tandem_rotated_block>(input, row, column / 64);
+    return double{block.scale} * block.q[column % 64];
+  }
   const tandem_q8_block& block = block_at(input, row, column / 32);
   return double{block.scale} * block.q[column % 32];
 }
@@ -163,12 +172,15 @@ void expect_product(const Matrix& m, const tandem_tensor& input, const tandem_te
 TEST_P(EachPack, MultipliesByEveryLayoutAsDefined) {
   for (Matrix& m : every_layout(random)) {
     m.write(*pack, memory(pack->weight_bytes(&m.weight)));
-    for (const int rows : {1, 7, 67}) {
+    for (const int rows : {1, 2, 15, 67}) {
       const tandem_tensor& x = random_tensor(rows, m.weight.columns);
       for (int k = 0; k < 64; ++k) at(x, 0, k) = k < 32 ? 3 : -3;  // Every q at its limit.
+      for (int k = 0; m.weight.rotated != 0 && k < 64; ++k) at(x, 0, k) = k == 0 ? 3 : 0;
       tandem_op op = make_op(TANDEM_OP_LINEAR);
       op.weights[0] = &m.weight;
-      op.inputs[0] = m.weight.type == TANDEM_INT ? &quantize(x) : &x;
+      op.inputs[0] = m.weight.type != TANDEM_INT
+                         ? &x
+                         : &quantize(x, m.weight.rotated != 0 ? TANDEM_ROTATED_Q8 : TANDEM_Q8);
       op.outputs[0] = &tensor(rows, kChannels);
       run(op, make_step(rows));
       expect_product(m, *op.inputs[0], *op.outputs[0]);
@@ -188,8 +200,14 @@ TEST_P(EachPack, ReadsEveryLayoutBackWithoutLoss) {
     run(op, step);
     for (int row = 0; row < step.rows; ++row) {
       for (int64_t k = 0; k < m.weight.columns; ++k) {
-        ASSERT_EQ(at(*op.outputs[0], row, k),
-                  static_cast<float>(m.meaning[tokens[row] * m.weight.columns + k]));
+        const double* stored = &m.meaning[tokens[row] * m.weight.columns];
+        if (m.weight.rotated == 0) {
+          ASSERT_EQ(at(*op.outputs[0], row, k), static_cast<float>(stored[k]));
+          continue;
+        }
+        double expected = 0;
+        for (int i = 0; i < 64; ++i) expected += rotation(i, k % 64) * stored[k / 64 * 64 + i];
+        ASSERT_NEAR(at(*op.outputs[0], row, k), expected, 1e-4);
       }
     }
   }

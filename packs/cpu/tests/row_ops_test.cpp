@@ -100,10 +100,31 @@ TEST_P(EachPack, QuantisesEachBlockToWithinHalfAStep) {
   }
 }
 
+TEST_P(EachPack, RotatesEachBlockAndLimitsItsPairs) {
+  const tandem_tensor& x = random_tensor(70, 128);
+  const tandem_tensor& quantized = quantize(x, TANDEM_ROTATED_Q8);
+  for (int row = 0; row < 70; ++row) {
+    for (int b = 0; b < 2; ++b) {
+      const auto& block = block_at<tandem_rotated_block>(quantized, row, b);
+      int largest = 0;
+      for (int i = 0; i < 64; ++i) {
+        double expected = 0;
+        for (int k = 0; k < 64; ++k) expected += rotation(i, k) * at(x, row, 64 * b + k);
+        EXPECT_NEAR(block.scale * block.q[i], expected, 0.5001 * block.scale);
+        largest = std::max({largest, std::abs(block.q[i]), std::abs(block.q[i] + block.q[i ^ 1])});
+      }
+      EXPECT_NEAR(largest, 127, 1);
+      EXPECT_EQ(block.negated_sum, -std::accumulate(block.q, block.q + 64, 0));
+    }
+  }
+}
+
 TEST_P(EachPack, QuantisingDoesNotHideANaN) {
-  const tandem_tensor& x = random_tensor(1, 32);
+  const tandem_tensor& x = random_tensor(1, 64);
   at(x, 0, 21) = std::numeric_limits<float>::quiet_NaN();
   EXPECT_TRUE(std::isnan(block_at(quantize(x), 0, 0).scale));
+  EXPECT_TRUE(
+      std::isnan(block_at<tandem_rotated_block>(quantize(x, TANDEM_ROTATED_Q8), 0, 0).scale));
 }
 
 }  // namespace

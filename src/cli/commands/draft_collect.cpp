@@ -47,10 +47,12 @@ class DraftCollect : public Command {
     const std::vector<int> taps = read_taps(layers);
     const auto [prompts, settings] = prompt_flags_.read(model_, path, *checkpoint, engine_flags_);
     const FolderLock lock(folder_);
-    options.info =
-        train::prepare_folder(folder_, {*checkpoint, model_, taps, settings, engine_options});
+    options.info = train::prepare_folder(folder_, {*checkpoint, model_, taps, settings,
+                                                   engine_options, *host.device().packs.front()});
     options.request = settings;
 
+    if (const auto kv = options.info.settings.find("--kv"); kv != options.info.settings.end())
+      engine_options.model.kv = kv_named(kv->second);
     engine_options.model.taps = options.info.taps;
     engine_options.model.taps.push_back(layers);
     engine_options.max_sequences = options.batch;

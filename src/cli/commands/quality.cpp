@@ -56,11 +56,11 @@ class QualityCommand : public Command {
 
     const auto quality = [&] {
       ProgressBar bar(0);
-      return measure_quality(*candidate, *reference,
+      return measure_quality({candidate.get()}, *reference,
                              {tokens, opening(*tokenizer), candidate->context_length()},
                              [&](double done) { bar.show(done, "scoring"); });
     }();
-    report(quality);
+    report(quality.front());
   }
 
  private:

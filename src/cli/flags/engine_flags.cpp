@@ -74,8 +74,8 @@ void EngineFlags::declare(Flags& flags) {
       .add("--weights", weights,
            "How to hold the weights: q8 by default; a quantised GGUF keeps its values")
       .choices = {"f32", "bf16", "q8", "q4"};
-  flags.add("--kv", kv, "How to hold keys and values: f16 by default").choices = {"f32", "f16",
-                                                                                  "q8"};
+  flags.add("--kv", kv, "How to hold keys and values: q8 by default, or f16 on a GPU").choices = {
+      "f32", "f16", "q8"};
   declare_execution(flags);
   flags.add("--max-model-len", max_model_len,
             "Most tokens of prompt and answer together: by default the model's own limit", "N");
@@ -109,7 +109,7 @@ std::string_view EngineFlags::one_for_text() const {
 }
 
 std::string_view EngineFlags::one_for_generating() const {
-  return first_given({{"--kv", kv != EngineFlags().kv},
+  return first_given({{"--kv", kv.has_value()},
                       {"--kv-memory", kv_memory.has_value()},
                       {"--draft", draft.value_or("off") != "off"},
                       {"--draft-tokens", draft_tokens.has_value()},
@@ -123,7 +123,7 @@ EngineOptions EngineFlags::options() const {
                                                     {"q4", WeightFormat::q4}};
   EngineOptions options;
   if (weights) options.model.weights = formats.at(*weights);
-  options.model.kv = kv == "f32" ? TANDEM_F32 : kv == "f16" ? TANDEM_F16 : TANDEM_Q8;
+  if (kv) options.model.kv = kv_named(*kv);
   options.eager = eager;
   options.draft = draft_options(*this);
   options.max_model_len = max_model_len;

@@ -15,7 +15,7 @@ namespace tandem::cli {
 // The flags of every command that loads a model.
 struct EngineFlags {
   std::optional<std::string> weights;
-  std::string kv = "f16";
+  std::optional<std::string> kv;
   std::optional<int64_t> threads;
   std::optional<int64_t> max_model_len;
   std::optional<std::string> kv_memory;

@@ -18,7 +18,7 @@ class ModelDrafter final : public Drafter {
       : model_(load_model(draft, options, device), device) {
     model_.capture(Capability::logits, kStepRows);
     traits_.description = model_.describe();
-    traits_.weight_bytes = estimate_weight_bytes(draft, options.weights);
+    traits_.weight_bytes = estimate_weight_bytes(draft, options.weights, *device.packs.front());
     traits_.state = &model_.state_layout();
     traits_.identity = to_hex(fingerprint(draft, options, device));
   }

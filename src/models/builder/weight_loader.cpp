@@ -16,8 +16,8 @@ Linear WeightLoader::matrix(const WeightSpec& spec) {
   }
   const Tensor tensor = files_.read(spec.place);
   if (spec.role == Role::convolution) return {&import_convolution(store_, tensor, 3 * 3)};
-  if (policy_.mixes(spec))
-    return {.weight = &import_mixed_matrix(store_, tensor, type), .mixed = true};
+  if (spec.role == Role::queries || spec.role == Role::keys)
+    return {&import_measured_matrix(store_, tensor, type)};
   return {&import_matrix(store_, tensor, type)};
 }
 

@@ -6,10 +6,20 @@
 #include <set>
 
 namespace tandem {
+namespace {
+
+// These roles gain most from each further bit. Together they take about 4.9 bits a weight, and make
+// a third of the error that four bits everywhere would.
+DType rotated_q4_for(Role role) {
+  if (role == Role::values) return DType::rotated6;
+  return role == Role::keys || role == Role::mlp_values ? DType::rotated5 : DType::rotated4;
+}
+
+}  // namespace
 
 WeightPolicy::WeightPolicy(std::span<const WeightSpec> weights,
-                           std::optional<WeightFormat> requested, bool is_encoder)
-    : requested_(requested), keeps_file_types_(false), is_encoder_(is_encoder) {
+                           std::optional<WeightFormat> requested, const Pack& pack)
+    : requested_(requested), keeps_file_types_(false), rotates_(pack.is_standard()) {
   std::set<DType> types;
   for (const WeightSpec& weight : weights) {
     if (weight.is_matrix() && weight.place.rows > 1) types.insert(weight.place.type);
@@ -30,12 +40,10 @@ DType WeightPolicy::type_for(const WeightSpec& weight) const {
   if (format == WeightFormat::f32) return DType::f32;
   if (format == WeightFormat::bf16) return DType::bf16;
   if (weight.role == Role::precise) return stored;
-  return format == WeightFormat::q8 || weight.role == Role::sensitive ? DType::q8_0 : DType::q4_0;
-}
-
-bool WeightPolicy::mixes(const WeightSpec& weight) const {
-  return is_encoder_ && weight.role == Role::after_norm && is_quantized(type_for(weight)) &&
-         !is_quantized(weight.place.type) && weight.place.columns % TANDEM_BLOCK == 0;
+  const bool has_8_bits = format == WeightFormat::q8 || weight.role == Role::sensitive;
+  if (!rotates_ || weight.place.columns % TANDEM_ROTATED_BLOCK != 0)
+    return has_8_bits ? DType::q8_0 : DType::q4_0;
+  return has_8_bits ? DType::rotated8 : rotated_q4_for(weight.role);
 }
 
 uint64_t WeightPolicy::bytes(std::span<const WeightSpec> weights) const {

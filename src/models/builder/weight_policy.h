@@ -15,13 +15,11 @@ class WeightPolicy {
  public:
   WeightPolicy() = default;  // Keeps the types of the file.
   // The default is q8. A quantised file keeps its values whatever is `requested`, though f32 holds
-  // them as floats.
+  // them as floats. Matrices are rotated if `pack` and their width allow it.
   WeightPolicy(std::span<const WeightSpec> weights, std::optional<WeightFormat> requested,
-               bool is_encoder);
+               const Pack& pack);
 
   [[nodiscard]] DType type_for(const WeightSpec& weight) const;
-  // Whether the matrix's input passes a Walsh-Hadamard transform. See import_mixed_matrix().
-  [[nodiscard]] bool mixes(const WeightSpec& weight) const;
   // About how much memory the weights take.
   [[nodiscard]] uint64_t bytes(std::span<const WeightSpec> weights) const;
 
@@ -34,7 +32,7 @@ class WeightPolicy {
  private:
   std::optional<WeightFormat> requested_;
   bool keeps_file_types_ = true;
-  bool is_encoder_ = false;
+  bool rotates_ = false;
   std::string file_types_;
 };
 

@@ -13,8 +13,12 @@ namespace tandem {
 // What a weight is for, which decides the type that it is held in.
 enum class Role : uint8_t {
   matrix,
-  // A matrix that reads a norm's output. In an encoder, that output has a few very large values.
-  after_norm,
+  // Attention's projections. The first two are measured for balance_keys().
+  queries,
+  keys,
+  values,
+  // An MLP's up or down matrix, whose errors reach its output more directly than the gate's.
+  mlp_values,
   // A matrix that suffers most from 4 bits, such as the output matrix, and so keeps at least 8.
   sensitive,
   // A matrix that is never quantised. A router is small, and rounding it would change which

@@ -33,10 +33,11 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
   // A draft is small, so four bits would cost more in rejected tokens than they save in time.
   const WeightFormat format =
       std::min(options.weights.value_or(WeightFormat::q8), WeightFormat::q8);
-  const WeightPolicy policy({}, format, false);
+  const WeightPolicy policy({}, format, *device.packs.front());
   WeightLoader loader(draft.files(), policy, store_);
-  ModelBuilder m({}, draft.tensors(), loader,
-                 {.kv = options.kv, .target_state = &target.state_layout()});
+  // An 8-bit cache needs the first key as an anchor, and EAGLE-3 has none at position 0.
+  const tandem_type kv = options.kv == TANDEM_F32 ? TANDEM_F32 : TANDEM_F16;
+  ModelBuilder m({}, draft.tensors(), loader, {.kv = kv, .target_state = &target.state_layout()});
 
   const int width = config_.layers.hidden_size;
   const auto own = [&](Name name, int rows) -> const Weight& {
@@ -46,11 +47,13 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
       draft.has_own_embedding()
           ? own(kEmbedding, config_.layers.vocab_size)
           : *std::ranges::find(target.graph().nodes, TANDEM_OP_EMBED, &Node::kind)->weights[0];
+  WeightSpec borrowed{.name = "", .place = {}, .role = Role::matrix};
+  borrowed.place.columns = width;
   const Weight& head =
       m.has(kOutput)
           ? own(kOutput, config_.draft_vocab_size)
           : import_matrix(store_, pick_rows(target_file.read_output_matrix(), vocabulary_),
-                          policy.type_for({.name = "", .place = {}, .role = Role::matrix}));
+                          policy.type_for(borrowed));
   graphs_ = record_draft(m, config_, embedding, head);
 
   state_ = std::move(m.description().state);

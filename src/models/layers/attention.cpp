@@ -10,6 +10,11 @@ float scale_of(const AttentionConfig& a) {
   return a.scale.value_or(usual_attention_scale(a.head_dim));
 }
 
+Role role_of(const AttentionConfig& a, Name name) {
+  if (name.gguf == a.names.q.gguf) return Role::queries;
+  return name.gguf == a.names.k.gguf ? Role::keys : Role::values;
+}
+
 }  // namespace
 
 Value attention(const Scope& layer, const AttentionConfig& a, Value angles, Value h) {
@@ -19,9 +24,9 @@ Value attention(const Scope& layer, const AttentionConfig& a, Value angles, Valu
 
 Value project_heads(const Scope& layer, const AttentionConfig& a, Value h, Name name, int heads) {
   Module module = layer.module(name, {int64_t{heads} * a.head_dim, h.width()}, a.qkv_bias);
-  if (a.interleaved_in_gguf && layer.model().is_gguf() && name.gguf != a.names.v.gguf)
+  if (a.interleaved_in_gguf && layer.model().is_gguf() && role_of(a, name) != Role::values)
     module = module.interleaved(a.head_dim);
-  return layer.linear(h, module, Role::after_norm);
+  return layer.linear(h, module, role_of(a, name));
 }
 
 Qkv project_qkv(const Scope& layer, const AttentionConfig& a, Value h) {
@@ -34,7 +39,7 @@ Qkv project_fused_qkv(const Scope& layer, const AttentionConfig& a, Value h, con
   const int64_t queries = int64_t{a.heads} * a.head_dim;
   const int64_t keys = int64_t{a.kv_heads} * a.head_dim;
   const auto project = [&](Name name, int64_t first, int64_t count) {
-    return layer.linear(h, layer.part(fused, name.gguf, first, count), Role::after_norm);
+    return layer.linear(h, layer.part(fused, name.gguf, first, count), role_of(a, name));
   };
   return {project(a.names.q, 0, queries), project(a.names.k, queries, keys),
           project(a.names.v, queries + keys, keys)};

@@ -122,7 +122,8 @@ Value experts(const Scope& layer, const ExpertsConfig& e, Value h, Value routes)
     const auto spec = [&](const char* suffix, const ExpertPlaces& places, Role role) {
       return WeightSpec{layer.gguf_name(name) + suffix, places(0), role, e.count, places};
     };
-    Linear stack = layer.model().matrix(spec(".weight", matrices.*which, Role::matrix));
+    const Role role = which == &ExpertStacks::gate ? Role::matrix : Role::mlp_values;
+    Linear stack = layer.model().matrix(spec(".weight", matrices.*which, role));
     if (biases.*which)
       stack.bias = &layer.model().vector(spec(".bias", biases.*which, Role::vector));
     return stack;

@@ -69,7 +69,7 @@ TransformerConfig read_qwen35(ModelBuilder& m, const TransformerDefaults& defaul
 Value gated_attention(const Scope& layer, const AttentionConfig& a, Value angles, Value h) {
   const int64_t width = int64_t{a.heads} * a.head_dim;
   const Module both = layer.module(a.names.q, {2 * width, h.width()}, a.qkv_bias);
-  const Qkv qkv{layer.linear(h, layer.part(both, "attn_q", 0, width, a.head_dim)),
+  const Qkv qkv{layer.linear(h, layer.part(both, "attn_q", 0, width, a.head_dim), Role::queries),
                 project_heads(layer, a, h, a.names.k, a.kv_heads),
                 project_heads(layer, a, h, a.names.v, a.kv_heads)};
   const Value attended = self_attention(layer, a, place_qk(layer, a, angles, qkv));

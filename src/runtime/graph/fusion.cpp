@@ -28,9 +28,10 @@ bool share_input_and_pack(const Node& a, const Node& b) {
          b.window <= 1;
 }
 
-bool can_write_q8(const Node& node) {
+bool can_write(const Node& node, tandem_type type) {
   const auto may_write_q8 = op_info(node.kind).may_write_q8;
-  return may_write_q8 != nullptr && may_write_q8(node);
+  return may_write_q8 != nullptr &&
+         may_write_q8(node, type == TANDEM_Q8 ? TANDEM_BLOCK : TANDEM_ROTATED_BLOCK);
 }
 
 class Fuser {
@@ -76,9 +77,10 @@ class Fuser {
   Node take(ValueId value) { return *std::exchange(nodes_[producers_[value]], std::nullopt); }
 
   void add(const Node& node) {
-    if (node.kind == TANDEM_OP_QUANTIZE && (node.flags & TANDEM_MIXED) == 0) {
+    if (node.kind == TANDEM_OP_QUANTIZE) {
       // The feeder stays where it is: attention must not move past a later write to its pages.
-      if (const Node* source = feeder(node.inputs[0]); source && can_write_q8(*source)) {
+      const Node* source = feeder(node.inputs[0]);
+      if (source != nullptr && can_write(*source, values_[node.outputs[0]].type)) {
         producers_[node.outputs[0]] = producers_[node.inputs[0]];
         nodes_[producers_[node.inputs[0]]]->outputs[0] = node.outputs[0];
         return;

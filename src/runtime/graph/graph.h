@@ -43,8 +43,9 @@ struct ValueInfo {
   }
 
   [[nodiscard]] int64_t bytes(int64_t rows) const {
-    const int64_t block =
-        type == TANDEM_Q8 ? sizeof(tandem_q8_block) : TANDEM_BLOCK * sizeof(float);
+    const int64_t block = type == TANDEM_F32  ? TANDEM_BLOCK * sizeof(float)
+                          : type == TANDEM_Q8 ? sizeof(tandem_q8_block)
+                                              : sizeof(tandem_rotated_block) / 2;
     return (is_image() ? image.pixels() : rows) * padded_width(width) / TANDEM_BLOCK * block;
   }
 };

@@ -15,8 +15,7 @@ const tandem_kv_layer& add_kv_layer(StateLayout& state, tandem_type type, int he
 }
 
 int64_t kv_bytes(const tandem_kv_layer& layer) {
-  return 2 * layer.heads * padded_width(layer.head_dim) / TANDEM_BLOCK *
-         tandem_kv_tile_bytes(layer.type);
+  return layer.heads * tandem_kv_head_bytes(&layer);
 }
 
 const tandem_delta_layer& add_delta_layer(StateLayout& state, const DeltaShape& shape) {

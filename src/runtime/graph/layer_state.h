@@ -6,7 +6,7 @@
 // layout.
 namespace tandem {
 
-// Adds a KV cache of TANDEM_F32, TANDEM_F16 or TANDEM_Q8. With a sliding `window`, it lies in a
+// Adds a KV cache of any type that tandem_kv_layer allows. With a sliding `window`, it lies in a
 // cache group and drops older positions.
 const tandem_kv_layer& add_kv_layer(StateLayout& state, tandem_type type, int heads, int head_dim,
                                     int window = 0);

@@ -53,6 +53,25 @@ Value attention_example(OpExample& example, Value x) {
   return x;
 }
 
+// Records every rotated weight, and attention over a rotated cache with a block and a half to a
+// head.
+Value rotated_example(OpExample& example, Value x) {
+  constexpr int kWide = TANDEM_ROTATED_BLOCK;
+  constexpr int kHead = kWide + kWidth;
+  auto& [g, make, state] = example;
+  const auto project = [&](Value input, DType type, int rows) {
+    return example.g.linear(input, example.linear(type, rows, static_cast<int>(input.width())));
+  };
+  const Value table = g.embed_tokens(make.matrix(DType::rotated8, OpExample::kVocabulary, kWide));
+  const Value h = g.rms_norm(g.concatenate(x, x) + table, example.norm(kWide));
+  const Value wide = project(project(h, DType::rotated8, kWide), DType::rotated4, kWide);
+  const Value q = project(wide, DType::rotated5, kHead);
+  const Value k = g.concatenate(wide, x);
+  const KeySource keys = g.cache(k, q, add_kv_layer(state, TANDEM_ROTATED_Q8, 1, kHead));
+  const Value attended = g.attention(q, keys, Mask::last(40), 0.1F);
+  return x + project(g.slice(attended, kWidth, kWide), DType::rotated6, kWidth);
+}
+
 Value concatenate_example(OpExample& example, Value x) {
   return example.g.slice(example.g.concatenate(x, x), 5, kWidth);
 }

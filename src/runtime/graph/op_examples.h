@@ -23,6 +23,8 @@ struct OpExample {
 
 Value linear_example(OpExample& example, Value x);
 Value attention_example(OpExample& example, Value x);
+// Only the standard packs have to offer what this one records.
+Value rotated_example(OpExample& example, Value x);
 Value concatenate_example(OpExample& example, Value x);
 // An image does not mix with rows, so this example offers its result as the hidden states.
 Value convolve_example(OpExample& example, Value x);

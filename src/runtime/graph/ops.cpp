@@ -44,7 +44,8 @@ OpCost experts_cost(const Node& node, const InputWidths& inputs) {
 
 OpCost attention_cost(const Node& node, const InputWidths& inputs) {
   const int64_t page_bytes = node.kv == nullptr ? 0 : kv_bytes(*node.kv);
-  return {.key_operations = 4.0 * inputs[0],
+  return {.integer = node.kv != nullptr && node.kv->type == TANDEM_ROTATED_Q8,
+          .key_operations = 4.0 * inputs[0],
           .key_bytes = static_cast<double>(page_bytes) / kPagePositions};
 }
 
@@ -55,9 +56,9 @@ OpCost delta_rule_cost(const Node& node, const InputWidths& /*inputs*/) {
           .sequence_bytes = 2.0 * layer.value_heads * layer.states.bytes};
 }
 
-bool always(const Node& /*node*/) { return true; }
-bool over_whole_rows(const Node& node) { return node.head_dim == 0; }
-bool if_heads_fill_blocks(const Node& node) { return node.head_dim % TANDEM_BLOCK == 0; }
+bool always(const Node& /*node*/, int /*block*/) { return true; }
+bool over_whole_rows(const Node& node, int /*block*/) { return node.head_dim == 0; }
+bool if_heads_fill_blocks(const Node& node, int block) { return node.head_dim % block == 0; }
 
 constexpr OpInfo kOps[]{
     {.name = "embed"},

@@ -16,7 +16,7 @@ struct OpCost {
   double weight_bytes = 0;
   double active_share = 1;    // The share of those weights that one row reads.
   double row_operations = 0;  // Operations for each row.
-  bool integer = false;       // The row's operations are on 8-bit integers.
+  bool integer = false;       // The operations are on 8-bit integers.
   double key_operations = 0;  // Operations for each key that a row attends to.
   double key_bytes = 0;       // Bytes for each cached position that a sequence reads.
   double sequence_bytes = 0;  // Bytes of recurrent state read and written for each sequence.
@@ -33,7 +33,7 @@ struct OpInfo {
   std::string_view name;
   bool writes_state = false;     // It must run even if nothing reads its result.
   bool quantizes_input = false;  // It reads 8-bit activations if its weights are integers.
-  bool (*may_write_q8)(const Node&) = nullptr;
+  bool (*may_write_q8)(const Node&, int block) = nullptr;  // In blocks of this many values.
   OpCost (*cost)(const Node&, const InputWidths&) = nullptr;
   // Records the op for the packs' self-test. An op that another's example uses needs none.
   Value (*example)(OpExample&, Value x) = nullptr;

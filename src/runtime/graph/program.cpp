@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "runtime/graph/ops.h"
 
 namespace tandem {
@@ -49,23 +50,23 @@ std::vector<std::vector<ValueId>> Program::last_uses() const {
 Program lower(const Graph& graph, ValueId result) {
   Program program{graph.values, {}, result, graph.inputs, {}};
   if (result != kNoValue) program.taps = graph.taps;
-  // The key is a value and its TANDEM_MIXED flag.
-  std::map<std::pair<ValueId, uint32_t>, ValueId> quantized;
+  std::map<std::pair<ValueId, tandem_type>, ValueId> quantized;
   for (Node node : live_nodes(graph, program.exposed())) {
     if (op_info(node.kind).quantizes_input && node.weights[0]->descriptor.type == TANDEM_INT) {
       const ValueId input = node.inputs[0];
-      const auto [form, is_new] = quantized.try_emplace(
-          {input, node.flags & TANDEM_MIXED}, static_cast<ValueId>(program.values.size()));
+      const tandem_type type =
+          node.weights[0]->descriptor.rotated != 0 ? TANDEM_ROTATED_Q8 : TANDEM_Q8;
+      const auto [form, is_new] =
+          quantized.try_emplace({input, type}, static_cast<ValueId>(program.values.size()));
       if (is_new) {
         program.values.push_back(graph.values[input]);
-        program.values.back().type = TANDEM_Q8;
+        program.values.back().type = type;
         Node& quantize = program.nodes.emplace_back(TANDEM_OP_QUANTIZE);
         quantize.inputs[0] = input;
         quantize.outputs[0] = form->second;
-        quantize.flags = node.flags & (TANDEM_OUTPUT_ROWS | TANDEM_MIXED);
+        quantize.flags = node.flags & TANDEM_OUTPUT_ROWS;
       }
       node.inputs[0] = form->second;
-      node.flags &= ~uint32_t{TANDEM_MIXED};
     }
     program.nodes.push_back(node);
   }

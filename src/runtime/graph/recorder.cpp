@@ -94,7 +94,6 @@ Value Recorder::linear(Value x, const Linear& layer) {
   if (layer.bias != nullptr) expect_equal(node.kind, layer.bias->shape[0], weight.rows);
   node.weights[0] = layer.weight;
   node.vectors[0] = layer.bias;
-  if (layer.mixed) node.flags = TANDEM_MIXED;  // lower() moves it to the input's quantisation.
   return record(node, {x}, {weight.rows, info(x).output_rows, TANDEM_F32, extent(x)});
 }
 

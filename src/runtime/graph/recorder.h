@@ -21,7 +21,6 @@ Value operator*(float factor, Value x);
 struct Linear {
   const Weight* weight;
   const Vector* bias = nullptr;
-  bool mixed = false;  // True if the weight comes from import_mixed_matrix().
 };
 
 struct Norm {

@@ -27,6 +27,7 @@ tandem_weight describe_weight(DType type, int64_t rows, int64_t columns) {
   weight.block = coding.block;
   weight.group = coding.group;
   weight.has_min = coding.has_min;
+  weight.rotated = coding.rotated;
   return weight;
 }
 
@@ -94,9 +95,9 @@ uint64_t loaded_row_bytes(DType type, int64_t columns) {
          (2 * columns / coding.block + sub_scales) * (coding.has_min ? 2 : 1);
 }
 
-const Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
-                                      const RowSource& source) {
-  const Weight& weight = place_matrix(type, rows, columns);
+Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
+                                const RowSource& source) {
+  Weight& weight = place_matrix(type, rows, columns);
   fill(weight, 0, rows, source);
   return weight;
 }
@@ -110,7 +111,7 @@ const Weight& WeightStore::add_stack(DType type, int count, int64_t rows, int64_
   return weight;
 }
 
-const Weight& WeightStore::place_matrix(DType type, int64_t rows, int64_t columns) {
+Weight& WeightStore::place_matrix(DType type, int64_t rows, int64_t columns) {
   tandem_weight descriptor = describe_weight(type, rows, columns);
   const auto owner = std::ranges::find_if(packs_, [&](const PackPtr& pack) {
     return pack->api().weight_bytes != nullptr && pack->api().weight_bytes(&descriptor) > 0;

@@ -16,6 +16,9 @@ struct Weight {
   tandem_weight descriptor;
   const Pack* pack;
   int64_t bytes = 0;
+  // About each row's sum of squares, for the matrices that make queries and keys.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::vector<float> row_squares{};
 };
 
 // A vector of f32 values, such as a gain, a bias or frequencies.
@@ -37,7 +40,7 @@ class WeightStore {
   WeightStore(PackList packs, ThreadPool& pool) : packs_(std::move(packs)), pool_(pool) {}
 
   // A quantised row is read in whole blocks, so `source` must pad a partial last block.
-  const Weight& add_matrix(DType type, int64_t rows, int64_t columns, const RowSource& source);
+  Weight& add_matrix(DType type, int64_t rows, int64_t columns, const RowSource& source);
   // Adds `count` matrices as one weight, one after another and each with padded rows. Each source
   // is destroyed before the next is requested.
   const Weight& add_stack(DType type, int count, int64_t rows, int64_t columns,
@@ -48,7 +51,7 @@ class WeightStore {
 
  private:
   std::byte* allocate(int64_t bytes);
-  const Weight& place_matrix(DType type, int64_t rows, int64_t columns);
+  Weight& place_matrix(DType type, int64_t rows, int64_t columns);
   void fill(const Weight& weight, int64_t first_tile, int64_t rows, const RowSource& source);
 
   PackList packs_;

@@ -39,6 +39,10 @@ class Pack {
   [[nodiscard]] std::string_view name() const { return api_.name; }
   // On a CPU, the host can access the pack's memory, and a run is complete when it returns.
   [[nodiscard]] bool on_cpu() const { return api_.device == TANDEM_DEVICE_CPU; }
+  // Only a pack with the standard numerics is sure to offer the rotated formats.
+  [[nodiscard]] bool is_standard() const {
+    return api_.numerics == std::string_view(TANDEM_CPU_NUMERICS);
+  }
   // Returns nothing if the pack has no device to describe, as on a CPU.
   [[nodiscard]] std::optional<tandem_device_info> describe_device() const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <mutex>
 #include "base/error.h"
 #include "runtime/exec/eager.h"
 #include "runtime/exec/plan.h"
@@ -21,18 +22,19 @@ struct Result {
   std::vector<std::byte> bytes;
 };
 
-// A GPU cannot fall back to the portable pack, so it is tested only on the ops of dense text
-// models.
-enum class Coverage : uint8_t { every_op, dense_text };
+// A pack with numerics of its own is not asked for the rotated formats. A GPU cannot fall back to
+// the portable pack, so it is tested only on the ops of dense text models.
+enum class Coverage : uint8_t { standard, every_op, dense_text };
 
 Graph record_model(SyntheticWeights& make, StateLayout& state, Coverage coverage) {
   Recorder g;
   OpExample example{g, make, state};
   Value x = g.embed_positions(make.matrix(DType::f16, OpExample::kPositions, OpExample::kWidth));
   for (const OpInfo& op : all_ops()) {
-    if (op.example != nullptr && (coverage == Coverage::every_op || op.cpu_only.empty()))
+    if (op.example != nullptr && (coverage != Coverage::dense_text || op.cpu_only.empty()))
       x = op.example(example, x);
   }
+  if (coverage == Coverage::standard) x = rotated_example(example, x);
   g.offer(Capability::logits,
           g.linear(g.output_rows(x), example.linear(DType::f16, 40, OpExample::kWidth)));
   state.place_groups();
@@ -86,7 +88,7 @@ std::vector<Result> run_model(const PackList& packs, Coverage coverage) {
   batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0, long_groups);
   batch.add(tokens, 0, kShortTable, 2, short_groups);
   run(fuse(plain));
-  if (coverage == Coverage::every_op) {
+  if (coverage != Coverage::dense_text) {
     batch.add(tokens, 0, kShortTable, 0, short_groups);
     run(fuse(lower(graph, graph.result(Capability::hidden_states))));
     return results;
@@ -117,27 +119,31 @@ bool close(const Result& expected, const Result& actual) {
   return error <= kTolerance * kTolerance * size;
 }
 
-template <Coverage kCoverage>
-const std::vector<Result>& portable_results() {
-  static const std::vector<Result> results = run_model({portable_pack()}, kCoverage);
-  return results;
+const std::vector<Result>& portable_results(Coverage coverage) {
+  static std::array<std::once_flag, 3> computed;
+  static std::array<std::vector<Result>, 3> results;
+  const auto index = static_cast<size_t>(coverage);
+  std::call_once(computed.at(index),
+                 [&] { results.at(index) = run_model({portable_pack()}, coverage); });
+  return results.at(index);
 }
 
 }  // namespace
 
 std::set<tandem_op_kind> self_tested_ops() {
   std::set<tandem_op_kind> kinds;
-  for (const Result& result : portable_results<Coverage::every_op>()) kinds.insert(*result.kind);
+  for (const Result& result : portable_results(Coverage::standard)) kinds.insert(*result.kind);
   return kinds;
 }
 
 void self_test(const PackPtr& pack) {
-  const std::vector<Result>& expected = pack->on_cpu() ? portable_results<Coverage::every_op>()
-                                                       : portable_results<Coverage::dense_text>();
-  const std::vector<Result> actual = pack->on_cpu()
-                                         ? run_model({pack, portable_pack()}, Coverage::every_op)
-                                         : run_model({pack}, Coverage::dense_text);
-  const bool exact = std::string_view(pack->api().numerics) == TANDEM_CPU_NUMERICS;
+  const bool exact = pack->is_standard();
+  const Coverage coverage = exact            ? Coverage::standard
+                            : pack->on_cpu() ? Coverage::every_op
+                                             : Coverage::dense_text;
+  const std::vector<Result>& expected = portable_results(coverage);
+  const std::vector<Result> actual =
+      run_model(pack->on_cpu() ? PackList{pack, portable_pack()} : PackList{pack}, coverage);
   for (size_t i = 0; i < expected.size(); ++i) {
     if (exact ? expected[i].bytes == actual[i].bytes : close(expected[i], actual[i])) continue;
     const std::optional<tandem_op_kind> kind = expected[i].kind;

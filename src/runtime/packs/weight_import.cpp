@@ -1,11 +1,11 @@
 #include "runtime/packs/weight_import.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/float16.h"
+#include "runtime/packs/quantize.h"
 
 namespace tandem {
 namespace {
@@ -49,45 +49,6 @@ void check_row(const Tensor& tensor, DType type, const IntRow& row) {
   require_finite(tensor, DType::f16, row.mins, blocks);
 }
 
-// Magnitudes are compared as integers: that vectorises, and NaN comes out largest and spoils the
-// block's scale.
-float largest_magnitude(const float* values) {
-  int32_t largest = 0;
-  for (int i = 0; i < kBlock; ++i) {
-    largest = std::max(largest, std::bit_cast<int32_t>(values[i]) & 0x7FFFFFFF);
-  }
-  return std::bit_cast<float>(largest);
-}
-
-// Rounds against the scale as it will be stored, which is an f16.
-uint16_t round_block(const float* values, float scale, int lowest, int highest,
-                     uint8_t* __restrict codes) {
-  constexpr float kRounder = 0x1.8p23F;
-  const uint16_t stored = float_to_f16(scale);
-  const float step = f16_to_float(stored);
-  const float inverse = step != 0 ? 1 / step : 0;
-  for (int i = 0; i < kBlock; ++i) {
-    const auto level = static_cast<int16_t>(std::bit_cast<int32_t>(values[i] * inverse + kRounder));
-    codes[i] = static_cast<uint8_t>(std::clamp<int16_t>(level, lowest, highest) - lowest);
-  }
-  return stored;
-}
-
-void quantize_row(std::span<const float> row, DType target, const IntRow& out) {
-  for (size_t block = 0; block < row.size() / kBlock; ++block) {
-    const float* values = row.data() + block * kBlock;
-    uint8_t* codes = out.codes + block * kBlock;
-    const float largest = largest_magnitude(values);
-    if (target == DType::q8_0) {
-      out.scales[block] = round_block(values, largest / 127, -128, 127, codes);
-    } else {
-      // The levels run from -8 to 7, so the scale's sign is chosen to map the extreme value to -8.
-      const bool positive = std::find(values, values + kBlock, largest) != values + kBlock;
-      out.scales[block] = round_block(values, largest / (positive ? -8.0F : 8.0F), -8, 7, codes);
-    }
-  }
-}
-
 void convert_row(const Tensor& tensor, const std::byte* source, DType target, const IntRow& out) {
   thread_local std::vector<float> row;
   row.assign(padded_width(tensor.columns), 0);
@@ -104,16 +65,26 @@ void convert_row(const Tensor& tensor, const std::byte* source, DType target, co
   }
 }
 
-// The Walsh-Hadamard transform is its own inverse, up to a factor.
-void unmix_blocks(std::span<float> row) {
-  for (size_t apart = 1; apart < kBlock; apart *= 2) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      if ((i & apart) != 0) continue;
-      const float sum = (row[i] + row[i + apart]) / 2;
-      row[i + apart] = (row[i] - row[i + apart]) / 2;
-      row[i] = sum;
-    }
+// Estimates a stored row's sum of squares. A quantised group's levels span about five times its
+// root mean square, so its scale is enough.
+float sum_of_squares(DType type, int64_t columns, const IntRow& row) {
+  float sum = 0;
+  if (!is_quantized(type)) {
+    thread_local std::vector<float> values;
+    values.resize(columns);
+    decode_row(type, reinterpret_cast<const std::byte*>(row.codes), values);
+    for (const float value : values) sum += value * value;
+    return sum;
   }
+  const IntCoding coding = int_coding(type);
+  for (int64_t group = 0; group < padded_width(columns) / coding.group; ++group) {
+    float scale = f16_to_float(row.scales[group * coding.group / coding.block]);
+    if (coding.group != coding.block) scale *= row.sub_scales[group];
+    sum += scale * scale;
+  }
+  const int span = coding.level((1 << coding.bits) - 1) - coding.level(0);
+  const float size = static_cast<float>(span) / static_cast<float>(1 << coding.halvings) / 5;
+  return sum * static_cast<float>(coding.group) * size * size;
 }
 
 // Reorders a row from [inputs][taps] to [blocks of inputs][taps][kBlock].
@@ -143,13 +114,16 @@ const Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType targ
   return store.add_matrix(target, tensor.rows, tensor.columns, rows_as(tensor, target));
 }
 
-const Weight& import_mixed_matrix(WeightStore& store, const Tensor& tensor, DType target) {
-  return store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {
-    std::vector<float> values = read_vector(tensor, row);
-    unmix_blocks(values);
-    quantize_row(values, target, out);
-    check_row(tensor, target, out);
-  });
+const Weight& import_measured_matrix(WeightStore& store, const Tensor& tensor, DType target) {
+  std::vector<float> squares(tensor.rows);
+  const RowSource source = rows_as(tensor, target);
+  Weight& weight =
+      store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {
+        source(row, out);
+        squares[row] = sum_of_squares(target, tensor.columns, out);
+      });
+  weight.row_squares = std::move(squares);
+  return weight;
 }
 
 RowSource rows_as(Tensor tensor, DType target) {

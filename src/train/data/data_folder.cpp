@@ -47,7 +47,7 @@ std::map<std::string, std::string> settings_of(const DataRequest& request) {
   set("-n", request.generation.max_tokens.value_or(0));
   set("--max-model-len", context.value_or(config.context_length));
   set("--weights", weights_flag(formats.weights.value_or(WeightFormat::q8)));
-  set("--kv", formats.kv == TANDEM_F32 ? "f32" : formats.kv == TANDEM_F16 ? "f16" : "q8");
+  set("--kv", kv_name(kv_type(formats, request.pack)));
   set("--temperature", sampling.temperature);
   set("repetition_penalty", sampling.repetition_penalty);
   set("eos_token_id", fmt::format("{}", fmt::join(std::set(ends.begin(), ends.end()), " ")));
@@ -74,6 +74,7 @@ void check_same_origin(const std::filesystem::path& folder, const DatasetInfo& i
   for (const auto& [name, old] : info.settings) {
     const auto now = settings.find(name);
     if (now == settings.end() || now->second == old) continue;
+    if (name == "--kv" && !request.engine.model.kv) continue;
     fail("{} was collected with {} {}, not {}. Resume with that, or give -o another folder.",
          folder.string(), name, printable(old), now->second);
   }

@@ -11,7 +11,8 @@ struct DataRequest {
   std::string name;       // The model's name, as the user gave it.
   std::vector<int> taps;  // Empty means the folder's taps, or else the default ones.
   const GenerationRequest& generation;
-  const EngineOptions& engine;
+  const EngineOptions& engine;  // Without a `kv` of its own, it must go on with the folder's.
+  const Pack& pack;
 };
 
 // Makes the folder, or checks that its samples came from the same weights and settings.

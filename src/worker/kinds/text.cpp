@@ -34,22 +34,23 @@ void describe_language_model(const WorkerOptions& options, const std::filesystem
   }
 }
 
-uint64_t draft_bytes(const EngineOptions& engine) {
+uint64_t draft_bytes(const EngineOptions& engine, const Pack& pack) {
   if (!engine.draft.path) return 0;
   const std::filesystem::path path = resolve_model(engine.draft.path->string(), Need::weights);
   if (!DraftCheckpoint::is_at(path))
-    return estimate_weight_bytes(*Checkpoint::open(path), engine.model.weights);
+    return estimate_weight_bytes(*Checkpoint::open(path), engine.model.weights, pack);
   std::error_code error;
   const uint64_t bytes = std::filesystem::file_size(path / kSafetensorsFile, error);
   return error ? 0 : bytes;  // Loading it reports the fault.
 }
 
-MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine) {
+MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine,
+                                const Pack& pack) {
   // A running request has its state, its log of draft tokens, and space for a snapshot.
   constexpr int kStates = 4;
   const uint64_t weights =
-      estimate_weight_bytes(checkpoint, engine.model.weights) + draft_bytes(engine);
-  const uint64_t usual = weights + estimate_kv_bytes(checkpoint, engine, kStates);
+      estimate_weight_bytes(checkpoint, engine.model.weights, pack) + draft_bytes(engine, pack);
+  const uint64_t usual = weights + estimate_kv_bytes(checkpoint, engine, pack, kStates);
   const uint64_t least = engine.kv_memory       ? weights + *engine.kv_memory
                          : engine.max_model_len ? usual
                                                 : weights;
@@ -71,7 +72,7 @@ OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
     engine.max_model_len.reset();  // In a pool the flag only lowers limits.
   }
   describe_language_model(options, files.path(), checkpoint, model);
-  return {estimate_text_memory(checkpoint, engine),
+  return {estimate_text_memory(checkpoint, engine, *options.pack),
           [path = files.path(), engine](const LoadContext& context) {
             EngineOptions observed = engine;
             observed.observer = &context.metrics;

@@ -50,12 +50,7 @@ def test_an_engines_result_has_its_figures_provenance_and_ceilings(tandem, tmp_p
 
     ceilings, used = result["ceilings"], result["utilization"]["prefill"]
     assert used["bandwidth_share"] == pytest.approx(used["gb_per_s"] / ceilings["gb_per_s"])
-    config = json.loads((MINIATURE / "config.json").read_text())
-    keys = 70 * 71 / 2 * config["num_hidden_layers"] * config["num_attention_heads"]
-    seconds = sum(70 / step["prefill.tokens_per_s"] for step in result["per_step"])
-    assert used["f32_gflop_per_s"] * 1e9 * seconds == pytest.approx(
-        3 * 4 * keys * config["head_dim"]
-    )
+    assert used["f32_gflop_per_s"] == 0 < used["int8_gop_per_s"]
     assert "this machine" in done.stdout
     assert "within noise" in tandem("bench", "compare", file, file).stdout
 
@@ -68,7 +63,7 @@ def test_the_shares_count_the_least_work_that_the_model_needs(tandem):
     layers, output = config["num_hidden_layers"], config["vocab_size"] * width
     before, after = width * (queries + 2 * keys), width * (queries + 3 * ffn)
     seen = sum(min(position + 1, config["sliding_window"]) for position in range(300))
-    flags = ("-w", "prefill:prompt=300", "--rounds", 1, "--warmup", 0, "--json")
+    flags = ("--kv", "f16", "-w", "prefill:prompt=300", "--rounds", 1, "--warmup", 0, "--json")
     result = json.loads(tandem("bench", "engine", model, "--weights", "f32", *flags).stdout)
 
     used, ceilings = result["utilization"]["prefill"], result["ceilings"]
@@ -82,15 +77,16 @@ def test_the_shares_count_the_least_work_that_the_model_needs(tandem):
     )
 
 
-def test_quantised_weights_count_as_int8_and_are_read_once_a_step(tandem):
+def test_quantised_work_counts_as_int8_and_weights_are_read_once_a_step(tandem):
     flags = ("-w", "decode:prompt=1,output=9", "--rounds", 1, "--warmup", 0, "--json")
     result = json.loads(tandem("bench", "engine", MINIATURE, "--weights", "q8", *flags).stdout)
     used = result["utilization"]["decode"]
     giga = 1e9 * 9 / result["per_step"][0]["decode.tokens_per_s"]
     layers, output = 2 * 64 * (2 * 128 + 2 * 64 + 3 * 96), 260 * 64
-    assert used["int8_gop_per_s"] * giga == pytest.approx(9 * 2 * (layers + output))
-    # 34 bytes for 32 weights, and then padding and the keys and values.
-    assert 1 < used["gb_per_s"] * giga / (9 * (layers + output) * 34 / 32) < 1.6
+    attention = 2 * 4 * 128 * sum(range(1, 10))
+    assert used["int8_gop_per_s"] * giga == pytest.approx(9 * 2 * (layers + output) + attention)
+    # 33 bytes for 32 weights, and then padding and the keys and values.
+    assert 1 < used["gb_per_s"] * giga / (9 * (layers + output) * 33 / 32) < 1.6
 
 
 def test_the_commit_is_unknown_outside_a_repository_of_its_own(tmp_path):

@@ -171,7 +171,7 @@ def test_it_mixes_no_other_prompts_or_model_into_a_folder(tandem, tmp_path):
 
 @pytest.mark.parametrize(
     ("flag", "value"),
-    [("-n", 13), ("--temperature", 0), ("--seed", 2), ("--weights", "q4"), ("--kv", "q8")],
+    [("-n", 13), ("--temperature", 0), ("--seed", 2), ("--weights", "q4"), ("--kv", "f16")],
 )
 def test_it_resumes_with_no_other_settings(tandem, tmp_path, flag, value):
     def run(prompts, settings):
@@ -184,6 +184,13 @@ def test_it_resumes_with_no_other_settings(tandem, tmp_path, flag, value):
     assert len(read_samples(tmp_path / "data")) == 1
     same = {"--temperature": 1, "--weights": "q8", "--seed": 0, "--pack": "portable"}
     assert run(["One", "Two"], same).returncode == 0
+
+
+def test_it_resumes_with_the_folders_kv_format_if_none_is_given(tandem, tmp_path):
+    collect(tandem, tmp_path / "whole", ["One", "Two"], "--kv", "f16")
+    collect(tandem, tmp_path, ["One"], "--kv", "f16")
+    assert "f16 KV cache" in collect(tandem, tmp_path, ["One", "Two"]).stderr
+    np.testing.assert_equal(read_samples(tmp_path / "data"), read_samples(tmp_path / "whole/data"))
 
 
 def test_it_resumes_with_a_copy_of_the_weights_but_with_no_other(tandem, tmp_path):

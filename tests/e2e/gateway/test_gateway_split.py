@@ -199,7 +199,7 @@ def test_the_prefill_worker_answers_when_no_decode_worker_can(tandem, alone, pre
 
 
 def test_a_worker_with_other_numerics_is_passed_over(tandem, serve, prefill, decode):
-    with serve("--role", "prefill", "--kv", "q8") as unlike:
+    with serve("--role", "prefill", "--kv", "f16") as unlike:
         with Gateway(tandem, [], prefill=[unlike, prefill], decode=[decode]) as gateway:
             for start in range(4):
                 answer(gateway, asking(100, start))

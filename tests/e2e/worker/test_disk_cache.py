@@ -139,7 +139,7 @@ def test_models_and_formats_in_one_folder_never_mix(tandem, serve, expected, tmp
     assert once(serve(model=tuned)).cached == 0
     assert once(serve(model=miniature("qwen3"))).cached == 0
     assert once(serve("--weights", "q4")).cached == 0
-    assert once(serve("--kv", "q8")).cached == 0
+    assert once(serve("--kv", "f16")).cached == 0
     assert once(serve("--pack", "portable", "--threads", 1)) == (expected, 10 * PAGE)
 
 
@@ -151,7 +151,7 @@ def test_the_size_limit_keeps_the_start_of_the_latest_prefix(serve, folder, expe
     assert once(serve("--cache-dir-size", limit)) == (expected, 4 * PAGE)
 
 
-@pytest.mark.parametrize("name", ["tandem-pages-v2-cpu-0", "tandem-pages-v1-cpu-1"])
+@pytest.mark.parametrize("name", ["tandem-pages-v2-cpu-1", "tandem-pages-v1-cpu-2"])
 def test_a_cache_of_other_numerics_or_format_is_discarded_and_logged(serve, folder, expected, name):
     once(serve())
     old = pages(folder)[0].parent.rename(folder / name)

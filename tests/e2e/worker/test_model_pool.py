@@ -132,7 +132,7 @@ def test_a_model_that_waits_for_room_holds_up_no_other_once_its_client_has_gone(
 
 
 @pytest.mark.parametrize(
-    ("name", "kv", "budget"), [("gemma3", "f16", "1800K"), ("llama", "q8", "450K")]
+    ("name", "kv", "budget"), [("gemma3", "f16", "1800K"), ("llama", "q8", "480K")]
 )
 def test_windows_and_a_small_cache_count_only_for_what_they_take(pool, name, kv, budget):
     flags = ("--max-model-len", 1000, "--kv", kv, "--memory-budget", budget)
@@ -141,10 +141,10 @@ def test_windows_and_a_small_cache_count_only_for_what_they_take(pool, name, kv,
 
 
 def test_a_context_or_a_draft_counts_before_anything_is_unloaded(pool):
-    # The miniature's context takes 528 KiB, and its weights 100.
-    with pool(TRIO, "--max-model-len", 1000, "--memory-budget", "800K") as server:
-        assert complete(server)["text"]
+    # The miniature's context takes 330 KiB, and its weights 100.
     with pool(TRIO, "--max-model-len", 1000, "--memory-budget", "600K") as server:
+        assert complete(server)["text"]
+    with pool(TRIO, "--max-model-len", 1000, "--memory-budget", "400K") as server:
         assert refusal(server.request("POST", COMPLETIONS, SHORT)) == (507, "model_too_large")
     with pool(TRIO, "--kv-memory", "8M", "--draft", CHATTER) as server:
         assert complete(server)["text"]

@@ -44,7 +44,7 @@ def test_the_memory_cache_gives_the_same_bits(server, alone):
 
 
 def test_a_pool_too_small_for_all_pre_empts_and_gives_the_same_bits(tandem, hub_model, alone):
-    with Server(tandem, hub_model(SMOLLM2), "--kv-memory", "4M") as tight:
+    with Server(tandem, hub_model(SMOLLM2), "--kv-memory", "2304K") as tight:
         answers = together(lambda index: member(tight, index), CROWD)
         assert [answer.bits for answer in answers] == alone
         assert tight.metric("vllm:num_preemptions_total") > 0

@@ -160,7 +160,7 @@ def test_each_request_has_one_log_line_with_none_of_its_text(server, guarded):
 
 
 def test_the_metrics_have_vllms_names_and_count_what_happened(serve, tmp_path):
-    with serve("--kv-memory", "1M", "--cache-dir", tmp_path, "--draft", "off") as server:
+    with serve("--kv-memory", "640K", "--cache-dir", tmp_path, "--draft", "off") as server:
         body = SHORT | {"prompt": "a" * 100, "max_tokens": 5}
         usages = [server.request("POST", COMPLETIONS, body).json()["usage"] for _ in range(2)]
         hits = usages[1]["prompt_tokens_details"]["cached_tokens"]
