@@ -31,7 +31,7 @@ TIDY = [
     "--extra-arg=-Wno-unknown-warning-option",
 ]
 # The kernels are the same text in every CPU pack, so the others have only their own header checked.
-FULLY_CHECKED_ISA = "isa/avx512.h" if platform.machine() == "x86_64" else "isa/neon.h"
+FULLY_CHECKED_ISA = "isa/amx.h" if platform.machine() == "x86_64" else "isa/i8mm.h"
 # Nearly every unit reads these. Precompiling them saves a quarter of clang-tidy's time.
 PRECOMPILED = """algorithm array atomic charconv chrono cmath condition_variable deque filesystem
 functional future list map memory mutex numeric optional random set span sstream string thread

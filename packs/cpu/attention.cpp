@@ -6,6 +6,7 @@
 // its own and a second phase merges them. The order of merging is the same, and so are the bits.
 
 #include <new>
+#include <numeric>
 
 #include "attention_span.h"
 #include "row_math.h"
@@ -21,8 +22,9 @@ constexpr int64_t kWorkspacePartials = 16384;
 struct Share {
   int sequence = 0;
   Range rows{};
-  int blocks = 0;  // The number of blocks of tokens.
-  Range spans{};
+  int block_tokens = 0;
+  int blocks = 0;
+  Range spans{};  // Set only if the share may be split.
   bool split = false;
   int64_t first_partial = 0;  // Index into the workspace's partials: [KV head][span][query].
 };
@@ -112,18 +114,23 @@ class Attention final : public Kernel {
   // Stops when `visit` returns false.
   template <class Visit>
   void for_each_share(const tandem_step& step, const Visit& visit) const {
-    const bool few_tasks =
-        step.threads > 1 && step.sequences * op_.kv->heads < kTasksPerThread * step.threads;
+    const int wanted = step.threads > 1 ? kTasksPerThread * step.threads : 0;
+    const bool few_tasks = step.sequences * op_.kv->heads < wanted;
     Share share;
+    // Smaller blocks read the cache more often, but leave fewer threads idle at the end.
+    const int fewest_tokens =
+        std::min(block_tokens_, kSpanQueries / std::gcd(kSpanQueries, group_));
+    share.block_tokens =
+        step.rows * op_.kv->heads < wanted * block_tokens_ ? fewest_tokens : block_tokens_;
     for (; share.sequence < step.sequences; ++share.sequence) {
       share.rows = {step.first_rows[share.sequence], step.first_rows[share.sequence + 1]};
       const int tokens = share.rows.end - share.rows.begin;
-      share.blocks = static_cast<int>(ceil_div(tokens, block_tokens_));
-      share.spans = spans_of(step, share.rows);
+      share.blocks = (tokens - 1) / share.block_tokens + 1;
+      // Every task walks these shares, so a large batch skips the spans.
+      share.spans = few_tasks && tokens <= block_tokens_ ? spans_of(step, share.rows) : Range{};
       const int spans = share.spans.end - share.spans.begin;
       const int64_t partials = int64_t{tokens} * heads_ * spans;
-      share.split = few_tasks && share.blocks == 1 && spans > 1 &&
-                    share.first_partial + partials <= kWorkspacePartials;
+      share.split = spans > 1 && share.first_partial + partials <= kWorkspacePartials;
       if (!visit(share)) return;
       if (share.split) share.first_partial += partials;
     }
@@ -143,17 +150,28 @@ class Attention final : public Kernel {
     return count;
   }
 
-  // Returns the first page's head in the span that the next task reads, for prefetching.
-  [[nodiscard]] const std::byte* head_after(const tandem_step& step, int sequence, int kv_head,
-                                            int span, Range spans) const {
-    int position = (span + 1) * kSpanPositions;
-    if (span + 1 == spans.end) {
-      sequence = (sequence + 1) % step.sequences;
-      if (sequence == 0) kv_head = (kv_head + 1) % op_.kv->heads;
-      position = visible(step, step.first_rows[sequence]).begin;
+  // Returns the span that this thread is likely to read after `span`.
+  [[nodiscard]] SpanHeads span_after(const tandem_step& step, const Share& share, Range rows,
+                                     int kv_head, int span) const {
+    int sequence = share.sequence;
+    if (++span == spans_of(step, rows).end) {
+      if (rows.begin > share.rows.begin) {
+        rows = {rows.begin - share.block_tokens, rows.begin};
+      } else {
+        sequence = (sequence + 1) % step.sequences;
+        if (sequence == 0) kv_head = (kv_head + 1) % op_.kv->heads;
+        rows = {step.first_rows[sequence], step.first_rows[sequence + 1]};
+      }
+      span = spans_of(step, rows).begin;
     }
-    const int page = PageTable(*op_.kv, step, sequence)[position / kPagePositions];
-    return cpu::kv_head(*op_.kv, step, page, kv_head);
+    const Range seen =
+        Range{visible(step, rows.begin).begin, visible(step, rows.end - 1).end}.within(
+            {span * kSpanPositions, (span + 1) * kSpanPositions});
+    const PageTable table(*op_.kv, step, sequence);
+    SpanHeads heads;
+    for (int page = seen.begin / kPagePositions; page * kPagePositions < seen.end; ++page)
+      heads.starts[heads.count++] = cpu::kv_head(*op_.kv, step, table[page], kv_head);
+    return heads;
   }
 
   void run_part(const tandem_task& task, const Share& share, int kv_head, int part) const {
@@ -162,8 +180,8 @@ class Attention final : public Kernel {
     Range rows = share.rows;
     if (!share.split) {
       // Later tokens cost more, so they start first.
-      rows.begin += (share.blocks - 1 - part) * block_tokens_;
-      rows.end = std::min(rows.end, rows.begin + block_tokens_);
+      rows.begin += (share.blocks - 1 - part) * share.block_tokens;
+      rows.end = std::min(rows.end, rows.begin + share.block_tokens);
     }
     const Queries queries{rows, kv_head, (rows.end - rows.begin) * group_};
     const Range spans = spans_of(step, rows);
@@ -177,7 +195,7 @@ class Attention final : public Kernel {
                 : attend_span)({*op_.kv, step, PageTable(*op_.kv, step, share.sequence), kv_head,
                                 span, group.end - group.begin, scratch.queries.from(group.begin),
                                 scratch.visible + group.begin, scratch.scores, partials,
-                                head_after(step, share.sequence, kv_head, span, spans)});
+                                span_after(step, share, rows, kv_head, span)});
       return partials;
     };
     const auto for_each_group = [&](const auto& visit) {

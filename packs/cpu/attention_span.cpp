@@ -82,7 +82,7 @@ class Span {
   [[nodiscard]] int64_t ahead(int page, Side side) const {
     const std::byte* next = page + 1 < pages_.end ? tile(page + 1, side, 0)
                             : side == Side::keys  ? tile(pages_.begin, Side::values, 0)
-                                                  : work_.next_head;
+                                                  : work_.next.starts[0];
     return next - tile(page, side, 0);
   }
 

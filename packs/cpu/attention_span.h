@@ -40,6 +40,12 @@ inline constexpr int kScoreStride = kSpanPositions + 16;
 using QueryRows = Strided<float, Constant<kQueryStride>>;
 using ScoreRows = Strided<float, Constant<kScoreStride>>;
 
+// Where one KV head lies in some pages of a span.
+struct SpanHeads {
+  const std::byte* starts[TANDEM_SPAN_PAGES];
+  int count = 0;
+};
+
 struct SpanWork {
   const tandem_kv_layer& kv;
   const tandem_step& step;
@@ -51,7 +57,7 @@ struct SpanWork {
   const Range* visible;  // The positions that each query sees. Both ends ascend by row.
   ScoreRows scores;      // Scratch.
   Strided<float> partials;
-  const std::byte* next_head;  // What to prefetch for after this span.
+  const SpanHeads& next;  // What to prefetch for after this span. It has at least one page.
 
   // Returns the positions that a query sees, counted from the start of one of the span's pages.
   [[nodiscard]] Range seen(int row, int page) const {

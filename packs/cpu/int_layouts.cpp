@@ -1,6 +1,7 @@
 // The layouts for quantised weights: filling them, and reading a row back.
 
 #include "int_matmul.h"
+#include "matrix_matmul.h"
 #include "rotated_matmul.h"
 
 namespace tandem::cpu {
@@ -55,8 +56,22 @@ struct IntLayout {
     if constexpr (C.rotated) unrotate_blocks(out, weight.columns);
   }
 
-  using Matmul = std::conditional_t<C.rotated, RotatedMatmul<C>, IntMatmul<C>>;
-  static constexpr Layout kLayout{Tile::bytes, write_tile, read_row, Matmul::multiply};
+  static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
+                       int first_row, int rows, float* out) {
+#ifdef TANDEM_HAS_MATRIX_UNIT
+    // A group of 16 columns is too shallow for a matrix unit to gain anything.
+    if constexpr (C.group >= kBlock) {
+      if (rows >= kMatrixRows) {
+        multiply_by_matrices<C>(weight, tile, input, first_row, rows, out);
+        return;
+      }
+    }
+#endif
+    using Matmul = std::conditional_t<C.rotated, RotatedMatmul<C>, IntMatmul<C>>;
+    Matmul::multiply(weight, tile, input, first_row, rows, out);
+  }
+
+  static constexpr Layout kLayout{Tile::bytes, write_tile, read_row, multiply};
 };
 
 struct Offer {

@@ -52,6 +52,8 @@ class Linear final : public Kernel {
     const int64_t column = block * block_;
     const int64_t columns = std::min<int64_t>(block_, padded(op_.weights[which]->rows) - column);
     auto* products = static_cast<float*>(task.scratch);
+    fetch_rows(op_.inputs[1], first_row, count, column);
+    fetch_rows(op_.outputs[which], first_row, count, column);
     for (int64_t i = 0; i < columns / kBlock; ++i) {
       compute_tile(which, column / kBlock + i, first_row, count, products + i * kTileFloats);
     }
@@ -64,6 +66,15 @@ class Linear final : public Kernel {
  private:
   [[nodiscard]] int64_t blocks_of(int which) const {
     return ceil_div(op_.weights[which]->rows, block_);
+  }
+
+  // A tile's rows lie too far apart for the hardware to prefetch them.
+  static void fetch_rows(const tandem_tensor* tensor, int first_row, int count, int64_t column) {
+    if (tensor == nullptr || tensor->type != TANDEM_F32) return;
+    for (int row = first_row; row < first_row + count; ++row) {
+      prefetch(row_of(*tensor, row) + column, 0);
+      prefetch(row_of(*tensor, row) + column, kCacheLine);
+    }
   }
 
   // The tile after `products` serves as scratch.

@@ -10,6 +10,11 @@
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 #endif
+#ifdef TANDEM_NEEDS_AMX
+#include <asm/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 int tandem_pack_supported(tandem_error* error) {
   char lacking[128] = "";
@@ -25,6 +30,9 @@ int tandem_pack_supported(tandem_error* error) {
   need(__builtin_cpu_supports("fma"), "FMA");
   need(__builtin_cpu_supports("f16c"), "F16C");
 #endif
+#ifdef TANDEM_NEEDS_AVXVNNI
+  need(__builtin_cpu_supports("avxvnni"), "AVX-VNNI");
+#endif
 #ifdef TANDEM_NEEDS_AVX512
   need(__builtin_cpu_supports("avx512f"), "AVX-512 F");
   need(__builtin_cpu_supports("avx512bw"), "AVX-512 BW");
@@ -33,6 +41,17 @@ int tandem_pack_supported(tandem_error* error) {
 #endif
 #ifdef TANDEM_NEEDS_VNNI
   need(__builtin_cpu_supports("avx512vnni"), "AVX-512 VNNI");
+#endif
+#ifdef TANDEM_NEEDS_AMX
+  need(__builtin_cpu_supports("amx-tile") && __builtin_cpu_supports("amx-int8"), "AMX");
+  // Linux lets a process use the tiles only after it has asked.
+  constexpr int kTileData = 18;
+  if (lacking[0] == '\0')
+    need(::syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileData) == 0,
+         "Linux's permission for AMX");
+#endif
+#ifdef TANDEM_NEEDS_I8MM
+  need((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, "the int8 matrix extension");
 #endif
 #ifdef TANDEM_NEEDS_DOTPROD
   need((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, "the NEON dot product extension");

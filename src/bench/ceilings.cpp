@@ -22,6 +22,7 @@ struct Arithmetic {
   int vector_bytes;
   void (*int8)();
   void (*floats)();
+  int int8_products = vector_bytes;  // Of one instruction.
 };
 
 #if defined(__x86_64__)
@@ -33,7 +34,27 @@ struct Arithmetic {
                  : "+r"(left)::"cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6",      \
                    "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"); \
   }
+// Each tile has 16 rows of 64 bytes. Six of them hold sums, so the loop passes over them twice.
+void multiply_tiles() {
+  std::array<uint8_t, 64> config{1};
+  for (int tile = 0; tile < 8; ++tile) {
+    config[16 + 2 * tile] = 64;
+    config[48 + tile] = 16;
+  }
+  int64_t left = kLoops;
+  asm volatile(
+      "ldtilecfg %1; 1: .irp n,0,1,2,3,4,5,0,1,2,3,4,5\n tdpbssd %%tmm7, %%tmm6, %%tmm\\n\n"
+      ".endr; dec %0; jnz 1b; tilerelease"
+      : "+r"(left)
+      : "m"(config)
+      : "cc");
+}
+
 constexpr std::array kArithmetic{
+    Arithmetic{"amx", 64, multiply_tiles, TANDEM_CHAINS(R"(vfmadd231ps %%zmm14, %%zmm15, %%zmm\n)"),
+               16 * 16 * 64},
+    Arithmetic{"avxvnni", 32, TANDEM_CHAINS(R"(%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\n)"),
+               TANDEM_CHAINS(R"(vfmadd231ps %%ymm14, %%ymm15, %%ymm\n)")},
     Arithmetic{"avx512", 64, TANDEM_CHAINS(R"(vpdpbusd %%zmm14, %%zmm15, %%zmm\n)"),
                TANDEM_CHAINS(R"(vfmadd231ps %%zmm14, %%zmm15, %%zmm\n)")},
     Arithmetic{"avx512bw", 64, TANDEM_CHAINS(R"(vpmaddubsw %%zmm14, %%zmm15, %%zmm13
@@ -49,14 +70,16 @@ constexpr std::array kArithmetic{
   [] {                                                                                            \
     int64_t left = kLoops;                                                                        \
     asm volatile(                                                                                 \
-        ".arch armv8.2-a+dotprod; movi v0.16b, 0\n"                                               \
+        ".arch armv8.2-a+dotprod+i8mm; movi v0.16b, 0\n"                                          \
         "1: .irp n,16,17,18,19,20,21,22,23,24,25,26,27\n" body "\n.endr; subs %0, %0, 1; b.ne 1b" \
         : "+r"(left)::"cc", "v0", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24",  \
           "v25", "v26", "v27");                                                                   \
   }
-constexpr std::array kArithmetic{Arithmetic{"neon", 16,
-                                            TANDEM_CHAINS(R"(sdot v\n\().4s, v0.16b, v0.16b)"),
-                                            TANDEM_CHAINS(R"(fmla v\n\().4s, v0.4s, v0.4s)")}};
+constexpr std::array kArithmetic{
+    Arithmetic{"i8mm", 16, TANDEM_CHAINS(R"(smmla v\n\().4s, v0.16b, v0.16b)"),
+               TANDEM_CHAINS(R"(fmla v\n\().4s, v0.4s, v0.4s)"), 32},
+    Arithmetic{"neon", 16, TANDEM_CHAINS(R"(sdot v\n\().4s, v0.16b, v0.16b)"),
+               TANDEM_CHAINS(R"(fmla v\n\().4s, v0.4s, v0.4s)")}};
 #else
 constexpr std::array<Arithmetic, 0> kArithmetic{};
 #endif
@@ -117,7 +140,7 @@ Ceilings measure_ceilings(const Device& device) {
       return 2.0 * lanes * kChains * kLoops * device.pool->size() /
              least_seconds(*device.pool, [&](int64_t /*share*/) { loop(); });
     };
-    ceilings.int8_operations = rate(set.int8, set.vector_bytes);
+    ceilings.int8_operations = rate(set.int8, set.int8_products);
     ceilings.float_operations = rate(set.floats, set.vector_bytes / 4);
   }
   return ceilings;

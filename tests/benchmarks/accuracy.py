@@ -7,6 +7,7 @@ misses its bound. The figures are the same on every CPU.
 import argparse
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -33,8 +34,9 @@ TEXTS = {
 # Each ratio is of two of the cases in measure(), and has an upper bound.
 RATIOS = [("q8", "Q8_0, f16", 0.85), ("Q8_0", "Q8_0, f16", 1.15), ("q4", "Q4_0, f16", 0.5)]
 OUTLIER = 32
+SHRINKING = 2**14
 RECALL_TOKENS = 8000
-FACTS = 40
+FACTS = 160
 
 
 def download(name):
@@ -75,25 +77,43 @@ def measure(label, model, texts):
     return passed
 
 
-def with_outliers(model, folder, in_bias):
-    """Copies a model, with two rotary pairs of each head larger in K and as much smaller in Q."""
-    shutil.copytree(model, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+def with_outliers(model, folder, place):
+    """Copies a model, with two rotary pairs of each head larger in K and as much smaller in Q.
+
+    SmolLM2 has no bias or norm there, so the copy gets one. The norm's input is made far smaller
+    than its epsilon, so that it only scales, and the model stays what it was.
+    """
+    shutil.copytree(model, folder, ignore=shutil.ignore_patterns("*.safetensors", "config.json"))
     config = json.loads((model / "config.json").read_text())
     head_dim = config["hidden_size"] // config["num_attention_heads"]
     tensors = gguf_export.read_tensors(model)
     rng = np.random.default_rng(0)
     for name in [name for name in tensors if "self_attn" in name]:
-        rows = len(tensors[name])
-        chosen = np.isin(np.arange(rows) % (head_dim // 2), [3, head_dim // 2 - 2])
+        matrix = tensors[name]
+        chosen = np.isin(np.arange(len(matrix)) % (head_dim // 2), [3, head_dim // 2 - 2])
         factor = OUTLIER if "k_proj" in name else 1 / OUTLIER if "q_proj" in name else 1
-        bias = np.zeros(rows, np.float32)
-        if in_bias and "k_proj" in name:
+        factors = np.where(chosen, factor, 1).astype(np.float32)
+        if place == "norm":
+            if factor != 1:
+                gains = factors[:head_dim] * config["rms_norm_eps"] ** 0.5 * SHRINKING
+                tensors[name.replace("_proj", "_norm")] = gains
+            if "v_proj" in name:
+                tensors[name] = matrix * SHRINKING
+                norm = name.split("self_attn")[0] + "input_layernorm.weight"
+                tensors[norm] = tensors[norm] / SHRINKING
+            continue
+        bias = np.zeros(len(matrix), np.float32)
+        if place == "bias" and "k_proj" in name:
             bias[chosen] = OUTLIER * rng.standard_normal(chosen.sum())
         else:
-            tensors[name] = tensors[name] * np.where(chosen, factor, 1).astype(np.float32)[:, None]
-        if in_bias:
+            tensors[name] = matrix * factors[:, None]
+        if place == "bias":
             tensors[name.replace(".weight", ".bias")] = bias
-    (folder / "config.json").write_text(json.dumps(config | {"attention_bias": in_bias}))
+    config["attention_bias"] = place == "bias"
+    if place == "norm":
+        config |= {"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"]}
+        config["head_dim"] = head_dim
+    (folder / "config.json").write_text(json.dumps(config))
     save_file(tensors, folder / "model.safetensors")
     return folder
 
@@ -104,31 +124,34 @@ def texts():
 
 def outliers():
     passed = True
-    for label, in_bias in [("outliers in a projection", False), ("outliers in a bias", True)]:
+    for place in ["projection", "bias", "norm"]:
         with tempfile.TemporaryDirectory() as folder:
-            copy = with_outliers(download(SMOLLM2), Path(folder) / "copy", in_bias)
-            passed &= measure(label, copy, ["manual"])
+            copy = with_outliers(download(SMOLLM2), Path(folder) / "copy", place)
+            passed &= measure(f"outliers in a {place}", copy, ["manual"])
     return passed
 
 
 def recall():
-    """Spreads numbered lockers' codes over one long text, and asks for each."""
+    """Spreads the codes of some words over one long text, and asks for each."""
     model = download(LARGER)
     tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
     rng = random.Random(0)
-    codes = {locker: rng.randrange(1000, 10000) for locker in rng.sample(range(100, 1000), FACTS)}
+    words = sorted(
+        token[1:] for token in tokenizer.get_vocab() if re.fullmatch("Ġ[a-z]{6,}", token)
+    )
+    codes = {word: rng.randrange(1000, 10000) for word in rng.sample(words, FACTS)}
     filler = tokenizer.encode(TEXTS["manual"]).ids
     prompt = []
-    for index, (locker, code) in enumerate(codes.items(), 1):
-        prompt += tokenizer.encode(f"\nThe code of locker {locker} is {code}.\n").ids
+    for index, (word, code) in enumerate(codes.items(), 1):
+        prompt += tokenizer.encode(f"\nThe code of {word} is {code}.\n").ids
         prompt += filler[len(prompt) : index * RECALL_TOKENS // FACTS]
     recalled = {}
     for kv in ("f16", "q8"):
         flags = ["--served-model-name", "m", "--kv", kv]
         with Server(Tandem(ROOT / "build/bin/tandem"), model, *flags) as server:
 
-            def ask(locker, server=server):
-                question = tokenizer.encode(f"\nThe code of locker {locker} is").ids
+            def ask(word, server=server):
+                question = tokenizer.encode(f"\nThe code of {word} is").ids
                 body = {
                     "model": "m",
                     "prompt": prompt + question,
@@ -138,9 +161,12 @@ def recall():
                 reply = server.request("POST", "/v1/completions", body)
                 return reply.raise_for_status().json()["choices"][0]["text"].strip()
 
-            recalled[kv] = sum(ask(locker) == str(code) for locker, code in codes.items())
-        print(f"--kv {kv}: {recalled[kv]} of {FACTS} facts recalled in {len(prompt)} tokens")
-    return recalled["q8"] >= recalled["f16"] > 0
+            recalled[kv] = {word for word, code in codes.items() if ask(word) == str(code)}
+        print(f"--kv {kv}: {len(recalled[kv])} of {FACTS} facts recalled in {len(prompt)} tokens")
+    lost, gained = len(recalled["f16"] - recalled["q8"]), len(recalled["q8"] - recalled["f16"])
+    print(f"q8 lost {lost} and gained {gained}")
+    # Any change of rounding tips some close calls each way, so this is a sign test.
+    return bool(recalled["f16"]) and lost - gained <= 2 * (lost + gained) ** 0.5
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-// digest [PACK_FILE]: prints a hash of the logits and sampled tokens of some made-up models, as the
-// portable pack or the given one computes them. Builds for different CPUs must print the same.
+// digest [PACK_FILE [--unchecked]]: prints a hash of the logits and sampled tokens of some made-up
+// models, as the portable pack or the given one computes them. Builds for different CPUs must print
+// the same. --unchecked runs a pack that the CPU does not support.
 
 #include <dlfcn.h>
 
@@ -15,13 +16,13 @@
 namespace tandem {
 namespace {
 
-PackPtr open_pack(const char* file) {
+PackPtr open_pack(const char* file, bool checked) {
   void* library = ::dlopen(file, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw std::runtime_error(::dlerror());
   auto* supported =
       reinterpret_cast<decltype(&tandem_pack_supported)>(::dlsym(library, "tandem_pack_supported"));
   auto error = abi_struct<tandem_error>();
-  if (supported(&error) != TANDEM_OK) throw std::runtime_error(error.message);
+  if (checked && supported(&error) != TANDEM_OK) throw std::runtime_error(error.message);
 
   auto* probe =
       reinterpret_cast<decltype(&tandem_pack_abi_probe)>(::dlsym(library, "tandem_pack_abi_probe"));
@@ -74,7 +75,8 @@ uint64_t digest(const PackPtr& pack) {
 }  // namespace tandem
 
 int main(int argc, char** argv) try {
-  const tandem::PackPtr pack = argc > 1 ? tandem::open_pack(argv[1]) : tandem::portable_pack();
+  const tandem::PackPtr pack =
+      argc > 1 ? tandem::open_pack(argv[1], argc == 2) : tandem::portable_pack();
   const uint64_t before = pack->ops_run();
   const uint64_t hash = tandem::digest(pack);
   std::printf("pack %s\nops %" PRIu64 "\ndigest %016" PRIx64 "\n", pack->api().name,

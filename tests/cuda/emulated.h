@@ -12,7 +12,7 @@ namespace tandem::testing {
 inline const PackPtr& emulated_cuda() {
   static const PackPtr pack = [] {
     ::setenv("NVTX_INJECTION64_PATH", TANDEM_CUDA_STAND_IN_FILE, 1);
-    return open_cuda_pack(TANDEM_EMULATED_CUDA_FILE);
+    return open_pack(TANDEM_EMULATED_CUDA_FILE);
   }();
   return pack;
 }

@@ -1,5 +1,6 @@
-# Programs that check and time a CUDA pack. For `make test-gpu` this folder builds alone, from the
-# packs and the runtime, with no library. In the whole project's tests they get the emulated pack.
+# Programs that check a CUDA pack, and time any pack. For `make test-gpu` and `make bench-threads`
+# this folder builds alone, from the packs and the runtime, with no library. In the whole project's
+# tests they get the emulated CUDA pack.
 cmake_minimum_required(VERSION 3.25)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
@@ -7,7 +8,6 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   include(${root}/cmake/Toolchain.cmake)
   include(${root}/cmake/Units.cmake)
   find_package(Threads REQUIRED)
-  set(TANDEM_CUDA ON CACHE STRING "")
   add_subdirectory(${root}/packs/cpu cpu EXCLUDE_FROM_ALL)
   add_subdirectory(${root}/packs/cuda cuda)
 

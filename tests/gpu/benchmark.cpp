@@ -1,6 +1,7 @@
-// gpu_benchmark PACK_FILE TYPE LAYERS HIDDEN FFN HEADS KV_HEADS VOCABULARY PROMPT STREAMS REPEATS:
-// times the steps of a Llama with made-up weights, up to the logits' arrival on the host, and
-// prints their median seconds as JSON. torch_benchmark.py does the same work.
+// gpu_benchmark PACK_FILE TYPE LAYERS HIDDEN FFN HEADS KV_HEADS VOCABULARY PROMPT STREAMS REPEATS
+// [THREADS...]: times the steps of a Llama with made-up weights, up to the logits' arrival on the
+// host, and prints their median seconds as JSON. A CPU pack gets a line for each number of threads.
+// torch_benchmark.py does the same work.
 
 #include <algorithm>
 #include <chrono>
@@ -32,7 +33,7 @@ struct Sizes {
 };
 
 Graph record_llama(const Sizes& sizes, DType type, const Weight& embedding, SyntheticWeights& make,
-                   StateLayout& state) {
+                   tandem_type kv, StateLayout& state) {
   Recorder g;
   const int head_dim = sizes.hidden / sizes.heads;
   const auto linear = [&](Value x, int rows) {
@@ -50,7 +51,7 @@ Graph record_llama(const Sizes& sizes, DType type, const Weight& embedding, Synt
     const Value v = linear(h, sizes.kv_heads * head_dim);
     q = g.rope(q, table);
     const KeySource keys =
-        g.cache(g.rope(k, table), v, add_kv_layer(state, TANDEM_F16, sizes.kv_heads, head_dim));
+        g.cache(g.rope(k, table), v, add_kv_layer(state, kv, sizes.kv_heads, head_dim));
     const float scale = 1 / std::sqrt(static_cast<float>(head_dim));
     x = x + linear(g.attention(q, keys, Mask::causal(), scale), sizes.hidden);
     h = norm(x);
@@ -76,19 +77,21 @@ double median_seconds(Plan& plan, const Batch& batch, int repeats) {
   return seconds[repeats / 2];
 }
 
-void run_benchmark(const PackPtr& pack, DType type, const Sizes& sizes) {
-  ThreadPool pool(std::clamp<int>(std::thread::hardware_concurrency(), 1, 16));
-  const Device device{{pack}, &pool};
-  WeightStore store(device.packs, pool);
+void run_benchmark(const PackPtr& pack, DType type, const Sizes& sizes,
+                   const std::vector<int>& thread_counts) {
+  ThreadPool loaders(std::ranges::max(thread_counts));
+  WeightStore store({pack}, loaders);
   SyntheticWeights make(store, 1);
   const Weight& embedding = make.matrix(type, sizes.vocabulary, sizes.hidden);
   const int64_t unread_bytes = store.bytes();
   StateLayout state;
-  const Graph graph = record_llama(sizes, type, embedding, make, state);
-  Plan plan(device, graph, Capability::logits, std::max(sizes.prompt, sizes.streams));
+  const tandem_type kv = pack->is_standard() ? TANDEM_ROTATED_Q8 : TANDEM_F16;
+  const Graph graph = record_llama(sizes, type, embedding, make, kv, state);
 
   const int pages = pages_for(sizes.prompt + 1);
-  const DeviceBuffer memory(pack, state.page_bytes() * pages * sizes.streams);
+  const int64_t stream_bytes = pages * state.page_bytes();
+  const DeviceBuffer memory(pack, stream_bytes * sizes.streams);
+  pack->upload(memory.data(), std::vector<std::byte>(stream_bytes));
   std::vector<int32_t> tables(pages * sizes.streams);
   std::iota(tables.begin(), tables.end(), 0);
   const auto table_of = [&](int stream) {
@@ -97,27 +100,37 @@ void run_benchmark(const PackPtr& pack, DType type, const Sizes& sizes) {
   std::vector<TokenId> tokens(sizes.prompt);
   std::iota(tokens.begin(), tokens.end(), 0);
 
-  Batch batch(memory.bytes(), state.page_bytes());
-  for (int stream = 0; stream < sizes.streams; ++stream) {
+  for (const int threads : thread_counts) {
+    ThreadPool pool(threads);
+    Plan plan({{pack}, &pool}, graph, Capability::logits, std::max(sizes.prompt, sizes.streams));
+    Batch batch(memory.bytes(), state.page_bytes());
+    batch.add(tokens, 0, table_of(0), 1);
+    const double prefill = median_seconds(plan, batch, sizes.repeats / 8 + 1);
+    const std::vector<std::byte> cached = pack->download(memory.data(), stream_bytes);
+    for (int stream = 1; stream < sizes.streams; ++stream)
+      pack->upload(memory.data() + stream * stream_bytes, cached);
+
+    const auto decode = [&](int streams) {
+      batch.clear();
+      for (int stream = 0; stream < streams; ++stream) {
+        batch.add(std::span(tokens).first(1), sizes.prompt, table_of(stream), 1);
+      }
+      if (plan.runs_op_by_op(batch)) fail("decoding has no graph");
+      return median_seconds(plan, batch, sizes.repeats);
+    };
+    const double alone = decode(1);
+    const double together = decode(sizes.streams);
+    // One stream attends to the pages of them all.
     batch.clear();
-    batch.add(tokens, 0, table_of(stream), 1);
-    plan.replay(batch);
+    batch.add(std::span(tokens).first(1), pages * sizes.streams * kPagePositions - 1, tables, 1);
+    const double deep = pack->on_cpu() ? median_seconds(plan, batch, sizes.repeats) : 0;
+    const auto bytes = static_cast<double>(store.bytes() - unread_bytes + stream_bytes);
+    std::printf(R"({"threads": %d, "prefill": %g, "decode": %g, "streams": %g, )"
+                R"("deep": %g, "decode_bytes": %.0f})"
+                "\n",
+                threads, prefill, alone, together, deep, bytes);
+    std::fflush(stdout);
   }
-  const double prefill = median_seconds(plan, batch, sizes.repeats / 8 + 1);
-  const auto decode = [&](int streams) {
-    batch.clear();
-    for (int stream = 0; stream < streams; ++stream) {
-      batch.add(std::span(tokens).first(1), sizes.prompt, table_of(stream), 1);
-    }
-    if (plan.runs_op_by_op(batch)) fail("decoding has no graph");
-    return median_seconds(plan, batch, sizes.repeats);
-  };
-  const double alone = decode(1);
-  const double together = decode(sizes.streams);
-  const auto bytes = static_cast<double>(store.bytes() - unread_bytes + pages * state.page_bytes());
-  std::printf(R"({"prefill": %g, "decode": %g, "streams": %g, "decode_bytes": %.0f})"
-              "\n",
-              prefill, alone, together, bytes);
 }
 
 }  // namespace
@@ -125,12 +138,15 @@ void run_benchmark(const PackPtr& pack, DType type, const Sizes& sizes) {
 
 int main(int argc, char** argv) try {
   using namespace tandem;
-  if (argc != 12) fail("it takes a pack, a type and nine sizes");
+  if (argc < 12) fail("it takes a pack, a type, nine sizes and any numbers of threads");
   const auto* type = std::ranges::find(kAllDTypes, std::string_view(argv[2]), dtype_name);
   if (type == std::end(kAllDTypes)) fail("there is no type '{}'", argv[2]);
   const auto at = [&](int index) { return std::stoi(argv[3 + index]); };
-  testing::run_benchmark(testing::open_cuda_pack(argv[1]), *type,
-                         {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8)});
+  std::vector<int> threads;
+  for (int i = 12; i < argc; ++i) threads.push_back(std::stoi(argv[i]));
+  if (threads.empty()) threads = {std::clamp<int>(std::thread::hardware_concurrency(), 1, 16)};
+  testing::run_benchmark(testing::open_pack(argv[1]), *type,
+                         {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8)}, threads);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());
   return 1;

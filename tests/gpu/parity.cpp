@@ -366,7 +366,7 @@ int main(int argc, char** argv) try {
   if (argc < 3) tandem::fail("usage: gpu_parity PACK_FILE GROUP...");
   std::puts("opening the pack");
   std::fflush(stdout);
-  Checks checks(open_cuda_pack(argv[1]));
+  Checks checks(open_pack(argv[1]));
   std::printf("device: %s\n", checks.pack->describe_device().value().name);
   for (int i = 2; i < argc; ++i) {
     if (!kGroups.contains(argv[i])) tandem::fail("there is no group '{}'", argv[i]);

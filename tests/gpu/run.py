@@ -1,4 +1,5 @@
 """Builds the CUDA pack and checks it on this machine's GPU, within ten minutes.
+It also times the CPU packs.
 
 It needs nvcc, its host compiler, CMake and Python. compute-sanitizer and PyTorch are used if they
 can run, and are otherwise reported as skipped.
@@ -6,18 +7,14 @@ can run, and are otherwise reported as skipped.
 
 import argparse
 import json
-import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-SECONDS = 570
+import thread_curve
+from stages import HERE, Stages, build
+
 GROUPS = ["weights", "fusions", "rows", "attention", "models", "batching"]
 # Only norms and attention use shared memory and barriers.
 SANITIZED = {"memcheck": GROUPS, "racecheck": ["rows", "attention"], "synccheck": GROUPS[1:4]}
@@ -32,59 +29,6 @@ FINDING = re.compile(
     r"^FAILED|^=+ (?:Invalid|Barrier error|.*(?:Race reported|hazard detected))", re.M
 )
 REFUSAL = re.compile(r"^=+ (?:Error: )?(?:Device not supported|Failed to initialize).*", re.M)
-
-
-class Stages:
-    """Runs commands against one deadline, and keeps what came of each stage."""
-
-    def __init__(self):
-        self.deadline = time.monotonic() + SECONDS
-        self.done = []
-
-    def run(self, command, seconds):
-        """The status, which is None if time ran out, and the output."""
-        seconds = max(0, min(seconds, self.deadline - time.monotonic()))
-        # Not a pipe, which a stray child could hold open past the deadline.
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            process = subprocess.Popen(
-                [str(word) for word in command], stdout=log, stderr=log, start_new_session=True
-            )
-            try:
-                status, ending = process.wait(seconds), ""
-            except subprocess.TimeoutExpired:
-                status, ending = None, f"\nit did not finish in {seconds:.0f} s"
-            finally:
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-            log.seek(0)
-            return status, log.read() + ending
-
-    def note(self, stage, outcome, output=""):
-        lines = [line for line in output.splitlines() if line and not line.startswith("ok ")]
-        shown = (
-            lines[-60:] if outcome == "FAILED" else [x for x in lines if x.startswith("skipped")]
-        )
-        for line in shown:
-            print(line)
-        detail = lines[-1] if lines else ""
-        self.done.append({"stage": stage, "outcome": outcome, "detail": detail})
-        print(f"{outcome:8}{stage}{': ' if detail else ''}{detail}", flush=True)
-        return outcome == "passed"
-
-
-def build(stages, folder):
-    if not shutil.which("cmake"):
-        return stages.note("build", "FAILED", "cmake is not on PATH")
-    is_new = not (folder / "CMakeCache.txt").exists()
-    generator = ["-G", "Ninja"] if is_new and shutil.which("ninja") else []
-    for command in (
-        ["cmake", "-S", HERE, "-B", folder, *generator],
-        ["cmake", "--build", folder, "--parallel", len(os.sched_getaffinity(0))],
-    ):
-        status, output = stages.run(command, 300)
-        if status != 0:
-            return stages.note("build", "FAILED", output)
-    return stages.note("build", "passed")
 
 
 def find_sanitizer(build_folder):
@@ -147,7 +91,7 @@ def main():
         return ["rows"] if options.emulated else groups
 
     stages = Stages()
-    if not build(stages, options.build):
+    if not build(stages, options.build, "ON"):
         return 1
     status, output = stages.run([*parity, *narrowed([*GROUPS, "runtime", "large"])], 180)
     device = re.search(r"^device: (.*)", output, re.M)
@@ -169,8 +113,11 @@ def main():
     print_speeds(speeds, sizes)
     for tool, groups in SANITIZED.items():
         sanitize(stages, find_sanitizer(options.build), tool, [*parity, *narrowed(groups)])
+    # This comes last, so that it takes no time from the GPU's checks.
+    curves = {} if options.emulated else thread_curve.build_and_measure(stages, options.build, "ON")
 
     report = {"device": device[1], "sizes": sizes, "stages": stages.done, "speeds": speeds}
+    report["cpu"] = curves
     path = options.build / ("rehearsal.json" if options.emulated else "report.json")
     path.write_text(json.dumps({"version": 1, **report}, indent=1) + "\n")
     print(f"The report is in {path}.")

@@ -22,7 +22,8 @@ enum class Outliers : uint8_t { none, in_projection, in_bias, in_slow_bias, in_n
 // small.
 class OutlierLayer {
  public:
-  explicit OutlierLayer(Outliers outliers) : outliers_(outliers) {}
+  explicit OutlierLayer(Outliers outliers, bool has_sinks = false)
+      : outliers_(outliers), has_sinks_(has_sinks) {}
 
   // Returns the root mean square error of a rotated cache, over that of the results.
   double error(bool balanced) {
@@ -84,7 +85,8 @@ class OutlierLayer {
     const Value k = project(x, 2, 32, angles);
     const Value v = g.linear(x, {&make.matrix(DType::f32, 2 * kDim, kDim)});
     const KeySource keys = g.cache(k, v, add_kv_layer(state, type, 2, kDim));
-    g.offer(Capability::logits, g.output_rows(g.attention(q, keys, Mask::causal(), 0.125F)));
+    const Vector* sinks = has_sinks_ ? &make.vector(4, 2, 4) : nullptr;
+    g.offer(Capability::logits, g.output_rows(g.attention(q, keys, Mask::causal(), 0.125F, sinks)));
     Graph graph = std::move(g).finish();
     if (balanced) balance_keys(graph, store_);
 
@@ -100,6 +102,7 @@ class OutlierLayer {
   }
 
   Outliers outliers_;
+  bool has_sinks_;
   std::mt19937 random_;
   ThreadPool pool_{2};
   Device device_{{testing::fastest_pack()}, &pool_};
@@ -114,6 +117,15 @@ TEST(KeyBalance, MakesOutlierChannelsCostNothing) {
     SCOPED_TRACE(static_cast<int>(outliers));
     EXPECT_LT(OutlierLayer(outliers).error(true), 1.2 * usual);
     EXPECT_GT(OutlierLayer(outliers).error(false), 2 * usual);
+  }
+}
+
+TEST(KeyBalance, AlsoServesHeadsWithSinks) {
+  const double usual = OutlierLayer(Outliers::none, true).error(true);
+  for (const Outliers outliers : {Outliers::in_projection, Outliers::in_bias, Outliers::in_norm}) {
+    SCOPED_TRACE(static_cast<int>(outliers));
+    EXPECT_LT(OutlierLayer(outliers, true).error(true), 1.2 * usual);
+    EXPECT_GT(OutlierLayer(outliers, true).error(false), 2 * usual);
   }
 }
 

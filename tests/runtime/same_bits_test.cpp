@@ -58,5 +58,26 @@ TEST(SameBits, AcrossPacksThreadsChunksBatchMatesPagesAndReplay) {
   }));
 }
 
+// The miniatures' heads are too narrow for a rotated block, so these models pin the path of real
+// ones. If this fails though RandomModel is unchanged, give TANDEM_CPU_NUMERICS a new name.
+TEST(Numerics, OfWideHeadsAreThoseThatTheirNamePromises) {
+  ThreadPool pool(2);
+  const Device device{{testing::fastest_pack()}, &pool};
+  uint64_t hash = 0;
+  int64_t wide_layers = 0;
+  for (uint64_t seed = 1; seed <= 16; ++seed) {
+    const RandomModel model(seed, device);
+    wide_layers += std::ranges::count_if(model.graph.nodes, [](const Node& node) {
+      return node.kind == TANDEM_OP_ATTENTION && node.kv->type == TANDEM_ROTATED_Q8 &&
+             node.head_dim == TANDEM_ROTATED_BLOCK;
+    });
+    testing::Dice dice(seed);
+    const RunResult result = run_tokens(model, device, testing::random_tokens(dice, 270), {});
+    for (const uint32_t bits : result.bits) hash = mix(hash ^ bits);
+  }
+  EXPECT_GT(wide_layers, 1);
+  EXPECT_EQ(fmt::format("{} {:016x}", TANDEM_CPU_NUMERICS, hash), "cpu-2 817ed11301644187");
+}
+
 }  // namespace
 }  // namespace tandem

@@ -2,11 +2,7 @@
 
 // Everything that the AVX-512 packs share, which is all but the integer dot products.
 
-#ifdef TANDEM_INTRINSICS_HEADER  // The tests compile this header against emulated intrinsics.
-#include TANDEM_INTRINSICS_HEADER
-#else
-#include <immintrin.h>
-#endif
+#include "isa/x86_intrinsics.h"
 
 #define TANDEM_VECTOR_BYTES 64
 #include "isa/vector_types.h"

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# Packs that only tests load: the portable one as a library, and AVX-512 on SIMDe's emulation.
+# Packs that only tests load: the portable one as a library, and others on emulated instructions.
 add_library(tandem-pack-portable-module MODULE ../supported.cpp
             $<TARGET_OBJECTS:tandem-kernels-portable>)
 target_link_libraries(tandem-pack-portable-module PRIVATE tandem_abi)
@@ -9,10 +9,15 @@ target_link_options(tandem-pack-portable-module PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/../exports.map)
 
 set(names ${TANDEM_SHIPPED_PACKS})
+macro(emulate isa)
+  tandem_cpu_pack(${isa}-emulated MODULE ISA ${isa} PRIORITY 1 NEEDS AVX2 FLAGS ${narrow} -O1
+                  -Wno-psabi "-DTANDEM_INTRINSICS_HEADER=\"tests/${isa}_emulated.h\"")
+  list(APPEND names ${isa}-emulated)
+endmacro()
 if(avx512 IN_LIST names AND NOT TANDEM_SANITIZE)
-  tandem_cpu_pack(avx512-simde MODULE ISA avx512 PRIORITY 1 NEEDS AVX2 FLAGS -mavx2 -mfma -mf16c -O1
-                  -Wno-psabi "-DTANDEM_INTRINSICS_HEADER=\"tests/avx512_on_simde.h\"")
-  list(APPEND names avx512-simde)
+  emulate(avxvnni)
+  emulate(avx512)
+  emulate(amx)
 endif()
 
 # Tests that link this get the vector packs' paths as TANDEM_PACK_FILES, separated by colons.

@@ -1,10 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numeric>
-
-#include <array>
 #include <span>
+
 #include "harness.h"
 
 namespace tandem::cpu {
@@ -215,6 +215,7 @@ TEST_P(EachPacksCache, AttendsWithIntegersToWithinTheirRounding) {
         EXPECT_EQ(spans_were_split, rows == 2 && window != 3);
       }
     }
+    expect_matrix_products();
   }
 }
 

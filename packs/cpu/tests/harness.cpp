@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <sstream>
+#include <utility>
 
 namespace tandem::cpu {
 namespace {
@@ -13,6 +14,11 @@ namespace {
 template <class Function>
 Function* symbol(void* library, const char* name) {
   return reinterpret_cast<Function*>(::dlsym(library, name));
+}
+
+int64_t emulated_products(void* library) {
+  auto* count = symbol<int64_t()>(library, "tandem_pack_emulated_products");
+  return count == nullptr ? 0 : count();
 }
 
 }  // namespace
@@ -47,6 +53,13 @@ void EachPack::SetUp() {
     GTEST_SKIP() << error.message;
   }
   pack = symbol<decltype(tandem_pack_get)>(library, "tandem_pack_get")();
+  matrix_products_ = emulated_products(library);
+}
+
+void EachPack::expect_matrix_products() {
+  if (std::string_view(pack->name) != "amx-emulated") return;
+  EXPECT_LT(std::exchange(matrix_products_, emulated_products(library)),
+            emulated_products(library));
 }
 
 void* EachPack::memory(int64_t bytes) {

@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -11,8 +13,6 @@
 #include <string>
 #include <vector>
 
-#include <algorithm>
-#include <bit>
 #include "tandem/kernel_pack.h"
 
 namespace tandem::cpu {
@@ -61,6 +61,9 @@ class EachPack : public ::testing::TestWithParam<std::string> {
   std::vector<int64_t> run(const tandem_op& op, const tandem_step& step);
   const tandem_tensor& quantize(const tandem_tensor& input, uint32_t type = TANDEM_Q8);
 
+  // With emulated AMX, expects that the matrix unit has run since the last call.
+  void expect_matrix_products();
+
   void* library = nullptr;
   const tandem_pack* pack = nullptr;
   std::mt19937 random{7};
@@ -71,6 +74,7 @@ class EachPack : public ::testing::TestWithParam<std::string> {
   };
   std::deque<std::vector<Line>> buffers_;
   std::deque<tandem_tensor> tensors_;
+  int64_t matrix_products_ = 0;
 };
 
 }  // namespace tandem::cpu

@@ -172,7 +172,7 @@ void expect_product(const Matrix& m, const tandem_tensor& input, const tandem_te
 TEST_P(EachPack, MultipliesByEveryLayoutAsDefined) {
   for (Matrix& m : every_layout(random)) {
     m.write(*pack, memory(pack->weight_bytes(&m.weight)));
-    for (const int rows : {1, 2, 15, 67}) {
+    for (const int rows : {1, 2, 15, 21, 67}) {
       const tandem_tensor& x = random_tensor(rows, m.weight.columns);
       for (int k = 0; k < 64; ++k) at(x, 0, k) = k < 32 ? 3 : -3;  // Every q at its limit.
       for (int k = 0; m.weight.rotated != 0 && k < 64; ++k) at(x, 0, k) = k == 0 ? 3 : 0;
@@ -185,6 +185,7 @@ TEST_P(EachPack, MultipliesByEveryLayoutAsDefined) {
       run(op, make_step(rows));
       expect_product(m, *op.inputs[0], *op.outputs[0]);
     }
+    if (m.weight.type == TANDEM_INT && m.weight.group >= 32) expect_matrix_products();
   }
 }
 

@@ -109,7 +109,7 @@ std::string_view EngineFlags::one_for_text() const {
 }
 
 std::string_view EngineFlags::one_for_generating() const {
-  return first_given({{"--kv", kv.has_value()},
+  return first_given({{"--kv", kv.value_or("f16") != "f16"},
                       {"--kv-memory", kv_memory.has_value()},
                       {"--draft", draft.value_or("off") != "off"},
                       {"--draft-tokens", draft_tokens.has_value()},

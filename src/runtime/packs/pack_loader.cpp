@@ -132,12 +132,23 @@ PackList start_packs(const std::optional<std::string>& requested) {
       load_packs(pack_folders(), wants_cuda ? CudaPacks::opened : CudaPacks::left_alone);
   PackList packs = choose_packs(reports, requested);
   if (requested == kCudaPack) log::warn("pack {}: {}.", kCudaPack, kCudaCaveat);
+  if (requested) return packs;
+  // An instruction set that the CPU lacks is no fault, and most CPUs lack several.
+  std::string unsupported;
   for (const PackReport& report : reports) {
-    if (requested || report.pack) continue;
-    // An instruction set that the CPU lacks is worth a log line, but is not a fault.
-    log::write(report.state == PackState::unsupported ? log::Level::info : log::Level::warn,
-               fmt::format("pack {} is {}: {}. Using {}.", report.name, state_name(report.state),
-                           report.reason, packs.front()->name()));
+    if (report.state == PackState::unsupported) {
+      unsupported += (unsupported.empty() ? "" : ", ") + report.name;
+    } else if (!report.pack) {
+      log::warn("pack {} is {}: {}. Using {}.", report.name, state_name(report.state),
+                report.reason, packs.front()->name());
+    } else if (!report.pack->is_standard()) {
+      log::info("pack {} has the numerics '{}' and not '{}', so only --pack {} uses it. Using {}.",
+                report.name, printable(report.pack->api().numerics), TANDEM_CPU_NUMERICS,
+                report.name, packs.front()->name());
+    }
+  }
+  if (!unsupported.empty()) {
+    log::info("using pack {}. Unsupported on this CPU: {}.", packs.front()->name(), unsupported);
   }
   return packs;
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
-
 #include <mutex>
+
 #include "base/error.h"
 #include "runtime/exec/eager.h"
 #include "runtime/exec/plan.h"

@@ -82,7 +82,14 @@ float sum_of_squares(DType type, int64_t columns, const IntRow& row) {
     if (coding.group != coding.block) scale *= row.sub_scales[group];
     sum += scale * scale;
   }
-  const int span = coding.level((1 << coding.bits) - 1) - coding.level(0);
+  int lowest = coding.level(0);
+  int highest = coding.level((1 << coding.bits) - 1);
+  // A table of levels may be in any order.
+  for (int code = 0; code < std::min(16, 1 << coding.bits); ++code) {
+    lowest = std::min(lowest, coding.level(code));
+    highest = std::max(highest, coding.level(code));
+  }
+  const int span = highest - lowest;
   const float size = static_cast<float>(span) / static_cast<float>(1 << coding.halvings) / 5;
   return sum * static_cast<float>(coding.group) * size * size;
 }

@@ -115,8 +115,10 @@ def test_a_model_that_names_no_pooling_is_told_of(serve, tmp_path):
         assert "their mean is taken" in server.log()
 
 
-def test_other_commands_and_flags_say_that_it_is_an_encoder(tandem):
+def test_other_commands_and_flags_say_that_it_is_an_encoder(tandem, serve):
     model = small_encoder("bert")
     assert "tandem serve" in tandem("run", model, "-p", "x", check=False).stderr
     done = tandem("serve", model, "--kv-memory", "1M", "--port", 0, check=False, timeout=60)
     assert done.returncode == 2 and "takes no --kv-memory" in done.stderr
+    with serve("--kv", "f16", model=model) as server:  # One set of flags may serve every model.
+        assert server.request("GET", "/health").is_success

@@ -4,9 +4,12 @@ import json
 import os
 import platform
 import shutil
+import signal
 import subprocess
+import sys
 
 import pytest
+from fixtures import ROOT
 from model_runs import miniature
 
 RUN = ["run", str(miniature("llama")), "-p", "Hi", "-n", "8", "--seed", "1", "--json"]
@@ -57,17 +60,23 @@ def test_the_program_alone_reports_its_packs_missing_and_still_answers(tandem, t
 def test_an_older_x86_cpu_gets_the_same_bits_from_a_pack_that_it_can_run(tandem, cpu, best):
     qemu = ["qemu-x86_64", "-cpu", cpu, tandem.path]
     packs = packs_of(emulate(*qemu, "doctor", "--json").stdout)
-    assert (packs[best]["state"], packs["avx512"]["state"]) == ("active", "unsupported")
-    assert "lacks" in packs["avx512"]["reason"]
-    theirs, ours = json.loads(emulate(*qemu, *RUN).stdout), json.loads(tandem(*RUN).stdout)
+    assert packs[best]["state"] == "active"
+    for name, feature in [("avxvnni", "AVX-VNNI"), ("avx512", "AVX-512 F"), ("amx", "AMX")]:
+        assert packs[name]["state"] == "unsupported"
+        assert feature in packs[name]["reason"]
+    run = emulate(*qemu, *RUN)
+    assert run.stderr.count(f"using pack {best}. Unsupported on this CPU: amx, ") == 1
+    theirs, ours = json.loads(run.stdout), json.loads(tandem(*RUN).stdout)
     assert theirs["pack"] == best
     assert (theirs["tokens"], theirs["logprobs"]) == (ours["tokens"], ours["logprobs"])
 
 
 @needs_x86
-def test_aarch64_gives_the_same_bits_with_and_without_neon(tandem):
+def test_aarch64_gives_the_same_bits_on_each_of_its_packs(tandem):
     tests = tandem.path.parents[1] / "tests"
-    neon = tests / "aarch64/lib/tandem/libtandem-pack-neon.so"
+    neon, i8mm = (
+        tests / f"aarch64/lib/tandem/libtandem-pack-{name}.so" for name in ["neon", "i8mm"]
+    )
 
     def on_arm(cpu, *args):
         return emulate(
@@ -89,3 +98,21 @@ def test_aarch64_gives_the_same_bits_with_and_without_neon(tandem):
     assert fields(on_arm("cortex-a53")) == here
     assert fields(on_arm("neoverse-n1", neon)) == here | {"pack": "neon", "probe": "3"}
     assert "lacks the NEON dot product" in on_arm("cortex-a53", neon).stderr
+    assert fields(on_arm("max,sve=off", i8mm)) == here | {"pack": "i8mm", "probe": "3"}
+    assert "lacks the int8 matrix extension" in on_arm("neoverse-n1", i8mm).stderr
+    # This shows that the digest reaches the matrix instructions.
+    assert on_arm("neoverse-n1", i8mm, "--unchecked").returncode == -signal.SIGILL
+
+
+def test_the_thread_curve_has_the_best_pack_from_one_thread_to_all(tandem):
+    script = ROOT / "tests/gpu/thread_curve.py"
+    if not (tandem.path.parents[1] / "tests/gpu_benchmark").exists():
+        pytest.skip("the benchmark is built with the CUDA pack's tests")
+    done = emulate(sys.executable, script, "--rehearse", "--build", tandem.path.parents[1])
+    assert done.returncode == 0, done.stdout + done.stderr
+    packs = packs_of(tandem("doctor", "--json").stdout)
+    rows = [line.split() for line in done.stdout.partition("decode GB/s\n")[2].splitlines()]
+    threads = [int(row[1]) for row in rows if packs[row[0]]["state"] == "active"]
+    assert (threads[0], threads[-1]) == (1, len(os.sched_getaffinity(0)))
+    usable = {name for name, pack in packs.items() if pack["state"] in ("active", "available")}
+    assert {row[0] for row in rows} == usable - {"portable", "cuda"}
