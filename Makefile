@@ -33,7 +33,7 @@ side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: build run test test-reference test-gpu test-races test-kubernetes soak chaos accuracy latency \
-	bench-gateway bench-image bench-embeddings lint fuzz package clean
+	bench-field bench-threads bench-gateway bench-image bench-embeddings lint fuzz package clean
 .NOTPARALLEL:
 
 build:
@@ -90,6 +90,15 @@ accuracy:
 latency: build
 	@tools/install-packages python3-venv
 	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/latency.py $(MODEL)
+
+bench-field: build
+	@tools/install-packages python3-venv
+	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/field/race.py $(FIELD)
+	python3 tools/draw_chart.py > docs/speed.svg
+
+# Like test-gpu, it installs nothing.
+bench-threads:
+	python3 tests/gpu/thread_curve.py
 
 bench-gateway: build
 	@tools/install-packages python3-venv
