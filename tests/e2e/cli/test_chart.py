@@ -12,5 +12,4 @@ def test_the_results_can_be_compared(tandem):
     files = sorted(draw_chart.RESULTS.glob("*.json"))
     assert files
     for file in files:
-        metric = ".tokens_per_s" if file.name.startswith("engine-") else ".ratio"
-        assert metric in tandem("bench", "compare", file, file).stdout
+        assert ".ratio" in tandem("bench", "compare", file, file).stdout
