@@ -79,8 +79,9 @@ class OutlierLayer {
     std::vector<float> frequencies(kDim / 2);
     for (int i = 0; i < kDim / 2; ++i) frequencies[i] = std::pow(1e-7F, 2.0F * i / kDim);
     const Value angles = g.rope_table(store_.add_vector(frequencies), 1);
-    const Value x = g.rms_norm(g.embed_tokens(make.matrix(DType::f32, kTokens, kDim)),
-                               {&make.vector(kDim, 1, 1), 1e-6F});
+    // Compilers evaluate arguments in different orders, and would draw different weights.
+    const Norm norm{&make.vector(kDim, 1, 1), 1e-6F};
+    const Value x = g.rms_norm(g.embed_tokens(make.matrix(DType::f32, kTokens, kDim)), norm);
     const Value q = project(x, 4, 1.0F / 32, angles);
     const Value k = project(x, 2, 32, angles);
     const Value v = g.linear(x, {&make.matrix(DType::f32, 2 * kDim, kDim)});
