@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import thread_curve
-from stages import HERE, Stages, build
+from stages import HERE, Stages, build, print_speed_table
 
 GROUPS = ["weights", "fusions", "rows", "attention", "models", "batching"]
 # Only norms and attention use shared memory and barriers.
@@ -67,13 +67,14 @@ def print_speeds(speeds, sizes):
     kind = "nominal" if peer.get("nominal_bandwidth") else "copy"
     bandwidth = peer.get(f"{kind}_bandwidth")
     titles = ["prefill", "decode", f"{sizes['streams']} streams", "decode GB/s", "of bandwidth"]
-    print(f"\n{'tokens a second':16}" + "".join(f"{title:>14}" for title in titles))
+    rows = []
     for name, speed in speeds.items():
         rate = speed["decode_bytes"] / speed["decode"]
         tokens = {"prefill": sizes["prompt"], "decode": 1, "streams": sizes["streams"]}
         cells = [f"{count / speed[key]:.1f}" for key, count in tokens.items()]
         cells += [f"{rate / 1e9:.1f}", f"{rate / bandwidth:.0%}" if bandwidth else "unknown"]
-        print(f"{name:16}" + "".join(f"{cell:>14}" for cell in cells))
+        rows.append((name, cells))
+    print_speed_table(titles, rows)
     if bandwidth:
         print(f"The {kind} bandwidth is {bandwidth / 1e9:.0f} GB/s. The aim is {TARGET_SHARE:.0%}.")
 

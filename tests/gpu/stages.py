@@ -1,4 +1,4 @@
-"""Runs the stages of a check within ten minutes, and builds its programs."""
+"""Runs the stages of a check within ten minutes, builds its programs, and prints its speeds."""
 
 import os
 import shutil
@@ -72,3 +72,10 @@ def build(stages, folder, cuda, targets=("all",)):
             out_of_time = time.monotonic() >= stages.deadline
             return stages.note("build", "skipped" if out_of_time else "FAILED", output)
     return stages.note("build", "passed")
+
+
+def print_speed_table(titles, rows):
+    """Each row is a name and its cells."""
+    print()
+    for name, cells in [("tokens a second", titles), *rows]:
+        print(f"{name:16}" + "".join(f"{cell:>14}" for cell in cells))

@@ -9,7 +9,7 @@ import os
 import sys
 from pathlib import Path
 
-from stages import HERE, Stages, build
+from stages import HERE, Stages, build, print_speed_table
 
 BEST_FIRST = ["amx", "avx512", "avx512bw", "avxvnni", "avx2", "i8mm", "neon"]
 # Llama 3.2 1B, and the work: a prompt, the streams that decode together after one, and repeats.
@@ -33,13 +33,14 @@ def print_curves(curves, sizes):
         "deep decode",
         "decode GB/s",
     ]
-    print(f"\n{'tokens a second':16}" + "".join(f"{title:>14}" for title in titles))
+    rows = []
     tokens = {"prefill": sizes["prompt"], "decode": 1, "streams": sizes["streams"], "deep": 1}
     for name, points in curves.items():
         for point in points:
             cells = [point["threads"], *(f"{n / point[key]:.1f}" for key, n in tokens.items())]
             cells.append(f"{point['decode_bytes'] / point['decode'] / 1e9:.1f}")
-            print(f"{name:16}" + "".join(f"{cell:>14}" for cell in cells))
+            rows.append((name, cells))
+    print_speed_table(titles, rows)
 
 
 def measure(stages, folder, sizes):
