@@ -23,6 +23,10 @@ const Setting* find_setting(const Settings& settings, std::string_view flag) {
   return found == settings.end() ? nullptr : &*found;
 }
 
+Resources ModelSpec::per_worker() const {
+  return {.gpus = tp * each.gpus, .cores = tp * each.cores, .memory = tp * each.memory};
+}
+
 bool ModelSpec::runs_on_gpu() const {
   const Setting* pack = find_setting(settings, "--pack");
   return pack != nullptr && !pack->values.empty() && pack->values.back().starts_with(kCudaPack);
@@ -48,8 +52,8 @@ int Profile::count_of(const WorkerKind& kind) const {
   return found == needs.end() ? 0 : found->count;
 }
 
-const ModelSpec& Fleet::model(std::string_view name) const {
-  return *std::ranges::find(models, name, &ModelSpec::name);
+const ModelSpec& Fleet::model(const WorkerKind& kind) const {
+  return *std::ranges::find_if(models, [&](const ModelSpec& spec) { return kind.runs(spec); });
 }
 
 const Profile& Fleet::profile(std::string_view name) const {
@@ -67,6 +71,7 @@ std::vector<std::string> serve_words(const ModelSpec& model, Role role) {
   unless_set("--served-model-name", model.name);
   unless_set("--history", "memory");  // Only the gateway's history is used.
   if (model.each.cores > 0) unless_set("--threads", std::to_string(model.each.cores));
+  if (model.tp > 1) unless_set("--tensor-parallel-size", std::to_string(model.tp));
   if (role != Role::regular) unless_set("--role", std::string(role_name(role)));
   std::vector<std::string> words = words_of(settings);
   words.insert(words.begin(), {"serve", model.source});

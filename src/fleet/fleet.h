@@ -46,13 +46,16 @@ void put_setting(Settings& settings, const std::string& flag, std::string value)
 // Returns the settings as command-line arguments.
 std::vector<std::string> words_of(const Settings& settings);
 
+// A model at one `tp`. A fleet has one of these for each `tp` that it runs the model with.
 struct ModelSpec {
   std::string name;
   std::string source;
-  Resources each;  // The resources of each worker. Its memory is 0 until it is known.
+  Resources each;  // The resources of each rank. Its memory is 0 until it is known.
   Settings settings;
   int line = 0;
+  int tp = 1;  // The number of ranks that each worker is split over.
 
+  [[nodiscard]] Resources per_worker() const;
   // The names that requests may use.
   [[nodiscard]] std::vector<std::string> served_names() const;
   [[nodiscard]] bool runs_on_gpu() const;
@@ -62,13 +65,18 @@ struct WorkerKind {
   std::string model;
   Mode mode = Mode::http;
   Role role = Role::regular;
+  int tp = 1;
 
+  [[nodiscard]] bool runs(const ModelSpec& spec) const {
+    return model == spec.name && tp == spec.tp;
+  }
   auto operator<=>(const WorkerKind&) const = default;
 };
 
 struct Need {
   WorkerKind kind;
   int count = 0;
+  int line = 0;  // The first entry that asks for it.
 };
 
 struct OutsideServer {
@@ -90,12 +98,13 @@ struct Fleet {
   Settings gateway;
   int gateway_line = 1;
 
-  [[nodiscard]] const ModelSpec& model(std::string_view name) const;
+  [[nodiscard]] const ModelSpec& model(const WorkerKind& kind) const;
   // An unknown name is a RequestError.
   [[nodiscard]] const Profile& profile(std::string_view name) const;
 };
 
-// Returns the arguments of `tandem` that start a worker, except for its address.
+// Returns the arguments of `tandem` that start a worker or each of its ranks, except for its
+// address.
 std::vector<std::string> serve_words(const ModelSpec& model, Role role);
 
 }  // namespace tandem::fleet

@@ -90,12 +90,13 @@ std::string required_text(const toml::table& table, std::string_view key, std::s
   return *text;
 }
 
-std::optional<int> count_at(const toml::table& table, std::string_view key, int most) {
+std::optional<int> count_at(const toml::table& table, std::string_view key, int most,
+                            int least = 0) {
   const toml::node* node = table.get(key);
   if (node == nullptr) return std::nullopt;
   const int64_t count = node->value_exact<int64_t>().value_or(-1);
-  if (count < 0 || count > most)
-    refuse(*node, "'{}' must be a whole number from 0 to {}.", key, most);
+  if (count < least || count > most)
+    refuse(*node, "'{}' must be a whole number from {} to {}.", key, least, most);
   return static_cast<int>(count);
 }
 
@@ -140,8 +141,9 @@ ModelSpec read_model(const std::string& name, const toml::node& node) {
   ModelSpec model{name,
                   required_text(table, "source", owner),
                   {},
-                  settings_in(table, {"source", "cores", "gpus", "memory"}),
+                  settings_in(table, {"source", "cores", "gpus", "memory", "tp"}),
                   line_of(node)};
+  model.tp = count_at(table, "tp", kMostWorkers, 1).value_or(1);
   model.each.cores = count_at(table, "cores", kMostDevices).value_or(0);
   model.each.gpus = count_at(table, "gpus", kMostDevices).value_or(0);
   if (const toml::node* memory = table.get("memory")) {
@@ -189,7 +191,8 @@ class Reader {
     if (std::ranges::all_of(fleet.profiles, [](const Profile& profile) {
           return profile.needs.empty() && profile.outside.empty();
         })) {
-      for (Profile& profile : fleet.profiles) profile.needs = {{{default_model_}, 1}};
+      const WorkerKind kind{.model = default_model_, .tp = declared(default_model_).tp};
+      for (Profile& profile : fleet.profiles) profile.needs = {{kind, 1}};
     }
   }
 
@@ -205,6 +208,21 @@ class Reader {
     return name;
   }
 
+  // Returns the model as its own table describes it.
+  [[nodiscard]] const ModelSpec& declared(const std::string& name) const {
+    return *std::ranges::find(fleet.models, name, &ModelSpec::name);
+  }
+
+  // An entry's own `tp` needs a copy of the model, since its ranks are sized and started otherwise.
+  void add_variant(const WorkerKind& kind, int line) {
+    if (std::ranges::any_of(fleet.models, [&](const ModelSpec& spec) { return kind.runs(spec); }))
+      return;
+    ModelSpec variant = declared(kind.model);
+    variant.tp = kind.tp;
+    variant.line = line;
+    fleet.models.push_back(std::move(variant));
+  }
+
   void read_profile(const toml::table& table) {
     allow_only(table, {"name", "serve"});
     Profile profile{required_text(table, "name", "this profile"), {}, {}};
@@ -214,16 +232,16 @@ class Reader {
     for (const toml::table* entry : tables_at(table, "serve")) {
       read_entry(*entry, profile);
       auto workers = std::ssize(profile.outside);
-      for (const Need& need : profile.needs) workers += need.count;
+      for (const Need& need : profile.needs) workers += int64_t{need.count} * need.kind.tp;
       if (workers > kMostWorkers) {
-        refuse(*entry, "the profile '{}' has over {} workers. Use fewer.", profile.name,
-               kMostWorkers);
+        refuse(*entry, "the profile '{}' has over {} workers, counting each rank. Use fewer.",
+               profile.name, kMostWorkers);
       }
     }
     fleet.profiles.push_back(std::move(profile));
   }
 
-  void read_entry(const toml::table& entry, Profile& profile) const {
+  void read_entry(const toml::table& entry, Profile& profile) {
     const std::string backend = text_at(entry, "backend").value_or("http");
     if (backend == "openai") {
       profile.outside.push_back(read_outside_server(entry));
@@ -234,7 +252,8 @@ class Reader {
       refuse(*entry.get("backend"), "there is no back end '{}'. Use http, grpc, pd or openai.",
              backend);
     }
-    allow_only(entry, {"model", "backend", "workers", "prefill", "decode"});
+    allow_only(entry, {"model", "backend", "workers", "prefill", "decode", "tp"});
+    const int tp = count_at(entry, "tp", kMostWorkers, 1).value_or(declared(model).tp);
     const bool is_pd = backend == "pd";
     const std::optional<int> workers = count_at(entry, "workers", kMostWorkers);
     const int prefill = count_at(entry, "prefill", kMostWorkers).value_or(is_pd ? 1 : 0);
@@ -247,12 +266,13 @@ class Reader {
              "a split entry counts 'prefill' and 'decode'. Give 'workers' an entry of its own.");
     }
     const auto add = [&](Role role, int count) {
-      const WorkerKind kind{model, backend == "grpc" ? Mode::grpc : Mode::http, role};
+      const WorkerKind kind{model, backend == "grpc" ? Mode::grpc : Mode::http, role, tp};
       const auto same = std::ranges::find(profile.needs, kind, &Need::kind);
       if (same != profile.needs.end()) {
         same->count += count;
       } else if (count > 0) {
-        profile.needs.push_back({kind, count});
+        profile.needs.push_back({kind, count, line_of(entry)});
+        add_variant(kind, line_of(entry));
       }
     };
     add(Role::regular, prefill + decode > 0 ? 0 : workers.value_or(1));

@@ -8,7 +8,7 @@
 namespace tandem::fleet {
 
 inline constexpr size_t kMostFileBytes = 16 << 20;
-inline constexpr int kMostWorkers = 1024;  // The limit applies to each profile.
+inline constexpr int kMostWorkers = 1024;  // It applies to each profile, and every rank counts.
 
 // A mistake is an Error that starts with `file_name` and the line. Settings are returned as they
 // were written, with "true" and "false" as values, for the caller to check against the real flags.

@@ -36,7 +36,7 @@ size_t count_gpus() {
   spec.words = {"nvidia-smi", "--query-gpu=index", "--format=csv,noheader"};
   spec.output = output.writing;
   spec.errors = nowhere;
-  spec.foreign = true;
+  spec.kind = Process::Kind::foreign;
   Process tool(spec);
   for (const int descriptor : {output.writing, nowhere, tool.lifeline()}) ::close(descriptor);
   std::string text;

@@ -23,7 +23,8 @@ using Words = std::vector<std::string>;
 constexpr int kWorkerPort = 8000;
 constexpr int kGrpcPort = 9000;
 constexpr int kGatewayPort = 30000;
-constexpr int kUser = 65532;  // The Containerfile uses the same id.
+constexpr int kSshPort = 2222;  // packaging/tandem-pod uses the same port.
+constexpr int kUser = 65532;    // The Containerfile uses the same id.
 constexpr const char* kInstanceLabel = "app.kubernetes.io/instance";
 constexpr const char* kComponentLabel = "app.kubernetes.io/component";
 
@@ -68,6 +69,11 @@ std::string label_for(const std::string& text) {
   return (label.empty() ? "x" : label.substr(0, kMostBytes - 7)) + "-" + short_hash(text);
 }
 
+// Shortens a name that has more than `most` bytes. Different names stay different.
+std::string shortened(const std::string& name, size_t most) {
+  return name.size() <= most ? name : name.substr(0, most - 7) + "-" + short_hash(name);
+}
+
 Json list_of(Json item) { return Json::array({std::move(item)}); }
 
 // Escapes the arguments, in which Kubernetes would otherwise expand $(NAME).
@@ -82,6 +88,10 @@ Words verbatim(Words words) {
 double seconds_in(const Settings& settings, double usual) {
   const Setting* timeout = find_setting(settings, "--shutdown-timeout");
   return timeout != nullptr ? std::stod(timeout->values.front()) : usual;
+}
+
+void allow_shutdown(Json& pod, double seconds) {
+  pod["spec"]["terminationGracePeriodSeconds"] = static_cast<int64_t>(seconds) + 15;
 }
 
 Json probe(const char* path, int period, int failures, bool tls = false) {
@@ -120,6 +130,8 @@ class Manifests {
     splits_ = std::ranges::any_of(plan.workers, [](const PlannedWorker& worker) {
       return worker.kind.role != Role::regular;
     });
+    has_ranks_ = std::ranges::any_of(
+        plan.workers, [](const PlannedWorker& worker) { return worker.kind.tp > 1; });
     add_access();
     add_cache(plan);
     for (const PlannedWorker& worker : plan.workers) {
@@ -137,6 +149,12 @@ class Manifests {
       text = fmt::format(
           "# Prefill and decode workers need a key, once:\n#   kubectl create secret generic "
           "{}-keys --from-literal=peer-key=\"$(openssl rand -hex 32)\"\n",
+          name_);
+    }
+    if (has_ranks_) {
+      text += fmt::format(
+          "# Workers with a tp above 1 need the LeaderWorkerSet operator, and an ssh-key in the "
+          "Secret {}-keys.\n# See docs/guides/kubernetes.md.\n",
           name_);
     }
     for (const Json& object : objects_) text += "---\n" + to_yaml(object);
@@ -209,7 +227,7 @@ class Manifests {
   }
 
   void add_deployment(const std::string& suffix, int replicas, Json pod, double shutdown_seconds) {
-    pod["spec"]["terminationGracePeriodSeconds"] = static_cast<int64_t>(shutdown_seconds) + 15;
+    allow_shutdown(pod, shutdown_seconds);
     add("apps/v1", "Deployment", suffix,
         {{"spec",
           {{"replicas", replicas},
@@ -241,12 +259,12 @@ class Manifests {
     std::set<std::string> sources;
     Json pulls = Json::array();
     for (const PlannedWorker& worker : plan.workers) {
-      const std::string& source = fleet_.model(worker.kind.model).source;
+      const std::string& source = fleet_.model(worker.kind).source;
       if (is_path(source) || !sources.insert(source).second) continue;
       pulls.push_back(container_with_cache(label_for(worker.kind.model), {"pull", source}));
     }
     for (const PlannedWorker& worker : plan.workers) {
-      const Setting* vae = find_setting(fleet_.model(worker.kind.model).settings, "--vae");
+      const Setting* vae = find_setting(fleet_.model(worker.kind).settings, "--vae");
       if (vae == nullptr || is_path(vae->values[0]) || !sources.insert(vae->values[0]).second)
         continue;
       pulls.push_back(
@@ -260,7 +278,7 @@ class Manifests {
   }
 
   void add_workers(const WorkerKind& kind) {
-    const ModelSpec& model = fleet_.model(kind.model);
+    const ModelSpec& model = fleet_.model(kind);
     Words words = serve_words(model, kind.role);
     words.insert(words.end(), {"--host=0.0.0.0", fmt::format("--port={}", kWorkerPort)});
     if (kind.mode == Mode::grpc) words.push_back(fmt::format("--grpc-port={}", kGrpcPort));
@@ -287,6 +305,10 @@ class Manifests {
     }
     const std::string suffix =
         fmt::format("{}-{}-{}", label_for(kind.model), mode_name(kind.mode), role_name(kind.role));
+    if (kind.tp > 1) {
+      add_rank_groups(fmt::format("{}-tp{}", suffix, kind.tp), kind, worker);
+      return;
+    }
     add_deployment(suffix, profile_.count_of(kind), worker, seconds_in(model.settings, 25));
     // A headless Service gives each pod a DNS record, for scraping its metrics.
     add("v1", "Service", suffix,
@@ -294,6 +316,37 @@ class Manifests {
           {{"clusterIP", "None"},
            {"selector", own},
            {"ports", list_of({{"name", "http"}, {"port", kWorkerPort}})}}}});
+  }
+
+  // Each worker is a group with a pod for each rank. The leader is the pod that a lone worker would
+  // have, so the gateway finds it in the same way. The operator adds the headless Service.
+  void add_rank_groups(const std::string& suffix, const WorkerKind& kind, Json leader) {
+    // The operator adds a group's number and a hash to the name, within the 63 bytes of a label.
+    constexpr size_t kMostNameBytes = 47;
+    allow_shutdown(leader, seconds_in(fleet_.model(kind).settings, 25));
+    Json& box = leader["spec"]["containers"][0];
+    box["command"] = Words{"tandem-pod", "lead"};
+    box["env"].push_back(secret("TANDEM_SSH_KEY", "ssh-key", false));
+
+    Json follower = leader;
+    follower["metadata"].erase("annotations");
+    follower["metadata"]["labels"][kComponentLabel] = "rank";
+    Json& other = follower["spec"]["containers"][0];
+    other["command"] = Words{"tandem-pod", "follow"};
+    other["ports"] = list_of({{"name", "ssh"}, {"containerPort", kSshPort}});
+    for (const char* key : {"args", "startupProbe", "readinessProbe", "livenessProbe"})
+      other.erase(key);
+
+    add("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet",
+        shortened(suffix, kMostNameBytes - name_.size() - 1),
+        {{"spec",
+          {{"replicas", profile_.count_of(kind)},
+           {"startupPolicy", "LeaderCreated"},  // The leader is not ready without the others.
+           {"leaderWorkerTemplate",
+            {{"size", kind.tp},
+             {"restartPolicy", "RecreateGroupOnPodRestart"},
+             {"leaderTemplate", leader},
+             {"workerTemplate", follower}}}}}});
   }
 
   [[nodiscard]] Words gateway_words() const {
@@ -358,6 +411,7 @@ class Manifests {
   const ManifestOptions& options_;
   std::string name_;
   bool splits_ = false;
+  bool has_ranks_ = false;
   Json objects_ = Json::array();
 };
 

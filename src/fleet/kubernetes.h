@@ -17,7 +17,7 @@ struct ManifestOptions {
 };
 
 // Returns the objects that run `profile` in one namespace. Workers that only other profiles need
-// get Deployments with no replicas, so applying another profile's manifests switches to it.
+// get no replicas, so applying another profile's manifests switches to it.
 std::string emit_kubernetes(const Fleet& fleet, const Profile& profile,
                             const ManifestOptions& options);
 

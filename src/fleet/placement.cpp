@@ -59,4 +59,29 @@ std::vector<std::vector<Core>> assign_cores(const std::vector<Core>& cores,
   return tight.straddlers < spread.straddlers ? tight.cores : spread.cores;
 }
 
+std::vector<RankCores> place_workers(const std::vector<Core>& cores,
+                                     std::span<const WorkerRequest> workers) {
+  std::vector<CoreRequest> requests;
+  for (const WorkerRequest& worker : workers) {
+    for (int rank = 0; rank < worker.ranks; ++rank) {
+      requests.push_back({worker.cores});
+      if (!worker.homes.empty()) requests.back().home = worker.homes[rank];
+    }
+  }
+  const RankCores assigned = assign_cores(cores, requests);
+  std::vector<RankCores> placed;
+  auto next = assigned.begin();
+  for (const WorkerRequest& worker : workers) {
+    RankCores& ranks = placed.emplace_back(next, next + worker.ranks);
+    next += worker.ranks;
+    if (std::ranges::any_of(ranks, [](const auto& own) { return own.empty(); })) ranks.clear();
+    // While they load, the ranks divide the worker's CPUs in order, and allocate their memory
+    // there.
+    std::ranges::sort(ranks, {}, [](const std::vector<Core>& own) {
+      return std::tuple(own.front().node, own.front().cpus.front());
+    });
+  }
+  return placed;
+}
+
 }  // namespace tandem::fleet

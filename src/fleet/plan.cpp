@@ -30,13 +30,14 @@ void write_workers(const Plan& plan, bool on_demand, JsonWriter& json) {
 }  // namespace
 
 std::string PlannedWorker::name() const {
-  return fmt::format("{}/{}/{}/{}", kind.model, mode_name(kind.mode), role_name(kind.role), index);
+  return fmt::format("{}/{}/{}/{}{}", kind.model, mode_name(kind.mode), role_name(kind.role),
+                     kind.tp > 1 ? fmt::format("tp{}/", kind.tp) : "", index);
 }
 
 Resources needs_of(const Profile& profile, const Fleet& fleet) {
   Resources total;
   for (const Need& need : profile.needs) {
-    const Resources& each = fleet.model(need.kind.model).each;
+    const Resources each = fleet.model(need.kind).per_worker();
     total.gpus += need.count * each.gpus;
     total.cores += need.count * each.cores;
     total.memory += need.count * each.memory;
@@ -52,7 +53,7 @@ Plan make_plan(const Fleet& fleet) {
   int peak_workers = 0;
   for (const Profile& profile : fleet.profiles) {
     int workers = 0;
-    for (const auto& [kind, count] : profile.needs) {
+    for (const auto& [kind, count, line] : profile.needs) {
       workers += count;
       if (!most.contains(kind)) kinds.push_back(kind);
       most[kind] = std::max(most[kind], count);
@@ -96,14 +97,15 @@ void check_resources(const Fleet& fleet, const Resources& machine) {
 void write_identity(const PlannedWorker& worker, JsonWriter& json) {
   json.key("model").string(worker.kind.model).key("mode").string(mode_name(worker.kind.mode));
   json.key("role").string(role_name(worker.kind.role)).key("index").integer(worker.index);
+  if (worker.kind.tp > 1) json.key("tp").integer(worker.kind.tp);
 }
 
 std::string describe_plan(const Plan& plan) {
-  Table table{{"MODEL", "MODE", "ROLE", "INDEX", "STARTS"}};
+  Table table{{"MODEL", "MODE", "ROLE", "TP", "INDEX", "STARTS"}};
   for (const auto& [kind, index, on_demand] : plan.workers) {
     table.push_back({kind.model, std::string(mode_name(kind.mode)),
-                     std::string(role_name(kind.role)), std::to_string(index),
-                     on_demand ? "on demand" : "first"});
+                     std::string(role_name(kind.role)), std::to_string(kind.tp),
+                     std::to_string(index), on_demand ? "on demand" : "first"});
   }
   return fmt::format("{}The largest profile is '{}', with {}.\n", lay_out(table), plan.peak_profile,
                      describe(plan.peak));

@@ -14,7 +14,8 @@ struct PlannedWorker {
   int index = 0;           // Its index among workers of its kind. A profile uses the lowest ones.
   bool on_demand = false;  // It starts only when a profile needs it.
 
-  [[nodiscard]] std::string name() const;  // For example, "chat/http/regular/0".
+  // For example, "chat/http/regular/0", or "chat/http/regular/tp2/0" with two ranks.
+  [[nodiscard]] std::string name() const;
   [[nodiscard]] bool serves(const Profile& profile) const { return index < profile.count_of(kind); }
 };
 
@@ -31,7 +32,8 @@ Resources needs_of(const Profile& profile, const Fleet& fleet);
 // Throws if any profile exceeds `machine`, and names the one that exceeds it most.
 void check_resources(const Fleet& fleet, const Resources& machine);
 
-// Writes the worker's model, mode, role and index, as members of an open JSON object.
+// Writes the worker's model, mode, role, index and any `tp` above 1, as members of an open JSON
+// object.
 void write_identity(const PlannedWorker& worker, JsonWriter& json);
 
 std::string describe_plan(const Plan& plan);

@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <utility>
 
 #include "base/error.h"
@@ -73,25 +74,36 @@ void end_children() {
   }
 }
 
+// mpirun removes its ranks' shared memory and its own files on SIGTERM, which takes it up to 2 s.
+void let_clean_up(pid_t launcher) {
+  constexpr timespec kPause{0, 10'000'000};
+  constexpr int kMostPauses = 500;
+  ::kill(launcher, SIGTERM);
+  ::kill(launcher, SIGCONT);
+  for (int i = 0; i < kMostPauses && ::waitpid(launcher, nullptr, WNOHANG) == 0; ++i) {
+    ::nanosleep(&kPause, nullptr);
+  }
+}
+
 // Turns this process into a keeper, a subreaper that watches over one program. Returns only in a
 // new child, which then runs the program. All signals must be blocked.
-void become_keeper() {
+void become_keeper(bool of_launcher) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t keeper = ::getpid();
   const pid_t program = ::fork();
   if (program == 0) {
-    die_with(keeper, SIGKILL);
+    die_with(keeper, of_launcher ? SIGTERM : SIGKILL);
     ::close(Process::kLifeline);
     return;
   }
   ::setpgid(0, 0);  // This lets it outlive a signal to the supervisor's whole group.
   sigset_t all;
   ::sigfillset(&all);
-  int outcome = kCannotRun;
-  for (bool running = program > 0; running;) {
-    const int signal = ::sigwaitinfo(&all, nullptr);
+  int outcome = program > 0 ? 128 + SIGKILL : kCannotRun;
+  bool running = program > 0;
+  for (int signal = 0; running && signal != kEndAll;) {
+    signal = ::sigwaitinfo(&all, nullptr);
     if (signal == SIGTERM) ::kill(program, SIGTERM);
-    running = signal != kEndAll;
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       if (ended != program) continue;
@@ -99,6 +111,7 @@ void become_keeper() {
       running = false;
     }
   }
+  if (running && of_launcher) let_clean_up(program);
   end_children();
   ::_exit(outcome);
 }
@@ -151,18 +164,18 @@ struct Launch {
 
 [[noreturn]] void run_child(const Process::Spec& spec, const Launch& launch, pid_t parent,
                             int lifeline) {
-  die_with(parent, spec.foreign ? kEndAll : SIGKILL);
+  die_with(parent, spec.kind == Process::Kind::tandem ? SIGKILL : kEndAll);
   if (spec.output) ::dup2(*spec.output, STDOUT_FILENO);
   if (spec.errors) ::dup2(*spec.errors, STDERR_FILENO);
   ::dup2(lifeline, Process::kLifeline);
   ::fcntl(Process::kLifeline, F_SETFD, 0);
+  const bool is_launcher = spec.kind == Process::Kind::launcher;
+  if (is_launcher) ::dup2(Process::kLifeline, STDOUT_FILENO);
   close_all_from(Process::kLifeline + 1);
   set_affinity(0, launch.cpus);
-  if (spec.foreign) {
-    become_keeper();
-  } else {
-    ::setpgid(0, 0);  // Only the supervisor should get Ctrl-C, since it stops things in order.
-  }
+  if (spec.kind != Process::Kind::tandem) become_keeper(is_launcher);
+  // Only the supervisor should get Ctrl-C, since it stops things in order.
+  if (spec.kind != Process::Kind::foreign) ::setpgid(0, 0);
   for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_DFL);
   sigset_t none;
   ::sigemptyset(&none);
@@ -198,7 +211,7 @@ std::string Process::Exit::text() const {
   return signal != 0 ? fmt::format("signal {}", signal) : fmt::format("exit status {}", status);
 }
 
-Process::Process(const Spec& spec) : foreign_(spec.foreign) {
+Process::Process(const Spec& spec) : kind_(spec.kind) {
   const Launch launch(spec);
   const Pipe lifeline = open_pipe();
   const pid_t parent = ::getpid();
@@ -221,7 +234,7 @@ Process::Process(const Spec& spec) : foreign_(spec.foreign) {
 Process::~Process() {
   kill();
   // A keeper may be held up by a program that hangs in a driver.
-  if (pid_ != 0 && !foreign_) wait();
+  if (pid_ != 0 && kind_ != Kind::foreign) wait();
 }
 
 void Process::ask_to_stop() const {
@@ -229,13 +242,18 @@ void Process::ask_to_stop() const {
 }
 
 void Process::kill() const {
-  if (pid_ != 0) ::kill(pid_, foreign_ ? kEndAll : SIGKILL);
+  if (pid_ != 0) ::kill(pid_, kind_ == Kind::tandem ? SIGKILL : kEndAll);
 }
 
-void Process::pin(const std::vector<int>& cpus) const {
+void pin_threads(pid_t pid, const std::vector<int>& cpus) {
   const std::vector<cpu_set_t> mask = mask_of(cpus);
-  for_each_number_in(fmt::format("/proc/{}/task", pid_).c_str(),
+  for_each_number_in(fmt::format("/proc/{}/task", pid).c_str(),
                      [&](pid_t thread, int /*listing*/) { set_affinity(thread, mask); });
+}
+
+int open_pidfd(pid_t pid) {
+  constexpr long kPidfdOpen = 434;  // On every architecture. glibc 2.28 does not know the call.
+  return static_cast<int>(::syscall(kPidfdOpen, pid, 0));
 }
 
 Process::Exit Process::wait() {
@@ -243,7 +261,11 @@ Process::Exit Process::wait() {
   while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
   }
   pid_ = 0;
-  return WIFEXITED(status) ? Exit{WEXITSTATUS(status), 0} : Exit{0, WTERMSIG(status)};
+  if (!WIFEXITED(status)) return {.signal = WTERMSIG(status)};
+  // mpirun reports a rank that a signal ended as a shell would, and so does its keeper.
+  const int signal = WEXITSTATUS(status) - 128;
+  if (kind_ == Kind::launcher && signal > 0 && signal < NSIG) return {.signal = signal};
+  return {.status = WEXITSTATUS(status)};
 }
 
 }  // namespace tandem::fleet

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -17,6 +18,14 @@ class Process {
   // The child holds the far end of lifeline() as this descriptor, until it exits.
   static constexpr int kLifeline = 3;
 
+  // Any but tandem runs under a keeper: a process that holds the lifeline, and ends whatever the
+  // program leaves behind.
+  enum class Kind : uint8_t {
+    tandem,
+    foreign,   // It shares our terminal.
+    launcher,  // It writes its output to the lifeline, and has time to clean up when it is killed.
+  };
+
   struct Spec {
     std::vector<std::string> words;  // The program is looked up in PATH.
     // Changes to the environment. An empty value removes a variable.
@@ -24,9 +33,7 @@ class Process {
     std::vector<int> cpus;      // Empty allows every CPU.
     std::optional<int> output;  // Without this, the child shares our output.
     std::optional<int> errors;
-    // True for a program that is not tandem. It shares our terminal, and runs under a keeper
-    // process that holds the lifeline and ends whatever the program leaves behind.
-    bool foreign = false;
+    Kind kind = Kind::tandem;
     std::optional<std::filesystem::path> folder;  // Without this, it starts in our folder.
   };
 
@@ -49,7 +56,6 @@ class Process {
 
   void ask_to_stop() const;
   void kill() const;
-  void pin(const std::vector<int>& cpus) const;  // This pins all of its threads.
 
   // Blocks until the process exits, which takes almost no time once the lifeline has closed.
   Exit wait();
@@ -57,8 +63,14 @@ class Process {
  private:
   pid_t pid_ = 0;  // 0 once it is reaped.
   int lifeline_ = -1;
-  bool foreign_;
+  Kind kind_;
 };
+
+// Pins all the threads of a process. With no CPUs, it changes nothing.
+void pin_threads(pid_t pid, const std::vector<int>& cpus);
+
+// Returns a descriptor that becomes readable when the process ends, or -1 before Linux 5.3.
+int open_pidfd(pid_t pid);
 
 struct Pipe {
   int reading;  // This end is non-blocking.

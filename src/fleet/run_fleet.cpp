@@ -125,7 +125,7 @@ class FleetRun {
     if (options_.command.empty() || ending_) return;
     Process::Spec spec;
     spec.words = options_.command;
-    spec.foreign = true;
+    spec.kind = Process::Kind::foreign;
     spec.folder = options_.command_folder;
     spec.environment = {{"OPENAI_BASE_URL", url_ + "/v1"},
                         {"OPENAI_API_KEY", client_key(fleet_)},

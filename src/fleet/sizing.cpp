@@ -17,8 +17,9 @@ constexpr int kUsualStates = 16;  // This counts running requests' recurrent sta
 constexpr uint64_t kProgramBytes = 128 << 20;  // This includes the tokenizer and the activations.
 
 void require_plain_workers(const ModelSpec& model, std::string_view what, const Plan& plan) {
+  if (model.tp > 1) fail("it is {}, and only a language model can be split. Leave out 'tp'.", what);
   for (const PlannedWorker& worker : plan.workers) {
-    if (worker.kind.model == model.name &&
+    if (worker.kind.runs(model) &&
         (worker.kind.mode != Mode::http || worker.kind.role != Role::regular)) {
       fail("it is {}. Serve it with the back end \"http\", and no prefill or decode.", what);
     }
@@ -53,13 +54,14 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
   }
   const Pack& pack = *portable_pack();
   const uint64_t fixed =
-      kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack);
+      kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack) / model.tp;
   uint64_t& memory = model.each.memory;
   if (model.runs_on_gpu()) {  // Its worker sizes the KV cache itself, from its own GPU.
     if (memory == 0) memory = fixed;
     return;
   }
   if (memory == 0) {
+    // This is not divided by `tp`, since a model with few KV heads cannot divide its cache evenly.
     const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, pack, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
   }
@@ -70,7 +72,7 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
         format_bytes(memory), format_bytes(fixed));
   }
   // A worker uses at most nine tenths of the machine, and reports it if that is too little.
-  const uint64_t usable = std::min(memory, machine_memory / 10 * 9);
+  const uint64_t usable = std::min(memory, machine_memory / 10 * 9 / model.tp);
   if (!engine.kv_memory && usable > fixed) {
     put_setting(model.settings, "--kv-memory", std::to_string(usable - fixed));
   }

@@ -126,11 +126,11 @@ void Supervisor::route() {
   const auto& needs = active_->needs;
   const auto is_first = [&](const Need& need) { return need.kind.model == needs[0].kind.model; };
   if (!needs.empty() && active_->outside.empty() && std::ranges::all_of(needs, is_first)) {
-    pool_.sole_model = fleet_.model(needs[0].kind.model).served_names().front();
+    pool_.sole_model = fleet_.model(needs[0].kind).served_names().front();
   }
   // The previous profile's models come back if the switch fails.
   for (const Need& need : previous_ != nullptr ? previous_->needs : std::vector<Need>()) {
-    promise(fleet_.model(need.kind.model));
+    promise(fleet_.model(need.kind));
   }
   for (const auto* specs : {&outside_, &previous_outside_}) {
     for (const gateway::WorkerSpec& spec : *specs) members.push_back({spec, spec.api_key});
@@ -210,7 +210,7 @@ std::string Supervisor::status_table() const {
     if (!slot.wanted && !slot.run) continue;
     const double age = slot.run ? std::chrono::duration<double>(slot.run->age()).count() : 0;
     table.push_back({slot.planned.name(), std::string(slot.state()), fmt::format("{:.1f}", age),
-                     slot.cores.empty() ? "any" : listed(cpus_of(slot.cores)),
+                     slot.cores.empty() ? "any" : listed(slot.cpus()),
                      slot.gpus.empty() ? "none" : listed(slot.gpus),
                      slot.run ? slot.run->url : ""});
   }
@@ -229,11 +229,15 @@ std::string Supervisor::status_json() const {
     write_identity(slot.planned, json.begin_object());
     json.key("active").boolean(slot.wanted).key("state").string(slot.state());
     json.key("starts").integer(slot.starts).key("cpus").begin_list();
-    for (const int cpu : cpus_of(slot.cores)) json.integer(cpu);
+    for (const int cpu : slot.cpus()) json.integer(cpu);
     json.end_list().key("gpus").begin_list();
     for (const std::string& gpu : slot.gpus) json.string(gpu);
     json.end_list();
-    if (slot.running()) json.key("pid").integer(slot.run->process().pid());
+    if (slot.running() && !slot.run->pids().empty()) {
+      json.key("pid").integer(slot.run->pids().front()).key("pids").begin_list();
+      for (const pid_t pid : slot.run->pids()) json.integer(pid);
+      json.end_list();
+    }
     if (slot.ready())
       json.key("url").string(slot.run->url).key("http_url").string(slot.run->http_url);
     if (slot.log_file) json.key("log").string(slot.log_file->string());

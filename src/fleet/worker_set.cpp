@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "fleet/placement.h"
 
 namespace tandem::fleet {
 namespace {
@@ -37,9 +36,15 @@ std::optional<std::string> unless_empty(const std::string& text) {
 std::string_view Slot::state() const {
   if (run && run->exit) return evicted ? "stopped" : "failed";
   if (!run) return failures > 0 ? "failed" : wanted ? "waiting" : "stopped";
-  if (evicted) return "stopping";
+  if (evicted || run->lost_a_rank()) return "stopping";
   if (!ready()) return "starting";
   return wanted ? "ready" : "spare";
+}
+
+std::vector<int> Slot::cpus() const {
+  std::vector<Core> all;
+  for (const std::vector<Core>& own : cores) all.insert(all.end(), own.begin(), own.end());
+  return cpus_of(all);
 }
 
 WorkerSet::WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
@@ -52,7 +57,7 @@ WorkerSet::WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions
   for (const PlannedWorker& planned : make_plan(fleet).workers) {
     Slot slot;
     slot.planned = planned;
-    slot.model = &fleet.model(planned.kind.model);
+    slot.model = &fleet.model(planned.kind);
     slot.spare = !planned.on_demand;
     if (folder) slot.log_file = *folder / file_name_for(planned, slots_.size());
     slots_.push_back(std::move(slot));
@@ -61,10 +66,10 @@ WorkerSet::WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions
 
 void WorkerSet::want(const Profile& profile) {
   ++switches_;
-  std::vector<CoreRequest> requests;
+  std::vector<WorkerRequest> requests;
   for (Slot& slot : slots_) {
     slot.wanted = slot.planned.serves(profile);
-    requests.push_back({slot.wanted ? slot.model->each.cores : 0, slot.home});
+    requests.push_back({slot.wanted ? slot.model->each.cores : 0, slot.model->tp, slot.homes});
     if (!slot.wanted) continue;
     slot.last_used = switches_;
     slot.failures = slot.failed_starts = 0;
@@ -72,19 +77,26 @@ void WorkerSet::want(const Profile& profile) {
     slot.next_start = {};
     slot.evicted = slot.run && slot.run->stopping();
   }
-  const auto assigned = assign_cores(options_.hardware.cores, requests);
+  const auto assigned = place_workers(options_.hardware.cores, requests);
   for (size_t i = 0; i < slots_.size(); ++i) {
     Slot& slot = slots_[i];
     slot.cores = assigned[i];
-    if (requests[i].count > 0 && slot.cores.empty()) {
+    const auto straddles = [](const auto& own) { return own.front().node != own.back().node; };
+    if (requests[i].cores > 0 && slot.cores.empty()) {
       log::warn("{} shares the machine, which has too few cores.", slot.planned.name());
-    } else if (!slot.cores.empty() && slot.cores.front().node != slot.cores.back().node) {
+    } else if (std::ranges::any_of(slot.cores, straddles)) {
       log::warn("{} spans NUMA nodes, since none has room for its cores.", slot.planned.name());
     }
-    if (slot.running() && slot.model->each.cores > 0) {
-      slot.run->process().pin(cpus_of(slot.cores.empty() ? options_.hardware.cores : slot.cores));
-    }
+    if (slot.running() && slot.model->each.cores > 0) pin(slot);
   }
+}
+
+void WorkerSet::pin(const Slot& slot) const {
+  std::vector<std::vector<int>> cpus(slot.model->tp);
+  for (size_t rank = 0; rank < cpus.size(); ++rank) {
+    cpus[rank] = cpus_of(slot.cores.empty() ? options_.hardware.cores : slot.cores[rank]);
+  }
+  slot.run->pin(std::move(cpus));
 }
 
 std::optional<std::string> WorkerSet::reap() {
@@ -98,7 +110,7 @@ std::optional<std::string> WorkerSet::reap() {
     if (!slot.evicted) note_failure(slot, *exit, served);
     slot.run.reset();
     slot.gpus.clear();
-    slot.home.reset();
+    slot.homes.clear();
     slot.evicted = slot.routed = false;
   }
   return std::exchange(fault_, std::nullopt);
@@ -123,11 +135,11 @@ void WorkerSet::note_failure(Slot& slot, const Process::Exit& exit, bool was_rea
 }
 
 Resources WorkerSet::shortage_for(const Slot& slot, bool after_evictions) const {
-  Resources used = slot.model->each;
+  Resources used = slot.model->per_worker();
   for (const Slot& other : slots_) {
     if (!other.run || (after_evictions && other.evicted)) continue;
     used.gpus += std::ssize(other.gpus);
-    used.memory += other.model->each.memory;
+    used.memory += other.model->per_worker().memory;
   }
   const Resources& total = options_.hardware.total;
   return {.gpus = std::max(used.gpus, total.gpus) - total.gpus,
@@ -174,11 +186,11 @@ void WorkerSet::start(Slot& slot) {
   for (const Slot& other : slots_) {
     for (const std::string& gpu : other.gpus) std::erase(gpus, gpu);
   }
-  if (std::ssize(gpus) < slot.model->each.gpus) {
-    log::warn("{} gets {} of its {} GPUs.", slot.planned.name(), gpus.size(),
-              slot.model->each.gpus);
+  const int64_t needed = slot.model->per_worker().gpus;
+  if (std::ssize(gpus) < needed) {
+    log::warn("{} gets {} of its {} GPUs.", slot.planned.name(), gpus.size(), needed);
   }
-  gpus.resize(std::min<size_t>(gpus.size(), slot.model->each.gpus));
+  gpus.resize(std::min<size_t>(gpus.size(), needed));
 
   Process::Spec spec;
   spec.words = serve_words(*slot.model, slot.planned.kind.role);
@@ -188,18 +200,19 @@ void WorkerSet::start(Slot& slot) {
   spec.environment = {{"TANDEM_API_KEY", unless_empty(options_.worker_key)},
                       {"TANDEM_PEER_KEY", options_.peer_key},
                       {"CUDA_VISIBLE_DEVICES", fmt::to_string(fmt::join(gpus, ","))}};
-  spec.cpus = cpus_of(slot.cores);
+  spec.cpus = slot.cpus();
   ++slot.starts;
   try {
-    slot.run =
-        std::make_unique<WorkerProcess>(loop_, slot.planned.name(), spec, slot.log_file, changed_);
+    slot.run = std::make_unique<WorkerProcess>(loop_, slot.planned.name(), spec, slot.model->tp,
+                                               slot.log_file, changed_);
   } catch (const Error& error) {
     log::warn("{}", error.what());
     note_failure(slot, {.status = 1}, false);
     return;
   }
   slot.gpus = std::move(gpus);
-  if (!slot.cores.empty()) slot.home = slot.cores.front().node;
+  for (const std::vector<Core>& own : slot.cores) slot.homes.push_back(own.front().node);
+  if (slot.cores.size() > 1) pin(slot);
 }
 
 }  // namespace tandem::fleet

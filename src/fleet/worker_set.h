@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fleet/hardware.h"
+#include "fleet/placement.h"
 #include "fleet/plan.h"
 #include "fleet/worker_process.h"
 
@@ -20,9 +21,9 @@ struct Slot {
   std::optional<std::filesystem::path> log_file;
 
   std::unique_ptr<WorkerProcess> run;
-  std::vector<Core> cores;
+  RankCores cores;  // Empty if it shares the machine.
   std::vector<std::string> gpus;
-  std::optional<int> home;  // The NUMA node that it started on.
+  std::vector<int> homes;  // The NUMA node that each rank started on.
 
   bool wanted = false;     // The active profile needs it.
   bool spare = false;      // It is kept running while resources allow.
@@ -36,8 +37,11 @@ struct Slot {
   http::Clock::time_point next_start;
 
   [[nodiscard]] bool running() const { return run && !run->exit; }
-  [[nodiscard]] bool ready() const { return running() && !run->url.empty() && !evicted; }
+  [[nodiscard]] bool ready() const {
+    return running() && !run->url.empty() && !evicted && !run->lost_a_rank();
+  }
   [[nodiscard]] std::string_view state() const;
+  [[nodiscard]] std::vector<int> cpus() const;  // Those of all its ranks.
 };
 
 struct WorkerSetOptions {
@@ -73,6 +77,7 @@ class WorkerSet {
   [[nodiscard]] Resources shortage_for(const Slot& slot, bool after_evictions) const;
   bool evict_for(const Slot& slot);
   void start(Slot& slot);
+  void pin(const Slot& slot) const;
   void note_failure(Slot& slot, const Process::Exit& exit, bool was_ready);
 
   http::EventLoop& loop_;

@@ -28,6 +28,8 @@ TEST(FleetFile, NamesTheLineOfABadEntry) {
            {"{backend = 'pd', decode = 0}", "needs a prefill and a decode worker"},
            {"{backend = 'pd', workers = 2}", "an entry of its own"},
            {"{workers = 1024}", "over 1024 workers"},
+           {"{workers = 512, tp = 2}", "over 1024 workers, counting each rank"},
+           {"{tp = 0}", "'tp' must be a whole number from 1 to 1024"},
            {"{url = 'http://a'}", "'url' is no key"},
            {"{backend = 'openai'}", "has no 'url'"},
            {"{backend = 'openai', url = 'ftp://a'}", "http"},
@@ -46,6 +48,7 @@ TEST(FleetFile, NamesTheLineOfAnyOtherFault) {
            {"\n\nversion = 2", "reads version 1"},
            {"\n\n[models.m]\ncores = 1", "has no 'source'"},
            {"[models.m]\nsource = 's'\ncores = -1", "'cores' must be"},
+           {"[models.m]\nsource = 's'\ntp = '2'", "'tp' must be"},
            {"[models.m]\nsource = 's'\nmemory = 'lots'", "'memory' takes a size"},
            {"[[profiles]]\nname = 'p'\nserv = []", "'serv' is no key"},
            {"\n[[profiles]]\nname = \"a\\nb\"", "no control character"},
@@ -71,6 +74,13 @@ TEST(FleetFile, PassesAModelsOtherKeysToItsWorkers) {
       ElementsAre("serve", "s", "--max-model-len=99", "--kv=q8",
                   R"(--override-generation-config={ "top_k" : 2 })", "--served-model-name=m",
                   "--history=memory", "--threads=3", "--role=decode"));
+}
+
+TEST(FleetFile, GivesEachRankTheModelsCoresAndTheNumberOfRanks) {
+  const Fleet fleet = parse_fleet("[models.m]\nsource = 's'\ncores = 3\ntp = 2", "f");
+  EXPECT_THAT(serve_words(fleet.model(fleet.profiles.at(0).needs.at(0).kind), Role::regular),
+              ElementsAre("serve", "s", "--served-model-name=m", "--history=memory", "--threads=3",
+                          "--tensor-parallel-size=2"));
 }
 
 }  // namespace

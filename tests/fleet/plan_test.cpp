@@ -32,6 +32,12 @@ source = "owner/b"
 [models.g]
 source = "owner/g"
 gpus = 2
+[models.t]
+source = "owner/t"
+cores = 3
+gpus = 1
+memory = "1G"
+tp = 2
 )";
 
 // Each text is a profile's entries. The profiles are p0, p1 and so on.
@@ -108,6 +114,16 @@ TEST(Plan, PeaksAtTheProfileWhoseWorkersTakeMost) {
   EXPECT_EQ(plan.peak_profile, "p1");
   EXPECT_EQ(plan.peak, (Resources{.cores = 6, .memory = uint64_t{3} << 30}));
   EXPECT_EQ(make_plan(fleet_of({"{model = 'a'}", "{model = 'g', workers = 2}"})).peak.gpus, 4);
+}
+
+TEST(Plan, KeepsWorkersWithDifferentNumbersOfRanksApart) {
+  EXPECT_THAT(pool_of({"{model = 't'}", "{model = 't', tp = 1}, {model = 't', tp = 2}, {tp = 3}"}),
+              ElementsAre("t/http/regular/tp2/0", "t/http/regular/0", "b/http/regular/tp3/0"));
+}
+
+TEST(Plan, CountsTheDevicesOfEveryRank) {
+  EXPECT_EQ(make_plan(fleet_of({"{model = 't', workers = 2}, {model = 't', tp = 3}"})).peak,
+            (Resources{.gpus = 7, .cores = 21, .memory = uint64_t{7} << 30}));
 }
 
 TEST(ResourceCheck, AsksOnlyThatEachProfileFitsAndNotThePool) {

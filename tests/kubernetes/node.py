@@ -50,11 +50,7 @@ class Node(contextlib.ExitStack):
         """Each has a loopback address of its own, so all can use the manifest's ports."""
         template = self.get("deployment", deployment)["spec"]["template"]
         (box,) = template["spec"]["containers"]
-        number = next(self._numbers)
-        name, address = f"{deployment}-{number}", f"127.0.77.{number}"
-        template["metadata"]["name"] = name
-        template["spec"]["nodeName"] = "here"
-        self.kubectl("create", "-f-", input={"apiVersion": "v1", "kind": "Pod"} | template)
+        name, address = self.create_pod(deployment, template)
 
         env = self._environment(box)
         command, *words = self._arguments(box, env, address)
@@ -68,6 +64,14 @@ class Node(contextlib.ExitStack):
         pod = Pod(name, address, server, server.by_grpc.url if "grpc" in ports else server.url)
         self.report(pod, ready)
         return pod
+
+    def create_pod(self, prefix, template):
+        """Returns the pod's name, and an address for it."""
+        number = next(self._numbers)
+        template["metadata"]["name"] = name = f"{prefix}-{number}"
+        template["spec"]["nodeName"] = "here"
+        self.kubectl("create", "-f-", input={"apiVersion": "v1", "kind": "Pod"} | template)
+        return name, f"127.0.77.{number}"
 
     def report(self, pod, ready):
         status = {"phase": "Running", "podIP": pod.address}

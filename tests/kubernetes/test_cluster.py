@@ -1,9 +1,11 @@
 """The manifests and the gateway's discovery, against a real API server."""
 
+import os
+
 import pytest
 from control_plane import ControlPlane
 from fixtures import ROOT
-from node import Node
+from node import Node, Pod
 from servers import free_port, wait_until
 from traffic import Traffic
 
@@ -49,8 +51,8 @@ def apply(tandem, plane, request):
         keys = [f"--from-literal={name}={key}" for name, key in KEYS.items()]
         node.kubectl("create", "secret", "generic", "f-keys", *keys)
 
-        def send(*flags):
-            manifests = tandem("up", "-", "--emit=kubernetes", "--name=f", *flags, input=FLEET)
+        def send(*flags, fleet=FLEET):
+            manifests = tandem("up", "-", "--emit=kubernetes", "--name=f", *flags, input=fleet)
             node.kubectl("apply", "--validate=strict", "-f-", input=manifests.stdout)
             return node
 
@@ -152,6 +154,31 @@ def test_pods_come_and_go_under_load_and_the_api_server_restarts(plane, apply):
         assert gateway.count("discovery_lists_total") > lists
         await_use(third)
     print(f"{traffic.answers} requests, {gateway.count('retries_total'):.0f} retries, none failed")
+
+
+def test_the_operators_schema_accepts_a_group_and_the_gateway_finds_only_its_leader(plane, apply):
+    if not (schema := os.environ.get("LWS_CRD")):
+        pytest.skip("LWS_CRD does not name a file with the LeaderWorkerSet operator's CRD")
+    plane.kubectl("create", "-f", schema)
+    wait_until(lambda: "leaderworkersets" in plane.kubectl("api-resources"))
+    fleet = FLEET + "[[profiles]]\nname = 'ranks'\nserve = [{ tp = 3, workers = 2 }]\n"
+    name = f"{HTTP}-tp3"
+    assert apply(fleet=fleet).get("leaderworkerset", name)["spec"]["replicas"] == 0
+    node = apply("--profile=ranks", fleet=fleet)
+    group = node.get("leaderworkerset", name)["spec"]
+    assert group["replicas"] == 2
+
+    gateway = start_gateway(node)
+    # Admission checks each pod against the restricted level. tests/dist runs their containers.
+    for template in ("workerTemplate", "leaderTemplate"):
+        pod = Pod(*node.create_pod(name, group["leaderWorkerTemplate"][template]), None, None)
+        node.report(pod, ready=True)
+
+    def found():
+        listed = gateway.request("GET", "/workers", headers={"Authorization": "Bearer admin"})
+        return [one["url"] for one in listed.json()["workers"]]
+
+    assert wait_until(found) == [f"http://{pod.address}:8000"]
 
 
 def test_pods_take_the_roles_of_their_labels(apply):

@@ -233,9 +233,10 @@ class Supervisor(Server):
         return self.request("GET", "/fleet").raise_for_status().json()
 
     def workers(self):
-        """Returns the workers by names such as "m/http/regular/0"."""
+        """Returns the workers by names such as "m/http/regular/0" and "m/http/regular/tp2/0"."""
+        whole, split = "{model}/{mode}/{role}/{index}", "{model}/{mode}/{role}/tp{tp}/{index}"
         listed = self.status()["workers"]
-        return {"{model}/{mode}/{role}/{index}".format(**one): one for one in listed}
+        return {(split if "tp" in one else whole).format(**one): one for one in listed}
 
     def states(self):
         return {name: worker["state"] for name, worker in self.workers().items()}

@@ -11,8 +11,10 @@
 #include "cli/flags/fleet_settings.h"
 #include "fleet/fleet_file.h"
 #include "fleet/kubernetes.h"
+#include "fleet/mpirun.h"
 #include "fleet/run_fleet.h"
 #include "fleet/sizing.h"
+#include "fleet/splitting.h"
 
 namespace tandem::cli {
 namespace {
@@ -73,6 +75,11 @@ class Up : public Command {
         fleet.models, [](const fleet::ModelSpec& model) { return model.each.gpus > 0; }));
     const bool checks = !skip_check_ && !environment_skips_check();
     if (checks) fleet::check_resources(fleet, options.workers.hardware.total);
+    if (checks || !plan_) {
+      for_each_model_in_use(fleet, [](const fleet::ModelSpec& model) {
+        if (model.tp > 1) fleet::require_mpirun();
+      });
+    }
     if (!plan_) options.gateway = gateway_options(fleet.gateway);
     if (!plan_ || fetch_) size_models(fleet, options.workers.hardware.total.memory);
     if (checks) fleet::check_resources(fleet, options.workers.hardware.total);
@@ -119,6 +126,7 @@ class Up : public Command {
                                       name),
                            name);
     check_settings(fleet, name);
+    fleet::check_splitting(fleet, name);
     if (!is_input && fs::is_regular_file(file_) && !file_.starts_with("/dev/")) {
       folder_before = fs::current_path();
       fs::current_path(fs::absolute(file_).parent_path());
@@ -150,17 +158,24 @@ class Up : public Command {
     }
   }
 
-  static void size_models(fleet::Fleet& fleet, uint64_t machine_memory) {
+  // An error from `visit` gets the model's name and line.
+  static void for_each_model_in_use(fleet::Fleet& fleet, const auto& visit) {
     const fleet::Plan plan = fleet::make_plan(fleet);
     for (fleet::ModelSpec& model : fleet.models) {
       try {
-        const auto has_it = [&](const auto& worker) { return worker.kind.model == model.name; };
-        if (std::ranges::any_of(plan.workers, has_it))
-          size_model(model, worker_options(model), plan, machine_memory);
+        const auto has_it = [&](const auto& worker) { return worker.kind.runs(model); };
+        if (std::ranges::any_of(plan.workers, has_it)) visit(model);
       } catch (const Error& error) {
         fail("the model '{}', on line {}: {}", model.name, model.line, error.what());
       }
     }
+  }
+
+  static void size_models(fleet::Fleet& fleet, uint64_t machine_memory) {
+    const fleet::Plan plan = fleet::make_plan(fleet);
+    for_each_model_in_use(fleet, [&](fleet::ModelSpec& model) {
+      size_model(model, worker_options(model), plan, machine_memory);
+    });
   }
 
   [[nodiscard]] fleet::ManifestOptions manifest_options() const {

@@ -81,11 +81,14 @@ void check_table(Settings& settings, std::string_view command_name, const std::s
       const Flags::Flag* flag = flags.find(setting.flag);
       if (flag == nullptr) {
         fail("'{}' is no key here. Use {}a flag of 'tandem {} --help'.", key,
-             command_name == "serve" ? "source, cores, gpus, memory or " : "", command_name);
+             command_name == "serve" ? "source, cores, gpus, memory, tp or " : "", command_name);
       }
       if (!normalise(setting, *flag)) continue;
       if (command_name == "serve" && std::ranges::count(kSetByTheFleet, setting.flag) > 0) {
         fail("the fleet chooses a worker's '{}'. Leave it out, or move it under [gateway].", key);
+      }
+      if (setting.flag == "--tensor-parallel-size") {
+        fail("the fleet has to start the ranks that '{}' asks for. Use 'tp' instead.", key);
       }
       if (find_setting(checked, setting.flag)) fail("'{}' is set twice. Keep one.", key);
       checked.push_back(setting);

@@ -57,6 +57,40 @@ def test_a_profile_sets_the_replicas_and_a_model_its_resources(tandem):
     assert {"--role=decode", "--served-model-name=$$(HF_TOKEN)"} <= set(worker["args"])
 
 
+def test_a_worker_with_ranks_is_a_group_of_pods_whose_leader_the_gateway_selects(tandem):
+    fleet = model(source="o/m", cores=8, memory="1G", tp=3, served_model_name="$(HF_TOKEN)")
+    fleet += profiles(day="{backend = 'grpc', workers = 2}, {tp = 1}", night="{backend = 'pd'}")
+    groups = objects(tandem, fleet, "LeaderWorkerSet")
+    assert [one["spec"]["replicas"] for one in groups.values()] == [2, 0, 0]
+    deployments = objects(tandem, fleet, "Deployment")
+    assert list(deployments) == ["tandem-m-http-regular", "tandem-gateway"]
+    # The operator makes a Service of the group's name, unless one is already there.
+    assert not groups.keys() & objects(tandem, fleet, "Service").keys()
+
+    group = groups["tandem-m-grpc-regular-tp3"]["spec"]["leaderWorkerTemplate"]
+    leader, follower = group["leaderTemplate"], group["workerTemplate"]
+    words = container(deployments["tandem-gateway"])["args"]
+    selector = {tuple(word.split("=")[1:]) for word in words if word.startswith("--selector=")}
+    selected = [selector <= pod["metadata"]["labels"].items() for pod in (leader, follower)]
+    assert selected == [True, False] and group["size"] == 3
+    assert leader["metadata"]["annotations"]["tandem/protocol"] == "grpc"
+    (first,), (other,) = leader["spec"]["containers"], follower["spec"]["containers"]
+    assert {"--tensor-parallel-size=3", "--served-model-name=$$(HF_TOKEN)"} <= set(first["args"])
+    assert first["resources"]["limits"] == {"cpu": "8", "memory": "1024Mi"}
+    for key in ("resources", "env", "volumeMounts"):
+        assert other[key] == first[key]
+    assert "livenessProbe" in first and "livenessProbe" not in other
+
+
+def test_a_groups_name_leaves_room_for_what_the_operator_adds(tandem):
+    fleet = model("m" * 30, source="o/m", tp=2)
+    fleet += profiles(a="{backend = 'pd'}, {}, {tp = 3}")
+    names = objects(tandem, fleet, "LeaderWorkerSet", "--name", "n" * 30)
+    assert len(names) == 4
+    for name in names:
+        assert re.fullmatch("[a-z][-a-z0-9]{0,62}", f"{name}-1023-{'h' * 10}")
+
+
 def test_models_whose_names_look_alike_keep_apart_and_share_one_download(tandem):
     names = ["Chat", "chat", "a" * 40 + "1", "a" * 40 + "2"]
     fleet = "".join(model(name, source="o/m") for name in names)

@@ -15,30 +15,21 @@ from fleet_fixtures import (
     model,
     processes_with,
     profiles,
+    up,
     with_nvidia_smi,
     write_fleet,
 )
 from serve_fixtures import COMPLETIONS, MINIATURE, SHORT, assert_serves, refusal
-from servers import Supervisor, free_port, wait_until
+from servers import free_port, wait_until
 from stand_ins import StandIn
 from traffic import Traffic
+
+__all__ = ["up"]
 
 FIRST, SECOND = "m/http/regular/0", "m/http/regular/1"
 TOPOLOGIES = profiles(
     one="{}", two="{workers = 2}", rpc="{backend = 'grpc'}", split="{backend = 'pd'}"
 )
-
-
-@pytest.fixture
-def up(tandem, tmp_path):
-    """up(*parts of a file) is a Supervisor. No process of its own may outlive the test."""
-
-    def make(*parts, flags=(), env=None, **options):
-        env = {"MARK": tmp_path} | (env or {})
-        return Supervisor(tandem, write_fleet(tmp_path, *parts), *flags, env=env, **options)
-
-    yield make
-    wait_until(lambda: not processes_with("MARK", tmp_path), timeout=30)
 
 
 def share(tandem, workers):
