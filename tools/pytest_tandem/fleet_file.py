@@ -83,9 +83,11 @@ class FleetFile:
             test = self._tests.get(int(at_line[1]))
             place = "" if test else f"{self._base}, line {at_line[1]}: "
             return PlanError(place + at_line[2], test)
-        if of_model := re.search(r"the model '(.*?)', on line \d+: (.*)", message, re.S):
-            name, cause = of_model.groups()
-            return PlanError(f"the model '{name}': {cause}", self._first_users.get(name))
+        if of_model := re.search(r"the model '(.*?)', on line (\d+): (.*)", message, re.S):
+            name, line, cause = of_model.groups()
+            # The line is a test's own if that test changes the model's tp.
+            test = self._tests.get(int(line)) or self._first_users.get(name)
+            return PlanError(f"the model '{name}': {cause}", test)
         named = (test for test in self._tests.values() if f"'{profile_name(test)}'" in message)
         return PlanError(message.removeprefix("error: "), next(named, None))
 

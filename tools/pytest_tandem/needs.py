@@ -17,7 +17,7 @@ OPENAI = {"url": "https://api.openai.com", "api_key_env": "OPENAI_API_KEY"}
 MARKERS = [
     "model(name): a model of the tandem_fleet file, a Hugging Face id or a path",
     "backend(*names, url, api_key_env): http, grpc, pd, openai or direct; one run for each",
-    "workers(count, prefill, decode): how many the test needs",
+    "workers(count, prefill, decode, tp): how many the test needs, and the ranks of each",
     "gateway(policy, timeout, extra_args): a gateway of the test's own",
     "storage(history): where that gateway keeps history: memory, or what --history takes",
     "e2e: it needs the tandem pool",
@@ -160,7 +160,8 @@ def wants_hosted_openai(item: pytest.Item) -> bool:
 
 
 def counts_of(item: pytest.Item, name: str) -> dict[str, Any]:
-    counts = arguments(item, closest(item, "workers"), "count", "prefill", "decode")
+    counts = arguments(item, closest(item, "workers"), "count", "prefill", "decode", "tp")
+    ranks = {"tp": counts.pop("tp")} if "tp" in counts else {}
     names = smg_backends_of(item) or backends_of(item)
     if len(names) > 1 and any(one in list(SMG_SPLITS) for one in names):
         counts = {
@@ -172,7 +173,7 @@ def counts_of(item: pytest.Item, name: str) -> dict[str, Any]:
         counts = dict(zip(("prefill", "decode"), value[1]))
     if name == "pd_grpc":
         counts = {"prefill": 1, "decode": 1} | counts
-    return {"workers" if kind == "count" else kind: count for kind, count in counts.items()}
+    return {"workers" if kind == "count" else kind: count for kind, count in counts.items()} | ranks
 
 
 def needs_of(item: pytest.Item) -> Needs:

@@ -33,8 +33,9 @@ class Worker:
     role: str
     url: str  # The URL that a gateway uses.
     http_url: str
-    pid: int
+    pid: int  # With several ranks, this is rank 0.
     log: Path
+    pids: tuple[int, ...]  # One for each rank.
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,14 @@ class Pool:
                     status = self._ask({"profile": needs.profile})
                 fcntl.flock(turn, fcntl.LOCK_SH)
             workers = [
-                Worker(one["role"], one["url"], one["http_url"], one["pid"], Path(one["log"]))
+                Worker(
+                    one["role"],
+                    one["url"],
+                    one["http_url"],
+                    one["pid"],
+                    Path(one["log"]),
+                    tuple(one["pids"]),
+                )
                 for one in status["workers"]
                 if one["active"]
             ]

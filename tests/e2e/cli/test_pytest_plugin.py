@@ -1,5 +1,6 @@
 """The pytest plugin, as someone else's suite would use it."""
 
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -198,6 +199,7 @@ def test_plain(): ...
     [
         ("workers(1000)", "the profile 'test_it.py::test_bad' needs"),
         ("workers(-1)", "'workers' must be a whole number"),
+        ("workers(tp=0)", "'tp' must be a whole number from 1"),
         ("workers(cuont=1)", "takes only count, prefill, decode"),
         ("model('./nowhere')", "the model './nowhere': "),
         ("model('e')", "there is no model 'e'"),
@@ -261,6 +263,33 @@ def test_one_pool_serves_the_whole_run(suite, flags):
     assert ("not safe in a parallel run: it counts" in output) == bool(flags)
     logs = [log.read_text() for log in suite.folder.glob("kept/*/[0-9]*.log")]
     assert [log.count("ready: serving") for log in logs] == 5 * [1]
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
+def test_a_marker_or_a_model_with_tp_gets_workers_with_that_many_ranks(suite):
+    tests = """
+@mark.backend("direct", "pd")
+@mark.workers(tp=2)
+def test_marked(fleet):
+    assert ask(fleet).choices
+    assert [len(one.pids) for one in fleet.workers] == [2] * (1 + (fleet.backend == "pd"))
+
+@mark.parametrize(
+    "ranks", [2, pytest.param(1, marks=mark.workers(tp=1))]
+)
+@mark.model("split")
+def test_model(fleet, ranks):
+    assert ask(fleet).choices
+    assert [len(one.pids) for one in fleet.workers] == [ranks]
+"""
+    assert "4 passed" in suite.run(tests, models=[MODELS[0], model("split", tp=2, **SMALL)])
+
+
+def test_without_mpirun_only_the_test_with_tp_fails(suite):
+    tests = "def test_good(fleet): ...\n@mark.workers(tp=2)\ndef test_bad(): ...\n"
+    output = suite.run(tests, "--collect-only", env={"PATH": suite.folder}, status=2)
+    assert "test_it.py::test_bad: the model 'a': 'tp' above 1 needs mpirun" in output
+    assert list(suite.profiles()) == ["test_good"]
 
 
 def test_a_test_whose_workers_or_gateway_cannot_start_fails_alone(suite):
