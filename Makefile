@@ -140,7 +140,7 @@ dist:
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tools/with-venv portable tools/dist
 
 test-dist: dist build
-	@tools/install-packages debootstrap debian-archive-keyring git python3-venv
+	@tools/install-packages debootstrap debian-archive-keyring git iproute2 procps python3-venv
 	$(pytest) --capture=no tests/dist
 
 release:

@@ -2,6 +2,7 @@ import tarfile
 
 import pytest
 from fixtures import ROOT, Tandem, hub_model, tandem
+from image import build_image
 
 __all__ = ["hub_model", "tandem"]
 
@@ -39,6 +40,11 @@ def unpacked(tarball, tmp_path_factory):
         archive.extractall(folder, filter="data")
     (top,) = folder.iterdir()
     return top
+
+
+@pytest.fixture(scope="session")
+def image(tarball, tmp_path_factory):
+    return build_image(tmp_path_factory.mktemp("image"))
 
 
 @pytest.fixture(scope="session")

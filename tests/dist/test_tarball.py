@@ -2,11 +2,9 @@
 
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import pytest
 from chroots import MODEL, QUESTION, Chroot
@@ -87,25 +85,11 @@ def test_a_bare_system_downloads_a_model_and_serves_a_chat(
     expect_a_chat(chroot, "/opt/tandem/bin/tandem")
 
 
-def test_the_steps_of_the_containerfile_make_a_server(hub_model, tmp_path):
+def test_the_steps_of_the_containerfile_make_a_server(hub_model, image):
     hub_model(MODEL)
-    text = (ROOT / "Containerfile").read_text().replace("\\\n", "")
-    (start, *steps, last) = re.findall(r"^([A-Z]+) (.*)", text, re.M)
-    chroot = Chroot(int(re.fullmatch(r".*/debian:(\d+)-slim", start[1])[1]), tmp_path)
-    for verb, rest in steps:
-        if verb == "RUN":
-            chroot("sh", "-c", rest)
-        elif verb == "ADD":
-            pattern, folder = rest.split()
-            with tarfile.open(*ROOT.glob(pattern)) as archive:
-                archive.extractall(chroot.root / folder.lstrip("/"), filter="tar")
-        elif verb == "ENV":
-            chroot.env |= dict(pair.split("=") for pair in shlex.split(rest))
-        else:
-            assert verb == "USER"
-            chroot.user, chroot.env["HOME"] = rest, "/"
+    chroot, entry_point = image
     chroot.trust("etc/ssl/certs/ca-certificates.crt")
-    expect_a_chat(chroot, *json.loads(last[1]))
+    expect_a_chat(chroot, *entry_point)
     assert (chroot.root / "cache/huggingface").stat().st_uid == 65532
 
 
