@@ -112,8 +112,7 @@ class Fetcher {
   }
 
   void fetch_tokenizer() {
-    const bool has_only_tekken = !listing_.has(kTokenizerFile) && listing_.has(kTekkenFile);
-    fetch_small(has_only_tekken ? kTekkenFile : kTokenizerFile);
+    fetch_small(tokenizer_file([&](std::string_view name) { return listing_.has(name); }));
   }
 
   // Fetches the settings of an embedding model's dense stages, and returns their weights' names.

@@ -4,6 +4,13 @@
 
 namespace tandem::hub {
 
+std::string_view tokenizer_file(const std::function<bool(std::string_view name)>& has) {
+  for (const std::string_view name : kTokenizerFiles) {
+    if (has(name)) return name;
+  }
+  return kTokenizerFiles.front();
+}
+
 std::vector<std::string> dense_stage_files(const JsonValue& modules) {
   std::vector<std::string> names;
   for (const JsonValue& stage : modules.items()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,10 @@ namespace tandem::hub {
 
 inline constexpr std::string_view kConfigFile = "config.json";
 inline constexpr std::string_view kGenerationFile = "generation_config.json";
-inline constexpr std::string_view kTokenizerFile = "tokenizer.json";
-inline constexpr std::string_view kTekkenFile = "tekken.json";  // It serves in place of that.
+
+// The first of these that a model has is its tokenizer.
+inline constexpr std::array<std::string_view, 3> kTokenizerFiles{"tokenizer.json", "tekken.json",
+                                                                 "tiktoken.model"};
 
 // A tokenizer works without these files, but differently, so any that the hub has must be fetched.
 inline constexpr std::array<std::string_view, 5> kOptionalFiles{
@@ -22,6 +25,9 @@ inline constexpr std::array<std::string_view, 5> kOptionalFiles{
 
 // transformers caches this file whenever it exists, but does not record when it is absent.
 inline constexpr std::string_view kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
+
+// Returns the model's tokenizer file, or the usual one if `has` finds none.
+std::string_view tokenizer_file(const std::function<bool(std::string_view name)>& has);
 
 // Returns the settings and weights of the stages that sentence-transformers' modules.json lists and
 // that have weights of their own.

@@ -83,7 +83,7 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
 
   const auto is_cached = [&](std::string_view name) { return cached.has(name); };
   if (id.quant.empty() && pipeline::is_complete(is_cached)) return model;
-  const bool has_tokenizer = cached.has(kTokenizerFile) || cached.has(kTekkenFile);
+  const bool has_tokenizer = cached.has(tokenizer_file(is_cached));
   if (id.quant.empty() && (has_tokenizer || DraftCheckpoint::is_at(snapshot)) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
     if (need == Need::weights) model.doubt = missing_pooling_file(cache, id, cached);

@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"
@@ -26,8 +27,7 @@ constexpr zip_uint32_t kQuickestLevel = 1;
 
 std::vector<std::string> folder_files() {
   std::vector<std::string> names(hub::kOptionalFiles.begin(), hub::kOptionalFiles.end());
-  names.emplace_back(hub::kTokenizerFile);
-  names.emplace_back(hub::kTekkenFile);
+  names.insert(names.end(), hub::kTokenizerFiles.begin(), hub::kTokenizerFiles.end());
   names.emplace_back(hub::kToolTemplateFile);
   return names;
 }
@@ -35,8 +35,10 @@ std::vector<std::string> folder_files() {
 Files read_files(const fs::path& path) {
   Files files;
   if (fs::is_directory(path)) {
+    const std::string_view used =
+        hub::tokenizer_file([&](std::string_view name) { return is_listed(path / name); });
     for (const std::string& name : folder_files()) {
-      if (name == hub::kTekkenFile && is_listed(path / hub::kTokenizerFile)) continue;
+      if (name != used && std::ranges::count(hub::kTokenizerFiles, name) > 0) continue;
       if (is_listed(path / name)) files[name] = read_file(path / name, kMostTokenizerBytes);
     }
   } else {

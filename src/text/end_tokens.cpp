@@ -28,6 +28,8 @@ std::vector<std::string_view> end_of_turn_names(
   if (!has_token("<|message|>")) names.emplace_back("<|eom|>");
   // GLM ends its turn by opening the next.
   if (has_token("<|observation|>")) names.insert(names.end(), {"<|user|>", "<|observation|>"});
+  // Kimi's are ordinary words elsewhere.
+  if (has_token("<|im_middle|>")) names.insert(names.end(), {"[EOS]", "[EOT]"});
   return names;
 }
 

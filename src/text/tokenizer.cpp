@@ -18,6 +18,13 @@ bool is_bracketed(std::string_view text) {
                              (text.front() == '[' && text.back() == ']'));
 }
 
+// Matches texts such as <|im_start|>, DeepSeek's <｜User｜> and ｜DSML｜, and MiniMax's ]~b].
+bool is_spelled_as_marker(std::string_view text) {
+  return text.starts_with("<|") || text.starts_with("<\uFF5C") ||
+         (text.size() > 3 &&
+          (text.starts_with("\uFF5C") || text.starts_with("]~") || text.starts_with("]<]")));
+}
+
 void complete_end_tokens(TokenizerParts& parts) {
   auto& ends = parts.end_tokens;
   if (parts.eos) ends.push_back(*parts.eos);
@@ -81,6 +88,8 @@ std::shared_ptr<const Tokenizer> Tokenizer::load(const std::filesystem::path& fo
   const auto tekken = folder_or_gguf / "tekken.json";
   const bool has_json = std::filesystem::exists(file, ignored);
   if (!has_json && !std::filesystem::exists(tekken, ignored)) {
+    if (std::filesystem::exists(folder_or_gguf / "tiktoken.model", ignored))
+      return std::make_shared<const Tokenizer>(read_tiktoken_folder(folder_or_gguf));
     fail("{} has no tokenizer.json. Write one with transformers' save_pretrained, or use a GGUF.",
          folder_or_gguf.string());
   }
@@ -129,7 +138,7 @@ std::vector<TokenId> Tokenizer::markers(std::string_view template_source) const 
   for (const auto& [id, token] : parts_->added.all()) {
     if (token.special) continue;
     const std::string_view text = token.text;
-    if (text.starts_with("<|") || text.starts_with("<\uFF5C") ||
+    if (is_spelled_as_marker(text) ||
         std::binary_search(end_tokens().begin(), end_tokens().end(), id) ||
         (is_bracketed(text) && template_source.find(text) != std::string_view::npos)) {
       ids.push_back(id);

@@ -31,7 +31,7 @@ struct PairFrame {
 // A model's tokenizer. It is immutable, so threads may share one.
 class Tokenizer {
  public:
-  // Loads a folder that holds tokenizer.json or tekken.json, or a GGUF file.
+  // Loads a folder that holds tokenizer.json, tekken.json or tiktoken.model, or a GGUF file.
   static std::shared_ptr<const Tokenizer> load(const std::filesystem::path& folder_or_gguf);
 
   explicit Tokenizer(TokenizerParts parts);

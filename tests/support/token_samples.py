@@ -22,6 +22,11 @@ PATTERNS = {
     "qwen2": rf"{CONTRACTION}|{LEAD}\p{{L}}+|\p{{N}}|{SYMBOLS}[\r\n]*|{SPACES}",
     "tekken": rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|\p{{N}}|{SYMBOLS}[\r\n/]*|{SPACES}",
 }
+NO_HAN = [rf"{letters[:-1]}&&[^\p{{Han}}]]" for letters in (UPPER, LOWER)]
+KIMI_PATTERN = (
+    rf"[\p{{Han}}]+|{LEAD}{NO_HAN[0]}*{NO_HAN[1]}+{CONTRACTION}?"
+    rf"|{LEAD}{NO_HAN[0]}+{NO_HAN[1]}*{CONTRACTION}?|\p{{N}}{{1,3}}|{SYMBOLS}[\r\n]*|{SPACES}"
+)
 GGUF_NAMES = {"llama3": "llama-bpe", "qwen2": "qwen2", "tekken": "tekken", "smollm": "smollm"}
 PIPELINES = ["llama2", "mistral", *GGUF_NAMES]
 SPECIAL = ["<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|endoftext|>"]

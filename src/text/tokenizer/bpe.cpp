@@ -197,4 +197,12 @@ void ScoredBpe::encode(const Vocabulary& vocabulary, std::string_view word,
   }
 }
 
+std::unique_ptr<const WordModel> make_tiktoken_bpe(size_t size) {
+  std::vector<double> scores(size);
+  for (size_t id = 0; id < size; ++id) scores[id] = -static_cast<double>(id);
+  BpeOptions options;
+  options.ignore_merges = true;
+  return std::make_unique<ScoredBpe>(std::move(scores), options);
+}
+
 }  // namespace tandem

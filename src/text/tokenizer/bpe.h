@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -60,5 +61,9 @@ class ScoredBpe : public WordModel {
   std::vector<double> scores_;
   BpeOptions options_;
 };
+
+// Returns tiktoken's BPE for the ids below `size`: any two neighbours that spell a token merge, the
+// lowest id first.
+std::unique_ptr<const WordModel> make_tiktoken_bpe(size_t size);
 
 }  // namespace tandem

@@ -61,11 +61,9 @@ void read_tekken_specials(element root, TokenId count, TokenizerParts& parts) {
   if (const AddedToken* bos = parts.added.find("<s>")) parts.prefix = {bos->id};
 }
 
-// The file has more tokens than the model, and no merges. Any two neighbours that spell a token
-// merge, the lowest rank first.
+// The file has more tokens than the model, and no merges.
 void read_tekken_ranks(element root, TokenId first, TokenId size, TokenizerParts& parts) {
   parts.vocabulary = Vocabulary(size);
-  std::vector<double> scores(size);
   TokenId id = first;
   for (const element entry : required<array>(root, "vocab")) {
     if (id == size) break;
@@ -73,13 +71,10 @@ void read_tekken_ranks(element root, TokenId first, TokenId size, TokenizerParts
     if (!bytes || bytes->empty() || required<int64_t>(entry, "rank") != id - first)
       fail("entry {} of 'vocab' is not the token of that rank", id - first);
     parts.vocabulary.add(id, to_byte_level(*bytes));
-    scores[id] = -id;
     ++id;
   }
   if (id != size) fail("'default_vocab_size' is {}, but there are {} tokens", size, id);
-  BpeOptions options;
-  options.ignore_merges = true;
-  parts.model = std::make_unique<ScoredBpe>(std::move(scores), options);
+  parts.model = make_tiktoken_bpe(size);
 }
 
 TokenizerParts read_tekken_parts(element root) {

@@ -41,6 +41,8 @@ struct TokenizerParts {
 TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path);
 TokenizerParts read_tokenizer_json(const std::filesystem::path& file);
 TokenizerParts read_tekken_json(const std::filesystem::path& file);
+// Reads tiktoken.model and the settings beside it, without which it has no special tokens.
+TokenizerParts read_tiktoken_folder(const std::filesystem::path& folder);
 
 // Adds what transformers keeps beside tokenizer.json: named tokens, end tokens and chat templates.
 void read_tokenizer_settings(const std::filesystem::path& folder, TokenizerParts& parts);

@@ -14,6 +14,14 @@ namespace tandem {
 inline constexpr std::string_view kGpt2Pattern =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+// Kimi's pattern is o200k's, except that Chinese characters form words of their own.
+inline constexpr std::string_view kKimiPattern =
+    R"(\p{Han}+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]*)"
+    R"([\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]+(?i:'(?:[stmd]|re|ve|ll))?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]+)"
+    R"([\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]*(?i:'(?:[stmd]|re|ve|ll))?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 // Unicode's punctuation, and the symbols of ASCII.
 inline constexpr std::string_view kPunctuationClass = R"([\p{P}$+<=>^`|~])";
 

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "text/tokenizer/spelling.h"
 
 namespace tandem {
 namespace {
@@ -21,6 +22,17 @@ std::string error_text(int code) {
   std::array<PCRE2_UCHAR, 256> text{};
   pcre2_get_error_message(code, text.data(), text.size());
   return reinterpret_cast<const char*>(text.data());
+}
+
+// PCRE2 cannot intersect sets, so Kimi's two intersections are written by what they leave out.
+std::string with_han_respelled(std::string_view pattern) {
+  std::string result = replace_all(pattern, R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]])",
+                                   R"([^\p{Ll}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Han}])");
+  result = replace_all(result, R"([\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]])",
+                       R"([^\p{Lu}\p{Lt}\p{N}\p{P}\p{S}\p{Z}\p{C}\p{Han}])");
+  // Since 10.40, a script's bare name also matches the punctuation that it shares with others.
+  if (PCRE2_MINOR >= 40) result = replace_all(result, R"(\p{Han})", R"(\p{sc:Han})");
+  return result;
 }
 
 std::string to_pcre2(std::string_view pattern) {
@@ -44,7 +56,7 @@ std::string to_pcre2(std::string_view pattern) {
 }  // namespace
 
 Regex::Regex(std::string_view pattern) {
-  const std::string source = to_pcre2(pattern);
+  const std::string source = to_pcre2(with_han_respelled(pattern));
   int error = 0;
   PCRE2_SIZE offset = 0;
   pcre2_code* code = pcre2_compile(

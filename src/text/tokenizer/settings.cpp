@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "text/jinja/template.h"
+#include "text/tokenizer/deepseek_template.h"
 #include "text/tokenizer/parts.h"
 
 namespace tandem {
@@ -172,6 +173,7 @@ void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
     with_json(folder / file, [&](const Json& config) {
       const Json& type = setting(config, "model_type");
       is_gemma4 = type.is_string() && type.get<std::string>().starts_with("gemma4");
+      if (type == "deepseek_v32") add_deepseek_template(parts);
       const auto ends = token_ids(setting(config, "eos_token_id"), parts);
       parts.end_tokens.insert(parts.end_tokens.end(), ends.begin(), ends.end());
       name_by_id("eos_token", ends, parts);

@@ -116,6 +116,14 @@ def test_other_published_pipelines_agree_from_either_format(tandem, tmp_path, na
         assert tokenize(tandem, model, lines) == tokenizer.encode(lines).ids
 
 
+def test_kimis_pattern_in_a_tokenizer_json_splits_as_in_tokenizers(tandem, tmp_path):
+    tokenizer = trained("smollm")
+    plain = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+    split = pre.Split(Regex(samples.KIMI_PATTERN), "isolated")
+    tokenizer.pre_tokenizer = pre.Sequence([split, plain])
+    assert_encodes_like(tandem, samples.save_folder(tokenizer, tmp_path), tokenizer)
+
+
 @pytest.mark.parametrize(
     ("architecture", "written", "name"),
     [

@@ -49,6 +49,19 @@ def test_mistrals_second_copy_of_the_weights_stays_and_tekken_serves_as_tokenize
     assert hub.log == []
 
 
+def test_kimis_tiktoken_model_serves_as_tokenizer(hub, user):
+    ranks = b"".join(b"%s %d\n" % (base64.b64encode(bytes([n])), n) for n in range(256))
+    settings = {"added_tokens_decoder": {"256": {"content": "[BOS]", "special": True}}}
+    needed = FILES | {"tiktoken.model": ranks}
+    needed["tokenizer_config.json"] = json.dumps(settings).encode()
+    del needed["tokenizer.json"]
+    hub.publish(needed | {"tokenization_kimi.py": b""})
+    assert contents(user.pull()) == needed
+    hub.log.clear()
+    assert user.run("tokenize", REPO, input="[BOS]a").stdout == f"[256, {ord('a')}]\n"
+    assert hub.log == []
+
+
 def test_dense_stages_are_fetched_and_a_lost_one_is_noticed(hub, user):
     files = contents(ROOT / "tests/data/encoders/bert-dense")
     del files["expected.json"]

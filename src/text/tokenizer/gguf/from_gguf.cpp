@@ -7,6 +7,7 @@
 #include "formats/gguf.h"
 #include "text/end_tokens.h"
 #include "text/tokenizer/bpe.h"
+#include "text/tokenizer/deepseek_template.h"
 #include "text/tokenizer/gguf/fields.h"
 #include "text/tokenizer/gguf/ollama_templates.h"
 #include "text/tokenizer/gguf/pre_tokenizers.h"
@@ -63,6 +64,10 @@ void read_byte_level(const GgufMetadata& file, const Family& family, TokenizerPa
   }
   parts.pre_tokenizer.add(PreTokenizer::ToByteLevel{});
   parts.spelling.byte_level = true;
+  if (family.is_tiktoken) {
+    parts.model = make_tiktoken_bpe(parts.vocabulary.size());
+    return;
+  }
 
   BpeOptions options;
   options.ignore_merges = family.ignore_merges;
@@ -237,6 +242,9 @@ TokenizerParts read_gguf_tokenizer(const std::filesystem::path& path) {
   } else if (auto own = gguf_tokenizer::template_for_ollama_file(file, parts.vocabulary)) {
     parts.chat_templates["default"] = std::move(*own);
   }
+  // Early files of DeepSeek V3.2 name the architecture of V3.
+  const auto architecture = file.string("general.architecture");
+  if (architecture == "deepseek32" || architecture == "deepseek2") add_deepseek_template(parts);
   if (auto source = file.string("tokenizer.chat_template.tool_use")) {
     parts.chat_templates["tool_use"] = std::move(*source);
   }

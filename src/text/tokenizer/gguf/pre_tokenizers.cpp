@@ -43,7 +43,7 @@ std::vector<Family> deepseek_families() {
        .patterns = {line_break, cased, signs, R"(\s+$)", asian, R"(\p{N}+)"}},
       {.names = {"deepseek-coder"},
        .patterns = {line_break, R"(\s?\p{L}+)", R"(\s?\p{P}+)", asian, kDigit}},
-      {.names = {"deepseek-v3", "hunyuan-dense"},
+      {.names = {"deepseek-v3", "hunyuan-dense", "joyai-llm"},
        .patterns = {kThreeDigits, R"([\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)", words + kSpaceRuns}},
   };
 }
@@ -84,6 +84,7 @@ std::vector<Family> families() {
        .patterns = {o200k},
        .ignore_merges = true},
       {.names = {"minimax-m2"}, .patterns = {o200k}},
+      {.names = {"kimi-k2"}, .patterns = {std::string(kKimiPattern)}, .is_tiktoken = true},
   };
   std::ranges::move(deepseek_families(), std::back_inserter(all));
   return all;
@@ -91,15 +92,30 @@ std::vector<Family> families() {
 
 // Old files name no pre-tokenizer, and Ollama's converter says "default" for all but a few.
 constexpr std::pair<std::string_view, std::string_view> kNamesByArchitecture[]{
-    {"gpt2", "gpt-2"},      {"gptoss", "gpt-4o"},     {"gpt-oss", "gpt-4o"},
-    {"qwen2", "qwen2"},     {"qwen3", "qwen2"},       {"qwen3moe", "qwen2"},
-    {"qwen3next", "qwen2"}, {"qwen35", "qwen35"},     {"qwen35moe", "qwen35"},
-    {"mistral3", "tekken"}, {"nemotron_h", "tekken"}, {"nemotron_h_moe", "tekken"},
-    {"lfm2", "lfm2"},       {"lfm2moe", "lfm2"},      {"laguna", "laguna"},
-    {"olmo2", "dbrx"},      {"olmo3", "dbrx"},
+    {"gpt2", "gpt-2"},
+    {"gptoss", "gpt-4o"},
+    {"gpt-oss", "gpt-4o"},
+    {"qwen2", "qwen2"},
+    {"qwen3", "qwen2"},
+    {"qwen3moe", "qwen2"},
+    {"qwen3next", "qwen2"},
+    {"qwen35", "qwen35"},
+    {"qwen35moe", "qwen35"},
+    {"mistral3", "tekken"},
+    {"nemotron_h", "tekken"},
+    {"nemotron_h_moe", "tekken"},
+    {"lfm2", "lfm2"},
+    {"lfm2moe", "lfm2"},
+    {"laguna", "laguna"},
+    {"olmo2", "dbrx"},
+    {"olmo3", "dbrx"},
+    {"qwen4exp", "qwen35"},
+    {"deepseek32", "deepseek-v3"},
+    {"glm-dsa", "glm4"},
+    {"minimax-m3", "minimax-m2"},
 };
 constexpr std::pair<std::string_view, std::string_view> kNamesByToken[]{
-    {"<|start_header_id|>", "llama-bpe"}, {"[TOOL_CALLS]", "tekken"}};
+    {"<|start_header_id|>", "llama-bpe"}, {"[TOOL_CALLS]", "tekken"}, {"<|im_middle|>", "kimi-k2"}};
 
 std::string pre_tokenizer_name(const GgufMetadata& file) {
   const std::string architecture = file.string("general.architecture").value_or("");

@@ -17,6 +17,7 @@ struct Family {
   std::string_view joins_next{};
   std::vector<std::string> patterns;
   bool ignore_merges = false;
+  bool is_tiktoken = false;  // It merges by id, which a list of merges can only approximate.
   bool is_framed_as_bert = false;
   // These two are the defaults if the file does not say.
   bool nfc = false;
