@@ -7,6 +7,7 @@
 #include "text/conversation.h"
 #include "text/jinja/json_input.h"
 #include "text/template_file.h"
+#include "text/tool_formats/tool_format.h"
 
 namespace tandem {
 namespace {
@@ -43,6 +44,25 @@ std::string try_render(const jinja::Template& program, const Tokenizer& tokenize
   } catch (const RequestError&) {
     return "";
   }
+}
+
+// DeepSeek's first templates mark the start of only the first turn of calls, and so garble an
+// agent's history.
+bool marks_later_calls(const jinja::Template& program, const Tokenizer& tokenizer,
+                       const ToolFormat& format, const Value& no_content) {
+  constexpr std::string_view kStep = R"(
+      {"role": "assistant", "tool_calls": [{"id": "123456789", "type": "function",
+        "function": {"name": "probed_tool", "arguments": "{}"}}]},
+      {"role": "tool", "tool_call_id": "123456789", "content": "!"})";
+  constexpr std::string_view kTool = R"({"type": "function",
+      "function": {"name": "probed_tool", "description": "", "parameters": {}}})";
+  const std::string request = fmt::format(
+      R"({{"tools": [{1}], "messages": [{{"role": "user", "content": "Zq"}}, {0}, {0}]}})", kStep,
+      kTool);
+  const std::string prompt = try_render(program, tokenizer, request, no_content, Value::none());
+  const std::string_view start = format.starts.front();
+  const size_t first = prompt.find(start, prompt.find("Zq"));
+  return first != std::string::npos && first != prompt.rfind(start);
 }
 
 // Many templates scan the whole conversation for each message, so the step limit grows
@@ -120,7 +140,14 @@ ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string
            std::string::npos;
   };
   // Given null content, most templates fail or print "None". Given "", a few leave the calls out.
-  return {program, !shows_call(Value::text("")) && shows_call(Value::none()), wants_list};
+  const bool wants_null = !shows_call(Value::text("")) && shows_call(Value::none());
+  if (markup_.tools->describe_tools != nullptr &&
+      !marks_later_calls(program, *tokenizer_, *markup_.tools,
+                         wants_null ? Value::none() : Value::text(""))) {
+    markup_.tools = Markup().tools;
+    markup_.template_has_tools = false;
+  }
+  return {program, wants_null, wants_list};
 }
 
 void ChatTemplate::probe_traits() {

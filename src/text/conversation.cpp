@@ -21,8 +21,8 @@ constexpr auto kStandardRoles = std::to_array<std::string_view>(
 // Returns the markers that an assistant writes within a message.
 const std::vector<std::string_view>& own_markers() {
   static const std::vector<std::string_view> markers = [] {
-    std::vector<std::string_view> all{"<think>",  "</think>",   "[THINK]",
-                                      "[/THINK]", "<|channel>", "<channel|>"};
+    std::vector<std::string_view> all{"<think>",    "</think>",   "[THINK]",    "[/THINK]",
+                                      "<|channel>", "<channel|>", "<mm:think>", "</mm:think>"};
     for (const ToolFormat* format : tool_formats()) {
       if (!format->has_headers())
         all.insert(all.end(), format->markers.begin(), format->markers.end());
@@ -34,7 +34,7 @@ const std::vector<std::string_view>& own_markers() {
 
 // Templates treat the text before or between these markers as reasoning, and drop it.
 constexpr auto kReasoningMarkers = std::to_array<std::pair<std::string_view, std::string_view>>(
-    {{"<think>", "</think>"}, {"<|channel>", "<channel|>"}});
+    {{"<think>", "</think>"}, {"<mm:think>", "</mm:think>"}, {"<|channel>", "<channel|>"}});
 // This noncharacter is inserted into a marker, so that a template does not find that marker.
 constexpr std::string_view kMarkerBreak = "\uFDD0";
 
@@ -145,7 +145,7 @@ Value prepare_message(const Value& message, size_t index, const Value& no_conten
 MarkedText with_own_markers(const MarkedText& text) {
   const std::string_view bytes = text.view();
   MarkedText marked;
-  for (size_t at = 0; (at = bytes.find_first_of("<[", at)) != std::string_view::npos; ++at) {
+  for (size_t at = 0; (at = bytes.find_first_of("<[]", at)) != std::string_view::npos; ++at) {
     const auto marker = std::ranges::find_if(
         own_markers(), [&](std::string_view each) { return bytes.substr(at).starts_with(each); });
     if (marker == own_markers().end()) continue;

@@ -20,4 +20,7 @@ struct Markup {
   void learn(std::string_view template_source);
 };
 
+// Tells whether a model that skips its reasoning still writes this end marker, without the start.
+bool may_stand_alone(std::string_view reasoning_end);
+
 }  // namespace tandem

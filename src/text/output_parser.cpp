@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "text/markup.h"
 #include "text/tool_formats/call_reader.h"
 #include "text/tool_formats/harmony.h"
 
@@ -23,7 +24,8 @@ OutputParser::OutputParser(const ParseRules& rules)
              : headers_ != nullptr         ? Stage::header
                                            : Stage::opening),
       drops_blank_(rules.reasoning_begun),
-      breaks_to_drop_(rules.drops_first_break ? 1 : 0) {
+      breaks_to_drop_(rules.drops_first_break ? 1 : 0),
+      reasoning_ends_{rules.reasoning_end} {
   if (headers_ != nullptr) {
     if (rules.calls_follow_text) starts_.emplace_back(headers_->next);
     return;
@@ -32,6 +34,7 @@ OutputParser::OutputParser(const ParseRules& rules)
   for (const std::string_view start : rules.tools->starts) {
     if (rules.calls_follow_text || !start.starts_with('{')) starts_.emplace_back(start);
   }
+  if (rules.tools->quirks.calls_end_reasoning) reasoning_ends_.push_back(starts_.front());
   if (!rules.tools->is_whole_answer()) return;
   if (rules.calls_follow_text && !rules.tools->starts.empty()) return;
   // Only the function's name tells such a call from an answer.
@@ -74,17 +77,30 @@ void OutputParser::read(char byte, MessageDelta& out) {
     read_text(byte, out);
   } else if (stage_ == Stage::call) {
     read_call(byte, out);
-  } else if (!scan(byte, {&rules_->reasoning_end, 1}, out.reasoning).empty()) {
-    begin(headers_ != nullptr ? Stage::header : Stage::text);
-    drops_blank_ = false;
-    breaks_to_drop_ = headers_ != nullptr ? 0 : 2;
+  } else {
+    read_reasoning(byte, out);
   }
+}
+
+void OutputParser::read_reasoning(char byte, MessageDelta& out) {
+  const std::string_view end = scan(byte, reasoning_ends_, out.reasoning);
+  if (end.empty()) return;
+  end_reasoning();
+  if (end != rules_->reasoning_end) push(end, out);
+}
+
+void OutputParser::end_reasoning() {
+  begin(headers_ != nullptr ? Stage::header : Stage::text);
+  drops_blank_ = false;
+  breaks_to_drop_ = headers_ != nullptr ? 0 : 2;
 }
 
 void OutputParser::read_opening(char byte, MessageDelta& out) {
   (held_.empty() && is_blank(byte) ? blank_ : held_) += byte;
   if (held_ == rules_->reasoning_start) {
     begin(Stage::reasoning);
+  } else if (may_stand_alone(rules_->reasoning_end) && rules_->reasoning_end.starts_with(held_)) {
+    if (held_ == rules_->reasoning_end) end_reasoning();
   } else if (!rules_->reasoning_start.starts_with(held_)) {
     stage_ = Stage::text;
     push(std::exchange(blank_, {}) + std::exchange(held_, {}), out);

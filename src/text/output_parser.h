@@ -53,6 +53,8 @@ class OutputParser {
   void read_opening(char byte, MessageDelta& out);
   void read_header(char byte, MessageDelta& out);
   void begin_addressed_call(std::string_view recipient, MessageDelta& out);
+  void read_reasoning(char byte, MessageDelta& out);
+  void end_reasoning();
   void read_text(char byte, MessageDelta& out);
   void read_call(char byte, MessageDelta& out);
   // Returns the marker that this byte completes, if any. Text that cannot be in one goes to `text`.
@@ -67,7 +69,8 @@ class OutputParser {
   std::string held_;   // This text may be the start of a marker.
   bool drops_blank_;   // Since the last marker, there has been nothing else.
   bool has_text_ = false;
-  int breaks_to_drop_;               // These line breaks separate the reasoning from the answer.
+  int breaks_to_drop_;  // These line breaks separate the reasoning from the answer.
+  std::vector<std::string> reasoning_ends_;
   std::vector<std::string> starts_;  // A call begins with one of these.
 
   std::unique_ptr<CallReader> reader_;

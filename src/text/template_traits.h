@@ -24,7 +24,8 @@ struct TemplateTraits {
   bool takes_empty_answer = true;
   bool shows_names = true;
 
-  bool shows_calls = true;  // This includes their results.
+  bool shows_calls = true;             // This includes their results.
+  bool takes_parsed_arguments = true;  // If this is false, it takes them only as JSON text.
   bool takes_user_after_result = true;
   bool shows_last_call = true;  // This is a call that ends the conversation.
   bool takes_parallel_calls = true;
@@ -32,6 +33,7 @@ struct TemplateTraits {
   bool shows_text_with_call = true;
   bool keeps_text_with_call = true;  // This includes after the turn has ended in an answer.
 
+  bool lists_tools = true;
   bool shows_whole_schema = true;  // False if it shows only the keywords that it knows.
   bool shows_schema_without_properties = true;
   bool takes_null_type = true;

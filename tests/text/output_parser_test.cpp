@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "support/grammars.h"
 #include "text/output_parser.h"
+#include "text/tokenizer/spelling.h"
 
 namespace tandem {
 namespace {
@@ -19,6 +20,20 @@ struct Case {
 constexpr std::string_view kSchema =
     R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"},
     "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "list": {"type": "array"}}})";
+
+// These two write out a token that stands before every tag, for which the text has "@".
+std::string dsml(std::string_view text) { return replace_all(text, "@", "｜DSML｜"); }
+std::string m3(std::string_view text) { return replace_all(text, "@", "]<]minimax[>["); }
+
+std::string m3_call(std::string_view arguments) {
+  return m3(
+      fmt::format("@<tool_call>\n@<invoke name=\"f\">{}@</invoke>\n@</tool_call>", arguments));
+}
+
+std::string kimi_call(std::string_view id, std::string_view arguments) {
+  return fmt::format("<|tool_call_begin|>{}<|tool_call_argument_begin|>{}<|tool_call_end|>", id,
+                     arguments);
+}
 
 std::vector<Case> cases() {
   const std::string arguments = R"({"s": "}é\"</tool_call>", "n": 1})";
@@ -116,6 +131,55 @@ std::vector<Case> cases() {
       {&kGraniteFormat, "<|tool_call|>[" + call + ", " + call + "]", "()" + shown + shown},
       {&kPhi4Format, "So<|tool_call|>[" + call + "]<|/tool_call|>", "()So" + shown},
       {&kNemotronFormat, "<TOOLCALL>[" + call + "]</TOOLCALL>\n", "()" + shown},
+      {&kDeepSeekV3Format,
+       "So<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n" +
+           arguments +
+           "\n```<｜tool▁call▁end｜>\n<｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n"
+           "{\"n\":1}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+       "()So" + shown + R"( f{"n":1})"},
+      {&kDeepSeekV31Format,
+       "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>" + arguments +
+           "<｜tool▁call▁end｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{}<｜tool▁call▁end｜>"
+           "<｜tool▁calls▁end｜>",
+       "()" + shown + " f{}"},
+      {&kDeepSeekV31Format, "Use <｜tool▁calls▁begin｜> é", "()Use <｜tool▁calls▁begin｜> é",
+       false},
+      {&kDeepSeekV32Format,
+       dsml("So\n\n<@function_calls>\n<@invoke name=\"f\">\n"
+            "<@parameter name=\"s\" string=\"true\">\n\"é\" </p\n</@parameter>\n"
+            "<@parameter name=\"maybe\" string=\"true\">null</@parameter>\n"
+            "<@parameter name=\"list\" string=\"false\">[1]</@parameter>\n</@invoke>\n"
+            "<@invoke name=\"f\">\n\n</@invoke>\n</@function_calls>"),
+       R"(()So f{"s": "\n\"é\" </p\n", "maybe": "null", "list": [1]} f{})"},
+      {&kDeepSeekV4Format,
+       dsml("\n\n<@tool_calls>\n<@invoke name=\"f\">\n"
+            "<@parameter name=\"maybe\" string=\"false\">null</@parameter>\n</@invoke>\n"
+            "</@tool_calls>"),
+       R"(() f{"maybe": null})"},
+      {&kDeepSeekV4Format,
+       dsml(R"(<@tool_calls><@invoke name="f"><@parameter name="n" string="true">7</@parameter>)"
+            R"(<@parameter name="x" string="true">7</@parameter></@invoke></@tool_calls> Done)"),
+       R"(()Done f{"n": 7, "x": "7"})", false},
+      {&kDeepSeekV32Format, "A\n\n<b\n\n", "()A\n\n<b\n\n"},
+      {&kKimiFormat,
+       "So<|tool_calls_section_begin|>" + kimi_call("functions.f:0", arguments) +
+           kimi_call("functions.f:12", "{}") + "<|tool_calls_section_end|>",
+       "()So" + shown + " f{}"},
+      {&kKimiFormat,
+       "<|tool_calls_section_begin|>" + kimi_call("functions.a.b:2:3", "{}") +
+           kimi_call("g7", "{}"),
+       "() a.b:2{} g7{}", false},
+      {&kMiniMaxM3Format,
+       m3("So@<tool_call>\n@<invoke name=\"f\">@<s>7 \"é\" ]<] "
+          "</s>@</s>@<n>7@</n>@<list>@<item>1@</item>"
+          "@<item>@<a>true@</a>@<b>x@</b>@</item>@</list>@</invoke>\n@<invoke "
+          "name=\"f\">@</invoke>\n"
+          "@</tool_call>"),
+       R"(()So f{"s": "7 \"é\" ]<] </s>", "n": 7, "list": [1, {"a": true, "b": "x"}]} f{})"},
+      {&kMiniMaxM3Format,
+       m3("@<tool_call>@<invoke name=\"f\">\n@<s>a@<b>c@</b>@</s>\n@<list>[1]@</list>@</tool_call> "
+          "Done"),
+       R"(()Done f{"s": "a<b>c</b>", "list": [1]})", false},
       {&kGlm4Format, "f\n" + arguments, "()" + shown},
       {&kGlm4Format, "for\nf\n{}", "()for\nf\n{}"}};
 }
@@ -304,6 +368,108 @@ TEST(ToolGrammar, AllowsOnlyCallsThatAreReadBackAsJsonOfTheSchema) {
       }
     }
     EXPECT_GT(calls, 5) << format->name;
+  }
+}
+
+grammar::OutputSpec strict_call(const ToolFormat& format, const jinja::Value& schema) {
+  using grammar::OutputSpec;
+  OutputSpec spec;
+  spec.tools = {
+      &format, OutputSpec::Calls::required, false, {{"f", schema, OutputSpec::Arguments::strict}}};
+  return spec;
+}
+
+TEST(OutputParser, TakesTheTypesOfNestedElementsFromTheSchema) {
+  const jinja::Value schema = jinja::parse_variables(R"({
+      "$defs": {"Step": {"anyOf": [
+        {"properties": {"kind": {"const": "wait"}, "x": {"type": "integer"}}, "required": ["kind"]},
+        {"properties": {"kind": {"const": "say"}, "x": {"type": "string"}}, "required": ["kind"]}]}},
+      "properties": {
+        "steps": {"type": "array", "items": {"$ref": "#/$defs/Step"}},
+        "codes": {"type": "array", "items": {"type": "string"}, "maxItems": 2},
+        "box": {"type": "object", "properties": {"item": {"type": ["integer", "null"]}}},
+        "map": {"type": "object", "additionalProperties": {"type": ["string", "number"]}}}})",
+                                                     "It");
+  testing::Language calls(strict_call(kMiniMaxM3Format, schema));
+  const ParseRules rules{"", "", false, &kMiniMaxM3Format, {{"f", schema}}};
+  for (const auto& [arguments, json] :
+       {std::pair{"@<steps>@<item>@<kind>say@</kind>@<x>1@</x>@</item>"
+                  "@<item>@<kind>wait@</kind>@<x>1@</x>@</item>@</steps>",
+                  R"({"steps": [{"kind": "say", "x": "1"}, {"kind": "wait", "x": 1}]})"},
+        {"@<codes>@<item>1@</item>@<item>@</item>@</codes>", R"({"codes": ["1", ""]})"},
+        {"@<codes>@</codes>@<box>@</box>", R"({"codes": [], "box": {}})"},
+        {"@<box>@<item>null@</item>@</box>", R"({"box": {"item": null}})"},
+        {"@<map>@<a b>1.5@</a b>@<c>true@</c>@</map>", R"({"map": {"a b": 1.5, "c": "true"}})"}}) {
+    EXPECT_TRUE(calls.has(m3_call(arguments))) << arguments;
+    MessageDelta out;
+    OutputParser(rules).push(m3_call(arguments), out);
+    EXPECT_EQ(out.calls, (std::vector<ToolCallDelta>{{0, "f", json}}));
+  }
+  for (const char* wrong :
+       {"@<codes>[]@</codes>", "@<codes>@</box>", "@<box>@<item>x@</item>@</box>",
+        "@<codes>@<item>@</item>@<item>@</item>@<item>@</item>@</codes>"}) {
+    EXPECT_FALSE(calls.has(m3_call(wrong))) << wrong;
+  }
+}
+
+TEST(OutputParser, GivesJsonForElementsOfAnyDepth) {
+  std::string deep;
+  for (const char* tag : {"@<a>", "@</a>"}) {
+    for (int depth = 0; depth < 5000; ++depth) deep += tag;
+  }
+  const ParseRules rules{"", "", false, &kMiniMaxM3Format, {}};
+  OutputParser parser(rules);
+  MessageDelta out;
+  parser.push(m3_call(deep), out);
+  ASSERT_TRUE(parser.has_called());
+  EXPECT_NE(jinja::parse_variables(out.calls.at(0).arguments, "It").dict().find("a"), nullptr);
+}
+
+TEST(ToolGrammar, RefusesAStrictSetWhoseItemsAreElements) {
+  const jinja::Value schema = jinja::parse_variables(
+      R"({"properties": {"a": {"type": "array", "uniqueItems": true}}})", "It");
+  grammar::OutputSpec spec = strict_call(kMiniMaxM3Format, schema);
+  EXPECT_THROW(testing::Language{spec}, grammar::ToolError);
+  spec.tools->functions[0].arguments = grammar::OutputSpec::Arguments::best;
+  EXPECT_THAT(testing::Language(spec).warnings(),
+              ::testing::ElementsAre(::testing::HasSubstr("uniqueItems")));
+}
+
+TEST(ToolGrammar, HoldsDsmlsMarkOfAStringToTheSchema) {
+  testing::Language calls(strict_call(kDeepSeekV4Format, jinja::parse_variables(kSchema, "It")));
+  for (const std::string_view key : {"s", "n"}) {
+    for (const bool is_string : {false, true}) {
+      EXPECT_EQ(calls.has(dsml(fmt::format(
+                    "<@tool_calls>\n<@invoke name=\"f\">\n<@parameter name=\"{}\" string=\"{}\">7"
+                    "</@parameter>\n</@invoke>\n</@tool_calls>",
+                    key, is_string))),
+                is_string == (key == "s"));
+    }
+  }
+}
+
+TEST(OutputParser, EndsKimisReasoningAtItsCalls) {
+  const std::string text = "<think>Hm <|tool_\n<|tool_calls_section_begin|>" +
+                           kimi_call("functions.f:0", "{}") + "<|tool_calls_section_end|>";
+  EXPECT_EQ(parsed(&kKimiFormat, text, [] { return 1; }), "(Hm <|tool_) f{}");
+  grammar::OutputSpec spec = strict_call(kKimiFormat, jinja::Value(true));
+  spec.reasoning = reasoning_in(&kKimiFormat);
+  testing::Language calls(spec);
+  EXPECT_TRUE(calls.has(text));
+  EXPECT_FALSE(calls.has("<think><|tool_calls_section_begin|>" + text.substr(7)));
+}
+
+TEST(OutputParser, DropsTheEndOfReasoningThatMiniMaxM3Skipped) {
+  const ParseRules rules{"<mm:think>", "</mm:think>", false, nullptr, {}};
+  grammar::OutputSpec spec = testing::spec_of_schema(R"({"type": "integer"})");
+  spec.reasoning = {rules.reasoning_start, rules.reasoning_end, false, {}};
+  testing::Language answers(spec);
+  for (const auto& [text, reasoning] :
+       {std::pair{"</mm:think>7", ""}, {"<mm:think>Hm</mm:think>7", "Hm"}, {"7", ""}}) {
+    MessageDelta out;
+    OutputParser(rules).push(text, out);
+    EXPECT_EQ(out, (MessageDelta{reasoning, "7", {}}));
+    EXPECT_TRUE(answers.has(text)) << text;
   }
 }
 

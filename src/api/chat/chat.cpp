@@ -29,8 +29,21 @@ void set_text(Dict& dict, std::string_view key, const std::optional<std::string>
   if (text) set(dict, key, Value::text(*text, Origin::request));
 }
 
-void set_all(Dict& dict, const Value& arguments) {
+void set_thinking(Dict& dict, bool is_on, const ServedModel& model) {
+  for (const std::string_view name : kThinkingSwitches) set(dict, name, is_on);
+  const std::string_view mode =
+      model.chat_template ? model.chat_template->markup().tools->quirks.thinking_mode_variable : "";
+  if (!mode.empty()) set(dict, mode, Value::text(is_on ? "enabled" : "disabled"));
+}
+
+// A switch for reasoning also counts under its other names, unless the arguments set those too.
+void set_all(Dict& dict, const Value& arguments, const ServedModel& model) {
   if (!arguments.is(Value::Type::dict)) return;
+  for (const std::string_view name : kThinkingSwitches) {
+    const Value* given = arguments.dict().find(name);
+    if (given != nullptr && given->is(Value::Type::boolean))
+      set_thinking(dict, given->truthy(), model);
+  }
   for (const auto& [key, value] : arguments.dict().entries()) dict.set(key, value);
 }
 
@@ -49,8 +62,12 @@ Value to_value(const TemplateMessage& message) {
   Dict dict;
   set_text(dict, "role", message.role);
   // The template decides whether calls go with "" or with null.
-  if (!message.content.empty() || message.tool_calls.empty())
-    set_text(dict, "content", message.content);
+  if (!message.content.empty() || message.tool_calls.empty()) {
+    MarkedText content(message.content, Origin::request);
+    if (!content.empty() && !message.appendix.empty()) content.append("\n\n", Origin::trusted);
+    content.append(message.appendix);
+    set(dict, "content", Value(std::move(content)));
+  }
   set_text(dict, "name", message.name);
   set_text(dict, "reasoning_content", message.reasoning);
   set_text(dict, "tool_call_id", message.tool_call_id);
@@ -119,6 +136,7 @@ void fit_to_template(const Chat& chat, const ChatTemplate& chat_template,
   const bool shows_calls = !drops_calls && (lists_tools || (tools.empty() && traits.shows_calls));
   set_text(variables, quirks.effort_variable, effort_for(chat, quirks, traits));
   if (lists_tools) set(variables, "tools", tool_list(tools, quirks, traits));
+  if (lists_tools && markup.tools->declare_tools != nullptr) markup.tools->declare_tools(variables);
   if (!tools.empty() && !lists_tools) {
     serving::warn_rarely(
         "the chat template has no known format for tools, so the system message has them");
@@ -140,16 +158,18 @@ void fit_to_template(const Chat& chat, const ChatTemplate& chat_template,
   if (shows_calls) fit_calls(quirks, traits, messages);
   if (drops_calls) write_calls_for_template(*markup.tools, messages);
   if (lists_tools && quirks.tools_in_system_message) put_tools_in_system_message(tools, messages);
+  if (lists_tools && !traits.lists_tools && markup.tools->describe_tools != nullptr)
+    describe_tools_for_template(*markup.tools, tools, messages);
 }
 
 }  // namespace
 
 Value Chat::variables(const ServedModel& model) const {
   Dict dict;
-  set_all(dict, model.template_arguments);
+  set_all(dict, model.template_arguments, model);
   if (const std::optional<bool> is_on = thinks(*this);
       is_on && !sets_thinking(template_arguments)) {
-    for (const std::string_view name : kThinkingSwitches) set(dict, name, *is_on);
+    set_thinking(dict, *is_on, model);
   }
   // The start of an answer that is to be continued is not reshaped with the other turns.
   TemplateMessages turns;
@@ -161,7 +181,7 @@ Value Chat::variables(const ServedModel& model) const {
   if (verbosity == "high") add_to_system_message("Give thorough, detailed answers.", turns);
   if (model.chat_template) fit_to_template(*this, *model.chat_template, turns, dict);
   if (continues) turns.push_back(TemplateMessage::of(messages.back()));
-  set_all(dict, template_arguments);
+  set_all(dict, template_arguments, model);
   set(dict, "add_generation_prompt", add_generation_prompt);
 
   std::vector<Value> list;

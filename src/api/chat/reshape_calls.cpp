@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <utility>
 
 #include "api/chat/reshape.h"
@@ -67,6 +68,39 @@ void shorten_call_ids(TemplateMessages& messages) {
   for (TemplateMessage& message : messages) {
     if (message.role == "tool") shorten(message.tool_call_id);
     for (ToolCall& call : message.tool_calls) shorten(call.id);
+  }
+}
+
+// Gives each call the id "functions.NAME:N", where N counts all calls, and each result the id of
+// its call. A client's ids may be missing or repeated, and then their order decides.
+void number_calls(bool names_results, TemplateMessages& messages) {
+  size_t count = 0;
+  std::multimap<std::optional<std::string>, const ToolCall*> unanswered;
+  for (TemplateMessage& message : messages) {
+    if (message.role != "tool") unanswered.clear();
+    for (ToolCall& call : message.tool_calls) {
+      unanswered.emplace(call.id, &call);
+      call.id = fmt::format("functions.{}:{}", call.name, count++);
+    }
+    const auto [answered, end] = unanswered.equal_range(message.tool_call_id);
+    if (message.role != "tool" || answered == end) continue;
+    message.tool_call_id = answered->second->id;
+    if (names_results) message.name = answered->second->name;
+    unanswered.erase(answered);
+  }
+}
+
+std::vector<jinja::Value> functions_of(const std::vector<const Tool*>& tools) {
+  std::vector<jinja::Value> functions;
+  functions.reserve(tools.size());
+  for (const Tool* tool : tools) functions.push_back(tool->function());
+  return functions;
+}
+
+void pass_arguments_as_text(TemplateMessages& messages) {
+  for (TemplateMessage& message : messages) {
+    for (ToolCall& call : message.tool_calls)
+      call.arguments = jinja::Value::text(call.arguments_text, Origin::request);
   }
 }
 
@@ -208,10 +242,13 @@ void write_calls_for_template(const ToolFormat& format, TemplateMessages& messag
     return;
   }
   wrap_cut_arguments(messages);
+  // Such a template makes up a result's id from its name.
+  if (format.quirks.numbers_calls) number_calls(true, messages);
   for (TemplateMessage& message : messages) {
     std::vector<PastCall> calls;
     calls.reserve(message.tool_calls.size());
-    for (const ToolCall& call : message.tool_calls) calls.push_back({call.name, call.arguments});
+    for (const ToolCall& call : message.tool_calls)
+      calls.push_back({call.name, call.arguments, call.id ? std::string_view(*call.id) : ""});
     if (!calls.empty()) add_line(message.content, format.write_calls(calls));
     message.tool_calls.clear();
   }
@@ -219,12 +256,15 @@ void write_calls_for_template(const ToolFormat& format, TemplateMessages& messag
 
 void put_tools_in_system_message(const std::vector<const Tool*>& tools,
                                  TemplateMessages& messages) {
-  std::vector<jinja::Value> functions;
-  functions.reserve(tools.size());
-  for (const Tool* tool : tools) functions.push_back(tool->function());
   add_to_system_message("", messages);
   messages.front().other_fields.emplace_back(
-      "tools", jinja::to_json(jinja::Value(std::move(functions)), {}).view());
+      "tools", jinja::to_json(jinja::Value(functions_of(tools)), {}).view());
+}
+
+void describe_tools_for_template(const ToolFormat& format, const std::vector<const Tool*>& tools,
+                                 TemplateMessages& messages) {
+  add_to_system_message("", messages);
+  messages.front().appendix = format.describe_tools(functions_of(tools));
 }
 
 void complete_calls(const FormatQuirks& quirks, const TemplateTraits& traits,
@@ -241,6 +281,8 @@ void fit_calls(const FormatQuirks& quirks, const TemplateTraits& traits,
   move_text_from_calls(traits, messages);
 
   if (!traits.takes_parallel_calls) separate_calls(messages);
+  if (!traits.takes_parsed_arguments) pass_arguments_as_text(messages);
+  if (quirks.numbers_calls) number_calls(false, messages);
   if (quirks.needs_short_ids) shorten_call_ids(messages);
   if (quirks.nests_results) {
     name_results(messages);

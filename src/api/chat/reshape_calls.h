@@ -19,6 +19,10 @@ void write_calls_for_template(const ToolFormat& format, TemplateMessages& messag
 // Serves a format with the quirk `tools_in_system_message`.
 void put_tools_in_system_message(const std::vector<const Tool*>& tools, TemplateMessages& messages);
 
+// Serves a template that shows calls but does not list the tools. This runs after fit_roles().
+void describe_tools_for_template(const ToolFormat& format, const std::vector<const Tool*>& tools,
+                                 TemplateMessages& messages);
+
 // These two serve a template that shows calls. The first runs before fit_roles(), and the second
 // after.
 void complete_calls(const FormatQuirks& quirks, const TemplateTraits& traits,

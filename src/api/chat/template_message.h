@@ -19,18 +19,15 @@ struct TemplateMessage {
   std::vector<ToolCall> tool_calls;
   // These fields are read by one family's templates.
   std::vector<std::pair<std::string_view, std::string>> other_fields;
+  // This paragraph follows the content. It is the server's own, so it may hold control tokens.
+  MarkedText appendix;
 
   static TemplateMessage of(std::string role, std::string content) {
-    return {std::move(role), std::move(content), {}, {}, {}, {}, {}};
+    return {std::move(role), std::move(content), {}, {}, {}, {}, {}, {}};
   }
   static TemplateMessage of(const Message& message) {
-    return {message.role,
-            message.content.text(),
-            message.name,
-            message.reasoning,
-            message.tool_call_id,
-            message.tool_calls,
-            {}};
+    return {message.role,         message.content.text(), message.name, message.reasoning,
+            message.tool_call_id, message.tool_calls,     {},           {}};
   }
 };
 

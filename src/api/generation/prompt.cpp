@@ -18,11 +18,13 @@ MarkedText without_empty_reasoning(const MarkedText& prompt, const Markup& marku
     return text.substr(0, text.find_last_not_of(" \n") + 1);
   };
   std::string_view text = trimmed(prompt.view());
-  if (text.ends_with(markup.reasoning_end)) {
-    text = trimmed(text.substr(0, text.size() - markup.reasoning_end.size()));
+  size_t start = prompt.size();
+  // Some templates close the block without opening it.
+  for (const std::string_view marker : {markup.reasoning_end, markup.reasoning_start}) {
+    if (!text.ends_with(marker)) continue;
+    start = text.size() - marker.size();
+    text = trimmed(text.substr(0, start));
   }
-  if (!text.ends_with(markup.reasoning_start)) return prompt;
-  const size_t start = text.size() - markup.reasoning_start.size();
   return prompt.origin(start, prompt.size()) == Origin::trusted ? prompt.slice(0, start) : prompt;
 }
 

@@ -183,8 +183,15 @@ class Run : public Command {
       rules.reasoning_end = template_->markup().reasoning_end;
     }
     OutputParser parser(rules);
-    Detokenizer detokenizer(*tokenizer_,
-                            {.continuation = !template_, .keep_special = has_channels});
+    DecodeOptions decoding{.continuation = !template_, .keep_special = has_channels};
+    // The tags may be special tokens, and without them the reasoning would run into the answer.
+    if (template_) {
+      const Markup& markup = template_->markup();
+      decoding.spelled =
+          tokenizer_->encode(fmt::format("{}{}", markup.reasoning_start, markup.reasoning_end),
+                             {.add_special = false});
+    }
+    Detokenizer detokenizer(*tokenizer_, std::move(decoding));
     const auto emit = [&](const std::string& text, bool last = false) {
       const bool reasoned = parser.reasons();
       MessageDelta sorted;

@@ -1,6 +1,7 @@
 #include "text/grammar/output_grammar.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "text/grammar/json/schema_rule.h"
 #include "text/grammar/pattern.h"
@@ -43,6 +44,16 @@ Node add_remark(Builder& builder, Node from, const MessageHeaders& headers) {
   return after;
 }
 
+// Adds the reasoning from `inside` on, and returns its end. If `calls` is given, they end it too.
+Node add_reasoning(Builder& builder, Node inside, const OutputSpec& spec, CallGrammar* calls) {
+  Terms& terms = builder.terms;
+  const Term end = terms.literal(spec.reasoning->end);
+  if (calls == nullptr) return builder.reasoning(inside, terms.until(end));
+  const Term start = terms.literal(spec.tools->format->starts.front());
+  calls->add_calls(builder.reasoning(inside, terms.both({terms.until(start), terms.lacking(end)})));
+  return builder.reasoning(inside, terms.both({terms.until(end), terms.lacking(start)}));
+}
+
 }  // namespace
 
 OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
@@ -50,6 +61,8 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
   Builder builder(budget);
   const MessageHeaders* headers = spec.reasoning ? headers_with(spec.reasoning->start) : nullptr;
   const bool has_headers = headers != nullptr;
+  std::optional<CallGrammar> calls;
+  if (spec.tools) calls.emplace(builder, *spec.tools, warnings);
   const Node body = builder.node();
   if (!spec.reasoning || !spec.reasoning->begun) builder.link(Grammar::kRoot, body);
   if (const auto& reasoning = spec.reasoning) {
@@ -59,8 +72,11 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
     const Node inside = reasoning->begun
                             ? Grammar::kRoot
                             : builder.literal(breaks(Grammar::kRoot, R"(\n?)"), reasoning->start);
-    const Node ended =
-        builder.reasoning(inside, builder.terms.until(builder.terms.literal(reasoning->end)));
+    const bool calls_end_it =
+        calls && spec.tools->calls != Calls::none && spec.tools->format->quirks.calls_end_reasoning;
+    const Node ended = add_reasoning(builder, inside, spec, calls_end_it ? &*calls : nullptr);
+    if (!reasoning->begun && may_stand_alone(reasoning->end))
+      builder.link(builder.literal(Grammar::kRoot, reasoning->end), ended);
     cutoff = builder.node();
     cutoff_text = has_headers ? reasoning->end : "\n" + reasoning->end + "\n\n";
     builder.link(builder.literal(cutoff, cutoff_text), body);
@@ -79,9 +95,9 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
     if (prose)
       builder.end(
           builder.text(answer, builder.terms.lacking(builder.terms.literal(headers->next))));
-    if (spec.tools) CallGrammar(builder, *spec.tools, warnings).add_calls(header);
-  } else if (spec.tools) {
-    CallGrammar(builder, *spec.tools, warnings).add(body, prose);
+    if (calls) calls->add_calls(header);
+  } else if (calls) {
+    calls->add(body, prose);
   } else if (prose) {
     builder.end(builder.text(body, Terms::kAnyText));
   }

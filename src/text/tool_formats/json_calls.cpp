@@ -9,7 +9,7 @@
 namespace tandem {
 namespace {
 
-constexpr size_t kMostNameBytes = 256;
+constexpr size_t kMostHeadBytes = 320;  // A name of 200 bytes, and the markers around it.
 
 // Finds where a JSON value ends, without judging it.
 class ValueScanner {
@@ -113,17 +113,19 @@ class ObjectsReader final : public CallReader {
   std::optional<CallObject> object_;
 };
 
-// Reads NAME[CALL_ID]ID[ARGS]{…}, where either marker may be missing.
+// Reads a head that names the function, and then an object.
 class NamedReader final : public CallReader {
  public:
+  explicit NamedReader(std::string_view (*name_in)(std::string_view head)) : name_in_(name_in) {}
+
   void read(char byte, Found& found) override {
     if (!arguments_ && byte != '{') {
       head_ += byte;
-      if (head_.size() > kMostNameBytes && static_cast<unsigned char>(byte) < 0x80) found.rest = "";
+      if (head_.size() > kMostHeadBytes && static_cast<unsigned char>(byte) < 0x80) found.rest = "";
       return;
     }
     if (!arguments_) {
-      std::string name = head_.substr(0, head_.find('['));
+      std::string name(name_in_(head_));
       std::erase_if(name, is_blank);
       if (name.empty()) {
         found.rest = "";
@@ -138,8 +140,33 @@ class NamedReader final : public CallReader {
   }
 
  private:
+  std::string_view (*name_in_)(std::string_view head);
   std::string head_;
   std::optional<ValueScanner> arguments_;
+};
+
+class BlockReader final : public CallReader {
+ public:
+  explicit BlockReader(const CallBlock& block) : block_(block) {}
+
+  void read(char byte, Found& found) override {
+    if (call_) {
+      call_->read(byte, found);
+      if (!found.completes) return;
+      call_.reset();
+      found.rest.reset();
+      return;
+    }
+    const auto word =
+        next_.read(byte, {block_.call_start, "```", block_.call_end, block_.start, block_.end});
+    if (word == block_.call_start) call_.emplace(block_.name_in);
+    if (!word || word == block_.end) found.rest = next_.seen();
+  }
+
+ private:
+  const CallBlock& block_;
+  Expectation next_;
+  std::optional<NamedReader> call_;
 };
 
 }  // namespace
@@ -153,7 +180,13 @@ std::unique_ptr<CallReader> make_call_list_reader(std::string_view end) {
 }
 
 std::unique_ptr<CallReader> make_named_call_reader(const ToolSchemas& /*schemas*/) {
-  return std::make_unique<NamedReader>();
+  // The head is NAME[CALL_ID]ID[ARGS], where either marker may be missing.
+  return std::make_unique<NamedReader>(
+      [](std::string_view head) { return head.substr(0, head.find('[')); });
+}
+
+std::unique_ptr<CallReader> make_call_block_reader(const CallBlock& block) {
+  return std::make_unique<BlockReader>(block);
 }
 
 std::string call_object(const PastCall& call) {

@@ -11,20 +11,6 @@ namespace {
 
 namespace types = grammar::types;
 
-grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_view name) {
-  using Scope = grammar::KeywordReader::Scope;
-  // A schema that is too large to read whole still says what is a string.
-  for (const Scope scope : {Scope::all, Scope::outline}) {
-    try {
-      grammar::Budget budget;
-      return grammar::Schema(parameters, budget, false, {{}, scope}).parameter_types(name);
-    } catch (const grammar::TooLarge&) {
-      continue;
-    }
-  }
-  return types::kAny;
-}
-
 std::string quoted_json(std::string_view text) { return JsonWriter().string(text).take(); }
 
 std::string typed_json(std::string_view text, grammar::Types wanted) {
@@ -122,7 +108,7 @@ class TaggedReader final : public CallReader {
     text_.resize(text_.size() - end.size());
     if (stage_ == Stage::name) {
       open_call(found);
-    } else if (tags_.value_start.empty()) {
+    } else if (tags_.value_start.empty() && !tags_.marks_types()) {
       open_value(found);
     } else {
       stage_ = Stage::before_value;
@@ -130,11 +116,15 @@ class TaggedReader final : public CallReader {
   }
 
   void read_value_start(char byte, Found& found) {
-    const auto tag = next_.read(byte, {tags_.value_start});
-    if (tag == tags_.value_start) open_value(found);
-    if (tag) return;
-    close_call(found);
-    found.rest = next_.seen();
+    const auto tag = next_.read(byte, {tags_.value_start, tags_.string_start, tags_.json_start});
+    if (!tag) {
+      close_call(found);
+      found.rest = next_.seen();
+    } else if (!tag->empty()) {
+      open_value(found, tag == tags_.string_start ? types::kString
+                        : tag == tags_.json_start ? types::kAny & ~types::kString
+                                                  : types::kAny);
+    }
   }
 
   void open_call(Found& found) {
@@ -152,8 +142,10 @@ class TaggedReader final : public CallReader {
     stage_ = Stage::between_calls;
   }
 
-  void open_value(Found& found) {
+  // Where the schema contradicts the types that the model has `marked`, the schema wins.
+  void open_value(Found& found, grammar::Types marked = types::kAny) {
     types_ = types_of_parameter(schema_, text_);
+    if ((types_ & marked) != 0) types_ &= marked;
     found.arguments += fmt::format("{}{}: {}", std::exchange(has_values_, true) ? ", " : "",
                                    quoted_json(std::exchange(text_, {})), streams() ? "\"" : "");
     starts_value_ = true;
@@ -205,6 +197,20 @@ class TaggedReader final : public CallReader {
 };
 
 }  // namespace
+
+grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_view name) {
+  using Scope = grammar::KeywordReader::Scope;
+  // A schema that is too large to read whole still says what is a string.
+  for (const Scope scope : {Scope::all, Scope::outline}) {
+    try {
+      grammar::Budget budget;
+      return grammar::Schema(parameters, budget, false, {{}, scope}).parameter_types(name);
+    } catch (const grammar::TooLarge&) {
+      continue;
+    }
+  }
+  return types::kAny;
+}
 
 std::unique_ptr<CallReader> make_tagged_reader(const TaggedSyntax& syntax,
                                                const ToolSchemas& schemas) {

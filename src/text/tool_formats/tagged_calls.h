@@ -18,6 +18,9 @@ struct TaggedSyntax {
   grammar::ArgumentSyntax arguments;
 };
 
+// Returns the types that the schema of a function's `parameters` gives one of them.
+grammar::Types types_of_parameter(const jinja::Value& parameters, std::string_view name);
+
 // Both arguments must outlive the reader.
 std::unique_ptr<CallReader> make_tagged_reader(const TaggedSyntax& syntax,
                                                const ToolSchemas& schemas);

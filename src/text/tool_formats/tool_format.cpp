@@ -4,10 +4,12 @@ namespace tandem {
 
 std::span<const ToolFormat* const> tool_formats() {
   static constexpr const ToolFormat* kFormats[]{
-      &kHarmonyFormat,  &kMuseFormat,    &kGemmaFormat,  &kMistralNamedFormat,  &kMistralFormat,
-      &kLlama3Format,   &kQwenXmlFormat, &kGlmXmlFormat, &kGlmXmlCompactFormat, &kMiniMaxFormat,
-      &kHermesFormat,   &kLfm2Format,    &kOlmo3Format,  &kPhi4Format,          &kGraniteFormat,
-      &kNemotronFormat, &kGlm4Format,
+      &kHarmonyFormat,    &kMuseFormat,         &kGemmaFormat,         &kDeepSeekV32Format,
+      &kDeepSeekV4Format, &kDeepSeekV3Format,   &kDeepSeekV31Format,   &kKimiFormat,
+      &kMiniMaxM3Format,  &kMistralNamedFormat, &kMistralFormat,       &kLlama3Format,
+      &kQwenXmlFormat,    &kGlmXmlFormat,       &kGlmXmlCompactFormat, &kMiniMaxFormat,
+      &kHermesFormat,     &kLfm2Format,         &kOlmo3Format,         &kPhi4Format,
+      &kGraniteFormat,    &kNemotronFormat,     &kGlm4Format,
   };
   return kFormats;
 }

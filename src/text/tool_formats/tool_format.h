@@ -23,6 +23,7 @@ using ToolSchemas = std::map<std::string, jinja::Value, std::less<>>;
 struct PastCall {
   std::string_view name;
   jinja::Value arguments;  // This is a dict.
+  std::string_view id;
 };
 
 // Some models write a series of messages, whose headers say what each one is.
@@ -65,6 +66,12 @@ struct FormatQuirks {
   // A call is a message of its own, with the function in "metadata" and the arguments as its
   // content. Its result has the role "observation".
   bool calls_in_metadata = false;
+  // The template shows ids, and the model knows only those of the form "functions.NAME:N".
+  bool numbers_calls = false;
+  // The model may go from its reasoning to its calls without the marker that ends reasoning.
+  bool calls_end_reasoning = false;
+  // If this is set, the template's switch for reasoning is this variable: "enabled" or "disabled".
+  std::string_view thinking_mode_variable = {};
 };
 
 // A ToolFormat says how a family of models writes tool calls. Each format is one file in this
@@ -95,6 +102,12 @@ struct ToolFormat {
   // This is set if some templates list the tools but drop a message's "tool_calls". It returns the
   // calls as the model wrote them.
   std::string (*write_calls)(std::span<const PastCall> calls) = nullptr;
+  // This is set if some templates show calls but do not list the tools. It returns a paragraph for
+  // the system message. Each function has a "name", a "description" and "parameters".
+  MarkedText (*describe_tools)(std::span<const jinja::Value> functions) = nullptr;
+  // If this is set, it adds to a template's variables, or changes them, given the one named
+  // "tools".
+  void (*declare_tools)(jinja::Dict& variables) = nullptr;
 
   FormatQuirks quirks = {};
 
@@ -104,6 +117,10 @@ struct ToolFormat {
 
 // NOLINTEND(readability-redundant-member-init)
 
+extern const ToolFormat kDeepSeekV3Format;
+extern const ToolFormat kDeepSeekV31Format;
+extern const ToolFormat kDeepSeekV32Format;
+extern const ToolFormat kDeepSeekV4Format;
 extern const ToolFormat kGemmaFormat;
 extern const ToolFormat kGlm4Format;
 extern const ToolFormat kGlmXmlFormat;
@@ -111,9 +128,11 @@ extern const ToolFormat kGlmXmlCompactFormat;
 extern const ToolFormat kGraniteFormat;
 extern const ToolFormat kHarmonyFormat;
 extern const ToolFormat kHermesFormat;
+extern const ToolFormat kKimiFormat;
 extern const ToolFormat kLfm2Format;
 extern const ToolFormat kLlama3Format;
 extern const ToolFormat kMiniMaxFormat;
+extern const ToolFormat kMiniMaxM3Format;
 extern const ToolFormat kMistralFormat;
 extern const ToolFormat kMistralNamedFormat;
 extern const ToolFormat kMuseFormat;

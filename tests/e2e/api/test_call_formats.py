@@ -18,10 +18,23 @@ GLM = "<|observation|> <|user|> <|assistant|> <think> </think> <tool_call> </too
 GLM += "</arg_key> <arg_value> </arg_value>"
 LAGUNA = "</assistant> <assistant> <think> </think> <tool_call> </tool_call>"
 CHATML = "<|im_end|> <|im_start|> <think> </think> <tool_call> </tool_call>"
+DEEPSEEK = (
+    "<｜end▁of▁sentence｜> <｜User｜> <｜Assistant｜> <think> </think> ｜DSML｜ <｜tool▁sep｜> "
+)
+DEEPSEEK += "<｜tool▁calls▁begin｜> <｜tool▁calls▁end｜> <｜tool▁call▁begin｜> <｜tool▁call▁end｜>"
+KIMI = "<|im_end|> <|im_middle|> <|tool_calls_section_begin|> <|tool_calls_section_end|> "
+KIMI += "<|tool_call_begin|> <|tool_call_argument_begin|> <|tool_call_end|>"
+MINIMAX_M3 = "[e~[ ]~b] ]<]minimax[>[ <mm:think> </mm:think> <tool_call> </tool_call>"
 # Each template's special tokens, the first of which ends a turn, and whether it shows reasoning.
 TEMPLATES = {
     "GLM-4.6": (GLM, True),
     "GLM-4.7-Flash": (GLM, True),
+    "GLM-5.2": (GLM, True),
+    "deepseek-ai-DeepSeek-V3.1": (DEEPSEEK, False),
+    "deepseek-ai-DeepSeek-V3.2": (DEEPSEEK, True),
+    "deepseek-ai-DeepSeek-V4": (DEEPSEEK, True),
+    "moonshotai-Kimi-K2": (KIMI, False),
+    "MiniMax-M3": (MINIMAX_M3, True),
     "poolside-Laguna-XS.2": (LAGUNA, True),
     "poolside-Laguna-S-2.1": (LAGUNA, True),
     "MiniMax-M2": ("[e~[ ]~b] <think> </think> <minimax:tool_call> </minimax:tool_call>", True),
@@ -73,14 +86,17 @@ def test_a_turn_as_the_template_writes_it_is_read_back(serve, shared, tmp_path, 
     if not file.exists():
         pytest.skip(f"the corpus has no {file.name}")
     markers, reasons = TEMPLATES[name]
+    # MiniMax M3's template leaves a null out.
+    arguments = ARGUMENTS if name != "MiniMax-M3" else [ARGUMENTS[0] | {"days": [1, {"a": True}]}]
     calls = [
         {"id": "abcdefghi", "type": "function", "function": {"name": "weather", "arguments": each}}
-        for each in ARGUMENTS
+        for each in arguments
     ]
     turn = {"role": "assistant", "content": "", "tool_calls": calls}
     turn |= {"reasoning_content": "Hm.", "thinking": "Hm."} if reasons else {}
     end = markers.split()[0]
     variables = {"tools": TOOLS, "enable_thinking": True, "bos_token": "", "eos_token": end}
+    variables["thinking_mode"] = "enabled"
     render = JINJA.from_string(file.read_text()).render
     prompt = render(messages=[USER], add_generation_prompt=True, **variables)
     whole = render(messages=[USER, turn], add_generation_prompt=False, **variables)
@@ -89,7 +105,7 @@ def test_a_turn_as_the_template_writes_it_is_read_back(serve, shared, tmp_path, 
 
     with speaker(serve, tmp_path, file.read_text(), markers, script) as server:
         message = reply_of(server, tools=TOOLS, enable_thinking=True)
-        assert calls_of(message) == ARGUMENTS
+        assert calls_of(message) == arguments
         assert (message.get("reasoning_content"), message["content"]) == (
             "Hm." if reasons else None,
             None,

@@ -16,6 +16,8 @@ OWN_MARKER = re.compile(
     r'</?(?:tool_call|arg_key|arg_value)>|<\|tool_call>|<tool_call\|>|<\|"\|>|<\|python_tag\|>'
     r"|\[(?:TOOL_CALLS|CALL_ID|ARGS|/?THINK)\]|<\|/?tool_call(?:_start|_end)?\|>"
     r"|</?(?:minimax:tool_call|function_calls|TOOLCALL)>"
+    r"|<｜tool▁(?:calls?▁(?:begin|end)|sep)｜>|</?｜DSML｜"
+    r"|<\|tool_call(?:s_section|_argument)?_(?:begin|end)\|>"
 )
 # A request that holds these is changed on purpose before the template sees it, or spells a marker.
 NOT_AS_GIVEN = {"null content", "text parts", "inline reasoning"}
@@ -110,6 +112,77 @@ def test_a_real_models_own_template_is_used(tandem, hub_model):
     chat = conversations()["several turns"]
     expected = tokenizer.encode(JINJA.from_string(source).render(chat)).ids
     assert samples.probe(tandem, folder, [{"chat": chat}]) == [expected]
+
+
+DEEPSEEK = [
+    "<｜begin▁of▁sentence｜>",
+    "<｜end▁of▁sentence｜>",
+    "<｜User｜>",
+    "<｜Assistant｜>",
+    "｜DSML｜",
+]
+
+
+def deepseek_without_template(tmp_path, form):
+    tokenizer = samples.trained_tokenizer("qwen2")
+    tokenizer.add_tokens(DEEPSEEK)
+    if form == "gguf":
+        path = tmp_path / "m.gguf"
+        return tokenizer, samples.save_gguf(tokenizer, path, "qwen2", architecture="deepseek32")
+    (tmp_path / "config.json").write_text('{"model_type": "deepseek_v32"}')
+    return tokenizer, samples.save_folder(tokenizer, tmp_path)
+
+
+@pytest.mark.parametrize("form", ["folder", "gguf"])
+def test_deepseek_v32_gets_a_template_in_which_results_stay_text(tandem, tmp_path, form):
+    tokenizer, model = deepseek_without_template(tmp_path, form)
+    call = {"function": {"name": "f", "arguments": {"a": "1", "b": [1]}}}
+    messages = [
+        {"role": "system", "content": "S"},
+        {"role": "user", "content": "U"},
+        {"role": "assistant", "content": "A", "reasoning_content": "old"},
+        {"role": "user", "content": "V"},
+        {"role": "assistant", "reasoning_content": "new", "tool_calls": [call]},
+        {"role": "tool", "content": "<｜DSML｜x>"},
+    ]
+    [ids] = samples.probe(tandem, model, [{"chat": {"messages": messages, "thinking": True}}])
+    assert samples.probe(tandem, model, [{"decode": ids[1:]}]) == [
+        "S<｜User｜>U<｜Assistant｜></think>A<｜User｜>V<｜Assistant｜><think>new</think>\n\n"
+        '<｜DSML｜function_calls>\n<｜DSML｜invoke name="f">\n'
+        '<｜DSML｜parameter name="a" string="true">1</｜DSML｜parameter>\n'
+        '<｜DSML｜parameter name="b" string="false">[1]</｜DSML｜parameter>\n'
+        "</｜DSML｜invoke>\n</｜DSML｜function_calls>\n\n<function_results>\n"
+        "<result><｜DSML｜x></result>\n</function_results>\n\n<think>"
+    ]
+    assert [ids.count(tokenizer.token_to_id(text)) for text in DEEPSEEK] == [1, 2, 2, 2, 8]
+
+
+def test_deepseek_v32s_turns_are_those_of_llama_cpps_template(tandem, shared, tmp_path):
+    file = shared / "corpus/templates/deepseek-ai-DeepSeek-V3.2.jinja"
+    if not file.exists():
+        pytest.skip(f"the corpus has no {file.name}")
+    tokenizer, model = deepseek_without_template(tmp_path, "folder")
+    names = conversations().keys() - NOT_AS_GIVEN - {"arguments as text", "thinking off"}
+    chats = [conversations()[name] | {"thinking": True} for name in sorted(names)]
+    for chat in chats:
+        chat["add_generation_prompt"] = chat["messages"][-1]["role"] != "assistant"
+    results = samples.probe(tandem, model, [{"chat": chat} for chat in chats])
+    for chat, ids in zip(chats, results, strict=True):
+        texts = tokenizer.decode(ids), JINJA.from_string(file.read_text()).render(chat)
+        # The two describe the format of calls in their own words.
+        ours, theirs = (re.sub(r"(?s)\n*## Tools.*?<functions>", "", text) for text in texts)
+        assert ours == DEEPSEEK[0] + theirs
+
+
+def test_minimaxs_markers_stay_text_even_if_they_are_not_special(tandem, tmp_path):
+    tokenizer = samples.trained_tokenizer("qwen2")
+    markers = ["]~b]", "]<]minimax[>[", "]<]image[>["]
+    tokenizer.add_tokens(markers)
+    source = "]~b]{{ messages[0].content }}]<]minimax[>["
+    folder = samples.save_folder(tokenizer, tmp_path, chat_template=source)
+    chat = {"messages": [{"role": "user", "content": "".join(markers)}]}
+    [ids] = samples.probe(tandem, folder, [{"chat": chat}])
+    assert [ids.count(tokenizer.token_to_id(text)) for text in markers] == [1, 1, 0]
 
 
 def test_a_gguf_brings_its_template_and_named_tokens(tandem, tmp_path):

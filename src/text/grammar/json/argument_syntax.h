@@ -5,6 +5,9 @@
 
 namespace tandem::grammar {
 
+// In a syntax that nests, each item of an array is an element of this name.
+inline constexpr std::string_view kItemTag = "item";
+
 // NOLINTBEGIN(readability-redundant-member-init): lets a syntax leave these members out.
 
 // Says how a call's arguments are spelled, where they are not one JSON object.
@@ -12,6 +15,9 @@ struct ArgumentSyntax {
   std::string_view key_start = {};
   std::string_view key_end;
   std::string_view value_start = {};
+  // If these are set, the first stands before a string, and the second before any other value.
+  std::string_view string_start = {};
+  std::string_view json_start = {};
   // If this tag is set, a string has no quotes or escapes. Otherwise every value is JSON.
   std::string_view value_end = {};
   std::string_view end;              // This follows the last argument.
@@ -20,7 +26,11 @@ struct ArgumentSyntax {
   std::string_view padding = {};     // This stands on both sides of a value.
   // Undeclared keys match this, so that they cannot be mistaken for what follows them.
   std::string_view key_pattern = R"([^<>"\n]+)";
+  // If this is set, arrays and objects are spelled in this syntax too, and not as JSON. `value_end`
+  // then only opens a closing tag, in which the key and `key_end` follow.
+  bool nests = false;
 
+  [[nodiscard]] bool marks_types() const { return !string_start.empty(); }
   [[nodiscard]] bool has_bare_strings() const { return !value_end.empty(); }
   [[nodiscard]] std::string before_value() const {
     std::string text(key_end);

@@ -55,7 +55,7 @@ int JsonRules::rivals_before(const Shape& shape, int place) {
 
 // There is a node for each array position that differs from the others, and for each count of
 // wanted items. Beyond those positions, a counter keeps the length within its bounds.
-Node JsonRules::array(Node from, const Shape& shape) {
+Node JsonRules::array(Node from, const Shape& shape, Form form) {
   constexpr int kMostUnrolledItems = 256;
   std::vector<WantedItems> wanted = wanted_items(shape);
   Range length = shape.range("minItems", "maxItems");
@@ -103,10 +103,13 @@ Node JsonRules::array(Node from, const Shape& shape) {
     if (items.size() < shape.exact->items().size()) return builder_.node();
     unique = nullptr;
   }
+  const bool is_json = form != Form::elements;
+  if (unique != nullptr && !is_json)
+    schema_.reader.reject(*unique, "cannot be enforced in this format of calls. Leave it out.");
 
   using Progress = std::pair<int, std::vector<int>>;  // The position, and the wanted items so far.
-  std::map<Progress, Node> nodes{
-      {{0, std::vector<int>(wanted.size())}, open_bracket(from, "[", unique != nullptr)}};
+  std::map<Progress, Node> nodes{{{0, std::vector<int>(wanted.size())},
+                                  open_bracket(from, is_json ? "[" : "", unique != nullptr)}};
   const Node closing = builder_.node();
   // A step never leads to a smaller key, so the loop visits every node that it adds.
   for (const auto& [progress, at] : nodes) {
@@ -119,6 +122,10 @@ Node JsonRules::array(Node from, const Shape& shape) {
     if (place == length.most && !counts) continue;
 
     const auto separator = [&, is_first = place == 0](Node after) {
+      if (!is_json) {
+        return builder_.literal(
+            after, fmt::format("{}{}{}", syntax_->key_start, kItemTag, syntax_->key_end));
+      }
       return is_first ? gap(after, "") : gap(builder_.literal(after, ","), " ");
     };
     const Node counted = separator(builder_.guarded(at, loop.step));
@@ -142,7 +149,9 @@ Node JsonRules::array(Node from, const Shape& shape) {
         }
       }
       if (item.types == 0) continue;
-      const Node rule = rule_for(std::move(item), Form::json, place < length.fewest);
+      if (!is_json) item.bare_among = types_read(item);
+      const Node rule =
+          rule_for(std::move(item), is_json ? Form::json : Form::bare_value, place < length.fewest);
       if (unique != nullptr && chosen == 0 && place < length.fewest && place <= fixed) {
         const int needed =
             rivals_before(shape, place) + (place == fixed ? length.fewest - fixed : 1);
@@ -150,10 +159,12 @@ Node JsonRules::array(Node from, const Shape& shape) {
       }
       const auto [entry, is_new] = nodes.try_emplace(std::move(next));
       if (is_new) entry->second = builder_.node();
-      builder_.link(builder_.call(chosen != 0 ? counted : uncounted, rule), entry->second);
+      Node after = builder_.call(chosen != 0 ? counted : uncounted, rule);
+      if (!is_json) after = builder_.literal(builder_.literal(after, kItemTag), syntax_->key_end);
+      builder_.link(after, entry->second);
     }
   }
-  return builder_.literal(closing, "]");
+  return builder_.literal(closing, is_json ? "]" : "");
 }
 
 }  // namespace tandem::grammar

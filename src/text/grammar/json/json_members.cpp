@@ -53,18 +53,25 @@ std::vector<std::vector<std::string_view>> subsets_of(
 
 }  // namespace
 
-Node JsonRules::member(Node rule, Node after_key, Node value, Form form) {
+Node JsonRules::member(Node rule, Node after_key, Node value, Form form,
+                       std::optional<std::string_view> name) {
   const Node before = form == Form::json ? gap(builder_.literal(after_key, ":"), " ")
                                          : builder_.literal(after_key, syntax_->before_value());
-  builder_.end(builder_.call(before, value));
+  Node after = builder_.call(before, value);
+  if (form != Form::json && syntax_->nests) {
+    // No grammar can repeat an undeclared key, so the parser does not compare the two tags.
+    after = name ? builder_.literal(after, *name) : builder_.pattern(after, syntax_->key_pattern);
+    after = builder_.literal(after, syntax_->key_end);
+  }
+  builder_.end(after);
   return rule;
 }
 
 Node JsonRules::declared_member(std::string_view name, Shape value, Form form, bool is_required) {
   if (value_form(form) == Form::bare_value) {
-    // If any value is valid, it does not matter which type the parser reads it as.
     const bool is_free = value == Shape();
-    value.bare_among = is_free ? types::kString : schema_.parameter_types(name);
+    value.bare_among =
+        is_free || form == Form::elements ? types_read(value) : schema_.parameter_types(name);
     if (!is_free) value.types &= value.bare_among;
   }
   const Node own = rule_for(std::move(value), value_form(form), is_required);
@@ -74,7 +81,7 @@ Node JsonRules::declared_member(std::string_view name, Shape value, Form form, b
                             : form == Form::json     ? json_string(name)
                                                  : fmt::format("{}{}", syntax_->key_start, name);
   const Node rule = entry->second = builder_.node();
-  return member(rule, builder_.literal(rule, start), own, form);
+  return member(rule, builder_.literal(rule, start), own, form, name);
 }
 
 // Returns a rule for the key of an undeclared property.
@@ -145,14 +152,13 @@ void JsonRules::add_other_members(const Shape& shape, const std::vector<Strings>
       if (terms_.has(allowed, name)) literals.push_back(terms_.literal(name));
     }
     const Term names = terms_.both({allowed, terms_.other_than(terms_.either(literals))});
-    if (value_form(form) == Form::bare_value)
-      value.bare_among = value == Shape() ? types::kString : schema_.possible_types(value);
+    if (value_form(form) == Form::bare_value) value.bare_among = types_read(value);
     const Node own = rule_for(std::move(value), value_form(form));
     if (!members.others) members.others = builder_.node();
     for (const Strings& key : keys) {
       const Node rule = members.other_keys.emplace_back(
           other_key({terms_.both({names, key.term}), key.length}, form));
-      member(*members.others, builder_.call(*members.others, rule), own, form);
+      member(*members.others, builder_.call(*members.others, rule), own, form, std::nullopt);
     }
   }
 }

@@ -158,7 +158,8 @@ Node JsonRules::object(Node from, const Shape& shape, Form form) {
     const Node done = builder_.guarded(more, loop.leave);
     builder_.link(is_json ? gap(done, "") : done, closing);
   }
-  return builder_.literal(builder_.guarded(closing, optional.leave), is_json ? "}" : syntax_->end);
+  const Node closed = builder_.guarded(closing, optional.leave);
+  return form == Form::elements ? closed : builder_.literal(closed, is_json ? "}" : syntax_->end);
 }
 
 }  // namespace tandem::grammar

@@ -123,12 +123,17 @@ void JsonRules::build(Node from, const Shape& shape, Form form) {
         builder_.link(listed(from, one, *schema_.listed(one), form), done);
     }
   }
-  if (wants(types::kNumber)) builder_.link(number(from, shape), done);
-  if (wants(types::kString)) builder_.link(string(from, strings_of(shape), form), done);
-  if (wants(types::kArray)) builder_.link(array(from, shape), done);
-  if (wants(types::kObject)) {
-    builder_.link(object(from, shape, form == Form::bare_value ? Form::json : form), done);
+  const bool is_bare = form == Form::bare_value;
+  const bool is_marked = is_bare && syntax_->marks_types();
+  const Node json = is_marked ? builder_.literal(from, syntax_->json_start) : from;
+  const Form inner = !is_bare ? form : syntax_->nests ? Form::elements : Form::json;
+  if (wants(types::kNumber)) builder_.link(number(json, shape), done);
+  if (wants(types::kString)) {
+    const Node start = is_marked ? builder_.literal(from, syntax_->string_start) : from;
+    builder_.link(string(start, strings_of(shape), form), done);
   }
+  if (wants(types::kArray)) builder_.link(array(json, shape, inner), done);
+  if (wants(types::kObject)) builder_.link(object(json, shape, inner), done);
 }
 
 // Adds those values of an `enum` or `const` that are neither arrays nor objects.
@@ -146,9 +151,10 @@ Node JsonRules::listed(Node from, const Shape& shape, const Values& values, Form
     if (type == types::kString && layout_ == Layout::gemma) {
       texts.push_back(fmt::format("{0}{1}{0}", gemma::kQuote, value->view()));
     } else if (type == types::kString && form == Form::bare_value) {
-      texts.emplace_back(value->view());
+      texts.emplace_back(syntax_->string_start).append(value->view());
     } else {
-      texts.emplace_back(jinja::to_json(*value, {}).view());
+      texts.emplace_back(form == Form::bare_value ? syntax_->json_start : "")
+          .append(jinja::to_json(*value, {}).view());
     }
   }
   return builder_.literals(from, texts);

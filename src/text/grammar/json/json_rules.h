@@ -40,6 +40,7 @@ class JsonRules {
   enum class Form : uint8_t {
     json,
     arguments,   // An object in the ArgumentSyntax.
+    elements,    // An array or object within a value, in a syntax that nests.
     bare_value,  // With its closing tag. A string has no quotes or escapes.
   };
   using Key = std::pair<Shape, Form>;
@@ -92,7 +93,7 @@ class JsonRules {
   Node text(Node from, Strings strings, Spelling spelling);
   Node string(Node from, const Strings& strings, Form form);
 
-  Node array(Node from, const Shape& shape);
+  Node array(Node from, const Shape& shape, Form form);
   int rivals_before(const Shape& shape, int place);
   static std::vector<WantedItems> wanted_items(const Shape& shape);
 
@@ -105,9 +106,16 @@ class JsonRules {
   Node other_key(const Strings& names, Form form);
   // Returns the form of the values of an object of this form.
   [[nodiscard]] Form value_form(Form form) const {
-    return form == Form::arguments && syntax_->has_bare_strings() ? Form::bare_value : Form::json;
+    return form != Form::json && syntax_->has_bare_strings() ? Form::bare_value : Form::json;
   }
-  Node member(Node rule, Node after_key, Node value, Form form);
+  // An undeclared member has no `name`.
+  Node member(Node rule, Node after_key, Node value, Form form,
+              std::optional<std::string_view> name);
+  // Returns the types among which a parser has to tell a bare value of this shape.
+  Types types_read(const Shape& value) {
+    // If any value is valid, it does not matter which type the parser reads it as.
+    return value == Shape() ? types::kString : schema_.possible_types(value);
+  }
 
   Builder& builder_;
   Schema& schema_;

@@ -57,7 +57,9 @@ bool JsonRules::has(const Strings& strings, std::string_view text) {
 // A string without quotes must not look like the tag that ends it, or like a value of another
 // allowed type.
 Term JsonRules::bare_strings(Types others) {
-  std::vector<Term> all{terms_.lacking(terms_.literal(syntax_->value_end))};
+  const std::string_view tag = syntax_->nests ? syntax_->key_start : syntax_->value_end;
+  std::vector<Term> all{terms_.lacking(terms_.literal(tag))};
+  if (syntax_->marks_types()) return all.front();
   for (const auto& [type, pattern] : {std::pair{types::kNumber, R"(^\s*-?\d[\d.eE+-]*\s*$)"},
                                       {types::kArray | types::kObject, R"(^\s*[\[{])"},
                                       {types::kBoolean, R"(^\s*([Tt]rue|[Ff]alse)\s*$)"},
