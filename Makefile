@@ -13,7 +13,7 @@ BUILD_PACKAGES := 'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build pkg-config ccach
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
 	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
-	libjs-marked libyaml-cpp-dev
+	libhwloc-dev libjs-marked libyaml-cpp-dev
 DEB_PACKAGES := dpkg-dev file
 SANITIZER_PACKAGES := 'clang-22 | clang-19' 'libclang-rt-22-dev | libclang-rt-19-dev' \
 	'llvm-22 | llvm-19'

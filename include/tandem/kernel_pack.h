@@ -36,7 +36,7 @@ enum {
   TANDEM_DELTA_TAPS = 4,      /* Positions that a DeltaNet layer's convolution reads. */
   TANDEM_LOG_POSITIONS = 16,  /* See tandem_delta_layer. */
   TANDEM_CONV_CHANNELS = 128, /* See tandem_conv_layer. */
-  TANDEM_MAX_CONV_TAPS = 8
+  TANDEM_MAX_CONV_TAPS = 16
 };
 
 enum tandem_status { TANDEM_OK = 0, TANDEM_UNSUPPORTED = 1, TANDEM_FAILED = 2 };
@@ -143,6 +143,14 @@ typedef struct tandem_weight {
   int64_t rotated; /* If 1, the values are those of the matrix after its rows were rotated. */
   int64_t scale_format;
   const tandem_codebook* codebook; /* It is in host memory, and outlives the weight. */
+  /* If above 0, the rows and the input are both cut into this many heads, of whole blocks, and each
+   * head's rows multiply only its own `columns` inputs. */
+  int64_t heads;
+  /* If shard_rows is above 0, this is a shard. Of its matrix, or of each expert's, it has only that
+   * many rows from first_row on, and `rows` counts what it has. An op computes those outputs and
+   * leaves the others alone. first_row is a whole number of the output's blocks. */
+  int64_t first_row;
+  int64_t shard_rows;
 } tandem_weight;
 
 /* TANDEM_BLOCK rows of a weight in host memory, row after row. Rows and columns past the weight's
@@ -205,6 +213,52 @@ static inline int64_t tandem_kv_head_bytes(const tandem_kv_layer* layer) {
   return (int64_t)sizeof(tandem_rotated_scales) + (strips + 1) / 2 * 64 + 2 * strips * 1024;
 }
 
+/* A cache whose positions can be read one by one, for latent and sparse attention. In a page, each
+ * head has an entry for each position: its value and then its key, both padded. With
+ * TANDEM_ROTATED_Q8 each of the two is rotated and rounded alone, to int8, and is followed by four
+ * floats: the value's scale, the key's, and zeros. */
+typedef struct tandem_entry_layer {
+  uint32_t size;
+  uint32_t type;  /* TANDEM_F32, TANDEM_F16 or TANDEM_ROTATED_Q8. */
+  int64_t offset; /* Bytes from the start of the page. */
+  int32_t heads;
+  int32_t key_dim;
+  int32_t value_dim;
+  int32_t reserved;
+} tandem_entry_layer;
+
+/* The keys by which an indexer chooses what attention reads. A page has n = 32 / key_positions of
+ * them, as [padded dim][n] floats. With TANDEM_ROTATED_Q8 it has uint8 [padded dim / 4][n][4], and
+ * then n float scales. Zeros pad the whole to a multiple of 64 bytes. */
+typedef struct tandem_index_layer {
+  uint32_t size;
+  uint32_t type; /* As for tandem_entry_layer. */
+  int64_t offset;
+  int32_t dim;
+  int32_t key_positions; /* A key stands for this many positions, and the last of them writes it. */
+  int32_t block_keys;    /* If above 0, a multiple of 32: whole blocks of keys are chosen. */
+  int32_t local_blocks;  /* The query's own block and those just before it are always chosen. */
+} tandem_index_layer;
+
+static inline int64_t tandem_padded(int64_t width) {
+  return (width + TANDEM_BLOCK - 1) / TANDEM_BLOCK * TANDEM_BLOCK;
+}
+
+static inline int64_t tandem_entry_bytes(const tandem_entry_layer* layer) {
+  const int64_t values = tandem_padded(layer->value_dim) + tandem_padded(layer->key_dim);
+  return layer->type == TANDEM_F32   ? 4 * values
+         : layer->type == TANDEM_F16 ? 2 * values
+                                     : values + 16;
+}
+
+static inline int64_t tandem_index_page_bytes(const tandem_index_layer* layer) {
+  const int64_t dim = tandem_padded(layer->dim);
+  const int64_t key = layer->type == TANDEM_F32   ? 4 * dim
+                      : layer->type == TANDEM_F16 ? 2 * dim
+                                                  : dim + 4;
+  return (key * (TANDEM_PAGE_POSITIONS / layer->key_positions) + 63) / 64 * 64;
+}
+
 /* Slot i is number (first + i) % per_page in the page of lane + (first + i) / per_page. */
 typedef struct tandem_slots {
   int32_t lane;
@@ -231,10 +285,6 @@ typedef struct tandem_delta_layer {
   tandem_slots states;
   tandem_slots logs;
 } tandem_delta_layer;
-
-static inline int64_t tandem_padded(int64_t width) {
-  return (width + TANDEM_BLOCK - 1) / TANDEM_BLOCK * TANDEM_BLOCK;
-}
 
 static inline int64_t tandem_delta_input_floats(const tandem_delta_layer* layer) {
   return 2 * tandem_padded(layer->key_dim) + tandem_padded(layer->value_dim);
@@ -314,6 +364,8 @@ typedef struct tandem_step {
   const int32_t* const* working_pages; /* [sequences][lanes] */
   const int32_t* sure_ends;            /* [sequences]: positions from here on may be rolled back. */
   const int32_t* token_types;          /* [rows], in a step that has no pages. */
+  /* If set, sparse attention atomically adds the positions that it leaves out for each row. */
+  int64_t* skipped_keys;
 } tandem_step;
 
 /* ---- Ops ---- */
@@ -329,7 +381,9 @@ enum tandem_op_kind {
   TANDEM_OP_SELECT_ROWS = 2,
   TANDEM_OP_ADD = 3,      /* out0 = in0 + in1. An in1 of one pixel is added to every pixel. */
   TANDEM_OP_MULTIPLY = 4, /* out0 = in0 * in1. A narrower in1 has a factor for each head. */
-  TANDEM_OP_ACTIVATE = 5, /* out0 = activation(in0) */
+  /* out0 = activation(in0). Under TANDEM_CAPPED, in0 and in1 are a gate and an up, as in EXPERTS,
+   * and out0 may be Q8. */
+  TANDEM_OP_ACTIVATE = 5,
   TANDEM_OP_QUANTIZE = 6, /* out0 = in0 as TANDEM_Q8 or TANDEM_ROTATED_Q8. */
   /* out0 = in0 / rms * vector0 [+ vector1]. TANDEM_CENTER first subtracts the mean. With a
    * head_dim each head is normalised alone, and under TANDEM_WHOLE_GAIN has its own part of
@@ -340,7 +394,8 @@ enum tandem_op_kind {
    * and rotated if they are. Outputs may be Q8. */
   TANDEM_OP_LINEAR = 8,
   /* out0 = scale * (cosines, then sines) of position * vector0. If vector1 is given, its value
-   * number position / window, or its last, multiplies the scale. */
+   * number position / window, or its last, multiplies the scale. Under TANDEM_GROUPED, the position
+   * is first rounded down to a multiple of head_dim. */
   TANDEM_OP_ROPE_TABLE = 9,
   /* out0 = in0, with each head's pairs (i, i + n / 2) rotated by the table in1, of width n. */
   TANDEM_OP_ROPE = 10,
@@ -357,7 +412,8 @@ enum tandem_op_kind {
    * vector2 is the vector1 that the keys were divided by, and multiplies their queries.
    * With keys from rows, vector3 may be [heads][2 r + 1]: what each head adds to the score of a key
    * that lies -r to r positions after its query. Keys further away count as r away.
-   * With keys from pages and a `cap`, each score becomes cap * tanh(score / cap). */
+   * With keys from pages and a `cap`, each score becomes cap * tanh(score / cap).
+   * Under TANDEM_MASK_CHOSEN, in2 is what INDEX_SELECT chose for each KV head. */
   TANDEM_OP_ATTENTION = 12,
   /* out0 = each row of in0, followed by that of in1. */
   TANDEM_OP_CONCATENATE = 13,
@@ -375,18 +431,26 @@ enum tandem_op_kind {
   /* out0 = the indices of the largest values of in0, the lower first on a tie, and then their
    * shares of its softmax, each times its value in vector0 if that is given. With the activation
    * TANDEM_SIGMOID, the shares are the sigmoids of in0, vector1 may be added to them for the choice
-   * alone, and TANDEM_AMONG_CHOSEN divides them by their sum plus epsilon. */
+   * alone, and TANDEM_AMONG_CHOSEN divides them by their sum plus epsilon. Under TANDEM_GROUPED,
+   * only the `window` groups of head_dim experts whose best two have the largest sums are chosen
+   * from. */
   TANDEM_OP_ROUTE = 18,
   /* out0 = the sum, in ascending order over the experts that the route in1 names, of
    * share * down(activation(gate(in0)) * up(in0)). Weights 0 to 2 are gate, up and down, and the
    * vectors their biases, if any. Each holds one expert after another, with padded rows. Under
    * TANDEM_CAPPED, gate is at most `scale`, and up is kept within +-scale and then raised by 1.
-   * Without weight 1, an expert is down(activation(gate(in0))). */
+   * Without weight 1, an expert is down(activation(gate(in0))).
+   * If vector3 is given, it says where each expert lies in the weights, or is negative for one to
+   * leave out, and the sum starts from what out0 holds. The host changes it between runs.
+   * The op may come in two halves. Under TANDEM_WIDENING there is no down, and out0 is the padded
+   * inner values of each expert, in the route's order. It may be Q8. Under TANDEM_NARROWING, in0 is
+   * those values, and weight 0 is down. */
   TANDEM_OP_EXPERTS = 19,
   /* Advances `delta` by in0, which is all queries, keys and values. They pass a convolution by
    * vector0, [taps][columns], and SiLU; queries and keys are then brought to length 1. A head
    * decays by exp(vector1 * softplus(in1 + vector2)), and learns at the rate sigmoid(in2).
-   * out0 = each head's result / rms * vector3 * silu(in3). It may be Q8 as for ATTENTION. */
+   * out0 = each head's result / rms * vector3 * silu(in3). It may be Q8 as for ATTENTION.
+   * Any activation but the identity takes the place of that last SiLU. */
   TANDEM_OP_DELTA_RULE = 20,
   /* Advances the tandem_conv_layer in `params` by in0, times in1 if that is given. out0 = the
    * activation of its convolution by vector0, [taps][columns], plus vector1, and then times in2.
@@ -395,7 +459,25 @@ enum tandem_op_kind {
   /* Advances the tandem_scan_layer in `params` by in0, which is every x, then every B and then
    * every C. A head's dt is softplus(in1 + vector1), or the shortest step if that is longer. Its
    * state S becomes exp(dt * vector0) S + dt x B. out0 = (S C + vector2 * x) * silu(in2). */
-  TANDEM_OP_SELECTIVE_SCAN = 22
+  TANDEM_OP_SELECTIVE_SCAN = 22,
+  /* Stores the keys in0 and the values in1 in the tandem_entry_layer in `params`. */
+  TANDEM_OP_ENTRY_WRITE = 23,
+  /* out0 = causal attention over the tandem_entry_layer in `params`. A score is scale times the
+   * product of the query in0 with the key, plus that of in1 with the value if in1 is given. If in2
+   * is given, it is what INDEX_SELECT chose among runs of `window` positions, and a row sees only
+   * those and the positions after the last whole run. Spans count the positions that a row sees.
+   * out0 may be Q8 as for ATTENTION. */
+  TANDEM_OP_ENTRY_ATTENTION = 24,
+  /* Stores the keys in0 in the tandem_index_layer in `params`. */
+  TANDEM_OP_INDEX_WRITE = 25,
+  /* out0 = the numbers of the best keys of the tandem_index_layer in `params` that a row sees, in
+   * ascending order, and then zeros if it sees too few. The earlier wins a tie. A key's score is
+   * the sum over the heads of in0 of relu(query * key), each times its value in in1 if that is
+   * given. With blocks, each head has a list of its own, and a block's score is its largest
+   * query * key. */
+  TANDEM_OP_INDEX_SELECT = 26,
+  /* out0 = scale * the sum of each head of in0, or under TANDEM_GROUPED that of all the heads. */
+  TANDEM_OP_SUM = 27
 };
 
 enum tandem_op_flag {
@@ -410,7 +492,10 @@ enum tandem_op_flag {
   TANDEM_CAPPED = 256,
   TANDEM_AMONG_CHOSEN = 512, /* A route's softmax is over the chosen values alone. */
   TANDEM_BY_TYPE = 1024,
-  TANDEM_WHOLE_GAIN = 4096 /* The next free flag is 8192. */
+  TANDEM_WHOLE_GAIN = 4096,
+  TANDEM_GROUPED = 8192,
+  TANDEM_WIDENING = 16384,
+  TANDEM_NARROWING = 32768 /* The next free flag is 65536. */
 };
 
 enum tandem_activation {
@@ -422,7 +507,8 @@ enum tandem_activation {
   TANDEM_RELU = 5,
   TANDEM_SIGMOID = 6,
   TANDEM_RELU_SQUARED = 7,
-  TANDEM_SOFTPLUS = 8
+  TANDEM_SOFTPLUS = 8,
+  TANDEM_SIGNED_ROOT = 9 /* sign(x) * sqrt(max(|x|, 1e-6)). Only ACTIVATE takes it. */
 };
 
 enum tandem_key_source {
@@ -439,7 +525,10 @@ enum tandem_mask {
   TANDEM_MASK_BLOCK = 2,
   TANDEM_MASK_CAUSAL_BLOCK = 3,
   TANDEM_MASK_NONE = 4, /* Keys from images or rows take this or TANDEM_MASK_CAUSAL. */
-  TANDEM_MASK_BAND = 5  /* For keys from rows: those less than `window` away, on either side. */
+  TANDEM_MASK_BAND = 5, /* For keys from rows: those less than `window` away, on either side. */
+  /* Causal, within chosen blocks of `window` positions, of which the last is the row's own. Spans
+   * count the positions in those blocks. */
+  TANDEM_MASK_CHOSEN = 6
 };
 
 /* The start of a struct that one kind of op defines for its own settings and further operands. A
@@ -470,6 +559,11 @@ typedef struct tandem_op {
   const tandem_params* params;
   float cap;
   int32_t reserved;
+  /* If head_count is above 0, the op works on only that many heads from first_head on, and leaves
+   * the others' outputs alone. They are KV heads for KV_WRITE and ATTENTION, where the layer's
+   * offset is where head 0 would lie, and query heads for ENTRY_ATTENTION. */
+  int32_t first_head;
+  int32_t head_count;
 } tandem_op;
 
 enum tandem_kernel_flag {

@@ -1,4 +1,4 @@
-# Training across machines. Without Open MPI, the program is built without it.
+# Serving and training across machines. Without Open MPI, the program is built without it.
 pkg_check_modules(mpi ompi-c)
 if(mpi_FOUND)
   add_library(tandem-mpi MODULE ranks_module.cpp)

@@ -16,12 +16,29 @@ void sum(Value* values, int64_t count) {
   }
 }
 
+void* start_transfer(int rank, int tag, bool sends, void* bytes, int64_t count) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (sends) {
+    MPI_Isend(bytes, static_cast<int>(count), MPI_BYTE, rank, tag, MPI_COMM_WORLD, &request);
+  } else {
+    MPI_Irecv(bytes, static_cast<int>(count), MPI_BYTE, rank, tag, MPI_COMM_WORLD, &request);
+  }
+  return request;
+}
+
+bool is_done(void* started) {
+  auto* request = static_cast<MPI_Request>(started);
+  int done = 0;
+  MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  return done != 0;
+}
+
 }  // namespace
 
 TandemRanks tandem_join_ranks() {
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
-  TandemRanks ranks{0, 1, sum<float>, sum<double>, [] { MPI_Finalize(); }};
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  TandemRanks ranks{0, 1, sum<float>, sum<double>, start_transfer, is_done, [] { MPI_Finalize(); }};
   MPI_Comm_rank(MPI_COMM_WORLD, &ranks.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks.size);
   return ranks;

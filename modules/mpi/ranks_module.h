@@ -10,8 +10,12 @@ struct TandemRanks {
   // These all-reduce: on every rank, each value becomes its sum over all the ranks.
   void (*sum_floats)(float* values, int64_t count);
   void (*sum_doubles)(double* values, int64_t count);
+  // Starts to send or receive fewer than 2^31 bytes. The request lasts until it is found to be
+  // done.
+  void* (*start_transfer)(int rank, int tag, bool sends, void* bytes, int64_t count);
+  bool (*is_done)(void* request);
   void (*leave)();
 };
 
-// Starts MPI. Call it only once, and make every later call from the same thread.
+// Starts MPI. Call it only once, make one later call at a time, and leave on the same thread.
 extern "C" __attribute__((visibility("default"))) TandemRanks tandem_join_ranks();

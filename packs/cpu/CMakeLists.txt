@@ -17,7 +17,8 @@ target_include_directories(tandem_abi INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/../.
 function(tandem_cpu_pack name kind)
   cmake_parse_arguments(PACK "" "ISA;PRIORITY" "FLAGS;NEEDS" ${ARGN})
   set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/recurrent/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/recurrent/*.cpp
+       ${folder}/sparse/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/supported.cpp$")
 
   tandem_unit(unit ${name} ${sources})

@@ -4,6 +4,9 @@
 // key and value is read from memory once. Usually a task goes through every span and merges as it
 // goes. When that leaves too few tasks for the threads, as in decoding, each span becomes a task of
 // its own and a second phase merges them. The order of merging is the same, and so are the bits.
+//
+// Under TANDEM_MASK_CHOSEN a task takes one token, which attends to its chosen blocks as if they
+// were the whole sequence.
 
 #include <new>
 #include <numeric>
@@ -42,7 +45,10 @@ class Attention final : public Kernel {
       : Kernel(op),
         heads_(static_cast<int>(width(*op.inputs[0]) / op.head_dim)),
         group_(heads_ / op.kv->heads),
-        block_tokens_(std::max(1, kTaskQueries / group_)),
+        kv_heads_(heads_of(op, op.kv->heads)),
+        chosen_blocks_(
+            op.inputs[2] == nullptr ? 0 : static_cast<int>(width(*op.inputs[2]) / op.kv->heads)),
+        block_tokens_(chosen_blocks_ > 0 ? 1 : std::max(1, kTaskQueries / group_)),
         stride_(partial_floats(op.head_dim)),
         rotated_(op.kv->type == TANDEM_ROTATED_Q8) {}
 
@@ -55,7 +61,7 @@ class Attention final : public Kernel {
   }
 
   [[nodiscard]] int64_t count_tasks(const tandem_step& step, int phase) const override {
-    return op_.kv->heads * tasks_per_head(step, phase);
+    return kv_heads_ * tasks_per_head(step, phase);
   }
 
   // Tasks are numbered by KV head first. So each thread gets a similar mix of sequences, and finds
@@ -69,7 +75,8 @@ class Attention final : public Kernel {
         index -= per_head;
         return true;
       }
-      run_part(task, share, static_cast<int>(task.index / all), static_cast<int>(index));
+      run_part(task, share, op_.first_head + static_cast<int>(task.index / all),
+               static_cast<int>(index));
       return false;
     });
   }
@@ -95,7 +102,9 @@ class Attention final : public Kernel {
 
   [[nodiscard]] Range visible(const tandem_step& step, int row) const {
     Range seen{0, step.positions[row] + 1};
-    if (op_.mask == TANDEM_MASK_WINDOW) {
+    if (op_.mask == TANDEM_MASK_CHOSEN) {
+      seen.end -= std::max(0, step.positions[row] / op_.window + 1 - chosen_blocks_) * op_.window;
+    } else if (op_.mask == TANDEM_MASK_WINDOW) {
       seen.begin = seen.end - op_.window;
     } else if (op_.mask != TANDEM_MASK_CAUSAL) {
       const int32_t* next = step.first_rows + sequence_of(step, row) + 1;
@@ -104,6 +113,14 @@ class Attention final : public Kernel {
     }
     seen.begin = std::max(seen.begin, (op_.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0);
     return seen;
+  }
+
+  [[nodiscard]] PageTable pages_of(const tandem_step& step, int sequence, int row,
+                                   int kv_head) const {
+    const PageTable all(*op_.kv, step, sequence);
+    if (chosen_blocks_ == 0) return all;
+    return all.of_blocks(row_of(op_.inputs[2], row) + kv_head * chosen_blocks_,
+                         op_.window / kPagePositions);
   }
 
   [[nodiscard]] Range spans_of(const tandem_step& step, Range rows) const {
@@ -115,13 +132,13 @@ class Attention final : public Kernel {
   template <class Visit>
   void for_each_share(const tandem_step& step, const Visit& visit) const {
     const int wanted = step.threads > 1 ? kTasksPerThread * step.threads : 0;
-    const bool few_tasks = step.sequences * op_.kv->heads < wanted;
+    const bool few_tasks = step.sequences * kv_heads_ < wanted;
     Share share;
     // Smaller blocks read the cache more often, but leave fewer threads idle at the end.
     const int fewest_tokens =
         std::min(block_tokens_, kSpanQueries / std::gcd(kSpanQueries, group_));
     share.block_tokens =
-        step.rows * op_.kv->heads < wanted * block_tokens_ ? fewest_tokens : block_tokens_;
+        step.rows * kv_heads_ < wanted * block_tokens_ ? fewest_tokens : block_tokens_;
     for (; share.sequence < step.sequences; ++share.sequence) {
       share.rows = {step.first_rows[share.sequence], step.first_rows[share.sequence + 1]};
       const int tokens = share.rows.end - share.rows.begin;
@@ -159,15 +176,16 @@ class Attention final : public Kernel {
         rows = {rows.begin - share.block_tokens, rows.begin};
       } else {
         sequence = (sequence + 1) % step.sequences;
-        if (sequence == 0) kv_head = (kv_head + 1) % op_.kv->heads;
+        if (sequence == 0) kv_head = op_.first_head + (kv_head - op_.first_head + 1) % kv_heads_;
         rows = {step.first_rows[sequence], step.first_rows[sequence + 1]};
+        if (chosen_blocks_ > 0) rows.begin = rows.end - 1;
       }
       span = spans_of(step, rows).begin;
     }
     const Range seen =
         Range{visible(step, rows.begin).begin, visible(step, rows.end - 1).end}.within(
             {span * kSpanPositions, (span + 1) * kSpanPositions});
-    const PageTable table(*op_.kv, step, sequence);
+    const PageTable table = pages_of(step, sequence, rows.begin, kv_head);
     SpanHeads heads;
     for (int page = seen.begin / kPagePositions; page * kPagePositions < seen.end; ++page)
       heads.starts[heads.count++] = cpu::kv_head(*op_.kv, step, table[page], kv_head);
@@ -191,11 +209,11 @@ class Attention final : public Kernel {
           share.first_partial + slot * queries.count);
     };
     const auto attend = [&](int span, Range group, Strided<float> partials) {
-      (rotated_ ? attend_rotated_span
-                : attend_span)({*op_.kv, step, PageTable(*op_.kv, step, share.sequence), kv_head,
-                                span, group.end - group.begin, scratch.queries.from(group.begin),
-                                scratch.visible + group.begin, scratch.scores, partials,
-                                span_after(step, share, rows, kv_head, span), op_.cap});
+      (rotated_ ? attend_rotated_span : attend_span)(
+          {*op_.kv, step, pages_of(step, share.sequence, rows.begin, kv_head), kv_head, span,
+           group.end - group.begin, scratch.queries.from(group.begin),
+           scratch.visible + group.begin, scratch.scores, partials,
+           span_after(step, share, rows, kv_head, span), op_.cap});
       return partials;
     };
     const auto for_each_group = [&](const auto& visit) {
@@ -210,6 +228,8 @@ class Attention final : public Kernel {
       for_each_group([&](Range group) { attend(span, group, stored(span).from(group.begin)); });
       return;
     }
+    if (chosen_blocks_ > 0 && kv_head == op_.first_head)
+      count_skipped_keys(step, step.positions[rows.begin] + 1 - visible(step, rows.begin).end);
     for (int q = 0; q < queries.count; ++q) {
       start_total(kv_head * group_ + q % group_, scratch.totals.row(q));
     }
@@ -255,17 +275,14 @@ class Attention final : public Kernel {
   }
 
   void write_head(const tandem_step& step, int row, int head, float* total) const {
-    const int64_t size = padded(op_.head_dim);
-    const float inverse = 1 / total[size + kSumAt];
-    for (int64_t at = 0; at < size; at += kLanes) {
-      store(total + at, load<Floats>(total + at) * inverse);
-    }
-    if (rotated_) unrotate_blocks(total, size);
+    finish_partial(total, op_.head_dim, rotated_);
     store_head(*op_.outputs[0], row, step.rows, head, op_.head_dim, total);
   }
 
   int heads_;
-  int group_;  // Query heads for each KV head.
+  int group_;     // Query heads for each KV head.
+  int kv_heads_;  // Those that this op works on.
+  int chosen_blocks_;
   int block_tokens_;
   int64_t stride_;
   bool rotated_;
@@ -276,7 +293,9 @@ class Attention final : public Kernel {
 Kernel* prepare_attention(const tandem_op& op) {
   // A page's anchor is its first key, so that key must exist.
   const bool lacks_anchor = op.kv->type == TANDEM_ROTATED_Q8 && (op.flags & TANDEM_SKIP_FIRST) != 0;
-  if (!offers(*op.kv) || lacks_anchor || !takes_heads(*op.outputs[0], op.head_dim)) {
+  const bool splits_pages = op.mask == TANDEM_MASK_CHOSEN && op.window % kPagePositions != 0;
+  if (!offers(*op.kv) || lacks_anchor || splits_pages ||
+      !takes_heads(*op.outputs[0], op.head_dim)) {
     return nullptr;
   }
   return new (std::nothrow) Attention(op);

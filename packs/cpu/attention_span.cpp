@@ -6,44 +6,6 @@ namespace {
 constexpr Range kPage{0, kPagePositions};
 constexpr int kRunQueries = 8;
 
-// Turns the scores in `seen` into softmax weights, and records their maximum and sum. Other scores
-// came from unwritten or masked keys and may be anything, so they are replaced before any
-// arithmetic.
-void weigh_scores(float* scores, Range seen, float cap, float* statistics) {
-  const int begin = seen.begin / kPartials * kPartials;
-  const auto end = static_cast<int>(ceil_div(seen.end, kPartials)) * kPartials;
-  const auto mask = [&] {
-    for (int at = begin; at < seen.begin; ++at) scores[at] = -kInfinity;
-    for (int at = seen.end; at < end; ++at) scores[at] = -kInfinity;
-  };
-  mask();
-  if (cap > 0) {
-    for (int at = begin; at < end; at += kLanes)
-      store(scores + at, tanh(load<Floats>(scores + at) / cap) * cap);
-    mask();
-  }
-
-  Floats maxima[kPartialVectors];
-  std::fill_n(maxima, kPartialVectors, splat(-kInfinity));
-  for (int at = begin; at < end; at += kPartials) {
-    unroll<kPartialVectors>([&](auto v) TANDEM_INLINED {
-      maxima[v] = kLarger(maxima[v], load<Floats>(scores + at + v * kLanes));
-    });
-  }
-  const float largest = reduce(maxima, kLarger);
-
-  Floats sums[kPartialVectors] = {};
-  for (int at = begin; at < end; at += kPartials) {
-    unroll<kPartialVectors>([&](auto v) TANDEM_INLINED {
-      const Floats weights = exp(load<Floats>(scores + at + v * kLanes) - largest);
-      store(scores + at + v * kLanes, weights);
-      sums[v] += weights;
-    });
-  }
-  statistics[kMaxAt] = largest;
-  statistics[kSumAt] = reduce(sums, kPlus);
-}
-
 // One strip of each of several pages, read as one panel so that the sums stay in registers from
 // page to page.
 template <class Panel>
@@ -186,6 +148,43 @@ class Span {
 
 }  // namespace
 
+// Other scores came from unwritten or masked keys and may be anything, so they are replaced before
+// any arithmetic.
+void weigh_scores(float* scores, Range seen, float cap, float* statistics) {
+  const int begin = seen.begin / kPartials * kPartials;
+  const auto end = static_cast<int>(ceil_div(seen.end, kPartials)) * kPartials;
+  const auto mask = [&] {
+    for (int at = begin; at < seen.begin; ++at) scores[at] = -kInfinity;
+    for (int at = seen.end; at < end; ++at) scores[at] = -kInfinity;
+  };
+  mask();
+  if (cap > 0) {
+    for (int at = begin; at < end; at += kLanes)
+      store(scores + at, tanh(load<Floats>(scores + at) / cap) * cap);
+    mask();
+  }
+
+  Floats maxima[kPartialVectors];
+  std::fill_n(maxima, kPartialVectors, splat(-kInfinity));
+  for (int at = begin; at < end; at += kPartials) {
+    unroll<kPartialVectors>([&](auto v) TANDEM_INLINED {
+      maxima[v] = kLarger(maxima[v], load<Floats>(scores + at + v * kLanes));
+    });
+  }
+  const float largest = reduce(maxima, kLarger);
+
+  Floats sums[kPartialVectors] = {};
+  for (int at = begin; at < end; at += kPartials) {
+    unroll<kPartialVectors>([&](auto v) TANDEM_INLINED {
+      const Floats weights = exp(load<Floats>(scores + at + v * kLanes) - largest);
+      store(scores + at + v * kLanes, weights);
+      sums[v] += weights;
+    });
+  }
+  statistics[kMaxAt] = largest;
+  statistics[kSumAt] = reduce(sums, kPlus);
+}
+
 void clear_partial(float* partial, int head_dim) {
   const int64_t size = padded(head_dim);
   for (int64_t at = 0; at < size; at += kLanes) store(partial + at, Floats{});
@@ -205,6 +204,14 @@ void merge_partial(float* total, const float* next, int head_dim) {
   }
   total[size + kMaxAt] = largest;
   total[size + kSumAt] = total[size + kSumAt] * old_share[0] + next[size + kSumAt] * new_share[0];
+}
+
+void finish_partial(float* total, int head_dim, bool rotated) {
+  const int64_t size = padded(head_dim);
+  const float inverse = 1 / total[size + kSumAt];
+  for (int64_t at = 0; at < size; at += kLanes)
+    store(total + at, load<Floats>(total + at) * inverse);
+  if (rotated) unrotate_blocks(total, size);
 }
 
 void attend_span(const SpanWork& work) {

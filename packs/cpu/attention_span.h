@@ -27,8 +27,14 @@ constexpr int64_t partial_floats(int head_dim) { return padded(head_dim) + 16; }
 
 void clear_partial(float* partial, int head_dim);
 
+// Turns the scores in `seen` into softmax weights, and records their maximum and sum.
+void weigh_scores(float* scores, Range seen, float cap, float* statistics);
+
 // Folds the next span's partial into `total`. A span that the query does not see changes nothing.
 void merge_partial(float* total, const float* next, int head_dim);
+
+// Turns the total of all spans into the query's result.
+void finish_partial(float* total, int head_dim, bool rotated);
 
 // This many queries go through a span together. Their scores stay in the L1 cache.
 inline constexpr int kFloatSpanQueries = 12;

@@ -35,7 +35,7 @@ struct FloatLayout {
   static void multiply(const tandem_weight& weight, int64_t tile, const tandem_tensor& input,
                        int first_row, int rows, float* out) {
     const Panel panel{Panel::tile_of(weight, tile), prefetch_distance(rows == 1)};
-    const Strided<const float> x{row_of(input, first_row), padded(weight.columns)};
+    const Strided<const float> x{row_of(input, first_row), padded(width(input))};
     std::fill_n(out, rows * kBlock, 0.0F);
     for (int64_t k = 0; k < weight.columns; k += kBlock) {
       accumulate<Join::as_subtotal>(PanelRows{panel, k, k + kBlock}, x,

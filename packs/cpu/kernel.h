@@ -46,6 +46,10 @@ Kernel* prepare_experts(const tandem_op& op);
 Kernel* prepare_delta_rule(const tandem_op& op);
 Kernel* prepare_causal_convolution(const tandem_op& op);
 Kernel* prepare_selective_scan(const tandem_op& op);
+Kernel* prepare_entry_write(const tandem_op& op);
+Kernel* prepare_entry_attention(const tandem_op& op);
+Kernel* prepare_index_write(const tandem_op& op);
+Kernel* prepare_index_select(const tandem_op& op);
 
 inline int64_t width(const tandem_tensor& tensor) { return tensor.shape[tensor.rank - 1]; }
 
@@ -72,6 +76,21 @@ inline constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
 
 // Returns how many values of a row are written together, in a tensor of this type.
 constexpr int block_of(uint32_t type) { return type == TANDEM_ROTATED_Q8 ? kRotatedBlock : kBlock; }
+
+// Returns the bytes that those values take.
+constexpr int64_t block_bytes(uint32_t type) {
+  if (type == TANDEM_F32) return kBlock * sizeof(float);
+  return type == TANDEM_Q8 ? sizeof(tandem_q8_block) : sizeof(tandem_rotated_block);
+}
+
+// Returns how many of `all` heads the op works on, from its first_head on.
+inline int heads_of(const tandem_op& op, int all) {
+  return op.head_count > 0 ? op.head_count : all;
+}
+
+inline void count_skipped_keys(const tandem_step& step, int64_t keys) {
+  if (step.skipped_keys != nullptr) __atomic_fetch_add(step.skipped_keys, keys, __ATOMIC_RELAXED);
+}
 
 // Whether heads of this size can be written to `output` one at a time.
 inline bool takes_heads(const tandem_tensor& output, int head_dim) {

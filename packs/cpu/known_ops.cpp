@@ -27,31 +27,37 @@ struct Signature {
 };
 
 constexpr uint32_t kWindowFlags = TANDEM_HALVING | TANDEM_PAD_AFTER | TANDEM_DOUBLING;
+constexpr uint32_t kHalves = TANDEM_WIDENING | TANDEM_NARROWING;
 
 // The table is indexed by tandem_op_kind, starting at TANDEM_OP_EMBED.
 constexpr Signature kSignatures[] = {
-    {kEither, 0, 1, 0, 1, TANDEM_BY_POSITION | TANDEM_BY_TYPE},  // EMBED
-    {kRows, 1, 1, 0, 0},                                         // SELECT_ROWS
-    {kEither, 2, 1, 0, 0},                                       // ADD
-    {kEither, 2, 1, 0, 0},                                       // MULTIPLY
-    {kEither, 1, 1, 0, 0, 0, true},                              // ACTIVATE
-    {kRows, 1, 1, 0, 0},                                         // QUANTIZE
-    {kEither, 1, 1, 2, 0, TANDEM_CENTER | TANDEM_WHOLE_GAIN},    // NORM
-    {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                     // LINEAR
-    {kRows, 0, 1, 2, 0},                                         // ROPE_TABLE
-    {kRows, 2, 1, 0, 0},                                         // ROPE
-    {kRows, 3, 0, 2, 0},                                         // KV_WRITE
-    {kRows, 2, 1, 3, 0, TANDEM_SKIP_FIRST},                      // ATTENTION
-    {kEither, 2, 1, 0, 0},                                       // CONCATENATE
-    {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},    // CONVOLVE
-    {kImages, 1, 1, 2, 0, 0, true},                              // GROUP_NORM
-    {kRows, 1, 1, 0, 0, TANDEM_CAPPED},                          // SCALE
-    {kRows, 1, 1, 1, 0},                                         // SLICE
-    {kRows, 1, 1, 2, 0, TANDEM_AMONG_CHOSEN, true},              // ROUTE
-    {kRows, 2, 1, 3, 3, TANDEM_CAPPED, true},                    // EXPERTS
-    {kRows, 4, 1, 4, 0},                                         // DELTA_RULE
-    {kRows, 3, 1, 2, 0, 0, true},                                // CAUSAL_CONVOLVE
-    {kRows, 3, 1, 3, 0},                                         // SELECTIVE_SCAN
+    {kEither, 0, 1, 0, 1, TANDEM_BY_POSITION | TANDEM_BY_TYPE},       // EMBED
+    {kRows, 1, 1, 0, 0},                                              // SELECT_ROWS
+    {kEither, 2, 1, 0, 0},                                            // ADD
+    {kEither, 2, 1, 0, 0},                                            // MULTIPLY
+    {kEither, 2, 1, 0, 0, TANDEM_CAPPED, true},                       // ACTIVATE
+    {kRows, 1, 1, 0, 0},                                              // QUANTIZE
+    {kEither, 1, 1, 2, 0, TANDEM_CENTER | TANDEM_WHOLE_GAIN},         // NORM
+    {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                          // LINEAR
+    {kRows, 0, 1, 2, 0, TANDEM_GROUPED},                              // ROPE_TABLE
+    {kRows, 2, 1, 0, 0},                                              // ROPE
+    {kRows, 3, 0, 2, 0},                                              // KV_WRITE
+    {kRows, 3, 1, 3, 0, TANDEM_SKIP_FIRST},                           // ATTENTION
+    {kEither, 2, 1, 0, 0},                                            // CONCATENATE
+    {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},         // CONVOLVE
+    {kImages, 1, 1, 2, 0, 0, true},                                   // GROUP_NORM
+    {kRows, 1, 1, 0, 0, TANDEM_CAPPED},                               // SCALE
+    {kRows, 1, 1, 1, 0},                                              // SLICE
+    {kRows, 1, 1, 2, 0, TANDEM_AMONG_CHOSEN | TANDEM_GROUPED, true},  // ROUTE
+    {kRows, 2, 1, 4, 3, TANDEM_CAPPED | kHalves, true},               // EXPERTS
+    {kRows, 4, 1, 4, 0, 0, true},                                     // DELTA_RULE
+    {kRows, 3, 1, 2, 0, 0, true},                                     // CAUSAL_CONVOLVE
+    {kRows, 3, 1, 3, 0},                                              // SELECTIVE_SCAN
+    {kRows, 2, 0, 0, 0},                                              // ENTRY_WRITE
+    {kRows, 3, 1, 0, 0},                                              // ENTRY_ATTENTION
+    {kRows, 1, 0, 0, 0},                                              // INDEX_WRITE
+    {kRows, 2, 1, 0, 0},                                              // INDEX_SELECT
+    {kRows, 1, 1, 0, 0, TANDEM_GROUPED},                              // SUM
 };
 constexpr Signature kImageAttention{kImages, 3, 1, 0, 0};
 constexpr Signature kRowAttention{kRows, 3, 1, 4, 0};
@@ -76,12 +82,35 @@ bool has_params(const tandem_op& op) {
 bool knows_params(const tandem_op& op) {
   if (op.kind == TANDEM_OP_CAUSAL_CONVOLVE) return has_params<tandem_conv_layer>(op);
   if (op.kind == TANDEM_OP_SELECTIVE_SCAN) return has_params<tandem_scan_layer>(op);
+  if (op.kind == TANDEM_OP_ENTRY_WRITE || op.kind == TANDEM_OP_ENTRY_ATTENTION)
+    return has_params<tandem_entry_layer>(op);
+  if (op.kind == TANDEM_OP_INDEX_WRITE || op.kind == TANDEM_OP_INDEX_SELECT)
+    return has_params<tandem_index_layer>(op);
   return op.params == nullptr;
+}
+
+bool knows_activation(const tandem_op& op, const Signature& signature) {
+  const bool is_capped = (op.flags & TANDEM_CAPPED) != 0;
+  if (op.kind != TANDEM_OP_ACTIVATE)
+    return op.activation <= (signature.activates ? TANDEM_SOFTPLUS : TANDEM_IDENTITY);
+  return is_capped == (op.inputs[1] != nullptr) &&
+         op.activation <= (is_capped ? TANDEM_SOFTPLUS : TANDEM_SIGNED_ROOT);
+}
+
+// Only some ops can work on a part of their heads or their weights.
+bool knows_parts(const tandem_op& op) {
+  const bool has_heads = op.kind == TANDEM_OP_ENTRY_ATTENTION || op.kv != nullptr;
+  const auto is_known = [&](const tandem_weight* weight) {
+    return weight == nullptr || ((weight->heads == 0 || op.kind == TANDEM_OP_LINEAR) &&
+                                 (weight->shard_rows == 0 || op.kind != TANDEM_OP_CONVOLVE));
+  };
+  return (has_heads || op.head_count == 0) && std::ranges::all_of(op.weights, is_known);
 }
 
 bool knows_keys(const tandem_op& op) {
   const bool attends = op.kind == TANDEM_OP_ATTENTION;
   if (op.keys == TANDEM_KEYS_FROM_PAGES) {
+    if (attends && op.inputs[2] != nullptr) return op.mask == TANDEM_MASK_CHOSEN;
     return op.mask <= TANDEM_MASK_CAUSAL_BLOCK && (attends || op.cap == 0);
   }
   const bool over_rows = op.keys == TANDEM_KEYS_FROM_ROWS;
@@ -123,7 +152,7 @@ bool is_understood(const tandem_op& op) {
   }
   return (signature.takes & (image ? kImages : kRows)) != 0 && knows_keys(op) &&
          (op.flags & ~(signature.flags | TANDEM_OUTPUT_ROWS)) == 0 &&
-         op.activation <= (signature.activates ? TANDEM_SOFTPLUS : TANDEM_IDENTITY) &&
+         knows_activation(op, signature) && knows_parts(op) &&
          (op.kv == nullptr || has_only_known_fields(*op.kv)) &&
          (op.delta == nullptr || has_only_known_fields(*op.delta));
 }

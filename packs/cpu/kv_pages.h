@@ -25,11 +25,25 @@ class PageTable {
                             : step.lane_tables[sequence] + kv.lane - 1),
         stride_(kv.lane == 0 ? 1 : step.lanes) {}
 
-  int operator[](int index) const { return pages_[index * stride_]; }
+  // Returns the table of a sequence that has only the listed blocks, of `block_pages` each.
+  [[nodiscard]] PageTable of_blocks(const float* blocks, int block_pages) const {
+    PageTable table = *this;
+    table.blocks_ = blocks;
+    table.block_pages_ = block_pages;
+    return table;
+  }
+
+  int operator[](int index) const {
+    if (blocks_ != nullptr)
+      index = static_cast<int>(blocks_[index / block_pages_]) * block_pages_ + index % block_pages_;
+    return pages_[index * stride_];
+  }
 
  private:
   const int32_t* pages_;
   int64_t stride_;
+  const float* blocks_ = nullptr;
+  int block_pages_ = 1;
 };
 
 inline std::byte* kv_head(const tandem_kv_layer& kv, const tandem_step& step, int page, int head) {

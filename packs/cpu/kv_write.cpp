@@ -92,13 +92,13 @@ class KvWrite final : public Kernel {
 
   // A task is one head of about as many rows as a page holds.
   [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
-    return op_.kv->heads * ceil_div(step.rows, kPagePositions);
+    return heads_of(op_, op_.kv->heads) * ceil_div(step.rows, kPagePositions);
   }
 
   void run(const tandem_task& task) const override {
     const tandem_step& step = *task.step;
     const int64_t groups = ceil_div(step.rows, kPagePositions);
-    const int head = static_cast<int>(task.index / groups);
+    const int head = op_.first_head + static_cast<int>(task.index / groups);
     const int first = static_cast<int>(task.index % groups) * kPagePositions;
     const int end = next_page_start(step, first + kPagePositions);
     for (int row = next_page_start(step, first); row < end; ++row) store_row(step, row, head);

@@ -49,8 +49,9 @@ class Linear final : public Kernel {
     for (; block >= blocks_of(which); ++which) block -= blocks_of(which);
 
     const int count = std::min(kChunkRows, total - first_row);
-    const int64_t column = block * block_;
-    const int64_t columns = std::min<int64_t>(block_, padded(op_.weights[which]->rows) - column);
+    const tandem_weight& weight = *op_.weights[which];
+    const int64_t column = weight.first_row + block * block_;
+    const int64_t columns = std::min<int64_t>(block_, padded(weight.rows) - block * block_);
     auto* products = static_cast<float*>(task.scratch);
     fetch_rows(op_.inputs[1], first_row, count, column);
     fetch_rows(op_.outputs[which], first_row, count, column);
@@ -94,9 +95,27 @@ class Linear final : public Kernel {
     }
   }
 
+  // `tile` counts from the start of the whole matrix.
   void multiply(int which, int64_t tile, int first_row, int count, float* out) const {
-    layouts_[which]->multiply(*op_.weights[which], tile, *op_.inputs[0], first_row, count, out);
+    const tandem_weight& weight = *op_.weights[which];
+    const int64_t own = tile - weight.first_row / kBlock;
+    if (weight.heads == 0) {
+      layouts_[which]->multiply(weight, own, *op_.inputs[0], first_row, count, out);
+    } else {
+      const int64_t head = tile * kBlock / (width(*op_.outputs[gated_ ? 0 : which]) / weight.heads);
+      layouts_[which]->multiply(weight, own, chunk_from(head * weight.columns, first_row, count), 0,
+                                count, out);
+    }
     add_bias(op_.vectors[which], tile, count, out);
+  }
+
+  // Returns a view of one chunk of the input that starts at `column`.
+  [[nodiscard]] tandem_tensor chunk_from(int64_t column, int first_row, int count) const {
+    tandem_tensor view = *op_.inputs[0];
+    const int64_t within = view.type == TANDEM_F32 ? column : column * count;
+    const int64_t blocks = (first_row * padded(width(view)) + within) / block_of(view.type);
+    view.data = static_cast<std::byte*>(view.data) + blocks * block_bytes(view.type);
+    return view;
   }
 
   bool gated_;

@@ -80,6 +80,14 @@ Kernel* make_kernel(const tandem_op& op) {
       return prepare_causal_convolution(op);
     case TANDEM_OP_SELECTIVE_SCAN:
       return prepare_selective_scan(op);
+    case TANDEM_OP_ENTRY_WRITE:
+      return prepare_entry_write(op);
+    case TANDEM_OP_ENTRY_ATTENTION:
+      return prepare_entry_attention(op);
+    case TANDEM_OP_INDEX_WRITE:
+      return prepare_index_write(op);
+    case TANDEM_OP_INDEX_SELECT:
+      return prepare_index_select(op);
     default:
       return prepare_row_op(op);
   }

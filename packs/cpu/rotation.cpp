@@ -95,8 +95,8 @@ int32_t round_to_bytes(const float* values, int64_t count, float factor, int8_t*
   return across_lanes(sums, kPlus)[0];
 }
 
-Rounded quantize(const float* values, int64_t count, Pairs pairs, int8_t* out) {
-  const float largest = largest_magnitude(values, count, pairs);
+Rounded quantize(const float* values, int64_t count, Pairs pairs, int8_t* out, float least) {
+  const float largest = std::max(largest_magnitude(values, count, pairs), least);
   const float factor = largest > 1e-30F ? 127.0F / largest : 0.0F;
   return {largest / 127.0F, round_to_bytes(values, count, factor, out)};
 }

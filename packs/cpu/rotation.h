@@ -27,8 +27,8 @@ struct Rounded {
   int32_t sum;
 };
 
-// Rounds a multiple of 32 values to [-127, 127], with one scale.
-Rounded quantize(const float* values, int64_t count, Pairs pairs, int8_t* out);
+// Rounds a multiple of 32 values to [-127, 127], with one scale, as if one were at least `least`.
+Rounded quantize(const float* values, int64_t count, Pairs pairs, int8_t* out, float least = 0);
 
 // Rotates and rounds a block, whose halves may lie apart.
 void quantize_rotated(const float* first_half, const float* second_half, tandem_rotated_block& out);

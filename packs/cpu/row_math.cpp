@@ -48,6 +48,8 @@ void normalize(const float* x, int64_t count, const float* gain, const float* bi
   for (int64_t i = 0; i < count; ++i) out[i] += bias[i];
 }
 
+float sum_of(const float* x, int64_t count) { return sum_about<false>(x, count, 0); }
+
 float sum_of_squares(const float* x, int64_t count) { return sum_about<true>(x, count, 0); }
 
 void rotate(float* head, int64_t count, const float* table) {

@@ -11,6 +11,7 @@ namespace tandem::cpu {
 void normalize(const float* x, int64_t count, const float* gain, const float* bias, float epsilon,
                bool center, float* out);
 
+float sum_of(const float* x, int64_t count);
 float sum_of_squares(const float* x, int64_t count);
 
 // Applies RoPE in place, rotating the pairs (i, i + count / 2).

@@ -4,6 +4,7 @@
 
 #include "kernel.h"
 #include "layout.h"
+#include "routing.h"
 #include "row_math.h"
 
 namespace tandem::cpu {
@@ -15,11 +16,22 @@ constexpr int kTaskRows = 4;
 // Computes one row into `out`. Values past the output's width are ignored.
 using RowFunction = void (*)(const tandem_op& op, const tandem_step& step, int row, float* out);
 
-void embed(const tandem_op& op, const tandem_step& step, int row, float* out) {
+// Returns the row of the table, or of its shard, that a step's row takes.
+int64_t embedded_row(const tandem_op& op, const tandem_step& step, int row) {
   const int32_t* indices = (op.flags & TANDEM_BY_POSITION) != 0 ? step.positions
                            : (op.flags & TANDEM_BY_TYPE) != 0   ? step.token_types
                                                                 : step.tokens;
-  find_layout(*op.weights[0])->read_row(*op.weights[0], indices[row], out);
+  return indices[row] - op.weights[0]->first_row;
+}
+
+bool lies_in_another_shard(const tandem_op& op, const tandem_step& step, int row) {
+  if (op.kind != TANDEM_OP_EMBED || op.weights[0]->shard_rows == 0) return false;
+  const int64_t index = embedded_row(op, step, row);
+  return index < 0 || index >= op.weights[0]->shard_rows;
+}
+
+void embed(const tandem_op& op, const tandem_step& step, int row, float* out) {
+  find_layout(*op.weights[0])->read_row(*op.weights[0], embedded_row(op, step, row), out);
 }
 
 void select_row(const tandem_op& op, const tandem_step& step, int row, float* out) {
@@ -60,53 +72,35 @@ void scale_heads(const tandem_op& op, const tandem_step& /*step*/, int row, floa
   }
 }
 
-// Fills a route with the experts of the highest scores, and those scores, in descending order.
-// scores_from(expert) gives the scores of kLanes experts.
-void choose_experts(int64_t experts, int64_t used, float* route, const auto& scores_from) {
-  float* best = route + used;
-  float scores[kLanes];
-  for (int64_t expert = 0; expert < experts; ++expert) {
-    if (expert % kLanes == 0) store(scores, scores_from(expert));
-    const float score = scores[expert % kLanes];
-    int64_t place = std::min(expert, used);
-    for (; place > 0 && score > best[place - 1]; --place) {
-      if (place == used) continue;
-      route[place] = route[place - 1];
-      best[place] = best[place - 1];
+void sum_heads(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* values = row_of(op.inputs[0], row);
+  const int64_t heads = width(*op.inputs[0]) / op.head_dim;
+  if ((op.flags & TANDEM_GROUPED) == 0) {
+    for (int64_t head = 0; head < heads; ++head)
+      out[head] = sum_of(values + head * op.head_dim, op.head_dim);
+  } else {
+    std::copy_n(values, op.head_dim, out);
+    for (int64_t head = 1; head < heads; ++head) {
+      for (int64_t i = 0; i < op.head_dim; ++i) out[i] += values[head * op.head_dim + i];
     }
-    if (place == used) continue;
-    route[place] = static_cast<float>(expert);
-    best[place] = score;
+  }
+  for (int64_t i = 0; i < width(*op.outputs[0]); ++i) out[i] *= op.scale;
+}
+
+void signed_root(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* values = row_of(op.inputs[0], row);
+  for (int64_t i = 0; i < width(*op.inputs[0]); ++i) {
+    const float root = __builtin_sqrtf(kLarger(1e-6F, __builtin_fabsf(values[i])));
+    out[i] = values[i] == 0 ? 0 : __builtin_copysignf(root, values[i]);
   }
 }
 
-void route(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
-  const float* logits = row_of(op.inputs[0], row);
-  const float* biases = row_of(op.vectors[1]);
-  const int64_t experts = width(*op.inputs[0]);
-  const int64_t used = width(*op.outputs[0]) / 2;
-  choose_experts(experts, used, out, [&](int64_t first) {
-    const Floats scores = activate(op.activation, load<Floats>(logits + first));
-    return biases == nullptr ? scores : scores + load<Floats>(biases + first);
-  });
-  const bool softmax = op.activation == TANDEM_IDENTITY;
-  float* shares = out + used;
-  const auto weigh = [&, top = shares[0]](float logit) {
-    return (softmax ? exp(splat(logit - top)) : activate(op.activation, splat(logit)))[0];
-  };
-  for (int64_t i = 0; i < used; ++i) shares[i] = weigh(logits[static_cast<int>(out[i])]);
-  float sum = 0;
-  if ((op.flags & TANDEM_AMONG_CHOSEN) != 0) {
-    for (int64_t i = 0; i < used; ++i) sum += shares[i];
-    sum += op.epsilon;
-  } else if (softmax) {
-    for (int64_t i = 0; i < experts; ++i) sum += weigh(logits[i]);
-  } else {
-    sum = 1;
-  }
-  for (int64_t i = 0; i < used; ++i) {
-    shares[i] /= sum;
-    if (op.vectors[0] != nullptr) shares[i] *= row_of(op.vectors[0])[static_cast<int>(out[i])];
+void gate_capped(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* gates = row_of(op.inputs[0], row);
+  const float* ups = row_of(op.inputs[1], row);
+  for (int64_t i = 0; i < width(*op.inputs[0]); i += kLanes) {
+    store(out + i, capped_gate(op.activation, load<Floats>(gates + i), load<Floats>(ups + i),
+                               splat(op.scale)));
   }
 }
 
@@ -134,7 +128,8 @@ void norm(const tandem_op& op, const tandem_step& /*step*/, int row, float* out)
 }
 
 void rope_table(const tandem_op& op, const tandem_step& step, int row, float* out) {
-  const int position = step.positions[row];
+  int position = step.positions[row];
+  if ((op.flags & TANDEM_GROUPED) != 0) position -= position % op.head_dim;
   float scale = op.scale;
   if (const float* factors = row_of(op.vectors[1])) {
     scale *= factors[std::min<int64_t>(position / op.window, width(*op.vectors[1]) - 1)];
@@ -167,6 +162,7 @@ class RowKernel final : public Kernel {
     const int total = rows(*task.step);
     const int first = static_cast<int>(task.index) * kTaskRows;
     for (int row = first; row < std::min(total, first + kTaskRows); ++row) {
+      if (lies_in_another_shard(op_, *task.step, row)) continue;
       const bool direct = output.type == TANDEM_F32;
       float* values = direct ? row_of(output, row) : static_cast<float*>(task.scratch);
       compute_(op_, *task.step, row, values);
@@ -196,12 +192,12 @@ RowFunction row_function(const tandem_op& op) {
     case TANDEM_OP_SLICE:
       return slice;
     case TANDEM_OP_ROUTE:
-      return op.activation == TANDEM_SIGMOID ||
-                     (op.activation == TANDEM_IDENTITY && op.vectors[1] == nullptr)
-                 ? route
-                 : nullptr;
+      return can_route(op) ? route_row : nullptr;
+    case TANDEM_OP_SUM:
+      return sum_heads;
     case TANDEM_OP_ACTIVATE:
-      return elementwise<TANDEM_OP_ACTIVATE>;
+      if ((op.flags & TANDEM_CAPPED) != 0) return gate_capped;
+      return op.activation == TANDEM_SIGNED_ROOT ? signed_root : elementwise<TANDEM_OP_ACTIVATE>;
     case TANDEM_OP_QUANTIZE:
       return elementwise<TANDEM_OP_QUANTIZE>;
     case TANDEM_OP_NORM:

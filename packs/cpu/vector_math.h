@@ -146,6 +146,11 @@ TANDEM_INLINE Floats activate(uint32_t activation, Floats x) {
   return x / (exp(-argument) + 1.0F);
 }
 
+// Joins a gate and an up, as TANDEM_CAPPED defines for experts.
+TANDEM_INLINE Floats capped_gate(uint32_t activation, Floats gate, Floats up, Floats cap) {
+  return activate(activation, kSmaller(cap, gate)) * (kSmaller(cap, kLarger(-cap, up)) + 1.0F);
+}
+
 // Quantises 32 values to [-127, 127].
 TANDEM_INLINE void quantize_block(const float* values, tandem_q8_block& out) {
   // Magnitudes are compared as integers, where NaN is the largest. A NaN then reaches the scale,

@@ -33,6 +33,11 @@ spdlog::logger make_logger() {
   return logger;
 }
 
+spdlog::logger& the_logger() {
+  static spdlog::logger only = make_logger();
+  return only;
+}
+
 struct Footer {
   void erase() const {
     if (!text.empty()) std::fprintf(stderr, "\033[%tdA\033[J", std::ranges::count(text, '\n'));
@@ -75,8 +80,10 @@ void set_footer(std::string_view lines) {
   footer().draw();
 }
 
+void keep_quiet() { the_logger().set_level(spdlog::level::off); }
+
 void write(Level level, std::string_view line) {
-  static spdlog::logger logger = make_logger();
+  spdlog::logger& logger = the_logger();
   const std::scoped_lock lock(footer().mutex);
   footer().erase();
   switch (level) {

@@ -13,6 +13,9 @@ enum class Level : uint8_t { debug, info, warn, always };
 
 void write(Level level, std::string_view line);
 
+// From now on, drops every line but those of Level::always.
+void keep_quiet();
+
 // If the log goes to a terminal, keeps these lines below it. They replace the previous footer.
 void set_footer(std::string_view lines);
 

@@ -1,13 +1,14 @@
 #include "base/machine.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
 #include <map>
 #include <sstream>
+
+#include "base/affinity.h"
 
 namespace tandem {
 namespace {
@@ -114,18 +115,6 @@ std::vector<Core> find_cores(const fs::path& root, const std::vector<int>& cpus)
   return cores;
 }
 
-std::vector<int> affinity() {
-  constexpr int kMaxCpus = 8192;
-  std::vector<cpu_set_t> mask(kMaxCpus / CPU_SETSIZE);
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  if (::sched_getaffinity(0, bytes, mask.data()) != 0) return {0};
-  std::vector<int> cpus;
-  for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(cpu);
-  }
-  return cpus;
-}
-
 }  // namespace
 
 std::vector<int> cpus_of(const std::vector<Core>& cores) {
@@ -135,23 +124,23 @@ std::vector<int> cpus_of(const std::vector<Core>& cores) {
   return cpus;
 }
 
-int Machine::default_threads() const {
+int Machine::default_threads(int processes) const {
   const auto count = static_cast<double>(cores.size());
   // The quota is rounded down, because threads that exceed it are all throttled together.
-  return std::max(1, static_cast<int>(std::min(count, cpu_quota.value_or(count))));
+  return std::max(1, static_cast<int>(std::min(count, cpu_quota ? *cpu_quota / processes : count)));
 }
 
-Machine read_machine(const fs::path& root, const std::vector<int>& allowed_cpus) {
+Machine read_machine(const fs::path& root, const std::vector<int>& cpus) {
   const std::string name = proc_field(root / "proc/cpuinfo", "model name");
   return {.cpu_name = name.empty() ? "unknown" : name,
-          .logical_cpus = static_cast<int>(allowed_cpus.size()),
-          .cores = find_cores(root, allowed_cpus),
+          .logical_cpus = static_cast<int>(cpus.size()),
+          .cores = find_cores(root, cpus),
           .cpu_quota = cpu_quota(root),
           .memory_bytes = memory_limit(root)};
 }
 
 const Machine& this_machine() {
-  static const Machine machine = read_machine("/", affinity());
+  static const Machine machine = read_machine("/", allowed_cpus());
   return machine;
 }
 

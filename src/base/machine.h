@@ -24,13 +24,13 @@ struct Machine {
   std::optional<double> cpu_quota;  // The cgroup's quota, in CPUs.
   uint64_t memory_bytes = 0;        // The smaller of the host's memory and the cgroup's limit.
 
-  // Returns one thread per physical core, but no more than the CPU quota.
-  [[nodiscard]] int default_threads() const;
+  // Returns one thread per physical core, but no more than a share of the CPU quota.
+  [[nodiscard]] int default_threads(int processes = 1) const;
 };
 
 const Machine& this_machine();
 
-// Reads `root`/proc and `root`/sys, for a process that may run on `allowed_cpus`.
-Machine read_machine(const std::filesystem::path& root, const std::vector<int>& allowed_cpus);
+// Reads `root`/proc and `root`/sys, for a process that may run on `cpus`.
+Machine read_machine(const std::filesystem::path& root, const std::vector<int>& cpus);
 
 }  // namespace tandem

@@ -124,9 +124,11 @@ void MappedFile::check_unchanged() const {
 
 void MappedFile::release(std::span<const std::byte> range) const {
   if (range.empty()) return;
-  const auto into_page = static_cast<size_t>(range.data() - bytes_.data()) % ::getpagesize();
-  ::madvise(const_cast<std::byte*>(range.data() - into_page), range.size() + into_page,
-            MADV_DONTNEED);
+  // A fault also maps the pages before it, as far back as the start of a huge page.
+  constexpr size_t kHugePage = 2 << 20;
+  const auto before = std::min<size_t>(reinterpret_cast<uintptr_t>(range.data()) % kHugePage,
+                                       range.data() - bytes_.data());
+  ::madvise(const_cast<std::byte*>(range.data() - before), range.size() + before, MADV_DONTNEED);
 }
 
 std::shared_ptr<const std::byte> MappedFile::lend(const std::shared_ptr<const MappedFile>& file,

@@ -26,6 +26,7 @@ class MappedFile {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+  [[nodiscard]] int descriptor() const { return file_.descriptor(); }
 
   // Throws if the file has been written to since it was mapped.
   void check_unchanged() const;

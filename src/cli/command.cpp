@@ -45,7 +45,8 @@ std::string Flags::Flag::main_name() const {
 
 const Flags::Flag* Flags::find(std::string_view name) const {
   const auto found = std::ranges::find_if(flags_, [&](const Flag& flag) {
-    return !flag.is_positional() && std::ranges::count(flag.spellings(), name) > 0;
+    return !flag.is_positional() && (std::ranges::count(flag.spellings(), name) > 0 ||
+                                     (!name.empty() && name == flag.nickname));
   });
   return found == flags_.end() ? nullptr : &*found;
 }

@@ -24,6 +24,7 @@ class Flags {
     std::string value_name;  // The help's placeholder for the value, such as "FILE".
     std::vector<std::string> choices;
     bool required = false;
+    std::string nickname;  // Such as "-tp", which CLI11 cannot take as a name.
 
     [[nodiscard]] std::vector<std::string> spellings() const;  // Such as "-p" and "--prompt".
     [[nodiscard]] std::string main_name() const;  // The first long name, if it has one.
@@ -42,7 +43,7 @@ class Flags {
   template <class Value>
   Flag& add(std::string names, Value& target, std::string help, std::string value_name = "") {
     return flags_.emplace_back(
-        Flag{std::move(names), std::move(help), &target, std::move(value_name), {}, false});
+        Flag{std::move(names), std::move(help), &target, std::move(value_name), {}, false, {}});
   }
 
   template <class Names>

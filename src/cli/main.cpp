@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <new>
 #include <ranges>
+#include <thread>
 
 #include "base/error.h"
 #include "base/version.h"
@@ -17,6 +18,7 @@
 #include "cli/habits/split_line.h"
 #include "cli/manual/examples.h"
 #include "http/tls.h"
+#include "runtime/split/launcher.h"
 
 namespace tandem::cli {
 namespace {
@@ -119,6 +121,13 @@ int report(int status, const std::string& message) {
   return status;
 }
 
+// Every rank has the same mistake. Once rank 0 has reported it, mpirun ends the others.
+void let_first_rank_report() {
+  constexpr std::chrono::seconds kLongestWait{5};
+  if (const auto launch = find_launch(); launch && launch->rank > 0)
+    std::this_thread::sleep_for(kLongestWait);
+}
+
 int parse_and_run(std::vector<std::string> words) {
   CLI::App app(fmt::format("tandem {}.", kProgramSummary), "tandem");
   app.set_version_flag("--version", fmt::format("tandem {}", version()));
@@ -173,6 +182,7 @@ int main(int argc, char** argv) {
     tandem::http::find_system_certificates();
     return tandem::cli::parse_and_run({argv + 1, argv + argc});
   } catch (const tandem::UsageError& error) {
+    tandem::cli::let_first_rank_report();
     return report(tandem::cli::kWrongUsage, error.what());
   } catch (const std::bad_alloc&) {
     return report(kFailure, "out of memory. Try --weights q4, or a smaller model.");

@@ -5,6 +5,7 @@
 
 #include "api/embeddings/pair_template.h"
 #include "base/byte_size.h"
+#include "engine/expert_plan.h"
 #include "engine/kv_cache/cache_group_state.h"
 #include "engine/scheduler/step_plan.h"
 #include "hub/model_id.h"
@@ -52,7 +53,9 @@ class Reporter {
       size_language_model(*checkpoint);
     }
     require_pack_fits(pack_, name_, checkpoint.get());
-    if (pack_.on_cpu()) report_.speed = bench::estimate_speed(*checkpoint, options_.model, device_);
+    // With experts on disk, the speed is the disk's.
+    if (pack_.on_cpu() && report_.from_disk.empty())
+      report_.speed = bench::estimate_speed(*checkpoint, options_.model, device_);
   }
 
  private:
@@ -107,14 +110,19 @@ class Reporter {
       fail("--max-model-len is {}; for {} it must be from 2 to {}.", *options_.max_model_len, name_,
            trained);
     }
-    const uint64_t weights = estimate_weight_bytes(checkpoint, options_.model.weights, pack_);
+    const std::optional<ExpertPlan> plan = plan_experts(checkpoint, options_, pack_, budget_);
+    if (plan) report_.from_disk = plan->describe();
+    const uint64_t weights = plan
+                                 ? plan->weight_bytes
+                                 : estimate_weight_bytes(checkpoint, options_.model.weights, pack_);
+    const uint64_t room = plan ? weights + plan->kv_memory : budget_;
     const StateLayout state = state_layout_of(checkpoint, kv_type(options_.model, pack_));
     const auto kv_bytes = [&](int tokens) -> uint64_t {
       return pages_to_run(state.groups(), tokens, kStepRows) * state.page_bytes();
     };
     const auto lengths = std::views::iota(1, pages_for(trained) + 1);
     const auto too_long = std::ranges::partition_point(
-        lengths, [&](int pages) { return weights + kv_bytes(pages * kPagePositions) <= budget_; });
+        lengths, [&](int pages) { return weights + kv_bytes(pages * kPagePositions) <= room; });
     const int most =
         std::min(static_cast<int>(too_long - lengths.begin()) * kPagePositions, trained);
     const auto tokens = static_cast<int>(options_.max_model_len.value_or(
@@ -122,7 +130,8 @@ class Reporter {
     report_.context = {tokens, trained, most};
     report_.memory = {weights, kv_bytes(tokens), estimate_activation_bytes(checkpoint, kStepRows)};
     if (most == 0) {
-      require_memory(weights + kv_bytes(kPagePositions),
+      require_memory(least_budget_for_experts(checkpoint, options_, pack_)
+                         .value_or(weights + kv_bytes(kPagePositions)),
                      "Try --weights q4, a smaller GGUF file or a smaller model.");
     }
     require_memory(weights + kv_bytes(tokens), fmt::format("Lower --max-model-len to {}.", most));

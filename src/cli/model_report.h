@@ -35,6 +35,7 @@ struct ModelReport {
   std::string tool_format;
   std::optional<Context> context;
   std::optional<Memory> memory;
+  std::string from_disk;  // This is empty unless some experts do not fit.
   std::optional<bench::SpeedEstimate> speed;
 };
 

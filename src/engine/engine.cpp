@@ -7,8 +7,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/engine_loop.h"
+#include "engine/expert_plan.h"
+#include "engine/planned_model.h"
+#include "engine/ranks/leader.h"
+#include "formats/safetensors.h"
 #include "models/fingerprint.h"
-#include "runtime/exec/replay_model.h"
 
 namespace tandem {
 namespace {
@@ -17,8 +20,22 @@ static_assert(kMostDraftTokens < TANDEM_LOG_POSITIONS);
 static_assert(2 * EngineOptions::kMostSequences <= kStepRows);
 static_assert(EngineOptions::kMostSequences + kDraftRows <= kStepRows);
 
+// Names the cures for weights that do not fit.
+std::string how_to_fit(const Checkpoint& checkpoint, const EngineOptions& options,
+                       const Device& device) {
+  const std::string_view smaller = "--weights q4, a smaller GGUF file or a smaller model";
+  if (device.ranks != nullptr)
+    return fmt::format("That is on each rank. Try more ranks, {}.", smaller);
+  const std::optional<uint64_t> least =
+      least_budget_for_experts(checkpoint, options, *device.packs.front());
+  if (!least) return fmt::format("Try {}.", smaller);
+  return fmt::format("With {} it would run, and read its experts from disk. Or try {}.",
+                     format_bytes(*least), smaller);
+}
+
 void check_options(const Checkpoint& checkpoint, const std::string& name,
-                   const EngineOptions& options, uint64_t weights, uint64_t budget) {
+                   const EngineOptions& options, const Device& device, uint64_t weights,
+                   uint64_t budget) {
   if (checkpoint.encoder()) {
     fail("{} embeds or ranks texts, and generates none. Use it with 'tandem serve'.", name);
   }
@@ -32,10 +49,8 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
          trained);
   }
   if (weights > budget) {
-    fail(
-        "{}: its weights need {}, and there is {} of memory to use. Try --weights q4, a smaller "
-        "GGUF file or a smaller model.",
-        name, format_bytes(weights), format_bytes(budget));
+    fail("{}: its weights need {}, and there is {} of memory to use. {}", name,
+         format_bytes(weights), format_bytes(budget), how_to_fit(checkpoint, options, device));
   }
   if (options.kv_memory > budget - weights) {
     fail("--kv-memory is {}, but the weights leave only {} of the memory. Lower it.",
@@ -47,21 +62,6 @@ ModelOptions model_options(const EngineOptions& options) {
   ModelOptions model = options.model;
   model.context = static_cast<int>(options.max_model_len.value_or(0));
   return model;
-}
-
-std::unique_ptr<Model> load(const Checkpoint& checkpoint, const ModelOptions& formats,
-                            const EngineOptions& options, const Device& device) {
-  std::unique_ptr<Model> model = load_model(checkpoint, formats, device);
-  if (options.eager) {
-    // A GPU's pack may lack an op. A trial plan reports that now, and not to the first request.
-    if (!device.packs.front()->on_cpu())
-      const Plan trial(device, model->graph(), Capability::logits, 1);
-    return model;
-  }
-  auto replaying = std::make_unique<ReplayModel>(std::move(model), device);
-  replaying->capture(Capability::logits, kStepRows);
-  if (!options.model.taps.empty()) replaying->capture(Capability::hidden_states, kStepRows);
-  return replaying;
 }
 
 // A GPU allocates the whole KV cache up front, so the cache must fit in what the plans and other
@@ -121,7 +121,16 @@ uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& op
          state.page_bytes();
 }
 
-Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
+uint64_t estimate_draft_bytes(const std::filesystem::path& path, const EngineOptions& options,
+                              const Pack& pack) {
+  if (!DraftCheckpoint::is_at(path))
+    return estimate_weight_bytes(*Checkpoint::open(path), options.model.weights, pack);
+  std::error_code error;
+  const uint64_t bytes = std::filesystem::file_size(path / kSafetensorsFile, error);
+  return error ? 0 : bytes;  // Loading it reports the fault.
+}
+
+Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOptions options,
                const Device& device, uint64_t memory_budget)
     : weight_bytes_(
           estimate_weight_bytes(checkpoint, options.model.weights, *device.packs.front())),
@@ -130,25 +139,46 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
                         : "--kv-memory"),
       suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
       profiler_(device.profiler) {
-  check_options(checkpoint, name, options, weight_bytes_, memory_budget);
-  // Fingerprint before loading, so that the memory for reading the file does not add to the
-  // weights'.
-  if (options.fingerprinted || options.cache_dir) {
-    fingerprint_ = tandem::fingerprint(checkpoint, model_options(options), device);
+  const Pack& pack = *device.packs.front();
+  std::optional<ExpertPlan> plan;
+  if (device.ranks != nullptr) {
+    weight_bytes_ /= device.ranks->size();
+  } else {
+    const uint64_t draft =
+        options.draft.path ? estimate_draft_bytes(*options.draft.path, options, pack) : 0;
+    plan = plan_experts(checkpoint, options, pack, memory_budget - std::min(draft, memory_budget));
   }
-  const auto gpu_before = device.packs.front()->describe_device();
-  load_models(checkpoint, options, device);
+  if (plan) {
+    weight_bytes_ = plan->weight_bytes + plan->working_bytes;
+    options.model.expert_slots = plan->slots;
+    options.kv_memory = plan->kv_memory;
+  }
+  check_options(checkpoint, name, options, device, weight_bytes_, memory_budget);
+  const auto gpu_before = pack.describe_device();
+  load_models(checkpoint, name, options, device, memory_budget);
+  if (plan) {
+    placement_ += fmt::format("{}{}, which adds about {:.2f} s to it",
+                              placement_.empty() ? "" : "; ", plan->describe(),
+                              plan->misses_per_token() * model_->expert_reads().seconds_each);
+  }
 
   const StateLayout& state = drafter_ ? *drafter_->traits().state : model_->state_layout();
   state_fingerprint_ = fingerprint_;
   if (drafter_) {
     const Drafter::Traits& draft = drafter_->traits();
     weight_bytes_ += draft.weight_bytes;
-    check_options(checkpoint, name + " with its draft", options, weight_bytes_, memory_budget);
+    // A plan has left room for an estimate of the draft.
+    if (plan) weight_bytes_ = std::min(weight_bytes_, memory_budget - plan->kv_memory);
+    check_options(checkpoint, name + " with its draft", options, device, weight_bytes_,
+                  memory_budget);
     state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
   }
-  const uint64_t memory_left =
-      memory_for_pages(*device.packs.front(), memory_budget - weight_bytes_);
+  if (leader_) {
+    // A stored page is then each rank's share in turn, which only as many ranks can use.
+    state_fingerprint_ =
+        sha256({bytes_of(state_fingerprint_), bytes_of(std::to_string(device.ranks->size()))});
+  }
+  const uint64_t memory_left = memory_for_pages(pack, memory_budget - weight_bytes_);
   context_length_ = fit_context(checkpoint.usual_context(), options.max_model_len, state,
                                 options.kv_memory.value_or(memory_left));
   if (!options.max_model_len && checkpoint.description().usual_context) {
@@ -157,34 +187,63 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, const Engi
   }
   if (gpu_before) {
     // A GPU's plans count too, so that a pool knows what unloading this model would free.
-    const int64_t taken =
-        gpu_before->free_bytes - device.packs.front()->describe_device()->free_bytes;
+    const int64_t taken = gpu_before->free_bytes - pack.describe_device()->free_bytes;
     weight_bytes_ = std::max<int64_t>(weight_bytes_, taken);
   }
   const EngineLoop::Setup setup{.model = model_.get(),
                                 .drafter = drafter_.get(),
                                 .device = device,
-
+                                .leader = leader_.get(),
                                 .state = &state,
                                 .pages = count_pages(options, context_length_, state, memory_left),
                                 .context_length = context_length_,
                                 .fingerprint = state_fingerprint_};
+  if (leader_) leader_->start({state.page_bytes(), setup.pages});
   loop_ = std::make_unique<EngineLoop>(setup, options);
 }
 
-void Engine::load_models(const Checkpoint& checkpoint, const EngineOptions& options,
-                         const Device& device) {
+// `memory_budget` becomes the smallest of the ranks'.
+void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
+                         const EngineOptions& options, const Device& device,
+                         uint64_t& memory_budget) {
   const std::optional<std::filesystem::path>& path = options.draft.path;
+  std::optional<DraftCheckpoint> trained;
+  if (path && DraftCheckpoint::is_at(*path)) trained.emplace(*path, checkpoint);
   ModelOptions formats = model_options(options);
-  if (path && DraftCheckpoint::is_at(*path)) {
-    const DraftCheckpoint draft(*path, checkpoint);
-    formats.taps = draft.config().taps;
-    model_ = load(checkpoint, formats, options, device);
-    drafter_ = load_trained_drafter(draft, checkpoint, *model_, formats, device);
-    return;
+  if (trained) formats.taps = trained->config().taps;
+  const bool offers_states = !options.model.taps.empty();
+  Ranks* const all = device.ranks;
+  if (all != nullptr)
+    leader_ =
+        std::make_unique<ranks::Leader>(*all, ranks::Setup{formats, options.eager, offers_states});
+  // Fingerprint before loading, so that the memory for reading the file does not add to the
+  // weights'.
+  if (options.fingerprinted || options.cache_dir || leader_)
+    fingerprint_ = tandem::fingerprint(checkpoint, formats, device);
+
+  ModelOptions own = formats;
+  if (leader_) {
+    memory_budget = leader_->agree({fingerprint_, memory_budget}, name);
+    check_options(checkpoint, name, options, device, weight_bytes_, memory_budget);
+    own.sharding = Sharding::among_ranks(0, all->size());
+    placement_ = fmt::format("these are the sizes on each of {} ranks", all->size());
+  } else {
+    own.sharding = choose_numa_shards(checkpoint, formats, device, options.numa);
+    if (!own.sharding.shares.empty())
+      placement_ =
+          fmt::format("the weights are split over {} NUMA nodes", own.sharding.shares.size());
   }
-  model_ = load(checkpoint, formats, options, device);
-  if (path) drafter_ = load_model_drafter(*Checkpoint::open(*path), *model_, formats, device);
+  model_ = load_planned_model(checkpoint, own, device, options.eager, offers_states);
+
+  // A draft is whole, and on rank 0 alone.
+  Device alone = device;
+  alone.ranks = nullptr;
+  formats.expert_slots = 0;
+  if (trained) {
+    drafter_ = load_trained_drafter(*trained, checkpoint, *model_, formats, alone);
+  } else if (path) {
+    drafter_ = load_model_drafter(*Checkpoint::open(*path), *model_, formats, alone);
+  }
 }
 
 Engine::~Engine() = default;
@@ -265,7 +324,7 @@ bool Engine::compute_afresh(std::span<const TokenId> tokens, int first, Capabili
       const Profiler::Step profiled(profiler_, [&] { return fmt::format("score_({})", count); });
       batch.clear();
       state.add_to(batch, count, outputs);
-      const Rows results = model_->forward(batch, output);
+      const Rows results = loop_->forward(batch, output);
       state.commit(count);
       visit(end - outputs, results);
     }

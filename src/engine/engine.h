@@ -13,6 +13,10 @@
 #include "engine/kv_cache/prompt_pages.h"
 #include "models/estimates.h"
 
+namespace tandem::ranks {
+class Leader;
+}
+
 namespace tandem {
 
 class Drafter;
@@ -37,6 +41,7 @@ struct EngineOptions {
   // no more than `max_sequences` contexts.
   std::optional<uint64_t> kv_memory;
   bool eager = false;
+  std::optional<bool> numa;    // Whether to split the weights over the pool's NUMA nodes.
   bool fingerprinted = false;  // Costs a second read of the weights. A disk cache implies it.
 
   int max_sequences = 1;  // How many sequences run at once, up to kMostSequences.
@@ -50,12 +55,18 @@ struct EngineOptions {
 uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
                            const Pack& pack, int states);
 
+// Estimates the weights of the draft at `path`.
+uint64_t estimate_draft_bytes(const std::filesystem::path& path, const EngineOptions& options,
+                              const Pack& pack);
+
 // Owns a loaded model, its KV cache and the thread that steps it. Any thread may call it. The
 // destructor ends unfinished requests as FinishReason::error, and waits for pending disk writes.
 class Engine final : public Generator {
  public:
-  // `memory_budget` covers the weights and the KV cache. `name` names the model in messages.
-  Engine(const Checkpoint& checkpoint, const std::string& name, const EngineOptions& options,
+  // `memory_budget` covers the weights and the KV cache. `name` names the model in messages. If the
+  // device has ranks, this is rank 0, each other one runs ranks::follow(), and sizes are those of
+  // one.
+  Engine(const Checkpoint& checkpoint, const std::string& name, EngineOptions options,
          const Device& device, uint64_t memory_budget);
   ~Engine() override;
 
@@ -100,14 +111,16 @@ class Engine final : public Generator {
   // change fingerprint().
   [[nodiscard]] const Digest& state_fingerprint() const { return state_fingerprint_; }
   [[nodiscard]] std::string describe_draft() const;  // Empty without a draft model.
+  // Says where the weights are, unless they simply lie in this process's memory.
+  [[nodiscard]] const std::string& describe_placement() const { return placement_; }
   [[nodiscard]] uint64_t kv_bytes() const;
   [[nodiscard]] uint64_t memory_bytes() const { return weight_bytes_ + kv_bytes(); }
 
  private:
   using Visit = std::function<void(int first, const Rows& results)>;
 
-  void load_models(const Checkpoint& checkpoint, const EngineOptions& options,
-                   const Device& device);
+  void load_models(const Checkpoint& checkpoint, const std::string& name,
+                   const EngineOptions& options, const Device& device, uint64_t& memory_budget);
   bool compute_afresh(std::span<const TokenId> tokens, int first, Capability output,
                       const Visit& visit);
 
@@ -115,6 +128,8 @@ class Engine final : public Generator {
   void admit(std::span<GenerationRequest> requests) const;
 
   uint64_t weight_bytes_;
+  std::string placement_;
+  std::unique_ptr<ranks::Leader> leader_;  // Null in a process that has the whole model.
   std::unique_ptr<Model> model_;
   std::unique_ptr<Drafter> drafter_;
   Digest fingerprint_{};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "engine/ranks/leader.h"
 
 namespace tandem {
 namespace {
@@ -22,9 +23,8 @@ int64_t pages_per_request(std::span<const CacheGroup> groups) {
 }
 
 std::unique_ptr<DiskCache> open_disk(const EngineLoop::Setup& setup, const EngineOptions& options,
-                                     const std::shared_ptr<Wakeup>& bell) {
+                                     uint64_t page_bytes, const std::shared_ptr<Wakeup>& bell) {
   if (!options.cache_dir) return nullptr;
-  const uint64_t page_bytes = setup.state->page_bytes();
   const uint64_t backlog =
       std::clamp(page_bytes * setup.pages / 8, uint64_t{16} << 20, uint64_t{256} << 20) +
       pages_per_request(setup.state->groups()) * page_bytes;
@@ -49,8 +49,8 @@ EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
       max_in_flight_(options.max_sequences + options.max_queue),
       observer_(options.observer),
       pool_(setup.device.packs.front(), setup.state->page_bytes(), setup.state->groups(),
-            setup.pages),
-      disk_(open_disk(setup, options, bell_)),
+            setup.pages, setup.leader),
+      disk_(open_disk(setup, options, pool_.stored_bytes(), bell_)),
       scheduler_(pool_, disk_.get(), max_running_),
       cost_(ModelCost::of(setup.model->graph()), pool_.page_bytes(), setup.device.pool->size()),
       speculator_({options.draft.lookup, setup.drafter, options.draft.length,
@@ -135,6 +135,11 @@ std::future<void> EngineLoop::post(std::function<void()> task) {
   return done;
 }
 
+Rows EngineLoop::forward(const Batch& batch, Capability output) const {
+  if (setup_.leader != nullptr) return setup_.leader->forward(*setup_.model, batch, output);
+  return setup_.model->forward(batch, output);
+}
+
 EngineStats EngineLoop::stats() const {
   std::unique_lock lock(mutex_);
   EngineStats stats = published_;
@@ -201,7 +206,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
                slice.outputs + sequence.drafted.checked, sequence.state.group_pages(slice.tokens));
   }
   first_outputs.push_back(batch_.output_rows());
-  const Rows logits = setup_.model->forward(batch_, Capability::logits);
+  const Rows logits = forward(batch_, Capability::logits);
   speculator_.follow(step, setup_.model->taps());
   scheduler_.commit(step);
 
@@ -246,6 +251,10 @@ void EngineLoop::publish(const Sequences& retired) {
   const StepCounts steps = setup_.model->steps();
   counts_.replayed_steps = steps.replayed;
   counts_.eager_steps = steps.eager;
+  counts_.skipped_keys = batch_.skipped_keys();
+  const ExpertReads experts = setup_.model->expert_reads();
+  counts_.expert_hits = experts.hits;
+  counts_.expert_misses = experts.misses;
   {
     const std::lock_guard lock(mutex_);
     published_ = counts_;

@@ -19,7 +19,7 @@ class EngineLoop {
     Model* model;
     Drafter* drafter;  // May be null.
     Device device;
-
+    ranks::Leader* leader;     // May be null.
     const StateLayout* state;  // Includes the draft's state.
     int pages;
     int context_length;
@@ -40,6 +40,8 @@ class EngineLoop {
   std::future<void> post(std::function<void()> task);
   // Only a task given to post() may touch the pool's pages.
   [[nodiscard]] PagePool& pool() { return pool_; }
+  // Runs a batch on every rank. Only such a task may call it.
+  Rows forward(const Batch& batch, Capability output) const;
   // Returns the key before the first page of every prompt with this salt.
   [[nodiscard]] Digest root(std::string_view cache_salt) const;
 

@@ -50,6 +50,9 @@ struct EngineStats {
   uint64_t output_tokens = 0;
   uint64_t replayed_steps = 0;
   uint64_t eager_steps = 0;
+  uint64_t skipped_keys = 0;  // Positions that sparse attention left out, summed over its layers.
+  uint64_t expert_hits = 0;   // These two count only if experts are read as they are needed.
+  uint64_t expert_misses = 0;
 };
 
 // Receives latencies as they are measured, on the engine's thread.

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -18,6 +17,7 @@
 #include <ctime>
 #include <utility>
 
+#include "base/affinity.h"
 #include "base/error.h"
 
 namespace tandem::fleet {
@@ -40,18 +40,6 @@ void for_each_number_in(const char* folder, const auto& visit) {
     }
   }
   ::close(descriptor);
-}
-
-std::vector<cpu_set_t> mask_of(const std::vector<int>& cpus) {
-  if (cpus.empty()) return {};
-  std::vector<cpu_set_t> mask(*std::ranges::max_element(cpus) / CPU_SETSIZE + 1);
-  for (const int cpu : cpus) CPU_SET_S(cpu, mask.size() * sizeof(cpu_set_t), mask.data());
-  return mask;
-}
-
-void set_affinity(pid_t thread, const std::vector<cpu_set_t>& mask) {
-  // It fails only if the thread has ended.
-  if (!mask.empty()) ::sched_setaffinity(thread, mask.size() * sizeof(cpu_set_t), mask.data());
 }
 
 void die_with(pid_t parent, int signal) {
@@ -151,12 +139,12 @@ struct Launch {
   explicit Launch(const Process::Spec& spec)
       : words(spec.words),
         environment(environment_for(spec)),
-        cpus(mask_of(spec.cpus)),
+        cpus(spec.cpus),
         failure(fmt::format("error: cannot run {}: ", printable(spec.words[0]))) {}
 
   std::vector<std::string> words;
   std::vector<std::string> environment;
-  std::vector<cpu_set_t> cpus;
+  CpuMask cpus;
   std::string failure;  // The start of the message, if the program cannot run.
   std::vector<char*> argv = pointers_to(words);
   std::vector<char*> envp = pointers_to(environment);
@@ -172,7 +160,7 @@ struct Launch {
   const bool is_launcher = spec.kind == Process::Kind::launcher;
   if (is_launcher) ::dup2(Process::kLifeline, STDOUT_FILENO);
   close_all_from(Process::kLifeline + 1);
-  set_affinity(0, launch.cpus);
+  launch.cpus.bind();
   if (spec.kind != Process::Kind::tandem) become_keeper(is_launcher);
   // Only the supervisor should get Ctrl-C, since it stops things in order.
   if (spec.kind != Process::Kind::foreign) ::setpgid(0, 0);
@@ -246,9 +234,9 @@ void Process::kill() const {
 }
 
 void pin_threads(pid_t pid, const std::vector<int>& cpus) {
-  const std::vector<cpu_set_t> mask = mask_of(cpus);
+  const CpuMask mask(cpus);
   for_each_number_in(fmt::format("/proc/{}/task", pid).c_str(),
-                     [&](pid_t thread, int /*listing*/) { set_affinity(thread, mask); });
+                     [&](pid_t thread, int /*listing*/) { mask.bind(thread); });
 }
 
 int open_pidfd(pid_t pid) {

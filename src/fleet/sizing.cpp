@@ -4,6 +4,7 @@
 
 #include "api/images/routes.h"
 #include "base/byte_size.h"
+#include "engine/expert_plan.h"
 #include "hub/resolve.h"
 #include "models/image/pipeline_files.h"
 #include "models/load_model.h"
@@ -64,6 +65,11 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
     // This is not divided by `tp`, since a model with few KV heads cannot divide its cache evenly.
     const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, pack, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
+  }
+  if (model.tp == 1 && plan_experts(checkpoint, engine, pack, memory)) {
+    if (!options.memory_budget)
+      put_setting(model.settings, "--memory-budget", std::to_string(memory));
+    return;
   }
   if (memory < fixed + engine.kv_memory.value_or(1)) {
     fail(

@@ -62,6 +62,14 @@ Placement Placement::transposed() const {
   return view;
 }
 
+Placement Placement::heads_transposed(int heads) const {
+  return {.stored_name = stored_name,
+          .file = file,
+          .rows = heads * columns,
+          .columns = rows / heads,
+          .turned = std::make_shared<const Placement>(*this)};
+}
+
 Placement Placement::interleaved(int head_dim) const {
   Placement view = *this;
   view.interleaved_head = head_dim;

@@ -38,12 +38,17 @@ struct Placement {
   // `type` is what reading gives: f32, or the packing's exact type.
   std::shared_ptr<const Packing> packing = nullptr;
   int64_t first_row = 0;
+  // If set, these are that placement's values as f32, with each head transposed.
+  std::shared_ptr<const Placement> turned = nullptr;
 
   // Returns `count` outputs from index `first` in the file, in runs if `in_runs_of` is not 0.
   [[nodiscard]] Placement part(int64_t first, int64_t count, int64_t in_runs_of = 0) const;
   // Returns the given outputs, in that order. No further part can be taken of the result.
   [[nodiscard]] Placement picked(std::vector<int64_t> outputs) const;
   [[nodiscard]] Placement transposed() const;
+  // Transposes each of `heads` runs of rows, whatever their type. No view can be taken of the
+  // result.
+  [[nodiscard]] Placement heads_transposed(int heads) const;
   // The file interleaves the two rotary halves of each head of `head_dim` outputs.
   [[nodiscard]] Placement interleaved(int head_dim) const;
   // Returns the same values as `row_count` rows.

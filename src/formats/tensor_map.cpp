@@ -56,6 +56,14 @@ void TensorMap::join_quantized(const std::optional<Quantization>& quantization) 
     }
   }
   for (const std::string& stored : candidates) {
+    // The shards of one table may share its scale.
+    const size_t shard = stored.rfind(".shard_");
+    const auto shared = tensors_.find(stored.substr(0, shard) + ".weight_scale");
+    if (shard == std::string::npos || shared == tensors_.end()) continue;
+    add(stored + "_scale", shared->second);
+    shared->second.claimed = true;
+  }
+  for (const std::string& stored : candidates) {
     // A stack of experts is a parameter of its own, as "experts.down_proj".
     const bool is_stack = stored.ends_with("_proj");
     const std::string module = is_stack ? stored + "_" : stored.substr(0, stored.rfind('.') + 1);
@@ -241,6 +249,19 @@ Placement TensorMap::claim_mxfp4(const std::string& name, int64_t count, int64_t
   Companions companions;
   companions.scales = {exponents->file, exponents->tensor};
   pack(place, {codes->file, &flat}, companions, {count, rows, columns});
+  return place;
+}
+
+Placement TensorMap::claim_integers(const std::string& name, int64_t count) {
+  Placement place{.stored_name = name, .rows = 1, .columns = 2 * count, .is_vector = true};
+  const Listed* listed = take(name, {count});
+  if (listed == nullptr) return place;
+  if (listed->tensor->type_name != "I64" || listed->tensor->bytes != count * sizeof(int64_t)) {
+    fail_corrupt(files_[listed->file].file_name,
+                 fmt::format("the tensor '{}' is not of I64", printable(listed->tensor->name)));
+  }
+  place.file = listed->file;
+  place.offset = listed->tensor->offset;
   return place;
 }
 

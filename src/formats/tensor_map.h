@@ -58,6 +58,9 @@ class TensorMap {
   // Claims `count` matrices of MXFP4 that are stored as the bytes NAME_blocks and NAME_scales.
   Placement claim_mxfp4(const std::string& name, int64_t count, int64_t rows, int64_t columns);
 
+  // Claims `count` int64 values, as a vector whose floats are only their bytes.
+  Placement claim_integers(const std::string& name, int64_t count);
+
   // Throws for a tensor that nothing has claimed or skipped. `model` is a phrase like "a gpt2
   // model".
   void refuse_unclaimed(std::string_view model) const;

@@ -100,7 +100,29 @@ Tensor WeightFiles::read_sorted(Placement place, std::vector<int32_t>& column_or
   return read_packed(place, &column_order);
 }
 
+Tensor WeightFiles::read_turned(const Placement& place) const {
+  const Tensor source = read(*place.turned);
+  const auto values = std::make_shared<std::vector<float>>(place.rows * place.columns);
+  std::vector<float> row(source.columns);
+  for (int64_t index = 0; index < source.rows; ++index) {
+    decode_row(source.type, source.row(index), row);
+    float* out = values->data() + index / place.columns * source.columns * place.columns +
+                 index % place.columns;
+    for (int64_t column = 0; column < source.columns; ++column)
+      out[column * place.columns] = row[column];
+  }
+  return {source.name, source.file,   DType::f32,
+          place.rows,  place.columns, {values, reinterpret_cast<const std::byte*>(values->data())}};
+}
+
+WeightFiles WeightFiles::read_directly() const {
+  WeightFiles copy = *this;
+  copy.direct_ = std::make_shared<DirectReads>();
+  return copy;
+}
+
 Tensor WeightFiles::read(const Placement& place) const {
+  if (place.turned) return read_turned(place);
   if (place.packing) return read_packed(place, nullptr);
   Tensor tensor{place.stored_name,
                 files_[place.file]->path(),
@@ -136,6 +158,7 @@ bool WeightFiles::differ(const Placement& a, const Placement& b) const {
 
 std::shared_ptr<const std::byte> WeightFiles::mapped(size_t index, uint64_t offset,
                                                      uint64_t bytes) const {
+  if (direct_) return direct_->read(*files_[index], offset, bytes);
   return MappedFile::lend(files_[index], offset, bytes);
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/mapped_file.h"
+#include "formats/direct_reads.h"
 #include "formats/gguf_header.h"
 #include "formats/tensor.h"
 #include "formats/tensor_map.h"
@@ -21,6 +21,9 @@ class WeightFiles {
   // Maps a folder's model.safetensors, or else the shards that its index names.
   std::vector<TensorList> add_folder(const std::filesystem::path& folder);
 
+  // Returns the same files, from which read() copies by DirectReads.
+  [[nodiscard]] WeightFiles read_directly() const;
+
   // The tensor keeps its file mapped. A view that moves or changes values makes a copy.
   [[nodiscard]] Tensor read(const Placement& place) const;
   // Reads an act-order matrix as its packing's exact type. Column i is then the file's
@@ -35,7 +38,10 @@ class WeightFiles {
   [[nodiscard]] Tensor read_packed(const Placement& place,
                                    std::vector<int32_t>* column_order) const;
 
+  [[nodiscard]] Tensor read_turned(const Placement& place) const;
+
   std::vector<std::shared_ptr<const MappedFile>> files_;
+  std::shared_ptr<DirectReads> direct_;
 };
 
 }  // namespace tandem

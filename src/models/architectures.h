@@ -22,6 +22,7 @@ enum class Extras : uint8_t {
   towers,
   // It may name code of its own, from before transformers had the model. That code is never run.
   own_code,
+  towers_and_own_code,
 };
 
 struct Architecture {
@@ -33,6 +34,12 @@ struct Architecture {
   Extras extras = Extras::none;
 
   [[nodiscard]] constexpr std::string_view name() const { return gguf.empty() ? model_type : gguf; }
+  [[nodiscard]] constexpr bool has_towers() const {
+    return extras == Extras::towers || extras == Extras::towers_and_own_code;
+  }
+  [[nodiscard]] constexpr bool has_own_code() const {
+    return extras == Extras::own_code || extras == Extras::towers_and_own_code;
+  }
 };
 
 void record_llama(ModelBuilder& m);
@@ -44,6 +51,7 @@ void record_qwen3_moe(ModelBuilder& m);
 void record_qwen3_next(ModelBuilder& m);
 void record_qwen35(ModelBuilder& m);
 void record_qwen35_moe(ModelBuilder& m);
+void record_qwen4_exp(ModelBuilder& m);
 void record_gemma2(ModelBuilder& m);
 void record_gemma3(ModelBuilder& m);
 void record_gemma4(ModelBuilder& m);
@@ -56,6 +64,11 @@ void record_smollm3(ModelBuilder& m);
 void record_glm4(ModelBuilder& m);
 void record_glm4_moe(ModelBuilder& m);
 void record_minimax_m2(ModelBuilder& m);
+void record_minimax_m3(ModelBuilder& m);
+void record_deepseek_v3(ModelBuilder& m);
+void record_deepseek_v32(ModelBuilder& m);
+void record_glm4_moe_lite(ModelBuilder& m);
+void record_glm_moe_dsa(ModelBuilder& m);
 void record_laguna(ModelBuilder& m);
 void record_muse_glimmer(ModelBuilder& m);
 void record_nemotron_h(ModelBuilder& m);
@@ -78,6 +91,7 @@ inline constexpr Architecture kArchitectures[]{
     {"qwen3_next", "qwen3next", record_qwen3_next},
     {"qwen3_5", "qwen35", record_qwen35, Task::generates, Extras::towers},
     {"qwen3_5_moe", "qwen35moe", record_qwen35_moe, Task::generates, Extras::towers},
+    {"qwen4_exp", "qwen4exp", record_qwen4_exp, Task::generates, Extras::towers},
     {"gemma2", "gemma2", record_gemma2},
     {"gemma3", "gemma3", record_gemma3, Task::generates_or_embeds, Extras::towers},
     {"gemma3", "gemma-embedding", record_gemma3, Task::encodes},
@@ -95,6 +109,14 @@ inline constexpr Architecture kArchitectures[]{
     {"glm4", "glm4", record_glm4},
     {"glm4_moe", "glm4moe", record_glm4_moe},
     {"minimax_m2", "minimax-m2", record_minimax_m2, Task::generates, Extras::own_code},
+    {"minimax_m3_vl", "minimax-m3", record_minimax_m3, Task::generates,
+     Extras::towers_and_own_code},
+    {"deepseek_v3", "deepseek2", record_deepseek_v3, Task::generates, Extras::own_code},
+    {"kimi_k2", "deepseek2", record_deepseek_v3, Task::generates, Extras::own_code},
+    {"kimi_k25", "deepseek2", record_deepseek_v3, Task::generates, Extras::towers_and_own_code},
+    {"glm4_moe_lite", "deepseek2", record_glm4_moe_lite},
+    {"deepseek_v32", "deepseek32", record_deepseek_v32, Task::generates, Extras::own_code},
+    {"glm_moe_dsa", "glm-dsa", record_glm_moe_dsa},
     {"laguna", "laguna", record_laguna, Task::generates, Extras::own_code},
     {"muse_glimmer", "muse-glimmer", record_muse_glimmer, Task::generates, Extras::towers},
     {"nemotron_h", "nemotron_h", record_nemotron_h, Task::generates, Extras::own_code},

@@ -30,8 +30,7 @@ void check_split(std::span<const GgufHeader> parts) {
 void check_generates(const JsonValue& config, const Architecture& architecture) {
   for (const JsonValue& head : config["architectures"].items()) {
     const std::string text = head.string().value_or("");
-    const bool has_towers =
-        architecture.extras == Extras::towers && text.ends_with("ForConditionalGeneration");
+    const bool has_towers = architecture.has_towers() && text.ends_with("ForConditionalGeneration");
     if (!text.ends_with("ForCausalLM") && !text.ends_with("LMHeadModel") && !has_towers) {
       head.refuse("Use a model that generates text.");
     }
@@ -54,7 +53,7 @@ ModelDefinition::ModelDefinition(const JsonValue& config, const OtherFiles& file
   } else {
     check_generates(config, *architecture_);
   }
-  if (architecture_->extras == Extras::own_code) return;
+  if (architecture_->has_own_code()) return;
   refuse_any(config["auto_map"], std::array{Unsupported{"AutoModelForCausalLM"}},
              "Use a model that needs no code of its own.");
 }
@@ -69,8 +68,8 @@ ModelDefinition::ModelDefinition(std::vector<GgufHeader> parts) : tensors_(std::
 }
 
 JsonValue ModelDefinition::text_config() const {
-  const bool nested = architecture_->extras == Extras::towers &&
-                      (*json_)["model_type"].string() == architecture_->model_type;
+  const bool nested =
+      architecture_->has_towers() && (*json_)["model_type"].string() == architecture_->model_type;
   return nested ? (*json_)["text_config"] : *json_;
 }
 

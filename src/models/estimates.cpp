@@ -56,6 +56,32 @@ uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<Weigh
   return checkpoint.weight_policy(format, pack).bytes(checkpoint.description().weights);
 }
 
+ExpertSizes estimate_experts(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
+                             const Pack& pack) {
+  Placeholders placeholders;
+  const RecordedModel model = checkpoint.definition().record(placeholders);
+  ExpertSizes sizes;
+  for (const Node& node : model.graph.nodes) {
+    if (node.kind != TANDEM_OP_EXPERTS) continue;
+    sizes.used = static_cast<int>(model.graph.values[node.inputs[1]].width / 2);
+    ++sizes.layers;
+  }
+  const WeightPolicy policy = checkpoint.weight_policy(format, pack);
+  for (const WeightSpec& weight : model.weights) {
+    if (weight.experts == 0 || !weight.is_matrix()) continue;
+    const Placement& place = weight.place;
+    const uint64_t stored =
+        place.packing ? place.packing->codes.bytes / place.packing->matrices : place.extent();
+    sizes.count = weight.experts;
+    sizes.loaded_bytes += policy.bytes({&weight, 1}) / weight.experts;
+    sizes.stored_bytes += stored;
+    const bool is_copied =
+        place.column_stride > 0 || (place.packing && place.packing->is_by_columns());
+    sizes.largest_read = std::max(sizes.largest_read, is_copied ? 2 * stored : stored);
+  }
+  return sizes;
+}
+
 uint64_t estimate_activation_bytes(const Checkpoint& checkpoint, int rows) {
   Placeholders placeholders;
   const RecordedModel model = checkpoint.definition().record(placeholders);
@@ -77,7 +103,8 @@ WorkEstimate estimate_work(const Checkpoint& checkpoint, const ModelOptions& opt
   std::map<DType, double> bytes_by_type;
   for (const Node& node : model.graph.nodes) {
     const OpCost op = cost_of(node, model.graph);
-    const int keys = node.mask == TANDEM_MASK_WINDOW ? std::min(node.window, position) : position;
+    const int most = node.mask == TANDEM_MASK_WINDOW ? node.window : op.most_keys;
+    const int keys = most > 0 ? std::min(most, position) : position;
     const double active_bytes = op.weight_bytes * op.active_share;
     work.weight_bytes += op.weight_bytes;
     work.token_bytes += active_bytes + op.key_bytes * keys + op.sequence_bytes;

@@ -9,6 +9,20 @@ namespace tandem {
 uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
                                const Pack& pack);
 
+// The sizes of a mixture's experts. They are all 0 for any other model.
+struct ExpertSizes {
+  int count = 0;  // In each layer.
+  int used = 0;   // By each token, in each layer.
+  int layers = 0;
+  // These two are of one expert from every layer.
+  uint64_t loaded_bytes = 0;
+  uint64_t stored_bytes = 0;
+  uint64_t largest_read = 0;  // The bytes of one matrix, as it is stored or once it is transposed.
+};
+
+ExpertSizes estimate_experts(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
+                             const Pack& pack);
+
 // About how much memory the activations of a step of `rows` will take.
 uint64_t estimate_activation_bytes(const Checkpoint& checkpoint, int rows);
 

@@ -17,13 +17,14 @@ constexpr std::pair<std::string_view, std::string_view> kRelatives[]{
     {"mllama", "Llama 3"},
     {"gemma", "Gemma 4, 3 or 2"},
     {"mistral", "Ministral 3, Devstral 2 or Mistral Small 3"},
-    {"deepseek", "a model that is distilled from it into Qwen or Llama"},
-    {"glm", "GLM-4.5, GLM-4.5-Air or GLM-4-0414"},
+    {"deepseek", "DeepSeek V3.2, V3.1, V3 or R1"},
+    {"kimi", "Kimi K2"},
+    {"glm", "GLM-5, GLM-4.7-Flash, GLM-4.5, GLM-4.5-Air or GLM-4-0414"},
     {"chatglm", "GLM-4-0414"},
     {"phi", "Phi-4, Phi-4-mini or Phi-3"},
     {"olmo", "OLMo 3 or 2"},
     {"granite", "Granite 4 or 3"},
-    {"minimax", "MiniMax M2"},
+    {"minimax", "MiniMax M3 or M2"},
     {"nemotron", "Nemotron 3"},
     {"lfm", "LFM2"},
     {"mamba", "Granite 4 or Nemotron 3, which have Mamba-2 layers"},
@@ -58,7 +59,7 @@ const Architecture& architecture_of(const JsonValue& config) {
   if (!name.is_set()) name.expect(list_names(&Architecture::model_type));
   const std::string type = Config(config, config).model_type();
   const Architecture* row = find_architecture(&Architecture::model_type, type);
-  if (row == nullptr || (type != name.string() && row->extras != Extras::towers))
+  if (row == nullptr || (type != name.string() && !row->has_towers()))
     name.refuse(what_to_use(&Architecture::model_type, type));
   return *row;
 }

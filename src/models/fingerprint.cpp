@@ -11,7 +11,8 @@ namespace {
 // The bindings here stop compiling when a struct gains a field, so none can be forgotten.
 std::string identify(const Node& node, const Placeholders& placeholders) {
   const auto& [kind, inputs, outputs, vectors, weights, kv, delta, params, first_column, flags,
-               activation, keys, mask, window, head_dim, epsilon, scale, cap] = node;
+               activation, keys, mask, window, head_dim, epsilon, scale, cap, host, heads,
+               gathers] = node;
   std::string text =
       fmt::format("{} [{}] [{}] {} {} {} {} {} {} {} {} {}", int{kind}, fmt::join(inputs, ","),
                   fmt::join(outputs, ","), first_column, flags, int{activation}, int{keys},

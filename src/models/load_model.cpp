@@ -1,10 +1,14 @@
 #include "models/load_model.h"
 
+#include <chrono>
+
 #include "base/byte_size.h"
 #include "base/log.h"
 #include "models/builder/weight_loader.h"
 #include "runtime/exec/eager.h"
 #include "runtime/graph/key_balance.h"
+#include "runtime/split/split_program.h"
+#include "runtime/streaming/expert_cache.h"
 
 namespace tandem {
 namespace {
@@ -22,19 +26,22 @@ class EagerModel final : public Model {
         kv_type_(kv_type(options, *device.packs.front())),
         parameters_(parameter_count(checkpoint.description())),
         is_encoder_(checkpoint.encoder().has_value()),
-        store_(device.packs, *device.pool),
+        store_(device.packs, *device.pool, options.sharding),
+        ranks_(device.ranks),
         runner_(device) {
     if (policy_.overruled()) {
       log::warn("a quantised file keeps its values, so only --weights f32 has an effect on it.");
     }
-    WeightLoader loader(checkpoint.files(), policy_, store_);
+    WeightLoader loader(checkpoint.files(), policy_, store_, options.expert_slots);
     RecordedModel recorded = checkpoint.definition().record(
-        loader, {kv_type_, options.taps, options.target_state, options.context});
+        loader, {kv_type_, options.taps, options.target_state, options.context,
+                 ranks_ == nullptr ? 1 : ranks_->size()});
     info_ = std::move(recorded.info);
     state_ = std::move(recorded.state);
     graph_ = std::move(recorded.graph);
     head_ = std::move(recorded.head);
     balance_keys(graph_, store_);
+    add_expert_caches();
   }
 
   [[nodiscard]] std::string_view kind() const override {
@@ -46,6 +53,7 @@ class EagerModel final : public Model {
     return graph_.result(capability) != kNoValue;
   }
   [[nodiscard]] StepCounts steps() const override { return {steps_, 0}; }
+  [[nodiscard]] ExpertReads expert_reads() const override { return expert_reads_; }
   [[nodiscard]] const Graph& graph() const override { return graph_; }
   [[nodiscard]] const Graph* head() const override { return head_ ? &*head_ : nullptr; }
 
@@ -60,17 +68,35 @@ class EagerModel final : public Model {
   Rows forward(const Batch& batch, Capability output) override {
     require(output);
     ++steps_;
-    return runner_.run(lower(graph_, graph_.result(output)), batch);
+    return runner_.run(split_among(ranks_, lower(graph_, graph_.result(output))), batch);
   }
   [[nodiscard]] std::span<const Rows> taps() const override { return runner_.taps(); }
 
  private:
+  void add_expert_caches() {
+    const auto start = std::chrono::steady_clock::now();
+    int read = 0;
+    for (Node& node : graph_.nodes) {
+      if (node.weights[0] == nullptr || !node.weights[0]->streamed) continue;
+      if (!reader_) reader_.emplace();
+      const auto cache = std::make_shared<ExpertCache>(node, store_, *reader_, expert_reads_);
+      node.vectors[3] = &cache->wave();
+      node.host = cache;
+      read += node.weights[0]->streamed->slots;
+    }
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    if (read > 0) expert_reads_.seconds_each = took.count() / read;
+  }
+
   WeightPolicy policy_;
   tandem_type kv_type_;
   uint64_t parameters_;
   bool is_encoder_;
   ModelInfo info_;
   WeightStore store_;
+  const Ranks* ranks_;
+  ExpertReads expert_reads_;
+  std::optional<ExpertReader> reader_;
   StateLayout state_;
   Graph graph_;
   std::optional<Graph> head_;

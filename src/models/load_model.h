@@ -19,6 +19,12 @@ struct ModelOptions {
   std::vector<int> taps{};
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
   int context = 0;  // --max-model-len, if it is given. LongRoPE depends on it.
+  // These two change no result.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  Sharding sharding{};
+  // Above 0, only this many of a layer's experts are in memory, and the others are read as they are
+  // needed. It cannot go with shards for ranks.
+  int expert_slots = 0;
 };
 
 // Returns the type of the KV cache. On a standard pack, eight bits are the default and are rotated.

@@ -89,6 +89,32 @@ TEST_P(EachMiniature, IsTheSameGraphBeforeItsWeightsAreRead) {
 INSTANTIATE_TEST_SUITE_P(Architectures, EachMiniature,
                          ::testing::ValuesIn(testing::miniature_names()));
 
+// Position p leaves out what its indexer does not choose, in each sparse layer.
+TEST(SparseAttention, LeavesOutAllButTheChosenKeys) {
+  constexpr int kTokens = 600;
+  const auto beyond = [](int chosen, int run) {
+    return [=](int position) { return std::max(0, (position + 1) / run - chosen) * run; };
+  };
+  const auto beyond_blocks = [](int position) { return std::max(0, position / 32 + 1 - 3) * 32; };
+  const std::tuple<std::string, int, std::function<int(int)>> cases[]{
+      {"deepseek-v3", 0, beyond(0, 1)},
+      {"deepseek-v32", 2, beyond(40, 1)},
+      {"glm5", 3, beyond(48, 1)},
+      {"qwen4", 1, beyond(12, 4)},
+      {"minimax-m3", 2, beyond_blocks}};
+  for (const auto& [name, layers, left_out] : cases) {
+    Miniature model(name);
+    GenerationRequest request;
+    request.prompt.assign(kTokens, 7);
+    request.max_tokens = 1;
+    generate(model.engine, request, [](const GeneratedToken& /*token*/) {});
+    uint64_t expected = 0;
+    for (int position = 0; position < kTokens; ++position)
+      expected += uint64_t{1} * layers * left_out(position);
+    EXPECT_EQ(model.engine.stats().skipped_keys, expected) << name;
+  }
+}
+
 TEST(Miniatures, CoverEveryArchitectureThatGenerates) {
   std::set<std::string> types;
   for (const std::string& name : testing::miniature_names()) {

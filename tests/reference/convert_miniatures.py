@@ -14,7 +14,8 @@ from pathlib import Path
 DATA = Path(__file__).parents[1] / "data"
 MINIATURES = """devstral gemma2 glm4 glm4-moe granite-moe granite4 granite4-dense laguna lfm2
 lfm2-moe minimax-m2 ministral3 mixtral muse-glimmer nemotron-h nemotron3 nemotron3-latent olmo3
-phi3 phi4-mini qwen3-next smollm3"""
+phi3 phi4-mini qwen3-next smollm3 deepseek-v3 deepseek-v32 glm4-moe-lite glm5 kimi-k2
+minimax-m3 qwen4"""
 FUSED = {"fuse_qkv": True, "fuse_gate_up_exps": True}
 # For each file, its source and the converter's options.
 FILES = {name: (f"miniatures/{name}", {}) for name in MINIATURES.split()} | {
@@ -34,6 +35,8 @@ def write_byte_vocabulary(model):
     file = model.dir_model / "tokenizer_config.json"
     plain = {"tokenizer_class": "PreTrainedTokenizerFast"}
     file.write_text(json.dumps(json.loads(file.read_text()) | plain))
+    config = model.dir_model / "config.json"  # transformers does not know Kimi K2's type.
+    config.write_text(config.read_text().replace('"kimi_k2"', '"deepseek_v3"'))
     model._set_vocab_gpt2()
 
 
@@ -43,10 +46,9 @@ def convert(conversion, gguf, source, target, options):
     kind.no_mtp = True  # The miniatures have no heads that predict further tokens.
     types = gguf.LlamaFileType
     stored = types.MOSTLY_F16 if config.get("dtype") == "float16" else types.MOSTLY_BF16
-    if config["model_type"] == "nemotron_h":
-        options = options | {
-            "hparams": config
-        }  # With transformers' defaults, all would have experts.
+    # transformers would give every Nemotron experts, and rename Qwen's layers with an indexer.
+    if config["model_type"] in ("nemotron_h", "qwen4_exp_text"):
+        options = options | {"hparams": config}
     model = kind(source, stored, target, eager=True, **options)
     model = getattr(model, "impl", model)
     model.set_vocab = lambda: write_byte_vocabulary(model)

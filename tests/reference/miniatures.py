@@ -28,7 +28,9 @@ def randomise(model):
         elif name.endswith("A_log"):
             tensor.data = 3 * noise - 3  # Some heads remember the whole prompt.
         elif tensor.ndim == 1:
-            from_zero = kind.startswith(("qwen3_5", "qwen3_next", "gemma2", "gemma3"))
+            from_zero = kind.startswith(
+                ("qwen3_5", "qwen3_next", "qwen4", "gemma2", "gemma3", "minimax_m3")
+            )
             from_zero |= kind == "muse_glimmer" and "layernorm" in name
             from_zero &= "linear_attn" not in name
             tensor.data = (0 if from_zero else 1) + 0.6 * noise
@@ -51,6 +53,8 @@ def undo_multipliers(model):
         model.model.norm.weight.data *= config.embedding_multiplier * config.logits_scaling
     elif config.model_type == "muse_glimmer":
         model.lm_head.weight.data /= config.text_config.output_multiplier
+    elif config.model_type == "qwen4_exp_text":
+        model.lm_head.weight.data *= 2  # Its streams are joined through sigmoids.
 
 
 def save_tokenizer(folder):
@@ -68,6 +72,14 @@ def save_tokenizer(folder):
     (folder / "tokenizer_config.json").write_text(json.dumps(settings) + "\n")
 
 
+def read_config(folder):
+    """Kimi K2 has a type of its own, which transformers reads as DeepSeek V3."""
+    settings = json.loads((folder / "config.json").read_text())
+    if settings["model_type"] == "kimi_k2":
+        return transformers.DeepseekV3Config.from_dict(settings | {"model_type": "deepseek_v3"})
+    return transformers.AutoConfig.from_pretrained(folder)
+
+
 def class_for(config):
     if hasattr(config, "text_config"):
         return transformers.AutoModelForImageTextToText
@@ -77,7 +89,7 @@ def class_for(config):
 def save(folder):
     """Replaces the weights and the tokenizer. A miniature that is in shards stays in shards."""
     settings = (folder / "config.json").read_text()
-    config = transformers.AutoConfig.from_pretrained(folder)
+    config = read_config(folder)
     dtype = config.dtype
     model = class_for(config).from_config(config)
     randomise(model)

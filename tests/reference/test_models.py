@@ -30,11 +30,11 @@ LICENCE = " ".join((ROOT / "LICENSE").read_text().split())
 
 def load(folder):
     """In f64, because PyTorch's own f32 logits for GPT-2 stray from these by more than 1e-3."""
-    config = transformers.AutoConfig.from_pretrained(folder)
+    config = miniatures.read_config(folder)
     # Only the plain attention caps its scores.
     plain = {"attn_implementation": "eager"} if config.model_type == "gemma2" else {}
     return miniatures.class_for(config).from_pretrained(
-        folder, dtype=torch.float64, experts_implementation="eager", **plain
+        folder, config=config, dtype=torch.float64, experts_implementation="eager", **plain
     )
 
 

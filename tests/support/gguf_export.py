@@ -18,10 +18,13 @@ NUMPY_TYPES = {"F32": "f4", "F16": "f2", "I64": "i8"}
 
 
 def read_tensors(folder):
-    """As f32, which numpy could not do for bf16 by itself."""
+    """Floats come as f32, which numpy could not do for bf16 by itself."""
     tensors = {}
     for file in sorted(folder.glob("*.safetensors")):
         for name, tensor in safetensors.deserialize(file.read_bytes()):
+            if tensor["dtype"] == "I64":
+                tensors[name] = np.frombuffer(tensor["data"], np.int64).reshape(tensor["shape"])
+                continue
             if tensor["dtype"] == "BF16":
                 bits = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
                 values = bits.view(np.float32)

@@ -9,6 +9,8 @@ from fixtures import ROOT
 
 DATA = ROOT / "tests/data"
 MINIATURES = sorted(folder.name for folder in (DATA / "miniatures").iterdir())
+SPARSE = ["deepseek-v32", "glm5", "minimax-m3", "qwen4"]
+LATENT_OR_SPARSE = ["deepseek-v3", "glm4-moe-lite", "kimi-k2", "kimi-k25", *SPARSE]
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
 EXACT = ["--weights", "f32", "--kv", "f32"]

@@ -39,7 +39,7 @@ class Dice {
 inline constexpr int kRandomVocabulary = 70;
 
 // Every size, weight type and option comes from the seed. Only an even seed gives cache groups.
-// Only a seed above 16 gives Mamba-2, capped scores and sigmoid routers.
+// Only a seed above 16 gives Mamba-2, capped scores, sigmoid routers and sparse attention.
 class RandomModel {
  public:
   // A dense model has only what a GPU offers, and so nothing rotated.
@@ -62,6 +62,10 @@ class RandomModel {
     if (!is_dense_ && has_groups_) x = x + delta_net(g, normalized(g, x, width), width);
     if (has_everything_ && has_groups_) x = x + mamba(g, normalized(g, x, width), width);
     if (!is_dense_ && seed % 3 != 1) x = x + experts(g, normalized(g, x, width), width);
+    if (has_everything_) {
+      x = x + attend_to_runs(g, normalized(g, x, width), width);
+      x = x + attend_to_blocks(g, normalized(g, x, width), width);
+    }
     state.place_groups();
     const Value hidden = normalized(g, g.output_rows(x), width);
     g.offer(Capability::logits, g.linear(hidden, linear(kRandomVocabulary, width)));
@@ -128,6 +132,53 @@ class RandomModel {
     const Value attended =
         g.attention(q, keys, mask, 0.25F, sinks, has_everything_ && flip() ? 2 : 0);
     return g.linear(attended, linear(width, heads * head_dim));
+  }
+
+  tandem_type cache_type() {
+    return flip() ? TANDEM_ROTATED_Q8 : dice_.among(std::array{TANDEM_F32, TANDEM_F16});
+  }
+
+  // Latent attention, over the runs of positions that an indexer chooses, or over all.
+  Value attend_to_runs(Recorder& g, Value h, int width) {
+    const auto project = [&](int size) { return g.linear(h, linear(size, width)); };
+    const int heads = dice_.among(std::array{1, 3, 20});
+    const int key_dim = dice_.among(std::array{8, 64});
+    const int rank = dice_.among(std::array{32, 128});
+    const tandem_type type = cache_type();
+    const tandem_entry_layer& latents = add_entry_layer(state, type, 1, key_dim, rank);
+    const Value keys = project(key_dim);
+    g.cache(keys, project(rank), latents);
+    const EntryQueries queries{project(heads * key_dim), project(heads * rank)};
+    std::optional<Choice> choice;
+    if (dice_.between(0, 3) > 0) {
+      const IndexShape shape{dice_.among(std::array{16, 64}), dice_.among(std::array{1, 4})};
+      const int index_heads = dice_.among(std::array{3, 16});
+      const Value index_queries = project(index_heads * shape.dim);
+      const Value head_weights = project(index_heads);
+      const Value index_keys = project(shape.dim);
+      choice = g.choose(index_queries, head_weights, index_keys,
+                        add_index_layer(state, type, shape), dice_.between(1, 70));
+    }
+    const Value attended = g.attention(queries, latents, choice, 0.1F);
+    return g.linear(attended, linear(width, heads * rank));
+  }
+
+  Value attend_to_blocks(Recorder& g, Value h, int width) {
+    const auto project = [&](int size) { return g.linear(h, linear(size, width)); };
+    const int kv_heads = dice_.between(1, 2);
+    const int heads = kv_heads * dice_.among(std::array{1, 5, 16});
+    const int dim = dice_.among(std::array{16, 64});
+    const tandem_type type = cache_type();
+    const IndexShape shape{dim, 1, kPagePositions * dice_.between(1, 2), 1};
+    const Value index_queries = project(kv_heads * dim);
+    const Value index_keys = project(dim);
+    const Choice blocks = g.choose(index_queries, std::nullopt, index_keys,
+                                   add_index_layer(state, type, shape), dice_.between(1, 3));
+    const Value keys = project(kv_heads * dim);
+    const Value values = project(kv_heads * dim);
+    const KeySource cached = g.cache(keys, values, add_kv_layer(state, type, kv_heads, dim));
+    const Value attended = g.attention(project(heads * dim), cached, blocks, 0.25F);
+    return g.linear(attended, linear(width, heads * dim));
   }
 
   Value mlp(Recorder& g, Value h, int width) {

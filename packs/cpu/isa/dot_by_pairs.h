@@ -69,6 +69,19 @@ struct Dot {
 
 inline constexpr bool kDotSumsPairs = true;
 
+#define TANDEM_HAS_PAIR_SUMS
+
+// Adds the products of `Steps` steps in 16 bits, which may wrap on the way if the sums fit in the
+// end. `start` has each lane's two first sums, and pairs(step) calls multiply_pairs().
+template <int Steps>
+TANDEM_INLINE Ints sum_run(Words start, const auto& pairs) {
+  using Wrapping = uint16_t __attribute__((vector_size(TANDEM_VECTOR_BYTES)));
+  auto sums = as<Wrapping>(start);
+#pragma GCC unroll 8
+  for (int step = 0; step < Steps; ++step) sums += as<Wrapping>(pairs(step));
+  return add_pairs(as<Shorts>(sums));
+}
+
 TANDEM_INLINE Ints add_weighted(Ints total, Words bytes, const int8_t* weights) {
   total += add_pairs(multiply_pairs(as<Words>(splat(load<int32_t>(weights))), bytes));
   asm("" : "+v"(total));

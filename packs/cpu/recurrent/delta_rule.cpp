@@ -91,6 +91,10 @@ class DeltaHead {
   }
 
  private:
+  [[nodiscard]] uint32_t gate_activation() const {
+    return op_.activation == TANDEM_IDENTITY ? uint32_t{TANDEM_SILU} : op_.activation;
+  }
+
   // Returns the floats that one input and its gates take, here and in the log of draft tokens.
   static int64_t stride_of(const tandem_delta_layer& layer) {
     return tandem_delta_input_floats(&layer) + kLineFloats;
@@ -186,7 +190,7 @@ class DeltaHead {
     copy_padded(row_of(op_.inputs[3], row) + head_ * size, size, gate);
     for (int at = 0; at < size; at += kLanes) {
       store(answer + at,
-            load<Floats>(answer + at) * activate(TANDEM_SILU, load<Floats>(gate + at)));
+            load<Floats>(answer + at) * activate(gate_activation(), load<Floats>(gate + at)));
     }
     store_head(*op_.outputs[0], row, rows_, head_, size, answer);
   }

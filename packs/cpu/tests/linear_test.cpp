@@ -58,7 +58,10 @@ tandem_weight coding(int bits, int zero_point, int block, int group, bool has_mi
           halvings,
           block == TANDEM_ROTATED_BLOCK && !has_min ? 1 : 0,
           TANDEM_SCALES_F16,
-          nullptr};
+          nullptr,
+          0,
+          0,
+          0};
 }
 
 const tandem_weight kCodings[] = {

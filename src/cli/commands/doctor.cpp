@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
@@ -17,8 +19,10 @@ std::string device_of(const PackReport& report) {
 }
 
 std::string note_on(const PackReport& report) {
-  return report.name == kCudaPack ? fmt::format("Used only with --pack cuda: {}.", kCudaCaveat)
-                                  : "";
+  if (report.name == kCudaPack) return fmt::format("Used only with --pack cuda: {}.", kCudaCaveat);
+  if (report.lacking_ops.empty()) return "";
+  return fmt::format("It lacks these ops, which fall to the next pack: {}.",
+                     fmt::join(report.lacking_ops, ", "));
 }
 
 std::string as_json(const Machine& machine, const std::vector<PackReport>& reports) {

@@ -72,6 +72,7 @@ class Run : public Command {
     flags.add("--seed", sampling_.seed, "The same seed gives the same answer", "S");
     flags.add("--json", json_, "Print one JSON object when the answer is complete");
     engine_flags_.declare(flags);
+    engine_flags_.declare_ranks(flags);
   }
 
   // Joins a prompt's words.
@@ -91,6 +92,7 @@ class Run : public Command {
   }
 
   void run() override {
+    if (engine_flags_.follow_if_not_first(model_)) return;
     if (question_ && prompt_) fail<UsageError>("words follow the prompt of -p. Put it in quotes.");
     if (question_) prompt_ = question_;
     check_usage();
@@ -243,6 +245,9 @@ class Run : public Command {
             {"pack_ops", host.ops_run_by_pack()},
             {"replayed_steps", stats.replayed_steps},
             {"eager_steps", stats.eager_steps},
+            {"skipped_keys", stats.skipped_keys},
+            {"expert_hits", stats.expert_hits},
+            {"expert_misses", stats.expert_misses},
             {"guessed_tokens", DraftStats::total(stats.draft.checked)},
             {"accepted_tokens", DraftStats::total(stats.draft.accepted)},
             {"prompt_tokens_per_s", result.prefill_rate()},

@@ -1,4 +1,3 @@
-#include "base/byte_size.h"
 #include "cli/flags/serve_flags.h"
 #include "cli/habits/serve_line.h"
 
@@ -18,16 +17,12 @@ class Serve : public Command {
   }
 
   void run() override {
+    if (flags_.engine.follow_if_not_first(flags_.models.front())) return;
     worker::WorkerOptions options = flags_.options();
     flags_.check_paths();
     EngineHost host(flags_.engine, EngineHost::Profiling::on_request);
     options.profiler = host.device().profiler;
     options.pack = host.device().packs.front();
-    const auto gpu = options.pack->describe_device();
-    if (gpu && options.memory_budget > static_cast<uint64_t>(gpu->free_bytes)) {
-      fail("--memory-budget is {}, and the GPU has {} free. Lower it.",
-           format_bytes(*options.memory_budget), format_bytes(gpu->free_bytes));
-    }
     const auto load = [&](auto&&... what) {
       return host.load(std::forward<decltype(what)>(what)...);
     };

@@ -38,6 +38,7 @@ std::string report_json(const std::string& model, const ModelReport& report,
               {"tool_format", text_or_null(report.tool_format)},
               {"context", nullptr},
               {"memory", nullptr},
+              {"experts_from_disk", !report.from_disk.empty()},
               {"speed", nullptr}};
   if (const auto& context = report.context) {
     result["context"] = {{"tokens", context->tokens},
@@ -100,6 +101,7 @@ std::string report_text(const std::string& model, const ModelReport& report,
                                context->trained, context->most_that_fit));
   }
   if (report.memory) add("memory", memory_text(*report.memory, host.memory_left()));
+  add("experts", report.from_disk);
   if (report.download_bytes)
     add("download", *report.download_bytes > 0 ? format_bytes(*report.download_bytes) : "nothing");
   if (report.speed) add("speed", speed_text(*report.speed, host));

@@ -1,6 +1,7 @@
 #include "cli/flags/engine_flags.h"
 
 #include <chrono>
+#include <csignal>
 #include <map>
 
 #include "base/byte_size.h"
@@ -8,9 +9,12 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "cli/flags/flag_values.h"
+#include "engine/ranks/follower.h"
 #include "hub/resolve.h"
 #include "models/draft/checkpoint.h"
 #include "models/estimates.h"
+#include "runtime/split/launcher.h"
+#include "runtime/split/neighbours.h"
 #include "text/tokenizer.h"
 
 namespace tandem::cli {
@@ -19,20 +23,43 @@ namespace {
 // The rest is left for activations, the tokenizer and the system.
 constexpr double kMemoryShare = 0.9;
 
-uint64_t usable_memory(const Pack& pack) {
+uint64_t usable_memory(const EngineFlags& flags, const Pack& pack, int ranks_here) {
   const std::optional<tandem_device_info> gpu = pack.describe_device();
-  const uint64_t bytes = gpu ? gpu->free_bytes : this_machine().memory_bytes;
-  return static_cast<uint64_t>(kMemoryShare * static_cast<double>(bytes));
+  const uint64_t bytes = gpu ? gpu->free_bytes : this_machine().memory_bytes / ranks_here;
+  const std::optional<uint64_t> budget = flags.budget();
+  if (gpu && budget > bytes) {
+    fail("--memory-budget is {}, and the GPU has {} free. Lower it.", format_bytes(*budget),
+         format_bytes(bytes));
+  }
+  return budget.value_or(static_cast<uint64_t>(kMemoryShare * static_cast<double>(bytes)));
 }
 
-int thread_count(const EngineFlags& flags) {
-  const Machine& machine = this_machine();
-  if (!flags.threads) return std::min(machine.default_threads(), ThreadPool::kMaxThreads);
-  if (*flags.threads < 1 || *flags.threads > ThreadPool::kMaxThreads) {
-    fail<UsageError>("--threads is {}; it must be from 1 to {}.", *flags.threads,
-                     ThreadPool::kMaxThreads);
+std::optional<int> given_threads(const EngineFlags& flags) {
+  return read_count("--threads", flags.threads, 1, ThreadPool::kMaxThreads);
+}
+
+int thread_count(const EngineFlags& flags, int ranks_here) {
+  return given_threads(flags).value_or(
+      std::min(this_machine().default_threads(ranks_here), ThreadPool::kMaxThreads));
+}
+
+// Returns null unless the flags split the model.
+std::unique_ptr<Ranks> join_ranks(const EngineFlags& flags) {
+  const int wanted = flags.rank_count();
+  if (wanted == 1) return nullptr;
+  const std::optional<Launch> launch = find_launch();
+  if (!launch) {
+    fail<UsageError>(
+        "--tensor-parallel-size {0} needs {0} ranks. Put Open MPI's 'mpirun -n {0}' before the "
+        "command.",
+        wanted);
   }
-  return static_cast<int>(*flags.threads);
+  if (launch->size != wanted) {
+    fail<UsageError>("--tensor-parallel-size is {}, and mpirun started {}. Make them equal.",
+                     wanted, launch->size);
+  }
+  widen_default_binding(flags.threads);
+  return join_model_ranks();
 }
 
 DraftOptions draft_options(const EngineFlags& flags) {
@@ -78,6 +105,9 @@ void EngineFlags::declare_sizes(Flags& flags) {
       "f32", "f16", "q8"};
   flags.add("--max-model-len", max_model_len,
             "Most tokens of prompt and answer together: by default the model's own limit", "N");
+  flags.add("--memory-budget", memory_budget,
+            "Most memory for all the models: 90% of the machine's, or the GPU's, by default",
+            "SIZE");
 }
 
 void EngineFlags::declare(Flags& flags) {
@@ -92,6 +122,38 @@ void EngineFlags::declare(Flags& flags) {
             "DRAFT");
   flags.add("--draft-tokens", draft_tokens,
             "Draft tokens to verify in each step: adaptive by default", "N");
+  flags
+      .add("--numa", numa,
+           "Split the weights over NUMA nodes: by default if a short timing favours it")
+      .choices = {"on", "off"};
+}
+
+void EngineFlags::declare_ranks(Flags& flags) {
+  flags
+      .add("--tensor-parallel-size", ranks,
+           "Split the model over the N ranks of 'mpirun -n N'; also -tp", "N")
+      .nickname = "-tp";
+}
+
+std::optional<uint64_t> EngineFlags::budget() const {
+  std::optional<uint64_t> bytes;
+  if (memory_budget) read_size("--memory-budget", memory_budget, bytes.emplace());
+  return bytes;
+}
+
+int EngineFlags::rank_count() const {
+  constexpr int kMostRanks = 64;
+  const int count = read_count("--tensor-parallel-size", ranks, 1, kMostRanks).value_or(1);
+  if (count > 1 && numa == "on") {
+    fail<UsageError>(
+        "--numa on cannot go with --tensor-parallel-size. Start a rank for each NUMA node "
+        "instead.");
+  }
+  if (count > 1 && pack == "cuda") {
+    fail<UsageError>(
+        "the CUDA pack cannot split a model. Leave out --tensor-parallel-size, or --pack cuda.");
+  }
+  return count;
 }
 
 void EngineFlags::declare_machine(Flags& flags) {
@@ -117,7 +179,9 @@ std::string_view EngineFlags::one_for_generating() const {
                       {"--kv-memory", kv_memory.has_value()},
                       {"--draft", draft.value_or("off") != "off"},
                       {"--draft-tokens", draft_tokens.has_value()},
-                      {"--chat-template", chat_template.has_value()}});
+                      {"--chat-template", chat_template.has_value()},
+                      {"--numa", numa == "on"},
+                      {"--tensor-parallel-size", ranks > 1}});
 }
 
 EngineOptions EngineFlags::options() const {
@@ -129,6 +193,7 @@ EngineOptions EngineFlags::options() const {
   if (weights) options.model.weights = formats.at(*weights);
   if (kv) options.model.kv = kv_named(*kv);
   options.eager = eager;
+  if (numa) options.numa = numa == "on";
   options.draft = draft_options(*this);
   options.max_model_len = max_model_len;
   if (max_model_len && *max_model_len < 2) {
@@ -145,16 +210,42 @@ EngineOptions EngineFlags::options() const {
 }
 
 void EngineFlags::check() const {
-  thread_count(*this);
+  given_threads(*this);
+  static_cast<void>(budget());
+  static_cast<void>(rank_count());
   if (profiler_config) parse_profiler_config(*profiler_config);
 }
 
+bool EngineFlags::follow_if_not_first(const std::string& model) const {
+  const std::optional<Launch> launch = find_launch();
+  if (launch && launch->rank == 0 && launch->size > 1 && !ranks) {
+    log::warn(
+        "each of the {0} ranks loads the whole model. To split it, add --tensor-parallel-size {0}.",
+        launch->size);
+  }
+  if (!launch || launch->rank == 0 || rank_count() == 1) return false;
+  log::keep_quiet();
+  // Rank 0 says when to stop, once its requests have drained.
+  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, SIG_IGN);
+  EngineFlags own = *this;
+  own.profiler_config.reset();
+  const EngineHost host(own);
+  ranks::follow([&] { return Checkpoint::open(resolve_model(model, Need::weights)); },
+                host.device(), host.memory_left());
+  return true;
+}
+
 EngineHost::EngineHost(const EngineFlags& flags, Profiling profiling)
-    : host_(thread_count(flags), flags.pack,
-            parse_profiler_config(flags.profiler_config.value_or("{}"))),
+    : ranks_(join_ranks(flags)),
+      ranks_here_(ranks_ ? divide_host(*ranks_) : 1),
+      host_(thread_count(flags, ranks_here_), flags.pack,
+            parse_profiler_config(flags.profiler_config.value_or("{}")), built_in_profilers(),
+            ranks_ || flags.numa == "off" ? nullptr : find_numa_nodes()),
+      device_(host_.device()),
       eager_(flags.eager),
       self_test_ops_(device().packs.front()->ops_run()),
-      memory_left_(usable_memory(*device().packs.front())) {
+      memory_left_(usable_memory(flags, *device().packs.front(), ranks_here_)) {
+  device_.ranks = ranks_.get();
   Profiler* profiler = device().profiler;
   if (profiler != nullptr && profiling == Profiling::at_once)
     profiler->start(profiler->default_window());
@@ -211,8 +302,10 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
       std::make_unique<Engine>(checkpoint, name, options, device(), budget.value_or(memory_left_));
   if (!budget) memory_left_ -= engine->memory_bytes();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  log::info("loaded {} in {:.2f} s: {} for {} tokens; {}", name, took.count(),
-            engine->model().describe(), engine->context_length(), describe_machine());
+  const std::string& placement = engine->describe_placement();
+  log::info("loaded {} in {:.2f} s: {} for {} tokens; {}{}", name, took.count(),
+            engine->model().describe(), engine->context_length(),
+            placement.empty() ? "" : placement + "; ", describe_machine());
   if (options.draft.path) log::info("its draft is {}: {}", draft_name, engine->describe_draft());
   return engine;
 }

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "retrieval/encoder.h"
 #include "runtime/packs/device_host.h"
+#include "runtime/split/ranks.h"
 
 namespace tandem::cli {
 
@@ -19,7 +20,10 @@ struct EngineFlags {
   std::optional<int64_t> threads;
   std::optional<int64_t> max_model_len;
   std::optional<std::string> kv_memory;
+  std::optional<std::string> memory_budget;
   std::optional<std::string> pack;
+  std::optional<std::string> numa;
+  std::optional<int64_t> ranks;
   bool eager = false;
   std::optional<std::string> draft;
   std::optional<int64_t> draft_tokens;
@@ -27,9 +31,17 @@ struct EngineFlags {
   std::optional<std::string> profiler_config;
 
   void declare(Flags& flags);
-  void declare_sizes(Flags& flags);      // Declares only --weights, --kv and --max-model-len.
+  void declare_sizes(Flags& flags);      // Declares only the flags that decide what fits.
   void declare_machine(Flags& flags);    // Declares only --threads and --pack.
   void declare_execution(Flags& flags);  // Adds --eager and --profiler-config to those two.
+  void declare_ranks(Flags& flags);      // Adds --tensor-parallel-size, which declare() leaves out.
+
+  [[nodiscard]] std::optional<uint64_t> budget() const;
+  [[nodiscard]] int rank_count() const;
+
+  // On any rank but 0 of a split model, runs rank 0's steps until it stops, and returns true. Such
+  // a rank reads no input and none of the files that other flags name.
+  [[nodiscard]] bool follow_if_not_first(const std::string& model) const;
 
   // Returns the first given flag that only a model of text takes, or "" if there is none.
   [[nodiscard]] std::string_view one_for_text() const;
@@ -51,7 +63,7 @@ class EngineHost {
 
   explicit EngineHost(const EngineFlags& flags, Profiling profiling = Profiling::at_once);
 
-  [[nodiscard]] const Device& device() const { return host_.device(); }
+  [[nodiscard]] const Device& device() const { return device_; }
 
   // Loads a model, and logs one line that describes it. Engines without a `budget` share the
   // machine's memory. A draft's path may be a name on the hub.
@@ -72,7 +84,10 @@ class EngineHost {
  private:
   [[nodiscard]] std::string describe_machine() const;
 
+  std::unique_ptr<Ranks> ranks_;
+  int ranks_here_;
   DeviceHost host_;
+  Device device_;
   bool eager_;
   uint64_t self_test_ops_;
   uint64_t memory_left_;

@@ -26,9 +26,6 @@ void ServeFlags::declare(Flags& flags) {
             "NAME");
   flags.add("--pin", pinned_, "Load these of several models at the start, and never unload them",
             "NAME");
-  flags.add("--memory-budget", memory_budget_,
-            "Most memory for all the models: 90% of the machine's, or the GPU's, by default",
-            "SIZE");
   flags.add("--default-chat-template-kwargs", template_arguments_,
             "Template arguments for requests that do not set them", "JSON");
   flags.add("--override-generation-config", generation_config_,
@@ -53,6 +50,7 @@ void ServeFlags::declare(Flags& flags) {
             "N");
   listen_flags_.declare(flags);
   engine.declare(flags);
+  engine.declare_ranks(flags);
   image_flags_.declare(flags, ", for image requests that do not say");
 }
 
@@ -78,7 +76,7 @@ worker::WorkerOptions ServeFlags::model_options() const {
     if (!pinned_.empty())
       fail<UsageError>("--pin needs several models. A single one stays loaded.");
   }
-  if (memory_budget_) read_size("--memory-budget", memory_budget_, options.memory_budget.emplace());
+  options.memory_budget = engine.budget();
   options.engine = engine_options();
   options.images = image_flags_.options();
   if (queued_) options.image_queue = options.engine.max_queue;
@@ -126,6 +124,7 @@ std::vector<worker::PoolMember> ServeFlags::pool() const {
   const std::string_view lone_flag =
       first_given({{"--grpc-port", grpc_port_.has_value()},
                    {"--role", role_ == "prefill" || role_ == "decode"},
+                   {"--tensor-parallel-size", engine.rank_count() > 1},
                    {"--profiler-config", engine.profiler_config.has_value()}});
   if (!lone_flag.empty()) {
     fail<UsageError>("{} is for one model, and {} were named. Start a server for each.", lone_flag,

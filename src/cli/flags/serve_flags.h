@@ -40,7 +40,6 @@ class ServeFlags {
 
   std::vector<std::string> names_;
   std::vector<std::string> pinned_;
-  std::optional<std::string> memory_budget_;
   std::optional<std::string> template_arguments_;
   std::optional<std::string> generation_config_;
   std::optional<int64_t> sequences_;

@@ -40,6 +40,7 @@ constexpr PeerFlag kPeerFlags[]{
     {"-kvu,--kv-unified", Takes::nothing, kUnifiedCache},
     renamed("--context-length", "--max-model-len"),
     renamed("-np,--parallel,--max-running-requests", "--max-num-seqs", "-1"),
+    renamed("--tp,--tp-size", "--tensor-parallel-size"),
     renamed("-a", "--served-model-name"),
     renamed("--dtype", "--weights",
             "auto,float32=f32,float=f32,bfloat16=bf16,float16=bf16,half=bf16",
@@ -88,8 +89,8 @@ constexpr PeerFlag kPeerFlags[]{
     only("-ngl,--gpu-layers,--n-gpu-layers", "0,auto",
          "Leave it out for the CPU, or use --pack cuda to put the whole model on a GPU."),
     only("-dev,--device", "cpu,none,auto", "For a GPU, use --pack cuda."),
-    only("-tp,--tp,--tp-size,--tensor-parallel-size,-pp,--pipeline-parallel-size", "1",
-         kUseWorkers),
+    only("-pp,--pipeline-parallel-size", "1",
+         "To split a model over machines, use --tensor-parallel-size N."),
     only("-dp,--dp,--dp-size,--data-parallel-size", "1", kUseWorkers),
 
     refused("--gpu-memory-utilization,--mem-fraction-static,--swap-space,--cpu-offload-gb",
@@ -98,7 +99,7 @@ constexpr PeerFlag kPeerFlags[]{
     refused("--slot-save-path", "Use --cache-dir DIR."),
     refused("-b,--batch-size,-ub,--ubatch-size,--max-num-batched-tokens,--chunked-prefill-size",
             "Each step is sized by its time. Leave it out."),
-    refused("-tb,--threads-batch,--threads-http,--numa", "Use --threads N, which covers all work."),
+    refused("-tb,--threads-batch,--threads-http", "Use --threads N, which covers all work."),
     refused("--mlock,--no-mmap,--mmap,-rtr,--no-warmup",
             "Weights are always repacked into the server's own memory. Leave it out."),
     refused("-sm,--split-mode,-ts,--tensor-split,-mg,--main-gpu,-ot,--override-tensor,-cmoe,"

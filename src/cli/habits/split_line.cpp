@@ -94,6 +94,7 @@ class Splitter {
       argument.values = {word.substr(argument.flag.size() + 1)};
 
     const Flags::Flag* own = flags_.find(argument.flag);
+    if (own != nullptr && argument.flag == own->nickname) argument.flag = own->main_name();
     const Takes takes = own == nullptr     ? peer(argument.flag)->takes
                         : own->is_switch() ? Takes::nothing
                                            : Takes::value;

@@ -12,11 +12,13 @@ int common_length(std::span<const TokenId> a, std::span<const TokenId> b) {
 
 }  // namespace
 
-PagePool::PagePool(PackPtr pack, int64_t page_bytes, std::span<const CacheGroup> groups, int pages)
+PagePool::PagePool(PackPtr pack, int64_t page_bytes, std::span<const CacheGroup> groups, int pages,
+                   OtherShares* others)
     : capacity_(pages),
       page_bytes_(page_bytes),
       groups_(groups.begin(), groups.end()),
       pack_(pack.get()),
+      others_(others),
       memory_(std::move(pack), page_bytes_ * pages) {}
 
 std::optional<PageId> PagePool::acquire() {

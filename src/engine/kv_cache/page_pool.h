@@ -25,7 +25,9 @@ using PageId = int32_t;
 // the engine's thread calls the pool, which outlives every holder.
 class PagePool {
  public:
-  PagePool(PackPtr pack, int64_t page_bytes, std::span<const CacheGroup> groups, int pages);
+  // `others`, if given, have their own shares of each page, and outlive the pool.
+  PagePool(PackPtr pack, int64_t page_bytes, std::span<const CacheGroup> groups, int pages,
+           OtherShares* others = nullptr);
 
   // Holds a free page, or else evicts the least recently used cached one. Returns nothing if every
   // page is held.
@@ -55,7 +57,13 @@ class PagePool {
   [[nodiscard]] int holders(PageId page) const { return pages_[page].holders; }
   [[nodiscard]] int labelled_tokens(PageId page) const;
   [[nodiscard]] DeviceBytes bytes(PageId page) const {
-    return DeviceBytes(memory_.bytes().subspan(page * page_bytes_, page_bytes_), pack_);
+    const std::span<std::byte> own = memory_.bytes().subspan(page * page_bytes_, page_bytes_);
+    return others_ == nullptr ? DeviceBytes(own, pack_)
+                              : DeviceBytes(own, *others_, page * page_bytes_);
+  }
+  // Returns the size of what bytes() gives, which has every rank's share.
+  [[nodiscard]] int64_t stored_bytes() const {
+    return page_bytes_ * (others_ == nullptr ? 1 : 1 + others_->count());
   }
   [[nodiscard]] Batch new_batch() const { return {memory_.bytes(), page_bytes_}; }
 
@@ -95,6 +103,7 @@ class PagePool {
   int64_t page_bytes_;
   std::vector<CacheGroup> groups_;
   const Pack* pack_;
+  OtherShares* others_;
   DeviceBuffer memory_;
   std::vector<Page> pages_;  // Has only the pages that have ever been used.
   std::vector<PageId> free_;

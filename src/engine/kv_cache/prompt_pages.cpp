@@ -85,7 +85,7 @@ int PromptPages::tokens_in(int first, int pages) const {
   return pages == count() ? state_->text.length() - first * kPagePositions : 0;
 }
 
-size_t PromptPages::page_bytes() const { return state_->pool.page_bytes(); }
+size_t PromptPages::page_bytes() const { return state_->pool.stored_bytes(); }
 
 const Digest& PromptPages::key(int index) const { return state_->names[index].key; }
 

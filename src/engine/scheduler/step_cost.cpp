@@ -45,7 +45,12 @@ ModelCost ModelCost::of(const Graph& graph) {
     model.active_weight_bytes += op.weight_bytes * op.active_share;
     const bool for_outputs = (node.flags & TANDEM_OUTPUT_ROWS) != 0;
     (for_outputs ? model.output_operations : model.row_operations) += op.row_operations;
-    model.key_operations += op.key_operations;
+    // Sparse attention soon stops growing with the position.
+    if (op.most_keys > 0) {
+      model.row_operations += op.key_operations * op.most_keys;
+    } else {
+      model.key_operations += op.key_operations;
+    }
   }
   return model;
 }

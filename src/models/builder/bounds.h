@@ -25,6 +25,8 @@ inline constexpr Bounds kHeadDim{1, 512};
 inline constexpr Bounds kTokenTypes{1, 1 << 10};
 inline constexpr Bounds kExperts{1, 1 << 10};
 inline constexpr Bounds kUsedExperts{1, 64};
+inline constexpr Bounds kIndexHeads{1, 128};
+inline constexpr Bounds kChosenKeys{1, 1 << 16};
 inline constexpr Bounds kPositions{1, 1 << 24};
 inline constexpr Bounds kEpsilon{1e-30, 1};
 inline constexpr Bounds kRopeBase{2, 1e15};

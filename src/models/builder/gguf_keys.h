@@ -25,6 +25,10 @@ class GgufKeys {
     return metadata_->strings(use(key));
   }
 
+  const std::vector<int64_t>* integers(std::string_view key) {
+    return metadata_->integers(use(key));
+  }
+
   // These two require the key.
   double required_number(std::string_view key, Bounds bounds);
   int size(std::string_view key, Bounds bounds);

@@ -88,6 +88,7 @@ ModelBuilder::ModelBuilder(Config config, TensorMap tensors, WeightSource& sourc
       source_(source),
       options_(std::move(options)) {
   if (options_.target_state != nullptr) description_.state = options_.target_state->for_draft();
+  description_.state.share_among(options_.ranks);
 }
 
 Scope ModelBuilder::begin_layer(int index, Value residual) {
@@ -121,6 +122,20 @@ std::vector<float> ModelBuilder::values(const WeightSpec& spec) {
 const tandem_kv_layer& ModelBuilder::add_kv_cache(int heads, int head_dim, int window) {
   return add_kv_layer(description_.state, options_.kv, heads, head_dim,
                       options_.target_state == nullptr ? window : 0);
+}
+
+const tandem_entry_layer& ModelBuilder::add_entry_cache(int heads, int key_dim, int value_dim) {
+  return add_entry_layer(description_.state, entry_type(), heads, key_dim, value_dim);
+}
+
+const tandem_index_layer& ModelBuilder::add_index_cache(const IndexShape& shape) {
+  return add_index_layer(description_.state, entry_type(), shape);
+}
+
+std::optional<WeightFiles> ModelBuilder::leave_in_file(WeightSpec spec) {
+  spec.role = Role::table;
+  description_.weights.push_back(std::move(spec));
+  return source_.files();
 }
 
 }  // namespace tandem

@@ -78,6 +78,7 @@ struct RecordOptions {
   std::vector<int> taps{};                    // See ModelOptions.
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
   int context = 0;  // The longest sequence that the operator asked for, or 0.
+  int ranks = 1;    // How many share its KV heads.
 };
 
 // All that a recording says of a model, apart from its graph.
@@ -136,6 +137,13 @@ class ModelBuilder : public Scope {
   // draft.
   const tandem_kv_layer& add_kv_cache(int heads, int head_dim, int window = 0);
 
+  // These two add the caches of latent and sparse attention.
+  const tandem_entry_layer& add_entry_cache(int heads, int key_dim, int value_dim);
+  const tandem_index_layer& add_index_cache(const IndexShape& shape);
+
+  // Counts a tensor among the weights, and returns the files to read it from once they are there.
+  std::optional<WeightFiles> leave_in_file(WeightSpec spec);
+
   // An encoder may set this to record, as a second graph, what follows pooling.
   std::function<Value(Value pooled)> after_pooling;
 
@@ -144,6 +152,10 @@ class ModelBuilder : public Scope {
 
  private:
   friend class Scope;
+
+  [[nodiscard]] tandem_type entry_type() const {
+    return options_.kv == TANDEM_Q8 ? TANDEM_F16 : options_.kv;
+  }
 
   Config config_;
   TensorMap tensors_;

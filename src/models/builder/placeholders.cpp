@@ -7,7 +7,7 @@ namespace tandem {
 Linear Placeholders::matrix(const WeightSpec& spec) {
   const int64_t rows = spec.place.rows;
   const Weight& weight = matrices_.emplace_back(shape_only_weight(
-      spec.experts > 0 ? spec.experts * padded_width(rows) : rows, spec.place.columns));
+      spec.experts > 0 ? spec.experts * padded_width(rows) : rows, spec.place.columns, spec.heads));
   labels_[&weight] = spec.name;
   return {&weight};
 }

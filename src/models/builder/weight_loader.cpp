@@ -8,6 +8,13 @@ namespace tandem {
 
 Linear WeightLoader::matrix(const WeightSpec& spec) {
   const DType type = policy_.type_for(spec);
+  if (expert_slots_ > 0 && spec.experts > expert_slots_) {
+    return {&store_.add_streamed_stack(type, spec.experts, expert_slots_, spec.place.rows,
+                                       spec.place.columns,
+                                       [files = direct_, place_of = spec.expert, type](int index) {
+                                         return rows_as(files->read(place_of(index)), type);
+                                       })};
+  }
   if (spec.experts > 0) {
     // One expert at a time leaves the file, so that loading never holds a layer twice.
     return {&store_.add_stack(
@@ -21,7 +28,9 @@ Linear WeightLoader::matrix(const WeightSpec& spec) {
   std::vector<int32_t> order;
   const Tensor tensor = sorts ? files_.read_sorted(spec.place, order) : files_.read(spec.place);
   const bool measures = spec.role == Role::queries || spec.role == Role::keys;
-  Weight& weight = (measures ? import_measured_matrix : import_matrix)(store_, tensor, type);
+  Weight& weight =
+      measures ? import_measured_matrix(store_, tensor, type)
+               : import_matrix(store_, tensor, type, {spec.heads, spec.role == Role::precise});
   if (!order.empty())
     weight.column_order = &constant(std::vector<float>(order.begin(), order.end()));
   return {&weight};

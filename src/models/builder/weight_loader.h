@@ -8,9 +8,15 @@ namespace tandem {
 // Reads each weight from its file into a store. A value that is not finite is an Error.
 class WeightLoader final : public WeightSource {
  public:
-  // `files` and `store` outlive this.
-  WeightLoader(const WeightFiles& files, WeightPolicy policy, WeightStore& store)
-      : files_(files), policy_(std::move(policy)), store_(store) {}
+  // `files` and `store` outlive this. A layer with more experts than `expert_slots`, if that is
+  // above 0, gets room for only so many.
+  WeightLoader(const WeightFiles& files, WeightPolicy policy, WeightStore& store,
+               int expert_slots = 0)
+      : files_(files),
+        direct_(std::make_shared<WeightFiles>(files.read_directly())),
+        policy_(std::move(policy)),
+        store_(store),
+        expert_slots_(expert_slots) {}
 
   Linear matrix(const WeightSpec& spec) override;
   const Vector& vector(const WeightSpec& spec) override;
@@ -19,11 +25,14 @@ class WeightLoader final : public WeightSource {
   }
   std::vector<float> values(const WeightSpec& spec) override;
   bool differ(const Placement& a, const Placement& b) override { return files_.differ(a, b); }
+  std::optional<WeightFiles> files() override { return *direct_; }
 
  private:
   const WeightFiles& files_;
+  std::shared_ptr<const WeightFiles> direct_;
   WeightPolicy policy_;
   WeightStore& store_;
+  int expert_slots_;
 };
 
 }  // namespace tandem

@@ -33,7 +33,7 @@ WeightPolicy::WeightPolicy(std::span<const WeightSpec> weights,
   // The names are in the order of GGUF's numbers, and then come those of packings.
   std::set<std::pair<int, std::string>> types[2];
   for (const WeightSpec& weight : weights) {
-    if (!weight.is_matrix() || weight.place.rows == 1) continue;
+    if (!weight.is_matrix() || weight.place.rows == 1 || weight.place.turned) continue;
     if (weight.place.packing && weight.role == Role::precise) continue;
     const bool is_kept = keeps_file_types_ || own_type(weight);
     // Experts may differ from each other only if they are converted.
@@ -62,7 +62,8 @@ std::optional<DType> WeightPolicy::own_type(const WeightSpec& weight) const {
   // Floats hold a router's values too, and do not round its input.
   if (weight.role == Role::precise || (!is_standard_ && type != DType::mxfp4)) return std::nullopt;
   // Sorted columns need their inputs sorted, which only a layer's plain matmul arranges.
-  if (packing->act_order && (weight.experts > 0 || !weight.name.starts_with("blk.")))
+  if (packing->act_order &&
+      (weight.experts > 0 || weight.heads > 1 || !weight.name.starts_with("blk.")))
     return std::nullopt;
   for (int index = 1; index < weight.experts; ++index) {
     if (weight.expert(index).type != type) return std::nullopt;
@@ -73,7 +74,7 @@ std::optional<DType> WeightPolicy::own_type(const WeightSpec& weight) const {
 DType WeightPolicy::type_for(const WeightSpec& weight) const {
   if (!weight.is_matrix()) return DType::f32;
   const DType stored = weight.place.type;
-  if (keeps_file_types_) return stored;
+  if (keeps_file_types_ && !weight.place.turned) return stored;
   if (const std::optional<DType> own = own_type(weight)) return *own;
   const WeightFormat format = requested_.value_or(WeightFormat::q8);
   if (format == WeightFormat::f32 || (weight.role == Role::precise && weight.place.packing))
@@ -91,6 +92,7 @@ DType WeightPolicy::type_for(const WeightSpec& weight) const {
 uint64_t WeightPolicy::bytes(std::span<const WeightSpec> weights) const {
   uint64_t total = 0;
   for (const WeightSpec& weight : weights) {
+    if (weight.role == Role::table) continue;
     total += weight.tensors() * weight.place.rows *
              loaded_row_bytes(type_for(weight), weight.place.columns, is_standard_);
   }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "formats/placement.h"
+#include "formats/weight_files.h"
 #include "runtime/graph/recorder.h"
 
 namespace tandem {
@@ -27,6 +27,7 @@ enum class Role : uint8_t {
   convolution,        // A matrix whose rows are [inputs][3][3].
   vector,             // Floats, such as a gain or a bias.
   vector_by_columns,  // The floats of a small matrix, one column after another.
+  table,              // A matrix that stays in its file, from which a step reads a few rows.
 };
 
 // A weight that a model asks for. It is one tensor, or a stack with one for each expert.
@@ -37,6 +38,7 @@ struct WeightSpec {
   Role role = Role::vector;
   int experts = 0;
   std::function<Placement(int)> expert = nullptr;
+  int heads = 0;  // See tandem_weight.
 
   [[nodiscard]] bool is_matrix() const { return role < Role::vector; }
   [[nodiscard]] int tensors() const { return experts > 0 ? experts : 1; }
@@ -65,6 +67,8 @@ class WeightSource {
     return std::vector(spec.place.columns, 1.0F);
   }
   virtual bool differ(const Placement& /*a*/, const Placement& /*b*/) { return false; }
+  // Returns the model's files, for reading while it runs.
+  virtual std::optional<WeightFiles> files() { return std::nullopt; }
 };
 
 }  // namespace tandem

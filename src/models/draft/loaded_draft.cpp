@@ -45,18 +45,24 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
   const auto own = [&](Name name, int rows) {
     return m.load(m.module(name, {rows, width}), Role::matrix).weight;
   };
-  const Weight& embedding =
-      draft.has_own_embedding()
-          ? *own(kEmbedding, config_.layers.vocab_size)
-          : *std::ranges::find(target.graph().nodes, TANDEM_OP_EMBED, &Node::kind)->weights[0];
   WeightSpec borrowed{.name = "", .place = {}, .role = Role::matrix};
   borrowed.place.columns = width;
+  const Weight* embedding =
+      draft.has_own_embedding()
+          ? own(kEmbedding, config_.layers.vocab_size)
+          : std::ranges::find(target.graph().nodes, TANDEM_OP_EMBED, &Node::kind)->weights[0];
+  const auto lies_elsewhere = [](const Shard& shard) {
+    return !shard.rows.empty() && shard.descriptor.data == nullptr;
+  };
+  if (std::ranges::any_of(embedding->shards, lies_elsewhere))
+    embedding =
+        &import_matrix(store_, target_file.read("token_embd.weight"), policy.type_for(borrowed));
   const Weight* head =
       m.has(kOutput)
           ? own(kOutput, config_.draft_vocab_size)
           : &import_matrix(store_, pick_rows(target_file.read_output_matrix(), vocabulary_),
                            policy.type_for(borrowed));
-  graphs_ = record_draft(m, config_, embedding, *head);
+  graphs_ = record_draft(m, config_, *embedding, *head);
 
   state_ = std::move(m.description().state);
   for (const WeightSpec& weight : m.description().weights)

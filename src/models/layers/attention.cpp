@@ -32,18 +32,18 @@ Module find_heads(const Scope& layer, const AttentionConfig& a, int64_t inputs, 
   return layer.part(fused, name.gguf, first, outputs);
 }
 
-// Orders each head's turning values as RoPE takes them: the first of every pair, then the second.
-std::vector<int64_t> pairs_as_halves(const AttentionConfig& a, int heads) {
+}  // namespace
+
+std::vector<int64_t> rows_of_heads(int heads, int head_dim, IndexRange within, int paired) {
   std::vector<int64_t> order;
-  const int half = a.paired_values / 2;
-  for (int64_t first = 0; first < int64_t{heads} * a.head_dim; first += a.head_dim) {
-    for (int i = 0; i < a.head_dim; ++i)
-      order.push_back(first + (i < 2 * half ? i % half * 2 + i / half : i));
+  const int half = paired / 2;
+  for (int64_t head = 0; head < heads; ++head) {
+    for (int i = 0; i < within.size(); ++i)
+      order.push_back(head * head_dim + within.begin +
+                      (i < 2 * half ? i % half * 2 + i / half : i));
   }
   return order;
 }
-
-}  // namespace
 
 Value attention(const Scope& layer, const AttentionConfig& a, const Angles& angles, Value h) {
   const Qkv qkv = place_qk(layer, a, angles, project_qkv(layer, a, h));
@@ -56,7 +56,8 @@ Value project_heads(const Scope& layer, const AttentionConfig& a, Value h, Name 
   if (a.gates_in_queries && role == Role::queries)
     module = layer.part(module, name.gguf, 0, int64_t{heads} * a.head_dim, a.head_dim);
   if (a.paired_values > 0 && role != Role::values)
-    module = layer.picked(module, name.gguf, pairs_as_halves(a, heads));
+    module = layer.picked(module, name.gguf,
+                          rows_of_heads(heads, a.head_dim, {0, a.head_dim}, a.paired_values));
   if (a.interleaved_in_gguf && layer.model().is_gguf() && role != Role::values)
     module = module.interleaved(a.head_dim);
   return layer.linear(h, module, role);

@@ -17,6 +17,10 @@ struct Angles {
 // differs builds its own from the steps below.
 Value attention(const Scope& layer, const AttentionConfig& a, const Angles& angles, Value h);
 
+// Lists the rows `within` each head. The first `paired` of those turn in adjacent pairs, and are
+// ordered as RoPE takes them: the first of every pair, then the second.
+std::vector<int64_t> rows_of_heads(int heads, int head_dim, IndexRange within, int paired = 0);
+
 struct Qkv {
   Value q;
   Value k;

@@ -104,7 +104,8 @@ DeltaShape read_delta_shape(Config& config, bool tiled_in_gguf) {
   return shape;
 }
 
-Value delta_net(const Scope& layer, const DeltaShape& shape, float epsilon, Value h) {
+Value delta_net(const Scope& layer, const DeltaShape& shape, float epsilon, Value h,
+                tandem_activation gate) {
   ModelBuilder& m = layer.model();
   const int heads = shape.value_heads;
   const DeltaInputs inputs = project_delta_inputs(layer, shape, h);
@@ -118,7 +119,7 @@ Value delta_net(const Scope& layer, const DeltaShape& shape, float epsilon, Valu
   const DeltaWeights weights{
       &m.vector(convolution), &m.vector(decay_rates),
       &m.vector(layer.tensor({"linear_attn.dt_bias", "ssm_dt.bias"}, {heads})),
-      norm_weights(layer, {"linear_attn.norm", "ssm_norm"}, shape.value_dim, {epsilon})};
+      norm_weights(layer, {"linear_attn.norm", "ssm_norm"}, shape.value_dim, {epsilon}), gate};
 
   const Value mixed =
       h.recorder->delta_rule(inputs, weights, add_delta_layer(m.description().state, shape));

@@ -9,6 +9,7 @@ namespace tandem {
 DeltaShape read_delta_shape(Config& config, bool tiled_in_gguf);
 
 // Records a Gated DeltaNet block, from its input through its output matrix.
-Value delta_net(const Scope& layer, const DeltaShape& shape, float epsilon, Value h);
+Value delta_net(const Scope& layer, const DeltaShape& shape, float epsilon, Value h,
+                tandem_activation gate = TANDEM_SILU);
 
 }  // namespace tandem

@@ -99,19 +99,40 @@ class ExpertFinder {
   std::string prefix_;
 };
 
+void read_groups(Config& config, const ExpertsDefaults& defaults, ExpertsConfig& e) {
+  if (defaults.groups == 0) {
+    config.allow_only({{"n_group", "1"}, {"topk_group", "1"}},
+                      "Use a model that chooses among all its experts by their sigmoids.");
+    config.gguf().allow_only("expert_group_count", 1);
+    config.gguf().allow_only("expert_group_used_count", 1);
+    return;
+  }
+  e.groups =
+      config.integer({"n_group", "expert_group_count"}, bounds::kExperts).value_or(defaults.groups);
+  e.kept_groups = config.integer({"topk_group", "expert_group_used_count"}, bounds::kExperts)
+                      .value_or(defaults.kept_groups);
+  const int size = e.count / e.groups;
+  if (e.count % e.groups != 0 || e.kept_groups > e.groups ||
+      (e.kept_groups < e.groups && (size < 2 || e.kept_groups * size < e.used))) {
+    fail(
+        "{}: a token cannot use {} experts from {} of {} groups of {} experts in all. Correct the "
+        "counts.",
+        config.file_name(), e.used, e.kept_groups, e.groups, e.count);
+  }
+}
+
 void read_sigmoid_router(Config& config, const ExpertsDefaults& defaults, ExpertsConfig& e) {
   e.sigmoid = e.has_choice_biases = true;
   e.normalized = config.boolean({"norm_topk_prob", "expert_weights_norm"}).value_or(true);
   // GGUF writes 0 for no scale.
   const double scale =
       config.number({defaults.scale_key, "expert_weights_scale"}, {0, bounds::kPositive.most})
-          .value_or(1);
+          .value_or(config.is_gguf() ? 1 : defaults.scale);
   e.share_scale = scale == 0 && config.is_gguf() ? 1 : static_cast<float>(scale);
   e.share_epsilon = 1e-20F;
-  config.allow_only({{"n_group", "1"}, {"topk_group", "1"}, {"scoring_func", R"("sigmoid")"}},
-                    "Use a model that chooses among all its experts by their sigmoids.");
-  config.gguf().allow_only("expert_group_count", 1);
-  config.gguf().allow_only("expert_group_used_count", 1);
+  config.allow_only({{"scoring_func", R"("sigmoid")"}},
+                    "Use a model that chooses its experts by their sigmoids.");
+  read_groups(config, defaults, e);
 }
 
 }  // namespace
@@ -140,6 +161,37 @@ ExpertsConfig read_experts(Config& config, const TransformerConfig& c,
   return e;
 }
 
+std::vector<bool> read_dense_layers(Config& config, int layers, int usual) {
+  const int first = config
+                        .integer({"first_k_dense_replace", "leading_dense_block_count"},
+                                 {0, bounds::kLayers.most})
+                        .value_or(usual);
+  const JsonValue kinds = config.json("mlp_layer_types");
+  const JsonValue frequency = config.json("moe_layer_freq");
+  if (!frequency.is_array() && !frequency.is_unset_or("1"))
+    frequency.refuse("Use a model with experts in every later layer.");
+  const JsonValue& list = kinds.is_set() ? kinds : frequency;
+  const std::vector<JsonValue> items =
+      list.is_array() || kinds.is_set() ? list.items() : std::vector<JsonValue>();
+  if (list.is_array() && std::ssize(items) != layers)
+    list.expect(fmt::format("one value for each of {} layers", layers));
+  std::vector<bool> dense(layers);
+  for (int i = 0; i < layers; ++i) {
+    if (kinds.is_set() && items[i].string() != "dense" && items[i].string() != "sparse")
+      items[i].expect("dense or sparse");
+    dense[i] = items.empty()    ? i < first
+               : kinds.is_set() ? items[i].string() == "dense"
+                                : items[i].integer() == 0;
+  }
+  return dense;
+}
+
+void skip_prediction_layers(ModelBuilder& m, int layers) {
+  const int further = integer_in(m.config().json("num_nextn_predict_layers"), {0, 64}).value_or(1);
+  for (int i = 0; i < further && !m.is_gguf(); ++i)
+    m.tensors().skip_prefix(m.layer(layers + i).stored_name(""));
+}
+
 void unify_expert_names(ModelBuilder& m) {
   if (m.is_gguf()) return;
   constexpr std::string_view kBiases = "mlp.gate.e_score_correction_bias";
@@ -163,7 +215,7 @@ Value mixture(const Scope& layer, const ExpertsConfig& e, Value h) {
 }
 
 Value shared_expert(const Scope& layer, const ExpertsConfig& e, Value h) {
-  const MlpConfig mlp{e.shared_size, e.activation, Bias::no, kSharedExpertNames};
+  const MlpConfig mlp{e.shared_size, e.activation, Bias::no, kSharedExpertNames, e.limit};
   return e.gated ? gated_mlp(layer, mlp, h) : plain_mlp(layer, mlp, h);
 }
 
@@ -171,7 +223,8 @@ Value route(const Scope& layer, const ExpertsConfig& e, Value x, const Vector* f
   ModelBuilder& m = layer.model();
   Value logits = layer.linear(x, e.router, e.count, e.bias, Role::precise);
   if (e.router_cap > 0) logits = x.recorder->cap(logits, e.router_cap);
-  Routing routing{e.used, e.normalized, factors, e.sigmoid, nullptr, e.share_epsilon};
+  Routing routing{e.used,  e.normalized,    factors,  e.sigmoid,
+                  nullptr, e.share_epsilon, e.groups, e.kept_groups};
   if (e.share_scale != 1) routing.factors = &m.constant(std::vector(e.count, e.share_scale));
   if (e.has_choice_biases) {
     routing.choice_biases = &m.vector(

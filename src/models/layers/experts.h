@@ -28,6 +28,8 @@ struct ExpertsConfig {
   float share_scale = 1;
   float share_epsilon = 0;
   float router_cap = 0;
+  int groups = 1;  // A token's experts all lie in the best `kept_groups` of this many.
+  int kept_groups = 1;
   int shared_size = 0;  // Above 0, every token also passes an MLP of this width.
 };
 
@@ -42,6 +44,9 @@ struct ExpertsDefaults {
   // A sigmoid router's files say whether its shares are normalised, and by what they are scaled.
   bool sigmoid = false;
   std::string_view scale_key = "routed_scaling_factor";
+  double scale = 1;
+  int groups = 0;  // Above 0, the model may choose groups of experts first.
+  int kept_groups = 0;
 };
 
 // For the models whose experts are as wide as their files say that an MLP is.
@@ -49,6 +54,12 @@ inline constexpr Key kMlpSizeKey{"intermediate_size", "feed_forward_length"};
 
 ExpertsConfig read_experts(Config& config, const TransformerConfig& c,
                            const ExpertsDefaults& defaults);
+
+// Says which layers have a plain MLP in place of experts. By default, the first `usual` do.
+std::vector<bool> read_dense_layers(Config& config, int layers, int usual);
+
+// Lets the layers that predict further tokens go unused. They follow the model's own.
+void skip_prediction_layers(ModelBuilder& m, int layers);
 
 // Gives transformers' many names for a mixture's tensors those that ExpertsConfig expects.
 void unify_expert_names(ModelBuilder& m);

@@ -25,11 +25,13 @@ Module find_half(const Scope& layer, const MlpConfig& mlp, int64_t inputs, Name 
 }  // namespace
 
 Value gated_mlp(const Scope& layer, const MlpConfig& mlp, Value h) {
-  const Value gate = h.recorder->activate(
-      layer.linear(h, find_half(layer, mlp, h.width(), mlp.names.gate, 0)), mlp.activation);
+  Value gate = layer.linear(h, find_half(layer, mlp, h.width(), mlp.names.gate, 0));
+  if (mlp.limit == 0) gate = h.recorder->activate(gate, mlp.activation);
   const Value up =
       layer.linear(h, find_half(layer, mlp, h.width(), mlp.names.up, 1), Role::mlp_values);
-  return narrow(layer, mlp, gate * up, h.width());
+  const Value inner =
+      mlp.limit == 0 ? gate * up : h.recorder->gate_capped(gate, up, mlp.activation, mlp.limit);
+  return narrow(layer, mlp, inner, h.width());
 }
 
 Value plain_mlp(const Scope& layer, const MlpConfig& mlp, Value h) {

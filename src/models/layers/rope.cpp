@@ -23,6 +23,7 @@ void read_yarn(const JsonValue& rope, int context_length, RopeScaling& scaling) 
   scaling.beta_slow = unless_zero(rope["beta_slow"]).value_or(scaling.beta_slow);
   scaling.truncate = rope["truncate"].boolean().value_or(true);
   scaling.attention_factor = number_in(rope["attention_factor"], bounds::kPositive);
+  scaling.score_slope = static_cast<float>(0.1 * unless_zero(rope["mscale_all_dim"]).value_or(0));
   if (!scaling.attention_factor && unless_zero(rope["mscale"]) &&
       unless_zero(rope["mscale_all_dim"])) {
     // Their ratio needs a logarithm, and libm's would let the bits depend on the machine.
@@ -33,7 +34,7 @@ void read_yarn(const JsonValue& rope, int context_length, RopeScaling& scaling) 
   }
 }
 
-RopeScaling read_gguf_scaling(GgufKeys& keys, int context_length) {
+RopeScaling read_gguf_scaling(GgufKeys& keys, int context_length, bool scales_scores) {
   // Files of all ages write a factor of 0 for no scaling, and the oldest name no type.
   const Bounds factors{0, bounds::kRopeFactor.most};
   const double old_factor = keys.number("rope.scale_linear", factors).value_or(0);
@@ -59,10 +60,12 @@ RopeScaling read_gguf_scaling(GgufKeys& keys, int context_length) {
   scaling.beta_slow = yarn("beta_slow").value_or(scaling.beta_slow);
   scaling.attention_factor = yarn("attn_factor");
   scaling.truncate = keys.boolean("rope.scaling.yarn_truncate").value_or(true);
-  // This is config.json's mscale_all_dim, which at 1 cancels YaRN's usual factor.
+  // This is config.json's mscale_all_dim, which at 1 cancels YaRN's usual factor. For a model that
+  // scales its scores, the file has a tenth of it.
   constexpr std::string_view kLogMultiplier = "rope.scaling.yarn_log_multiplier";
-  if (keys.number(kLogMultiplier, {0, 1}).value_or(0) > 0) {
-    keys.allow_only(kLogMultiplier, 1);
+  if (const double multiplier = keys.number(kLogMultiplier, {0, 1}).value_or(0); multiplier > 0) {
+    if (!scales_scores) keys.allow_only(kLogMultiplier, 1);
+    scaling.score_slope = static_cast<float>(scales_scores ? multiplier : 0.1);
     scaling.attention_factor = scaling.attention_factor.value_or(1);
   }
   keys.allow_only("rope.scaling.yarn_ext_factor", 1);
@@ -76,9 +79,11 @@ Rope read_gguf_rope(GgufKeys& keys, const TransformerConfig& c, const RopeDefaul
     rope.dimensions = keys.size("rope.dimension_count", bounds::kHeadDim);
     keys.ignore("rope.dimension_sections");
   }
+  if (defaults.scales_scores) keys.ignore("rope.dimension_sections");
   keys.allow_only("rope.dimension_count", rope.dimensions);
   rope.base = keys.number("rope.freq_base", bounds::kRopeBase).value_or(10000);
-  if (!defaults.has_own_scaling) rope.scaling = read_gguf_scaling(keys, c.context_length);
+  if (!defaults.has_own_scaling)
+    rope.scaling = read_gguf_scaling(keys, c.context_length, defaults.scales_scores);
   return rope;
 }
 

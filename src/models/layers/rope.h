@@ -13,6 +13,7 @@ struct RopeDefaults {
   double share = 0;
   bool has_own_scaling = false;  // The model reads its scaling itself.
   bool scales_queries = false;   // The model reads llama_4_scaling_beta.
+  bool scales_scores = false;    // The model applies YaRN's mscale_all_dim to whole scores.
 };
 
 Rope read_rope(Config& config, const TransformerConfig& c, const RopeDefaults& defaults);

@@ -20,6 +20,7 @@ struct RopeScaling {
   bool truncate = true;          // yarn: the ramp starts and ends on whole dimensions.
   // yarn: multiplies cos and sin. Empty means 0.1 ln(factor) + 1.
   std::optional<double> attention_factor = std::nullopt;
+  float score_slope = 0;  // yarn: a model may multiply its scores by (1 + this * ln(factor))^2.
 };
 
 // The settings of rotary position embeddings.

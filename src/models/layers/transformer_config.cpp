@@ -56,6 +56,9 @@ TransformerConfig read_json_shape(Config& config, const TransformerDefaults& def
   attention.head_dim =
       integer_in(config.json("head_dim"), bounds::kHeadDim)
           .value_or(defaults.head_dim > 0 ? defaults.head_dim : c.hidden_size / attention.heads);
+  if (defaults.has_latents) {
+    attention.head_dim = config.size({"qk_rope_head_dim", ""}, bounds::kHeadDim, defaults.head_dim);
+  }
 
   const int usual_mlp_size = defaults.mlp_size > 0 ? defaults.mlp_size : 4 * c.hidden_size;
   c.mlp_sizes.assign(c.layers,
@@ -89,9 +92,13 @@ TransformerConfig read_gguf_shape(GgufKeys& keys, const TransformerDefaults& def
   attention.heads = c.heads.front();
   c.kv_heads = keys.per_layer("attention.head_count_kv", {least, bounds::kHeads.most}, blocks,
                               attention.heads);
-  attention.head_dim = keys.integer("attention.key_length", bounds::kHeadDim)
-                           .value_or(c.hidden_size / attention.heads);
-  keys.allow_only("attention.value_length", attention.head_dim);
+  if (defaults.has_latents) {
+    attention.head_dim = keys.size("rope.dimension_count", bounds::kHeadDim);
+  } else {
+    attention.head_dim = keys.integer("attention.key_length", bounds::kHeadDim)
+                             .value_or(c.hidden_size / attention.heads);
+    keys.allow_only("attention.value_length", attention.head_dim);
+  }
 
   c.mlp_sizes = keys.per_layer(
       "feed_forward_length", {defaults.has_only_experts ? 0 : least, bounds::kFfn.most}, blocks,
@@ -120,6 +127,7 @@ MlpConfig TransformerConfig::mlp_of(int layer) const {
 TransformerConfig read_transformer_config(Config& config, const TransformerDefaults& defaults) {
   TransformerConfig c = config.is_gguf() ? read_gguf_shape(config.gguf(), defaults)
                                          : read_json_shape(config, defaults);
+  if (defaults.has_latents) std::ranges::fill(c.kv_heads, 1);
   c.has_attention = fill_zeros(c.kv_heads, c.attention.heads);
   c.has_mlp = fill_zeros(c.mlp_sizes, c.hidden_size);
   c.attention.kv_heads = c.kv_heads.front();

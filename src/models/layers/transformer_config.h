@@ -67,6 +67,7 @@ struct MlpConfig {
   tandem_activation activation = TANDEM_SILU;
   Bias bias = Bias::no;
   MlpNames names{};
+  float limit = 0;  // See TANDEM_CAPPED. 0 is none.
 };
 
 // Every size is positive and bounded.
@@ -124,6 +125,7 @@ struct TransformerDefaults {
   bool tied = false;
   bool has_only_experts = false;  // GGUF may then leave out the size of an MLP.
   bool is_hybrid = false;         // GGUF may then give a layer no key-value heads, or no MLP.
+  bool has_latents = false;       // `attention` then describes the one rotary key.
 };
 
 // For GGUF it leaves the vocabulary's size at 0, since only the embedding's rows tell it.

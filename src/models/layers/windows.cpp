@@ -22,6 +22,9 @@ std::vector<int> listed_windows(Config& config, int window, int period, int laye
 
 std::string layer_kind(const JsonValue& name) {
   const std::string kind = name.string().value_or("");
+  if (kind == "deepseek_sparse_attention" || kind == "minimax_m3_sparse" ||
+      kind == "qwen_sparse_attention")
+    return "indexed_attention";
   return kind == "mamba" ? "linear_attention" : kind == "attention" ? "full_attention" : kind;
 }
 
@@ -69,7 +72,8 @@ void read_periodic_windows(Config& config, TransformerConfig& c, int json_defaul
   c.attention.drops_old_keys = std::ranges::min(c.windows) == 0;
 }
 
-std::vector<bool> layers_of_kind(Config& config, std::string_view other, int period, int layers) {
+std::vector<bool> layers_of_kind(Config& config, std::string_view other, int period, int layers,
+                                 std::string_view like_full) {
   const JsonValue listed = config.json(kLayerTypes.json);
   const std::vector<JsonValue> kinds = listed.items();
   if (listed.is_set() && std::ssize(kinds) != layers) {
@@ -78,7 +82,8 @@ std::vector<bool> layers_of_kind(Config& config, std::string_view other, int per
   std::vector<bool> found(layers);
   for (int i = 0; i < layers; ++i) {
     found[i] = kinds.empty() ? (i + 1) % period != 0 : layer_kind(kinds[i]) == other;
-    if (!kinds.empty() && !found[i] && layer_kind(kinds[i]) != "full_attention") {
+    if (!kinds.empty() && !found[i] && layer_kind(kinds[i]) != "full_attention" &&
+        layer_kind(kinds[i]) != like_full) {
       kinds[i].refuse(fmt::format("Use a model with full_attention and {} only.", other));
     }
   }

@@ -26,8 +26,10 @@ void read_periodic_windows(Config& config, TransformerConfig& c, int json_defaul
                            FullLayer full = FullLayer::last);
 
 // Whether config.json's layer_types gives each layer the kind `other`, and not full attention. If
-// it lists none, all but each `period`-th layer are of that kind.
-std::vector<bool> layers_of_kind(Config& config, std::string_view other, int period, int layers);
+// it lists none, all but each `period`-th layer are of that kind. `like_full` is another name
+// that the model has for full attention.
+std::vector<bool> layers_of_kind(Config& config, std::string_view other, int period, int layers,
+                                 std::string_view like_full = "full_attention");
 
 // Comes last, and refuses a window or a kind of layer that the model has not read.
 void refuse_unread_windows(Config& config, int layers, int context_length);

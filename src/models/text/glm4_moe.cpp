@@ -33,18 +33,12 @@ void record_glm4_moe(ModelBuilder& m) {
       {.count = 128, .used = 8, .size = 1408, .count_key = "n_routed_experts", .sigmoid = true});
   e.shared_size =
       e.size * config.integer({"n_shared_experts", "expert_shared_count"}, {0, 64}).value_or(1);
-  const int dense_layers = config
-                               .integer({"first_k_dense_replace", "leading_dense_block_count"},
-                                        {0, bounds::kLayers.most})
-                               .value_or(m.is_gguf() ? 0 : 1);
+  const std::vector<bool> dense = read_dense_layers(config, c.layers, 1);
   unify_expert_names(m);
-  // The layers that predict further tokens follow the model's own.
-  const int further = integer_in(config.json("num_nextn_predict_layers"), {0, 64}).value_or(1);
-  for (int i = 0; i < further && !m.is_gguf(); ++i)
-    m.tensors().skip_prefix(m.layer(c.layers + i).stored_name(""));
+  skip_prediction_layers(m, c.layers);
 
   const auto mlp = [&](const Scope& layer, int i, Value h) {
-    return i < dense_layers ? gated_mlp(layer, c.mlp_of(i), h) : mixture(layer, e, h);
+    return dense[i] ? gated_mlp(layer, c.mlp_of(i), h) : mixture(layer, e, h);
   };
   record_llama_layers(m, c, {.mlp = mlp, .mlp_norm = kPostAttentionNorm});
 }

@@ -36,16 +36,6 @@ void read_heads_by_layer(Config& config, TransformerConfig& c) {
   }
 }
 
-std::vector<bool> read_dense_layers(Config& config, int layers) {
-  const int leading =
-      config.gguf().integer("leading_dense_block_count", {0, bounds::kLayers.most}).value_or(1);
-  const auto kinds = items_by_layer(config.json("mlp_layer_types"), layers);
-  std::vector<bool> dense(layers);
-  for (int i = 0; i < layers; ++i)
-    dense[i] = kinds.empty() ? i < leading : kinds[i].string() != "sparse";
-  return dense;
-}
-
 // There is a gate for each head, or for each of its values.
 int64_t count_gates(const Scope& layer, const AttentionConfig& a) {
   ModelBuilder& m = layer.model();
@@ -92,7 +82,7 @@ void record_laguna(ModelBuilder& m) {
           .value_or(0));
   config.gguf().allow_only("expert_shared_count", 1);
   config.allow_only({{"moe_apply_router_weight_on_input", "false"}});
-  const std::vector<bool> dense = read_dense_layers(config, c.layers);
+  const std::vector<bool> dense = read_dense_layers(config, c.layers, 1);
   unify_expert_names(m);
 
   const Value full_angles = rope_table(m, ropes.full);

@@ -1,10 +1,10 @@
 // Qwen3.5, and Qwen3-Next before it. Most layers are Gated DeltaNet, and the others gate their
 // attention. With experts, every token also passes a shared one.
 
+#include "models/text/qwen35.h"
+
 #include "models/architectures.h"
 #include "models/layers/delta_net.h"
-#include "models/layers/experts.h"
-#include "models/text/llama.h"
 
 namespace tandem {
 namespace {
@@ -18,35 +18,6 @@ constexpr TransformerDefaults kQwen35Defaults{.vocab_size = 248320,
                                               .rope_base = 0,
                                               .is_hybrid = true};
 
-constexpr TransformerDefaults kQwen35MoeDefaults{
-    .keys = {.mlp_size = "shared_expert_intermediate_size"},
-    .vocab_size = 248320,
-    .hidden_size = 2048,
-    .mlp_size = 512,
-    .layers = 40,
-    .heads = 16,
-    .kv_heads = 2,
-    .head_dim = 256,
-    .context_length = 32768,
-    .rope_base = 0,
-    .has_only_experts = true,
-    .is_hybrid = true};
-
-std::vector<bool> read_recurrent_layers(Config& config, const TransformerConfig& c) {
-  const int period =
-      config.integer({"full_attention_interval", "full_attention_interval"}, bounds::kLayers)
-          .value_or(4);
-  std::vector<bool> recurrent = layers_of_kind(config, "linear_attention", period, c.layers);
-  const std::vector<int> listed = config.gguf().per_layer("attention.recurrent_layers", {0, 1},
-                                                          c.layers + c.prediction_layers, -1);
-  for (int i = 0; i < c.layers; ++i) {
-    if (config.gguf().is_list("attention.head_count_kv") && !c.has_attention[i])
-      recurrent[i] = true;
-    if (listed[i] >= 0) recurrent[i] = listed[i] != 0;
-  }
-  return recurrent;
-}
-
 // MLX turns a convolution from [channels, 1, taps] to [channels, taps, 1]. It then also adds the 1
 // to the norms' gains, and nothing else says so.
 bool is_mlx_copy(ModelBuilder& m, int layers) {
@@ -59,22 +30,9 @@ bool is_mlx_copy(ModelBuilder& m, int layers) {
   return false;
 }
 
-TransformerConfig read_qwen35(ModelBuilder& m, const TransformerDefaults& defaults) {
-  TransformerConfig c = read_transformer_config(m, defaults);
-  c.rope = read_rope(m.config(), c, {.share = 0.25});
-  c.norm.zero_centered = !is_mlx_copy(m, c.layers);
-  c.attention.qkv_bias = c.attention.output_bias = read_bias(m.config(), "attention_bias");
-  c.attention.qk_norm = QkNorm::each_head;
-  c.attention.gates_in_queries = true;
-  m.tensors().skip_prefix("mtp.");  // The heads that predict further tokens.
-  return c;
-}
-
 Value gated_attention(const Scope& layer, const AttentionConfig& a, Value angles, Value h) {
   const Qkv qkv = project_qkv(layer, a, h);
-  const Value attended = self_attention(layer, a, place_qk(layer, a, angles, qkv));
-  const Value gate = project_gates(layer, a, h);
-  return attention_output(layer, a, attended * h.recorder->activate(gate, TANDEM_SIGMOID));
+  return gate_attention(layer, a, h, self_attention(layer, a, place_qk(layer, a, angles, qkv)));
 }
 
 void record_qwen35_layers(ModelBuilder& m, const TransformerConfig& c, const Block& mlp) {
@@ -95,20 +53,57 @@ void record_qwen35_layers(ModelBuilder& m, const TransformerConfig& c, const Blo
   lm_head(m, final_norm(m, c, x), output);
 }
 
-void record_qwen35_experts(ModelBuilder& m, const TransformerConfig& c, ExpertsConfig e) {
+void record_qwen35_experts(ModelBuilder& m, const TransformerConfig& c, const ExpertsConfig& e) {
+  record_qwen35_layers(m, c, qwen35_mixture(m, c, e));
+}
+
+}  // namespace
+
+std::vector<bool> read_recurrent_layers(Config& config, const TransformerConfig& c,
+                                        std::string_view attending) {
+  const int period =
+      config.integer({"full_attention_interval", "full_attention_interval"}, bounds::kLayers)
+          .value_or(4);
+  std::vector<bool> recurrent =
+      layers_of_kind(config, "linear_attention", period, c.layers, attending);
+  const std::vector<int> listed = config.gguf().per_layer("attention.recurrent_layers", {0, 1},
+                                                          c.layers + c.prediction_layers, -1);
+  for (int i = 0; i < c.layers; ++i) {
+    if (config.gguf().is_list("attention.head_count_kv") && !c.has_attention[i])
+      recurrent[i] = true;
+    if (listed[i] >= 0) recurrent[i] = listed[i] != 0;
+  }
+  return recurrent;
+}
+
+TransformerConfig read_qwen35(ModelBuilder& m, const TransformerDefaults& defaults) {
+  TransformerConfig c = read_transformer_config(m, defaults);
+  c.rope = read_rope(m.config(), c, {.share = 0.25});
+  c.norm.zero_centered = !is_mlx_copy(m, c.layers);
+  c.attention.qkv_bias = c.attention.output_bias = read_bias(m.config(), "attention_bias");
+  c.attention.qk_norm = QkNorm::each_head;
+  c.attention.gates_in_queries = true;
+  m.tensors().skip_prefix("mtp.");  // The heads that predict further tokens.
+  return c;
+}
+
+Value gate_attention(const Scope& layer, const AttentionConfig& a, Value h, Value attended) {
+  const Value gate = project_gates(layer, a, h);
+  return attention_output(layer, a, attended * h.recorder->activate(gate, TANDEM_SIGMOID));
+}
+
+Block qwen35_mixture(ModelBuilder& m, const TransformerConfig& c, ExpertsConfig e) {
   e.shared_size = m.is_gguf()
                       ? m.config().gguf().size("expert_shared_feed_forward_length", bounds::kFfn)
                       : c.mlp.size;
-  record_qwen35_layers(m, c, [&](const Scope& layer, int /*index*/, Value h) {
+  return [e](const Scope& layer, int /*index*/, Value h) {
     const Value routed = experts(layer, e, h, route(layer, e, h));
     const Value shared = shared_expert(layer, e, h);
     const Value gate = layer.linear(h, {"mlp.shared_expert_gate", "ffn_gate_inp_shexp"}, 1,
                                     Bias::no, Role::precise);
     return routed + shared * h.recorder->activate(gate, TANDEM_SIGMOID);
-  });
+  };
 }
-
-}  // namespace
 
 void record_qwen35(ModelBuilder& m) {
   const TransformerConfig c = read_qwen35(m, kQwen35Defaults);

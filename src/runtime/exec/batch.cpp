@@ -71,6 +71,7 @@ tandem_step Batch::step(int threads) const {
   step.working_pages = working_pages_.data();
   step.sure_ends = sure_ends_.data();
   step.token_types = token_types_.data();
+  step.skipped_keys = &skipped_keys_;
   return step;
 }
 

@@ -38,6 +38,10 @@ class Batch {
   [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
 
+  // Returns the positions that sparse attention has left out, summed over layers and over every
+  // step that ran from this batch.
+  [[nodiscard]] uint64_t skipped_keys() const { return skipped_keys_; }
+
   // Returns a view for the packs, which is valid until the batch changes.
   [[nodiscard]] tandem_step step(int threads) const;
 
@@ -55,6 +59,7 @@ class Batch {
   std::vector<const int32_t*> working_pages_;
   std::vector<int32_t> sure_ends_;
   std::vector<int32_t> token_types_;
+  mutable int64_t skipped_keys_ = 0;
 };
 
 // A step's results: one row for each output row of the batch, in the order in which they were

@@ -36,6 +36,7 @@ Rows EagerRunner::run(const Program& program, const Batch& batch, const Observer
     OpSequence op(device_, {&node, 1}, tensors);
     op.run(step);
     lock.wait();
+    last_pack_ = &op.pack_of(0);
     if (observe) observe(node, tensors);
     for (const ValueId dead : dying[index]) buffers_[dead] = {};
   }

@@ -21,9 +21,12 @@ class EagerRunner {
   Rows run(const Program& program, const Batch& batch, const Observer& observe = nullptr,
            std::span<const Rows> inputs = {});
   [[nodiscard]] std::span<const Rows> taps() const { return taps_; }
+  // Returns the pack that ran the last node.
+  [[nodiscard]] const Pack* last_pack() const { return last_pack_; }
 
  private:
   Device device_;
+  const Pack* last_pack_ = nullptr;
   std::vector<DeviceBuffer> buffers_;  // The result and the taps are kept until the next run.
   std::vector<HostRows> host_rows_;    // One for the result, and then one for each tap.
   std::vector<Rows> taps_;

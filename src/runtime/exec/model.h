@@ -27,6 +27,13 @@ struct StepCounts {
   uint64_t replayed = 0;
 };
 
+// The counts of a mixture that reads its experts from its files as they are needed.
+struct ExpertReads {
+  uint64_t hits = 0;  // Times that a step's expert was in memory.
+  uint64_t misses = 0;
+  double seconds_each = 0;  // What reading one took while the model loaded.
+};
+
 // A loaded model. One thread at a time may call forward().
 //
 // Only graph() and describe() may take time in proportion to the model's size. The other queries
@@ -41,6 +48,7 @@ class Model {
   [[nodiscard]] virtual const StateLayout& state_layout() const = 0;
   [[nodiscard]] virtual bool supports(Capability capability) const = 0;
   [[nodiscard]] virtual StepCounts steps() const = 0;
+  [[nodiscard]] virtual ExpertReads expert_reads() const { return {}; }
 
   [[nodiscard]] virtual const Graph& graph() const = 0;
   // What follows an encoder's pooling, if anything does. Its one input is the pooled vectors.

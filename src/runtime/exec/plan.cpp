@@ -1,6 +1,7 @@
 #include "runtime/exec/plan.h"
 
 #include "runtime/exec/arena.h"
+#include "runtime/split/split_program.h"
 
 namespace tandem {
 
@@ -8,7 +9,8 @@ Plan::Plan(const Device& device, const Graph& graph, std::optional<Capability> o
     : pack_(device.packs.front()),
       max_rows_(max_rows),
       threads_(device.pool->size()),
-      program_(fuse(lower(graph, output ? graph.result(*output) : kNoValue))),
+      program_(
+          split_among(device.ranks, fuse(lower(graph, output ? graph.result(*output) : kNoValue)))),
       tensors_(place_values()),
       ops_(device, program_.nodes, tensors_),
       graphs_(pack_, max_rows, output.has_value()),

@@ -28,6 +28,7 @@ class ReplayModel final : public Model {
   [[nodiscard]] StepCounts steps() const override {
     return {inner_->steps().eager + planned_.eager, planned_.replayed};
   }
+  [[nodiscard]] ExpertReads expert_reads() const override { return inner_->expert_reads(); }
   [[nodiscard]] const Graph& graph() const override { return inner_->graph(); }
   [[nodiscard]] const Graph* head() const override { return inner_->head(); }
   [[nodiscard]] std::string describe() const override { return inner_->describe(); }

@@ -49,7 +49,8 @@ size_t checked(int threads) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : cursors_(checked(threads)) {
+ThreadPool::ThreadPool(int threads, const NumaNodes* nodes) : cursors_(checked(threads)) {
+  if (nodes != nullptr) deal_threads(*nodes);
   try {
     for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -61,6 +62,42 @@ ThreadPool::ThreadPool(int threads) : cursors_(checked(threads)) {
 }
 
 ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::deal_threads(const NumaNodes& nodes) {
+  const std::vector<int> cores = nodes.cores();
+  std::vector<IndexRange> dealt(cores.size());
+  for (size_t node = 0; node < cores.size(); ++node) dealt[node] = deal(size(), cores, node);
+  if (std::ranges::any_of(dealt, &IndexRange::empty)) return;
+  nodes_ = &nodes;
+  for (size_t node = 0; node < dealt.size(); ++node)
+    node_by_thread_.resize(dealt[node].end, static_cast<int>(node));
+  threads_by_node_ = std::move(dealt);
+}
+
+std::vector<int> ThreadPool::node_threads() const {
+  std::vector<int> counts(threads_by_node_.size());
+  std::ranges::transform(threads_by_node_, counts.begin(), &IndexRange::size);
+  return counts;
+}
+
+// Returns the threads that share tasks with this one.
+IndexRange ThreadPool::mates_of(const Phase& phase, int thread) const {
+  return phase.node_ends == nullptr ? IndexRange{0, size()}
+                                    : threads_by_node_[node_by_thread_[thread]];
+}
+
+IndexRange ThreadPool::share_of(const Phase& phase, int thread) const {
+  IndexRange tasks{0, phase.tasks};
+  if (phase.node_ends != nullptr) {
+    const int node = node_by_thread_[thread];
+    tasks = {node == 0 ? 0 : phase.node_ends[node - 1], phase.node_ends[node]};
+  }
+  const IndexRange mates = mates_of(phase, thread);
+  const auto boundary = [&](int64_t mate) {
+    return tasks.begin + (tasks.size() * (mate - mates.begin) + mates.size() - 1) / mates.size();
+  };
+  return {boundary(thread), boundary(thread + 1)};
+}
 
 void ThreadPool::stop() {
   stopping_ = true;
@@ -77,17 +114,25 @@ void ThreadPool::run(std::span<const Phase> phases) {
 void ThreadPool::run_yielding(std::span<const Phase> phases, int64_t pieces) {
   FairMutex::Lock lock(fair_mutex_, /*yields=*/true);
   for (const Phase& phase : phases) {
-    const int64_t each = std::max<int64_t>((phase.tasks + pieces - 1) / pieces, 4 * size());
+    const int64_t cuts = phase.node_ends == nullptr ? pieces : 1;
+    const int64_t each = std::max<int64_t>((phase.tasks + cuts - 1) / cuts, 4 * size());
     for (int64_t done = 0; done < phase.tasks; done += each) {
       lock.let_others_in();
       const Phase piece{phase.run, phase.context, std::min(each, phase.tasks - done),
-                        phase.first + done};
+                        phase.first + done, phase.node_ends};
       run_region({&piece, 1});
     }
   }
 }
 
 void ThreadPool::run_region(std::span<const Phase> phases) {
+  // Thread 0 is whoever calls. It is bound only once it has a node's tasks to do.
+  thread_local const NumaNodes* bound_by = nullptr;
+  if (nodes_ != nullptr && bound_by != nodes_ &&
+      std::ranges::any_of(phases, [](const Phase& phase) { return phase.node_ends != nullptr; })) {
+    bound_by = nodes_;
+    nodes_->bind_this_thread(0);
+  }
   while (!phases.empty()) {
     phases_ = phases.first(std::min(phases.size(), kMaxPhases));
     phases = phases.subspan(phases_.size());
@@ -101,7 +146,8 @@ void ThreadPool::run_region(std::span<const Phase> phases) {
   }
 }
 
-void ThreadPool::for_each(int64_t tasks, const std::function<void(int64_t, int)>& body) {
+void ThreadPool::for_each(int64_t tasks, const std::function<void(int64_t, int)>& body,
+                          const int64_t* node_ends) {
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
   const auto guarded = [&](int64_t task, int thread) {
@@ -114,12 +160,13 @@ void ThreadPool::for_each(int64_t tasks, const std::function<void(int64_t, int)>
   const auto call = [](const void* context, int64_t task, int thread) {
     (*static_cast<const decltype(guarded)*>(context))(task, thread);
   };
-  const Phase phase{call, &guarded, tasks};
+  const Phase phase{call, &guarded, tasks, 0, node_ends};
   run({&phase, 1});
   if (failure) std::rethrow_exception(failure);
 }
 
 void ThreadPool::serve(int thread) {
+  if (nodes_ != nullptr) nodes_->bind_this_thread(node_by_thread_[thread]);
   for (uint32_t seen = 0; !stopping_;) {
     seen = await_change(seen);
     if (seen % 2 == 0) continue;
@@ -145,8 +192,10 @@ void ThreadPool::work(int thread) {
   const auto reached = [&] { return done_.load(std::memory_order_acquire) >= goal; };
   for (size_t index = 0; index < phases_.size(); ++index) {
     goal += phases_[index].tasks;
-    for (int i = 0; i < size() && !reached(); ++i) {
-      const int64_t finished = drain(index, (thread + i) % size(), thread);
+    const IndexRange mates = mates_of(phases_[index], thread);
+    for (int i = 0; i < mates.size() && !reached(); ++i) {
+      const int64_t owner = thread + i < mates.end ? thread + i : thread + i - mates.size();
+      const int64_t finished = drain(index, static_cast<int>(owner), thread);
       if (finished > 0) done_.fetch_add(finished, std::memory_order_release);
     }
     spin_until(reached);
@@ -156,9 +205,7 @@ void ThreadPool::work(int thread) {
 // Runs tasks from `owner`'s share until none is left, and returns how many.
 int64_t ThreadPool::drain(size_t index, int owner, int thread) {
   const Phase& phase = phases_[index];
-  const auto boundary = [&](int64_t share) { return (phase.tasks * share + size() - 1) / size(); };
-  const int64_t begin = boundary(owner);
-  const int64_t end = boundary(owner + 1);
+  const auto [begin, end] = share_of(phase, owner);
   if (begin == end) return 0;
 
   const uint64_t untouched = uint64_t{index + 1} << (2 * kCountBits);

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "runtime/exec/fair_mutex.h"
+#include "runtime/split/numa_nodes.h"
+#include "runtime/split/sharding.h"
 
 namespace tandem {
 
@@ -17,6 +19,8 @@ struct Phase {
   const void* context;
   int64_t tasks;
   int64_t first = 0;  // The index of the first task.
+  // If set, it says for each NUMA node where its tasks end. Only that node's threads take them.
+  const int64_t* node_ends = nullptr;
 };
 
 // Runs lists of phases, each list as one parallel region.
@@ -29,13 +33,18 @@ class ThreadPool {
  public:
   static constexpr int kMaxThreads = 1024;
 
-  // The calling thread counts as one of them, and is thread 0.
-  explicit ThreadPool(int threads);
+  // The calling thread counts as one of them, and is thread 0. Given `nodes`, which must outlive
+  // it, the threads are dealt out and bound to them, unless one would get none.
+  explicit ThreadPool(int threads, const NumaNodes* nodes = nullptr);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   [[nodiscard]] int size() const { return static_cast<int>(cursors_.size()); }
+
+  [[nodiscard]] const NumaNodes* nodes() const { return nodes_; }
+  // Returns how many threads each node has, or nothing if they are not bound.
+  [[nodiscard]] std::vector<int> node_threads() const;
 
   // A phase starts once the one before it is done. Allocates nothing.
   void run(std::span<const Phase> phases);
@@ -46,7 +55,8 @@ class ThreadPool {
   [[nodiscard]] uint64_t times_yielded() const { return fair_mutex_.yielded(); }
 
   // Calls body(task, thread) for every task, and rethrows the first exception.
-  void for_each(int64_t tasks, const std::function<void(int64_t, int)>& body);
+  void for_each(int64_t tasks, const std::function<void(int64_t, int)>& body,
+                const int64_t* node_ends = nullptr);
 
   [[nodiscard]] int sleeping_threads() const { return sleeping_.load(); }
 
@@ -56,6 +66,9 @@ class ThreadPool {
     std::atomic<uint64_t> taken;
   };
 
+  void deal_threads(const NumaNodes& nodes);
+  [[nodiscard]] IndexRange mates_of(const Phase& phase, int thread) const;
+  [[nodiscard]] IndexRange share_of(const Phase& phase, int thread) const;
   void run_region(std::span<const Phase> phases);
   void serve(int thread);
   uint32_t await_change(uint32_t seen);
@@ -63,6 +76,9 @@ class ThreadPool {
   int64_t drain(size_t index, int owner, int thread);
   void stop();
 
+  const NumaNodes* nodes_ = nullptr;
+  std::vector<IndexRange> threads_by_node_;
+  std::vector<int> node_by_thread_;
   FairMutex fair_mutex_;
   std::span<const Phase> phases_;
   std::vector<Cursor> cursors_;

@@ -24,8 +24,11 @@ bool is_plain_group_norm(const Node& node) {
 }
 
 bool share_input_and_pack(const Node& a, const Node& b) {
-  return a.inputs[0] == b.inputs[0] && a.weights[0]->pack == b.weights[0]->pack && a.window <= 1 &&
-         b.window <= 1;
+  const Weight& first = *a.weights[0];
+  const Weight& second = *b.weights[0];
+  return a.inputs[0] == b.inputs[0] && first.pack == second.pack && a.window <= 1 &&
+         b.window <= 1 && first.shards.size() == second.shards.size() &&
+         first.descriptor.heads == 0 && second.descriptor.heads == 0;
 }
 
 bool can_write(const Node& node, tandem_type type) {
@@ -110,8 +113,10 @@ class Fuser {
 
   Node into_activation(const Node& node) {
     const Node* source = feeder(node.inputs[0]);
-    if (source == nullptr || !(is_plain_linear(*source) || is_plain_group_norm(*source)))
+    if (source == nullptr || !(is_plain_linear(*source) || is_plain_group_norm(*source)) ||
+        (node.flags & TANDEM_CAPPED) != 0 || node.activation == TANDEM_SIGNED_ROOT) {
       return node;
+    }
     Node fused = take(node.inputs[0]);
     fused.activation = node.activation;
     return fused;

@@ -2,10 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "runtime/exec/batch.h"
+#include "runtime/graph/host_op.h"
 #include "runtime/graph/weights.h"
 
 namespace tandem {
@@ -50,6 +53,16 @@ struct ValueInfo {
   }
 };
 
+// Says which parts of an op's output the ranks compute, and then send each other.
+struct Gather {
+  int output = 0;
+  // For each rank its columns, or the rows of an embedding's table that it has.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::vector<IndexRange> ranges{};
+  int repeats = 1;      // A row is this many equal parts, and a rank has those columns of each.
+  bool to_all = false;  // Otherwise only rank 0 needs it.
+};
+
 // A tandem_op whose tensors have no memory yet. kernel_pack.h says what each field means.
 struct Node {
   using Values = std::array<ValueId, TANDEM_MAX_OPERANDS>;
@@ -75,6 +88,11 @@ struct Node {
   float epsilon = 0;
   float scale = 0;
   float cap = 0;
+
+  // These say how it runs, and change no result.
+  std::shared_ptr<HostOp> host;
+  std::optional<IndexRange> heads;  // Those that this rank works on, unless that is all.
+  std::vector<Gather> gathers;
 };
 
 // A forward pass, in an order in which it can run. It points to weights and state layouts that

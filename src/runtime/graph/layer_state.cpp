@@ -6,16 +6,34 @@ const tandem_kv_layer& add_kv_layer(StateLayout& state, tandem_type type, int he
                                     int window) {
   tandem_kv_layer& layer =
       state.keep(tandem_kv_layer{sizeof(tandem_kv_layer), type, 0, heads, head_dim, 0});
+  const int64_t bytes = state.held_heads(heads) * tandem_kv_head_bytes(&layer);
   if (window > 0) {
-    state.add_windowed(kv_bytes(layer), window, layer.lane, layer.offset);
+    state.add_windowed(bytes, window, layer.lane, layer.offset);
   } else {
-    layer.offset = state.add_paged(kv_bytes(layer));
+    layer.offset = state.add_paged(bytes);
   }
   return layer;
 }
 
 int64_t kv_bytes(const tandem_kv_layer& layer) {
   return layer.heads * tandem_kv_head_bytes(&layer);
+}
+
+const tandem_entry_layer& add_entry_layer(StateLayout& state, tandem_type type, int heads,
+                                          int key_dim, int value_dim) {
+  tandem_entry_layer& layer = state.keep(
+      tandem_entry_layer{sizeof(tandem_entry_layer), type, 0, heads, key_dim, value_dim, 0});
+  layer.offset = state.add_paged(heads * tandem_entry_bytes(&layer) * kPagePositions);
+  return layer;
+}
+
+const tandem_index_layer& add_index_layer(StateLayout& state, tandem_type type,
+                                          const IndexShape& shape) {
+  tandem_index_layer& layer =
+      state.keep(tandem_index_layer{sizeof(tandem_index_layer), type, 0, shape.dim,
+                                    shape.key_positions, shape.block_keys, shape.local_blocks});
+  layer.offset = state.add_paged(tandem_index_page_bytes(&layer));
+  return layer;
 }
 
 const tandem_delta_layer& add_delta_layer(StateLayout& state, const DeltaShape& shape) {

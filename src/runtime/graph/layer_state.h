@@ -14,6 +14,20 @@ const tandem_kv_layer& add_kv_layer(StateLayout& state, tandem_type type, int he
 // Returns the bytes of a layer's keys and values for 32 positions.
 int64_t kv_bytes(const tandem_kv_layer& layer);
 
+const tandem_entry_layer& add_entry_layer(StateLayout& state, tandem_type type, int heads,
+                                          int key_dim, int value_dim);
+
+// See tandem_index_layer.
+struct IndexShape {
+  int dim = 0;
+  int key_positions = 1;
+  int block_keys = 0;
+  int local_blocks = 0;
+};
+
+const tandem_index_layer& add_index_layer(StateLayout& state, tandem_type type,
+                                          const IndexShape& shape);
+
 // The sizes of a Gated DeltaNet layer.
 struct DeltaShape {
   int key_heads = 0;

@@ -7,6 +7,25 @@ namespace {
 
 constexpr int kWidth = OpExample::kWidth;
 
+// Records latent attention over chosen runs of positions, and plain attention over chosen blocks.
+Value attend_sparsely(OpExample& example, Value x, tandem_type type, int run) {
+  auto& [g, make, state] = example;
+  const Value h = g.rms_norm(x, example.norm(kWidth));
+  const Value keys = g.rope(h, g.rope_table_by_runs(make.vector(kWidth / 2, 0, 1), 1, run));
+  const Value heads = g.concatenate(h, keys);
+  const Choice runs =
+      g.choose(heads, g.slice(h, 3, 2), keys, add_index_layer(state, type, {kWidth, run}), 3);
+  const tandem_entry_layer& latents = add_entry_layer(state, type, 1, kWidth / 4, kWidth);
+  g.cache(g.slice(keys, 0, kWidth / 4), h, latents);
+  const Value absorbed = g.linear(heads, {&make.matrix(DType::q8_0, 2 * kWidth, kWidth, 2)});
+  const Value attended = g.attention({g.slice(h, 0, kWidth / 2), absorbed}, latents, runs, 0.2F);
+  if (run > 1) return x + g.slice(attended, kWidth / 2, kWidth);
+  const Choice blocks = g.choose(h, std::nullopt, keys,
+                                 add_index_layer(state, type, {kWidth, 1, kPagePositions, 1}), 2);
+  return x + g.attention(g.slice(attended, kWidth / 2, kWidth),
+                         g.cache(keys, h, add_kv_layer(state, type, 1, kWidth)), blocks, 0.2F);
+}
+
 }  // namespace
 
 Linear OpExample::linear(DType type, int rows, int columns) {
@@ -66,7 +85,7 @@ Value affine_example(OpExample& example, Value x) {
 }
 
 // Records every rotated weight, and attention over a rotated cache with a block and a half to a
-// head.
+// head. Sparse attention over rotated caches follows.
 Value rotated_example(OpExample& example, Value x) {
   constexpr int kWide = TANDEM_ROTATED_BLOCK;
   constexpr int kHead = kWide + kWidth;
@@ -82,7 +101,8 @@ Value rotated_example(OpExample& example, Value x) {
   const KeySource keys = g.cache(k, q, add_kv_layer(state, TANDEM_ROTATED_Q8, 1, kHead));
   const Value attended = g.attention(q, keys, Mask::last(40), 0.1F) +
                          g.attention(q, keys, Mask::last(4), 0.1F, nullptr, 2);
-  return x + project(g.slice(attended, kWidth, kWide), DType::rotated6, kWidth);
+  x = x + project(g.slice(attended, kWidth, kWide), DType::rotated6, kWidth);
+  return attend_sparsely(example, x, TANDEM_ROTATED_Q8, 1);
 }
 
 Value concatenate_example(OpExample& example, Value x) {
@@ -152,6 +172,17 @@ Value selective_scan_example(OpExample& example, Value x) {
   const Value scanned = g.selective_scan(x, steps, gates, {each_head(), each_head(), each_head()},
                                          add_scan_layer(state, kShape));
   return g.grouped_rms_norm(g.concatenate(scanned * steps, gates), example.norm(kWidth), 2);
+}
+
+Value sparse_attention_example(OpExample& example, Value x) {
+  return attend_sparsely(example, x, TANDEM_F16, 4);
+}
+
+Value sum_example(OpExample& example, Value x) {
+  Recorder& g = example.g;
+  const Value roots = g.activate(g.sum_each_head(x, kWidth / 2, 0.1F), TANDEM_SIGNED_ROOT);
+  return g.sum_heads(g.concatenate(x, g.gate_capped(x * roots, x, TANDEM_GELU_QUICK, 1)), kWidth,
+                     0.5F);
 }
 
 }  // namespace tandem

@@ -34,5 +34,7 @@ Value experts_example(OpExample& example, Value x);
 Value delta_rule_example(OpExample& example, Value x);
 Value causal_convolve_example(OpExample& example, Value x);
 Value selective_scan_example(OpExample& example, Value x);
+Value sparse_attention_example(OpExample& example, Value x);
+Value sum_example(OpExample& example, Value x);
 
 }  // namespace tandem

@@ -31,22 +31,43 @@ OpCost matmul_cost(const Node& node, const InputWidths& /*inputs*/) {
 }
 
 OpCost experts_cost(const Node& node, const InputWidths& inputs) {
-  const tandem_weight& gate = node.weights[0]->descriptor;
-  const tandem_weight& down = node.weights[2]->descriptor;
-  const int64_t experts = down.rows / padded_width(inputs[0]);
+  const tandem_weight& first = node.weights[0]->descriptor;
+  const Weight* down = node.weights[2];
+  const int64_t experts =
+      down != nullptr ? down->descriptor.rows / padded_width(inputs[0]) : node.window;
   const int64_t used = inputs[1] / 2;  // A route has an index and a share for each.
   OpCost cost = matmul_cost(node, inputs);
   cost.active_share = static_cast<double>(used) / experts;
   cost.row_operations *= cost.active_share;
-  cost.shape = fmt::format("{}x{}x{} {}", experts, down.columns, gate.columns, format_of(gate));
+  cost.shape = fmt::format("{}x{}x{} {}", experts,
+                           down != nullptr ? down->descriptor.columns : first.rows / experts,
+                           first.columns, format_of(first));
   return cost;
 }
 
 OpCost attention_cost(const Node& node, const InputWidths& inputs) {
   const int64_t page_bytes = node.kv == nullptr ? 0 : kv_bytes(*node.kv);
+  const bool is_sparse = node.mask == TANDEM_MASK_CHOSEN;
   return {.integer = node.kv != nullptr && node.kv->type == TANDEM_ROTATED_Q8,
           .key_operations = 4.0 * inputs[0],
-          .key_bytes = static_cast<double>(page_bytes) / kPagePositions};
+          .key_bytes = static_cast<double>(page_bytes) / kPagePositions,
+          .most_keys = is_sparse ? static_cast<int>(inputs[2] / node.kv->heads * node.window) : 0};
+}
+
+OpCost entry_attention_cost(const Node& node, const InputWidths& inputs) {
+  const auto& layer = *reinterpret_cast<const tandem_entry_layer*>(node.params);
+  const int64_t values = inputs[0] / layer.key_dim * layer.value_dim;
+  return {.integer = layer.type == TANDEM_ROTATED_Q8,
+          .key_operations = 2.0 * (inputs[0] + inputs[1] + values),
+          .key_bytes = static_cast<double>(layer.heads * tandem_entry_bytes(&layer)),
+          .most_keys = static_cast<int>(inputs[2] * node.window)};
+}
+
+OpCost index_select_cost(const Node& node, const InputWidths& inputs) {
+  const auto& layer = *reinterpret_cast<const tandem_index_layer*>(node.params);
+  return {.integer = layer.type == TANDEM_ROTATED_Q8,
+          .key_operations = 2.0 * inputs[0] / layer.key_positions,
+          .key_bytes = static_cast<double>(tandem_index_page_bytes(&layer)) / kPagePositions};
 }
 
 OpCost delta_rule_cost(const Node& node, const InputWidths& /*inputs*/) {
@@ -73,14 +94,18 @@ bool always(const Node& /*node*/, int /*block*/) { return true; }
 bool with_whole_gain(const Node& node, int /*block*/) {
   return node.head_dim == 0 || (node.flags & TANDEM_WHOLE_GAIN) != 0;
 }
+bool if_capped(const Node& node, int /*block*/) { return (node.flags & TANDEM_CAPPED) != 0; }
+bool if_widening(const Node& node, int /*block*/) { return (node.flags & TANDEM_WIDENING) != 0; }
 bool if_heads_fill_blocks(const Node& node, int block) { return node.head_dim % block == 0; }
+
+constexpr std::string_view kHasEntries = "has latent or sparse attention";
 
 constexpr OpInfo kOps[]{
     {.name = "embed"},
     {.name = "select_rows"},
     {.name = "add"},
     {.name = "multiply", .may_write_q8 = always},
-    {.name = "activate"},
+    {.name = "activate", .may_write_q8 = if_capped},
     {.name = "quantize"},
     {.name = "norm", .may_write_q8 = with_whole_gain},
     {.name = "linear",
@@ -106,6 +131,7 @@ constexpr OpInfo kOps[]{
     {.name = "route", .cpu_only = "has experts"},
     {.name = "experts",
      .quantizes_input = true,
+     .may_write_q8 = if_widening,
      .cost = experts_cost,
      .example = experts_example,
      .cpu_only = "has experts"},
@@ -126,6 +152,15 @@ constexpr OpInfo kOps[]{
      .cost = selective_scan_cost,
      .example = selective_scan_example,
      .cpu_only = "has recurrent layers"},
+    {.name = "entry_write", .writes_state = true, .cpu_only = kHasEntries},
+    {.name = "entry_attention",
+     .may_write_q8 = if_heads_fill_blocks,
+     .cost = entry_attention_cost,
+     .example = sparse_attention_example,
+     .cpu_only = kHasEntries},
+    {.name = "index_write", .writes_state = true, .cpu_only = kHasEntries},
+    {.name = "index_select", .cost = index_select_cost, .cpu_only = kHasEntries},
+    {.name = "sum", .example = sum_example, .cpu_only = "has several residual streams"},
 };
 
 }  // namespace
@@ -136,6 +171,8 @@ std::string_view why_cpu_only(const Node& node, const Graph& graph) {
   if (node.cap != 0) return "caps its attention scores";
   if (node.kind == TANDEM_OP_ROPE_TABLE && node.vectors[1] != nullptr)
     return "scales its queries by position";
+  if (node.kind == TANDEM_OP_ACTIVATE && node.inputs[1] != kNoValue) return "caps its gates";
+  if (node.kind == TANDEM_OP_LINEAR && node.weights[0]->descriptor.heads > 0) return kHasEntries;
   if (node.activation > TANDEM_SIGMOID) return "has a squared ReLU or a softplus";
   if (node.kind == TANDEM_OP_MULTIPLY) {
     const int64_t factors = graph.values[node.inputs[1]].width;

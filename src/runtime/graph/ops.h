@@ -19,6 +19,7 @@ struct OpCost {
   bool integer = false;       // The operations are on 8-bit integers.
   double key_operations = 0;  // Operations for each key that a row attends to.
   double key_bytes = 0;       // Bytes for each cached position that a sequence reads.
+  int most_keys = 0;          // If above 0, a row attends to no more than this many.
   double sequence_bytes = 0;  // Bytes of recurrent state read and written for each sequence.
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::string shape{};  // Its sizes in a profile, such as "576x1536 q8".

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "base/error.h"
 #include "runtime/graph/ops.h"
@@ -42,8 +43,8 @@ Value Recorder::record(Node node, std::initializer_list<Value> inputs, ValueInfo
   if (output.output_rows) node.flags |= TANDEM_OUTPUT_ROWS;
   node.outputs[0] = static_cast<ValueId>(graph_.values.size());
   graph_.values.push_back(output);
-  graph_.nodes.push_back(node);
-  return {this, node.outputs[0]};
+  graph_.nodes.push_back(std::move(node));
+  return {this, graph_.nodes.back().outputs[0]};
 }
 
 Value Recorder::input(int64_t width, Extent image) {
@@ -68,6 +69,14 @@ Value Recorder::embed_types(const Weight& table) {
   const Value result = embed_tokens(table);
   graph_.nodes.back().flags |= TANDEM_BY_TYPE;
   return result;
+}
+
+Value Recorder::embed_on_host(std::shared_ptr<HostOp> op, const tandem_params* settings,
+                              int64_t width) {
+  Node node(TANDEM_OP_EMBED);
+  node.host = std::move(op);
+  node.params = settings;
+  return record(node, {}, {width, false});
 }
 
 Value Recorder::norm(Value x, const Norm& norm, uint32_t flags) {
@@ -103,7 +112,7 @@ Value Recorder::linear(Value x, const Linear& layer) {
   Node node(info(x).is_image() ? TANDEM_OP_CONVOLVE : TANDEM_OP_LINEAR);
   node.window = info(x).is_image() ? 1 : 0;
   const tandem_weight& weight = layer.weight->descriptor;
-  expect_equal(node.kind, info(x).width, weight.columns);
+  expect_equal(node.kind, info(x).width, std::max<int64_t>(weight.heads, 1) * weight.columns);
   if (layer.bias != nullptr) expect_equal(node.kind, layer.bias->shape[0], weight.rows);
   node.weights[0] = layer.weight;
   node.vectors[0] = layer.bias;
@@ -135,6 +144,15 @@ Value Recorder::activate(Value x, tandem_activation activation) {
   Node node(TANDEM_OP_ACTIVATE);
   node.activation = activation;
   return record(node, {x}, info(x));
+}
+
+Value Recorder::gate_capped(Value gate, Value up, tandem_activation activation, float limit) {
+  Node node(TANDEM_OP_ACTIVATE);
+  expect_equal(node.kind, width(gate), width(up));
+  node.activation = activation;
+  node.flags = TANDEM_CAPPED;
+  node.scale = limit;
+  return record(node, {gate, up}, info(gate));
 }
 
 Value Recorder::combine(tandem_op_kind kind, Value a, Value b) {
@@ -171,6 +189,21 @@ Value Recorder::slice(Value x, int64_t first_column, int64_t columns) {
   return record(node, {x}, {columns, info(x).output_rows});
 }
 
+Value Recorder::sum_each_head(Value x, int head_dim, float factor) {
+  Node node(TANDEM_OP_SUM);
+  expect_multiple(node.kind, width(x), head_dim);
+  node.head_dim = head_dim;
+  node.scale = factor;
+  return record(node, {x}, {width(x) / head_dim, info(x).output_rows});
+}
+
+Value Recorder::sum_heads(Value x, int head_dim, float factor) {
+  const Value result = sum_each_head(x, head_dim, factor);
+  graph_.nodes.back().flags |= TANDEM_GROUPED;
+  graph_.values.back().width = head_dim;
+  return result;
+}
+
 Value Recorder::route(Value logits, const Routing& routing) {
   Node node(TANDEM_OP_ROUTE);
   expect(routing.used <= width(logits), node.kind, width(logits), routing.used);
@@ -178,6 +211,12 @@ Value Recorder::route(Value logits, const Routing& routing) {
   node.flags = routing.among_chosen ? TANDEM_AMONG_CHOSEN : 0;
   node.activation = routing.sigmoid ? TANDEM_SIGMOID : TANDEM_IDENTITY;
   node.epsilon = routing.epsilon;
+  if (routing.kept_groups < routing.groups) {
+    expect_multiple(node.kind, width(logits), routing.groups);
+    node.flags |= TANDEM_GROUPED;
+    node.head_dim = static_cast<int>(width(logits) / routing.groups);
+    node.window = routing.kept_groups;
+  }
   return record(node, {logits}, {2 * routing.used, info(logits).output_rows});
 }
 
@@ -189,7 +228,24 @@ Value Recorder::experts(Value x, Value routes, const Experts& experts) {
   node.activation = experts.activation;
   node.flags = experts.limit > 0 ? TANDEM_CAPPED : 0;
   node.scale = experts.limit;
-  return record(node, {x, routes}, info(x));
+  const bool is_split =
+      !experts.gate.weight->shards.empty() || !experts.down.weight->shards.empty();
+  return is_split ? experts_in_halves(node, x, routes) : record(node, {x, routes}, info(x));
+}
+
+// Each shard of the down matrix reads all the inner values, so those need a value of their own.
+Value Recorder::experts_in_halves(Node whole, Value x, Value routes) {
+  const tandem_weight& down = whole.weights[2]->descriptor;
+  Node narrowing(TANDEM_OP_EXPERTS);
+  narrowing.weights[0] = std::exchange(whole.weights[2], nullptr);
+  narrowing.vectors[0] = std::exchange(whole.vectors[2], nullptr);
+  narrowing.flags = TANDEM_NARROWING;
+  whole.flags |= TANDEM_WIDENING;
+  // Only their costs read this, the number of experts.
+  whole.window = narrowing.window = static_cast<int>(down.rows / padded_width(width(x)));
+  const Value inner = record(std::move(whole), {x, routes},
+                             {width(routes) / 2 * padded_width(down.columns), info(x).output_rows});
+  return record(narrowing, {inner, routes}, info(x));
 }
 
 Value Recorder::delta_rule(const DeltaInputs& inputs, const DeltaWeights& weights,
@@ -203,6 +259,7 @@ Value Recorder::delta_rule(const DeltaInputs& inputs, const DeltaWeights& weight
   node.epsilon = weights.norm.epsilon;
   node.head_dim = layer.value_dim;
   node.delta = &layer;
+  if (weights.gate != TANDEM_SILU) node.activation = weights.gate;
   return record(node, {inputs.channels, inputs.decays, inputs.rates, inputs.gates},
                 info(inputs.gates));
 }
@@ -260,6 +317,13 @@ Value Recorder::rope_table(const Vector& frequencies, float scale, const Vector&
   return table;
 }
 
+Value Recorder::rope_table_by_runs(const Vector& frequencies, float scale, int run) {
+  const Value table = rope_table(frequencies, scale);
+  graph_.nodes.back().flags |= TANDEM_GROUPED;
+  graph_.nodes.back().head_dim = run;
+  return table;
+}
+
 Value Recorder::rope(Value x, Value table, int head_dim) {
   Node node(TANDEM_OP_ROPE);
   node.head_dim = std::max(head_dim, static_cast<int>(width(table)));
@@ -292,6 +356,61 @@ Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale,
   node.flags = mask.skips_first ? TANDEM_SKIP_FIRST : 0;
   node.scale = scale;
   return record(node, {queries}, info(queries));
+}
+
+Value Recorder::attention(Value queries, KeySource keys, const Choice& choice, float scale) {
+  const Value result = attention(queries, keys, Mask{TANDEM_MASK_CHOSEN, choice.positions}, scale);
+  expect_multiple(TANDEM_OP_ATTENTION, width(choice.chosen), keys.pages->heads);
+  graph_.nodes.back().inputs[2] = choice.chosen.id;
+  return result;
+}
+
+void Recorder::cache(Value keys, Value values, const tandem_entry_layer& layer) {
+  Node node(TANDEM_OP_ENTRY_WRITE);
+  expect_equal(node.kind, width(keys), layer.heads * layer.key_dim);
+  expect_equal(node.kind, width(values), layer.heads * layer.value_dim);
+  node.inputs = {keys.id, values.id, kNoValue, kNoValue};
+  node.params = reinterpret_cast<const tandem_params*>(&layer);
+  graph_.nodes.push_back(node);
+}
+
+Value Recorder::attention(const EntryQueries& queries, const tandem_entry_layer& layer,
+                          const std::optional<Choice>& choice, float scale) {
+  Node node(TANDEM_OP_ENTRY_ATTENTION);
+  expect_multiple(node.kind, width(queries.for_keys), layer.heads * layer.key_dim);
+  const int64_t values = width(queries.for_keys) / layer.key_dim * layer.value_dim;
+  if (queries.for_values) {
+    expect_equal(node.kind, width(*queries.for_values), values);
+    node.inputs[1] = queries.for_values->id;
+  }
+  if (choice) {
+    node.inputs[2] = choice->chosen.id;
+    node.window = choice->positions;
+  }
+  node.params = reinterpret_cast<const tandem_params*>(&layer);
+  node.head_dim = layer.value_dim;
+  node.scale = scale;
+  return record(node, {queries.for_keys}, {values, false});
+}
+
+Choice Recorder::choose(Value queries, std::optional<Value> head_weights, Value keys,
+                        const tandem_index_layer& layer, int count) {
+  Node write(TANDEM_OP_INDEX_WRITE);
+  expect_equal(write.kind, width(keys), layer.dim);
+  write.inputs[0] = keys.id;
+  write.params = reinterpret_cast<const tandem_params*>(&layer);
+  graph_.nodes.push_back(write);
+
+  Node node(TANDEM_OP_INDEX_SELECT);
+  expect_multiple(node.kind, width(queries), layer.dim);
+  const int64_t heads = width(queries) / layer.dim;
+  if (head_weights) {
+    expect_equal(node.kind, width(*head_weights), heads);
+    node.inputs[1] = head_weights->id;
+  }
+  node.params = write.params;
+  return {record(node, {queries}, {(layer.block_keys > 0 ? heads : 1) * count, false}),
+          layer.key_positions * std::max(1, layer.block_keys)};
 }
 
 Value Recorder::attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask,

@@ -46,6 +46,20 @@ struct Routing {
   bool sigmoid = false;
   const Vector* choice_biases = nullptr;
   float epsilon = 0;
+  int groups = 1;
+  int kept_groups = 1;
+};
+
+// What an indexer chose for each row: runs or blocks of this many positions.
+struct Choice {
+  Value chosen;
+  int positions;
+};
+
+// See TANDEM_OP_ENTRY_ATTENTION.
+struct EntryQueries {
+  Value for_keys;
+  std::optional<Value> for_values = std::nullopt;
 };
 
 // See TANDEM_OP_CAUSAL_CONVOLVE.
@@ -69,6 +83,7 @@ struct DeltaWeights {
   const Vector* decay_rates;
   const Vector* decay_biases;
   Norm norm;
+  tandem_activation gate = TANDEM_SILU;
 };
 struct DeltaInputs {
   Value channels;
@@ -130,6 +145,8 @@ class Recorder {
   Value embed_tokens(const Weight& table, Extent image = {});
   Value embed_positions(const Weight& table, Extent image = {});
   Value embed_types(const Weight& table);
+  // Embeds by an op of the host's. `settings` is an ABI struct with all that the result depends on.
+  Value embed_on_host(std::shared_ptr<HostOp> op, const tandem_params* settings, int64_t width);
 
   // If the gain is shorter than x, each head of that length is normalised separately.
   Value rms_norm(Value x, const Norm& norm);
@@ -139,6 +156,8 @@ class Recorder {
 
   Value linear(Value x, const Linear& layer);
   Value activate(Value x, tandem_activation activation);
+  // Joins a gate and an up as experts with a `limit` do.
+  Value gate_capped(Value gate, Value up, tandem_activation activation, float limit);
   // If only one operand has been cut to the output rows, these two cut the other as well.
   Value add(Value a, Value b);
   Value multiply(Value a, Value b);  // `b` may have one column for each head.
@@ -147,6 +166,10 @@ class Recorder {
   Value concatenate(Value a, Value b);
   Value slice(Value x, int64_t first_column, int64_t columns);
 
+  // These two scale a sum: that of each head's values, and that of the heads with each other.
+  Value sum_each_head(Value x, int head_dim, float factor);
+  Value sum_heads(Value x, int head_dim, float factor);
+
   Value route(Value logits, const Routing& routing);
   Value experts(Value x, Value routes, const Experts& experts);
 
@@ -154,6 +177,8 @@ class Recorder {
   Value rope_table(const Vector& frequencies, float scale);
   // Each `period` positions take the next of `factors` as a further scale.
   Value rope_table(const Vector& frequencies, float scale, const Vector& factors, int period);
+  // Each `run` positions have the angles of their first.
+  Value rope_table_by_runs(const Vector& frequencies, float scale, int run);
   // Heads are as wide as the table, unless `head_dim` says that they are wider.
   Value rope(Value x, Value table, int head_dim = 0);
 
@@ -161,6 +186,18 @@ class Recorder {
   KeySource cache(Value keys, Value values, const tandem_kv_layer& layer);
   Value attention(Value queries, KeySource keys, Mask mask, float scale,
                   const Vector* sinks = nullptr, float cap = 0);
+  // Each KV head sees only the blocks that were chosen for it.
+  Value attention(Value queries, KeySource keys, const Choice& choice, float scale);
+
+  // These two are for a cache that is read position by position.
+  void cache(Value keys, Value values, const tandem_entry_layer& layer);
+  Value attention(const EntryQueries& queries, const tandem_entry_layer& layer,
+                  const std::optional<Choice>& choice, float scale);
+
+  // Caches an indexer's keys, and chooses `count` of them or of their blocks for each row.
+  Choice choose(Value queries, std::optional<Value> head_weights, Value keys,
+                const tandem_index_layer& layer, int count);
+
   // Attends within sequences that are whole in one step, and so need no KV cache.
   Value attention_within(Value queries, Value keys, Value values, int head_dim, Mask mask,
                          float scale, const Vector* distance_biases = nullptr);
@@ -194,6 +231,7 @@ class Recorder {
   [[nodiscard]] ValueInfo info(Value value) const { return graph_.values[value.id]; }
   Value record(Node node, std::initializer_list<Value> inputs, ValueInfo output);
   Value norm(Value x, const Norm& norm, uint32_t flags);
+  Value experts_in_halves(Node whole, Value x, Value routes);
   Value combine(tandem_op_kind kind, Value a, Value b);
   Value convolve_causally(std::initializer_list<Value> inputs,
                           const CausalConvolution& convolution);

@@ -44,6 +44,11 @@ class StateLayout {
   // Returns a layout in which a draft's layers come after this model's.
   [[nodiscard]] StateLayout for_draft() const;
 
+  // Makes this the layout of one of several ranks, which deal out the KV heads. It is the same on
+  // each, and so has room for the largest share.
+  void share_among(int ranks) { ranks_ = ranks; }
+  [[nodiscard]] int held_heads(int heads) const { return (heads + ranks_ - 1) / ranks_; }
+
   // Keeps a layer's descriptor at one address for as long as the layout lasts.
   template <class Descriptor>
   Descriptor& keep(const Descriptor& descriptor) {
@@ -83,6 +88,7 @@ class StateLayout {
 
   void place_slots(CacheGroup::Kind kind);
 
+  int ranks_ = 1;
   int64_t page_bytes_ = 0;
   std::vector<CacheGroup> groups_;
   std::vector<Windowed> windowed_;

@@ -98,8 +98,10 @@ class TileBuffer {
 
 }  // namespace
 
-Weight shape_only_weight(int64_t rows, int64_t columns) {
-  return {describe_weight(DType::f32, rows, columns), nullptr};
+Weight shape_only_weight(int64_t rows, int64_t columns, int heads) {
+  Weight weight{describe_weight(DType::f32, rows, columns), nullptr};
+  weight.descriptor.heads = heads;
+  return weight;
 }
 
 uint64_t loaded_row_bytes(DType type, int64_t columns, bool keeps_indices) {
@@ -118,51 +120,109 @@ uint64_t loaded_row_bytes(DType type, int64_t columns, bool keeps_indices) {
          (2 * columns / coding.block + sub_scales) * (coding.has_min ? 2 : 1);
 }
 
-Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns,
-                                const RowSource& source) {
-  Weight& weight = place_matrix(type, rows, columns);
-  fill(weight, 0, rows, source);
+Weight& WeightStore::add_matrix(DType type, int64_t rows, int64_t columns, const RowSource& source,
+                                const MatrixOptions& options) {
+  Weight& weight = place_matrices(type, 0, rows, columns, options);
+  fill(weight, 0, rows, source, options.reads_every_row);
   return weight;
 }
 
 const Weight& WeightStore::add_stack(DType type, int count, int64_t rows, int64_t columns,
-                                     const std::function<RowSource(int)>& sources) {
-  const Weight& weight = place_matrix(type, count * padded_width(rows), columns);
-  for (int index = 0; index < count; ++index) {
-    fill(weight, index * padded_width(rows) / TANDEM_BLOCK, rows, sources(index));
-  }
+                                     const StackSource& sources) {
+  const Weight& weight = place_matrices(type, count, rows, columns, {});
+  for (int index = 0; index < count; ++index) fill(weight, index, rows, sources(index));
   return weight;
 }
 
-Weight& WeightStore::place_matrix(DType type, int64_t rows, int64_t columns) {
+const Weight& WeightStore::add_streamed_stack(DType type, int count, int slots, int64_t rows,
+                                              int64_t columns, StackSource sources) {
+  Weight& weight = new_weight(type, count * padded_width(rows), columns, 0, true);
+  tandem_weight room = weight.descriptor;
+  room.rows = slots * padded_width(rows);
+  room.shard_rows = rows;
+  room.data = allocate(weight.pack->api().weight_bytes(&room));
+  weight.streamed =
+      std::make_shared<StreamedStack>(StreamedStack{room, count, slots, rows, std::move(sources)});
+  return weight;
+}
+
+void WeightStore::fill_slot(const Weight& streamed, int slot, const RowSource& source) {
+  fill(streamed, slot, streamed.streamed->rows, source);
+}
+
+Weight& WeightStore::new_weight(DType type, int64_t rows, int64_t columns, int heads,
+                                bool is_in_parts) {
   tandem_weight descriptor = describe_weight(type, rows, columns);
+  descriptor.heads = heads;
   if (const Codebook* book = is_quantized(type) ? int_coding(type).codebook : nullptr) {
     descriptor.codebook = &codebooks_.emplace_back(
         tandem_codebook{sizeof(tandem_codebook), book->index_bits, book->point_columns,
                         book->has_signs ? 1 : 0, book->sub_scale_columns, book->points});
   }
+  // A pack that knows no shards then declines it.
+  tandem_weight offered = descriptor;
+  if (is_in_parts) offered.shard_rows = rows;
   const auto owner = std::ranges::find_if(packs_, [&](const PackPtr& pack) {
-    return pack->api().weight_bytes != nullptr && pack->api().weight_bytes(&descriptor) > 0;
+    return pack->api().weight_bytes != nullptr && pack->api().weight_bytes(&offered) > 0;
   });
   if (owner == packs_.end()) {
     fail("the {} pack has no layout for {} weights. Choose another --pack or --weights.",
          packs_.front()->name(), dtype_name(type));
   }
-  const Pack& pack = **owner;
-  const int64_t bytes = pack.api().weight_bytes(&descriptor);
-  descriptor.data = allocate(bytes);
-  return matrices_.emplace_back(Weight{descriptor, &pack, bytes});
+  return matrices_.emplace_back(
+      Weight{descriptor, owner->get(), (*owner)->api().weight_bytes(&offered)});
 }
 
-void WeightStore::fill(const Weight& weight, int64_t first_tile, int64_t rows,
-                       const RowSource& source) {
+// A `count` of 0 stands for one matrix that is no stack.
+Weight& WeightStore::place_matrices(DType type, int count, int64_t rows, int64_t columns,
+                                    const MatrixOptions& options) {
+  const auto in_all = [&](int64_t each) { return count > 0 ? count * padded_width(each) : each; };
+  // A cut must keep whole the heads, and the blocks of an output that may be rotated.
+  int64_t unit = rows % TANDEM_ROTATED_BLOCK == 0 ? TANDEM_ROTATED_BLOCK : TANDEM_BLOCK;
+  if (options.heads > 0) unit = std::lcm(unit, rows / options.heads);
+  const bool is_split = !sharding_.shares.empty() && !options.stays_whole && rows > unit;
+  Weight& weight = new_weight(type, in_all(rows), columns, options.heads, is_split);
+  if (!is_split) weight.descriptor.data = allocate(weight.bytes);
+  for (size_t part = 0; is_split && part < sharding_.shares.size(); ++part) {
+    Shard& shard = weight.shards.emplace_back();
+    shard.rows = deal(round_up(rows, unit) / unit, sharding_.shares, part).times(unit);
+    shard.rows.end = std::min(shard.rows.end, rows);
+    shard.descriptor = weight.descriptor;
+    shard.descriptor.rows = in_all(shard.rows.size());
+    shard.descriptor.first_row = shard.rows.begin;
+    shard.descriptor.shard_rows = shard.rows.size();
+    if (shard.rows.empty() || sharding_.own.value_or(part) != part) continue;
+    shard.descriptor.data = allocate(weight.pack->api().weight_bytes(&shard.descriptor),
+                                     is_by_node() ? std::optional<int>(part) : std::nullopt);
+  }
+  return weight;
+}
+
+// Fills matrix number `index`. A node's shard is written by that node's threads.
+void WeightStore::fill(const Weight& weight, int index, int64_t rows, const RowSource& source,
+                       bool every_row) {
+  const auto tiles_in = [](int64_t count) { return padded_width(count) / TANDEM_BLOCK; };
+  const Shard whole{{0, rows}, weight.streamed ? weight.streamed->room : weight.descriptor};
+  const auto shards = weight.shards.empty() ? std::span(&whole, 1) : std::span(weight.shards);
+  std::vector<int64_t> ends;
+  for (const Shard& shard : shards) {
+    const bool is_read = shard.descriptor.data != nullptr || every_row;
+    ends.push_back((ends.empty() ? 0 : ends.back()) + (is_read ? tiles_in(shard.rows.size()) : 0));
+  }
   const Pack& pack = *weight.pack;
   std::vector<TileBuffer> buffers(pool_.size(), TileBuffer(weight.descriptor));
-  pool_.for_each(padded_width(rows) / TANDEM_BLOCK, [&](int64_t index, int thread) {
-    tandem_weight_tile tile = buffers[thread].fill(index, rows, source);
-    tile.index += first_tile;
-    pack.call("store a weight", pack.api().write_tile, &weight.descriptor, &tile);
-  });
+  const auto fill_tile = [&](int64_t task, int thread) {
+    const auto end = std::ranges::upper_bound(ends, task);
+    const Shard& shard = shards[end - ends.begin()];
+    const int64_t tiles = tiles_in(shard.rows.size());
+    const int64_t own = task - (*end - tiles);
+    tandem_weight_tile tile = buffers[thread].fill(tiles_in(shard.rows.begin) + own, rows, source);
+    tile.index = static_cast<uint32_t>(index * tiles + own);
+    if (shard.descriptor.data != nullptr)
+      pack.call("store a weight", pack.api().write_tile, &shard.descriptor, &tile);
+  };
+  pool_.for_each(ends.back(), fill_tile,
+                 is_by_node() && !weight.shards.empty() ? ends.data() : nullptr);
 }
 
 const Vector& WeightStore::add_vector(std::span<const float> values) {
@@ -179,14 +239,18 @@ const Vector& WeightStore::add_vector(std::span<const float> values) {
   return vectors_.emplace_back(vector);
 }
 
-std::byte* WeightStore::allocate(int64_t bytes) {
+std::byte* WeightStore::allocate(int64_t bytes, std::optional<int> node) {
+  constexpr int64_t kSmallestPlacedSlab = int64_t{2} << 20;  // A pack maps one of this size afresh.
   bytes = round_up(bytes, 64);
-  if (slabs_.empty() || slab_used_ + bytes > slabs_.back().size()) {
-    slabs_.emplace_back(packs_.front(), std::max(bytes, std::min(2 * bytes_, kLargestSlab)));
-    slab_used_ = 0;
+  auto& [buffers, used] = slabs_[node ? 1 + *node : 0];
+  if (buffers.empty() || used + bytes > buffers.back().size()) {
+    buffers.emplace_back(packs_.front(), std::max({bytes, std::min(2 * bytes_, kLargestSlab),
+                                                   node ? kSmallestPlacedSlab : 0}));
+    if (node) pool_.nodes()->place(buffers.back().bytes(), *node);
+    used = 0;
   }
-  std::byte* start = slabs_.back().data() + slab_used_;
-  slab_used_ += bytes;
+  std::byte* start = buffers.back().data() + used;
+  used += bytes;
   bytes_ += bytes;
   return start;
 }

@@ -6,9 +6,11 @@
 namespace tandem {
 
 DeviceHost::DeviceHost(int threads, const std::optional<std::string>& pack,
-                       const std::optional<ProfilerConfig>& profiling, const ProfilerMakers& makers)
+                       const std::optional<ProfilerConfig>& profiling, const ProfilerMakers& makers,
+                       std::unique_ptr<NumaNodes> nodes)
     : profiler_(make_profiler(profiling, makers)),
-      pool_(threads),
+      nodes_(std::move(nodes)),
+      pool_(threads, nodes_.get()),
       device_{start_packs(pack), &pool_, profiler_.get()} {
   if (profiling && profiling->kind == ProfilerConfig::Kind::cuda &&
       device_.packs.front()->on_cpu()) {

@@ -10,7 +10,8 @@ class DeviceHost {
  public:
   DeviceHost(int threads, const std::optional<std::string>& pack,
              const std::optional<ProfilerConfig>& profiling,
-             const ProfilerMakers& makers = built_in_profilers());
+             const ProfilerMakers& makers = built_in_profilers(),
+             std::unique_ptr<NumaNodes> nodes = nullptr);
   ~DeviceHost();  // Writes any profile that is being recorded.
   DeviceHost(const DeviceHost&) = delete;
   DeviceHost& operator=(const DeviceHost&) = delete;
@@ -19,6 +20,7 @@ class DeviceHost {
 
  private:
   std::unique_ptr<Profiler> profiler_;
+  std::unique_ptr<NumaNodes> nodes_;
   ThreadPool pool_;
   Device device_;
 };

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "runtime/graph/ops.h"
 #include "runtime/packs/self_test.h"
 
 namespace tandem {
@@ -111,7 +112,7 @@ void open_and_check(PackReport& report) {
     report.reason = "this version of tandem does not know its kind of device";
     return;
   }
-  self_test(pack);
+  for (const tandem_op_kind kind : self_test(pack)) report.lacking_ops.push_back(op_name(kind));
   report.state = PackState::available;
   report.pack = std::move(pack);
 }

@@ -20,6 +20,8 @@ struct PackReport {
   std::string reason;          // Why it cannot be used.
   std::filesystem::path path;  // Empty for the portable pack.
   PackPtr pack;                // Set if it can be used.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::vector<std::string_view> lacking_ops{};  // Those that fall to another pack.
 };
 
 // Loads one library and checks it: the CPU or driver, the ABI probe, the table and the self-test.

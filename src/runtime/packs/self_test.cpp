@@ -21,6 +21,7 @@ struct Result {
   std::optional<tandem_op_kind> kind;  // Empty for a whole replayed step.
   uint32_t type;
   std::vector<std::byte> bytes;
+  bool fell_back = false;  // Another pack ran the op.
 };
 
 // A pack with numerics of its own is not asked for the rotated formats. A GPU cannot fall back to
@@ -75,14 +76,19 @@ std::vector<Result> run_model(const PackList& packs, Coverage coverage) {
   std::vector<Result> results;
   Batch batch(pages.bytes(), state.page_bytes());
   const auto run = [&](const Program& program) {
-    EagerRunner({packs, &pool}).run(program, batch, [&](const Node& node, auto tensors) {
-      if (node.kind == TANDEM_OP_KV_WRITE) {
-        results.push_back({node.kind, 0, pack.download(pages.data(), pages.size())});
+    EagerRunner runner({packs, &pool});
+    runner.run(program, batch, [&](const Node& node, auto tensors) {
+      const bool fell_back = runner.last_pack() != &pack;
+      if (node.outputs[0] == kNoValue) {
+        results.push_back({node.kind, 0,
+                           pack.download(pages.data(), kTablePages * state.page_bytes()),
+                           fell_back});
       }
       for (const ValueId id : node.outputs) {
         if (id == kNoValue) continue;
         const int64_t bytes = program.values[id].bytes(tensors[id].shape[0]);
-        results.push_back({node.kind, tensors[id].type, pack.download(tensors[id].data, bytes)});
+        results.push_back(
+            {node.kind, tensors[id].type, pack.download(tensors[id].data, bytes), fell_back});
       }
     });
     batch.clear();
@@ -140,7 +146,7 @@ std::set<tandem_op_kind> self_tested_ops() {
   return kinds;
 }
 
-void self_test(const PackPtr& pack) {
+std::set<tandem_op_kind> self_test(const PackPtr& pack) {
   const bool exact = pack->is_standard();
   const Coverage coverage = exact            ? Coverage::standard
                             : pack->on_cpu() ? Coverage::every_op
@@ -148,12 +154,15 @@ void self_test(const PackPtr& pack) {
   const std::vector<Result>& expected = portable_results(coverage);
   const std::vector<Result> actual =
       run_model(pack->on_cpu() ? PackList{pack, portable_pack()} : PackList{pack}, coverage);
+  std::set<tandem_op_kind> lacking;
   for (size_t i = 0; i < expected.size(); ++i) {
+    if (actual[i].fell_back) lacking.insert(*actual[i].kind);
     if (exact ? expected[i].bytes == actual[i].bytes : close(expected[i], actual[i])) continue;
     const std::optional<tandem_op_kind> kind = expected[i].kind;
     fail("its {} disagrees with the portable pack in the self-test",
          kind ? fmt::format("'{}' op", op_name(*kind)) : "replay of a graph");
   }
+  return lacking;
 }
 
 }  // namespace tandem

@@ -93,8 +93,8 @@ void fill_ints(const IntCoding& coding, int64_t columns, float size, Stream& ran
 
 }  // namespace
 
-const Weight& SyntheticWeights::matrix(DType type, int64_t rows, int64_t columns) {
-  return store_.add_matrix(type, rows, columns, next_rows(type, columns));
+const Weight& SyntheticWeights::matrix(DType type, int64_t rows, int64_t columns, int heads) {
+  return store_.add_matrix(type, rows, columns, next_rows(type, columns), {.heads = heads});
 }
 
 const Weight& SyntheticWeights::stack(DType type, int count, int64_t rows, int64_t columns) {

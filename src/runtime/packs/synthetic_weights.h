@@ -11,7 +11,7 @@ class SyntheticWeights {
 
   // Uses every code of the type, at a scale that roughly keeps an input's size. A quantised
   // matrix's columns are whole blocks.
-  const Weight& matrix(DType type, int64_t rows, int64_t columns);
+  const Weight& matrix(DType type, int64_t rows, int64_t columns, int heads = 0);
 
   // Returns `count` such matrices as one weight, as WeightStore::add_stack lays them out.
   const Weight& stack(DType type, int count, int64_t rows, int64_t columns);

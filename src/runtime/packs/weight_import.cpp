@@ -125,18 +125,20 @@ const Weight& import_convolution(WeightStore& store, const Tensor& tensor, int t
                           });
 }
 
-Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target) {
-  return store.add_matrix(target, tensor.rows, tensor.columns, rows_as(tensor, target));
+Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target,
+                      const MatrixOptions& options) {
+  return store.add_matrix(target, tensor.rows, tensor.columns, rows_as(tensor, target), options);
 }
 
 Weight& import_measured_matrix(WeightStore& store, const Tensor& tensor, DType target) {
   std::vector<float> squares(tensor.rows);
   const RowSource source = rows_as(tensor, target);
+  const auto measure = [&](int64_t row, const IntRow& out) {
+    source(row, out);
+    squares[row] = sum_of_squares(target, tensor.columns, out);
+  };
   Weight& weight =
-      store.add_matrix(target, tensor.rows, tensor.columns, [&](int64_t row, const IntRow& out) {
-        source(row, out);
-        squares[row] = sum_of_squares(target, tensor.columns, out);
-      });
+      store.add_matrix(target, tensor.rows, tensor.columns, measure, {.reads_every_row = true});
   weight.row_squares = std::move(squares);
   return weight;
 }

@@ -8,7 +8,8 @@ namespace tandem {
 // Imports a file's matrix into the store as `target`: its own type, which keeps every value, or
 // f32, bf16 or one that quantize_row() takes. In every function here, a value that is not finite is
 // an Error.
-Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target);
+Weight& import_matrix(WeightStore& store, const Tensor& tensor, DType target,
+                      const MatrixOptions& options = {});
 // Does the same, and fills the weight's row_squares.
 Weight& import_measured_matrix(WeightStore& store, const Tensor& tensor, DType target);
 

@@ -33,7 +33,7 @@ struct KeyCounts {
   double cached = 0;    // Summed over the sequences.
 };
 
-KeyCounts count_keys(const tandem_op& op, const tandem_step& step) {
+KeyCounts count_keys(const tandem_op& op, const tandem_step& step, int most) {
   if (op.keys == TANDEM_KEYS_FROM_IMAGES)
     return {1.0 * pixels_of(op.inputs[0]) * pixels_of(op.inputs[1])};
   KeyCounts counts;
@@ -44,6 +44,7 @@ KeyCounts count_keys(const tandem_op& op, const tandem_step& step) {
     for (int row = first; row < end; ++row) {
       seen = op.mask == TANDEM_MASK_NONE ? end - first : step.positions[row] + 1;
       if (op.mask == TANDEM_MASK_WINDOW) seen = std::min(seen, op.window);
+      if (most > 0) seen = std::min(seen, most);
       counts.attended += seen;
     }
     counts.cached += seen;
@@ -66,7 +67,8 @@ OpRun describe_run(const Node& node, const tandem_op& op, const tandem_step& ste
   if (op.keys == TANDEM_KEYS_FROM_IMAGES)
     run.name += fmt::format(" {}x{}x{}", run.rows, pixels_of(op.inputs[1]), op.head_dim);
 
-  const KeyCounts keys = cost.key_operations > 0 ? count_keys(op, step) : KeyCounts{};
+  const KeyCounts keys =
+      cost.key_operations > 0 ? count_keys(op, step, cost.most_keys) : KeyCounts{};
   // This assumes that rows spread evenly over the experts.
   const double share_read = std::min(1.0, run.rows * cost.active_share);
   run.bytes = static_cast<double>(activation_bytes(op.inputs, run.rows) +

@@ -40,6 +40,8 @@ struct MemoryNeed {
   uint64_t least = 0;
   uint64_t usual = 0;  // If this is more, a pool tries to give the model this much.
   bool grows = false;  // The model fills whatever budget it is given, as a KV cache does.
+  // If `least` can never be had, the model still runs with this much, and reads weights from disk.
+  uint64_t from_disk = least;
 };
 
 struct LoadContext {

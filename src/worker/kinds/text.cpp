@@ -1,9 +1,8 @@
 #include "worker/kinds/text.h"
 
 #include "base/log.h"
-#include "formats/safetensors.h"
+#include "engine/expert_plan.h"
 #include "hub/resolve.h"
-#include "models/draft/checkpoint.h"
 #include "models/estimates.h"
 #include "worker/kinds/text_runner.h"
 #include "worker/worker_options.h"
@@ -36,25 +35,22 @@ void describe_language_model(const WorkerOptions& options, const std::filesystem
 
 uint64_t draft_bytes(const EngineOptions& engine, const Pack& pack) {
   if (!engine.draft.path) return 0;
-  const std::filesystem::path path = resolve_model(engine.draft.path->string(), Need::weights);
-  if (!DraftCheckpoint::is_at(path))
-    return estimate_weight_bytes(*Checkpoint::open(path), engine.model.weights, pack);
-  std::error_code error;
-  const uint64_t bytes = std::filesystem::file_size(path / kSafetensorsFile, error);
-  return error ? 0 : bytes;  // Loading it reports the fault.
+  return estimate_draft_bytes(resolve_model(engine.draft.path->string(), Need::weights), engine,
+                              pack);
 }
 
 MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine,
                                 const Pack& pack) {
   // A running request has its state, its log of draft tokens, and space for a snapshot.
   constexpr int kStates = 4;
-  const uint64_t weights =
-      estimate_weight_bytes(checkpoint, engine.model.weights, pack) + draft_bytes(engine, pack);
+  const uint64_t draft = draft_bytes(engine, pack);
+  const uint64_t weights = estimate_weight_bytes(checkpoint, engine.model.weights, pack) + draft;
   const uint64_t usual = weights + estimate_kv_bytes(checkpoint, engine, pack, kStates);
   const uint64_t least = engine.kv_memory       ? weights + *engine.kv_memory
                          : engine.max_model_len ? usual
                                                 : weights;
-  return {least, usual, !engine.kv_memory};
+  const std::optional<uint64_t> from_disk = least_budget_for_experts(checkpoint, engine, pack);
+  return {least, usual, !engine.kv_memory, from_disk ? *from_disk + draft : least};
 }
 
 }  // namespace

@@ -34,6 +34,12 @@ void add_token_metrics(serving::MetricsPage& page, const EngineStats& stats) {
                stats.prompt_tokens);
   page.counter("vllm:prefix_cache_hits_total", "Prompt tokens found in memory or on disk.",
                stats.cached_tokens);
+  page.counter("tandem:skipped_keys_total",
+               "Positions that sparse attention left out, in all its layers.", stats.skipped_keys);
+  page.counter("tandem:expert_hits_total",
+               "Experts that a step found in memory, while not all fit.", stats.expert_hits);
+  page.counter("tandem:expert_misses_total", "Experts that a step read from disk.",
+               stats.expert_misses);
   add_step_counts(page, {.eager = stats.eager_steps, .replayed = stats.replayed_steps});
 }
 

@@ -150,7 +150,7 @@ bool ModelPool::try_to_load(size_t index, bool is_first) {
   if (std::ranges::any_of(slots_, &Slot::loading)) return false;
   const MemoryNeed need = slots_[index].hosted->memory();
   const uint64_t available = budget_ - std::min(budget_, bytes_in_use(/*only_pinned=*/true));
-  uint64_t bytes = need.least;
+  uint64_t bytes = std::min(need.least, std::max(available, need.from_disk));
   if (bytes > available) {
     give_up(index,
             http::StatusError(507, "model_too_large",

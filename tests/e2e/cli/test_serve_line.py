@@ -62,7 +62,9 @@ def test_a_repository_may_come_with_a_revision(tandem, hub, user):
     [
         ("-ngl 99", "--pack cuda"),
         ("--gpu-memory-utilization 0.9", "--memory-budget"),
-        ("--tensor-parallel-size=2", "'tandem up'"),
+        ("--tp-size=2", "mpirun -n 2"),
+        ("-pp 2", "--tensor-parallel-size"),
+        ("-dp 2", "'tandem up'"),
         ("-tb 8", "--threads"),
         ("-fa off", "Leave it out"),
         ("--dtype int3", "--weights"),

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from model_runs import LATENT_OR_SPARSE
 from serve_fixtures import COMPLETIONS, MINIATURE, SHORT, make_certificate, refusal
 from servers import Gateway, wait_until
 from stand_ins import StandIn
@@ -59,8 +60,8 @@ def cached(reply):
     return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
 
 
-@pytest.mark.parametrize("name", ["qwen35", "gemma4"])
-def test_recurrent_state_and_windows_travel_with_the_pages(tandem, serve, name):
+@pytest.mark.parametrize("name", ["qwen35", "gemma4", *LATENT_OR_SPARSE])
+def test_every_kind_of_state_travels_with_the_pages(tandem, serve, name):
     model = MINIATURE.with_name(name)
     first, longer = asking(300, max_tokens=40), asking(700, max_tokens=40)
     with (
@@ -73,7 +74,8 @@ def test_recurrent_state_and_windows_travel_with_the_pages(tandem, serve, name):
             assert answer(gateway, body)["choices"] == answer(alone, body)["choices"]
         assert decode.metric(COMPUTED) == 300 % PAGE + 700 % PAGE + 2 * 39
         assert prefill.metric(COMPUTED) == 700 // PAGE * PAGE
-        assert decode.metric(RECEIVED) > 700 // PAGE and decode.metric(FAILURES) == 0
+        assert (decode.metric(RECEIVED) > 700 // PAGE) == (name in ("qwen35", "gemma4", "qwen4"))
+        assert decode.metric(FAILURES) == 0
 
 
 @pytest.mark.parametrize("length", [1, 32, 33, 64, 700])

@@ -12,6 +12,7 @@ from model_runs import (
     GPT2,
     MINIATURES,
     SMOLLM2,
+    SPARSE,
     TOLERANCE,
     converted,
     converted_miniatures,
@@ -29,11 +30,13 @@ def check_against_transformers(tandem, path, reference):
     assert answer["prompt_tokens"] == len(reference["prompt_tokens"])
     assert answer["tokens"] == reference["tokens"]
     assert answer["logprobs"] == pytest.approx(reference["logprobs"], abs=TOLERANCE)
+    return answer
 
 
 @pytest.mark.parametrize("name", MINIATURES)
 def test_a_miniature_matches_from_safetensors(tandem, name):
-    check_against_transformers(tandem, miniature(name), expected(name))
+    answer = check_against_transformers(tandem, miniature(name), expected(name))
+    assert (answer["skipped_keys"] > 0) == (name in SPARSE)
 
 
 @pytest.mark.parametrize("name", miniatures_in_gguf())
@@ -208,6 +211,13 @@ def drop_scaling(_tensors, config):
         ("nemotron3", flatten("backbone.layers.2.mixer.A_log", 0)),
         ("nemotron3", lambda _tensors, config: config.update(time_step_limit=[1, float("inf")])),
         ("lfm2-moe", flatten("model.layers.1.feed_forward.expert_bias", 0)),
+        ("deepseek-v3", lambda _tensors, config: config.update(topk_group=4)),
+        ("kimi-k2", lambda _, config: config["rope_scaling"].update(mscale=0, mscale_all_dim=0)),
+        ("deepseek-v32", lambda _tensors, config: config.update(index_topk=41)),
+        ("glm5", flatten("model.layers.2.self_attn.indexer.k_norm.bias", 0)),
+        ("minimax-m3", flatten("language_model.model.layers.1.self_attn.index_k_norm.weight", 0)),
+        ("qwen4", lambda _tensors, config: config.update(indexer_budget=52)),
+        ("qwen4", flatten("model.layers.1.ple.conv1d.weight", 0)),
     ],
 )
 def test_the_comparison_notices_a_dropped_part(tandem, name, damage, tmp_path):

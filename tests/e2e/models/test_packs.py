@@ -43,6 +43,16 @@ def test_a_broken_pack_is_logged_once_shown_by_doctor_and_an_error_when_named(ta
     assert pack["reason"] in named.stderr
 
 
+def test_doctor_names_the_ops_that_a_pack_lacks_and_the_model_still_runs(tandem, tmp_path):
+    shutil.copy(tandem.path.parents[1] / "tests/odd-packs/libtandem-pack-partial.so", tmp_path)
+    env = {"TANDEM_PACK_PATH": tmp_path}
+    (line,) = (one for one in tandem("doctor", env=env).stdout.splitlines() if "It lacks" in one)
+    assert "index_select" in line and "entry_attention" in line and " norm," not in line
+    words = ["run", miniature("glm5"), "--raw", "-p", "a" * 99, "-n", 4, "--json", "--eager"]
+    mixed, usual = (json.loads(tandem(*words, env=one).stdout) for one in (env, {}))
+    assert mixed["pack"] == "partial" and mixed["logprobs"] == usual["logprobs"]
+
+
 def test_the_program_alone_reports_its_packs_missing_and_still_answers(tandem, tmp_path):
     alone = type(tandem)(shutil.copy(tandem.path, tmp_path))
     others = [

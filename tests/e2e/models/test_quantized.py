@@ -102,7 +102,9 @@ def test_every_architecture_loads_quantised(tandem, tmp_path, name, form):
     config = json.loads((miniature(name) / "config.json").read_text())
     # GPT-2 stores its layers' matrices transposed, and quantisers turn them.
     turned = [key for key in tensors if re.search(r"\.c_\w+\.weight", key)]
-    stored, twin = q.quantize_all(tensors | {key: tensors[key].T for key in turned}, form)
+    tensors |= {key: tensors[key].T for key in turned}
+    # No quantiser packs a table of n-grams as it does a matrix.
+    stored, twin = q.quantize_all(tensors, form, lambda key: "ngram_embedding" not in key)
     twin |= {key: twin[key].T for key in turned}
     if stored.keys() == twin.keys():
         pytest.skip("no matrix has whole words of this format")
@@ -148,6 +150,17 @@ def test_fp8_experts_may_be_one_parameter(tandem, tmp_path):
     )
     assert "model.layers.0.mlp.experts.gate_up_proj_scale_inv" in stored
     expect_the_same_logits(tandem, tmp_path, stored, twin, config, form)
+
+
+def test_the_parts_of_an_fp8_table_of_ngrams_share_one_scale(tandem, tmp_path):
+    twin = gguf_export.read_tensors(miniature("qwen4"))
+    config = json.loads((miniature("qwen4") / "config.json").read_text())
+    table = "model.layers.1.ple.ple_embedding.ngram_embedding."
+    stored = twin | {f"{table}weight_scale": np.array([2**-8], "f4")}
+    for name in [name for name in twin if name.startswith(table)]:
+        codes, values = q.small_floats(twin[name] * 2**8, q.E4M3)
+        stored[name], twin[name] = q.Raw("F8_E4M3", codes), values / 2**8
+    expect_the_same_logits(tandem, tmp_path, stored, twin, config, q.fp8(128, 128))
 
 
 def test_experts_of_different_widths_are_rounded_and_the_load_line_says_so(tandem, tmp_path):
