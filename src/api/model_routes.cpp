@@ -78,11 +78,11 @@ void ModelRoutes::check_available() const {
                             serving::Frontend::kRetrySeconds);
   }
   if (models_->stuck()) {
-    throw http::StatusError(
-        503, "engine_stuck",
-        "The model has stopped making progress, or its GPU has failed. Check the "
-        "log and the machine's memory and load, or restart the server.",
-        serving::Frontend::kRetrySeconds);
+    throw http::StatusError(503, "engine_stuck",
+                            "The model has stopped making progress, its files have changed, or its "
+                            "GPU has failed. Check the "
+                            "log and the machine's memory and load, or restart the server.",
+                            serving::Frontend::kRetrySeconds);
   }
 }
 

@@ -17,6 +17,12 @@ std::string format_bytes(uint64_t bytes) {
   return fmt::format("{:.1f} {}", value, kUnits[unit]);
 }
 
+std::string format_enough_bytes(uint64_t bytes) {
+  uint64_t unit = 1;
+  while (bytes / unit >= 1024) unit *= 1024;
+  return format_bytes(bytes + unit / 20);
+}
+
 std::optional<uint64_t> parse_bytes(std::string_view text) {
   double value = 0;
   const auto [end, error] =

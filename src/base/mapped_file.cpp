@@ -112,13 +112,15 @@ MappedFile::~MappedFile() {
   ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
-void MappedFile::check_unchanged() const {
+bool MappedFile::has_changed() const {
   struct stat status{};
-  if (::fstat(file_.descriptor(), &status) == 0 && status.st_size == std::ssize(bytes_) &&
-      status.st_mtim.tv_sec == modified_.tv_sec && status.st_mtim.tv_nsec == modified_.tv_nsec) {
-    return;
-  }
-  fail("{}: it changed while it was being read. Run this again once the file is whole.",
+  return ::fstat(file_.descriptor(), &status) != 0 || status.st_size != std::ssize(bytes_) ||
+         status.st_mtim.tv_sec != modified_.tv_sec || status.st_mtim.tv_nsec != modified_.tv_nsec;
+}
+
+void MappedFile::check_unchanged() const {
+  if (!has_changed()) return;
+  fail("{}: it changed while it was being read. Start tandem again once the file is whole.",
        path_.string());
 }
 

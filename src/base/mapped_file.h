@@ -28,7 +28,8 @@ class MappedFile {
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
   [[nodiscard]] int descriptor() const { return file_.descriptor(); }
 
-  // Throws if the file has been written to since it was mapped.
+  // These two see whether the file has been written to since it was mapped.
+  [[nodiscard]] bool has_changed() const;
   void check_unchanged() const;
 
   // Stops counting `range` as resident memory. It stays readable.

@@ -128,7 +128,9 @@ class Reporter {
     const auto tokens = static_cast<int>(options_.max_model_len.value_or(
         std::min(most > 0 ? most : trained, checkpoint.usual_context())));
     report_.context = {tokens, trained, most};
-    report_.memory = {weights, kv_bytes(tokens), estimate_activation_bytes(checkpoint, kStepRows)};
+    report_.memory = {
+        weights, kv_bytes(tokens),
+        plan ? plan->working_bytes : estimate_activation_bytes(checkpoint, kStepRows)};
     if (most == 0) {
       require_memory(least_budget_for_experts(checkpoint, options_, pack_)
                          .value_or(weights + kv_bytes(kPagePositions)),
@@ -139,8 +141,8 @@ class Reporter {
 
   void require_memory(uint64_t bytes, std::string_view cure) const {
     if (bytes <= budget_) return;
-    fail("{} needs at least {} of memory, and there is {} to use. {}", name_, format_bytes(bytes),
-         format_bytes(budget_), cure);
+    fail("{} needs at least {} of memory, and there is {} to use. {}", name_,
+         format_enough_bytes(bytes), format_bytes(budget_), cure);
   }
 
   const std::string& name_;

@@ -12,6 +12,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "runtime/split/launcher.h"
 #include "serving/signals.h"
 
 namespace tandem::cli {
@@ -68,9 +69,19 @@ InterruptGuard::~InterruptGuard() { ::sigaction(signal_, &previous_, nullptr); }
 
 const std::atomic<bool>& InterruptGuard::interrupted() { return was_interrupted; }
 
+bool input_is_typed() {
+  if (::isatty(STDIN_FILENO) != 0) return true;
+  if (!find_launch()) return false;
+  // mpirun passes its own input on through a pipe.
+  std::error_code error;
+  const std::string input =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/fd/0", ::getppid()), error);
+  return input.starts_with("/dev/pts/") || input.starts_with("/dev/tty");
+}
+
 std::optional<std::string> read_piped_input(size_t max_bytes) {
   constexpr int kQuietMilliseconds = 2000;
-  if (::isatty(STDIN_FILENO) != 0) return std::nullopt;
+  if (input_is_typed()) return std::nullopt;
   // nohup leaves standard input open for writing only.
   if ((::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY) return "";
   if (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, kQuietMilliseconds) == 0) {
@@ -103,7 +114,8 @@ std::optional<std::string> LineEditor::read_line(const char* prompt) {
   ::el_set(editor_, EL_CLIENTDATA, prompt);
   // Enter editing mode before showing the prompt, or the first keys would be read in the old mode.
   ::el_set(editor_, EL_PREP_TERM, 1);
-  write_to_terminal("\033[?2004h");
+  if (::isatty(STDIN_FILENO) != 0) write_to_terminal("\033[?2004h");
+  if (::isatty(STDIN_FILENO) == 0) std::fputs(prompt, stderr);  // libedit then shows none.
   int length = 0;
   const char* text = ::el_gets(editor_, &length);
   write_to_terminal("\033[?2004l\r");

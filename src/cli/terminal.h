@@ -30,6 +30,9 @@ class InterruptGuard {
   struct sigaction previous_{};
 };
 
+// Tells whether standard input is a terminal, directly or through mpirun.
+bool input_is_typed();
+
 // Returns all the text of a pipe or a file on standard input, or nothing if that is a terminal.
 std::optional<std::string> read_piped_input(size_t max_bytes);
 

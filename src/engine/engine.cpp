@@ -29,8 +29,15 @@ std::string how_to_fit(const Checkpoint& checkpoint, const EngineOptions& option
   const std::optional<uint64_t> least =
       least_budget_for_experts(checkpoint, options, *device.packs.front());
   if (!least) return fmt::format("Try {}.", smaller);
-  return fmt::format("With {} it would run, and read its experts from disk. Or try {}.",
-                     format_bytes(*least), smaller);
+  const uint64_t draft =
+      options.draft.path ? estimate_draft_bytes(*options.draft.path, options, *device.packs.front())
+                         : 0;
+  return fmt::format("With {} it would run{}, and read its experts from disk. Or try {}.",
+                     format_enough_bytes(*least + draft),
+                     draft > 0           ? " beside its draft"
+                     : options.kv_memory ? " with this --kv-memory"
+                                         : "",
+                     smaller);
 }
 
 void check_options(const Checkpoint& checkpoint, const std::string& name,
@@ -142,7 +149,8 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
   const Pack& pack = *device.packs.front();
   std::optional<ExpertPlan> plan;
   if (device.ranks != nullptr) {
-    weight_bytes_ /= device.ranks->size();
+    weight_bytes_ =
+        estimate_weight_bytes(checkpoint, options.model.weights, pack, device.ranks->size());
   } else {
     const uint64_t draft =
         options.draft.path ? estimate_draft_bytes(*options.draft.path, options, pack) : 0;
@@ -226,7 +234,7 @@ void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
     memory_budget = leader_->agree({fingerprint_, memory_budget}, name);
     check_options(checkpoint, name, options, device, weight_bytes_, memory_budget);
     own.sharding = Sharding::among_ranks(0, all->size());
-    placement_ = fmt::format("these are the sizes on each of {} ranks", all->size());
+    placement_ = fmt::format("that is the share of the first of {} ranks", all->size());
   } else {
     own.sharding = choose_numa_shards(checkpoint, formats, device, options.numa);
     if (!own.sharding.shares.empty())

@@ -186,6 +186,14 @@ bool EngineLoop::take_arrivals() {
   return !stopping;
 }
 
+// A step that waits for experts may take many minutes, and is healthy while they keep coming.
+bool EngineLoop::stuck() const {
+  const Clock::time_point now = Clock::now();
+  const std::chrono::duration<double> since_read = now - setup_.model->last_read();
+  return (now > step_deadline_.load() && since_read.count() > kStuckSeconds) ||
+         setup_.device.packs.front()->is_lost() || setup_.model->has_lost_files();
+}
+
 void EngineLoop::compute(Scheduler::Step& step) {
   const std::chrono::duration<double> patience(
       std::max(kStuckSeconds, kStuckFactor * cost_.seconds(step.work)));

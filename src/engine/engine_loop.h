@@ -46,9 +46,7 @@ class EngineLoop {
   [[nodiscard]] Digest root(std::string_view cache_salt) const;
 
   [[nodiscard]] EngineStats stats() const;
-  [[nodiscard]] bool stuck() const {
-    return Clock::now() > step_deadline_.load() || setup_.device.packs.front()->is_lost();
-  }
+  [[nodiscard]] bool stuck() const;
   [[nodiscard]] uint64_t kv_bytes() const { return pool_.capacity() * pool_.page_bytes(); }
 
  private:

@@ -68,7 +68,7 @@ std::optional<uint64_t> least_budget_for_experts(const Checkpoint& checkpoint,
   const std::optional<Needs> needs = needs_of(checkpoint, options, pack);
   if (!needs) return std::nullopt;
   const uint64_t least = needs->fixed + needs->least_kv + needs->experts.loaded_bytes;
-  return least < needs->weights ? std::optional(least) : std::nullopt;
+  return least < needs->weights + needs->least_kv ? std::optional(least) : std::nullopt;
 }
 
 }  // namespace tandem

@@ -11,6 +11,7 @@
 #include "base/byte_size.h"
 #include "base/error.h"
 #include "gateway/options.h"
+#include "runtime/split/ranks.h"
 
 namespace tandem::fleet {
 namespace {
@@ -143,7 +144,7 @@ ModelSpec read_model(const std::string& name, const toml::node& node) {
                   {},
                   settings_in(table, {"source", "cores", "gpus", "memory", "tp"}),
                   line_of(node)};
-  model.tp = count_at(table, "tp", kMostWorkers, 1).value_or(1);
+  model.tp = count_at(table, "tp", Ranks::kMost, 1).value_or(1);
   model.each.cores = count_at(table, "cores", kMostDevices).value_or(0);
   model.each.gpus = count_at(table, "gpus", kMostDevices).value_or(0);
   if (const toml::node* memory = table.get("memory")) {
@@ -253,7 +254,7 @@ class Reader {
              backend);
     }
     allow_only(entry, {"model", "backend", "workers", "prefill", "decode", "tp"});
-    const int tp = count_at(entry, "tp", kMostWorkers, 1).value_or(declared(model).tp);
+    const int tp = count_at(entry, "tp", Ranks::kMost, 1).value_or(declared(model).tp);
     const bool is_pd = backend == "pd";
     const std::optional<int> workers = count_at(entry, "workers", kMostWorkers);
     const int prefill = count_at(entry, "prefill", kMostWorkers).value_or(is_pd ? 1 : 0);

@@ -55,20 +55,25 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
   }
   const Pack& pack = *portable_pack();
   const uint64_t fixed =
-      kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack) / model.tp;
+      kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack, model.tp);
   uint64_t& memory = model.each.memory;
   if (model.runs_on_gpu()) {  // Its worker sizes the KV cache itself, from its own GPU.
     if (memory == 0) memory = fixed;
     return;
   }
+  const std::optional<uint64_t> budget = options.memory_budget;
   if (memory == 0) {
     // This is not divided by `tp`, since a model with few KV heads cannot divide its cache evenly.
     const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, pack, kUsualStates);
     memory = fixed + engine.kv_memory.value_or(std::max(kLeastUsualKv, usual_kv));
+    if (budget) memory = std::min(memory, kProgramBytes + *budget);
   }
-  if (model.tp == 1 && plan_experts(checkpoint, engine, pack, memory)) {
-    if (!options.memory_budget)
-      put_setting(model.settings, "--memory-budget", std::to_string(memory));
+  // A budget that holds all the weights would leave the program out, so it must then be smaller.
+  uint64_t streaming = std::min(memory, budget.value_or(memory));
+  if (memory < fixed + engine.kv_memory.value_or(1))
+    streaming = std::min(streaming, fixed - kProgramBytes);
+  if (model.tp == 1 && plan_experts(checkpoint, engine, pack, streaming)) {
+    put_setting(model.settings, "--memory-budget", std::to_string(streaming));
     return;
   }
   if (memory < fixed + engine.kv_memory.value_or(1)) {
@@ -78,7 +83,8 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
         format_bytes(memory), format_bytes(fixed));
   }
   // A worker uses at most nine tenths of the machine, and reports it if that is too little.
-  const uint64_t usable = std::min(memory, machine_memory / 10 * 9 / model.tp);
+  const uint64_t usable = std::min(
+      {memory, machine_memory / 10 * 9 / model.tp, kProgramBytes + budget.value_or(memory)});
   if (!engine.kv_memory && usable > fixed) {
     put_setting(model.settings, "--kv-memory", std::to_string(usable - fixed));
   }

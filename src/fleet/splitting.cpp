@@ -15,6 +15,13 @@ void check_ranks(const ModelSpec& model, const std::string& file_name) {
         file_name, model.line, model.name, model.tp > 1 ? "tp" : "gpus",
         model.tp > 1 ? model.tp : model.each.gpus);
   }
+  if (const Setting* numa = find_setting(model.settings, "--numa");
+      model.tp > 1 && numa != nullptr && numa->values.back() == "on") {
+    fail(
+        "{}, line {}: 'numa' cannot be on with 'tp', which gives each rank a node already. Leave "
+        "it out.",
+        file_name, model.line);
+  }
   // Every other word of a worker's command starts with "--".
   if (model.tp > 1 && model.source == ":") {
     fail("{}, line {}: mpirun would take the source ':' as the end of its command. Write './:'.",

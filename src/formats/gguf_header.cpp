@@ -41,13 +41,14 @@ enum class ValueType : uint8_t {
 struct NeedsMoreBytes : std::exception {};
 
 std::string unsupported_type_name(uint32_t id) {
-  static constexpr std::array<std::pair<uint32_t, std::string_view>, 11> kNames{{
+  static constexpr std::array<std::pair<uint32_t, std::string_view>, 12> kNames{{
       {9, "Q8_1"},
       {15, "Q8_K"},
       {24, "I8"},
       {25, "I16"},
       {26, "I32"},
       {27, "I64"},
+      {43, "F8_E4M3"},
       {28, "F64"},
       {34, "TQ1_0"},
       {35, "TQ2_0"},

@@ -92,15 +92,30 @@ PackedRows::PackedRows(Placement place, const Mapper& map, const std::string& fi
   first_matrix_ = (place_.first_row + lowest) / packing_.rows;
   const int64_t matrices =
       (place_.first_row + place_.last_stored_output()) / packing_.rows + 1 - first_matrix_;
-  const auto shares = [&](const Packing::Part& part) -> Shares {
+  // From one matrix that lies row by row, such as a huge table, only the wanted rows are read.
+  const bool takes_rows = packing_.matrices == 1 && !packing_.is_by_columns() &&
+                          packing_.zero_kind != Packing::Zeros::down_columns;
+  const int64_t end_row = place_.first_row + place_.last_stored_output() + 1;
+  const int64_t scale_rows = packing_.block_rows < packing_.rows ? packing_.block_rows : 0;
+  if (takes_rows)
+    skipped_rows_ = (place_.first_row + lowest) / std::max<int64_t>(scale_rows, 1) *
+                    std::max<int64_t>(scale_rows, 1);
+  // Each `rows_each` rows have a piece of the part. With 0, they all need the whole of it.
+  const auto shares = [&](const Packing::Part& part, int64_t rows_each = 0) -> Shares {
     if (part.bytes == 0) return {};
+    if (takes_rows && rows_each > 0) {
+      const auto pieces = [&](int64_t rows) { return (rows + rows_each - 1) / rows_each; };
+      const uint64_t piece = part.bytes / pieces(packing_.rows);
+      return {map(part.file, part.offset + pieces(skipped_rows_) * piece,
+                  pieces(end_row - skipped_rows_) * piece)};
+    }
     if (part.is_shared) return {map(part.file, part.offset, part.bytes)};
     const uint64_t each = part.bytes / packing_.matrices;
     return {map(part.file, part.offset + first_matrix_ * each, matrices * each), each};
   };
-  codes_ = shares(packing_.codes);
-  scales_ = shares(packing_.scales);
-  zeros_ = shares(packing_.zeros);
+  codes_ = shares(packing_.codes, 1);
+  scales_ = shares(packing_.scales, scale_rows);
+  zeros_ = shares(packing_.zeros, scale_rows);
   global_scales_ = shares(packing_.global_scale);
   if (packing_.code_kind == Packing::Codes::awq) {
     codes_.data =
@@ -206,7 +221,8 @@ void PackedRows::write(int64_t row, std::byte* out) const {
   };
   const float global = global_scales_.data ? value_at<float>(share(global_scales_), 0) : 1;
   const Row at{share(codes_), share(scales_), share(zeros_),
-               packing_.divides_by_global_scale ? 1 / global : global, stored % packing_.rows};
+               packing_.divides_by_global_scale ? 1 / global : global,
+               stored % packing_.rows - skipped_rows_};
 
   thread_local std::vector<uint8_t> buffer;
   buffer.resize(2 * packing_.columns);

@@ -54,6 +54,7 @@ class PackedRows {
   Placement place_;
   const Packing& packing_;  // `place_` keeps it.
   int64_t first_matrix_ = 0;
+  int64_t skipped_rows_ = 0;  // The shares start after this many.
   Shares
       codes_;  // For AWQ and GPTQ this is a transposed copy, in which a row's words are adjacent.
   Shares scales_;

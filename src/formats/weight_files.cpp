@@ -121,6 +121,10 @@ WeightFiles WeightFiles::read_directly() const {
   return copy;
 }
 
+bool WeightFiles::have_changed() const {
+  return std::ranges::any_of(files_, &MappedFile::has_changed);
+}
+
 Tensor WeightFiles::read(const Placement& place) const {
   if (place.turned) return read_turned(place);
   if (place.packing) return read_packed(place, nullptr);

@@ -23,6 +23,8 @@ class WeightFiles {
 
   // Returns the same files, from which read() copies by DirectReads.
   [[nodiscard]] WeightFiles read_directly() const;
+  // Tells whether a file has been written to since it was opened.
+  [[nodiscard]] bool have_changed() const;
 
   // The tensor keeps its file mapped. A view that moves or changes values makes a copy.
   [[nodiscard]] Tensor read(const Placement& place) const;

@@ -52,8 +52,8 @@ class SizedPlaceholders final : public WeightSource {
 }  // namespace
 
 uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
-                               const Pack& pack) {
-  return checkpoint.weight_policy(format, pack).bytes(checkpoint.description().weights);
+                               const Pack& pack, int ranks) {
+  return checkpoint.weight_policy(format, pack).bytes(checkpoint.description().weights, ranks);
 }
 
 ExpertSizes estimate_experts(const Checkpoint& checkpoint, std::optional<WeightFormat> format,

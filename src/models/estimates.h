@@ -7,7 +7,7 @@ namespace tandem {
 
 // About how much memory the weights will take.
 uint64_t estimate_weight_bytes(const Checkpoint& checkpoint, std::optional<WeightFormat> format,
-                               const Pack& pack);
+                               const Pack& pack, int ranks = 1);
 
 // The sizes of a mixture's experts. They are all 0 for any other model.
 struct ExpertSizes {

@@ -42,6 +42,8 @@ class EagerModel final : public Model {
     head_ = std::move(recorded.head);
     balance_keys(graph_, store_);
     add_expert_caches();
+    if (std::ranges::any_of(graph_.nodes, [](const Node& node) { return node.host != nullptr; }))
+      files_ = checkpoint.files();
   }
 
   [[nodiscard]] std::string_view kind() const override {
@@ -54,6 +56,10 @@ class EagerModel final : public Model {
   }
   [[nodiscard]] StepCounts steps() const override { return {steps_, 0}; }
   [[nodiscard]] ExpertReads expert_reads() const override { return expert_reads_; }
+  [[nodiscard]] bool has_lost_files() const override { return files_.have_changed(); }
+  [[nodiscard]] std::chrono::steady_clock::time_point last_read() const override {
+    return reader_ ? reader_->last_read() : Model::last_read();
+  }
   [[nodiscard]] const Graph& graph() const override { return graph_; }
   [[nodiscard]] const Graph* head() const override { return head_ ? &*head_ : nullptr; }
 
@@ -95,6 +101,7 @@ class EagerModel final : public Model {
   ModelInfo info_;
   WeightStore store_;
   const Ranks* ranks_;
+  WeightFiles files_;  // Empty unless it goes on reading them.
   ExpertReads expert_reads_;
   std::optional<ExpertReader> reader_;
   StateLayout state_;

@@ -119,8 +119,10 @@ TEST_P(Mixture, WithItsExpertsOnDisk) {
     options.model.expert_slots = slots;
     options.eager = slots == 3;
     Miniature model(GetParam(), options);
+    const auto loaded = std::chrono::steady_clock::now();
     expect_the_same(answers_of(model.engine), expected_);
     EXPECT_GT(model.engine.stats().expert_misses, 5);
+    EXPECT_GT(model.engine.model().last_read(), loaded);
     EXPECT_TRUE(slots == 1 || model.engine.stats().expert_hits > 0);
   }
   EXPECT_EQ(plain_.engine.stats().expert_misses, 0);

@@ -29,7 +29,7 @@ TEST(FleetFile, NamesTheLineOfABadEntry) {
            {"{backend = 'pd', workers = 2}", "an entry of its own"},
            {"{workers = 1024}", "over 1024 workers"},
            {"{workers = 512, tp = 2}", "over 1024 workers, counting each rank"},
-           {"{tp = 0}", "'tp' must be a whole number from 1 to 1024"},
+           {"{tp = 0}", "'tp' must be a whole number from 1 to 64"},
            {"{url = 'http://a'}", "'url' is no key"},
            {"{backend = 'openai'}", "has no 'url'"},
            {"{backend = 'openai', url = 'ftp://a'}", "http"},

@@ -1,5 +1,4 @@
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -126,7 +125,7 @@ class Run : public Command {
       fail<UsageError>("--raw skips the chat template, so it cannot go with {}.",
                        system_ ? "--system" : "--chat-template");
     }
-    if (json_ && !prompt_ && ::isatty(STDIN_FILENO) != 0) {
+    if (json_ && !prompt_ && input_is_typed()) {
       fail<UsageError>("--json prints one answer. Give a prompt with -p TEXT.");
     }
     if (max_tokens_ && *max_tokens_ < 1) {

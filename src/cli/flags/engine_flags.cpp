@@ -142,8 +142,7 @@ std::optional<uint64_t> EngineFlags::budget() const {
 }
 
 int EngineFlags::rank_count() const {
-  constexpr int kMostRanks = 64;
-  const int count = read_count("--tensor-parallel-size", ranks, 1, kMostRanks).value_or(1);
+  const int count = read_count("--tensor-parallel-size", ranks, 1, Ranks::kMost).value_or(1);
   if (count > 1 && numa == "on") {
     fail<UsageError>(
         "--numa on cannot go with --tensor-parallel-size. Start a rank for each NUMA node "

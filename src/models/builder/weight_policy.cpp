@@ -89,11 +89,16 @@ DType WeightPolicy::type_for(const WeightSpec& weight) const {
   return has_8_bits ? DType::rotated8 : rotated_q4_for(weight.role);
 }
 
-uint64_t WeightPolicy::bytes(std::span<const WeightSpec> weights) const {
+uint64_t WeightPolicy::bytes(std::span<const WeightSpec> weights, int ranks) const {
   uint64_t total = 0;
   for (const WeightSpec& weight : weights) {
     if (weight.role == Role::table) continue;
-    total += weight.tensors() * weight.place.rows *
+    int64_t rows = weight.place.rows;
+    if (weight.is_matrix() && weight.role != Role::precise) {
+      const int64_t unit = shard_unit(rows, weight.heads);
+      rows = std::min(rows, round_up(rows, unit * ranks) / ranks);
+    }
+    total += weight.tensors() * rows *
              loaded_row_bytes(type_for(weight), weight.place.columns, is_standard_);
   }
   return total;

@@ -21,8 +21,8 @@ class WeightPolicy {
                const Pack& pack);
 
   [[nodiscard]] DType type_for(const WeightSpec& weight) const;
-  // About how much memory the weights take.
-  [[nodiscard]] uint64_t bytes(std::span<const WeightSpec> weights) const;
+  // About how much memory the weights take, on the rank with the largest shards.
+  [[nodiscard]] uint64_t bytes(std::span<const WeightSpec> weights, int ranks = 1) const;
 
   // Whether --weights asked for a rounding that the file's own quantisation overrules.
   [[nodiscard]] bool overruled() const { return keeps_file_types_ && requested_.has_value(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -49,6 +50,10 @@ class Model {
   [[nodiscard]] virtual bool supports(Capability capability) const = 0;
   [[nodiscard]] virtual StepCounts steps() const = 0;
   [[nodiscard]] virtual ExpertReads expert_reads() const { return {}; }
+  // These two are for a model that reads its files as it runs. Any thread may ask, during a step
+  // too.
+  [[nodiscard]] virtual bool has_lost_files() const { return false; }
+  [[nodiscard]] virtual std::chrono::steady_clock::time_point last_read() const { return {}; }
 
   [[nodiscard]] virtual const Graph& graph() const = 0;
   // What follows an encoder's pooling, if anything does. Its one input is the pooled vectors.

@@ -29,6 +29,10 @@ class ReplayModel final : public Model {
     return {inner_->steps().eager + planned_.eager, planned_.replayed};
   }
   [[nodiscard]] ExpertReads expert_reads() const override { return inner_->expert_reads(); }
+  [[nodiscard]] bool has_lost_files() const override { return inner_->has_lost_files(); }
+  [[nodiscard]] std::chrono::steady_clock::time_point last_read() const override {
+    return inner_->last_read();
+  }
   [[nodiscard]] const Graph& graph() const override { return inner_->graph(); }
   [[nodiscard]] const Graph* head() const override { return inner_->head(); }
   [[nodiscard]] std::string describe() const override { return inner_->describe(); }

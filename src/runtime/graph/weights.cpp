@@ -177,9 +177,7 @@ Weight& WeightStore::new_weight(DType type, int64_t rows, int64_t columns, int h
 Weight& WeightStore::place_matrices(DType type, int count, int64_t rows, int64_t columns,
                                     const MatrixOptions& options) {
   const auto in_all = [&](int64_t each) { return count > 0 ? count * padded_width(each) : each; };
-  // A cut must keep whole the heads, and the blocks of an output that may be rotated.
-  int64_t unit = rows % TANDEM_ROTATED_BLOCK == 0 ? TANDEM_ROTATED_BLOCK : TANDEM_BLOCK;
-  if (options.heads > 0) unit = std::lcm(unit, rows / options.heads);
+  const int64_t unit = shard_unit(rows, options.heads);
   const bool is_split = !sharding_.shares.empty() && !options.stays_whole && rows > unit;
   Weight& weight = new_weight(type, in_all(rows), columns, options.heads, is_split);
   if (!is_split) weight.descriptor.data = allocate(weight.bytes);

@@ -10,6 +10,8 @@ namespace tandem {
 // The processes that hold one model between them. Rank 0 leads, and the others follow.
 class Ranks {
  public:
+  static constexpr int kMost = 64;
+
   // Each channel keeps its own order, and one thread at a time uses it.
   enum class Channel : uint8_t { steps, pages };
   // A prompt wait is for a rank that is at work. If that takes too long, the rank counts as lost.

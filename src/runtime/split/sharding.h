@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "tandem/kernel_pack.h"
+
 namespace tandem {
 
 // The indices [begin, end).
@@ -26,6 +28,14 @@ inline IndexRange deal(int64_t count, std::span<const int> shares, size_t part) 
   const int64_t all = std::reduce(shares.begin(), shares.end());
   const int64_t before = std::reduce(shares.begin(), shares.begin() + part);
   return {count * before / all, count * (before + shares[part]) / all};
+}
+
+// Returns how many of a matrix's rows are dealt together. A cut must keep whole its heads, and the
+// blocks of an output that may be rotated.
+inline int64_t shard_unit(int64_t rows, int heads) {
+  const int64_t block =
+      rows % TANDEM_ROTATED_BLOCK == 0 ? int{TANDEM_ROTATED_BLOCK} : int{TANDEM_BLOCK};
+  return heads > 0 ? std::lcm(block, rows / heads) : block;
 }
 
 // Says how matrices are cut into shards. The cuts lie between output rows, so no sum is split.

@@ -23,6 +23,7 @@ void ExpertReader::serve(const std::stop_token& stop) {
     waiting_.pop_front();
     lock.unlock();
     task();
+    last_read_ = std::chrono::steady_clock::now();
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -21,10 +23,12 @@ class ExpertReader {
 
   // Reads are started in the order in which they are asked for. The future passes on an Error.
   std::future<RowSource> read(std::shared_ptr<const StreamedStack> stack, int expert);
+  [[nodiscard]] std::chrono::steady_clock::time_point last_read() const { return last_read_; }
 
  private:
   void serve(const std::stop_token& stop);
 
+  std::atomic<std::chrono::steady_clock::time_point> last_read_;
   std::mutex mutex_;
   std::condition_variable_any wakeup_;
   std::deque<std::packaged_task<RowSource()>> waiting_;

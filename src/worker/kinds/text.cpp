@@ -50,7 +50,7 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOption
                          : engine.max_model_len ? usual
                                                 : weights;
   const std::optional<uint64_t> from_disk = least_budget_for_experts(checkpoint, engine, pack);
-  return {least, usual, !engine.kv_memory, from_disk ? *from_disk + draft : least};
+  return {least, usual, !engine.kv_memory, std::min(least, from_disk.value_or(least) + draft)};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from model_runs import miniature
+from rank_fixtures import mpirun, needs_mpirun
 from servers import wait_until
 
 TEMPLATE_TOKENS = 19
@@ -43,6 +44,33 @@ class Terminal:
     def say(self, line, prompt="> "):
         self.type(line + "\n")
         return self.until_prompt(prompt)
+
+
+@needs_mpirun
+def test_a_terminal_behind_mpirun_gets_an_answer_or_a_chat(tandem):
+    words = [
+        *mpirun(2, "--allow-run-as-root"),
+        tandem.path,
+        "run",
+        miniature("llama"),
+        "-tp",
+        2,
+        "-n",
+        3,
+    ]
+    for prompt in ["Hi"], []:
+        terminal = Terminal(*words, *prompt)
+        try:
+            if not prompt:
+                terminal.until("> ")
+                terminal.type("Hi\n")
+            terminal.until("answer: 3 tokens")
+            if not prompt:
+                terminal.type("/exit\n")
+            assert terminal.process.wait(timeout=60) == 0
+        finally:
+            terminal.process.kill()
+            os.close(terminal.screen)
 
 
 @pytest.fixture

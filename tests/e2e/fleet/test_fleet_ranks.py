@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -11,6 +10,7 @@ import httpx
 import pytest
 from fixtures import ROOT
 from fleet_fixtures import environment_of, machine, model, processes_with, profiles, up, write_fleet
+from rank_fixtures import needs_mpirun
 from serve_fixtures import COMPLETIONS, SHORT, TORRENT, assert_serves, refusal
 from servers import wait_until
 from traffic import Traffic
@@ -18,7 +18,6 @@ from traffic import Traffic
 __all__ = ["up"]
 
 SPLIT = "m/http/regular/tp2/0"
-needs_mpirun = pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
 
 
 def refused(tandem, *parts, flags=("--plan",), env=None):
@@ -63,6 +62,7 @@ def test_a_worker_needs_its_devices_once_for_each_rank(tandem):
             11,
             "workers of 'm' have a 'tp' of 1 and of 2",
         ),
+        ([model(numa="on", tp=2)], 1, "'numa' cannot be on"),
         ([model(source=":", tp=2)], 1, "Write './:'"),
     ],
 )

@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
 import shlex
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -12,19 +10,15 @@ from pathlib import Path
 import pytest
 from fixtures import ROOT
 from model_runs import miniature
+from rank_fixtures import AS_ROOT, drain, mpirun, needs_mpirun, ranks_of
 from serve_fixtures import COMPLETIONS, SHORT, TORRENT
-from servers import Gateway, wait_until
+from servers import Gateway, Server, wait_until
 
-AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 PROMPT = "The quick brown fox jumps over the lazy dog. " * 5
 RUN = ["--raw", "--json", "--seed", 1, "-n", 12, "--ignore-eos"]
 LONG = SHORT | {"prompt": PROMPT, "seed": 1, "logprobs": 2, "max_tokens": 12}
 
-pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
-
-
-def mpirun(ranks, *options):
-    return ["mpirun", "-n", ranks, "--oversubscribe", *options]
+pytestmark = needs_mpirun
 
 
 def launch(tandem, launcher, *words, text=""):
@@ -45,18 +39,6 @@ def bits(done):
     return answer["tokens"], answer["logprobs"]
 
 
-def ranks_of(server):
-    pid = server.process.pid
-    lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-
-    def rank(child):
-        return re.search(r"OMPI_COMM_WORLD_RANK=(\d+)", Path(f"/proc/{child}/environ").read_text())[
-            1
-        ]
-
-    return sorted(map(int, " ".join(lists).split()), key=rank)
-
-
 @pytest.fixture
 def split(serve):
     """split(ranks, *flags) is a Server under mpirun."""
@@ -67,11 +49,6 @@ def split(serve):
         )
 
     return make
-
-
-def drain(server):
-    os.kill(ranks_of(server)[0], signal.SIGTERM)
-    server.await_exit()
 
 
 def choices(server, body=LONG):
@@ -87,7 +64,7 @@ def test_one_two_and_three_ranks_give_the_same_bits(tandem, name):
         )
         assert bits(done) == alone
         assert done.stderr.count("loaded ") == 1
-        assert (f"each of {ranks} ranks" in done.stderr) == (ranks > 1)
+        assert (f"first of {ranks} ranks" in done.stderr) == (ranks > 1)
 
 
 def test_ranks_in_network_namespaces_give_the_same_bits(tandem, tmp_path):
@@ -124,14 +101,12 @@ def test_ranks_in_network_namespaces_give_the_same_bits(tandem, tmp_path):
         assert json.loads(sent.read_text())[0]["stats64"]["tx"]["bytes"] > 100_000
 
 
-def test_ranks_on_one_host_divide_its_cores(tandem, split):
+def test_ranks_on_one_host_divide_its_cores(tandem):
     cores = json.loads(tandem("doctor", "--json").stdout)["threads"]
     if cores < 2:
         pytest.skip("it needs two cores")
     launcher = mpirun(2, "--bind-to", "none")
-    with type(split(2))(
-        tandem, miniature("llama"), "-tp", 2, launcher=launcher, env=AS_ROOT
-    ) as server:
+    with Server(tandem, miniature("llama"), "-tp", 2, launcher=launcher, env=AS_ROOT) as server:
         first, second = map(os.sched_getaffinity, ranks_of(server))
         assert not first & second and first | second == os.sched_getaffinity(0)
         drain(server)
