@@ -16,8 +16,9 @@ include(cmake/Targets.cmake)
 enable_testing() # Before the packs, or their own tests would be built and never run.
 add_subdirectory(packs/cpu)
 add_subdirectory(packs/cuda)
+add_subdirectory(modules/mpi)
 if(NOT TANDEM_PORTABLE)
-  add_subdirectory(modules/mpi)
+  add_subdirectory(modules/audio)
 endif()
 add_subdirectory(src)
 

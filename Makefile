@@ -13,14 +13,15 @@ BUILD_PACKAGES := 'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build pkg-config ccach
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
 	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
-	libhwloc-dev libjs-marked libyaml-cpp-dev
+	libhwloc-dev libjs-marked libyaml-cpp-dev zlib1g-dev libavformat-dev libavcodec-dev \
+	libswresample-dev
 DEB_PACKAGES := dpkg-dev file
 SANITIZER_PACKAGES := 'clang-22 | clang-19' 'libclang-rt-22-dev | libclang-rt-19-dev' \
 	'llvm-22 | llvm-19'
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) $(SANITIZER_PACKAGES) \
 	'libboost-context-dev (>= 1.81) | libboost-context1.81-dev' libgmock-dev libgtest-dev \
 	librapidcheck-dev libsimde-dev 'chromium | chromium-browser' openmpi-bin openssl postgresql \
-	python3-venv qemu-user git zsh fish groff-base
+	python3-venv qemu-user git zsh fish groff-base ffmpeg pocketsphinx-testdata
 ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif
@@ -36,7 +37,7 @@ side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: dependencies build run test test-reference test-gpu test-races test-kubernetes test-dist soak \
-	chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-embeddings lint \
+	chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-embeddings lint \
 	fuzz package dist release clean
 .NOTPARALLEL:
 
@@ -115,6 +116,10 @@ bench-gateway: build
 
 bench-image: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/image.py $(JOBS)
+
+bench-speech: build
+	@tools/install-packages ffmpeg asterisk-core-sounds-en asterisk-core-sounds-en-wav
+	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/speech.py $(SPEECH)
 
 bench-embeddings: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/embeddings.py $(JOBS)

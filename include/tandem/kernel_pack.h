@@ -528,7 +528,8 @@ enum tandem_mask {
   TANDEM_MASK_BAND = 5, /* For keys from rows: those less than `window` away, on either side. */
   /* Causal, within chosen blocks of `window` positions, of which the last is the row's own. Spans
    * count the positions in those blocks. */
-  TANDEM_MASK_CHOSEN = 6
+  TANDEM_MASK_CHOSEN = 6,
+  TANDEM_MASK_PREFIX = 7 /* Every row sees the first `window` positions, whatever its own. */
 };
 
 /* The start of a struct that one kind of op defines for its own settings and further operands. A

@@ -104,6 +104,8 @@ class Attention final : public Kernel {
     Range seen{0, step.positions[row] + 1};
     if (op_.mask == TANDEM_MASK_CHOSEN) {
       seen.end -= std::max(0, step.positions[row] / op_.window + 1 - chosen_blocks_) * op_.window;
+    } else if (op_.mask == TANDEM_MASK_PREFIX) {
+      seen.end = op_.window;
     } else if (op_.mask == TANDEM_MASK_WINDOW) {
       seen.begin = seen.end - op_.window;
     } else if (op_.mask != TANDEM_MASK_CAUSAL) {

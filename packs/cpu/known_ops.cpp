@@ -111,7 +111,8 @@ bool knows_keys(const tandem_op& op) {
   const bool attends = op.kind == TANDEM_OP_ATTENTION;
   if (op.keys == TANDEM_KEYS_FROM_PAGES) {
     if (attends && op.inputs[2] != nullptr) return op.mask == TANDEM_MASK_CHOSEN;
-    return op.mask <= TANDEM_MASK_CAUSAL_BLOCK && (attends || op.cap == 0);
+    return (op.mask <= TANDEM_MASK_CAUSAL_BLOCK || op.mask == TANDEM_MASK_PREFIX) &&
+           (attends || op.cap == 0);
   }
   const bool over_rows = op.keys == TANDEM_KEYS_FROM_ROWS;
   return attends && (over_rows || op.keys == TANDEM_KEYS_FROM_IMAGES) && op.cap == 0 &&

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/audio/routes.h"
 #include "api/embeddings/routes.h"
 #include "api/images/routes.h"
 #include "api/openai/routes.h"
@@ -28,6 +29,14 @@ constexpr Endpoint kEndpoints[]{
      .takes_form = true},
     {embeddings::kEmbeddingModel.path, &embeddings::kEmbeddingModel, embeddings::start_embeddings},
     {embeddings::kRerankModel.path, &embeddings::kRerankModel, embeddings::start_rerank},
+    {.path = audio::kSpeechModel.path,
+     .model_type = &audio::kSpeechModel,
+     .start = audio::start_transcription,
+     .takes_form = true},
+    {.path = "/v1/audio/translations",
+     .model_type = &audio::kSpeechModel,
+     .start = audio::start_translation,
+     .takes_form = true},
 };
 
 }  // namespace

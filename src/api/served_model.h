@@ -13,6 +13,10 @@
 #include "text/grammar/constraint.h"
 #include "text/jinja/value.h"
 
+namespace tandem::speech {
+struct Vocabulary;
+}
+
 namespace tandem::api {
 
 // A type says what a model is for. Each type is one constant, so pointers to types can be compared.
@@ -37,6 +41,7 @@ struct ServedModel {
   const ModelType* type = nullptr;  // This is null until the model's files have been opened.
   EncoderConfig encoder;            // This applies if the model embeds or reranks.
   int dimensions = 0;               // An embedding has this many values.
+  std::shared_ptr<const speech::Vocabulary> speech;  // This is set for a speech model.
   std::optional<ChatTemplate> chat_template;
   GenerationDefaults model_defaults;
   std::shared_ptr<grammar::ConstraintCache> constraints =

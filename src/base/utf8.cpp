@@ -62,6 +62,16 @@ size_t find_invalid(std::string_view bytes) {
   return std::string_view::npos;
 }
 
+std::string repaired(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const auto [kind, size] = classify(bytes);
+    text += kind == Prefix::Kind::character ? bytes.substr(0, size) : kReplacement;
+    bytes.remove_prefix(size);
+  }
+  return text;
+}
+
 void require_valid(std::string_view bytes, std::string_view what) {
   const size_t at = find_invalid(bytes);
   if (at == std::string_view::npos) return;

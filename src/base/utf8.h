@@ -46,6 +46,9 @@ Prefix classify(std::string_view bytes);
 // The offset of the first byte that is not valid UTF-8, or npos.
 size_t find_invalid(std::string_view bytes);
 
+// Replaces whatever is not valid UTF-8 with U+FFFD.
+std::string repaired(std::string_view bytes);
+
 // Throws a RequestError that names `what` and the offset, unless the bytes are valid UTF-8.
 void require_valid(std::string_view bytes, std::string_view what);
 

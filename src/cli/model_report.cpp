@@ -13,6 +13,8 @@
 #include "models/draft/checkpoint.h"
 #include "models/estimates.h"
 #include "models/image/pipeline_files.h"
+#include "speech/audio_file.h"
+#include "speech/vocabulary.h"
 #include "text/chat_template.h"
 #include "text/tokenizer/spelling.h"
 #include "text/tool_formats/tool_format.h"
@@ -45,6 +47,10 @@ class Reporter {
     report_.parameters = parameter_count(checkpoint->description());
     report_.weight_format = checkpoint->weight_policy(options_.model.weights, pack_).describe();
     const std::shared_ptr<const Tokenizer> tokenizer = Tokenizer::load(path);
+    if (checkpoint->speech()) {
+      size_speech_model(*checkpoint, tokenizer);
+      return;
+    }
     if (checkpoint->encoder()) {
       api::embeddings::find_pair_template(*checkpoint->encoder(), tokenizer, name_);
       size_encoder(*checkpoint);
@@ -86,6 +92,19 @@ class Reporter {
       report_.tool_format = markup.tools->name;
     }
     if (!markup.reasoning_end.empty()) report_.capabilities.emplace_back("reasoning");
+  }
+
+  void size_speech_model(const Checkpoint& checkpoint,
+                         const std::shared_ptr<const Tokenizer>& tokenizer) {
+    report_.capabilities = {"transcription"};
+    if (speech::Vocabulary(checkpoint, tokenizer, name_).is_multilingual)
+      report_.capabilities.emplace_back("translation");
+    const uint64_t weights = estimate_weight_bytes(checkpoint, options_.model.weights, pack_);
+    report_.memory = {weights, 0,
+                      speech::estimate_memory(checkpoint, {options_.model}, pack_) - weights};
+    require_pack_fits(pack_, name_, &checkpoint);
+    speech::require_audio_decoder();
+    require_memory(report_.memory->total(), "Try --weights q4, or a smaller model.");
   }
 
   void size_encoder(const Checkpoint& checkpoint) {

@@ -46,6 +46,8 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
   if (checkpoint.encoder()) {
     fail("{} embeds or ranks texts, and generates none. Use it with 'tandem serve'.", name);
   }
+  if (checkpoint.speech())
+    fail("{} is a speech model. Use it with 'tandem transcribe' or 'tandem serve'.", name);
   if (options.max_sequences < 1 || options.max_sequences > EngineOptions::kMostSequences) {
     fail("--max-num-seqs is {}; it must be from 1 to {}.", options.max_sequences,
          EngineOptions::kMostSequences);

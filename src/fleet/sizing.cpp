@@ -54,6 +54,12 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
     return;
   }
   const Pack& pack = *portable_pack();
+  if (checkpoint.speech()) {
+    require_plain_workers(model, "a speech model", plan);
+    if (model.each.memory == 0)
+      model.each.memory = kProgramBytes + speech::estimate_memory(checkpoint, {engine.model}, pack);
+    return;
+  }
   const uint64_t fixed =
       kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack, model.tp);
   uint64_t& memory = model.each.memory;

@@ -12,6 +12,7 @@ enum class Task : uint8_t {
   generates,
   generates_or_embeds,  // It embeds if its files say how to pool.
   encodes,              // It embeds or ranks texts.
+  transcribes,
 };
 
 // What a model's config.json has beside its settings.
@@ -78,6 +79,7 @@ void record_bert(ModelBuilder& m);
 void record_nomic_bert(ModelBuilder& m);
 void record_mpnet(ModelBuilder& m);
 void record_modern_bert(ModelBuilder& m);
+void record_whisper(ModelBuilder& m);
 
 inline constexpr Architecture kArchitectures[]{
     {"llama", "llama", record_llama, Task::generates_or_embeds},
@@ -129,6 +131,7 @@ inline constexpr Architecture kArchitectures[]{
     {"nomic_bert", "nomic-bert", record_nomic_bert, Task::encodes},
     {"mpnet", "", record_mpnet, Task::encodes},
     {"modernbert", "modern-bert", record_modern_bert, Task::encodes},
+    {"whisper", "", record_whisper, Task::transcribes},
 };
 
 }  // namespace tandem

@@ -24,6 +24,7 @@ class Checkpoint {
   [[nodiscard]] const ModelDescription& description() const { return description_; }
   [[nodiscard]] const ModelInfo& info() const { return description_.info; }
   [[nodiscard]] const std::optional<EncoderConfig>& encoder() const { return description_.encoder; }
+  [[nodiscard]] const std::optional<SpeechConfig>& speech() const { return description_.speech; }
   // The context without --max-model-len, if memory allows it.
   [[nodiscard]] int usual_context() const {
     return description_.usual_context.value_or(info().context_length);

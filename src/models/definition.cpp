@@ -12,6 +12,8 @@
 namespace tandem {
 namespace {
 
+constexpr std::string_view kSpeechSettings = "generation_config.json";
+
 void check_split(std::span<const GgufHeader> parts) {
   const int64_t count = std::ssize(parts);
   for (int64_t i = 0; i < count; ++i) {
@@ -47,8 +49,14 @@ ModelDefinition::ModelDefinition(const JsonValue& config, const OtherFiles& file
     return other_files_[std::string(name)] = files(name);
   };
   Config settings = this->config();
-  if (const auto encoder =
-          read_encoder_config(settings, keep, architecture_->task != Task::encodes)) {
+  if (architecture_->task == Task::transcribes) {
+    keep(kSpeechSettings);
+    for (const JsonValue& head : config["architectures"].items()) {
+      if (!head.string().value_or("").ends_with("ForConditionalGeneration"))
+        head.refuse("Use a model that transcribes.");
+    }
+  } else if (const auto encoder =
+                 read_encoder_config(settings, keep, architecture_->task != Task::encodes)) {
     for (const DenseStage& stage : encoder->dense) stage_folders_.push_back(stage.folder);
   } else {
     check_generates(config, *architecture_);
@@ -96,7 +104,11 @@ RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions&
   ModelDescription& model = m.description();
   model.info.architecture = architecture_->name();
   const auto kept = [&](std::string_view name) { return other_files_.find(name)->second; };
-  model.encoder = read_encoder_config(m.config(), kept, architecture_->task != Task::encodes);
+  if (architecture_->task == Task::transcribes) {
+    model.speech = read_speech_config(m.config(), kept(kSpeechSettings));
+  } else {
+    model.encoder = read_encoder_config(m.config(), kept, architecture_->task != Task::encodes);
+  }
   if (model.encoder && architecture_->task == Task::generates) {
     fail("{}: this {} model cannot give embeddings. Use a model of type {}.", file_name,
          architecture_->name(), types_that_embed());
@@ -119,7 +131,7 @@ RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions&
     fail("{}: no layer of this model looks at earlier tokens. Correct the kinds of its layers.",
          file_name);
   }
-  return {std::move(model), std::move(graph), std::move(head)};
+  return {std::move(model), std::move(graph), std::move(head), std::move(m.stages)};
 }
 
 ModelDescription ModelDefinition::describe() const {
@@ -129,7 +141,7 @@ ModelDescription ModelDefinition::describe() const {
 
 GenerationDefaults ModelDefinition::generation_defaults(
     const ModelDescription& model, const std::optional<JsonValue>& generation_config) const {
-  if (model.encoder) return {};
+  if (model.encoder || model.speech) return {};
   if (!json_) return read_generation_defaults(gguf_, model.info.vocab_size);
   return read_generation_defaults(*json_, text_config(), generation_config, model.default_end_token,
                                   model.info.vocab_size);

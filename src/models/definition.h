@@ -14,6 +14,7 @@ struct RecordedModel : ModelDescription {
   Graph
       graph;  // It points into `state`, and to the weights of the source that it was recorded with.
   std::optional<Graph> head;  // See Model::head().
+  std::vector<Graph> stages;
 };
 
 // A model's settings and its files' headers, which are all that recording it takes. No weight is

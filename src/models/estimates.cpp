@@ -16,6 +16,7 @@ namespace {
 std::string_view obstacle_to_gpu(const Checkpoint* checkpoint) {
   if (checkpoint == nullptr) return op_info(TANDEM_OP_CONVOLVE).cpu_only;
   if (checkpoint->encoder()) return "is an encoder";
+  if (checkpoint->speech()) return "is a speech model";
   Placeholders placeholders;
   const RecordedModel model = checkpoint->definition().record(placeholders);
   for (const Node& node : model.graph.nodes) {

@@ -38,7 +38,8 @@ const Architecture* find_architecture(Column column, std::string_view name) {
 std::string list_names(Column column, bool only_embedders = false) {
   std::vector<std::string_view> names;
   for (const Architecture& row : kArchitectures) {
-    const bool is_wanted = !only_embedders || row.task != Task::generates;
+    const bool is_wanted =
+        !only_embedders || row.task == Task::generates_or_embeds || row.task == Task::encodes;
     if (is_wanted && find_architecture(column, row.*column) == &row) names.push_back(row.*column);
   }
   return one_of(names);

@@ -40,7 +40,9 @@ class EagerModel final : public Model {
     state_ = std::move(recorded.state);
     graph_ = std::move(recorded.graph);
     head_ = std::move(recorded.head);
-    balance_keys(graph_, store_);
+    stages_ = std::move(recorded.stages);
+    // It cannot trace keys from one graph to another.
+    if (stages_.empty()) balance_keys(graph_, store_);
     add_expert_caches();
     if (std::ranges::any_of(graph_.nodes, [](const Node& node) { return node.host != nullptr; }))
       files_ = checkpoint.files();
@@ -62,6 +64,7 @@ class EagerModel final : public Model {
   }
   [[nodiscard]] const Graph& graph() const override { return graph_; }
   [[nodiscard]] const Graph* head() const override { return head_ ? &*head_ : nullptr; }
+  [[nodiscard]] std::span<const Graph> stages() const override { return stages_; }
 
   [[nodiscard]] std::string describe() const override {
     std::string weights = fmt::format("{}, {} parameters, {} of {}", info_.architecture,
@@ -107,6 +110,7 @@ class EagerModel final : public Model {
   StateLayout state_;
   Graph graph_;
   std::optional<Graph> head_;
+  std::vector<Graph> stages_;
   EagerRunner runner_;
   uint64_t steps_ = 0;
 };

@@ -17,6 +17,7 @@ TANDEM_EMBED(tandem_console_dom, "dom.js");
 TANDEM_EMBED(tandem_console_chat, "chat.js");
 TANDEM_EMBED(tandem_console_composer, "composer.js");
 TANDEM_EMBED(tandem_console_images, "images.js");
+TANDEM_EMBED(tandem_console_dictation, "dictation.js");
 TANDEM_EMBED(tandem_console_markdown, "markdown.js");
 TANDEM_EMBED(tandem_console_dashboard, "dashboard.js");
 TANDEM_EMBED(tandem_console_icon, "icon.svg");
@@ -41,6 +42,7 @@ constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
                         {"/console/chat.js", kScript, tandem_console_chat},
                         {"/console/composer.js", kScript, tandem_console_composer},
                         {"/console/images.js", kScript, tandem_console_images},
+                        {"/console/dictation.js", kScript, tandem_console_dictation},
                         {"/console/markdown.js", kScript, tandem_console_markdown},
                         {"/console/marked.js", kScript, tandem_console_marked},
                         {"/console/dashboard.js", kScript, tandem_console_dashboard}};

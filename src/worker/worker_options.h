@@ -12,6 +12,7 @@
 #include "http/server.h"
 #include "retrieval/encoder.h"
 #include "serving/frontend.h"
+#include "speech/speech_model.h"
 #include "worker/grpc/rpc_port.h"
 #include "worker/kinds/model_kind.h"
 #include "worker/kv_transfer/peers.h"
@@ -61,6 +62,9 @@ struct Loaders {
   std::function<std::unique_ptr<diffusion::Pipeline>(std::shared_ptr<const diffusion::ImageModel>,
                                                      const std::string& name)>
       images;
+  std::function<std::unique_ptr<speech::SpeechModel>(const Checkpoint&, const std::string& name,
+                                                     const speech::SpeechOptions&)>
+      speech;
   uint64_t usable_memory;
   const ThreadPool* threads;
 };

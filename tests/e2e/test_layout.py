@@ -15,7 +15,7 @@ ROWS = [
     ["hub"],
     ["engine"],
     ["diffusion"],
-    ["retrieval"],
+    ["retrieval", "speech"],
     ["train"],
     ["http", "rpc", "history"],
     ["serving"],
@@ -26,7 +26,7 @@ ROWS = [
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 ABI = "tandem/kernel_pack.h"
-MODULES = {"mpi/ranks_module.h"}
+MODULES = {"mpi/ranks_module.h", "audio/audio_module.h"}
 
 
 def includes_below(folder):

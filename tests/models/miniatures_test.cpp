@@ -122,7 +122,7 @@ TEST(Miniatures, CoverEveryArchitectureThatGenerates) {
     types.insert(Config(config, config).model_type());
   }
   for (const Architecture& row : kArchitectures) {
-    if (row.task != Task::encodes) {
+    if (row.task != Task::encodes && row.task != Task::transcribes) {
       EXPECT_THAT(types, ::testing::Contains(row.model_type));
     }
   }

@@ -4,8 +4,8 @@
 
 #include <numeric>
 
+#include "allocations.h"
 #include "runtime/exec/replay_model.h"
-#include "support/allocations.h"
 #include "support/errors.h"
 #include "support/packs.h"
 #include "support/random_model.h"

@@ -1,20 +1,16 @@
 #include "api/images/request.h"
 
-#include <algorithm>
+#include <utility>
 
-#include "api/field.h"
+#include "api/form_value.h"
 #include "api/openai/settings.h"
-#include "base/utf8.h"
-#include "http/form.h"
 
 namespace tandem::api::images {
 namespace {
 
 constexpr int kMostImages = 10;
 constexpr int kMostPreviews = 3;
-constexpr size_t kLongestFormText = 64 << 10;
 
-// A form has only text, so these fields of it are parsed as JSON.
 constexpr std::string_view kScalars[]{"guidance_scale",
                                       "n",
                                       "num_inference_steps",
@@ -81,20 +77,6 @@ ImageCall read_call(Fields body, const ImageBackend& backend, std::optional<std:
   return call;
 }
 
-jinja::Value value_of(const http::FormPart& part) {
-  if (part.content.size() > kLongestFormText) {
-    fail<RequestError>(
-        "The form's '{}' has more than {} bytes. Only 'image' and 'mask' take files.",
-        printable(part.name), kLongestFormText);
-  }
-  utf8::require_valid(part.content, fmt::format("The form's '{}'", printable(part.name)));
-  if (std::ranges::count(kScalars, part.name) > 0) {
-    if (part.content == "True" || part.content == "False") return {part.content == "True"};
-    if (auto value = Fields::body_reader().read(part.content)) return std::move(*value);
-  }
-  return jinja::Value::text(part.content);
-}
-
 }  // namespace
 
 ImageCall read_generation(std::string_view body, const ImageBackend& backend) {
@@ -114,8 +96,8 @@ ImageCall read_edit(std::string_view content_type, std::string_view body,
   for (const http::FormPart& part : http::parse_form(content_type, body)) {
     const bool is_image = part.name == "image" || part.name == "image[]";
     if (!is_image && part.name != "mask" && part.name != "mask_image") {
-      utf8::require_valid(part.name, "The name of a form's part");
-      fields.set(jinja::Value::text(part.name), value_of(part));
+      jinja::Value value = form_value(part, kScalars, "'image' and 'mask'");
+      fields.set(jinja::Value::text(part.name), std::move(value));
     } else if (std::exchange(is_image ? image : mask, part.content)) {
       fail<RequestError>("The form has more than one {}, and the model takes one.",
                          is_image ? "image" : "mask");

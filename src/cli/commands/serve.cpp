@@ -29,6 +29,7 @@ class Serve : public Command {
     worker::run_worker(options, {.text = load,
                                  .encoder = load,
                                  .images = load,
+                                 .speech = load,
                                  .usable_memory = host.memory_left(),
                                  .threads = host.device().pool});
   }

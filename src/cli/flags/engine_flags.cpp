@@ -96,13 +96,17 @@ void check_vocabulary(const std::filesystem::path& draft, const std::string& dra
 
 }  // namespace
 
-void EngineFlags::declare_sizes(Flags& flags) {
+void EngineFlags::declare_formats(Flags& flags) {
   flags
       .add("--weights", weights,
            "How to hold the weights: q8 by default; a quantised GGUF keeps its values")
       .choices = {"f32", "bf16", "q8", "q4"};
   flags.add("--kv", kv, "How to hold keys and values: q8 by default, or f16 on a GPU").choices = {
       "f32", "f16", "q8"};
+}
+
+void EngineFlags::declare_sizes(Flags& flags) {
+  declare_formats(flags);
   flags.add("--max-model-len", max_model_len,
             "Most tokens of prompt and answer together: by default the model's own limit", "N");
   flags.add("--memory-budget", memory_budget,
@@ -286,6 +290,20 @@ std::unique_ptr<retrieval::Encoder> EngineHost::load(const Checkpoint& checkpoin
   log::info("loaded {} in {:.2f} s: {}, for texts of {} tokens; {}", name, took.count(),
             encoder->model().describe(), encoder->longest_passage(), describe_machine());
   return encoder;
+}
+
+std::unique_ptr<speech::SpeechModel> EngineHost::load(const Checkpoint& checkpoint,
+                                                      const std::string& name,
+                                                      const speech::SpeechOptions& options) {
+  require_pack_fits(*device().packs.front(), name, &checkpoint);
+  const auto start = std::chrono::steady_clock::now();
+  Device yielding = device();
+  yielding.yields = true;
+  auto model = std::make_unique<speech::SpeechModel>(checkpoint, options, yielding);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info("loaded {} in {:.2f} s: {}; {}", name, took.count(), model->model().describe(),
+            describe_machine());
+  return model;
 }
 
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,

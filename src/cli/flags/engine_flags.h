@@ -10,6 +10,7 @@
 #include "retrieval/encoder.h"
 #include "runtime/packs/device_host.h"
 #include "runtime/split/ranks.h"
+#include "speech/speech_model.h"
 
 namespace tandem::cli {
 
@@ -31,6 +32,7 @@ struct EngineFlags {
   std::optional<std::string> profiler_config;
 
   void declare(Flags& flags);
+  void declare_formats(Flags& flags);    // Declares only --weights and --kv.
   void declare_sizes(Flags& flags);      // Declares only the flags that decide what fits.
   void declare_machine(Flags& flags);    // Declares only --threads and --pack.
   void declare_execution(Flags& flags);  // Adds --eager and --profiler-config to those two.
@@ -74,6 +76,8 @@ class EngineHost {
                                            const retrieval::EncoderOptions& options);
   std::unique_ptr<diffusion::Pipeline> load(std::shared_ptr<const diffusion::ImageModel> model,
                                             const std::string& name);
+  std::unique_ptr<speech::SpeechModel> load(const Checkpoint& checkpoint, const std::string& name,
+                                            const speech::SpeechOptions& options);
 
   [[nodiscard]] uint64_t memory_left() const { return memory_left_; }
   [[nodiscard]] std::string_view pack_name() const { return device().packs.front()->name(); }

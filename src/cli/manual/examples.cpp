@@ -17,6 +17,8 @@ std::vector<Example> examples_of(std::string_view command) {
        "Serve the APIs and a web console at http://127.0.0.1:8000"},
       {"tandem serve -m model.gguf -c 8192 --jinja", "Serve with the flags of another server"},
       {fmt::format("tandem show {}", model), "See its memory and speed here, before any download"},
+      {fmt::format("tandem transcribe {} talk.mp3 -o talk.srt", kSpeechModelName),
+       "Make subtitles"},
       {"source <(tandem completion bash)", "Complete commands and flags in this shell"}};
   if (command.empty()) return examples;
   std::erase_if(examples, [&](const Example& example) {

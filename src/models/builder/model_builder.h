@@ -8,6 +8,7 @@
 #include "models/builder/weight_source.h"
 #include "models/encoder/encoder_config.h"
 #include "models/layers/transformer_config.h"
+#include "models/speech/speech_config.h"
 #include "runtime/exec/model.h"
 #include "runtime/graph/layer_state.h"
 
@@ -90,6 +91,7 @@ struct ModelDescription {
   std::optional<WeightSpec> tied_output;
   std::optional<TokenId> default_end_token;  // It counts if config.json names none.
   std::optional<EncoderConfig> encoder;      // Without it, the model generates text.
+  std::optional<SpeechConfig> speech;        // With it, that text is a transcript.
   // The context unless the operator asks for more, if that is not all that the model was trained
   // on.
   std::optional<int> usual_context;
@@ -146,6 +148,8 @@ class ModelBuilder : public Scope {
 
   // An encoder may set this to record, as a second graph, what follows pooling.
   std::function<Value(Value pooled)> after_pooling;
+
+  std::vector<Graph> stages;  // See Model::stages().
 
   // Takes what has been recorded. Another graph over the same weights and state may follow.
   Graph finish_graph() { return std::exchange(recorder_, {}).finish(); }

@@ -58,6 +58,8 @@ class Model {
   [[nodiscard]] virtual const Graph& graph() const = 0;
   // What follows an encoder's pooling, if anything does. Its one input is the pooled vectors.
   [[nodiscard]] virtual const Graph* head() const { return nullptr; }
+  // The graphs that come before graph() in a speech model. They share its state.
+  [[nodiscard]] virtual std::span<const Graph> stages() const { return {}; }
   // Describes its size and formats, for people to read.
   [[nodiscard]] virtual std::string describe() const = 0;
 

@@ -1,5 +1,6 @@
 import { startChat } from "./chat.js";
 import { Dashboard } from "./dashboard.js";
+import { startDictation } from "./dictation.js";
 import { byId, element, shortName } from "./dom.js";
 import { startImages } from "./images.js";
 import { get } from "./server.js";
@@ -11,6 +12,7 @@ const fields = [...dialog.querySelectorAll("[name]")];
 const dashboard = new Dashboard();
 let lacksKey = false;
 let served = null;
+let speechModel;
 
 // The two kinds of work, each with its models and the one that was last chosen.
 const works = {
@@ -57,8 +59,10 @@ function notify(message) {
 
 async function listModels() {
   const { data } = await get("v1/models");
-  works.chat.models = data.filter(({ type }) => !["image", "embedding", "rerank"].includes(type)).map(({ id }) => id);
+  works.chat.models = data.filter(({ type }) => !["image", "embedding", "rerank", "speech"].includes(type)).map(({ id }) => id);
   works.images.models = data.filter(({ type }) => type === "image").map(({ id }) => id);
+  speechModel = data.find(({ type }) => type === "speech")?.id;
+  byId("dictate").hidden = !speechModel;
   const offered = Object.keys(works).filter((name) => works[name].models.length > 0);
   const { dataset } = document.body;
   if (offered.length > 0) {
@@ -108,4 +112,5 @@ byId("open-settings").addEventListener("click", () => {
 dialog.addEventListener("close", () => {
   lacksKey = false;
 });
+startDictation(() => speechModel);
 poll();

@@ -62,3 +62,10 @@ export async function* draw(fields, signal) {
     if (line.startsWith("data:")) yield eventIn(line);
   }
 }
+
+export async function transcribe(model, sound) {
+  const body = new FormData();
+  body.append("model", model);
+  body.append("file", sound, "recording");
+  return (await (await request("v1/audio/transcriptions", { method: "POST", body })).json()).text;
+}

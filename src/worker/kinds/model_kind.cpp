@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "api/audio/routes.h"
 #include "api/embeddings/routes.h"
 #include "api/images/routes.h"
 #include "base/byte_size.h"
 #include "worker/kinds/encoder.h"
 #include "worker/kinds/image.h"
+#include "worker/kinds/speech.h"
 #include "worker/kinds/text.h"
 #include "worker/worker_options.h"
 
@@ -16,6 +18,7 @@ namespace {
 // The first row that recognizes a model is its kind.
 constexpr ModelKind kModelKinds[]{
     {&api::images::kImageModel, {.images = true}, is_image_model, open_image_model},
+    {&api::audio::kSpeechModel, {.text = true}, is_speech_model, open_speech_model},
     {&api::embeddings::kRerankModel, {.text = true}, is_reranker, open_encoder},
     {&api::embeddings::kEmbeddingModel, {.text = true}, is_encoder, open_encoder},
     {&api::kTextModel,

@@ -9,8 +9,10 @@ import threading
 import pytest
 from image_cases import start_image
 from image_fixtures import LCM, SD1
+from model_runs import miniature
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from recordings import CLIPS, TINY, needs_recordings
 from servers import Gateway, Server
 from stand_ins import StandIn
 
@@ -42,6 +44,9 @@ def browser():
     with sync_playwright() as playwright:
         # It can reach nothing but our servers.
         flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        if CLIPS:
+            flags += ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
+            flags += [f"--use-file-for-fake-audio-capture={CLIPS[4]}"]
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
@@ -270,3 +275,15 @@ def test_an_image_model_alone_opens_on_its_tab_and_fits_a_phone(visit, tandem):
         page.get_by_role("button", name="Draw").tap()
         expect(page.get_by_role("link", name="Save")).to_be_in_viewport()
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+@needs_recordings
+def test_the_microphone_dictates_a_message(tandem, hub_model, visit):
+    with Server(tandem, miniature("llama"), hub_model(TINY)) as server:
+        page = visit(server)
+        page.get_by_role("button", name="Speak").click()
+        expect(page.locator("#dictation")).to_contain_text("Recording")
+        page.wait_for_timeout(7000)  # The clip goes round twice.
+        page.get_by_role("button", name="Speak").click()
+        expect(page.locator("#prompt")).to_have_value(re.compile("might", re.I))
+        expect(page.locator("#model option")).to_have_count(1)
