@@ -59,7 +59,8 @@ def test_a_terminal_behind_mpirun_gets_an_answer_or_a_chat(tandem):
         3,
     ]
     for prompt in ["Hi"], []:
-        terminal = Terminal(*words, *prompt)
+        # mpirun reads only a terminal that controls it.
+        terminal = Terminal("setsid", "--ctty", "--wait", *words, *prompt)
         try:
             if not prompt:
                 terminal.until("> ")

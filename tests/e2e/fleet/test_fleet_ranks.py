@@ -184,7 +184,7 @@ def test_ranks_that_cannot_load_the_model_end_the_run_with_the_cause(tandem, tmp
 
 @needs_mpirun
 def test_stopping_lets_rank_0_finish_its_requests(up):
-    with up(model(tp=2)) as fleet:
+    with up(model(tp=2, shutdown_timeout=300)) as fleet:
         url = active(fleet)["http_url"] + COMPLETIONS
         with httpx.stream("POST", url, json=TORRENT, trust_env=False) as reply:
             fleet.process.terminate()

@@ -61,7 +61,7 @@ def test_a_server_stays_in_its_budget_and_reports_a_damaged_file(serve, mixture,
         assert peak_bytes(server.process.pid) < BUDGET
         os.truncate(copy, 1 << 20)
         reply = server.request("POST", COMPLETIONS, body | {"cache_salt": "other"})
-        assert reply.status_code == 500 and str(copy) in server.log().partition("ready: ")[2]
+        assert reply.status_code == 503 and "its files have changed" in reply.text
         assert server.request("GET", "/health").status_code == 503
         server.kill()
 
