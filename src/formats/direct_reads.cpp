@@ -51,8 +51,8 @@ int DirectReads::descriptor_of(const MappedFile& file) {
     if (is_new)
       known->second = std::make_unique<OpenFile>(fmt::format("/proc/self/fd/{}", file.descriptor()),
                                                  O_RDONLY | O_DIRECT);
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): some file systems have only cached reads.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Some file systems have only cached reads.
   }
   return known->second ? known->second->descriptor() : file.descriptor();
 }

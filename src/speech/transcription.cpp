@@ -17,6 +17,15 @@ constexpr double kMostNoSpeech = 0.6;
 constexpr double kTemperatureStep = 0.2;
 constexpr double kHottestPrompt = 0.5;
 
+// Some speech does repeat itself, and the last attempt is then the worst: nonsense that repeats
+// nothing.
+bool is_better_failure(const Attempt& one, const Attempt& other) {
+  if (std::min(one.mean_logprob(), other.mean_logprob()) < kLeastLogprob)
+    return one.mean_logprob() > other.mean_logprob();
+  constexpr double kMuchLess = 0.8;
+  return one.compression_ratio() < kMuchLess * other.compression_ratio();
+}
+
 }  // namespace
 
 Transcription::Transcription(std::shared_ptr<const Vocabulary> vocabulary, Recording recording,
@@ -125,10 +134,14 @@ void Transcription::add_token(std::span<const float> logits) {
     end_window();
     return;
   }
-  if ((is_unsure || attempt_->compression_ratio() > kMostCompression) &&
-      attempt_->temperature() + kTemperatureStep < 1.001) {
-    start_attempt(tries_ + 1);
-    return;
+  if (is_unsure || attempt_->compression_ratio() > kMostCompression) {
+    if (!best_failure_ || is_better_failure(*attempt_, *best_failure_))
+      best_failure_.emplace(*attempt_);
+    if (attempt_->temperature() + kTemperatureStep < 1.001) {
+      start_attempt(tries_ + 1);
+      return;
+    }
+    attempt_.emplace(*best_failure_);
   }
   cut_segments();
   if (!alignment_ || segments_.empty()) {
@@ -196,11 +209,12 @@ void Transcription::end_window() {
   if (transcript_.language.empty()) language_ = nullptr;
   for (Segment& segment : segments_) {
     earlier_.insert(earlier_.end(), segment.tokens.begin(), segment.tokens.end());
-    if (segment.temperature > kHottestPrompt) earlier_.clear();
+    if (settings_.temperature + tries_ * kTemperatureStep > kHottestPrompt) earlier_.clear();
     transcript_.segments.push_back(std::move(segment));
   }
   segments_.clear();
   attempt_.reset();
+  best_failure_.reset();
   alignment_.reset();
   seek_ += frames_heard_;
   phase_ = Phase::between_windows;

@@ -70,6 +70,7 @@ class Transcription {
   int tries_ = 0;
   double no_speech_ = 0;
   std::optional<Attempt> attempt_;
+  std::optional<Attempt> best_failure_;
   std::optional<Alignment> alignment_;
   std::vector<Segment> segments_;
   int64_t frames_heard_ = 0;  // The next window starts this much later.

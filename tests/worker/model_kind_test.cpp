@@ -116,7 +116,7 @@ class ToyKind : public ::testing::Test {
     options.kinds = kinds;
     options.endpoints = endpoints;
     options.ready_descriptor = ends[1];
-    worker_thread = std::jthread([this] { run_worker(options, {{}, {}, {}, 0, &threads}); });
+    worker_thread = std::jthread([this] { run_worker(options, {{}, {}, {}, {}, 0, &threads}); });
     std::string url;
     for (char byte = 0; ::read(ends[0], &byte, 1) == 1 && byte != '\n';) url += byte;
     for (const int end : ends) ::close(end);

@@ -74,13 +74,8 @@ struct PoolSize {
 
 // The bytes that it reads or writes follow it, and so does an answer of one byte.
 struct PageCommand {
-  enum class Kind : int64_t {
-    stop,
-    read,
-    write,
-    copy,
-    fill
-  };  // NOLINT(performance-enum-size): no padding.
+  // NOLINTNEXTLINE(performance-enum-size): no padding.
+  enum class Kind : int64_t { stop, read, write, copy, fill };
 
   Kind kind = Kind::stop;
   int64_t offset = 0;

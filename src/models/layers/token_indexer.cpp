@@ -84,7 +84,7 @@ Choice choose_tokens(const Scope& layer, const TokenIndexer& indexer, Value angl
   Recorder& g = m.graph();
   const auto turning = [&](Name name, int heads, std::vector<int64_t> shape, Bias bias = Bias::no) {
     shape.insert(shape.begin(), int64_t{heads} * indexer.dim);
-    const Module module = layer.module(name, shape, bias);
+    Module module = layer.module(name, shape, bias);
     if (!indexer.paired) return module;
     return layer.picked(module, name.gguf,
                         rows_of_heads(heads, indexer.dim, {0, indexer.dim}, indexer.rotary_dim));

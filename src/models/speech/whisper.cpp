@@ -23,7 +23,7 @@ class Whisper {
                        {"scale_embedding", "false"},
                        {"max_source_positions", "1500"},
                        {"tie_word_embeddings", "true"}});
-    if (width_ % speech_.heads != 0 || width_ / speech_.heads > bounds::kHeadDim.most)
+    if (width_ % speech_.heads != 0 || width_ > bounds::kHeadDim.most * speech_.heads)
       config.json("decoder_attention_heads").expect("a divisor of d_model");
     if (config.size({"encoder_attention_heads", ""}, bounds::kHeads, 6) != speech_.heads)
       config.json("encoder_attention_heads").expect("equal to decoder_attention_heads");

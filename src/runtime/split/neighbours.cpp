@@ -34,7 +34,8 @@ void widen_default_binding(std::optional<int64_t> threads) {
 }
 
 std::vector<Core> part_of(std::vector<Core> cores, int index, int parts) {
-  std::ranges::stable_sort(cores, {}, &Core::node);
+  std::ranges::sort(cores, {},
+                    [](const Core& core) { return std::pair(core.node, core.cpus.front()); });
   const auto first = std::ssize(cores) * index / parts;
   const auto end = std::max(std::ssize(cores) * (index + 1) / parts, first + 1);
   return {cores.begin() + first, cores.begin() + end};
