@@ -12,7 +12,7 @@ BUILD_PACKAGES := 'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build pkg-config ccach
 	libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libpcre2-dev \
 	libprotobuf-dev libsimdjson-dev libspdlog-dev libssl-dev libtomlplusplus-dev libutf8proc-dev \
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
-	prometheus-cpp-dev protobuf-compiler libexif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
+	prometheus-cpp-dev protobuf-compiler libexif-dev libgif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
 	libhwloc-dev libjs-marked libyaml-cpp-dev zlib1g-dev libavformat-dev libavcodec-dev \
 	libswresample-dev
 DEB_PACKAGES := dpkg-dev file
@@ -37,7 +37,8 @@ side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: dependencies build run test test-reference test-gpu test-races test-kubernetes test-dist soak \
-	chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-embeddings lint \
+	chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-vision \
+	bench-embeddings lint \
 	fuzz package dist release clean
 .NOTPARALLEL:
 
@@ -120,6 +121,9 @@ bench-image: build
 bench-speech: build
 	@tools/install-packages ffmpeg asterisk-core-sounds-en asterisk-core-sounds-en-wav
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/speech.py $(SPEECH)
+
+bench-vision: build
+	PYTHONPATH=tests/support:tests/e2e/fixtures tools/with-venv reference python tests/benchmarks/vision.py $(VISION)
 
 bench-embeddings: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/embeddings.py $(JOBS)

@@ -366,6 +366,10 @@ typedef struct tandem_step {
   const int32_t* token_types;          /* [rows], in a step that has no pages. */
   /* If set, sparse attention atomically adds the positions that it leaves out for each row. */
   int64_t* skipped_keys;
+  /* The rest describe images. A row of text is a segment by itself, and is not given. */
+  const int32_t* coordinates;     /* [rows][3]: its rotary position along each axis. */
+  const int32_t* segments;        /* [rows][2]: the first position of its segment, and the end. */
+  const float* const* given_rows; /* [rows]: values that the host has for it, or NULL. */
 } tandem_step;
 
 /* ---- Ops ---- */
@@ -395,7 +399,8 @@ enum tandem_op_kind {
   TANDEM_OP_LINEAR = 8,
   /* out0 = scale * (cosines, then sines) of position * vector0. If vector1 is given, its value
    * number position / window, or its last, multiplies the scale. Under TANDEM_GROUPED, the position
-   * is first rounded down to a multiple of head_dim. */
+   * is first rounded down to a multiple of head_dim. If vector2 is given, it names for each
+   * frequency the one of the row's coordinates that takes the place of its position. */
   TANDEM_OP_ROPE_TABLE = 9,
   /* out0 = in0, with each head's pairs (i, i + n / 2) rotated by the table in1, of width n. */
   TANDEM_OP_ROPE = 10,
@@ -413,7 +418,8 @@ enum tandem_op_kind {
    * With keys from rows, vector3 may be [heads][2 r + 1]: what each head adds to the score of a key
    * that lies -r to r positions after its query. Keys further away count as r away.
    * With keys from pages and a `cap`, each score becomes cap * tanh(score / cap).
-   * Under TANDEM_MASK_CHOSEN, in2 is what INDEX_SELECT chose for each KV head. */
+   * Under TANDEM_MASK_CHOSEN, in2 is what INDEX_SELECT chose for each KV head.
+   * Under TANDEM_SEES_AHEAD, a row also sees the rest of its segment, which is in the step. */
   TANDEM_OP_ATTENTION = 12,
   /* out0 = each row of in0, followed by that of in1. */
   TANDEM_OP_CONCATENATE = 13,
@@ -477,7 +483,12 @@ enum tandem_op_kind {
    * query * key. */
   TANDEM_OP_INDEX_SELECT = 26,
   /* out0 = scale * the sum of each head of in0, or under TANDEM_GROUPED that of all the heads. */
-  TANDEM_OP_SUM = 27
+  TANDEM_OP_SUM = 27,
+  /* out0 = in0, except in the step's given rows. There it is the given values from first_column
+   * on, which are added to in0 under TANDEM_ADDING. */
+  TANDEM_OP_INSERT = 28,
+  /* out0 = in0, but at least vector0 and at most vector1, which have one value each. */
+  TANDEM_OP_CLAMP = 29
 };
 
 enum tandem_op_flag {
@@ -495,7 +506,9 @@ enum tandem_op_flag {
   TANDEM_WHOLE_GAIN = 4096,
   TANDEM_GROUPED = 8192,
   TANDEM_WIDENING = 16384,
-  TANDEM_NARROWING = 32768 /* The next free flag is 65536. */
+  TANDEM_NARROWING = 32768,
+  TANDEM_SEES_AHEAD = 65536,
+  TANDEM_ADDING = 131072 /* The next free flag is 262144. */
 };
 
 enum tandem_activation {
@@ -529,7 +542,8 @@ enum tandem_mask {
   /* Causal, within chosen blocks of `window` positions, of which the last is the row's own. Spans
    * count the positions in those blocks. */
   TANDEM_MASK_CHOSEN = 6,
-  TANDEM_MASK_PREFIX = 7 /* Every row sees the first `window` positions, whatever its own. */
+  TANDEM_MASK_PREFIX = 7, /* Every row sees the first `window` positions, whatever its own. */
+  TANDEM_MASK_SEGMENT = 8 /* A row sees all of its segment, and nothing else. */
 };
 
 /* The start of a struct that one kind of op defines for its own settings and further operands. A

@@ -106,6 +106,8 @@ class Attention final : public Kernel {
       seen.end -= std::max(0, step.positions[row] / op_.window + 1 - chosen_blocks_) * op_.window;
     } else if (op_.mask == TANDEM_MASK_PREFIX) {
       seen.end = op_.window;
+    } else if (op_.mask == TANDEM_MASK_SEGMENT) {
+      seen = {step.segments[2 * row], step.segments[2 * row + 1]};
     } else if (op_.mask == TANDEM_MASK_WINDOW) {
       seen.begin = seen.end - op_.window;
     } else if (op_.mask != TANDEM_MASK_CAUSAL) {
@@ -113,6 +115,7 @@ class Attention final : public Kernel {
       if (op_.window > 0) seen.begin = step.positions[*(next - 1)] - op_.window;
       if (op_.mask == TANDEM_MASK_BLOCK) seen.end = step.positions[*next - 1] + 1;
     }
+    if ((op_.flags & TANDEM_SEES_AHEAD) != 0) seen.end = step.segments[2 * row + 1];
     seen.begin = std::max(seen.begin, (op_.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0);
     return seen;
   }

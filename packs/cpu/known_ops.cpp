@@ -39,10 +39,10 @@ constexpr Signature kSignatures[] = {
     {kRows, 1, 1, 0, 0},                                              // QUANTIZE
     {kEither, 1, 1, 2, 0, TANDEM_CENTER | TANDEM_WHOLE_GAIN},         // NORM
     {kRows, 2, 4, 4, 4, TANDEM_GATED, true},                          // LINEAR
-    {kRows, 0, 1, 2, 0, TANDEM_GROUPED},                              // ROPE_TABLE
+    {kRows, 0, 1, 3, 0, TANDEM_GROUPED},                              // ROPE_TABLE
     {kRows, 2, 1, 0, 0},                                              // ROPE
     {kRows, 3, 0, 2, 0},                                              // KV_WRITE
-    {kRows, 3, 1, 3, 0, TANDEM_SKIP_FIRST},                           // ATTENTION
+    {kRows, 3, 1, 3, 0, TANDEM_SKIP_FIRST | TANDEM_SEES_AHEAD},       // ATTENTION
     {kEither, 2, 1, 0, 0},                                            // CONCATENATE
     {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},         // CONVOLVE
     {kImages, 1, 1, 2, 0, 0, true},                                   // GROUP_NORM
@@ -58,6 +58,8 @@ constexpr Signature kSignatures[] = {
     {kRows, 1, 0, 0, 0},                                              // INDEX_WRITE
     {kRows, 2, 1, 0, 0},                                              // INDEX_SELECT
     {kRows, 1, 1, 0, 0, TANDEM_GROUPED},                              // SUM
+    {kRows, 1, 1, 0, 0, TANDEM_ADDING},                               // INSERT
+    {kRows, 1, 1, 2, 0},                                              // CLAMP
 };
 constexpr Signature kImageAttention{kImages, 3, 1, 0, 0};
 constexpr Signature kRowAttention{kRows, 3, 1, 4, 0};
@@ -111,7 +113,8 @@ bool knows_keys(const tandem_op& op) {
   const bool attends = op.kind == TANDEM_OP_ATTENTION;
   if (op.keys == TANDEM_KEYS_FROM_PAGES) {
     if (attends && op.inputs[2] != nullptr) return op.mask == TANDEM_MASK_CHOSEN;
-    return (op.mask <= TANDEM_MASK_CAUSAL_BLOCK || op.mask == TANDEM_MASK_PREFIX) &&
+    return (op.mask <= TANDEM_MASK_CAUSAL_BLOCK || op.mask == TANDEM_MASK_PREFIX ||
+            op.mask == TANDEM_MASK_SEGMENT) &&
            (attends || op.cap == 0);
   }
   const bool over_rows = op.keys == TANDEM_KEYS_FROM_ROWS;

@@ -53,6 +53,25 @@ void slice(const tandem_op& op, const tandem_step& /*step*/, int row, float* out
   }
 }
 
+void insert(const tandem_op& op, const tandem_step& step, int row, float* out) {
+  const int64_t count = width(*op.inputs[0]);
+  std::copy_n(row_of(op.inputs[0], row), count, out);
+  if (step.given_rows[row] == nullptr) return;
+  const float* given = step.given_rows[row] + op.first_column;
+  const bool adds = (op.flags & TANDEM_ADDING) != 0;
+  for (int64_t i = 0; i < count; ++i) out[i] = adds ? out[i] + given[i] : given[i];
+}
+
+void clamp(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
+  const float* values = row_of(op.inputs[0], row);
+  const Floats least = splat(*row_of(op.vectors[0]));
+  const Floats most = splat(*row_of(op.vectors[1]));
+  for (int64_t i = 0; i < width(*op.inputs[0]); i += kLanes) {
+    const auto value = load<Floats>(values + i);
+    store(out + i, value < least ? least : value > most ? most : value);
+  }
+}
+
 // Scales by the op's own factor, or by the row's factor in a second input.
 void scale_row(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
   const float* values = row_of(op.inputs[0], row);
@@ -134,7 +153,20 @@ void rope_table(const tandem_op& op, const tandem_step& step, int row, float* ou
   if (const float* factors = row_of(op.vectors[1])) {
     scale *= factors[std::min<int64_t>(position / op.window, width(*op.vectors[1]) - 1)];
   }
-  fill_rope_table(position, row_of(op.vectors[0]), width(*op.vectors[0]), scale, out);
+  const float* frequencies = row_of(op.vectors[0]);
+  const int64_t count = width(*op.vectors[0]);
+  const float* axes = row_of(op.vectors[2]);
+  if (axes == nullptr) {
+    fill_rope_table(position, frequencies, count, scale, out);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    float pair[2];
+    fill_rope_table(step.coordinates[3 * row + static_cast<int>(axes[i])], frequencies + i, 1,
+                    scale, pair);
+    out[i] = pair[0];
+    out[count + i] = pair[1];
+  }
 }
 
 void rope(const tandem_op& op, const tandem_step& /*step*/, int row, float* out) {
@@ -191,6 +223,10 @@ RowFunction row_function(const tandem_op& op) {
       return scale_row;
     case TANDEM_OP_SLICE:
       return slice;
+    case TANDEM_OP_INSERT:
+      return insert;
+    case TANDEM_OP_CLAMP:
+      return clamp;
     case TANDEM_OP_ROUTE:
       return can_route(op) ? route_row : nullptr;
     case TANDEM_OP_SUM:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -28,6 +29,11 @@ inline constexpr size_t kBiases = 4096;
 inline constexpr size_t kSaltBytes = 1024;
 inline constexpr size_t kTools = 512;
 inline constexpr size_t kToolNameBytes = 200;
+
+// These three count all of a request's images.
+inline constexpr int64_t kImagePixels = 400'000'000;
+inline constexpr size_t kImageBytes = size_t{32} << 20;
+inline constexpr std::chrono::seconds kFetchTime{10};
 
 // A prompt's text beyond both of these is refused without being tokenized.
 inline constexpr size_t kTextBytes = size_t{1} << 20;

@@ -14,16 +14,32 @@ namespace {
 
 constexpr size_t kKeyDigits = 16;
 
+// An image's digits would give more keys than the rest of a prompt, and no more tokens than a page
+// of text. So they count as such a page, which their checksum fills.
+std::string with_short_images(std::string_view prompt) {
+  constexpr std::string_view kStart = ";base64,";
+  constexpr size_t kImageBytes = 4096;
+  std::string text;
+  for (size_t at = 0; (at = prompt.find(kStart)) != std::string_view::npos;) {
+    text += prompt.substr(0, at);
+    const std::string_view digits = prompt.substr(at, prompt.find('"', at) - at);
+    text += fmt::format("{:<{}}", checksum(bytes_of(digits)), std::min(digits.size(), kImageBytes));
+    prompt.remove_prefix(at + digits.size());
+  }
+  return text.append(prompt);
+}
+
 }  // namespace
 
 std::vector<uint64_t> prompt_keys(const RequestSummary& request) {
-  std::vector<uint64_t> keys(request.prompt.size() / kKeyBlockBytes);
+  const std::string text = with_short_images(request.prompt);
+  const std::string_view prompt = text;
+  std::vector<uint64_t> keys(prompt.size() / kKeyBlockBytes);
   uint64_t chain = checksum(bytes_of(request.model));
   // Templates put the tools before the messages.
   if (!request.tools.empty()) chain = checksum(bytes_of(request.tools), chain);
   for (size_t block = 0; block < keys.size(); ++block) {
-    chain =
-        checksum(bytes_of(request.prompt.substr(block * kKeyBlockBytes, kKeyBlockBytes)), chain);
+    chain = checksum(bytes_of(prompt.substr(block * kKeyBlockBytes, kKeyBlockBytes)), chain);
     keys[block] = chain;
   }
   if (request.cache_salt.empty()) return keys;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/image_settings.h"
 #include "base/hashing.h"
 #include "engine/sampling/sampling.h"
 #include "models/encoder/encoder_config.h"
@@ -43,6 +44,7 @@ struct ServedModel {
   int dimensions = 0;               // An embedding has this many values.
   std::shared_ptr<const speech::Vocabulary> speech;  // This is set for a speech model.
   std::optional<ChatTemplate> chat_template;
+  ImageSettings images;
   GenerationDefaults model_defaults;
   std::shared_ptr<grammar::ConstraintCache> constraints =
       std::make_shared<grammar::ConstraintCache>();

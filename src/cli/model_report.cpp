@@ -56,6 +56,8 @@ class Reporter {
       size_encoder(*checkpoint);
     } else {
       read_capabilities(tokenizer);
+      if (vision::find_sight(*checkpoint, path, tokenizer.get(), {}, pack_).tower)
+        report_.capabilities.emplace_back("vision");
       size_language_model(*checkpoint);
     }
     require_pack_fits(pack_, name_, checkpoint.get());

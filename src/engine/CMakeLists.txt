@@ -1,1 +1,1 @@
-tandem_library(engine SPEED hot PUBLIC tandem_models tandem_text)
+tandem_library(engine SPEED hot PUBLIC tandem_vision)

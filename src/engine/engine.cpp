@@ -17,6 +17,7 @@ namespace tandem {
 namespace {
 
 static_assert(kMostDraftTokens < TANDEM_LOG_POSITIONS);
+static_assert(kMostTokensSeenAtOnce <= kStepRows);
 static_assert(2 * EngineOptions::kMostSequences <= kStepRows);
 static_assert(EngineOptions::kMostSequences + kDraftRows <= kStepRows);
 
@@ -29,9 +30,7 @@ std::string how_to_fit(const Checkpoint& checkpoint, const EngineOptions& option
   const std::optional<uint64_t> least =
       least_budget_for_experts(checkpoint, options, *device.packs.front());
   if (!least) return fmt::format("Try {}.", smaller);
-  const uint64_t draft =
-      options.draft.path ? estimate_draft_bytes(*options.draft.path, options, *device.packs.front())
-                         : 0;
+  const uint64_t draft = estimate_draft_bytes(options, *device.packs.front());
   return fmt::format("With {} it would run{}, and read its experts from disk. Or try {}.",
                      format_enough_bytes(*least + draft),
                      draft > 0           ? " beside its draft"
@@ -70,6 +69,7 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
 ModelOptions model_options(const EngineOptions& options) {
   ModelOptions model = options.model;
   model.context = static_cast<int>(options.max_model_len.value_or(0));
+  model.takes_images = options.sight.tower != nullptr;
   return model;
 }
 
@@ -130,40 +130,69 @@ uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& op
          state.page_bytes();
 }
 
-uint64_t estimate_draft_bytes(const std::filesystem::path& path, const EngineOptions& options,
-                              const Pack& pack) {
-  if (!DraftCheckpoint::is_at(path))
-    return estimate_weight_bytes(*Checkpoint::open(path), options.model.weights, pack);
+uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack) {
+  const std::optional<std::filesystem::path>& path = options.draft.path;
+  if (!path) return 0;
+  if (!DraftCheckpoint::is_at(*path))
+    return estimate_weight_bytes(*Checkpoint::open(*path), options.model.weights, pack);
   std::error_code error;
-  const uint64_t bytes = std::filesystem::file_size(path / kSafetensorsFile, error);
+  const uint64_t bytes = std::filesystem::file_size(*path / kSafetensorsFile, error);
   return error ? 0 : bytes;  // Loading it reports the fault.
 }
 
-Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOptions options,
-               const Device& device, uint64_t memory_budget)
-    : weight_bytes_(
-          estimate_weight_bytes(checkpoint, options.model.weights, *device.packs.front())),
-      context_flag_(options.max_model_len || checkpoint.description().usual_context
-                        ? "--max-model-len"
-                        : "--kv-memory"),
-      suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
-      profiler_(device.profiler) {
+uint64_t estimate_sight_bytes(const EngineOptions& options, const Pack& pack) {
+  const auto& tower = options.sight.tower;
+  if (!tower) return 0;
+  return tower->estimate_bytes(options.model.weights, pack) + vision::ImageEncoder::kKeptBytes;
+}
+
+// Decides what of the weights is in memory, and changes `options` to match.
+std::optional<ExpertPlan> Engine::plan_weights(const Checkpoint& checkpoint,
+                                               const std::string& name, EngineOptions& options,
+                                               const Device& device, uint64_t memory_budget) {
   const Pack& pack = *device.packs.front();
+  const uint64_t budget =
+      memory_budget - std::min(estimate_draft_bytes(options, pack), memory_budget);
+  weight_bytes_ = estimate_weight_bytes(checkpoint, options.model.weights, pack,
+                                        device.ranks != nullptr ? device.ranks->size() : 1);
   std::optional<ExpertPlan> plan;
-  if (device.ranks != nullptr) {
-    weight_bytes_ =
-        estimate_weight_bytes(checkpoint, options.model.weights, pack, device.ranks->size());
-  } else {
-    const uint64_t draft =
-        options.draft.path ? estimate_draft_bytes(*options.draft.path, options, pack) : 0;
-    plan = plan_experts(checkpoint, options, pack, memory_budget - std::min(draft, memory_budget));
-  }
+  if (device.ranks == nullptr) plan = plan_experts(checkpoint, options, pack, budget);
   if (plan) {
     weight_bytes_ = plan->weight_bytes + plan->working_bytes;
     options.model.expert_slots = plan->slots;
     options.kv_memory = plan->kv_memory;
   }
   check_options(checkpoint, name, options, device, weight_bytes_, memory_budget);
+
+  // A tower takes no memory before the first image, but there must be room for it then.
+  if (const uint64_t tower = estimate_sight_bytes(options, pack); tower > 0) {
+    const uint64_t needed =
+        weight_bytes_ + tower +
+        options.kv_memory.value_or(estimate_kv_bytes(checkpoint, options, pack, 0));
+    if (needed <= budget) {
+      weight_bytes_ += tower;
+    } else {
+      log::warn(
+          "{} will read only text: its vision tower needs {} more memory than there is. "
+          "Lower --max-model-len or --kv-memory, or raise --memory-budget.",
+          name, format_enough_bytes(needed - budget));
+      options.sight = {nullptr, "The memory has no room for its vision tower."};
+    }
+  }
+  sight_ = options.sight;
+  return plan;
+}
+
+Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOptions options,
+               const Device& device, uint64_t memory_budget)
+    : context_flag_(options.max_model_len || checkpoint.description().usual_context
+                        ? "--max-model-len"
+                        : "--kv-memory"),
+      suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
+      profiler_(device.profiler) {
+  const Pack& pack = *device.packs.front();
+  const std::optional<ExpertPlan> plan =
+      plan_weights(checkpoint, name, options, device, memory_budget);
   const auto gpu_before = pack.describe_device();
   load_models(checkpoint, name, options, device, memory_budget);
   if (plan) {
@@ -188,6 +217,12 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
     state_fingerprint_ =
         sha256({bytes_of(state_fingerprint_), bytes_of(std::to_string(device.ranks->size()))});
   }
+  Digest tower_fingerprint{};
+  if (sight_.tower && fingerprint_ != Digest{}) {
+    tower_fingerprint =
+        sight_.tower->fingerprint(options.model.weights, kv_type(options.model, pack), device);
+    fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(tower_fingerprint)});
+  }
   const uint64_t memory_left = memory_for_pages(pack, memory_budget - weight_bytes_);
   context_length_ = fit_context(checkpoint.usual_context(), options.max_model_len, state,
                                 options.kv_memory.value_or(memory_left));
@@ -207,7 +242,9 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
                                 .state = &state,
                                 .pages = count_pages(options, context_length_, state, memory_left),
                                 .context_length = context_length_,
-                                .fingerprint = state_fingerprint_};
+                                .fingerprint = state_fingerprint_,
+                                .tower = sight_.tower,
+                                .tower_fingerprint = tower_fingerprint};
   if (leader_) leader_->start({state.page_bytes(), setup.pages});
   loop_ = std::make_unique<EngineLoop>(setup, options);
 }
@@ -249,6 +286,7 @@ void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
   Device alone = device;
   alone.ranks = nullptr;
   formats.expert_slots = 0;
+  formats.takes_images = false;
   if (trained) {
     drafter_ = load_trained_drafter(*trained, checkpoint, *model_, formats, alone);
   } else if (path) {
@@ -306,9 +344,16 @@ std::unique_ptr<Generation> Engine::start_held(std::vector<GenerationRequest> re
   });
 }
 
+PlacedImages Engine::place(std::vector<vision::PromptImage> images, size_t length) const {
+  return loop_->place(std::move(images), length);
+}
+
 std::unique_ptr<PromptPages> Engine::pages_of(std::string_view cache_salt,
-                                              std::vector<TokenId> tokens) {
-  return std::make_unique<PromptPages>(*loop_, loop_->root(cache_salt), std::move(tokens));
+                                              std::vector<TokenId> tokens,
+                                              std::vector<vision::PromptImage> images) {
+  const PlacedImages placed = place(std::move(images), tokens.size());
+  return std::make_unique<PromptPages>(
+      *loop_, KeyedTokens(loop_->root(cache_salt), std::move(tokens), placed));
 }
 
 // `visit` gets the results from index `first` on, a step at a time.

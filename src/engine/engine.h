@@ -12,6 +12,7 @@
 #include "engine/generator.h"
 #include "engine/kv_cache/prompt_pages.h"
 #include "models/estimates.h"
+#include "vision/sight.h"
 
 namespace tandem::ranks {
 class Leader;
@@ -21,6 +22,7 @@ namespace tandem {
 
 class Drafter;
 class EngineLoop;
+struct ExpertPlan;
 
 struct DraftOptions {
   bool lookup = false;
@@ -36,6 +38,7 @@ struct EngineOptions {
 
   ModelOptions model;  // Its taps are for read_taps(), and cannot be combined with a draft's.
   DraftOptions draft;
+  vision::Sight sight;
   std::optional<int64_t> max_model_len;  // Defaults to the model's own, as far as memory allows.
   // Defaults to half of the budget that the weights leave, or more if one context needs it, but to
   // no more than `max_sequences` contexts.
@@ -55,9 +58,11 @@ struct EngineOptions {
 uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
                            const Pack& pack, int states);
 
-// Estimates the weights of the draft at `path`.
-uint64_t estimate_draft_bytes(const std::filesystem::path& path, const EngineOptions& options,
-                              const Pack& pack);
+// Estimates the weights of the draft, if there is one. Its path must be a local one.
+uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack);
+
+// Estimates all that reading images takes, if the model does.
+uint64_t estimate_sight_bytes(const EngineOptions& options, const Pack& pack);
 
 // Owns a loaded model, its KV cache and the thread that steps it. Any thread may call it. The
 // destructor ends unfinished requests as FinishReason::error, and waits for pending disk writes.
@@ -78,8 +83,11 @@ class Engine final : public Generator {
                                          std::function<void()> wake, std::function<void()> placed,
                                          std::unique_ptr<Channel::Hold>& hold);
 
+  // Throws a RequestError unless the model can read these images in a prompt of this length.
+  [[nodiscard]] PlacedImages place(std::vector<vision::PromptImage> images, size_t length) const;
   [[nodiscard]] std::unique_ptr<PromptPages> pages_of(std::string_view cache_salt,
-                                                      std::vector<TokenId> tokens);
+                                                      std::vector<TokenId> tokens,
+                                                      std::vector<vision::PromptImage> images = {});
 
   // Computes `tokens` without the prefix cache, and passes `visit` the logits after each token from
   // index `first` on. Requests wait meanwhile.
@@ -105,10 +113,12 @@ class Engine final : public Generator {
   [[nodiscard]] bool stuck() const;
 
   [[nodiscard]] const Model& model() const { return *model_; }
+  // It has no tower if the memory had no room for one.
+  [[nodiscard]] const vision::Sight& sight() const { return sight_; }
   [[nodiscard]] int context_length() const { return context_length_; }
   [[nodiscard]] const Digest& fingerprint() const { return fingerprint_; }
   // Identifies the content of the KV pages, which also hold a draft's state. A draft does not
-  // change fingerprint().
+  // change fingerprint(), and a vision tower does not change this.
   [[nodiscard]] const Digest& state_fingerprint() const { return state_fingerprint_; }
   [[nodiscard]] std::string describe_draft() const;  // Empty without a draft model.
   // Says where the weights are, unless they simply lie in this process's memory.
@@ -119,6 +129,9 @@ class Engine final : public Generator {
  private:
   using Visit = std::function<void(int first, const Rows& results)>;
 
+  std::optional<ExpertPlan> plan_weights(const Checkpoint& checkpoint, const std::string& name,
+                                         EngineOptions& options, const Device& device,
+                                         uint64_t memory_budget);
   void load_models(const Checkpoint& checkpoint, const std::string& name,
                    const EngineOptions& options, const Device& device, uint64_t& memory_budget);
   bool compute_afresh(std::span<const TokenId> tokens, int first, Capability output,
@@ -127,7 +140,8 @@ class Engine final : public Generator {
   void check(const GenerationRequest& request) const;
   void admit(std::span<GenerationRequest> requests) const;
 
-  uint64_t weight_bytes_;
+  uint64_t weight_bytes_ = 0;
+  vision::Sight sight_;
   std::string placement_;
   std::unique_ptr<ranks::Leader> leader_;  // Null in a process that has the whole model.
   std::unique_ptr<Model> model_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "engine/images/image_feed.h"
 #include "engine/ranks/leader.h"
 
 namespace tandem {
@@ -57,6 +58,10 @@ EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
                    setup.model->info().vocab_size, setup.device.pool},
                   pool_),
       batch_(pool_.new_batch()) {
+  if (setup.tower) {
+    image_encoder_.emplace(setup.tower, options.model, setup.device, options.eager,
+                           [bell = bell_] { bell->ring(); });
+  }
   publish({});
   thread_ = std::thread([this] { run(); });
 }
@@ -103,8 +108,10 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
     for (int index = 0; index < count; ++index) {
       GenerationRequest& request = requests[index];
       const Digest first_key = root(request.cache_salt);
+      PlacedImages images = place(std::move(request.images), request.prompt.size());
       sequences.push_back(std::make_unique<Sequence>(pool_, first_key, std::move(request),
-                                                     setup_.context_length, channel, index));
+                                                     std::move(images), setup_.context_length,
+                                                     channel, index));
     }
     const std::lock_guard lock(mutex_);
     arrivals_.insert(arrivals_.end(), std::make_move_iterator(sequences.begin()),
@@ -123,6 +130,12 @@ Digest EngineLoop::root(std::string_view cache_salt) const {
   // key.
   const Digest salt = sha256({bytes_of(cache_salt)});
   return sha256({bytes_of(setup_.fingerprint), bytes_of(salt)});
+}
+
+PlacedImages EngineLoop::place(std::vector<vision::PromptImage> images, size_t length) const {
+  if (images.empty()) return {};
+  if (!setup_.tower) fail<RequestError>("This model reads only text. Take the images out.");
+  return {std::move(images), static_cast<int>(length), *setup_.tower, setup_.tower_fingerprint};
 }
 
 std::future<void> EngineLoop::post(std::function<void()> task) {
@@ -146,6 +159,12 @@ EngineStats EngineLoop::stats() const {
   stats.scheduler.waiting = in_flight_ - stats.scheduler.running;
   lock.unlock();
   if (disk_) stats.disk = disk_->stats();
+  if (image_encoder_) {
+    const auto [images, tiles, tower_bytes] = image_encoder_->stats();
+    stats.encoded_images = images;
+    stats.encoded_tiles = tiles;
+    stats.tower_bytes = tower_bytes;
+  }
   return stats;
 }
 
@@ -163,13 +182,16 @@ void EngineLoop::run() {
       publish({});  // Shows the running and waiting counts during this step.
       idle = step.slices.empty();
       if (!idle) compute(step);
+      if (image_encoder_) feed_images(sequences_, *image_encoder_);
     } catch (const std::exception& error) {
       log::warn("a step failed, and with it every request under way: {}", error.what());
       for (const auto& sequence : sequences_) sequence->end(FinishReason::error, error.what());
     }
     step_deadline_ = Clock::time_point::max();
-    publish(retire());
-    if (idle && !stopping) bell_->wait();
+    const Sequences retired = retire();
+    publish(retired);
+    // An image that failed has freed a place for a sequence that waits.
+    if (idle && retired.empty() && !stopping) bell_->wait();
   }
   scheduler_.settle_disk();
 }
@@ -212,6 +234,8 @@ void EngineLoop::compute(Scheduler::Step& step) {
     sequence.state.reserve_snapshots(slice.tokens + sequence.drafted.checked);
     batch_.add(sequence.step_tokens(slice), sequence.state.computed(), sequence.state.pages(),
                slice.outputs + sequence.drafted.checked, sequence.state.group_pages(slice.tokens));
+    sequence.state.images.place_rows(batch_, sequence.state.computed(),
+                                     slice.tokens + sequence.drafted.checked);
   }
   first_outputs.push_back(batch_.output_rows());
   const Rows logits = forward(batch_, Capability::logits);

@@ -23,7 +23,9 @@ class EngineLoop {
     const StateLayout* state;  // Includes the draft's state.
     int pages;
     int context_length;
-    Digest fingerprint;  // Needed only with a disk cache.
+    Digest fingerprint;                            // Needed only with a disk cache.
+    std::shared_ptr<const TowerCheckpoint> tower;  // May be null.
+    Digest tower_fingerprint;
   };
 
   EngineLoop(const Setup& setup, const EngineOptions& options);
@@ -44,6 +46,7 @@ class EngineLoop {
   Rows forward(const Batch& batch, Capability output) const;
   // Returns the key before the first page of every prompt with this salt.
   [[nodiscard]] Digest root(std::string_view cache_salt) const;
+  [[nodiscard]] PlacedImages place(std::vector<vision::PromptImage> images, size_t length) const;
 
   [[nodiscard]] EngineStats stats() const;
   [[nodiscard]] bool stuck() const;
@@ -71,6 +74,7 @@ class EngineLoop {
   Scheduler scheduler_;
   StepCost cost_;
   Speculator speculator_;
+  std::optional<vision::ImageEncoder> image_encoder_;
   Batch batch_;
   Sequences sequences_;
   EngineStats counts_;

@@ -53,6 +53,9 @@ struct EngineStats {
   uint64_t skipped_keys = 0;  // Positions that sparse attention left out, summed over its layers.
   uint64_t expert_hits = 0;   // These two count only if experts are read as they are needed.
   uint64_t expert_misses = 0;
+  uint64_t encoded_images = 0;
+  uint64_t encoded_tiles = 0;
+  uint64_t tower_bytes = 0;  // This is 0 until the first image.
 };
 
 // Receives latencies as they are measured, on the engine's thread.

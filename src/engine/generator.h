@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/token.h"
 #include "engine/sampling/sampling.h"
+#include "vision/prompt_image.h"
 
 namespace tandem {
 
@@ -23,6 +24,7 @@ struct Constraint;
 // Asks for one answer to one prompt.
 struct GenerationRequest {
   std::vector<TokenId> prompt;
+  std::vector<vision::PromptImage> images;  // These are in the order of their positions.
   Sampling sampling;
   std::optional<int64_t> max_tokens;  // The context also limits it. 0 only computes the prompt.
   int64_t min_tokens = 0;  // No end token is sampled until the output has this many tokens.

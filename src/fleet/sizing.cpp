@@ -60,7 +60,7 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
       model.each.memory = kProgramBytes + speech::estimate_memory(checkpoint, {engine.model}, pack);
     return;
   }
-  const uint64_t fixed =
+  uint64_t fixed =
       kProgramBytes + estimate_weight_bytes(checkpoint, engine.model.weights, pack, model.tp);
   uint64_t& memory = model.each.memory;
   if (model.runs_on_gpu()) {  // Its worker sizes the KV cache itself, from its own GPU.
@@ -68,6 +68,16 @@ void size_model(ModelSpec& model, const worker::WorkerOptions& options, const Pl
     return;
   }
   const std::optional<uint64_t> budget = options.memory_budget;
+  EngineOptions seeing = engine;
+  seeing.sight = vision::find_sight(checkpoint, path, nullptr, options.sight, pack);
+  // A worker reads only text if it has no room for its tower.
+  const uint64_t with_tower = fixed + estimate_sight_bytes(seeing, pack);
+  const uint64_t room =
+      std::min({memory > 0 ? memory : UINT64_MAX, machine_memory / 10 * 9 / model.tp,
+                kProgramBytes + budget.value_or(machine_memory)});
+  if (with_tower + engine.kv_memory.value_or(estimate_kv_bytes(checkpoint, engine, pack, 0)) <=
+      room)
+    fixed = with_tower;
   if (memory == 0) {
     // This is not divided by `tp`, since a model with few KV heads cannot divide its cache evenly.
     const uint64_t usual_kv = estimate_kv_bytes(checkpoint, engine, pack, kUsualStates);

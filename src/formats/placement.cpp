@@ -90,6 +90,12 @@ Placement Placement::plus_one() const {
   return view;
 }
 
+Placement Placement::finite() const {
+  Placement view = *this;
+  view.values = Values::finite;
+  return view;
+}
+
 Placement Placement::negative_exp() const {
   Placement view = *this;
   view.values = Values::negative_exp;

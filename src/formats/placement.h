@@ -16,7 +16,7 @@ struct Packing;
 // Says where a matrix or a vector lies in a file, and how to read it. The methods that return
 // another placement are views, which a model uses to undo the way that its files store a tensor.
 struct Placement {
-  enum class Values : uint8_t { stored, plus_one, negative_exp };
+  enum class Values : uint8_t { stored, plus_one, negative_exp, finite };
 
   std::string stored_name;
   size_t file = 0;
@@ -56,6 +56,8 @@ struct Placement {
   // These two change each value of a vector: to 1 + x, and to -exp(x).
   [[nodiscard]] Placement plus_one() const;
   [[nodiscard]] Placement negative_exp() const;
+  // Turns a vector's infinities into the largest floats.
+  [[nodiscard]] Placement finite() const;
 
   [[nodiscard]] int64_t outputs() const { return is_vector ? columns : rows; }
   // Returns an output's index in the file, counted from `offset`.

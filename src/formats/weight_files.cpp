@@ -1,6 +1,7 @@
 #include "formats/weight_files.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 
@@ -50,6 +51,8 @@ void change_values(Placement::Values change, Tensor& tensor) {
   for (float& value : *values) {
     if (change == Placement::Values::plus_one) {
       value += 1;
+    } else if (change == Placement::Values::finite) {
+      value = std::clamp(value, -FLT_MAX, FLT_MAX);
     } else if (std::isfinite(value)) {
       value = static_cast<float>(-portable::exp(std::clamp(value, -80.0F, 80.0F)));
     }

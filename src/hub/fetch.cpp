@@ -15,6 +15,7 @@
 #include "models/draft/config.h"
 #include "models/image/pipeline_config.h"
 #include "models/image/pipeline_files.h"
+#include "models/vision/tower_checkpoint.h"
 
 namespace tandem::hub {
 namespace {
@@ -131,12 +132,16 @@ class Fetcher {
 
   void fetch_optional() {
     if (listing_.has(kToolTemplateFile)) fetch_small(kToolTemplateFile);
-    for (const std::string_view name : kOptionalFiles) {
-      if (listing_.has(name)) {
-        fetch_small(name);
-      } else {
-        cache_.mark_absent(listing_.commit, name);
-      }
+    for (const std::string_view name : kOptionalFiles) fetch_if_there(name);
+    if (!names_known_tower(snapshot_)) return;
+    for (const std::string_view name : kProcessorFiles) fetch_if_there(name);
+  }
+
+  void fetch_if_there(std::string_view name) {
+    if (listing_.has(name)) {
+      fetch_small(name);
+    } else {
+      cache_.mark_absent(listing_.commit, name);
     }
   }
 
@@ -252,7 +257,12 @@ class Fetcher {
 
   fs::path fetch_gguf(const std::string& name) {
     const std::vector<RemoteFile> parts = describe_all(gguf_part_names(name));
-    if (preview_ != nullptr || bytes_lacking(parts) > 0) {
+    std::vector<RemoteFile> files = parts;
+    const std::optional<std::string> projector = choose_projector(listing_.files, name);
+    // It comes first, so that a snapshot with the model has everything else.
+    if (projector) files.insert(files.begin(), describe(*projector));
+    if (!projector) cache_.mark_absent(listing_.commit, kAnyProjector);
+    if (preview_ != nullptr || bytes_lacking(files) > 0) {
       std::vector<GgufHeader> headers;
       for (const RemoteFile& part : parts) {
         std::string start;
@@ -263,10 +273,15 @@ class Fetcher {
       const ModelDescription model = definition.describe();
       static_cast<void>(definition.generation_defaults(model, std::nullopt));
       check_memory(least_memory(model));
-      check_disk(parts);
+      check_disk(files);
+    }
+    if (preview_ != nullptr && projector) {
+      std::string start;
+      read_until_parsed(files.front(), start, parse_gguf_header);
+      preview_->add_header(*projector, start, files.front().size);
     }
     if (preview_ != nullptr) return root() / name;
-    for (const RemoteFile& part : parts) download(remote_, cache_, listing_.commit, part, trust_);
+    for (const RemoteFile& file : files) download(remote_, cache_, listing_.commit, file, trust_);
     return snapshot_ / name;
   }
 

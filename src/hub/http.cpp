@@ -165,6 +165,7 @@ Response HttpClient::send(const Request& request) {
 Response HttpClient::send_once(const std::string& url, const Request& request) {
   CURL* curl = curl_.get();
   const Origin origin = Url(url).origin();
+  if (request.approve) request.approve(origin.scheme, origin.host, origin.port);
   Transfer transfer{curl, request};
   transfer.response.host = printable(origin.host);
   std::array<char, CURL_ERROR_SIZE> detail{};

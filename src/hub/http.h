@@ -47,6 +47,9 @@ struct Request {
   // This takes a successful response's body in pieces, and returns false once it has enough. If it
   // is empty, the request is a HEAD.
   std::function<bool(const Response&, std::string_view)> receive{};
+  // This is called before each hop, with the host in lower case, and may throw.
+  std::function<void(const std::string& scheme, const std::string& host, const std::string& port)>
+      approve{};
 };
 // NOLINTEND(readability-redundant-member-init)
 

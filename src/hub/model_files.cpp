@@ -1,6 +1,7 @@
 #include "hub/model_files.h"
 
 #include "formats/safetensors.h"
+#include "models/vision/tower_checkpoint.h"
 
 namespace tandem::hub {
 
@@ -9,6 +10,14 @@ std::string_view tokenizer_file(const std::function<bool(std::string_view name)>
     if (has(name)) return name;
   }
   return kTokenizerFiles.front();
+}
+
+bool names_known_tower(const std::filesystem::path& folder) {
+  try {
+    return has_known_tower(JsonValue::read(folder / kConfigFile));
+  } catch (const Error&) {
+    return false;  // Opening the model reports it.
+  }
 }
 
 std::vector<std::string> dense_stage_files(const JsonValue& modules) {

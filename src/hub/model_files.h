@@ -26,8 +26,14 @@ inline constexpr std::array<std::string_view, 5> kOptionalFiles{
 // transformers caches this file whenever it exists, but does not record when it is absent.
 inline constexpr std::string_view kToolTemplateFile = "additional_chat_templates/tool_use.jinja";
 
+// The cache has this name as absent if a repository has no mmproj file.
+inline constexpr std::string_view kAnyProjector = "mmproj.gguf";
+
 // Returns the model's tokenizer file, or the usual one if `has` finds none.
 std::string_view tokenizer_file(const std::function<bool(std::string_view name)>& has);
+
+// Returns true if the folder's config.json can be read, and names a vision tower that tandem runs.
+bool names_known_tower(const std::filesystem::path& folder);
 
 // Returns the settings and weights of the stages that sentence-transformers' modules.json lists and
 // that have weights of their own.

@@ -161,7 +161,7 @@ std::optional<ModelId> ModelId::parse(std::string_view text) {
 std::vector<std::string> gguf_models(std::span<const std::string> files) {
   std::vector<std::string> models;
   for (const std::string& file : files) {
-    if (!file.ends_with(".gguf") || lower_case(file).find("mmproj") != kNowhere) continue;
+    if (!file.ends_with(".gguf") || is_projector(file)) continue;
     if (file.find("-00001-of-") != kNowhere || file.find("-of-0") == kNowhere) {
       models.push_back(file);
     }
@@ -179,6 +179,28 @@ std::vector<std::string> matching_ggufs(std::span<const std::string> files, cons
     if (std::vector<std::string> matches = of_type(models, type); !matches.empty()) return matches;
   }
   return models;
+}
+
+bool is_projector(std::string_view file) {
+  return file.ends_with(".gguf") && lower_case(file).find("mmproj") != kNowhere;
+}
+
+std::optional<std::string> choose_projector(std::span<const std::string> files,
+                                            const std::string& model) {
+  std::vector<std::string> projectors;
+  std::ranges::copy_if(files, std::back_inserter(projectors), is_projector);
+  if (projectors.empty()) return std::nullopt;
+  // A repository may hold several models. Floats come first, since they are rounded only once.
+  const std::vector<std::string> own = words_in(model);
+  return std::ranges::min(projectors, {}, [&](const std::string& file) {
+    constexpr std::array kTypes{"f16", "bf16", "f32", "q8"};
+    const auto shared = std::ranges::count_if(own, [&](const std::string& word) {
+      return word.size() > 1 && !is_type_word(word) && mentions(file, word);
+    });
+    const auto* type =
+        std::ranges::find_if(kTypes, [&](const char* each) { return mentions(file, each); });
+    return std::tuple(-shared, type - kTypes.begin(), file);
+  });
 }
 
 bool is_hex(std::string_view text, size_t digits) {

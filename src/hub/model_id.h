@@ -26,6 +26,11 @@ std::vector<std::string> gguf_models(std::span<const std::string> files);
 // adapter, matches only by its whole name.
 std::vector<std::string> matching_ggufs(std::span<const std::string> files, const ModelId& id);
 
+bool is_projector(std::string_view file);
+// Returns the mmproj file among `files` that suits a GGUF model best, if there is one.
+std::optional<std::string> choose_projector(std::span<const std::string> files,
+                                            const std::string& model);
+
 // Whether `text` is `digits` lower-case hexadecimal digits.
 bool is_hex(std::string_view text, size_t digits);
 

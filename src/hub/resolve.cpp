@@ -11,6 +11,7 @@
 #include "models/definition.h"
 #include "models/draft/checkpoint.h"
 #include "models/image/pipeline_files.h"
+#include "models/vision/tower_checkpoint.h"
 
 namespace tandem {
 namespace hub {
@@ -46,6 +47,15 @@ std::optional<fs::path> find_gguf(const fs::path& folder, const ModelId& id, Nee
     return std::nullopt;
   }
   return folder / matches.front();
+}
+
+bool may_have_projector(const fs::path& gguf) {
+  try {
+    return usually_has_projector(
+        GgufMetadata::read(gguf).string("general.architecture").value_or(""));
+  } catch (const Error&) {
+    return false;  // Opening the model reports it.
+  }
 }
 
 // transformers caches an embedding model without the files that say how to pool. Most models have
@@ -87,7 +97,10 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   if (id.quant.empty() && (has_tokenizer || DraftCheckpoint::is_at(snapshot)) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
     if (need == Need::weights) model.doubt = missing_pooling_file(cache, id, cached);
-    for (const std::string_view name : kOptionalFiles) {
+    std::vector<std::string_view> optional(kOptionalFiles.begin(), kOptionalFiles.end());
+    if (names_known_tower(snapshot))
+      optional.insert(optional.begin(), kProcessorFiles.begin(), kProcessorFiles.end());
+    for (const std::string_view name : optional) {
       if (!cached.has(name) && !cache.known_absent(*commit, name)) model.doubt = name;
     }
     return model;
@@ -97,6 +110,10 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   if (!gguf && need == Need::tokenizer) gguf = find_gguf(cache.gguf_headers(*commit), id, need);
   if (!gguf) return std::nullopt;
   model.path = *gguf;
+  if (need == Need::weights && std::ranges::none_of(cached.files, is_projector) &&
+      !cache.known_absent(*commit, kAnyProjector) && may_have_projector(*gguf)) {
+    model.doubt = "an mmproj file";
+  }
   // A bare name means the safetensors, if the repository has them.
   if (id.quant.empty() && !(cache.known_absent(*commit, kSafetensorsFile) &&
                             cache.known_absent(*commit, kSafetensorsIndex))) {

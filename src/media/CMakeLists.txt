@@ -1,2 +1,3 @@
 tandem_library(media SPEED hot PUBLIC tandem_base
-               PRIVATE PkgConfig::exif PkgConfig::jpeg PkgConfig::webp PNG::PNG)
+               PRIVATE GIF::GIF PkgConfig::exif PkgConfig::jpeg PkgConfig::webp
+                       PkgConfig::webp_demux PNG::PNG)

@@ -7,6 +7,14 @@
 
 namespace tandem {
 
+struct ImageSize {
+  int width = 0;
+  int height = 0;
+
+  [[nodiscard]] int64_t pixels() const { return int64_t{width} * height; }
+  bool operator==(const ImageSize&) const = default;
+};
+
 // An RGBA image with one byte per channel, stored row after row.
 struct Image {
   static constexpr int kChannels = 4;
@@ -26,8 +34,11 @@ struct Image {
   std::vector<uint8_t> bytes;
 };
 
-// Resizes with a Lanczos filter, as Pillow does. Each channel is filtered separately.
-Image resized(const Image& image, int width, int height);
+// The numbers are Pillow's, which models' settings use.
+enum class Filter : uint8_t { lanczos = 1, bilinear = 2, bicubic = 3 };
+
+// Gives the same bytes as Pillow. Each channel is filtered separately.
+Image resized(Image image, int width, int height, Filter filter = Filter::lanczos);
 
 // Composites the image over white.
 Image flattened(Image image);

@@ -8,13 +8,6 @@
 
 namespace tandem {
 
-inline constexpr int64_t kMostFilePixels = 25'000'000;
-inline constexpr int kLongestFileSide = 16'384;
-
-// Reads a PNG, a JPEG or a WebP, and applies a JPEG's EXIF orientation. Any other file, and one
-// that is damaged or too large, is a RequestError about `name`.
-Image decode_image(std::string_view file, std::string_view name);
-
 enum class ImageFormat : uint8_t { png, jpeg, webp };
 
 std::string_view format_name(ImageFormat format);

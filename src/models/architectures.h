@@ -44,11 +44,15 @@ struct Architecture {
 };
 
 void record_llama(ModelBuilder& m);
+void record_idefics3(ModelBuilder& m);
 void record_ministral3(ModelBuilder& m);
 void record_mixtral(ModelBuilder& m);
 void record_qwen2(ModelBuilder& m);
 void record_qwen3(ModelBuilder& m);
 void record_qwen3_moe(ModelBuilder& m);
+void record_qwen2_vl(ModelBuilder& m);
+void record_qwen3_vl(ModelBuilder& m);
+void record_qwen3_vl_moe(ModelBuilder& m);
 void record_qwen3_next(ModelBuilder& m);
 void record_qwen35(ModelBuilder& m);
 void record_qwen35_moe(ModelBuilder& m);
@@ -85,11 +89,16 @@ inline constexpr Architecture kArchitectures[]{
     {"llama", "llama", record_llama, Task::generates_or_embeds},
     {"mistral", "llama", record_llama, Task::generates_or_embeds},
     {"mixtral", "llama", record_mixtral},
+    {"idefics3", "llama", record_idefics3, Task::generates, Extras::towers},
+    {"smolvlm", "llama", record_idefics3, Task::generates, Extras::towers},
     {"ministral3", "mistral3", record_ministral3},
     {"mistral3", "mistral3", record_ministral3, Task::generates, Extras::towers},
     {"qwen2", "qwen2", record_qwen2, Task::generates_or_embeds},
     {"qwen3", "qwen3", record_qwen3, Task::generates_or_embeds},
     {"qwen3_moe", "qwen3moe", record_qwen3_moe, Task::generates_or_embeds},
+    {"qwen2_5_vl", "qwen2vl", record_qwen2_vl, Task::generates, Extras::towers},
+    {"qwen3_vl", "qwen3vl", record_qwen3_vl, Task::generates, Extras::towers},
+    {"qwen3_vl_moe", "qwen3vlmoe", record_qwen3_vl_moe, Task::generates, Extras::towers},
     {"qwen3_next", "qwen3next", record_qwen3_next},
     {"qwen3_5", "qwen35", record_qwen35, Task::generates, Extras::towers},
     {"qwen3_5_moe", "qwen35moe", record_qwen35_moe, Task::generates, Extras::towers},

@@ -78,7 +78,10 @@ ModelDefinition::ModelDefinition(std::vector<GgufHeader> parts) : tensors_(std::
 JsonValue ModelDefinition::text_config() const {
   const bool nested =
       architecture_->has_towers() && (*json_)["model_type"].string() == architecture_->model_type;
-  return nested ? (*json_)["text_config"] : *json_;
+  // Qwen2.5-VL's own files have the text model's settings at the top.
+  const bool is_flat = (*json_)["text_config"].absent() && (*json_)["vocab_size"].is_set() &&
+                       (*json_)["num_hidden_layers"].is_set();
+  return nested && !is_flat ? (*json_)["text_config"] : *json_;
 }
 
 void ModelDefinition::read_quantizer_settings(const OtherFiles& files) {
@@ -89,13 +92,19 @@ Config ModelDefinition::config() const {
   return json_ ? Config(*json_, text_config()) : Config(gguf_, architecture_->gguf);
 }
 
+TensorMap ModelDefinition::all_tensors() const {
+  TensorMap tensors(tensors_ ? std::span(*tensors_) : std::span<const TensorList>(),
+                    config().file_name());
+  tensors.defer_faults();
+  if (json_) tensors.join_quantized(quantization_);
+  return tensors;
+}
+
 RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions& options) const {
   Config settings = config();
   const std::string file_name = settings.file_name();
-  TensorMap tensors(tensors_ ? std::span(*tensors_) : std::span<const TensorList>(), file_name);
-  tensors.defer_faults();
+  TensorMap tensors = all_tensors();
   if (json_) {
-    tensors.join_quantized(quantization_);
     tensors.keep_below("language_model.", "lm_head.");  // Other towers are for images or sound.
     tensors.strip_prefix("model.");                     // A base model's file has none.
   }

@@ -42,6 +42,10 @@ class ModelDefinition {
   // Records it over placeholders, and drops the graph.
   [[nodiscard]] ModelDescription describe() const;
 
+  // These two are for what the files hold beside the language model. A GGUF file has no JSON.
+  [[nodiscard]] const std::optional<JsonValue>& json() const { return json_; }
+  [[nodiscard]] TensorMap all_tensors() const;
+
   // `generation_config` is the file of that name, if the model's folder has one.
   [[nodiscard]] GenerationDefaults generation_defaults(
       const ModelDescription& model, const std::optional<JsonValue>& generation_config) const;

@@ -13,6 +13,7 @@ using Column = std::string_view Architecture::*;
 // For a type that starts like this, the nearest models that do run.
 constexpr std::pair<std::string_view, std::string_view> kRelatives[]{
     {"qwen", "Qwen3.5, Qwen3 or Qwen2.5"},
+    {"llava", "Qwen3.5, Qwen3-VL, Gemma 4 or SmolVLM"},
     {"llama", "Llama 3"},
     {"mllama", "Llama 3"},
     {"gemma", "Gemma 4, 3 or 2"},

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "models/builder/placeholders.h"
-
 namespace tandem {
 namespace {
 
@@ -33,8 +31,10 @@ std::string identify(const Node& node, const Placeholders& placeholders) {
   return text;
 }
 
+}  // namespace
+
 // Some settings show only in a value's width, such as how many experts a token uses.
-std::string identify(const Graph& graph, const Placeholders& placeholders) {
+std::string identify_graph(const Graph& graph, const Placeholders& placeholders) {
   const auto& [values, nodes, results, inputs, taps] = graph;
   std::string text = fmt::format("[{}] [{}] [{}]\n", fmt::join(results, ","),
                                  fmt::join(inputs, ","), fmt::join(taps, ","));
@@ -45,7 +45,21 @@ std::string identify(const Graph& graph, const Placeholders& placeholders) {
   return text;
 }
 
-}  // namespace
+std::string identify_weights(std::span<const WeightSpec> weights, const WeightPolicy& policy,
+                             const WeightFiles& files, ThreadPool& pool) {
+  std::vector<std::string> contents(weights.size());
+  pool.for_each(std::ssize(weights), [&](int64_t index, int /*thread*/) {
+    const WeightSpec& weight = weights[index];
+    std::string& text = contents[index];
+    text = fmt::format("{} {}x{} {}", weight.name, weight.place.rows, weight.place.columns,
+                       dtype_name(policy.type_for(weight)));
+    for (int part = 0; part < weight.tensors(); ++part) {
+      const Tensor tensor = files.read(weight.place_of(part));
+      text += fmt::format(" {} {}", dtype_name(tensor.type), content_checksum(tensor));
+    }
+  });
+  return fmt::format("{}", fmt::join(contents, "\n"));
+}
 
 Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
                    const Device& device) {
@@ -53,24 +67,12 @@ Digest fingerprint(const Checkpoint& checkpoint, const ModelOptions& options,
   Placeholders placeholders;
   const RecordedModel model = checkpoint.definition().record(
       placeholders, {.kv = kv_type(options, pack), .context = options.context});
-  const std::string graph = identify(model.graph, placeholders);
-
-  const std::vector<WeightSpec> weights = checkpoint.weights_in_use();
-  const WeightPolicy policy = checkpoint.weight_policy(options.weights, pack);
-  std::vector<std::string> contents(weights.size());
-  device.pool->for_each(std::ssize(weights), [&](int64_t index, int /*thread*/) {
-    const WeightSpec& weight = weights[index];
-    std::string& text = contents[index];
-    text = fmt::format("{} {}x{} {}", weight.name, weight.place.rows, weight.place.columns,
-                       dtype_name(policy.type_for(weight)));
-    for (int part = 0; part < weight.tensors(); ++part) {
-      const Tensor tensor = checkpoint.files().read(weight.place_of(part));
-      text += fmt::format(" {} {}", dtype_name(tensor.type), content_checksum(tensor));
-    }
-  });
+  const std::string weights =
+      identify_weights(checkpoint.weights_in_use(), checkpoint.weight_policy(options.weights, pack),
+                       checkpoint.files(), *device.pool);
   return sha256(
-      {bytes_of(fmt::format("{}\n{}\n{}{}", pack.api().numerics, model.info.context_length, graph,
-                            fmt::join(contents, "\n")))});
+      {bytes_of(fmt::format("{}\n{}\n{}{}", pack.api().numerics, model.info.context_length,
+                            identify_graph(model.graph, placeholders), weights))});
 }
 
 }  // namespace tandem

@@ -35,7 +35,7 @@ class EagerModel final : public Model {
     WeightLoader loader(checkpoint.files(), policy_, store_, options.expert_slots);
     RecordedModel recorded = checkpoint.definition().record(
         loader, {kv_type_, options.taps, options.target_state, options.context,
-                 ranks_ == nullptr ? 1 : ranks_->size()});
+                 ranks_ == nullptr ? 1 : ranks_->size(), options.takes_images});
     info_ = std::move(recorded.info);
     state_ = std::move(recorded.state);
     graph_ = std::move(recorded.graph);

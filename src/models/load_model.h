@@ -18,7 +18,8 @@ struct ModelOptions {
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
-  int context = 0;  // --max-model-len, if it is given. LongRoPE depends on it.
+  int context = 0;            // --max-model-len, if it is given. LongRoPE depends on it.
+  bool takes_images = false;  // This changes no result for text.
   // These two change no result.
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   Sharding sharding{};

@@ -29,6 +29,7 @@ std::vector<std::string> folder_files() {
   std::vector<std::string> names(hub::kOptionalFiles.begin(), hub::kOptionalFiles.end());
   names.insert(names.end(), hub::kTokenizerFiles.begin(), hub::kTokenizerFiles.end());
   names.emplace_back(hub::kToolTemplateFile);
+  names.emplace_back("chat_template.json");
   return names;
 }
 

@@ -15,6 +15,7 @@ TANDEM_EMBED(tandem_console_main, "main.js");
 TANDEM_EMBED(tandem_console_server, "server.js");
 TANDEM_EMBED(tandem_console_dom, "dom.js");
 TANDEM_EMBED(tandem_console_chat, "chat.js");
+TANDEM_EMBED(tandem_console_attachments, "attachments.js");
 TANDEM_EMBED(tandem_console_composer, "composer.js");
 TANDEM_EMBED(tandem_console_images, "images.js");
 TANDEM_EMBED(tandem_console_dictation, "dictation.js");
@@ -40,6 +41,7 @@ constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
                         {"/console/server.js", kScript, tandem_console_server},
                         {"/console/dom.js", kScript, tandem_console_dom},
                         {"/console/chat.js", kScript, tandem_console_chat},
+                        {"/console/attachments.js", kScript, tandem_console_attachments},
                         {"/console/composer.js", kScript, tandem_console_composer},
                         {"/console/images.js", kScript, tandem_console_images},
                         {"/console/dictation.js", kScript, tandem_console_dictation},

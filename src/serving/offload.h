@@ -20,6 +20,12 @@ struct WorkQueues {
   [[nodiscard]] WorkQueue& for_body(size_t bytes) {
     return bytes < kLargeBodyBytes ? small_bodies : large_bodies;
   }
+  // Serves a body whose chat is prepared as it is parsed. A wrong guess only changes the thread.
+  [[nodiscard]] WorkQueue& for_prompt(std::string_view body) {
+    const bool has_images = body.find("\"image_url\"") != std::string_view::npos ||
+                            body.find("\"images\"") != std::string_view::npos;
+    return has_images ? with_images : for_body(body.size());
+  }
 
   http::EventLoop& loop;
   WorkQueue small_bodies{2, kMostWaiting};
@@ -27,6 +33,8 @@ struct WorkQueues {
   WorkQueue large_bodies{1, kMostWaiting};
   // Large bodies for encoders come in bulk, so they have a thread of their own.
   WorkQueue corpora{1, kMostWaiting};
+  // Images are fetched and decoded, which takes long however small their body is.
+  WorkQueue with_images{2, kMostWaiting};
   // This needs no limit, since a request has one job here at a time.
   WorkQueue bulky_replies{2, SIZE_MAX};
 };

@@ -41,20 +41,6 @@ uint64_t estimate_memory(const Checkpoint& checkpoint, const SpeechOptions& opti
              SpeechModel::kSlots;
 }
 
-SpeechModel::Stage::Stage(const Device& device, const Graph& graph, Capability output, int rows,
-                          bool eager)
-    : program_(lower(graph, graph.result(output))),
-      runner_(device),
-      plan_(eager ? nullptr : std::make_unique<Plan>(device, graph, output, rows)) {}
-
-Rows SpeechModel::Stage::run(const Batch& batch, const Rows* input, StepCounts& counts) {
-  ++(plan_ ? counts.replayed : counts.eager);
-  if (!plan_) return runner_.run(program_, batch, nullptr, {input, input == nullptr ? 0U : 1U});
-  for (int row = 0; input != nullptr && row < input->count; ++row)
-    plan_->feed(0, row, (*input)[row]);
-  return plan_->replay(batch);
-}
-
 SpeechModel::SpeechModel(const Checkpoint& checkpoint, const SpeechOptions& options,
                          const Device& device)
     : config_(*checkpoint.speech()),
@@ -71,6 +57,11 @@ SpeechModel::SpeechModel(const Checkpoint& checkpoint, const SpeechOptions& opti
   std::iota(pages_.begin(), pages_.end(), 0);
 }
 
+Rows SpeechModel::run(GraphRunner& stage, std::span<const Rows> inputs) {
+  ++(stage.is_eager() ? steps_.eager : steps_.replayed);
+  return stage.run(batch_, inputs);
+}
+
 std::span<const int32_t> SpeechModel::pages_of(int slot) const {
   return std::span(pages_).subspan(size_t{kSlotPages} * slot, kSlotPages);
 }
@@ -83,10 +74,10 @@ std::span<const Rows> SpeechModel::encode(int slot, std::span<const float> featu
   batch_.add_whole(unread, kWindowFrames, 0, kWindowFrames);
   Rows input = with_neighbours({features.data(), kWindowFrames, config_.mel_bins, config_.mel_bins},
                                1, memory);
-  input = with_neighbours(stem_.run(batch_, &input, steps_), 2, memory);
+  input = with_neighbours(run(stem_, {&input, 1}), 2, memory);
   batch_.clear();
   batch_.add(std::span(unread).first(input.count), 0, pages_of(slot), 0);
-  encoder_.run(batch_, &input, steps_);
+  run(encoder_, {&input, 1});
   return encoder_.taps();
 }
 
@@ -95,7 +86,7 @@ std::vector<SpeechModel::Decoded> SpeechModel::decode(std::span<const Tokens> al
   batch_.clear();
   for (const auto& [slot, ids, position, outputs] : all)
     batch_.add(ids, position, pages_of(slot), outputs);
-  const Rows logits = decoder_.run(batch_, nullptr, steps_);
+  const Rows logits = run(decoder_, {});
   std::vector<Decoded> results;
   int row = 0;
   int output = 0;

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "models/load_model.h"
-#include "runtime/exec/eager.h"
-#include "runtime/exec/plan.h"
+#include "runtime/exec/graph_runner.h"
 
 namespace tandem::speech {
 
@@ -43,30 +42,15 @@ class SpeechModel {
   std::vector<Decoded> decode(std::span<const Tokens> all);
 
  private:
-  // Runs one graph, from a plan or op by op.
-  class Stage {
-   public:
-    Stage(const Device& device, const Graph& graph, Capability output, int rows, bool eager);
-
-    Rows run(const Batch& batch, const Rows* input, StepCounts& counts);
-    [[nodiscard]] std::span<const Rows> taps() const {
-      return plan_ ? plan_->taps() : runner_.taps();
-    }
-
-   private:
-    Program program_;
-    EagerRunner runner_;
-    std::unique_ptr<Plan> plan_;
-  };
-
+  Rows run(GraphRunner& stage, std::span<const Rows> inputs);
   [[nodiscard]] std::span<const int32_t> pages_of(int slot) const;
 
   SpeechConfig config_;
   Profiler* profiler_;
   std::unique_ptr<Model> model_;
-  Stage stem_;
-  Stage encoder_;
-  Stage decoder_;
+  GraphRunner stem_;
+  GraphRunner encoder_;
+  GraphRunner decoder_;
   DeviceBuffer memory_;
   std::vector<int32_t> pages_;
   Batch batch_;

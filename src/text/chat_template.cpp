@@ -19,7 +19,7 @@ constexpr jinja::Limits kProbeLimits{.steps = 100'000};
 
 // Returns the request's variables, merged over the defaults that transformers gives a template.
 Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const Value& no_content,
-                         const Value& no_tools) {
+                         const Value& no_tools, const ContentParts& parts) {
   Dict variables;
   for (const auto& [name, text] : tokenizer.named_tokens()) {
     if (utf8::find_invalid(text) == std::string::npos) {
@@ -30,16 +30,19 @@ Value complete_variables(const Dict& request, const Tokenizer& tokenizer, const 
   variables.set(Value::text("documents"), Value::none());
   variables.set(Value::text("add_generation_prompt"), true);
   for (const auto& [key, value] : request.entries()) variables.set(key, value);
-  variables.set(Value::text("messages"), prepare_messages(request.find("messages"), no_content));
+  variables.set(Value::text("messages"),
+                with_parts(prepare_messages(request.find("messages"), no_content), parts));
   return Value(std::move(variables));
 }
 
 // Returns an empty string if the template fails.
 std::string try_render(const jinja::Template& program, const Tokenizer& tokenizer,
-                       std::string_view request, const Value& no_content, const Value& no_tools) {
+                       std::string_view request, const Value& no_content, const Value& no_tools,
+                       bool in_parts = false) {
   try {
     const Value given = jinja::parse_variables(request, "The probe");
-    const Value variables = complete_variables(given.dict(), tokenizer, no_content, no_tools);
+    const Value variables =
+        complete_variables(given.dict(), tokenizer, no_content, no_tools, {"", in_parts});
     return std::string(program.render(variables, kProbeLimits).view());
   } catch (const RequestError&) {
     return "";
@@ -147,46 +150,70 @@ ChatTemplate::Variant ChatTemplate::compile(std::string_view source, std::string
     markup_.tools = Markup().tools;
     markup_.template_has_tools = false;
   }
-  return {program, wants_null, wants_list};
+  const auto shows_text = [&](bool in_parts) {
+    constexpr std::string_view kWord = R"({"messages": [{"role": "user", "content": "Zq"}]})";
+    const Value no_tools = wants_list ? Value(std::vector<Value>()) : Value::none();
+    return try_render(program, *tokenizer_, kWord, Value::text(""), no_tools, in_parts)
+               .find("Zq") != std::string::npos;
+  };
+  return {program, wants_null, wants_list, !shows_text(false) && shows_text(true)};
 }
 
 void ChatTemplate::probe_traits() {
   const auto try_it = [this](const Value& variables) {
-    return std::string(render(variables, kProbeLimits).view());
+    return std::string(render(variables, kProbeLimits, "").view());
   };
   traits_ = TemplateTraits::probe(try_it, false);
   traits_with_tools_ = TemplateTraits::probe(try_it, true);
 }
 
 std::vector<TokenId> ChatTemplate::encode(std::span<const ChatMessage> messages) const {
+  return encode_rendered(render(messages, ""));
+}
+
+MarkedText ChatTemplate::render(std::span<const ChatMessage> messages,
+                                std::string_view image_mark) const {
   std::vector<ChatMessage> turns(messages.begin(), messages.end());
   if (!traits_.takes_system && turns.size() > 1 && turns[0].role == "system") {
     turns[1].content.insert(0, turns[0].content + "\n\n");
     turns.erase(turns.begin());
   }
   std::vector<Value> list;
-  for (const auto& [role, content] : turns) {
+  ImageMarks marks{image_mark};
+  for (const auto& [role, content, images] : turns) {
     utf8::require_valid(role, "A message's role");
     utf8::require_valid(content, "The message");
     Dict message;
     message.set(Value::text("role"), Value::text(role, Origin::request));
-    message.set(Value::text("content"), Value::text(content, Origin::request));
+    MarkedText text;
+    for (int i = 0; i < images; ++i, ++marks.count) text.append(image_mark, Origin::trusted);
+    text.append(content, Origin::request);
+    message.set(Value::text("content"), Value(std::move(text)));
     list.emplace_back(std::move(message));
   }
   Dict variables;
   variables.set(Value::text("messages"), Value(std::move(list)));
-  return encode_rendered(render(Value(std::move(variables))));
+  return render(Value(std::move(variables)), marks);
 }
 
 std::vector<TokenId> ChatTemplate::encode(const nlohmann::ordered_json& variables) const {
   return encode_rendered(render(jinja::from_request(variables)));
 }
 
-MarkedText ChatTemplate::render(const Value& variables) const {
-  return render(variables, limits_for(variables));
+MarkedText ChatTemplate::render(const Value& variables, const ImageMarks& images) const {
+  const jinja::Limits limits = limits_for(variables);
+  try {
+    MarkedText prompt = render(variables, limits, images.count > 0 ? images.mark : "");
+    if (images.count == 0 || prompt.find_trusted(images.mark).size() == images.count) return prompt;
+  } catch (const RequestError&) {
+    if (images.count == 0) throw;
+  }
+  // A template that knows no image parts still passes the marks on as text.
+  return render(variables, limits, "");
 }
 
-MarkedText ChatTemplate::render(const Value& variables, const jinja::Limits& limits) const {
+MarkedText ChatTemplate::render(const Value& variables, const jinja::Limits& limits,
+                                std::string_view image_mark) const {
   if (!variables.is(Value::Type::dict)) {
     fail<RequestError>(R"(A chat template's variables must be an object with "messages".)");
   }
@@ -195,8 +222,10 @@ MarkedText ChatTemplate::render(const Value& variables, const jinja::Limits& lim
   const Variant& variant = has_tools && tool_use_ ? *tool_use_ : default_;
   const Value no_content = variant.wants_null_content ? Value::none() : Value::text("");
   const Value no_tools = variant.wants_tool_list ? Value(std::vector<Value>()) : Value::none();
-  return with_markers_restored(variant.program.render(
-      complete_variables(variables.dict(), *tokenizer_, no_content, no_tools), limits));
+  return with_markers_restored(
+      variant.program.render(complete_variables(variables.dict(), *tokenizer_, no_content, no_tools,
+                                                {image_mark, variant.wants_parts}),
+                             limits));
 }
 
 std::vector<TokenId> ChatTemplate::encode_rendered(const MarkedText& prompt) const {

@@ -20,6 +20,13 @@ namespace tandem {
 struct ChatMessage {
   std::string role;
   std::string content;
+  int images = 0;  // This many come before the content.
+};
+
+// Says what stands for an image in a message's content and in the prompt, and how many there are.
+struct ImageMarks {
+  std::string_view mark;
+  size_t count = 0;
 };
 
 // Turns a conversation into a prompt's tokens, as transformers' apply_chat_template does, except
@@ -51,7 +58,10 @@ class ChatTemplate {
   [[nodiscard]] std::vector<TokenId> encode(const nlohmann::ordered_json& variables) const;
 
   // These are the two halves of encode(), for a caller that checks the text's size between them.
-  [[nodiscard]] MarkedText render(const jinja::Value& variables) const;
+  [[nodiscard]] MarkedText render(const jinja::Value& variables,
+                                  const ImageMarks& images = {}) const;
+  [[nodiscard]] MarkedText render(std::span<const ChatMessage> messages,
+                                  std::string_view image_mark) const;
   [[nodiscard]] std::vector<TokenId> encode_rendered(const MarkedText& prompt) const;
 
   // A request with tools may get another template, or another branch of it.
@@ -66,11 +76,13 @@ class ChatTemplate {
 
     bool wants_null_content;  // A message with only tool calls needs null. Most want "".
     bool wants_tool_list;     // No tools must be [], where transformers passes null.
+    bool wants_parts;         // It shows no content that is a plain string.
   };
 
   Variant compile(std::string_view source, std::string name);
   void probe_traits();
-  [[nodiscard]] MarkedText render(const jinja::Value& variables, const jinja::Limits& limits) const;
+  [[nodiscard]] MarkedText render(const jinja::Value& variables, const jinja::Limits& limits,
+                                  std::string_view image_mark) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::vector<TokenId> markers_;

@@ -140,7 +140,49 @@ Value prepare_message(const Value& message, size_t index, const Value& no_conten
   return Value(std::move(prepared));
 }
 
+Value content_part(std::string_view type, const MarkedText* text = nullptr) {
+  Dict part;
+  part.set(Value::text("type"), Value::text(type));
+  if (text != nullptr) part.set(Value::text("text"), Value(*text));
+  return Value(std::move(part));
+}
+
+Value split_at_images(const MarkedText& content, std::span<const size_t> images, size_t mark_size) {
+  std::vector<Value> parts;
+  size_t taken = 0;
+  const auto add_text = [&](size_t end) {
+    const MarkedText text = content.slice(taken, end);
+    if (!text.empty() || images.empty()) parts.push_back(content_part("text", &text));
+  };
+  for (const size_t at : images) {
+    add_text(at);
+    parts.push_back(content_part("image"));
+    taken = at + mark_size;
+  }
+  add_text(content.size());
+  return Value(std::move(parts));
+}
+
 }  // namespace
+
+Value with_parts(const Value& messages, const ContentParts& parts) {
+  if (parts.image_mark.empty() && !parts.for_all) return messages;
+  std::vector<Value> all = messages.items();
+  for (Value& message : all) {
+    const Value* content = text_field(message, "content");
+    if (content == nullptr) continue;
+    std::vector<size_t> images;
+    if (!parts.image_mark.empty() && text_field(message, "role")->view() == "user")
+      images = content->string().find_trusted(parts.image_mark);
+    if (images.empty() && !parts.for_all) continue;
+    Dict changed;
+    for (const auto& [key, value] : message.dict().entries()) changed.set(key, value);
+    changed.set(Value::text("content"),
+                split_at_images(content->string(), images, parts.image_mark.size()));
+    message = Value(std::move(changed));
+  }
+  return Value(std::move(all));
+}
 
 MarkedText with_own_markers(const MarkedText& text) {
   const std::string_view bytes = text.view();

@@ -14,6 +14,16 @@ namespace tandem {
 // Anything other than a list of such messages is a RequestError.
 jinja::Value prepare_messages(const jinja::Value* messages, const jinja::Value& no_content);
 
+// Says which messages' content a template gets as a list of parts, as transformers' processors
+// give it.
+struct ContentParts {
+  // A user's message that has this as trusted text gets an image part in its place.
+  std::string_view image_mark;
+  bool for_all = false;  // Some templates take nothing but lists.
+};
+// `messages` come from prepare_messages().
+jinja::Value with_parts(const jinja::Value& messages, const ContentParts& parts);
+
 // Restores the markers that prepare_messages() hid, in the text that a template rendered.
 MarkedText with_markers_restored(const MarkedText& text);
 

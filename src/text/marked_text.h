@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tandem {
 
@@ -27,6 +28,15 @@ class MarkedText {
     return found ? Origin::request : Origin::trusted;
   }
   [[nodiscard]] Origin origin() const { return origin(0, size()); }
+
+  // Returns each place where trusted bytes spell `text`, which is not empty.
+  [[nodiscard]] std::vector<size_t> find_trusted(std::string_view text) const {
+    std::vector<size_t> places;
+    for (size_t at = bytes_.find(text); at != std::string::npos; at = bytes_.find(text, at + 1)) {
+      if (origin(at, at + text.size()) == Origin::trusted) places.push_back(at);
+    }
+    return places;
+  }
 
   [[nodiscard]] MarkedText slice(size_t begin, size_t end) const {
     MarkedText result;

@@ -36,6 +36,7 @@ struct WorkerOptions {
   std::optional<std::filesystem::path> chat_template;
   std::optional<std::filesystem::path> record;
   EngineOptions engine;
+  vision::SightOptions sight;
   diffusion::ImageOptions images;
   int image_queue = diffusion::ImageWorker::kUsualQueue;
   // Each of these names a flag that was given, if any, from one of the FlagGroups.

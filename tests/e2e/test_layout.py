@@ -13,6 +13,7 @@ ROWS = [
     ["runtime"],
     ["models"],
     ["hub"],
+    ["vision"],
     ["engine"],
     ["diffusion"],
     ["retrieval", "speech"],

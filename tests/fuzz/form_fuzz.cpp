@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "http/form.h"
+#include "media/image_decoding.h"
 #include "media/image_file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -121,6 +121,11 @@ TEST(Miniatures, CoverEveryArchitectureThatGenerates) {
     const JsonValue config = JsonValue::read(testing::miniature_path(name) / "config.json");
     types.insert(Config(config, config).model_type());
   }
+  // SmolVLM's type is another name for Idefics3's, and test_vision_models.py runs it as such.
+  types.insert("smolvlm");
+  const std::filesystem::path seeing = testing::miniature_path("llama") / "../../vision";
+  for (const auto& entry : std::filesystem::directory_iterator(seeing))
+    types.insert(JsonValue::read(entry.path() / "config.json")["model_type"].text());
   for (const Architecture& row : kArchitectures) {
     if (row.task != Task::encodes && row.task != Task::transcribes) {
       EXPECT_THAT(types, ::testing::Contains(row.model_type));

@@ -42,7 +42,8 @@ def write_byte_vocabulary(model):
 
 def convert(conversion, gguf, source, target, options):
     config = json.loads((source / "config.json").read_text())
-    kind = conversion.get_model_class(config["architectures"][0])
+    names = config.get("text_config", {}).get("architectures") or config["architectures"]
+    kind = conversion.get_model_class(names[0])
     kind.no_mtp = True  # The miniatures have no heads that predict further tokens.
     types = gguf.LlamaFileType
     stored = types.MOSTLY_F16 if config.get("dtype") == "float16" else types.MOSTLY_BF16

@@ -27,6 +27,15 @@ std::string_view type_of(const Field& block) {
 bool is_call(const Field& block) { return type_of(block).ends_with("tool_use"); }
 bool is_result(const Field& block) { return type_of(block).ends_with("tool_result"); }
 
+ContentPart read_image(const Field& block, bool is_new) {
+  Fields image(block);
+  Fields source(image["source"]);
+  const std::optional<std::string_view> data = source["data"].string();
+  if (!data) return image_part(block, source["url"].string(), is_new);
+  const std::string_view type = source["media_type"].string().value_or("image/png");
+  return image_part(block, fmt::format("data:{};base64,{}", type, *data), is_new);
+}
+
 class TurnReader {
  public:
   TurnReader(ToolCatalog& catalog, Messages& messages) : catalog_(catalog), messages_(messages) {}
@@ -130,10 +139,12 @@ class TurnReader {
     } else if (type == "compaction" && block["content"].is_string()) {
       parts.add(*block["content"].string());
       for (const Field& change : block["tool_changes"].items()) add_tool_change(change, parts);
-    } else if (type == "image" || type == "container_upload") {
+    } else if (type == "image") {
+      parts.add(read_image(field, is_new));
+    } else if (type == "container_upload") {
       parts.add(omit_medium(field, type, is_new));
     } else if (is_new) {
-      block["type"].expect(R"("text", "document", "search_result" or "tool_result")");
+      block["type"].expect(R"("text", "image", "document", "search_result" or "tool_result")");
     } else {
       parts.add(readable_json(field.value()));
     }

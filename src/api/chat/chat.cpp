@@ -58,12 +58,12 @@ Value to_value(const ToolCall& call) {
   return Value(std::move(dict));
 }
 
-Value to_value(const TemplateMessage& message) {
+Value to_value(const TemplateMessage& message, ChatImages& images) {
   Dict dict;
   set_text(dict, "role", message.role);
   // The template decides whether calls go with "" or with null.
   if (!message.content.empty() || message.tool_calls.empty()) {
-    MarkedText content(message.content, Origin::request);
+    MarkedText content = images.show(message.content);
     if (!content.empty() && !message.appendix.empty()) content.append("\n\n", Origin::trusted);
     content.append(message.appendix);
     set(dict, "content", Value(std::move(content)));
@@ -164,7 +164,12 @@ void fit_to_template(const Chat& chat, const ChatTemplate& chat_template,
 
 }  // namespace
 
-Value Chat::variables(const ServedModel& model) const {
+bool Chat::has_images() const {
+  return std::ranges::any_of(messages,
+                             [](const Message& message) { return message.content.has_images(); });
+}
+
+Value Chat::variables(const ServedModel& model, ChatImages& images) const {
   Dict dict;
   set_all(dict, model.template_arguments, model);
   if (const std::optional<bool> is_on = thinks(*this);
@@ -174,30 +179,39 @@ Value Chat::variables(const ServedModel& model) const {
   // The start of an answer that is to be continued is not reshaped with the other turns.
   TemplateMessages turns;
   for (const Message& message : std::span(messages).first(messages.size() - (continues ? 1 : 0))) {
-    turns.push_back(TemplateMessage::of(message));
+    turns.push_back(TemplateMessage::of(message, images.text_of(message.content)));
   }
   // No open model has a setting for verbosity, so it is asked for in words.
   if (verbosity == "low") add_to_system_message("Keep your answers brief.", turns);
   if (verbosity == "high") add_to_system_message("Give thorough, detailed answers.", turns);
   if (model.chat_template) fit_to_template(*this, *model.chat_template, turns, dict);
-  if (continues) turns.push_back(TemplateMessage::of(messages.back()));
+  if (continues)
+    turns.push_back(TemplateMessage::of(messages.back(), messages.back().content.text()));
   set_all(dict, template_arguments, model);
   set(dict, "add_generation_prompt", add_generation_prompt);
 
   std::vector<Value> list;
   list.reserve(turns.size());
-  for (const TemplateMessage& message : turns) list.push_back(to_value(message));
+  for (const TemplateMessage& message : turns) list.push_back(to_value(message, images));
   set(dict, "messages", Value(std::move(list)));
   return Value(std::move(dict));
 }
 
 ContentPart omit_medium(const Field& field, std::string_view medium, bool is_new) {
-  // When Claude Code reads "Could not process image", it removes the image and carries on.
-  if (is_new)
+  if (is_new) {
     field.refuse(fmt::format(
-        "Could not process {0}. This server reads only text. Take the {0} out.", medium));
+        "Could not process {0}. A chat takes only text and images. Take the {0} out.", medium));
+  }
   report_ignored(fmt::format("an earlier {}, which the model cannot read", medium));
   return {ContentPart::Kind::omitted, std::string(medium)};
+}
+
+ContentPart image_part(const Field& field, std::optional<std::string_view> url, bool is_new,
+                       bool low_detail) {
+  if (url) return {ContentPart::Kind::image, std::string(*url), field.path(), is_new, low_detail};
+  if (is_new)
+    field.refuse("Could not process image, since it has no URL and no data. Send a data URL.");
+  return omit_medium(field, "image", false);
 }
 
 size_t count_answered(std::span<const Field> messages, bool continues,

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "api/chat/message.h"
+#include "api/chat/chat_images.h"
 #include "api/chat/thinking.h"
 #include "api/chat/tools.h"
 #include "api/field.h"
@@ -25,13 +25,18 @@ struct Chat {
 
   // Returns the variables that the chat template reads. The request's arguments overrule its
   // thinking settings, which overrule the operator's arguments.
-  [[nodiscard]] jinja::Value variables(const ServedModel& model) const;
+  [[nodiscard]] jinja::Value variables(const ServedModel& model, ChatImages& images) const;
+  [[nodiscard]] bool has_images() const;
 };
 
-// Returns a placeholder for an image or another medium that the model cannot read. Clients resend
-// their whole history, so refusing an old image would end the conversation. Only a medium that
-// `is_new`, in a user's turn that has no answer yet, is a FieldError.
+// Returns a placeholder for a medium that no model reads. Clients resend their whole history, so
+// refusing an old one would end the conversation. Only a medium that `is_new`, in a user's turn
+// that has no answer yet, is a FieldError.
 ContentPart omit_medium(const Field& field, std::string_view medium, bool is_new);
+
+// Returns the part for the image at `field`. Without a `url` it is treated as omit_medium() does.
+ContentPart image_part(const Field& field, std::optional<std::string_view> url, bool is_new,
+                       bool low_detail = false);
 
 // Counts a request's messages up to and including the last answer. A last message that is to be
 // continued does not count as an answer.

@@ -5,7 +5,14 @@
 namespace tandem::api {
 namespace {
 
-jinja::Value template_variables(const ChatRequest& request, const ServedModel& model) {
+struct RenderedChat {
+  jinja::Value variables;
+  MarkedText text;
+  Prompt prompt;
+};
+
+RenderedChat render_and_encode(const ChatRequest& request, const ServedModel& model,
+                               std::string_view tenant) {
   if (!model.chat_template) {
     throw FieldError(
         "This model has no chat template. Use /v1/completions, or start the server with "
@@ -13,27 +20,30 @@ jinja::Value template_variables(const ChatRequest& request, const ServedModel& m
         request.messages_field, "unsupported_parameter");
   }
   if (request.format.description) report_ignored(*request.format.description);
-  return request.chat.variables(model);
+  const Chat& chat = request.chat;
+  ChatImages images(chat.messages, model.images, std::string(tenant) + request.options.cache_salt);
+  jinja::Value variables = chat.variables(model, images);
+  MarkedText text = render_chat(variables, chat.continues, images.marks(), model);
+  Prompt prompt = encode_chat(text, images.take_shown(), request.add_special_tokens, model);
+  return {std::move(variables), std::move(text), std::move(prompt)};
 }
 
 }  // namespace
 
 PreparedChat prepare_chat(const ChatRequest& request, const ServedModel& model,
                           std::string_view tenant) {
-  PreparedChat prepared{request.options.spec(model), template_variables(request, model)};
-  GenerationSpec& spec = prepared.spec;
+  GenerationSpec spec = request.options.spec(model);
+  auto [variables, text, prompt] = render_and_encode(request, model, tenant);
   spec.tenant = tenant;
-  const MarkedText prompt = render_chat(prepared.variables, request.chat.continues, model);
-  spec.add_prompt({encode_chat(prompt, request.add_special_tokens, model), std::nullopt});
+  spec.add_prompt(std::move(prompt));
   spec.text.decode.continuation = request.chat.continues;
-  constrain_chat(request.chat, prompt, request.format, model, spec);
-  return prepared;
+  constrain_chat(request.chat, text, request.format, model, spec);
+  return {std::move(spec), std::move(variables)};
 }
 
-std::vector<TokenId> tokenize_chat(const ChatRequest& request, const ServedModel& model) {
-  const MarkedText prompt =
-      render_chat(template_variables(request, model), request.chat.continues, model);
-  return encode_chat(prompt, request.add_special_tokens, model);
+std::vector<TokenId> tokenize_chat(const ChatRequest& request, const ServedModel& model,
+                                   std::string_view tenant) {
+  return render_and_encode(request, model, tenant).prompt.tokens;
 }
 
 }  // namespace tandem::api

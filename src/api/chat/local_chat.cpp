@@ -41,17 +41,23 @@ class LocalChat final : public ChatRun {
     std::unique_ptr<Generation> generation;
   };
 
+  [[nodiscard]] serving::WorkQueue& queue_for(const ChatRequest& request) const {
+    return request.chat.has_images() ? queues_.with_images : queues_.for_body(request.bytes);
+  }
+
   void count(const RequestPtr& request, const ModelLease& model) {
-    handle().offload(queues_.for_body(request->bytes), client(), [this, request, model] {
-      return [this, tokens = std::ssize(tokenize_chat(*request, *model->model))] {
-        mutable_progress().usage.prompt_tokens = tokens;
-        finish();
-      };
-    });
+    handle().offload(
+        queue_for(*request), client(), [this, request, model, tenant = client().tenant] {
+          return
+              [this, tokens = std::ssize(tokenize_chat(*request, *model->model, tenant.salt("")))] {
+                mutable_progress().usage.prompt_tokens = tokens;
+                finish();
+              };
+        });
   }
 
   void prepare(const RequestPtr& request, const ModelLease& model) {
-    handle().offload(queues_.for_body(request->bytes), client(),
+    handle().offload(queue_for(*request), client(),
                      [this, request, model, handle = handle(), tenant = client().tenant,
                       generator = dynamic_cast<const TextBackend&>(*model).generator_for(
                           client())]() -> serving::TaskHandle::Continuation {

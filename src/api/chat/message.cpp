@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "text/jinja/print.h"
 
 namespace tandem::api {
@@ -12,17 +14,22 @@ void Content::add_line(ContentPart part) {
   add(std::move(part));
 }
 
+std::string ContentPart::as_text() const {
+  return kind == Kind::text ? text
+                            : fmt::format("[{} omitted]", kind == Kind::image ? "image" : text);
+}
+
 std::string Content::text() const {
   std::string joined;
   for (const ContentPart& part : parts) {
     if (&part != &parts.front()) joined += '\n';
-    if (part.kind == ContentPart::Kind::text) {
-      joined += part.text;
-    } else {
-      joined += fmt::format("[{} omitted]", part.text);
-    }
+    joined += part.as_text();
   }
   return joined;
+}
+
+bool Content::has_images() const {
+  return std::ranges::count(parts, ContentPart::Kind::image, &ContentPart::kind) > 0;
 }
 
 ToolCall ToolCall::parse(std::optional<std::string> id, std::string name,
@@ -52,7 +59,7 @@ ToolCall ToolCall::custom(std::optional<std::string> id, std::string name, std::
 
 void add_message(Message message, Messages& messages) {
   std::vector<ContentPart>& parts = message.content.parts;
-  if (message.role == "system" && !parts.empty() &&
+  if (message.role == "system" && !parts.empty() && parts.front().kind == ContentPart::Kind::text &&
       parts.front().text.starts_with("x-anthropic-billing-header")) {
     std::string& first = parts.front().text;
     first.erase(0, first.find_first_not_of('\n', first.find('\n')));

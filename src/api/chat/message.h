@@ -14,11 +14,20 @@ namespace tandem::api {
 struct ContentPart {
   enum class Kind : uint8_t {
     text,
-    omitted,  // The model cannot read this medium, such as an image. `text` names the medium.
+    image,    // `text` is its URL, which may be a data URL.
+    omitted,  // No model reads this medium, such as a sound. `text` names the medium.
   };
+
+  // Returns the text, or else a note that the medium is omitted.
+  [[nodiscard]] std::string as_text() const;
 
   Kind kind;
   std::string text;
+  // The rest are for an image. Errors name it by `field`.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::string field{};
+  bool is_new = false;  // See omit_medium().
+  bool low_detail = false;
 };
 
 // A message's content is a list of parts.
@@ -33,6 +42,7 @@ struct Content {
   void add_line(ContentPart part);
   // Joins the parts, each on a line of its own.
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] bool has_images() const;
 
   std::vector<ContentPart> parts;
 };

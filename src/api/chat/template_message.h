@@ -25,9 +25,9 @@ struct TemplateMessage {
   static TemplateMessage of(std::string role, std::string content) {
     return {std::move(role), std::move(content), {}, {}, {}, {}, {}, {}};
   }
-  static TemplateMessage of(const Message& message) {
-    return {message.role,         message.content.text(), message.name, message.reasoning,
-            message.tool_call_id, message.tool_calls,     {},           {}};
+  static TemplateMessage of(const Message& message, std::string content) {
+    return {message.role,         std::move(content), message.name, message.reasoning,
+            message.tool_call_id, message.tool_calls, {},           {}};
   }
 };
 

@@ -73,8 +73,8 @@ PairTemplate::PairTemplate(const ServedModel& model, std::string_view instructio
     fail<RequestError>("The model's chat template drops the documents of this query. Reword it.");
   before_ = text.slice(0, mark);
   after_ = text.slice(mark + kDocumentMark.size(), text.size());
-  tokens_before_ = std::ssize(encode_chat(before_, /*add_special=*/false, model));
-  tokens_after_ = std::ssize(encode_chat(after_, /*add_special=*/false, model));
+  tokens_before_ = std::ssize(encode_chat(before_, {}, /*add_special=*/false, model).tokens);
+  tokens_after_ = std::ssize(encode_chat(after_, {}, /*add_special=*/false, model).tokens);
 }
 
 retrieval::Passage PairTemplate::frame(
@@ -82,7 +82,7 @@ retrieval::Passage PairTemplate::frame(
   MarkedText text = before_;
   text.append(document, Origin::request);
   text.append(after_);
-  std::vector<TokenId> tokens = encode_chat(text, /*add_special=*/false, model_);
+  std::vector<TokenId> tokens = encode_chat(text, {}, /*add_special=*/false, model_).tokens;
   const int64_t length = std::ssize(tokens);
   if (!truncation || length <= truncation->most_tokens) return {std::move(tokens)};
   const int64_t excess = length - truncation->most_tokens;

@@ -57,6 +57,7 @@ std::vector<GenerationRequest> GenerationSpec::requests(const ServedModel& model
   std::vector<GenerationRequest> result;
   for (const Prompt& prompt : prompts) {
     request.prompt = prompt.tokens;
+    request.images = prompt.images;
     // Each request gets its own random seed, or equal prompts without a seed would get equal
     // answers.
     request.sampling = resolve_sampling(sampling, mix(drawn_seed) + result.size(), model);

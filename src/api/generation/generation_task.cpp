@@ -17,7 +17,7 @@ class GenerationTask final : public serving::Task,
 
   void start(serving::BodyPtr body, std::shared_ptr<Generator> generator,
              std::function<Call(std::string_view)> read) {
-    serving::WorkQueue& queue = queues_.for_body(body->text().size());
+    serving::WorkQueue& queue = queues_.for_prompt(body->text());
     handle().offload(queue, sink_.context(),
                      [this, handle = handle(), body = std::move(body),
                       generator = std::move(generator), read = std::move(read)]() -> Continuation {

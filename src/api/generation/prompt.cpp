@@ -7,6 +7,7 @@
 #include "engine/generator.h"
 #include "text/conversation.h"
 #include "text/tool_formats/tool_format.h"
+#include "vision/image_prompt.h"
 
 namespace tandem::api {
 namespace {
@@ -48,8 +49,9 @@ std::vector<TokenId> encode_text(std::string_view text, bool add_special,
   return tokens;
 }
 
-MarkedText render_chat(const jinja::Value& variables, bool continues, const ServedModel& model) {
-  if (!continues) return model.chat_template->render(variables);
+MarkedText render_chat(const jinja::Value& variables, bool continues, const ImageMarks& images,
+                       const ServedModel& model) {
+  if (!continues) return model.chat_template->render(variables, images);
   using jinja::Value;
   std::vector<Value> messages = variables.dict().find("messages")->items();
   const Value* begun = messages.back().dict().find("content");
@@ -59,7 +61,7 @@ MarkedText render_chat(const jinja::Value& variables, bool continues, const Serv
   for (const auto& [key, value] : variables.dict().entries()) before.set(key, value);
   before.set(Value::text("messages"), Value(std::move(messages)));
   before.set(Value::text("add_generation_prompt"), true);
-  MarkedText text = model.chat_template->render(Value(std::move(before)));
+  MarkedText text = model.chat_template->render(Value(std::move(before)), images);
   const Markup& markup = model.chat_template->markup();
   if (markup.tools->has_headers()) {
     text.append(Value::text(markup.tools->headers->answer).string());
@@ -70,12 +72,18 @@ MarkedText render_chat(const jinja::Value& variables, bool continues, const Serv
   return text;
 }
 
-std::vector<TokenId> encode_chat(const MarkedText& text, bool add_special,
-                                 const ServedModel& model) {
+Prompt encode_chat(const MarkedText& text, std::vector<vision::PromptImage> images,
+                   bool add_special, const ServedModel& model) {
   check_size(text.size(), model);
-  std::vector<TokenId> tokens = model.chat_template->encode_rendered(text);
-  if (add_special) model.tokenizer->add_missing_special(tokens);
-  return tokens;
+  Prompt prompt{{}, std::nullopt, std::move(images)};
+  if (!prompt.images.empty()) {
+    prompt.tokens = vision::encode_with_images(text, prompt.images, *model.images.rules,
+                                               *model.chat_template, *model.tokenizer, add_special);
+    return prompt;
+  }
+  prompt.tokens = model.chat_template->encode_rendered(text);
+  if (add_special) model.tokenizer->add_missing_special(prompt.tokens);
+  return prompt;
 }
 
 }  // namespace tandem::api

@@ -12,6 +12,8 @@ namespace tandem::api {
 struct Prompt {
   std::vector<TokenId> tokens;
   std::optional<std::string> text;  // This is set if the client sent text, and wants it echoed.
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::vector<vision::PromptImage> images{};
 };
 
 // With `add_special`, these functions add the tokens that the model expects around a prompt, but
@@ -23,8 +25,9 @@ std::vector<TokenId> encode_text(std::string_view text, bool add_special, const 
 
 // `variables` is the dict that the chat template reads. With `continues`, its last message is left
 // open, as the start of the answer.
-MarkedText render_chat(const jinja::Value& variables, bool continues, const ServedModel& model);
-std::vector<TokenId> encode_chat(const MarkedText& text, bool add_special,
-                                 const ServedModel& model);
+MarkedText render_chat(const jinja::Value& variables, bool continues, const ImageMarks& images,
+                       const ServedModel& model);
+Prompt encode_chat(const MarkedText& text, std::vector<vision::PromptImage> images,
+                   bool add_special, const ServedModel& model);
 
 }  // namespace tandem::api

@@ -12,8 +12,9 @@ bool is_recorded(const ServedModel& model, const GenerationRequest& request) {
   const auto is_known = [&](TokenId id) {
     return static_cast<size_t>(id) < model.tokenizer->size();
   };
-  return model.record && request.resumed.empty() && !request.prompt.empty() &&
-         std::ssize(request.prompt) < model.context_length &&
+  // `draft collect` reads no images.
+  return model.record && request.images.empty() && request.resumed.empty() &&
+         !request.prompt.empty() && std::ssize(request.prompt) < model.context_length &&
          std::ranges::all_of(request.prompt, is_known);
 }
 

@@ -4,6 +4,7 @@
 
 #include "api/form_value.h"
 #include "api/openai/settings.h"
+#include "media/image_decoding.h"
 
 namespace tandem::api::images {
 namespace {

@@ -19,7 +19,7 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
                 std::string_view tenant = "");
 
 // These two return the response's JSON.
-std::string tokenize(std::string_view body, const ServedModel& model);
+std::string tokenize(std::string_view body, const ServedModel& model, std::string_view tenant = "");
 std::string detokenize(std::string_view body, const ServedModel& model);
 
 }  // namespace tandem::api::openai

@@ -17,17 +17,22 @@ struct Medium {
   std::string_view part_type;
   std::string_view name;
 };
-constexpr auto kMedia = std::to_array<Medium>({{"image_url", "image"},
-                                               {"input_image", "image"},
-                                               {"image", "image"},
-                                               {"input_audio", "audio"},
-                                               {"audio_url", "audio"},
-                                               {"video_url", "video"},
-                                               {"file", "file"}});
+constexpr auto kMedia = std::to_array<Medium>(
+    {{"input_audio", "audio"}, {"audio_url", "audio"}, {"video_url", "video"}, {"file", "file"}});
 
 std::optional<std::string> copy_string(const Field& field) {
   const std::optional<std::string_view> text = field.string();
   return text ? std::optional<std::string>(*text) : std::nullopt;
+}
+
+// Clients give the URL within an object, or in its place.
+ContentPart read_image(const Field& field, bool is_new) {
+  Fields part(field);
+  const Field given = part["image_url"].is_set() ? part["image_url"] : part["image"];
+  if (given.is_string() || !given.is_set())
+    return image_part(field, given.string(), is_new, part["detail"].string() == "low");
+  Fields image(given);
+  return image_part(field, image["url"].string(), is_new, image["detail"].string() == "low");
 }
 
 ContentPart read_part(const Field& field, bool refuse_media) {
@@ -39,14 +44,16 @@ ContentPart read_part(const Field& field, bool refuse_media) {
   const std::string_view type = part["type"].string().value_or("text");
   if (type == "text" || type == "input_text" || type == "output_text") return text(part["text"]);
   if (type == "refusal") return text(part["refusal"]);
+  if (type == "image_url" || type == "input_image" || type == "image")
+    return read_image(field, refuse_media);
   const auto* medium = std::ranges::find(kMedia, type, &Medium::part_type);
-  if (medium == kMedia.end()) part["type"].expect(R"("text")");
+  if (medium == kMedia.end()) part["type"].expect(R"("text" or "image_url")");
   return omit_medium(field, medium->name, refuse_media);
 }
 
 Content read_content(const Field& field, bool refuse_media) {
   if (field.is_string()) return Content::of(*field.string());
-  if (!field.is_list()) field.expect("a string or a list of text parts");
+  if (!field.is_list()) field.expect("a string or a list of parts");
   Content content;
   for (const Field& part : field.items()) content.add(read_part(part, refuse_media));
   return content;
@@ -105,7 +112,13 @@ Message read_message(const Field& field, bool is_unanswered, jinja::JsonReader& 
     message.content = read_content(content.required(), refuse_media);
   // Ollama's clients send images beside the text.
   if (const Field images = fields["images"]; images.value().truthy()) {
-    message.content.add_line(omit_medium(images, "image", refuse_media));
+    Content before;
+    for (const Field& image : images.items())
+      before.add(image_part(image, image.string(), refuse_media));
+    for (ContentPart& part : message.content.parts) {
+      if (!part.text.empty()) before.add(std::move(part));
+    }
+    message.content = std::move(before);
   }
   if (message.role == "assistant") read_assistant(fields, reader, message);
   if (message.role == "tool") message.tool_call_id = copy_string(fields["tool_call_id"]);

@@ -21,6 +21,7 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
   if (model.fingerprint != Digest{}) json.key("fingerprint").string(to_hex(model.fingerprint));
   if (model.type == &kTextModel) {
     json.key("default_sampling").raw(default_sampling(model));
+    json.key("input_modalities").raw(model.images.rules ? R"(["text","image"])" : R"(["text"])");
   }
   if (!offered.status.empty()) json.key("status").string(offered.status);
   json.end_object();

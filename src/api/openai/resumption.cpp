@@ -38,6 +38,7 @@ Digest extend(const Digest& before, const GenerationRequest& request, int contex
   for (const auto& [token, bias] : sampling.logit_bias)
     settings += fmt::format(" {}:{}", token, bias);
   if (request.constraint) settings += request.constraint->source;
+  for (const vision::PromptImage& image : request.images) settings += to_hex(image.digest());
   return sha256({bytes_of(before), bytes_of(settings += '\n'), bytes_of(request.prompt)});
 }
 

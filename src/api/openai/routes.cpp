@@ -25,14 +25,6 @@ void start_call(decltype(completion)* read, serving::ResponseSink& sink,
       });
 }
 
-void start_answer(decltype(tokenize)* answer, serving::ResponseSink& sink,
-                  serving::WorkQueues& queues, serving::BodyPtr body, const ModelLease& model) {
-  serving::WorkQueue& queue = queues.for_body(body->text().size());
-  serving::respond_from(queue, queues.loop, sink, [answer, body = std::move(body), model] {
-    return answer(body->text(), *model->model);
-  });
-}
-
 }  // namespace
 
 void start_chat_completion(serving::ResponseSink& sink, serving::WorkQueues& queues,
@@ -47,12 +39,19 @@ void start_completion(serving::ResponseSink& sink, serving::WorkQueues& queues,
 
 void start_tokenize(serving::ResponseSink& sink, serving::WorkQueues& queues, serving::BodyPtr body,
                     const ModelLease& model) {
-  start_answer(tokenize, sink, queues, std::move(body), model);
+  serving::WorkQueue& queue = queues.for_prompt(body->text());
+  serving::respond_from(queue, queues.loop, sink,
+                        [body = std::move(body), model, tenant = sink.context().tenant] {
+                          return tokenize(body->text(), *model->model, tenant.salt(""));
+                        });
 }
 
 void start_detokenize(serving::ResponseSink& sink, serving::WorkQueues& queues,
                       serving::BodyPtr body, const ModelLease& model) {
-  start_answer(detokenize, sink, queues, std::move(body), model);
+  serving::WorkQueue& queue = queues.for_body(body->text().size());
+  serving::respond_from(queue, queues.loop, sink, [body = std::move(body), model] {
+    return detokenize(body->text(), *model->model);
+  });
 }
 
 }  // namespace tandem::api::openai

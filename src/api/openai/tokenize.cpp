@@ -10,8 +10,8 @@ namespace tandem::api::openai {
 namespace {
 
 // Returns the tokens that /v1/completions or /v1/chat/completions would give the model.
-std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
-                                 const ServedModel& model) {
+std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader, const ServedModel& model,
+                                 std::string_view tenant) {
   const std::optional<bool> add_special = body["add_special_tokens"].boolean();
   const Field prompt = body["prompt"];
   if (!body["messages"].is_set()) {
@@ -22,17 +22,17 @@ std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader,
   if (prompt.is_set()) prompt.reject("cannot go with 'messages'. Send one of them.");
   const ChatRequest request = read_chat_prompt(body, reader);
   check_other_fields(body);
-  return tokenize_chat(request, model);
+  return tokenize_chat(request, model, tenant);
 }
 
 }  // namespace
 
-std::string tokenize(std::string_view body, const ServedModel& model) {
+std::string tokenize(std::string_view body, const ServedModel& model, std::string_view tenant) {
   jinja::JsonReader reader = Fields::body_reader();
   Fields fields = Fields::parse(body, reader);
   read_model_name(fields, model);
   const bool wants_labels = fields["return_token_strs"].boolean().value_or(false);
-  const std::vector<TokenId> tokens = read_tokens(fields, reader, model);
+  const std::vector<TokenId> tokens = read_tokens(fields, reader, model, tenant);
 
   JsonWriter json;
   json.begin_object().key("count").integer(std::ssize(tokens));

@@ -25,6 +25,9 @@ Content content_of(const Field& given, bool is_new) {
       content.add_line(
           {ContentPart::Kind::text,
            std::string(*part[type == "refusal" ? "refusal" : "text"].required().string())});
+    } else if (type == "input_image") {
+      content.add_line(
+          image_part(field, part["image_url"].string(), is_new, part["detail"].string() == "low"));
     } else {
       const std::string_view medium =
           type.substr(type.starts_with("input_") ? type.find('_') + 1 : 0);

@@ -8,6 +8,7 @@
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/flag_values.h"
 #include "cli/flags/image_flags.h"
+#include "media/image_decoding.h"
 
 namespace tandem::cli {
 namespace {

@@ -3,22 +3,27 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "cli/flags/engine_flags.h"
+#include "cli/flags/vision_flags.h"
 #include "cli/terminal.h"
 #include "engine/sampling/settings.h"
 #include "hub/resolve.h"
+#include "media/image_decoding.h"
 #include "text/chat_template.h"
 #include "text/detokenizer.h"
 #include "text/output_parser.h"
+#include "vision/image_prompt.h"
 
 namespace tandem::cli {
 namespace {
 
 constexpr size_t kMaxPromptBytes = size_t{16} << 20;
 
+constexpr std::string_view kImageCommand = "/image ";
 constexpr std::string_view kChatHelp =
-    R"(Ctrl-C stops an answer, /clear starts again, and /exit or Ctrl-D leaves. A line of """ )"
+    R"(Ctrl-C stops an answer, /image FILE attaches an image, /clear starts again, and /exit or Ctrl-D leaves. A line of """ )"
     "opens and closes a longer message.";
 
 // Returns true for "/help", but not for "/usr/bin" or "/2 is a half".
@@ -32,6 +37,30 @@ std::string joined_prompt(const std::string& input, const std::string& question)
   if (input.find_first_not_of(" \t\r\n") == std::string::npos) return question;
   return input + (input.ends_with('\n') ? "\n" : "\n\n") + question;
 }
+
+// The images are those of all the messages in order, and then those for the next.
+struct Conversation {
+  void attach(const std::filesystem::path& file) {
+    auto image = vision::ImageFile::of(read_file(file, vision::kMostFileBytes), file.string());
+    // A damaged file is named now, before the model loads.
+    static_cast<void>(decode_image(image->bytes, file.string()));
+    images.push_back({std::move(image)});
+  }
+
+  void ask(std::string text) {
+    int shown = 0;
+    for (const ChatMessage& message : messages) shown += message.images;
+    messages.push_back({"user", std::move(text), static_cast<int>(images.size()) - shown});
+  }
+
+  void drop_question() {
+    images.resize(images.size() - messages.back().images);
+    messages.pop_back();
+  }
+
+  std::vector<ChatMessage> messages;
+  std::vector<vision::PromptImage> images;
+};
 
 struct Answer {
   std::string text;
@@ -59,6 +88,8 @@ class Run : public Command {
     flags.add("-p,--prompt", prompt_, "The same as PROMPT, for text that may start with a dash",
               "TEXT");
     flags.add("--system", system_, "A system message", "TEXT");
+    flags.add("--image", image_files_, "An image to go before the prompt; repeat the flag for more",
+              "FILE");
     flags.add("--raw", raw_, "Continue the text as it is, without the chat template");
     flags.add("-n,--max-tokens", max_tokens_, "Most tokens in an answer", "N");
     flags.add("--ignore-eos", ignore_eos_, "Go on past the model's end tokens");
@@ -72,10 +103,19 @@ class Run : public Command {
     flags.add("--json", json_, "Print one JSON object when the answer is complete");
     engine_flags_.declare(flags);
     engine_flags_.declare_ranks(flags);
+    vision_flags_.declare(flags);
   }
 
   // Joins a prompt's words.
   void rewrite(Arguments& arguments, const Flags& /*flags*/) override {
+    for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
+      // What follows an image's file is the prompt.
+      while (argument->flag == "--image" && argument->values.size() > 1) {
+        const Argument word{"", {argument->values.back()}};
+        argument->values.pop_back();
+        argument = std::prev(arguments.insert(std::next(argument), word));
+      }
+    }
     Arguments kept;
     size_t loose = 0;
     size_t prompt = 0;
@@ -95,27 +135,35 @@ class Run : public Command {
     if (question_ && prompt_) fail<UsageError>("words follow the prompt of -p. Put it in quotes.");
     if (question_) prompt_ = question_;
     check_usage();
-    const EngineOptions options = engine_flags_.options();
+    EngineOptions options = engine_flags_.options();
+    const vision::SightOptions sight = vision_flags_.sight();
     engine_flags_.check();
     if (const auto input = read_piped_input(kMaxPromptBytes)) {
       prompt_ = joined_prompt(*input, prompt_.value_or(""));
     }
     EngineHost host(engine_flags_);
     if (prompt_ == "" && !raw_) fail<UsageError>("the prompt is empty. Give one with -p TEXT.");
+    Conversation conversation = opening();
+    for (const std::string& file : image_files_) conversation.attach(file);
 
     const std::filesystem::path path = resolve_model(model_, Need::weights);
     const auto checkpoint = Checkpoint::open(path);
     defaults_ = checkpoint->generation_defaults();
     check_defaults();
     load_text(path);
+    if (!prompt_ || !image_files_.empty() || vision_flags_.names_projector())
+      options.sight = vision::find_sight(*checkpoint, path, tokenizer_.get(), sight,
+                                         *host.device().packs.front());
+    sight_ = options.sight;
+    if (!image_files_.empty()) require_sight();
     const auto engine = host.load(*checkpoint, model_, options);
+    sight_ = engine->sight();
     if (!prompt_) {
-      chat(*engine);
+      chat(*engine, std::move(conversation));
       return;
     }
-    std::vector<ChatMessage> messages = opening();
-    messages.push_back({"user", *prompt_});
-    const Answer result = answer(*engine, messages, nullptr);
+    conversation.ask(*prompt_);
+    const Answer result = answer(*engine, conversation, nullptr);
     if (json_) print(to_json(result, host, *engine).dump() + "\n");
   }
 
@@ -159,17 +207,41 @@ class Run : public Command {
     log::info("{} has no chat template, so it continues the text, as with --raw.", model_);
   }
 
-  [[nodiscard]] std::vector<ChatMessage> opening() const {
+  [[nodiscard]] Conversation opening() const {
     if (!system_) return {};
-    return {{"system", *system_}};
+    return {{{"system", *system_}}, {}};
+  }
+
+  void require_sight() const {
+    if (!sight_.tower) {
+      fail<RequestError>("{} reads only text. Leave the image out.{}{}", model_,
+                         sight_.lack.empty() ? "" : " ", sight_.lack);
+    }
+    if (!template_)
+      fail<RequestError>(
+          "an image needs a chat template. Leave out --raw, or give --chat-template.");
+  }
+
+  [[nodiscard]] GenerationRequest request_for(const Conversation& conversation) const {
+    const auto& [messages, images] = conversation;
+    GenerationRequest request;
+    if (images.empty()) {
+      request.prompt =
+          template_ ? template_->encode(messages) : tokenizer_->encode(messages.back().content);
+      return request;
+    }
+    require_sight();
+    const ImageRules& rules = sight_.tower->rules();
+    request.images = images;
+    request.prompt = vision::encode_with_images(template_->render(messages, rules.mark),
+                                                request.images, rules, *template_, *tokenizer_);
+    return request;
   }
 
   // Streams the answer, unless it is to be JSON, and then logs its speeds.
-  Answer answer(Generator& generator, std::span<const ChatMessage> messages,
+  Answer answer(Generator& generator, const Conversation& conversation,
                 const std::atomic<bool>* cancelled) const {
-    GenerationRequest request;
-    request.prompt =
-        template_ ? template_->encode(messages) : tokenizer_->encode(messages.back().content);
+    GenerationRequest request = request_for(conversation);
     request.sampling = sampling_.resolve(defaults_);
     request.max_tokens = max_tokens_;
     if (!ignore_eos_) request.end_tokens = defaults_.all_end_tokens(*tokenizer_);
@@ -247,34 +319,50 @@ class Run : public Command {
             {"skipped_keys", stats.skipped_keys},
             {"expert_hits", stats.expert_hits},
             {"expert_misses", stats.expert_misses},
+            {"encoded_tiles", stats.encoded_tiles},
             {"guessed_tokens", DraftStats::total(stats.draft.checked)},
             {"accepted_tokens", DraftStats::total(stats.draft.accepted)},
             {"prompt_tokens_per_s", result.prefill_rate()},
             {"tokens_per_s", result.decode_rate()}};
   }
 
-  void chat(Generator& generator) const {
+  void attach_typed(std::string file, Conversation& conversation) const {
+    // A terminal puts quotes and a space around a file that is dropped on it.
+    file.erase(file.find_last_not_of(" '") + 1).erase(0, file.find_first_not_of(" '"));
+    try {
+      require_sight();
+      conversation.attach(file);
+      log::info("{} goes with your next message.", printable(file, file.size()));
+    } catch (const Error& error) {
+      log::warn("{}", error.what());
+    }
+  }
+
+  void chat(Generator& generator, Conversation conversation) const {
     log::info("{}", kChatHelp);
     LineEditor editor;
-    std::vector<ChatMessage> messages = opening();
     while (const std::optional<std::string> text = editor.read_message()) {
       if (text == "/exit") return;
       if (text == "/clear") {
-        messages = opening();
+        conversation = opening();
         continue;
       }
       if (text->empty()) continue;
+      if (text->starts_with(kImageCommand)) {
+        attach_typed(text->substr(kImageCommand.size()), conversation);
+        continue;
+      }
       if (is_command(*text)) {
         log::info("{}", kChatHelp);
         continue;
       }
-      messages.push_back({"user", *text});
+      conversation.ask(*text);
       try {
         const InterruptGuard guard(InterruptGuard::Waits::resume);
-        std::string reply = answer(generator, messages, &InterruptGuard::interrupted()).text;
-        messages.push_back({"assistant", std::move(reply)});
+        std::string reply = answer(generator, conversation, &InterruptGuard::interrupted()).text;
+        conversation.messages.push_back({"assistant", std::move(reply)});
       } catch (const RequestError& error) {
-        messages.pop_back();
+        conversation.drop_question();
         log::warn("{} The message was not sent; /clear starts again.", error.what());
       }
     }
@@ -284,16 +372,19 @@ class Run : public Command {
   std::optional<std::string> question_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
+  std::vector<std::string> image_files_;
   std::optional<int64_t> max_tokens_;
   bool raw_ = false;
   bool ignore_eos_ = false;
   bool json_ = false;
   SamplingRequest sampling_;
   EngineFlags engine_flags_;
+  VisionFlags vision_flags_;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::optional<ChatTemplate> template_;
   GenerationDefaults defaults_;
+  vision::Sight sight_;
 };
 
 const Registration<Run> kRun("run", "Answer a prompt, or chat in the terminal");

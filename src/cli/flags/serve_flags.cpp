@@ -51,6 +51,8 @@ void ServeFlags::declare(Flags& flags) {
   listen_flags_.declare(flags);
   engine.declare(flags);
   engine.declare_ranks(flags);
+  vision_flags_.declare(flags);
+  vision_flags_.declare_limits(flags);
   image_flags_.declare(flags, ", for image requests that do not say");
 }
 
@@ -63,6 +65,7 @@ std::string_view ServeFlags::one_for_generating() const {
                    {"--record", record_.has_value()},
                    {"--role", role_ == "prefill" || role_ == "decode"},
                    {"--grpc-port", grpc_port_.has_value()}});
+  if (!vision_flags_.one_given().empty()) return vision_flags_.one_given();
   return own.empty() ? engine.one_for_generating() : own;
 }
 
@@ -78,6 +81,7 @@ worker::WorkerOptions ServeFlags::model_options() const {
   }
   options.memory_budget = engine.budget();
   options.engine = engine_options();
+  options.sight = vision_flags_.sight();
   options.images = image_flags_.options();
   if (queued_) options.image_queue = options.engine.max_queue;
   options.text_flag = engine.one_for_text();
@@ -125,6 +129,7 @@ std::vector<worker::PoolMember> ServeFlags::pool() const {
       first_given({{"--grpc-port", grpc_port_.has_value()},
                    {"--role", role_ == "prefill" || role_ == "decode"},
                    {"--tensor-parallel-size", engine.rank_count() > 1},
+                   {"--mmproj", vision_flags_.names_projector()},
                    {"--profiler-config", engine.profiler_config.has_value()}});
   if (!lone_flag.empty()) {
     fail<UsageError>("{} is for one model, and {} were named. Start a server for each.", lone_flag,
@@ -160,6 +165,7 @@ api::ServedModel ServeFlags::served_model(const std::string& source,
                                           std::span<const std::string> names) const {
   api::ServedModel model;
   model.source = source;
+  model.images = vision_flags_.settings();
   for (const std::string& name : names) {
     if (name.empty() || printable(name, name.size()) != name) {
       fail<UsageError>("'{}' cannot be a model's name. Give one with --served-model-name.",

@@ -7,6 +7,7 @@
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/image_flags.h"
 #include "cli/flags/listen_flags.h"
+#include "cli/flags/vision_flags.h"
 #include "worker/worker.h"
 
 namespace tandem::cli {
@@ -55,6 +56,7 @@ class ServeFlags {
   std::optional<std::string> peer_certificates_;
   ListenFlags listen_flags_;
   ImageFlags image_flags_;
+  VisionFlags vision_flags_;
 };
 
 }  // namespace tandem::cli

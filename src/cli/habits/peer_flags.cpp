@@ -65,8 +65,8 @@ constexpr PeerFlag kPeerFlags[]{
 
     always_on("--jinja,--enable-auto-tool-choice,--enable-prefix-caching,--cache-prompt"),
     always_on("--enable-chunked-prefill,-cb,--cont-batching,--no-context-shift"),
-    always_on("--metrics,--enable-metrics,--enable-prompt-tokens-details,--no-mmproj"),
-    always_on("--async-scheduling,--enable-reasoning,--language-model-only,--no-slots"),
+    always_on("--metrics,--enable-metrics,--enable-prompt-tokens-details"),
+    always_on("--async-scheduling,--enable-reasoning,--no-slots"),
     // The model's own files settle these. No code of a model's is ever run.
     {"--embedding,--embeddings,--is-embedding,--rerank,--reranking", Takes::nothing,
      kServesEncoder},
@@ -123,7 +123,6 @@ constexpr PeerFlag kPeerFlags[]{
     refused("--draft-max,--draft-n,--draft-min,--spec-draft-n-max", "Use --draft-tokens N."),
     refused("--lora,--lora-scaled,--enable-lora,--lora-modules,--lora-paths",
             "Merge the adapter into its model."),
-    refused("-mm,--mmproj,--limit-mm-per-prompt", "Language models take text only. Leave it out."),
     refused("--rope-scaling,--rope-scale,--rope-freq-base,--yarn-orig-ctx,--hf-overrides,"
             "--override-kv,--tokenizer",
             "Change it in a copy of the model's folder, and serve that."),

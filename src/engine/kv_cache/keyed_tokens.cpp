@@ -14,8 +14,13 @@ Digest in_group(Digest key, int group) {
 
 }  // namespace
 
-KeyedTokens::KeyedTokens(const Digest& root, std::vector<TokenId> tokens)
+KeyedTokens::KeyedTokens(const Digest& root, std::vector<TokenId> tokens,
+                         const PlacedImages& images)
     : tokens_(std::move(tokens)), keys_{root} {
+  for (const PlacedImages::Placed& image : images.all()) {
+    Digest& in_page = images_[image.begin() / kPagePositions];
+    in_page = sha256({bytes_of(in_page), bytes_of(image.content), bytes_of(image.source.starts)});
+  }
   extend_keys();
 }
 
@@ -26,8 +31,14 @@ void KeyedTokens::append(TokenId token) {
 
 void KeyedTokens::extend_keys() {
   for (int page = static_cast<int>(keys_.size()) - 1; page < length() / kPagePositions; ++page) {
-    keys_.push_back(sha256({bytes_of(keys_.back()), bytes_of(page_tokens(page))}));
+    keys_.push_back(sha256({bytes_of(before(page)), bytes_of(page_tokens(page))}));
   }
+}
+
+Digest KeyedTokens::before(int index) const {
+  const auto images = images_.find(index);
+  if (images == images_.end()) return key(index);
+  return sha256({bytes_of(key(index)), bytes_of(images->second)});
 }
 
 std::span<const TokenId> KeyedTokens::page_tokens(int index) const {
@@ -38,7 +49,7 @@ std::span<const TokenId> KeyedTokens::page_tokens(int index) const {
 PageName KeyedTokens::name(int index, int group) const {
   // The root need not be a hash, so a cache group's page is named by the key at its own end.
   const Digest end = in_group(key(index + 1), group);
-  return {group == 0 ? key(index) : end, page_tokens(index), end};
+  return {group == 0 ? before(index) : end, page_tokens(index), end};
 }
 
 std::vector<PageName> KeyedTokens::names(std::span<const CacheGroup> groups, int first,

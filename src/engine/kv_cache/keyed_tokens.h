@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
+#include "engine/images/placed_images.h"
 #include "engine/kv_cache/page_pool.h"
 
 namespace tandem {
@@ -17,15 +19,17 @@ struct PageName {
 // Holds tokens and the keys of their pages. Only texts with the same `root` share any keys.
 class KeyedTokens {
  public:
-  KeyedTokens(const Digest& root, std::vector<TokenId> tokens);
+  KeyedTokens(const Digest& root, std::vector<TokenId> tokens, const PlacedImages& images = {});
 
   void append(TokenId token);
 
   [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
   [[nodiscard]] int length() const { return static_cast<int>(tokens_.size()); }
 
-  // Returns a hash of the root and the tokens of the first `pages` pages.
+  // Returns a hash of the root, and of the tokens and images of the first `pages` pages.
   [[nodiscard]] const Digest& key(int pages) const { return keys_[pages]; }
+  // Returns what a page's label has before its tokens: key(index), and the images that begin in it.
+  [[nodiscard]] Digest before(int index) const;
   [[nodiscard]] std::span<const TokenId> page_tokens(int index) const;
 
   // Returns a full page's name, which is valid until the next append(). Cache groups count from 1.
@@ -53,6 +57,7 @@ class KeyedTokens {
 
   std::vector<TokenId> tokens_;
   std::vector<Digest> keys_;
+  std::map<int, Digest> images_;  // This is indexed by page.
 };
 
 inline std::optional<PageId> find_whole(const PagePool& pool, const PageName& name) {

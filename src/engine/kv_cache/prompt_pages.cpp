@@ -9,9 +9,9 @@
 namespace tandem {
 
 struct PromptPages::State {
-  State(PagePool& owner, const Digest& root, std::vector<TokenId> tokens)
+  State(PagePool& owner, KeyedTokens keyed)
       : pool(owner),
-        text(root, std::move(tokens)),
+        text(std::move(keyed)),
         names(text.names(pool.groups(), 0, text.length() / kPagePositions)) {}
 
   // Holds the pages from `first` on, as far as the pool has them.
@@ -64,8 +64,8 @@ struct PromptPages::State {
   std::vector<PageId> lent;
 };
 
-PromptPages::PromptPages(EngineLoop& loop, const Digest& root, std::vector<TokenId> tokens)
-    : loop_(loop), state_(std::make_shared<State>(loop.pool(), root, std::move(tokens))) {}
+PromptPages::PromptPages(EngineLoop& loop, KeyedTokens text)
+    : loop_(loop), state_(std::make_shared<State>(loop.pool(), std::move(text))) {}
 
 PromptPages::~PromptPages() {
   loop_.post([state = std::move(state_)] {
@@ -82,7 +82,7 @@ int PromptPages::count() const { return static_cast<int>(state_->names.size()); 
 
 int PromptPages::tokens_in(int first, int pages) const {
   if (state_->pool.groups().empty()) return (pages - first) * kPagePositions;
-  return pages == count() ? state_->text.length() - first * kPagePositions : 0;
+  return pages == count() ? (state_->text.length() / kPagePositions - first) * kPagePositions : 0;
 }
 
 size_t PromptPages::page_bytes() const { return state_->pool.stored_bytes(); }

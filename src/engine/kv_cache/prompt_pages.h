@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/hashing.h"
-#include "base/token.h"
+#include "engine/kv_cache/keyed_tokens.h"
 #include "runtime/exec/device_bytes.h"
 
 namespace tandem {
@@ -22,7 +21,7 @@ class PromptPages {
  public:
   using Views = std::vector<DeviceBytes>;
 
-  PromptPages(EngineLoop& loop, const Digest& root, std::vector<TokenId> tokens);
+  PromptPages(EngineLoop& loop, KeyedTokens text);
   ~PromptPages();
   PromptPages(const PromptPages&) = delete;
   PromptPages& operator=(const PromptPages&) = delete;

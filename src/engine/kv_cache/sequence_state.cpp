@@ -7,8 +7,12 @@
 
 namespace tandem {
 
-SequenceState::SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens)
-    : KeyedTokens(root, std::move(tokens)), pool_(&pool), groups_(pool, *this) {}
+SequenceState::SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens,
+                             PlacedImages placed)
+    : KeyedTokens(root, std::move(tokens), placed),
+      images(std::move(placed)),
+      pool_(&pool),
+      groups_(pool, *this) {}
 
 int64_t SequenceState::pages_wanted() const {
   return pages_to_run(pool_->groups(), length(), std::min(pending(), kStepRows));
@@ -64,7 +68,7 @@ void SequenceState::copy_partial_page(int limit) {
   const int index = full_pages();
   const int first = index * kPagePositions;
   const auto wanted = tokens().subspan(first, std::min(kPagePositions - 1, limit - first));
-  const PagePool::Match match = pool_->find(key(index), wanted);
+  const PagePool::Match match = pool_->find(before(index), wanted);
   if (first + match.tokens <= computed_) return;
 
   const bool lacks_page = index == std::ssize(pages_);
@@ -80,7 +84,7 @@ void SequenceState::copy_partial_page(int limit) {
     pool_->release(match.page);
     pool_->bytes(pages_[index]).write(pool_->bytes(match.page));
   }
-  pool_->label(pages_[index], key(index), wanted.first(match.tokens));
+  pool_->label(pages_[index], before(index), wanted.first(match.tokens));
   computed_ = first + match.tokens;
 }
 
@@ -95,6 +99,7 @@ bool SequenceState::reserve(int count) {
 
 void SequenceState::add_to(Batch& batch, int count, int outputs) const {
   batch.add(tokens().subspan(computed_, count), computed_, pages_, outputs, group_pages(count));
+  images.place_rows(batch, computed_, count);
 }
 
 void SequenceState::commit(int count) {
@@ -106,7 +111,7 @@ void SequenceState::commit(int count) {
     const auto tokens = page_tokens(index).first(filled);
     if (filled == kPagePositions) {
       // Sequences that computed the same page share one copy of it.
-      const PagePool::Match twin = pool_->find(key(index), tokens);
+      const PagePool::Match twin = pool_->find(before(index), tokens);
       if (twin.tokens == kPagePositions) {
         share(index, twin.page);
         continue;
@@ -114,7 +119,7 @@ void SequenceState::commit(int count) {
     } else if (!groups_.empty()) {
       break;
     }
-    pool_->label(pages_[index], key(index), tokens);
+    pool_->label(pages_[index], before(index), tokens);
   }
 }
 

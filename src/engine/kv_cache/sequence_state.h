@@ -14,10 +14,13 @@ namespace tandem {
 // that position are cached too.
 class SequenceState : public KeyedTokens {
  public:
-  SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens);
+  SequenceState(PagePool& pool, const Digest& root, std::vector<TokenId> tokens,
+                PlacedImages placed = {});
   ~SequenceState() { release(); }
   SequenceState(const SequenceState&) = delete;
   SequenceState& operator=(const SequenceState&) = delete;
+
+  PlacedImages images;
 
   [[nodiscard]] int computed() const { return computed_; }
   [[nodiscard]] int pending() const { return length() - computed_; }

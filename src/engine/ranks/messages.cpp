@@ -51,6 +51,7 @@ Message Setup::write() const {
   message.put(model.kv ? static_cast<int>(*model.kv) : -1);
   message.put_list<int>(model.taps);
   message.put(model.context);
+  message.put(model.takes_images);
   message.put(eager);
   message.put(offers_states);
   return message;
@@ -69,6 +70,7 @@ Setup Setup::read(Message message) {
     setup.model.kv = static_cast<tandem_type>(type);
   setup.model.taps = message.take_list<int>();
   setup.model.context = message.take<int>();
+  setup.model.takes_images = message.take<bool>();
   setup.eager = message.take<bool>();
   setup.offers_states = message.take<bool>();
   return setup;
@@ -93,6 +95,12 @@ Message write_step(const Batch& batch, Capability output) {
     message.put_list<int32_t>({step.lane_tables[sequence], pages * step.lanes});
     message.put_list<int32_t>({step.working_pages[sequence], static_cast<size_t>(step.lanes)});
   }
+  for (int row = 0; row < step.rows; ++row) {
+    const RowPlace place = batch.place_of(row);
+    message.put(place.coordinates);
+    message.put(place.segment);
+    message.put_list(place.given);
+  }
   return message;
 }
 
@@ -109,6 +117,11 @@ ReceivedStep::ReceivedStep(Message message, Batch& batch) : output_(message.take
     const std::span working = table();
     batch.add(tokens, position, pages, outputs,
               {static_cast<int>(working.size()), groups.data(), working.data(), sure_end});
+  }
+  for (int row = 0; row < batch.rows(); ++row) {
+    batch.place(row,
+                {message.take<std::array<int32_t, 3>>(), message.take<std::array<int32_t, 2>>(),
+                 given_.emplace_back(message.take_list<float>())});
   }
 }
 

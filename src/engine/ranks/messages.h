@@ -97,6 +97,7 @@ class ReceivedStep {
  private:
   Capability output_;
   std::vector<std::vector<int32_t>> tables_;
+  std::vector<std::vector<float>> given_;
 };
 
 }  // namespace tandem::ranks

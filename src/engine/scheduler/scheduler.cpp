@@ -16,7 +16,7 @@ bool leads(const SequenceState& leader, const SequenceState& job, int count, int
   if (end > std::min(limit, leader.length())) return false;
   const int page = (end - 1) / kPagePositions;
   const int within = end - page * kPagePositions;
-  return leader.key(page) == job.key(page) &&
+  return leader.before(page) == job.before(page) &&
          std::ranges::equal(leader.page_tokens(page).first(within),
                             job.page_tokens(page).first(within));
 }
@@ -65,6 +65,34 @@ class Commitments {
   int64_t pages_ = 0;
   std::unordered_set<uint64_t> keys_;
 };
+
+// No step may end inside an image whose tokens see ahead. The oldest job that is at such an image
+// takes all of it, and the others make room: prompts first, and then the youngest streams.
+void keep_images_whole(std::span<Job* const> jobs, std::vector<int>& shares) {
+  const auto image_at_end = [&](size_t index) {
+    const SequenceState& state = jobs[index]->state;
+    return state.images.whole_around(state.computed() + shares[index]);
+  };
+  std::optional<size_t> taker;
+  for (size_t index = 0; index < jobs.size() && !taker; ++index) {
+    const IndexRange image = image_at_end(index);
+    const int position = jobs[index]->state.computed();
+    if (shares[index] == 0 || image.empty() || image.begin > position) continue;
+    taker = index;
+    shares[index] = static_cast<int>(image.end) - position;
+  }
+  int rows = kStepRows - (taker ? shares[*taker] : 0);
+  for (const bool streams : {true, false}) {
+    for (size_t index = 0; index < jobs.size(); ++index) {
+      const SequenceState& state = jobs[index]->state;
+      if (index == taker || (state.pending() == 1) != streams) continue;
+      shares[index] = std::min(shares[index], rows);
+      if (const IndexRange image = image_at_end(index); !image.empty())
+        shares[index] = std::max(static_cast<int>(image.begin) - state.computed(), 0);
+      rows -= shares[index];
+    }
+  }
+}
 
 }  // namespace
 
@@ -151,6 +179,31 @@ bool Scheduler::reserve(Job& job, int tokens, std::span<Job* const> jobs) {
   return true;
 }
 
+// Returns how many tokens of each job the step computes.
+std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepCost& cost) {
+  std::vector<int> shares(ready.size());
+  std::vector<PendingPrompt> prompts;
+  std::vector<int*> prompt_shares;
+  StepWork streams;
+  for (size_t index = 0; index < ready.size(); ++index) {
+    const Job& job = *ready[index];
+    const int position = job.state.computed();
+    const int end = std::min(job.state.length(), job.state.images.ready_until(position));
+    if (job.decodes()) {
+      streams.add_decode(position);
+      shares[index] = 1;
+    } else if (end > position) {
+      prompts.push_back(
+          {position, end - position, job.score_from.has_value(), job.awaited_end_ - position});
+      prompt_shares.push_back(&shares[index]);
+    }
+  }
+  const std::vector<int> given = share_step(streams, prompts, cost);
+  for (size_t index = 0; index < given.size(); ++index) *prompt_shares[index] = given[index];
+  keep_images_whole(ready, shares);
+  return shares;
+}
+
 Scheduler::Step Scheduler::schedule(const StepCost& cost) {
   if (disk_) disk_->collect();
   std::vector<Job*> jobs;
@@ -163,6 +216,7 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
   std::vector<Job*> leaders;
   std::vector<Job*> ready;
   for (Job* job : jobs) {
+    job->caught_up_ = false;
     if (!job->running_ || job->paused) continue;
     if (job->held) {
       job->state.share_pages(job->first_output());
@@ -171,35 +225,22 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
     }
     const SequenceState& state = job->state;
     job->awaited_end_ = INT_MAX;
-    const bool can_go = state.pending() == 1 || catch_up(*job, leaders);
+    job->caught_up_ = state.pending() == 1 || catch_up(*job, leaders);
     if (state.pending() > 1) leaders.push_back(job);
-    if (can_go) ready.push_back(job);
+    if (job->caught_up_) ready.push_back(job);
   }
 
-  std::vector<PendingPrompt> prompts;
-  StepWork streams;
-  for (const Job* job : ready) {
-    const SequenceState& state = job->state;
-    if (state.pending() == 1) {
-      streams.add_decode(state.computed());
-    } else {
-      prompts.push_back({state.computed(), state.pending(), job->score_from.has_value(),
-                         job->awaited_end_ - state.computed()});
-    }
-  }
-
-  const std::vector<int> shares = share_step(streams, prompts, cost);
+  const std::vector<int> shares = divide_rows(ready, cost);
   auto share = shares.begin();
   Step step;
   for (Job* job : ready) {
     if (!job->running_) break;  // An older job preempted it, and all the jobs after it.
     const int position = job->state.computed();
-    const bool is_stream = job->state.pending() == 1;
-    const int tokens = is_stream ? 1 : *share++;
+    const int tokens = *share++;
     if (tokens == 0 || !reserve(*job, tokens, jobs)) continue;
     const int outputs = std::clamp(position + tokens - job->first_output(), 0, tokens);
     step.slices.push_back({job, tokens, outputs});
-    if (is_stream) {
+    if (job->decodes()) {
       step.work.add_decode(position);
     } else {
       step.work.add_prompt(position, tokens, outputs);

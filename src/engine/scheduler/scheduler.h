@@ -13,8 +13,8 @@ namespace tandem {
 // A sequence as the scheduler sees it. Its owner appends a token whenever none is pending.
 class Job {
  public:
-  Job(PagePool& pool, const Digest& root, std::vector<TokenId> prompt)
-      : state(pool, root, std::move(prompt)) {}
+  Job(PagePool& pool, const Digest& root, std::vector<TokenId> prompt, PlacedImages images = {})
+      : state(pool, root, std::move(prompt), std::move(images)) {}
 
   SequenceState state;
   // Logits are wanted for the last token, and from this position on if it is set.
@@ -26,6 +26,8 @@ class Job {
   bool held = false;
 
   [[nodiscard]] bool running() const { return running_; }
+  // Returns true if no cache and no other job can give it its next tokens.
+  [[nodiscard]] bool caught_up() const { return caught_up_; }
 
   // Returns how many positions came from a cache. Those it regains after a preemption do not count.
   [[nodiscard]] int reused_tokens() const { return reused_tokens_; }
@@ -35,9 +37,14 @@ class Job {
 
   [[nodiscard]] int first_output() const { return score_from.value_or(state.length() - 1); }
 
+  [[nodiscard]] bool decodes() const {
+    return state.pending() == 1 && state.images.next(state.computed()) == nullptr;
+  }
+
   void count_reused();
 
   bool running_ = false;
+  bool caught_up_ = false;
   bool following_ = false;  // An older job is about to compute its next tokens.
   int awaited_end_ = 0;     // The length of the shortest job that follows it in this step.
   int furthest_ = 0;
@@ -90,6 +97,7 @@ class Scheduler {
   void choose_running(std::span<Job* const> jobs);
   void preempt(Job& job);
   bool catch_up(Job& job, std::span<Job* const> older_prompts);
+  static std::vector<int> divide_rows(std::span<Job* const> ready, const StepCost& cost);
   bool reserve(Job& job, int tokens, std::span<Job* const> jobs);
 
   PagePool* pool_;

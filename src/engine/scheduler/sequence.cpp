@@ -15,8 +15,9 @@ double seconds(Sequence::Clock::duration duration) {
 }  // namespace
 
 Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request,
-                   int context_length, std::shared_ptr<Channel> channel, int index)
-    : Job(pool, root, std::move(request.prompt)),
+                   PlacedImages images, int context_length, std::shared_ptr<Channel> channel,
+                   int index)
+    : Job(pool, root, std::move(request.prompt), std::move(images)),
       sampler_(request.sampling, state.tokens()),
       max_tokens_(std::min<int64_t>(request.max_tokens.value_or(context_length),
                                     context_length - state.length())),
@@ -127,8 +128,7 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
     }
   } catch (const Error& error) {
     // The constraint allows no token, or the logits are not finite. A retry would fail too.
-    summary_.request_at_fault = true;
-    end(FinishReason::error, error.what());
+    fail_with(error.what(), /*request_at_fault=*/true);
   }
 }
 
@@ -167,6 +167,11 @@ void Sequence::end(FinishReason reason, std::string error) {
   summary_.finish_reason = reason;
   summary_.error = std::move(error);
   summary_.queue_seconds = seconds(first_step_.value_or(Clock::now()) - arrival_);
+}
+
+void Sequence::fail_with(std::string error, bool request_at_fault) {
+  summary_.request_at_fault = request_at_fault;
+  end(FinishReason::error, std::move(error));
 }
 
 void Sequence::deliver() {

@@ -17,8 +17,8 @@ class Sequence : public Job {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Sequence(PagePool& pool, const Digest& root, GenerationRequest request, int context_length,
-           std::shared_ptr<Channel> channel, int index);
+  Sequence(PagePool& pool, const Digest& root, GenerationRequest request, PlacedImages images,
+           int context_length, std::shared_ptr<Channel> channel, int index);
 
   DraftTokens drafted;
   std::optional<grammar::Matcher> matcher;
@@ -39,6 +39,7 @@ class Sequence : public Job {
   // Pauses, resumes or ends it, as its reader wants.
   void heed_reader();
   void end(FinishReason reason, std::string error = "");
+  void fail_with(std::string error, bool request_at_fault);
   [[nodiscard]] bool ended() const { return ended_; }
   [[nodiscard]] const GenerationSummary& summary() const { return summary_; }
 

@@ -7,6 +7,7 @@
 #include "api/random_id.h"
 #include "gateway/backends/rpc_fetch.h"
 #include "json/writer.h"
+#include "rpc/images.h"
 #include "rpc/sampling.h"
 
 namespace tandem::gateway {
@@ -31,6 +32,7 @@ void write_own_fields(Choices choices, const RemoteModel& model, wire::GenerateR
   out.set_text_digest(model.info.text_digest());
   out.mutable_prompt_keys()->Add(first.prompt_keys.begin(), first.prompt_keys.end());
   out.set_acknowledge(true);
+  rpc::write_images(first.images, out);
   if (first.constraint) out.set_output_spec(first.constraint->source);
   for (const GenerationRequest& choice : choices) {
     wire::Resumed& resumed = *out.add_resumed();

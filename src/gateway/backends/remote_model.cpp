@@ -1,6 +1,7 @@
 #include "gateway/backends/remote_model.h"
 
 #include "api/openai/operator_defaults.h"
+#include "rpc/images.h"
 #include "rpc/sampling.h"
 
 namespace tandem::gateway {
@@ -15,6 +16,10 @@ void read_own_rules(const wire::GetModelInfoResponse& info, api::ServedModel& mo
   model.fingerprint = digest_from_hex(info.fingerprint()).value_or(Digest{});
   model.loaded_at = info.loaded_at();
   model.model_defaults = rpc::read_model_defaults(rules);
+  if (rules.has_images()) {
+    model.images.rules = rpc::read_image_rules(rules.images());
+    model.images.most_images = std::max(rules.images().most_images(), 0);
+  }
   if (!rules.template_arguments_json().empty()) {
     api::openai::set_template_arguments(rules.template_arguments_json(), model);
   }

@@ -12,13 +12,30 @@ namespace {
 using Answer = grammar::OutputSpec::Answer;
 using Calls = grammar::OutputSpec::Calls;
 
-void write_message(const api::Message& message, JsonWriter& json) {
+void write_content(const api::Content& content, bool with_images, JsonWriter& json) {
   // Every server takes a message's content as one text, and not all take a list.
-  json.begin_object()
-      .key("role")
-      .string(message.role)
-      .key("content")
-      .string(message.content.text());
+  if (!with_images || !content.has_images()) {
+    json.string(content.text());
+    return;
+  }
+  json.begin_list();
+  for (const api::ContentPart& part : content.parts) {
+    json.begin_object().key("type");
+    if (part.kind == api::ContentPart::Kind::image) {
+      json.string("image_url").key("image_url").begin_object().key("url").string(part.text);
+      if (part.low_detail) json.key("detail").string("low");
+      json.end_object();
+    } else {
+      json.string("text").key("text").string(part.as_text());
+    }
+    json.end_object();
+  }
+  json.end_list();
+}
+
+void write_message(const api::Message& message, bool with_images, JsonWriter& json) {
+  json.begin_object().key("role").string(message.role);
+  write_content(message.content, with_images, json.key("content"));
   if (message.name) json.key("name").string(*message.name);
   if (message.reasoning) json.key("reasoning_content").string(*message.reasoning);
   if (message.tool_call_id) json.key("tool_call_id").string(*message.tool_call_id);
@@ -123,11 +140,11 @@ void write_extensions(const api::ChatRequest& request, JsonWriter& json) {
   for (auto& [name, members] : objects) json.key(name).value(Value(std::move(members)));
 }
 
-void write_prompt(const api::ChatRequest& request, JsonWriter& json) {
+void write_prompt(const api::ChatRequest& request, bool with_images, JsonWriter& json) {
   const api::Chat& chat = request.chat;
   if (!request.model.empty()) json.key("model").string(request.model);
   json.key("messages").begin_list();
-  for (const api::Message& message : chat.messages) write_message(message, json);
+  for (const api::Message& message : chat.messages) write_message(message, with_images, json);
   json.end_list();
   if (chat.continues) json.key("continue_final_message").boolean(true);
   if (!chat.add_generation_prompt) json.key("add_generation_prompt").boolean(false);
@@ -183,10 +200,10 @@ void write_ending(const api::GenerationOptions& options, JsonWriter& json) {
 
 }  // namespace
 
-ChatBody::ChatBody(const api::ChatRequest& request) {
+ChatBody::ChatBody(const api::ChatRequest& request, bool with_images) {
   const api::GenerationOptions& options = request.options;
   JsonWriter json;
-  write_prompt(request, json.begin_object());
+  write_prompt(request, with_images, json.begin_object());
   if (!request.only_counts) {
     json.key("stream")
         .boolean(true)
@@ -213,7 +230,12 @@ ChatBody::ChatBody(const api::ChatRequest& request) {
   if (const auto& description = request.format.description)
     client_fields_["response_format.json_schema.description"] = description->path();
   for (size_t index = 0; index < request.chat.messages.size(); ++index) {
-    client_fields_[fmt::format("messages[{}]", index)] = request.chat.messages[index].field;
+    const api::Message& message = request.chat.messages[index];
+    client_fields_[fmt::format("messages[{}]", index)] = message.field;
+    for (size_t part = 0; part < message.content.parts.size(); ++part) {
+      if (const std::string& field = message.content.parts[part].field; !field.empty())
+        client_fields_[fmt::format("messages[{}].content[{}]", index, part)] = field;
+    }
   }
 }
 

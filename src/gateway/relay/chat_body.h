@@ -11,7 +11,8 @@ namespace tandem::gateway {
 // This is the one place where a typed chat becomes JSON.
 class ChatBody {
  public:
-  explicit ChatBody(const api::ChatRequest& request);
+  // Without images, each becomes a note that it is omitted.
+  explicit ChatBody(const api::ChatRequest& request, bool with_images = true);
 
   [[nodiscard]] std::string take_json() { return std::move(json_); }
   // Restates a worker's error about this body, so that it names the client's own field.

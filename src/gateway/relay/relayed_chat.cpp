@@ -1,5 +1,6 @@
 #include "gateway/relay/relayed_chat.h"
 
+#include <algorithm>
 #include <charconv>
 #include <utility>
 
@@ -12,6 +13,13 @@
 namespace tandem::gateway {
 namespace {
 
+// Returns true if the chat has images, and could go on without all of them.
+bool has_only_old_images(const api::Chat& chat) {
+  return chat.has_images() && std::ranges::none_of(chat.messages, [](const api::Message& message) {
+           return std::ranges::any_of(message.content.parts, &api::ContentPart::is_new);
+         });
+}
+
 // Takes a Relay's response in place of a client, and turns it into a chat's deltas.
 class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
  public:
@@ -20,18 +28,24 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
       : ChatRun(loop, client, listener) {}
 
   void start(RelayHost& host, serving::WorkQueues& queues,
-             const std::shared_ptr<const api::ChatRequest>& request) {
+             const std::shared_ptr<const api::ChatRequest>& request, bool with_images = true) {
     only_counts_ = request->only_counts;
-    handle().offload(queues.for_body(request->bytes), client(), [this, &host, request] {
-      return [this, &host, body = std::make_shared<ChatBody>(*request)] {
-        body_ = body;
-        const api::Endpoint& endpoint =
-            api::endpoint_at(only_counts_ ? api::openai::kTokenizePath : api::kTextModel.path);
-        guarded([&] {
-          Relay::start(host, endpoint, *this, std::make_shared<http::Body>(body->take_json()));
+    handle().offload(
+        queues.for_body(request->bytes), client(), [this, &host, &queues, request, with_images] {
+          return [this, &host, &queues, request, with_images,
+                  body = std::make_shared<ChatBody>(*request, with_images)] {
+            if (with_images && has_only_old_images(request->chat) && is_foreign(host, *request))
+              start_without_images_ = [this, &host, &queues, request] {
+                start(host, queues, request, false);
+              };
+            body_ = body;
+            const api::Endpoint& endpoint =
+                api::endpoint_at(only_counts_ ? api::openai::kTokenizePath : api::kTextModel.path);
+            guarded([&] {
+              Relay::start(host, endpoint, *this, std::make_shared<http::Body>(body->take_json()));
+            });
+          };
         });
-      };
-    });
   }
 
   [[nodiscard]] serving::RequestContext& context() override { return client(); }
@@ -43,7 +57,10 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
 
   void respond(int status, std::string_view /*content_type*/, std::string_view body,
                http::Headers headers) override {
-    if (status != 200) {
+    if (status == 400 && start_without_images_) {
+      add_notice("an earlier image, which the model's server refused");
+      std::exchange(start_without_images_, nullptr)();
+    } else if (status != 200) {
       http::StatusError error = serving::read_error(status, body);
       const std::string_view retry = http::find_header(headers, "Retry-After");
       std::from_chars(retry.begin(), retry.end(), error.retry_seconds);
@@ -89,6 +106,13 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
   }
 
  private:
+  // A tandem worker omits the images that it cannot read. Another server refuses the chat.
+  static bool is_foreign(const RelayHost& host, const api::ChatRequest& request) {
+    const ListedModel* model =
+        host.registry.entry_of(host.registry.resolve_model(request.model, api::kTextModel));
+    return model != nullptr && !model->is_tandem;
+  }
+
   void on_resumed() override {
     if (const auto relay = relay_; relay && !is_paused()) guarded([&] { relay->on_drained(); });
   }
@@ -107,6 +131,7 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
 
   bool only_counts_ = false;
   bool streams_ = false;
+  std::function<void()> start_without_images_;
   std::shared_ptr<const ChatBody> body_;
   http::EventSplitter splitter_;
   ChatChunkReader chunks_;

@@ -12,7 +12,8 @@ Module Module::interleaved(int head_dim) const {
 bool Scope::is_last_layer() const { return layer_ + 1 == model_->info().layers; }
 
 std::string Scope::gguf_name(std::string_view name) const {
-  return layer_ < 0 ? std::string(name) : fmt::format("blk.{}.{}", layer_, name);
+  return layer_ < 0 ? std::string(name)
+                    : fmt::format("{}{}.{}", model_->gguf_layers_prefix_, layer_, name);
 }
 
 std::string Scope::stored_name(Name name) const {

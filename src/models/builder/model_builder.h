@@ -78,8 +78,16 @@ struct RecordOptions {
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};                    // See ModelOptions.
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
-  int context = 0;  // The longest sequence that the operator asked for, or 0.
-  int ranks = 1;    // How many share its KV heads.
+  int context = 0;            // The longest sequence that the operator asked for, or 0.
+  int ranks = 1;              // How many share its KV heads.
+  bool takes_images = false;  // The graph reads the rows that a vision tower gives.
+};
+
+// Says how a language model reads the tokens of an image.
+struct ImageInput {
+  int added_layers = 0;     // A token has more values for this many first layers (DeepStack).
+  bool on_grid = false;     // Its rotary positions are its row and its column (M-RoPE).
+  bool sees_ahead = false;  // It sees all of its image, so no step may end inside one.
 };
 
 // All that a recording says of a model, apart from its graph.
@@ -92,6 +100,7 @@ struct ModelDescription {
   std::optional<TokenId> default_end_token;  // It counts if config.json names none.
   std::optional<EncoderConfig> encoder;      // Without it, the model generates text.
   std::optional<SpeechConfig> speech;        // With it, that text is a transcript.
+  std::optional<ImageInput> image_input;     // Without it, no vision tower fits the model.
   // The context unless the operator asks for more, if that is not all that the model was trained
   // on.
   std::optional<int> usual_context;
@@ -120,8 +129,13 @@ class ModelBuilder : public Scope {
 
   [[nodiscard]] int asked_context() const { return options_.context; }
 
-  // Sets what stands before a layer's number in transformers' names. It is "layers." at first.
-  void name_layers(std::string_view prefix) { layers_prefix_ = prefix; }
+  [[nodiscard]] bool takes_images() const { return options_.takes_images; }
+
+  // Sets what stands before a layer's number in transformers' names, and in GGUF's.
+  void name_layers(std::string_view prefix, std::string_view in_gguf = "blk.") {
+    layers_prefix_ = prefix;
+    gguf_layers_prefix_ = in_gguf;
+  }
   Scope layer(int index) { return {*this, index}; }
   // These two also mark the residual stream, before a layer and after the last, for drafts to read.
   Scope begin_layer(int index, Value residual);
@@ -166,6 +180,7 @@ class ModelBuilder : public Scope {
   WeightSource& source_;
   RecordOptions options_;
   std::string layers_prefix_ = "layers.";
+  std::string gguf_layers_prefix_ = "blk.";
   Recorder recorder_;
   ModelDescription description_;
   std::vector<Value> residuals_;

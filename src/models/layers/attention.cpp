@@ -105,7 +105,9 @@ KeySource cache_keys(const Scope& layer, const AttentionConfig& a, Value k, Valu
 }
 
 Value attend(const AttentionConfig& a, Value q, KeySource keys, const Vector* sinks) {
-  return q.recorder->attention(q, keys, Mask::last(a.window), scale_of(a), sinks, a.cap);
+  Mask mask = Mask::last(a.window);
+  mask.sees_ahead = a.sees_ahead;
+  return q.recorder->attention(q, keys, mask, scale_of(a), sinks, a.cap);
 }
 
 Value wanted_rows(const Scope& layer, Value x) {

@@ -61,11 +61,17 @@ class ExpertFinder {
     return fmt::format("{}{}_proj{}", prefix_, matrix, is_bias ? "_bias" : "");
   }
 
+  [[nodiscard]] bool is_transposed() const {
+    const StoredTensor* down = tensors_.find(stacked_name("down", false));
+    return e_.transposed_and_interleaved ||
+           (e_.may_be_transposed && down != nullptr && e_.size != width_ &&
+            down->shape == std::vector<int64_t>{e_.count, e_.size, width_});
+  }
+
   ExpertPlaces stack(const char* matrix, bool is_bias, int64_t outputs, int64_t inputs) {
     const std::string name = stacked_name(matrix, is_bias);
     const bool in_blocks = !is_gguf_ && !is_bias && tensors_.has(name + "_blocks");
-    const bool transposed =
-        !is_gguf_ && !is_mlx_ && !is_bias && !in_blocks && e_.transposed_and_interleaved;
+    const bool transposed = !is_gguf_ && !is_mlx_ && !is_bias && !in_blocks && is_transposed();
     const Placement all = in_blocks    ? tensors_.claim_mxfp4(name, e_.count, outputs, inputs)
                           : is_bias    ? tensors_.claim(name, {e_.count, outputs}, true)
                           : transposed ? tensors_.claim(name, {e_.count, inputs, outputs})

@@ -21,7 +21,8 @@ struct ExpertsConfig {
   std::string_view transformers_prefix = "mlp.experts.";
   // transformers has each matrix as [inputs, outputs], with the gate's and up's outputs in turn.
   bool transposed_and_interleaved = false;
-  bool gated = true;  // Otherwise each expert is a plain MLP.
+  bool may_be_transposed = false;  // Some files have [inputs, outputs], which the shapes tell.
+  bool gated = true;               // Otherwise each expert is a plain MLP.
   // Each expert's share is a sigmoid and not a part of a softmax. See TANDEM_OP_ROUTE.
   bool sigmoid = false;
   bool has_choice_biases = false;

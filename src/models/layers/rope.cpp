@@ -79,7 +79,7 @@ Rope read_gguf_rope(GgufKeys& keys, const TransformerConfig& c, const RopeDefaul
     rope.dimensions = keys.size("rope.dimension_count", bounds::kHeadDim);
     keys.ignore("rope.dimension_sections");
   }
-  if (defaults.scales_scores) keys.ignore("rope.dimension_sections");
+  if (defaults.scales_scores || defaults.has_axes) keys.ignore("rope.dimension_sections");
   keys.allow_only("rope.dimension_count", rope.dimensions);
   rope.base = keys.number("rope.freq_base", bounds::kRopeBase).value_or(10000);
   if (!defaults.has_own_scaling)
@@ -92,7 +92,8 @@ Rope json_rope(Config& config, const TransformerConfig& c, const JsonValue& sett
                const JsonValue& base, const RopeDefaults& defaults) {
   refuse_rope_variants(settings, defaults);
   Rope rope{c.attention.head_dim, number_in(base, bounds::kRopeBase).value_or(defaults.base), {}};
-  if (!defaults.has_own_scaling)
+  // Older files call plain positions in several dimensions a type of scaling.
+  if (!defaults.has_own_scaling && !(defaults.has_axes && rope_type(settings).string() == "mrope"))
     rope.scaling = read_rope_scaling(config, settings, c.context_length);
   if (defaults.share > 0) {
     const JsonValue share =
@@ -149,6 +150,19 @@ void check_fits_head(const Config& config, const TransformerConfig& c, const Rop
          c.attention.head_dim, rope.dimensions);
   }
   check_even(config, rope);
+}
+
+void read_sections(Config& config, std::array<int, 3>& sections) {
+  const std::vector<int64_t>* listed = config.gguf().integers("rope.dimension_sections");
+  const std::vector<JsonValue> items = rope_settings(config)["mrope_section"].items();
+  for (size_t axis = 0; axis < sections.size(); ++axis) {
+    const Bounds counts{0, bounds::kHeadDim.most};
+    if (axis < items.size()) sections[axis] = integer_in(items[axis], counts).value_or(0);
+    if (listed == nullptr || axis >= listed->size()) continue;
+    if (!counts.hold(static_cast<double>((*listed)[axis])))
+      config.gguf().refuse("rope.dimension_sections");
+    sections[axis] = static_cast<int>((*listed)[axis]);
+  }
 }
 
 }  // namespace
@@ -231,7 +245,7 @@ RopeScaling read_rope_scaling(Config& config, const JsonValue& rope, int context
 void refuse_rope_variants(const JsonValue& rope, const RopeDefaults& allowed) {
   const bool may_be_partial = allowed.share > 0;
   for (const auto& [key, value] : rope.members()) {
-    if (value.is_object() || (key.starts_with("mrope") && !may_be_partial) ||
+    if (value.is_object() || (key.starts_with("mrope") && !may_be_partial && !allowed.has_axes) ||
         (key == "llama_4_scaling_beta" && !allowed.scales_queries) ||
         (key == "partial_rotary_factor" && !may_be_partial && !value.is_unset_or("1"))) {
       value.refuse("Use a model with the rotary positions that are usual for its type.");
@@ -246,6 +260,20 @@ Value rope_table(ModelBuilder& m, const Rope& rope, bool scalable) {
   if (scalable && m.is_gguf() && m.has("rope_freqs"))
     divide_frequencies(m, "rope_freqs.weight", frequencies);
   return m.graph().rope_table(m.constant(frequencies), rope_amplitude(rope.scaling));
+}
+
+Value rope_table(ModelBuilder& m, const Rope& rope, RopeAxes axes) {
+  read_sections(m.config(), axes.sections);
+  if (!m.takes_images()) return rope_table(m, rope);
+  const auto [times, rows, columns] = axes.sections;
+  std::vector<float> chosen(rope.dimensions / 2);
+  for (int i = 0; i < std::ssize(chosen); ++i) {
+    const int in_turn = i < 3 * axes.sections[i % 3] ? i % 3 : 0;
+    const int in_runs = i < times ? 0 : i < times + rows ? 1 : 2;
+    chosen[i] = static_cast<float>(axes.interleaved ? in_turn : in_runs);
+  }
+  return m.graph().rope_table_by_axes(m.constant(rope_frequencies(rope)),
+                                      rope_amplitude(rope.scaling), m.constant(chosen));
 }
 
 }  // namespace tandem

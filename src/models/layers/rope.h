@@ -13,6 +13,7 @@ struct RopeDefaults {
   double share = 0;
   bool has_own_scaling = false;  // The model reads its scaling itself.
   bool scales_queries = false;   // The model reads llama_4_scaling_beta.
+  bool has_axes = false;         // It turns all of each head, by positions in several dimensions.
   bool scales_scores = false;    // The model applies YaRN's mscale_all_dim to whole scores.
 };
 
@@ -44,6 +45,13 @@ void refuse_rope_variants(const JsonValue& rope, const RopeDefaults& allowed);
 // Records the cosines and sines of each row's position, for all the layers that have this RoPE.
 // A GGUF file may scale the frequencies by a tensor, which `scalable` lets apply.
 Value rope_table(ModelBuilder& m, const Rope& rope, bool scalable = true);
+
+// M-RoPE gives each frequency to one of a token's three coordinates: time, row or column.
+struct RopeAxes {
+  std::array<int, 3> sections;  // How many frequencies each has, unless the model's files say.
+  bool interleaved;             // The axes take turns. Otherwise each has one run of frequencies.
+};
+Value rope_table(ModelBuilder& m, const Rope& rope, RopeAxes axes);
 
 // Divides each frequency by its value in a GGUF file's tensor.
 void divide_frequencies(ModelBuilder& m, std::string_view tensor, std::span<float> frequencies);

@@ -78,6 +78,11 @@ Embedded embed(ModelBuilder& m, const TransformerConfig& c, Name name) {
   return {m.graph().embed_tokens(*input.weight), output.weight != nullptr ? output : input};
 }
 
+Value with_images(ModelBuilder& m, Value embedded, const ImageInput& input) {
+  m.description().image_input = input;
+  return m.takes_images() ? m.graph().insert_given(embedded) : embedded;
+}
+
 Value final_norm(ModelBuilder& m, const TransformerConfig& c, Value x) {
   m.end_layers(x);
   return rms_norm(m, x, kFinalNorm, c.norm);

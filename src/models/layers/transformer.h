@@ -26,6 +26,9 @@ struct Embedded {
 // Looks up the step's tokens. It also chooses the output matrix, since the two may be tied.
 Embedded embed(ModelBuilder& m, const TransformerConfig& c, Name name = kEmbedding);
 
+// Lets a vision tower's rows take the place of their tokens' embeddings.
+Value with_images(ModelBuilder& m, Value embedded, const ImageInput& input = {});
+
 // Ends the layers with the usual RMS norm.
 Value final_norm(ModelBuilder& m, const TransformerConfig& c, Value x);
 

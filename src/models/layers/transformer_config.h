@@ -51,6 +51,7 @@ struct AttentionConfig {
   int paired_values = 0;
   bool qkv_is_transposed = false;  // transformers has the fused matrix as [inputs, outputs].
   bool gates_in_queries = false;   // In the queries' matrix, each head is followed by its gate.
+  bool sees_ahead = false;         // An image's tokens see each other both ways.
   float cap = 0;                   // Above 0, scores pass through a tanh of this height.
 };
 

@@ -80,12 +80,13 @@ void record_gemma3(ModelBuilder& m) {
   read_periodic_windows(m.config(), c, 4096, kGemmaWindowPeriod);
   c.norm.zero_centered = true;
   c.attention.scale = read_gemma_scale(m.config(), c, 62);
+  c.attention.sees_ahead = m.takes_images();
   record_gemma_layers(m, c);
 }
 
 void record_gemma_layers(ModelBuilder& m, const GemmaConfig& c) {
   auto [x, output] = embed(m, c);
-  x = root_of(c.hidden_size) * x;
+  x = with_images(m, root_of(c.hidden_size) * x, {.sees_ahead = true});
   const Value global_angles = rope_table(m, c.rope);
   const Value window_angles = rope_table(m, c.window_rope, /*scalable=*/false);
   for (int i = 0; i < c.layers; ++i) {

@@ -16,7 +16,8 @@ struct Gemma4Config : GemmaConfig {
   int first_sharing = 0;       // From this layer on, each reads the keys of the last of its kind.
   // Whether the layers without a window use their keys as values. In GGUF, the tensors decide.
   std::optional<bool> keys_as_values;
-  int layer_input_size = 0;  // The width of each layer's own embedding, if it has one.
+  int layer_input_size = 0;       // The width of each layer's own embedding, if it has one.
+  bool images_see_ahead = false;  // They do so only in the layers with a window.
   std::optional<ExpertsConfig> experts;
 };
 
@@ -113,6 +114,11 @@ Gemma4Config read_gemma4(ModelBuilder& m) {
   } else {
     read_json_layers(config, c);
   }
+  // GGUF does not say, but only the small models, whose layers have embeddings, are causal.
+  const JsonValue ahead = config.json("use_bidirectional_attention");
+  c.images_see_ahead = config.is_gguf() ? c.layer_input_size == 0
+                       : ahead.absent() ? unified
+                                        : ahead.text() == "vision";
   c.experts = read_gemma4_experts(config, c);
   return c;
 }
@@ -196,13 +202,14 @@ void record_gemma4(ModelBuilder& m) {
   const int own_width = c.layer_input_size;
 
   auto [x, output] = embed(m, c);
-  x = root_of(c.hidden_size) * x;
+  x = with_images(m, root_of(c.hidden_size) * x, {.sees_ahead = c.images_see_ahead});
   const auto inputs = own_width > 0 ? std::optional(layer_inputs(m, c, x)) : std::nullopt;
   std::optional<LayerKind> kinds[2];
   for (int i = 0; i < c.layers; ++i) {
     const Scope layer = m.begin_layer(i, x);
     AttentionConfig a = c.attention_of(i);
     a.head_dim = c.head_dims[i];
+    a.sees_ahead = m.takes_images() && c.images_see_ahead && a.window > 0;
     LayerKind& kind = kind_of(m, c, i, a, kinds[a.window > 0 ? 1 : 0]);
     Value h = rms_norm(layer, x, kAttentionNorm, c.norm);
     h = gemma4_attention(layer, c, i >= c.first_sharing, a, kind, h);

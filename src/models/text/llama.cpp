@@ -30,10 +30,19 @@ void record_llama(ModelBuilder& m) {
   record_llama_layers(m, c);
 }
 
+void record_idefics3(ModelBuilder& m) {
+  m.config().allow_only({{"model_type", R"("llama")"}}, "Use one whose language model is a Llama.");
+  m.tensors().keep_below("text_model.", "lm_head.");
+  record_llama(m);
+}
+
 void record_llama_layers(ModelBuilder& m, const TransformerConfig& c, const LayerBlocks& blocks) {
   m.description().draft_base = c;
   auto [x, output] = embed(m, c);
-  const Angles angles = blocks.mixer ? Angles() : rope_table(m, c.rope);
+  x = with_images(m, x, {blocks.image_layers, blocks.axes.has_value()});
+  const Angles angles = blocks.mixer  ? Angles()
+                        : blocks.axes ? rope_table(m, c.rope, *blocks.axes)
+                                      : rope_table(m, c.rope);
   for (int i = 0; i < c.layers; ++i) {
     const Scope layer = m.begin_layer(i, x);
     Value h = rms_norm(layer, x, blocks.mixer_norm, c.norm);
@@ -41,6 +50,8 @@ void record_llama_layers(ModelBuilder& m, const TransformerConfig& c, const Laye
         (blocks.mixer ? blocks.mixer(layer, i, h) : attention(layer, c.attention_of(i), angles, h));
     h = rms_norm(layer, x, blocks.mlp_norm, c.norm);
     x = x + (blocks.mlp ? blocks.mlp(layer, i, h) : gated_mlp(layer, c.mlp_of(i), h));
+    if (m.takes_images() && i < blocks.image_layers)
+      x = m.graph().add_given(x, int64_t{i + 1} * c.hidden_size);
   }
   lm_head(m, final_norm(m, c, x), output);
 }

@@ -23,6 +23,8 @@ struct LayerBlocks {
   Block mlp = nullptr;
   Name mixer_norm = kAttentionNorm;
   Name mlp_norm = kMlpNorm;
+  std::optional<RopeAxes> axes = std::nullopt;
+  int image_layers = 0;  // See ImageInput::added_layers.
 };
 
 // Records Llama's forward pass.

@@ -51,6 +51,33 @@ std::vector<bool> read_sparse_layers(Config& config, int layers) {
   return sparse;
 }
 
+// Reads the RoPE of a model that sees, which has axes.
+TransformerConfig with_axes(ModelBuilder& m, TransformerConfig c, double base) {
+  c.rope = read_rope(m.config(), c, {.base = base, .has_axes = true});
+  return c;
+}
+
+TransformerDefaults without_rope(TransformerDefaults defaults) {
+  defaults.rope_base = 0;
+  return defaults;
+}
+
+LayerBlocks qwen3_vl_blocks(Config& config, const TransformerConfig& c) {
+  const JsonValue taps = config.outer_json("vision_config")["deepstack_visual_indexes"];
+  const int listed = taps.is_set() ? static_cast<int>(taps.items().size()) : 3;
+  const int added =
+      config.gguf().integer("n_deepstack_layers", {0, bounds::kLayers.most}).value_or(listed);
+  // The last layer keeps only the rows that need logits.
+  return {.axes = RopeAxes{{24, 20, 20}, true}, .image_layers = std::min(added, c.layers - 1)};
+}
+
+Block qwen3_mixture(Config& config, const TransformerConfig& c, const ExpertsConfig& e) {
+  return
+      [&c, e, sparse = read_sparse_layers(config, c.layers)](const Scope& layer, int i, Value h) {
+        return sparse[i] ? mixture(layer, e, h) : gated_mlp(layer, c.mlp_of(i), h);
+      };
+}
+
 }  // namespace
 
 void record_qwen2(ModelBuilder& m) {
@@ -67,11 +94,32 @@ void record_qwen3_moe(ModelBuilder& m) {
   const TransformerConfig c = read_qwen3(m, kQwen3MoeDefaults);
   ExpertsConfig e = read_experts(config, c, {.count = 128, .used = 8, .size = 768});
   e.normalized = config.json("norm_topk_prob").boolean().value_or(config.is_gguf());
-  const std::vector<bool> sparse = read_sparse_layers(config, c.layers);
-  const auto mlp = [&](const Scope& layer, int i, Value h) {
-    return sparse[i] ? mixture(layer, e, h) : gated_mlp(layer, c.mlp_of(i), h);
-  };
-  record_llama_layers(m, c, {.mlp = mlp});
+  record_llama_layers(m, c, {.mlp = qwen3_mixture(config, c, e)});
+}
+
+void record_qwen2_vl(ModelBuilder& m) {
+  TransformerDefaults defaults = without_rope(kQwen2Defaults);
+  defaults.norm_epsilon = 1e-5;
+  m.tensors().skip_prefix("visual.");
+  TransformerConfig c = with_axes(m, read_transformer_config(m, defaults), 1e6);
+  c.attention.qkv_bias = Bias::yes;
+  read_qwen_windows(m.config(), c, true);
+  record_llama_layers(m, c, {.axes = RopeAxes{{16, 24, 24}, false}});
+}
+
+void record_qwen3_vl(ModelBuilder& m) {
+  const TransformerConfig c = with_axes(m, read_qwen3(m, without_rope(kQwen3Defaults)), 5e5);
+  record_llama_layers(m, c, qwen3_vl_blocks(m.config(), c));
+}
+
+void record_qwen3_vl_moe(ModelBuilder& m) {
+  Config& config = m.config();
+  const TransformerConfig c = with_axes(m, read_qwen3(m, without_rope(kQwen3MoeDefaults)), 5e5);
+  ExpertsConfig e = read_experts(config, c, {.count = 60, .used = 4, .size = 1408});
+  e.may_be_transposed = true;
+  LayerBlocks blocks = qwen3_vl_blocks(config, c);
+  blocks.mlp = qwen3_mixture(config, c, e);
+  record_llama_layers(m, c, blocks);
 }
 
 }  // namespace tandem

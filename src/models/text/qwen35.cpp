@@ -41,7 +41,8 @@ void record_qwen35_layers(ModelBuilder& m, const TransformerConfig& c, const Blo
   m.description().draft_base = c;
 
   auto [x, output] = embed(m, c);
-  const Value angles = rope_table(m, c.rope);
+  x = with_images(m, x, {.on_grid = true});
+  const Value angles = rope_table(m, c.rope, RopeAxes{{11, 11, 10}, true});
   for (int i = 0; i < c.layers; ++i) {
     const Scope layer = m.begin_layer(i, x);
     Value h = rms_norm(layer, x, kAttentionNorm, c.norm);

@@ -1,5 +1,6 @@
 #include "runtime/exec/batch.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "runtime/graph/state_layout.h"
@@ -17,6 +18,31 @@ void Batch::clear() {
   working_pages_.clear();
   sure_ends_.clear();
   token_types_.clear();
+  coordinates_.clear();
+  segments_.clear();
+  given_rows_.clear();
+}
+
+void Batch::add_row(TokenId token, int position) {
+  tokens_.push_back(token);
+  positions_.push_back(position);
+  coordinates_.insert(coordinates_.end(), 3, position);
+  segments_.insert(segments_.end(), {position, position + 1});
+  given_rows_.push_back(nullptr);
+}
+
+void Batch::place(int row, const RowPlace& place) {
+  std::ranges::copy(place.coordinates, &coordinates_[3 * row]);
+  std::ranges::copy(place.segment, &segments_[2 * row]);
+  given_rows_[row] = place.given.empty() ? nullptr : place.given.data();
+  if (!place.given.empty()) given_width_ = place.given.size();
+}
+
+RowPlace Batch::place_of(int row) const {
+  const int32_t* axes = &coordinates_[3 * row];
+  return {{axes[0], axes[1], axes[2]},
+          {segments_[2 * row], segments_[2 * row + 1]},
+          {given_rows_[row], given_rows_[row] == nullptr ? 0 : given_width_}};
 }
 
 void Batch::add(std::span<const TokenId> tokens, int first_position,
@@ -27,8 +53,7 @@ void Batch::add(std::span<const TokenId> tokens, int first_position,
   }
   for (int i = 0; i < count; ++i) {
     if (i >= count - outputs) outputs_.push_back(rows());
-    tokens_.push_back(tokens[i]);
-    positions_.push_back(first_position + i);
+    add_row(tokens[i], first_position + i);
     row_pages_.push_back(page_table[(first_position + i) / kPagePositions]);
   }
   first_rows_.push_back(rows());
@@ -44,8 +69,7 @@ void Batch::add_whole(std::span<const TokenId> tokens, int typed_from, int first
   if (tokens.empty()) throw std::logic_error("a batch was given no tokens");
   for (int i = 0; i < outputs; ++i) outputs_.push_back(rows() + first_output + i);
   for (int i = 0; i < std::ssize(tokens); ++i) {
-    tokens_.push_back(tokens[i]);
-    positions_.push_back(i);
+    add_row(tokens[i], i);
     token_types_.push_back(i < typed_from ? 0 : 1);
   }
   first_rows_.push_back(rows());
@@ -72,6 +96,9 @@ tandem_step Batch::step(int threads) const {
   step.sure_ends = sure_ends_.data();
   step.token_types = token_types_.data();
   step.skipped_keys = &skipped_keys_;
+  step.coordinates = coordinates_.data();
+  step.segments = segments_.data();
+  step.given_rows = given_rows_.data();
   return step;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -15,6 +16,17 @@ struct CacheGroupPages {
   const int32_t* table = nullptr;
   const int32_t* working = nullptr;
   int sure_end = 0;
+};
+
+// What a row has beside its token and position. tandem_step describes each of these.
+struct RowPlace {
+  static RowPlace of_text(int position, int rotary_position) {
+    return {{rotary_position, rotary_position, rotary_position}, {position, position + 1}};
+  }
+
+  std::array<int32_t, 3> coordinates;
+  std::array<int32_t, 2> segment;
+  std::span<const float> given = {};  // These values must last until the step has run.
 };
 
 // One step's work: the next tokens of any number of sequences, side by side without padding.
@@ -35,6 +47,10 @@ class Batch {
   // from `first_output` on. Tokens have the type 1 from `typed_from` on, and 0 before.
   void add_whole(std::span<const TokenId> tokens, int typed_from, int first_output, int outputs);
 
+  // Changes a row that has been added. At first it is text, whose rotary position is its position.
+  void place(int row, const RowPlace& place);
+  [[nodiscard]] RowPlace place_of(int row) const;
+
   [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
 
@@ -46,6 +62,8 @@ class Batch {
   [[nodiscard]] tandem_step step(int threads) const;
 
  private:
+  void add_row(TokenId token, int position);
+
   std::span<std::byte> pages_;
   int64_t page_bytes_;
   std::vector<TokenId> tokens_;
@@ -59,6 +77,10 @@ class Batch {
   std::vector<const int32_t*> working_pages_;
   std::vector<int32_t> sure_ends_;
   std::vector<int32_t> token_types_;
+  std::vector<int32_t> coordinates_;
+  std::vector<int32_t> segments_;
+  std::vector<const float*> given_rows_;
+  size_t given_width_ = 0;
   mutable int64_t skipped_keys_ = 0;
 };
 

@@ -185,4 +185,19 @@ Value sum_example(OpExample& example, Value x) {
                      0.5F);
 }
 
+// Records all that images and sound add to a model of text.
+Value insert_example(OpExample& example, Value x) {
+  auto& [g, make, state] = example;
+  const Value h = g.clamp(g.add_given(g.insert_given(x), kWidth), make.vector(1, -1, -0.5F),
+                          make.vector(1, 0.5F, 1));
+  const Value table =
+      g.rope_table_by_axes(make.vector(kWidth / 2, 0, 1), 1, make.vector(kWidth / 2, 0, 2.9F));
+  const KeySource keys = g.cache(g.rope(h, table), h, add_kv_layer(state, TANDEM_F16, 1, kWidth));
+  for (const Mask mask : {Mask{TANDEM_MASK_WINDOW, 12, false, true}, Mask{TANDEM_MASK_SEGMENT, 0},
+                          Mask{TANDEM_MASK_PREFIX, 7}}) {
+    x = x + g.attention(h, keys, mask, 0.2F);
+  }
+  return x;
+}
+
 }  // namespace tandem

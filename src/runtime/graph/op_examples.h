@@ -36,5 +36,6 @@ Value causal_convolve_example(OpExample& example, Value x);
 Value selective_scan_example(OpExample& example, Value x);
 Value sparse_attention_example(OpExample& example, Value x);
 Value sum_example(OpExample& example, Value x);
+Value insert_example(OpExample& example, Value x);
 
 }  // namespace tandem

@@ -161,6 +161,8 @@ constexpr OpInfo kOps[]{
     {.name = "index_write", .writes_state = true, .cpu_only = kHasEntries},
     {.name = "index_select", .cost = index_select_cost, .cpu_only = kHasEntries},
     {.name = "sum", .example = sum_example, .cpu_only = "has several residual streams"},
+    {.name = "insert", .example = insert_example, .cpu_only = "reads images"},
+    {.name = "clamp", .may_write_q8 = always, .cpu_only = "reads images"},
 };
 
 }  // namespace

@@ -182,6 +182,21 @@ Value Recorder::cap(Value x, float limit) {
   return result;
 }
 
+Value Recorder::clamp(Value x, const Vector& least, const Vector& most) {
+  Node node(TANDEM_OP_CLAMP);
+  node.vectors = {&least, &most};
+  return record(node, {x}, info(x));
+}
+
+Value Recorder::insert_given(Value x) { return record(Node(TANDEM_OP_INSERT), {x}, info(x)); }
+
+Value Recorder::add_given(Value x, int64_t first_column) {
+  const Value result = insert_given(x);
+  graph_.nodes.back().flags |= TANDEM_ADDING;
+  graph_.nodes.back().first_column = first_column;
+  return result;
+}
+
 Value Recorder::slice(Value x, int64_t first_column, int64_t columns) {
   Node node(TANDEM_OP_SLICE);
   expect(first_column + columns <= width(x), node.kind, first_column + columns, width(x));
@@ -317,6 +332,13 @@ Value Recorder::rope_table(const Vector& frequencies, float scale, const Vector&
   return table;
 }
 
+Value Recorder::rope_table_by_axes(const Vector& frequencies, float scale, const Vector& axes) {
+  expect_equal(TANDEM_OP_ROPE_TABLE, axes.shape[0], frequencies.shape[0]);
+  const Value table = rope_table(frequencies, scale);
+  graph_.nodes.back().vectors[2] = &axes;
+  return table;
+}
+
 Value Recorder::rope_table_by_runs(const Vector& frequencies, float scale, int run) {
   const Value table = rope_table(frequencies, scale);
   graph_.nodes.back().flags |= TANDEM_GROUPED;
@@ -353,7 +375,8 @@ Value Recorder::attention(Value queries, KeySource keys, Mask mask, float scale,
   node.head_dim = keys.pages->head_dim;
   node.mask = mask.kind;
   node.window = mask.window;
-  node.flags = mask.skips_first ? TANDEM_SKIP_FIRST : 0;
+  node.flags =
+      (mask.skips_first ? TANDEM_SKIP_FIRST : 0) | (mask.sees_ahead ? TANDEM_SEES_AHEAD : 0);
   node.scale = scale;
   return record(node, {queries}, info(queries));
 }

@@ -109,6 +109,7 @@ struct Mask {
   tandem_mask kind;
   int window;
   bool skips_first = false;  // See TANDEM_SKIP_FIRST.
+  bool sees_ahead = false;   // See TANDEM_SEES_AHEAD.
 };
 
 float usual_attention_scale(int head_dim);  // 1 / sqrt(head_dim)
@@ -163,6 +164,11 @@ class Recorder {
   Value multiply(Value a, Value b);  // `b` may have one column for each head.
   Value scale(Value x, float factor);
   Value cap(Value x, float limit);  // A soft cap: limit * tanh(x / limit).
+  Value clamp(Value x, const Vector& least, const Vector& most);
+  // In the rows that the batch gives, these two put the given values in place of x's, and add those
+  // from `first_column` on.
+  Value insert_given(Value x);
+  Value add_given(Value x, int64_t first_column);
   Value concatenate(Value a, Value b);
   Value slice(Value x, int64_t first_column, int64_t columns);
 
@@ -177,6 +183,8 @@ class Recorder {
   Value rope_table(const Vector& frequencies, float scale);
   // Each `period` positions take the next of `factors` as a further scale.
   Value rope_table(const Vector& frequencies, float scale, const Vector& factors, int period);
+  // Each frequency turns by the one of the row's coordinates that `axes` names.
+  Value rope_table_by_axes(const Vector& frequencies, float scale, const Vector& axes);
   // Each `run` positions have the angles of their first.
   Value rope_table_by_runs(const Vector& frequencies, float scale, int run);
   // Heads are as wide as the table, unless `head_dim` says that they are wider.

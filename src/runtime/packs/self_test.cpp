@@ -97,6 +97,11 @@ std::vector<Result> run_model(const PackList& packs, Coverage coverage) {
   run(plain);
   batch.add(std::span(tokens).first(5), kSpanEnd - 3, kLongTable, 0, long_groups);
   batch.add(tokens, 0, kShortTable, 2, short_groups);
+  // An image of a few rows lies across the short sequence's first two pages.
+  std::vector<float> given(2 * OpExample::kWidth);
+  for (size_t i = 0; i < given.size(); ++i) given[i] = static_cast<float>(i % 7) / 4 - 1;
+  for (int position = 30; position < 34; ++position)
+    batch.place(5 + position, {{30, position / 2, position % 2}, {30, 34}, given});
   run(fuse(plain));
   if (coverage != Coverage::dense_text) {
     batch.add(tokens, 0, kShortTable, 0, short_groups);

@@ -1,5 +1,6 @@
 // The conversation, which lives only in this page.
 
+import { Attachments, dataUrl, thumbnail } from "./attachments.js";
 import { startComposer } from "./composer.js";
 import { byId, element } from "./dom.js";
 import { markdown } from "./markdown.js";
@@ -66,29 +67,41 @@ class Answer {
 export function startChat(settings) {
   const [log, prompt] = ["messages", "prompt"].map(byId);
   let turns = [];
+  const attachments = new Attachments();
 
-  const abort = startComposer(byId("composer"), async (content, signal) => {
+  async function ask(text, signal) {
     const own = turns;
-    const question = { role: "user", content };
+    const files = attachments.take();
+    const question = { role: "user", content: text };
     const { system, ...fields } = settings();
     const messages = [...(system ? [{ role: "system", content: system }] : []), ...own, question];
     const answer = new Answer();
     prompt.value = "";
-    log.append(element("article", { class: "user" }, content), answer.node);
+    const pictures = files.length > 0 ? element("div", { class: "pictures" }, files.map(thumbnail)) : [];
+    log.append(element("article", { class: "user" }, pictures, text), answer.node);
     log.scrollTop = log.scrollHeight;
     try {
+      const images = (await Promise.all(files.map(dataUrl))).map((url) => ({ type: "image_url", image_url: { url } }));
+      if (images.length > 0) question.content = [...images, { type: "text", text }];
       for await (const chunk of chat({ ...fields, messages }, signal)) answer.add(chunk);
       answer.end();
     } catch (error) {
       answer.end(error);
       // A message that got no answer can be sent again.
-      if (!answer.text && own === turns) prompt.value ||= content;
+      if (!answer.text && own === turns) {
+        prompt.value ||= text;
+        attachments.add(files);
+      }
     }
     if (answer.text) own.push(question, { role: "assistant", content: answer.text });
-  });
+  }
+
+  const abort = startComposer(byId("composer"), ask, () => attachments.files.length === 0);
   return () => {
     abort();
     turns = [];
+    attachments.take();
+    for (const image of log.querySelectorAll(".pictures img")) URL.revokeObjectURL(image.src);
     log.replaceChildren();
   };
 }

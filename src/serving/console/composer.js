@@ -1,7 +1,7 @@
 // A form with a text box, and buttons to send and to stop. One request runs at a time.
 
 // `ask` gets the text and an AbortSignal. Returns a function that stops the request.
-export function startComposer(form, ask) {
+export function startComposer(form, ask, needsText = () => true) {
   const [prompt, send, stop] = ["textarea", ".primary", ".stop"].map((selector) => form.querySelector(selector));
   let running = null;
   const abort = () => running?.abort();
@@ -15,7 +15,7 @@ export function startComposer(form, ask) {
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (running || !prompt.value.trim()) return;
+    if (running || (needsText() && !prompt.value.trim())) return;
     setRunning(new AbortController());
     await ask(prompt.value, running.signal);
     setRunning(null);

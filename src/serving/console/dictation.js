@@ -5,7 +5,7 @@ import { transcribe } from "./server.js";
 
 // `model` gives the speech model's name.
 export function startDictation(model) {
-  const [button, prompt, status] = ["dictate", "prompt", "dictation"].map(byId);
+  const [button, prompt, status] = ["dictate", "prompt", "chat-status"].map(byId);
   let recorder = null;
 
   async function record() {

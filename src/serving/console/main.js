@@ -13,6 +13,7 @@ const dashboard = new Dashboard();
 let lacksKey = false;
 let served = null;
 let speechModel;
+let seeingModels = [];
 
 // The two kinds of work, each with its models and the one that was last chosen.
 const works = {
@@ -37,6 +38,10 @@ function settings() {
   return { model: byId("model").value, ...Object.fromEntries(entries) };
 }
 
+function offerImages() {
+  byId("attach").hidden = !seeingModels.includes(byId("model").value);
+}
+
 function show(view) {
   document.body.dataset.view = view;
   if (view in works) document.body.dataset.work = view;
@@ -45,6 +50,7 @@ function show(view) {
   const label = new Set(models.map(shortName)).size === models.length ? shortName : String;
   byId("model").replaceChildren(...models.map((name) => element("option", { value: name }, label(name))));
   if (models.includes(chosen)) byId("model").value = chosen;
+  offerImages();
   for (const button of document.querySelectorAll("nav button")) {
     button.setAttribute("aria-pressed", button.dataset.view === view);
   }
@@ -61,6 +67,8 @@ async function listModels() {
   const { data } = await get("v1/models");
   works.chat.models = data.filter(({ type }) => !["image", "embedding", "rerank", "speech"].includes(type)).map(({ id }) => id);
   works.images.models = data.filter(({ type }) => type === "image").map(({ id }) => id);
+  // Another server's model may see without saying so.
+  seeingModels = data.filter(({ input_modalities: kinds }) => kinds?.includes("image") ?? true).map(({ id }) => id);
   speechModel = data.find(({ type }) => type === "speech")?.id;
   byId("dictate").hidden = !speechModel;
   const offered = Object.keys(works).filter((name) => works[name].models.length > 0);
@@ -104,6 +112,7 @@ byId("new-chat").addEventListener("click", () => {
 });
 byId("model").addEventListener("change", (event) => {
   work().chosen = event.target.value;
+  offerImages();
 });
 byId("open-settings").addEventListener("click", () => {
   dialog.showModal();

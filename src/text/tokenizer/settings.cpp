@@ -166,6 +166,11 @@ void read_tokenizer_settings(const fs::path& folder, TokenizerParts& parts) {
     with_json(folder / "special_tokens_map.json",
               [&](const Json& map) { read_special_tokens(map, parts); });
   }
+  // Older processors keep the template here, and their tokenizers may have none.
+  if (parts.chat_templates.empty()) {
+    with_json(folder / "chat_template.json",
+              [&](const Json& file) { read_inline_templates(file, parts); });
+  }
   read_template_files(folder, parts);
 
   bool is_gemma4 = false;

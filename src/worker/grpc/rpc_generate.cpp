@@ -5,6 +5,7 @@
 #include "api/generation/generation_spec.h"
 #include "api/generation/record.h"
 #include "api/limits.h"
+#include "rpc/images.h"
 #include "rpc/sampling.h"
 #include "worker/grpc/rpc_reply.h"
 
@@ -116,7 +117,8 @@ api::GenerationSpec read_generation_spec(const wire::GenerateRequest& request,
   spec.text = read_stops(params, model);
   if (const auto output = read_output_spec(request, model)) spec.constrain(*output, model);
   const auto& ids = request.tokenized().input_ids();
-  spec.add_prompt({{ids.begin(), ids.end()}, std::nullopt});
+  limit("The number of images", request.images_size(), model.images.most_images);
+  spec.add_prompt({{ids.begin(), ids.end()}, std::nullopt, rpc::read_images(request)});
   return spec;
 }
 

@@ -5,6 +5,7 @@
 #include "api/openai/models.h"
 #include "api/prompt_keys.h"
 #include "json/writer.h"
+#include "rpc/images.h"
 #include "rpc/sampling.h"
 #include "serving/handler.h"
 #include "serving/profile_routes.h"
@@ -32,6 +33,10 @@ wire::TextRules text_rules(const api::ServedModel& model, const std::string& tok
   rules.set_generation_config_json(model.operator_text.generation_config);
   rules.set_template_arguments_json(model.operator_text.template_arguments);
   rpc::write_model_defaults(model.model_defaults, rules);
+  if (model.images.rules) {
+    rpc::write_image_rules(*model.images.rules, *rules.mutable_images());
+    rules.mutable_images()->set_most_images(model.images.most_images);
+  }
   return rules;
 }
 

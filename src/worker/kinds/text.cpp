@@ -33,24 +33,20 @@ void describe_language_model(const WorkerOptions& options, const std::filesystem
   }
 }
 
-uint64_t draft_bytes(const EngineOptions& engine, const Pack& pack) {
-  if (!engine.draft.path) return 0;
-  return estimate_draft_bytes(resolve_model(engine.draft.path->string(), Need::weights), engine,
-                              pack);
-}
-
-MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine,
+MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, EngineOptions engine,
                                 const Pack& pack) {
   // A running request has its state, its log of draft tokens, and space for a snapshot.
   constexpr int kStates = 4;
-  const uint64_t draft = draft_bytes(engine, pack);
+  if (auto& path = engine.draft.path) path = resolve_model(path->string(), Need::weights);
+  const uint64_t draft = estimate_draft_bytes(engine, pack);
   const uint64_t weights = estimate_weight_bytes(checkpoint, engine.model.weights, pack) + draft;
   const uint64_t usual = weights + estimate_kv_bytes(checkpoint, engine, pack, kStates);
   const uint64_t least = engine.kv_memory       ? weights + *engine.kv_memory
                          : engine.max_model_len ? usual
                                                 : weights;
   const std::optional<uint64_t> from_disk = least_budget_for_experts(checkpoint, engine, pack);
-  return {least, usual, !engine.kv_memory, std::min(least, from_disk.value_or(least) + draft)};
+  return {least, usual + estimate_sight_bytes(engine, pack), !engine.kv_memory,
+          std::min(least, from_disk.value_or(least) + draft)};
 }
 
 }  // namespace
@@ -60,6 +56,7 @@ OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
   if (const auto& draft = options.engine.draft.path)
     files.add(resolve_model(draft->string(), Need::weights));
   if (options.chat_template) files.add(*options.chat_template);
+  if (const auto& projector = options.sight.tower.projector) files.add(*projector);
   const Checkpoint& checkpoint = files.checkpoint();
   require_pack_fits(*options.pack, model.source, &checkpoint);
   EngineOptions engine = options.engine;
@@ -70,12 +67,22 @@ OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
     if (checkpoint.usual_context() == engine.max_model_len) engine.max_model_len.reset();
   }
   describe_language_model(options, files.path(), checkpoint, model);
-  return {estimate_text_memory(checkpoint, engine, *options.pack),
-          [path = files.path(), engine](const LoadContext& context) {
+  // The tower is found again at each load, so that a model that is not loaded keeps no file open.
+  EngineOptions seeing = engine;
+  seeing.sight = vision::find_sight(checkpoint, files.path(), model.tokenizer.get(), options.sight,
+                                    *options.pack);
+  vision::SightOptions sight = options.sight;
+  sight.wanted = seeing.sight.tower != nullptr;
+  if (sight.wanted) model.images.rules = seeing.sight.tower->rules();
+  model.images.lack = seeing.sight.lack;
+  return {estimate_text_memory(checkpoint, seeing, *options.pack),
+          [path = files.path(), engine, sight, pack = options.pack](const LoadContext& context) {
+            const std::unique_ptr<const Checkpoint> reopened = Checkpoint::open(path);
             EngineOptions observed = engine;
             observed.observer = &context.metrics;
-            auto loaded = context.loaders.text(*Checkpoint::open(path), context.model->source,
-                                               observed, context.budget);
+            observed.sight = vision::find_sight(*reopened, path, nullptr, sight, *pack);
+            auto loaded =
+                context.loaders.text(*reopened, context.model->source, observed, context.budget);
             return std::make_unique<TextRunner>(*context.model, std::move(loaded), context.metrics);
           }};
 }

@@ -57,6 +57,18 @@ void add_draft_metrics(serving::MetricsPage& page, const DraftStats& stats) {
   }
 }
 
+void add_image_metrics(serving::MetricsPage& page, const EngineStats& stats,
+                       const api::ImageSettings& images) {
+  page.counter("tandem:images_checked_total", "New images that were decoded to check them.",
+               images.checker->decoded());
+  page.counter("tandem:images_encoded_total", "Images that went through the vision tower.",
+               stats.encoded_images);
+  page.counter("tandem:image_tiles_encoded_total", "The tiles of those images.",
+               stats.encoded_tiles);
+  page.gauge("tandem:vision_tower_bytes", "The tower's weights, which the first image loads.",
+             static_cast<double>(stats.tower_bytes));
+}
+
 void add_disk_metrics(serving::MetricsPage& page, const DiskStats& stats) {
   page.gauge("tandem:disk_cache_bytes", "The size of the pages in --cache-dir.",
              static_cast<double>(stats.bytes));
@@ -76,6 +88,9 @@ TextRunner::TextRunner(api::ServedModel model, std::unique_ptr<Engine> engine,
     : engine_(std::move(engine)), metrics_(metrics) {
   model.context_length = engine_->context_length();
   model.fingerprint = engine_->fingerprint();
+  const vision::Sight& sight = engine_->sight();
+  model.images.rules = sight.tower ? std::optional(sight.tower->rules()) : std::nullopt;
+  if (!sight.lack.empty()) model.images.lack = sight.lack;
   backend_.model = std::make_shared<api::ServedModel>(std::move(model));
   backend_.make_generator = [this](const serving::RequestContext& client) {
     if (std::shared_ptr<Generator> other = divert_ ? divert_(client) : nullptr) return other;
@@ -109,6 +124,8 @@ void TextRunner::add_own_metrics(serving::MetricsPage& page) const {
   add_token_metrics(page, stats);
   add_draft_metrics(page, stats.draft);
   add_disk_metrics(page, stats.disk);
+  if (const api::ImageSettings& images = backend_.model->images; images.rules)
+    add_image_metrics(page, stats, images);
 }
 
 }  // namespace tandem::worker

@@ -23,7 +23,7 @@ PagePull::PagePull(Engine& engine, const Source& source, const page_stream::Requ
     : loop_(source.client->loop()),
       first_page_(request.first_page),
       done_(std::move(done)),
-      pages_(engine.pages_of(request.cache_salt, request.tokens)),
+      pages_(engine.pages_of(request.cache_salt, request.tokens, request.images)),
       silence_(
           loop_,
           [this] {

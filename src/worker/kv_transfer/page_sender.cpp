@@ -10,6 +10,7 @@ void PageSender::start(Host& host, serving::Handler& handler, std::string_view b
   const auto sender = std::make_shared<PageSender>(host, handler, wanted);
   GenerationRequest request;
   request.prompt = std::move(wanted.tokens);
+  request.images = std::move(wanted.images);
   request.cache_salt = std::move(wanted.cache_salt);
   request.prompt_keys = std::move(wanted.prompt_keys);
   request.publisher = wanted.publisher;
@@ -26,7 +27,7 @@ void PageSender::start(Host& host, serving::Handler& handler, std::string_view b
 PageSender::PageSender(Host& host, serving::Handler& handler, const page_stream::Request& request)
     : host_(host),
       handler_(handler),
-      pages_(host.engine.pages_of(request.cache_salt, request.tokens)),
+      pages_(host.engine.pages_of(request.cache_salt, request.tokens, request.images)),
       timer_(host.loop, [this] { handle().post([this] { tick(); }); }),
       next_page_(request.first_page) {
   timer_.set(page_stream::kHeartbeatTime);

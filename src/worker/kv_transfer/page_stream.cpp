@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "api/base64.h"
 #include "api/field.h"
 #include "api/prompt_keys.h"
 #include "engine/kv_cache/page_file.h"
@@ -11,6 +12,7 @@
 #include "json/writer.h"
 #include "runtime/graph/state_layout.h"
 #include "serving/errors.h"
+#include "text/tokenizer/base64.h"
 
 namespace tandem::worker::page_stream {
 namespace {
@@ -35,6 +37,16 @@ std::string Request::to_json(const Digest& fingerprint) const {
   json.key("first_page").integer(first_page).key("tokens").token_ids(tokens);
   json.key("prompt_keys").string(api::keys_to_hex(prompt_keys));
   json.key("publisher").integer(static_cast<int64_t>(publisher));
+  json.key("images").begin_list();
+  for (const vision::PromptImage& image : images) {
+    json.begin_object().key("file").string(api::base64(image.file->bytes));
+    json.key("low_detail")
+        .boolean(image.low_detail)
+        .key("starts")
+        .token_ids(image.starts)
+        .end_object();
+  }
+  json.end_list();
   return json.end_object().take();
 }
 
@@ -51,8 +63,15 @@ Request Request::parse(std::string_view json, const Digest& fingerprint) {
                   fields["tokens"].required().token_ids(),
                   api::keys_from_hex(fields["prompt_keys"].string().value_or("")),
                   static_cast<uint64_t>(fields["publisher"].integer(0).value_or(0))};
+  for (const api::Field& item : fields["images"].items()) {
+    api::Fields image(item);
+    const std::optional<std::string> file = decode_base64(*image["file"].required().string());
+    request.images.push_back({vision::ImageFile::of(file.value_or(""), "An image"),
+                              image["low_detail"].boolean().value_or(false),
+                              image["starts"].token_ids()});
+  }
   const int64_t pages = std::ssize(request.tokens) / kPagePositions;
-  if (pages == 0 || request.tokens.size() % kPagePositions != 0) {
+  if (pages == 0 || (request.tokens.size() % kPagePositions != 0 && request.images.empty())) {
     fields["tokens"].reject(fmt::format("must fill whole pages of {}.", kPagePositions));
   }
   request.first_page = static_cast<int>(fields["first_page"].integer(0, pages - 1).value_or(0));

@@ -8,6 +8,7 @@
 
 #include "base/hashing.h"
 #include "base/token.h"
+#include "vision/prompt_image.h"
 
 // This is the protocol by which a decode worker asks a prefill worker for a prompt's KV pages, and
 // receives them.
@@ -22,10 +23,12 @@ inline constexpr std::chrono::seconds kPatience{5};  // Each side waits this lon
 
 struct Request {
   std::string cache_salt;
-  std::vector<TokenId> tokens;  // These fill a whole number of pages.
+  std::vector<TokenId> tokens;  // These end with a page, or with an image that began in one.
   std::vector<uint64_t> prompt_keys;
   uint64_t publisher = 0;
   int first_page = 0;
+  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::vector<vision::PromptImage> images{};
 
   [[nodiscard]] std::string to_json(const Digest& fingerprint) const;
   // Throws a RequestError, or a StatusError for another version or fingerprint.

@@ -13,14 +13,23 @@ constexpr int kMostPulls = 16;  // This many may run at once from one peer.
 constexpr std::chrono::milliseconds kSweepTime{100};
 constexpr std::chrono::seconds kShunTime{10};
 
-// Returns the tokens of the whole pages before the last token, which is computed here for its
-// logits.
-std::vector<TokenId> tokens_to_bring(const GenerationRequest& request) {
+// Asks for the whole pages before the last token, which is computed here for its logits. An image
+// that begins in them goes along whole, since their content depends on all of it.
+page_stream::Request pages_to_bring(const GenerationRequest& request, const Engine& engine) {
   if (request.score_prompt || request.prompt.empty()) return {};
-  std::vector<TokenId> tokens = request.prompt;
-  tokens.insert(tokens.end(), request.resumed.begin(), request.resumed.end());
-  tokens.resize((tokens.size() - 1) / kPagePositions * kPagePositions);
-  return tokens;
+  page_stream::Request pages{request.cache_salt, request.prompt, request.prompt_keys,
+                             request.publisher};
+  pages.tokens.insert(pages.tokens.end(), request.resumed.begin(), request.resumed.end());
+  const int pages_end = static_cast<int>(pages.tokens.size() - 1) / kPagePositions * kPagePositions;
+  int end = pages_end;
+  const PlacedImages images = engine.place(request.images, request.prompt.size());
+  for (const PlacedImages::Placed& image : images.all()) {
+    if (image.begin() >= pages_end) break;
+    pages.images.push_back(image.source);
+    end = std::max(end, image.end());
+  }
+  pages.tokens.resize(end);
+  return pages;
 }
 
 }  // namespace
@@ -37,11 +46,11 @@ class RemotePrefill::Pair final : public Generator {
     prefill->request_id = request_id_;
     auto& prompts = prefill->prompts;
     for (int index = 0; index < std::ssize(requests); ++index) {
-      std::vector<TokenId> tokens = tokens_to_bring(requests[index]);
-      if (tokens.empty() || (!prompts.empty() && prompts.back().pages.tokens == tokens)) continue;
-      const GenerationRequest& request = requests[index];
-      prompts.push_back(
-          {index, {request.cache_salt, std::move(tokens), request.prompt_keys, request.publisher}});
+      page_stream::Request pages = pages_to_bring(requests[index], owner_.engine_);
+      // The prompts of one call have images only if they are all the same.
+      if (pages.tokens.empty() || (!prompts.empty() && prompts.back().pages.tokens == pages.tokens))
+        continue;
+      prompts.push_back({index, std::move(pages)});
     }
     if (prompts.empty()) return owner_.engine_.start(std::move(requests), std::move(wake));
     auto generation = owner_.engine_.start_held(
@@ -93,7 +102,7 @@ void RemotePrefill::advance(PrefillRequest& prefill, int& pulls_from_peer) {
     prefill.hold->release_before(index);
     const std::optional<int> present = prefill.hold->present(index);
     if (!present) return;
-    if (*present >= std::ssize(pages.tokens)) {
+    if (*present / kPagePositions >= std::ssize(pages.tokens) / kPagePositions) {
       prefill.prompts.pop_front();
     } else if (shunned_until_.contains(prefill.peer.text())) {
       give_up(prefill, "it was silent a moment ago");

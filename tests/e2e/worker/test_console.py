@@ -282,7 +282,7 @@ def test_the_microphone_dictates_a_message(tandem, hub_model, visit):
     with Server(tandem, miniature("llama"), hub_model(TINY)) as server:
         page = visit(server)
         page.get_by_role("button", name="Speak").click()
-        expect(page.locator("#dictation")).to_contain_text("Recording")
+        expect(page.locator("#chat-status")).to_contain_text("Recording")
         page.wait_for_timeout(7000)  # The clip goes round twice.
         page.get_by_role("button", name="Speak").click()
         expect(page.locator("#prompt")).to_have_value(re.compile("might", re.I))

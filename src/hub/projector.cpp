@@ -1,0 +1,57 @@
+#include "hub/projector.h"
+
+#include "base/error.h"
+#include "formats/gguf_header.h"
+#include "hub/cache.h"
+#include "hub/model_id.h"
+
+namespace tandem::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::path> snapshot_around(const fs::path& file) {
+  for (fs::path folder = file.parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (is_commit(folder.filename().string()) && folder.parent_path().filename() == "snapshots")
+      return folder;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> stated_name(const fs::path& file) {
+  try {
+    return GgufMetadata::read(file).string("general.name");
+  } catch (const Error&) {
+    return std::nullopt;  // Another model's damaged file must not stop this one.
+  }
+}
+
+// A folder may hold many models, and a tower of the right width would load for the wrong one.
+std::vector<std::string> namesakes_beside(const fs::path& model) {
+  std::vector<std::string> files;
+  std::error_code gone;
+  for (fs::directory_iterator entry(model.parent_path(), gone), end; entry != end;
+       entry.increment(gone)) {
+    if (is_projector(entry->path().filename().string())) files.push_back(entry->path().filename());
+  }
+  if (files.empty()) return {};
+  const std::optional<std::string> name = stated_name(gguf_part_names(model.string()).front());
+  std::erase_if(files, [&](const std::string& file) {
+    return !name || stated_name(model.parent_path() / file) != name;
+  });
+  return files;
+}
+
+}  // namespace
+
+std::optional<fs::path> find_projector(const fs::path& model) {
+  const fs::path file = fs::absolute(model);
+  const std::optional<fs::path> snapshot = snapshot_around(file);
+  const fs::path folder = snapshot.value_or(file.parent_path());
+  const std::optional<std::string> name = choose_projector(
+      snapshot ? files_below(folder) : namesakes_beside(file), file.lexically_relative(folder));
+  return name ? std::optional(folder / *name) : std::nullopt;
+}
+
+}  // namespace tandem::hub

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace tandem::hub {
+
+// Finds the mmproj file that goes with a GGUF model: the one of its repository in the cache, or
+// else one in its folder that has the model's name in its metadata.
+std::optional<std::filesystem::path> find_projector(const std::filesystem::path& model);
+
+}  // namespace tandem::hub
