@@ -240,6 +240,9 @@ def answer(name):
     if family["processor"] != "Idefics3":
         key = "token_type_ids" if family["type"] == "gemma3" else "mm_token_type_ids"
         inputs[key] = (ids == 260).long()
+    if family["type"] == "gemma4_unified":
+        # Only with this cache does it use Gemma 4's mask, which keeps global layers causal.
+        inputs["cache_implementation"] = "static"
     output = model.generate(
         ids,
         attention_mask=torch.ones_like(ids),
@@ -258,6 +261,17 @@ def answer(name):
     }
 
 
+def as_published(folder):
+    """Gives the tensors the names and shapes of the makers' files, which the converter expects."""
+    tensors = safetensors.torch.load_file(folder / "model.safetensors")
+    for name in list(tensors):
+        if folder.name == "gemma3" and name.startswith("vision_tower."):
+            tensors[name.replace(".", ".vision_model.", 1)] = tensors.pop(name)
+        elif folder.name == "qwen3-vl-moe" and ".experts." in name:
+            tensors[name] = tensors[name].transpose(1, 2).contiguous()
+    safetensors.torch.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+
 def save(name):
     family, folder = FAMILIES[name], SEEING / name
     shutil.rmtree(folder, ignore_errors=True)
@@ -267,26 +281,18 @@ def save(name):
     model = transformers.AutoModelForImageTextToText.from_config(config)
     randomise(model)
     model.to(torch.bfloat16).save_pretrained(folder)
+    as_published(folder)
     image_processor(family).save_pretrained(folder)
     save_tokenizer(folder, family)
     (folder / "expected.json").write_text(json.dumps(answer(name)) + "\n")
-
-
-def as_published(folder):
-    """The converter knows the tensors of Gemma 3 by the names in Google's files."""
-    config = json.loads((folder / "config.json").read_text())
-    if config["model_type"] == "gemma3":
-        tensors = safetensors.torch.load_file(folder / "model.safetensors")
-        tensors = {name.replace("vision_tower.", "vision_tower.vision_model."): one for name, one in tensors.items()}
-        safetensors.torch.save_file(tensors, folder / "model.safetensors")
-    return config["architectures"][0]
 
 
 def save_gguf(name, conversion, gguf):
     folder = SEEING / name
     with tempfile.TemporaryDirectory() as scratch:
         source = shutil.copytree(folder, Path(scratch) / name)
-        kind = conversion.get_model_class(as_published(source), mmproj=True)
+        [architecture] = json.loads((source / "config.json").read_text())["architectures"]
+        kind = conversion.get_model_class(architecture, mmproj=True)
         kind(source, gguf.LlamaFileType.MOSTLY_BF16, folder / "mmproj.gguf", eager=True).write()
         convert(conversion, gguf, source, folder / "model.gguf", {})
 

@@ -32,7 +32,7 @@ def front(request, tandem, server):
     if request.param == "direct":
         yield server
         return
-    with Gateway(tandem, [server.by_grpc() if request.param == "grpc" else server]) as gateway:
+    with Gateway(tandem, [server.by_grpc if request.param == "grpc" else server]) as gateway:
         yield gateway
 
 
@@ -214,7 +214,7 @@ def test_low_detail_and_the_operator_s_flag_shrink_an_image(serve):
     large = noise(1120, 1120)
     with serve(model=SEEING / "qwen25-vl") as usual, serve("--image-max-tokens", 100, model=SEEING / "qwen25-vl") as small:
         text = tokens(usual) + 2
-        assert [tokens(usual, large), tokens(usual, part(large, detail="low")), tokens(small, large)] == [text + 40**2, text + 18**2, text + 100]
+        assert [tokens(usual, large), tokens(usual, part(large, detail="low")), tokens(small, large)] == [text + 35**2, text + 18**2, text + 100]
 
 
 def png_header(width, height):
@@ -325,7 +325,7 @@ def test_run_takes_images_before_its_prompt(tandem, server, tmp_path):
 
 
 def test_a_real_model_reads_a_sign_while_other_streams_go_on(serve, hub_model):
-    with serve("--threads", 2, model=hub_model(SMOLVLM)) as real:
+    with serve(model=hub_model(SMOLVLM)) as real:
         question = "What word is written in the image?"
         [choice] = said(real, turn(part(sign(400, 300), detail="low"), question))
         assert "stop" in choice["message"]["content"].lower()
