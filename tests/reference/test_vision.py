@@ -9,7 +9,7 @@ import transformers
 import vision_miniatures
 from model_runs import EXACT
 from pictures import FAMILIES, SEEING, SMOLVLM, saved, sign, turn, turned
-from PIL import Image
+from PIL import Image, ImageOps
 from servers import Server
 
 QUESTION = "Describe the image."
@@ -35,14 +35,12 @@ def test_greedy_tokens_are_those_of_transformers(tandem, smolvlm, tmp_path, kind
     folder, processor, model = smolvlm
     file = tmp_path / kind
     file.write_bytes(FILES[kind])
-    content = [{"type": "image", "path": str(file)}, {"type": "text", "text": QUESTION}]
-    inputs = processor.apply_chat_template(
-        [{"role": "user", "content": content}],
-        add_generation_prompt=True,
-        tokenize=True,
-        return_dict=True,
-        return_tensors="pt",
-    )
+    content = [{"type": "image"}, {"type": "text", "text": QUESTION}]
+    messages = [{"role": "user", "content": content}]
+    prompt = processor.apply_chat_template(messages, add_generation_prompt=True)
+    # transformers' load_image drops the alpha channel, which the processor blends onto white.
+    image = ImageOps.exif_transpose(Image.open(file))
+    inputs = processor(text=prompt, images=[image], return_tensors="pt")
     expected = model.generate(**inputs, do_sample=False, max_new_tokens=32, output_logits=True, return_dict_in_generate=True)
     best = torch.cat(expected.logits).log_softmax(-1).max(-1)
     got = json.loads(tandem("run", folder, "--image", file, QUESTION, "-n", 32, "--json", *EXACT).stdout)

@@ -12,7 +12,7 @@ import anthropic
 import pytest
 from PIL import Image, ImageOps
 from pictures import SEEING, SMOLVLM, data_url, digits, noise, part, saved, sign, turn, turned
-from servers import Gateway, wait_until
+from servers import Gateway, Server, wait_until
 
 CHAT = "/v1/chat/completions"
 MODEL = SEEING / "qwen3-vl"
@@ -338,3 +338,12 @@ def test_a_real_model_reads_a_sign_while_other_streams_go_on(serve, hub_model):
         ask(real, turn(part(sign(400, 300, "GO"), detail="low"), question), max_tokens=1)
         assert real.metric(ENCODED) == 2
         assert real.metric("tandem:image_tiles_encoded_total") < tiles + 17
+
+
+def test_a_pool_shows_an_image_only_to_a_model_that_sees(tandem, server):
+    names = ["--served-model-name", "text", "m"]
+    with Server(tandem, SEEING.parent / "miniatures/llama", MODEL, *names) as pool:
+        assert said(pool, turn(IMAGE, "Hi")) == said(server, turn(IMAGE, "Hi"))
+        assert "reads only text" in refusal(pool, IMAGE, model="text")
+        listed = {model.id: model.input_modalities for model in pool.client.models.list()}
+        assert listed == {"text": ["text"], "m": ["text", "image"]}

@@ -14,6 +14,7 @@ import tiny_checkpoints as tiny
 from fixtures import ROOT
 from hub_fixtures import FILES, WEIGHTS, claim_size, contents
 from mock_hub import REPO
+from pictures import SEEING, noise
 
 GENERATE = ("run", REPO, "--raw", "-p", "a", "-n", "1")
 
@@ -359,3 +360,26 @@ def test_a_real_model_downloads(hub_model, model):
     weights = hub_model(model) / "model.safetensors"
     assert weights.is_symlink()
     assert weights.stat().st_size > 100e6
+
+
+def test_a_name_fetches_what_a_model_needs_to_see(hub, user, tmp_path):
+    def answer(model, *flags):
+        words = ["run", model, "--image", tmp_path / "a.png", "Hi", "-n", 4, "--json", *flags]
+        return json.loads(user.run(*words).stdout)["logprobs"]
+
+    def fetched():
+        return sorted(file.name for file in user.repo_folder.glob("snapshots/*/*"))
+
+    noise(150, 100).save(tmp_path / "a.png")
+    folder = SEEING / "gemma3"
+    files = contents(folder)
+    model, tower = files.pop("model.gguf"), files.pop("mmproj.gguf")
+    hub.publish(files)
+    assert answer(REPO) == answer(folder)
+
+    hub.publish({"m-Q8_0.gguf": model, "mmproj-F16.gguf": tower, "mmproj-F32.gguf": b"unwanted"})
+    shutil.rmtree(user.repo_folder)
+    user.run("run", REPO, "Hi", "-n", 1, "--no-mmproj")
+    assert fetched() == ["m-Q8_0.gguf"]
+    assert answer(REPO) == answer(folder / "model.gguf")
+    assert fetched() == ["m-Q8_0.gguf", "mmproj-F16.gguf"]

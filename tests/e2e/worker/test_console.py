@@ -10,6 +10,7 @@ import pytest
 from image_cases import start_image
 from image_fixtures import LCM, SD1
 from model_runs import miniature
+from pictures import SEEING, noise, saved, turn
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from recordings import CLIPS, TINY, needs_recordings
@@ -287,3 +288,40 @@ def test_the_microphone_dictates_a_message(tandem, hub_model, visit):
         page.get_by_role("button", name="Speak").click()
         expect(page.locator("#prompt")).to_have_value(re.compile("might", re.I))
         expect(page.locator("#model option")).to_have_count(1)
+
+
+GIVE_FILE = """(target, [kind, name, type, bytes]) => {
+  const data = new DataTransfer();
+  data.items.add(new File([new Uint8Array(bytes)], name, { type }));
+  const options = { bubbles: true, cancelable: true };
+  target.dispatchEvent(kind === "paste"
+    ? new ClipboardEvent(kind, { ...options, clipboardData: data })
+    : new DragEvent(kind, { ...options, dataTransfer: data }));
+}"""
+
+
+def test_images_are_attached_pasted_and_dropped(visit, serve):
+    def give(kind, name, content, media_type="image/png"):
+        page.locator("#prompt").evaluate(GIVE_FILE, [kind, name, media_type, list(content)])
+
+    files = [saved(noise(60, 40, seed)) for seed in range(4)]
+    with serve(model=SEEING / "qwen3-vl") as server:
+        page = visit(server)
+        with page.expect_file_chooser() as chooser:
+            page.locator("#attach").click()
+        chooser.value.set_files({"name": HOSTILE, "mimeType": "image/png", "buffer": files[0]})
+        give("paste", "pasted.png", files[1])
+        give("drop", "dropped.png", files[2])
+        give("drop", "wrong.png", files[3])
+        give("drop", "a.pdf", b"%PDF", "application/pdf")
+        expect(page.locator("#chat-status")).to_contain_text("a.pdf is not a PNG")
+        page.get_by_role("button", name="Remove wrong.png").click()
+        with page.expect_request("**/chat/completions") as sent:
+            answer = say(page, "Hi")
+        assert sent.value.post_data_json["messages"] == [turn(*files[:3], "Hi")]
+        expect(answer).to_have_attribute("aria-busy", "false")
+        assert server.metric("tandem:images_encoded_total") == 3
+        shown = page.locator("article.user img")
+        assert shown.evaluate_all("images => images.map(one => one.naturalWidth)") == [60] * 3
+        expect(page.locator("#attachments img")).to_have_count(0)
+        give("paste", "next.png", files[3])

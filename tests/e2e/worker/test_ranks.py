@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from fixtures import ROOT
 from model_runs import miniature
+from pictures import SEEING, noise
 from rank_fixtures import AS_ROOT, drain, mpirun, needs_mpirun, ranks_of
 from serve_fixtures import COMPLETIONS, SHORT, TORRENT
 from servers import Gateway, Server, wait_until
@@ -180,3 +181,10 @@ def test_ranks_with_different_files_are_refused(tandem):
     first = [*mpirun(1), tandem.path, *words("llama"), ":", "-n", 1]
     done = launch(tandem, first, *words("qwen2"))
     assert "is not the same model on rank 1" in done.stderr and done.returncode != 0
+
+
+@pytest.mark.parametrize("name", ["qwen3-vl", "gemma4-large"])
+def test_ranks_see_an_image_as_one_process_does(tandem, tmp_path, name):
+    noise(150, 100).save(tmp_path / "a.png")
+    words = ["run", SEEING / name, "--image", tmp_path / "a.png", "Hi", *RUN[1:]]
+    assert bits(launch(tandem, mpirun(2), *words, "-tp", 2)) == bits(tandem(*words))
