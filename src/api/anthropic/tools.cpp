@@ -54,7 +54,7 @@ std::optional<std::string> add_tool(const Field& field, bool deferred, ToolCatal
   const auto* built_in = std::ranges::find_if(
       kBuiltInTools, [&](const BuiltInTool& each) { return type.starts_with(each.type_prefix); });
   if (type.starts_with("computer_") || type.starts_with("browser_")) {
-    field.refuse("It needs a model that sees the screen, and this server reads only text.");
+    field.refuse("Open models do not know its actions. Declare functions for them instead.");
   }
   if (type.starts_with("tool_search_tool_")) {
     catalog.skip_search(field, type);

@@ -53,7 +53,7 @@ struct Refusal {
 constexpr std::string_view kUseTools = "Send 'tools' to /v1/chat/completions.";
 constexpr std::string_view kUseSchema =
     "Use a JSON Schema, a regular expression or a list of choices.";
-constexpr std::string_view kOnlyText = "This server reads and writes only text. Leave it out.";
+constexpr std::string_view kOnlyText = "A chat here writes only text. Leave it out.";
 constexpr std::string_view kNoSampler = "Use temperature, top_k, top_p, min_p or the penalties.";
 constexpr std::string_view kNoAdapters = "Merge the adapter into the model, and serve that.";
 constexpr std::string_view kUseEcho = "Use /v1/completions with echo and logprobs.";
@@ -98,7 +98,7 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"thread", "[]", "Send the whole conversation in 'messages'."},
     // Ollama
     {"format", R"([""])", kUseFormat},
-    {"images", "[[]]", kOnlyText},
+    {"images", "[[]]", "Put each in a message, as an image_url part."},
     {"num_predict", "[-1]", kUseMaxTokens},
     {"options", "[{}]", "Send each setting as a field of its own, such as temperature."},
     {"think", "[]", "Use reasoning_effort."},

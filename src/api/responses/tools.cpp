@@ -140,7 +140,7 @@ void ToolReader::add(const Field& list, Namespace space, bool deferred,
 std::optional<ClientTool> ToolReader::read(const Field& field, Fields& fields, Tool& tool) {
   const std::string_view type = *fields["type"].string();
   if (type.starts_with("computer")) {
-    field.refuse("It needs a model that sees the screen, and this server reads only text.");
+    field.refuse("Open models do not know its actions. Declare functions for them instead.");
   }
   if (type == "tool_search" && fields["execution"].string() != "client") {
     catalog_.skip_search(field, type);

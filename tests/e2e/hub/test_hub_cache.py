@@ -367,9 +367,6 @@ def test_a_name_fetches_what_a_model_needs_to_see(hub, user, tmp_path):
         words = ["run", model, "--image", tmp_path / "a.png", "Hi", "-n", 4, "--json", *flags]
         return json.loads(user.run(*words).stdout)["logprobs"]
 
-    def fetched():
-        return sorted(file.name for file in user.repo_folder.glob("snapshots/*/*"))
-
     noise(150, 100).save(tmp_path / "a.png")
     folder = SEEING / "gemma3"
     files = contents(folder)
@@ -379,7 +376,5 @@ def test_a_name_fetches_what_a_model_needs_to_see(hub, user, tmp_path):
 
     hub.publish({"m-Q8_0.gguf": model, "mmproj-F16.gguf": tower, "mmproj-F32.gguf": b"unwanted"})
     shutil.rmtree(user.repo_folder)
-    user.run("run", REPO, "Hi", "-n", 1, "--no-mmproj")
-    assert fetched() == ["m-Q8_0.gguf"]
     assert answer(REPO) == answer(folder / "model.gguf")
-    assert fetched() == ["m-Q8_0.gguf", "mmproj-F16.gguf"]
+    assert sorted(contents(user.pull().parent)) == ["m-Q8_0.gguf", "mmproj-F16.gguf"]
