@@ -4,21 +4,26 @@ extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/cpu.h>
+#include <libavutil/crc.h>
+#include <libavutil/intreadwrite.h>
 #include <libswresample/swresample.h>
 }
 
 #include <algorithm>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <tuple>
 
 namespace {
 
 // Playlists and the like are left out, since they name other files and hosts.
 constexpr const char* kContainers = "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,caf,amr";
+constexpr const char* kHoled = "it is damaged in the middle";
 
 template <class Object, void (*Free)(Object**)>
 struct Freer {
@@ -36,10 +41,42 @@ void check(int status, const char* cause) {
   if (status < 0) throw std::runtime_error(cause);
 }
 
+// FFmpeg drops a damaged Ogg page without a word, and its second of speech with it.
+bool loses_an_ogg_page(std::string_view file) {
+  constexpr std::string_view kStart = "OggS";
+  constexpr size_t kHeader = 27;
+  constexpr size_t kChecksum = 22;
+  if (!file.starts_with(kStart)) return false;
+  while (file.starts_with(kStart) && file.size() > kHeader) {
+    const std::string_view sizes = file.substr(kHeader, static_cast<uint8_t>(file[kHeader - 1]));
+    const size_t length = std::accumulate(sizes.begin(), sizes.end(), kHeader + sizes.size(),
+                                          [](size_t sum, uint8_t size) { return sum + size; });
+    std::string page(file.substr(0, length));
+    const uint32_t stated = AV_RB32(&page[kChecksum]);
+    page.replace(kChecksum, sizeof stated, sizeof stated, '\0');
+    const auto* bytes = reinterpret_cast<const uint8_t*>(page.data());
+    if (av_crc(av_crc_get_table(AV_CRC_32_IEEE), 0, bytes, page.size()) != stated) break;
+    file.remove_prefix(page.size());
+  }
+  return file.find(kStart, 1) != std::string_view::npos;
+}
+
+// Returns how far into these bytes, or beyond them, an ID3 tag that starts in them reaches.
+size_t end_of_id3_tag(std::string_view bytes) {
+  constexpr size_t kHeader = 10;
+  const size_t at = bytes.find("ID3");
+  if (at == std::string_view::npos || at + kHeader > bytes.size()) return 0;
+  if (bytes[at + 3] < 2 || bytes[at + 3] > 4 || bytes[at + 4] != 0) return 0;
+  size_t length = 0;
+  for (const uint8_t digit : bytes.substr(at + 6, 4)) length = length << 7 | (digit & 0x7F);
+  return at + kHeader + length;
+}
+
 class FfmpegAudio final : public TandemAudio {
  public:
   FfmpegAudio(std::span<const char> bytes, int sample_rate)
       : bytes_(bytes), sample_rate_(sample_rate) {
+    if (loses_an_ogg_page({bytes.data(), bytes.size()})) throw std::runtime_error(kHoled);
     constexpr int kBufferBytes = 1 << 16;
     input_.reset(avio_alloc_context(static_cast<unsigned char*>(av_malloc(kBufferBytes)),
                                     kBufferBytes, 0, this, copy_bytes, nullptr, seek));
@@ -79,7 +116,7 @@ class FfmpegAudio final : public TandemAudio {
       }
     }
     // Tags and cut frames at either end of a file are common, and lose nothing within it.
-    if (damage_follows_sound_) throw std::runtime_error("it is damaged in the middle");
+    if (damage_follows_sound_) throw std::runtime_error(kHoled);
     has_sound_ = true;
     const Format format{frame_->format, frame_->sample_rate, frame_->ch_layout.nb_channels};
     if (format != format_ || !resampler_) {
@@ -115,13 +152,23 @@ class FfmpegAudio final : public TandemAudio {
     damage_follows_sound_ = has_sound_;
   }
 
+  // MP3 files that were joined have tags in the middle, which FFmpeg takes for sound.
+  bool is_tag(const AVPacket& packet) {
+    if (decoder_->codec_id != AV_CODEC_ID_MP3) return false;
+    const std::string_view bytes(reinterpret_cast<const char*>(packet.data), packet.size);
+    if (tag_left_ == 0) tag_left_ = end_of_id3_tag(bytes);
+    if (tag_left_ == 0) return false;
+    tag_left_ -= std::min(tag_left_, bytes.size());
+    return true;
+  }
+
   void send_packet() {
     const int status = av_read_frame(container_.get(), packet_.get());
     if (status == AVERROR_EOF) {
       avcodec_send_packet(decoder_.get(), nullptr);
       return;
     }
-    if (status < 0 || (packet_->stream_index == stream_->index &&
+    if (status < 0 || (packet_->stream_index == stream_->index && !is_tag(*packet_) &&
                        avcodec_send_packet(decoder_.get(), packet_.get()) < 0))
       note_damage();
     av_packet_unref(packet_.get());
@@ -175,6 +222,7 @@ class FfmpegAudio final : public TandemAudio {
   Owned<AVFrame, av_frame_free> frame_{av_frame_alloc()};
   Owned<SwrContext, swr_free> resampler_;
   Format format_;
+  size_t tag_left_ = 0;
   int faults_ = 0;
   bool has_sound_ = false;
   bool damage_follows_sound_ = false;

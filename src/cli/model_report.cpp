@@ -56,8 +56,8 @@ class Reporter {
       size_encoder(*checkpoint);
     } else {
       read_capabilities(tokenizer);
-      if (vision::find_sight(*checkpoint, path, tokenizer.get(), {}, pack_).tower)
-        report_.capabilities.emplace_back("vision");
+      options_.sight = vision::find_sight(*checkpoint, path, tokenizer.get(), {}, pack_);
+      if (options_.sight.tower) report_.capabilities.emplace_back("vision");
       size_language_model(*checkpoint);
     }
     require_pack_fits(pack_, name_, checkpoint.get());
@@ -167,7 +167,7 @@ class Reporter {
   }
 
   const std::string& name_;
-  const EngineOptions& options_;
+  EngineOptions options_;
   const Device& device_;
   const Pack& pack_;
   uint64_t budget_;

@@ -54,6 +54,8 @@ std::optional<ExpertPlan> plan_experts(const Checkpoint& checkpoint, const Engin
   if (!needs || needs->weights + needs->least_kv <= budget) return std::nullopt;
   const auto& [experts, weights, least_kv, working, fixed] = *needs;
   if (fixed + least_kv + experts.loaded_bytes > budget) return std::nullopt;
+  const uint64_t tower = estimate_sight_bytes(options, pack);
+  if (fixed + least_kv + experts.loaded_bytes + tower <= budget) budget -= tower;
   const uint64_t spare = budget - fixed - experts.loaded_bytes;
   const uint64_t kv_memory = options.kv_memory.value_or(
       std::max(least_kv, std::min(spare / 8, estimate_kv_bytes(checkpoint, options, pack, 4))));

@@ -258,10 +258,9 @@ class Fetcher {
   fs::path fetch_gguf(const std::string& name) {
     const std::vector<RemoteFile> parts = describe_all(gguf_part_names(name));
     std::vector<RemoteFile> files = parts;
-    const std::optional<std::string> projector = choose_projector(listing_.files, name);
+    std::optional<std::string> projector = choose_projector(listing_.files, name);
     // It comes first, so that a snapshot with the model has everything else.
     if (projector) files.insert(files.begin(), describe(*projector));
-    if (!projector) cache_.mark_absent(listing_.commit, kAnyProjector);
     if (preview_ != nullptr || bytes_lacking(files) > 0) {
       std::vector<GgufHeader> headers;
       for (const RemoteFile& part : parts) {
@@ -273,8 +272,13 @@ class Fetcher {
       const ModelDescription model = definition.describe();
       static_cast<void>(definition.generation_defaults(model, std::nullopt));
       check_memory(least_memory(model));
+      if (!takes_projector(model.info.architecture)) {
+        projector.reset();
+        files = parts;
+      }
       check_disk(files);
     }
+    if (!projector) cache_.mark_absent(listing_.commit, kAnyProjector);
     if (preview_ != nullptr && projector) {
       std::string start;
       read_until_parsed(files.front(), start, parse_gguf_header);

@@ -30,13 +30,13 @@ int orientation_in(std::string_view exif) {
   return code >= 1 && code <= 8 ? code : 1;
 }
 
-// libpng's simple interface gives no chunks.
-std::string_view png_exif(std::string_view file) {
+// libpng's simple interface gives no chunks. This returns one whole, or nothing.
+std::string_view png_chunk(std::string_view file, std::string_view type) {
   constexpr size_t kFrame = 12;  // A chunk has a length, a type and a checksum.
   for (size_t at = 8; at + kFrame <= file.size();) {
-    const size_t length = png_get_uint_32(data_of(file) + at);
-    if (file.substr(at + 4, 4) == "eXIf") return file.substr(at + 8, length);
-    at += kFrame + length;
+    const size_t length = kFrame + png_get_uint_32(data_of(file) + at);
+    if (file.substr(at + 4, 4) == type) return file.substr(at, length);
+    at += length;
   }
   return "";
 }
@@ -114,12 +114,16 @@ class Decoder {
   }
 
   void png() {
+    // libpng would correct the gamma. Models were trained on Pillow's pixels, and it does not.
+    std::string file(file_);
+    if (const std::string_view gamma = png_chunk(file_, "gAMA"); !gamma.empty())
+      file.erase(gamma.data() - file_.data(), gamma.size());
     png_image png{};
     png.version = PNG_IMAGE_VERSION;
     const auto guard = owning(&png, png_image_free);
-    if (png_image_begin_read_from_memory(&png, file_.data(), file_.size()) == 0)
-      damaged(png.message);
-    orientation_ = orientation_in(png_exif(file_));
+    if (png_image_begin_read_from_memory(&png, file.data(), file.size()) == 0) damaged(png.message);
+    if (const std::string_view exif = png_chunk(file_, "eXIf"); !exif.empty())
+      orientation_ = orientation_in(exif.substr(8));
     if (!allocate(png.width, png.height)) return;
     png.format = PNG_FORMAT_RGBA;
     png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;

@@ -9,7 +9,7 @@
 // `name`.
 namespace tandem {
 
-inline constexpr int64_t kMostFilePixels = 25'000'000;
+inline constexpr int64_t kMostFilePixels = 64'000'000;
 inline constexpr int kLongestFileSide = 16'384;
 
 // Reads only the file's header.

@@ -67,15 +67,15 @@ void Transcription::run_next(Phase phase, std::vector<TokenId> tokens, int posit
 }
 
 void Transcription::start_window(SpeechModel& model, int slot) {
-  frames_heard_ = std::min<int64_t>(kWindowFrames, recording_.frames() - seek_);
-  const std::optional<std::vector<float>> features = recording_.window(seek_);
-  if (!features) {
+  const auto [frames, features] = recording_.window(seek_);
+  frames_heard_ = frames;
+  if (features.empty()) {
     end_window();
     return;
   }
   slot_ = slot;
   context_ = model.model().info().context_length;
-  const std::span<const Rows> keys = model.encode(slot, *features);
+  const std::span<const Rows> keys = model.encode(slot, features);
   if (settings_.times_words)
     alignment_.emplace(model.config(), keys, static_cast<int>(frames_heard_ + 1) / 2);
   if (language_ == nullptr) {

@@ -9,15 +9,15 @@ namespace tandem::vision {
 
 Sight find_sight(const Checkpoint& checkpoint, const std::filesystem::path& path,
                  const Tokenizer* tokenizer, SightOptions options, const Pack& pack) {
-  if (!options.wanted) return {};
+  if (!options.wanted) return {nullptr, "--no-mmproj or --limit-mm-per-prompt turned images off."};
   std::optional<std::filesystem::path>& projector = options.tower.projector;
   const bool is_asked = projector.has_value();
   if (!pack.on_cpu()) {
     if (is_asked) fail("the {} pack reads no images. Leave out --mmproj, or --pack.", pack.name());
-    return {};
+    return {nullptr, "Only the CPU packs read images."};
   }
   const std::optional<JsonValue>& json = checkpoint.definition().json();
-  if (!is_asked && !json && checkpoint.description().image_input)
+  if (!is_asked && !json && takes_projector(checkpoint.info().architecture))
     projector = hub::find_projector(path);
   if (!projector && !(json && has_known_tower(*json))) {
     if (json || !usually_has_projector(checkpoint.info().architecture)) return {};

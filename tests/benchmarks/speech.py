@@ -1,12 +1,15 @@
 """Counts word errors on ten minutes of real speech, and races faster-whisper.
 
 The speech is Debian's asterisk-core-sounds-en-wav: one voice reading telephone prompts, at 8 kHz.
+The first round has them in the order of their script, and each other round in a shuffled one.
 """
 
 import argparse
+import functools
 import gzip
 import json
 import os
+import random
 import re
 import statistics
 import subprocess
@@ -23,13 +26,16 @@ SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
 PROGRAM = ROOT / "build/bin/tandem"
 
 
-def write_recording(path, seconds):
+def write_recording(path, seconds, order):
     """Returns the words. Prompts with digits or signs are left out, since spellings vary."""
-    parts, said = [], []
-    for name, text in re.findall(
+    prompts = re.findall(
         r"(?m)^([\w-]+): ([A-Za-z ,.'?!]+)$",
         gzip.decompress(SCRIPT.read_bytes()).decode(errors="replace"),
-    ):
+    )
+    if order > 0:
+        random.Random(order).shuffle(prompts)
+    parts, said = [], []
+    for name, text in prompts:
         if (
             len(text.split()) >= 4
             and (SOUNDS / f"{name}.wav").exists()
@@ -80,27 +86,24 @@ def main():
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--f32", action="store_true", help="also count the errors in f32")
     options = parser.parse_args()
+
+    def report(name, text, seconds):
+        errors = 100 * word_errors(words_of(text), said) / len(said)
+        print(f"  {name}: {errors:.2f}% word errors, {seconds:.1f} s", flush=True)
+        return seconds
+
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "speech.wav"
-        said = write_recording(file, options.seconds)
-        print(f"{len(samples_of(file)) / RATE:.0f} s, {len(said)} words")
-
-        def report(name, text, seconds):
-            errors = 100 * word_errors(words_of(text), said) / len(said)
-            print(f"{name}: {errors:.2f}% word errors, {seconds:.1f} s", flush=True)
-            return seconds
-
-        if options.f32:
-            report(
-                "tandem in f32",
-                *with_tandem(options.model, file, options.threads, "--weights=f32", "--kv=f32"),
-            )
         peer = load_peer(options.model, Path(scratch), options.threads)
-        ratios = [
-            report("faster-whisper", *with_peer(peer, file))
-            / report("tandem", *with_tandem(options.model, file, options.threads))
-            for _ in range(options.rounds)
-        ]
+        ours = functools.partial(with_tandem, options.model, file, options.threads)
+        ratios = []
+        for order in range(options.rounds):
+            said = write_recording(file, options.seconds, order)
+            print(f"{len(samples_of(file)) / RATE:.0f} s, {len(said)} words")
+            theirs = report("faster-whisper", *with_peer(peer, file))
+            ratios.append(theirs / report("tandem", *ours()))
+            if options.f32:
+                report("tandem in f32", *ours("--weights=f32", "--kv=f32"))
         print(f"ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 

@@ -37,7 +37,12 @@ SIGLIP = TOWER | {"num_hidden_layers": 2, "num_attention_heads": 2, "patch_size"
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 SLIDING, FULL = "sliding_attention", "full_attention"
 # The converter cuts Gemma's embeddings to the tokenizer's size.
-GEMMA = TEXT | {"vocab_size": 264, "head_dim": 16, "sliding_window": 40, "layer_types": [SLIDING, SLIDING, FULL]}
+GEMMA = TEXT | {
+    "vocab_size": 264,
+    "head_dim": 16,
+    "sliding_window": 40,
+    "layer_types": [SLIDING, SLIDING, FULL],
+}
 GEMMA4 = GEMMA | {"global_head_dim": 32, "vocab_size_per_layer_input": 264, "pad_token_id": 263}
 GEMMA4_TOWER = SIGLIP | {"head_dim": 16, "num_key_value_heads": 2, "position_embedding_size": 216}
 QWEN3_TOWER = TOWER | {
@@ -103,7 +108,11 @@ FAMILIES = {
     "qwen3-vl-moe": QWEN3
     | {
         "type": "qwen3_vl_moe",
-        "config": QWEN3_VL | {"text_config": QWEN3_VL["text_config"] | EXPERTS},
+        "config": {
+            "text_config": QWEN3_VL["text_config"] | EXPERTS,
+            # Published towers have heads of this size, which is no multiple of a vector's.
+            "vision_config": QWEN3_VL["vision_config"] | {"hidden_size": 72, "num_heads": 1},
+        },
     },
     "qwen35": QWEN3
     | {
@@ -127,7 +136,11 @@ FAMILIES = {
         "type": "gemma3",
         "config": {
             "text_config": GEMMA
-            | {"query_pre_attn_scalar": 16, "num_hidden_layers": 7, "layer_types": [*[SLIDING] * 5, FULL, SLIDING]},
+            | {
+                "query_pre_attn_scalar": 16,
+                "num_hidden_layers": 7,
+                "layer_types": [*[SLIDING] * 5, FULL, SLIDING],
+            },
             "vision_config": SIGLIP | {"image_size": 56, "vision_use_head": False},
             "mm_tokens_per_image": 49,
         },
@@ -157,7 +170,12 @@ FAMILIES = {
         "type": "gemma4_unified",
         "config": {
             "text_config": GEMMA | AHEAD | {"global_head_dim": 32, "pad_token_id": 263},
-            "vision_config": {"patch_size": 4, "mm_embed_dim": 32, "output_proj_dims": 32, "mm_posemb_size": 70},
+            "vision_config": {
+                "patch_size": 4,
+                "mm_embed_dim": 32,
+                "output_proj_dims": 32,
+                "mm_posemb_size": 70,
+            },
             "audio_config": {"audio_embed_dim": 8},
         },
     },
@@ -168,7 +186,9 @@ def save_tokenizer(folder, family):
     miniatures.save_tokenizer(folder)
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     added = tokenizer["added_tokens"]
-    added += [added[0] | {"id": 260 + at, "content": text} for at, text in enumerate(family["tokens"])]
+    added += [
+        added[0] | {"id": 260 + at, "content": text} for at, text in enumerate(family["tokens"])
+    ]
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer) + "\n")
     content = (
         "{% if m.content is string %}{{ m.content }}{% else %}{% for p in m.content %}"

@@ -56,6 +56,9 @@ SpeechCall read_speech_call(std::string_view content_type, const serving::BodyPt
   Fields form({jinja::Value(std::move(fields)), ""});
   static_cast<void>(openai::read_model_name(form, *backend.model));
   if (!file) throw FieldError("'file' is missing. Add it.", "file", "missing_required_parameter");
+  constexpr size_t kLongestName = 255;
+  if (!file->empty() && printable(*file, kLongestName) == *file)
+    throw FieldError("'file' holds text, and no upload. With curl, write -F file=@NAME.", "file");
 
   const Field named = form["response_format"];
   const std::optional<Format> format = format_named(unless_blank(named).value_or("json"));
@@ -70,10 +73,9 @@ SpeechCall read_speech_call(std::string_view content_type, const serving::BodyPt
   settings.times_words = has_words;
   form.report_unread({"user", "chunking_strategy"});
 
-  speech::Recording recording({"The file", *file, body}, backend.worker->config().mel_bins,
-                              kMostHours);
-  return {std::make_shared<speech::Transcription>(backend.model->speech, std::move(recording),
-                                                  std::move(settings)),
+  return {std::make_shared<speech::Recording>(speech::AudioFile{"The file", *file, body},
+                                              backend.worker->config().mel_bins, kMostHours),
+          std::move(settings),
           {*format, translates, has_words},
           stream};
 }

@@ -12,13 +12,13 @@ struct SpeechBackend final : Backend {
 };
 
 struct SpeechCall {
-  std::shared_ptr<speech::Transcription> transcription;
+  std::shared_ptr<speech::Recording> recording;  // It is not yet surveyed.
+  speech::TranscriptionSettings settings;
   Layout layout;
   bool stream = false;
 };
 
-// Reads the form of OpenAI's Audio API, and decodes its file once, which may take seconds. Any
-// thread may call it. A fault is a RequestError.
+// Reads the form of OpenAI's Audio API. Any thread may call it. A fault is a RequestError.
 SpeechCall read_speech_call(std::string_view content_type, const serving::BodyPtr& body,
                             const SpeechBackend& backend, bool translates);
 

@@ -51,15 +51,34 @@ class SpeechTask final : public serving::Task {
   std::string heartbeat() override { return std::string(kHeartbeat); }
   std::string failure(const http::StatusError& error) override { return stream_failure(error); }
 
-  void submit(const SpeechCall& call, const serving::TaskHandle& handle) {
-    sink_.context().details =
-        fmt::format(" audio_s={:.1f}", call.transcription->transcript().seconds);
-    submission_ =
-        backend_->worker->submit(call.transcription, TranscriptSender(call, handle, sink_));
-    if (call.stream) sink_.start_stream(serving::kEventStream);
+  // A small file can take minutes to decode, so it takes turns with others, and ends with its
+  // client.
+  void survey(const SpeechCall& call, const serving::TaskHandle& handle,
+              serving::WorkQueue& queue) {
+    handle.offload(queue, sink_.context(), [this, call, handle, &queue, backend = backend_] {
+      using Clock = std::chrono::steady_clock;
+      const Clock::time_point end = Clock::now() + std::chrono::milliseconds(50);
+      bool has_more = true;
+      while (has_more && Clock::now() < end) has_more = call.recording->survey_more();
+      std::shared_ptr<speech::Transcription> ready;
+      if (!has_more) {
+        ready = std::make_shared<speech::Transcription>(backend->model->speech,
+                                                        std::move(*call.recording), call.settings);
+      }
+      return [this, call, handle, &queue, ready] {
+        ready ? submit(call, ready, handle) : survey(call, handle, queue);
+      };
+    });
   }
 
  private:
+  void submit(const SpeechCall& call, const std::shared_ptr<speech::Transcription>& transcription,
+              const serving::TaskHandle& handle) {
+    sink_.context().details = fmt::format(" audio_s={:.1f}", transcription->transcript().seconds);
+    submission_ = backend_->worker->submit(transcription, TranscriptSender(call, handle, sink_));
+    if (call.stream) sink_.start_stream(serving::kEventStream);
+  }
+
   serving::ResponseSink& sink_;
   std::shared_ptr<const SpeechBackend> backend_;
   std::shared_ptr<void> submission_;
@@ -74,13 +93,14 @@ void start_speech_task(serving::ResponseSink& sink, serving::WorkQueues& queues,
   const serving::TaskHandle handle(queues.loop, task, sink);
   const std::string type(sink.context().request.header("Content-Type"));
   // A small file can hold hours, so none is read on the threads that chats need.
-  handle.offload(queues.corpora, sink.context(),
-                 [&task = *task, handle, backend, type, body = std::move(body), translates] {
-                   return
-                       [&task, handle, call = read_speech_call(type, body, *backend, translates)] {
-                         task.submit(call, handle);
-                       };
-                 });
+  serving::WorkQueue& queue = queues.corpora;
+  handle.offload(
+      queue, sink.context(),
+      [&task = *task, &queue, handle, backend, type, body = std::move(body), translates] {
+        return [&task, &queue, handle, call = read_speech_call(type, body, *backend, translates)] {
+          task.survey(call, handle, queue);
+        };
+      });
 }
 
 }  // namespace

@@ -210,7 +210,9 @@ ContentPart image_part(const Field& field, std::optional<std::string_view> url, 
                        bool low_detail) {
   if (url) return {ContentPart::Kind::image, std::string(*url), field.path(), is_new, low_detail};
   if (is_new)
-    field.refuse("Could not process image, since it has no URL and no data. Send a data URL.");
+    field.refuse(
+        "Could not process image, since it lacks the field in which this API takes its URL or "
+        "data. Send it in this API's form.");
   return omit_medium(field, "image", false);
 }
 

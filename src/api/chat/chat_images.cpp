@@ -1,5 +1,6 @@
 #include "api/chat/chat_images.h"
 
+#include <bit>
 #include <utility>
 
 #include "api/chat/image_source.h"
@@ -62,34 +63,36 @@ ChatImages::ChatImages(const Messages& messages, const ImageSettings& settings,
     return;
   }
   mark_ = settings.rules->mark;
-  if (std::ssize(parts) > settings.most_images) {
-    throw FieldError(
-        fmt::format("The request has {} images, and the limit is {}. Take some out, or raise "
-                    "--limit-mm-per-prompt.",
-                    parts.size(), settings.most_images),
-        parts[settings.most_images]->field, "invalid_value");
-  }
+  images_.resize(parts.size());
   const auto deadline = std::chrono::steady_clock::now() + limits::kFetchTime;
   int64_t pixels = 0;
   size_t bytes = 0;
-  for (const ContentPart* part : parts) {
-    vision::PromptImage& image =
-        images_.emplace_back(vision::PromptImage{nullptr, part->low_detail});
+  for (size_t index = parts.size(); index-- > 0;) {
+    if (std::cmp_greater(parts.size() - index, settings.most_images)) {
+      omit_oldest(parts, index + 1,
+                  fmt::format("The request has {} images, and the limit is {}. Take some out, or "
+                              "raise --limit-mm-per-prompt.",
+                              parts.size(), settings.most_images));
+      break;
+    }
+    const ContentPart* part = parts[index];
+    vision::PromptImage& image = images_[index];
+    image.low_detail = part->low_detail;
     const bool is_read = succeeds(*part, [&](const std::string& name) {
       image.file =
           vision::ImageFile::of(read_image_url(part->text, settings.hosts, deadline, name), name);
       ImageLayout::of(image.file->size, image.low_detail, *settings.rules, name);
     });
     if (!is_read) continue;
-    indices_[part] = images_.size() - 1;
+    indices_[part] = index;
     pixels += image.file->size.pixels();
     bytes += image.file->bytes.size();
     if (pixels <= limits::kImagePixels && bytes <= limits::kImageBytes) continue;
-    throw FieldError(
-        fmt::format("The request's images have over {} pixels or {} MiB together. Take some out, "
-                    "or make them smaller.",
-                    limits::kImagePixels, limits::kImageBytes >> 20),
-        part->field, "invalid_value");
+    omit_oldest(parts, index + 1,
+                fmt::format("The request's images have over {} pixels or {} MiB together. Take "
+                            "some out, or make them smaller.",
+                            limits::kImagePixels, limits::kImageBytes >> 20));
+    break;
   }
   for (size_t index = 0; index < parts.size(); ++index) {
     const auto check = [&](const std::string& name) {
@@ -98,6 +101,19 @@ ChatImages::ChatImages(const Messages& messages, const ImageSettings& settings,
     if (indices_.contains(parts[index]) && !succeeds(*parts[index], check))
       indices_.erase(parts[index]);
   }
+}
+
+// A client resends the whole conversation, so a refusal for old images would end it for good.
+void ChatImages::omit_oldest(std::span<const ContentPart* const> parts, size_t count,
+                             const std::string& excess) {
+  const auto old =
+      static_cast<size_t>(std::ranges::find_if(parts, &ContentPart::is_new) - parts.begin());
+  if (count > old) refuse_image(*parts[old], excess);
+  // Each change loses the cached prefix, so several go at once.
+  const size_t step = std::max<size_t>(std::bit_floor(parts.size() - count) / 4, 1);
+  count = std::min((count + step - 1) / step * step, old);
+  for (const ContentPart* part : parts.first(count)) indices_.erase(part);
+  report_ignored(fmt::format("the {} oldest images, which are over a request's limits", count));
 }
 
 std::string ChatImages::text_of(const Content& content) const {

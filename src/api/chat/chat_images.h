@@ -23,6 +23,9 @@ class ChatImages {
   [[nodiscard]] std::vector<vision::PromptImage> take_shown() { return std::move(shown_); }
 
  private:
+  void omit_oldest(std::span<const ContentPart* const> parts, size_t count,
+                   const std::string& excess);
+
   std::string_view mark_;
   std::vector<vision::PromptImage> images_;
   std::map<const ContentPart*, size_t> indices_;

@@ -9,6 +9,7 @@
 #include "cli/flags/vision_flags.h"
 #include "cli/terminal.h"
 #include "engine/sampling/settings.h"
+#include "hub/model_id.h"
 #include "hub/resolve.h"
 #include "media/image_decoding.h"
 #include "text/chat_template.h"
@@ -36,6 +37,15 @@ std::string joined_prompt(const std::string& input, const std::string& question)
   if (question.empty()) return input;
   if (input.find_first_not_of(" \t\r\n") == std::string::npos) return question;
   return input + (input.ends_with('\n') ? "\n" : "\n\n") + question;
+}
+
+bool names_image(const std::string& word) {
+  constexpr std::array kEndings{".png", ".jpg", ".jpeg", ".webp", ".gif"};
+  const std::string ending = hub::lower_case(std::filesystem::path(word).extension().string());
+  std::error_code ignored;
+  // A question may end in a file's name.
+  return std::ranges::count(kEndings, ending) > 0 &&
+         (word.find(' ') == std::string::npos || std::filesystem::exists(word, ignored));
 }
 
 // The images are those of all the messages in order, and then those for the next.
@@ -88,8 +98,7 @@ class Run : public Command {
     flags.add("-p,--prompt", prompt_, "The same as PROMPT, for text that may start with a dash",
               "TEXT");
     flags.add("--system", system_, "A system message", "TEXT");
-    flags.add("--image", image_files_, "An image to go before the prompt; repeat the flag for more",
-              "FILE");
+    flags.add("--image", image_files_, "Images to go before the prompt", "FILE");
     flags.add("--raw", raw_, "Continue the text as it is, without the chat template");
     flags.add("-n,--max-tokens", max_tokens_, "Most tokens in an answer", "N");
     flags.add("--ignore-eos", ignore_eos_, "Go on past the model's end tokens");
@@ -109,8 +118,12 @@ class Run : public Command {
   // Joins a prompt's words.
   void rewrite(Arguments& arguments, const Flags& /*flags*/) override {
     for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
-      // What follows an image's file is the prompt.
-      while (argument->flag == "--image" && argument->values.size() > 1) {
+      // The prompt follows the images' files.
+      if (argument->flag != "--image" || argument->values.empty()) continue;
+      const size_t files =
+          std::find_if_not(argument->values.begin() + 1, argument->values.end(), names_image) -
+          argument->values.begin();
+      while (argument->values.size() > files) {
         const Argument word{"", {argument->values.back()}};
         argument->values.pop_back();
         argument = std::prev(arguments.insert(std::next(argument), word));

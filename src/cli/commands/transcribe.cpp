@@ -50,6 +50,7 @@ class Transcribe : public Command {
   }
 
   void run() override {
+    if (output_ == "-") output_.reset();
     const api::audio::Layout layout{chosen_format(), settings_.translates, settings_.times_words};
     if (layout.has_words && layout.format != api::audio::Format::verbose_json)
       fail<UsageError>("--words needs --json.");
@@ -66,9 +67,12 @@ class Transcribe : public Command {
     const std::filesystem::path path = resolve_model(model_, Need::weights);
     const auto checkpoint = Checkpoint::open(path);
     if (!checkpoint->speech()) fail("{} is not a speech model. Try {}.", model_, kSpeechModelName);
+    speech::Recording recording(audio, checkpoint->speech()->mel_bins, std::nullopt);
+    while (recording.survey_more()) {
+    }
     const auto transcription = std::make_shared<speech::Transcription>(
         std::make_shared<speech::Vocabulary>(*checkpoint, Tokenizer::load(path), model_),
-        speech::Recording(audio, checkpoint->speech()->mel_bins, std::nullopt), settings_);
+        std::move(recording), settings_);
     EngineHost host(engine_flags_);
     speech::SpeechWorker worker(
         host.load(*checkpoint, model_, speech::SpeechOptions{options.model, options.eager}), 0);

@@ -66,7 +66,7 @@ constexpr PeerFlag kPeerFlags[]{
     always_on("--jinja,--enable-auto-tool-choice,--enable-prefix-caching,--cache-prompt"),
     always_on("--enable-chunked-prefill,-cb,--cont-batching,--no-context-shift"),
     always_on("--metrics,--enable-metrics,--enable-prompt-tokens-details"),
-    always_on("--async-scheduling,--enable-reasoning,--no-slots"),
+    always_on("--async-scheduling,--enable-reasoning,--no-slots,--no-mmproj-offload"),
     // The model's own files settle these. No code of a model's is ever run.
     {"--embedding,--embeddings,--is-embedding,--rerank,--reranking", Takes::nothing,
      kServesEncoder},
@@ -121,6 +121,10 @@ constexpr PeerFlag kPeerFlags[]{
         "--speculative-config,--speculative-algorithm,--speculative-draft-model-path,--spec-type",
         "Use --draft ngram, or --draft MODEL."),
     refused("--draft-max,--draft-n,--draft-min,--spec-draft-n-max", "Use --draft-tokens N."),
+    refused("--mm-processor-kwargs,--image-min-tokens",
+            "Only --image-max-tokens N changes an image's size. Use it, or leave this out."),
+    refused("--allowed-local-media-path,--media-path",
+            "A client can name no file of the server's. Send data URLs."),
     refused("--lora,--lora-scaled,--enable-lora,--lora-modules,--lora-paths",
             "Merge the adapter into its model."),
     refused("--rope-scaling,--rope-scale,--rope-freq-base,--yarn-orig-ctx,--hf-overrides,"

@@ -158,7 +158,7 @@ bool WorkerRegistry::may_come(const std::string& model) const {
          });
 }
 
-std::string WorkerRegistry::resolve_model(const std::string& name) const {
+std::string WorkerRegistry::resolve_model(const std::string& name, std::string_view type) const {
   if (name.empty() && promised_models.contains(sole_model)) return sole_model;
   const auto serves_it = [&](const WorkerPtr& worker) { return worker->serves(name); };
   if (!name.empty() &&
@@ -179,8 +179,9 @@ std::string WorkerRegistry::resolve_model(const std::string& name) const {
         1);
   }
   if (!name.empty()) {
+    const std::string fitting = sole_model_of(type);
     fail<serving::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
-                                printable(name), printable(example));
+                                printable(name), printable(fitting.empty() ? example : fitting));
   }
   const auto has_another = [&](const WorkerPtr& worker) {
     return worker->intent != Worker::Intent::leave && !worker->models().empty() &&

@@ -61,9 +61,10 @@ class WorkerRegistry {
   // Throws the error for the client.
   [[nodiscard]] std::string resolve_model(const std::string& name,
                                           const api::ModelType& type) const {
-    return resolve_model(name.empty() ? sole_model_of(type.name) : name);
+    return resolve_model(name.empty() ? sole_model_of(type.name) : name, type.name);
   }
-  [[nodiscard]] std::string resolve_model(const std::string& name) const;
+  [[nodiscard]] std::string resolve_model(const std::string& name,
+                                          std::string_view type = "") const;
   // Returns the model's entry in /v1/models, if a worker has listed it.
   [[nodiscard]] const ListedModel* entry_of(const std::string& model) const;
 

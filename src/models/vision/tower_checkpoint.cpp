@@ -58,9 +58,12 @@ int64_t most_tile_tokens(const ImageRules& rules) {
 
 bool has_known_tower(const JsonValue& config) { return kind_in(config) != nullptr; }
 
+bool takes_projector(std::string_view architecture) {
+  return std::ranges::count(kTowerKinds, architecture, &TowerKind::architecture) > 0;
+}
+
 bool usually_has_projector(std::string_view architecture) {
-  return architecture != "llama" &&
-         std::ranges::count(kTowerKinds, architecture, &TowerKind::architecture) > 0;
+  return architecture != "llama" && takes_projector(architecture);
 }
 
 TowerCheckpoint::TowerCheckpoint(const Checkpoint& text, const std::filesystem::path& path,

@@ -19,6 +19,8 @@ inline constexpr int kMostTokensSeenAtOnce = 512;
 
 // Returns true if config.json describes a vision tower of a kind that tandem runs.
 bool has_known_tower(const JsonValue& config);
+// Returns true if tandem runs a vision tower for some model of this GGUF architecture.
+bool takes_projector(std::string_view architecture);
 // Returns true if the models of this GGUF architecture are published with an mmproj file.
 bool usually_has_projector(std::string_view architecture);
 

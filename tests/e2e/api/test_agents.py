@@ -107,7 +107,7 @@ def test_a_picture_that_was_answered_or_that_a_tool_gave_becomes_a_note(prompt_o
     for path, body, key in [(MESSAGES, messages, "messages"), (RESPONSES, responses, "input")]:
         assert prompt_of(path, body).count("[image omitted]") == 2
         refused = prompt_of.gateway.request("POST", path, body | {key: body[key][:1]})
-        assert refused.status_code == 400 and "Take the image out" in refused.text
+        assert refused.status_code == 400 and "reads only text" in refused.text
 
 
 def test_a_full_context_is_told_in_the_words_that_each_client_knows(agent):

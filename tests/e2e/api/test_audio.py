@@ -2,9 +2,12 @@
 
 import json
 import re
+import select
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import numpy as np
 import openai
 import pytest
@@ -104,16 +107,50 @@ def test_files_are_read_as_people_have_them_whatever_their_name(server, tmp_path
     assert reply.duration == pytest.approx(len(samples_of(CLIPS[4])) / RATE, abs=0.15)
 
 
+@pytest.mark.parametrize("name", ["a.mp3", "a.ogg"])
+def test_files_that_were_joined_are_read_whole(server, tmp_path, name):
+    notes = np.random.default_rng(0).bytes(3000).hex()
+    file = convert(CLIPS[4], tmp_path / name, "-metadata", f"comment={notes}").read_bytes()
+    reply = verbose(server, (name, file * 2))
+    assert reply.duration == pytest.approx(2 * len(samples_of(CLIPS[4])) / RATE, abs=0.3)
+
+
+def test_a_file_that_is_slow_to_decode_keeps_no_other_waiting(server, tmp_path):
+    silence = write_wav(tmp_path / "a.wav", np.zeros(10 * RATE))
+    hours = convert(silence, tmp_path / "a.mp3", "-b:a", "8k").read_bytes() * 1400
+    with socket.socket() as leaving:
+        upload = httpx.Request("POST", server.url + PATH, files={"file": hours})
+        head = "".join(f"{name}: {value}\r\n" for name, value in upload.headers.items())
+        leaving.connect((upload.url.host, upload.url.port))
+        leaving.sendall(f"POST {PATH} HTTP/1.1\r\n{head}\r\n".encode() + upload.read())
+        assert_is_clip(transcribe(server, CLIPS[4]).text)
+        assert server.metric("vllm:num_requests_running") == 0
+        assert select.select([leaving], [], [], 0)[0] == []
+
+
 def test_silence_hiss_and_hum_give_no_text(server, tmp_path):
     noise = np.random.default_rng(0).normal(0, 300, 20 * RATE)
     hum = 3000 * np.sin(np.arange(8 * RATE) * 2 * np.pi * 50 / RATE) + noise[: 8 * RATE] / 10
-    for sound in np.zeros(10), np.zeros(70 * RATE), noise, hum:
+    brief = [noise[: RATE // 2], noise[: RATE * 3 // 2], hum[:RATE]]
+    brief.append(np.concatenate([np.zeros(RATE), noise[: 2 * RATE]]))
+    for sound in np.zeros(10), np.zeros(70 * RATE), noise, hum, *brief:
         assert transcribe(server, write_wav(tmp_path / "a.wav", sound)).text == ""
     speech = samples_of(CLIPS[4])
     late = np.concatenate([np.zeros(31 * RATE), speech / 30, np.zeros(40 * RATE)])
     assert_is_clip(transcribe(server, write_wav(tmp_path / "a.wav", late)).text)
+    word = speech[RATE // 4 : RATE * 3 // 4]
+    assert transcribe(server, write_wav(tmp_path / "a.wav", word)).text != ""
     noisy = speech + noise[: len(speech)]
     assert "might" in transcribe(server, write_wav(tmp_path / "a.wav", noisy)).text
+
+
+@pytest.mark.parametrize(("pause", "hiss"), [(12, 0), (28.5, 0), (28.5, 30), (59, 30)])
+def test_speech_after_a_long_pause_is_written_once_and_at_its_time(server, tmp_path, pause, hiss):
+    sound = np.concatenate([np.zeros(int(pause * RATE)), samples_of(CLIPS[4])])
+    sound += np.random.default_rng(0).normal(0, hiss, len(sound))
+    reply = verbose(server, write_wav(tmp_path / "a.wav", sound))
+    assert_is_clip(reply.text)
+    assert reply.segments[0].start == pytest.approx(pause, abs=1)
 
 
 def test_a_broken_file_gets_400(server, tmp_path):
@@ -122,7 +159,9 @@ def test_a_broken_file_gets_400(server, tmp_path):
     holed = m4a[:20000] + bytes(range(256)) * 8 + m4a[22048:]
     playlist = f"ffconcat version 1.0\nfile {CLIPS[0]}\n".encode()
     empty = write_wav(tmp_path / "a.wav", []).read_bytes()
-    for content in b"", b"not a sound" * 99, flac[:30], m4a[:9000], holed, playlist, empty:
+    ogg = convert(CLIPS[0], tmp_path / "a.ogg").read_bytes()
+    ogg = ogg[:15000] + bytes(300) + ogg[15300:]
+    for content in b"", b"not a sound" * 99, flac[:30], m4a[:9000], holed, ogg, playlist, empty:
         with pytest.raises(openai.BadRequestError, match="The file"):
             transcribe(server, ("a.wav", content))
 
@@ -144,6 +183,8 @@ def test_a_bad_field_gets_400(server, fields, cause):
 
 def test_json_is_no_form_and_a_speech_model_does_not_chat(server):
     assert refusal(server.request("POST", PATH, {"model": "m"}))[0] == 400
+    with pytest.raises(openai.BadRequestError, match="file=@"):
+        transcribe(server, b"talk.mp3")
     with pytest.raises(openai.APIStatusError, match=PATH):
         server.client.completions.create(model="m", prompt="Hi")
 
@@ -185,6 +226,8 @@ def test_a_pool_behind_a_gateway_transcribes(tandem, hub_model):
         assert gateway.client.models.retrieve("m").type == "speech"
         assert_is_clip(transcribe(gateway, CLIPS[4]).text)
         assert_is_clip(list(transcribe(gateway, CLIPS[4], stream=True))[-1].text)
+        with pytest.raises(openai.NotFoundError, match="Use 'm'"):
+            gateway.client.audio.transcriptions.create(model="whisper-1", file=CLIPS[4])
         assert "-->" in transcribe(gateway, CLIPS[4], response_format="vtt")
 
 

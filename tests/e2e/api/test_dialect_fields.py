@@ -150,16 +150,15 @@ def test_an_image_that_nobody_has_answered_is_refused(agent):
         shown = turn("user", [part])
         for turns in [[shown, *HELLO], [*HELLO, answer, shown, turn("system", "s"), *HELLO]]:
             refused = ask(agent, path, **{key: turns})
-            assert refused.status_code == 400 and "Take the image out" in refused.text
+            assert refused.status_code == 400 and "reads only text" in refused.text
         answered = ask(agent, path, **{key: [shown, answer, *HELLO]})
         assert ignored(answered) == ["an earlier image, which the model cannot read"]
     for refused in [
         ask(agent, MESSAGES, messages=[turn("user", [PICTURE]), turn("assistant", "It shows")]),
         ask(agent, CHATS, messages=[HELLO[0] | {"images": ["AA=="]}]),
         ask(agent, RESPONSES, input=[INPUT_PICTURE]),
-        agent.request("POST", "/v1/conversations", {"items": [turn("user", [INPUT_PICTURE])]}),
     ]:
-        assert refused.status_code == 400 and "Take the image out" in refused.text
+        assert refused.status_code == 400 and "reads only text" in refused.text
 
 
 def test_no_text_of_another_services_history_is_lost(prompt_of):

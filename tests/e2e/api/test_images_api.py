@@ -170,11 +170,11 @@ def claiming(width, height):
 
 UPLOADS = {
     "empty": ({"image": b""}, "not a PNG"),
-    "gif": ({"image": file_of(start_image(), "gif")}, "not a PNG"),
+    "bmp": ({"image": file_of(start_image(), "bmp")}, "not a PNG"),
     "cut-png": ({"image": PNG[:100]}, "cannot be read"),
     "cut-jpeg": ({"image": file_of(start_image(), "jpeg")[:-200]}, "cannot be read"),
     "cut-webp": ({"image": file_of(start_image(), "webp")[:-50]}, "cannot be read"),
-    "huge": ({"image": claiming(60_000, 60_000)}, "25000000 pixels"),
+    "huge": ({"image": claiming(60_000, 60_000)}, "64000000 pixels"),
     "large": ({"image": file_of(Image.new("1", (64, 64))), "size": "3000x2000"}, "smaller size"),
     "small": ({"image": file_of(start_image(5, 5))}, "from 64"),
     "two": ({"image": [PNG, PNG]}, "more than one"),

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anthropic
 import pytest
-from PIL import Image, ImageOps
 from pictures import SEEING, SMOLVLM, data_url, digits, noise, part, saved, sign, turn, turned
+from PIL import Image, ImageOps
 from servers import Gateway, Server, wait_until
 
 CHAT = "/v1/chat/completions"
@@ -37,7 +37,9 @@ def front(request, tandem, server):
 
 
 def post(server, *messages, **fields):
-    return server.request("POST", CHAT, GREEDY | {"messages": messages, "max_tokens": 12, "logprobs": True} | fields)
+    return server.request(
+        "POST", CHAT, GREEDY | {"messages": messages, "max_tokens": 12, "logprobs": True} | fields
+    )
 
 
 def ask(server, *messages, **fields):
@@ -79,18 +81,35 @@ def test_the_official_packages_send_images_and_all_get_one_answer(server, front)
     text, tokens = expected["choices"][0]["message"]["content"], expected["usage"]["prompt_tokens"]
     assert said(server, turn(noise(150, 100, 1), "Hi"))[0]["message"]["content"] != text
 
-    chunks = front.client.chat.completions.create(**GREEDY, messages=[turn(IMAGE, "Hi")], max_tokens=12, stream=True)
+    chunks = front.client.chat.completions.create(
+        **GREEDY, messages=[turn(IMAGE, "Hi")], max_tokens=12, stream=True
+    )
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == text
 
-    parts = [{"type": "input_image", "image_url": data_url(IMAGE)}, {"type": "input_text", "text": "Hi"}]
-    response = front.client.responses.create(**GREEDY, input=[{"role": "user", "content": parts}], max_output_tokens=12)
+    parts = [
+        {"type": "input_image", "image_url": data_url(IMAGE)},
+        {"type": "input_text", "text": "Hi"},
+    ]
+    response = front.client.responses.create(
+        **GREEDY, input=[{"role": "user", "content": parts}], max_output_tokens=12
+    )
     assert (response.output_text, response.usage.input_tokens) == (text, tokens)
-    later = front.client.responses.create(**GREEDY, input="More", previous_response_id=response.id, max_output_tokens=1)
+    later = front.client.responses.create(
+        **GREEDY, input="More", previous_response_id=response.id, max_output_tokens=1
+    )
     assert later.usage.input_tokens_details.cached_tokens >= tokens - 1
+
+    talk = front.client.conversations.create(items=[{"role": "user", "content": parts}])
+    stored = front.client.responses.create(
+        **GREEDY, conversation=talk.id, input=[], max_output_tokens=12
+    )
+    assert stored.output_text == text
 
     messages = [{"role": "user", "content": [block(IMAGE), {"type": "text", "text": "Hi"}]}]
     with claude(front) as client:
-        message = client.messages.create(model="m", messages=messages, max_tokens=12, extra_body={"temperature": 0})
+        message = client.messages.create(
+            model="m", messages=messages, max_tokens=12, extra_body={"temperature": 0}
+        )
         assert message.content[0].text == text
         assert client.messages.count_tokens(model="m", messages=messages).input_tokens == tokens
     assert front.client.models.retrieve("m").input_modalities == ["text", "image"]
@@ -103,25 +122,41 @@ def test_a_tool_s_result_may_be_an_image(server, front):
         turns = [("user", "Look"), ("assistant", [call]), ("user", [result])]
         with claude(front) as client:
             messages = [{"role": role, "content": content} for role, content in turns]
-            return client.messages.create(model="m", messages=messages, max_tokens=12, extra_body={"temperature": 0}).content[0].text
+            return (
+                client.messages.create(
+                    model="m", messages=messages, max_tokens=12, extra_body={"temperature": 0}
+                )
+                .content[0]
+                .text
+            )
 
     def through_responses(image):
         call = {"type": "function_call", "call_id": "a", "name": "look", "arguments": "{}"}
         output = [{"type": "input_image", "image_url": data_url(image)}]
         items = [{"role": "user", "content": "Look"}, call]
         items.append({"type": "function_call_output", "call_id": "a", "output": output})
-        return front.client.responses.create(**GREEDY, input=items, max_output_tokens=12).output_text
+        return front.client.responses.create(
+            **GREEDY, input=items, max_output_tokens=12
+        ).output_text
 
     first, second = noise(90, 90, 3), noise(90, 90, 4)
     assert through_messages(first) == through_responses(first) != through_responses(second)
 
 
 def test_results_keep_their_own_images_when_they_are_put_in_order(server):
-    calls = [{"id": name, "type": "function", "function": {"name": "look", "arguments": "{}"}} for name in "ab"]
+    calls = [
+        {"id": name, "type": "function", "function": {"name": "look", "arguments": "{}"}}
+        for name in "ab"
+    ]
     start = [turn("Look"), {"role": "assistant", "tool_calls": calls}]
-    a, b = ({"role": "tool", "tool_call_id": name, "content": [part(noise(50, 50, ord(name)))]} for name in "ab")
+    a, b = (
+        {"role": "tool", "tool_call_id": name, "content": [part(noise(50, 50, ord(name)))]}
+        for name in "ab"
+    )
     assert said(server, *start, b, a) == said(server, *start, a, b)
-    assert said(server, *start, b | {"tool_call_id": "a"}, a | {"tool_call_id": "b"}) != said(server, *start, a, b)
+    assert said(server, *start, b | {"tool_call_id": "a"}, a | {"tool_call_id": "b"}) != said(
+        server, *start, a, b
+    )
 
 
 def test_two_images_of_one_size_share_no_page(serve, server):
@@ -173,6 +208,14 @@ def as_pillow_reads(file):
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
+def png_chunk(typed):
+    return struct.pack(">I", len(typed) - 4) + typed + struct.pack(">I", zlib.crc32(typed))
+
+
+def with_chunk(png, typed):
+    return png[:33] + png_chunk(typed) + png[33:]
+
+
 CLEAR = noise(70, 50, 7, channels=4)
 FRAMES = {"save_all": True, "append_images": [noise(70, 50, 8)]}
 FILES = {
@@ -184,6 +227,7 @@ FILES = {
     **{f"exif-{code}": turned(IMAGE, "jpeg", code) for code in range(2, 9)},
     "exif-png": turned(IMAGE, "png"),
     "exif-webp": turned(IMAGE, "webp", lossless=True),
+    "gamma": with_chunk(saved(IMAGE), b"gAMA" + struct.pack(">I", 100_000)),
     "transparent": saved(CLEAR),
     "palette": saved(IMAGE.convert("P"), transparency=3),
     "bits": saved(IMAGE.convert("1")),
@@ -212,20 +256,30 @@ def test_low_detail_and_the_operator_s_flag_shrink_an_image(serve):
         return server.request("POST", "/tokenize", {"messages": [turn("", *items)]}).json()["count"]
 
     large = noise(1120, 1120)
-    with serve(model=SEEING / "qwen25-vl") as usual, serve("--image-max-tokens", 100, model=SEEING / "qwen25-vl") as small:
+    with (
+        serve(model=SEEING / "qwen25-vl") as usual,
+        serve("--image-max-tokens", 100, model=SEEING / "qwen25-vl") as small,
+    ):
         text = tokens(usual) + 2
-        assert [tokens(usual, large), tokens(usual, part(large, detail="low")), tokens(small, large)] == [text + 35**2, text + 18**2, text + 100]
+        assert [
+            tokens(usual, large),
+            tokens(usual, part(large, detail="low")),
+            tokens(small, large),
+        ] == [text + 35**2, text + 18**2, text + 100]
 
 
 def png_header(width, height):
     chunk = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    return saved(IMAGE)[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + saved(IMAGE)[33:]
+    return saved(IMAGE)[:8] + png_chunk(chunk) + saved(IMAGE)[33:]
 
 
 BAD = {
     "empty": (b"", "not a PNG"),
     "bmp": (saved(IMAGE, "bmp"), "not a PNG"),
-    **{f"cut-{kind}": (saved(IMAGE, kind)[:3000], "cannot be read") for kind in ("png", "jpeg", "webp", "gif")},
+    **{
+        f"cut-{kind}": (saved(IMAGE, kind)[:3000], "cannot be read")
+        for kind in ("png", "jpeg", "webp", "gif")
+    },
     "pixels": (png_header(10_000, 10_000), "10000x10000"),
     "bytes": (saved(IMAGE) + bytes(20 << 20), "larger than 20"),
     "thin": (saved(noise(1000, 2)), "200 times"),
@@ -245,8 +299,15 @@ def test_a_bad_image_in_an_earlier_turn_does_not_end_the_conversation(front):
     response = post(front, turn(BAD["cut-png"][0]), *later)
     assert response.json()["choices"] == said(front, turn("[image omitted]"), *later)
     assert "cannot be read" in response.headers["X-Tandem-Ignored"]
-    with claude(front) as client, pytest.raises(anthropic.BadRequestError, match=r"Could not process image.*messages\[0\].content\[0\]"):
-        client.messages.create(model="m", messages=[{"role": "user", "content": [block(b"?")]}], max_tokens=1)
+    with (
+        claude(front) as client,
+        pytest.raises(
+            anthropic.BadRequestError, match=r"Could not process image.*messages\[0\].content\[0\]"
+        ),
+    ):
+        client.messages.create(
+            model="m", messages=[{"role": "user", "content": [block(b"?")]}], max_tokens=1
+        )
 
 
 def test_the_limits_of_a_request_come_before_any_decoding(serve, server):
@@ -257,6 +318,19 @@ def test_the_limits_of_a_request_come_before_any_decoding(serve, server):
     with serve("--limit-mm-per-prompt", '{"image": 1}', model=MODEL) as strict:
         ask(strict, turn(IMAGE))
         assert "the limit is 1" in refusal(strict, IMAGE, IMAGE)
+
+
+def test_a_conversation_that_outgrows_the_limit_loses_its_oldest_images(serve):
+    def chat(count, omitted=0):
+        items = ["[image omitted]"] * omitted + [noise(9, 9, n) for n in range(omitted, count)]
+        answer = {"role": "assistant", "content": "ab"}
+        return [message for item in items for message in (answer, turn(item))][1:]
+
+    with serve("--limit-mm-per-prompt", '{"image": 8}', model=MODEL) as server:
+        for count, omitted in (9, 2), (10, 2), (11, 4):
+            response = post(server, *chat(count))
+            assert f"the {omitted} oldest images" in response.headers["X-Tandem-Ignored"]
+            assert response.json()["choices"] == said(server, *chat(count, omitted))
 
 
 class Pages(BaseHTTPRequestHandler):
@@ -289,14 +363,29 @@ def test_urls_are_fetched_only_from_listed_hosts(serve, server, tmp_path):
         return {"type": "image_url", "image_url": {"url": url}}
 
     (tmp_path / "a.png").write_bytes(saved(IMAGE))
-    with host() as listed, host() as other, serve("--allowed-media-domains", listed.name, "127.0.0.1", model=MODEL, env={"no_proxy": "*"}) as fetching:
+    with (
+        host() as listed,
+        host() as other,
+        serve(
+            "--allowed-media-domains", listed.name, "127.0.0.1", model=MODEL, env={"no_proxy": "*"}
+        ) as fetching,
+    ):
         assert "--allowed-media-domains" in refusal(server, link(f"http://{listed.name}/a"))
         assert listed.paths == []
         for path in ("/a", "/?to=/b"):
-            assert said(fetching, turn(link(f"http://{listed.name}{path}"))) == said(server, turn(IMAGE))
-        for url in (f"{other.name}/", f"{listed.name}@{other.name}/", f"{listed.name}/?to=http://{other.name}/"):
+            assert said(fetching, turn(link(f"http://{listed.name}{path}"))) == said(
+                server, turn(IMAGE)
+            )
+        for url in (
+            f"{other.name}/",
+            f"{listed.name}@{other.name}/",
+            f"{listed.name}/?to=http://{other.name}/",
+        ):
             assert f"lies at {other.name}" in refusal(fetching, link(f"http://{url}"))
-        for url in (f"file://{tmp_path}/a.png", f"http://{listed.name}/?to=file://{tmp_path}/a.png"):
+        for url in (
+            f"file://{tmp_path}/a.png",
+            f"http://{listed.name}/?to=file://{tmp_path}/a.png",
+        ):
             assert "neither an HTTP URL" in refusal(fetching, link(url))
         assert "answered 404" in refusal(fetching, link(f"http://{listed.name}/gone"))
         assert "larger than" in refusal(fetching, link(f"http://{listed.name}/huge"))
@@ -315,12 +404,17 @@ def test_run_takes_images_before_its_prompt(tandem, server, tmp_path):
     files = [tmp_path / "a b.png", tmp_path / "c.jpg"]
     for file, content in zip(files, (saved(IMAGE), FILES["jpeg"]), strict=True):
         file.write_bytes(content)
-    done = tandem("run", MODEL, "--image", files[0], "--image", files[1], "What", "now", "-n", 12, "--json")
+    done = tandem("run", MODEL, "--image", *files, "What", "now", "-n", 12, "--json")
     expected = said(server, turn(IMAGE, FILES["jpeg"], "What now"), return_token_ids=True)
     assert json.loads(done.stdout)["tokens"] == expected[0]["token_ids"]
     files[0].write_bytes(BAD["cut-png"][0])
-    assert f"{files[0]} cannot be read" in tandem("run", MODEL, "--image", files[0], "Hi", check=False).stderr
-    blind = tandem("run", SEEING.parent / "miniatures/llama", "--image", files[1], "Hi", check=False)
+    assert (
+        f"{files[0]} cannot be read"
+        in tandem("run", MODEL, "--image", files[0], "Hi", check=False).stderr
+    )
+    blind = tandem(
+        "run", SEEING.parent / "miniatures/llama", "--image", files[1], "Hi", check=False
+    )
     assert "reads only text" in blind.stderr
 
 
@@ -332,7 +426,9 @@ def test_a_real_model_reads_a_sign_while_other_streams_go_on(serve, hub_model):
 
         # This image has 17 tiles. A whole answer comes before them, and a hang-up ends them.
         tiles = real.metric("tandem:image_tiles_encoded_total")
-        with real.client.chat.completions.create(**GREEDY, messages=[turn(sign(600, 600), question)], stream=True):
+        with real.client.chat.completions.create(
+            **GREEDY, messages=[turn(sign(600, 600), question)], stream=True
+        ):
             wait_until(lambda: real.metric("tandem:image_tiles_encoded_total") > tiles)
             assert ask(real, turn("Hello"), ignore_eos=True)["usage"]["completion_tokens"] == 12
         ask(real, turn(part(sign(400, 300, "GO"), detail="low"), question), max_tokens=1)

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import gguf
+import gguf_export
 import numpy as np
 import pytest
 import quantized_files as q
@@ -14,6 +15,7 @@ import tiny_checkpoints as tiny
 from fixtures import ROOT
 from hub_fixtures import FILES, WEIGHTS, claim_size, contents
 from mock_hub import REPO
+from model_runs import miniature
 from pictures import SEEING, noise
 
 GENERATE = ("run", REPO, "--raw", "-p", "a", "-n", "1")
@@ -378,3 +380,10 @@ def test_a_name_fetches_what_a_model_needs_to_see(hub, user, tmp_path):
     shutil.rmtree(user.repo_folder)
     assert answer(REPO) == answer(folder / "model.gguf")
     assert sorted(contents(user.pull().parent)) == ["m-Q8_0.gguf", "mmproj-F16.gguf"]
+
+
+def test_a_model_that_cannot_see_gets_no_mmproj_file(hub, user, tmp_path):
+    gguf_export.export(miniature("qwen3"), tmp_path / "m.gguf")
+    model = (tmp_path / "m.gguf").read_bytes()
+    hub.publish({"m.gguf": model, "mmproj-F16.gguf": b"of another tower"})
+    assert list(contents(user.pull().parent)) == ["m.gguf"]

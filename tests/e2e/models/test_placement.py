@@ -1,5 +1,6 @@
 """A mixture of real widths, with experts on disk, or split over NUMA nodes or ranks."""
 
+import itertools
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import pytest
 import quantized_files as q
 from fixtures import ROOT
 from model_runs import miniature
+from pictures import SEEING, noise
 from rank_fixtures import AS_ROOT, drain, mpirun, needs_mpirun, ranks_of
 from serve_fixtures import COMPLETIONS, SHORT
 
@@ -64,6 +66,25 @@ def test_a_server_stays_in_its_budget_and_reports_a_damaged_file(serve, mixture,
         assert reply.status_code == 503 and "its files have changed" in reply.text
         assert server.request("GET", "/health").status_code == 503
         server.kill()
+
+
+def test_experts_on_disk_leave_room_for_a_vision_tower(tandem, tmp_path):
+    folder = shutil.copytree(SEEING / "qwen3-vl-moe", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    count, size, text = 64, 8192, config["text_config"]
+    text |= {key: count for key in ("num_experts", "num_local_experts") if key in text}
+    text["moe_intermediate_size"] = size
+    shapes = {"gate.weight": (32,), "gate_up_proj": (2 * size, 32), "down_proj": (32, size)}
+    tensors = gguf_export.read_tensors(folder)
+    for name, (end, shape) in itertools.product(tensors, shapes.items()):
+        if ".mlp." in name and name.endswith(end):
+            tensors[name] = np.zeros((count, *shape), "f2")
+    q.save(folder, tensors, config)
+    noise(50, 50).save(tmp_path / "a.png")
+    flags = ["--weights", "bf16", "--memory-budget", "270M", "-n", 1, "--json"]
+    answer = json.loads(tandem("run", folder, "--image", tmp_path / "a.png", "Hi", *flags).stdout)
+    assert answer["encoded_tiles"] == 1 and answer["expert_hits"] > 0
+    shutil.rmtree(folder)
 
 
 def test_show_and_the_refusal_say_what_a_mixture_needs(tandem, mixture):
