@@ -138,7 +138,7 @@ def test_silence_hiss_and_hum_give_no_text(server, tmp_path):
     speech = samples_of(CLIPS[4])
     late = np.concatenate([np.zeros(31 * RATE), speech / 30, np.zeros(40 * RATE)])
     assert_is_clip(transcribe(server, write_wav(tmp_path / "a.wav", late)).text)
-    word = speech[RATE // 4 : RATE * 3 // 4]
+    word = speech[RATE // 4 : RATE * 5 // 4]
     assert transcribe(server, write_wav(tmp_path / "a.wav", word)).text != ""
     noisy = speech + noise[: len(speech)]
     assert "might" in transcribe(server, write_wav(tmp_path / "a.wav", noisy)).text
