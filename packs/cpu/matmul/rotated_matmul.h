@@ -6,26 +6,22 @@
 // point operations. For each row and channel, with blocks in ascending order:
 //   sum = fma(dot * scale, row scale, sum)
 
-#include "matmul/int_tile.h"
-#include "row_tiles.h"
+#include "matmul/code_panel.h"
+
+#ifdef TANDEM_MAY_HAVE_ONE_MULTIPLIER
+#include "matmul/halved_products.h"
+#endif
 
 namespace tandem::cpu {
 
-inline constexpr int kRotatedSteps = kRotatedBlock / 4;
-
-// One block of a tile, unpacked for all the rows of a chunk to pass over it.
-struct CodePanel {
-  Words codes[kRotatedSteps][kBlockVectors];
-  Floats scales[kBlockVectors];
-  int32_t zero;  // What the codes exceed their levels by.
-};
-
-TANDEM_INLINE void add_scaled(Ints dot, Floats scales, const tandem_rotated_block& x, float* sum) {
-  store(sum, fma(to_float(dot) * scales, broadcast(&x.scale), load<Floats>(sum)));
-}
-
 template <int DotBits>
 void add_panel(const CodePanel& panel, const tandem_rotated_block* x, int rows, float* sums) {
+#ifdef TANDEM_MAY_HAVE_ONE_MULTIPLIER
+  if (DotBits == 7 && rows >= HalvedProducts::kFewestRows && has_one_multiplier()) {
+    HalvedProducts::add(panel, x, rows, sums);
+    return;
+  }
+#endif
   for_each_row_tile(0, rows, [&](auto height, int row) TANDEM_INLINED {
     constexpr int kRows = decltype(height)::value;
 #pragma GCC unroll 1

@@ -65,7 +65,8 @@ def test_the_program_alone_reports_its_packs_missing_and_still_answers(tandem, t
 
 @needs_x86
 @pytest.mark.parametrize(
-    ("cpu", "best"), [("qemu64", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2")]
+    ("cpu", "best"),
+    [("qemu64", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2"), ("EPYC", "avx2")],
 )
 def test_an_older_x86_cpu_gets_the_same_bits_from_a_pack_that_it_can_run(tandem, cpu, best):
     qemu = ["qemu-x86_64", "-cpu", cpu, tandem.path]
