@@ -36,8 +36,8 @@ pytest = tools/with-venv test python -m pytest
 side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
-.PHONY: dependencies build run test test-reference test-gpu test-races test-kubernetes test-dist soak \
-	chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-vision \
+.PHONY: dependencies build run test test-reference test-clients test-gpu test-races test-kubernetes \
+	test-dist soak chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-vision \
 	bench-embeddings lint \
 	fuzz package dist release clean
 .NOTPARALLEL:
@@ -71,6 +71,9 @@ test-reference:
 	tools/with-venv quantizers python -m pytest tests/quantizers
 
 # It installs nothing, since a machine with a GPU may have no network.
+test-clients: build
+	tools/with-venv clients python -m pytest tests/clients
+
 test-gpu:
 	python3 tests/gpu/run.py
 

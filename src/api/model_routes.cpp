@@ -1,6 +1,7 @@
 #include "api/model_routes.h"
 
 #include "api/model_list.h"
+#include "api/ollama/routes.h"
 #include "api/openai/models.h"
 #include "api/prompt_keys.h"
 #include "api/request_summary.h"
@@ -41,6 +42,7 @@ ModelRoutes::ModelRoutes(serving::Frontend& frontend, Profiler* profiler,
       serve(endpoint, handler, body);
     });
   }
+  add_ollama_routes();
   serving::add_console(frontend.routes());
   add(
       "GET", serving::kStatsPath,
@@ -69,6 +71,17 @@ ModelRoutes::ModelRoutes(serving::Frontend& frontend, Profiler* profiler,
   frontend.routes().add({"GET", "/health", Route::Access::probe,
                          [this](const http::Request& /*request*/) { check_available(); },
                          serving::report_health});
+}
+
+void ModelRoutes::add_ollama_routes() {
+  ollama::add_routes(
+      frontend_.routes(),
+      {queues_, chats_, [this](const http::Request& /*request*/) { check_available(); },
+       [this] { return openai::list_models(models_->offered()); },
+       std::bind_front(&ModelRoutes::serve, this),
+       [this](const std::string& name, ollama::KeepAlive keep_alive) {
+         models_->keep(choose_model(name, nullptr, models_->offered()), keep_alive.time);
+       }});
 }
 
 void ModelRoutes::check_available() const {
@@ -107,19 +120,20 @@ void ModelRoutes::add_profile(std::string_view pattern, Profile profile) {
   });
 }
 
-void ModelRoutes::serve(const Endpoint& endpoint, Handler& handler, const BodyPtr& body) {
+void ModelRoutes::serve(const Endpoint& endpoint, serving::ResponseSink& sink,
+                        const BodyPtr& body) {
   // A single model checks the name itself, when it reads the whole body.
   const std::string name =
       models_->sole()
           ? ""
-          : RequestSummary::of(body->text(), endpoint.form_type(handler.request())).model;
+          : RequestSummary::of(body->text(), endpoint.form_type(sink.context().request)).model;
   auto wait = with_model(
       *models_, name, endpoint.needs_only_tokenizer ? nullptr : endpoint.model_type,
-      [this, &endpoint, &handler, body](const ModelLease& model) {
-        endpoint.start(handler, queues_, body, model);
+      [this, &endpoint, &sink, body](const ModelLease& model) {
+        endpoint.start(sink, queues_, body, model);
       },
-      [&handler](const std::exception& error) { handler.report(error); });
-  if (wait) handler.attach(std::move(wait));
+      [&sink](const std::exception& error) { sink.report(error); });
+  if (wait) sink.attach(std::move(wait));
 }
 
 }  // namespace tandem::api

@@ -40,7 +40,8 @@ class ModelRoutes {
   void add(std::string_view method, std::string_view pattern, serving::Route::Serve serve,
            serving::Route::Access access = serving::Route::Access::client);
   void add_profile(std::string_view pattern, Profile profile);
-  void serve(const Endpoint& endpoint, serving::Handler& handler, const serving::BodyPtr& body);
+  void add_ollama_routes();
+  void serve(const Endpoint& endpoint, serving::ResponseSink& sink, const serving::BodyPtr& body);
 
   serving::Frontend& frontend_;
   Profiler* profiler_;

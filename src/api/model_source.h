@@ -33,6 +33,9 @@ class ModelSource {
   // that case the loop calls `ready` later, unless that has gone.
   virtual ModelLease lease(size_t index, std::weak_ptr<Ready> ready) = 0;
 
+  // Unloads the model at `index` whenever it has been idle for this long, or with no time, only for
+  // another's sake. A model that is pinned, or is the only one, stays.
+  virtual void keep(size_t /*index*/, std::optional<http::Clock::duration> /*time*/) {}
   // Tells whether any model has stopped making progress.
   [[nodiscard]] virtual bool stuck() const = 0;
   // Returns the prompt keys of the prefixes that are cached for one tenant.

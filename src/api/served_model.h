@@ -29,6 +29,15 @@ struct ModelType {
 
 inline constexpr ModelType kTextModel{"text", "a language model", "/v1/chat/completions"};
 
+// What a model's files say of it, for clients that list models.
+struct ModelFacts {
+  std::string architecture;
+  int64_t parameters = 0;
+  uint64_t file_bytes = 0;
+  bool is_gguf = false;
+  int usual_context = 0;  // A model that is not loaded will have this context, if memory allows.
+};
+
 // A ServedModel has what a protocol needs to turn requests into tokens and back. It is immutable
 // once it is served.
 struct ServedModel {
@@ -36,6 +45,7 @@ struct ServedModel {
   std::string source;              // This is the model as the operator named it.
   std::string owner = "tandem";    // This names the program that runs the model.
   int context_length = 0;
+  ModelFacts facts;
   Digest fingerprint{};
   int64_t loaded_at = 0;  // This is in Unix time.
   std::shared_ptr<const Tokenizer> tokenizer;

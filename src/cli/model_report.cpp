@@ -16,6 +16,7 @@
 #include "speech/audio_file.h"
 #include "speech/vocabulary.h"
 #include "text/chat_template.h"
+#include "text/infill.h"
 #include "text/tokenizer/spelling.h"
 #include "text/tool_formats/tool_format.h"
 
@@ -85,6 +86,7 @@ class Reporter {
 
   void read_capabilities(const std::shared_ptr<const Tokenizer>& tokenizer) {
     report_.capabilities = {"completion"};
+    if (Infill::of(*tokenizer)) report_.capabilities.emplace_back("infill");
     const std::optional<ChatTemplate> chat_template = ChatTemplate::of_model(tokenizer, name_);
     if (!chat_template) return;
     report_.capabilities.emplace_back("chat");

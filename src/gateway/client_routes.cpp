@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "api/model_list.h"
+#include "api/ollama/routes.h"
 #include "gateway/relay/stats.h"
 #include "json/writer.h"
 #include "serving/console.h"
@@ -40,7 +41,8 @@ std::string show_model(const WorkerRegistry& registry, const std::string& name) 
 
 }  // namespace
 
-void add_client_routes(serving::Frontend& frontend, RelayHost& host) {
+void add_client_routes(serving::Frontend& frontend, RelayHost& host, serving::WorkQueues& queues,
+                       api::ChatService& chats) {
   serving::Routes& routes = frontend.routes();
   const WorkerRegistry& registry = host.registry;
   const auto check_open = [&](const http::Request& /*request*/) { frontend.check_open(); };
@@ -65,6 +67,8 @@ void add_client_routes(serving::Frontend& frontend, RelayHost& host) {
               [&](Handler& handler, const BodyPtr& /*body*/) {
                 api::respond_with_models(handler, show_model(registry, handler.name()));
               }});
+  api::ollama::add_routes(routes, {queues, chats, check_open, [&] { return list_models(registry); },
+                                   std::bind_front(&Relay::start, std::ref(host)), nullptr});
   serving::add_console(routes);
   routes.add({"GET", serving::kStatsPath, Access::polled, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {

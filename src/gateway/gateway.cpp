@@ -32,7 +32,7 @@ Gateway::Gateway(http::EventLoop& loop, const GatewayOptions& options)
       admin_routes_(frontend_, registry_, options) {
   frontend_.listens_on(server_);
   if (options.discovery) discovery_.emplace(loop, *options.discovery, registry_);
-  add_client_routes(frontend_, host_);
+  add_client_routes(frontend_, host_, queues_, chats_);
   serving::Frontend& shows_metrics = options.metrics_http ? metrics_frontend_ : frontend_;
   shows_metrics.routes().add(serving::metrics_route([this] { return metrics(); }));
   if (options.metrics_http) {

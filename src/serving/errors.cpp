@@ -1,5 +1,7 @@
 #include "serving/errors.h"
 
+#include <charconv>
+
 #include <simdjson.h>
 
 #include <algorithm>
@@ -90,6 +92,13 @@ std::string error_json(const http::StatusError& error) {
 
 http::StatusError read_error(int status, std::string_view body) {
   return error_of(status, ErrorMembers(body), body);
+}
+
+http::StatusError read_error(int status, std::string_view body, const http::Headers& headers) {
+  http::StatusError error = read_error(status, body);
+  const std::string_view retry = http::find_header(headers, "Retry-After");
+  std::from_chars(retry.begin(), retry.end(), error.retry_seconds);
+  return error;
 }
 
 http::StatusError read_stream_error(std::string_view body) {

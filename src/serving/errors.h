@@ -50,6 +50,8 @@ std::string error_json(const http::StatusError& error);
 
 // Reads another server's error. A body that is not in the usual form becomes the message.
 http::StatusError read_error(int status, std::string_view body);
+// This one also reads when to retry.
+http::StatusError read_error(int status, std::string_view body, const http::Headers& headers);
 // Reads the error event of a stream, whose status has to be inferred from its body.
 http::StatusError read_stream_error(std::string_view body);
 // Returns the message of another server's error, shortened and escaped for a log line.

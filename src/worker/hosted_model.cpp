@@ -14,6 +14,7 @@ HostedModel::HostedModel(const WorkerOptions& options, api::ServedModel named)
     const ModelKind& kind = find_kind(files, options);
     named.type = kind.type;
     opened_ = kind.open(files, options, named);
+    named.facts = files.facts(options.engine.max_model_len);
   });
   stamp_ = files.stamp();
   named.loaded_at = std::time(nullptr);

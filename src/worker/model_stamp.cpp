@@ -68,6 +68,12 @@ std::optional<std::filesystem::path> ModelStamp::changed_file() const {
   return fresh == now.end() ? old->first : std::min(old->first, fresh->first);
 }
 
+uint64_t ModelStamp::bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [file, state] : states_) bytes += state[2];
+  return bytes;
+}
+
 void ModelStamp::guard(const std::function<void()>& read) const {
   const MappingGuard mappings;
   const auto check = [&] {

@@ -24,6 +24,7 @@ class ModelStamp {
   // Returns a file that has been written, replaced, added or removed since the stamp was made.
   [[nodiscard]] std::optional<std::filesystem::path> changed_file() const;
 
+  [[nodiscard]] uint64_t bytes() const;
   // Calls `read`, which a truncated file cannot crash. If a file has changed by the time that it
   // ends, this throws an Error that says so, in place of any that `read` threw.
   void guard(const std::function<void()>& read) const;

@@ -11,6 +11,7 @@ from draft_fixtures import draft_data  # noqa: E402
 from fixtures import hub_model, shared, tandem  # noqa: E402
 from history_fixtures import brief, history  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
+from ollama_fixtures import pair, pair_front, start_pair  # noqa: E402
 from pool_fixtures import pooled  # noqa: E402
 from serve_fixtures import serve, serve_either  # noqa: E402
 
@@ -22,6 +23,8 @@ __all__ = [
     "history",
     "hub",
     "hub_model",
+    "pair",
+    "pair_front",
     "pooled",
     "postgres",
     "prompt_of",
@@ -29,6 +32,7 @@ __all__ = [
     "serve",
     "serve_either",
     "shared",
+    "start_pair",
     "tandem",
     "user",
 ]

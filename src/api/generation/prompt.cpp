@@ -49,6 +49,15 @@ std::vector<TokenId> encode_text(std::string_view text, bool add_special,
   return tokens;
 }
 
+std::vector<TokenId> encode_infill(const Infill& infill, std::string_view prefix,
+                                   std::string_view suffix, bool add_special,
+                                   const ServedModel& model) {
+  check_size(prefix.size() + suffix.size(), model);
+  std::vector<TokenId> tokens = infill.encode(prefix, suffix);
+  if (add_special) model.tokenizer->add_missing_special(tokens);
+  return tokens;
+}
+
 MarkedText render_chat(const jinja::Value& variables, bool continues, const ImageMarks& images,
                        const ServedModel& model) {
   if (!continues) return model.chat_template->render(variables, images);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/served_model.h"
+#include "text/infill.h"
 
 namespace tandem::api {
 
@@ -23,6 +24,10 @@ struct Prompt {
 // The text may spell control tokens.
 std::vector<TokenId> encode_text(std::string_view text, bool add_special, const ServedModel& model);
 
+// Returns the prompt for what lies between two texts.
+std::vector<TokenId> encode_infill(const Infill& infill, std::string_view prefix,
+                                   std::string_view suffix, bool add_special,
+                                   const ServedModel& model);
 // `variables` is the dict that the chat template reads. With `continues`, its last message is left
 // open, as the start of the answer.
 MarkedText render_chat(const jinja::Value& variables, bool continues, const ImageMarks& images,

@@ -67,6 +67,19 @@ Prompt read_prompt(const Field& field, bool add_special, bool echo, const Served
   return prompt;
 }
 
+// Returns nothing if the request has no suffix.
+std::optional<Infill> read_infill(Fields& body, const ServedModel& model, GenerationSpec& spec) {
+  const Field suffix = body["suffix"];
+  if (suffix.string().value_or("").empty()) return std::nullopt;
+  const std::optional<Infill> infill = Infill::of(*model.tokenizer);
+  if (!infill)
+    suffix.refuse("This model has no fill-in-the-middle tokens. Use a model for code that has.");
+  if (spec.echo) suffix.reject("cannot go with 'echo'. Leave one out.");
+  if (!body["ignore_eos"].boolean().value_or(false))
+    std::ranges::copy(infill->end_tokens(), std::back_inserter(spec.text.end_tokens));
+  return infill;
+}
+
 }  // namespace
 
 Call completion(std::string_view body, const ServedModel& model, std::string_view request_id,
@@ -83,10 +96,17 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
   const std::vector<Field> prompts = split_prompts(fields["prompt"], spec.choices);
   const bool add_special = fields["add_special_tokens"].boolean().value_or(true);
   const AnswerFormat format = read_answer_format(fields, reader);
+  const std::optional<Infill> infill = read_infill(fields, model, spec);
   check_other_fields(fields);
 
   for (const Field& prompt : prompts) {
-    spec.add_prompt(read_prompt(prompt, add_special, spec.echo, model));
+    if (infill) {
+      spec.add_prompt({encode_infill(*infill, *prompt.required().string(),
+                                     *fields["suffix"].string(), add_special, model),
+                       std::nullopt});
+    } else {
+      spec.add_prompt(read_prompt(prompt, add_special, spec.echo, model));
+    }
   }
   constrain_completion(format, model, spec);
   Call call;
@@ -94,7 +114,7 @@ Call completion(std::string_view body, const ServedModel& model, std::string_vie
   for (size_t index = 0; index < prompts.size(); ++index) {
     const Field& prompt = prompts[index];
     record_prompt(model, call.requests[index * spec.choices],
-                  prompt.is_string() && add_special ? prompt.string() : std::nullopt);
+                  prompt.is_string() && add_special && !infill ? prompt.string() : std::nullopt);
   }
   call.stream = delivery.stream;
   call.reply =

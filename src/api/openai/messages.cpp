@@ -69,6 +69,8 @@ ToolCall read_function(const Field& field, std::optional<std::string> id,
   return ToolCall::parse(std::move(id), std::move(name), given.string().value_or(""), reader);
 }
 
+}  // namespace
+
 ToolCall read_tool_call(const Field& field, jinja::JsonReader& reader) {
   Fields fields(field.required());
   if (fields["type"].one_of({"function", "custom"}) != "custom")
@@ -78,6 +80,8 @@ ToolCall read_tool_call(const Field& field, jinja::JsonReader& reader) {
   return ToolCall::custom(copy_string(fields["id"]), *copy_string(custom["name"].required()),
                           input);
 }
+
+namespace {
 
 void read_assistant(Fields& fields, jinja::JsonReader& reader, Message& message) {
   for (const Field& call : fields["tool_calls"].items()) {

@@ -6,9 +6,32 @@
 #include "engine/sampling/settings.h"
 #include "json/writer.h"
 #include "serving/errors.h"
+#include "text/infill.h"
 
 namespace tandem::api::openai {
 namespace {
+
+void write_features(const ServedModel& model, JsonWriter& json) {
+  json.begin_list();
+  if (model.chat_template) {
+    json.string("chat");
+    const Markup& markup = model.chat_template->markup();
+    if (markup.template_has_tools) json.string("tools");
+    if (!markup.reasoning_end.empty()) json.string("reasoning");
+  }
+  if (Infill::of(*model.tokenizer)) json.string("infill");
+  json.end_list();
+}
+
+void write_facts(const ModelFacts& facts, JsonWriter& json) {
+  json.begin_object().key("size").integer(static_cast<int64_t>(facts.file_bytes));
+  json.key("format").string(facts.is_gguf ? "gguf" : "safetensors");
+  if (!facts.architecture.empty()) {
+    json.key("architecture").string(facts.architecture).key("n_params").integer(facts.parameters);
+    json.key("n_ctx").integer(facts.usual_context);
+  }
+  json.end_object();
+}
 
 void write_model(std::string_view name, const OfferedModel& offered, JsonWriter& json) {
   const ServedModel& model = *offered.model;
@@ -22,7 +45,9 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
   if (model.type == &kTextModel) {
     json.key("default_sampling").raw(default_sampling(model));
     json.key("input_modalities").raw(model.images.rules ? R"(["text","image"])" : R"(["text"])");
+    write_features(model, json.key("features"));
   }
+  if (model.facts.file_bytes > 0) write_facts(model.facts, json.key("meta"));
   if (!offered.status.empty()) json.key("status").string(offered.status);
   json.end_object();
 }

@@ -74,7 +74,7 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"functions", "[[]]", kUseTools},
     {"modalities", R"([["text"], []])", kOnlyText},
     {"moderation", "[]", "This server has no moderation model. Leave it out."},
-    {"suffix", R"([""])", "Write the model's fill-in-the-middle tokens into the prompt."},
+    {"suffix", R"([""])", "Send it to /v1/completions."},
     {"tool_choice", R"(["none", "auto"])", kUseTools},
     {"tools", "[[]]", kUseTools},
     {"top_logprobs", "[0]", "On this route, logprobs is the number of alternatives."},

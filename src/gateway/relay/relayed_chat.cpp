@@ -1,7 +1,6 @@
 #include "gateway/relay/relayed_chat.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "api/openai/routes.h"
@@ -61,10 +60,7 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
       add_notice("an earlier image, which the model's server refused");
       std::exchange(start_without_images_, nullptr)();
     } else if (status != 200) {
-      http::StatusError error = serving::read_error(status, body);
-      const std::string_view retry = http::find_header(headers, "Retry-After");
-      std::from_chars(retry.begin(), retry.end(), error.retry_seconds);
-      report(error);
+      report(serving::read_error(status, body, headers));
     } else if (only_counts_) {
       guarded([&] { take_count(body); });
     } else {

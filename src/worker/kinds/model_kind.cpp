@@ -34,6 +34,18 @@ const Checkpoint& ModelFiles::checkpoint() {
   return *checkpoint_;
 }
 
+api::ModelFacts ModelFiles::facts(std::optional<int64_t> most_context) const {
+  api::ModelFacts facts;
+  facts.file_bytes = stamp_.bytes();
+  if (!checkpoint_) return facts;
+  facts.architecture = checkpoint_->info().architecture;
+  facts.parameters = parameter_count(checkpoint_->description());
+  facts.is_gguf = !checkpoint_->definition().json();
+  facts.usual_context = static_cast<int>(std::min<int64_t>(
+      most_context.value_or(checkpoint_->usual_context()), checkpoint_->info().context_length));
+  return facts;
+}
+
 void LoadContext::require_memory(uint64_t bytes) const {
   if (bytes <= budget) return;
   fail(

@@ -29,6 +29,8 @@ class ModelFiles {
   void add(const std::filesystem::path& path) { stamp_.add(path); }
   // Reads the headers when it is first called, and throws if the files are no checkpoint.
   [[nodiscard]] const Checkpoint& checkpoint();
+  // Most of these are known only if checkpoint() has been called.
+  [[nodiscard]] api::ModelFacts facts(std::optional<int64_t> most_context) const;
 
  private:
   std::filesystem::path path_;

@@ -42,6 +42,7 @@ ModelPool::ModelPool(http::EventLoop& loop, const WorkerOptions& options,
       budget_(options.memory_budget.value_or(loaders.usable_memory)),
       ready_(std::move(ready)),
       recheck_(loop, [this] { advance(); }),
+      expiry_(loop, [this] { unload_expired(); }),
       openers_(kMostOpeners, members.size()) {
   for (PoolMember& member : members) slots_.emplace_back(std::move(member));
   for (size_t index = 0; index < slots_.size(); ++index) open(index);
@@ -68,7 +69,7 @@ api::ModelLease ModelPool::take(size_t index) {
   ++slot.users;
   return {&slot.loaded->backend(), [this, &slot](const api::Backend* /*backend*/) {
             loop_.post([this, &slot] {
-              slot.last_use = ++uses_;
+              slot.last_use = http::Clock::now();
               if (--slot.users == 0) advance();
             });
           }};
@@ -141,7 +142,37 @@ void ModelPool::advance() {
   }
   // The pool is not told when a waiting client hangs up, so it has to poll.
   if (blocked) recheck_.set(kRecheckInterval);
+  unload_expired();
   if (ready_ && !is_working()) std::exchange(ready_, nullptr)();
+}
+
+void ModelPool::keep(size_t index, std::optional<http::Clock::duration> time) {
+  slots_[index].keep_time = time;
+  // The request that says so takes its lease first.
+  expiry_.set({});
+}
+
+void ModelPool::unload_expired() {
+  const http::Clock::time_point now = http::Clock::now();
+  http::Clock::duration next = http::Clock::duration::max();
+  for (Slot& slot : slots_) {
+    if (!slot.keep_time || slot.users > 0 || slot.is_wanted()) continue;
+    // A time holds for one stay in memory, and not for whichever client loads the model next.
+    if (!slot.loaded) {
+      slot.keep_time.reset();
+      continue;
+    }
+    if (const auto left = *slot.keep_time - (now - slot.last_use); left.count() > 0) {
+      next = std::min(next, left);
+      continue;
+    }
+    log::info("unloading {}, which is idle", slot.name());
+    ++slot.unloads;
+    slot.keep_time.reset();
+    // Any later load waits behind this, and so finds the memory free.
+    static_cast<void>(loader_.submit([old = std::move(slot.loaded)]() mutable { old.reset(); }));
+  }
+  if (next != http::Clock::duration::max()) expiry_.set(next);
 }
 
 // Returns false if the model has to wait. Only the first in the queue may evict others.
@@ -170,7 +201,9 @@ bool ModelPool::try_to_load(size_t index, bool is_first) {
   for (size_t other = 0; other < slots_.size(); ++other) {
     const Slot& slot = slots_[other];
     if (slot.loaded && !slot.pinned)
-      residents.push_back({other, slot.loaded->memory_bytes(), slot.last_use, slot.users > 0});
+      residents.push_back({other, slot.loaded->memory_bytes(),
+                           static_cast<uint64_t>(slot.last_use.time_since_epoch().count()),
+                           slot.users > 0});
   }
   const uint64_t total = bytes + bytes_in_use(/*only_pinned=*/false);
   const auto evictions = choose_evictions(std::move(residents), total - std::min(total, budget_));
@@ -211,7 +244,7 @@ void ModelPool::load(size_t index, uint64_t budget, std::span<const size_t> evic
       if (slot.loaded) {
         ++slot.loads;
         slot.failure = nullptr;
-        slot.last_use = ++uses_;
+        slot.last_use = http::Clock::now();
         serve_waiters(index);
       } else {
         slot.hosted.reset();  // Its files may have changed.
@@ -305,8 +338,7 @@ serving::MetricsPage ModelPool::gather_metrics() const {
                static_cast<double>(
                    std::ranges::count(slot.waiters, false, &std::weak_ptr<Ready>::expired)));
     page.counter("tandem:model_loads_total", "Times that a model was loaded.", slot.loads);
-    page.counter("tandem:model_unloads_total", "Times that it made room for another.",
-                 slot.unloads);
+    page.counter("tandem:model_unloads_total", "Times that it was unloaded.", slot.unloads);
     all.append(page);
   }
   all.counter("tandem:step_pauses_total", "Times that a long step let another model's in.",

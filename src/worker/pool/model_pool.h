@@ -10,7 +10,8 @@
 namespace tandem::worker {
 
 // Several models in one memory budget. Each is loaded when it is first asked for, in the order of
-// asking, and unloaded when another needs its memory. It belongs to the loop's thread.
+// asking, and unloaded when another needs its memory or its time is up. It belongs to the loop's
+// thread.
 class ModelPool final : public api::ModelSource {
  public:
   // Opens the members, and loads the pinned ones. The loop calls `ready` when each has been tried.
@@ -21,6 +22,7 @@ class ModelPool final : public api::ModelSource {
   [[nodiscard]] std::vector<api::OfferedModel> offered() const override;
   [[nodiscard]] api::ModelLease sole() const override { return nullptr; }
   api::ModelLease lease(size_t index, std::weak_ptr<Ready> ready) override;
+  void keep(size_t index, std::optional<http::Clock::duration> time) override;
   [[nodiscard]] bool stuck() const override;
   [[nodiscard]] std::vector<uint64_t> cached_prefixes(uint64_t publisher) const override;
   [[nodiscard]] std::string stats() const override;
@@ -51,7 +53,8 @@ class ModelPool final : public api::ModelSource {
     bool loading = false;
     bool evicting = false;  // The model takes no new request, so that it becomes idle.
     int users = 0;
-    uint64_t last_use = 0;
+    http::Clock::time_point last_use;
+    std::optional<http::Clock::duration> keep_time;
     std::exception_ptr failure;
     http::Clock::time_point failed_at;
     uint64_t loads = 0;
@@ -63,6 +66,7 @@ class ModelPool final : public api::ModelSource {
   void open(size_t index);
   void reopen(size_t index);
   void advance();
+  void unload_expired();
   bool try_to_load(size_t index, bool is_first);
   void load(size_t index, uint64_t budget, std::span<const size_t> evictions);
   void serve_waiters(size_t index);
@@ -77,10 +81,10 @@ class ModelPool final : public api::ModelSource {
   std::function<void()> ready_;
   std::deque<Slot> slots_;
   std::deque<size_t> line_;  // These models are open, and wait to be loaded.
-  uint64_t uses_ = 0;
   http::Timer recheck_;
+  http::Timer expiry_;
   serving::WorkQueue openers_;
-  serving::WorkQueue loader_{1, 1};
+  serving::WorkQueue loader_{1, SIZE_MAX};
 };
 
 }  // namespace tandem::worker

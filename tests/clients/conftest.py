@@ -1,0 +1,9 @@
+import os
+
+from fixtures import tandem
+from ollama_fixtures import pair, pair_front, start_pair
+
+__all__ = ["pair", "pair_front", "start_pair", "tandem"]
+
+# LiteLLM would otherwise download its table of prices.
+os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "NO_PROXY": "127.0.0.1"}
