@@ -70,10 +70,10 @@ test-reference:
 	tools/with-venv mistral python -m pytest tests/mistral
 	tools/with-venv quantizers python -m pytest tests/quantizers
 
-# It installs nothing, since a machine with a GPU may have no network.
 test-clients: build
 	tools/with-venv clients python -m pytest tests/clients
 
+# It installs nothing, since a machine with a GPU may have no network.
 test-gpu:
 	python3 tests/gpu/run.py
 
