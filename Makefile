@@ -14,7 +14,7 @@ BUILD_PACKAGES := 'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build pkg-config ccach
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
 	prometheus-cpp-dev protobuf-compiler libexif-dev libgif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
 	libhwloc-dev libjs-marked libyaml-cpp-dev zlib1g-dev libavformat-dev libavcodec-dev \
-	libswresample-dev
+	libswresample-dev libjs-highlight.js libjs-katex
 DEB_PACKAGES := dpkg-dev file
 SANITIZER_PACKAGES := 'clang-22 | clang-19' 'libclang-rt-22-dev | libclang-rt-19-dev' \
 	'llvm-22 | llvm-19'
@@ -36,9 +36,9 @@ pytest = tools/with-venv test python -m pytest
 side_by_side = $(pytest) --numprocesses 3 --dist loadgroup
 soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
-.PHONY: dependencies build run test test-reference test-clients test-gpu test-races test-kubernetes \
+.PHONY: dependencies build run test test-reference test-clients test-agents test-gpu test-races test-kubernetes \
 	test-dist soak chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-vision \
-	bench-embeddings lint \
+	bench-embeddings bench-adapters lint \
 	fuzz package dist release clean
 .NOTPARALLEL:
 
@@ -72,6 +72,9 @@ test-reference:
 
 test-clients: build
 	tools/with-venv clients python -m pytest tests/clients
+
+test-agents: build
+	tools/with-venv agents python -m pytest tests/agents
 
 # It installs nothing, since a machine with a GPU may have no network.
 test-gpu:
@@ -128,6 +131,10 @@ bench-speech: build
 bench-vision: build
 	PYTHONPATH=tests/support:tests/e2e/fixtures tools/with-venv reference python tests/benchmarks/vision.py $(VISION)
 
+bench-adapters: build
+	@tools/install-packages python3-venv
+	PYTHONPATH=tests/support:tests/benchmarks/field tools/with-venv test python tests/benchmarks/adapters.py $(ADAPTERS)
+
 bench-embeddings: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/embeddings.py $(JOBS)
 
@@ -146,9 +153,9 @@ package: build
 	@tools/install-packages $(DEB_PACKAGES)
 	cpack --config build/CPackConfig.cmake
 
-# It builds without marked too, and the console then shows Markdown as plain text.
+# It builds without these too, and the console then shows answers as plain text.
 dist:
-	-@tools/install-packages libjs-marked
+	-@tools/install-packages libjs-marked libjs-highlight.js libjs-katex
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tools/with-venv portable tools/dist
 
 test-dist: dist build

@@ -2,8 +2,8 @@
  *
  * A pack is a shared library, libtandem-pack-NAME.so, that exports the entry points at the end of
  * this file. Structs only ever grow at their end: each starts with its own size, and a reader
- * treats fields past that size as zero. The exceptions are tandem_slots and the data
- * formats (the blocks and the pages), which belong to the numerics. A new field means nothing
+ * treats fields past that size as zero. The exceptions are tandem_slots, tandem_low_rank and the
+ * data formats (the blocks and the pages), which belong to the numerics. A new field means nothing
  * when it is zero, and no enum or flag reuses a number. A pack declines an op or a weight that has
  * a value it does not know, an operand it does not expect, or a byte other than zero past the
  * fields it knows. No call may throw.
@@ -36,7 +36,9 @@ enum {
   TANDEM_DELTA_TAPS = 4,      /* Positions that a DeltaNet layer's convolution reads. */
   TANDEM_LOG_POSITIONS = 16,  /* See tandem_delta_layer. */
   TANDEM_CONV_CHANNELS = 128, /* See tandem_conv_layer. */
-  TANDEM_MAX_CONV_TAPS = 16
+  TANDEM_MAX_CONV_TAPS = 16,
+  TANDEM_STRIP_OUTPUTS = 16, /* See tandem_low_rank. */
+  TANDEM_MAX_ADAPTER_RANK = 512
 };
 
 enum tandem_status { TANDEM_OK = 0, TANDEM_UNSUPPORTED = 1, TANDEM_FAILED = 2 };
@@ -151,7 +153,23 @@ typedef struct tandem_weight {
    * leaves the others alone. first_row is a whole number of the output's blocks. */
   int64_t first_row;
   int64_t shard_rows;
+  /* If above 0, LINEAR adds to its product entry adapter_slot - 1 of each row's adapter. */
+  int64_t adapter_slot;
 } tandem_weight;
+
+/* What a LoRA adapter adds to the product with one weight: b * (a * input). Both matrices are in
+ * host memory, in strips of TANDEM_STRIP_OUTPUTS outputs. A strip is a float scale for each output,
+ * and then its values as [inputs][outputs]. Inputs and outputs are padded as the weight's are. */
+typedef struct tandem_low_rank {
+  int32_t rank;  /* If 0, it adds nothing. */
+  uint32_t type; /* The values are TANDEM_F32, or int8 under TANDEM_INT. */
+  const void* a; /* It is rotated if the weight is. */
+  const void* b; /* It has the outputs of all the weight's shards. */
+} tandem_low_rank;
+
+static inline int64_t tandem_strip_bytes(uint32_t type, int64_t inputs) {
+  return TANDEM_STRIP_OUTPUTS * (4 + inputs * (type == TANDEM_F32 ? 4 : 1));
+}
 
 /* TANDEM_BLOCK rows of a weight in host memory, row after row. Rows and columns past the weight's
  * own are there, and hold the value zero. */
@@ -370,6 +388,8 @@ typedef struct tandem_step {
   const int32_t* coordinates;     /* [rows][3]: its rotary position along each axis. */
   const int32_t* segments;        /* [rows][2]: the first position of its segment, and the end. */
   const float* const* given_rows; /* [rows]: values that the host has for it, or NULL. */
+  /* [rows]: its LoRA adapter, or NULL. The list itself is NULL if no row has one. */
+  const tandem_low_rank* const* adapters;
 } tandem_step;
 
 /* ---- Ops ---- */

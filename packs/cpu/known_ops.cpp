@@ -103,8 +103,9 @@ bool knows_activation(const tandem_op& op, const Signature& signature) {
 bool knows_parts(const tandem_op& op) {
   const bool has_heads = op.kind == TANDEM_OP_ENTRY_ATTENTION || op.kv != nullptr;
   const auto is_known = [&](const tandem_weight* weight) {
-    return weight == nullptr || ((weight->heads == 0 || op.kind == TANDEM_OP_LINEAR) &&
-                                 (weight->shard_rows == 0 || op.kind != TANDEM_OP_CONVOLVE));
+    return weight == nullptr ||
+           (((weight->heads == 0 && weight->adapter_slot == 0) || op.kind == TANDEM_OP_LINEAR) &&
+            (weight->shard_rows == 0 || op.kind != TANDEM_OP_CONVOLVE));
   };
   return (has_heads || op.head_count == 0) && std::ranges::all_of(op.weights, is_known);
 }

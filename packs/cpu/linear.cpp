@@ -3,6 +3,7 @@
 #include <new>
 
 #include "layout.h"
+#include "low_rank.h"
 
 namespace tandem::cpu {
 namespace {
@@ -13,7 +14,8 @@ constexpr int64_t kPanelBytes = int64_t{256} * 1024;
 
 class Linear final : public Kernel {
  public:
-  explicit Linear(const tandem_op& op) : Kernel(op), gated_((op.flags & TANDEM_GATED) != 0) {
+  explicit Linear(const tandem_op& op)
+      : Kernel(op), gated_((op.flags & TANDEM_GATED) != 0), updates_(op) {
     for (const tandem_tensor* output : op.outputs) {
       if (output != nullptr) block_ = std::max(block_, block_of(output->type));
     }
@@ -27,15 +29,22 @@ class Linear final : public Kernel {
 
   void describe(tandem_kernel& kernel) const override {
     kernel.scratch_bytes = sizeof(float) * (block_ / kBlock + 1) * kTileFloats;
+    kernel.phases = updates_.are_possible() ? 2 : 1;
+    kernel.workspace_bytes = updates_.workspace_bytes();
   }
 
-  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int /*phase*/) const override {
+  [[nodiscard]] int64_t count_tasks(const tandem_step& step, int phase) const override {
+    if (shrinks_in(phase)) return updates_.count_tasks(step, rows(step));
     return blocks_ * ceil_div(rows(step), kChunkRows);
   }
 
   // Tasks are numbered by panel, then by chunk, then by block.
   void run(const tandem_task& task) const override {
     const int total = rows(*task.step);
+    if (shrinks_in(task.phase)) {
+      updates_.shrink(task, total);
+      return;
+    }
     int64_t block = task.index;
     int first_row = 0;
     if (total > kChunkRows) {
@@ -56,7 +65,7 @@ class Linear final : public Kernel {
     fetch_rows(op_.inputs[1], first_row, count, column);
     fetch_rows(op_.outputs[which], first_row, count, column);
     for (int64_t i = 0; i < columns / kBlock; ++i) {
-      compute_tile(which, column / kBlock + i, first_row, count, products + i * kTileFloats);
+      compute_tile(task, which, column / kBlock + i, first_row, count, products + i * kTileFloats);
     }
     for (int r = 0; r < count; ++r) {
       write_row(*op_.outputs[which], first_row + r, total, column, columns, products + r * kBlock,
@@ -65,6 +74,8 @@ class Linear final : public Kernel {
   }
 
  private:
+  [[nodiscard]] bool shrinks_in(int phase) const { return phase == 0 && updates_.are_possible(); }
+
   [[nodiscard]] int64_t blocks_of(int which) const {
     return ceil_div(op_.weights[which]->rows, block_);
   }
@@ -79,10 +90,11 @@ class Linear final : public Kernel {
   }
 
   // The tile after `products` serves as scratch.
-  void compute_tile(int which, int64_t tile, int first_row, int count, float* products) const {
+  void compute_tile(const tandem_task& task, int which, int64_t tile, int first_row, int count,
+                    float* products) const {
     float* ups = products + kTileFloats;
-    multiply(which, tile, first_row, count, products);
-    if (gated_) multiply(1, tile, first_row, count, ups);
+    multiply(task, which, tile, first_row, count, products);
+    if (gated_) multiply(task, 1, tile, first_row, count, ups);
     for (int r = 0; r < count; ++r) {
       float* values = products + r * kBlock;
       const float* residual = row_of(op_.inputs[1], first_row + r);
@@ -96,7 +108,8 @@ class Linear final : public Kernel {
   }
 
   // `tile` counts from the start of the whole matrix.
-  void multiply(int which, int64_t tile, int first_row, int count, float* out) const {
+  void multiply(const tandem_task& task, int which, int64_t tile, int first_row, int count,
+                float* out) const {
     const tandem_weight& weight = *op_.weights[which];
     const int64_t own = tile - weight.first_row / kBlock;
     if (weight.heads == 0) {
@@ -107,6 +120,7 @@ class Linear final : public Kernel {
                                 count, out);
     }
     add_bias(op_.vectors[which], tile, count, out);
+    if (weight.adapter_slot > 0) updates_.expand(task, which, tile, first_row, count, out);
   }
 
   // Returns a view of one chunk of the input that starts at `column`.
@@ -119,6 +133,7 @@ class Linear final : public Kernel {
   }
 
   bool gated_;
+  LowRankUpdates updates_;
   const Layout* layouts_[TANDEM_MAX_OPERANDS] = {};
   int block_ = kBlock;  // The channels of one task: one tile, or two for a rotated output.
   int64_t blocks_ = 0;  // The number of blocks in all the outputs together.

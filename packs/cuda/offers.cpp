@@ -76,8 +76,9 @@ bool scales_heads(const tandem_op& op) {
 }  // namespace
 
 bool is_offered(const tandem_weight& weight) {
-  return ends_in_zeros(weight) && weight.reserved == 0 && weight.halvings >= 0 &&
-         weight.halvings <= (weight.type == TANDEM_INT ? 30 : 0) && layout_of(weight).has_value();
+  return ends_in_zeros(weight) && weight.reserved == 0 && weight.adapter_slot == 0 &&
+         weight.halvings >= 0 && weight.halvings <= (weight.type == TANDEM_INT ? 30 : 0) &&
+         layout_of(weight).has_value();
 }
 
 bool is_offered(const tandem_op& op) {

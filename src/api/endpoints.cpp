@@ -5,6 +5,7 @@
 #include "api/audio/routes.h"
 #include "api/embeddings/routes.h"
 #include "api/images/routes.h"
+#include "api/llama_cpp/routes.h"
 #include "api/openai/routes.h"
 #include "http/form.h"
 
@@ -22,6 +23,10 @@ constexpr Endpoint kEndpoints[]{
      .model_type = &kTextModel,
      .start = openai::start_detokenize,
      .needs_only_tokenizer = true},
+    {"/completion", &kTextModel, llama_cpp::start_completion, /*generates=*/true,
+     /*resumes=*/false},
+    {"/infill", &kTextModel, llama_cpp::start_infill, /*generates=*/true, /*resumes=*/false},
+    {"/apply-template", &kTextModel, llama_cpp::start_apply_template},
     {images::kImageModel.path, &images::kImageModel, images::start_generation},
     {.path = images::kEditsPath,
      .model_type = &images::kImageModel,
@@ -29,6 +34,7 @@ constexpr Endpoint kEndpoints[]{
      .takes_form = true},
     {embeddings::kEmbeddingModel.path, &embeddings::kEmbeddingModel, embeddings::start_embeddings},
     {embeddings::kRerankModel.path, &embeddings::kRerankModel, embeddings::start_rerank},
+    {"/v2/rerank", &embeddings::kRerankModel, embeddings::start_cohere_rerank},
     {.path = audio::kSpeechModel.path,
      .model_type = &audio::kSpeechModel,
      .start = audio::start_transcription,

@@ -19,9 +19,9 @@ struct Endpoint {
   std::string_view path;
   const ModelType* model_type;
   Start start;
-  // The endpoint generates text, so a gateway routes it by prefix, splits its prefill and resumes
-  // it.
+  // The endpoint generates text, so a gateway routes it by prefix and splits its prefill.
   bool generates = false;
+  bool resumes = generates;  // Another worker can finish its stream.
   // A worker accepts a model of any type here, if the model has a tokenizer.
   bool needs_only_tokenizer = false;
   // The body may be multipart/form-data.

@@ -10,6 +10,8 @@ namespace tandem::api {
 // This comment keeps a silent stream of OpenAI's events open.
 inline constexpr std::string_view kHeartbeat = ": keep-alive\n\n";
 inline constexpr std::string_view kEndOfStream = "data: [DONE]\n\n";
+// An event that only says how far the prompt is starts like this.
+inline constexpr std::string_view kProgressStart = R"(data: {"prompt_progress")";
 
 std::string data_event(std::string_view json);
 // Writes an event whose type is also in its JSON. `members` is an object with the other members.

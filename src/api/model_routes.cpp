@@ -1,5 +1,6 @@
 #include "api/model_routes.h"
 
+#include "api/llama_cpp/routes.h"
 #include "api/model_list.h"
 #include "api/ollama/routes.h"
 #include "api/openai/models.h"
@@ -16,6 +17,17 @@ using serving::BodyPtr;
 using serving::Handler;
 using serving::kJson;
 using serving::Route;
+
+class RescanWait final : public serving::Task, public ChangeListener {
+ public:
+  RescanWait(Handler& handler, BodyPtr body) : handler_(handler), body_(std::move(body)) {}
+
+  void on_done(const std::exception_ptr& /*failure*/) override { handler_.serve(std::move(body_)); }
+
+ private:
+  Handler& handler_;
+  BodyPtr body_;
+};
 
 // SGLang's gateway refuses a worker that lacks this route.
 std::string server_info(const ServedModel& model) {
@@ -57,7 +69,16 @@ ModelRoutes::ModelRoutes(serving::Frontend& frontend, Profiler* profiler,
     respond_with_models(handler, openai::show_model(handler.name(), models_->offered()));
   });
   add("GET", "/server_info", [this](Handler& handler, const BodyPtr& /*body*/) {
-    handler.respond(200, kJson, server_info(*models_->offered().front().model));
+    const std::vector<OfferedModel> offered = models_->offered();
+    handler.respond(200, kJson, offered.empty() ? "{}" : server_info(*offered.front().model));
+  });
+  add("GET", llama_cpp::kPropsPath, [this](Handler& handler, const BodyPtr& /*body*/) {
+    const std::vector<OfferedModel> offered = models_->offered();
+    const ServedModel& model =
+        *offered[choose_model(handler.request().parameter("model"), &kTextModel, offered)].model;
+    handler.respond(200, kJson,
+                    llama_cpp::props(openai::show_model(model.names.front(), offered),
+                                     model.chat_template ? model.chat_template->source() : ""));
   });
   add(
       "GET", kCachedPrefixesPath,
@@ -75,13 +96,34 @@ ModelRoutes::ModelRoutes(serving::Frontend& frontend, Profiler* profiler,
 
 void ModelRoutes::add_ollama_routes() {
   ollama::add_routes(
-      frontend_.routes(),
+      frontend_,
       {queues_, chats_, [this](const http::Request& /*request*/) { check_available(); },
        [this] { return openai::list_models(models_->offered()); },
        std::bind_front(&ModelRoutes::serve, this),
-       [this](const std::string& name, ollama::KeepAlive keep_alive) {
+       [this](serving::RequestContext& /*client*/, const std::string& name, KeepAlive keep_alive) {
          models_->keep(choose_model(name, nullptr, models_->offered()), keep_alive.time);
-       }});
+       },
+       [this] { return models_->store(); }, nullptr});
+}
+
+void ModelRoutes::open(ModelSource& models) {
+  models_ = &models;
+  chats_.open(models);
+  if (models.store() != nullptr)
+    frontend_.routes().delay = std::bind_front(&ModelRoutes::rescan_first, this);
+}
+
+// Another program may have added a model. So a request that names none of the known ones, such as
+// one for their list, waits for a look at the disk.
+bool ModelRoutes::rescan_first(Handler& handler, const BodyPtr& body) {
+  if (handler.context().route->access != Route::Access::client ||
+      find_model(RequestSummary::of(body->text()).model, models_->offered())) {
+    return false;
+  }
+  const auto wait = std::make_shared<RescanWait>(handler, body);
+  handler.attach(wait);
+  models_->store()->rescan(wait);
+  return true;
 }
 
 void ModelRoutes::check_available() const {
@@ -127,6 +169,11 @@ void ModelRoutes::serve(const Endpoint& endpoint, serving::ResponseSink& sink,
       models_->sole()
           ? ""
           : RequestSummary::of(body->text(), endpoint.form_type(sink.context().request)).model;
+  if (const auto keep_alive =
+          KeepAlive::of_header(sink.context().request.header(KeepAlive::kHeader))) {
+    if (const auto index = find_model(name, models_->offered()))
+      models_->keep(*index, keep_alive->time);
+  }
   auto wait = with_model(
       *models_, name, endpoint.needs_only_tokenizer ? nullptr : endpoint.model_type,
       [this, &endpoint, &sink, body](const ModelLease& model) {

@@ -20,10 +20,7 @@ class ModelRoutes {
               std::span<const Endpoint> table = endpoints());
 
   // Every request gets 503 until this is called. `models` must outlive the routes.
-  void open(ModelSource& models) {
-    models_ = &models;
-    chats_.open(models);
-  }
+  void open(ModelSource& models);
   // Throws the StatusError for a request that the models cannot serve now.
   void check_available() const;
   [[nodiscard]] const history::OpenHistory& history() const { return protocols_.history(); }
@@ -41,6 +38,7 @@ class ModelRoutes {
            serving::Route::Access access = serving::Route::Access::client);
   void add_profile(std::string_view pattern, Profile profile);
   void add_ollama_routes();
+  bool rescan_first(serving::Handler& handler, const serving::BodyPtr& body);
   void serve(const Endpoint& endpoint, serving::ResponseSink& sink, const serving::BodyPtr& body);
 
   serving::Frontend& frontend_;

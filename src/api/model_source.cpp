@@ -14,17 +14,25 @@ struct ModelWait final : serving::Task {
 
 }  // namespace
 
+std::optional<size_t> find_model(std::string_view name, std::span<const OfferedModel> models) {
+  auto found = std::ranges::find_if(models, [&](const OfferedModel& each) {
+    return std::ranges::count(each.model->names, name) > 0;
+  });
+  if (found == models.end())
+    found = std::ranges::find_if(
+        models, [&](const OfferedModel& each) { return is_alias(name, each.model->aliases); });
+  return found == models.end() ? std::nullopt : std::optional<size_t>(found - models.begin());
+}
+
 size_t choose_model(std::string_view name, const ModelType* type,
                     std::span<const OfferedModel> models) {
+  if (const std::optional<size_t> named = find_model(name, models)) return *named;
+  if (models.empty())
+    fail<serving::UnknownModel>("There is no model here yet. Get one with 'tandem pull MODEL'.");
   const auto is_of_type = [&](const OfferedModel& each) {
-    return each.model->type != nullptr && (type == nullptr || each.model->type == type);
+    return each.model->type != nullptr && (type == nullptr || each.model->type == type) &&
+           each.model->parent.empty();
   };
-  const auto is_named = [&](const OfferedModel& each) {
-    return std::ranges::count(each.model->names, name) > 0;
-  };
-  const auto named = std::ranges::find_if(models, is_named);
-  if (named != models.end()) return named - models.begin();
-
   auto found = std::ranges::find_if(models, is_of_type);
   if (found == models.end()) {
     found = std::ranges::find_if(
@@ -41,7 +49,9 @@ size_t choose_model(std::string_view name, const ModelType* type,
 }
 
 void check_model_type(const ServedModel& model, const ModelType* type) {
-  if (type == nullptr ? model.tokenizer != nullptr : model.type == type) return;
+  if (type == nullptr ? model.tokenizer != nullptr || model.type == &kTextModel
+                      : model.type == type)
+    return;
   throw serving::FieldError(
       fmt::format("'{}' is {}. Use it at {}, or name {}.", printable(model.names.front()),
                   model.type->noun, model.type->path, (type != nullptr ? type : &kTextModel)->noun),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/backend.h"
+#include "api/model_store.h"
 #include "serving/offload.h"
 
 namespace tandem::api {
@@ -16,6 +17,9 @@ namespace tandem::api {
 struct OfferedModel {
   std::shared_ptr<const ServedModel> model;
   std::string_view status;  // This is empty unless the model is in a pool.
+  uint64_t memory_bytes = 0;
+  std::optional<int64_t> expires_at =
+      std::nullopt;  // If it stays idle, it is unloaded at this Unix time.
 };
 
 // A worker's models: a single one, or a pool. It belongs to the loop's thread.
@@ -36,6 +40,8 @@ class ModelSource {
   // Unloads the model at `index` whenever it has been idle for this long, or with no time, only for
   // another's sake. A model that is pinned, or is the only one, stays.
   virtual void keep(size_t /*index*/, std::optional<http::Clock::duration> /*time*/) {}
+  // Returns null unless the models are whichever are on this machine.
+  [[nodiscard]] virtual ModelStore* store() { return nullptr; }
   // Tells whether any model has stopped making progress.
   [[nodiscard]] virtual bool stuck() const = 0;
   // Returns the prompt keys of the prefixes that are cached for one tenant.
@@ -43,6 +49,9 @@ class ModelSource {
   // Returns the body of /tandem/stats.
   [[nodiscard]] virtual std::string stats() const = 0;
 };
+
+// Returns the index of the model that has this name, if one has.
+std::optional<size_t> find_model(std::string_view name, std::span<const OfferedModel> models);
 
 // Returns the index of the model that a request means. Without a name, that is the only model of
 // `type`. A null `type` matches any.

@@ -34,9 +34,9 @@ class Scanner {
         }
       } else if (key == "stream") {
         summary.stream = value.type() == Type::boolean && value.get_bool().value();
-      } else if (key == "messages" || key == "prompt" || key == "tools") {
+      } else if (key == "messages" || key == "prompt" || key == "tools" || key == "input_extra") {
         const std::string_view json = simdjson::to_json_string(value);
-        (key == "tools" ? summary.tools : summary.prompt) =
+        (key == "tools" || key == "input_extra" ? summary.tools : summary.prompt) =
             body.substr(json.data() - padded_.data(), json.size());
       } else if (key == openai::Resumption::kField) {
         summary.has_resume_field = true;

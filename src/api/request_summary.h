@@ -11,7 +11,7 @@ struct RequestSummary {
   std::string model;
   std::string cache_salt;
   std::string_view prompt;  // This views the JSON of `messages` or `prompt`, in the body.
-  std::string_view tools;   // This views the JSON of `tools`, in the body.
+  std::string_view tools;   // This views the JSON of `tools` or `input_extra`, in the body.
   bool stream = false;
   bool has_resume_field = false;
   bool has_malformed_salt = false;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,14 +37,20 @@ struct ModelFacts {
   uint64_t file_bytes = 0;
   bool is_gguf = false;
   int usual_context = 0;  // A model that is not loaded will have this context, if memory allows.
+  int slots = 1;          // It computes this many answers at once.
+  // A language model has some of "chat", "tools", "reasoning" and "infill".
+  std::vector<std::string_view> features;
 };
 
 // A ServedModel has what a protocol needs to turn requests into tokens and back. It is immutable
 // once it is served.
 struct ServedModel {
   std::vector<std::string> names;  // A request may use any of these. There is at least one.
-  std::string source;              // This is the model as the operator named it.
-  std::string owner = "tandem";    // This names the program that runs the model.
+  std::vector<std::string>
+      aliases;                   // It may use these too, in any form with the same normal_name().
+  std::string parent;            // A LoRA adapter has its model's name here.
+  std::string source;            // This is the model as the operator named it.
+  std::string owner = "tandem";  // This names the program that runs the model.
   int context_length = 0;
   ModelFacts facts;
   Digest fingerprint{};
@@ -56,6 +63,11 @@ struct ServedModel {
   std::optional<ChatTemplate> chat_template;
   ImageSettings images;
   GenerationDefaults model_defaults;
+  // A Modelfile gives these to a request that has none of its own.
+  std::string default_system;
+  std::vector<std::string> default_stops;
+  bool truncates_inputs =
+      false;  // An encoder cuts a text that is too long, unless a request says otherwise.
   std::shared_ptr<grammar::ConstraintCache> constraints =
       std::make_shared<grammar::ConstraintCache>();
 
@@ -74,6 +86,13 @@ struct ServedModel {
     std::string template_arguments;
   } operator_text;
 };
+
+// Tells whether `name` is a form of one of these aliases.
+bool is_alias(std::string_view name, std::span<const std::string> aliases);
+
+// Lists ModelFacts::features. `chat_template` may be absent.
+std::vector<std::string_view> text_features(const Tokenizer& tokenizer,
+                                            const std::optional<ChatTemplate>& chat_template);
 
 // Returns the name that a request uses for the model, or the model's first if it gave none. A name
 // that the model does not have is an UnknownModel.

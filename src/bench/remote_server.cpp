@@ -188,9 +188,17 @@ std::string RemoteServer::shown() const {
   return printable(at == std::string::npos ? url : url.substr(0, start) + url.substr(at + 1));
 }
 
+std::vector<JsonValue> RemoteServer::list_models() const {
+  return JsonValue::parse(Connection(*this).request("models", ""), shown(), kCure)["data"].items();
+}
+
+void RemoteServer::load(const std::string& model) const {
+  const nlohmann::json body{{"model", model}, {"prompt", "Hello"}, {"max_tokens", 1}};
+  Connection(*this).request("completions", body.dump());
+}
+
 std::string RemoteServer::find_model() const {
-  const auto models =
-      JsonValue::parse(Connection(*this).request("models", ""), shown(), kCure)["data"].items();
+  const std::vector<JsonValue> models = list_models();
   const std::optional<std::string> id = models.empty() ? std::nullopt : models[0]["id"].string();
   if (!id) fail("{} lists no model. Name one with --model.", shown());
   return *id;

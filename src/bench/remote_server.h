@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bench/load.h"
+#include "json/value.h"
 
 namespace tandem::bench {
 
@@ -13,6 +14,10 @@ struct RemoteServer {
   std::optional<std::string> api_key;
   bool text_prompts = false;  // True sends a word in place of each token id.
 
+  // Returns the entries of /v1/models.
+  [[nodiscard]] std::vector<JsonValue> list_models() const;
+  // Makes a pool load the model.
+  void load(const std::string& model) const;
   // Returns the first model that the server lists.
   [[nodiscard]] std::string find_model() const;
   [[nodiscard]] Target target(const std::string& model) const;

@@ -16,7 +16,6 @@
 #include "speech/audio_file.h"
 #include "speech/vocabulary.h"
 #include "text/chat_template.h"
-#include "text/infill.h"
 #include "text/tokenizer/spelling.h"
 #include "text/tool_formats/tool_format.h"
 
@@ -86,16 +85,11 @@ class Reporter {
 
   void read_capabilities(const std::shared_ptr<const Tokenizer>& tokenizer) {
     report_.capabilities = {"completion"};
-    if (Infill::of(*tokenizer)) report_.capabilities.emplace_back("infill");
     const std::optional<ChatTemplate> chat_template = ChatTemplate::of_model(tokenizer, name_);
-    if (!chat_template) return;
-    report_.capabilities.emplace_back("chat");
-    const Markup& markup = chat_template->markup();
-    if (markup.template_has_tools) {
-      report_.capabilities.emplace_back("tools");
-      report_.tool_format = markup.tools->name;
-    }
-    if (!markup.reasoning_end.empty()) report_.capabilities.emplace_back("reasoning");
+    for (const std::string_view feature : api::text_features(*tokenizer, chat_template))
+      report_.capabilities.emplace_back(feature);
+    if (chat_template && chat_template->markup().template_has_tools)
+      report_.tool_format = chat_template->markup().tools->name;
   }
 
   void size_speech_model(const Checkpoint& checkpoint,
@@ -193,8 +187,8 @@ ModelReport report_on(const std::string& model, const EngineOptions& options,
     report.refusal = error.what();
     // The user knows the files by the repository's name.
     if (!preview.folder().empty()) {
-      report.refusal =
-          replace_all(report.refusal, preview.folder().string(), hub::ModelId::parse(model)->repo);
+      report.refusal = replace_all(report.refusal, preview.folder().string(),
+                                   hub::ModelId::parse(hub_name(model))->repo);
     }
   }
   return report;

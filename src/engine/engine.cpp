@@ -12,6 +12,7 @@
 #include "engine/ranks/leader.h"
 #include "formats/safetensors.h"
 #include "models/fingerprint.h"
+#include "models/lora/load_adapter.h"
 
 namespace tandem {
 namespace {
@@ -51,6 +52,12 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
     fail("--max-num-seqs is {}; it must be from 1 to {}.", options.max_sequences,
          EngineOptions::kMostSequences);
   }
+  if ((options.adapter || options.model.takes_adapters) &&
+      (device.ranks != nullptr || !device.packs.front()->is_standard())) {
+    fail(
+        "LoRA adapters need one process and a standard CPU pack. Merge the adapter into its model, "
+        "or leave out --tensor-parallel-size and --pack.");
+  }
   const int trained = checkpoint.info().context_length;
   if (options.max_model_len && (*options.max_model_len < 2 || *options.max_model_len > trained)) {
     fail("--max-model-len is {}; for {} it must be from 2 to {}.", *options.max_model_len, name,
@@ -70,6 +77,7 @@ ModelOptions model_options(const EngineOptions& options) {
   ModelOptions model = options.model;
   model.context = static_cast<int>(options.max_model_len.value_or(0));
   model.takes_images = options.sight.tower != nullptr;
+  model.takes_adapters |= options.adapter.has_value();
   return model;
 }
 
@@ -185,7 +193,8 @@ std::optional<ExpertPlan> Engine::plan_weights(const Checkpoint& checkpoint,
 
 Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOptions options,
                const Device& device, uint64_t memory_budget)
-    : context_flag_(options.max_model_len || checkpoint.description().usual_context
+    : is_gguf_(!checkpoint.definition().json()),
+      context_flag_(options.max_model_len || checkpoint.description().usual_context
                         ? "--max-model-len"
                         : "--kv-memory"),
       suppressed_tokens_(checkpoint.generation_defaults().suppressed_tokens),
@@ -217,6 +226,14 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
     state_fingerprint_ =
         sha256({bytes_of(state_fingerprint_), bytes_of(std::to_string(device.ranks->size()))});
   }
+  const Digest key_of_base = state_fingerprint_;
+  if (options.adapter) {
+    adapter_ = load_adapter(*options.adapter);
+    weight_bytes_ =
+        std::min(weight_bytes_ + adapter_->bytes(), memory_budget - options.kv_memory.value_or(0));
+    fingerprint_ = adapter_->applied_to(fingerprint_);
+    state_fingerprint_ = adapter_->applied_to(state_fingerprint_);
+  }
   Digest tower_fingerprint{};
   if (sight_.tower && fingerprint_ != Digest{}) {
     tower_fingerprint =
@@ -242,7 +259,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
                                 .state = &state,
                                 .pages = count_pages(options, context_length_, state, memory_left),
                                 .context_length = context_length_,
-                                .fingerprint = state_fingerprint_,
+                                .fingerprint = key_of_base,
                                 .tower = sight_.tower,
                                 .tower_fingerprint = tower_fingerprint};
   if (leader_) leader_->start({state.page_bytes(), setup.pages});
@@ -287,6 +304,7 @@ void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
   alone.ranks = nullptr;
   formats.expert_slots = 0;
   formats.takes_images = false;
+  formats.takes_adapters = false;
   if (trained) {
     drafter_ = load_trained_drafter(*trained, checkpoint, *model_, formats, alone);
   } else if (path) {
@@ -295,6 +313,10 @@ void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
 }
 
 Engine::~Engine() = default;
+
+std::shared_ptr<const Adapter> Engine::load_adapter(const std::filesystem::path& path) const {
+  return tandem::load_adapter(AdapterFiles(path), *model_, is_gguf_);
+}
 
 void Engine::check(const GenerationRequest& request) const {
   request.sampling.check();
@@ -324,6 +346,7 @@ void Engine::admit(std::span<GenerationRequest> requests) const {
   constexpr float kLowestBias = -100;
   for (GenerationRequest& request : requests) {
     check(request);
+    if (!request.adapter) request.adapter = adapter_;
     for (const TokenId token : suppressed_tokens_) request.sampling.logit_bias[token] = kLowestBias;
   }
 }
@@ -353,7 +376,7 @@ std::unique_ptr<PromptPages> Engine::pages_of(std::string_view cache_salt,
                                               std::vector<vision::PromptImage> images) {
   const PlacedImages placed = place(std::move(images), tokens.size());
   return std::make_unique<PromptPages>(
-      *loop_, KeyedTokens(loop_->root(cache_salt), std::move(tokens), placed));
+      *loop_, KeyedTokens(loop_->root(cache_salt, adapter_.get()), std::move(tokens), placed));
 }
 
 // `visit` gets the results from index `first` on, a step at a time.
@@ -379,6 +402,7 @@ bool Engine::compute_afresh(std::span<const TokenId> tokens, int first, Capabili
       const Profiler::Step profiled(profiler_, [&] { return fmt::format("score_({})", count); });
       batch.clear();
       state.add_to(batch, count, outputs);
+      if (adapter_) batch.adapt(adapter_->table());
       const Rows results = loop_->forward(batch, output);
       state.commit(count);
       visit(end - outputs, results);

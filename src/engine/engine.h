@@ -39,6 +39,8 @@ struct EngineOptions {
   ModelOptions model;  // Its taps are for read_taps(), and cannot be combined with a draft's.
   DraftOptions draft;
   vision::Sight sight;
+  // A LoRA adapter for every request that has none of its own. For those, set model.takes_adapters.
+  std::optional<std::filesystem::path> adapter;
   std::optional<int64_t> max_model_len;  // Defaults to the model's own, as far as memory allows.
   // Defaults to half of the budget that the weights leave, or more if one context needs it, but to
   // no more than `max_sequences` contexts.
@@ -82,6 +84,10 @@ class Engine final : public Generator {
   std::unique_ptr<Generation> start_held(std::vector<GenerationRequest> requests,
                                          std::function<void()> wake, std::function<void()> placed,
                                          std::unique_ptr<Channel::Hold>& hold);
+
+  // Reads a LoRA adapter for this engine's requests. It is not counted in memory_bytes().
+  [[nodiscard]] std::shared_ptr<const Adapter> load_adapter(
+      const std::filesystem::path& path) const;
 
   // Throws a RequestError unless the model can read these images in a prompt of this length.
   [[nodiscard]] PlacedImages place(std::vector<vision::PromptImage> images, size_t length) const;
@@ -146,6 +152,8 @@ class Engine final : public Generator {
   std::unique_ptr<ranks::Leader> leader_;  // Null in a process that has the whole model.
   std::unique_ptr<Model> model_;
   std::unique_ptr<Drafter> drafter_;
+  bool is_gguf_;
+  std::shared_ptr<const Adapter> adapter_;
   Digest fingerprint_{};
   Digest state_fingerprint_{};
   int context_length_ = 0;

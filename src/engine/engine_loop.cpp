@@ -107,7 +107,7 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
     Sequences sequences;
     for (int index = 0; index < count; ++index) {
       GenerationRequest& request = requests[index];
-      const Digest first_key = root(request.cache_salt);
+      const Digest first_key = root(request.cache_salt, request.adapter.get());
       PlacedImages images = place(std::move(request.images), request.prompt.size());
       sequences.push_back(std::make_unique<Sequence>(pool_, first_key, std::move(request),
                                                      std::move(images), setup_.context_length,
@@ -125,11 +125,13 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
   return generation;
 }
 
-Digest EngineLoop::root(std::string_view cache_salt) const {
+Digest EngineLoop::root(std::string_view cache_salt, const Adapter* adapter) const {
   // Hashing the salt keeps it from imitating a page's tokens, and so from forging another tenant's
   // key.
   const Digest salt = sha256({bytes_of(cache_salt)});
-  return sha256({bytes_of(setup_.fingerprint), bytes_of(salt)});
+  const Digest model =
+      adapter != nullptr ? adapter->applied_to(setup_.fingerprint) : setup_.fingerprint;
+  return sha256({bytes_of(model), bytes_of(salt)});
 }
 
 PlacedImages EngineLoop::place(std::vector<vision::PromptImage> images, size_t length) const {
@@ -223,6 +225,10 @@ void EngineLoop::compute(Scheduler::Step& step) {
 
   Profiler* const profiler = setup_.device.profiler;
   const Profiler::Step profiled(profiler, [&] { return label_of(step); });
+  // Neighbouring rows with one adapter share the work of reading it.
+  const auto adapter_of = [](const auto& slice) { return sequence_of(slice).adapter.get(); };
+  if (!std::ranges::is_sorted(step.slices, {}, adapter_of))
+    std::ranges::stable_sort(step.slices, {}, adapter_of);
   speculator_.propose(step, cost_);
 
   const auto start = Clock::now();
@@ -236,6 +242,9 @@ void EngineLoop::compute(Scheduler::Step& step) {
                slice.outputs + sequence.drafted.checked, sequence.state.group_pages(slice.tokens));
     sequence.state.images.place_rows(batch_, sequence.state.computed(),
                                      slice.tokens + sequence.drafted.checked);
+    if (!sequence.adapter) continue;
+    batch_.adapt(sequence.adapter->table());
+    counts_.adapted_tokens += slice.tokens;
   }
   first_outputs.push_back(batch_.output_rows());
   const Rows logits = forward(batch_, Capability::logits);

@@ -44,8 +44,9 @@ class EngineLoop {
   [[nodiscard]] PagePool& pool() { return pool_; }
   // Runs a batch on every rank. Only such a task may call it.
   Rows forward(const Batch& batch, Capability output) const;
-  // Returns the key before the first page of every prompt with this salt.
-  [[nodiscard]] Digest root(std::string_view cache_salt) const;
+  // Returns the key before the first page of every prompt with this salt and this adapter, which
+  // may be null.
+  [[nodiscard]] Digest root(std::string_view cache_salt, const Adapter* adapter) const;
   [[nodiscard]] PlacedImages place(std::vector<vision::PromptImage> images, size_t length) const;
 
   [[nodiscard]] EngineStats stats() const;

@@ -48,6 +48,7 @@ struct EngineStats {
   uint64_t prompt_tokens = 0;  // Counts only sequences whose prefill has finished.
   uint64_t cached_tokens = 0;  // The part of prompt_tokens that came from memory or disk.
   uint64_t output_tokens = 0;
+  uint64_t adapted_tokens = 0;  // Tokens that went through the model with a LoRA adapter.
   uint64_t replayed_steps = 0;
   uint64_t eager_steps = 0;
   uint64_t skipped_keys = 0;  // Positions that sparse attention left out, summed over its layers.

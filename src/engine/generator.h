@@ -17,6 +17,8 @@
 
 namespace tandem {
 
+class Adapter;
+
 namespace grammar {
 struct Constraint;
 }
@@ -32,6 +34,8 @@ struct GenerationRequest {
   std::optional<int> logprobs;      // Asks for log-probabilities, with this many alternatives each.
   bool score_prompt = false;        // Asks for a ScoredPrompt.
   std::string cache_salt;           // Only requests with the same salt share state.
+  std::shared_ptr<const Adapter> adapter;  // See Engine::load_adapter.
+  bool reports_progress = false;  // Asks for a PromptProgress after each step of the prompt.
   // If a sampled token breaks the constraint, another is sampled from the allowed tokens. The
   // answer ends with FinishReason::stop as soon as nothing can follow.
   std::shared_ptr<const grammar::Constraint> constraint;
@@ -64,6 +68,14 @@ struct ScoredPrompt {
   std::vector<GeneratedToken> tokens;
 };
 
+// Says how far a prompt that takes several steps has been computed.
+struct PromptProgress {
+  int computed = 0;
+  int cached = 0;  // These are among the computed tokens.
+  int total = 0;
+  double seconds = 0;
+};
+
 enum class FinishReason : uint8_t { stop, length, cancelled, error };
 
 constexpr std::string_view finish_reason_name(FinishReason reason) {
@@ -90,7 +102,7 @@ struct GenerationSummary {
 // Each request yields its ScoredPrompt if it asked for one, then its tokens, then one summary.
 struct GenerationEvent {
   int index;  // The request's index among those that were started together.
-  std::variant<ScoredPrompt, GeneratedToken, GenerationSummary> content;
+  std::variant<ScoredPrompt, GeneratedToken, GenerationSummary, PromptProgress> content;
 };
 
 // Thrown when the prompt leaves no space in the context for an answer.

@@ -63,7 +63,7 @@ class FleetRun {
       handler.respond(200, serving::kJson, supervisor_.status_json());
     });
     gateway_.admin_routes().add("POST", "/fleet", [this](Handler& handler, const BodyPtr& body) {
-      switch_for(handler, gateway::parse_admin_body(body));
+      switch_for(handler, api::parse_admin_body(body));
     });
     for (const Profile& profile : fleet.profiles) {
       if (options.profile.value_or(profile.name) == profile.name) turns_.push_back(&profile);

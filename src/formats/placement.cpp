@@ -38,11 +38,8 @@ Placement Placement::part(int64_t first, int64_t count, int64_t in_runs_of) cons
   Placement piece = *this;
   (is_vector ? piece.columns : piece.rows) = count;
   piece.run = in_runs_of;
-  if (packing) {
-    piece.first_row += first;
-  } else {
-    piece.offset += first * output_bytes(*this);
-  }
+  piece.first_row += first;
+  if (!packing) piece.offset += first * output_bytes(*this);
   return piece;
 }
 

@@ -34,9 +34,10 @@ struct Placement {
   std::shared_ptr<const std::vector<int64_t>> order = nullptr;
   int interleaved_head = 0;
   Values values = Values::stored;
-  // Set if the values are spread over several tensors. The outputs then count from `first_row`, and
-  // `type` is what reading gives: f32, or the packing's exact type.
+  // Set if the values are spread over several tensors. `type` is then what reading gives: f32, or
+  // the packing's exact type.
   std::shared_ptr<const Packing> packing = nullptr;
+  // A part starts at this output of its tensor. Without a packing, `offset` has moved there too.
   int64_t first_row = 0;
   // If set, these are that placement's values as f32, with each head transposed.
   std::shared_ptr<const Placement> turned = nullptr;

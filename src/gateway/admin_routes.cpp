@@ -13,22 +13,6 @@ using serving::BodyPtr;
 using serving::Handler;
 using serving::kJson;
 
-constexpr size_t kMostBodyBytes = 64 << 10;
-
-void check_access(const http::Request& request, const serving::ApiKeys& keys, bool is_private) {
-  if (!keys.admit(request)) {
-    throw http::StatusError(
-        401, "invalid_api_key",
-        "This route needs the key of --admin-api-key. Send it as 'Authorization: "
-        "Bearer KEY'.");
-  }
-  // Any web page could make a browser on this machine send a request.
-  if (keys.empty() && (!is_private || !request.header("Origin").empty())) {
-    throw http::StatusError(403, "admin_key_required",
-                            "This route is closed. Start the gateway with --admin-api-key.");
-  }
-}
-
 void write_worker(const Worker& worker, JsonWriter& json) {
   json.begin_object().key("id").string(worker.id()).key("url").string(worker.url());
   json.key("connection_mode").string(worker.spec().grpc ? "grpc" : "http");
@@ -71,7 +55,7 @@ void add_worker(Handler& handler, api::Fields fields, WorkerRegistry& registry,
                                      std::string(fields["api_key"].string().value_or("")), role);
   // A secret goes only where the operator has sent it already, or where an admin says.
   const bool is_known = std::ranges::count(options.workers, spec.text(), &WorkerSpec::text) > 0;
-  const bool is_admin = !options.admin_keys.empty();
+  const bool is_admin = !options.frontend.admin_keys.empty();
   if (!fields["api_key"].is_set() && (is_known || (is_admin && !options.workers_are_hosted))) {
     spec.api_key = options.worker_key;
   }
@@ -101,30 +85,20 @@ void change_worker(Handler& handler, api::Fields fields, Worker& worker) {
 
 }  // namespace
 
-api::Fields parse_admin_body(const BodyPtr& body) {
-  if (body->text().size() > kMostBodyBytes) {
-    throw http::StatusError(413, "body_too_large", "This route takes a body of at most 64 KiB.");
-  }
-  auto reader = api::Fields::body_reader();
-  return api::Fields::parse(body->text(), reader);
-}
-
 void AdminRoutes::add(std::string_view method, std::string_view pattern,
                       serving::Route::Serve serve) {
   frontend_.routes().add({method, pattern, serving::Route::Access::own,
-                          [this](const http::Request& request) {
-                            check_access(request, keys_, frontend_.is_private());
-                          },
+                          [this](const http::Request& request) { frontend_.check_admin(request); },
                           std::move(serve)});
 }
 
 AdminRoutes::AdminRoutes(serving::Frontend& frontend, WorkerRegistry& registry,
                          const GatewayOptions& options)
-    : frontend_(frontend), keys_(options.admin_keys) {
+    : frontend_(frontend) {
   add("GET", "/workers",
       [&](Handler& handler, const BodyPtr& /*body*/) { list_workers(handler, registry); });
   add("POST", "/workers", [&](Handler& handler, const BodyPtr& body) {
-    add_worker(handler, parse_admin_body(body), registry, options);
+    add_worker(handler, api::parse_admin_body(body), registry, options);
   });
   add("GET", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
     JsonWriter json;
@@ -132,7 +106,7 @@ AdminRoutes::AdminRoutes(serving::Frontend& frontend, WorkerRegistry& registry,
     handler.respond(200, kJson, json.take());
   });
   add("PATCH", "/workers/{name}", [&](Handler& handler, const BodyPtr& body) {
-    change_worker(handler, parse_admin_body(body), registry.find(handler.name()));
+    change_worker(handler, api::parse_admin_body(body), registry.find(handler.name()));
   });
   add("DELETE", "/workers/{name}", [&](Handler& handler, const BodyPtr& /*body*/) {
     const std::string id = handler.name();

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "api/field.h"
+#include "api/admin_body.h"
 #include "gateway/routing/worker_registry.h"
 #include "serving/frontend.h"
 
 namespace tandem::gateway {
 
-// Serves /workers and the profiling routes. Without a key for them, they are open only if the
-// gateway listens on loopback and asks clients for no key either.
+// Serves /workers and the profiling routes, to admins.
 class AdminRoutes {
  public:
   AdminRoutes(serving::Frontend& frontend, WorkerRegistry& registry, const GatewayOptions& options);
@@ -19,9 +18,6 @@ class AdminRoutes {
 
  private:
   serving::Frontend& frontend_;
-  const serving::ApiKeys& keys_;
 };
-
-api::Fields parse_admin_body(const serving::BodyPtr& body);
 
 }  // namespace tandem::gateway

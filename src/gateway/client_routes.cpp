@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "api/llama_cpp/routes.h"
 #include "api/model_list.h"
 #include "api/ollama/routes.h"
 #include "gateway/relay/stats.h"
+#include "gateway/relay/worker_stores.h"
 #include "json/writer.h"
 #include "serving/console.h"
 
@@ -67,8 +69,23 @@ void add_client_routes(serving::Frontend& frontend, RelayHost& host, serving::Wo
               [&](Handler& handler, const BodyPtr& /*body*/) {
                 api::respond_with_models(handler, show_model(registry, handler.name()));
               }});
-  api::ollama::add_routes(routes, {queues, chats, check_open, [&] { return list_models(registry); },
-                                   std::bind_front(&Relay::start, std::ref(host)), nullptr});
+  const auto stores = std::make_shared<WorkerStores>(host.loop, registry);
+  api::ollama::add_routes(
+      frontend,
+      {queues, chats, check_open, [&] { return list_models(registry); },
+       std::bind_front(&Relay::start, std::ref(host)),
+       [](serving::RequestContext& client, const std::string& /*model*/,
+          api::KeepAlive keep_alive) {
+         client.request.headers.emplace_back(api::KeepAlive::kHeader, keep_alive.header());
+       },
+       [stores] { return stores.get(); }, std::bind_front(&WorkerStores::unload, stores)});
+  routes.add({"GET", api::llama_cpp::kPropsPath, Access::client, check_open,
+              [&](Handler& handler, const BodyPtr& /*body*/) {
+                const std::string name =
+                    registry.resolve_model(handler.request().parameter("model"), api::kTextModel);
+                handler.respond(200, serving::kJson,
+                                api::llama_cpp::props(show_model(registry, name), ""));
+              }});
   serving::add_console(routes);
   routes.add({"GET", serving::kStatsPath, Access::polled, check_open,
               [&](Handler& handler, const BodyPtr& /*body*/) {

@@ -92,7 +92,6 @@ struct DiscoveryOptions {
 struct GatewayOptions {
   http::ServerOptions http;
   serving::FrontendOptions frontend;
-  serving::ApiKeys admin_keys;
   std::optional<http::ServerOptions> metrics_http;
 
   std::vector<WorkerSpec> workers;

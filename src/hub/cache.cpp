@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 
@@ -112,6 +113,30 @@ std::vector<std::string> files_below(const fs::path& folder) {
   return names;
 }
 
+std::vector<std::string> entries_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (std::string name = at->path().filename(); !name.starts_with('.'))
+      names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<std::string> cached_repos() {
+  constexpr std::string_view kPrefix = "models--";
+  std::vector<std::string> repos;
+  for (const std::string& entry : entries_in(cache_folder())) {
+    const size_t slash = entry.find("--", kPrefix.size());
+    if (!entry.starts_with(kPrefix) || slash == std::string::npos) continue;
+    std::string repo = std::string(entry).replace(slash, 2, "/").substr(kPrefix.size());
+    if (const auto id = ModelId::parse(repo); id && id->repo == repo)
+      repos.push_back(std::move(repo));
+  }
+  return repos;
+}
+
 RepoCache::RepoCache(const std::string& repo) {
   const size_t slash = repo.find('/');
   folder_ =
@@ -134,6 +159,24 @@ fs::path RepoCache::partial_blob(const std::string& hash) const {
 
 fs::path RepoCache::lock(const std::string& hash) const {
   return folder_.parent_path() / ".locks" / folder_.filename() / (hash + ".lock");
+}
+
+std::map<std::string, std::string> RepoCache::revisions() const {
+  std::map<std::string, std::string> revisions;
+  for (const std::string& commit : entries_in(folder_ / "snapshots")) {
+    if (is_commit(commit)) revisions[commit] = commit;
+  }
+  for (const std::string& revision : files_below(folder_ / "refs")) {
+    try {
+      const std::optional<std::string> commit = commit_of(revision);
+      if (!commit || revision.starts_with('.')) continue;
+      revisions.erase(*commit);
+      revisions[revision] = *commit;
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  return revisions;
 }
 
 std::optional<std::string> RepoCache::commit_of(const std::string& revision) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,6 +44,12 @@ class FileLock {
 // The files below `folder` that can be opened, by their relative paths.
 std::vector<std::string> files_below(const std::filesystem::path& folder);
 
+// The sorted names in a folder, without the hidden ones.
+std::vector<std::string> entries_in(const std::filesystem::path& folder);
+
+// Returns the "owner/name" of each model repository that has a folder in the cache.
+std::vector<std::string> cached_repos();
+
 // One repository's part of the cache, in huggingface_hub's layout:
 //
 //   blobs/HASH                 a file's content; HASH.incomplete while it arrives
@@ -62,6 +69,8 @@ class RepoCache {
   [[nodiscard]] std::filesystem::path partial_blob(const std::string& hash) const;
   [[nodiscard]] std::filesystem::path lock(const std::string& hash) const;
 
+  // Returns each cached revision's commit. A snapshot that no branch or tag stands for is its own.
+  [[nodiscard]] std::map<std::string, std::string> revisions() const;
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
   void set_commit(const std::string& revision, const std::string& commit) const;
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/mapped_file.h"
 #include "base/progress_bar.h"
+#include "hub/download_watch.h"
 #include "hub/environment.h"
 
 namespace tandem::hub {
@@ -76,9 +77,11 @@ void receive(RemoteRepo& remote, const RemoteFile& file, uint64_t from, const Wr
     out.write_at(position, bytes);
     received += bytes.size();
     const double seconds = std::max(bar.seconds(), 1e-3);
-    if (seconds < next_redraw || !shows_progress()) return;
+    if (seconds < next_redraw) return;
     next_redraw = seconds + 0.1;
     const uint64_t done = position + bytes.size();
+    DownloadWatch::report({file.name, file.hash, done, file.size});
+    if (!shows_progress()) return;
     const auto speed = static_cast<uint64_t>(static_cast<double>(received) / seconds);
     bar.show(share(done), fmt::format("{} of {}, {}/s: {}", format_bytes(done), size,
                                       format_bytes(speed), name));
@@ -104,6 +107,7 @@ void fetch_blob(RemoteRepo& remote, const RepoCache& cache, const RemoteFile& fi
         printable(file.name)));
   }
   out.rename_to(cache.blob(file.hash));
+  DownloadWatch::report({file.name, file.hash, file.size, file.size});
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "models/draft/config.h"
 #include "models/image/pipeline_config.h"
 #include "models/image/pipeline_files.h"
+#include "models/lora/adapter_files.h"
 #include "models/vision/tower_checkpoint.h"
 
 namespace tandem::hub {
@@ -52,6 +53,10 @@ class Fetcher {
         snapshot_(cache.snapshot(listing.commit)) {}
 
   fs::path fetch(Need need) {
+    if (need == Need::adapter) return fetch_adapter();
+    if (id_.quant.empty() && listing_.has(kAdapterConfig) && !listing_.has(kConfigFile)) {
+      fail("{} is a LoRA adapter. Name its model, and give the adapter with --lora.", id_.repo);
+    }
     if (id_.quant.empty() && need == Need::weights && pipeline::is_among(has_file())) {
       fetch_pipeline();
       return root();
@@ -110,6 +115,19 @@ class Fetcher {
   JsonValue fetch_json(std::string_view name) {
     return JsonValue::parse(read_text_file(fetch_small(name), kMaxJsonBytes),
                             fmt::format("{}/{}", id_.repo, name));
+  }
+
+  fs::path fetch_adapter() {
+    const std::vector<RemoteFile> files = describe_all(adapter_files_among(listing_.files, id_));
+    if (files.empty()) {
+      fail(
+          "{} has neither {} nor just one GGUF file. Name a LoRA adapter, with any file after a "
+          "colon.",
+          id_.repo, kAdapterWeights);
+    }
+    check_disk(files);
+    for (const RemoteFile& file : files) download(remote_, cache_, listing_.commit, file, trust_);
+    return files.size() == 1 ? snapshot_ / files.front().name : snapshot_;
   }
 
   void fetch_tokenizer() {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "hub/model_id.h"
 #include "json/value.h"
 
 // The small files that we read from a repository in transformers' layout.
@@ -31,6 +32,12 @@ inline constexpr std::string_view kAnyProjector = "mmproj.gguf";
 
 // Returns the model's tokenizer file, or the usual one if `has` finds none.
 std::string_view tokenizer_file(const std::function<bool(std::string_view name)>& has);
+
+// Returns PEFT's two files, or the one GGUF file that the id means, or nothing.
+std::vector<std::string> adapter_files_among(std::span<const std::string> files, const ModelId& id);
+
+// Returns true if the folder has model.safetensors, or every shard that its index names.
+bool has_whole_weights(const std::filesystem::path& folder);
 
 // Returns true if the folder's config.json can be read, and names a vision tower that tandem runs.
 bool names_known_tower(const std::filesystem::path& folder);

@@ -181,6 +181,27 @@ std::vector<std::string> matching_ggufs(std::span<const std::string> files, cons
   return models;
 }
 
+std::string quant_of(const std::string& file, std::span<const std::string> files,
+                     const std::string& repo) {
+  const std::string stem = stem_of(file);
+  for (size_t start = stem.size(); start-- > 0;) {
+    if (start > 0 && std::string_view("-./").find(stem[start - 1]) == kNowhere) continue;
+    const ModelId id{repo, "", file.substr(start, stem.size() - start)};
+    if (is_type_word(words_in(id.quant).front()) && matching_ggufs(files, id) == std::vector{file})
+      return id.quant;
+  }
+  return file;
+}
+
+std::string normal_name(std::string_view name) {
+  for (const std::string_view host : {"hf.co/", "huggingface.co/"}) {
+    if (name.starts_with(host)) name.remove_prefix(host.size());
+  }
+  if (constexpr std::string_view kLatest = ":latest"; name.ends_with(kLatest))
+    name.remove_suffix(kLatest.size());
+  return lower_case(name);
+}
+
 bool is_projector(std::string_view file) {
   return file.ends_with(".gguf") && lower_case(file).find("mmproj") != kNowhere;
 }

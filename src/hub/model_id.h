@@ -26,6 +26,14 @@ std::vector<std::string> gguf_models(std::span<const std::string> files);
 // adapter, matches only by its whole name.
 std::vector<std::string> matching_ggufs(std::span<const std::string> files, const ModelId& id);
 
+// Returns the shortest `quant` that names this one of a repository's GGUF models.
+std::string quant_of(const std::string& file, std::span<const std::string> files,
+                     const std::string& repo);
+
+// Returns the form in which two names of one model are equal: in lower case, and without the hub's
+// host or ":latest".
+std::string normal_name(std::string_view name);
+
 bool is_projector(std::string_view file);
 // Returns the mmproj file among `files` that suits a GGUF model best, if there is one.
 std::optional<std::string> choose_projector(std::span<const std::string> files,

@@ -4,6 +4,7 @@
 #include "formats/gguf_header.h"
 #include "hub/cache.h"
 #include "hub/model_id.h"
+#include "hub/ollama_store.h"
 
 namespace tandem::hub {
 namespace {
@@ -46,6 +47,11 @@ std::vector<std::string> namesakes_beside(const fs::path& model) {
 }  // namespace
 
 std::optional<fs::path> find_projector(const fs::path& model) {
+  if (model.filename().string().starts_with("sha256-")) {
+    for (const OllamaModel& stored : list_ollama_models()) {
+      if (stored.gguf == model && stored.projector) return stored.projector;
+    }
+  }
   const fs::path file = fs::absolute(model);
   const std::optional<fs::path> snapshot = snapshot_around(file);
   const fs::path folder = snapshot.value_or(file.parent_path());

@@ -5,8 +5,9 @@
 
 namespace tandem::hub {
 
-// Finds the mmproj file that goes with a GGUF model: the one of its repository in the cache, or
-// else one in its folder that has the model's name in its metadata.
+// Finds the mmproj file that goes with a GGUF model: the one of its repository in the cache or of
+// its manifest in Ollama's store, or else one in its folder that has the model's name in its
+// metadata.
 std::optional<std::filesystem::path> find_projector(const std::filesystem::path& model);
 
 }  // namespace tandem::hub

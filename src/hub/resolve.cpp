@@ -8,9 +8,11 @@
 #include "hub/environment.h"
 #include "hub/fetch.h"
 #include "hub/model_files.h"
+#include "hub/ollama_store.h"
 #include "models/definition.h"
 #include "models/draft/checkpoint.h"
 #include "models/image/pipeline_files.h"
+#include "models/short_names.h"
 #include "models/vision/tower_checkpoint.h"
 
 namespace tandem {
@@ -26,17 +28,6 @@ struct CachedModel {
   // cache rules out every such file.
   std::string doubt;
 };
-
-bool has_weights(const Listing& cached, const fs::path& snapshot) {
-  if (cached.has(kSafetensorsFile)) return true;
-  if (!cached.has(kSafetensorsIndex)) return false;
-  try {
-    return std::ranges::all_of(read_shard_names(snapshot / kSafetensorsIndex),
-                               [&](const std::string& shard) { return cached.has(shard); });
-  } catch (const Error&) {
-    return false;  // Fetching replaces a damaged index, or else reports it.
-  }
-}
 
 std::optional<fs::path> find_gguf(const fs::path& folder, const ModelId& id, Need need) {
   const Listing cached{"", files_below(folder)};
@@ -92,10 +83,16 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   CachedModel model{*commit, snapshot, ""};
 
   const auto is_cached = [&](std::string_view name) { return cached.has(name); };
+  if (need == Need::adapter) {
+    const std::vector<std::string> files = adapter_files_among(cached.files, id);
+    if (files.empty()) return std::nullopt;
+    if (files.size() == 1) model.path /= files.front();
+    return model;
+  }
   if (id.quant.empty() && pipeline::is_complete(is_cached)) return model;
   const bool has_tokenizer = cached.has(tokenizer_file(is_cached));
   if (id.quant.empty() && (has_tokenizer || DraftCheckpoint::is_at(snapshot)) &&
-      (need == Need::tokenizer || (cached.has(kConfigFile) && has_weights(cached, snapshot)))) {
+      (need == Need::tokenizer || (cached.has(kConfigFile) && has_whole_weights(snapshot)))) {
     if (need == Need::weights) model.doubt = missing_pooling_file(cache, id, cached);
     std::vector<std::string_view> optional(kOptionalFiles.begin(), kOptionalFiles.end());
     if (names_known_tower(snapshot))
@@ -159,22 +156,13 @@ fs::path list_and_preview(const ModelId& id, const RepoCache& cache,
   return fetch_preview(remote, cache, id, *listing, preview);
 }
 
-fs::path resolve(const std::string& model, Need need, bool refresh,
-                 ModelPreview* preview = nullptr) {
-  std::error_code error;
-  if (fs::exists(model, error)) return model;
-  const std::optional<ModelId> id = ModelId::parse(model);
-  if (!id || (model == id->repo && model.ends_with(".gguf"))) {
-    fail<UnreachableModel>(
-        "'{}' is neither a path that exists nor a model's name. Give a folder, a .gguf file or "
-        "owner/name[@revision][:Q4_K_M].",
-        printable(model, 300));
-  }
-  const RepoCache cache(id->repo);
-  const std::optional<CachedModel> cached = find_cached(cache, *id, need);
+fs::path resolve_on_hub(const std::string& model, const ModelId& id, Need need, bool refresh,
+                        ModelPreview* preview) {
+  const RepoCache cache(id.repo);
+  const std::optional<CachedModel> cached = find_cached(cache, id, need);
   if (cached && (is_offline() || (cached->doubt.empty() && !refresh))) {
     if (!cached->doubt.empty()) {
-      log::warn("using the cached {} without checking for {}, as HF_HUB_OFFLINE is set.", id->repo,
+      log::warn("using the cached {} without checking for {}, as HF_HUB_OFFLINE is set.", id.repo,
                 cached->doubt);
     }
     return cached->path;
@@ -186,15 +174,35 @@ fs::path resolve(const std::string& model, Need need, bool refresh,
                       "that variable.",
                       cache_folder().string()));
     }
-    if (preview != nullptr) return list_and_preview(*id, cache, cached, *preview);
-    return update(*id, cache, cached, need, refresh);
+    if (preview != nullptr) return list_and_preview(id, cache, cached, *preview);
+    return update(id, cache, cached, need, refresh);
   } catch (const DownloadError& failure) {
     fail<UnreachableModel>("cannot download {}: {}", printable(model), failure.what());
   }
 }
 
+fs::path resolve(const std::string& model, Need need, bool refresh,
+                 ModelPreview* preview = nullptr) {
+  std::error_code error;
+  if (fs::exists(model, error)) return model;
+  if (const std::optional<OllamaModel> stored = find_ollama_model(model)) return stored->gguf;
+  const std::optional<ModelId> id = ModelId::parse(hub_name(model));
+  if (!id || (model == id->repo && model.ends_with(".gguf"))) {
+    fail<UnreachableModel>(
+        "'{}' is neither a path that exists nor a model's name. Give a folder, a .gguf file or "
+        "owner/name[@revision][:Q4_K_M].",
+        printable(model, 300));
+  }
+  return resolve_on_hub(model, *id, need, refresh, preview);
+}
+
 }  // namespace
 }  // namespace hub
+
+std::string hub_name(const std::string& model) {
+  const auto found = std::ranges::find(short_names(), hub::normal_name(model), &ShortName::name);
+  return found == short_names().end() ? model : std::string(found->repo);
+}
 
 std::filesystem::path resolve_model(const std::string& model, Need need) {
   return hub::resolve(model, need, /*refresh=*/false);
@@ -202,6 +210,17 @@ std::filesystem::path resolve_model(const std::string& model, Need need) {
 
 std::filesystem::path pull_model(const std::string& model) {
   return hub::resolve(model, Need::weights, /*refresh=*/true);
+}
+
+std::filesystem::path pull_from_hub(const std::string& name) {
+  const std::optional<hub::ModelId> id = hub::ModelId::parse(hub_name(name));
+  if (!id) {
+    fail<UnreachableModel>(
+        "The model '{}' was not found. Give its name on Hugging Face, as owner/name or "
+        "owner/name:Q4_K_M.",
+        printable(name, 300));
+  }
+  return hub::resolve_on_hub(name, *id, Need::weights, /*refresh=*/true, nullptr);
 }
 
 std::filesystem::path preview_model(const std::string& model, ModelPreview& preview) {

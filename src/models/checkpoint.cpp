@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "formats/safetensors.h"
 #include "models/image/pipeline_files.h"
+#include "models/lora/adapter_files.h"
 
 namespace tandem {
 namespace {
@@ -32,9 +33,9 @@ constexpr std::string_view kEmbeddingName = "token_embd.weight";
 }
 
 std::unique_ptr<Checkpoint> open_folder(const fs::path& folder) {
-  if (is_listed(folder / "adapter_config.json")) {
-    fail("{}: LoRA adapters are not supported. Merge the adapter into its model.",
-         (folder / "adapter_config.json").string());
+  if (is_listed(folder / kAdapterConfig)) {
+    fail("{} is a LoRA adapter. Name its model, and give the adapter with --lora.",
+         folder.string());
   }
   if (pipeline::is_at(folder)) {
     fail("{} is an image model. Use it with 'tandem image' or 'tandem serve'.", folder.string());

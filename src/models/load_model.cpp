@@ -41,6 +41,7 @@ class EagerModel final : public Model {
     graph_ = std::move(recorded.graph);
     head_ = std::move(recorded.head);
     stages_ = std::move(recorded.stages);
+    if (options.takes_adapters) adapter_slots_ = loader.open_to_adapters(graph_);
     // It cannot trace keys from one graph to another.
     if (stages_.empty()) balance_keys(graph_, store_);
     add_expert_caches();
@@ -65,6 +66,9 @@ class EagerModel final : public Model {
   [[nodiscard]] const Graph& graph() const override { return graph_; }
   [[nodiscard]] const Graph* head() const override { return head_ ? &*head_ : nullptr; }
   [[nodiscard]] std::span<const Graph> stages() const override { return stages_; }
+  [[nodiscard]] std::span<const AdapterSlot> adapter_slots() const override {
+    return adapter_slots_;
+  }
 
   [[nodiscard]] std::string describe() const override {
     std::string weights = fmt::format("{}, {} parameters, {} of {}", info_.architecture,
@@ -111,6 +115,7 @@ class EagerModel final : public Model {
   Graph graph_;
   std::optional<Graph> head_;
   std::vector<Graph> stages_;
+  std::vector<AdapterSlot> adapter_slots_;
   EagerRunner runner_;
   uint64_t steps_ = 0;
 };

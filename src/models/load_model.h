@@ -26,6 +26,7 @@ struct ModelOptions {
   // Above 0, only this many of a layer's experts are in memory, and the others are read as they are
   // needed. It cannot go with shards for ranks.
   int expert_slots = 0;
+  bool takes_adapters = false;  // This changes no result for a row without one.
 };
 
 // Returns the type of the KV cache. On a standard pack, eight bits are the default and are rotated.

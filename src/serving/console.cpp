@@ -21,8 +21,15 @@ TANDEM_EMBED(tandem_console_images, "images.js");
 TANDEM_EMBED(tandem_console_dictation, "dictation.js");
 TANDEM_EMBED(tandem_console_markdown, "markdown.js");
 TANDEM_EMBED(tandem_console_dashboard, "dashboard.js");
+TANDEM_EMBED(tandem_console_answer, "answer.js");
+TANDEM_EMBED(tandem_console_history, "history.js");
+TANDEM_EMBED(tandem_console_models, "models.js");
+TANDEM_EMBED(tandem_console_saved_chats, "saved_chats.js");
+TANDEM_EMBED(tandem_console_typeset, "typeset.js");
 TANDEM_EMBED(tandem_console_icon, "icon.svg");
 TANDEM_EMBED_PATH(tandem_console_marked, TANDEM_MARKED_SCRIPT);
+TANDEM_EMBED_PATH(tandem_console_highlight, TANDEM_HIGHLIGHT_SCRIPT);
+TANDEM_EMBED_PATH(tandem_console_katex, TANDEM_KATEX_SCRIPT);
 
 namespace tandem::serving {
 namespace {
@@ -46,6 +53,13 @@ constexpr File kFiles[]{{"/", "text/html; charset=utf-8", tandem_console_page},
                         {"/console/images.js", kScript, tandem_console_images},
                         {"/console/dictation.js", kScript, tandem_console_dictation},
                         {"/console/markdown.js", kScript, tandem_console_markdown},
+                        {"/console/answer.js", kScript, tandem_console_answer},
+                        {"/console/history.js", kScript, tandem_console_history},
+                        {"/console/models.js", kScript, tandem_console_models},
+                        {"/console/saved_chats.js", kScript, tandem_console_saved_chats},
+                        {"/console/typeset.js", kScript, tandem_console_typeset},
+                        {"/console/highlight.js", kScript, tandem_console_highlight},
+                        {"/console/katex.js", kScript, tandem_console_katex},
                         {"/console/marked.js", kScript, tandem_console_marked},
                         {"/console/dashboard.js", kScript, tandem_console_dashboard}};
 

@@ -32,6 +32,8 @@ struct ErrorMembers {
   explicit ErrorMembers(std::string_view body) {
     simdjson::dom::parser parser;
     const auto error = parser.parse(body.data(), body.size())["error"];
+    // Ollama's routes give the message alone.
+    if (std::string_view text; error.get(text) == simdjson::SUCCESS) message = text;
     for (const auto& [key, member] :
          {std::pair{"message", &message}, {"type", &type}, {"code", &code}, {"param", &param}}) {
       if (std::string_view text; error[key].get(text) == simdjson::SUCCESS) *member = text;

@@ -42,6 +42,29 @@ void Frontend::check_open() const {
   }
 }
 
+bool Frontend::is_admin(const http::Request& request) const {
+  return options_.admin_keys.empty() ? is_private_ && !is_cross_origin(request)
+                                     : options_.admin_keys.admit(request);
+}
+
+void Frontend::check_admin(const http::Request& request) const {
+  if (is_admin(request)) return;
+  if (options_.admin_keys.empty()) {
+    throw http::StatusError(403, "admin_key_required",
+                            "This route is closed. Start the server with --admin-api-key.");
+  }
+  throw http::StatusError(
+      401, "invalid_api_key",
+      "This route needs the key of --admin-api-key. Send it as 'Authorization: Bearer KEY'.");
+}
+
+void Frontend::check_client(const http::Request& request) const {
+  if (options_.keys.admit(request)) return;
+  throw http::StatusError(401, "invalid_api_key",
+                          "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' "
+                          "or as 'x-api-key: KEY'.");
+}
+
 std::shared_ptr<void> Frontend::delay_shutdown() {
   ++delays_;
   return {this, [](Frontend* self) {

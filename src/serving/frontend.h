@@ -19,6 +19,7 @@ namespace tandem::serving {
 
 struct FrontendOptions {
   ApiKeys keys;
+  ApiKeys admin_keys;
   AllowedOrigins origins;
   AllowedHosts hosts;
   bool shares_prefix_cache = false;  // If this is set, all API keys share one prefix cache.
@@ -48,6 +49,12 @@ class Frontend final : public http::Service {
     is_private_ = options_.keys.empty() && server.loopback_only();
   }
   [[nodiscard]] bool is_private() const { return is_private_; }
+  // An admin has an admin's key. If there is none, the server must be private, and no other site's
+  // page may have sent the request. check_admin() throws the StatusError for anyone else.
+  [[nodiscard]] bool is_admin(const http::Request& request) const;
+  void check_admin(const http::Request& request) const;
+  // Throws the StatusError for a request without a client's key.
+  void check_client(const http::Request& request) const;
 
   std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
     return accept(exchange, routes_);

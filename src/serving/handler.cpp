@@ -20,6 +20,12 @@ void Handler::on_head() {
 }
 
 void Handler::on_body(BodyPtr body) {
+  guarded([&] {
+    if (!routes_.delay || !routes_.delay(*this, body)) serve(std::move(body));
+  });
+}
+
+void Handler::serve(BodyPtr body) {
   const NoticesPtr notices = context_.notices;
   const Notices::Scope scope(*notices);
   guarded([&] { context_.route->serve(*this, std::move(body)); });
@@ -62,12 +68,7 @@ void Handler::check_head() {
   }
   const bool needs_key = route == nullptr || route->access == Route::Access::client ||
                          route->access == Route::Access::polled;
-  if (needs_key && !frontend_.options_.keys.admit(request)) {
-    throw http::StatusError(
-        401, "invalid_api_key",
-        "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY' "
-        "or as 'x-api-key: KEY'.");
-  }
+  if (needs_key) frontend_.check_client(request);
   if (route == nullptr) {
     throw http::StatusError(404, "unknown_route",
                             fmt::format("There is no route {}. The routes are {}.",

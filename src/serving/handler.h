@@ -31,6 +31,9 @@ class Handler final : public http::Responder, public ResponseSink {
   [[nodiscard]] Stage stage() const override { return stage_; }
   [[nodiscard]] bool congested() const override { return exchange_.congested(); }
 
+  // Passes the request to its route. See Routes::delay.
+  void serve(BodyPtr body);
+
   void on_head() override;
   void on_body(BodyPtr body) override;
   void on_refusal(const http::StatusError& refusal) override { report(refusal); }

@@ -12,6 +12,7 @@ namespace {
 
 std::optional<std::vector<std::string>> match(std::string_view pattern, std::string_view path) {
   if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  if (pattern.starts_with("/v1/") && !path.starts_with("/v1/")) pattern.remove_prefix(3);
   std::vector<std::string> ids;
   for (size_t brace = 0; (brace = pattern.find('{')) != std::string_view::npos;) {
     if (!path.starts_with(pattern.substr(0, brace))) return std::nullopt;

@@ -29,6 +29,7 @@ struct Route {
 
   std::string_view method;
   // A final "{name}" matches the rest of a path, and any other word in braces matches one segment.
+  // A path may leave out the "/v1" at the start.
   std::string_view pattern;
   Access access;
   Check check;  // This may be empty.
@@ -63,6 +64,9 @@ class Routes {
   // These two list the routes' patterns and one pattern's methods, for a message or a header.
   [[nodiscard]] std::string patterns() const;
   [[nodiscard]] std::string methods(std::string_view pattern) const;
+
+  // If this is set and returns true, it has attached a task that calls Handler::serve() later.
+  std::function<bool(Handler& handler, const BodyPtr& body)> delay;
 
  private:
   std::vector<Route> routes_;

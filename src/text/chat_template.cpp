@@ -119,7 +119,9 @@ std::string ChatTemplate::read_source(const std::filesystem::path& file) {
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string name,
                            std::shared_ptr<const Tokenizer> tokenizer)
-    : tokenizer_(std::move(tokenizer)), default_(compile(source, std::move(name))) {
+    : tokenizer_(std::move(tokenizer)),
+      source_(source),
+      default_(compile(source, std::move(name))) {
   probe_traits();
 }
 

@@ -69,6 +69,7 @@ class ChatTemplate {
     return with_tools ? traits_with_tools_ : traits_;
   }
   [[nodiscard]] const Markup& markup() const { return markup_; }
+  [[nodiscard]] const std::string& source() const { return source_; }
 
  private:
   struct Variant {
@@ -85,6 +86,7 @@ class ChatTemplate {
                                   std::string_view image_mark) const;
 
   std::shared_ptr<const Tokenizer> tokenizer_;
+  std::string source_;
   std::vector<TokenId> markers_;
   Markup markup_;
   Variant default_;

@@ -48,12 +48,27 @@ std::optional<Infill> Infill::of(const Tokenizer& tokenizer) {
   return std::nullopt;
 }
 
-std::vector<TokenId> Infill::encode(std::string_view prefix, std::string_view suffix) const {
+std::vector<TokenId> Infill::encode(std::string_view prefix, std::string_view suffix,
+                                    std::span<const Excerpt> excerpts) const {
   MarkedText text;
   const auto add = [&](std::string_view marker, std::string_view part) {
     text.append(marker, Origin::trusted);
     text.append(part, Origin::request);
   };
+  constexpr std::string_view kProject = "<|repo_name|>";
+  constexpr std::string_view kFile = "<|file_sep|>";
+  std::vector<TokenId> separators;
+  for (const std::string_view marker : {kProject, kFile})
+    add_if_token(marker, *tokenizer_, separators);
+  const bool names_files = separators.size() == 2 && !excerpts.empty();
+  // The project's and the file's own names are llama.cpp's, since its clients send neither.
+  if (names_files) add(kProject, "myproject\n");
+  for (const auto& [name, content] : excerpts) {
+    if (names_files) add(kFile, std::string(name) + "\n");
+    add("", content);
+    if (!names_files) add("", "\n\n");
+  }
+  if (names_files) add(kFile, "filename\n");
   if (format_->before_middle.empty()) {
     add(format_->before_suffix, suffix);
     add(format_->before_prefix, prefix);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -14,8 +15,15 @@ class Infill {
   // Returns nothing if the tokenizer has no such tokens. The tokenizer must outlive the result.
   static std::optional<Infill> of(const Tokenizer& tokenizer);
 
-  // Neither text can spell a control token.
-  [[nodiscard]] std::vector<TokenId> encode(std::string_view prefix, std::string_view suffix) const;
+  // Some other file of the same project, or a part of one.
+  struct Excerpt {
+    std::string_view file_name;
+    std::string_view text;
+  };
+
+  // No text can spell a control token.
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view prefix, std::string_view suffix,
+                                            std::span<const Excerpt> excerpts = {}) const;
   // Returns the tokens that end the middle, besides those that end any answer.
   [[nodiscard]] std::vector<TokenId> end_tokens() const;
 

@@ -11,8 +11,10 @@ namespace tandem::worker {
 // A model whose files are here and have been checked. It holds none of its weights.
 class HostedModel {
  public:
-  // Downloads what is missing. `named` has the names, the source and the operator's defaults.
-  HostedModel(const WorkerOptions& options, api::ServedModel named);
+  // `named` has the names, the source and the operator's defaults. Without a `path`, this downloads
+  // what is missing.
+  HostedModel(const WorkerOptions& options, api::ServedModel named,
+              const std::optional<std::filesystem::path>& path = std::nullopt);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const ModelStamp& stamp() const { return stamp_; }

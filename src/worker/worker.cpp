@@ -9,11 +9,12 @@
 #include "base/log.h"
 #include "rpc/tokenizer_archive.h"
 #include "serving/signals.h"
+#include "worker/adapter_routes.h"
 #include "worker/grpc/rpc_service.h"
 #include "worker/kinds/text_runner.h"
 #include "worker/kv_transfer/page_sender.h"
 #include "worker/kv_transfer/remote_prefill.h"
-#include "worker/pool/model_pool.h"
+#include "worker/pool/local_pool.h"
 #include "worker/record_file.h"
 #include "worker/single_model.h"
 
@@ -25,9 +26,10 @@ class Worker {
   Worker(const WorkerOptions& options, const Loaders& loaders)
       : options_(options),
         signals_(loop_, [this] { shut_down(); }),
-        metrics_(options.model.names.front()),
+        metrics_(options.on_demand ? "" : options.model.names.front()),
         frontend_(loop_, options.frontend),
         routes_(frontend_, options.profiler, options.endpoints),
+        adapter_routes_(frontend_, routes_),
         server_(loop_, options.http, frontend_),
         peers_(options.peers, server_.loopback_only()) {
     frontend_.listens_on(server_);
@@ -38,15 +40,18 @@ class Worker {
       rpc_.emplace(frontend_, routes_, *options.grpc, options.http);
       log::info("gRPC is at {}", rpc_->url());
     }
-    log::info(
-        "listening on {}; loading {}; {}", server_.url(),
-        options.pool.empty() ? options.model.source : fmt::format("{} models", options.pool.size()),
-        routes_.history().description);
+    log::info("listening on {}; loading {}; {}", server_.url(),
+              options.on_demand      ? "models on demand"
+              : options.pool.empty() ? options.model.source
+                                     : fmt::format("{} models", options.pool.size()),
+              routes_.history().description);
     if (!server_.loopback_only() && options.frontend.keys.empty()) {
       log::warn("anyone who can reach {} may use the model. Set a key with --api-key-file.",
                 server_.url());
     }
-    if (options.pool.empty()) {
+    if (options.on_demand) {
+      start_local_pool(loaders);
+    } else if (options.pool.empty()) {
       loader_ = std::jthread([this, &loaders] { load(loaders); });
     } else {
       start_pool(loaders);
@@ -95,17 +100,31 @@ class Worker {
       member.model = with_record(std::move(member.model));
       names += (names.empty() ? "" : ", ") + member.model.names.front();
     }
-    pool_.emplace(loop_, options_, std::move(members), loaders, [this, names] {
-      const auto has_failed = [](const auto& model) { return model.status == "failed"; };
-      if (std::ranges::all_of(pool_->offered(), has_failed)) {
-        load_error_ = std::make_exception_ptr(
-            Error("none of the models can be served. The lines above say why."));
-        loop_.stop();
-        return;
-      }
-      routes_.open(*pool_);
-      announce(names);
-    });
+    pool_ =
+        std::make_unique<ModelPool>(loop_, options_, std::move(members), loaders, [this, names] {
+          const auto has_failed = [](const auto& model) { return model.status == "failed"; };
+          if (std::ranges::all_of(pool_->offered(), has_failed)) {
+            load_error_ = std::make_exception_ptr(
+                Error("none of the models can be served. The lines above say why."));
+            loop_.stop();
+            return;
+          }
+          routes_.open(*pool_);
+          announce(names);
+        });
+  }
+
+  void start_local_pool(const Loaders& loaders) {
+    pool_ =
+        std::make_unique<LocalPool>(loop_, options_, with_record(options_.model), loaders, [this] {
+          routes_.open(*pool_);
+          const size_t count = pool_->offered().size();
+          if (count == 0)
+            log::info(
+                "there is no model on this machine yet. Get one with 'tandem pull MODEL', or in "
+                "the console.");
+          announce(fmt::format("{} model{}", count, count == 1 ? "" : "s"));
+        });
   }
 
   // The loop's thread reads what this writes only after the call that this posts.
@@ -117,6 +136,8 @@ class Worker {
       }
       model_ =
           hosted.load(loaders, options_.memory_budget.value_or(loaders.usable_memory), metrics_);
+      for (const NamedAdapter& named : options_.adapters)
+        adapters_.push_back(dynamic_cast<TextRunner&>(*model_).adapted(named));
       loop_.post([this] { open(); });
     } catch (const std::exception&) {
       load_error_ = std::current_exception();
@@ -133,6 +154,9 @@ class Worker {
 
   // Only a language model has a KV cache to transfer, and a gRPC service.
   void open_engine_services(TextRunner& runner) {
+    for (api::ModelLease& adapted : std::exchange(adapters_, {}))
+      single_->add_adapter(std::move(adapted));
+    if (options_.engine.model.takes_adapters) adapter_routes_.open(*single_, runner);
     Engine& engine = runner.engine();
     senders_ = std::make_unique<PageSender::Host>(loop_, engine);
     remote_prefill_ =
@@ -180,8 +204,9 @@ class Worker {
   Metrics metrics_;
   std::optional<RecordFile> record_;
   std::unique_ptr<ModelRunner> model_;
+  std::vector<api::ModelLease> adapters_;  // These wait here until the model is open.
   std::optional<SingleModel> single_;
-  std::optional<ModelPool> pool_;  // A pool replaces the two members above.
+  std::unique_ptr<ModelPool> pool_;  // A pool replaces the three members above.
   std::unique_ptr<PageSender::Host> senders_;
   std::unique_ptr<RemotePrefill> remote_prefill_;
   std::string tokenizer_archive_;
@@ -189,6 +214,7 @@ class Worker {
   bool ready_ = false;
   serving::Frontend frontend_;
   api::ModelRoutes routes_;
+  AdapterRoutes adapter_routes_;
   http::Server server_;
   Peers peers_;
   std::optional<RpcService> rpc_;

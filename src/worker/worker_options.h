@@ -22,9 +22,19 @@ namespace tandem::worker {
 struct PoolMember {
   api::ServedModel model;
   bool pinned = false;
+  // This is set for a model that was found on this machine. `model` then says all that a list
+  // needs.
+  std::optional<std::filesystem::path> path = std::nullopt;
+};
+
+struct NamedAdapter {
+  std::string name;
+  std::string source;  // This is a path or a name on the hub.
 };
 
 struct WorkerOptions {
+  [[nodiscard]] bool has_pool() const { return on_demand || !pool.empty(); }
+
   http::ServerOptions http;
   std::optional<RpcOptions> grpc;
   serving::FrontendOptions frontend;
@@ -32,6 +42,13 @@ struct WorkerOptions {
 
   api::ServedModel model;        // This has the names, the source and the operator's defaults.
   std::vector<PoolMember> pool;  // If there are several models, this has all of them.
+  // The pool has whichever models are on this machine. `model` then has only the operator's
+  // defaults.
+  bool on_demand = false;
+  std::vector<std::filesystem::path> model_folders;
+  std::optional<http::Clock::duration>
+      idle_timeout;  // A pool unloads a model that is idle for so long.
+  std::vector<NamedAdapter> adapters;
   std::optional<uint64_t> memory_budget;
   std::optional<std::filesystem::path> chat_template;
   std::optional<std::filesystem::path> record;

@@ -85,6 +85,18 @@ def test_the_official_package(pair_front, expected):
     assert refusal.value.status_code == 404
 
 
+def test_the_official_package_pulls_runs_and_deletes(machine):
+    with machine.serve() as server:
+        client = ollama.Client(server.url)
+        assert client.list().models == []
+        *_, weights, last = client.pull("hf.co/owner/tiny", stream=True)
+        assert weights.completed == weights.total > 0 and last.status == "success"
+        assert client.chat("hf.co/owner/tiny", HELLO, options=GREEDY).eval_count == 12
+        assert client.ps().models[0].expires_at.year < 2300
+        assert client.delete("hf.co/owner/tiny").status == "success"
+        assert client.list().models == []
+
+
 def test_the_official_package_completes_a_tool_loop(caller):
     client = ollama.Client(caller.url)
     asked = client.chat("m", HELLO, tools=[weather]).message

@@ -11,6 +11,7 @@ from draft_fixtures import draft_data  # noqa: E402
 from fixtures import hub_model, shared, tandem  # noqa: E402
 from history_fixtures import brief, history  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
+from local_fixtures import machine  # noqa: E402
 from ollama_fixtures import pair, pair_front, start_pair  # noqa: E402
 from pool_fixtures import pooled  # noqa: E402
 from serve_fixtures import serve, serve_either  # noqa: E402
@@ -23,6 +24,7 @@ __all__ = [
     "history",
     "hub",
     "hub_model",
+    "machine",
     "pair",
     "pair_front",
     "pooled",

@@ -1,4 +1,5 @@
-// Compiles the input as a schema, or else as a pattern, and walks a way through its grammar.
+// Compiles the input as a schema, as GBNF or Lark, or else as a pattern, and walks a way through
+// its grammar.
 
 #include <cstdlib>
 #include <random>
@@ -36,8 +37,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (utf8::find_invalid(input) != std::string_view::npos) return 0;
   const bool is_json = input.starts_with('{');
   try {
-    testing::Language language(is_json ? testing::spec_of_schema(input)
-                                       : testing::spec_of_pattern(input));
+    testing::Language language(is_json                  ? testing::spec_of_schema(input)
+                               : input.starts_with('#') ? testing::spec_of_rules(input)
+                                                        : testing::spec_of_pattern(input));
     walk(language, is_json, size);
   } catch (const RequestError&) {
     return 0;

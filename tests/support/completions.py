@@ -18,9 +18,9 @@ def prompt_of(length, topic=0):
     return [dice.randrange(20, 250) for _ in range(length)]
 
 
-def complete(server, prompt, max_tokens=12, seed=7, n=1, **extensions):
+def complete(server, prompt, max_tokens=12, seed=7, n=1, model=None, **extensions):
     reply = server.client.completions.create(
-        model=server.client.models.list().data[0].id,
+        model=model or server.client.models.list().data[0].id,
         prompt=prompt,
         max_tokens=max_tokens,
         seed=seed,

@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 # No server that a test starts may keep its history in the developer's home.
 STATE_FOLDER = tempfile.TemporaryDirectory(prefix="tandem-state-")
 os.environ["XDG_STATE_HOME"] = STATE_FOLDER.name
+# Nor may it find the models of the developer's Ollama.
+os.environ["OLLAMA_MODELS"] = STATE_FOLDER.name
 
 
 class Tandem:

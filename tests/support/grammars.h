@@ -24,6 +24,12 @@ inline grammar::OutputSpec spec_of_pattern(std::string_view pattern) {
   return spec;
 }
 
+inline grammar::OutputSpec spec_of_rules(std::string_view source) {
+  grammar::OutputSpec spec = spec_of_pattern(source);
+  spec.answer = grammar::OutputSpec::Answer::rules;
+  return spec;
+}
+
 class Language {
  public:
   explicit Language(const grammar::OutputSpec& spec) : output_(spec) {}

@@ -65,11 +65,12 @@ def greedy(tandem, model, prompt, count, *flags):
     return run_json(tandem, model, prompt, *settings, *flags)
 
 
-def f32_logits(tandem, model, tokens):
+def f32_logits(tandem, model, tokens, adapter=None):
     """[position, vocabulary]"""
     tool = tandem.path.parents[1] / "tests/dump_logits"
     ids = " ".join(map(str, tokens)).encode()
-    raw = subprocess.run([tool, model], input=ids, stdout=subprocess.PIPE, check=True).stdout
+    command = [tool, model, *([adapter] if adapter else [])]
+    raw = subprocess.run(command, input=ids, stdout=subprocess.PIPE, check=True).stdout
     return np.frombuffer(raw, np.float32).reshape(len(tokens), -1)
 
 

@@ -114,7 +114,8 @@ class Server(Endpoint):
         certificate=None,
     ):
         port = () if "--port" in flags else ("--port", 0)
-        self._command = [*map(str, (*launcher, tandem.path, self.COMMAND, model, *flags, *port))]
+        words = (*launcher, tandem.path, self.COMMAND, model, *flags, *port)
+        self._command = [str(word) for word in words if word is not None]
         self._env = tandem.environment(dict.fromkeys(SETTINGS) | (env or {}))
         self._awaited = r"(?m)^ready: serving .* at (\S+)\n" if ready else r"listening on (\S+);"
         self._api_key = api_key

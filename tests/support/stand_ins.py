@@ -17,6 +17,8 @@ class Call(BaseHTTPRequestHandler):
         worker = self.server.worker
         if self.path.endswith("/v1/models"):
             entry = {"owned_by": worker.owner, "fingerprint": worker.fingerprint}
+            if worker.context:
+                entry["max_model_len"] = worker.context
             self.reply(200, {"data": [{"id": id} | entry for id in worker.models]})
         else:
             worker.checks += 1
@@ -67,7 +69,8 @@ class Call(BaseHTTPRequestHandler):
 class StandIn:
     """`script(call)` answers each POST. By default the answer is {"from": the worker's URL}."""
 
-    def __init__(self, script=None, models=("m",), owner="someone", fingerprint=None):
+    def __init__(self, script=None, models=("m",), owner="someone", fingerprint=None, context=None):
+        self.context = context
         self.script = script or (lambda call: call.reply(200, {"from": self.url}))
         self.models, self.owner, self.fingerprint = models, owner, fingerprint
         self.health, self.checks, self.hang_ups, self.calls = 200, 0, 0, []

@@ -61,6 +61,7 @@ tandem_weight coding(int bits, int zero_point, int block, int group, bool has_mi
           nullptr,
           0,
           0,
+          0,
           0};
 }
 

@@ -13,7 +13,6 @@ namespace {
 
 constexpr size_t kUsualModels = 20;
 constexpr size_t kMostModels = 1000;
-constexpr int64_t kLastTime = 253'402'300'799;  // This is the end of the year 9999.
 
 std::string_view id_of(const Field& entry) { return *Fields(entry)["id"].required().string(); }
 
@@ -21,8 +20,8 @@ void write_model_info(const Field& entry, JsonWriter& json) {
   // Another server may give the members any type.
   const jinja::Value context = Fields(entry)["max_model_len"].value();
   const jinja::Value created = Fields(entry)["created"].value();
-  const auto time = static_cast<std::time_t>(
-      std::clamp(created.is_number() ? created.number() : 0, 0.0, static_cast<double>(kLastTime)));
+  const auto time = static_cast<std::time_t>(std::clamp(created.is_number() ? created.number() : 0,
+                                                        0.0, static_cast<double>(kLastUnixTime)));
   json.begin_object().key("type").string("model").key("id").string(id_of(entry));
   json.key("display_name").string(id_of(entry)).key("lifecycle").string("active");
   json.key("created_at").string(format_utc("%FT%TZ", time));

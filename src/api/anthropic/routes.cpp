@@ -85,8 +85,10 @@ void serve_message(serving::ResponseSink& sink, serving::WorkQueues& queues, Cha
 }  // namespace
 
 bool is_spoken_in(const http::Request& request) {
-  return request.path.starts_with("/v1/messages") ||
-         (request.path.starts_with("/v1/models") && !request.header("anthropic-version").empty());
+  std::string_view path = request.path;
+  if (path.starts_with("/v1/")) path.remove_prefix(3);
+  return path.starts_with("/messages") ||
+         (path.starts_with("/models") && !request.header("anthropic-version").empty());
 }
 
 void add_routes(serving::Routes& routes, serving::WorkQueues& queues, ChatService& chats,

@@ -181,6 +181,8 @@ Value Chat::variables(const ServedModel& model, ChatImages& images) const {
   for (const Message& message : std::span(messages).first(messages.size() - (continues ? 1 : 0))) {
     turns.push_back(TemplateMessage::of(message, images.text_of(message.content)));
   }
+  if (!model.default_system.empty() && (turns.empty() || turns.front().role != "system"))
+    add_to_system_message(model.default_system, turns);
   // No open model has a setting for verbosity, so it is asked for in words.
   if (verbosity == "low") add_to_system_message("Keep your answers brief.", turns);
   if (verbosity == "high") add_to_system_message("Give thorough, detailed answers.", turns);

@@ -46,4 +46,9 @@ std::vector<TokenId> tokenize_chat(const ChatRequest& request, const ServedModel
   return render_and_encode(request, model, tenant).prompt.tokens;
 }
 
+std::string render_chat_text(const ChatRequest& request, const ServedModel& model,
+                             std::string_view tenant) {
+  return std::string(render_and_encode(request, model, tenant).text.view());
+}
+
 }  // namespace tandem::api

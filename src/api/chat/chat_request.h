@@ -29,11 +29,13 @@ struct PreparedChat {
   jinja::Value variables;  // The chat template read these.
 };
 
-// These two may take a second or more, and any thread may call them. A fault is a RequestError.
+// These three may take a second or more, and any thread may call them. A fault is a RequestError.
 // Only requests with the same `tenant` share a compiled grammar, or the check of an image.
 PreparedChat prepare_chat(const ChatRequest& request, const ServedModel& model,
                           std::string_view tenant);
 std::vector<TokenId> tokenize_chat(const ChatRequest& request, const ServedModel& model,
                                    std::string_view tenant);
+std::string render_chat_text(const ChatRequest& request, const ServedModel& model,
+                             std::string_view tenant);
 
 }  // namespace tandem::api

@@ -61,8 +61,9 @@ OutputSpec::Tools expected_calls(const ToolUse& use, const Markup& markup) {
     const Arguments how = tool.strict  ? Arguments::strict
                           : needs_help ? Arguments::best
                                        : Arguments::any;
-    tools.functions.push_back(
-        {tool.name, how == Arguments::any ? jinja::Value(true) : tool.parameters, how});
+    tools.functions.push_back({tool.name,
+                               how == Arguments::any ? jinja::Value(true) : tool.parameters, how,
+                               tool.input_grammar});
   }
   return tools;
 }

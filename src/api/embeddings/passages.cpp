@@ -10,10 +10,11 @@
 namespace tandem::api::embeddings {
 namespace {
 
-std::optional<retrieval::Truncation> read_truncation(Fields& body, const ServedModel& model) {
+std::optional<retrieval::Truncation> read_truncation(Fields& body, const ServedModel& model,
+                                                     bool is_usual) {
   const Field count = body["truncate_prompt_tokens"];
   const bool keeps_end = body["truncation_side"].one_of({"left", "right"}) == "left";
-  if (!body["truncate"].boolean().value_or(false) && !count.is_set()) return std::nullopt;
+  if (!body["truncate"].boolean().value_or(is_usual) && !count.is_set()) return std::nullopt;
   const int64_t asked = count.integer(-1, model.context_length).value_or(-1);
   const auto most = static_cast<int>(asked < 0 ? model.context_length : asked);
   const int special = retrieval::special_tokens_in(*model.tokenizer, model.encoder.ranks);
@@ -37,10 +38,10 @@ std::string read_prompt(const Field& field, const EncoderConfig& encoder) {
 
 }  // namespace
 
-PassageReader::PassageReader(Fields& body, const ServedModel& model)
+PassageReader::PassageReader(Fields& body, const ServedModel& model, bool usually_truncates)
     : model_(model),
       prompt_(read_prompt(body["prompt_name"], model.encoder)),
-      truncation_(read_truncation(body, model)) {}
+      truncation_(read_truncation(body, model, usually_truncates || model.truncates_inputs)) {}
 
 std::vector<TokenId> PassageReader::tokens_of(const Field& text, bool is_first) const {
   std::string whole = is_first ? prompt_ : "";
@@ -56,7 +57,7 @@ void PassageReader::add(retrieval::Passage passage, const Field& source) {
     throw FieldError(
         fmt::format(
             "'{}' has {} tokens{}, and this model's maximum context length is {}. Split the "
-            "text, or set 'truncate' to true.",
+            "text, set 'truncate' to true, or start the server with --truncate-inputs.",
             source.path(), length, model_.encoder.ranks ? " with the query" : "",
             model_.context_length),
         source.path(), "context_length_exceeded");

@@ -9,7 +9,7 @@ namespace tandem::api::embeddings {
 class PassageReader {
  public:
   // Reads the fields that ask for truncation and for a prompt.
-  PassageReader(Fields& body, const ServedModel& model);
+  PassageReader(Fields& body, const ServedModel& model, bool usually_truncates = false);
 
   // Tokenizes a text without special tokens. The prompt goes before a passage's first text.
   [[nodiscard]] std::vector<TokenId> tokens_of(const Field& text, bool is_first) const;

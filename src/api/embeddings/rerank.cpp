@@ -62,17 +62,18 @@ std::function<retrieval::Passage(const Field&)> framing(Fields& fields, const Pa
     };
   }
   const std::vector<TokenId> query = reader.tokens_of(fields["query"], /*is_first=*/true);
-  return [query, &reader, &model](const Field& document) {
-    return retrieval::frame_pair(*model.tokenizer, query,
-                                 reader.tokens_of(document, /*is_first=*/false),
-                                 reader.truncation());
+  const int64_t most = fields["max_tokens_per_doc"].integer(1).value_or(Field::kUnbounded);
+  return [query, most, &reader, &model](const Field& document) {
+    std::vector<TokenId> tokens = reader.tokens_of(document, /*is_first=*/false);
+    tokens.resize(std::min(std::ssize(tokens), most));
+    return retrieval::frame_pair(*model.tokenizer, query, tokens, reader.truncation());
   };
 }
 
 }  // namespace
 
 EncodingCall read_rerank(std::string_view body, const ServedModel& model,
-                         std::string_view request_id) {
+                         std::string_view request_id, bool is_cohere) {
   jinja::JsonReader json = Fields::body_reader();
   Fields fields = Fields::parse(body, json);
   const int64_t top = fields["top_n"].integer(0).value_or(0);
@@ -81,8 +82,8 @@ EncodingCall read_rerank(std::string_view body, const ServedModel& model,
                    .count = top > 0 ? top : Field::kUnbounded,
                    .sigmoid = !fields["raw_scores"].boolean().value_or(!model.encoder.sigmoid),
                    .documents = {}};
-  const bool returns_documents = fields["return_documents"].boolean().value_or(true);
-  PassageReader reader(fields, model);
+  const bool returns_documents = fields["return_documents"].boolean().value_or(!is_cohere);
+  PassageReader reader(fields, model, is_cohere);
   const Field list = fields["documents"].required();
   const std::vector<Field> documents = list.items(limits::kPassages);
   if (documents.empty()) list.reject("is an empty list. Give it a text.");

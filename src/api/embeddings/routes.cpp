@@ -78,7 +78,15 @@ void start_rerank(serving::ResponseSink& sink, serving::WorkQueues& queues, serv
                   const ModelLease& model) {
   EncoderTask::start(sink, queues, std::move(body), model,
                      [id = sink.context().id](std::string_view text, const ServedModel& served) {
-                       return read_rerank(text, served, id);
+                       return read_rerank(text, served, id, /*is_cohere=*/false);
+                     });
+}
+
+void start_cohere_rerank(serving::ResponseSink& sink, serving::WorkQueues& queues,
+                         serving::BodyPtr body, const ModelLease& model) {
+  EncoderTask::start(sink, queues, std::move(body), model,
+                     [id = sink.context().id](std::string_view text, const ServedModel& served) {
+                       return read_rerank(text, served, id, /*is_cohere=*/true);
                      });
 }
 

@@ -18,5 +18,7 @@ void start_embeddings(serving::ResponseSink& sink, serving::WorkQueues& queues,
                       serving::BodyPtr body, const ModelLease& model);
 void start_rerank(serving::ResponseSink& sink, serving::WorkQueues& queues, serving::BodyPtr body,
                   const ModelLease& model);
+void start_cohere_rerank(serving::ResponseSink& sink, serving::WorkQueues& queues,
+                         serving::BodyPtr body, const ModelLease& model);
 
 }  // namespace tandem::api::embeddings

@@ -14,8 +14,13 @@ ChoiceAssembler::ChoiceAssembler(GenerationSpec spec, const Tokenizer& tokenizer
   for (const Prompt& prompt : spec_.prompts) outcome_.prompt_tokens += std::ssize(prompt.tokens);
 }
 
-void ChoiceAssembler::advance(Generation& generation, const Listener& listen) {
+void ChoiceAssembler::advance(Generation& generation, const Listener& listen,
+                              const std::function<void(const PromptProgress&)>& note_progress) {
   for (auto& [index, content] : generation.take()) {
+    if (const auto* progress = std::get_if<PromptProgress>(&content)) {
+      if (index == 0) note_progress(*progress);
+      continue;
+    }
     ChoiceDecoder& answer = states_.at(index).answer;
     const auto* summary = std::get_if<GenerationSummary>(&content);
     if (summary != nullptr) account(index, *summary);

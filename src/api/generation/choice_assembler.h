@@ -22,8 +22,9 @@ class ChoiceAssembler {
   ChoiceAssembler(const ChoiceAssembler&) = delete;
   ChoiceAssembler& operator=(const ChoiceAssembler&) = delete;
 
-  // A failed answer is thrown as an Error.
-  void advance(Generation& generation, const Listener& listen);
+  // A failed answer is thrown as an Error. `note_progress` is needed if the spec reports it.
+  void advance(Generation& generation, const Listener& listen,
+               const std::function<void(const PromptProgress&)>& note_progress = nullptr);
 
   [[nodiscard]] bool done() const { return running_ == 0; }
   [[nodiscard]] size_t size() const { return states_.size(); }

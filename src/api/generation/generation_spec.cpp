@@ -53,6 +53,7 @@ std::vector<GenerationRequest> GenerationSpec::requests(const ServedModel& model
   request.score_prompt = echo && logprobs;
   request.cache_salt = cache_salt;
   request.constraint = constraint;
+  request.reports_progress = reports_progress;
 
   std::vector<GenerationRequest> result;
   for (const Prompt& prompt : prompts) {

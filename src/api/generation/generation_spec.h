@@ -25,6 +25,7 @@ struct GenerationSpec {
   // If this is set, each token has its log-probability and this many alternatives.
   std::optional<int> logprobs;
   bool echo = false;
+  bool reports_progress = false;
   std::string cache_salt;
   std::string tenant;  // Requests with the same tenant and salt share a compiled grammar.
   TextRules text;

@@ -27,7 +27,8 @@ GenerationSpec GenerationOptions::spec(const ServedModel& model,
   text.decode.keep_special = keep_special;
   if (!ignore_eos) text.end_tokens = end_tokens(model);
   text.end_tokens.insert(text.end_tokens.end(), stop_tokens.begin(), stop_tokens.end());
-  for (const std::string& stop : stop_strings) text.stop_strings.emplace_back(stop);
+  for (const std::string& stop : stop_strings.empty() ? model.default_stops : stop_strings)
+    text.stop_strings.emplace_back(stop);
   text.keep_stop = keep_stop;
   text.min_tokens = min_tokens;
   return spec;

@@ -101,6 +101,17 @@ class LoadTask final : public InnerRequest {
   Reply reply_;
 };
 
+// A worker that has gone holds no model, so no failure matters.
+class UnloadTask final : public serving::Task, public ChangeListener {
+ public:
+  UnloadTask(const Request& request, serving::ResponseSink& sink) : reply_(request, sink) {}
+
+  void on_done(const std::exception_ptr& /*failure*/) override { reply_.finish_idle("unload"); }
+
+ private:
+  Reply reply_;
+};
+
 }  // namespace
 
 void start_generation(const Host& host, Request request, serving::ResponseSink& sink) {
@@ -110,8 +121,10 @@ void start_generation(const Host& host, Request request, serving::ResponseSink& 
     std::make_shared<CompletionTask>(request, sink)
         ->start(host, "/v1/completions", std::move(completion->body));
   } else if (request.keep_alive && request.keep_alive->time == http::Clock::duration::zero()) {
-    Reply(request, sink).finish_idle("unload");
-  } else if (request.is_loaded) {
+    const auto task = std::make_shared<UnloadTask>(request, sink);
+    sink.attach(task);
+    host.unload ? host.unload(request.served_name, task) : task->on_done(nullptr);
+  } else if (request.is_loaded && !(host.unload && request.is_tandem)) {
     Reply(request, sink).finish_idle("load");
   } else {
     JsonWriter json;

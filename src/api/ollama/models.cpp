@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "api/served_model.h"
 #include "base/hashing.h"
 #include "base/utc_time.h"
+#include "hub/resolve.h"
 #include "json/writer.h"
 
 namespace tandem::api::ollama {
@@ -47,6 +49,25 @@ bool Listed::has(std::string_view list, std::string_view word) const {
          });
 }
 
+std::vector<std::string> Listed::aliases() const {
+  std::vector<std::string> names;
+  const Value list = at({"aliases"});
+  if (!list.is(Value::Type::list)) return names;
+  for (const Value& alias : list.items()) {
+    if (alias.is(Value::Type::string)) names.emplace_back(alias.string().view());
+  }
+  return names;
+}
+
+// A client that has pulled a short name looks for it in the list.
+std::string Listed::tag_name() const {
+  for (const std::string& alias : aliases()) {
+    if (alias != hub_name(alias) && name().starts_with(hub_name(alias)))
+      return alias.find(':') == std::string::npos ? alias + ":latest" : alias;
+  }
+  return name();
+}
+
 bool Listed::is_usable() const {
   const std::string type = text({"type"});
   return type.empty() || type == "text" || is_embedder();
@@ -76,8 +97,8 @@ std::string Listed::architecture() const {
 }
 
 void Listed::write_common(JsonWriter& json) const {
-  constexpr int64_t kLastTime = 253'402'300'799;  // This is the end of the year 9999.
-  json.key("modified_at").string(format_utc(kTimeFormat, std::min(count({"created"}), kLastTime)));
+  json.key("modified_at")
+      .string(format_utc(kTimeFormat, std::min(count({"created"}), kLastUnixTime)));
   json.key("details").begin_object().key("parent_model").string("");
   json.key("format").string(text({"meta", "format"})).key("family").string(architecture());
   json.key("families").begin_list().string(architecture()).end_list();
@@ -97,7 +118,7 @@ void Listed::write_capabilities(JsonWriter& json) const {
 }
 
 void Listed::write_tag(bool as_loaded, JsonWriter& json) const {
-  json.begin_object().key("name").string(name()).key("model").string(name());
+  json.begin_object().key("name").string(tag_name()).key("model").string(tag_name());
   const int64_t bytes = count({"meta", "size"});
   // A fingerprint is known only once a model is loaded, and a digest must not change then.
   const std::string identity = fmt::format("{} {} {}", name(), text({"root"}), bytes);
@@ -105,7 +126,9 @@ void Listed::write_tag(bool as_loaded, JsonWriter& json) const {
   write_common(json);
   if (as_loaded) {
     // Clients need a date, and Ollama gives such a distant one for a model that stays.
-    json.key("expires_at").string("2318-01-01T00:00:00Z");
+    const int64_t expiry = std::min(count({"expires_at"}), kLastUnixTime);
+    json.key("expires_at")
+        .string(expiry > 0 ? format_utc(kTimeFormat, expiry) : "2318-01-01T00:00:00Z");
     json.key("size_vram").integer(0).key("context_length").integer(context());
   }
   json.end_object();
@@ -131,27 +154,34 @@ std::string Listed::show() const {
   return json.end_object().end_object().take();
 }
 
-Catalog::Catalog(std::string_view openai_json) {
+Catalog::Catalog(std::string_view openai_json, bool awaits_workers)
+    : awaits_workers_(awaits_workers) {
   const Field whole(jinja::parse_variables(openai_json, "The models"), "");
   for (const Field& entry : Fields(whole)["data"].items()) models_.emplace_back(entry.value());
 }
 
-const Listed& Catalog::find(const Field& name) const {
+const Listed* Catalog::named(std::string_view name) const {
   constexpr std::string_view kLatest = ":latest";
+  auto found = std::ranges::find(models_, name, &Listed::name);
+  if (found == models_.end() && name.ends_with(kLatest))
+    found = std::ranges::find(models_, name.substr(0, name.size() - kLatest.size()), &Listed::name);
+  if (found == models_.end())
+    found = std::ranges::find_if(
+        models_, [&](const Listed& model) { return is_alias(name, model.aliases()); });
+  return found == models_.end() ? nullptr : &*found;
+}
+
+const Listed& Catalog::find(const Field& name) const {
   const std::string_view asked = *name.required().string();
-  auto found = std::ranges::find(models_, asked, &Listed::name);
-  if (found == models_.end() && asked.ends_with(kLatest))
-    found =
-        std::ranges::find(models_, asked.substr(0, asked.size() - kLatest.size()), &Listed::name);
-  if (found != models_.end()) return *found;
-  if (models_.empty()) {
+  if (const Listed* found = named(asked)) return *found;
+  if (models_.empty() && awaits_workers_) {
     throw http::StatusError(503, "no_available_workers", "No model is ready. Try again shortly.",
                             1);
   }
   // Clients know this fault by "not found".
   fail<UnknownModel>(
-      "The model '{}' was not found. Use one of /api/tags, or add it to the models of "
-      "'tandem serve'.",
+      "The model '{}' was not found. Use one of /api/tags, or pull it. The server's log names any "
+      "model that it cannot run.",
       printable(asked));
 }
 
@@ -163,6 +193,10 @@ std::string Catalog::tags(bool only_loaded) const {
       model.write_tag(only_loaded, json);
   }
   return json.end_list().end_object().take();
+}
+
+Field model_field(Fields& body) {
+  return body["model"].value().truthy() || !body["name"].is_set() ? body["model"] : body["name"];
 }
 
 }  // namespace tandem::api::ollama

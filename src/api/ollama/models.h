@@ -15,6 +15,7 @@ class Listed {
   explicit Listed(jinja::Value entry) : entry_(std::move(entry)) {}
 
   [[nodiscard]] std::string name() const { return text({"id"}); }
+  [[nodiscard]] std::vector<std::string> aliases() const;
   [[nodiscard]] bool is_tandem() const { return text({"owned_by"}) == "tandem"; }
   [[nodiscard]] bool is_embedder() const { return text({"type"}) == "embedding"; }
   // Ollama's clients can use only language models and embedding models.
@@ -38,6 +39,7 @@ class Listed {
   [[nodiscard]] int64_t count(Path path) const;
   [[nodiscard]] bool has(std::string_view list, std::string_view word) const;
   [[nodiscard]] std::string architecture() const;
+  [[nodiscard]] std::string tag_name() const;
   void write_common(JsonWriter& json) const;
   void write_capabilities(JsonWriter& json) const;
 
@@ -46,17 +48,23 @@ class Listed {
 
 class Catalog {
  public:
-  explicit Catalog(std::string_view openai_json);
+  // With `awaits_workers`, an empty list means that the models are not ready yet.
+  Catalog(std::string_view openai_json, bool awaits_workers);
 
-  // Returns the model that a client means. "NAME:latest" means NAME. Another name is an
+  // Returns the model that a client means. "NAME:latest" means NAME. Another name gives null, or an
   // UnknownModel.
+  [[nodiscard]] const Listed* named(std::string_view name) const;
   [[nodiscard]] const Listed& find(const Field& name) const;
   // Returns the body of /api/tags, or with `only_loaded`, that of /api/ps.
   [[nodiscard]] std::string tags(bool only_loaded) const;
 
  private:
   std::vector<Listed> models_;
+  bool awaits_workers_;
 };
+
+// Older clients call the model `name`.
+Field model_field(Fields& body);
 
 inline constexpr const char* kTimeFormat = "%FT%TZ";
 

@@ -56,11 +56,6 @@ GenerationOptions read_options(Fields& body, const Listed& model) {
   if (given["n"].is_set()) given["n"].refuse("Send a request for each answer.");
   GenerationOptions options = openai::read_generation_options(given, given["stop"]);
   SamplingRequest& sampling = options.sampling;
-  // Ollama's 0 turns the penalty off.
-  if (const Field penalty = given["repeat_penalty"]; penalty.number().value_or(0) != 0) {
-    if (*penalty.number() < 0.01 || *penalty.number() > 100) penalty.expect("from 0.01 to 100");
-    sampling.repetition_penalty = penalty.number();
-  }
   if (model.lacks_sampling()) {
     sampling.temperature = sampling.temperature.value_or(0.8);
     sampling.top_k = sampling.top_k.value_or(40);
@@ -230,10 +225,7 @@ std::optional<KeepAlive> read_keep_alive(const Field& field) {
   const std::optional<double> seconds =
       field.is_string() ? seconds_in(*field.string()) : field.number();
   if (!seconds) field.expect(R"(seconds, or a duration such as "5m")");
-  constexpr double kYear = 365 * 24 * 3600;
-  if (*seconds < 0 || *seconds > kYear) return KeepAlive{};
-  return KeepAlive{
-      std::chrono::duration_cast<http::Clock::duration>(std::chrono::duration<double>(*seconds))};
+  return KeepAlive::of_seconds(*seconds);
 }
 
 Request read_request(std::string_view body, bool is_chat, const Catalog& catalog) {
@@ -244,6 +236,7 @@ Request read_request(std::string_view body, bool is_chat, const Catalog& catalog
   request.model = *fields["model"].string();
   request.served_name = model.name();
   request.is_loaded = model.is_loaded();
+  request.is_tandem = model.is_tandem();
   request.is_chat = is_chat;
   request.stream = fields["stream"].boolean().value_or(true);
   request.keep_alive = read_keep_alive(fields["keep_alive"]);

@@ -16,6 +16,7 @@ struct Request {
   std::string model;  // This is the name as the client wrote it.
   std::string served_name;
   bool is_loaded = false;
+  bool is_tandem = false;
   bool is_chat = false;
   bool stream = true;
   std::optional<KeepAlive> keep_alive;

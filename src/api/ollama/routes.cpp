@@ -1,5 +1,6 @@
 #include "api/ollama/routes.h"
 
+#include "api/ollama/changes.h"
 #include "api/ollama/embed.h"
 #include "api/ollama/generation.h"
 #include "api/ollama/reply.h"
@@ -24,18 +25,9 @@ template <class Parsed>
 Next start_with(Parsed parsed, void (*start)(const Host&, Parsed, ResponseSink&)) {
   return [start, request = std::make_shared<Parsed>(std::move(parsed))](const Host& host,
                                                                         ResponseSink& sink) {
-    if (request->keep_alive && host.keep) host.keep(request->served_name, *request->keep_alive);
+    if (request->keep_alive) host.keep(sink.context(), request->served_name, *request->keep_alive);
     start(host, std::move(*request), sink);
   };
-}
-
-// Older clients call the model `name`.
-const Listed& model_in(std::string_view body, const Catalog& catalog) {
-  jinja::JsonReader reader = Fields::body_reader();
-  Fields fields = Fields::parse(body, reader);
-  return catalog.find(fields["model"].value().truthy() || !fields["name"].is_set()
-                          ? fields["model"]
-                          : fields["name"]);
 }
 
 struct OllamaRoute {
@@ -73,19 +65,16 @@ constexpr OllamaRoute kOllamaRoutes[]{
      }},
     {"POST", "/api/show",
      [](std::string_view body, const Catalog& catalog) {
-       return respond_with(model_in(body, catalog).show());
-     }},
-    // Many programs pull their model at each start, to be sure that it is there.
-    {"POST", "/api/pull",
-     [](std::string_view body, const Catalog& catalog) {
-       static_cast<void>(model_in(body, catalog));
-       return respond_with("{\"status\":\"success\"}\n");
+       jinja::JsonReader reader = Fields::body_reader();
+       Fields fields = Fields::parse(body, reader);
+       return respond_with(catalog.find(model_field(fields)).show());
      }},
 };
 
 }  // namespace
 
-void add_routes(serving::Routes& routes, Host host) {
+void add_routes(serving::Frontend& frontend, Host host) {
+  serving::Routes& routes = frontend.routes();
   routes.add_protocol(
       {[](const http::Request& request) { return request.path.starts_with("/api/"); }, error_body});
   const auto shared = std::make_shared<const Host>(std::move(host));
@@ -93,15 +82,18 @@ void add_routes(serving::Routes& routes, Host host) {
     const auto serve = [&host = *shared, shared, &route](serving::Handler& handler,
                                                          const serving::BodyPtr& body) {
       serving::TaskHandle::attach(host.queues.loop, handler)
-          .offload(host.queues.for_body(body->text().size()), handler.context(),
-                   [&host, &handler, &route, body, models = host.list_models()] {
-                     return [&host, &handler, next = route.read(body->text(), Catalog(models))] {
-                       next(host, handler);
-                     };
-                   });
+          .offload(
+              host.queues.for_body(body->text().size()), handler.context(),
+              [&host, &handler, &route, body, models = host.list_models()] {
+                return [&host, &handler,
+                        next = route.read(body->text(), Catalog(models, host.unload != nullptr))] {
+                  next(host, handler);
+                };
+              });
     };
     routes.add({route.method, route.path, serving::Route::Access::client, shared->check, serve});
   }
+  add_change_routes(frontend, shared);
 }
 
 }  // namespace tandem::api::ollama

@@ -46,6 +46,8 @@ class FormatReader {
   void read(const Field& field, Answer kind) {
     if (!field.is_set()) return;
     if (kind == Answer::regex) static_cast<void>(field.string());
+    // llama.cpp's clients send an empty grammar for none.
+    if (kind == Answer::rules && field.string() == "") return;
     if (kind == Answer::choice) {
       for (const Field& choice : field.items()) static_cast<void>(choice.required().string());
     }
@@ -57,10 +59,11 @@ class FormatReader {
     read(fields["json"], Answer::json_schema);
     read(fields["regex"], Answer::regex);
     read(fields["choice"], Answer::choice);
+    read(fields["grammar"], Answer::rules);
     const Field object = fields["json_object"];
     if (object.boolean().value_or(false)) set(object, any_object_format(object));
     for (const Fields::Member& other : fields.unread()) {
-      if (other.field.value().truthy()) other.field.refuse("Use json, regex or choice.");
+      if (other.field.value().truthy()) other.field.refuse("Use json, regex, choice or grammar.");
     }
   }
 
@@ -102,6 +105,8 @@ AnswerFormat read_answer_format(Fields& body, jinja::JsonReader& reader, AnswerF
     formats.read(body[name], Answer::json_schema);
   for (const char* name : {"guided_regex", "regex"}) formats.read(body[name], Answer::regex);
   formats.read(body["guided_choice"], Answer::choice);
+  for (const char* name : {"grammar", "guided_grammar", "ebnf"})
+    formats.read(body[name], Answer::rules);
   return std::move(formats.format);
 }
 

@@ -9,6 +9,12 @@
 
 namespace tandem::api::openai {
 
+void write_progress(const PromptProgress& progress, JsonWriter& json) {
+  json.key("prompt_progress").begin_object().key("total").integer(progress.total);
+  json.key("cache").integer(progress.cached).key("processed").integer(progress.computed);
+  json.key("time_ms").integer(static_cast<int64_t>(1000 * progress.seconds)).end_object();
+}
+
 ChoicesReply::ChoicesReply(GenerationSpec spec, Delivery delivery, const Tokenizer& tokenizer,
                            std::string id, std::string_view object)
     : choices_(std::move(spec), tokenizer),
@@ -32,7 +38,15 @@ std::string ChoicesReply::advance(Generation& generation) {
                      [&](int index, ChoiceDelta delta) { withhold(index, std::move(delta)); });
     return done() ? whole_body() : std::string();
   }
-  choices_.advance(generation, [&](int index, const ChoiceDelta& delta) { send(index, delta); });
+  choices_.advance(
+      generation, [&](int index, const ChoiceDelta& delta) { send(index, delta); },
+      [&](const PromptProgress& progress) {
+        JsonWriter json;
+        write_progress(progress, json.begin_object());
+        json.key("id").string(id_).key("object").string(object_).key("created").integer(created_);
+        json.key("model").string(delivery_.model_name).key("choices").raw("[]");
+        unsent_ += data_event(json.end_object().take());
+      });
   if (done()) end_stream();
   return std::exchange(unsent_, {});
 }

@@ -11,6 +11,9 @@
 
 namespace tandem::api::openai {
 
+// Writes llama.cpp's member "prompt_progress", which must be an event's first.
+void write_progress(const PromptProgress& progress, JsonWriter& json);
+
 // The base of the replies to chats and to completions. It writes the envelope around their choices,
 // the usage, and a stream's events. A stream has a chunk for each delta, and a whole reply has a
 // choice for each answer, made from all its deltas.

@@ -6,20 +6,13 @@
 #include "engine/sampling/settings.h"
 #include "json/writer.h"
 #include "serving/errors.h"
-#include "text/infill.h"
 
 namespace tandem::api::openai {
 namespace {
 
-void write_features(const ServedModel& model, JsonWriter& json) {
+void write_words(const auto& words, JsonWriter& json) {
   json.begin_list();
-  if (model.chat_template) {
-    json.string("chat");
-    const Markup& markup = model.chat_template->markup();
-    if (markup.template_has_tools) json.string("tools");
-    if (!markup.reasoning_end.empty()) json.string("reasoning");
-  }
-  if (Infill::of(*model.tokenizer)) json.string("infill");
+  for (const std::string_view word : words) json.string(word);
   json.end_list();
 }
 
@@ -28,7 +21,7 @@ void write_facts(const ModelFacts& facts, JsonWriter& json) {
   json.key("format").string(facts.is_gguf ? "gguf" : "safetensors");
   if (!facts.architecture.empty()) {
     json.key("architecture").string(facts.architecture).key("n_params").integer(facts.parameters);
-    json.key("n_ctx").integer(facts.usual_context);
+    json.key("n_ctx").integer(facts.usual_context).key("slots").integer(facts.slots);
   }
   json.end_object();
 }
@@ -38,6 +31,8 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
   json.begin_object().key("id").string(name).key("object").string("model");
   json.key("created").integer(model.loaded_at).key("owned_by").string(model.owner);
   json.key("root").string(model.source);
+  if (!model.parent.empty()) json.key("parent").string(model.parent);
+  if (!model.aliases.empty()) write_words(model.aliases, json.key("aliases"));
   if (model.type != nullptr) json.key("type").string(model.type->name);
   if (model.context_length > 0) json.key("max_model_len").integer(model.context_length);
   if (model.dimensions > 0) json.key("dimensions").integer(model.dimensions);
@@ -45,10 +40,13 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
   if (model.type == &kTextModel) {
     json.key("default_sampling").raw(default_sampling(model));
     json.key("input_modalities").raw(model.images.rules ? R"(["text","image"])" : R"(["text"])");
-    write_features(model, json.key("features"));
+    write_words(model.facts.features, json.key("features"));
   }
   if (model.facts.file_bytes > 0) write_facts(model.facts, json.key("meta"));
   if (!offered.status.empty()) json.key("status").string(offered.status);
+  if (offered.memory_bytes > 0)
+    json.key("memory_bytes").integer(static_cast<int64_t>(offered.memory_bytes));
+  if (offered.expires_at) json.key("expires_at").integer(*offered.expires_at);
   json.end_object();
 }
 

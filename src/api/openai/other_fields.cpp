@@ -52,10 +52,10 @@ struct Refusal {
 
 constexpr std::string_view kUseTools = "Send 'tools' to /v1/chat/completions.";
 constexpr std::string_view kUseSchema =
-    "Use a JSON Schema, a regular expression or a list of choices.";
+    "Use a JSON Schema, a regular expression, a list of choices or a grammar.";
 constexpr std::string_view kOnlyText = "A chat here writes only text. Leave it out.";
 constexpr std::string_view kNoSampler = "Use temperature, top_k, top_p, min_p or the penalties.";
-constexpr std::string_view kNoAdapters = "Merge the adapter into the model, and serve that.";
+constexpr std::string_view kNoAdapters = "Name the adapter in 'model', as --lora-modules does.";
 constexpr std::string_view kUseEcho = "Use /v1/completions with echo and logprobs.";
 constexpr std::string_view kUseMaxTokens = "Use max_tokens.";
 constexpr std::string_view kUseResponses = "Send it to /v1/responses.";
@@ -107,7 +107,6 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"bad_words", "[[]]", "Use logit_bias."},
     {"chat_template", "[]", "Start the server with --chat-template FILE."},
     {"documents", "[[]]", "Give them in chat_template_kwargs."},
-    {"guided_grammar", "[]", kUseSchema},
     {"include_reasoning", "[true]", R"(Set reasoning_effort to "none".)"},
     {"kv_transfer_params", "[]", kLeaveOut},
     {"length_penalty", "[1]", kNoSampler},
@@ -122,7 +121,6 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     {"use_beam_search", "[false]", kNoSampler},
     // SGLang
     {"custom_logit_processor", "[]", kNoSampler},
-    {"ebnf", "[]", kUseSchema},
     {"lora_path", "[]", kNoAdapters},
     {"max_new_tokens", "[]", kUseMaxTokens},
     {"min_new_tokens", "[0]", "Use min_tokens."},
@@ -132,13 +130,11 @@ constexpr auto kRefusals = std::to_array<Refusal>({
     // llama.cpp
     {"dry_multiplier", "[0]", kNoSampler},
     {"dynatemp_range", "[0]", kNoSampler},
-    {"grammar", R"([""])", kUseSchema},
     {"lora", "[[]]", kNoAdapters},
     {"mirostat", "[0]", kNoSampler},
     {"n_predict", "[-1]", kUseMaxTokens},
     {"n_probs", "[0]", "Use logprobs."},
     {"repeat_last_n", "[-1]", "repetition_penalty covers the whole context. Leave it out."},
-    {"repeat_penalty", "[1]", "Use repetition_penalty."},
     {"samplers", "[]", "The order of the samplers is fixed. Leave it out."},
     {"tfs_z", "[1]", kNoSampler},
     {"top_n_sigma", "[-1, 0]", kNoSampler},

@@ -7,10 +7,9 @@
 #include "api/prompt_keys.h"
 
 namespace tandem::api::openai {
-namespace {
 
-void start_call(decltype(completion)* read, serving::ResponseSink& sink,
-                serving::WorkQueues& queues, serving::BodyPtr body, const ModelLease& model) {
+void start_call(ReadCall read, serving::ResponseSink& sink, serving::WorkQueues& queues,
+                serving::BodyPtr body, const ModelLease& model) {
   const serving::RequestContext& client = sink.context();
   start_generation_task(
       sink, queues, std::move(body), dynamic_cast<const TextBackend&>(*model).generator_for(client),
@@ -24,8 +23,6 @@ void start_call(decltype(completion)* read, serving::ResponseSink& sink,
         return call;
       });
 }
-
-}  // namespace
 
 void start_chat_completion(serving::ResponseSink& sink, serving::WorkQueues& queues,
                            serving::BodyPtr body, const ModelLease& model) {

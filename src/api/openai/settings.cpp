@@ -36,7 +36,23 @@ std::optional<int64_t> read_seed(const Field& field) {
   return seed == -1 ? std::nullopt : seed;
 }
 
+// llama.cpp takes pairs, in which false forbids the token.
+std::map<TokenId, float> read_bias_pairs(const Field& field) {
+  std::map<TokenId, float> biases;
+  for (const Field& item : field.items(limits::kBiases)) {
+    const std::vector<Field> pair = item.items(2);
+    if (pair.size() != 2) item.expect("a token's id and its bias");
+    const bool is_flag = pair[1].value().is(jinja::Value::Type::boolean);
+    const double bias = is_flag && !pair[1].value().truthy() ? -100 : *pair[1].required().number();
+    if (std::abs(bias) > 100) pair[1].expect("from -100 to 100");
+    biases[static_cast<TokenId>(*pair[0].required().integer(0, INT32_MAX))] =
+        static_cast<float>(bias);
+  }
+  return biases;
+}
+
 std::map<TokenId, float> read_logit_bias(const Field& field) {
+  if (field.is_list()) return read_bias_pairs(field);
   const std::vector<Fields::Member> members = Fields(field).unread();
   if (members.size() > limits::kBiases) {
     field.reject(fmt::format("has {} entries, and the limit is {}. Send fewer.", members.size(),
@@ -94,6 +110,7 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
   delivery.model_name = read_model_name(body, model);
   delivery.stream = body["stream"].boolean().value_or(false);
   delivery.token_ids = body["return_token_ids"].boolean().value_or(false);
+  delivery.reports_progress = body["return_progress"].boolean().value_or(false) && delivery.stream;
   const Field resume = body[Resumption::kField];
   if (resume.is_set() && !delivery.stream) resume.reject("needs a stream. Set 'stream' to true.");
   delivery.resumption = Resumption::read(resume);
@@ -107,7 +124,12 @@ Delivery read_delivery(Fields& body, const ServedModel& model) {
 SamplingRequest read_sampling(Fields& body) {
   SamplingRequest sampling;
   for_each_sampling_setting([&](const auto& setting) {
-    sampling.*setting.requested = read_setting(body[setting.name], setting);
+    const Field own = body[setting.name];
+    // llama.cpp and Ollama have another name for one of them, under which 0 turns it off.
+    const bool is_renamed =
+        setting.name == "repetition_penalty" && body["repeat_penalty"].number().value_or(0) != 0;
+    sampling.*setting.requested =
+        read_setting(is_renamed ? either(own, body["repeat_penalty"]) : own, setting);
   });
   sampling.seed = read_seed(body["seed"]);
   return sampling;
@@ -137,6 +159,12 @@ void read_max_tokens(const Field& field, int64_t lowest, GenerationOptions& opti
 
 GenerationOptions read_completion_options(Fields& body, int64_t lowest_max_tokens) {
   GenerationOptions options = read_generation_options(body, body["stop"]);
+  // llama.cpp's -1 means no limit.
+  if (const Field limit = body["n_predict"]; limit.integer(-1) == -1) {
+    options.max_tokens = Field::kUnbounded;
+  } else {
+    read_max_tokens(limit, lowest_max_tokens, options);
+  }
   for (const char* name : {"max_tokens", "max_completion_tokens"})
     read_max_tokens(body[name], lowest_max_tokens, options);
   if (asks_to_prewarm(body)) options.max_tokens = 0;

@@ -20,10 +20,12 @@ struct Delivery {
   bool final_usage = false;       // A stream ends with a chunk of usage.
   bool continuous_usage = false;  // Each of its chunks has the usage so far.
   bool token_ids = false;
+  bool reports_progress = false;
   std::optional<Resumption> resumption;
 
   [[nodiscard]] std::vector<GenerationRequest> requests(GenerationSpec& spec,
                                                         const ServedModel& model) {
+    spec.reports_progress = reports_progress;
     return resumption ? resumption->requests(spec, model) : spec.requests(model);
   }
 };

@@ -22,6 +22,9 @@ Tool read_tool(const Field& field) {
             parameters.is_set() ? parameters.value() : no_parameters(),
             function["strict"].boolean().value_or(fields["strict"].boolean().value_or(false)),
             fields["defer_loading"].boolean().value_or(false)};
+  // A gateway sends a custom tool's grammar in this field.
+  tool.input_grammar = fields["input_grammar"].string().value_or("");
+  tool.strict |= !tool.input_grammar.empty();
   function.report_unread();
   fields.report_unread({"cache_control"});
   return tool;

@@ -54,7 +54,7 @@ void describe_custom(Fields& fields, Tool& tool) {
     if (syntax == "regex") {
       json.key("pattern").string(fmt::format("^(?:{})$", definition));
     } else {
-      report_ignored("a custom tool's Lark grammar, which is shown to the model and not enforced");
+      tool.input_grammar = definition;
     }
   }
   json.end_object().end_object().key("required").raw(R"(["input"])");

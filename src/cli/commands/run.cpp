@@ -10,6 +10,7 @@
 #include "cli/terminal.h"
 #include "engine/sampling/settings.h"
 #include "hub/model_id.h"
+#include "hub/ollama_store.h"
 #include "hub/resolve.h"
 #include "media/image_decoding.h"
 #include "text/chat_template.h"
@@ -156,12 +157,17 @@ class Run : public Command {
     }
     EngineHost host(engine_flags_);
     if (prompt_ == "" && !raw_) fail<UsageError>("the prompt is empty. Give one with -p TEXT.");
+    const auto stored = hub::find_ollama_model(model_);
+    const hub::Modelfile modelfile = stored ? stored->read_modelfile() : hub::Modelfile();
+    if (!system_ && !raw_ && !modelfile.system.empty()) system_ = modelfile.system;
+    if (!max_tokens_) max_tokens_ = modelfile.max_tokens;
     Conversation conversation = opening();
     for (const std::string& file : image_files_) conversation.attach(file);
 
     const std::filesystem::path path = resolve_model(model_, Need::weights);
     const auto checkpoint = Checkpoint::open(path);
     defaults_ = checkpoint->generation_defaults();
+    modelfile.apply_to(defaults_);
     check_defaults();
     load_text(path);
     if (!prompt_ || !image_files_.empty() || vision_flags_.names_projector())

@@ -17,7 +17,7 @@ class Serve : public Command {
   }
 
   void run() override {
-    if (flags_.engine.follow_if_not_first(flags_.models.front())) return;
+    if (!flags_.models.empty() && flags_.engine.follow_if_not_first(flags_.models.front())) return;
     worker::WorkerOptions options = flags_.options();
     flags_.check_paths();
     EngineHost host(flags_.engine, EngineHost::Profiling::on_request);

@@ -10,6 +10,7 @@
 #include "base/machine.h"
 #include "cli/flags/flag_values.h"
 #include "engine/ranks/follower.h"
+#include "hub/ollama_store.h"
 #include "hub/resolve.h"
 #include "models/draft/checkpoint.h"
 #include "models/estimates.h"
@@ -78,6 +79,18 @@ DraftOptions draft_options(const EngineFlags& flags) {
   return options;
 }
 
+std::optional<std::filesystem::path> find_adapter(const EngineOptions& options,
+                                                  const std::string& model) {
+  std::vector<std::filesystem::path> adapters;
+  if (const auto stored = hub::find_ollama_model(model)) adapters = stored->adapters;
+  const bool has_its_own = !adapters.empty();
+  if (options.adapter) adapters.push_back(resolve_model(options.adapter->string(), Need::adapter));
+  if (adapters.size() > 1 || (has_its_own && options.model.takes_adapters))
+    fail("{} has a LoRA adapter of its own, and only one can apply. Use a model without it.",
+         model);
+  return adapters.empty() ? std::nullopt : std::optional(adapters.front());
+}
+
 void check_vocabulary(const std::filesystem::path& draft, const std::string& draft_name,
                       const std::string& model) {
   const auto own = Tokenizer::load(resolve_model(model, Need::tokenizer));
@@ -120,6 +133,8 @@ void EngineFlags::declare(Flags& flags) {
   flags.add("--kv-memory", kv_memory, "Most memory for keys and values, such as 2G", "SIZE");
   flags.add("--chat-template", chat_template,
             "A Jinja template, or a JSON file with one, in place of the model's", "FILE");
+  flags.add("--lora", lora,
+            "A LoRA adapter to apply: PEFT's folder, a .gguf file or a Hugging Face id", "ADAPTER");
   flags.add("--draft", draft,
             "The drafter: off, ngram (the default), a trained draft or a smaller model, or "
             "ngram,PATH for both",
@@ -182,6 +197,7 @@ std::string_view EngineFlags::one_for_generating() const {
                       {"--kv-memory", kv_memory.has_value()},
                       {"--draft", draft.value_or("off") != "off"},
                       {"--draft-tokens", draft_tokens.has_value()},
+                      {"--lora", lora.has_value()},
                       {"--chat-template", chat_template.has_value()},
                       {"--numa", numa == "on"},
                       {"--tensor-parallel-size", ranks > 1}});
@@ -198,6 +214,7 @@ EngineOptions EngineFlags::options() const {
   options.eager = eager;
   if (numa) options.numa = numa == "on";
   options.draft = draft_options(*this);
+  if (lora) options.adapter = *lora;
   options.max_model_len = max_model_len;
   if (max_model_len && *max_model_len < 2) {
     fail<UsageError>("--max-model-len is {}; it must be at least 2.", *max_model_len);
@@ -314,6 +331,7 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
     const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));
     if (!DraftCheckpoint::is_at(path)) check_vocabulary(path, draft_name, name);
   }
+  options.adapter = find_adapter(options, name);
   const auto start = std::chrono::steady_clock::now();
   auto engine =
       std::make_unique<Engine>(checkpoint, name, options, device(), budget.value_or(memory_left_));

@@ -74,6 +74,13 @@ void check_writable(const std::filesystem::path& file) {
        errno_text(is_folder ? EISDIR : errno));
 }
 
+void check_model_folders(const std::vector<std::string>& folders) {
+  for (const std::string& folder : folders) {
+    if (std::error_code absent; !std::filesystem::is_directory(folder, absent))
+      fail("{} is not a folder. Give --models-dir one that holds models.", printable(folder, 300));
+  }
+}
+
 std::string_view first_given(std::initializer_list<std::pair<std::string_view, bool>> flags) {
   for (const auto& [name, given] : flags) {
     if (given) return name;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // The read_ functions store a flag's value if it was given. A bad value is a UsageError that names
 // the flag.
@@ -31,6 +32,9 @@ void read_seconds(std::string_view flag, std::optional<double> given,
 
 // Throws if the file after -o cannot be written, so that a long run is not wasted.
 void check_writable(const std::filesystem::path& file);
+
+// Throws unless each value of --models-dir is a folder.
+void check_model_folders(const std::vector<std::string>& folders);
 
 // Returns the name of the first flag that was given, or "" if none was.
 std::string_view first_given(std::initializer_list<std::pair<std::string_view, bool>> flags);

@@ -56,8 +56,6 @@ void GatewayFlags::declare(Flags& flags) {
             "KEY");
   flags.add("--ca-cert-path", worker_certificates_,
             "PEM certificates to trust in them, beside the system's", "FILE");
-  flags.add("--admin-api-key", admin_keys_,
-            "Keys for /workers and the profiles; TANDEM_ADMIN_API_KEY adds one", "KEY");
   flags.add("--request-timeout-secs", request_timeout_, "For a whole answer: 1800 by default",
             "SECONDS");
   flags.add("--shutdown-timeout,--shutdown-grace-period-secs", shutdown_timeout_,
@@ -76,10 +74,6 @@ gateway::GatewayOptions GatewayFlags::options() const {
   routing_flags_.read(options);
   read_seconds("--request-timeout-secs", request_timeout_, options.request_timeout);
   read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
-  for (const std::string& key : admin_keys_) options.admin_keys.add(key, "--admin-api-key");
-  if (const char* key = std::getenv("TANDEM_ADMIN_API_KEY")) {
-    options.admin_keys.add(key, "TANDEM_ADMIN_API_KEY");
-  }
   read_workers(options);
   options.metrics_http = metrics_options();
   // A hosted API's key must not be sent to pods.

@@ -32,7 +32,6 @@ class GatewayFlags {
   std::string backend_;
   std::optional<std::string> worker_key_;
   std::optional<std::string> worker_certificates_;
-  std::vector<std::string> admin_keys_;
   std::optional<double> request_timeout_;
   std::optional<double> shutdown_timeout_;
   std::optional<int64_t> metrics_port_;

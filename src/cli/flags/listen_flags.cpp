@@ -34,6 +34,8 @@ void ListenFlags::declare(Flags& flags) {
             "FILE");
   flags.add("--api-key", api_keys, "Keys that clients must send; TANDEM_API_KEY adds one", "KEY");
   flags.add("--api-key-file", api_key_file, "More keys, one on each line", "FILE");
+  flags.add("--admin-api-key", admin_keys,
+            "Keys for changing models, adapters and workers; TANDEM_ADMIN_API_KEY adds one", "KEY");
   flags.add("--history", history,
             "Where responses are kept: memory, sqlite:PATH or postgresql://...; by default a file "
             "in ~/.local/state/tandem",
@@ -96,6 +98,9 @@ serving::FrontendOptions ListenFlags::frontend_options() const {
   // An empty variable means that the key went missing, which must not leave the server open.
   if (const char* key = std::getenv("TANDEM_API_KEY")) options.keys.add(key, "TANDEM_API_KEY");
   if (api_key_file) options.keys.add_file(*api_key_file);
+  for (const std::string& key : admin_keys) options.admin_keys.add(key, "--admin-api-key");
+  if (const char* key = std::getenv("TANDEM_ADMIN_API_KEY"))
+    options.admin_keys.add(key, "TANDEM_ADMIN_API_KEY");
   for (const std::string& list : allowed_origins) add_listed(list, options.origins);
   for (const std::string& list : allowed_hosts) add_listed(list, options.hosts);
   options.hosts.add_own(host);

@@ -21,6 +21,7 @@ struct ListenFlags {
   std::optional<std::string> private_key;
   std::vector<std::string> api_keys;
   std::optional<std::string> api_key_file;
+  std::vector<std::string> admin_keys;
   std::vector<std::string> allowed_origins;
   std::vector<std::string> allowed_hosts;
   bool share_prefix_cache = false;

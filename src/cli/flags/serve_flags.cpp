@@ -20,7 +20,15 @@ constexpr int kMostQueued = 1'000'000;
 }  // namespace
 
 void ServeFlags::declare(Flags& flags) {
-  flags.add_model(models);
+  flags.add("MODEL", models,
+            "A Hugging Face id (owner/name, owner/name@revision, owner/name:Q4_K_M), a folder or a "
+            ".gguf file. With none, it serves whatever is on this machine");
+  flags.add("--models-dir", model_folders_, "With no MODEL, also serve the models in these folders",
+            "DIR");
+  flags.add("--idle-timeout", idle_timeout_,
+            "Unload a model of several once it is idle for so long: 300 by default with no MODEL; "
+            "-1 never does",
+            "SECONDS");
   flags.add("--served-model-name,--alias", names_,
             "The names that requests may use: by default MODEL. With several models, one for each",
             "NAME");
@@ -30,6 +38,8 @@ void ServeFlags::declare(Flags& flags) {
             "Template arguments for requests that do not set them", "JSON");
   flags.add("--override-generation-config", generation_config_,
             "Sampling defaults in place of the model's", "JSON");
+  flags.add("--truncate-inputs", truncates_inputs_,
+            "Cut a text that is too long to embed or rank, in place of an error");
   flags.add("--max-num-seqs", sequences_, "Most answers computed at once: 128 by default", "N");
   flags.add("--max-queued-requests", queued_,
             "How many more may wait: 256 by default, or 16 for images", "N");
@@ -51,6 +61,7 @@ void ServeFlags::declare(Flags& flags) {
   listen_flags_.declare(flags);
   engine.declare(flags);
   engine.declare_ranks(flags);
+  adapter_flags_.declare(flags);
   vision_flags_.declare(flags);
   vision_flags_.declare_limits(flags);
   image_flags_.declare(flags, ", for image requests that do not say");
@@ -66,19 +77,41 @@ std::string_view ServeFlags::one_for_generating() const {
                    {"--role", role_ == "prefill" || role_ == "decode"},
                    {"--grpc-port", grpc_port_.has_value()}});
   if (!vision_flags_.one_given().empty()) return vision_flags_.one_given();
+  if (!adapter_flags_.one_given().empty()) return adapter_flags_.one_given();
   return own.empty() ? engine.one_for_generating() : own;
 }
 
-worker::WorkerOptions ServeFlags::model_options() const {
-  worker::WorkerOptions options;
-  if (models.size() > 1) {
+void ServeFlags::read_models(worker::WorkerOptions& options) const {
+  constexpr double kUsualIdleSeconds = 300;
+  options.on_demand = models.empty();
+  if (options.on_demand) {
+    refuse_flags_of_one_model();
+    if (const auto flag =
+            first_given({{"--served-model-name", !names_.empty()}, {"--pin", !pinned_.empty()}});
+        !flag.empty())
+      fail<UsageError>("{} needs the models to be named. Name them, or leave it out.", flag);
+    options.model = served_model("", {});
+    options.model_folders.assign(model_folders_.begin(), model_folders_.end());
+  } else if (!model_folders_.empty()) {
+    fail<UsageError>("--models-dir is for a server with no MODEL. Leave one of them out.");
+  } else if (models.size() > 1) {
     options.pool = pool();
     options.model = options.pool.front().model;
   } else {
     options.model = served_model(models.front(), names_.empty() ? models : names_);
-    if (!pinned_.empty())
-      fail<UsageError>("--pin needs several models. A single one stays loaded.");
+    if (const auto flag = first_given(
+            {{"--pin", !pinned_.empty()}, {"--idle-timeout", idle_timeout_.has_value()}});
+        !flag.empty())
+      fail<UsageError>("{} needs several models. A single one stays loaded.", flag);
   }
+  const double idle = idle_timeout_.value_or(options.on_demand ? kUsualIdleSeconds : -1);
+  if (idle != -1) read_seconds("--idle-timeout", idle, options.idle_timeout.emplace(), 0);
+  options.adapters = adapter_flags_.adapters(options.model.names);
+}
+
+worker::WorkerOptions ServeFlags::model_options() const {
+  worker::WorkerOptions options;
+  read_models(options);
   options.memory_budget = engine.budget();
   options.engine = engine_options();
   options.sight = vision_flags_.sight();
@@ -116,6 +149,7 @@ void ServeFlags::check_paths() const {
   if (const auto& file = engine.chat_template; file && ::access(file->c_str(), R_OK) != 0) {
     fail("cannot read {}: {}. --chat-template takes a file.", printable(*file), errno_text(errno));
   }
+  check_model_folders(model_folders_);
   if (!cache_dir_) return;
   const std::error_code error = make_writable_folder(*cache_dir_);
   if (error && error != std::errc::no_space_on_device) {
@@ -124,17 +158,23 @@ void ServeFlags::check_paths() const {
   }
 }
 
-std::vector<worker::PoolMember> ServeFlags::pool() const {
+void ServeFlags::refuse_flags_of_one_model() const {
   const std::string_view lone_flag =
       first_given({{"--grpc-port", grpc_port_.has_value()},
                    {"--role", role_ == "prefill" || role_ == "decode"},
                    {"--tensor-parallel-size", engine.rank_count() > 1},
+                   {"--lora", engine.lora.has_value()},
+                   {adapter_flags_.one_given(), !adapter_flags_.one_given().empty()},
                    {"--mmproj", vision_flags_.names_projector()},
                    {"--profiler-config", engine.profiler_config.has_value()}});
-  if (!lone_flag.empty()) {
-    fail<UsageError>("{} is for one model, and {} were named. Start a server for each.", lone_flag,
-                     models.size());
-  }
+  if (lone_flag.empty()) return;
+  if (models.empty()) fail<UsageError>("{} is for one model. Name it.", lone_flag);
+  fail<UsageError>("{} is for one model, and {} were named. Start a server for each.", lone_flag,
+                   models.size());
+}
+
+std::vector<worker::PoolMember> ServeFlags::pool() const {
+  refuse_flags_of_one_model();
   const std::vector<std::string>& names = names_.empty() ? models : names_;
   if (names.size() != models.size()) {
     fail<UsageError>(
@@ -166,6 +206,7 @@ api::ServedModel ServeFlags::served_model(const std::string& source,
   api::ServedModel model;
   model.source = source;
   model.images = vision_flags_.settings();
+  model.truncates_inputs = truncates_inputs_;
   for (const std::string& name : names) {
     if (name.empty() || printable(name, name.size()) != name) {
       fail<UsageError>("'{}' cannot be a model's name. Give one with --served-model-name.",
@@ -181,6 +222,13 @@ api::ServedModel ServeFlags::served_model(const std::string& source,
 EngineOptions ServeFlags::engine_options() const {
   EngineOptions options = engine.options();
   options.max_sequences = kDefaultSequences;
+  options.model.takes_adapters = !adapter_flags_.one_given().empty();
+  if (options.model.takes_adapters && (grpc_port_ || role_ == "prefill" || role_ == "decode")) {
+    fail<UsageError>(
+        "{} cannot go with --grpc-port or --role. Give each such worker its one adapter with "
+        "--lora.",
+        adapter_flags_.one_given());
+  }
   read_count("--max-num-seqs", sequences_, 1, EngineOptions::kMostSequences, options.max_sequences);
   read_count("--max-queued-requests", queued_, 0, kMostQueued, options.max_queue);
   if (cache_dir_ == "") fail<UsageError>("--cache-dir is empty. Name a folder, or leave it out.");

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/flags/adapter_flags.h"
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/image_flags.h"
 #include "cli/flags/listen_flags.h"
@@ -33,6 +34,8 @@ class ServeFlags {
  private:
   [[nodiscard]] api::ServedModel served_model(const std::string& source,
                                               std::span<const std::string> names) const;
+  void read_models(worker::WorkerOptions& options) const;
+  void refuse_flags_of_one_model() const;
   [[nodiscard]] std::vector<worker::PoolMember> pool() const;
   [[nodiscard]] EngineOptions engine_options() const;
   [[nodiscard]] worker::RpcOptions grpc_options() const;
@@ -41,6 +44,10 @@ class ServeFlags {
 
   std::vector<std::string> names_;
   std::vector<std::string> pinned_;
+  std::vector<std::string> model_folders_;
+  std::optional<double> idle_timeout_;
+  bool truncates_inputs_ = false;
+  AdapterFlags adapter_flags_;
   std::optional<std::string> template_arguments_;
   std::optional<std::string> generation_config_;
   std::optional<int64_t> sequences_;

@@ -51,6 +51,7 @@ constexpr PeerFlag kPeerFlags[]{
             "Use --kv q8, f16 or f32."),
     renamed("--kv-cache-memory-bytes", "--kv-memory"),
     {"--enforce-eager", Takes::nothing, "--eager"},
+    renamed("--sleep-idle-seconds", "--idle-timeout", "-1"),
     renamed("--chat-template-file", "--chat-template"),
     renamed("--chat-template-kwargs", "--default-chat-template-kwargs"),
     renamed("-md,--model-draft,-hfd,-hfrd,--hf-repo-draft", "--draft"),
@@ -70,6 +71,10 @@ constexpr PeerFlag kPeerFlags[]{
     // The model's own files settle these. No code of a model's is ever run.
     {"--embedding,--embeddings,--is-embedding,--rerank,--reranking", Takes::nothing,
      kServesEncoder},
+    // Any number of adapters, of any rank, share a batch.
+    always_on(
+        "--max-loras,--max-lora-rank,--max-cpu-loras,--max-loras-per-batch,--max-loaded-loras",
+        Takes::value),
     always_on("--trust-remote-code"),
     always_on("--tool-call-parser,--reasoning-parser", Takes::value),
     only("-fa,--flash-attn", "on,auto,1,true", "Attention is always fused. Leave it out.",
@@ -125,8 +130,8 @@ constexpr PeerFlag kPeerFlags[]{
             "Only --image-max-tokens N changes an image's size. Use it, or leave this out."),
     refused("--allowed-local-media-path,--media-path",
             "A client can name no file of the server's. Send data URLs."),
-    refused("--lora,--lora-scaled,--enable-lora,--lora-modules,--lora-paths",
-            "Merge the adapter into its model."),
+    refused("--lora-scaled,--lora-init-without-apply",
+            "Use --lora ADAPTER, or --lora-modules NAME=ADAPTER."),
     refused("--rope-scaling,--rope-scale,--rope-freq-base,--yarn-orig-ctx,--hf-overrides,"
             "--override-kv,--tokenizer",
             "Change it in a copy of the model's folder, and serve that."),
@@ -134,7 +139,7 @@ constexpr PeerFlag kPeerFlags[]{
     refused("--download-dir", "Set HF_HUB_CACHE."),
     refused("--offline", "Set HF_HUB_OFFLINE=1."),
     refused("-mu,--model-url", "Download the file, and give its path."),
-    refused("--models-dir,--models-max", "Name each model, and limit them with --memory-budget."),
+    refused("--models-max", "Limit the loaded models with --memory-budget."),
     refused("-to,--timeout", "Use --read-timeout and --write-timeout."),
     refused("-v,--verbose,--log-disable,--log-level,--uvicorn-log-level,--disable-log-requests,"
             "--disable-log-stats,--disable-uvicorn-access-log",

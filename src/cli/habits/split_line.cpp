@@ -8,6 +8,8 @@
 #include "cli/habits/mistakes.h"
 #include "cli/habits/peer_flags.h"
 #include "hub/model_id.h"
+#include "hub/ollama_store.h"
+#include "hub/resolve.h"
 
 namespace tandem::cli {
 namespace {
@@ -168,7 +170,8 @@ class Splitter {
 }  // namespace
 
 bool may_be_model(const std::string& word) {
-  return word.ends_with(".gguf") || is_listed(word) || hub::ModelId::parse(word).has_value();
+  return word.ends_with(".gguf") || is_listed(word) || hub::ModelId::parse(hub_name(word)) ||
+         hub::find_ollama_model(word);
 }
 
 Arguments split_line(std::span<const std::string> words, const Flags& flags,

@@ -15,6 +15,8 @@ std::vector<Example> examples_of(std::string_view command) {
       {fmt::format("tandem run {}", model), "Chat in the terminal"},
       {fmt::format("tandem serve {}", model),
        "Serve the APIs and a web console at http://127.0.0.1:8000"},
+      {"tandem serve --port 11434", "Serve every model on this machine, in Ollama's place"},
+      {"tandem launch codex qwen3:8b", "Run a coding agent on a local model"},
       {"tandem serve -m model.gguf -c 8192 --jinja", "Serve with the flags of another server"},
       {fmt::format("tandem show {}", model), "See its memory and speed here, before any download"},
       {fmt::format("tandem transcribe {} talk.mp3 -o talk.srt", kSpeechModelName),

@@ -18,6 +18,7 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
                    PlacedImages images, int context_length, std::shared_ptr<Channel> channel,
                    int index)
     : Job(pool, root, std::move(request.prompt), std::move(images)),
+      adapter(std::move(request.adapter)),
       sampler_(request.sampling, state.tokens()),
       max_tokens_(std::min<int64_t>(request.max_tokens.value_or(context_length),
                                     context_length - state.length())),
@@ -26,6 +27,7 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
       logprobs_(request.logprobs),
       prompt_keys_(std::move(request.prompt_keys)),
       publisher_(request.publisher),
+      reports_progress_(request.reports_progress),
       channel_(std::move(channel)),
       index_(index) {
   summary_.prompt_tokens = state.length();
@@ -116,7 +118,13 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
   if (!first_step_) first_step_ = step_start;
   try {
     if (score_from) score_prompt(logits);
-    if (state.pending() > 0) return;
+    if (state.pending() > 0) {
+      if (reports_progress_ && !prompt_done_) {
+        events_.push_back({index_, PromptProgress{state.computed(), reused_tokens(), state.length(),
+                                                  seconds(Clock::now() - *first_step_)}});
+      }
+      return;
+    }
     if (!std::exchange(prompt_done_, true)) {
       summary_.cached_tokens = std::clamp(reused_tokens() - channel_->computed_elsewhere(index_), 0,
                                           summary_.prompt_tokens);

@@ -22,6 +22,7 @@ class Sequence : public Job {
 
   DraftTokens drafted;
   std::optional<grammar::Matcher> matcher;
+  std::shared_ptr<const Adapter> adapter;
 
   [[nodiscard]] int max_draft_tokens() const;
   [[nodiscard]] bool greedy() const { return sampler_.greedy(); }
@@ -63,6 +64,7 @@ class Sequence : public Job {
   std::optional<int> logprobs_;
   std::vector<uint64_t> prompt_keys_;
   uint64_t publisher_;
+  bool reports_progress_;
   std::shared_ptr<Channel> channel_;
   int index_;
 

@@ -48,8 +48,20 @@ std::vector<ListedModel> read_model_list(std::string_view body) {
     if (!is_tandem) type = api::kTextModel.name;
     std::string_view source;
     if (!is_tandem || entry["root"].get(source) != simdjson::SUCCESS) source = {};
-    models.push_back({std::string(id), simdjson::minify(entry), is_tandem, std::string(fingerprint),
-                      std::string(type), std::string(source), read_defaults(id, entry)});
+    models.push_back({std::string(id),
+                      simdjson::minify(entry),
+                      is_tandem,
+                      std::string(fingerprint),
+                      std::string(type),
+                      std::string(source),
+                      read_defaults(id, entry),
+                      {}});
+    simdjson::dom::array aliases;
+    if (!is_tandem || entry["aliases"].get(aliases) != simdjson::SUCCESS) continue;
+    for (const simdjson::dom::element alias : aliases) {
+      if (std::string_view text; alias.get(text) == simdjson::SUCCESS)
+        models.back().aliases.emplace_back(text);
+    }
   }
   return models;
 }

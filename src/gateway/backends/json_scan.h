@@ -18,6 +18,7 @@ struct ListedModel {
   std::string type;         // This is the name of its api::ModelType.
   std::string source;       // All the names of one model have the same source.
   api::ModelDefaults defaults;
+  std::vector<std::string> aliases;  // See api::ServedModel.
 };
 
 // Reads the body of GET /v1/models. The result is empty if the body is not such a list.

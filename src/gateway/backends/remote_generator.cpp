@@ -71,7 +71,8 @@ void check_for_foreign_worker(const GenerationRequest& request, const RemoteMode
 void write_foreign_constraint(const grammar::OutputSpec& spec, wire::SamplingParams& out) {
   using Answer = grammar::OutputSpec::Answer;
   if (!spec.is_binding()) return;
-  if (spec.tools || spec.reasoning || spec.answer == Answer::choice) {
+  if (spec.tools || spec.reasoning || spec.answer == Answer::choice ||
+      spec.answer == Answer::rules) {
     fail<RequestError>(
         "This model's worker can enforce only a schema or a pattern, without tools or reasoning. "
         "Leave the rest out, or add the worker by its HTTP URL.");

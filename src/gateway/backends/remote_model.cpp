@@ -52,6 +52,7 @@ RemoteModel::RemoteModel(wire::GetModelInfoResponse said,
   } else {
     served.chat_template = ChatTemplate::of_model(served.tokenizer, served.source);
   }
+  served.facts.features = api::text_features(*served.tokenizer, served.chat_template);
 }
 
 std::string join_tokenizer_chunks(const std::vector<std::string>& messages) {

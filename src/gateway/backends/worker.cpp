@@ -102,7 +102,7 @@ void Worker::tick() {
   if (options_.enabled && !spec_.hosted && (list_is_due || in_doubt)) {
     fetch(options_.endpoint, &Worker::on_health);
   } else if (list_is_due) {
-    fetch(kModelsPath, &Worker::on_models);
+    fetch(kModelsPath, &Worker::note_models);
   }
 }
 
@@ -124,13 +124,15 @@ void Worker::on_health(const Fetch::Result& result) {
   // After a fault the worker may be a new process, with other models.
   if (health_ != Health::ready || suspect_ || failed_checks_ > 0 ||
       Clock::now() - listed_ >= options_.interval) {
-    fetch(kModelsPath, &Worker::on_models);
+    fetch(kModelsPath, &Worker::note_models);
   }
 }
 
-void Worker::on_models(const Fetch::Result& result) {
+void Worker::note_models(const Fetch::Result& result) {
   std::vector<ListedModel> models = read_model_list(result.body);
   listed_ = Clock::now();
+  is_empty_ = result.status == 200 && models.empty() && !spec_.hosted;
+  if (is_empty_ && can_resume()) models_.clear();  // Its last model was deleted.
   if (result.status == 200 && !models.empty()) {
     models_ = std::move(models);
     pass_check();
@@ -185,6 +187,7 @@ void Worker::fail_check(std::string_view path, const Fetch::Result& result) {
   // A worker that is too busy to answer a check, but has sent bytes since, is alive.
   if (result.status == 0 && heard_ > check_start_) return;
   const int status = result.status;
+  is_empty_ &= status == 200;
   const std::string fault =
       status == 0     ? result.fault
       : status == 200 ? fmt::format("GET {} lists no model", path)

@@ -63,6 +63,9 @@ class Worker : public Candidate {
 
   // Returns the models that the worker last listed, even while it is down.
   [[nodiscard]] const std::vector<ListedModel>& models() const { return models_; }
+  // Tells whether it answers, and lists no model.
+  [[nodiscard]] bool is_empty() const { return is_empty_; }
+  void note_models(const Fetch::Result& result);
   [[nodiscard]] bool serves(std::string_view model) const;
   [[nodiscard]] bool can_resume() const;
   [[nodiscard]] bool computes_as(const Worker& other) const;
@@ -91,7 +94,6 @@ class Worker : public Candidate {
   void tick();
   void fetch(std::string_view path, void (Worker::*then)(const Fetch::Result&));
   void on_health(const Fetch::Result& result);
-  void on_models(const Fetch::Result& result);
   void poll_cached_prefixes();
   void on_cached_prefixes(const Fetch::Result& result);
   void pass_check();
@@ -103,6 +105,7 @@ class Worker : public Candidate {
   HealthOptions options_;
   bool wants_cached_prefixes_;
   std::vector<ListedModel> models_;
+  bool is_empty_ = false;
   Breaker breaker_;
   std::list<Attempt*> attempts_;
 

@@ -85,12 +85,17 @@ void write_tool_choice(const api::ToolUse& use, JsonWriter& json) {
   if (!use.parallel) json.key("parallel_tool_calls").boolean(false);
 }
 
-void write_tools(const api::ToolUse& use, JsonWriter& json) {
+void write_tools(const api::ToolUse& use, bool with_grammars, JsonWriter& json) {
   if (use.tools.empty()) return;
   json.key("tools").begin_list();
   for (const api::Tool& tool : use.tools) {
     json.begin_object().key("type").string("function");
     if (tool.deferred) json.key("defer_loading").boolean(true);
+    if (with_grammars && !tool.input_grammar.empty()) {
+      json.key("input_grammar").string(tool.input_grammar);
+    } else if (!tool.input_grammar.empty()) {
+      api::report_ignored("a custom tool's Lark grammar, which this model's server cannot enforce");
+    }
     json.key("function").begin_object().key("name").string(tool.name);
     json.key("description").string(tool.description).key("parameters").value(tool.parameters);
     json.key("strict").boolean(tool.strict).end_object().end_object();
@@ -135,12 +140,13 @@ void write_extensions(const api::ChatRequest& request, JsonWriter& json) {
   }
   if (thinking.budget) write(thinking.budget_field, *thinking.budget);
   const api::AnswerFormat& format = request.format;
-  if (format.kind == Answer::regex || format.kind == Answer::choice)
+  if (format.kind != Answer::text && format.kind != Answer::json_schema)
     write(format.field, format.rule);
   for (auto& [name, members] : objects) json.key(name).value(Value(std::move(members)));
 }
 
-void write_prompt(const api::ChatRequest& request, bool with_images, JsonWriter& json) {
+void write_prompt(const api::ChatRequest& request, bool with_images, bool for_tandem,
+                  JsonWriter& json) {
   const api::Chat& chat = request.chat;
   if (!request.model.empty()) json.key("model").string(request.model);
   json.key("messages").begin_list();
@@ -153,7 +159,7 @@ void write_prompt(const api::ChatRequest& request, bool with_images, JsonWriter&
     json.key("chat_template_kwargs").value(chat.template_arguments);
   if (chat.verbosity) json.key("verbosity").string(*chat.verbosity);
   if (chat.thinking.effort) json.key("reasoning_effort").string(*chat.thinking.effort);
-  write_tools(chat.tool_use, json);
+  write_tools(chat.tool_use, for_tandem, json);
   write_response_format(request.format, json);
   write_extensions(request, json);
 }
@@ -200,10 +206,10 @@ void write_ending(const api::GenerationOptions& options, JsonWriter& json) {
 
 }  // namespace
 
-ChatBody::ChatBody(const api::ChatRequest& request, bool with_images) {
+ChatBody::ChatBody(const api::ChatRequest& request, bool with_images, bool for_tandem) {
   const api::GenerationOptions& options = request.options;
   JsonWriter json;
-  write_prompt(request, with_images, json.begin_object());
+  write_prompt(request, with_images, for_tandem, json.begin_object());
   if (!request.only_counts) {
     json.key("stream")
         .boolean(true)

@@ -12,7 +12,8 @@ namespace tandem::gateway {
 class ChatBody {
  public:
   // Without images, each becomes a note that it is omitted.
-  explicit ChatBody(const api::ChatRequest& request, bool with_images = true);
+  explicit ChatBody(const api::ChatRequest& request, bool with_images = true,
+                    bool for_tandem = false);
 
   [[nodiscard]] std::string take_json() { return std::move(json_); }
   // Restates a worker's error about this body, so that it names the client's own field.

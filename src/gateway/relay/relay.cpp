@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/event_stream.h"
+#include "api/keep_alive.h"
 #include "base/log.h"
 #include "serving/auth/peer_key.h"
 
@@ -185,6 +186,10 @@ UpstreamRequest Relay::upstream_request_for(const Worker& worker) {
   }
   if (const std::string_view form = endpoint_.form_type(sink_.context().request); !form.empty())
     headers.emplace_back("Content-Type", form);
+  const auto keep_alive =
+      api::KeepAlive::of_header(sink_.context().request.header(api::KeepAlive::kHeader));
+  if (keep_alive && worker.can_resume())
+    headers.emplace_back(api::KeepAlive::kHeader, keep_alive->header());
   if (prefill_attempt_) {
     headers.emplace_back(serving::kPrefillHeader, prefill_attempt_->worker().link().pages_url());
     headers.emplace_back(serving::kPeerKeyHeader, host_.registry.peer_key());
@@ -192,8 +197,8 @@ UpstreamRequest Relay::upstream_request_for(const Worker& worker) {
   UpstreamRequest upstream = worker.request_for(endpoint_.path, std::move(headers));
   upstream.body = body_;
   upstream.owner = sink_.context().owner;
-  const bool wants_ticket =
-      summary_.stream && endpoint_.generates && !summary_.has_resume_field && worker.can_resume();
+  const bool wants_ticket = summary_.stream && endpoint_.generates && endpoint_.resumes &&
+                            !summary_.has_resume_field && worker.can_resume();
   if (std::string resume = resume_log_.begin_attempt(wants_ticket); !resume.empty()) {
     upstream.members.push_back(std::move(resume));
   }

@@ -29,10 +29,12 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
   void start(RelayHost& host, serving::WorkQueues& queues,
              const std::shared_ptr<const api::ChatRequest>& request, bool with_images = true) {
     only_counts_ = request->only_counts;
+    const bool for_tandem = is_surely_tandem(host, *request);
     handle().offload(
-        queues.for_body(request->bytes), client(), [this, &host, &queues, request, with_images] {
+        queues.for_body(request->bytes), client(),
+        [this, &host, &queues, request, with_images, for_tandem] {
           return [this, &host, &queues, request, with_images,
-                  body = std::make_shared<ChatBody>(*request, with_images)] {
+                  body = std::make_shared<ChatBody>(*request, with_images, for_tandem)] {
             if (with_images && has_only_old_images(request->chat) && is_foreign(host, *request))
               start_without_images_ = [this, &host, &queues, request] {
                 start(host, queues, request, false);
@@ -107,6 +109,14 @@ class RelayedChat final : public api::ChatRun, public serving::ResponseSink {
     const ListedModel* model =
         host.registry.entry_of(host.registry.resolve_model(request.model, api::kTextModel));
     return model != nullptr && !model->is_tandem;
+  }
+
+  static bool is_surely_tandem(const RelayHost& host, const api::ChatRequest& request) {
+    try {
+      return !is_foreign(host, request);
+    } catch (const std::exception&) {
+      return false;  // The relay reports an unknown model.
+    }
   }
 
   void on_resumed() override {

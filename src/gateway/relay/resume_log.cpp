@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "api/event_stream.h"
 #include "api/limits.h"
 #include "api/openai/resumption.h"
 #include "json/writer.h"
@@ -62,6 +63,8 @@ void ResumeLog::pass_event(std::string_view event, std::string& out) {
     if (events_ > 0 && ticket != ticket_) fail("it began another answer");
     ticket_ = ticket;
     awaits_ticket_ = false;
+  } else if (event.starts_with(api::kProgressStart)) {
+    out += event;  // It is no part of the answer, so another worker may send it again.
   } else if (ticket_.empty()) {
     out += event;
     if (has_data(event)) ++events_;

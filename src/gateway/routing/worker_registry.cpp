@@ -165,6 +165,11 @@ std::string WorkerRegistry::resolve_model(const std::string& name, std::string_v
       (std::ranges::any_of(workers_, serves_it) || promised_models.contains(name))) {
     return name;
   }
+  for (const WorkerPtr& worker : workers_) {
+    for (const ListedModel& model : worker->models()) {
+      if (api::is_alias(name, model.aliases)) return model.id;
+    }
+  }
   const auto first = std::ranges::find_if(
       workers_, [](const WorkerPtr& worker) { return !worker->models().empty(); });
   if (first == workers_.end() && promised_models.empty()) throw no_available_worker();

@@ -1,6 +1,7 @@
 #include "models/builder/weight_loader.h"
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/packs/weight_import.h"
 
@@ -33,7 +34,30 @@ Linear WeightLoader::matrix(const WeightSpec& spec) {
                : import_matrix(store_, tensor, type, {spec.heads, spec.role == Role::precise});
   if (!order.empty())
     weight.column_order = &constant(std::vector<float>(order.begin(), order.end()));
+  loaded_.push_back({&weight, {spec.place, &weight.descriptor, std::move(order)}});
   return {&weight};
+}
+
+std::vector<AdapterSlot> WeightLoader::open_to_adapters(const Graph& graph) {
+  std::set<const Weight*> used_otherwise;
+  for (const Node& node : graph.nodes) {
+    if (node.kind != TANDEM_OP_LINEAR)
+      used_otherwise.insert(node.weights.begin(), node.weights.end());
+  }
+  // An adapter must change all of a tensor's parts, or none.
+  std::set<std::string> closed;
+  for (const auto& [weight, slot] : loaded_) {
+    if (used_otherwise.contains(weight) || weight->descriptor.heads > 0 || slot.place.turned)
+      closed.insert(slot.place.stored_name);
+  }
+  std::vector<AdapterSlot> slots;
+  for (auto& [weight, slot] : loaded_) {
+    if (closed.contains(slot.place.stored_name)) continue;
+    slots.push_back(std::move(slot));
+    weight->descriptor.adapter_slot = std::ssize(slots);
+    for (Shard& shard : weight->shards) shard.descriptor.adapter_slot = std::ssize(slots);
+  }
+  return slots;
 }
 
 const Vector& WeightLoader::vector(const WeightSpec& spec) {

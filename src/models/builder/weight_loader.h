@@ -2,6 +2,7 @@
 
 #include "formats/weight_files.h"
 #include "models/builder/weight_policy.h"
+#include "runtime/graph/adapter.h"
 
 namespace tandem {
 
@@ -27,12 +28,21 @@ class WeightLoader final : public WeightSource {
   bool differ(const Placement& a, const Placement& b) override { return files_.differ(a, b); }
   std::optional<WeightFiles> files() override { return *direct_; }
 
+  // Lets adapters add to each matrix that `graph` only multiplies by, as its file has it.
+  std::vector<AdapterSlot> open_to_adapters(const Graph& graph);
+
  private:
+  struct Loaded {
+    Weight* weight;
+    AdapterSlot slot;
+  };
+
   const WeightFiles& files_;
   std::shared_ptr<const WeightFiles> direct_;
   WeightPolicy policy_;
   WeightStore& store_;
   int expert_slots_;
+  std::vector<Loaded> loaded_;
 };
 
 }  // namespace tandem

@@ -21,6 +21,8 @@ void Batch::clear() {
   coordinates_.clear();
   segments_.clear();
   given_rows_.clear();
+  adapters_.clear();
+  has_adapters_ = false;
 }
 
 void Batch::add_row(TokenId token, int position) {
@@ -29,6 +31,12 @@ void Batch::add_row(TokenId token, int position) {
   coordinates_.insert(coordinates_.end(), 3, position);
   segments_.insert(segments_.end(), {position, position + 1});
   given_rows_.push_back(nullptr);
+  adapters_.push_back(nullptr);
+}
+
+void Batch::adapt(const tandem_low_rank* adapter) {
+  std::fill(adapters_.begin() + first_rows_[first_rows_.size() - 2], adapters_.end(), adapter);
+  has_adapters_ = true;
 }
 
 void Batch::place(int row, const RowPlace& place) {
@@ -99,6 +107,7 @@ tandem_step Batch::step(int threads) const {
   step.coordinates = coordinates_.data();
   step.segments = segments_.data();
   step.given_rows = given_rows_.data();
+  step.adapters = has_adapters_ ? adapters_.data() : nullptr;
   return step;
 }
 

@@ -51,6 +51,9 @@ class Batch {
   void place(int row, const RowPlace& place);
   [[nodiscard]] RowPlace place_of(int row) const;
 
+  // Gives the sequence that was added last a LoRA adapter, which must last until the step has run.
+  void adapt(const tandem_low_rank* adapter);
+
   [[nodiscard]] int rows() const { return static_cast<int>(tokens_.size()); }
   [[nodiscard]] int output_rows() const { return static_cast<int>(outputs_.size()); }
 
@@ -81,6 +84,8 @@ class Batch {
   std::vector<int32_t> segments_;
   std::vector<const float*> given_rows_;
   size_t given_width_ = 0;
+  std::vector<const tandem_low_rank*> adapters_;
+  bool has_adapters_ = false;
   mutable int64_t skipped_keys_ = 0;
 };
 

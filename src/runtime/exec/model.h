@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "runtime/exec/batch.h"
+#include "runtime/graph/adapter.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/state_layout.h"
 
@@ -60,6 +61,8 @@ class Model {
   [[nodiscard]] virtual const Graph* head() const { return nullptr; }
   // The graphs that come before graph() in a speech model. They share its state.
   [[nodiscard]] virtual std::span<const Graph> stages() const { return {}; }
+  // Lists the matrices that LoRA adapters can add to, if it was loaded to take any.
+  [[nodiscard]] virtual std::span<const AdapterSlot> adapter_slots() const { return {}; }
   // Describes its size and formats, for people to read.
   [[nodiscard]] virtual std::string describe() const = 0;
 

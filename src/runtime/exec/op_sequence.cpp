@@ -173,6 +173,7 @@ void OpSequence::run(const tandem_step& step) {
 
 void OpSequence::queue(const Op& op) {
   const auto task = timed_ ? run_timed_task : run_task;
+  bool is_counted = false;
   for (Stage& stage : std::span(stages_).subspan(op.stages.begin, op.stages.size())) {
     int64_t tasks = 0;
     for (size_t index = 0; index < op.parts.size(); ++index) {
@@ -182,7 +183,7 @@ void OpSequence::queue(const Op& op) {
       stage.ends[index] = tasks;
     }
     if (tasks == 0) continue;
-    if (stage.phase == 0) op.pack->count_ops(1);
+    if (!std::exchange(is_counted, true)) op.pack->count_ops(1);
     if (!op.runs_outside) {
       phases_.push_back(
           {task, &stage, tasks, 0, op.parts.size() > 1 ? stage.ends.data() : nullptr});
@@ -218,6 +219,7 @@ void OpSequence::run_timed_task(const void* stage, int64_t index, int thread) {
 }
 
 void OpSequence::report_to_profiler() {
+  const Op* reported = nullptr;
   for (const Stage& stage : stages_) {
     const Op& op = *stage.op;
     const auto has_run = [](const OpRun::Interval& interval) {
@@ -225,7 +227,7 @@ void OpSequence::report_to_profiler() {
     };
     if (std::ranges::none_of(intervals_of(stage), has_run)) continue;
     OpRun run = describe_run(op.node, op.descriptor, *step_);
-    run.first_phase = stage.phase == 0;
+    run.first_phase = std::exchange(reported, &op) != &op;
     if (!run.first_phase) run.bytes = run.operations = 0;
     run.threads = intervals_of(stage);
     device_.profiler->add_op(run);

@@ -35,6 +35,9 @@ class ReplayModel final : public Model {
   }
   [[nodiscard]] const Graph& graph() const override { return inner_->graph(); }
   [[nodiscard]] const Graph* head() const override { return inner_->head(); }
+  [[nodiscard]] std::span<const AdapterSlot> adapter_slots() const override {
+    return inner_->adapter_slots();
+  }
   [[nodiscard]] std::string describe() const override { return inner_->describe(); }
 
   Rows forward(const Batch& batch, Capability output) override;

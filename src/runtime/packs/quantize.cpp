@@ -136,4 +136,13 @@ void quantize_row(std::span<const float> row, DType target, const IntRow& out) {
   }
 }
 
+void rotate_row(std::span<float> row) {
+  FloatBlock<TANDEM_ROTATED_BLOCK> block;
+  for (; row.size() >= TANDEM_ROTATED_BLOCK; row = row.subspan(TANDEM_ROTATED_BLOCK)) {
+    std::memcpy(block.quads, row.data(), sizeof block.quads);
+    block.rotate();
+    std::memcpy(row.data(), block.quads, sizeof block.quads);
+  }
+}
+
 }  // namespace tandem

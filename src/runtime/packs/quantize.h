@@ -11,4 +11,7 @@ namespace tandem {
 // not finite makes its block's scale so too.
 void quantize_row(std::span<const float> row, DType target, const IntRow& out);
 
+// Rotates each whole block of a row, as a rotated type does before it rounds.
+void rotate_row(std::span<float> row);
+
 }  // namespace tandem

@@ -8,21 +8,14 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hashing.h"
+#include "base/user_cache.h"
 
 namespace tandem::serving {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path key_file() {
-  const auto folder = [](const char* variable) {
-    const char* value = std::getenv(variable);
-    return fs::path(value != nullptr ? value : "");
-  };
-  if (folder("XDG_CACHE_HOME").is_absolute()) return folder("XDG_CACHE_HOME") / "tandem/peer-key";
-  if (folder("HOME").empty()) fail("HOME is not set");
-  return folder("HOME") / ".cache/tandem/peer-key";
-}
+fs::path key_file() { return user_cache_folder() / "peer-key"; }
 
 // The file appears atomically, so if several processes start together, only one creates it.
 void try_to_make(const fs::path& file) {

@@ -1,11 +1,13 @@
-// The images that go with the next message. They may be chosen, pasted or dropped.
+// The images and text files that go with the next message. They may be chosen, pasted or dropped.
 
-import { byId, element } from "./dom.js";
+import { button, byId, element } from "./dom.js";
 
 const TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];
-const MOST_BYTES = 20 << 20;
+const MOST_IMAGE_BYTES = 20 << 20;
+const MOST_TEXT_BYTES = 1 << 20;
 
 export const thumbnail = (file) => element("img", { src: URL.createObjectURL(file), alt: file.name });
+export const documentChip = ({ name }) => element("span", { class: "document" }, name);
 
 export function dataUrl(file) {
   return new Promise((resolve, reject) => {
@@ -16,14 +18,25 @@ export function dataUrl(file) {
   });
 }
 
+async function readDocument(file) {
+  if (file.size > MOST_TEXT_BYTES) throw new Error(`${file.name} is larger than 1 MiB. Attach a part of it.`);
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2)] ?? "utf-8";
+  const text = new TextDecoder(encoding).decode(bytes);
+  if (/[\0\ufffd]/.test(text) || text.startsWith("%PDF-")) {
+    throw new Error(`${file.name} is neither an image nor text in UTF-8. Save it as one.`);
+  }
+  return { name: file.name, text: text.replaceAll("\r\n", "\n") };
+}
+
 export class Attachments {
-  files = [];
+  #images = [];
+  #documents = [];
   #list = byId("attachments");
   #button = byId("attach");
 
   constructor() {
     const chooser = byId("attach-files");
-    chooser.accept = TYPES.join();
     this.#button.addEventListener("click", () => chooser.click());
     chooser.addEventListener("change", () => {
       this.add([...chooser.files]);
@@ -45,30 +58,48 @@ export class Attachments {
     });
   }
 
-  add(files) {
-    const fault = (file) => {
-      if (this.#button.hidden) return "This model reads only text.";
-      if (!TYPES.includes(file.type)) return `${file.name} is not a PNG, a JPEG, a WebP or a GIF.`;
-      return file.size > MOST_BYTES ? `${file.name} is larger than 20 MiB.` : "";
-    };
-    byId("chat-status").textContent = files.map(fault).find(Boolean) ?? "";
-    this.#set([...this.files, ...files.filter((file) => !fault(file))]);
+  get isEmpty() {
+    return this.#images.length + this.#documents.length === 0;
+  }
+
+  async add(files) {
+    byId("chat-status").textContent = "";
+    for (const file of files) {
+      try {
+        const isImage = file.type.startsWith("image/") && file.type !== "image/svg+xml";
+        this.put(isImage ? { images: [this.#checked(file)] } : { documents: [await readDocument(file)] });
+      } catch (error) {
+        byId("chat-status").textContent ||= error.message;
+      }
+    }
+  }
+
+  put({ images = [], documents = [] }) {
+    this.#set([...this.#images, ...images], [...this.#documents, ...documents]);
   }
 
   take() {
-    const { files } = this;
-    this.#set([]);
-    return files;
+    const taken = { images: this.#images, documents: this.#documents };
+    this.#set([], []);
+    return taken;
   }
 
-  #set(files) {
+  #checked(image) {
+    if (this.#button.dataset.sees !== "true") throw new Error("This model reads only text.");
+    if (!TYPES.includes(image.type)) throw new Error(`${image.name} is not a PNG, a JPEG, a WebP or a GIF.`);
+    if (image.size > MOST_IMAGE_BYTES) throw new Error(`${image.name} is larger than 20 MiB.`);
+    return image;
+  }
+
+  #set(images, documents) {
     for (const image of this.#list.querySelectorAll("img")) URL.revokeObjectURL(image.src);
-    this.files = files;
-    const item = (file) => {
-      const button = element("button", { type: "button", "aria-label": `Remove ${file.name}` }, thumbnail(file));
-      button.addEventListener("click", () => this.#set(files.filter((other) => other !== file)));
-      return button;
+    [this.#images, this.#documents] = [images, documents];
+    const item = (file, face) => {
+      const without = (files) => files.filter((other) => other !== file);
+      const node = button(face(file), () => this.#set(without(images), without(documents)));
+      node.ariaLabel = `Remove ${file.name}`;
+      return node;
     };
-    this.#list.replaceChildren(...files.map(item));
+    this.#list.replaceChildren(...images.map((file) => item(file, thumbnail)), ...documents.map((file) => item(file, documentChip)));
   }
 }

@@ -1,107 +1,180 @@
-// The conversation, which lives only in this page.
+// The conversation that is open.
 
-import { Attachments, dataUrl, thumbnail } from "./attachments.js";
+import { Answer } from "./answer.js";
+import { Attachments, dataUrl, documentChip, thumbnail } from "./attachments.js";
 import { startComposer } from "./composer.js";
-import { byId, element } from "./dom.js";
-import { markdown } from "./markdown.js";
-import { chat } from "./server.js";
+import { button, byId, copyButton, element } from "./dom.js";
+import { loadChat, newChat, saveChat, textOf } from "./saved_chats.js";
+import { chat as complete } from "./server.js";
 
-// One answer as it arrives. It is drawn at most once a frame.
-class Answer {
-  text = "";
-  reasoning = "";
-  #thoughts = element("div");
-  #details = element("details", { hidden: "" }, element("summary", {}, "Reasoning"), this.#thoughts);
-  #body = element("div", { class: "answer" });
-  #footer = element("footer");
-  #frame = 0;
-  #asked = performance.now();
-  #first;
-  #usage;
-  #finish;
-  node = element("article", { class: "assistant", "aria-busy": true }, this.#details, this.#body, this.#footer);
+const SAVE_MILLISECONDS = 1000;
 
-  add({ choices: [choice] = [], usage }) {
-    this.text += choice?.delta.content ?? "";
-    this.reasoning += choice?.delta.reasoning_content ?? choice?.delta.reasoning ?? "";
-    this.#finish = choice?.finish_reason ?? this.#finish;
-    this.#usage = usage ?? this.#usage;
-    this.#first ??= performance.now();
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
-  }
-
-  end(error) {
-    cancelAnimationFrame(this.#frame);
-    const stopped = error?.name === "AbortError";
-    this.#footer.classList.toggle("failed", Boolean(error) && !stopped);
-    this.#draw(stopped ? "Stopped" : (error?.message ?? this.#summary()));
-    this.node.setAttribute("aria-busy", false);
-  }
-
-  #summary() {
-    const parts = [`first token in ${Math.round(this.#first - this.#asked)} ms`];
-    const tokens = this.#usage?.completion_tokens;
-    if (tokens > 1) {
-      const speed = (1000 * (tokens - 1)) / Math.max(performance.now() - this.#first, 1);
-      parts.unshift(`${tokens} tokens`, `${speed.toFixed(1)} tokens/s`);
-    }
-    if (this.#finish === "length") parts.push("cut off at the limit");
-    return parts.join(" · ");
-  }
-
-  // The view follows the answer, unless the reader has scrolled up.
-  #draw(footer = "") {
-    const log = this.node.parentElement;
-    const follows = log && log.scrollHeight - log.scrollTop - log.clientHeight < 60;
-    this.#frame = 0;
-    this.#details.hidden = !this.reasoning;
-    this.#thoughts.textContent = this.reasoning;
-    this.#body.replaceChildren(...markdown(this.text));
-    this.#footer.textContent = footer;
-    if (follows) log.scrollTop = log.scrollHeight;
-  }
+async function messageOf(turn) {
+  const text = textOf(turn);
+  const urls = await Promise.all((turn.images ?? []).map(dataUrl));
+  const images = urls.map((url) => ({ type: "image_url", image_url: { url } }));
+  return { role: turn.role, content: images.length > 0 ? [...images, { type: "text", text }] : text };
 }
 
-// `settings` gives the system message, and the other fields of a request. Returns a function that
-// starts a new chat.
-export function startChat(settings) {
-  const [log, prompt] = ["messages", "prompt"].map(byId);
-  let turns = [];
-  const attachments = new Attachments();
+function questionNode({ text, images, documents }) {
+  const attached = [...images.map(thumbnail), ...documents.map(documentChip)];
+  return element("article", { class: "user" }, attached.length > 0 ? element("div", { class: "pictures" }, attached) : [], text);
+}
 
-  async function ask(text, signal) {
-    const own = turns;
-    const files = attachments.take();
-    const question = { role: "user", content: text };
-    const { system, ...fields } = settings();
-    const messages = [...(system ? [{ role: "system", content: system }] : []), ...own, question];
-    const answer = new Answer();
-    prompt.value = "";
-    const pictures = files.length > 0 ? element("div", { class: "pictures" }, files.map(thumbnail)) : [];
-    log.append(element("article", { class: "user" }, pictures, text), answer.node);
-    log.scrollTop = log.scrollHeight;
-    try {
-      const images = (await Promise.all(files.map(dataUrl))).map((url) => ({ type: "image_url", image_url: { url } }));
-      if (images.length > 0) question.content = [...images, { type: "text", text }];
-      for await (const chunk of chat({ ...fields, messages }, signal)) answer.add(chunk);
-      answer.end();
-    } catch (error) {
-      answer.end(error);
-      // A message that got no answer can be sent again.
-      if (!answer.text && own === turns) {
-        prompt.value ||= text;
-        attachments.add(files);
-      }
-    }
-    if (answer.text) own.push(question, { role: "assistant", content: answer.text });
+const actions = (side, ...buttons) => element("div", { class: `actions ${side}` }, buttons);
+
+export class Chat {
+  #log = byId("messages");
+  #prompt = byId("prompt");
+  #attachments = new Attachments();
+  #chat = newChat();
+  #settings;
+  #composer;
+
+  // `settings` gives the system message, and the other fields of a request.
+  constructor(settings) {
+    this.#settings = settings;
+    const send = (text, signal) => {
+      this.#prompt.value = "";
+      return this.#ask(this.#chat.turns.length, { role: "user", text, ...this.#attachments.take() }, signal);
+    };
+    this.#composer = startComposer(byId("composer"), send, () => this.#attachments.isEmpty);
+    this.#prompt.value ||= sessionStorage.getItem("unanswered") ?? "";
+    this.#prompt.addEventListener("input", () => sessionStorage.setItem("unanswered", this.#prompt.value));
+    const blank = this.#chat;
+    loadChat(sessionStorage.getItem("chat") ?? "").then((chat) => chat && this.#chat === blank && this.open(chat), () => {});
   }
 
-  const abort = startComposer(byId("composer"), ask, () => attachments.files.length === 0);
-  return () => {
-    abort();
-    turns = [];
-    attachments.take();
-    for (const image of log.querySelectorAll(".pictures img")) URL.revokeObjectURL(image.src);
-    log.replaceChildren();
-  };
+  open(chat = newChat()) {
+    this.#composer.abort();
+    this.#chat = chat;
+    sessionStorage.setItem("chat", chat.id);
+    this.#draw(chat.turns);
+  }
+
+  restart() {
+    this.#attachments.take();
+    this.open();
+  }
+
+  forget({ id }) {
+    if (id !== this.#chat.id) return;
+    this.#chat.isDeleted = true;
+    this.open();
+  }
+
+  #draw(turns, ...more) {
+    for (const image of this.#log.querySelectorAll(".pictures img")) URL.revokeObjectURL(image.src);
+    const nodes = turns.flatMap((turn, index) => [
+      ...(index > 0 && index === this.#chat.start ? [element("p", { class: "forgotten" }, "The model no longer sees what is above.")] : []),
+      ...this.#turnNodes(turn, index),
+    ]);
+    this.#log.replaceChildren(...nodes, ...more);
+    this.#log.scrollTop = this.#log.scrollHeight;
+  }
+
+  #turnNodes(turn, index) {
+    if (turn.role === "assistant") return [Answer.of(turn).node, this.#answerActions(turn, index)];
+    const node = questionNode(turn);
+    return [node, this.#questionActions(turn, index, node)];
+  }
+
+  #questionActions(turn, index, node) {
+    const edit = () => {
+      const box = element("textarea", { "aria-label": "Edited message" }, turn.text);
+      const resend = () => box.value.trim() && this.#askAgain(index, { ...turn, text: box.value });
+      const editor = element("div", { class: "editor" }, box);
+      editor.append(actions("own", button("Cancel", () => editor.replaceWith(node, row)), button("Send", resend)));
+      row.remove();
+      node.replaceWith(editor);
+      box.focus();
+    };
+    const row = actions("own", copyButton(turn.text), button("Edit", edit));
+    return row;
+  }
+
+  #answerActions(turn, index) {
+    const regenerate = () => this.#askAgain(index - 1, this.#chat.turns[index - 1]);
+    return actions("", copyButton(turn.text), button("Regenerate", regenerate));
+  }
+
+  #askAgain(index, question, start) {
+    this.#composer.run((signal) => this.#ask(index, question, signal, start));
+  }
+
+  // Answers `question` in place of the turns from `index` on. The model sees those from `start` on.
+  async #ask(index, question, signal, start = Math.min(this.#chat.start, index)) {
+    // Later turns stay in the history, as a chat of their own.
+    const original = this.#chat;
+    const chat = index + 2 < original.turns.length ? newChat() : original;
+    const before = original.turns.slice(0, index);
+    const isNew = index === original.turns.length;
+    const answer = new Answer();
+    const asked = questionNode(question);
+    const keep = () => {
+      if (original.isDeleted) return;
+      Object.assign(chat, { start, turns: [...before, question, answer.turn] });
+      if (this.#chat === original) this.#chat = chat;
+      this.#save(chat);
+    };
+    this.#draw(before, asked, answer.node);
+    let failure;
+    try {
+      const { system, ...fields } = this.#settings();
+      const turns = await Promise.all([...before.slice(start), question].map(messageOf));
+      const messages = [...(system ? [{ role: "system", content: system }] : []), ...turns];
+      let saved = -Infinity;
+      for await (const chunk of complete({ ...fields, messages }, signal)) {
+        answer.add(chunk);
+        if (!answer.text || performance.now() - saved < SAVE_MILLISECONDS) continue;
+        saved = performance.now();
+        keep();
+      }
+    } catch (error) {
+      failure = error;
+    }
+    answer.end(failure);
+    if (answer.text) keep();
+    if (this.#chat !== chat && this.#chat !== original) return;
+
+    if (answer.text && start > 0) {
+      this.#draw(chat.turns);
+    } else if (answer.text) {
+      answer.following(() => {
+        asked.after(this.#questionActions(question, index, asked));
+        answer.node.after(this.#answerActions(answer.turn, index + 1));
+      });
+    } else {
+      // A message that got no answer can be sent again.
+      if (!isNew) this.#draw(original.turns, answer.node);
+      if (question !== original.turns[index]) this.#prompt.value ||= question.text;
+      if (isNew) this.#attachments.put(question);
+    }
+    const isFull = failure?.code === "context_length_exceeded" || (answer.finish === "length" && !this.#settings().max_tokens);
+    if (isFull && index > start) this.#offerRoom(index, question, start);
+  }
+
+  // Half of the turns go at once, so that the next few find their prefix in the cache.
+  #offerRoom(index, question, start) {
+    const retry = () => {
+      if (this.#prompt.value === question.text) {
+        this.#prompt.value = "";
+        this.#attachments.take();
+      }
+      this.#askAgain(index, question, start + 2 * Math.ceil((index - start) / 4));
+    };
+    this.#log.append(element("p", { class: "full" }, "The context is full. ", button("Leave out the oldest messages and try again", retry)));
+    this.#log.scrollTop = this.#log.scrollHeight;
+  }
+
+  async #save(chat) {
+    try {
+      await saveChat(chat);
+      if (this.#chat !== chat) return;
+      sessionStorage.setItem("chat", chat.id);
+      sessionStorage.setItem("unanswered", this.#prompt.value);
+    } catch (error) {
+      byId("chat-status").textContent = `This chat could not be saved: ${error?.message}`;
+    }
+  }
 }

@@ -1,6 +1,7 @@
 // A form with a text box, and buttons to send and to stop. One request runs at a time.
 
-// `ask` gets the text and an AbortSignal. Returns a function that stops the request.
+// `ask` gets the text and an AbortSignal. Returns `abort`, which stops the request, and `run`, which
+// starts another kind of request unless one is under way.
 export function startComposer(form, ask, needsText = () => true) {
   const [prompt, send, stop] = ["textarea", ".primary", ".stop"].map((selector) => form.querySelector(selector));
   let running = null;
@@ -13,12 +14,16 @@ export function startComposer(form, ask, needsText = () => true) {
     stop.hidden = !controller;
   }
 
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    if (running || (needsText() && !prompt.value.trim())) return;
+  async function run(request) {
+    if (running) return;
     setRunning(new AbortController());
-    await ask(prompt.value, running.signal);
+    await request(running.signal);
     setRunning(null);
+  }
+
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (!needsText() || prompt.value.trim()) run((signal) => ask(prompt.value, signal));
   });
   prompt.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -30,5 +35,5 @@ export function startComposer(form, ask, needsText = () => true) {
     const isShown = form.closest("section").id === document.body.dataset.work;
     if (event.key === "Escape" && isShown && !event.target.closest("dialog")) abort();
   });
-  return abort;
+  return { abort, run };
 }

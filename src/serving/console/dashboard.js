@@ -45,7 +45,7 @@ function drawWorker({ name, model, role, status, load, stats }) {
     "tr",
     {},
     element("td", { title: name }, name.replace(/^https?:\/\//, ""), element("small", {}, about)),
-    cell(status, { class: status === "ready" ? "up" : "down" }),
+    cell(status, { class: status === "ready" ? "up" : status === "unloaded" ? "" : "down" }),
     cell(stats?.running ?? load),
     cell(stats?.waiting),
     cell(stats?.kv_usage === undefined ? null : `${Math.round(100 * stats.kv_usage)}%`),

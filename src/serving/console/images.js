@@ -61,7 +61,7 @@ function optionsOf(form) {
 // Returns a function that clears the tab.
 export function startImages() {
   const [log, form] = ["gallery", "image-form"].map(byId);
-  const abort = startComposer(form, async (prompt, signal) => {
+  const { abort } = startComposer(form, async (prompt, signal) => {
     const generated = new GeneratedImage(prompt);
     log.append(element("article", { class: "user" }, prompt), generated.node);
     log.scrollTop = log.scrollHeight;

@@ -1,18 +1,40 @@
 // The Markdown that models write, as DOM nodes. marked only parses it: no HTML is ever made from a
 // model's text, so HTML stays text. An image becomes a link.
 
-import { element } from "./dom.js";
+import { copyButton, element, unescaped } from "./dom.js";
 import "./marked.js";
+import { formula, highlighted } from "./typeset.js";
 
 const MOST_DEPTH = 24;
 const SAFE_ADDRESS = /^(https?:\/\/|mailto:)/;
-const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'" };
+const BLOCK_MATHS = /^(?:\$\$([^]{1,4000}?)\$\$|\\\[([^]{1,4000}?)\\\])/;
+// A price is no formula: the dollar signs must touch the text, and no digit may follow.
+const INLINE_MATHS = /^(?:\\\((.{1,1000}?)\\\)|\$([^\s$](?:[^$\n]{0,1000}[^\s$\\])?)\$(?!\w))/;
 
-// With these two rules off, a tag is ordinary text, and the Markdown around it is still parsed.
-globalThis.marked?.use({ mangle: false, tokenizer: { html() {}, tag() {} } });
+function mathsIn(source, pattern) {
+  const [raw, first, second] = pattern.exec(source) ?? [];
+  return raw && { type: "maths", raw, text: first ?? second, isBlock: pattern === BLOCK_MATHS };
+}
 
-// marked escapes the `text` of inline tokens for HTML.
-const unescaped = (text) => text.replace(/&(amp|lt|gt|quot|#39);/g, (entity) => ENTITIES[entity]);
+globalThis.marked?.use({
+  mangle: false,
+  // With these two rules off, a tag is ordinary text, and the Markdown around it is still parsed.
+  tokenizer: { html() {}, tag() {} },
+  extensions: [
+    { name: "maths", level: "block", tokenizer: (source) => mathsIn(source, BLOCK_MATHS) },
+    {
+      name: "maths",
+      level: "inline",
+      start: (source) => source.search(/\$|\\[([]/),
+      tokenizer: (source) => mathsIn(source, BLOCK_MATHS) ?? mathsIn(source, INLINE_MATHS),
+    },
+  ],
+});
+
+function codeBlock({ text, lang }) {
+  const code = highlighted(text, lang?.split(/\s/)[0]);
+  return element("div", { class: "code" }, element("pre", { tabindex: 0 }, code), copyButton(text));
+}
 
 function link(token, label) {
   // A bare address, unlike the one in [label](address), is escaped too.
@@ -56,7 +78,9 @@ function nodeOf(token, render) {
     case "br":
       return element(token.type);
     case "code":
-      return element("pre", { tabindex: 0 }, element("code", {}, token.text));
+      return codeBlock(token);
+    case "maths":
+      return formula(token);
     case "codespan":
       return element("code", {}, unescaped(token.text));
     case "escape":

@@ -1,14 +1,14 @@
 // Requests to the server that served this page.
 
 export class ServerError extends Error {
-  constructor(message, status) {
+  constructor(message, status, code) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
-async function request(path, options = {}) {
-  const key = sessionStorage.getItem("key");
+async function request(path, options = {}, key = sessionStorage.getItem("key")) {
   const headers = options.body instanceof FormData ? {} : { "Content-Type": "application/json" };
   if (key) headers.Authorization = `Bearer ${key}`;
   const response = await fetch(path, { ...options, headers }).catch((error) => {
@@ -16,7 +16,9 @@ async function request(path, options = {}) {
   });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
-  throw new ServerError(body.error?.message ?? `The server answered ${response.status}.`, response.status);
+  // Ollama's routes give the message alone.
+  const message = body.error?.message ?? body.error ?? `The server answered ${response.status}.`;
+  throw new ServerError(message, response.status, body.error?.code);
 }
 
 export async function get(path) {
@@ -35,7 +37,7 @@ async function* linesOf(response) {
 
 function eventIn(line) {
   const event = JSON.parse(line.slice("data:".length));
-  if (event.error) throw new ServerError(event.error.message, 500);
+  if (event.error) throw new ServerError(event.error.message, 500, event.error.code);
   return event;
 }
 
@@ -69,3 +71,21 @@ export async function transcribe(model, sound) {
   body.append("file", sound, "recording");
   return (await (await request("v1/audio/transcriptions", { method: "POST", body })).json()).text;
 }
+
+const adminKey = () => sessionStorage.getItem("admin_key") || sessionStorage.getItem("key");
+
+// Yields { status, completed, total } as a model downloads.
+export async function* pull(model, signal) {
+  const response = await request("api/pull", { method: "POST", body: JSON.stringify({ model }), signal }, adminKey());
+  for await (const line of linesOf(response)) {
+    const event = JSON.parse(line);
+    if (event.error) throw new ServerError(event.error, 500);
+    if (event.status === "success") return;
+    yield event;
+  }
+  throw new ServerError("The connection ended before the download did.", 0);
+}
+
+export const remove = (model) => request("api/delete", { method: "DELETE", body: JSON.stringify({ model }) }, adminKey());
+export const load = (model) => request("api/generate", { method: "POST", body: JSON.stringify({ model }) });
+export const unload = (model) => request("api/generate", { method: "POST", body: JSON.stringify({ model, keep_alive: 0 }) });

@@ -5,6 +5,7 @@
 
 #include "text/grammar/json/schema_rule.h"
 #include "text/grammar/pattern.h"
+#include "text/grammar/rules/add_rules.h"
 #include "text/tool_formats/call_grammar.h"
 #include "text/tool_formats/tool_format.h"
 
@@ -27,6 +28,7 @@ Node add_answer(Builder& builder, Node from, const OutputSpec& spec,
     return std::string(value.view());
   };
   if (spec.answer == Answer::regex) return builder.pattern(from, text_of(rule));
+  if (spec.answer == Answer::rules) return add_rules(builder, from, text_of(rule));
   if (!rule.is(Value::Type::list)) fail<RequestError>("it must be a list of strings.");
   std::vector<std::string> choices;
   for (const Value& choice : rule.items()) choices.push_back(text_of(choice));
@@ -81,7 +83,7 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
     cutoff_text = has_headers ? reasoning->end : "\n" + reasoning->end + "\n\n";
     builder.link(builder.literal(cutoff, cutoff_text), body);
     // The parser drops up to two line breaks, and a pattern or a choice may start with a third.
-    const bool is_exact = spec.answer == Answer::regex || spec.answer == Answer::choice;
+    const bool is_exact = spec.answer != Answer::text && spec.answer != Answer::json_schema;
     builder.link(breaks(ended, is_exact ? R"(\n\n)" : R"(\n{0,2})"), body);
   }
 
@@ -105,7 +107,7 @@ OutputGrammar::OutputGrammar(const OutputSpec& spec) try {
 } catch (const ToolError&) {
   throw;
 } catch (const RequestError& error) {
-  constexpr std::array kNames{"", "schema", "regular expression", "list of choices"};
+  constexpr std::array kNames{"", "schema", "regular expression", "list of choices", "grammar"};
   if (spec.answer == Answer::text)
     fail<ToolError>("The list of tools cannot be used: {}", error.what());
   fail<RequestError>("The {} cannot be used: {}", kNames[static_cast<size_t>(spec.answer)],

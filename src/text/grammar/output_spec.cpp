@@ -15,7 +15,7 @@ using jinja::Value;
 using Type = Value::Type;
 
 constexpr auto kAnswers =
-    std::to_array<std::string_view>({"text", "json_schema", "regex", "choice"});
+    std::to_array<std::string_view>({"text", "json_schema", "regex", "choice", "rules"});
 constexpr auto kCalls = std::to_array<std::string_view>({"none", "optional", "required"});
 constexpr auto kArguments = std::to_array<std::string_view>({"any", "best", "strict"});
 
@@ -76,9 +76,11 @@ std::string OutputSpec::to_json() const {
   json += fmt::format(R"(,"tools":{{"format":"{}","calls":"{}","parallel":{},"functions":[)",
                       tools->format->name, name(kCalls, tools->calls), tools->parallel);
   for (const Function& function : tools->functions) {
-    json += fmt::format(R"({}{{"name":{},"arguments":"{}","parameters":{}}})",
+    json += fmt::format(R"({}{{"name":{},"arguments":"{}","parameters":{})",
                         json.ends_with('[') ? "" : ",", json_string(function.name),
                         name(kArguments, function.arguments), json_of(function.parameters));
+    if (!function.rules.empty()) json += R"(,"rules":)" + json_string(function.rules);
+    json += '}';
   }
   return json + "]}}";
 }
@@ -106,6 +108,8 @@ OutputSpec OutputSpec::from_json(std::string_view json) {
     for (const Value& function : member(*given, "functions", Type::list).items()) {
       spec.tools->functions.push_back({text(function, "name"), member(function, "parameters"),
                                        named<Arguments>(function, "arguments", kArguments)});
+      if (function.dict().find("rules") != nullptr)
+        spec.tools->functions.back().rules = text(function, "rules");
     }
   }
   return spec;

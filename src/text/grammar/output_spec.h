@@ -14,7 +14,7 @@ namespace tandem::grammar {
 struct OutputSpec {
   static constexpr int kVersion = 1;
 
-  enum class Answer : uint8_t { text, json_schema, regex, choice };
+  enum class Answer : uint8_t { text, json_schema, regex, choice, rules };
   enum class Calls : uint8_t { none, optional, required };
   enum class Arguments : uint8_t {
     any,     // Any JSON object.
@@ -25,6 +25,8 @@ struct OutputSpec {
     std::string name;
     jinja::Value parameters;
     Arguments arguments;
+    // If this is set, the one string argument follows this grammar, in GBNF or Lark.
+    std::string rules = {};  // NOLINT(readability-redundant-member-init)
   };
   struct Tools {
     const ToolFormat* format;
@@ -40,7 +42,7 @@ struct OutputSpec {
   };
 
   Answer answer = Answer::text;
-  jinja::Value rule;      // The schema, the pattern or the list of choices.
+  jinja::Value rule;      // The schema, the pattern, the list of choices, or GBNF or Lark.
   bool is_strict = true;  // If false, a schema keyword that cannot be enforced is dropped.
   std::optional<Tools> tools;
   std::optional<Reasoning> reasoning;

@@ -63,10 +63,11 @@ void CallGrammar::end_tagged(Node inside, Node next) {
   builder_.end(tools_.parallel ? builder_.pattern(call, R"(\n?)") : call);
 }
 
-grammar::SchemaRule CallGrammar::by_schema(const jinja::Value& schema, bool is_strict) {
+grammar::SchemaRule CallGrammar::by_schema(const jinja::Value& schema, bool is_strict,
+                                           std::string_view rules) {
   return grammar::add_schema(
       builder_, schema,
-      {is_strict, tools_.format->layout, tools_.format->syntax, grammar::types::kObject});
+      {is_strict, tools_.format->layout, tools_.format->syntax, grammar::types::kObject, rules});
 }
 
 grammar::Node CallGrammar::arguments(const grammar::OutputSpec::Function& function) {
@@ -77,10 +78,12 @@ grammar::Node CallGrammar::arguments(const grammar::OutputSpec::Function& functi
       any_ = add_free != nullptr ? add_free(builder_) : by_schema(jinja::Value(true), true).rule;
     return *any_;
   }
-  const std::string name = fmt::format("schema of the tool '{}'", function.name);
+  const std::string name = fmt::format(
+      "{} of the tool '{}'", function.rules.empty() ? "schema" : "grammar", function.name);
   try {
     const bool is_strict = function.arguments == Arguments::strict;
-    return by_schema(function.parameters, is_strict).report("the " + name, warnings_);
+    return by_schema(function.parameters, is_strict, function.rules)
+        .report("the " + name, warnings_);
   } catch (const RequestError& error) {
     fail<grammar::ToolError>("The {} cannot be used: {}", name, error.what());
   }

@@ -42,7 +42,8 @@ class CallGrammar {
   void end_tagged(Node inside, Node next);
 
  private:
-  grammar::SchemaRule by_schema(const jinja::Value& schema, bool is_strict);
+  grammar::SchemaRule by_schema(const jinja::Value& schema, bool is_strict,
+                                std::string_view rules = "");
   Node arguments(const grammar::OutputSpec::Function& function);
 
   grammar::Builder& builder_;

@@ -50,7 +50,7 @@ OpenedModel open_encoder(ModelFiles& files, const WorkerOptions& options, api::S
   const Checkpoint& checkpoint = files.checkpoint();
   require_pack_fits(*options.pack, model.source, &checkpoint);
   retrieval::EncoderOptions encoder = encoder_options(options.engine);
-  if (!options.pool.empty() &&
+  if (options.has_pool() &&
       options.engine.max_model_len >= retrieval::longest_passage(checkpoint, {}, "")) {
     encoder.max_model_len.reset();  // In a pool the flag only lowers limits.
   }

@@ -59,7 +59,7 @@ std::span<const ModelKind> model_kinds() { return kModelKinds; }
 const ModelKind& find_kind(ModelFiles& files, const WorkerOptions& options) {
   const ModelKind& kind = *std::ranges::find_if(
       options.kinds, [&](const ModelKind& each) { return each.recognizes(files); });
-  if (!options.pool.empty()) return kind;
+  if (options.has_pool()) return kind;
   for (const auto& [is_taken, flag] : {std::pair{kind.takes.text, &options.text_flag},
                                        {kind.takes.images, &options.image_flag},
                                        {kind.takes.generation, &options.generator_flag}}) {

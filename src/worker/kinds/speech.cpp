@@ -41,7 +41,7 @@ OpenedModel open_speech_model(ModelFiles& files, const WorkerOptions& options,
   const Checkpoint& checkpoint = files.checkpoint();
   require_pack_fits(*options.pack, model.source, &checkpoint);
   speech::require_audio_decoder();
-  if (options.pool.empty() && options.engine.max_model_len)
+  if (!options.has_pool() && options.engine.max_model_len)
     fail<UsageError>("{} is a speech model, which takes no --max-model-len. Leave it out.",
                      model.source);
   model.speech =

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "engine/expert_plan.h"
+#include "hub/ollama_store.h"
 #include "hub/resolve.h"
 #include "models/estimates.h"
 #include "worker/kinds/text_runner.h"
@@ -14,6 +15,16 @@ namespace {
 void describe_language_model(const WorkerOptions& options, const std::filesystem::path& path,
                              const Checkpoint& checkpoint, api::ServedModel& model) {
   model.model_defaults = checkpoint.generation_defaults();
+  if (const auto stored = hub::find_ollama_model(model.source); stored && stored->gguf == path) {
+    hub::Modelfile file = stored->read_modelfile();
+    if (options.grpc && !file.system.empty())
+      fail("{} has a system message, which a gateway cannot get over gRPC. Leave out --grpc-port.",
+           model.source);
+    file.apply_to(model.model_defaults);
+    model.default_system = std::move(file.system);
+    model.default_stops = std::move(file.stop_strings);
+    if (!model.default_max_tokens) model.default_max_tokens = file.max_tokens;
+  }
   try {
     static_cast<void>(model.sampling_defaults.resolve(model.model_defaults));
   } catch (const RequestError& error) {
@@ -56,12 +67,14 @@ OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
   if (const auto& draft = options.engine.draft.path)
     files.add(resolve_model(draft->string(), Need::weights));
   if (options.chat_template) files.add(*options.chat_template);
+  if (const auto& adapter = options.engine.adapter)
+    files.add(resolve_model(adapter->string(), Need::adapter));
   if (const auto& projector = options.sight.tower.projector) files.add(*projector);
   const Checkpoint& checkpoint = files.checkpoint();
   require_pack_fits(*options.pack, model.source, &checkpoint);
   EngineOptions engine = options.engine;
   engine.fingerprinted = true;
-  if (!options.pool.empty() && engine.max_model_len >= checkpoint.info().context_length) {
+  if (options.has_pool() && engine.max_model_len >= checkpoint.info().context_length) {
     // In a pool the flag never asks for more than a model has, or than memory holds.
     engine.max_model_len = checkpoint.info().context_length;
     if (checkpoint.usual_context() == engine.max_model_len) engine.max_model_len.reset();

@@ -3,10 +3,30 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/byte_size.h"
+#include "base/log.h"
+#include "hub/resolve.h"
 #include "worker/kinds/step_metrics.h"
+#include "worker/worker_options.h"
 
 namespace tandem::worker {
 namespace {
+
+class AdaptedGenerator final : public Generator {
+ public:
+  AdaptedGenerator(Engine& engine, std::shared_ptr<const Adapter> adapter)
+      : engine_(engine), adapter_(std::move(adapter)) {}
+
+  std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
+                                    std::function<void()> wake) override {
+    for (GenerationRequest& request : requests) request.adapter = adapter_;
+    return engine_.start(std::move(requests), std::move(wake));
+  }
+
+ private:
+  Engine& engine_;
+  std::shared_ptr<const Adapter> adapter_;
+};
 
 void add_kv_cache_metrics(serving::MetricsPage& page, const SchedulerStats& stats) {
   page.gauge("vllm:kv_cache_usage_perc", "The share of pages that sequences hold, from 0 to 1.",
@@ -34,6 +54,8 @@ void add_token_metrics(serving::MetricsPage& page, const EngineStats& stats) {
                stats.prompt_tokens);
   page.counter("vllm:prefix_cache_hits_total", "Prompt tokens found in memory or on disk.",
                stats.cached_tokens);
+  page.counter("tandem:adapted_tokens_total", "Tokens computed with a LoRA adapter.",
+               stats.adapted_tokens);
   page.counter("tandem:skipped_keys_total",
                "Positions that sparse attention left out, in all its layers.", stats.skipped_keys);
   page.counter("tandem:expert_hits_total",
@@ -97,6 +119,23 @@ TextRunner::TextRunner(api::ServedModel model, std::unique_ptr<Engine> engine,
     // The pointer owns nothing, since the request's lease keeps the engine.
     return std::shared_ptr<Generator>(std::shared_ptr<void>(), engine_.get());
   };
+}
+
+api::ModelLease TextRunner::adapted(const NamedAdapter& named) const {
+  const std::filesystem::path path = resolve_model(named.source, Need::adapter);
+  std::shared_ptr<const Adapter> adapter;
+  ModelStamp({path}).guard([&] { adapter = engine_->load_adapter(path); });
+  log::info("loaded the adapter {}: {}", printable(named.name), format_bytes(adapter->bytes()));
+  auto model = std::make_shared<api::ServedModel>(*backend_.model);
+  model->parent = model->names.front();
+  model->names = {named.name};
+  model->source = named.source;
+  model->fingerprint = adapter->applied_to(model->fingerprint);
+  auto backend = std::make_shared<api::TextBackend>();
+  backend->model = std::move(model);
+  backend->make_generator = [generator = std::make_shared<AdaptedGenerator>(*engine_, adapter)](
+                                const serving::RequestContext& /*client*/) { return generator; };
+  return backend;
 }
 
 RequestCounts TextRunner::requests() const {

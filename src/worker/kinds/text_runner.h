@@ -8,6 +8,8 @@
 
 namespace tandem::worker {
 
+struct NamedAdapter;
+
 // Runs a language model on an Engine.
 class TextRunner final : public ModelRunner {
  public:
@@ -20,6 +22,9 @@ class TextRunner final : public ModelRunner {
       std::function<std::shared_ptr<Generator>(const serving::RequestContext& client)> choose) {
     divert_ = std::move(choose);
   }
+
+  // Reads an adapter, and returns the model with it. Any thread may call this.
+  [[nodiscard]] api::ModelLease adapted(const NamedAdapter& named) const;
 
   [[nodiscard]] const api::Backend& backend() const override { return backend_; }
   [[nodiscard]] uint64_t memory_bytes() const override { return engine_->memory_bytes(); }

@@ -1,6 +1,7 @@
 #include "worker/pool/model_pool.h"
 
 #include <algorithm>
+#include <ctime>
 
 #include "base/byte_size.h"
 #include "base/log.h"
@@ -18,10 +19,12 @@ constexpr http::Clock::duration kRecheckInterval = std::chrono::milliseconds(100
 
 }  // namespace
 
-ModelPool::Slot::Slot(PoolMember member)
+ModelPool::Slot::Slot(PoolMember member, std::optional<http::Clock::duration> idle_timeout)
     : named(std::make_shared<api::ServedModel>(std::move(member.model))),
       pinned(member.pinned),
-      metrics(name()) {}
+      path(std::move(member.path)),
+      metrics(name()),
+      keep_time(idle_timeout) {}
 
 std::string_view ModelPool::Slot::status() const {
   if (loaded) return "loaded";
@@ -43,23 +46,42 @@ ModelPool::ModelPool(http::EventLoop& loop, const WorkerOptions& options,
       ready_(std::move(ready)),
       recheck_(loop, [this] { advance(); }),
       expiry_(loop, [this] { unload_expired(); }),
-      openers_(kMostOpeners, members.size()) {
-  for (PoolMember& member : members) slots_.emplace_back(std::move(member));
+      openers_(kMostOpeners, SIZE_MAX) {
+  for (PoolMember& member : members) add(std::move(member));
   for (size_t index = 0; index < slots_.size(); ++index) open(index);
+}
+
+void ModelPool::add(PoolMember member) {
+  offered_.push_back(slots_.size());
+  slots_.emplace_back(std::move(member), options_.idle_timeout);
+}
+
+void ModelPool::retire(const std::string& name) {
+  std::erase_if(offered_,
+                [&](size_t index) { return slots_[index].retired = slots_[index].name() == name; });
+  expiry_.set({});
 }
 
 std::vector<api::OfferedModel> ModelPool::offered() const {
   std::vector<api::OfferedModel> models;
-  for (const Slot& slot : slots_) {
-    const auto& unloaded = slot.hosted ? slot.hosted->served() : slot.named;
-    models.push_back({slot.loaded ? slot.loaded->backend().model : unloaded, slot.status()});
+  for (const size_t index : offered_) {
+    const Slot& slot = slots_[index];
+    api::OfferedModel& model = models.emplace_back(
+        api::OfferedModel{slot.hosted ? slot.hosted->served() : slot.named, slot.status()});
+    if (!slot.loaded) continue;
+    model.model = slot.loaded->backend().model;
+    model.memory_bytes = slot.loaded->memory_bytes();
+    if (!slot.keep_time || slot.pinned) continue;
+    const auto idle = slot.users > 0 ? http::Clock::duration() : http::Clock::now() - slot.last_use;
+    model.expires_at = std::time(nullptr) +
+                       std::chrono::ceil<std::chrono::seconds>(*slot.keep_time - idle).count();
   }
   return models;
 }
 
 api::ModelLease ModelPool::lease(size_t index, std::weak_ptr<Ready> ready) {
-  api::ModelLease model = take(index);
-  if (!model) await(index, std::move(ready));
+  api::ModelLease model = take(offered_[index]);
+  if (!model) await(offered_[index], std::move(ready));
   return model;
 }
 
@@ -102,7 +124,7 @@ void ModelPool::open(size_t index) {
     std::shared_ptr<const HostedModel> hosted;
     std::string fault;
     try {
-      hosted = std::make_shared<HostedModel>(options_, *slot.named);
+      hosted = std::make_shared<HostedModel>(options_, *slot.named, slot.path);
     } catch (const std::exception& error) {
       fault = error.what();
     }
@@ -147,7 +169,7 @@ void ModelPool::advance() {
 }
 
 void ModelPool::keep(size_t index, std::optional<http::Clock::duration> time) {
-  slots_[index].keep_time = time;
+  slots_[offered_[index]].keep_time = time;
   // The request that says so takes its lease first.
   expiry_.set({});
 }
@@ -155,24 +177,33 @@ void ModelPool::keep(size_t index, std::optional<http::Clock::duration> time) {
 void ModelPool::unload_expired() {
   const http::Clock::time_point now = http::Clock::now();
   http::Clock::duration next = http::Clock::duration::max();
-  for (Slot& slot : slots_) {
-    if (!slot.keep_time || slot.users > 0 || slot.is_wanted()) continue;
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    Slot& slot = slots_[index];
+    if (slot.users > 0 || slot.is_wanted()) continue;
+    if (slot.retired) slot.keep_time.emplace();
     // A time holds for one stay in memory, and not for whichever client loads the model next.
-    if (!slot.loaded) {
-      slot.keep_time.reset();
-      continue;
-    }
+    if (!slot.loaded) slot.keep_time = options_.idle_timeout;
+    close_if_unused(index);
+    if (!slot.loaded || !slot.keep_time) continue;
     if (const auto left = *slot.keep_time - (now - slot.last_use); left.count() > 0) {
       next = std::min(next, left);
       continue;
     }
     log::info("unloading {}, which is idle", slot.name());
     ++slot.unloads;
-    slot.keep_time.reset();
+    slot.keep_time = options_.idle_timeout;
     // Any later load waits behind this, and so finds the memory free.
     static_cast<void>(loader_.submit([old = std::move(slot.loaded)]() mutable { old.reset(); }));
+    close_if_unused(index);
   }
   if (next != http::Clock::duration::max()) expiry_.set(next);
+}
+
+// A machine may have dozens of models, and their tokenizers would take gigabytes.
+void ModelPool::close_if_unused(size_t index) {
+  Slot& slot = slots_[index];
+  if (slot.path && !slot.loaded && !slot.loading && std::ranges::count(line_, index) == 0)
+    slot.hosted.reset();
 }
 
 // Returns false if the model has to wait. Only the first in the queue may evict others.
@@ -193,7 +224,7 @@ bool ModelPool::try_to_load(size_t index, bool is_first) {
     return true;
   }
   if (need.grows) {
-    const uint64_t share = bytes + (available - bytes) / slots_.size();
+    const uint64_t share = bytes + (available - bytes) / std::max<size_t>(offered_.size(), 1);
     bytes = std::min(available, std::max(share, need.usual));
   }
 
@@ -316,7 +347,8 @@ std::vector<uint64_t> ModelPool::cached_prefixes(uint64_t publisher) const {
 std::string ModelPool::stats() const {
   JsonWriter json;
   json.begin_object().key("workers").begin_list();
-  for (const Slot& slot : slots_) {
+  for (const size_t index : offered_) {
+    const Slot& slot = slots_[index];
     json.begin_object().key("name").string(slot.name()).key("model").string(slot.name());
     json.key("role").string("regular").key("status").string(slot.loaded ? "ready" : slot.status());
     if (slot.loaded) json.key("stats").raw(slot.loaded->stats());
@@ -329,7 +361,8 @@ serving::MetricsPage ModelPool::gather_metrics() const {
   serving::MetricsPage all({});
   all.gauge("tandem:memory_budget_bytes", "What the models may take together.",
             static_cast<double>(budget_));
-  for (const Slot& slot : slots_) {
+  for (const size_t index : offered_) {
+    const Slot& slot = slots_[index];
     serving::MetricsPage page = slot.metrics.gather(slot.loaded.get());
     page.gauge("tandem:model_memory_bytes",
                "What a model takes of the budget; 0 if it is unloaded.",

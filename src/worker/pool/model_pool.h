@@ -12,7 +12,7 @@ namespace tandem::worker {
 // Several models in one memory budget. Each is loaded when it is first asked for, in the order of
 // asking, and unloaded when another needs its memory or its time is up. It belongs to the loop's
 // thread.
-class ModelPool final : public api::ModelSource {
+class ModelPool : public api::ModelSource {
  public:
   // Opens the members, and loads the pinned ones. The loop calls `ready` when each has been tried.
   // `options`, `loaders` and the loop must outlive the pool, and the pool every lease.
@@ -30,13 +30,18 @@ class ModelPool final : public api::ModelSource {
   [[nodiscard]] serving::MetricsPage gather_metrics() const;
 
   // Tells whether a download or a load is under way, which the destructor would wait for.
-  [[nodiscard]] bool is_working() const;
+  [[nodiscard]] virtual bool is_working() const;
   // Unloads the models that nobody holds, which writes their pages to the disk.
   void unload_idle();
 
+ protected:
+  void add(PoolMember member);
+  // Stops offering the model that has this name. Requests that have it or wait for it go on.
+  void retire(const std::string& name);
+
  private:
   struct Slot {
-    explicit Slot(PoolMember member);
+    Slot(PoolMember member, std::optional<http::Clock::duration> idle_timeout);
 
     [[nodiscard]] const std::string& name() const { return named->names.front(); }
     [[nodiscard]] std::string_view status() const;
@@ -44,6 +49,8 @@ class ModelPool final : public api::ModelSource {
 
     std::shared_ptr<const api::ServedModel> named;
     bool pinned;
+    std::optional<std::filesystem::path> path;
+    bool retired = false;
     Metrics metrics;
     std::shared_ptr<const HostedModel> hosted;
     std::shared_ptr<ModelRunner> loaded;
@@ -67,6 +74,7 @@ class ModelPool final : public api::ModelSource {
   void reopen(size_t index);
   void advance();
   void unload_expired();
+  void close_if_unused(size_t index);
   bool try_to_load(size_t index, bool is_first);
   void load(size_t index, uint64_t budget, std::span<const size_t> evictions);
   void serve_waiters(size_t index);
@@ -80,7 +88,8 @@ class ModelPool final : public api::ModelSource {
   uint64_t budget_;
   std::function<void()> ready_;
   std::deque<Slot> slots_;
-  std::deque<size_t> line_;  // These models are open, and wait to be loaded.
+  std::vector<size_t> offered_;  // These slots are not retired.
+  std::deque<size_t> line_;      // These models are open, and wait to be loaded.
   http::Timer recheck_;
   http::Timer expiry_;
   serving::WorkQueue openers_;

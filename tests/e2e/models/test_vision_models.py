@@ -61,7 +61,9 @@ def as_qwen_published_it(config):
     return text | config | {"rope_scaling": scaling, "rope_theta": rope["rope_theta"]}
 
 
-@pytest.mark.parametrize(("name", "change"), [("idefics3", as_smolvlm), ("qwen25-vl", as_qwen_published_it)])
+@pytest.mark.parametrize(
+    ("name", "change"), [("idefics3", as_smolvlm), ("qwen25-vl", as_qwen_published_it)]
+)
 def test_other_forms_of_the_settings_answer_the_same(serve, tmp_path, name, change):
     folder = shutil.copytree(SEEING / name, tmp_path / name)
     edit_json(folder / "config.json", change)
@@ -92,7 +94,9 @@ def test_a_template_may_know_only_parts_or_only_text(serve, tmp_path, template):
         assert_answers_as_transformers(server, "idefics3")
 
 
-@pytest.mark.parametrize("name", ["idefics3", "qwen25-vl", "qwen3-vl", "qwen35", "gemma3", "gemma4-large"])
+@pytest.mark.parametrize(
+    "name", ["idefics3", "qwen25-vl", "qwen3-vl", "qwen35", "gemma3", "gemma4-large"]
+)
 def test_the_bits_depend_on_no_plan_pack_batch_cache_or_draft(serve, name):
     model = SEEING / name
     other = [turn(noise(150, 100, 5), "What is this?")]
@@ -102,7 +106,10 @@ def test_the_bits_depend_on_no_plan_pack_batch_cache_or_draft(serve, name):
     draft = ("--draft", model, "--draft-tokens", 3)
     with serve(*draft, model=model) as server, ThreadPoolExecutor(4) as pool:
         both = [MESSAGES, other] * 2
-        assert list(pool.map(lambda one: ask(server, one, max_tokens=40)["choices"], both)) == expected * 2
+        assert (
+            list(pool.map(lambda one: ask(server, one, max_tokens=40)["choices"], both))
+            == expected * 2
+        )
         again = ask(server, max_tokens=40)
         assert again["choices"] == expected[0]
         assert again["usage"]["prompt_tokens_details"]["cached_tokens"] > 100
@@ -140,7 +147,10 @@ def test_an_mmproj_file_must_be_the_model_s_own(tandem, tmp_path):
 
 def test_a_tower_that_cannot_be_used_leaves_a_model_of_text(serve, tmp_path):
     folder = shutil.copytree(SEEING / "qwen35", tmp_path / "model")
-    edit_json(folder / "config.json", lambda old: old | {"vision_config": old["vision_config"] | {"depth": 9}})
+    edit_json(
+        folder / "config.json",
+        lambda old: old | {"vision_config": old["vision_config"] | {"depth": 9}},
+    )
     with serve(model=folder) as server:
         assert "visual.blocks.3" in server.log()
         ask(server, [turn("Hi")])

@@ -9,6 +9,7 @@ import threading
 import pytest
 from image_cases import start_image
 from image_fixtures import LCM, SD1
+from mock_hub import REPO
 from model_runs import miniature
 from pictures import SEEING, noise, saved, turn
 from PIL import Image
@@ -29,7 +30,11 @@ Some **bold**, *slanted*, snake_case_name and `<code>` text. {HOSTILE}
 |---|---|
 | 1 | 2 |
 
-> quoted
+> quoted $a_1 < b_1$
+
+$$
+\\frac{{x^2}}{{\\sqrt{{y}}}} \\href{{https://example.com/}}{{z}}
+$$
 
 ```html
 <b>**not bold**</b>
@@ -124,7 +129,9 @@ def test_an_answer_streams_as_markdown_and_all_text_stays_text(visit, scripted):
     parts |= {
         "a": ["a link", "a picture"],
         "td": ["1", "2"],
-        "blockquote": ["quoted"],
+        "blockquote math msub": ["a1", "b1"],
+        ".block mfrac msup": ["x2"],
+        "pre .hljs-name": ["b", "b"],
         "details div": [HOSTILE],
     }
     for selector, texts in parts.items():
@@ -157,7 +164,11 @@ def test_markdown_keeps_every_character_and_survives_any_nesting(visit, scripted
         "[a][1]\n\n[1]: data:text/html,b": "<p>[a][1]</p>",
         "![](http://a/b.png)": '<p><a href="http://a/b.png">http://a/b.png</a></p>',
         "3. [x] done": '<ol start="3"><li><p>☑ done</p></li></ol>',
-        "```c\nstill *open*": '<pre tabindex="0"><code>still *open*</code></pre>',
+        "```\nstill *open*": (
+            '<div class="code"><pre tabindex="0"><code>still *open*</code></pre>'
+            '<button type="button">Copy</button></div>'
+        ),
+        "$5 and $6, or US$7": "<p>$5 and $6, or US$7</p>",
     }
     assert {text: html_of(text) for text in cases} == cases
     for depth in (100, 20_000):
@@ -168,7 +179,7 @@ def test_markdown_keeps_every_character_and_survives_any_nesting(visit, scripted
 def test_the_keyboard_reaches_settings_and_stops_an_answer(visit, scripted):
     page = visit(scripted)
     expect(page.get_by_role("textbox", name="Message", exact=True)).to_be_focused()
-    for key in ["Shift+Tab", "Shift+Tab", "Enter", *"Terse", "Tab", *"0.5", "Enter"]:
+    for key in [*["Shift+Tab"] * 4, "Enter", *"Terse", "Tab", *"0.5", "Enter"]:
         page.keyboard.press(key)
     page.reload()
     answer = say(page, "One")
@@ -222,7 +233,7 @@ def test_it_fits_a_phone_in_either_scheme(visit, scripted, scheme):
     scripted.go_on.set()
     page = visit(scripted, color_scheme=scheme, **PHONE)
     expect(say(page, "x" * 200)).to_contain_text("The end.")
-    for view, control in [("Dashboard", "#tiles"), ("Chat", "#send")]:
+    for view, control in [("Dashboard", "#tiles"), ("History", "#search"), ("Chat", "#send")]:
         page.get_by_role("button", name=view, exact=True).tap()
         expect(page.locator(control)).to_be_in_viewport(ratio=0.99)
         assert page.evaluate("document.documentElement.scrollWidth") == 375
@@ -313,8 +324,8 @@ def test_images_are_attached_pasted_and_dropped(visit, serve):
         give("paste", "pasted.png", files[1])
         give("drop", "dropped.png", files[2])
         give("drop", "wrong.png", files[3])
-        give("drop", "a.pdf", b"%PDF", "application/pdf")
-        expect(page.locator("#chat-status")).to_contain_text("a.pdf is not a PNG")
+        give("drop", "a.pdf", b"%PDF-1.4", "application/pdf")
+        expect(page.locator("#chat-status")).to_contain_text("a.pdf is neither an image nor text")
         page.get_by_role("button", name="Remove wrong.png").click()
         with page.expect_request("**/chat/completions") as sent:
             answer = say(page, "Hi")
@@ -325,3 +336,150 @@ def test_images_are_attached_pasted_and_dropped(visit, serve):
         assert shown.evaluate_all("images => images.map(one => one.naturalWidth)") == [60] * 3
         expect(page.locator("#attachments img")).to_have_count(0)
         give("paste", "next.png", files[3])
+
+
+def press(page, name, index=-1):
+    page.get_by_role("button", name=name, exact=True).nth(index).click()
+
+
+def answered(page, text):
+    answer = say(page, text)
+    expect(answer).to_have_attribute("aria-busy", "false")
+    return answer
+
+
+def contents_sent(gateway):
+    return [message["content"] for message in json.loads(gateway.calls[-1].body)["messages"]]
+
+
+def test_chats_are_saved_searched_exported_and_deleted(visit, scripted):
+    scripted.go_on.set()
+    page = visit(scripted)
+    answered(page, HOSTILE)
+    press(page, "New chat")
+    answered(page, "Pears")
+    page.reload()
+    expect(page.locator("article.user")).to_have_text(["Pears"])
+    press(page, "History")
+    names = page.locator("#chat-list .name")
+    expect(names).to_contain_text(["Pears", HOSTILE])
+    with page.expect_download() as exported:
+        press(page, "Export all")
+    chats = json.loads(exported.value.path().read_text())["chats"]
+    assert [chat["messages"][0]["content"] for chat in chats] == ["Pears", HOSTILE]
+    page.get_by_label("Search your chats").fill("ONERROR slanted")
+    expect(names).to_have_count(2)
+    page.get_by_label("Search your chats").fill("pears slanted")
+    expect(names).to_have_count(1)
+    with page.expect_download() as exported:
+        press(page, "Export")
+    assert (
+        exported.value.path()
+        .read_text()
+        .startswith(f"## You\n\nPears\n\n## Assistant\n\n{MARKDOWN}")
+    )
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete")
+    expect(names).to_have_count(0)
+    page.get_by_label("Search your chats").fill("")
+    names.click()
+    answered(page, "More")
+    assert contents_sent(scripted)[::2] == [HOSTILE, "More"]
+
+
+def test_two_tabs_lose_nothing_of_one_chat(visit, scripted):
+    scripted.go_on.set()
+    page = visit(scripted)
+    answered(page, "One")
+    other = page.context.new_page()
+    other.goto(scripted.url)
+    press(other, "History")
+    other.locator("#chat-list .name").click()
+    answered(other, "There")
+    answered(page, "Here")
+    press(page, "History")
+    expect(page.locator("#chat-list small")).to_contain_text(["4 messages"] * 2)
+
+
+def test_a_turn_is_copied_edited_and_regenerated(visit, scripted):
+    scripted.go_on.set()
+    page = visit(scripted, permissions=["clipboard-read"])
+    answered(page, "One")
+    answered(page, "Two").locator(".code button").click()
+    assert page.evaluate("navigator.clipboard.readText()") == "<b>**not bold**</b>"
+    press(page, "Copy")
+    assert page.evaluate("navigator.clipboard.readText()") == f"{MARKDOWN}\nThe end."
+    with page.expect_response("**/chat/completions"):
+        press(page, "Regenerate")
+    expect(page.get_by_role("button", name="Regenerate")).to_have_count(2)
+    assert len(scripted.calls) == 3 and contents_sent(scripted)[::2] == ["One", "Two"]
+    press(page, "Edit", 0)
+    page.get_by_label("Edited message").fill("Eins")
+    press(page, "Send", 0)
+    expect(page.get_by_role("button", name="Regenerate")).to_have_count(1)
+    assert contents_sent(scripted) == ["Eins"]
+    press(page, "History")
+    expect(page.locator("#chat-list .name")).to_contain_text(["Eins", "One"])
+
+
+def test_a_text_file_goes_with_the_message(visit, scripted):
+    scripted.go_on.set()
+    page = visit(scripted)
+    text = "é ``` b\r\nc\r\n"
+    for name, encoding in [(HOSTILE, "utf-8-sig"), ("wide.txt", "utf-16"), ("old.txt", "latin-1")]:
+        page.locator("#prompt").evaluate(GIVE_FILE, ["drop", name, "", list(text.encode(encoding))])
+    expect(page.locator("#chat-status")).to_contain_text(
+        "old.txt is neither an image nor text in UTF-8"
+    )
+    expect(page.locator("#attachments button")).to_have_count(2)
+    answered(page, "Compare")
+    fenced = "\n````\né ``` b\nc\n````\n\n"
+    assert contents_sent(scripted) == [f"{HOSTILE}:{fenced}wide.txt:{fenced}Compare"]
+
+
+def test_a_long_prompt_shows_progress_and_a_full_context_has_a_way_on(visit, serve):
+    with serve("--override-generation-config", '{"max_new_tokens": 5, "temperature": 0}') as server:
+        page = visit(server)
+        page.evaluate("""new MutationObserver(() => {
+          window.shown ??= /Reading the prompt: \\d+ of \\d+/.exec(document.body.textContent)?.[0];
+        }).observe(document.body, { childList: true, subtree: true })""")
+        page.locator("#prompt").fill("a" * 700)
+        answered(page, "")
+        assert page.evaluate("window.shown")
+        page.locator("#prompt").fill("b" * 700)
+        expect(say(page, "")).to_contain_text("maximum context length")
+        press(page, "Leave out the oldest messages and try again")
+        expect(page.locator(".forgotten")).to_be_visible()
+        expect(page.locator("article.user")).to_have_text(["a" * 700, "b" * 700])
+        expect(page.locator("article.assistant footer").last).to_contain_text("5 tokens")
+        expect(page.locator("#prompt")).to_have_value("")
+
+
+@pytest.mark.parametrize("device", [{}, PHONE | {"color_scheme": "dark"}], ids=["wide", "phone"])
+def test_models_are_downloaded_loaded_and_removed(visit, machine, device):
+    def download(name):
+        page.locator("#pull input").fill(name)
+        press(page, "Download")
+        return page.locator("#model-status")
+
+    with machine.serve("--admin-api-key", "boss") as server:
+        page = visit(server, **device)
+        expect(download(REPO)).to_contain_text("Enter it under Settings")
+        press(page, "Settings")
+        page.get_by_label("Admin key").fill("boss")
+        press(page, "Done")
+        expect(download(HOSTILE)).to_contain_text("was not found")
+        expect(download(REPO)).to_have_text(f"{REPO} is ready.")
+        row = page.locator("#model-list li")
+        press(page, "Load")
+        expect(row.locator(".up")).to_have_text("loaded")
+        press(page, "Unload")
+        expect(row).to_contain_text("unloaded")
+        page.once("dialog", lambda dialog: dialog.accept())
+        press(page, "Remove")
+        expect(row).to_have_count(0)
+        assert machine.names() == []
+        machine.fill()
+        press(page, "Models")
+        expect(row).to_have_count(4)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

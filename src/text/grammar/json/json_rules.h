@@ -21,13 +21,16 @@ class JsonRules {
     gemma,  // No spaces, sorted keys without quotes, and strings between gemma::kQuote.
   };
 
-  // The arguments must outlive this. With a `syntax`, the outermost object is spelled in it.
-  JsonRules(Builder& builder, Schema& schema, Layout layout, const ArgumentSyntax* syntax)
+  // The arguments must outlive this. With a `syntax`, the outermost object is spelled in it. With
+  // `string_rules`, in GBNF or Lark, every string value follows those.
+  JsonRules(Builder& builder, Schema& schema, Layout layout, const ArgumentSyntax* syntax,
+            std::string_view string_rules = "")
       : builder_(builder),
         schema_(schema),
         terms_(schema.terms),
         layout_(layout),
-        syntax_(syntax) {}
+        syntax_(syntax),
+        string_rules_(string_rules) {}
 
   // Returns the rule for the schema's values of these types. A fault is a RequestError, and a
   // KeywordError if one keyword is to blame. After a fault, unfinished rules remain in the builder.
@@ -90,6 +93,9 @@ class JsonRules {
   Strings strings_of(const Shape& shape);
   bool has(const Strings& strings, std::string_view text);
   Term bare_strings(Types others);
+  [[nodiscard]] std::string_view tag_after_bare_string() const {
+    return syntax_->nests ? syntax_->key_start : syntax_->value_end;
+  }
   Node text(Node from, Strings strings, Spelling spelling);
   Node string(Node from, const Strings& strings, Form form);
 
@@ -122,6 +128,7 @@ class JsonRules {
   Terms& terms_;
   Layout layout_;
   const ArgumentSyntax* syntax_;
+  std::string_view string_rules_;
   std::optional<Node> blank_;
   std::map<Key, Rule> rules_;
   // A queue, so that nesting needs no recursion.

@@ -4,6 +4,7 @@
 
 #include "text/grammar/json/json_rules.h"
 #include "text/grammar/json/string_formats.h"
+#include "text/grammar/rules/add_rules.h"
 #include "text/tool_formats/gemma.h"
 
 namespace tandem::grammar {
@@ -57,8 +58,7 @@ bool JsonRules::has(const Strings& strings, std::string_view text) {
 // A string without quotes must not look like the tag that ends it, or like a value of another
 // allowed type.
 Term JsonRules::bare_strings(Types others) {
-  const std::string_view tag = syntax_->nests ? syntax_->key_start : syntax_->value_end;
-  std::vector<Term> all{terms_.lacking(terms_.literal(tag))};
+  std::vector<Term> all{terms_.lacking(terms_.literal(tag_after_bare_string()))};
   if (syntax_->marks_types()) return all.front();
   for (const auto& [type, pattern] : {std::pair{types::kNumber, R"(^\s*-?\d[\d.eE+-]*\s*$)"},
                                       {types::kArray | types::kObject, R"(^\s*[\[{])"},
@@ -83,8 +83,12 @@ Node JsonRules::text(Node from, Strings strings, Spelling spelling) {
 }
 
 Node JsonRules::string(Node from, const Strings& strings, Form form) {
+  const auto content = [&](Node at, Spelling spelling, std::string_view end) {
+    return string_rules_.empty() ? text(at, strings, spelling)
+                                 : add_rules(builder_, at, string_rules_, spelling, end);
+  };
   // A bare string may be empty, and so cannot be a rule.
-  if (form == Form::bare_value) return text(from, strings, Spelling::plain);
+  if (form == Form::bare_value) return content(from, Spelling::plain, tag_after_bare_string());
   const auto [entry, is_new] = strings_.try_emplace(strings);
   if (is_new) {
     const bool is_gemma = layout_ == Layout::gemma;
@@ -92,7 +96,8 @@ Node JsonRules::string(Node from, const Strings& strings, Form form) {
     entry->second = builder_.node();
     const Node inside = builder_.literal(entry->second, quote);
     builder_.end(builder_.literal(
-        text(inside, strings, is_gemma ? Spelling::plain : Spelling::json), quote));
+        is_gemma ? content(inside, Spelling::plain, quote) : content(inside, Spelling::json, ""),
+        quote));
   }
   return builder_.call(from, entry->second);
 }

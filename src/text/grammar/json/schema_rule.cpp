@@ -31,15 +31,12 @@ size_t allowance(const Builder& builder, Scope scope) {
 SchemaRule attempt(Builder& builder, const jinja::Value& schema, const SchemaUse& use,
                    KeywordReader::Omissions omissions = {}) {
   Schema reading(schema, builder.budget, use.is_strict, std::move(omissions));
-  const Node rule = JsonRules(builder, reading, use.layout, use.syntax).rule(use.types);
+  const Node rule = JsonRules(builder, reading, use.layout, use.syntax, use.rules).rule(use.types);
   return {rule, reading.reader.warnings()};
 }
 
 }  // namespace
 
-// Most faults show when a keyword is read, and need no second attempt. A contradiction, or a rule
-// that grows too large, shows only later, and the schema is then built again without the keyword to
-// blame. If that does not help, it is built without whole kinds of keyword.
 Node SchemaRule::report(std::string_view name, std::vector<std::string>& all) const {
   for (const std::string& warning : warnings) {
     all.push_back(fmt::format("Not enforced in {}: {}", name, warning));
@@ -47,6 +44,9 @@ Node SchemaRule::report(std::string_view name, std::vector<std::string>& all) co
   return rule;
 }
 
+// Most faults show when a keyword is read, and need no second attempt. A contradiction, or a rule
+// that grows too large, shows only later, and the schema is then built again without the keyword to
+// blame. If that does not help, it is built without whole kinds of keyword.
 SchemaRule add_schema(Builder& builder, const jinja::Value& schema, const SchemaUse& use) {
   constexpr size_t kMostDropped = 32;
   if (use.is_strict) return attempt(builder, schema, use);

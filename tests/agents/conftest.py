@@ -1,0 +1,3 @@
+from fixtures import tandem
+
+__all__ = ["tandem"]
