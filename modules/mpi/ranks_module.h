@@ -10,6 +10,9 @@ struct TandemRanks {
   // These all-reduce: on every rank, each value becomes its sum over all the ranks.
   void (*sum_floats)(float* values, int64_t count);
   void (*sum_doubles)(double* values, int64_t count);
+  // The first gives every rank the values of `root`. The second gives their sums to `root` alone.
+  void (*broadcast)(float* values, int64_t count, int root);
+  void (*sum_at)(float* values, int64_t count, int root);
   // Starts to send or receive fewer than 2^31 bytes. The request lasts until it is found to be
   // done.
   void* (*start_transfer)(int rank, int tag, bool sends, void* bytes, int64_t count);

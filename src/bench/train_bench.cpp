@@ -25,7 +25,7 @@ Json config_of(const train::Trainer& trainer, const train::Ranks& ranks, const D
               {"lr", recipe.optimizer.learning_rate},
               {"hidden_states_dtype", "float32"},
               {"synthetic_data", !recipe.data},
-              {"fsdp_shard", false},
+              {"fsdp_shard", recipe.fsdp_shard},
               {"num_gpus_used", 0},
               {"seed", recipe.seed},
               {"data_path", recipe.data ? Json(recipe.data->string()) : Json()},
@@ -54,8 +54,12 @@ Json bench_train(train::Trainer& trainer, const train::Ranks& ranks, const Devic
       });
   // The heap never shrinks, so what is resident is also what is reserved.
   const double peak = peak_resident_mib("self");
-  return make_result(provenance(device.packs.front()->name()), config_of(trainer, ranks, device),
-                     {{"peak_allocated_mb", peak}, {"peak_reserved_mb", peak}}, counts, steps);
+  return make_result(
+      provenance(device.packs.front()->name()), config_of(trainer, ranks, device),
+      {{"peak_allocated_mb", peak},
+       {"peak_reserved_mb", peak},
+       {"training_state_mb", static_cast<double>(trainer.state_bytes()) / (1 << 20)}},
+      counts, steps);
 }
 
 std::string describe_train_result(const Json& result) {

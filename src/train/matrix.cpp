@@ -28,12 +28,6 @@ Matrix Matrix::zeros(int64_t rows, int64_t width) {
   return matrix;
 }
 
-void read_into(const Tensor& tensor, const Matrix& matrix) {
-  for (int64_t row = 0; row < tensor.rows; ++row) {
-    decode_row(tensor.type, tensor.row(row), matrix[row]);
-  }
-}
-
 TensorWriter::RowSource rows_of(const Matrix& matrix) {
   return
       [matrix](int64_t row, std::span<float> out) { std::ranges::copy(matrix[row], out.begin()); };

@@ -52,7 +52,6 @@ class Matrix {
   int64_t width_ = 0;
 };
 
-void read_into(const Tensor& tensor, const Matrix& matrix);
 TensorWriter::RowSource rows_of(const Matrix& matrix);
 
 float dot(std::span<const float> a, std::span<const float> b);

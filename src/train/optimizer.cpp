@@ -55,21 +55,26 @@ Matrix orthogonalize(const Compute& compute, Matrix x) {
   return x;
 }
 
-Optimizer::Optimizer(std::deque<Parameter>& parameters, const Compute& compute,
-                     OptimizerOptions options)
-    : compute_(compute), options_(options) {
-  for (Parameter& parameter : parameters) {
-    const Matrix& value = parameter.value;
-    const bool by_muon = options.muon && std::min(value.rows(), value.width()) > 1;
-    slots_.push_back({&parameter, Matrix::zeros(value.rows(), value.width()),
-                      by_muon ? Matrix() : Matrix::zeros(value.rows(), value.width())});
+Optimizer::Optimizer(TrainableDraft& draft, const Compute& compute, OptimizerOptions options)
+    : compute_(compute), shards_(draft.shards()), options_(options) {
+  for (Parameter& parameter : draft.parameters()) {
+    const int64_t rows = shards_.whole_rows(parameter.value);
+    const int64_t width = parameter.value.width();
+    const bool by_muon = options.muon && std::min(rows, width) > 1;
+    slots_.push_back({&parameter, draft.shards().add(rows, width),
+                      by_muon ? Matrix() : draft.shards().add(rows, width)});
   }
 }
 
 double Optimizer::clip() const {
-  double squares = 0;
-  for (const Slot& slot : slots_) squares += compute_.sum_of_squares(slot.parameter->gradient);
-  const double norm = std::sqrt(squares);
+  double whole_squares = 0;
+  double shard_squares = 0;
+  for (const Slot& slot : slots_) {
+    const Matrix& gradient = slot.parameter->gradient;
+    (shards_.is_shard(gradient) ? shard_squares : whole_squares) +=
+        compute_.sum_of_squares(gradient);
+  }
+  const double norm = std::sqrt(whole_squares + shards_.sum(shard_squares));
   const double factor = options_.clip / (norm + 1e-6);
   if (options_.clip == 0 || factor >= 1) return norm;
   for (const Slot& slot : slots_) scale(compute_, slot.parameter->gradient, factor);
@@ -116,12 +121,13 @@ void Optimizer::muon(const Slot& slot, double rate) const {
       slopes[i] += kMomentum * (momentum[i] - slopes[i]);
     }
   });
-  const Matrix direction = orthogonalize(compute_, gradient);
+  const Matrix direction = orthogonalize(compute_, shards_.gather(gradient));
+  const int64_t first = shards_.first_row(gradient);
   const double stride =
-      rate * kAdamRms * std::sqrt(static_cast<double>(std::max(value.rows(), value.width())));
+      rate * kAdamRms * std::sqrt(static_cast<double>(std::max(direction.rows(), value.width())));
   scale(compute_, value, 1 - rate * kMuonDecay);
   compute_.for_rows(value.rows(), [&](int64_t row) {
-    add_scaled(value[row], direction[row], static_cast<float>(-stride));
+    add_scaled(value[row], direction[first + row], static_cast<float>(-stride));
   });
 }
 
@@ -133,6 +139,15 @@ std::vector<std::pair<std::string, Matrix>> Optimizer::state() const {
     if (second) all.emplace_back(parameter->name + ".second_moment", second);
   }
   return all;
+}
+
+uint64_t Optimizer::state_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [parameter, first, second] : slots_) {
+    for (const Matrix& matrix : {parameter->value, parameter->gradient, first, second})
+      bytes += matrix.with_padding().size_bytes();
+  }
+  return bytes;
 }
 
 }  // namespace tandem::train

@@ -18,7 +18,7 @@ struct OptimizerOptions {
 // Muon and AdamW follow PyTorch's definitions, with the settings of speculators.
 class Optimizer {
  public:
-  Optimizer(std::deque<Parameter>& parameters, const Compute& compute, OptimizerOptions options);
+  Optimizer(TrainableDraft& draft, const Compute& compute, OptimizerOptions options);
 
   // Clips the gradients, and returns their norm before clipping.
   double clip() const;
@@ -28,6 +28,8 @@ class Optimizer {
 
   // Returns the parameters and their moments, by name. That is all that a run needs to resume.
   [[nodiscard]] std::vector<std::pair<std::string, Matrix>> state() const;
+  // Returns the size of this rank's parameters, gradients and moments.
+  [[nodiscard]] uint64_t state_bytes() const;
 
  private:
   struct Slot {
@@ -40,6 +42,7 @@ class Optimizer {
   void muon(const Slot& slot, double rate) const;
 
   const Compute& compute_;
+  const ShardGroup& shards_;
   OptimizerOptions options_;
   std::vector<Slot> slots_;
 };

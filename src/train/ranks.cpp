@@ -35,4 +35,12 @@ void Ranks::sum(std::span<double> values) const {
   if (module_) module_->sum_doubles(values.data(), std::ssize(values));
 }
 
+void Ranks::sum_at(std::span<float> values, int root) const {
+  if (module_) module_->sum_at(values.data(), std::ssize(values), root);
+}
+
+void Ranks::broadcast(std::span<float> values, int root) const {
+  if (module_) module_->broadcast(values.data(), std::ssize(values), root);
+}
+
 }  // namespace tandem::train

@@ -25,6 +25,9 @@ class Ranks {
   // Every rank must call these, in the same order. Each gets the sums over all ranks.
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
+  // Here only `root` gets the sums.
+  void sum_at(std::span<float> values, int root) const;
+  void broadcast(std::span<float> values, int root) const;
 
  private:
   explicit Ranks(const TandemRanks& module);

@@ -26,6 +26,7 @@ struct Recipe {
   std::optional<int> batches_per_step;  // The count covers all ranks.
   std::optional<int> validation_samples;
   std::optional<int> epochs;
+  bool fsdp_shard = false;  // Divides the weights, gradients and moments among the ranks.
   int max_anchors = 256;
   double noise = 0.05;
   std::optional<Loss> loss;

@@ -72,14 +72,15 @@ class Run {
       agree_on_clock();
       last_stride_ = options_.seconds ? done() - before : 0;
       if (std::floor(kValidations * done()) > std::floor(kValidations * before)) validate();
-      if (!ranks_.leads()) continue;
-      bar.show(done(),
-               fmt::format("step {}, loss {:.3f}, acceptance length {:.2f}, {:.0f} tokens/s",
-                           record->step, record->loss, record->acceptance_length,
-                           record->profile.value_or(Profile()).tokens_per_s()));
-      if (checkpoint_is_due() && done() < 1) save();
+      if (ranks_.leads()) {
+        bar.show(done(),
+                 fmt::format("step {}, loss {:.3f}, acceptance length {:.2f}, {:.0f} tokens/s",
+                             record->step, record->loss, record->acceptance_length,
+                             record->profile.value_or(Profile()).tokens_per_s()));
+      }
+      save_if(checkpoint_is_due() && done() < 1);
     }
-    if (ranks_.leads()) save();
+    save_if(true);
     RunResult result{
         trainer_.steps_done(), progress_.seconds, done() >= 1, {}, folder_.plot_file()};
     if (!progress_.records.empty()) result.last = progress_.records.back();
@@ -123,6 +124,12 @@ class Run {
   [[nodiscard]] bool checkpoint_is_due() const {
     if (options_.checkpoint_steps) return trainer_.steps_done() % *options_.checkpoint_steps == 0;
     return progress_.seconds - saved_at_ >= kCheckpointSeconds;
+  }
+
+  // The leader decides, and the others hand it their shards.
+  void save_if(bool is_due) {
+    if (is_due && ranks_.leads()) save();
+    trainer_.draft().shards().serve();
   }
 
   void save() {

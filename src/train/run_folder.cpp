@@ -49,8 +49,9 @@ RunProgress RunFolder::resume(Trainer& trainer) const {
     log::warn("this run had other limits ({}), so its rate now follows the schedule for {}.",
               printable(metadata["limits"].string().value_or("")), limits_);
   }
+  const ShardGroup& shards = trainer.draft().shards();
   for (const auto& [name, matrix] : trainer.state()) {
-    read_into(file.floats(name, matrix.rows(), matrix.width()), matrix);
+    shards.read_into(file.floats(name, shards.whole_rows(matrix), matrix.width()), matrix);
   }
   const int64_t steps = run["steps"].integer().value_or(-1);
   if (steps < 0 || steps > INT32_MAX) run["steps"].expect("a count");
@@ -79,8 +80,10 @@ void RunFolder::save(const Trainer& trainer, const RunProgress& progress) const 
   replace_file(own(kLogFile), log);
 
   TensorWriter writer;
+  const ShardGroup& shards = trainer.draft().shards();
   for (const auto& [name, matrix] : trainer.state()) {
-    writer.add_floats(name, DType::f32, {matrix.rows(), matrix.width()}, rows_of(matrix));
+    writer.add_floats(name, DType::f32, {shards.whole_rows(matrix), matrix.width()},
+                      shards.rows_of(matrix));
   }
   std::map<std::string, std::string> metadata = settings(trainer);
   metadata["limits"] = limits_;

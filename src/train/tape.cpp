@@ -127,11 +127,17 @@ Variable Tape::apply(const Node& node, const Pass& pass, const Variable& a, cons
 
 Variable Tape::linear(const Node& node, const Variable& x) {
   const Parameter* weight = draft_.parameter_of(node.weights[0]);
-  const Matrix y(x.value.rows(), weight->value.rows());
-  compute_.multiply(x.value.view(), weight->value.view().transposed(), y.view(), Into::replace);
-  return record(y, [compute = &compute_, weight, x](const Matrix& dy) {
-    compute->multiply(dy.view().transposed(), x.value.view(), weight->gradient.view(), Into::add);
-    if (x.gradient) x.gradient->add_product(*compute, dy.view(), weight->value.view());
+  const ShardGroup* shards = &draft_.shards();
+  const Matrix whole = shards->gather(weight->value);
+  const Matrix y(x.value.rows(), whole.rows());
+  compute_.multiply(x.value.view(), whole.view().transposed(), y.view(), Into::replace);
+  // The weight is gathered again, so that only one is ever whole.
+  return record(y, [compute = &compute_, shards, weight, x](const Matrix& dy) {
+    shards->accumulate(weight->gradient, [&](const Matrix& sum) {
+      compute->multiply(dy.view().transposed(), x.value.view(), sum.view(), Into::add);
+    });
+    if (x.gradient)
+      x.gradient->add_product(*compute, dy.view(), shards->gather(weight->value).view());
   });
 }
 

@@ -19,16 +19,18 @@ constexpr float kInitialReach = 0.02F * std::numbers::sqrt3_v<float>;
 }  // namespace
 
 std::vector<int64_t> Parameter::shape() const {
-  return is_matrix ? std::vector{value.rows(), value.width()} : std::vector{value.width()};
+  return is_matrix ? std::vector{weight.rows, value.width()} : std::vector{value.width()};
 }
 
 TrainableDraft::TrainableDraft(DraftConfig config, std::vector<TokenId> vocabulary,
-                               const Checkpoint& target, const Device& device, uint64_t seed)
+                               const Checkpoint& target, const Device& device, uint64_t seed,
+                               const Ranks* sharers)
     : config_(std::move(config)),
       vocabulary_(std::move(vocabulary)),
       target_(target),
       seed_(seed),
       frozen_(device.packs, *device.pool),
+      shards_(sharers),
       head_(shape_only_weight(config_.draft_vocab_size, config_.layers.hidden_size)),
       head_rows_(config_.draft_vocab_size, config_.layers.hidden_size),
       teacher_gain_(read_vector(target.read("output_norm.weight"))) {
@@ -52,11 +54,13 @@ Parameter& TrainableDraft::add_parameter(const WeightSpec& spec) {
   const int64_t rows = spec.place.rows;
   const int64_t columns = spec.place.columns;
   Parameter& added = parameters_.emplace_back(
-      Parameter{name, is_matrix, Matrix::zeros(rows, columns), Matrix::zeros(rows, columns)});
+      Parameter{name, is_matrix, shards_.add(rows, columns), shards_.add(rows, columns)});
   if (is_matrix) {
     added.weight = shape_only_weight(rows, columns);
     Random random(Purpose::weights, {seed_, checksum(bytes_of(name))});
-    for (int64_t row = 0; row < rows; ++row) random.add_noise(added.value[row], kInitialReach);
+    std::vector<float> others(columns);
+    for (int64_t row = -shards_.first_row(added.value); row < added.value.rows(); ++row)
+      random.add_noise(row < 0 ? others : added.value[row], kInitialReach);
   } else {
     added.vector = {sizeof(Vector), TANDEM_F32, added.value[0].data(), 1, {columns}};
     std::ranges::fill(added.value[0], 1.0F);
@@ -78,7 +82,8 @@ const Parameter* TrainableDraft::parameter_of(const void* operand) const {
 void TrainableDraft::load(const DraftCheckpoint& checkpoint) {
   for (const Parameter& parameter : parameters_) {
     const Matrix& value = parameter.value;
-    read_into(checkpoint.read(parameter.name, value.rows(), value.width()), value);
+    shards_.read_into(checkpoint.read(parameter.name, shards_.whole_rows(value), value.width()),
+                      value);
   }
 }
 
@@ -95,7 +100,7 @@ void TrainableDraft::save(const std::filesystem::path& folder) const {
   if (is_reduced) writer.add_integers("d2t", offsets);
   for (const Parameter& parameter : parameters_) {
     writer.add_floats(parameter.name + ".weight", DType::bf16, parameter.shape(),
-                      rows_of(parameter.value));
+                      shards_.rows_of(parameter.value));
   }
   writer.add_floats("lm_head.weight", DType::bf16, {head_rows_.rows(), head_rows_.width()},
                     rows_of(head_rows_));

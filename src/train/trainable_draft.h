@@ -6,13 +6,14 @@
 #include "models/draft/checkpoint.h"
 #include "models/draft/draft_layers.h"
 #include "runtime/exec/op_sequence.h"
-#include "train/matrix.h"
+#include "train/shard_group.h"
 
 namespace tandem::train {
 
 struct Parameter {
   std::string name;
   bool is_matrix;  // If false, it is a norm's gain, in one row.
+  // These two may be shards.
   Matrix value;
   Matrix gradient;
 
@@ -27,9 +28,9 @@ struct Parameter {
 class TrainableDraft final : private WeightSource {
  public:
   // Starts with random weights. `vocabulary` has the target's token for each row of the head, in
-  // ascending order. `target` must outlive this.
+  // ascending order. `target` must outlive this. The matrices are divided among `sharers`, if any.
   TrainableDraft(DraftConfig config, std::vector<TokenId> vocabulary, const Checkpoint& target,
-                 const Device& device, uint64_t seed);
+                 const Device& device, uint64_t seed, const Ranks* sharers = nullptr);
 
   void load(const DraftCheckpoint& checkpoint);
   // Writes a speculators checkpoint, in bf16. Each file is replaced atomically.
@@ -38,6 +39,8 @@ class TrainableDraft final : private WeightSource {
   [[nodiscard]] const DraftConfig& config() const { return config_; }
   [[nodiscard]] const DraftGraphs& graphs() const { return graphs_; }
   [[nodiscard]] std::deque<Parameter>& parameters() { return parameters_; }
+  [[nodiscard]] ShardGroup& shards() { return shards_; }
+  [[nodiscard]] const ShardGroup& shards() const { return shards_; }
   // Returns the parameter behind a node's weight or vector, or null if that is not trained.
   [[nodiscard]] const Parameter* parameter_of(const void* operand) const;
 
@@ -60,6 +63,7 @@ class TrainableDraft final : private WeightSource {
   const Checkpoint& target_;
   uint64_t seed_;
   WeightStore frozen_;
+  ShardGroup shards_;
 
   Weight head_{};
   Matrix head_rows_;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "base/byte_size.h"
 #include "base/error.h"
 #include "base/hashing.h"
 
@@ -42,7 +43,7 @@ Trainer::Trainer(Recipe recipe, const Checkpoint& target, const Device& device, 
   if (recipe_.data) dataset_ = Dataset::open(*recipe_.data, target);
   split_samples();
   make_draft(target, device);
-  optimizer_ = std::make_unique<Optimizer>(draft_->parameters(), compute_, recipe_.optimizer);
+  optimizer_ = std::make_unique<Optimizer>(*draft_, compute_, recipe_.optimizer);
   const int rows = recipe_.total_seq_len.value_or(0);
   source_ = recipe_.data
                 ? pack_samples(dataset_.info, training_,
@@ -106,11 +107,13 @@ void Trainer::make_draft(const Checkpoint& target, const Device& device) {
     config.speculative_tokens =
         recipe_.ttt_steps.value_or(start ? config.speculative_tokens : kUsualTttSteps);
   }
-  draft_ = std::make_unique<TrainableDraft>(config, vocabulary, target, device, recipe_.seed);
+  draft_ = std::make_unique<TrainableDraft>(config, vocabulary, target, device, recipe_.seed,
+                                            recipe_.fsdp_shard ? &ranks_ : nullptr);
   if (!start) return;
   draft_->load(*start);
   for (const Parameter& parameter : draft_->parameters()) {
-    start_hash_ = checksum(bytes_of(parameter.value.with_padding()), start_hash_);
+    const Matrix whole = draft_->shards().gather(parameter.value);
+    start_hash_ = checksum(bytes_of(whole.with_padding()), start_hash_);
   }
 }
 
@@ -181,8 +184,10 @@ std::optional<Record> Trainer::step(double rate) {
     profile.bwd_ms += watch.lap();
     profile.tokens += plan.batch->rows();
   }
+  draft_->shards().serve();
   for (const Parameter& parameter : draft_->parameters()) {
-    ranks_.sum(parameter.gradient.with_padding());
+    if (!draft_->shards().is_shard(parameter.gradient))
+      ranks_.sum(parameter.gradient.with_padding());
   }
   Record record = summarize(score);
   record.gradient_norm = optimizer_->clip();
@@ -219,6 +224,7 @@ std::optional<Record> Trainer::validate() const {
     Tape tape(*draft_, compute_, /*learns=*/false);
     run_batch_plan(plan, *draft_, compute_, objective_, counts, tape, score);
   });
+  draft_->shards().serve();
   const Record record = summarize(score);
   if (std::isfinite(record.loss)) return record;
   fail("the loss on the last {} samples, which are held out, is not finite. Collect them again.",
@@ -250,16 +256,16 @@ std::map<std::string, std::string> Trainer::settings() const {
 std::string Trainer::describe() const {
   int64_t parameters = 0;
   for (const Parameter& one : draft_->parameters()) {
-    parameters += one.value.rows() * one.value.width();
+    parameters += draft_->shards().whole_rows(one.value) * one.value.width();
   }
   int64_t tokens = 0;
   for (const Sample& sample : training_) tokens += sample.length();
   return fmt::format(
       "{} with {:.1f}M parameters and a vocabulary of {}, on {} samples of {} tokens in all, with "
-      "{} held out; {} rank{}",
+      "{} held out; {} rank{}, with {} of training state here",
       draft_type_name(recipe_.type), static_cast<double>(parameters) / 1e6,
       draft_->config().draft_vocab_size, training_.size(), tokens, held_out_.size(), ranks_.size(),
-      ranks_.size() == 1 ? "" : "s");
+      ranks_.size() == 1 ? "" : "s", format_bytes(state_bytes()));
 }
 
 }  // namespace tandem::train

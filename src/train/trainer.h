@@ -32,6 +32,7 @@ class Trainer {
 
   [[nodiscard]] const TrainableDraft& draft() const { return *draft_; }
   [[nodiscard]] auto state() const { return optimizer_->state(); }
+  [[nodiscard]] uint64_t state_bytes() const { return optimizer_->state_bytes(); }
   // Returns every setting that the weights depend on, except the schedule, by the name of its flag.
   [[nodiscard]] std::map<std::string, std::string> settings() const;
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }  // Its defaults are filled in.

@@ -96,7 +96,7 @@ TEST_P(Draft, TheEngineGetsTheLogitsThatTheTrainerSaw) {
   const DraftCheckpoint saved(folder.path(), *target);
   draft->load(saved);  // As bf16 has rounded them.
   const Matrix head(draft->head_rows().rows(), draft->head_rows().width());
-  read_into(saved.read("lm_head", head.rows(), head.width()), head);
+  ShardGroup().read_into(saved.read("lm_head", head.rows(), head.width()), head);
   // Its draft tokens cross into another page.
   constexpr int kNewest = 61;
   std::vector<TokenId> tokens(kNewest + 10);

@@ -24,6 +24,7 @@ void RecipeFlags::declare(Flags& flags, bool needs_data) {
   flags.add("--total-seq-len", total_seq_len_,
             "Tokens in a batch: by default 2048, or the longest sample's", "N");
   flags.add("--batches-per-step", batches_per_step_, "Over all ranks: by default one each", "N");
+  flags.add("--fsdp-shard", fsdp_shard_, "Under mpirun, divide the training state among the ranks");
   flags.add("--epochs", epochs_, "Times to go through the data", "N");
   flags.add("--validation", validation_, "Samples to hold out: by default a tenth, up to 64", "N");
   flags.add("--loss", loss_, "By default kl_div, or ce for dflash").choices = {"kl_div", "ce"};
@@ -67,6 +68,7 @@ train::Recipe RecipeFlags::recipe() const {
   read_shape(recipe);
   recipe.total_seq_len = read_count("--total-seq-len", total_seq_len_, 32, 1 << 17);
   recipe.batches_per_step = read_count("--batches-per-step", batches_per_step_, 1, 4096);
+  recipe.fsdp_shard = fsdp_shard_;
   recipe.epochs = read_count("--epochs", epochs_, 1, 10'000);
   recipe.validation_samples = read_count("--validation", validation_, 0, INT_MAX);
   if (loss_) recipe.loss = loss_ == "ce" ? train::Loss::ce : train::Loss::kl_div;

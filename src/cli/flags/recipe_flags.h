@@ -29,6 +29,7 @@ class RecipeFlags {
   std::optional<int64_t> max_anchors_;
   std::optional<int64_t> total_seq_len_;
   std::optional<int64_t> batches_per_step_;
+  bool fsdp_shard_ = false;
   std::optional<int64_t> epochs_;
   std::optional<int64_t> validation_;
   std::optional<std::string> loss_;

@@ -26,10 +26,10 @@ def log_of(folder, split="train"):
     return [record for record in records if record["split"] == split]
 
 
-def mpirun(tandem, *words):
+def mpirun(tandem, *words, ranks=2):
     if not shutil.which("mpirun"):
         pytest.skip("Open MPI is not installed")
-    command = ["mpirun", "-n", "2", "--oversubscribe", "--bind-to", "none"]
+    command = ["mpirun", "-n", str(ranks), "--oversubscribe", "--bind-to", "none"]
     command += ["--mca", "btl", "self,vader", "--mca", "pml", "ob1"]
     command += ["--allow-run-as-root"] if os.geteuid() == 0 else []
     command += [tandem.path, *map(str, words)]
@@ -72,9 +72,25 @@ def test_an_ended_run_resumes_to_the_same_weights(tandem, draft_data, tmp_path, 
     assert sorted(file.name for file in cut.rglob("*")) == sorted(f.name for f in whole.rglob("*"))
 
 
+def assert_close_states(folder, expected_folder):
+    weights = state_of(folder)
+    for name, expected in state_of(expected_folder).items():
+        assert np.linalg.norm(weights[name] - expected) <= 1e-5 * np.linalg.norm(expected), name
+
+
+# With three batches in a step, one rank has fewer than the other.
 @each_type
-def test_two_ranks_match_one_on_the_same_batches(tandem, draft_data, tmp_path, kind):
-    flags = ["--type", kind, "--epochs", 1, "--batches-per-step", 2, "--validation", 12]
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--batches-per-step", 2],
+        ["--batches-per-step", 2, "--fsdp-shard"],
+        ["--batches-per-step", 3, "--fsdp-shard", "--optimizer", "adamw"],
+    ],
+    ids=["copied", "sharded", "sharded-unevenly"],
+)
+def test_two_ranks_match_one_on_the_same_batches(tandem, draft_data, tmp_path, kind, flags):
+    flags = ["--type", kind, "--epochs", 1, "--validation", 12, *flags]
     tandem(*train_command(draft_data, tmp_path / "one", *flags))
     assert "2 ranks" in mpirun(tandem, *train_command(draft_data, tmp_path / "two", *flags)).stderr
     one, two = log_of(tmp_path / "one"), log_of(tmp_path / "two")
@@ -85,9 +101,18 @@ def test_two_ranks_match_one_on_the_same_batches(tandem, draft_data, tmp_path, k
     assert two[0]["profile"]["tokens"] < one[0]["profile"]["tokens"]
     held_out = [log_of(tmp_path / name, "validation")[-1]["loss"] for name in ["one", "two"]]
     assert held_out[1] == pytest.approx(held_out[0], rel=1e-5)
-    weights = state_of(tmp_path / "two")
-    for name, expected in state_of(tmp_path / "one").items():
-        assert np.linalg.norm(weights[name] - expected) <= 1e-5 * np.linalg.norm(expected), name
+    assert_close_states(tmp_path / "two", tmp_path / "one")
+
+
+def test_a_sharded_run_resumes_on_any_number_of_ranks(tandem, draft_data, tmp_path):
+    tandem(*train_command(draft_data, tmp_path / "start", "--steps", 1))
+    flags = ["--batches-per-step", 2, "--schedule", "constant", "--from", tmp_path / "start"]
+    tandem(*train_command(draft_data, tmp_path / "whole", *flags, "--steps", 6))
+    command = train_command(draft_data, tmp_path / "cut", *flags, "--checkpoint-steps", 1)
+    mpirun(tandem, *command, "--fsdp-shard", "--steps", 2)
+    assert "after step 2" in mpirun(tandem, *command, "--fsdp-shard", "--steps", 4, ranks=3).stderr
+    assert "after step 4" in tandem(*command, "--steps", 6).stderr
+    assert_close_states(tmp_path / "cut", tmp_path / "whole")
 
 
 def test_a_folder_with_another_run_or_a_model_is_left_alone(tandem, draft_data, tmp_path):
@@ -160,3 +185,13 @@ def test_only_rank_0_reports_the_benchmark_and_results_compare(tandem, tmp_path)
     assert result["aggregate"]["rank0_tokens"] == pytest.approx(2 * 256)
     tandem(*BENCH, "--steps", 2, "-o", tmp_path / "one.json")
     assert "fwd_ms" in tandem("bench", "compare", *tmp_path.glob("*.json")).stdout
+
+
+def test_a_sharded_rank_holds_about_half_of_the_training_state(tandem, tmp_path):
+    results = {}
+    for name, flags in [("copied", []), ("sharded", ["--fsdp-shard"])]:
+        done = mpirun(tandem, *BENCH, "--steps", 2, *flags, "-o", tmp_path / name)
+        results[name] = json.loads(done.stdout)["memory"]["training_state_mb"]
+    assert 0.5 <= results["sharded"] / results["copied"] <= 0.6
+    done = tandem("bench", "compare", tmp_path / "copied", tmp_path / "sharded")
+    assert "FSDP shard: false vs true" in done.stdout + done.stderr
