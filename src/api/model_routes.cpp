@@ -6,6 +6,7 @@
 #include "api/openai/models.h"
 #include "api/prompt_keys.h"
 #include "api/request_summary.h"
+#include "http/form.h"
 #include "json/writer.h"
 #include "serving/console.h"
 #include "serving/handler.h"
@@ -113,12 +114,23 @@ void ModelRoutes::open(ModelSource& models) {
     frontend_.routes().delay = std::bind_front(&ModelRoutes::rescan_first, this);
 }
 
-// Another program may have added a model. So a request that names none of the known ones, such as
-// one for their list, waits for a look at the disk.
+// Another program may have added, replaced or removed a model. So a request for their list, or for
+// one that is not loaded or has changed, waits for a look at the disk.
 bool ModelRoutes::rescan_first(Handler& handler, const BodyPtr& body) {
-  if (handler.context().route->access != Route::Access::client ||
-      find_model(RequestSummary::of(body->text()).model, models_->offered())) {
-    return false;
+  const Route& route = *handler.context().route;
+  if (route.access != Route::Access::client) return false;
+  if (route.method == "GET") {
+    if (!route.pattern.starts_with("/v1/models") && route.pattern != "/api/tags") return false;
+  } else {
+    const std::string_view type = handler.request().header("Content-Type");
+    const bool is_form = http::is_form(type) && !body->text().starts_with('{');
+    const std::string name = RequestSummary::of(body->text(), is_form ? type : "").model;
+    const std::vector<OfferedModel> offered = models_->offered();
+    const std::optional<size_t> known = find_model(name, offered);
+    const auto is_loaded = [](const OfferedModel& model) { return model.memory_bytes > 0; };
+    if (name.empty() ? std::ranges::any_of(offered, is_loaded)
+                     : known && is_loaded(offered[*known]) && !models_->has_changed(*known))
+      return false;
   }
   const auto wait = std::make_shared<RescanWait>(handler, body);
   handler.attach(wait);

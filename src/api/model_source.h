@@ -18,8 +18,9 @@ struct OfferedModel {
   std::shared_ptr<const ServedModel> model;
   std::string_view status;  // This is empty unless the model is in a pool.
   uint64_t memory_bytes = 0;
-  std::optional<int64_t> expires_at =
-      std::nullopt;  // If it stays idle, it is unloaded at this Unix time.
+  // If it stays idle, it is unloaded at this Unix time.
+  std::optional<int64_t> expires_at = std::nullopt;
+  int expected_context = 0;  // This is set for a language model that is not loaded.
 };
 
 // A worker's models: a single one, or a pool. It belongs to the loop's thread.
@@ -43,6 +44,8 @@ class ModelSource {
   // Returns null unless the models are whichever are on this machine.
   [[nodiscard]] virtual ModelStore* store() { return nullptr; }
   // Tells whether any model has stopped making progress.
+  // Tells whether the files of this open model are no longer those that it was read from.
+  [[nodiscard]] virtual bool has_changed(size_t /*index*/) const { return false; }
   [[nodiscard]] virtual bool stuck() const = 0;
   // Returns the prompt keys of the prefixes that are cached for one tenant.
   [[nodiscard]] virtual std::vector<uint64_t> cached_prefixes(uint64_t publisher) const = 0;

@@ -18,6 +18,10 @@ class ChangeListener {
   virtual void on_done(const std::exception_ptr& failure) = 0;
 };
 
+// Tells whether a server that answers a change in this way has a fixed list, lacks the model, or is
+// another program.
+inline bool is_unconcerned(int status) { return status == 404 || status == 405 || status == 409; }
+
 // The models on a server's disk, or on those of a gateway's workers. No call waits, and a listener
 // that has gone is not called.
 class ModelStore {

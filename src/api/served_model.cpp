@@ -27,8 +27,10 @@ std::string requested_name(std::string_view name, const ServedModel& model) {
   if (name.empty()) return model.names.front();
   if (std::ranges::count(model.names, name) > 0 || is_alias(name, model.aliases))
     return std::string(name);
-  fail<serving::UnknownModel>("The model '{}' does not exist here. Use '{}', or see /v1/models.",
-                              printable(name), model.names.front());
+  fail<serving::UnknownModel>(
+      "The model '{}' does not exist here. Use '{}', or see /v1/models. --served-model-name gives "
+      "a model other names.",
+      printable(name), model.names.front());
 }
 
 }  // namespace tandem::api

@@ -46,8 +46,11 @@ struct ModelFacts {
 // once it is served.
 struct ServedModel {
   std::vector<std::string> names;  // A request may use any of these. There is at least one.
-  std::vector<std::string>
-      aliases;                   // It may use these too, in any form with the same normal_name().
+  // It may use these too, in any form with the same normal_name().
+  std::vector<std::string> aliases;
+  // Its Modelfile wraps each prompt, and it has no chat template to do that with.
+  bool lacks_modelfile_prompt = false;
+  bool is_removable = false;     // /api/delete can take its files.
   std::string parent;            // A LoRA adapter has its model's name here.
   std::string source;            // This is the model as the operator named it.
   std::string owner = "tandem";  // This names the program that runs the model.

@@ -8,6 +8,7 @@
 #include <array>
 #include <memory>
 
+#include "api/keep_alive.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "http/event_splitter.h"
@@ -49,6 +50,8 @@ class Connection {
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
+
+  void add_header(const std::string& line) { curl_slist_append(headers_.get(), line.c_str()); }
 
   // Sends a GET if `body` is empty, and otherwise a POST. Passes each event's data to `on_event`,
   // and returns the rest of the reply.
@@ -192,9 +195,11 @@ std::vector<JsonValue> RemoteServer::list_models() const {
   return JsonValue::parse(Connection(*this).request("models", ""), shown(), kCure)["data"].items();
 }
 
-void RemoteServer::load(const std::string& model) const {
+void RemoteServer::load(const std::string& model, std::chrono::milliseconds keep_time) const {
   const nlohmann::json body{{"model", model}, {"prompt", "Hello"}, {"max_tokens", 1}};
-  Connection(*this).request("completions", body.dump());
+  Connection connection(*this);
+  connection.add_header(fmt::format("{}: {}", api::KeepAlive::kHeader, keep_time.count()));
+  connection.request("completions", body.dump());
 }
 
 std::string RemoteServer::find_model() const {

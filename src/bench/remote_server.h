@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -16,8 +17,8 @@ struct RemoteServer {
 
   // Returns the entries of /v1/models.
   [[nodiscard]] std::vector<JsonValue> list_models() const;
-  // Makes a pool load the model.
-  void load(const std::string& model) const;
+  // Makes a pool load the model, and keep it until it has been idle for `keep_time`.
+  void load(const std::string& model, std::chrono::milliseconds keep_time) const;
   // Returns the first model that the server lists.
   [[nodiscard]] std::string find_model() const;
   [[nodiscard]] Target target(const std::string& model) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "base/byte_size.h"
 #include "base/error.h"
@@ -98,8 +99,7 @@ int fit_context(int usual, std::optional<int64_t> max_model_len, const StateLayo
     return pages_to_run(state.groups(), tokens, kStepRows) * state.page_bytes();
   };
   if (bytes_for(wanted) <= kv_memory) return wanted;
-  int room = 0;
-  while (bytes_for(room + kPagePositions) <= kv_memory) room += kPagePositions;
+  const int room = longest_context(state, wanted, kv_memory);
   const std::string shortage =
       fmt::format("{} of KV memory holds {} tokens, and a context of {} needs {}",
                   format_bytes(kv_memory), room, wanted, format_bytes(bytes_for(wanted)));
@@ -124,6 +124,17 @@ int count_pages(const EngineOptions& options, int context_length, const StateLay
 }
 
 }  // namespace
+
+int longest_context(const StateLayout& state, int most, uint64_t kv_memory) {
+  const auto fits = [&](int pages) {
+    return static_cast<uint64_t>(
+               pages_to_run(state.groups(), std::min(most, pages * kPagePositions), kStepRows) *
+               state.page_bytes()) <= kv_memory;
+  };
+  const auto counts = std::views::iota(1, pages_for(most) + 1);
+  const auto pages = std::ranges::partition_point(counts, fits) - counts.begin();
+  return std::min(most, static_cast<int>(pages) * kPagePositions);
+}
 
 uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
                            const Pack& pack, int states) {

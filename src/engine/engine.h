@@ -56,6 +56,9 @@ struct EngineOptions {
   EngineObserver* observer = nullptr;  // Must outlive the engine.
 };
 
+// Returns how many tokens of one sequence fit, up to `most`.
+int longest_context(const StateLayout& state, int most, uint64_t kv_memory);
+
 // Estimates the KV memory of one typical context, plus `states` more copies of any recurrent state.
 uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
                            const Pack& pack, int states);

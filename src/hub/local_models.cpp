@@ -10,6 +10,7 @@
 #include "formats/safetensors.h"
 #include "hub/cache.h"
 #include "hub/environment.h"
+#include "hub/left_out.h"
 #include "hub/model_files.h"
 #include "hub/model_id.h"
 #include "hub/ollama_store.h"
@@ -68,6 +69,11 @@ void add_folder_models(const fs::path& root, const fs::path& below, int levels,
   }
   const std::vector<std::string> entries = entries_in(folder);
   const std::vector<std::string> ggufs = whole_ggufs(folder, entries);
+  if (!is_model && ggufs.empty() && is_listed(folder / kConfigFile))
+    note_left_out(folder, "it lacks some or all of its safetensors files. Download it again.");
+  for (const std::string& entry : entries) {
+    if (entry.ends_with(".GGUF")) note_left_out(folder / entry, "end its name with .gguf.");
+  }
   for (const std::string& file : ggufs) {
     const size_t ending =
         std::string_view(gguf_part_names(file).size() > 1 ? "-00001-of-00002.gguf" : ".gguf")
@@ -79,7 +85,11 @@ void add_folder_models(const fs::path& root, const fs::path& below, int levels,
   }
   for (const std::string& entry : entries) {
     std::error_code gone;
-    if (!is_model && levels > 0 && fs::is_directory(folder / entry, gone))
+    const bool loops = fs::is_symlink(folder / entry, gone) &&
+                       (fs::canonical(folder, gone) / "")
+                           .string()
+                           .starts_with((fs::canonical(folder / entry, gone) / "").string());
+    if (!is_model && !loops && levels > 0 && fs::is_directory(folder / entry, gone))
       add_folder_models(root, below / entry, levels - 1, models);
   }
 }
@@ -139,8 +149,11 @@ std::vector<LocalModel> list_local_models(std::span<const fs::path> folders) {
   std::set<std::string> aliases;
   std::vector<LocalModel> kept;
   for (LocalModel& model : models) {
-    if (printable(model.name, model.name.size()) != model.name || !names.insert(model.name).second)
+    if (printable(model.name, model.name.size()) != model.name) {
+      note_left_out(model.name, "its name is not printable UTF-8. Rename it.");
       continue;
+    }
+    if (!names.insert(model.name).second) continue;
     std::erase_if(model.aliases,
                   [&](const std::string& alias) { return !aliases.insert(alias).second; });
     kept.push_back(std::move(model));

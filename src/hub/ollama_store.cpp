@@ -5,8 +5,8 @@
 
 #include "base/environment.h"
 #include "base/files.h"
-#include "base/log.h"
 #include "hub/cache.h"
+#include "hub/left_out.h"
 #include "hub/model_id.h"
 #include "json/value.h"
 
@@ -32,6 +32,13 @@ std::string name_of_manifest(std::string path) {
   return path;
 }
 
+// A base model's TEMPLATE only passes the prompt on, or has a branch for a suffix.
+bool is_more_than_prompt(const std::string& text) {
+  return text.find(".Messages") != std::string::npos || text.find(".System") != std::string::npos ||
+         text.find(".Response") != std::string::npos ||
+         (text.find("{{") != 0 && text.find(".Prompt") != std::string::npos);
+}
+
 OllamaModel read_manifest(const fs::path& root, const std::string& path) {
   constexpr std::string_view kHash = "sha256:";
   OllamaModel model;
@@ -47,6 +54,7 @@ OllamaModel read_manifest(const fs::path& root, const std::string& path) {
     if (type.ends_with(".image.projector")) model.projector = blob;
     if (type.ends_with(".image.adapter")) model.adapters.push_back(blob);
     if (type.ends_with(".image.system")) model.system = blob;
+    if (type.ends_with(".image.template")) model.prompt_template = blob;
     if (type.ends_with(".image.params")) model.parameters = blob;
   }
   if (!is_listed(model.gguf)) fail("it has no GGUF file here");
@@ -67,6 +75,9 @@ Modelfile OllamaModel::read_modelfile() const {
   constexpr size_t kMostSystemBytes = 1 << 20;
   Modelfile file;
   if (system) file.system = read_text_file(*system, kMostSystemBytes);
+  file.shapes_prompts =
+      !file.system.empty() ||
+      (prompt_template && is_more_than_prompt(read_text_file(*prompt_template, kMostSystemBytes)));
   if (!parameters) return file;
   const JsonValue given = JsonValue::read(*parameters);
   file.sampling.temperature = given["temperature"].number();
@@ -93,7 +104,7 @@ std::vector<OllamaModel> list_ollama_models() {
       try {
         if (std::ranges::count(path, '/') == 3) models.push_back(read_manifest(root, path));
       } catch (const Error& error) {
-        log::debug("leaving out Ollama's {}: {}", printable(path), error.what());
+        note_left_out(fmt::format("Ollama's {}", name_of_manifest(path)), error.what());
       }
     }
   }

@@ -16,6 +16,7 @@ struct Modelfile {
   void apply_to(GenerationDefaults& defaults) const;
 
   std::string system;
+  bool shapes_prompts = false;  // Its system message or its template adds to a prompt.
   GenerationDefaults sampling;
   std::vector<std::string> stop_strings;
   std::optional<int64_t> max_tokens;
@@ -30,6 +31,7 @@ struct OllamaModel {
   std::optional<std::filesystem::path> projector;
   std::vector<std::filesystem::path> adapters;
   std::optional<std::filesystem::path> system;
+  std::optional<std::filesystem::path> prompt_template;
   std::optional<std::filesystem::path> parameters;
 };
 

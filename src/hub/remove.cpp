@@ -23,7 +23,7 @@ bool may_be_weights(const std::string& file) {
 
 class Remover {
  public:
-  explicit Remover(const ModelId& id) : id_(id), cache_(id.repo) {}
+  explicit Remover(ModelId id) : id_(std::move(id)), cache_(id_.repo) {}
 
   // Returns the bytes that were freed.
   uint64_t remove(const fs::path& model) {
@@ -33,10 +33,19 @@ class Remover {
     const std::string& commit = own->second;
     const bool is_shared =
         std::ranges::count(revisions, commit, [](const auto& each) { return each.second; }) > 1;
+    const fs::path snapshot = cache_.snapshot(commit);
+    const auto [own_files, others] = sort_files(snapshot, model);
+    if (is_shared && !others.empty()) {
+      fail<NotOursToRemove>(
+          "another revision of {} has the same files, and this one has {} too. Remove that "
+          "revision's models first, or use 'hf cache rm'.",
+          id_.repo, printable(others.front()));
+    }
     const std::set<std::string> before = linked_blobs();
-    if (is_shared || remove_files(cache_.snapshot(commit), model)) {
-      erase(cache_.folder() / "refs" / id_.revision);
-      if (!is_shared) erase_snapshot(commit);
+    if (others.empty()) erase(cache_.folder() / "refs" / id_.revision);
+    if (others.empty() && !is_shared) erase_snapshot(commit);
+    if (!others.empty()) {
+      for (const std::string& file : own_files) erase(snapshot / file);
     }
     const std::set<std::string> after = linked_blobs();
     for (const std::string& hash : before) {
@@ -45,34 +54,61 @@ class Remover {
       const FileLock lock(cache_.lock(hash), id_.repo);
       if (!linked_blobs().contains(hash)) erase(cache_.blob(hash));
     }
-    if (entries_in(cache_.folder() / "snapshots").empty() &&
-        entries_in(cache_.folder() / "blobs").empty())
-      erase(cache_.folder());
+    erase_if_empty();
     return freed_;
   }
 
+  // Removes unfinished files, and what has arrived of the usual revision.
   uint64_t remove_leftovers() {
-    erase(cache_.folder());
+    const std::map<std::string, std::string> revisions = cache_.revisions();
+    if (revisions.size() == 1 && is_commit(revisions.begin()->first))
+      id_.revision = revisions.begin()->first;
+    if (const auto own = revisions.find(id_.revision); own != revisions.end()) {
+      for (const std::string& file : sort_files(cache_.snapshot(own->second), {}).others) {
+        fail<NotOursToRemove>("{} has {}, which is another program's. Use 'hf cache rm model/{}'.",
+                              id_.repo, printable(file), id_.repo);
+      }
+      remove({});
+    }
+    for (const fs::path blob : entries_in(cache_.folder() / "blobs")) {
+      if (blob.extension() != ".incomplete") continue;
+      const FileLock lock(cache_.lock(blob.stem()), id_.repo);
+      erase(cache_.partial_blob(blob.stem()));
+    }
+    erase_if_empty();
     return freed_;
   }
 
  private:
-  // Returns true if the snapshot holds no other model.
-  bool remove_files(const fs::path& snapshot, const fs::path& model) {
+  struct SortedFiles {
+    std::vector<std::string> own;
+    std::vector<std::string> others;  // These may be the weights of other models.
+  };
+
+  void erase_if_empty() {
+    if (entries_in(cache_.folder() / "snapshots").empty() &&
+        entries_in(cache_.folder() / "blobs").empty())
+      erase(cache_.folder());
+  }
+
+  // Without a `model`, all files of tandem's two formats are its own.
+  static SortedFiles sort_files(const fs::path& snapshot, const fs::path& model) {
+    SortedFiles files;
     // What a link leads to is not the cache's.
-    if (std::error_code gone; fs::is_symlink(snapshot, gone)) return true;
-    const std::vector<std::string> own_parts =
+    if (std::error_code gone; fs::is_symlink(snapshot, gone)) return files;
+    const std::vector<std::string> parts =
         gguf_part_names(model.lexically_relative(snapshot).string());
-    bool has_others = false;
     for (const std::string& file : files_below(snapshot)) {
-      if (model == snapshot ? file.ends_with(".safetensors")
-                            : std::ranges::count(own_parts, file) > 0) {
-        erase(snapshot / file);
-      } else {
-        has_others |= may_be_weights(file);
+      const bool is_own = model.empty() ? file.ends_with(".safetensors") || file.ends_with(".gguf")
+                          : model == snapshot ? file.ends_with(".safetensors")
+                                              : std::ranges::count(parts, file) > 0;
+      if (is_own) {
+        files.own.push_back(file);
+      } else if (may_be_weights(file)) {
+        files.others.push_back(file);
       }
     }
-    return !has_others;
+    return files;
   }
 
   void erase_snapshot(const std::string& commit) {
@@ -86,12 +122,11 @@ class Remover {
   [[nodiscard]] std::set<std::string> linked_blobs() const {
     const fs::path snapshots = cache_.folder() / "snapshots";
     std::set<std::string> hashes;
-    for (const std::string& commit : entries_in(snapshots)) {
-      for (const std::string& file : files_below(snapshots / commit)) {
-        std::error_code not_a_link;
-        const fs::path target = fs::read_symlink(snapshots / commit / file, not_a_link);
-        if (target.parent_path().filename() == "blobs") hashes.insert(target.filename());
-      }
+    if (!is_listed(snapshots)) return hashes;
+    // This throws for a folder that cannot be read, since that may use any blob.
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshots)) {
+      const fs::path target = entry.is_symlink() ? fs::read_symlink(entry) : fs::path();
+      if (target.parent_path().filename() == "blobs") hashes.insert(target.filename());
     }
     return hashes;
   }
@@ -111,7 +146,7 @@ class Remover {
       fail("cannot remove {}: {}. Check who owns the cache.", path.string(), error.message());
   }
 
-  const ModelId& id_;
+  ModelId id_;
   RepoCache cache_;
   uint64_t freed_ = 0;
 };

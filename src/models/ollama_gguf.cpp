@@ -62,6 +62,7 @@ class OllamaTranslator {
   GgufMetadata translate() && {
     if (architecture_ == "gptoss") translate_gpt_oss();
     if (architecture_ == "olmo3") become("olmo2");
+    if (architecture_ == "glm4moelite") translate_glm_lite();
     if (architecture_ == "gemma3") translate_gemma3();
     if (architecture_ == "lfm2" && find_tensor("output_norm.weight") != nullptr)
       take_size("feed_forward_length", "blk.0.ffn_gate.weight", 0);
@@ -137,6 +138,16 @@ class OllamaTranslator {
     rename_tensors(".attn_out.weight", ".attn_output.weight");
     rename_tensors(".attn_out.bias", ".attn_output.bias");
     rename_tensors(".ffn_norm.weight", ".post_attention_norm.weight");
+  }
+
+  // Its two pairs of lengths are the other way round.
+  void translate_glm_lite() {
+    become("deepseek2");
+    values_[key("attention.head_count_kv")] = int64_t{1};
+    for (const std::string length : {"attention.key_length", "attention.value_length"}) {
+      if (has(length) && has(length + "_mla"))
+        std::swap(values_.at(key(length)), values_.at(key(length + "_mla")));
+    }
   }
 
   void translate_gemma3() {

@@ -18,6 +18,7 @@ std::span<const ShortName> short_names() {
       {"llama3.2:1b", "unsloth/Llama-3.2-1B-Instruct-GGUF"},
       {"llama3.2:3b", "unsloth/Llama-3.2-3B-Instruct-GGUF"},
       {"llama3.2", "unsloth/Llama-3.2-3B-Instruct-GGUF"},
+      {"nomic-embed-text", "nomic-ai/nomic-embed-text-v1.5-GGUF"},
       {"qwen2.5-coder:1.5b", "Qwen/Qwen2.5-Coder-1.5B-Instruct-GGUF"},
       {"qwen2.5-coder:3b", "Qwen/Qwen2.5-Coder-3B-Instruct-GGUF"},
       {"qwen2.5-coder:7b", "Qwen/Qwen2.5-Coder-7B-Instruct-GGUF"},

@@ -76,6 +76,12 @@ void add_console(Routes& routes) {
   for (const File& file : kFiles) {
     routes.add({"GET", file.path, Route::Access::probe, nullptr,
                 [&file](Handler& handler, const BodyPtr& /*body*/) {
+                  // Ollama's clients look for these words, and every browser asks for HTML.
+                  if (file.path == "/" && handler.request().header("Accept").find("text/html") ==
+                                              std::string_view::npos) {
+                    handler.respond(200, "text/plain", "Ollama is running", {{"Vary", "Accept"}});
+                    return;
+                  }
                   handler.respond(200, file.type, file.text,
                                   {{"Content-Security-Policy", kPolicy},
                                    {"X-Content-Type-Options", "nosniff"},

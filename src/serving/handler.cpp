@@ -70,9 +70,10 @@ void Handler::check_head() {
                          route->access == Route::Access::polled;
   if (needs_key) frontend_.check_client(request);
   if (route == nullptr) {
-    throw http::StatusError(404, "unknown_route",
-                            fmt::format("There is no route {}. The routes are {}.",
-                                        printable(request.path), routes_.patterns()));
+    throw http::StatusError(
+        404, "unknown_route",
+        fmt::format("There is no route {}. The routes are {}.", printable(request.path),
+                    routes_.patterns(request.path.starts_with("/api/") ? "/api/" : "")));
   }
   if (!route->takes(request.method)) {
     throw http::StatusError(

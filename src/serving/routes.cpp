@@ -53,10 +53,10 @@ std::string Routes::error_body(const http::Request& request, const http::StatusE
   return error_json(error);
 }
 
-std::string Routes::patterns() const {
+std::string Routes::patterns(std::string_view prefix) const {
   std::vector<std::string_view> list;
   for (const Route& route : routes_) {
-    if (route.pattern.starts_with("/console/")) continue;
+    if (route.pattern.starts_with("/console/") || !route.pattern.starts_with(prefix)) continue;
     if (std::ranges::count(list, route.pattern) == 0) list.push_back(route.pattern);
   }
   return fmt::to_string(fmt::join(list, ", "));

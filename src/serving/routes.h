@@ -62,7 +62,7 @@ class Routes {
   [[nodiscard]] const Route* find(const http::Request& request) const;
 
   // These two list the routes' patterns and one pattern's methods, for a message or a header.
-  [[nodiscard]] std::string patterns() const;
+  [[nodiscard]] std::string patterns(std::string_view prefix = "") const;
   [[nodiscard]] std::string methods(std::string_view pattern) const;
 
   // If this is set and returns true, it has attached a task that calls Handler::serve() later.

@@ -25,6 +25,7 @@ struct PoolMember {
   // This is set for a model that was found on this machine. `model` then says all that a list
   // needs.
   std::optional<std::filesystem::path> path = std::nullopt;
+  MemoryNeed need = {};
 };
 
 struct NamedAdapter {

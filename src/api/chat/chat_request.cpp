@@ -15,7 +15,7 @@ RenderedChat render_and_encode(const ChatRequest& request, const ServedModel& mo
                                std::string_view tenant) {
   if (!model.chat_template) {
     throw FieldError(
-        "This model has no chat template. Use /v1/completions, or start the server with "
+        "This model has no chat template. Use /v1/completions, or serve it by itself with "
         "--chat-template FILE.",
         request.messages_field, "unsupported_parameter");
   }

@@ -77,11 +77,12 @@ EncodingCall read_rerank(std::string_view body, const ServedModel& model,
   jinja::JsonReader json = Fields::body_reader();
   Fields fields = Fields::parse(body, json);
   const int64_t top = fields["top_n"].integer(0).value_or(0);
-  RankingForm form{.id = fmt::format("rerank-{}", request_id),
-                   .model = openai::read_model_name(fields, model),
-                   .count = top > 0 ? top : Field::kUnbounded,
-                   .sigmoid = !fields["raw_scores"].boolean().value_or(!model.encoder.sigmoid),
-                   .documents = {}};
+  RankingForm form{
+      .id = fmt::format("rerank-{}", request_id),
+      .model = openai::read_model_name(fields, model),
+      .count = top > 0 ? top : Field::kUnbounded,
+      .sigmoid = !fields["raw_scores"].boolean().value_or(!is_cohere && !model.encoder.sigmoid),
+      .documents = {}};
   const bool returns_documents = fields["return_documents"].boolean().value_or(!is_cohere);
   PassageReader reader(fields, model, is_cohere);
   const Field list = fields["documents"].required();

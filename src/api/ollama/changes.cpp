@@ -23,6 +23,8 @@ class ChangeTask final : public serving::Task, public ChangeListener {
 
   explicit ChangeTask(serving::ResponseSink& sink) : sink_(sink) {}
 
+  bool needs_no_source = false;  // The model is served, so it is enough that no update is found.
+
   std::string heartbeat() override { return line_; }
   std::string failure(const http::StatusError& error) override { return error_line(error); }
 
@@ -43,7 +45,13 @@ class ChangeTask final : public serving::Task, public ChangeListener {
 
   void on_done(const std::exception_ptr& failure) override {
     sink_.guarded([&] {
-      if (failure) std::rethrow_exception(failure);
+      try {
+        if (failure) std::rethrow_exception(failure);
+      } catch (const serving::UnknownModel&) {
+        if (!needs_no_source) throw;
+      } catch (const http::StatusError& error) {
+        if (!needs_no_source || !is_unconcerned(error.status)) throw;
+      }
       if (!sink_.streaming()) {
         sink_.respond(200, serving::kJson, kSuccess);
         return;
@@ -72,14 +80,15 @@ void serve_pull(const serving::Frontend& frontend, const Host& host, serving::Ha
   const bool streams = body["stream"].boolean().value_or(true);
   const bool is_served = Catalog(host.list_models(), false).named(name) != nullptr;
   // Many programs pull their model at each start, to be sure that it is there.
-  if (is_served &&
-      (!frontend.is_admin(handler.request()) || host.store() == nullptr || host.unload)) {
+  if (is_served && (!frontend.is_admin(handler.request()) || host.store() == nullptr)) {
     handler.respond(200, serving::kJson, kSuccess);
     return;
   }
   ModelStore& store = require_store(host);
   frontend.check_admin(handler.request());
-  store.pull(name, ChangeTask::attach(handler, streams));
+  const auto task = ChangeTask::attach(handler, streams);
+  task->needs_no_source = is_served;
+  store.pull(name, task);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "api/ollama/models.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "api/served_model.h"
@@ -43,20 +45,17 @@ int64_t Listed::count(Path path) const {
 }
 
 bool Listed::has(std::string_view list, std::string_view word) const {
-  const Value words = at({list});
-  return words.is(Value::Type::list) && std::ranges::any_of(words.items(), [&](const Value& one) {
-           return one.is(Value::Type::string) && one.string().view() == word;
-         });
+  return std::ranges::count(words(list), word) > 0;
 }
 
-std::vector<std::string> Listed::aliases() const {
-  std::vector<std::string> names;
-  const Value list = at({"aliases"});
-  if (!list.is(Value::Type::list)) return names;
-  for (const Value& alias : list.items()) {
-    if (alias.is(Value::Type::string)) names.emplace_back(alias.string().view());
+std::vector<std::string> Listed::words(std::string_view list) const {
+  std::vector<std::string> found;
+  const Value items = at({list});
+  if (!items.is(Value::Type::list)) return found;
+  for (const Value& item : items.items()) {
+    if (item.is(Value::Type::string)) found.emplace_back(item.string().view());
   }
-  return names;
+  return found;
 }
 
 // A client that has pulled a short name looks for it in the list.
@@ -117,8 +116,8 @@ void Listed::write_capabilities(JsonWriter& json) const {
   json.end_list();
 }
 
-void Listed::write_tag(bool as_loaded, JsonWriter& json) const {
-  json.begin_object().key("name").string(tag_name()).key("model").string(tag_name());
+void Listed::write_tag(const std::string& tag, bool as_loaded, JsonWriter& json) const {
+  json.begin_object().key("name").string(tag).key("model").string(tag);
   const int64_t bytes = count({"meta", "size"});
   // A fingerprint is known only once a model is loaded, and a digest must not change then.
   const std::string identity = fmt::format("{} {} {}", name(), text({"root"}), bytes);
@@ -142,7 +141,11 @@ std::string Listed::show() const {
       .string(fmt::format("{}{{{{ .Prompt }}}}{}", has("features", "tools") ? "{{ .Tools }}" : "",
                           has("features", "infill") ? "{{ .Suffix }}" : ""));
   json.key("modelfile").string("");
-  json.key("parameters").string(context() > 0 ? fmt::format("num_ctx {}", context()) : "");
+  std::vector<std::string> parameters;
+  if (context() > 0) parameters.push_back(fmt::format("num_ctx {}", context()));
+  for (const std::string& stop : words("default_stop"))
+    parameters.push_back("stop " + JsonWriter().string(stop).take());
+  json.key("parameters").string(fmt::to_string(fmt::join(parameters, "\n")));
   json.key("model_info").begin_object().key("general.architecture").string(architecture());
   json.key("general.basename").string(name());
   for (const auto& [key, value] :
@@ -189,8 +192,11 @@ std::string Catalog::tags(bool only_loaded) const {
   JsonWriter json;
   json.begin_object().key("models").begin_list();
   for (const Listed& model : models_) {
-    if (model.is_usable() && (!only_loaded || model.is_loaded()))
-      model.write_tag(only_loaded, json);
+    if (!model.is_usable() || (only_loaded && !model.is_loaded())) continue;
+    model.write_tag(model.tag_name(), only_loaded, json);
+    // A client may have pulled it by either name.
+    if (!only_loaded && model.tag_name() != model.name())
+      model.write_tag(model.name(), false, json);
   }
   return json.end_list().end_object().take();
 }

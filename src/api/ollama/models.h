@@ -15,13 +15,17 @@ class Listed {
   explicit Listed(jinja::Value entry) : entry_(std::move(entry)) {}
 
   [[nodiscard]] std::string name() const { return text({"id"}); }
-  [[nodiscard]] std::vector<std::string> aliases() const;
+  [[nodiscard]] std::vector<std::string> words(std::string_view list) const;
+  [[nodiscard]] std::vector<std::string> aliases() const { return words("aliases"); }
   [[nodiscard]] bool is_tandem() const { return text({"owned_by"}) == "tandem"; }
   [[nodiscard]] bool is_embedder() const { return text({"type"}) == "embedding"; }
   // Ollama's clients can use only language models and embedding models.
   [[nodiscard]] bool is_usable() const;
   [[nodiscard]] bool is_loaded() const;
   [[nodiscard]] int64_t context() const;  // This is 0 if it is not known.
+  [[nodiscard]] bool lacks_modelfile_prompt() const {
+    return at({"lacks_modelfile_prompt"}).truthy();
+  }
   [[nodiscard]] bool lacks_chat() const {
     return at({"features"}).is(jinja::Value::Type::list) && !has("features", "chat");
   }
@@ -29,7 +33,7 @@ class Listed {
   [[nodiscard]] bool lacks_sampling() const;
 
   // Writes it as /api/tags does, or with `as_loaded`, as /api/ps does.
-  void write_tag(bool as_loaded, JsonWriter& json) const;
+  void write_tag(const std::string& tag, bool as_loaded, JsonWriter& json) const;
   [[nodiscard]] std::string show() const;
 
  private:

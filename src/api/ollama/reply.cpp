@@ -42,6 +42,7 @@ void Reply::add(std::span<const MessageDelta> deltas) {
     if (streams_) sink_.start_stream(kJsonLines);
   }
   for (const MessageDelta& delta : deltas) unsent_.append(delta);
+  has_later_output_ |= first_output_ && !deltas.empty();
   if (!first_output_ && unsent_ != MessageDelta()) first_output_ = http::Clock::now();
   if (!streams_ || (unsent_.text.empty() && unsent_.reasoning.empty())) return;
   sink_.write(line({std::exchange(unsent_.reasoning, {}), std::exchange(unsent_.text, {}), {}}));
@@ -64,7 +65,8 @@ void Reply::finish(const serving::Outcome& outcome) {
   json.key("prompt_eval_count").integer(outcome.prompt_tokens);
   write_time("prompt_eval_duration", accepted, first_output_.value_or(now));
   json.key("eval_count").integer(outcome.output_tokens);
-  write_time("eval_duration", first_output_.value_or(now), now);
+  // An answer that came in one piece does not show when its prompt ended.
+  write_time("eval_duration", has_later_output_ ? first_output_.value_or(now) : accepted, now);
   const std::string last = json.end_object().take();
   if (!streams_) {
     sink_.respond(200, serving::kJson, last);

@@ -32,6 +32,7 @@ class Reply {
   MessageDelta unsent_;  // Even a stream holds tool calls back, since each must come whole.
   std::optional<Time> accepted_;
   std::optional<Time> first_output_;
+  bool has_later_output_ = false;
 };
 
 inline constexpr std::string_view kJsonLines = "application/x-ndjson";

@@ -167,7 +167,9 @@ void read_question(Fields& body, Chat& chat) {
 std::string completion_body(Fields& body, const ChatRequest& request, const Listed& model) {
   for (const char* name : {"system", "images"}) {
     if (body[name].value().truthy())
-      body[name].reject("needs the chat template. Leave out 'raw' and 'suffix'.");
+      body[name].reject(model.lacks_chat()
+                            ? "needs a chat template, and the model's file has none. Leave it out."
+                            : "needs the chat template. Leave out 'raw' and 'suffix'.");
   }
   const GenerationOptions& options = request.options;
   JsonWriter json;
@@ -254,6 +256,12 @@ Request read_request(std::string_view body, bool is_chat, const Catalog& catalog
     chat.chat.tool_use = openai::read_tool_use(fields);
   } else if (const bool has_suffix = fields["suffix"].value().truthy();
              fields["raw"].boolean().value_or(false) || has_suffix || model.lacks_chat()) {
+    if (model.lacks_modelfile_prompt() && fields["prompt"].value().truthy() && !has_suffix &&
+        !fields["raw"].boolean().value_or(false)) {
+      fields["prompt"].reject(
+          "needs the TEMPLATE or SYSTEM of the model's Modelfile, and its GGUF file has no chat "
+          "template to stand in. Pull a newer copy, or set 'raw' and write the whole prompt.");
+    }
     if (fields["prompt"].value().truthy() || has_suffix)
       request.work = Request::Completion{completion_body(fields, chat, model)};
   } else {

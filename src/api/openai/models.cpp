@@ -16,12 +16,16 @@ void write_words(const auto& words, JsonWriter& json) {
   json.end_list();
 }
 
-void write_facts(const ModelFacts& facts, JsonWriter& json) {
+void write_facts(const OfferedModel& offered, JsonWriter& json) {
+  const ModelFacts& facts = offered.model->facts;
+  const int64_t context = offered.model->context_length > 0 ? offered.model->context_length
+                          : offered.expected_context > 0    ? offered.expected_context
+                                                            : facts.usual_context;
   json.begin_object().key("size").integer(static_cast<int64_t>(facts.file_bytes));
   json.key("format").string(facts.is_gguf ? "gguf" : "safetensors");
   if (!facts.architecture.empty()) {
     json.key("architecture").string(facts.architecture).key("n_params").integer(facts.parameters);
-    json.key("n_ctx").integer(facts.usual_context).key("slots").integer(facts.slots);
+    json.key("n_ctx").integer(context).key("slots").integer(facts.slots);
   }
   json.end_object();
 }
@@ -33,6 +37,9 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
   json.key("root").string(model.source);
   if (!model.parent.empty()) json.key("parent").string(model.parent);
   if (!model.aliases.empty()) write_words(model.aliases, json.key("aliases"));
+  if (model.lacks_modelfile_prompt) json.key("lacks_modelfile_prompt").raw("true");
+  if (model.is_removable) json.key("removable").raw("true");
+  if (!model.default_stops.empty()) write_words(model.default_stops, json.key("default_stop"));
   if (model.type != nullptr) json.key("type").string(model.type->name);
   if (model.context_length > 0) json.key("max_model_len").integer(model.context_length);
   if (model.dimensions > 0) json.key("dimensions").integer(model.dimensions);
@@ -42,7 +49,7 @@ void write_model(std::string_view name, const OfferedModel& offered, JsonWriter&
     json.key("input_modalities").raw(model.images.rules ? R"(["text","image"])" : R"(["text"])");
     write_words(model.facts.features, json.key("features"));
   }
-  if (model.facts.file_bytes > 0) write_facts(model.facts, json.key("meta"));
+  if (model.facts.file_bytes > 0) write_facts(offered, json.key("meta"));
   if (!offered.status.empty()) json.key("status").string(offered.status);
   if (offered.memory_bytes > 0)
     json.key("memory_bytes").integer(static_cast<int64_t>(offered.memory_bytes));

@@ -159,8 +159,8 @@ void read_max_tokens(const Field& field, int64_t lowest, GenerationOptions& opti
 
 GenerationOptions read_completion_options(Fields& body, int64_t lowest_max_tokens) {
   GenerationOptions options = read_generation_options(body, body["stop"]);
-  // llama.cpp's -1 means no limit.
-  if (const Field limit = body["n_predict"]; limit.integer(-1) == -1) {
+  // llama.cpp's -1 and -2 mean no limit.
+  if (const Field limit = body["n_predict"]; limit.integer(-2).value_or(0) < 0) {
     options.max_tokens = Field::kUnbounded;
   } else {
     read_max_tokens(limit, lowest_max_tokens, options);

@@ -12,6 +12,8 @@
 namespace tandem::cli {
 namespace {
 
+constexpr int kLeastUsefulContext = 32'768;
+
 volatile std::sig_atomic_t agent_pid = 0;
 
 bool is_on_path(std::string_view program) {
@@ -83,6 +85,11 @@ class LaunchAgent : public Command {
     if (!backend) backend = server.emplace(model_, server_flags_).backend();
     log::info("running {} on {} at {}, with a context of {} tokens", agent.program,
               printable(backend->model, 200), backend->url, backend->context);
+
+    if (backend->context < kLeastUsefulContext) {
+      log::warn("an agent's first prompt may not fit. Use a model with a context of {} or more.",
+                kLeastUsefulContext);
+    }
 
     const TemporaryFolder folder;
     fleet::Process::Spec spec;

@@ -55,6 +55,7 @@ std::string flag_suggestion(std::string_view name, const Flags& flags, std::stri
   }
   const std::string guess = closest(name.starts_with("--") ? name : "", names);
   if (!guess.empty()) return fmt::format("Did you mean {}?", guess);
+  if (command == "launch") return "If it is the agent's, put it after --.";
   return fmt::format("'tandem {}{}--help' lists the flags.", command, command.empty() ? "" : " ");
 }
 
@@ -73,6 +74,7 @@ void refuse_unknown_command(std::span<const std::string> words) {
     for (const auto& [name, summary] : known) names.push_back(name);
     const bool is_model = word.find('/') != std::string::npos || word.ends_with(".gguf");
     const std::string guess = is_model && group.empty() ? "run " + printable(word)
+                              : word == "ls"            ? "list"
                               : word == "version"       ? "--version"
                                                         : closest(word, names);
     fail<UsageError>("there is no command '{}{}'. {}", start, printable(word),

@@ -75,7 +75,8 @@ constexpr PeerFlag kPeerFlags[]{
     always_on(
         "--max-loras,--max-lora-rank,--max-cpu-loras,--max-loras-per-batch,--max-loaded-loras",
         Takes::value),
-    always_on("--trust-remote-code"),
+    always_on("--fully-sharded-loras,--trust-remote-code"),
+    only("--lora-dtype", "auto", "An adapter has the precision of --weights. Leave it out."),
     always_on("--tool-call-parser,--reasoning-parser", Takes::value),
     only("-fa,--flash-attn", "on,auto,1,true", "Attention is always fused. Leave it out.",
          Takes::optional_value),

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "base/user_cache.h"
 #include "bench/remote_server.h"
 #include "hub/resolve.h"
+#include "models/checkpoint.h"
 
 namespace tandem::cli {
 namespace {
@@ -53,6 +55,21 @@ std::string last_line_of(const std::filesystem::path& file) {
   return last.starts_with("error: ") ? last.substr(std::string_view("error: ").size()) : last;
 }
 
+// Each server holds a lock on its log, so that one which starts beside it takes another.
+std::pair<std::filesystem::path, int> open_unused_log(const std::filesystem::path& folder) {
+  for (int number = 1;; ++number) {
+    const auto file = folder / (number == 1 ? "server.log" : fmt::format("server-{}.log", number));
+    const int log = ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (log >= 0 && ::flock(log, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      ::close(log);
+      continue;
+    }
+    if (log >= 0 && ::ftruncate(log, 0) == 0) return {file, log};
+    fail("cannot write {}: {}. Set XDG_CACHE_HOME to a folder of yours.", file.string(),
+         errno_text(errno));
+  }
+}
+
 }  // namespace
 
 AgentBackend backend_at(std::string url, const std::optional<std::string>& key,
@@ -70,9 +87,10 @@ AgentBackend backend_at(std::string url, const std::optional<std::string>& key,
     return *found;
   };
   JsonValue entry = find_entry();
-  // Only a loaded model knows how much context the memory allows.
-  if (entry["status"].string().value_or("loaded") != "loaded") {
-    server.load(entry["id"].text());
+  // Only a loaded model knows how much context the memory allows. Unloading it during a pause would
+  // lose the agent's prompts.
+  if (entry["status"].string().value_or("loaded") != "loaded" || entry["expires_at"].is_set()) {
+    server.load(entry["id"].text(), std::chrono::hours(1));
     entry = find_entry();
   }
   const std::optional<int64_t> context = entry["max_model_len"].integer();
@@ -95,15 +113,12 @@ std::optional<AgentBackend> find_own_backend(const std::optional<std::string>& k
 
 AgentServer::AgentServer(const std::string& model, const std::vector<std::string>& flags) {
   // A download shows its progress here, and not in the log.
-  static_cast<void>(resolve_model(model, Need::weights));
+  const auto checkpoint = Checkpoint::open(resolve_model(model, Need::weights));
+  if (checkpoint->encoder() || checkpoint->speech())
+    fail("{} does not chat. Name a language model that calls tools.", model);
   const std::filesystem::path folder = user_cache_folder() / "launch";
-  const std::filesystem::path log_file = folder / "server.log";
   static_cast<void>(make_writable_folder(folder));
-  const int log =
-      ::open(log_file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
-  if (log < 0)
-    fail("cannot write {}: {}. Set XDG_CACHE_HOME to a folder of yours.", log_file.string(),
-         errno_text(errno));
+  const auto [log_file, log] = open_unused_log(folder);
   const std::string key = api::random_id(32);
   fleet::Process::Spec spec;
   // The key is new at each start, and must not keep the next one from these prefixes.

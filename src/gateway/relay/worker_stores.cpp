@@ -23,9 +23,6 @@ std::string body_naming(const std::string& model, std::string_view key, std::str
       .take();
 }
 
-// Such a worker has a fixed list, lacks the model, or is another program.
-bool is_unconcerned(int status) { return status == 404 || status == 405 || status == 409; }
-
 }  // namespace
 
 class WorkerStores::Change {
@@ -80,7 +77,7 @@ class WorkerStores::Change {
     const Fetch::Result& result =
         std::ranges::max_element(calls_, {}, [](const Call& call) {
           const int status = call.result.status;
-          return status == 200 ? 2 : !is_unconcerned(status) ? 3 : status == 404 ? 1 : 0;
+          return status == 200 ? 2 : !api::is_unconcerned(status) ? 3 : status == 404 ? 1 : 0;
         })->result;
     if (result.status == 200) return nullptr;
     const bool lacks_key = result.status == 401 || result.status == 403;

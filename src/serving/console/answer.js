@@ -25,6 +25,10 @@ export class Answer {
     return answer;
   }
 
+  get isEmpty() {
+    return !this.text && !this.reasoning;
+  }
+
   get turn() {
     return { role: "assistant", text: this.text, reasoning: this.reasoning, note: this.note || "Unfinished" };
   }

@@ -106,9 +106,11 @@ export class Chat {
   async #ask(index, question, signal, start = Math.min(this.#chat.start, index)) {
     // Later turns stay in the history, as a chat of their own.
     const original = this.#chat;
-    const chat = index + 2 < original.turns.length ? newChat() : original;
+    let chat = index + 2 < original.turns.length ? newChat() : original;
     const before = original.turns.slice(0, index);
     const isNew = index === original.turns.length;
+    // An old answer gives way only to a whole one.
+    const replaces = !isNew && chat === original;
     const answer = new Answer();
     const asked = questionNode(question);
     const keep = () => {
@@ -126,7 +128,7 @@ export class Chat {
       let saved = -Infinity;
       for await (const chunk of complete({ ...fields, messages }, signal)) {
         answer.add(chunk);
-        if (!answer.text || performance.now() - saved < SAVE_MILLISECONDS) continue;
+        if (replaces || answer.isEmpty || performance.now() - saved < SAVE_MILLISECONDS) continue;
         saved = performance.now();
         keep();
       }
@@ -134,12 +136,13 @@ export class Chat {
       failure = error;
     }
     answer.end(failure);
-    if (answer.text) keep();
+    if (replaces && failure) chat = newChat();
+    if (!answer.isEmpty) keep();
     if (this.#chat !== chat && this.#chat !== original) return;
 
-    if (answer.text && start > 0) {
+    if (!answer.isEmpty && start > 0) {
       this.#draw(chat.turns);
-    } else if (answer.text) {
+    } else if (!answer.isEmpty) {
       answer.following(() => {
         asked.after(this.#questionActions(question, index, asked));
         answer.node.after(this.#answerActions(answer.turn, index + 1));

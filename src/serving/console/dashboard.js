@@ -40,11 +40,11 @@ function drawTile(tile, intervals, now) {
 
 function drawWorker({ name, model, role, status, load, stats }) {
   const cell = (text, attributes = {}) => element("td", attributes, String(text ?? "–"));
-  const about = [shortName(model), role === "regular" ? "" : role].filter(Boolean).join(", ");
+  const about = [name === model ? "" : shortName(model), role === "regular" ? "" : role].filter(Boolean).join(", ");
   return element(
     "tr",
     {},
-    element("td", { title: name }, name.replace(/^https?:\/\//, ""), element("small", {}, about)),
+    element("td", { title: name }, name.replace(/^https?:\/\/|^\/.*\//, ""), element("small", {}, about)),
     cell(status, { class: status === "ready" ? "up" : status === "unloaded" ? "" : "down" }),
     cell(stats?.running ?? load),
     cell(stats?.waiting),

@@ -27,7 +27,7 @@ export function startModels(changed) {
     }
   }
 
-  function row({ id, type, status: state = "loaded", meta, aliases }) {
+  function row({ id, type, status: state = "loaded", meta, removable }) {
     const act = (label, doing, work) => button(label, () => attempt(`${doing} ${id}…`, async () => void (await work(id))));
     const facts = [type === "text" ? "" : type, meta?.size && sizeOf(meta.size)].filter(Boolean).map((fact) => `${fact} · `);
     const mood = { loaded: "up", failed: "down" }[state] ?? "";
@@ -36,7 +36,7 @@ export function startModels(changed) {
       {},
       element("div", { class: "name" }, id, element("small", {}, facts, element("span", { class: mood }, state))),
       state === "loaded" ? act("Unload", "Unloading", unload) : LOADABLE.includes(type) ? act("Load", "Loading", load) : [],
-      aliases ? act("Remove", "Removing", () => confirm(`Delete the files of ${id}?`) && remove(id)) : [],
+      removable ? act("Remove", "Removing", () => confirm(`Delete the files of ${id}?`) && remove(id)) : [],
     );
   }
 

@@ -44,6 +44,8 @@ struct MemoryNeed {
   bool grows = false;  // The model fills whatever budget it is given, as a KV cache does.
   // If `least` can never be had, the model still runs with this much, and reads weights from disk.
   uint64_t from_disk = least;
+  // For a language model, this estimates the context that a budget gives it.
+  std::function<int(uint64_t budget)> context_within = nullptr;
 };
 
 struct LoadContext {

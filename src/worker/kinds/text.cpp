@@ -15,12 +15,14 @@ namespace {
 void describe_language_model(const WorkerOptions& options, const std::filesystem::path& path,
                              const Checkpoint& checkpoint, api::ServedModel& model) {
   model.model_defaults = checkpoint.generation_defaults();
+  bool has_modelfile_prompt = false;
   if (const auto stored = hub::find_ollama_model(model.source); stored && stored->gguf == path) {
     hub::Modelfile file = stored->read_modelfile();
     if (options.grpc && !file.system.empty())
       fail("{} has a system message, which a gateway cannot get over gRPC. Leave out --grpc-port.",
            model.source);
     file.apply_to(model.model_defaults);
+    has_modelfile_prompt = file.shapes_prompts;
     model.default_system = std::move(file.system);
     model.default_stops = std::move(file.stop_strings);
     if (!model.default_max_tokens) model.default_max_tokens = file.max_tokens;
@@ -38,6 +40,7 @@ void describe_language_model(const WorkerOptions& options, const std::filesystem
   } else {
     model.chat_template = ChatTemplate::of_model(model.tokenizer, model.source);
   }
+  model.lacks_modelfile_prompt = has_modelfile_prompt && !model.chat_template;
   if (!model.chat_template) {
     log::info("{} has no chat template, so chat is refused. Give one with --chat-template.",
               model.source);
@@ -56,8 +59,15 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, EngineOptions engi
                          : engine.max_model_len ? usual
                                                 : weights;
   const std::optional<uint64_t> from_disk = least_budget_for_experts(checkpoint, engine, pack);
-  return {least, usual + estimate_sight_bytes(engine, pack), !engine.kv_memory,
-          std::min(least, from_disk.value_or(least) + draft)};
+  const uint64_t sight = estimate_sight_bytes(engine, pack);
+  const auto context_within =
+      [state = state_layout_of(checkpoint, kv_type(engine.model, pack)), taken = weights + sight,
+       most = static_cast<int>(engine.max_model_len.value_or(checkpoint.usual_context())),
+       fixed = engine.kv_memory](uint64_t budget) {
+        return longest_context(state, most, fixed.value_or(budget - std::min(budget, taken)));
+      };
+  return {least, usual + sight, !engine.kv_memory,
+          std::min(least, from_disk.value_or(least) + draft), context_within};
 }
 
 }  // namespace

@@ -40,8 +40,17 @@ LocalPool::LocalPool(http::EventLoop& loop, const WorkerOptions& options, api::S
       loop_(loop),
       options_(options),
       defaults_(std::move(defaults)),
-      first_scan_(std::make_shared<ReadyListener>(std::move(ready))) {
+      first_scan_(std::make_shared<ReadyListener>(std::move(ready))),
+      own_scan_(std::make_shared<ReadyListener>([] {})),
+      scan_soon_(loop, [this] { rescan(own_scan_); }) {
   rescan(first_scan_);
+}
+
+// A model that reads its files as it runs is stuck once they change, and a scan retires it.
+bool LocalPool::stuck() const {
+  if (!ModelPool::stuck()) return false;
+  scan_soon_.set({});
+  return true;
 }
 
 void LocalPool::submit(serving::WorkQueue& queue, std::function<void()> work,
@@ -91,7 +100,7 @@ void LocalPool::remove(const std::string& name, Listener listener) {
     }
     scan();
   };
-  submit(downloaders_, work, telling(std::move(listener)));
+  submit(scanner_, work, telling(std::move(listener)));
 }
 
 void LocalPool::download(const std::string& name, const Listener& listener) {
@@ -154,14 +163,16 @@ PoolMember LocalPool::describe(const hub::LocalModel& files) const {
   api::ServedModel named = defaults_;
   named.names = {files.name};
   named.aliases = files.aliases;
+  named.is_removable = files.source == hub::LocalModel::Source::hub;
   named.source = files.name;
   named.loaded_at = files.modified;
-  api::ServedModel model = *HostedModel(options_, std::move(named), files.path).served();
+  const HostedModel hosted(options_, std::move(named), files.path);
+  api::ServedModel model = *hosted.served();
   if (model.type == &api::kTextModel) {
     model.tokenizer.reset();
     model.chat_template.reset();
   }
-  return {std::move(model), false, files.path};
+  return {std::move(model), false, files.path, hosted.memory()};
 }
 
 }  // namespace tandem::worker

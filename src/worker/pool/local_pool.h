@@ -17,6 +17,7 @@ class LocalPool final : public ModelPool, private api::ModelStore {
             const Loaders& loaders, std::function<void()> ready);
 
   [[nodiscard]] api::ModelStore* store() override { return this; }
+  [[nodiscard]] bool stuck() const override;
   [[nodiscard]] bool is_working() const override { return jobs_ > 0 || ModelPool::is_working(); }
 
  private:
@@ -44,6 +45,8 @@ class LocalPool final : public ModelPool, private api::ModelStore {
   std::vector<Listener> next_scan_;  // These wait for a scan that has not begun.
   bool scanning_ = false;
   std::shared_ptr<api::ChangeListener> first_scan_;
+  std::shared_ptr<api::ChangeListener> own_scan_;
+  mutable http::Timer scan_soon_;
   std::mutex seen_mutex_;
   std::map<std::string, Seen> seen_;
   serving::WorkQueue scanner_{1, SIZE_MAX};

@@ -23,6 +23,7 @@ ModelPool::Slot::Slot(PoolMember member, std::optional<http::Clock::duration> id
     : named(std::make_shared<api::ServedModel>(std::move(member.model))),
       pinned(member.pinned),
       path(std::move(member.path)),
+      need(std::move(member.need)),
       metrics(name()),
       keep_time(idle_timeout) {}
 
@@ -68,6 +69,8 @@ std::vector<api::OfferedModel> ModelPool::offered() const {
     const Slot& slot = slots_[index];
     api::OfferedModel& model = models.emplace_back(
         api::OfferedModel{slot.hosted ? slot.hosted->served() : slot.named, slot.status()});
+    if (!slot.loaded && slot.need.context_within)
+      model.expected_context = slot.need.context_within(share_for(slot.need));
     if (!slot.loaded) continue;
     model.model = slot.loaded->backend().model;
     model.memory_bytes = slot.loaded->memory_bytes();
@@ -131,6 +134,7 @@ void ModelPool::open(size_t index) {
     loop_.post([this, index, &slot, hosted, fault] {
       slot.opening = false;
       slot.hosted = hosted;
+      if (hosted) slot.need = hosted->memory();
       slot.failure = nullptr;
       if (!hosted) give_up(index, fault);
       if (hosted && slot.is_wanted()) line_.push_back(index);
@@ -206,13 +210,26 @@ void ModelPool::close_if_unused(size_t index) {
     slot.hosted.reset();
 }
 
+uint64_t ModelPool::unpinned_bytes() const {
+  return budget_ - std::min(budget_, bytes_in_use(/*only_pinned=*/true));
+}
+
+// Returns the memory to load a model with. It is more than there is if the model cannot run.
+uint64_t ModelPool::share_for(const MemoryNeed& need) const {
+  const uint64_t available = unpinned_bytes();
+  const uint64_t least = std::min(need.least, std::max(available, need.from_disk));
+  if (!need.grows || least > available) return least;
+  const uint64_t share = least + (available - least) / std::max<size_t>(offered_.size(), 1);
+  return std::min(available, std::max(share, need.usual));
+}
+
 // Returns false if the model has to wait. Only the first in the queue may evict others.
 bool ModelPool::try_to_load(size_t index, bool is_first) {
   // Loads run one at a time, since only a loaded model's size is known.
   if (std::ranges::any_of(slots_, &Slot::loading)) return false;
-  const MemoryNeed need = slots_[index].hosted->memory();
-  const uint64_t available = budget_ - std::min(budget_, bytes_in_use(/*only_pinned=*/true));
-  uint64_t bytes = std::min(need.least, std::max(available, need.from_disk));
+  const MemoryNeed& need = slots_[index].need;
+  const uint64_t available = unpinned_bytes();
+  const uint64_t bytes = share_for(need);
   if (bytes > available) {
     give_up(index,
             http::StatusError(507, "model_too_large",
@@ -222,10 +239,6 @@ bool ModelPool::try_to_load(size_t index, bool is_first) {
                                           slots_[index].name(), format_bytes(bytes),
                                           format_bytes(budget_), format_bytes(available))));
     return true;
-  }
-  if (need.grows) {
-    const uint64_t share = bytes + (available - bytes) / std::max<size_t>(offered_.size(), 1);
-    bytes = std::min(available, std::max(share, need.usual));
   }
 
   std::vector<ResidentModel> residents;
@@ -328,10 +341,16 @@ void ModelPool::unload_idle() {
   }
 }
 
+bool ModelPool::has_changed(size_t index) const {
+  const Slot& slot = slots_[offered_[index]];
+  return slot.hosted && slot.hosted->stamp().changed_file();
+}
+
 bool ModelPool::stuck() const {
   if (options_.pack->is_lost()) return true;
-  return std::ranges::any_of(slots_,
-                             [](const Slot& slot) { return slot.loaded && slot.loaded->stuck(); });
+  return std::ranges::any_of(slots_, [](const Slot& slot) {
+    return !slot.retired && slot.loaded && slot.loaded->stuck();
+  });
 }
 
 std::vector<uint64_t> ModelPool::cached_prefixes(uint64_t publisher) const {

@@ -23,6 +23,7 @@ class ModelPool : public api::ModelSource {
   [[nodiscard]] api::ModelLease sole() const override { return nullptr; }
   api::ModelLease lease(size_t index, std::weak_ptr<Ready> ready) override;
   void keep(size_t index, std::optional<http::Clock::duration> time) override;
+  [[nodiscard]] bool has_changed(size_t index) const override;
   [[nodiscard]] bool stuck() const override;
   [[nodiscard]] std::vector<uint64_t> cached_prefixes(uint64_t publisher) const override;
   [[nodiscard]] std::string stats() const override;
@@ -50,6 +51,7 @@ class ModelPool : public api::ModelSource {
     std::shared_ptr<const api::ServedModel> named;
     bool pinned;
     std::optional<std::filesystem::path> path;
+    MemoryNeed need;
     bool retired = false;
     Metrics metrics;
     std::shared_ptr<const HostedModel> hosted;
@@ -80,6 +82,8 @@ class ModelPool : public api::ModelSource {
   void serve_waiters(size_t index);
   void give_up(size_t index, const http::StatusError& refusal);
   void give_up(size_t index, std::string_view cause);
+  [[nodiscard]] uint64_t unpinned_bytes() const;
+  [[nodiscard]] uint64_t share_for(const MemoryNeed& need) const;
   [[nodiscard]] uint64_t bytes_in_use(bool only_pinned) const;
 
   http::EventLoop& loop_;

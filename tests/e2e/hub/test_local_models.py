@@ -1,6 +1,7 @@
 """`tandem list`, `rm` and `ps`, and a server that has whichever models are on its machine."""
 
 import json
+import shutil
 import threading
 
 from agent_fixtures import TEMPLATE
@@ -67,6 +68,8 @@ def test_models_come_change_and_go_while_it_runs(machine):
         file.write_bytes(machine.gguf)
         assert server.client.responses.create(model="new", input="a", max_output_tokens=16).id
         file.write_bytes(machine.gguf[:-9])
+        body = {"model": "new", "prompt": "a"}
+        assert server.request("POST", "/v1/completions", body).status_code == 404
         assert statuses(server) == {}
         file.write_bytes(machine.gguf)
         assert text_of(server, "new")
@@ -129,7 +132,8 @@ def test_a_short_name_is_ollamas_copy_or_else_the_hubs(machine, hub):
     )
     with machine.serve() as server:
         assert [one["name"] for one in server.request("GET", "/api/tags").json()["models"]] == [
-            "smollm2:135m"
+            "smollm2:135m",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
         ]
         assert text_of(server, "smollm2:135m")
     store_in_ollama(machine.ollama, "registry.ollama.ai/library/smollm2/135m", model=machine.gguf)
@@ -171,6 +175,79 @@ def test_rm_takes_one_gguf_and_nothing_of_other_programs(machine, hub):
     for name in [small, "..", "../hub", "owner/.."]:
         assert user.run("rm", name, check=False).returncode == 1
     assert machine.names() == ["tiny:latest", f"{REPO}:Q4_K_M"]
+
+
+def test_rm_keeps_the_other_types_of_a_commit_that_has_two_names(machine, hub):
+    files = {"t-Q4_K_M.gguf": machine.gguf, "t-Q8_0.gguf": machine.gguf + bytes(32)}
+    hub.publish(files)
+    machine.user.pull(f"{REPO}:Q4_K_M"), machine.user.pull(f"{REPO}:Q8_0")
+    refs = machine.user.repo_folder / "refs"
+    (refs / "v1").write_text((refs / "main").read_text())
+    before = machine.names()
+    assert "another revision" in machine.user.run("rm", f"{REPO}:Q8_0", check=False).stderr
+    assert machine.names() == before
+
+
+def test_rm_clears_an_unfinished_download_and_no_other_programs_weights(machine, hub):
+    user = machine.user
+    for revision in ["main", "v1"]:
+        hub.publish({"config.json": b"{}", "pytorch_model.bin": revision.encode()}, revision)
+        user.python(f"hf.snapshot_download('{REPO}', revision='{revision}')")
+    before = contents(user.repo_folder)
+    assert "another program's" in user.run("rm", REPO, check=False).stderr
+    assert contents(user.repo_folder) == before
+
+    main = user.repo_folder / "snapshots" / (user.repo_folder / "refs/main").read_text()
+    (main / "pytorch_model.bin").rename(main / "model-00001-of-00002.safetensors")
+    (user.repo_folder / "blobs/abc.incomplete").write_bytes(b"half")
+    user.run("rm", REPO)
+    assert sorted(contents(user.repo_folder / "blobs").values()) == [b"v1", b"{}"]
+
+
+def test_a_model_that_ollama_replaces_goes_on_answering(machine):
+    name = "registry.ollama.ai/library/tiny/latest"
+    store_in_ollama(machine.ollama, name, model=machine.gguf)
+    with machine.serve() as server:
+        for blob in (machine.ollama / "blobs").iterdir():
+            blob.unlink()
+        stops = json.dumps({"stop": ['"end"']}).encode()
+        store_in_ollama(machine.ollama, name, model=machine.gguf + bytes(32), params=stops)
+        assert text_of(server, "tiny")
+        shown = server.request("POST", "/api/show", {"model": "tiny"}).json()
+        assert shown["parameters"].endswith('\nstop "\\"end\\""')
+        assert server.request("GET", "/").text == "Ollama is running"
+
+
+def test_a_modelfiles_prompt_is_never_dropped_in_silence(machine):
+    for name, text in [("base", b"{{ .Prompt }}"), ("tuned", b"[INST] {{ .Prompt }} [/INST]")]:
+        place = f"registry.ollama.ai/library/{name}/latest"
+        store_in_ollama(machine.ollama, place, model=machine.gguf, template=text)
+    body = {"prompt": "a", "options": {"num_predict": 1}}
+    with machine.serve() as server:
+        assert server.request("POST", "/api/generate", body | {"model": "base"}).status_code == 200
+        assert "TEMPLATE" in server.request("POST", "/api/generate", body | {"model": "tuned"}).text
+
+
+def test_what_only_looks_like_a_model_is_named(machine):
+    (machine.folder / "loop").symlink_to(".")
+    (machine.folder / "a.gguf").write_bytes(machine.gguf)
+    (machine.folder / "half").mkdir()
+    shutil.copy(MINIATURE / "config.json", machine.folder / "half")
+    assert machine.names() == ["a"]
+    assert "half: it lacks" in machine.user.run("list", "--models-dir", machine.folder).stderr
+
+
+def test_an_unloaded_model_shows_the_context_that_it_will_get(machine):
+    shutil.copytree(MINIATURE, machine.folder / "long")
+    file = machine.folder / "long/config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"max_position_embeddings": 1 << 20}))
+    with machine.serve("--memory-budget", "200M") as server:
+
+        def shown():
+            return server.request("POST", "/api/show", {"model": "long"}).json()["parameters"]
+
+        before = shown()
+        assert text_of(server, "long") and shown() == before != f"num_ctx {1 << 20}"
 
 
 def test_only_an_admin_pulls_and_deletes(machine):
@@ -218,6 +295,10 @@ def test_a_gateway_pulls_and_deletes_on_its_workers(tandem, machine, serve):
             "status": "success"
         }
         assert text_of(gateway, REPO) == text_of(fixed, "m")
+        machine.user.run("rm", REPO)
+        for name in [REPO, "m"]:
+            again = gateway.request("POST", "/api/pull", {"model": name, "stream": False}, ADMIN)
+            assert again.json() == {"status": "success"} and machine.names() == [REPO]
         unknown = lines_of(gateway.request("POST", "/api/pull", {"model": "other/x"}, ADMIN))[-1]
         assert unknown["error"].startswith("cannot download other/x")
         assert gateway.request("DELETE", "/api/delete", {"model": REPO}, ADMIN).status_code == 200

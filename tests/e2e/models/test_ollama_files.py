@@ -83,6 +83,12 @@ def qwen3_next(keys, tensors):
             tensors[f"blk.{layer[1]}.ssm_in.weight"] = values
 
 
+def glm_lite(keys, _tensors):
+    for key in ("attention.key_length", "attention.value_length"):
+        keys[key], keys[f"{key}_mla"] = keys[f"{key}_mla"], keys[key]
+    keys["attention.head_count_kv"] = keys["attention.head_count"]
+
+
 def olmo3(keys, _tensors):
     rename(keys, "yarn_attn_factor", "attn_factor")
 
@@ -128,6 +134,7 @@ def as_gguf(name, folder):
         ("gemma4-moe", gemma4, None),
         ("qwen35", qwen35, None),
         ("qwen3-next", qwen3_next, None),
+        ("glm4-moe-lite", glm_lite, "glm4moelite"),
         ("olmo3", olmo3, "olmo3"),
         ("devstral", mistral3, None),
         ("lfm2", lfm2, None),

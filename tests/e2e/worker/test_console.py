@@ -422,6 +422,22 @@ def test_a_turn_is_copied_edited_and_regenerated(visit, scripted):
     expect(page.locator("#chat-list .name")).to_contain_text(["Eins", "One"])
 
 
+def test_a_regeneration_that_is_stopped_keeps_the_old_answer(visit, scripted):
+    scripted.go_on.set()
+    page = visit(scripted)
+    answered(page, "One")
+    scripted.go_on.clear()
+    press(page, "Regenerate")
+    expect(page.locator("article").last).not_to_contain_text("The end.")
+    expect(page.locator("article").last).to_contain_text("quoted")
+    page.keyboard.press("Escape")
+    expect(page.locator("footer").last).to_have_text("Stopped")
+    press(page, "History")
+    expect(page.locator("#chat-list .name")).to_have_count(2)
+    page.get_by_label("Search your chats").fill("The end.")
+    expect(page.locator("#chat-list .name")).to_have_count(1)
+
+
 def test_a_text_file_goes_with_the_message(visit, scripted):
     scripted.go_on.set()
     page = visit(scripted)

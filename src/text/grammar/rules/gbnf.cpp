@@ -19,7 +19,7 @@ class GbnfReader : public RuleScanner {
       skip_blanks(false);
       expect("::=");
       if (!rules_.define(name, alternatives(0)))
-        reject(fmt::format("ends a second rule called '{}'", printable(name)));
+        reject(fmt::format("defines a second rule called '{}'", printable(name)));
     }
   }
 

@@ -65,7 +65,7 @@ class LarkReader : public RuleScanner {
  private:
   void define(std::string_view name, Expression body) {
     if (!rules_.define(name, std::move(body)))
-      reject(fmt::format("ends a second rule called '{}'", printable(name)));
+      reject(fmt::format("defines a second rule called '{}'", printable(name)));
   }
 
   // The marks before a name, and its priority, shape only the tree.

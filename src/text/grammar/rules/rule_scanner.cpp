@@ -113,8 +113,9 @@ void RuleScanner::check_depth(int depth) const {
 
 void RuleScanner::reject(std::string_view fault) const {
   const std::string_view read = text_.substr(0, text_.size() - rest_.size());
-  fail<RequestError>("line {} {}, at '{}'. Correct it.", std::ranges::count(read, '\n') + 1, fault,
-                     printable(rest_.substr(0, rest_.find('\n')), 24));
+  const std::string next = printable(rest_.substr(0, rest_.find('\n')), 24);
+  fail<RequestError>("line {} {}{}. Correct it.", std::ranges::count(read, '\n') + 1, fault,
+                     next.empty() ? "" : fmt::format(", at '{}'", next));
 }
 
 }  // namespace tandem::grammar
