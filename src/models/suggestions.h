@@ -20,6 +20,7 @@ inline constexpr SuggestedModel kFirstModel{"HuggingFaceTB/SmolLM2-135M-Instruct
 // for other programs.
 std::vector<SuggestedModel> suggest_models(uint64_t memory_bytes);
 
+inline constexpr std::string_view kAgentModelName = "qwen3:8b";
 inline constexpr std::string_view kSpeechModelName = "openai/whisper-small";
 
 }  // namespace tandem

@@ -19,7 +19,8 @@ constexpr float kInitialReach = 0.02F * std::numbers::sqrt3_v<float>;
 }  // namespace
 
 std::vector<int64_t> Parameter::shape() const {
-  return is_matrix ? std::vector{weight.rows, value.width()} : std::vector{value.width()};
+  return is_matrix ? std::vector{weight.descriptor.rows, value.width()}
+                   : std::vector{value.width()};
 }
 
 TrainableDraft::TrainableDraft(DraftConfig config, std::vector<TokenId> vocabulary,

@@ -144,6 +144,7 @@ def architectures_named_in(code):
     # A short name keeps its number, since "gpt" alone is a role in ShareGPT's files.
     names = {words_of(re.sub(r"(?<=[a-z]{4})\d.*", "", name)) for name in types}
     strings_and_comments = r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/'
+    code = code.replace("llama_cpp", "")  # That is another server, whose API has a folder.
     words = words_of(re.sub(strings_and_comments, lambda found: found[1] or "", code, flags=re.S))
     return {name.strip() for name in names if name in words}
 

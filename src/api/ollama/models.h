@@ -26,6 +26,7 @@ class Listed {
   [[nodiscard]] bool lacks_modelfile_prompt() const {
     return at({"lacks_modelfile_prompt"}).truthy();
   }
+  [[nodiscard]] std::string tag_name() const;
   [[nodiscard]] bool lacks_chat() const {
     return at({"features"}).is(jinja::Value::Type::list) && !has("features", "chat");
   }
@@ -43,7 +44,6 @@ class Listed {
   [[nodiscard]] int64_t count(Path path) const;
   [[nodiscard]] bool has(std::string_view list, std::string_view word) const;
   [[nodiscard]] std::string architecture() const;
-  [[nodiscard]] std::string tag_name() const;
   void write_common(JsonWriter& json) const;
   void write_capabilities(JsonWriter& json) const;
 

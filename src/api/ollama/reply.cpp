@@ -60,13 +60,15 @@ void Reply::finish(const serving::Outcome& outcome) {
   };
   const Time now = http::Clock::now();
   const Time accepted = accepted_.value_or(now);
+  // An answer that came in one piece does not show when its prompt ended, so the time is halved.
+  const bool is_unclear = !has_later_output_ && outcome.output_tokens > 1;
+  const Time first = is_unclear ? accepted + (now - accepted) / 2 : first_output_.value_or(now);
   write_time("total_duration", sink_.context().start, now);
   write_time("load_duration", sink_.context().start, accepted);
   json.key("prompt_eval_count").integer(outcome.prompt_tokens);
-  write_time("prompt_eval_duration", accepted, first_output_.value_or(now));
+  write_time("prompt_eval_duration", accepted, first);
   json.key("eval_count").integer(outcome.output_tokens);
-  // An answer that came in one piece does not show when its prompt ended.
-  write_time("eval_duration", has_later_output_ ? first_output_.value_or(now) : accepted, now);
+  write_time("eval_duration", first, now);
   const std::string last = json.end_object().take();
   if (!streams_) {
     sink_.respond(200, serving::kJson, last);

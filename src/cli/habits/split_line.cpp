@@ -140,17 +140,21 @@ class Splitter {
 
   // In "--api-key KEY MODEL", the list has taken the model too.
   void return_last_value() {
-    const auto is_required = [](const Flags::Flag& flag) {
-      return flag.is_positional() && flag.required;
+    if (arguments_.empty() || arguments_.back().values.size() < 2) return;
+    // A server can do without a model, so there the word has to look like one.
+    const std::string& word = arguments_.back().values.back();
+    const bool is_served = command_ == "serve" && arguments_.back().flag != "--models-dir" &&
+                           (may_be_model(word) || word.starts_with('/') || word.starts_with('.'));
+    const auto is_required = [&](const Flags::Flag& flag) {
+      return flag.is_positional() && (flag.required || is_served);
     };
     const auto may_be_positional = [&](const Argument& argument) {
       const PeerFlag* theirs = peer(argument.flag);
       return argument.flag.empty() || argument.flag == "--config" ||
              (theirs != nullptr && theirs->becomes == kModelName);
     };
-    if (arguments_.empty() || arguments_.back().values.size() < 2 ||
-        std::ranges::count_if(arguments_, may_be_positional) >=
-            std::ranges::count_if(flags_.all(), is_required)) {
+    if (std::ranges::count_if(arguments_, may_be_positional) >=
+        std::ranges::count_if(flags_.all(), is_required)) {
       return;
     }
     Argument last{"", {arguments_.back().values.back()}};

@@ -48,8 +48,6 @@ def test_a_chats_limit_bounds_a_response(agent, name):
 @pytest.mark.parametrize(
     ("paths", "fields"),
     [
-        (DIALECTS, {"grammar": 'root ::= "a"'}),
-        (DIALECTS, {"repeat_penalty": 1.3}),
         (DIALECTS, {"options": {"temperature": 0}}),
         (DIALECTS, {"format": "json"}),
         (DIALECTS, {"moderation": {"model": "x"}}),

@@ -63,9 +63,9 @@ def test_a_completion_is_openais_under_other_names(agent):
         agent,
         COMPLETIONS,
         GREEDY
-        | {"prompt": "abc", "max_tokens": 20, "repetition_penalty": 2, "return_token_ids": True},
+        | {"prompt": "xyz", "max_tokens": 20, "repetition_penalty": 2, "return_token_ids": True},
     )
-    body = GREEDY | {"prompt": ["a", 98, "c"], "n_predict": 20, "repeat_penalty": 2}
+    body = GREEDY | {"prompt": ["x", 121, "z"], "n_predict": 20, "repeat_penalty": 2}
     whole = post(agent, "/completion", body | {"return_tokens": True})
     assert (whole["content"], whole["tokens"]) == (
         wanted["choices"][0]["text"],

@@ -153,7 +153,7 @@ def test_embeddings_have_unit_length_and_are_cut_to_fit(pair, pair_front):
 
 REFUSALS = [
     (CHAT, {"model": "x", "messages": HELLO}, 404, "'x' was not found"),
-    ("/api/pull", {"model": "x"}, 404, "tandem serve"),
+    ("/api/pull", {"model": "x", "stream": False}, 409, "tandem serve"),
     (CHAT, {"model": "e", "messages": HELLO}, 400, "an embedding model"),
     (EMBED, {"input": "a"}, 400, "a language model"),
     (CHAT, {"messages": HELLO, "keep_alive": "5 minutes"}, 400, "'keep_alive'"),
@@ -176,7 +176,8 @@ def test_an_error_is_a_string(pair_front, path, fields, status, cause):
 def test_every_route_needs_the_key(start_pair):
     with start_pair("--api-key", "k") as server:
         for name in "tags", "ps", "version", "chat", "generate", "embed", "show", "pull":
-            response = httpx.get(f"{server.url}/api/{name}", trust_env=False)
+            method = "POST" if name == "pull" else "GET"
+            response = httpx.request(method, f"{server.url}/api/{name}", trust_env=False)
             assert response.status_code == 401 and "API key" in response.json()["error"]
 
 

@@ -213,7 +213,7 @@ def test_tokenize_agrees_with_tokenizers_and_detokenize_undoes_it(server):
     ids = Tokenizer.from_file(str(miniature("llama") / "tokenizer.json")).encode(text).ids
     reply = post(server, "/tokenize", prompt=text)
     assert reply == {"count": len(ids), "max_model_len": CONTEXT, "tokens": ids, "token_strs": None}
-    assert post(server, "/detokenize", tokens=ids) == {"prompt": text}
+    assert post(server, "/detokenize", tokens=ids) == {"prompt": text, "content": text}
     labels = post(server, "/tokenize", prompt="aé", return_token_strs=True)["token_strs"]
     assert labels == ["a", "bytes:\\xc3", "bytes:\\xa9"]
     refused = server.request("POST", "/detokenize", {"tokens": [260]})

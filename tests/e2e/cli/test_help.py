@@ -53,7 +53,9 @@ def test_the_examples_of_the_help_are_commands_that_exist(tandem):
     assert len(examples) > 3
     for line in examples:
         env = {"HF_HUB_OFFLINE": 1, "HF_HOME": "/none"}
-        done = tandem(*shlex.split(line), input="Hi", env=env, check=False)
+        # A server that needs no model would start, but no machine has this address.
+        stopper = ["--host", "192.0.2.1"] if line.startswith("serve --port") else []
+        done = tandem(*shlex.split(line), *stopper, input="Hi", env=env, check=False)
         assert done.returncode == 1, done.stderr
     assert "tandem run " in tandem("run", "--help").stdout.partition("Examples:")[2]
 

@@ -98,6 +98,11 @@ def test_what_has_no_equivalent_is_refused_with_its_alternative(tandem, line, cu
     assert cure in done.stderr and "secret" not in done.stderr
 
 
+def test_a_list_before_the_model_leaves_it_alone(tandem):
+    done = tandem("serve", "--port", 0, "--api-key", "k", "./no-such-model", check=False)
+    assert done.returncode == 1 and "no-such-model" in done.stderr
+
+
 def test_a_key_that_went_missing_starts_no_server(tandem):
     done = tandem("serve", "--api-key", MINIATURE, MINIATURE, check=False)
     assert done.returncode == 2 and "Put the models before it" in done.stderr

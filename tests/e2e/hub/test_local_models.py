@@ -219,9 +219,10 @@ def test_a_model_that_ollama_replaces_goes_on_answering(machine):
 
 
 def test_a_modelfiles_prompt_is_never_dropped_in_silence(machine):
+    bare = machine.gguf.replace(b"tokenizer.chat_template", b"tokenizer.unknown_thing")
     for name, text in [("base", b"{{ .Prompt }}"), ("tuned", b"[INST] {{ .Prompt }} [/INST]")]:
         place = f"registry.ollama.ai/library/{name}/latest"
-        store_in_ollama(machine.ollama, place, model=machine.gguf, template=text)
+        store_in_ollama(machine.ollama, place, model=bare, template=text)
     body = {"prompt": "a", "options": {"num_predict": 1}}
     with machine.serve() as server:
         assert server.request("POST", "/api/generate", body | {"model": "base"}).status_code == 200

@@ -47,7 +47,7 @@ def test_a_model_answers_to_each_of_its_names(pooled):
 
 
 def test_an_unknown_route_or_method_is_an_api_error(server):
-    response = server.request("POST", "/chat/completions", {})
+    response = server.request("POST", "/v2/chat/completions", {})
     assert refusal(response) == (404, "unknown_route")
     assert "/v1/chat/completions" in response.json()["error"]["message"]
     for method, path, allowed in (("GET", COMPLETIONS, "POST"), ("PUT", "/health", "GET, HEAD")):
