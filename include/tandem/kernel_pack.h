@@ -390,6 +390,10 @@ typedef struct tandem_step {
   const float* const* given_rows; /* [rows]: values that the host has for it, or NULL. */
   /* [rows]: its LoRA adapter, or NULL. The list itself is NULL if no row has one. */
   const tandem_low_rank* const* adapters;
+  /* [rows], or NULL: -1, or the row that this one branches off after. Such a row is a sequence by
+   * itself. KV_WRITE also stores in its page whatever that row's sequence stores at the page's
+   * earlier positions. Only the standard packs get branches. */
+  const int32_t* parents;
 } tandem_step;
 
 /* ---- Ops ---- */
@@ -492,7 +496,7 @@ enum tandem_op_kind {
    * product of the query in0 with the key, plus that of in1 with the value if in1 is given. If in2
    * is given, it is what INDEX_SELECT chose among runs of `window` positions, and a row sees only
    * those and the positions after the last whole run. Spans count the positions that a row sees.
-   * out0 may be Q8 as for ATTENTION. */
+   * out0 may be Q8 as for ATTENTION. Without in2 it takes TANDEM_SKIP_FIRST. */
   TANDEM_OP_ENTRY_ATTENTION = 24,
   /* Stores the keys in0 in the tandem_index_layer in `params`. */
   TANDEM_OP_INDEX_WRITE = 25,
@@ -528,7 +532,9 @@ enum tandem_op_flag {
   TANDEM_WIDENING = 16384,
   TANDEM_NARROWING = 32768,
   TANDEM_SEES_AHEAD = 65536,
-  TANDEM_ADDING = 131072 /* The next free flag is 262144. */
+  TANDEM_ADDING = 131072,
+  /* A row sees nothing before its segment. The next free flag is 524288. */
+  TANDEM_FROM_SEGMENT = 262144
 };
 
 enum tandem_activation {

@@ -116,6 +116,8 @@ class Attention final : public Kernel {
       if (op_.mask == TANDEM_MASK_BLOCK) seen.end = step.positions[*next - 1] + 1;
     }
     if ((op_.flags & TANDEM_SEES_AHEAD) != 0) seen.end = step.segments[2 * row + 1];
+    if ((op_.flags & TANDEM_FROM_SEGMENT) != 0)
+      seen.begin = std::max(seen.begin, step.segments[2 * row]);
     seen.begin = std::max(seen.begin, (op_.flags & TANDEM_SKIP_FIRST) != 0 ? 1 : 0);
     return seen;
   }

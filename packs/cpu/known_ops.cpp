@@ -27,6 +27,7 @@ struct Signature {
 };
 
 constexpr uint32_t kWindowFlags = TANDEM_HALVING | TANDEM_PAD_AFTER | TANDEM_DOUBLING;
+constexpr uint32_t kSightFlags = TANDEM_SKIP_FIRST | TANDEM_SEES_AHEAD | TANDEM_FROM_SEGMENT;
 constexpr uint32_t kHalves = TANDEM_WIDENING | TANDEM_NARROWING;
 
 // The table is indexed by tandem_op_kind, starting at TANDEM_OP_EMBED.
@@ -42,7 +43,7 @@ constexpr Signature kSignatures[] = {
     {kRows, 0, 1, 3, 0, TANDEM_GROUPED},                              // ROPE_TABLE
     {kRows, 2, 1, 0, 0},                                              // ROPE
     {kRows, 3, 0, 2, 0},                                              // KV_WRITE
-    {kRows, 3, 1, 3, 0, TANDEM_SKIP_FIRST | TANDEM_SEES_AHEAD},       // ATTENTION
+    {kRows, 3, 1, 3, 0, kSightFlags},                                 // ATTENTION
     {kEither, 2, 1, 0, 0},                                            // CONCATENATE
     {kImages, 2, 4, 4, 4, TANDEM_GATED | kWindowFlags, true},         // CONVOLVE
     {kImages, 1, 1, 2, 0, 0, true},                                   // GROUP_NORM
@@ -54,7 +55,7 @@ constexpr Signature kSignatures[] = {
     {kRows, 3, 1, 2, 0, 0, true},                                     // CAUSAL_CONVOLVE
     {kRows, 3, 1, 3, 0},                                              // SELECTIVE_SCAN
     {kRows, 2, 0, 0, 0},                                              // ENTRY_WRITE
-    {kRows, 3, 1, 0, 0},                                              // ENTRY_ATTENTION
+    {kRows, 3, 1, 0, 0, TANDEM_SKIP_FIRST},                           // ENTRY_ATTENTION
     {kRows, 1, 0, 0, 0},                                              // INDEX_WRITE
     {kRows, 2, 1, 0, 0},                                              // INDEX_SELECT
     {kRows, 1, 1, 0, 0, TANDEM_GROUPED},                              // SUM

@@ -101,7 +101,13 @@ class KvWrite final : public Kernel {
     const int head = op_.first_head + static_cast<int>(task.index / groups);
     const int first = static_cast<int>(task.index % groups) * kPagePositions;
     const int end = next_page_start(step, first + kPagePositions);
-    for (int row = next_page_start(step, first); row < end; ++row) store_row(step, row, head);
+    for (int row = next_page_start(step, first); row < end; ++row) {
+      const int page = page_of(step, row);
+      const Range ancestors = ancestors_in_page(step, row);
+      for (int each = ancestors.begin; each < ancestors.end; ++each)
+        store_row(step, each, head, page);
+      store_row(step, row, head, page);
+    }
   }
 
  private:
@@ -115,13 +121,23 @@ class KvWrite final : public Kernel {
     return std::min(row, step.rows);
   }
 
-  void store_row(const tandem_step& step, int row, int head) const {
+  [[nodiscard]] int page_of(const tandem_step& step, int row) const {
+    if (op_.kv->lane == 0) return step.row_pages[row];
+    return PageTable(*op_.kv, step, sequence_of(step, row))[step.positions[row] / kPagePositions];
+  }
+
+  // Returns the rows of this step that come before a branch in its page.
+  static Range ancestors_in_page(const tandem_step& step, int row) {
+    const int parent = step.parents == nullptr ? -1 : step.parents[row];
+    if (parent < 0) return {0, 0};
+    return {std::max(step.first_rows[sequence_of(step, parent)],
+                     parent + 1 - step.positions[row] % kPagePositions),
+            parent + 1};
+  }
+
+  void store_row(const tandem_step& step, int row, int head, int page) const {
     const tandem_kv_layer& kv = *op_.kv;
     const int slot = step.positions[row] % kPagePositions;
-    const int page =
-        kv.lane == 0
-            ? step.row_pages[row]
-            : PageTable(kv, step, sequence_of(step, row))[step.positions[row] / kPagePositions];
     const auto dims = static_cast<int>(padded(op_.head_dim));
     alignas(kCacheLine) float key[kMaxHeadDim];
     alignas(kCacheLine) float value[kMaxHeadDim];

@@ -63,6 +63,7 @@ Json evaluate_draft(Engine& plain, Engine& drafted, std::span<const train::FileP
       {"tokens", static_cast<int64_t>(tokens)},
       {"guessed_tokens", DraftStats::total(stats.checked)},
       {"accepted_tokens", accepted},
+      {"accepted_branches", stats.accepted_branches},
       {"acceptance_length", ratio(tokens, std::max(1.0, tokens - static_cast<double>(accepted)))},
       {"positions", by_position(stats)},
       {"plain_tokens_per_s", ratio(tokens, sides[0].seconds)},

@@ -74,6 +74,11 @@ void check_options(const Checkpoint& checkpoint, const std::string& name,
   }
 }
 
+uint64_t head_bytes(const EngineOptions& options, const Pack& pack) {
+  const auto& head = options.draft.head;
+  return head ? head->weight_policy(options.model.weights, pack).bytes(head->weights()) : 0;
+}
+
 ModelOptions model_options(const EngineOptions& options) {
   ModelOptions model = options.model;
   model.context = static_cast<int>(options.max_model_len.value_or(0));
@@ -149,7 +154,12 @@ uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& op
          state.page_bytes();
 }
 
+uint64_t estimate_welcome_head_bytes(const EngineOptions& options, const Pack& pack) {
+  return options.draft.head_wish == DraftOptions::HeadWish::welcome ? head_bytes(options, pack) : 0;
+}
+
 uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack) {
+  if (options.draft.head_wish == DraftOptions::HeadWish::required) return head_bytes(options, pack);
   const std::optional<std::filesystem::path>& path = options.draft.path;
   if (!path) return 0;
   if (!DraftCheckpoint::is_at(*path))
@@ -199,12 +209,40 @@ std::optional<ExpertPlan> Engine::plan_weights(const Checkpoint& checkpoint,
     }
   }
   sight_ = options.sight;
+  plan_head(checkpoint, options, device, plan ? 0 : budget);
   return plan;
+}
+
+// A head that nobody asked for must cost no context, and make no load fail.
+void Engine::plan_head(const Checkpoint& checkpoint, EngineOptions& options, const Device& device,
+                       uint64_t budget) const {
+  DraftOptions& draft = options.draft;
+  if (!draft.head) return;
+  const Pack& pack = *device.packs.front();
+  const bool can_run =
+      pack.is_standard() && (device.ranks == nullptr || !draft.head->shares_cache());
+  if (draft.head_wish == DraftOptions::HeadWish::required) {
+    if (can_run) return;
+    fail(
+        "this head needs a standard CPU pack, and an assistant needs one process. Use --draft "
+        "ngram.");
+  }
+  // Its own keys and values add a layer's worth.
+  const uint64_t kv =
+      options.kv_memory.value_or(2 * estimate_kv_bytes(checkpoint, options, pack, 0));
+  const bool fixes_both = options.kv_memory && options.max_model_len;
+  if (can_run && device.ranks == nullptr && !fixes_both && options.model.taps.empty() &&
+      weight_bytes_ + head_bytes(options, pack) + kv <= budget) {
+    return;
+  }
+  log::info("its prediction head is not used with these settings. --draft ngram,mtp asks for it.");
+  draft.head = nullptr;
 }
 
 Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOptions options,
                const Device& device, uint64_t memory_budget)
-    : is_gguf_(!checkpoint.definition().json()),
+    : learner_(options.draft.learner),
+      is_gguf_(!checkpoint.definition().json()),
       context_flag_(options.max_model_len || checkpoint.description().usual_context
                         ? "--max-model-len"
                         : "--kv-memory"),
@@ -230,7 +268,8 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
     if (plan) weight_bytes_ = std::min(weight_bytes_, memory_budget - plan->kv_memory);
     check_options(checkpoint, name + " with its draft", options, device, weight_bytes_,
                   memory_budget);
-    state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
+    if (!draft.identity.empty())
+      state_fingerprint_ = sha256({bytes_of(fingerprint_), bytes_of(draft.identity)});
   }
   if (leader_) {
     // A stored page is then each rank's share in turn, which only as many ranks can use.
@@ -275,6 +314,7 @@ Engine::Engine(const Checkpoint& checkpoint, const std::string& name, EngineOpti
                                 .tower_fingerprint = tower_fingerprint};
   if (leader_) leader_->start({state.page_bytes(), setup.pages});
   loop_ = std::make_unique<EngineLoop>(setup, options);
+  if (learner_) learner_->attach(this);
 }
 
 // `memory_budget` becomes the smallest of the ranks'.
@@ -286,6 +326,8 @@ void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
   if (path && DraftCheckpoint::is_at(*path)) trained.emplace(*path, checkpoint);
   ModelOptions formats = model_options(options);
   if (trained) formats.taps = trained->config().taps;
+  if (options.draft.head) formats.taps = {kFinalState};
+  if (learner_) formats.taps.push_back(checkpoint.info().layers);
   const bool offers_states = !options.model.taps.empty();
   Ranks* const all = device.ranks;
   if (all != nullptr)
@@ -316,14 +358,34 @@ void Engine::load_models(const Checkpoint& checkpoint, const std::string& name,
   formats.expert_slots = 0;
   formats.takes_images = false;
   formats.takes_adapters = false;
-  if (trained) {
-    drafter_ = load_trained_drafter(*trained, checkpoint, *model_, formats, alone);
+  if (options.draft.head) {
+    drafter_ = load_head_drafter(*options.draft.head, checkpoint, *model_, formats, alone);
+  } else if (trained) {
+    drafter_ = load_trained_drafter(*trained, checkpoint, *model_, formats, alone, !!learner_);
   } else if (path) {
     drafter_ = load_model_drafter(*Checkpoint::open(*path), *model_, formats, alone);
   }
+  draft_formats_ = formats;
+  draft_device_ = alone;
 }
 
-Engine::~Engine() = default;
+Engine::~Engine() {
+  if (learner_) learner_->attach(nullptr);
+}
+
+void Engine::take_up_draft(const std::filesystem::path& folder, const Checkpoint& checkpoint) {
+  const DraftCheckpoint files(folder, checkpoint);
+  std::unique_ptr<Drafter> next = load_trained_drafter(files, checkpoint, *model_, draft_formats_,
+                                                       draft_device_, /*is_replaceable=*/true);
+  const std::span<const int> taps = draft_formats_.taps;
+  if (next->traits().identity != drafter_->traits().identity ||
+      !std::ranges::equal(files.config().taps, taps.first(taps.size() - 1))) {
+    fail("{} has another shape than the draft that is running. Restart to use it.",
+         folder.string());
+  }
+  loop_->post([&] { loop_->replace_drafter(*next); }).get();
+  drafter_ = std::move(next);
+}
 
 std::shared_ptr<const Adapter> Engine::load_adapter(const std::filesystem::path& path) const {
   return tandem::load_adapter(AdapterFiles(path), *model_, is_gguf_);

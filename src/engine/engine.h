@@ -21,6 +21,8 @@ class Leader;
 namespace tandem {
 
 class Drafter;
+class DraftLearner;
+class PredictionHead;
 class EngineLoop;
 struct ExpertPlan;
 
@@ -31,6 +33,15 @@ struct DraftOptions {
   // Fixes the draft tokens per step, up to kMostDraftTokens. By default the engine uses as many as
   // make decoding faster.
   std::optional<int> length;
+  // Limits a sequence's branches in a step. With a fixed length it fixes them, and there are none
+  // by default.
+  std::optional<int> branches = std::nullopt;
+
+  // A head that is merely welcome is left out if memory is short. It cannot go with a `path`.
+  enum class HeadWish : uint8_t { none, welcome, required };
+  HeadWish head_wish = HeadWish::none;
+  std::shared_ptr<const PredictionHead> head = nullptr;
+  std::shared_ptr<DraftLearner> learner = nullptr;  // `path` is then its draft, an EAGLE-3.
 };
 
 struct EngineOptions {
@@ -63,8 +74,10 @@ int longest_context(const StateLayout& state, int most, uint64_t kv_memory);
 uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
                            const Pack& pack, int states);
 
-// Estimates the weights of the draft, if there is one. Its path must be a local one.
+// Estimates the weights of the draft, if it must have one. Its path must be a local one.
 uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack);
+// Estimates those of a head that is merely welcome.
+uint64_t estimate_welcome_head_bytes(const EngineOptions& options, const Pack& pack);
 
 // Estimates all that reading images takes, if the model does.
 uint64_t estimate_sight_bytes(const EngineOptions& options, const Pack& pack);
@@ -91,6 +104,10 @@ class Engine final : public Generator {
   // Reads a LoRA adapter for this engine's requests. It is not counted in memory_bytes().
   [[nodiscard]] std::shared_ptr<const Adapter> load_adapter(
       const std::filesystem::path& path) const;
+
+  // Loads a newer version of a learner's draft, and uses it from the next step on.
+  void take_up_draft(const std::filesystem::path& folder, const Checkpoint& checkpoint);
+  [[nodiscard]] const DraftLearner* learner() const { return learner_.get(); }
 
   // Throws a RequestError unless the model can read these images in a prompt of this length.
   [[nodiscard]] PlacedImages place(std::vector<vision::PromptImage> images, size_t length) const;
@@ -141,6 +158,8 @@ class Engine final : public Generator {
   std::optional<ExpertPlan> plan_weights(const Checkpoint& checkpoint, const std::string& name,
                                          EngineOptions& options, const Device& device,
                                          uint64_t memory_budget);
+  void plan_head(const Checkpoint& checkpoint, EngineOptions& options, const Device& device,
+                 uint64_t budget) const;
   void load_models(const Checkpoint& checkpoint, const std::string& name,
                    const EngineOptions& options, const Device& device, uint64_t& memory_budget);
   bool compute_afresh(std::span<const TokenId> tokens, int first, Capability output,
@@ -155,6 +174,9 @@ class Engine final : public Generator {
   std::unique_ptr<ranks::Leader> leader_;  // Null in a process that has the whole model.
   std::unique_ptr<Model> model_;
   std::unique_ptr<Drafter> drafter_;
+  std::shared_ptr<DraftLearner> learner_;
+  ModelOptions draft_formats_;
+  Device draft_device_{};
   bool is_gguf_;
   std::shared_ptr<const Adapter> adapter_;
   Digest fingerprint_{};

@@ -49,14 +49,13 @@ EngineLoop::EngineLoop(const Setup& setup, const EngineOptions& options)
       max_running_(options.max_sequences),
       max_in_flight_(options.max_sequences + options.max_queue),
       observer_(options.observer),
+      learner_(options.draft.learner),
       pool_(setup.device.packs.front(), setup.state->page_bytes(), setup.state->groups(),
             setup.pages, setup.leader),
       disk_(open_disk(setup, options, pool_.stored_bytes(), bell_)),
       scheduler_(pool_, disk_.get(), max_running_),
       cost_(ModelCost::of(setup.model->graph()), pool_.page_bytes(), setup.device.pool->size()),
-      speculator_({options.draft.lookup, setup.drafter, options.draft.length,
-                   setup.model->info().vocab_size, setup.device.pool},
-                  pool_),
+      speculator_(options.draft, setup.drafter, *setup.model, setup.device, pool_),
       batch_(pool_.new_batch()) {
   if (setup.tower) {
     image_encoder_.emplace(setup.tower, options.model, setup.device, options.eager,
@@ -92,7 +91,19 @@ void EngineLoop::claim_places(int count) {
                     in_flight_, max_in_flight_),
         static_cast<int>(std::clamp(std::ceil(wait), 1.0, kLongestRetrySeconds)));
   }
-  in_flight_ += count;
+  count_in_flight(count);
+}
+
+// The caller holds the mutex.
+void EngineLoop::count_in_flight(int change) {
+  const bool was_busy = in_flight_ > 0;
+  in_flight_ += change;
+  if (learner_ && was_busy != (in_flight_ > 0)) learner_->set_busy(!was_busy);
+}
+
+void EngineLoop::replace_drafter(Drafter& drafter) {
+  speculator_.replace_drafter(drafter);
+  for (const auto& sequence : sequences_) sequence->drafted.taps_position = -1;
 }
 
 std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> requests,
@@ -118,7 +129,7 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
                      std::make_move_iterator(sequences.end()));
   } catch (...) {
     const std::lock_guard lock(mutex_);
-    in_flight_ -= count;
+    count_in_flight(-count);
     throw;
   }
   bell_->ring();
@@ -189,6 +200,7 @@ void EngineLoop::run() {
       log::warn("a step failed, and with it every request under way: {}", error.what());
       for (const auto& sequence : sequences_) sequence->end(FinishReason::error, error.what());
     }
+    speculator_.end_step();
     step_deadline_ = Clock::time_point::max();
     const Sequences retired = retire();
     publish(retired);
@@ -247,6 +259,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
     counts_.adapted_tokens += slice.tokens;
   }
   first_outputs.push_back(batch_.output_rows());
+  Speculator::add_branches(step, batch_);
   const Rows logits = forward(batch_, Capability::logits);
   speculator_.follow(step, setup_.model->taps());
   scheduler_.commit(step);
@@ -254,8 +267,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
   const auto sampling_start = Clock::now();
   setup_.device.pool->for_each(std::ssize(step.slices), [&](int64_t index, int /*thread*/) {
     const int first = first_outputs[index];
-    sequence_of(step.slices[index])
-        .advance(logits.slice(first, first_outputs[index + 1] - first), start);
+    sequence_of(step.slices[index]).advance(logits, first, first_outputs[index + 1] - first, start);
   });
   const auto end = Clock::now();
   if (profiler != nullptr && profiler->times_ops() && logits.count > 0) {
@@ -299,7 +311,7 @@ void EngineLoop::publish(const Sequences& retired) {
   {
     const std::lock_guard lock(mutex_);
     published_ = counts_;
-    in_flight_ -= static_cast<int>(retired.size());
+    count_in_flight(-static_cast<int>(retired.size()));
     for (const auto& sequence : retired) {
       const GenerationSummary& summary = sequence->summary();
       usual_service_seconds_ =

@@ -44,6 +44,8 @@ class EngineLoop {
   [[nodiscard]] PagePool& pool() { return pool_; }
   // Runs a batch on every rank. Only such a task may call it.
   Rows forward(const Batch& batch, Capability output) const;
+  // Only such a task may call this too.
+  void replace_drafter(Drafter& drafter);
   // Returns the key before the first page of every prompt with this salt and this adapter, which
   // may be null.
   [[nodiscard]] Digest root(std::string_view cache_salt, const Adapter* adapter) const;
@@ -58,6 +60,7 @@ class EngineLoop {
   using Sequences = std::vector<std::unique_ptr<Sequence>>;
 
   void claim_places(int count);
+  void count_in_flight(int change);
   void run();
   bool take_arrivals();
   void compute(Scheduler::Step& step);
@@ -68,6 +71,7 @@ class EngineLoop {
   const int max_running_;
   const int max_in_flight_;
   EngineObserver* const observer_;
+  const std::shared_ptr<DraftLearner> learner_;
   const std::shared_ptr<Wakeup> bell_ = std::make_shared<Wakeup>();
 
   PagePool pool_;

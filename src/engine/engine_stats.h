@@ -35,6 +35,7 @@ struct DraftStats {
   uint64_t steps = 0;  // How often a sequence had draft tokens verified.
   ByPosition checked{};
   ByPosition accepted{};
+  uint64_t accepted_branches = 0;  // These are among the accepted ones.
 
   static uint64_t total(const ByPosition& counts) {
     return std::reduce(counts.begin(), counts.end());

@@ -13,6 +13,7 @@
 #include "models/builder/weight_policy.h"
 #include "models/definition.h"
 #include "models/draft/config.h"
+#include "models/draft/head.h"
 #include "models/image/pipeline_config.h"
 #include "models/image/pipeline_files.h"
 #include "models/lora/adapter_files.h"
@@ -172,7 +173,8 @@ class Fetcher {
       return std::nullopt;
     };
     const std::optional<JsonValue> generation = other_file(kGenerationFile);
-    const bool is_draft = DraftConfig::is_in(config);  // It uses its target's tokenizer.
+    // It uses its target's tokenizer.
+    const bool is_draft = DraftConfig::is_in(config) || PredictionHead::is_assistant(config);
     std::optional<ModelDefinition> definition;
     if (!is_draft) {
       definition.emplace(config, other_file).read_quantizer_settings(other_file);
@@ -276,10 +278,12 @@ class Fetcher {
   fs::path fetch_gguf(const std::string& name) {
     const std::vector<RemoteFile> parts = describe_all(gguf_part_names(name));
     std::vector<RemoteFile> files = parts;
-    std::optional<std::string> projector = choose_projector(listing_.files, name);
+    const bool is_head = is_head_file(name);
+    std::optional<std::string> projector =
+        is_head ? std::nullopt : choose_projector(listing_.files, name);
     // It comes first, so that a snapshot with the model has everything else.
     if (projector) files.insert(files.begin(), describe(*projector));
-    if (preview_ != nullptr || bytes_lacking(files) > 0) {
+    if (!is_head && (preview_ != nullptr || bytes_lacking(files) > 0)) {
       std::vector<GgufHeader> headers;
       for (const RemoteFile& part : parts) {
         std::string start;
@@ -294,9 +298,12 @@ class Fetcher {
         projector.reset();
         files = parts;
       }
+      const std::optional<std::string> head = choose_head(listing_.files, name);
+      if (head && model.head_kind != HeadKind::none && preview_ == nullptr)
+        files.insert(files.begin(), describe(*head));
       check_disk(files);
     }
-    if (!projector) cache_.mark_absent(listing_.commit, kAnyProjector);
+    if (!projector && !is_head) cache_.mark_absent(listing_.commit, kAnyProjector);
     if (preview_ != nullptr && projector) {
       std::string start;
       read_until_parsed(files.front(), start, parse_gguf_header);

@@ -206,22 +206,43 @@ bool is_projector(std::string_view file) {
   return file.ends_with(".gguf") && lower_case(file).find("mmproj") != kNowhere;
 }
 
-std::optional<std::string> choose_projector(std::span<const std::string> files,
-                                            const std::string& model) {
-  std::vector<std::string> projectors;
-  std::ranges::copy_if(files, std::back_inserter(projectors), is_projector);
-  if (projectors.empty()) return std::nullopt;
-  // A repository may hold several models. Floats come first, since they are rounded only once.
+bool is_head_file(std::string_view file) {
+  return file.ends_with(".gguf") &&
+         lower_case(file.substr(file.rfind('/') + 1)).starts_with("mtp-");
+}
+
+namespace {
+
+// A repository may hold several models. Among one's files, the first of `types` wins.
+std::optional<std::string> choose_side_file(std::span<const std::string> files,
+                                            const std::string& model,
+                                            bool (*is_wanted)(std::string_view),
+                                            const std::array<const char*, 4>& types) {
+  std::vector<std::string> wanted;
+  std::ranges::copy_if(files, std::back_inserter(wanted), is_wanted);
+  if (wanted.empty()) return std::nullopt;
   const std::vector<std::string> own = words_in(model);
-  return std::ranges::min(projectors, {}, [&](const std::string& file) {
-    constexpr std::array kTypes{"f16", "bf16", "f32", "q8"};
+  return std::ranges::min(wanted, {}, [&](const std::string& file) {
     const auto shared = std::ranges::count_if(own, [&](const std::string& word) {
       return word.size() > 1 && !is_type_word(word) && mentions(file, word);
     });
     const auto* type =
-        std::ranges::find_if(kTypes, [&](const char* each) { return mentions(file, each); });
-    return std::tuple(-shared, type - kTypes.begin(), file);
+        std::ranges::find_if(types, [&](const char* each) { return mentions(file, each); });
+    return std::tuple(-shared, type - types.begin(), file);
   });
+}
+
+}  // namespace
+
+// Floats come first, since they are rounded only once.
+std::optional<std::string> choose_projector(std::span<const std::string> files,
+                                            const std::string& model) {
+  return choose_side_file(files, model, is_projector, {"f16", "bf16", "f32", "q8"});
+}
+
+std::optional<std::string> choose_head(std::span<const std::string> files,
+                                       const std::string& model) {
+  return choose_side_file(files, model, is_head_file, {"q8", "bf16", "f16", "q4"});
 }
 
 bool is_hex(std::string_view text, size_t digits) {

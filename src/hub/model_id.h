@@ -35,6 +35,10 @@ std::string quant_of(const std::string& file, std::span<const std::string> files
 std::string normal_name(std::string_view name);
 
 bool is_projector(std::string_view file);
+// These two are for the file of a model's prediction head.
+bool is_head_file(std::string_view file);
+std::optional<std::string> choose_head(std::span<const std::string> files,
+                                       const std::string& model);
 // Returns the mmproj file among `files` that suits a GGUF model best, if there is one.
 std::optional<std::string> choose_projector(std::span<const std::string> files,
                                             const std::string& model);

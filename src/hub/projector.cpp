@@ -1,6 +1,7 @@
 #include "hub/projector.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "formats/gguf_header.h"
 #include "hub/cache.h"
 #include "hub/model_id.h"
@@ -29,12 +30,13 @@ std::optional<std::string> stated_name(const fs::path& file) {
 }
 
 // A folder may hold many models, and a tower of the right width would load for the wrong one.
-std::vector<std::string> namesakes_beside(const fs::path& model) {
+std::vector<std::string> namesakes_beside(const fs::path& model,
+                                          bool (*is_wanted)(std::string_view)) {
   std::vector<std::string> files;
   std::error_code gone;
   for (fs::directory_iterator entry(model.parent_path(), gone), end; entry != end;
        entry.increment(gone)) {
-    if (is_projector(entry->path().filename().string())) files.push_back(entry->path().filename());
+    if (is_wanted(entry->path().filename().string())) files.push_back(entry->path().filename());
   }
   if (files.empty()) return {};
   const std::optional<std::string> name = stated_name(gguf_part_names(model.string()).front());
@@ -55,8 +57,22 @@ std::optional<fs::path> find_projector(const fs::path& model) {
   const fs::path file = fs::absolute(model);
   const std::optional<fs::path> snapshot = snapshot_around(file);
   const fs::path folder = snapshot.value_or(file.parent_path());
-  const std::optional<std::string> name = choose_projector(
-      snapshot ? files_below(folder) : namesakes_beside(file), file.lexically_relative(folder));
+  const std::optional<std::string> name =
+      choose_projector(snapshot ? files_below(folder) : namesakes_beside(file, is_projector),
+                       file.lexically_relative(folder));
+  return name ? std::optional(folder / *name) : std::nullopt;
+}
+
+std::optional<fs::path> find_head(const fs::path& model) {
+  const fs::path file = fs::absolute(model);
+  const std::optional<fs::path> snapshot = snapshot_around(file);
+  const fs::path folder = snapshot.value_or(file.parent_path());
+  // llama.cpp's converter names the head after its model.
+  const fs::path namesake = file.parent_path() / ("mtp-" + file.filename().string());
+  if (is_listed(namesake)) return namesake;
+  const std::optional<std::string> name =
+      choose_head(snapshot ? files_below(folder) : namesakes_beside(file, is_head_file),
+                  file.lexically_relative(folder));
   return name ? std::optional(folder / *name) : std::nullopt;
 }
 

@@ -10,4 +10,7 @@ namespace tandem::hub {
 // metadata.
 std::optional<std::filesystem::path> find_projector(const std::filesystem::path& model);
 
+// Finds its mtp-*.gguf file in the same way, or by its own name after "mtp-".
+std::optional<std::filesystem::path> find_head(const std::filesystem::path& model);
+
 }  // namespace tandem::hub

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // Other programs keep their own formats in the same cache.
 bool may_be_weights(const std::string& file) {
   constexpr std::string_view kSmall[]{".json", ".txt", ".md", ".jinja", ".model", ""};
-  return !is_projector(file) &&
+  return !is_projector(file) && !is_head_file(file) &&
          std::ranges::count(kSmall, fs::path(file).extension().string()) == 0;
 }
 

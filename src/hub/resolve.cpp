@@ -11,6 +11,7 @@
 #include "hub/ollama_store.h"
 #include "models/definition.h"
 #include "models/draft/checkpoint.h"
+#include "models/draft/head.h"
 #include "models/image/pipeline_files.h"
 #include "models/short_names.h"
 #include "models/vision/tower_checkpoint.h"
@@ -91,7 +92,8 @@ std::optional<CachedModel> find_cached(const RepoCache& cache, const ModelId& id
   }
   if (id.quant.empty() && pipeline::is_complete(is_cached)) return model;
   const bool has_tokenizer = cached.has(tokenizer_file(is_cached));
-  if (id.quant.empty() && (has_tokenizer || DraftCheckpoint::is_at(snapshot)) &&
+  if (id.quant.empty() &&
+      (has_tokenizer || DraftCheckpoint::is_at(snapshot) || PredictionHead::is_at(snapshot)) &&
       (need == Need::tokenizer || (cached.has(kConfigFile) && has_whole_weights(snapshot)))) {
     if (need == Need::weights) model.doubt = missing_pooling_file(cache, id, cached);
     std::vector<std::string_view> optional(kOptionalFiles.begin(), kOptionalFiles.end());

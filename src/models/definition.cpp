@@ -105,8 +105,9 @@ RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions&
   const std::string file_name = settings.file_name();
   TensorMap tensors = all_tensors();
   if (json_) {
-    tensors.keep_below("language_model.", "lm_head.");  // Other towers are for images or sound.
-    tensors.strip_prefix("model.");                     // A base model's file has none.
+    // Other towers are for images or sound.
+    tensors.keep_below("language_model.", options.head_target != nullptr ? "mtp." : "lm_head.");
+    tensors.strip_prefix("model.");  // A base model's file has none.
   }
 
   ModelBuilder m(std::move(settings), std::move(tensors), source, options);
@@ -125,6 +126,12 @@ RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions&
 
   architecture_->record(m);
   Graph graph = m.finish_graph();
+  if (options.head_target != nullptr) {
+    m.tensors().check_claims();
+    if (graph.inputs.empty())
+      fail("{}: a {} model has no head. Leave it out.", file_name, architecture_->name());
+    return {std::move(model), std::move(graph), std::nullopt, {}};
+  }
   std::optional<Graph> head = model.encoder ? record_after_pooling(m) : std::nullopt;
 
   refuse_unread_windows(m.config(), model.info.layers, model.info.context_length);
@@ -134,6 +141,7 @@ RecordedModel ModelDefinition::record(WeightSource& source, const RecordOptions&
   if (model.encoder) {
     model.encoder->usual_length = std::min(model.encoder->usual_length, model.info.context_length);
     model.draft_base.reset();
+    model.head_kind = HeadKind::none;
   }
   model.state.place_groups();
   if (!model.encoder && model.state.page_bytes() == 0) {

@@ -42,6 +42,9 @@ class ModelDefinition {
   // Records it over placeholders, and drops the graph.
   [[nodiscard]] ModelDescription describe() const;
 
+  // Names config.json, or the first GGUF file.
+  [[nodiscard]] std::string file_name() const { return config().file_name(); }
+
   // These two are for what the files hold beside the language model. A GGUF file has no JSON.
   [[nodiscard]] const std::optional<JsonValue>& json() const { return json_; }
   [[nodiscard]] TensorMap all_tensors() const;

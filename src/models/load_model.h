@@ -14,7 +14,7 @@ struct ModelOptions {
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::optional<tandem_type> kv{};  // As --kv says it. See kv_type().
   // Model::taps() gives the residual stream after this many layers each. The one after the last
-  // layer has only the output rows.
+  // layer has only the output rows. kFinalState may be the only tap.
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.

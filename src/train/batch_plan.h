@@ -24,6 +24,8 @@ struct TrainingBatchPlan {
   std::vector<Pass> passes;
   std::vector<Prediction> predictions;  // The tokens of one draft are adjacent, in order.
   std::vector<int> draft_starts;        // The index in `predictions` where each draft starts.
+  // The right token is the text's next one, and not the teacher's likeliest.
+  bool is_judged_by_text = false;
 };
 
 // Plans EAGLE-3's training-time test: in pass s, row t has token t + s and its own state from the

@@ -1,8 +1,10 @@
 #include "train/head_loss.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
+#include "base/portable_math.h"
 #include "train/derivatives.h"
 
 namespace tandem::train {
@@ -40,7 +42,9 @@ class HeadLoss {
     for (int64_t row = 0, next = 0; next < std::ssize(teachers); ++next) {
       const Teacher teacher = read_teacher(logits[count + next]);
       for (; row < count && plan_.predictions[chunk[row]].teacher_row == teachers[next]; ++row) {
-        losses[chunk[row]] = compare(logits[row], teacher);
+        const size_t right =
+            plan_.is_judged_by_text ? index_after(teachers[next]) : teacher.likeliest;
+        losses[chunk[row]] = compare(logits[row], teacher, right);
       }
     }
 
@@ -73,6 +77,12 @@ class HeadLoss {
   }
 
   [[nodiscard]] Teacher read_teacher(std::span<float> values) const {
+    if (const float cap = draft_.teacher_cap(); cap > 0) {
+      for (float& value : values) {
+        const float decay = portable::exp_below_zero(-2 * std::abs(value) / cap);
+        value = std::copysign(cap * (1 - decay) / (1 + decay), value);
+      }
+    }
     static thread_local std::vector<float> logits;
     logits.assign(values.begin(), values.end());
     const Compute::Softmax softmax = compute_.softmax(values);
@@ -82,8 +92,17 @@ class HeadLoss {
             dot(values, logits) - softmax.log_normalizer()};
   }
 
+  // Returns the place in the draft's vocabulary of the token after a row, or else its size.
+  [[nodiscard]] size_t index_after(int row) const {
+    const std::span<const TokenId> vocabulary = draft_.vocabulary();
+    if (row + 1 == plan_.batch->rows()) return vocabulary.size();
+    return std::ranges::find(vocabulary, plan_.batch->input_ids[row + 1]) - vocabulary.begin();
+  }
+
   // Replaces the logits with the gradient of the loss.
-  [[nodiscard]] PredictionLoss compare(std::span<float> logits, const Teacher& teacher) const {
+  [[nodiscard]] PredictionLoss compare(std::span<float> logits, const Teacher& teacher,
+                                       size_t right) const {
+    const auto of_right = right < logits.size() ? std::optional(logits[right]) : std::nullopt;
     const float chosen = logits[teacher.likeliest];
     const double agreement =
         loss_ == Loss::ce ? chosen : dot(teacher.probabilities, logits) - teacher.negated_entropy;
@@ -93,7 +112,7 @@ class HeadLoss {
     } else {
       add_scaled(logits, teacher.probabilities, -1);
     }
-    return {softmax.log_normalizer() - agreement, chosen == softmax.largest};
+    return {softmax.log_normalizer() - agreement, of_right == softmax.largest};
   }
 
   const TrainableDraft& draft_;

@@ -10,7 +10,7 @@
 namespace tandem::train {
 
 // What the random numbers are used for.
-enum class Purpose : uint8_t { weights, order, noise, anchors, synthetic };
+enum class Purpose : uint8_t { weights, order, noise, anchors, synthetic, prompts };
 
 // A random generator that depends only on its arguments, so a run gets the same numbers after
 // resuming, or with other ranks.

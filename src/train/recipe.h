@@ -33,6 +33,15 @@ struct Recipe {
   std::optional<Weighting> weighting;
   OptimizerOptions optimizer;
   uint64_t seed = 0;
+
+  // This is for data that a server keeps adding to. A draft token then counts as right only if it
+  // is the token that was served, so drafts with different vocabularies can be compared.
+  struct Served {
+    int held_out_period;              // A sample whose number this divides is never trained on.
+    int64_t end;                      // Samples from this number on are left out.
+    bool chooses_vocabulary = false;  // It does so anew, in place of keeping that of `start`.
+  };
+  std::optional<Served> served;
 };
 
 // Returns a new draft's shape, except for the size of its vocabulary.

@@ -38,16 +38,19 @@ class TrainableDraft final : private WeightSource {
 
   [[nodiscard]] const DraftConfig& config() const { return config_; }
   [[nodiscard]] const DraftGraphs& graphs() const { return graphs_; }
+  [[nodiscard]] std::span<const TokenId> vocabulary() const { return vocabulary_; }
   [[nodiscard]] std::deque<Parameter>& parameters() { return parameters_; }
+  [[nodiscard]] const std::deque<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] ShardGroup& shards() { return shards_; }
   [[nodiscard]] const ShardGroup& shards() const { return shards_; }
   // Returns the parameter behind a node's weight or vector, or null if that is not trained.
   [[nodiscard]] const Parameter* parameter_of(const void* operand) const;
 
   // The teacher's logits come from applying this head to the target's last hidden state, normalised
-  // with this gain.
+  // with this gain. Above 0, the cap is that of its logits.
   [[nodiscard]] const Matrix& head_rows() const { return head_rows_; }
   [[nodiscard]] std::span<const float> teacher_gain() const { return teacher_gain_; }
+  [[nodiscard]] float teacher_cap() const { return target_.description().logit_cap; }
 
  private:
   Linear matrix(const WeightSpec& spec) override;

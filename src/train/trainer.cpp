@@ -51,7 +51,22 @@ Trainer::Trainer(Recipe recipe, const Checkpoint& target, const Device& device, 
                 : repeat_synthetic(draft_->config(), rows, recipe_.seed);
 }
 
+// Moves the newest of the held-out samples to the end, and returns their count.
+int Trainer::hold_out_served(const Recipe::Served& served) {
+  std::vector<Sample>& all = dataset_.samples;
+  const auto number = [](const Sample& one) {
+    return static_cast<int64_t>(Sample::number_of(one.file));
+  };
+  std::erase_if(all, [&](const Sample& one) { return number(one) >= served.end; });
+  const auto held = std::ranges::stable_partition(
+      all, [&](const Sample& one) { return number(one) % served.held_out_period != 0; });
+  const int count = std::min(static_cast<int>(held.size()), kMostUsualHeldOut);
+  all.erase(held.begin(), held.end() - count);
+  return count;
+}
+
 void Trainer::split_samples() {
+  if (recipe_.served) recipe_.validation_samples = hold_out_served(*recipe_.served);
   const std::span<const Sample> all = dataset_.samples;
   const auto total = static_cast<int>(all.size());
   const int held = recipe_.validation_samples.value_or(std::min(total / 10, kMostUsualHeldOut));
@@ -94,6 +109,10 @@ void Trainer::make_draft(const Checkpoint& target, const Device& device) {
           recipe_.start->string());
     }
     config.target_name = recipe_.model_name;
+    if (recipe_.served && recipe_.served->chooses_vocabulary) {
+      vocabulary = choose_vocabulary(training_, target.info().vocab_size, std::nullopt);
+      config.draft_vocab_size = static_cast<int>(vocabulary.size());
+    }
   } else {
     const int all = target.info().vocab_size;
     std::optional<int> size = recipe_.draft_vocab_size;
@@ -146,6 +165,7 @@ std::vector<TrainingBatchPlan> Trainer::plan(const Batches& batches) const {
     plans.push_back(recipe_.type == DraftType::eagle3
                         ? plan_eagle3(*draft_, batch)
                         : plan_dflash(*draft_, batch, recipe_.max_anchors, anchors));
+    plans.back().is_judged_by_text = recipe_.served.has_value();
   }
   return plans;
 }
@@ -253,19 +273,23 @@ std::map<std::string, std::string> Trainer::settings() const {
           {"--seed", text(recipe_.seed)}};
 }
 
+int64_t Trainer::tokens() const {
+  int64_t count = 0;
+  for (const Sample& sample : training_) count += sample.length();
+  return count;
+}
+
 std::string Trainer::describe() const {
   int64_t parameters = 0;
   for (const Parameter& one : draft_->parameters()) {
     parameters += draft_->shards().whole_rows(one.value) * one.value.width();
   }
-  int64_t tokens = 0;
-  for (const Sample& sample : training_) tokens += sample.length();
   return fmt::format(
       "{} with {:.1f}M parameters and a vocabulary of {}, on {} samples of {} tokens in all, with "
       "{} held out; {} rank{}, with {} of training state here",
       draft_type_name(recipe_.type), static_cast<double>(parameters) / 1e6,
-      draft_->config().draft_vocab_size, training_.size(), tokens, held_out_.size(), ranks_.size(),
-      ranks_.size() == 1 ? "" : "s", format_bytes(state_bytes()));
+      draft_->config().draft_vocab_size, training_.size(), tokens(), held_out_.size(),
+      ranks_.size(), ranks_.size() == 1 ? "" : "s", format_bytes(state_bytes()));
 }
 
 }  // namespace tandem::train

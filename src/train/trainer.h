@@ -21,6 +21,8 @@ class Trainer {
 
   // Returns how many steps the data holds, or nothing if it never ends.
   [[nodiscard]] std::optional<int64_t> total_steps() const;
+  [[nodiscard]] int64_t samples() const { return std::ssize(dataset_.samples); }
+  [[nodiscard]] int64_t tokens() const;  // Those that it trains on.
   [[nodiscard]] int64_t steps_done() const { return steps_done_; }
   // Call this before any step, once state() has been filled from a checkpoint.
   void resume_at(int64_t steps_done) { steps_done_ = steps_done; }
@@ -45,6 +47,7 @@ class Trainer {
   };
   using Batches = std::vector<NumberedBatch>;
 
+  int hold_out_served(const Recipe::Served& served);
   void split_samples();
   void make_draft(const Checkpoint& target, const Device& device);
   [[nodiscard]] Batches read_own(BatchSource& source, int64_t first, int64_t end) const;

@@ -66,7 +66,7 @@ def test_the_official_package(pair_front, expected):
     client = ollama.Client(pair_front.url)
     assert [one.model for one in client.list().models] == ["m", "e"]
     assert "vision" in client.show("m").capabilities and client.show("m").modelinfo
-    assert client.pull("m").status == next(client.pull("m", stream=True)).status == "success"
+    assert client.pull("m").status == [*client.pull("m", stream=True)][-1].status == "success"
     assert client.chat("m", HELLO, options=GREEDY).message.content == expected
     pieces = client.chat("m", HELLO, options=GREEDY, stream=True)
     assert "".join(piece.message.content for piece in pieces) == expected

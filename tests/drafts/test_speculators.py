@@ -2,11 +2,10 @@
 
 import functools
 import json
-import subprocess
 
 import pytest
 import torch
-from model_runs import EXACT, miniature
+from model_runs import EXACT, draft_logits, miniature
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from speculators.train.optimizers import build_optimizers
@@ -122,10 +121,8 @@ class Case:
         else:
             theirs = passes[0][0 if draft.config.sample_from_anchor else 1 :]
 
-        tool = self.tandem.path.parents[1] / "tests/dump_draft_logits"
-        text = " ".join(map(str, tokens.tolist())).encode()
-        raw = subprocess.check_output([tool, self.target, folder, str(newest)], input=text)
-        ours = torch.frombuffer(bytearray(raw), dtype=torch.float32).view(theirs.shape)
+        logits = draft_logits(self.tandem, self.target, folder, tokens.tolist(), newest)
+        ours = torch.tensor(logits).view(theirs.shape)
         assert len(ours) >= 3
         # In serving, a window moves with each draft token. In training it stays with the first.
         if self.kind == "eagle3" and draft.sliding_window < newest:

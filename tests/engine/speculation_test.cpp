@@ -42,13 +42,14 @@ class Speculation : public ::testing::TestWithParam<std::string> {
     EngineOptions options;
     options.max_sequences = max_sequences;
     options.draft.length = 5;
-    options.draft.lookup = GetParam() == "ngram" || GetParam() == "both";
-    if (GetParam() == "model") options.draft.path = testing::miniature_path("qwen2");
-    if (GetParam() == "ngram" || GetParam() == "model") return options;
+    options.draft.lookup = GetParam() == "ngram" || GetParam().starts_with("both");
+    if (GetParam().ends_with("tree")) options.draft.branches = 4;
+    if (GetParam().starts_with("model")) options.draft.path = testing::miniature_path("qwen2");
+    if (GetParam() == "ngram" || GetParam().starts_with("model")) return options;
     ThreadPool pool(1);
     const auto target = Checkpoint::open(testing::miniature_path("llama"));
-    testing::random_draft(GetParam() == "dflash" ? DraftType::dflash : DraftType::eagle3, *target,
-                          {{testing::fastest_pack()}, &pool})
+    testing::random_draft(GetParam().starts_with("dflash") ? DraftType::dflash : DraftType::eagle3,
+                          *target, {{testing::fastest_pack()}, &pool})
         ->save(options.draft.path.emplace(folder_.path()));
     return options;
   }
@@ -64,6 +65,7 @@ class Speculation : public ::testing::TestWithParam<std::string> {
     const EngineStats stats = engine.stats();
     EXPECT_GT(stats.draft.accepted[1], 0);
     EXPECT_LT(stats.draft.accepted[0], stats.draft.checked[0]);
+    EXPECT_EQ(stats.draft.accepted_branches > 0, GetParam().ends_with("tree"));
     EXPECT_EQ(stats.scheduler.held_pages, 0);
     EXPECT_EQ(DraftStats::total(plain.engine.stats().draft.checked), 0);
   }
@@ -104,7 +106,8 @@ TEST_P(Speculation, LeavesPagesThatContinueAnAnswerWithTheSameBits) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Speculation,
-                         ::testing::Values("ngram", "model", "eagle3", "dflash", "both"),
+                         ::testing::Values("ngram", "model", "eagle3", "dflash", "both",
+                                           "model_tree", "dflash_tree", "both_tree"),
                          [](const auto& test) { return test.param; });
 
 TEST(Drafting, SharesThePositionsNoiseSoThatAModelAlwaysAgreesWithItself) {
@@ -134,12 +137,21 @@ TEST(DraftPlan, TakesTheLikeliestDraftTokensForAsLongAsTheyPay) {
   const auto choose = [](double row_seconds, int most_rows) {
     const std::array offers{Offer{{0.9, 0.9, 0.1}, row_seconds}, Offer{{0.5, 0.2}, row_seconds}};
     Yield yield{2, 1};
-    return choose_draft_tokens(offers, most_rows, yield);
+    const std::vector<Verified> chosen = choose_draft_tokens(offers, most_rows, yield);
+    return std::array{chosen[0].count, chosen[1].count};
   };
   EXPECT_THAT(choose(0.001, 100), ElementsAre(3, 2));
   EXPECT_THAT(choose(0.1, 100), ElementsAre(2, 1));
   EXPECT_THAT(choose(0.1, 2), ElementsAre(2, 0));
   EXPECT_THAT(choose(0.5, 100), ElementsAre(0, 0));
+}
+
+TEST(DraftPlan, TakesABranchWhereItIsLikelierThanALongerChain) {
+  const std::array offers{Offer{{0.5, 0.2}, 0.1, {{1, 0.1}, {0, 0.4}}, 0.12}};
+  Yield yield{1, 1};
+  const Verified chosen = choose_draft_tokens(offers, 100, yield).front();
+  EXPECT_EQ(chosen.count, 1);
+  EXPECT_THAT(chosen.branches, ElementsAre(1));
 }
 
 class NgramDrafts : public ::testing::Test {

@@ -128,6 +128,14 @@ TEST(StepPlan, GivesAMixtureOfExpertsStepsThatPayForReadingThemAll) {
   EXPECT_GE(share_step({}, {{{0, 2000, false}}}, cost)[0], 384);
 }
 
+TEST(StepCost, CountsTheExpertsThatEachFurtherRowBrings) {
+  const StepCost cost({.weight_bytes = 17e9, .active_weight_bytes = 2e9, .expert_share = 1.0 / 16},
+                      0, 2);
+  const auto in_steps = [&](int rows) { return cost.seconds({rows, rows}) / cost.seconds({1, 1}); };
+  EXPECT_NEAR(in_steps(2), (2 + 15.0 / 16) / 2, 1e-9);
+  EXPECT_NEAR(in_steps(256), 17.0 / 2, 1e-3);
+}
+
 TEST(StepCost, IsMovedLittleByOneInterruptedStep) {
   StepCost cost = nominal_cost();
   const double before = cost.seconds(streams_of(1));

@@ -2,6 +2,7 @@
 
 // Drafts with random weights for the miniatures, and the logits that the engine gets from them.
 
+#include "engine/find_draft.h"
 #include "engine/speculative/drafter.h"
 #include "train/data/batch_source.h"
 #include "train/recipe.h"
@@ -40,15 +41,26 @@ struct ServedDrafts {
 };
 
 // Computes the tokens before index `newest` in f32, a few at a time. Then runs the draft from
-// there, as if each draft token were the text's next token.
+// there, as if each draft token were the text's next token. The folder "mtp" is the model's own
+// head.
 inline ServedDrafts draft_as_served(const std::filesystem::path& folder, const Checkpoint& target,
                                     const Device& device, std::span<const TokenId> tokens,
                                     int newest) {
-  const DraftCheckpoint checkpoint(folder, target);
-  const ModelOptions formats{WeightFormat::f32, TANDEM_F32, checkpoint.config().taps};
+  DraftOptions options;
+  options.head_wish = DraftOptions::HeadWish::required;
+  if (folder != "mtp") options.path = folder;
+  if (DraftCheckpoint::is_at(folder)) options.head_wish = DraftOptions::HeadWish::none;
+  find_draft(target, "the model", options);
+  std::optional<DraftCheckpoint> checkpoint;
+  if (!options.head) checkpoint.emplace(folder, target);
+  const ModelOptions formats{WeightFormat::f32, TANDEM_F32,
+                             checkpoint ? checkpoint->config().taps : std::vector{kFinalState}};
   const auto model = load_model(target, formats, device);
-  const auto drafter = load_trained_drafter(checkpoint, target, *model, formats, device);
-  PagePool pool(device.packs.front(), drafter->traits().state->page_bytes(), {}, 64);
+  const auto drafter = checkpoint
+                           ? load_trained_drafter(*checkpoint, target, *model, formats, device)
+                           : load_head_drafter(*options.head, target, *model, formats, device);
+  const StateLayout& layout = *drafter->traits().state;
+  PagePool pool(device.packs.front(), layout.page_bytes(), layout.groups(), 256);
   SequenceState state(pool, {}, {tokens.begin(), tokens.end()});
   if (!state.reserve(newest + DraftConfig::kLargestBlock)) throw std::logic_error("too long");
   for (const PageId page : state.pages()) pool.bytes(page).fill(std::byte{0xFF});
@@ -72,7 +84,7 @@ inline ServedDrafts draft_as_served(const std::filesystem::path& folder, const C
     }
   }
   drafted.rows = {tokens[newest]};
-  while (std::ssize(served.logits) < checkpoint.config().speculative_tokens) {
+  while (std::ssize(served.logits) < (checkpoint ? checkpoint->config().speculative_tokens : 3)) {
     const Drafter::SequenceRows sequence{&state, &drafted, drafted.rows};
     const Rows logits = drafter->extend({&sequence, 1}, batch);
     for (int row = 0; row < logits.count; ++row) {

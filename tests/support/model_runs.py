@@ -91,3 +91,11 @@ def largest_error(tandem, model, reference):
     logits = f32_logits(tandem, model, reference["prompt_tokens"])
     ours = logits[np.ix_(reference["positions"], reference["columns"])]
     return np.abs(ours - np.array(reference["logits"])).max()
+
+
+def draft_logits(tandem, model, draft, tokens, newest):
+    """Returns a row for each draft token after tokens[newest], as if each were the text's next."""
+    command = [tandem.path.parents[1] / "tests/dump_draft_logits", model, draft, str(newest)]
+    ids = " ".join(map(str, tokens)).encode()
+    raw = subprocess.run(command, input=ids, stdout=subprocess.PIPE, check=True).stdout
+    return np.frombuffer(raw, np.float32)

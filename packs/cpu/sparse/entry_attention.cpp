@@ -97,7 +97,7 @@ class EntryAttention final : public Kernel {
 
   // Returns how many of the positions up to this one it sees.
   [[nodiscard]] int seen_at(int position) const {
-    if (op_.inputs[2] == nullptr) return position + 1;
+    if (op_.inputs[2] == nullptr) return position + ((op_.flags & TANDEM_SKIP_FIRST) != 0 ? 0 : 1);
     const int64_t runs_left_out = (position + 1) / op_.window - width(*op_.inputs[2]);
     return position + 1 - static_cast<int>(std::max<int64_t>(0, runs_left_out)) * op_.window;
   }
@@ -165,7 +165,9 @@ class EntryAttention final : public Kernel {
     const int kv_head = work.heads.begin / group_;
     for (int i = 0; i < count; ++i) {
       int position = first + i;
-      if (left_out > 0) {
+      if (chosen == nullptr) {
+        position += left_out;
+      } else if (left_out > 0) {
         const int run = position / op_.window;
         position += run < width(*op_.inputs[2]) ? (static_cast<int>(chosen[run]) - run) * op_.window
                                                 : left_out;
@@ -220,6 +222,7 @@ class EntryAttention final : public Kernel {
 
 Kernel* prepare_entry_attention(const tandem_op& op) {
   const tandem_entry_layer& layer = sparse::entry_layer_of(op);
+  if (op.inputs[2] != nullptr && (op.flags & TANDEM_SKIP_FIRST) != 0) return nullptr;
   if (!sparse::offers(layer) || !takes_heads(*op.outputs[0], layer.value_dim)) return nullptr;
   return new (std::nothrow) sparse::EntryAttention(op);
 }

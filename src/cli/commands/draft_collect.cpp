@@ -2,13 +2,12 @@
 
 #include "base/atomic_file.h"
 #include "base/log.h"
+#include "cli/collector.h"
 #include "cli/flags/flag_values.h"
 #include "cli/flags/prompt_flags.h"
 #include "cli/terminal.h"
 #include "hub/resolve.h"
 #include "models/draft/config.h"
-#include "train/data/collect.h"
-#include "train/data/data_folder.h"
 
 namespace tandem::cli {
 namespace {
@@ -37,32 +36,20 @@ class DraftCollect : public Command {
     read_count("--batch", batch_, 1, EngineOptions::kMostSequences, options.batch);
     options.seconds = read_minutes(minutes_);
     EngineOptions engine_options = engine_flags_.options();
-    if (engine_options.draft.path) fail<UsageError>("here --draft takes only off or ngram.");
+    keep_only_lookup(engine_options.draft);
     EngineHost host(engine_flags_);
 
     const std::filesystem::path path = resolve_model(model_, Need::weights);
     const auto checkpoint = Checkpoint::open(path);
     check_trainable(checkpoint->description(), model_);
-    const int layers = checkpoint->info().layers;
-    const std::vector<int> taps = read_taps(layers);
+    const std::vector<int> taps = read_taps(checkpoint->info().layers);
     const auto [prompts, settings] = prompt_flags_.read(model_, path, *checkpoint, engine_flags_);
     const FolderLock lock(folder_);
-    options.info = train::prepare_folder(folder_, {*checkpoint, model_, taps, settings,
-                                                   engine_options, *host.device().packs.front()});
     options.request = settings;
-
-    if (const auto kv = options.info.settings.find("--kv"); kv != options.info.settings.end())
-      engine_options.model.kv = kv_named(kv->second);
-    engine_options.model.taps = options.info.taps;
-    engine_options.model.taps.push_back(layers);
-    engine_options.max_sequences = options.batch;
-    // Pages of finished replies are of no further use, so the pool need not be large.
     size_t longest = 0;
     for (const auto& prompt : prompts) longest = std::max(longest, prompt.tokens.size());
-    const int64_t needed = static_cast<int64_t>(longest) + settings.max_tokens.value_or(0);
-    engine_options.max_model_len = engine_options.max_model_len.value_or(
-        std::min<int64_t>(needed, checkpoint->usual_context()));
-    const auto engine = host.load(*checkpoint, model_, engine_options);
+    const auto engine =
+        load_collector(host, {*checkpoint, model_, taps, longest, engine_options}, options);
 
     const InterruptGuard guard(InterruptGuard::Waits::resume);
     options.interrupted = &InterruptGuard::interrupted();

@@ -18,7 +18,7 @@ class DraftEval : public Command {
 
   void run() override {
     prompt_flags_.check();
-    if (!engine_flags_.draft) fail<UsageError>("--draft is missing. Name a folder, or ngram.");
+    if (!engine_flags_.draft) fail<UsageError>("--draft is missing. Name a folder, mtp or ngram.");
     EngineOptions options = engine_flags_.options();
     EngineHost host(engine_flags_);
     const std::filesystem::path path = resolve_model(model_, Need::weights);

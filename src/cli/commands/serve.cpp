@@ -23,6 +23,14 @@ class Serve : public Command {
     EngineHost host(flags_.engine, EngineHost::Profiling::on_request);
     options.profiler = host.device().profiler;
     options.pack = host.device().packs.front();
+    if (const std::optional<LearnOptions> learn = flags_.learn_options()) {
+      DraftOptions& draft = options.engine.draft;
+      const auto learner =
+          std::make_shared<Learner>(*learn, flags_.models.front(), draft.path, host);
+      draft.learner = learner;
+      draft.path = std::filesystem::absolute(learner->draft());
+      draft.head_wish = DraftOptions::HeadWish::none;
+    }
     const auto load = [&](auto&&... what) {
       return host.load(std::forward<decltype(what)>(what)...);
     };

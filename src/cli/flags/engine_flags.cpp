@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "cli/flags/flag_values.h"
+#include "engine/find_draft.h"
 #include "engine/ranks/follower.h"
 #include "hub/ollama_store.h"
 #include "hub/resolve.h"
@@ -68,12 +69,18 @@ DraftOptions draft_options(const EngineFlags& flags) {
   const std::string name = flags.draft.value_or("ngram");
   DraftOptions options;
   options.length = read_count("--draft-tokens", flags.draft_tokens, 1, kMostDraftTokens);
+  options.branches = read_count("--draft-branches", flags.draft_branches, 0, kMostDraftTokens);
   if (name == "off" && options.length) fail<UsageError>("--draft-tokens needs a --draft.");
   options.lookup = name == "ngram" || name.starts_with(kBoth);
+  if (!flags.draft) options.head_wish = DraftOptions::HeadWish::welcome;
   if (name == "off" || name == "ngram") return options;
+  if ((name == "mtp" || name == "ngram,mtp") && !is_listed("mtp/config.json")) {
+    options.head_wish = DraftOptions::HeadWish::required;
+    return options;
+  }
   options.path = name.substr(options.lookup ? kBoth.size() : 0);
   if (!is_listed(*options.path) && name.find('/') == std::string::npos) {
-    fail<UsageError>("--draft is '{}'. Give off, ngram, or the path or hub name of a draft.",
+    fail<UsageError>("--draft is '{}'. Give off, ngram, mtp, or the path or hub name of a draft.",
                      printable(name));
   }
   return options;
@@ -136,11 +143,13 @@ void EngineFlags::declare(Flags& flags) {
   flags.add("--lora", lora,
             "A LoRA adapter to apply: PEFT's folder, a .gguf file or a Hugging Face id", "ADAPTER");
   flags.add("--draft", draft,
-            "The drafter: off, ngram (the default), a trained draft or a smaller model, or "
-            "ngram,PATH for both",
+            "The drafter: off, ngram, mtp for the model's own head, a draft or a smaller model, or "
+            "ngram,DRAFT for both; by default ngram, with any head",
             "DRAFT");
   flags.add("--draft-tokens", draft_tokens,
             "Draft tokens to verify in each step: adaptive by default", "N");
+  flags.add("--draft-branches", draft_branches,
+            "Most tokens to verify beside a sequence's chain of draft tokens", "N");
   flags
       .add("--numa", numa,
            "Split the weights over NUMA nodes: by default if a short timing favours it")
@@ -197,6 +206,7 @@ std::string_view EngineFlags::one_for_generating() const {
                       {"--kv-memory", kv_memory.has_value()},
                       {"--draft", draft.value_or("off") != "off"},
                       {"--draft-tokens", draft_tokens.has_value()},
+                      {"--draft-branches", draft_branches.has_value()},
                       {"--lora", lora.has_value()},
                       {"--chat-template", chat_template.has_value()},
                       {"--numa", numa == "on"},
@@ -326,11 +336,10 @@ std::unique_ptr<speech::SpeechModel> EngineHost::load(const Checkpoint& checkpoi
 std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std::string& name,
                                          EngineOptions options, std::optional<uint64_t> budget) {
   require_pack_fits(*device().packs.front(), name, &checkpoint);
-  const std::string draft_name = options.draft.path.value_or("").string();
-  if (options.draft.path) {
-    const auto& path = options.draft.path.emplace(resolve_model(draft_name, Need::weights));
-    if (!DraftCheckpoint::is_at(path)) check_vocabulary(path, draft_name, name);
-  }
+  const std::string draft_name = options.draft.path.value_or("its own").string();
+  find_draft(checkpoint, name, options.draft);
+  if (const auto& path = options.draft.path; path && !DraftCheckpoint::is_at(*path))
+    check_vocabulary(*path, draft_name, name);
   options.adapter = find_adapter(options, name);
   const auto start = std::chrono::steady_clock::now();
   auto engine =
@@ -341,7 +350,8 @@ std::unique_ptr<Engine> EngineHost::load(const Checkpoint& checkpoint, const std
   log::info("loaded {} in {:.2f} s: {} for {} tokens; {}{}", name, took.count(),
             engine->model().describe(), engine->context_length(),
             placement.empty() ? "" : placement + "; ", describe_machine());
-  if (options.draft.path) log::info("its draft is {}: {}", draft_name, engine->describe_draft());
+  if (const std::string draft = engine->describe_draft(); !draft.empty())
+    log::info("its draft is {}: {}", draft_name, draft);
   return engine;
 }
 

@@ -28,6 +28,7 @@ struct EngineFlags {
   bool eager = false;
   std::optional<std::string> draft;
   std::optional<int64_t> draft_tokens;
+  std::optional<int64_t> draft_branches;
   std::optional<std::string> lora;
   std::optional<std::string> chat_template;
   std::optional<std::string> profiler_config;

@@ -9,7 +9,22 @@ namespace tandem::cli {
 class PromptFlags {
  public:
   void declare(Flags& flags);
-  void check() const;  // Throws a UsageError.
+  void declare_settings(Flags& flags);  // Declares all but --prompts.
+  void check() const;                   // Throws a UsageError.
+
+  // What reading prompts and answering them takes.
+  struct Answering {
+    [[nodiscard]] train::PromptModel model() const {
+      return {tokenizer.get(), chat ? &*chat : nullptr, context_length};
+    }
+
+    std::shared_ptr<const Tokenizer> tokenizer;
+    std::optional<ChatTemplate> chat;
+    int context_length;
+    GenerationRequest settings;
+  };
+  [[nodiscard]] Answering prepare(const std::string& name, const std::filesystem::path& path,
+                                  const Checkpoint& checkpoint, const EngineFlags& engine) const;
 
   struct Work {
     std::vector<train::FilePrompt> prompts;

@@ -8,6 +8,10 @@
 
 namespace tandem::cli {
 
+std::string lasting_name(const std::string& model) {
+  return is_listed(model) ? std::filesystem::absolute(model).lexically_normal().string() : model;
+}
+
 void RecipeFlags::declare(Flags& flags, bool needs_data) {
   flags.add_model(model);
   flags.add("--data", data_, "From 'tandem draft collect'", "DIR").required = needs_data;
@@ -81,9 +85,7 @@ train::Recipe RecipeFlags::recipe() const {
   read_number("--noise", noise_, 0, 1e3, recipe.noise);
   recipe.seed = seed_.value_or(0);
   if (data_) recipe.data = *data_;
-  // Other programs look for the model by this name, from anywhere.
-  recipe.model_name =
-      is_listed(model) ? std::filesystem::absolute(model).lexically_normal().string() : model;
+  recipe.model_name = lasting_name(model);
   return recipe;
 }
 

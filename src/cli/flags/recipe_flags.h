@@ -5,6 +5,9 @@
 
 namespace tandem::cli {
 
+// Returns the name by which other programs can find a model, from anywhere.
+std::string lasting_name(const std::string& model);
+
 // The flags of the commands that train.
 class RecipeFlags {
  public:

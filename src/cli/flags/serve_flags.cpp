@@ -47,6 +47,9 @@ void ServeFlags::declare(Flags& flags) {
   flags.add("--cache-dir-size", cache_dir_size_, "The most to keep there: 10G by default", "SIZE");
   flags.add("--record", record_, "Append each request's prompt here, for 'tandem draft collect'",
             "FILE");
+  flags.add("--learn", learn_,
+            "Keep requests and replies here, and train a draft on them while idle", "DIR");
+  flags.add("--learn-size", learn_size_, "The most of them to keep: 4G by default", "SIZE");
   flags.add("--shutdown-timeout", shutdown_timeout_,
             "How long requests may go on after SIGTERM: 25 by default", "SECONDS");
   flags.add("--role", role_, "Its part behind a gateway: regular by default", "ROLE").choices = {
@@ -125,6 +128,7 @@ worker::WorkerOptions ServeFlags::model_options() const {
 
 worker::WorkerOptions ServeFlags::options() const {
   worker::WorkerOptions options = model_options();
+  static_cast<void>(learn_options());
   options.peers = peer_options();
   options.frontend = listen_flags_.frontend_options();
   options.http = listen_flags_.server_options();
@@ -142,6 +146,20 @@ worker::WorkerOptions ServeFlags::options() const {
                        *ready_descriptor_);
     }
   }
+  return options;
+}
+
+std::optional<LearnOptions> ServeFlags::learn_options() const {
+  if (!learn_) {
+    if (learn_size_) fail<UsageError>("--learn-size needs --learn.");
+    return std::nullopt;
+  }
+  if (engine.rank_count() > 1 || role_ == "prefill" || role_ == "decode")
+    fail<UsageError>("--learn needs a whole model. Leave out --tensor-parallel-size and --role.");
+  if (engine.options().draft.head_wish == DraftOptions::HeadWish::required)
+    fail<UsageError>("--learn takes the place of the model's own head. Leave one of them out.");
+  LearnOptions options{*learn_};
+  read_size("--learn-size", learn_size_, options.most_bytes);
   return options;
 }
 
@@ -165,6 +183,7 @@ void ServeFlags::refuse_flags_of_one_model() const {
                    {"--tensor-parallel-size", engine.rank_count() > 1},
                    {"--lora", engine.lora.has_value()},
                    {adapter_flags_.one_given(), !adapter_flags_.one_given().empty()},
+                   {"--learn", learn_.has_value()},
                    {"--mmproj", vision_flags_.names_projector()},
                    {"--profiler-config", engine.profiler_config.has_value()}});
   if (lone_flag.empty()) return;

@@ -9,6 +9,7 @@
 #include "cli/flags/image_flags.h"
 #include "cli/flags/listen_flags.h"
 #include "cli/flags/vision_flags.h"
+#include "cli/learner.h"
 #include "worker/worker.h"
 
 namespace tandem::cli {
@@ -23,6 +24,8 @@ class ServeFlags {
 
   // Works like options(), but leaves out the flags for listening, which may name files.
   [[nodiscard]] worker::WorkerOptions model_options() const;
+
+  [[nodiscard]] std::optional<LearnOptions> learn_options() const;
 
   // Throws for a file or folder that cannot be used. They are first needed once the model loads,
   // which may follow a long download.
@@ -53,6 +56,8 @@ class ServeFlags {
   std::optional<int64_t> sequences_;
   std::optional<int64_t> queued_;
   std::optional<std::string> record_;
+  std::optional<std::string> learn_;
+  std::optional<std::string> learn_size_;
   std::optional<std::string> cache_dir_;
   std::optional<std::string> cache_dir_size_;
   std::optional<double> shutdown_timeout_;

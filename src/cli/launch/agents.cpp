@@ -29,6 +29,8 @@ void configure_claude(const AgentBackend& backend, const std::filesystem::path& 
       {"CLAUDE_STREAM_IDLE_TIMEOUT_MS", std::to_string(1000 * kPatienceSeconds)},
       {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(backend.context)},
       {"CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(output_room(backend))},
+      // It would otherwise write a longer context into the user's choice of model.
+      {"CLAUDE_CODE_DISABLE_1M_CONTEXT", "1"},
       {"CLAUDE_CODE_ATTRIBUTION_HEADER", "0"},
       {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"}};
   for (const char* cloud : {"BEDROCK", "VERTEX", "FOUNDRY"})

@@ -18,6 +18,7 @@ std::vector<Example> examples_of(std::string_view command) {
       {"tandem serve --port 11434", "Serve every model on this machine, in Ollama's place"},
       {fmt::format("tandem launch codex {}", kAgentModelName),
        "Run a coding agent on a local model"},
+      {fmt::format("tandem draft make {} -o draft", model), "Train a draft that makes it faster"},
       {"tandem serve -m model.gguf -c 8192 --jinja", "Serve with the flags of another server"},
       {fmt::format("tandem show {}", model), "See its memory and speed here, before any download"},
       {fmt::format("tandem transcribe {} talk.mp3 -o talk.srt", kSpeechModelName),

@@ -31,6 +31,9 @@ class Sampler {
                                    std::span<const TokenId> banned) const;
 
   [[nodiscard]] bool greedy() const;
+  [[nodiscard]] bool takes_likeliest() const {
+    return greedy() && !penalizes() && settings_.logit_bias.empty();
+  }
 
   // Counts `token` as output, and moves to the next position.
   void accept(TokenId token);

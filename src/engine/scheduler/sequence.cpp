@@ -73,7 +73,8 @@ std::span<const TokenId> Sequence::banned_after(int more_tokens) const {
 }
 
 TokenId Sequence::foresee(std::span<const float> logits) const {
-  return sampler_.draw_after(drafted.tokens(), logits, banned_after(drafted.count()));
+  return sampler_.draw_after(drafted.tokens().first(drafted.modelled), logits,
+                             banned_after(drafted.modelled));
 }
 
 std::span<const TokenId> Sequence::step_tokens(const Scheduler::Slice& slice) const {
@@ -114,7 +115,8 @@ void Sequence::yield(GeneratedToken token) {
   if (++summary_.output_tokens == max_tokens_) end(FinishReason::length);
 }
 
-void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
+void Sequence::advance(const Rows& all, int first, int count, Clock::time_point step_start) {
+  const Rows logits = all.slice(first, count);
   if (!first_step_) first_step_ = step_start;
   try {
     if (score_from) score_prompt(logits);
@@ -132,7 +134,13 @@ void Sequence::advance(const Rows& logits, Clock::time_point step_start) {
     if (max_tokens_ == 0) end(FinishReason::length);
     for (int ahead = 0; !ended_; ++ahead) {
       draw(logits[logits.count - 1 - drafted.checked + ahead]);
-      if (ahead == drafted.checked || drafted.tokens()[ahead] != state.tokens().back()) break;
+      if (ahead < drafted.checked && drafted.tokens()[ahead] == state.tokens().back()) continue;
+      const Branch* branch = drafted.verified_branch(ahead, state.tokens().back());
+      if (branch != nullptr && !ended_) {
+        draw(all[branch->output]);
+        drafted.accepted_branch = branch;
+      }
+      break;
     }
   } catch (const Error& error) {
     // The constraint allows no token, or the logits are not finite. A retry would fail too.

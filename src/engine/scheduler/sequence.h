@@ -26,14 +26,20 @@ class Sequence : public Job {
 
   [[nodiscard]] int max_draft_tokens() const;
   [[nodiscard]] bool greedy() const { return sampler_.greedy(); }
-  // Returns the token that it would sample after its draft tokens, given these logits.
+  // Tells whether nothing but the largest logit decides its next few tokens.
+  [[nodiscard]] bool takes_likeliest() const {
+    return sampler_.takes_likeliest() && summary_.output_tokens >= min_tokens_;
+  }
+  // Returns the token that it would sample from these logits, after the draft tokens that the draft
+  // model has had its say on.
   [[nodiscard]] TokenId foresee(std::span<const float> logits) const;
   // Returns its rows in an uncommitted step: the slice's tokens, and the draft tokens to verify.
   [[nodiscard]] std::span<const TokenId> step_tokens(const Scheduler::Slice& slice) const;
 
-  // Takes its logits from a committed step, which may be none, and samples until a draft token is
-  // rejected. Sequences may do this in parallel, and bad logits end only this one.
-  void advance(const Rows& logits, Clock::time_point step_start);
+  // Takes a committed step's logits, of which `count` from `first` on are its own, and samples
+  // until a draft token is rejected. Sequences may do this in parallel, and bad logits end only
+  // this one.
+  void advance(const Rows& all, int first, int count, Clock::time_point step_start);
   // Adds what the last advance() did to the counts.
   void report(Clock::time_point now, EngineStats& stats, EngineObserver* observer);
 

@@ -43,6 +43,7 @@ ModelCost ModelCost::of(const Graph& graph) {
     const OpCost op = cost_of(node, graph);
     model.weight_bytes += op.weight_bytes;
     model.active_weight_bytes += op.weight_bytes * op.active_share;
+    model.expert_share = std::min(model.expert_share, op.active_share);
     const bool for_outputs = (node.flags & TANDEM_OUTPUT_ROWS) != 0;
     (for_outputs ? model.output_operations : model.row_operations) += op.row_operations;
     // Sparse attention soon stops growing with the position.
@@ -56,7 +57,8 @@ ModelCost ModelCost::of(const Graph& graph) {
 }
 
 StepCost::StepCost(const ModelCost& model, int64_t page_bytes, int threads)
-    : active_share_(model.active_weight_bytes / model.weight_bytes) {
+    : active_share_(model.active_weight_bytes / model.weight_bytes),
+      expert_share_(model.expert_share) {
   const double bandwidth = kBytesPerSecond * std::min(threads, kThreadsThatSaturateMemory);
   const double matmul = kMatmulOpsPerSecond * threads;
   unit_seconds_ = {
@@ -74,6 +76,11 @@ StepCost::Terms StepCost::terms(const StepWork& work) const {
   Terms terms{};
   for (size_t i = 0; i < terms.size(); ++i) {
     terms[i] = unit_seconds_[i] * static_cast<double>(units[i]);
+  }
+  // Each further stream or draft token brings experts of its own. A prompt's are part of its rows.
+  if (expert_share_ < 1 && work.outputs > 1) {
+    const double unread = (1 - active_share_) * std::pow(1 - expert_share_, work.outputs - 1);
+    terms[0] *= (1 - unread) / active_share_;
   }
   return terms;
 }

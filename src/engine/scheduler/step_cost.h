@@ -27,6 +27,7 @@ struct ModelCost {
   double row_operations = 0;
   double output_operations = 0;  // Operations for each row that wants logits.
   double key_operations = 0;     // Operations for each key that a row attends to.
+  double expert_share = 1;       // The share of a layer's experts that one token uses.
 };
 
 // Estimates how long a step takes on this machine. It starts from the model's size and nominal
@@ -45,12 +46,13 @@ class StepCost {
   [[nodiscard]] int trusted_rows() const { return trusted_rows_; }
 
  private:
-  using Terms = std::array<double, 5>;  // A fixed cost per step, then StepWork's fields in order.
+  using Terms = std::array<double, 5>;  // Reading the weights, then StepWork's fields in order.
 
   [[nodiscard]] Terms terms(const StepWork& work) const;
 
   Terms unit_seconds_;
   double active_share_;  // The share of the weights that one token reads.
+  double expert_share_;
   int trusted_rows_ = 4;
 };
 

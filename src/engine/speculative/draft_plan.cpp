@@ -1,32 +1,44 @@
 #include "engine/speculative/draft_plan.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace tandem {
 
-std::vector<int> choose_draft_tokens(std::span<const Offer> offers, int most_rows, Yield& yield) {
+std::vector<Verified> choose_draft_tokens(std::span<const Offer> offers, int most_rows,
+                                          Yield& yield) {
   struct Row {
     Yield yield;
     size_t stream;
+    std::optional<size_t> branch;
   };
   std::vector<Row> rows;
   for (size_t stream = 0; stream < offers.size(); ++stream) {
-    double reached = 1;
-    for (const double chance : offers[stream].chances) {
-      reached *= chance;
-      rows.push_back({{reached, offers[stream].row_seconds}, stream});
+    const Offer& offer = offers[stream];
+    std::vector<double> reached{1};
+    for (const double chance : offer.chances) {
+      reached.push_back(reached.back() * chance);
+      rows.push_back({{reached.back(), offer.row_seconds}, stream, std::nullopt});
+    }
+    for (size_t index = 0; index < offer.branches.size(); ++index) {
+      const auto [depth, chance] = offer.branches[index];
+      rows.push_back({{reached[depth] * chance, offer.branch_seconds}, stream, index});
     }
   }
-  // Each of a stream's rows is no likelier than the one before, so it is enough to count them.
-  std::ranges::sort(rows, std::greater(),
-                    [](const Row& row) { return row.yield.tokens / row.yield.seconds; });
-  std::vector<int> counts(offers.size());
+  // No row is worth more than the one that it follows, so it is enough to count a chain's.
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const Row& row) { return row.yield.tokens / row.yield.seconds; });
+  std::vector<Verified> chosen(offers.size());
   for (const Row& row : rows) {
     if (most_rows-- == 0 || !yield.gains_by(row.yield)) break;
     yield += row.yield;
-    ++counts[row.stream];
+    if (row.branch) {
+      chosen[row.stream].branches.push_back(*row.branch);
+    } else {
+      ++chosen[row.stream].count;
+    }
   }
-  return counts;
+  return chosen;
 }
 
 }  // namespace tandem

@@ -21,14 +21,29 @@ struct Yield {
   }
 };
 
-// Describes one decoding sequence's draft tokens.
+// Describes one decoding sequence's draft tokens. A token's chance is that of its acceptance if all
+// before it are accepted.
 struct Offer {
-  std::vector<double> chances;  // Each token's chance of acceptance if all before it are accepted.
+  struct Side {
+    int depth;
+    double chance;
+  };
+
+  std::vector<double> chances;  // The chain's.
   double row_seconds = 0;       // The time that verifying one token adds to the step.
+  std::vector<Side> branches = {};
+  double branch_seconds = 0;  // This is at least `row_seconds`.
 };
 
-// Returns how many of each sequence's draft tokens to verify, up to `most_rows` in all. It takes
-// the likeliest first, for as long as each raises the tokens per second, and adds them to `yield`.
-std::vector<int> choose_draft_tokens(std::span<const Offer> offers, int most_rows, Yield& yield);
+// Says which of an offer's tokens the model verifies.
+struct Verified {
+  int count = 0;                 // The chain's first ones.
+  std::vector<size_t> branches;  // The likeliest comes first.
+};
+
+// Chooses up to `most_rows` draft tokens in all. It takes the likeliest first, for as long as each
+// raises the tokens per second, and adds them to `yield`.
+std::vector<Verified> choose_draft_tokens(std::span<const Offer> offers, int most_rows,
+                                          Yield& yield);
 
 }  // namespace tandem

@@ -7,7 +7,7 @@
 #include "engine/kv_cache/sequence_state.h"
 #include "engine/speculative/draft_tokens.h"
 #include "models/draft/checkpoint.h"
-#include "models/load_model.h"
+#include "models/draft/head.h"
 
 namespace tandem {
 
@@ -27,7 +27,9 @@ class Drafter {
     std::string description;
     uint64_t weight_bytes = 0;
     const StateLayout* state = nullptr;  // Covers both the target's state and the draft's.
-    std::string identity;                // Differs between drafts whose states would differ.
+    // It differs between drafts whose states would differ, and is empty for one that has none.
+    std::string identity;
+    size_t taps = 0;  // How many of the target's taps it reads.
     // Each logit's token. Empty if the vocabulary is the target's.
     std::span<const TokenId> vocabulary;
     // If 0, each pass adds one draft token. Otherwise there is a single pass, over a block of this
@@ -54,13 +56,31 @@ class Drafter {
   virtual Rows extend(std::span<const SequenceRows> streams, Batch& batch) = 0;
 
  protected:
+  static void keep_draft_states(std::span<const SequenceRows> streams, const Rows& states) {
+    for (int row = 0; row < states.count; ++row)
+      streams[row].drafted->draft_state.assign(states[row].begin(), states[row].end());
+  }
+
   Traits traits_;
 };
 
-// `target` must have been loaded with the checkpoint's taps, and must outlive the drafter.
+// Runs a draft whose row joins a token with the state before it, as EAGLE-3's does. `owner` keeps
+// the graphs alive.
+std::unique_ptr<Drafter> make_chain_drafter(std::shared_ptr<const void> owner,
+                                            const Graph& from_target, const Graph& from_draft,
+                                            Drafter::Traits traits, const Device& device);
+
+// `target` must have been loaded with the checkpoint's taps, and must outlive the drafter. A
+// replaceable draft reads no state from a cached prefix, since another draft may have written it.
 std::unique_ptr<Drafter> load_trained_drafter(const DraftCheckpoint& draft,
                                               const Checkpoint& target_file, const Model& target,
-                                              const ModelOptions& options, const Device& device);
+                                              const ModelOptions& options, const Device& device,
+                                              bool is_replaceable = false);
+
+// `target` must have been loaded with the tap kFinalState, and must outlive the drafter.
+std::unique_ptr<Drafter> load_head_drafter(const PredictionHead& files,
+                                           const Checkpoint& target_file, const Model& target,
+                                           const ModelOptions& options, const Device& device);
 
 // `draft` must be a language model with the target's tokenizer.
 std::unique_ptr<Drafter> load_model_drafter(const Checkpoint& draft, const Model& target,

@@ -43,7 +43,7 @@ class ModelDrafter final : public Drafter {
   Rows extend(std::span<const SequenceRows> streams, Batch& batch) override {
     batch.clear();
     for (const auto& [state, drafted, tokens] : streams) {
-      add(tokens.last(1), *state, drafted->count(), 1, 0, batch);
+      add(tokens.last(1), *state, static_cast<int>(tokens.size()) - 1, 1, 0, batch);
     }
     return model_.forward(batch, Capability::logits);
   }

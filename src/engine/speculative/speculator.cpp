@@ -5,8 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "base/portable_math.h"
-#include "engine/logits.h"
+#include "engine/speculative/draft_chain.h"
 
 namespace tandem {
 namespace {
@@ -18,88 +17,125 @@ constexpr double kLongestPass = 2;
 // The planner looks this many passes ahead: one token from the draft model may lose to the n-gram
 // tokens where several would win.
 constexpr int kPassesAhead = 3;
+// A reply that is shorter than this teaches too little to be worth a file.
+constexpr int kShortestLesson = 8;
 
-void drop_forbidden_drafts(Sequence& sequence) {
-  if (!sequence.matcher) return;
-  sequence.drafted.keep(sequence.matcher->count_allowed(sequence.drafted.tokens()));
-}
-
-// Replaces the draft tokens with those that the constraint forces, if these reach further.
-void draft_forced_text(Sequence& sequence, int most) {
-  if (!sequence.matcher) return;
-  drop_forbidden_drafts(sequence);
-  const std::vector<TokenId> forced = sequence.matcher->forced_tokens(most);
-  if (std::ssize(forced) <= sequence.drafted.count()) return;
-  sequence.drafted.keep(0);
-  for (const TokenId& token : forced) {
-    sequence.drafted.add(token,
-                         Acceptance::forced_kind(&token == &forced.back(), sequence.greedy()));
-  }
+// A branch reads its keys apart from the chain, and copies a page.
+void add_branch_work(int position, StepWork& work) {
+  work.add_decode(position + 2 * kPagePositions);
 }
 
 }  // namespace
 
-Speculator::Speculator(const Setup& setup, PagePool& pool)
-    : setup_(setup), batch_(pool.new_batch()) {
-  if (setup.lookup) ngram_drafter_.emplace();
+Speculator::Speculator(const DraftOptions& options, Drafter* drafter, const Model& model,
+                       const Device& device, PagePool& pool)
+    : options_(options),
+      drafter_(drafter),
+      drafter_runs_(drafter != nullptr && (!options.learner || options.learner->has_draft())),
+      vocab_size_(model.info().vocab_size),
+      threads_(device.pool),
+      batch_(pool.new_batch()),
+      branch_pages_(pool, model, device) {
+  if (options.lookup) ngram_drafter_.emplace();
+  if (!branch_pages_.are_possible() || (options.length && !options.branches)) options_.branches = 0;
+}
+
+void Speculator::replace_drafter(Drafter& drafter) {
+  drafter_ = &drafter;
+  drafter_runs_ = true;
+  drafter_rates_.fill(Rate());
 }
 
 void Speculator::propose(Scheduler::Step& step, const StepCost& cost) {
   // A prompt's rows already make the most of reading the weights.
-  if (step.work.prompt_keys > 0 || (!ngram_drafter_ && setup_.drafter == nullptr)) return;
+  if (step.work.prompt_keys > 0 || (!ngram_drafter_ && !drafter_runs_)) return;
+  Yield yield{static_cast<double>(step.work.rows), cost.seconds(step.work)};
   std::vector<Stream> streams;
   for (const Scheduler::Slice& slice : step.slices) {
     Sequence& sequence = sequence_of(slice);
+    DraftTokens& drafted = sequence.drafted;
     const int most =
-        std::min(sequence.max_draft_tokens(), setup_.length.value_or(kMostDraftTokens));
+        std::min(sequence.max_draft_tokens(), options_.length.value_or(kMostDraftTokens));
     if (most <= 0) continue;
-    StepWork row;
-    row.add_prompt(sequence.state.length(), 1, 1);
-    streams.push_back({&sequence, most, cost.seconds(row) - cost.seconds({})});
-    sequence.drafted.rows = {sequence.state.tokens().back()};
-    if (ngram_drafter_)
-      ngram_drafter_->propose(sequence.state, sequence.greedy(), most, sequence.drafted);
+    StepWork with_row = step.work;
+    with_row.add_prompt(sequence.state.length(), 1, 1);
+    StepWork with_branch = step.work;
+    add_branch_work(sequence.state.length(), with_branch);
+    const double row_seconds = cost.seconds(with_row) - yield.seconds;
+    streams.push_back({&sequence, most, row_seconds,
+                       std::max(row_seconds, cost.seconds(with_branch) - yield.seconds)});
+    drafted.rows = {sequence.state.tokens().back()};
+    if (ngram_drafter_) ngram_drafter_->propose(sequence.state, sequence.greedy(), most, drafted);
     draft_forced_text(sequence, most);
+    drafted.text_tokens.assign(drafted.tokens().begin(), drafted.tokens().end());
+    drafted.text_kinds = drafted.kinds;
   }
-  Yield yield{static_cast<double>(step.work.rows), cost.seconds(step.work)};
-  if (setup_.drafter != nullptr) {
+  if (drafter_runs_) {
     run_drafter(streams, yield);
     for (const Stream& stream : streams) drop_forbidden_drafts(*stream.sequence);
   }
+  const std::vector<Verified> chosen = choose(streams, yield, 0);
+  for (size_t index = 0; index < streams.size(); ++index)
+    reserve(*streams[index].sequence, chosen[index], step.work);
+}
 
-  const std::vector<int> counts = choose(streams, yield, 0);
-  for (size_t index = 0; index < streams.size(); ++index) {
-    Sequence& sequence = *streams[index].sequence;
-    if (counts[index] == 0 || !sequence.state.reserve(1 + counts[index])) continue;
-    sequence.drafted.checked = counts[index];
-    step.work.add_prompt(sequence.state.length(), counts[index], counts[index]);
+void Speculator::reserve(Sequence& sequence, const Verified& verified, StepWork& work) {
+  SequenceState& state = sequence.state;
+  if (!state.reserve(1 + verified.count)) return;
+  sequence.drafted.checked = verified.count;
+  work.add_prompt(state.length(), verified.count, verified.count);
+  int room = options_.branches.value_or(kMostDraftTokens);
+  for (const size_t index : verified.branches) {
+    if (room-- == 0 || !branch_pages_.reserve(state, sequence.drafted.branches[index])) return;
+    add_branch_work(state.length(), work);
   }
 }
 
-// Returns how many draft tokens to verify for each sequence. It assumes `hoped_for` more tokens, at
-// the usual acceptance rates, for each sequence that the draft model is working on.
-std::vector<int> Speculator::choose(std::span<const Stream> streams, Yield& yield,
-                                    int hoped_for) const {
-  std::vector<Offer> offers;
-  for (const Stream& stream : streams) {
-    const DraftTokens& drafted = stream.sequence->drafted;
-    Offer& offer = offers.emplace_back(Offer{{}, stream.row_seconds});
-    const int kept = stream.drafted && stream.from_text && hoped_for > 0 ? 0 : drafted.count();
-    for (const int kind : std::span(drafted.kinds).first(kept)) {
-      offer.chances.push_back(acceptance_.chance(kind));
+void Speculator::add_branches(const Scheduler::Step& step, Batch& batch) {
+  int first_row = 0;
+  for (const Scheduler::Slice& slice : step.slices) {
+    Sequence& sequence = sequence_of(slice);
+    for (Branch& branch : sequence.drafted.branches) {
+      if (branch.pages.empty()) continue;
+      branch.row = batch.rows();
+      branch.output = batch.output_rows();
+      batch.add_branch(branch.token, first_row + branch.depth, branch.pages);
+      sequence.state.images.place_rows(batch, sequence.state.length() + branch.depth, 1);
+      if (sequence.adapter) batch.adapt(sequence.adapter->table());
     }
-    const int end = stream.drafted ? std::min(stream.most, kept + hoped_for) : 0;
-    for (int position = kept; position < end; ++position) {
-      offer.chances.push_back(drafter_rates_[position].value());
-    }
+    first_row += slice.tokens + sequence.drafted.checked;
   }
+}
+
+// It assumes that the draft model has its say on `hoped_for` more places, at its usual rates.
+Offer Speculator::offer_of(const Stream& stream, int hoped_for) const {
+  const DraftTokens& drafted = stream.sequence->drafted;
+  Offer offer{{}, stream.row_seconds, {}, stream.branch_seconds};
+  for (const int kind : drafted.kinds) offer.chances.push_back(acceptance_.chance(kind));
+  const int end = stream.drafted ? std::min(stream.most, drafted.modelled + hoped_for) : 0;
+  for (int position = drafted.modelled; position < end; ++position) {
+    const double usual = drafter_rates_[position].value();
+    if (position < std::ssize(offer.chances) && offer.chances[position] >= usual) continue;
+    offer.chances.resize(position);
+    offer.chances.push_back(usual);
+  }
+  if (options_.branches == 0) return offer;
+  for (const Branch& branch : drafted.branches)
+    offer.branches.push_back({branch.depth, acceptance_.chance(branch.kind)});
+  return offer;
+}
+
+std::vector<Verified> Speculator::choose(std::span<const Stream> streams, Yield& yield,
+                                         int hoped_for) const {
+  std::vector<Offer> offers;
+  for (const Stream& stream : streams) offers.push_back(offer_of(stream, hoped_for));
   // A fixed length verifies every token: in an infinitely long step, each is worth its row.
-  if (setup_.length) yield.seconds = std::numeric_limits<double>::infinity();
+  if (options_.length) yield.seconds = std::numeric_limits<double>::infinity();
   return choose_draft_tokens(offers, kDraftRows, yield);
 }
 
 bool Speculator::pass_pays(std::span<const Stream> streams, const Yield& plain) const {
-  const Drafter::Traits& traits = setup_.drafter->traits();
+  const Drafter::Traits& traits = drafter_->traits();
   Yield without = plain;
   static_cast<void>(choose(streams, without, 0));
   for (int passes = 1; passes <= (traits.block_rows > 0 ? 1 : kPassesAhead); ++passes) {
@@ -111,37 +147,33 @@ bool Speculator::pass_pays(std::span<const Stream> streams, const Yield& plain) 
 }
 
 void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
-  Drafter& drafter = *setup_.drafter;
-  const Drafter::Traits& traits = drafter.traits();
+  const Drafter::Traits& traits = drafter_->traits();
   int rows = 0;
   for (Stream& stream : streams) {
-    const DraftTokens& drafted = stream.sequence->drafted;
-    const bool text_is_better =
-        drafted.count() > 0 && acceptance_.chance(drafted.kinds[0]) >= drafter_rates_[0].value();
-    if (text_is_better || !drafter.can_draft(stream.sequence->state, drafted)) continue;
+    if (!drafter_->can_draft(stream.sequence->state, stream.sequence->drafted)) continue;
     rows += traits.block_rows;
     stream.drafted = rows <= kStepRows;
   }
 
   for (bool trial = ++steps_without_drafter_ > kStepsBetweenTrials;; trial = false) {
-    if (!setup_.length && !trial && !pass_pays(streams, plain)) return;
+    if (!options_.length && !trial && !pass_pays(streams, plain)) return;
     std::vector<Stream*> active;
     std::vector<Drafter::SequenceRows> sequences;
     for (Stream& stream : streams) {
       Sequence& sequence = *stream.sequence;
-      const int count = stream.from_text ? 0 : sequence.drafted.count();
+      const int count = sequence.drafted.modelled;
       stream.drafted = stream.drafted && count < stream.most &&
                        sequence.state.reserve(std::max(count + 1, traits.block_rows));
       if (!stream.drafted) continue;
-      if (std::exchange(stream.from_text, false)) sequence.drafted.keep(0);
       active.push_back(&stream);
-      sequences.push_back({&sequence.state, &sequence.drafted, sequence.drafted.rows});
+      sequences.push_back(
+          {&sequence.state, &sequence.drafted, std::span(sequence.drafted.rows).first(count + 1)});
     }
     if (active.empty()) return;
 
     const auto start = Sequence::Clock::now();
-    const Rows logits = drafter.extend(sequences, batch_);
-    setup_.threads->for_each(std::ssize(active), [&](int64_t index, int /*thread*/) {
+    const Rows logits = drafter_->extend(sequences, batch_);
+    threads_->for_each(std::ssize(active), [&](int64_t index, int /*thread*/) {
       const int each = traits.tokens_per_pass;
       take_draft_tokens(*active[index], logits.slice(static_cast<int>(index) * each, each));
     });
@@ -155,22 +187,10 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
 
 void Speculator::take_draft_tokens(Stream& stream, const Rows& logits) const {
   Sequence& sequence = *stream.sequence;
-  const std::span<const TokenId> vocabulary = setup_.drafter->traits().vocabulary;
-  static thread_local std::vector<float> spread;
   try {
-    for (int row = 0; row < logits.count && sequence.drafted.count() < stream.most; ++row) {
-      const std::span<const float> own = logits[row];
-      spread.assign(setup_.vocabulary, Sampler::kBannedLogit);
-      for (size_t index = 0; index < vocabulary.size(); ++index) {
-        spread[vocabulary[index]] = own[index];
-      }
-      if (vocabulary.empty()) {
-        std::copy_n(own.begin(), std::min(own.size(), spread.size()), spread.begin());
-      }
-      const TokenId token = sequence.foresee(spread);
-      const double probability =
-          portable::exp(std::max(-20.0, spread[token] - log_normalizer(own)));
-      sequence.drafted.add(token, Acceptance::model_kind(probability, sequence.greedy()));
+    for (int row = 0; row < logits.count && sequence.drafted.modelled < stream.most; ++row) {
+      weigh_in_draft_model(sequence, logits[row], drafter_->traits().vocabulary, vocab_size_,
+                           acceptance_);
     }
   } catch (const Error&) {
     stream.drafted = false;  // The draft's logits are not finite. That must not fail the request.
@@ -178,55 +198,116 @@ void Speculator::take_draft_tokens(Stream& stream, const Rows& logits) const {
 }
 
 void Speculator::follow(const Scheduler::Step& step, std::span<const Rows> taps) {
-  if (setup_.drafter == nullptr) return;
+  if (drafter_ == nullptr) return;
   std::vector<Drafter::SequenceRows> sequences;
   for (const Scheduler::Slice& slice : step.slices) {
     Sequence& sequence = sequence_of(slice);
-    sequences.push_back({&sequence.state, &sequence.drafted, sequence.step_tokens(slice)});
+    DraftTokens& drafted = sequence.drafted;
+    if (drafted.first_own < 0 || drafted.taps_position != sequence.state.computed() - 1) {
+      drafted.first_own = sequence.state.computed();
+      drafted.served = {};
+    }
+    sequences.push_back({&sequence.state, &drafted, sequence.step_tokens(slice)});
   }
-  setup_.drafter->follow(sequences, taps, batch_);
+  if (drafter_runs_) drafter_->follow(sequences, taps.first(drafter_->traits().taps), batch_);
 }
 
 void Speculator::learn(const DraftTokens& drafted, std::span<const TokenId> drawn,
                        DraftStats& stats) {
-  stats.steps += drafted.checked > 0 ? 1 : 0;
-  for (int position = 0; position < drafted.checked; ++position) ++stats.checked[position];
   // The last sampled token also judges the first unverified draft token, at no cost.
-  for (int position = 0; position < std::min<int>(drafted.count(), drawn.size()); ++position) {
-    const bool right = drafted.tokens()[position] == drawn[position];
-    const int kind = drafted.kinds[position];
-    acceptance_.learn(kind, right);
-    if (Acceptance::is_from_model(kind)) drafter_rates_[position].learn(right);
-    if (right && position < drafted.checked) ++stats.accepted[position];
+  const auto count_judged = [&](std::span<const TokenId> tokens) {
+    const auto right = std::ranges::mismatch(tokens, drawn).in1 - tokens.begin();
+    return static_cast<int>(std::min(right + 1, std::ssize(drawn)));
+  };
+  const int judged_text =
+      std::min<int>(count_judged(drafted.text_tokens), std::ssize(drafted.text_tokens));
+  for (int depth = 0; depth < judged_text; ++depth)
+    acceptance_.learn(drafted.text_kinds[depth], drafted.text_tokens[depth] == drawn[depth]);
+
+  const int judged = count_judged(drafted.tokens());
+  for (int depth = 0; depth < std::min(judged, drafted.count()); ++depth) {
+    const bool right = drafted.tokens()[depth] == drawn[depth];
+    if (right && depth < drafted.checked) ++stats.accepted[depth];
+    if (depth >= drafted.modelled) continue;
+    if (Acceptance::source_of(drafted.kinds[depth]) != DraftSource::forced)
+      acceptance_.learn(drafted.kinds[depth], right);
+    drafter_rates_[depth].learn(right);
   }
+  for (int depth = 0; depth < drafted.checked; ++depth) ++stats.checked[depth];
+
+  bool has_verified = drafted.checked > 0;
+  for (const Branch& branch : drafted.branches) {
+    if (branch.depth < judged) acceptance_.learn(branch.kind, branch.token == drawn[branch.depth]);
+    if (branch.row < 0) continue;
+    has_verified = true;
+    ++stats.checked[branch.depth];
+    stats.accepted[branch.depth] += &branch == drafted.accepted_branch ? 1 : 0;
+  }
+  stats.accepted_branches += drafted.accepted_branch != nullptr ? 1 : 0;
+  stats.steps += has_verified ? 1 : 0;
+}
+
+// The `count` rows from `row` on are the sequence's last computed ones. `output` is the first one's
+// number among the output rows, and is negative if they are not all among them.
+void Speculator::note_rows(Sequence& sequence, std::span<const Rows> taps, int row, int count,
+                           int output) const {
+  if (drafter_ == nullptr) return;
+  const SequenceState& state = sequence.state;
+  sequence.drafted.keep_taps(taps.first(drafter_->traits().taps), row + count - 1,
+                             state.computed() - 1);
+  for (int index = 0; options_.learner && index < count; ++index) {
+    const int position = state.computed() - count + index;
+    sequence.drafted.served.add(state.tokens()[position], position,
+                                sequence.summary().prompt_tokens, taps, row + index,
+                                output < 0 ? -1 : output + index);
+  }
+}
+
+// The draft has followed the chain, and now follows the branch in its place.
+void Speculator::follow_branch(Sequence& sequence, std::span<const Rows> taps) {
+  const Branch& branch = *sequence.drafted.accepted_branch;
+  branch_pages_.adopt(sequence.state, branch);
+  std::vector<Rows> own_taps;
+  for (const Rows& tap : taps.first(drafter_->traits().taps))
+    own_taps.push_back(tap.slice(branch.row, 1));
+  const Drafter::SequenceRows rows{&sequence.state, &sequence.drafted, {&branch.token, 1}};
+  drafter_->follow({&rows, 1}, own_taps, batch_);
 }
 
 void Speculator::settle(const Scheduler::Step& step, std::span<const Rows> taps,
                         Scheduler& scheduler, DraftStats& stats) {
   int first_row = 0;
+  int first_output = 0;
   for (const Scheduler::Slice& slice : step.slices) {
     Sequence& sequence = sequence_of(slice);
     SequenceState& state = sequence.state;
     DraftTokens& drafted = sequence.drafted;
-    int kept_rows = slice.tokens;
-    if (drafted.count() > 0) {
+    const Branch* branch = drafted.accepted_branch;
+    int accepted = 0;
+    if (drafted.count() > 0 || !drafted.branches.empty()) {
       learn(drafted, state.tokens().last(state.pending()), stats);
-      const int accepted = std::max(0, state.pending() - 1);
+      accepted = branch != nullptr ? branch->depth : std::max(0, state.pending() - 1);
       scheduler.commit(sequence, accepted);
-      kept_rows += accepted;
+    }
+    note_rows(sequence, taps, first_row, slice.tokens + accepted,
+              slice.outputs == slice.tokens ? first_output : -1);
+    first_row += slice.tokens + drafted.checked;
+    first_output += slice.outputs + drafted.checked;
+    if (branch != nullptr) {
+      drafted.checked = 0;
+      follow_branch(sequence, taps);
+      scheduler.commit(sequence, 1);
+      note_rows(sequence, taps, branch->row, 1, branch->output);
     }
     state.release_unused();
-    if (setup_.drafter != nullptr) {
-      drafted.keep_taps(taps, first_row + kept_rows - 1, state.computed() - 1);
-    }
-    first_row += slice.tokens + drafted.checked;
-    drafted.keep(0);
-    drafted.checked = 0;
+    drafted.end_step();
   }
 }
 
-void Speculator::remember(const Sequence& ended) {
+void Speculator::remember(Sequence& ended) {
   if (ngram_drafter_) ngram_drafter_->remember(ended.state, ended.summary().prompt_tokens);
+  if (std::ranges::count(ended.drafted.served.loss_mask, 1) >= kShortestLesson)
+    options_.learner->add(std::move(ended.drafted.served));
 }
 
 }  // namespace tandem

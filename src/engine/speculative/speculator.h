@@ -2,8 +2,10 @@
 
 #include <optional>
 
+#include "engine/engine.h"
 #include "engine/scheduler/sequence.h"
 #include "engine/speculative/acceptance.h"
+#include "engine/speculative/branch_pages.h"
 #include "engine/speculative/draft_plan.h"
 #include "engine/speculative/drafter.h"
 #include "engine/speculative/ngram_drafter.h"
@@ -14,44 +16,55 @@ namespace tandem {
 // same token, so speculation changes an answer's speed and never its content.
 class Speculator {
  public:
-  struct Setup {
-    bool lookup;
-    Drafter* drafter;           // May be null.
-    std::optional<int> length;  // Fixes the draft tokens per step, which otherwise adapt.
-    int vocabulary;
-    ThreadPool* threads;
-  };
-
-  Speculator(const Setup& setup, PagePool& pool);
+  // `drafter` may be null.
+  Speculator(const DraftOptions& options, Drafter* drafter, const Model& model,
+             const Device& device, PagePool& pool);
 
   // Stores draft tokens in each sequence, reserves their pages, and adds them to the step's work.
   void propose(Scheduler::Step& step, const StepCost& cost);
+  // Adds the branches to verify. `batch` must have just the step's slices.
+  static void add_branches(const Scheduler::Step& step, Batch& batch);
   // Updates the draft model's state. Call it after the model has run and before the step is
   // committed.
   void follow(const Scheduler::Step& step, std::span<const Rows> taps);
   // Commits the accepted draft tokens, and updates the acceptance rates. Call it after sampling.
   void settle(const Scheduler::Step& step, std::span<const Rows> taps, Scheduler& scheduler,
               DraftStats& stats);
-  void remember(const Sequence& ended);
+  // Call this after every step, even one that failed.
+  void end_step() { branch_pages_.release(); }
+  void remember(Sequence& ended);
+
+  // Goes on with a draft that has the same taps and state as the last one.
+  void replace_drafter(Drafter& drafter);
 
  private:
   struct Stream {
     Sequence* sequence;
     int most;
     double row_seconds;
-    bool drafted = false;   // True while the draft model may still add tokens.
-    bool from_text = true;  // True until the draft model's first pass replaces its tokens.
+    double branch_seconds;
+    bool drafted = false;  // True while the draft model may still add tokens.
   };
 
-  [[nodiscard]] std::vector<int> choose(std::span<const Stream> streams, Yield& yield,
-                                        int hoped_for) const;
+  [[nodiscard]] Offer offer_of(const Stream& stream, int hoped_for) const;
+  [[nodiscard]] std::vector<Verified> choose(std::span<const Stream> streams, Yield& yield,
+                                             int hoped_for) const;
   [[nodiscard]] bool pass_pays(std::span<const Stream> streams, const Yield& plain) const;
   void run_drafter(std::span<Stream> streams, Yield& plain);
   void take_draft_tokens(Stream& stream, const Rows& logits) const;
+  void reserve(Sequence& sequence, const Verified& verified, StepWork& work);
   void learn(const DraftTokens& drafted, std::span<const TokenId> drawn, DraftStats& stats);
+  void note_rows(Sequence& sequence, std::span<const Rows> taps, int row, int count,
+                 int output) const;
+  void follow_branch(Sequence& sequence, std::span<const Rows> taps);
 
-  Setup setup_;
+  DraftOptions options_;
+  Drafter* drafter_;
+  bool drafter_runs_;
+  int vocab_size_;
+  ThreadPool* threads_;
   Batch batch_;
+  BranchPages branch_pages_;
   std::optional<NgramDrafter> ngram_drafter_;
   Acceptance acceptance_;
   // Acceptance by position, for predicting what another pass would gain.

@@ -1,5 +1,5 @@
-// Runs EAGLE-3 and DFlash in the engine: chooses the rows and inputs for the graphs of
-// models/draft.
+// Runs EAGLE-3, DFlash and a model's own head in the engine: chooses the rows and inputs for the
+// graphs of models/draft.
 
 #include <fmt/format.h>
 
@@ -12,38 +12,20 @@
 namespace tandem {
 namespace {
 
-class TrainedDrafter : public Drafter {
+void feed_taps(Plan& plan, int row, std::span<const Rows> taps, int target_row) {
+  for (size_t tap = 0; tap < taps.size(); ++tap) plan.feed(tap, row, taps[tap][target_row]);
+}
+
+class ChainDrafter final : public Drafter {
  public:
-  TrainedDrafter(std::unique_ptr<LoadedDraft> draft, const Device& device)
-      : draft_(std::move(draft)),
-        context_(device, draft_->graphs().from_target, std::nullopt, kStepRows),
-        onward_(device, draft_->graphs().from_draft, Capability::logits, kStepRows) {
-    traits_.description =
-        fmt::format("{}, {}, with {} tokens of the vocabulary", draft_type_name(config().type),
-                    format_bytes(draft_->weight_bytes()), config().draft_vocab_size);
-    traits_.weight_bytes = draft_->weight_bytes();
-    traits_.state = &draft_->state_layout();
-    traits_.identity = std::to_string(draft_->content_hash());
-    traits_.vocabulary = draft_->vocabulary();
+  ChainDrafter(std::shared_ptr<const void> owner, const Graph& from_target, const Graph& from_draft,
+               Traits traits, const Device& device)
+      : owner_(std::move(owner)),
+        context_(device, from_target, std::nullopt, kStepRows),
+        first_(device, from_target, Capability::logits, kStepRows),
+        onward_(device, from_draft, Capability::logits, kStepRows) {
+    traits_ = std::move(traits);
   }
-
- protected:
-  [[nodiscard]] const DraftConfig& config() const { return draft_->config(); }
-
-  void feed_context(int row, std::span<const Rows> taps, int target_row) {
-    for (size_t tap = 0; tap < taps.size(); ++tap) context_.feed(tap, row, taps[tap][target_row]);
-  }
-
-  std::unique_ptr<LoadedDraft> draft_;
-  Plan context_;
-  Plan onward_;
-};
-
-class Eagle3Drafter final : public TrainedDrafter {
- public:
-  Eagle3Drafter(std::unique_ptr<LoadedDraft> draft, const Device& device)
-      : TrainedDrafter(std::move(draft), device),
-        first_(device, draft_->graphs().from_target, Capability::logits, kStepRows) {}
 
   void follow(std::span<const SequenceRows> step, std::span<const Rows> taps,
               Batch& batch) override {
@@ -57,23 +39,23 @@ class Eagle3Drafter final : public TrainedDrafter {
           feed_kept_taps(context_, row, *drafted);
         } else {
           // The taps before the first row after a cached prefix are gone, so its own stand in.
-          feed_context(row, taps, target_row + std::max(index - 1, 0));
+          feed_taps(context_, row, taps, target_row + std::max(index - 1, 0));
         }
       }
       target_row += static_cast<int>(tokens.size());
       if (first == std::ssize(tokens)) continue;
-      batch.add(tokens.subspan(first), state->computed() + first, state->pages(), 0);
+      add({state, drafted, tokens.subspan(first)}, state->computed() + first, 0, batch);
     }
     context_.replay(batch);
   }
 
   [[nodiscard]] bool can_draft(const SequenceState& state,
                                const DraftTokens& drafted) const override {
-    return state.computed() > 0 && drafted.taps_position == state.computed() - 1;
+    return drafted.has_taps_before(state.computed());
   }
 
   Rows extend(std::span<const SequenceRows> streams, Batch& batch) override {
-    const bool is_first = streams.front().drafted->count() == 0;
+    const bool is_first = streams.front().tokens.size() == 1;
     Plan& plan = is_first ? first_ : onward_;
     batch.clear();
     for (const auto& [state, drafted, tokens] : streams) {
@@ -82,33 +64,49 @@ class Eagle3Drafter final : public TrainedDrafter {
       } else {
         plan.feed(0, batch.rows(), drafted->draft_state);
       }
-      batch.add(tokens.last(1), state->computed() + drafted->count(), state->pages(), 1);
+      const int position = state->computed() + static_cast<int>(tokens.size()) - 1;
+      add({state, drafted, tokens.last(1)}, position, 1, batch);
     }
     const Rows logits = plan.replay(batch);
-    for (int row = 0; row < logits.count; ++row) {
-      const std::span<const float> next = plan.taps().front()[row];
-      streams[row].drafted->draft_state.assign(next.begin(), next.end());
-    }
+    keep_draft_states(streams, plan.taps().front());
     return logits;
   }
 
  private:
+  // A row's segment counts only for a draft that sees just the sequence's own positions.
+  static void add(const SequenceRows& rows, int position, int outputs, Batch& batch) {
+    int row = batch.rows();
+    batch.add(rows.tokens, position, rows.state->pages(), outputs);
+    for (; row < batch.rows(); ++row, ++position) {
+      RowPlace place = RowPlace::of_text(position, position);
+      place.segment[0] = std::min(position, rows.drafted->first_own + 1);
+      batch.place(row, place);
+    }
+  }
+
   void feed_kept_taps(Plan& plan, int row, const DraftTokens& drafted) const {
-    const size_t width = config().layers.hidden_size;
-    for (size_t tap = 0; tap < config().taps.size(); ++tap) {
+    const size_t width = drafted.taps.size() / traits_.taps;
+    for (size_t tap = 0; tap < traits_.taps; ++tap) {
       plan.feed(tap, row, std::span(drafted.taps).subspan(tap * width, width));
     }
   }
 
+  std::shared_ptr<const void> owner_;
+  Plan context_;
   Plan first_;
+  Plan onward_;
 };
 
-class DFlashDrafter final : public TrainedDrafter {
+class DFlashDrafter final : public Drafter {
  public:
-  DFlashDrafter(std::unique_ptr<LoadedDraft> draft, const Device& device)
-      : TrainedDrafter(std::move(draft), device), block_(config().block_size, config().mask_token) {
-    traits_.block_rows = config().block_size;
-    traits_.tokens_per_pass = config().speculative_tokens;
+  DFlashDrafter(std::shared_ptr<const LoadedDraft> draft, Traits traits, const Device& device)
+      : draft_(std::move(draft)),
+        context_(device, draft_->graphs().from_target, std::nullopt, kStepRows),
+        onward_(device, draft_->graphs().from_draft, Capability::logits, kStepRows),
+        block_(draft_->config().block_size, draft_->config().mask_token) {
+    traits_ = std::move(traits);
+    traits_.block_rows = draft_->config().block_size;
+    traits_.tokens_per_pass = draft_->config().speculative_tokens;
   }
 
   void follow(std::span<const SequenceRows> step, std::span<const Rows> taps,
@@ -117,7 +115,7 @@ class DFlashDrafter final : public TrainedDrafter {
     for (const auto& [state, drafted, tokens] : step) {
       batch.add(tokens, state->computed(), state->pages(), 0);
     }
-    for (int row = 0; row < batch.rows(); ++row) feed_context(row, taps, row);
+    for (int row = 0; row < batch.rows(); ++row) feed_taps(context_, row, taps, row);
     context_.replay(batch);
   }
 
@@ -136,19 +134,44 @@ class DFlashDrafter final : public TrainedDrafter {
   }
 
  private:
+  std::shared_ptr<const LoadedDraft> draft_;
+  Plan context_;
+  Plan onward_;
   std::vector<TokenId> block_;
 };
 
 }  // namespace
 
+std::unique_ptr<Drafter> make_chain_drafter(std::shared_ptr<const void> owner,
+                                            const Graph& from_target, const Graph& from_draft,
+                                            Drafter::Traits traits, const Device& device) {
+  return std::make_unique<ChainDrafter>(std::move(owner), from_target, from_draft,
+                                        std::move(traits), device);
+}
+
 std::unique_ptr<Drafter> load_trained_drafter(const DraftCheckpoint& draft,
                                               const Checkpoint& target_file, const Model& target,
-                                              const ModelOptions& options, const Device& device) {
-  auto loaded = std::make_unique<LoadedDraft>(draft, target_file, target, options, device);
-  if (draft.config().type == DraftType::eagle3) {
-    return std::make_unique<Eagle3Drafter>(std::move(loaded), device);
+                                              const ModelOptions& options, const Device& device,
+                                              bool is_replaceable) {
+  const auto loaded = std::make_shared<LoadedDraft>(draft, target_file, target, options, device);
+  const DraftConfig& config = loaded->config();
+  Drafter::Traits traits;
+  traits.description =
+      fmt::format("{}, {}, with {} tokens of the vocabulary", draft_type_name(config.type),
+                  format_bytes(loaded->weight_bytes()), config.draft_vocab_size);
+  traits.weight_bytes = loaded->weight_bytes();
+  traits.state = &loaded->state_layout();
+  traits.identity = std::to_string(loaded->content_hash());
+  traits.vocabulary = loaded->vocabulary();
+  traits.taps = config.taps.size();
+  if (config.type == DraftType::dflash)
+    return std::make_unique<DFlashDrafter>(loaded, std::move(traits), device);
+  if (is_replaceable) {
+    loaded->see_only_segments();
+    traits.identity = fmt::format("any draft with pages of {}", traits.state->page_bytes());
   }
-  return std::make_unique<DFlashDrafter>(std::move(loaded), device);
+  return make_chain_drafter(loaded, loaded->graphs().from_target, loaded->graphs().from_draft,
+                            std::move(traits), device);
 }
 
 }  // namespace tandem

@@ -9,7 +9,9 @@ Module Module::interleaved(int head_dim) const {
           bias ? std::optional(bias->interleaved(head_dim)) : std::nullopt};
 }
 
-bool Scope::is_last_layer() const { return layer_ + 1 == model_->info().layers; }
+bool Scope::is_last_layer() const {
+  return layer_ + 1 == model_->info().layers && !model_->taps_final_state();
+}
 
 std::string Scope::gguf_name(std::string_view name) const {
   return layer_ < 0 ? std::string(name)
@@ -99,6 +101,7 @@ Scope ModelBuilder::begin_layer(int index, Value residual) {
 
 void ModelBuilder::end_layers(Value residual) {
   residuals_.push_back(residual);
+  if (taps_final_state()) return;
   for (const int layers : options_.taps) recorder_.tap(residuals_.at(layers));
 }
 

@@ -31,6 +31,7 @@ struct Module {
 class Scope {
  public:
   [[nodiscard]] ModelBuilder& model() const { return *model_; }
+  // Tells whether only the output rows need to go on after this layer's attention.
   [[nodiscard]] bool is_last_layer() const;
   // The name that the file has for `name` in this scope.
   [[nodiscard]] std::string stored_name(Name name) const;
@@ -73,6 +74,20 @@ class Scope {
   int layer_;  // -1 for the model as a whole.
 };
 
+// As a tap, this is the normalised state that gives the logits, for every row.
+inline constexpr int kFinalState = -1;
+
+// The kind of head that a model's makers may have trained to draft for it.
+enum class HeadKind : uint8_t { none, layer, assistant };
+
+// What such a head borrows from its model.
+struct HeadTarget {
+  const Weight* embedding;
+  const Weight* output;
+  const Graph* graph;
+  ModelInfo info;
+};
+
 struct RecordOptions {
   tandem_type kv = TANDEM_F16;
   // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
@@ -81,6 +96,7 @@ struct RecordOptions {
   int context = 0;            // The longest sequence that the operator asked for, or 0.
   int ranks = 1;              // How many share its KV heads.
   bool takes_images = false;  // The graph reads the rows that a vision tower gives.
+  const HeadTarget* head_target = nullptr;  // If set, the head is recorded in place of the model.
 };
 
 // Says how a language model reads the tokens of an image.
@@ -104,9 +120,11 @@ struct ModelDescription {
   // The context unless the operator asks for more, if that is not all that the model was trained
   // on.
   std::optional<int> usual_context;
-  // The layers that a trained draft copies. A model sets it if its logits are a plain product of
-  // its last RMS norm.
+  // The layers whose sizes a trained draft copies. A model sets it if its logits are a plain
+  // product of its last RMS norm, apart from a cap.
   std::optional<TransformerConfig> draft_base;
+  float logit_cap = 0;
+  HeadKind head_kind = HeadKind::none;
 };
 
 // What a model's file records with: its settings, its weights by name, and the state of its layers.
@@ -130,6 +148,9 @@ class ModelBuilder : public Scope {
   [[nodiscard]] int asked_context() const { return options_.context; }
 
   [[nodiscard]] bool takes_images() const { return options_.takes_images; }
+
+  [[nodiscard]] const HeadTarget* head_target() const { return options_.head_target; }
+  [[nodiscard]] bool taps_final_state() const { return options_.taps == std::vector{kFinalState}; }
 
   // Sets what stands before a layer's number in transformers' names, and in GGUF's.
   void name_layers(std::string_view prefix, std::string_view in_gguf = "blk.") {

@@ -104,9 +104,9 @@ void read_layers(const JsonValue& json, DraftConfig& draft) {
 }  // namespace
 
 void check_trainable(const ModelDescription& target, const std::string& name) {
-  if (target.draft_base && target.draft_base->mlp.activation == TANDEM_SILU) return;
+  if (target.draft_base) return;
   fail(
-      "{}: these drafts need a model that is built like Llama, such as Mistral or Qwen. Use "
+      "{}: these drafts need a model that is built like Llama, such as Mistral, Qwen or Gemma. Use "
       "--draft ngram, or a smaller model as the draft.",
       name);
 }
@@ -131,7 +131,7 @@ DraftConfig DraftConfig::for_target(DraftType type, const ModelDescription& targ
   c.norm = {base.norm.epsilon};
   c.rope = {base.attention.head_dim, base.rope.base, base.rope.scaling};
   c.attention = {base.attention.heads, base.attention.kv_heads, base.attention.head_dim};
-  c.mlp = {base.mlp.size, base.mlp.activation};
+  c.mlp = {base.mlp.size, TANDEM_SILU};
   return config;
 }
 

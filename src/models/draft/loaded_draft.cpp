@@ -26,6 +26,35 @@ Tensor pick_rows(Tensor tensor, std::span<const TokenId> rows) {
 
 }  // namespace
 
+const Weight& embedding_of(const Graph& graph) {
+  return *std::ranges::find(graph.nodes, TANDEM_OP_EMBED, &Node::kind)->weights[0];
+}
+
+const Weight& borrow_whole(const Weight& weight, WeightStore& store, const WeightPolicy& policy,
+                           const std::function<Tensor()>& read) {
+  const auto lies_elsewhere = [](const Shard& shard) {
+    return !shard.rows.empty() && shard.descriptor.data == nullptr;
+  };
+  if (std::ranges::none_of(weight.shards, lies_elsewhere)) return weight;
+  const Tensor tensor = read();
+  WeightSpec spec{.name = "", .place = {}, .role = Role::sensitive};
+  spec.place.columns = tensor.columns;
+  spec.place.type = tensor.type;
+  return import_matrix(store, tensor, policy.type_for(spec));
+}
+
+tandem_type draft_kv_type(const ModelOptions& options) {
+  return options.kv == TANDEM_F32 ? TANDEM_F32 : TANDEM_F16;
+}
+
+void LoadedDraft::see_only_segments() {
+  for (Graph* graph : {&graphs_.from_target, &graphs_.from_draft}) {
+    for (Node& node : graph->nodes) {
+      if (node.kind == TANDEM_OP_ATTENTION) node.flags |= TANDEM_FROM_SEGMENT;
+    }
+  }
+}
+
 LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_file,
                          const Model& target, const ModelOptions& options, const Device& device)
     : config_(draft.config()),
@@ -37,9 +66,8 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
       std::min(options.weights.value_or(WeightFormat::q8), WeightFormat::q8);
   const WeightPolicy policy({}, format, *device.packs.front());
   WeightLoader loader(draft.files(), policy, store_);
-  // An 8-bit cache needs the first key as an anchor, and EAGLE-3 has none at position 0.
-  const tandem_type kv = options.kv == TANDEM_F32 ? TANDEM_F32 : TANDEM_F16;
-  ModelBuilder m({}, draft.tensors(), loader, {.kv = kv, .target_state = &target.state_layout()});
+  ModelBuilder m({}, draft.tensors(), loader,
+                 {.kv = draft_kv_type(options), .target_state = &target.state_layout()});
 
   const int width = config_.layers.hidden_size;
   const auto own = [&](Name name, int rows) {
@@ -47,16 +75,11 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
   };
   WeightSpec borrowed{.name = "", .place = {}, .role = Role::matrix};
   borrowed.place.columns = width;
-  const Weight* embedding =
-      draft.has_own_embedding()
-          ? own(kEmbedding, config_.layers.vocab_size)
-          : std::ranges::find(target.graph().nodes, TANDEM_OP_EMBED, &Node::kind)->weights[0];
-  const auto lies_elsewhere = [](const Shard& shard) {
-    return !shard.rows.empty() && shard.descriptor.data == nullptr;
-  };
-  if (std::ranges::any_of(embedding->shards, lies_elsewhere))
-    embedding =
-        &import_matrix(store_, target_file.read("token_embd.weight"), policy.type_for(borrowed));
+  const Weight* embedding = draft.has_own_embedding()
+                                ? own(kEmbedding, config_.layers.vocab_size)
+                                : &borrow_whole(embedding_of(target.graph()), store_, policy, [&] {
+                                    return target_file.read("token_embd.weight");
+                                  });
   const Weight* head =
       m.has(kOutput)
           ? own(kOutput, config_.draft_vocab_size)

@@ -165,6 +165,15 @@ void read_sections(Config& config, std::array<int, 3>& sections) {
   }
 }
 
+const Vector& frequencies_of(ModelBuilder& m, const Rope& rope, bool scalable) {
+  check_even(m.config(), rope);
+  m.tensors().skip_suffix("rotary_emb.inv_freq");  // transformers once saved this buffer.
+  std::vector<float> frequencies = rope_frequencies(rope);
+  if (scalable && m.is_gguf() && m.has("rope_freqs"))
+    divide_frequencies(m, "rope_freqs.weight", frequencies);
+  return m.constant(frequencies);
+}
+
 }  // namespace
 
 Rope read_rope(Config& config, const TransformerConfig& c, const RopeDefaults& defaults) {
@@ -254,12 +263,13 @@ void refuse_rope_variants(const JsonValue& rope, const RopeDefaults& allowed) {
 }
 
 Value rope_table(ModelBuilder& m, const Rope& rope, bool scalable) {
-  check_even(m.config(), rope);
-  m.tensors().skip_suffix("rotary_emb.inv_freq");  // transformers once saved this buffer.
-  std::vector<float> frequencies = rope_frequencies(rope);
-  if (scalable && m.is_gguf() && m.has("rope_freqs"))
-    divide_frequencies(m, "rope_freqs.weight", frequencies);
-  return m.graph().rope_table(m.constant(frequencies), rope_amplitude(rope.scaling));
+  return m.graph().rope_table(frequencies_of(m, rope, scalable), rope_amplitude(rope.scaling));
+}
+
+Value rope_table_by_coordinate(ModelBuilder& m, const Rope& rope, bool scalable) {
+  return m.graph().rope_table_by_axes(frequencies_of(m, rope, scalable),
+                                      rope_amplitude(rope.scaling),
+                                      m.constant(std::vector<float>(rope.dimensions / 2)));
 }
 
 Value rope_table(ModelBuilder& m, const Rope& rope, RopeAxes axes) {

@@ -45,6 +45,8 @@ void refuse_rope_variants(const JsonValue& rope, const RopeDefaults& allowed);
 // Records the cosines and sines of each row's position, for all the layers that have this RoPE.
 // A GGUF file may scale the frequencies by a tensor, which `scalable` lets apply.
 Value rope_table(ModelBuilder& m, const Rope& rope, bool scalable = true);
+// Works like that, by a row's first coordinate in place of its position.
+Value rope_table_by_coordinate(ModelBuilder& m, const Rope& rope, bool scalable);
 
 // M-RoPE gives each frequency to one of a token's three coordinates: time, row or column.
 struct RopeAxes {

@@ -41,7 +41,11 @@ Linear find_scorer(ModelBuilder& m, const TransformerConfig& c, const Module& em
 
 TransformerConfig read_transformer_config(ModelBuilder& m, const TransformerDefaults& defaults) {
   TransformerConfig c = read_transformer_config(m.config(), defaults);
-  if (m.is_gguf()) c.vocab_size = gguf_vocab_size(m);
+  if (const HeadTarget* target = m.head_target()) {
+    c.vocab_size = target->info.vocab_size;
+  } else if (m.is_gguf()) {
+    c.vocab_size = gguf_vocab_size(m);
+  }
   for (int i = 0; i < c.prediction_layers; ++i)
     m.tensors().skip_prefix(m.layer(c.layers + i).gguf_name(""));
   m.info() = {m.info().architecture, c.vocab_size, c.hidden_size, c.layers, c.context_length};
@@ -90,6 +94,11 @@ Value final_norm(ModelBuilder& m, const TransformerConfig& c, Value x) {
 
 void lm_head(ModelBuilder& m, Value hidden, const Linear& output, const LogitConfig& logits) {
   Recorder& g = m.graph();
+  if (m.taps_final_state()) {
+    g.tap(hidden);
+    hidden = g.output_rows(hidden);
+  }
+  m.description().logit_cap = logits.cap;
   g.offer(Capability::hidden_states, hidden);
   if (m.is_encoder() && !m.description().encoder->ranks) return;
   Value x = g.linear(hidden, output);

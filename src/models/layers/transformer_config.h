@@ -91,7 +91,7 @@ struct TransformerConfig {
   // A hybrid's GGUF file says which layers have attention and an MLP. Otherwise these are all true.
   std::vector<bool> has_attention;
   std::vector<bool> has_mlp;
-  int prediction_layers = 0;  // A GGUF file has them after the last layer, and nothing reads them.
+  int prediction_layers = 0;  // A GGUF file has them after the last layer.
 
   [[nodiscard]] AttentionConfig attention_of(int layer) const;
   [[nodiscard]] MlpConfig mlp_of(int layer) const;

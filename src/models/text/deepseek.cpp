@@ -85,7 +85,9 @@ void record_latent_model(ModelBuilder& m, const LatentFamily& family) {
   if (!m.is_gguf()) m.tensors().rename("blocks.", "layers.");
   skip_prediction_layers(m, c.layers);
   std::optional<TokenIndexer> indexer;
-  if (family.indexer) indexer = read_token_indexer(m, c, *family.indexer);
+  // A head sees every token, which comes to the same until there are more than an indexer chooses.
+  if (family.indexer && m.head_target() == nullptr)
+    indexer = read_token_indexer(m, c, *family.indexer);
 
   const Value angles = rope_table(m, c.rope);
   std::optional<Choice> choice;
@@ -98,7 +100,7 @@ void record_latent_model(ModelBuilder& m, const LatentFamily& family) {
   const auto mlp = [&](const Scope& layer, int i, Value h) {
     return dense[i] ? gated_mlp(layer, c.mlp_of(i), h) : mixture(layer, e, h);
   };
-  record_llama_layers(m, c, {.mixer = attend_to_latents, .mlp = mlp});
+  record_llama_layers(m, c, {.mixer = attend_to_latents, .mlp = mlp, .may_have_head = true});
 }
 
 }  // namespace

@@ -85,6 +85,7 @@ void record_gemma3(ModelBuilder& m) {
 }
 
 void record_gemma_layers(ModelBuilder& m, const GemmaConfig& c) {
+  m.description().draft_base = c;
   auto [x, output] = embed(m, c);
   x = with_images(m, root_of(c.hidden_size) * x, {.sees_ahead = true});
   const Value global_angles = rope_table(m, c.rope);

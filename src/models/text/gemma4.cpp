@@ -1,25 +1,15 @@
 // Gemma 4 also normalises values. It may share keys between layers, have experts beside its MLP,
 // and give each layer an embedding of its own.
 
+#include "models/text/gemma4.h"
+
 #include <charconv>
 
 #include "base/error.h"
 #include "models/architectures.h"
-#include "models/layers/experts.h"
-#include "models/text/gemma.h"
 
 namespace tandem {
 namespace {
-
-struct Gemma4Config : GemmaConfig {
-  std::vector<int> head_dims;  // This has a value for each layer.
-  int first_sharing = 0;       // From this layer on, each reads the keys of the last of its kind.
-  // Whether the layers without a window use their keys as values. In GGUF, the tensors decide.
-  std::optional<bool> keys_as_values;
-  int layer_input_size = 0;       // The width of each layer's own embedding, if it has one.
-  bool images_see_ahead = false;  // They do so only in the layers with a window.
-  std::optional<ExpertsConfig> experts;
-};
 
 // What the layers with a window have in common, and so do those without.
 struct LayerKind {
@@ -85,42 +75,6 @@ std::optional<ExpertsConfig> read_gemma4_experts(Config& config, const Gemma4Con
   e.router.transformers = "router.proj";
   e.transformers_prefix = "experts.";
   return e;
-}
-
-Gemma4Config read_gemma4(ModelBuilder& m) {
-  Config& config = m.config();
-  const bool unified = config.model_type() == "gemma4_unified";
-  TransformerDefaults defaults = kGemma3Defaults;
-  defaults.vocab_size = 262144;
-  defaults.layers = 30;
-  if (unified) defaults.context_length = 262144;
-
-  Gemma4Config c;
-  static_cast<GemmaConfig&>(c) = read_gemma_config(m, defaults);
-  read_periodic_windows(config, c, unified ? 1024 : 512, kGemmaWindowPeriod);
-  c.attention.scale = 1;
-  c.head_dims.assign(c.layers, c.attention.head_dim);
-  c.first_sharing =
-      c.layers -
-      config.integer({"num_kv_shared_layers", "attention.shared_kv_layers"}, {0, c.layers - 1.0})
-          .value_or(0);
-  c.layer_input_size =
-      config
-          .integer({"hidden_size_per_layer_input", "embedding_length_per_layer_input"},
-                   {0, bounds::kHidden.most})
-          .value_or(config.model_type() == "gemma4" ? 256 : 0);
-  if (config.is_gguf()) {
-    read_gguf_layers(config.gguf(), c);
-  } else {
-    read_json_layers(config, c);
-  }
-  // GGUF does not say, but only the small models, whose layers have embeddings, are causal.
-  const JsonValue ahead = config.json("use_bidirectional_attention");
-  c.images_see_ahead = config.is_gguf() ? c.layer_input_size == 0
-                       : ahead.absent() ? unified
-                                        : ahead.text() == "vision";
-  c.experts = read_gemma4_experts(config, c);
-  return c;
 }
 
 // Layers of one kind share a RoPE table and perhaps keys, so their heads must be alike.
@@ -197,8 +151,52 @@ Value from_layer_input(const Scope& layer, const Gemma4Config& c, Value x, Value
 
 }  // namespace
 
+Gemma4Config read_gemma4(ModelBuilder& m) {
+  Config& config = m.config();
+  const bool unified = config.model_type() == "gemma4_unified";
+  TransformerDefaults defaults = kGemma3Defaults;
+  defaults.vocab_size = 262144;
+  defaults.layers = 30;
+  if (unified) defaults.context_length = 262144;
+
+  Gemma4Config c;
+  static_cast<GemmaConfig&>(c) = read_gemma_config(m, defaults);
+  read_periodic_windows(config, c, unified ? 1024 : 512, kGemmaWindowPeriod);
+  c.attention.scale = 1;
+  c.head_dims.assign(c.layers, c.attention.head_dim);
+  const double most_sharing = m.head_target() != nullptr ? c.layers : c.layers - 1;
+  c.first_sharing =
+      c.layers -
+      config.integer({"num_kv_shared_layers", "attention.shared_kv_layers"}, {0, most_sharing})
+          .value_or(0);
+  c.layer_input_size =
+      config
+          .integer({"hidden_size_per_layer_input", "embedding_length_per_layer_input"},
+                   {0, bounds::kHidden.most})
+          .value_or(config.model_type() == "gemma4" ? 256 : 0);
+  if (config.is_gguf()) {
+    read_gguf_layers(config.gguf(), c);
+  } else {
+    read_json_layers(config, c);
+  }
+  // GGUF does not say, but only the small models, whose layers have embeddings, are causal.
+  const JsonValue ahead = config.json("use_bidirectional_attention");
+  c.images_see_ahead = config.is_gguf() ? c.layer_input_size == 0
+                       : ahead.absent() ? unified
+                                        : ahead.text() == "vision";
+  c.experts = read_gemma4_experts(config, c);
+  return c;
+}
+
+Value scale_layer_output(const Scope& layer, Value x) {
+  const WeightSpec factor = layer.tensor({"layer_scalar", "layer_output_scale.weight"}, {1});
+  return layer.model().values(factor).front() * x;
+}
+
 void record_gemma4(ModelBuilder& m) {
   const Gemma4Config c = read_gemma4(m);
+  m.description().draft_base = c;
+  m.description().head_kind = HeadKind::assistant;
   const int own_width = c.layer_input_size;
 
   auto [x, output] = embed(m, c);
@@ -224,7 +222,7 @@ void record_gemma4(ModelBuilder& m) {
           wanted_rows(layer, m.graph().slice(*inputs, int64_t{i} * own_width, own_width));
       x = x + from_layer_input(layer, c, x, own);
     }
-    x = m.values(layer.tensor({"layer_scalar", "layer_output_scale.weight"}, {1})).front() * x;
+    x = scale_layer_output(layer, x);
   }
   lm_head(m, final_norm(m, c, x), output, c.logits);
 }

@@ -24,7 +24,8 @@ void record_glm4_moe(ModelBuilder& m) {
   TransformerConfig c = read_transformer_config(m, kGlm4MoeDefaults);
   c.rope = read_rope(config, c, {.share = 0.5});
   c.attention.qkv_bias = read_bias(config, "attention_bias");
-  const bool stores_norms = m.is_gguf() && m.layer(0).has(c.attention.names.q_norm);
+  const Scope sample = m.layer(m.head_target() != nullptr ? c.layers : 0);
+  const bool stores_norms = m.is_gguf() && sample.has(c.attention.names.q_norm);
   if (config.json("use_qk_norm").boolean().value_or(stores_norms))
     c.attention.qk_norm = QkNorm::each_head;
 
@@ -40,7 +41,7 @@ void record_glm4_moe(ModelBuilder& m) {
   const auto mlp = [&](const Scope& layer, int i, Value h) {
     return dense[i] ? gated_mlp(layer, c.mlp_of(i), h) : mixture(layer, e, h);
   };
-  record_llama_layers(m, c, {.mlp = mlp, .mlp_norm = kPostAttentionNorm});
+  record_llama_layers(m, c, {.mlp = mlp, .mlp_norm = kPostAttentionNorm, .may_have_head = true});
 }
 
 }  // namespace tandem

@@ -65,6 +65,8 @@ Value attention_with_sinks(const Scope& layer, const AttentionConfig& a, Value a
 void record_gpt_oss(ModelBuilder& m) {
   const TransformerConfig c = read_gpt_oss(m);
   const ExpertsConfig e = read_gpt_oss_experts(m.config(), c);
+  m.description().draft_base = c;
+  m.description().draft_base->mlp.size = e.size;
 
   auto [x, output] = embed(m, c);
   const Value angles = rope_table(m, c.rope);

@@ -3,6 +3,7 @@
 #include "models/text/llama.h"
 
 #include "models/architectures.h"
+#include "models/layers/prediction_head.h"
 
 namespace tandem {
 namespace {
@@ -38,18 +39,28 @@ void record_idefics3(ModelBuilder& m) {
 
 void record_llama_layers(ModelBuilder& m, const TransformerConfig& c, const LayerBlocks& blocks) {
   m.description().draft_base = c;
-  auto [x, output] = embed(m, c);
-  x = with_images(m, x, {blocks.image_layers, blocks.axes.has_value()});
-  const Angles angles = blocks.mixer  ? Angles()
-                        : blocks.axes ? rope_table(m, c.rope, *blocks.axes)
-                                      : rope_table(m, c.rope);
-  for (int i = 0; i < c.layers; ++i) {
-    const Scope layer = m.begin_layer(i, x);
+  const auto record_angles = [&] {
+    return blocks.mixer  ? Angles()
+           : blocks.axes ? rope_table(m, c.rope, *blocks.axes)
+                         : rope_table(m, c.rope);
+  };
+  const auto record_layer = [&](const Scope& layer, int i, const Angles& angles, Value x) {
     Value h = rms_norm(layer, x, blocks.mixer_norm, c.norm);
     x = x +
         (blocks.mixer ? blocks.mixer(layer, i, h) : attention(layer, c.attention_of(i), angles, h));
     h = rms_norm(layer, x, blocks.mlp_norm, c.norm);
-    x = x + (blocks.mlp ? blocks.mlp(layer, i, h) : gated_mlp(layer, c.mlp_of(i), h));
+    return x + (blocks.mlp ? blocks.mlp(layer, i, h) : gated_mlp(layer, c.mlp_of(i), h));
+  };
+  const auto head_layer = [&](const Scope& layer, Value x) {
+    return record_layer(layer, c.layers - 1, record_angles(), x);
+  };
+  if (blocks.may_have_head && record_head_instead(m, c, head_layer)) return;
+
+  auto [x, output] = embed(m, c);
+  x = with_images(m, x, {blocks.image_layers, blocks.axes.has_value()});
+  const Angles angles = record_angles();
+  for (int i = 0; i < c.layers; ++i) {
+    x = record_layer(m.begin_layer(i, x), i, angles, x);
     if (m.takes_images() && i < blocks.image_layers)
       x = m.graph().add_given(x, int64_t{i + 1} * c.hidden_size);
   }

@@ -24,7 +24,8 @@ struct LayerBlocks {
   Name mixer_norm = kAttentionNorm;
   Name mlp_norm = kMlpNorm;
   std::optional<RopeAxes> axes = std::nullopt;
-  int image_layers = 0;  // See ImageInput::added_layers.
+  int image_layers = 0;        // See ImageInput::added_layers.
+  bool may_have_head = false;  // See record_head_instead().
 };
 
 // Records Llama's forward pass.

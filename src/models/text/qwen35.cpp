@@ -5,6 +5,7 @@
 
 #include "models/architectures.h"
 #include "models/layers/delta_net.h"
+#include "models/layers/prediction_head.h"
 
 namespace tandem {
 namespace {
@@ -40,17 +41,22 @@ void record_qwen35_layers(ModelBuilder& m, const TransformerConfig& c, const Blo
   const DeltaShape delta = read_delta_shape(m.config(), m.info().architecture != "qwen3next");
   m.description().draft_base = c;
 
+  const auto record_layer = [&](const Scope& layer, int i, bool recurs, Value angles, Value x) {
+    const Value h = rms_norm(layer, x, kAttentionNorm, c.norm);
+    x = x + (recurs ? delta_net(layer, delta, c.norm.epsilon, h)
+                    : gated_attention(layer, c.attention_of(i), angles, h));
+    return x + mlp(layer, i, rms_norm(layer, x, kPostAttentionNorm, c.norm));
+  };
+  const auto head_layer = [&](const Scope& layer, Value x) {
+    return record_layer(layer, c.layers - 1, false, rope_table(m, c.rope), x);
+  };
+  if (record_head_instead(m, c, head_layer)) return;
+
   auto [x, output] = embed(m, c);
   x = with_images(m, x, {.on_grid = true});
   const Value angles = rope_table(m, c.rope, RopeAxes{{11, 11, 10}, true});
-  for (int i = 0; i < c.layers; ++i) {
-    const Scope layer = m.begin_layer(i, x);
-    Value h = rms_norm(layer, x, kAttentionNorm, c.norm);
-    x = x + (recurrent[i] ? delta_net(layer, delta, c.norm.epsilon, h)
-                          : gated_attention(layer, c.attention_of(i), angles, h));
-    h = rms_norm(layer, x, kPostAttentionNorm, c.norm);
-    x = x + mlp(layer, i, h);
-  }
+  for (int i = 0; i < c.layers; ++i)
+    x = record_layer(m.begin_layer(i, x), i, recurrent[i], angles, x);
   lm_head(m, final_norm(m, c, x), output);
 }
 
@@ -84,7 +90,7 @@ TransformerConfig read_qwen35(ModelBuilder& m, const TransformerDefaults& defaul
   c.attention.qkv_bias = c.attention.output_bias = read_bias(m.config(), "attention_bias");
   c.attention.qk_norm = QkNorm::each_head;
   c.attention.gates_in_queries = true;
-  m.tensors().skip_prefix("mtp.");  // The heads that predict further tokens.
+  m.tensors().skip_prefix("mtp.");  // The head is recorded apart.
   return c;
 }
 

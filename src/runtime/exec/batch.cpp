@@ -21,6 +21,7 @@ void Batch::clear() {
   coordinates_.clear();
   segments_.clear();
   given_rows_.clear();
+  parents_.clear();
   adapters_.clear();
   has_adapters_ = false;
 }
@@ -32,6 +33,7 @@ void Batch::add_row(TokenId token, int position) {
   segments_.insert(segments_.end(), {position, position + 1});
   given_rows_.push_back(nullptr);
   adapters_.push_back(nullptr);
+  parents_.push_back(-1);
 }
 
 void Batch::adapt(const tandem_low_rank* adapter) {
@@ -72,6 +74,11 @@ void Batch::add(std::span<const TokenId> tokens, int first_position,
   sure_ends_.push_back(groups.sure_end);
 }
 
+void Batch::add_branch(TokenId token, int parent, std::span<const int32_t> page_table) {
+  add({&token, 1}, positions_[parent] + 1, page_table, 1);
+  parents_.back() = parent;
+}
+
 void Batch::add_whole(std::span<const TokenId> tokens, int typed_from, int first_output,
                       int outputs) {
   if (tokens.empty()) throw std::logic_error("a batch was given no tokens");
@@ -108,6 +115,7 @@ tandem_step Batch::step(int threads) const {
   step.segments = segments_.data();
   step.given_rows = given_rows_.data();
   step.adapters = has_adapters_ ? adapters_.data() : nullptr;
+  step.parents = parents_.data();
   return step;
 }
 

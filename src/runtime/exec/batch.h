@@ -43,6 +43,10 @@ class Batch {
   void add(std::span<const TokenId> tokens, int first_position, std::span<const int32_t> page_table,
            int outputs, const CacheGroupPages& groups = {});
 
+  // Adds a token that follows the row `parent` in place of that sequence's next row, and asks for
+  // its result. Its page table is that sequence's, but for a copy of the token's own page.
+  void add_branch(TokenId token, int parent, std::span<const int32_t> page_table);
+
   // Adds a whole text to a batch that has no pages, and asks for the results of `outputs` tokens
   // from `first_output` on. Tokens have the type 1 from `typed_from` on, and 0 before.
   void add_whole(std::span<const TokenId> tokens, int typed_from, int first_output, int outputs);
@@ -86,6 +90,7 @@ class Batch {
   size_t given_width_ = 0;
   std::vector<const tandem_low_rank*> adapters_;
   bool has_adapters_ = false;
+  std::vector<int32_t> parents_;
   mutable int64_t skipped_keys_ = 0;
 };
 

@@ -38,6 +38,26 @@ function drawTile(tile, intervals, now) {
   );
 }
 
+// Each bar is the draft that was in use after one round, as the held-out requests judged it.
+function drawLearning({ name, stats }) {
+  if (!stats?.learning) return [];
+  const { rounds } = stats.learning;
+  let gain = 1;
+  const gains = rounds.map((round) => (gain = round.taken_up ? round.expected_speedup : gain));
+  const top = Math.max(2, ...gains);
+  const bars = gains.map((each, index) => `M${index + 0.5} 1v${-each / top}`);
+  const chart = { viewBox: `0 0 ${Math.max(rounds.length, 20)} 1`, preserveAspectRatio: "none", "aria-hidden": true };
+  const taken = rounds.filter((round) => round.taken_up).length;
+  return element(
+    "div",
+    { class: "tile", title: name },
+    element("h3", {}, "Expected gain from learning"),
+    element("strong", {}, `${gain.toFixed(2)}×`),
+    element("small", {}, `${taken} of ${rounds.length} drafts taken up`),
+    element("svg", chart, element("path", { d: bars.join("") })),
+  );
+}
+
 function drawWorker({ name, model, role, status, load, stats }) {
   const cell = (text, attributes = {}) => element("td", attributes, String(text ?? "–"));
   const about = [name === model ? "" : shortName(model), role === "regular" ? "" : role].filter(Boolean).join(", ");
@@ -85,6 +105,7 @@ export class Dashboard {
 
   #draw(workers) {
     byId("tiles").replaceChildren(...TILES.map((tile) => drawTile(tile, this.#intervals, this.#time)));
+    byId("learning").replaceChildren(...workers.flatMap(drawLearning));
     byId("workers").replaceChildren(...workers.map(drawWorker));
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <list>
+#include <utility>
 
 #include "base/log.h"
 #include "base/progress_bar.h"
@@ -18,7 +19,7 @@ class Collector {
     for (size_t number = 0; number < prompts.size(); ++number) take_stock(number);
     result_.resumed = result_.samples;
     tokens_before_ = result_.tokens;
-    if (result_.resumed > 0) {
+    if (result_.resumed > 0 && !options.most_bytes) {
       log::info("resuming: {} of the {} prompts are done", result_.resumed, prompts.size());
     }
   }
@@ -97,11 +98,25 @@ class Collector {
            sample.length() >= engine_.context_length();
   }
 
+  [[nodiscard]] bool has_room_for(int64_t prompt_tokens) const {
+    constexpr int64_t kHeaderTokens = 2;  // A file's header is smaller than this many tokens.
+    if (!options_.most_bytes) return true;
+    const int64_t reply = options_.request.max_tokens.value_or(engine_.context_length());
+    int64_t tokens = result_.tokens + (result_.samples + 1) * kHeaderTokens + prompt_tokens + reply;
+    for (const Running& one : running_)
+      tokens += std::ranges::count(one.sample.loss_mask, 0) + reply + kHeaderTokens;
+    const int64_t token_bytes =
+        2 * options_.info.states_per_token() * options_.info.hidden_size + 9;
+    return std::cmp_less_equal(tokens * token_bytes, *options_.most_bytes);
+  }
+
   void start_more() {
     if (options_.seconds && seconds() >= *options_.seconds) return;
     for (; !waiting_.empty() && std::ssize(running_) < options_.batch; waiting_.pop_front()) {
       const size_t number = waiting_.front();
       const auto& [line, tokens] = prompts_[number];
+      result_.is_full = !has_room_for(std::ssize(tokens));
+      if (result_.is_full) return;
       GenerationRequest request = options_.request;
       request.prompt = tokens;
       request.sampling.seed += number;

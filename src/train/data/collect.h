@@ -14,6 +14,9 @@ struct CollectOptions {
   GenerationRequest request;  // Every prompt uses it, with the prompt's index added to the seed.
   int batch = 1;
   std::optional<double> seconds;  // No prompt is started after this long.
+  // No prompt is started whose sample might take the folder past this size. Only a caller that adds
+  // prompts as it goes sets it.
+  std::optional<uint64_t> most_bytes;
   const std::atomic<bool>* interrupted = nullptr;
 };
 
@@ -22,7 +25,8 @@ struct CollectResult {
   int64_t resumed = 0;  // How many of them were there before this run.
   int64_t tokens = 0;
   int64_t reply_tokens = 0;
-  int64_t cut_off = 0;  // New replies that reached the limit on tokens.
+  int64_t cut_off = 0;   // New replies that reached the limit on tokens.
+  bool is_full = false;  // True if `most_bytes` left prompts unanswered.
 };
 
 // Writes a sample for each prompt that has none yet. The engine's taps must be those of `info`, and

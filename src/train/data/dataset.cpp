@@ -80,14 +80,19 @@ fs::path Sample::file_for(const fs::path& folder, size_t number) {
   return folder / kSampleFolder / fmt::format("{}{}.safetensors", kSamplePrefix, number);
 }
 
+size_t Sample::number_of(const fs::path& file) {
+  const std::string name = file.filename();
+  size_t number = 0;
+  std::from_chars(name.data() + std::min(name.size(), kSamplePrefix.size()),
+                  name.data() + name.size(), number);
+  return number;
+}
+
 std::vector<fs::path> Sample::files_in(const fs::path& folder) {
   std::map<size_t, fs::path> files;
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(folder / kSampleFolder, absent)) {
-    const std::string name = entry.path().filename();
-    size_t number = 0;
-    std::from_chars(name.data() + std::min(name.size(), kSamplePrefix.size()),
-                    name.data() + name.size(), number);
+    const size_t number = number_of(entry.path());
     if (entry.path() == file_for(folder, number)) files[number] = entry.path();
   }
   std::vector<fs::path> in_order;

@@ -40,6 +40,7 @@ struct Sample {
   std::vector<uint8_t> loss_mask;
 
   static std::filesystem::path file_for(const std::filesystem::path& folder, size_t number);
+  static size_t number_of(const std::filesystem::path& file);
   // The files that `folder` holds, in the order of their prompts.
   static std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
   static void make_folder(const std::filesystem::path& folder);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "engine/expert_plan.h"
+#include "engine/find_draft.h"
 #include "hub/ollama_store.h"
 #include "hub/resolve.h"
 #include "models/estimates.h"
@@ -47,11 +48,10 @@ void describe_language_model(const WorkerOptions& options, const std::filesystem
   }
 }
 
-MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, EngineOptions engine,
+MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOptions& engine,
                                 const Pack& pack) {
   // A running request has its state, its log of draft tokens, and space for a snapshot.
   constexpr int kStates = 4;
-  if (auto& path = engine.draft.path) path = resolve_model(path->string(), Need::weights);
   const uint64_t draft = estimate_draft_bytes(engine, pack);
   const uint64_t weights = estimate_weight_bytes(checkpoint, engine.model.weights, pack) + draft;
   const uint64_t usual = weights + estimate_kv_bytes(checkpoint, engine, pack, kStates);
@@ -60,13 +60,14 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, EngineOptions engi
                                                 : weights;
   const std::optional<uint64_t> from_disk = least_budget_for_experts(checkpoint, engine, pack);
   const uint64_t sight = estimate_sight_bytes(engine, pack);
+  const uint64_t head = estimate_welcome_head_bytes(engine, pack);
   const auto context_within =
       [state = state_layout_of(checkpoint, kv_type(engine.model, pack)), taken = weights + sight,
        most = static_cast<int>(engine.max_model_len.value_or(checkpoint.usual_context())),
        fixed = engine.kv_memory](uint64_t budget) {
         return longest_context(state, most, fixed.value_or(budget - std::min(budget, taken)));
       };
-  return {least, usual + sight, !engine.kv_memory,
+  return {least, usual + sight + head, !engine.kv_memory,
           std::min(least, from_disk.value_or(least) + draft), context_within};
 }
 
@@ -74,7 +75,7 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, EngineOptions engi
 
 OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
                             api::ServedModel& model) {
-  if (const auto& draft = options.engine.draft.path)
+  if (const auto& draft = options.engine.draft.path; draft && !options.engine.draft.learner)
     files.add(resolve_model(draft->string(), Need::weights));
   if (options.chat_template) files.add(*options.chat_template);
   if (const auto& adapter = options.engine.adapter)
@@ -94,6 +95,7 @@ OpenedModel open_text_model(ModelFiles& files, const WorkerOptions& options,
   EngineOptions seeing = engine;
   seeing.sight = vision::find_sight(checkpoint, files.path(), model.tokenizer.get(), options.sight,
                                     *options.pack);
+  find_draft(checkpoint, model.source, seeing.draft);
   vision::SightOptions sight = options.sight;
   sight.wanted = seeing.sight.tower != nullptr;
   if (sight.wanted) model.images.rules = seeing.sight.tower->rules();

@@ -5,6 +5,7 @@
 
 #include "base/byte_size.h"
 #include "base/log.h"
+#include "engine/speculative/draft_learner.h"
 #include "hub/resolve.h"
 #include "worker/kinds/step_metrics.h"
 #include "worker/worker_options.h"
@@ -72,6 +73,8 @@ void add_draft_metrics(serving::MetricsPage& page, const DraftStats& stats) {
                DraftStats::total(stats.checked));
   page.counter("vllm:spec_decode_num_accepted_tokens_total", "Draft tokens accepted.",
                DraftStats::total(stats.accepted));
+  page.counter("tandem:spec_decode_accepted_branches_total",
+               "Accepted draft tokens that were beside their chain.", stats.accepted_branches);
   for (int position = 0; position < kMostDraftTokens; ++position) {
     page.counter("vllm:spec_decode_num_accepted_tokens_per_pos_total",
                  "Draft tokens accepted, by their position.", stats.accepted[position],
@@ -155,6 +158,8 @@ void TextRunner::write_own_stats(JsonWriter& json) const {
     json.key(name).integer(static_cast<int64_t>(count));
   }
   metrics_.write_latencies(json);
+  if (const DraftLearner* learner = engine_->learner())
+    json.key("learning").raw(learner->describe());
 }
 
 void TextRunner::add_own_metrics(serving::MetricsPage& page) const {

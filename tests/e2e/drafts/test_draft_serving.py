@@ -41,6 +41,14 @@ def plain_answers(serve):
 
 
 @pytest.mark.parametrize("drafter", DRAFTERS)
+def test_a_server_answers_as_without_branches(serve, drafts, plain_answers, drafter):
+    with serve("--draft", drafts[drafter], "--draft-tokens", 3, "--draft-branches", 5) as server:
+        assert crowd(server) == plain_answers
+        accepted = server.metric("tandem:spec_decode_accepted_branches_total")
+        assert (accepted > 0) == (drafter not in ("ngram", "model"))
+
+
+@pytest.mark.parametrize("drafter", DRAFTERS)
 def test_a_server_answers_as_without_a_draft(serve, drafts, plain_answers, drafter):
     with serve("--draft", drafts[drafter], "--draft-tokens", 4) as server:
         assert crowd(server) == plain_answers

@@ -438,6 +438,13 @@ def test_a_regeneration_that_is_stopped_keeps_the_old_answer(visit, scripted):
     expect(page.locator("#chat-list .name")).to_have_count(1)
 
 
+def test_the_dashboard_plots_what_learning_has_gained(visit, serve, tmp_path):
+    rounds = [{"expected_speedup": 1 + each / 10, "taken_up": each % 3 > 0} for each in range(10)]
+    (tmp_path / "rounds.json").write_text(json.dumps({"version": 1, "rounds": rounds}))
+    with serve("--learn", tmp_path) as server:
+        expect(visit(server).locator("#learning")).to_contain_text("1.80×6 of 10 drafts")
+
+
 def test_a_text_file_goes_with_the_message(visit, scripted):
     scripted.go_on.set()
     page = visit(scripted)
