@@ -24,10 +24,10 @@ namespace {
 
 class Reporter {
  public:
-  Reporter(const std::string& name, const EngineOptions& options, const EngineHost& host,
+  Reporter(const std::string& name, EngineOptions options, const EngineHost& host,
            ModelReport& report)
       : name_(name),
-        options_(options),
+        options_(std::move(options)),
         device_(host.device()),
         pack_(*device_.packs.front()),
         budget_(host.memory_left()),

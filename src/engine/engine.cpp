@@ -213,7 +213,7 @@ std::optional<ExpertPlan> Engine::plan_weights(const Checkpoint& checkpoint,
   return plan;
 }
 
-// A head that nobody asked for must cost no context, and make no load fail.
+// A head that nobody asked for must leave room for a usual context, and make no load fail.
 void Engine::plan_head(const Checkpoint& checkpoint, EngineOptions& options, const Device& device,
                        uint64_t budget) const {
   DraftOptions& draft = options.draft;
@@ -227,7 +227,7 @@ void Engine::plan_head(const Checkpoint& checkpoint, EngineOptions& options, con
         "this head needs a standard CPU pack, and an assistant needs one process. Use --draft "
         "ngram.");
   }
-  // Its own keys and values add a layer's worth.
+  // Its own keys and values at most double a page.
   const uint64_t kv =
       options.kv_memory.value_or(2 * estimate_kv_bytes(checkpoint, options, pack, 0));
   const bool fixes_both = options.kv_memory && options.max_model_len;

@@ -240,7 +240,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
   // Neighbouring rows with one adapter share the work of reading it.
   const auto adapter_of = [](const auto& slice) { return sequence_of(slice).adapter.get(); };
   if (!std::ranges::is_sorted(step.slices, {}, adapter_of))
-    std::ranges::stable_sort(step.slices, {}, adapter_of);
+    std::ranges::sort(step.slices, {}, adapter_of);
   speculator_.propose(step, cost_);
 
   const auto start = Clock::now();

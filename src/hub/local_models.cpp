@@ -31,7 +31,7 @@ void count_file(const fs::path& file, LocalModel& model) {
   model.modified = std::max<int64_t>(model.modified, status.st_mtime);
 }
 
-LocalModel local_model(std::string name, Source source, const fs::path& path) {
+LocalModel local_model(const std::string& name, Source source, const fs::path& path) {
   LocalModel model{.name = name, .aliases = {normal_name(name)}, .source = source, .path = path};
   if (std::error_code gone; fs::is_directory(path, gone)) {
     for (const std::string& file : files_below(path)) {

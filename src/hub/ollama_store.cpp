@@ -36,7 +36,7 @@ std::string name_of_manifest(std::string path) {
 bool is_more_than_prompt(const std::string& text) {
   return text.find(".Messages") != std::string::npos || text.find(".System") != std::string::npos ||
          text.find(".Response") != std::string::npos ||
-         (text.find("{{") != 0 && text.find(".Prompt") != std::string::npos);
+         (!text.starts_with("{{") && text.find(".Prompt") != std::string::npos);
 }
 
 OllamaModel read_manifest(const fs::path& root, const std::string& path) {

@@ -68,7 +68,7 @@ std::optional<fs::path> find_head(const fs::path& model) {
   const std::optional<fs::path> snapshot = snapshot_around(file);
   const fs::path folder = snapshot.value_or(file.parent_path());
   // llama.cpp's converter names the head after its model.
-  const fs::path namesake = file.parent_path() / ("mtp-" + file.filename().string());
+  fs::path namesake = file.parent_path() / ("mtp-" + file.filename().string());
   if (is_listed(namesake)) return namesake;
   const std::optional<std::string> name =
       choose_head(snapshot ? files_below(folder) : namesakes_beside(file, is_head_file),

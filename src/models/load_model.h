@@ -11,17 +11,14 @@ namespace tandem {
 
 struct ModelOptions {
   std::optional<WeightFormat> weights;  // See WeightPolicy.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
-  std::optional<tandem_type> kv{};  // As --kv says it. See kv_type().
+  std::optional<tandem_type> kv{};      // As --kv says it. See kv_type().
   // Model::taps() gives the residual stream after this many layers each. The one after the last
   // layer has only the output rows. kFinalState may be the only tap.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
   int context = 0;            // --max-model-len, if it is given. LongRoPE depends on it.
   bool takes_images = false;  // This changes no result for text.
   // These two change no result.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   Sharding sharding{};
   // Above 0, only this many of a layer's experts are in memory, and the others are read as they are
   // needed. It cannot go with shards for ranks.

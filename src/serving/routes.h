@@ -34,7 +34,6 @@ struct Route {
   Access access;
   Check check;  // This may be empty.
   Serve serve;
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   http::Headers headers{};  // Each of its responses gets these.
 
   [[nodiscard]] bool takes(std::string_view request_method) const;

@@ -13,7 +13,6 @@ struct ToolCallDelta {
   std::optional<std::string> name;
   std::string arguments;  // The pieces join into JSON.
 
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::string id{};  // A ChatService sets it along with the name.
 
   bool operator==(const ToolCallDelta&) const = default;

@@ -58,10 +58,12 @@ int Trainer::hold_out_served(const Recipe::Served& served) {
     return static_cast<int64_t>(Sample::number_of(one.file));
   };
   std::erase_if(all, [&](const Sample& one) { return number(one) >= served.end; });
-  const auto held = std::ranges::stable_partition(
-      all, [&](const Sample& one) { return number(one) % served.held_out_period != 0; });
+  const auto is_held = [&](const Sample& one) { return number(one) % served.held_out_period == 0; };
+  std::vector<Sample> held;
+  std::ranges::copy_if(all, std::back_inserter(held), is_held);
+  std::erase_if(all, is_held);
   const int count = std::min(static_cast<int>(held.size()), kMostUsualHeldOut);
-  all.erase(held.begin(), held.end() - count);
+  all.insert(all.end(), held.end() - count, held.end());
   return count;
 }
 

@@ -28,7 +28,6 @@ struct PromptImage {
   std::shared_ptr<const ImageFile> file;
   bool low_detail = false;
   // The position of each tile's first token.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> starts{};
 
   // Identifies all three.

@@ -43,6 +43,7 @@ def train(folder, target, **settings):
         if isinstance(module, torch.nn.Linear | Conv1D)
         and not name.endswith(tuple(f".{end}" for end in UNADAPTED))
         and name != "lm_head"
+        and not (model.config.model_type == "nemotron_h" and "out_proj" in name)  # PEFT refuses it.
         and not any(word in name for word in ("vis", "audio", "projector"))
     ]
     config = peft.LoraConfig(**({"r": 8, "lora_alpha": 4, "target_modules": names} | settings))

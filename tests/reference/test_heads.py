@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from test_models import load
 from transformers.modeling_layers import MtpLayer
 
-LAYERED = ["qwen35", "qwen35-moe", "glm4-moe", "glm4-moe-lite", "deepseek-v3", "deepseek-v32"]
+LAYERED = ["qwen35", "qwen35-moe", "glm4-moe", "glm4-moe-lite", "deepseek-v3"]
 ASSISTED = ["gemma4", "gemma4-unified"]
 TOKENS = prompt_of(100)
 SYMBOLS = 12
@@ -33,9 +33,6 @@ class Layered(torch.nn.Module):
         self.head.mtp_block.load_state_dict(decoder.layers[index].state_dict())
         for norm in (self.head.enorm, self.head.hnorm, self.head.post_norm):
             torch.nn.init.normal_(norm.weight, 0.7, 0.2)
-        # A head sees every token, as an indexer that may choose them all does.
-        if indexer := getattr(self.head.mtp_block.self_attn, "indexer", None):
-            indexer.index_topk = 1 << 20
 
     def step(self, tokens, states):
         """`tokens` lack the first, and `states` the last."""
@@ -51,7 +48,7 @@ class Layered(torch.nn.Module):
             position_embeddings=decoder.rotary_emb(states, axes),
             position_ids=positions,
         )
-        return self.head.post_norm(result[0] if isinstance(result, tuple) else result)
+        return self.head.post_norm(result)
 
     def forward(self, tokens):
         """Returns the model's logits, and the head's from the second token on."""

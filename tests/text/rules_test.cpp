@@ -151,7 +151,7 @@ TEST(Rules, AFaultIsNamed) {
       {"root ::= \"a\"\nroot ::= \"b\"", "second rule"},
       {"root ::= \"a", "ends too early"},
       {"root ::=\n [z-a]", "line 2 has a range"},
-      {"root ::= \"\\ud800\"", "no character"},
+      {R"(root ::= "\ud800")", "no character"},
       {"root ::= <think>", "names a token"},
       {"root ::= a | \"x\"\na ::= root \"y\"", "starts with"},
       {"root ::= " + std::string(9999, '('), "nests more than 64"},

@@ -24,7 +24,6 @@ struct ContentPart {
   Kind kind;
   std::string text;
   // The rest are for an image. Errors name it by `field`.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::string field{};
   bool is_new = false;  // See omit_medium().
   bool low_detail = false;

@@ -13,7 +13,6 @@ namespace tandem::api {
 struct Prompt {
   std::vector<TokenId> tokens;
   std::optional<std::string> text;  // This is set if the client sent text, and wants it echoed.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<vision::PromptImage> images{};
 };
 

@@ -117,7 +117,9 @@ AgentServer::AgentServer(const std::string& model, const std::vector<std::string
   if (checkpoint->encoder() || checkpoint->speech())
     fail("{} does not chat. Name a language model that calls tools.", model);
   const std::filesystem::path folder = user_cache_folder() / "launch";
-  static_cast<void>(make_writable_folder(folder));
+  if (const std::error_code error = make_writable_folder(folder))
+    fail("cannot use {}: {}. Set XDG_CACHE_HOME to a folder of yours.", folder.string(),
+         error.message());
   const auto [log_file, log] = open_unused_log(folder);
   const std::string key = api::random_id(32);
   fleet::Process::Spec spec;

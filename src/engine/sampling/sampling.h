@@ -18,7 +18,6 @@ struct Sampling {
   double repetition_penalty = 1;  // Scales the logit of each token in the prompt or the output.
   double presence_penalty = 0;    // Subtracted from the logit of each token in the output.
   double frequency_penalty = 0;   // Subtracted once for each time that the token is in the output.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets designated initialisers leave it out.
   std::map<TokenId, float> logit_bias{};  // Added to the logits; each from -100 to 100.
   uint64_t seed = 0;
   int choice = 0;  // The index among a request's `n` choices.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 namespace tandem {
 
@@ -26,8 +27,9 @@ std::vector<Verified> choose_draft_tokens(std::span<const Offer> offers, int mos
     }
   }
   // No row is worth more than the one that it follows, so it is enough to count a chain's.
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const Row& row) { return row.yield.tokens / row.yield.seconds; });
+  std::ranges::sort(rows, std::greater(), [](const Row& row) {
+    return std::pair(row.yield.tokens / row.yield.seconds, !row.branch);
+  });
   std::vector<Verified> chosen(offers.size());
   for (const Row& row : rows) {
     if (most_rows-- == 0 || !yield.gains_by(row.yield)) break;

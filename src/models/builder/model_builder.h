@@ -90,7 +90,6 @@ struct HeadTarget {
 
 struct RecordOptions {
   tandem_type kv = TANDEM_F16;
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<int> taps{};                    // See ModelOptions.
   const StateLayout* target_state = nullptr;  // Set for a draft, whose state follows its target's.
   int context = 0;            // The longest sequence that the operator asked for, or 0.

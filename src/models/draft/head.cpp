@@ -124,10 +124,10 @@ LoadedHead::LoadedHead(const PredictionHead& head, const Checkpoint& target_file
   const Pack& pack = *device.packs.front();
   const WeightPolicy policy = head.weight_policy(options.weights, pack);
   const WeightPolicy target_policy = target_file.weight_policy(options.weights, pack);
-  const HeadTarget borrowed{&borrow_whole(embedding_of(target.graph()), store_, target_policy,
-                                          [&] { return target_file.read("token_embd.weight"); }),
-                            &borrow_whole(output_of(target.graph()), store_, target_policy,
-                                          [&] { return target_file.read_output_matrix(); }),
+  const HeadTarget borrowed{borrow_whole(&embedding_of(target.graph()), store_, target_policy,
+                                         [&] { return target_file.read("token_embd.weight"); }),
+                            borrow_whole(&output_of(target.graph()), store_, target_policy,
+                                         [&] { return target_file.read_output_matrix(); }),
                             &target.graph(), target.info()};
   WeightLoader loader(head.files(), policy, store_);
   RecordedModel recorded = head.record(loader, {.kv = draft_kv_type(options),

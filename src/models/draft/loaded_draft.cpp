@@ -30,17 +30,17 @@ const Weight& embedding_of(const Graph& graph) {
   return *std::ranges::find(graph.nodes, TANDEM_OP_EMBED, &Node::kind)->weights[0];
 }
 
-const Weight& borrow_whole(const Weight& weight, WeightStore& store, const WeightPolicy& policy,
+const Weight* borrow_whole(const Weight* weight, WeightStore& store, const WeightPolicy& policy,
                            const std::function<Tensor()>& read) {
   const auto lies_elsewhere = [](const Shard& shard) {
     return !shard.rows.empty() && shard.descriptor.data == nullptr;
   };
-  if (std::ranges::none_of(weight.shards, lies_elsewhere)) return weight;
+  if (std::ranges::none_of(weight->shards, lies_elsewhere)) return weight;
   const Tensor tensor = read();
   WeightSpec spec{.name = "", .place = {}, .role = Role::sensitive};
   spec.place.columns = tensor.columns;
   spec.place.type = tensor.type;
-  return import_matrix(store, tensor, policy.type_for(spec));
+  return &import_matrix(store, tensor, policy.type_for(spec));
 }
 
 tandem_type draft_kv_type(const ModelOptions& options) {
@@ -77,7 +77,7 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
   borrowed.place.columns = width;
   const Weight* embedding = draft.has_own_embedding()
                                 ? own(kEmbedding, config_.layers.vocab_size)
-                                : &borrow_whole(embedding_of(target.graph()), store_, policy, [&] {
+                                : borrow_whole(&embedding_of(target.graph()), store_, policy, [&] {
                                     return target_file.read("token_embd.weight");
                                   });
   const Weight* head =

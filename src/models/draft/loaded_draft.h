@@ -8,7 +8,7 @@ namespace tandem {
 
 const Weight& embedding_of(const Graph& graph);
 // Returns a target's matrix, or a copy in `store` if other ranks have parts of it.
-const Weight& borrow_whole(const Weight& weight, WeightStore& store, const WeightPolicy& policy,
+const Weight* borrow_whole(const Weight* weight, WeightStore& store, const WeightPolicy& policy,
                            const std::function<Tensor()>& read);
 // An 8-bit cache needs the first key as an anchor, and most drafts have none at position 0.
 tandem_type draft_kv_type(const ModelOptions& options);

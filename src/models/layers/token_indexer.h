@@ -13,7 +13,6 @@ struct TokenIndexer {
   int rotary_dim = 0;
   int chosen = 0;
   // A layer without an indexer of its own takes the choice of the last that had one.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<bool> in_layer{};
 };
 

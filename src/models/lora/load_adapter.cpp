@@ -27,26 +27,34 @@ constexpr std::pair<std::string_view, std::string_view> kGgufModuleNames[]{
     {"mlp.down_proj", "ffn_down"},
     {"lm_head", "output"}};
 
+// A model's files and transformers' modules may have either of these names.
+constexpr std::pair<std::string_view, std::string_view> kSynonyms[]{
+    {"blocks.", "layers."},
+    {"block_sparse_moe.", "mlp."},
+    {"shared_experts.", "shared_expert."},
+    {"self_attn.index_", "self_attn.indexer."}};
+
+std::string renamed(std::string module,
+                    std::span<const std::pair<std::string_view, std::string_view>> changes) {
+  for (const auto& [from, to] : changes) {
+    if (const size_t at = module.find(from); at != std::string::npos)
+      module.replace(at, from.size(), to);
+  }
+  return module;
+}
+
 // Releases of transformers and PEFT differ in how they wrap a model.
 std::string unwrapped(std::string_view module) {
   for (const std::string_view wrapper :
-       {"base_model.", "model.", "language_model.", "transformer."}) {
+       {"base_model.", "model.", "language_model.", "transformer.", "backbone."}) {
     if (module.starts_with(wrapper)) return unwrapped(module.substr(wrapper.size()));
   }
-  return std::string(module);
+  return renamed(std::string(module), kSynonyms);
 }
 
 std::string module_of(const AdapterSlot& slot) {
   const std::string_view tensor = slot.place.stored_name;
   return unwrapped(tensor.substr(0, tensor.rfind('.')));
-}
-
-std::string as_in_gguf(std::string module) {
-  for (const auto& [own, gguf] : kGgufModuleNames) {
-    if (const size_t at = module.find(own); at != std::string::npos)
-      module.replace(at, own.size(), gguf);
-  }
-  return module;
 }
 
 class AdapterFitter {
@@ -61,18 +69,23 @@ class AdapterFitter {
       columns = slot.place.columns;
     }
     for (const auto& [name, module] : adapter.modules) {
-      const std::string own = converts_ ? as_in_gguf(unwrapped(name)) : unwrapped(name);
-      const auto shape = shapes.find(own);
-      if (shape == shapes.end()) {
-        refuse_unless_untrained(name, module);
-      } else if (shape->second != std::pair(module.b.rows, module.a.columns)) {
-        fail(
-            "{}: '{}' is for a matrix of {}x{}, and the model's is {}x{}. Use the model that the "
-            "adapter was trained on.",
-            adapter.name, printable(name, 200), module.b.rows, module.a.columns,
-            shape->second.first, shape->second.second);
-      } else {
-        modules_[own] = &module;
+      const std::string own =
+          converts_ ? renamed(unwrapped(name), kGgufModuleNames) : unwrapped(name);
+      const std::vector<std::string> parts = parts_of(own, shapes.contains(own));
+      const int64_t rows = module.b.rows / std::ssize(parts);
+      for (int64_t part = 0; part < std::ssize(parts); ++part) {
+        const auto shape = shapes.find(parts[part]);
+        if (shape == shapes.end()) {
+          refuse_unless_untrained(name, module);
+        } else if (shape->second != std::pair(rows, module.a.columns)) {
+          fail(
+              "{}: '{}' is for a matrix of {}x{}, and the model's is {}x{}. Use the model that the "
+              "adapter was trained on.",
+              adapter.name, printable(name, 200), rows, module.a.columns, shape->second.first,
+              shape->second.second);
+        } else {
+          modules_[parts[part]] = {&module, part * rows};
+        }
       }
     }
   }
@@ -80,7 +93,7 @@ class AdapterFitter {
   [[nodiscard]] LowRank read(const AdapterSlot& slot) const {
     const auto found = modules_.find(module_of(slot));
     if (found == modules_.end()) return {};
-    const AdapterFiles::Module& module = *found->second;
+    const AdapterFiles::Module& module = *found->second.module;
     LowRank update;
     update.rank = static_cast<int>(module.a.rows);
     const Tensor a = adapter_.files.read(module.a);
@@ -90,7 +103,8 @@ class AdapterFitter {
     const Placement& place = slot.place;
     for (int64_t row = 0; row < place.rows; ++row) {
       const int64_t output = interleaved_index(row, converts_ ? 0 : place.interleaved_head);
-      for (const float value : read_vector(b, place.first_row + place.stored_output(output))) {
+      for (const float value : read_vector(
+               b, found->second.first_row + place.first_row + place.stored_output(output))) {
         if (!std::isfinite(update.b.emplace_back(static_cast<float>(value * module.scale))))
           fail("{}: its alpha is too large. Correct it.", adapter_.name);
       }
@@ -99,6 +113,19 @@ class AdapterFitter {
   }
 
  private:
+  struct Fitted {
+    const AdapterFiles::Module* module;
+    int64_t first_row;
+  };
+
+  // transformers may join a gate and an up that the model's files keep apart.
+  static std::vector<std::string> parts_of(const std::string& module, bool model_has_it) {
+    constexpr std::string_view kJoined = "gate_up_proj";
+    if (model_has_it || !module.ends_with(kJoined)) return {module};
+    const std::string start = module.substr(0, module.size() - kJoined.size());
+    return {start + "gate_proj", start + "up_proj"};
+  }
+
   void check_formats(const std::string& architecture, bool model_is_gguf) const {
     const std::string& wanted = adapter_.gguf_architecture;
     if (!wanted.empty() && !model_is_gguf) {
@@ -137,7 +164,7 @@ class AdapterFitter {
 
   const AdapterFiles& adapter_;
   bool converts_;  // PEFT's files meet a GGUF model.
-  std::map<std::string, const AdapterFiles::Module*> modules_;
+  std::map<std::string, Fitted> modules_;
 };
 
 }  // namespace

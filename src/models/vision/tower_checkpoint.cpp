@@ -43,7 +43,7 @@ const TowerKind* kind_in(const JsonValue& config) {
 std::optional<JsonValue> read_processor(const std::filesystem::path& folder) {
   const auto [nested, alone, chat_template] = kProcessorFiles;
   if (is_listed(folder / nested)) {
-    const JsonValue settings = JsonValue::read(folder / nested)["image_processor"];
+    JsonValue settings = JsonValue::read(folder / nested)["image_processor"];
     if (settings.is_set()) return settings;
   }
   return is_listed(folder / alone) ? std::optional(JsonValue::read(folder / alone)) : std::nullopt;

@@ -35,7 +35,6 @@ struct ValueInfo {
   int64_t width;
   bool output_rows;  // True if it has a row per output row, and not per token.
   tandem_type type = TANDEM_F32;
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   Extent image{};  // An image has a row for each pixel, whatever the batch.
 
   [[nodiscard]] bool is_image() const { return image.pixels() > 0; }
@@ -57,7 +56,6 @@ struct ValueInfo {
 struct Gather {
   int output = 0;
   // For each rank its columns, or the rows of an embedding's table that it has.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<IndexRange> ranges{};
   int repeats = 1;      // A row is this many equal parts, and a rank has those columns of each.
   bool to_all = false;  // Otherwise only rank 0 needs it.

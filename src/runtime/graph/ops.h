@@ -21,8 +21,7 @@ struct OpCost {
   double key_bytes = 0;       // Bytes for each cached position that a sequence reads.
   int most_keys = 0;          // If above 0, a row attends to no more than this many.
   double sequence_bytes = 0;  // Bytes of recurrent state read and written for each sequence.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
-  std::string shape{};  // Its sizes in a profile, such as "576x1536 q8".
+  std::string shape{};        // Its sizes in a profile, such as "576x1536 q8".
 };
 
 // The widths of a node's inputs, with 0 for those that it lacks.
@@ -39,7 +38,6 @@ struct OpInfo {
   // Records the op for the packs' self-test. An op that another's example uses needs none.
   Value (*example)(OpExample&, Value x) = nullptr;
   // If a GPU's pack need not offer the op, this completes "the model ...".
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::string_view cpu_only{};
 };
 

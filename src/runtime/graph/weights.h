@@ -41,12 +41,10 @@ struct Weight {
   const Pack* pack;
   int64_t bytes = 0;
   // About each row's sum of squares, for the matrices that make queries and keys.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<float> row_squares{};
   // If set, it lists the column of the input that each of the matrix's columns multiplies.
   const tandem_tensor* column_order = nullptr;
   // With either of these, `descriptor` has the whole shape and no data.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<Shard> shards{};
   std::shared_ptr<const StreamedStack> streamed = nullptr;
 };

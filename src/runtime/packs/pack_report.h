@@ -17,10 +17,9 @@ std::string_view state_name(PackState state);
 struct PackReport {
   std::string name;
   PackState state = PackState::missing;
-  std::string reason;          // Why it cannot be used.
-  std::filesystem::path path;  // Empty for the portable pack.
-  PackPtr pack;                // Set if it can be used.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
+  std::string reason;                           // Why it cannot be used.
+  std::filesystem::path path;                   // Empty for the portable pack.
+  PackPtr pack;                                 // Set if it can be used.
   std::vector<std::string_view> lacking_ops{};  // Those that fall to another pack.
 };
 

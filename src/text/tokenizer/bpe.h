@@ -17,8 +17,7 @@ struct BpeOptions {
   std::optional<TokenId> unknown;
   bool fuse_unknown = false;   // A run of such characters is one token.
   bool ignore_merges = false;  // A word that is itself a token is taken whole.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
-  std::string word_end{};  // The suffix of a word's last character. Only RankedBpe uses it.
+  std::string word_end{};      // The suffix of a word's last character. Only RankedBpe uses it.
 };
 
 // BPE by a list of merges, in which the earliest applies first.

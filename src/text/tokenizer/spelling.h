@@ -28,7 +28,6 @@ struct Spelling {
     std::string continuation;
     bool clean_up;  // True omits that space before punctuation and contractions.
   };
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::optional<WordPieces> word_pieces{};
 
   [[nodiscard]] std::string bytes(std::string_view token) const;

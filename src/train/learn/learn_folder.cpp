@@ -97,7 +97,10 @@ void LearnFolder::prepare(const Device& device, const std::optional<fs::path>& s
   if (!is_listed(draft()) || (start && !learning.has_draft && learning.rounds.empty())) {
     if (start) check_can_learn(*start, target_);
     replace_draft([&](const fs::path& folder) {
-      if (!start) return save_untrained(target_, model_name_, device, folder);
+      if (!start) {
+        save_untrained(target_, model_name_, device, folder);
+        return;
+      }
       for (const std::string_view file : {std::string_view("config.json"), kSafetensorsFile})
         fs::copy_file(*start / file, folder / file);
     });
@@ -140,16 +143,17 @@ void LearnFolder::replace_draft(const std::function<void(const fs::path&)>& save
 
 LearnFolder::Stock LearnFolder::trim_data(uint64_t most_bytes) const {
   Stock stock;
-  const std::vector<fs::path> files = Sample::files_in(data());
+  std::vector<fs::path> files = Sample::files_in(data());
   if (!files.empty()) stock.next_sample = Sample::number_of(files.back()) + 1;
   bool is_full = false;
-  for (auto file = files.rbegin(); file != files.rend(); ++file) {
+  std::ranges::reverse(files);
+  for (const fs::path& file : files) {
     std::error_code gone;
-    const uint64_t bytes = fs::file_size(*file, gone);
+    const uint64_t bytes = fs::file_size(file, gone);
     if (gone) continue;
     is_full |= bytes > most_bytes - stock.bytes;
     if (is_full) {
-      fs::remove(*file, gone);
+      fs::remove(file, gone);
       continue;
     }
     stock.bytes += bytes;

@@ -27,7 +27,6 @@ struct Request {
   std::vector<uint64_t> prompt_keys;
   uint64_t publisher = 0;
   int first_page = 0;
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::vector<vision::PromptImage> images{};
 
   [[nodiscard]] std::string to_json(const Digest& fingerprint) const;

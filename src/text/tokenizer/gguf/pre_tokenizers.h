@@ -13,7 +13,6 @@ namespace tandem::gguf_tokenizer {
 struct Family {
   std::vector<std::string_view> names;
   // The text is first cut before each match of this, unless it is empty.
-  // NOLINTNEXTLINE(readability-redundant-member-init): lets initialisers leave it out.
   std::string_view joins_next{};
   std::vector<std::string> patterns;
   bool ignore_merges = false;
