@@ -38,7 +38,6 @@ struct Response {
   [[nodiscard]] std::string header(const std::string& name) const;  // Empty if absent.
 };
 
-// NOLINTBEGIN(readability-redundant-member-init): GCC lets only such members be left out.
 struct Request {
   std::string url;
   std::string range{};         // A range such as "100-", or empty for the whole body.
@@ -51,7 +50,6 @@ struct Request {
   std::function<void(const std::string& scheme, const std::string& host, const std::string& port)>
       approve{};
 };
-// NOLINTEND(readability-redundant-member-init)
 
 // Follows redirects, but sends `token` only to the scheme, host and port of `origin`.
 class HttpClient {

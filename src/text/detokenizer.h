@@ -14,7 +14,7 @@ struct DecodeOptions {
   // True keeps special tokens and end tokens in the text. Otherwise they are left out.
   bool keep_special = false;
   // These tokens are always kept in the text, so that a parser can see them.
-  std::vector<TokenId> spelled{};  // NOLINT(readability-redundant-member-init): it may be left out.
+  std::vector<TokenId> spelled{};
 };
 
 // Turns a stream of tokens into text. Every chunk is valid UTF-8: a character that spans tokens

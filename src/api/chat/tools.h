@@ -16,7 +16,7 @@ struct Tool {
   bool deferred = false;  // The tool can be called, but only a message shows its definition.
   bool allowed = true;    // The request's tool choice allows it.
   // A custom tool's input follows this Lark grammar, if it is set.
-  std::string input_grammar = {};  // NOLINT(readability-redundant-member-init)
+  std::string input_grammar = {};
 
   // Returns the function in OpenAI's form, which templates read. It always has a description, since
   // some fail without one.

@@ -14,7 +14,6 @@ struct PeerFlag {
 
   std::string_view names;  // With commas between them.
   Takes takes = Takes::nothing;
-  // NOLINTBEGIN(readability-redundant-member-init): lets initialisers leave them out.
   // The flag of ours that gets the value. One without dashes is a generation setting, or else one
   // of the words below.
   std::string_view becomes{};
@@ -23,7 +22,6 @@ struct PeerFlag {
   std::string_view values{};
   // If this is set, it is the cure for any value that is not listed.
   std::string_view refusal{};
-  // NOLINTEND(readability-redundant-member-init)
 };
 
 // These say which model to serve, and how llama-server's context is divided.

@@ -1,6 +1,7 @@
 #include "engine/speculative/draft_chain.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/portable_math.h"
 #include "engine/logits.h"
@@ -8,47 +9,39 @@
 namespace tandem {
 namespace {
 
-constexpr int kCandidates = 3;
-
-// A draft model's logits for one place.
-class DraftLogits {
- public:
-  DraftLogits(std::span<const float> logits, std::span<const TokenId> vocabulary, int vocab_size)
-      : logits_(vocabulary.empty() ? logits.first(std::min<size_t>(logits.size(), vocab_size))
-                                   : logits),
-        vocabulary_(vocabulary),
-        vocab_size_(vocab_size),
-        likeliest_(likeliest(logits_)),
-        normalizer_(log_normalizer(logits_)) {}
-
-  [[nodiscard]] TokenId token_at(size_t index) const {
-    return vocabulary_.empty() ? static_cast<TokenId>(index) : vocabulary_[index];
-  }
-
-  [[nodiscard]] double probability(float logit) const {
-    return portable::exp(std::max(-20.0, logit - normalizer_));
-  }
-
-  // Returns what the sequence would sample from them, and its probability.
-  [[nodiscard]] std::pair<TokenId, double> draw(const Sequence& sequence) const {
-    if (sequence.takes_likeliest()) return {token_at(likeliest_), probability(logits_[likeliest_])};
-    static thread_local std::vector<float> spread;
-    spread.assign(vocab_size_, Sampler::kBannedLogit);
-    for (size_t index = 0; index < logits_.size(); ++index)
-      spread[token_at(index)] = logits_[index];
-    const TokenId token = sequence.foresee(spread);
-    return {token, probability(spread[token])};
-  }
-
-  [[nodiscard]] std::span<const float> logits() const { return logits_; }
-
- private:
-  std::span<const float> logits_;
-  std::span<const TokenId> vocabulary_;
-  int vocab_size_;
-  TokenId likeliest_;
-  double normalizer_;
+struct Guess {
+  TokenId token;
+  double probability;
 };
+
+// Returns what the sequence would sample from a draft model's logits, and then its next choices.
+std::vector<Guess> rank_guesses(const Sequence& sequence, std::span<const float> logits,
+                                const DraftReading& reading) {
+  if (reading.vocabulary.empty())
+    logits = logits.first(std::min<size_t>(logits.size(), reading.vocab_size));
+  const auto token_at = [&](size_t index) {
+    return reading.vocabulary.empty() ? static_cast<TokenId>(index) : reading.vocabulary[index];
+  };
+  const TokenId best = likeliest(logits);  // It throws unless they are finite.
+  const auto probability = [normalizer = log_normalizer(logits)](float logit) {
+    return portable::exp(std::max(-20.0, logit - normalizer));
+  };
+  std::vector<Guess> guesses;
+  if (sequence.takes_likeliest()) {
+    for (const TokenId index : reading.wants_branches ? likeliest(logits, 3) : std::vector{best})
+      guesses.push_back({token_at(index), probability(logits[index])});
+    return guesses;
+  }
+  static thread_local std::vector<float> spread;
+  spread.assign(reading.vocab_size, Sampler::kBannedLogit);
+  for (size_t index = 0; index < logits.size(); ++index) spread[token_at(index)] = logits[index];
+  // A draw costs far more than a ranking, so there is only one runner-up.
+  while (std::ssize(guesses) < (reading.wants_branches ? 2 : 1)) {
+    const TokenId token = sequence.foresee(spread);
+    guesses.push_back({token, probability(std::exchange(spread[token], Sampler::kBannedLogit))});
+  }
+  return guesses;
+}
 
 }  // namespace
 
@@ -70,13 +63,12 @@ void draft_forced_text(Sequence& sequence, int most) {
 }
 
 void weigh_in_draft_model(Sequence& sequence, std::span<const float> logits,
-                          std::span<const TokenId> vocabulary, int vocab_size,
-                          const Acceptance& acceptance) {
+                          const DraftReading& reading, const Acceptance& acceptance) {
   DraftTokens& drafted = sequence.drafted;
-  const DraftLogits own(logits, vocabulary, vocab_size);
-  const auto [token, probability] = own.draw(sequence);
-  const auto kind_as = [&, chosen = probability](DraftSource source) {
-    return Acceptance::model_kind(source, chosen, sequence.greedy());
+  const std::vector<Guess> guesses = rank_guesses(sequence, logits, reading);
+  const TokenId token = guesses.front().token;
+  const auto kind_as = [&](DraftSource source) {
+    return Acceptance::model_kind(source, guesses.front().probability, sequence.greedy());
   };
   const int depth = drafted.modelled++;
   const TokenId suggested = depth < drafted.count() ? drafted.tokens()[depth] : -1;
@@ -96,13 +88,11 @@ void weigh_in_draft_model(Sequence& sequence, std::span<const float> logits,
     }
     drafted.branches.push_back(std::move(loser));
   }
-  for (const TokenId index : likeliest(own.logits(), kCandidates)) {
-    const TokenId other = own.token_at(index);
+  for (const auto& [other, probability] : guesses) {
     if (other == token || other == suggested) continue;
     drafted.branches.push_back(
         {depth, other,
-         Acceptance::model_kind(DraftSource::runner_up, own.probability(own.logits()[index]),
-                                sequence.greedy())});
+         Acceptance::model_kind(DraftSource::runner_up, probability, sequence.greedy())});
   }
 }
 

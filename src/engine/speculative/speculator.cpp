@@ -187,10 +187,10 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
 
 void Speculator::take_draft_tokens(Stream& stream, const Rows& logits) const {
   Sequence& sequence = *stream.sequence;
+  const DraftReading reading{drafter_->traits().vocabulary, vocab_size_, options_.branches != 0};
   try {
     for (int row = 0; row < logits.count && sequence.drafted.modelled < stream.most; ++row) {
-      weigh_in_draft_model(sequence, logits[row], drafter_->traits().vocabulary, vocab_size_,
-                           acceptance_);
+      weigh_in_draft_model(sequence, logits[row], reading, acceptance_);
     }
   } catch (const Error&) {
     stream.drafted = false;  // The draft's logits are not finite. That must not fail the request.

@@ -26,7 +26,7 @@ struct OutputSpec {
     jinja::Value parameters;
     Arguments arguments;
     // If this is set, the one string argument follows this grammar, in GBNF or Lark.
-    std::string rules = {};  // NOLINT(readability-redundant-member-init)
+    std::string rules = {};
   };
   struct Tools {
     const ToolFormat* format;

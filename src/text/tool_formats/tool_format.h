@@ -38,8 +38,6 @@ struct MessageHeaders {
   std::optional<std::string_view> function_prefix;
 };
 
-// NOLINTBEGIN(readability-redundant-member-init): lets a format leave these members out.
-
 // The quirks are what a format's templates and models need, where probing a template cannot reveal
 // it. The server reshapes a conversation accordingly.
 struct FormatQuirks {
@@ -114,8 +112,6 @@ struct ToolFormat {
   [[nodiscard]] bool is_whole_answer() const { return whole_answer_starts != nullptr; }
   [[nodiscard]] bool has_headers() const { return headers != nullptr; }
 };
-
-// NOLINTEND(readability-redundant-member-init)
 
 extern const ToolFormat kDeepSeekV3Format;
 extern const ToolFormat kDeepSeekV31Format;

@@ -8,8 +8,6 @@ namespace tandem::grammar {
 // In a syntax that nests, each item of an array is an element of this name.
 inline constexpr std::string_view kItemTag = "item";
 
-// NOLINTBEGIN(readability-redundant-member-init): lets a syntax leave these members out.
-
 // Says how a call's arguments are spelled, where they are not one JSON object.
 struct ArgumentSyntax {
   std::string_view key_start = {};
@@ -41,7 +39,5 @@ struct ArgumentSyntax {
     return std::string(padding).append(value_end).append(line_break);
   }
 };
-
-// NOLINTEND(readability-redundant-member-init)
 
 }  // namespace tandem::grammar

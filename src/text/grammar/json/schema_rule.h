@@ -13,7 +13,7 @@ struct SchemaUse {
   JsonRules::Layout layout = JsonRules::Layout::free;
   const ArgumentSyntax* syntax = nullptr;
   Types types = types::kAny;
-  std::string_view rules = {};  // NOLINT(readability-redundant-member-init): see JsonRules.
+  std::string_view rules = {};
 };
 
 struct SchemaRule {

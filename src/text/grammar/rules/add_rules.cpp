@@ -45,7 +45,7 @@ class RuleCompiler {
     Node start = 0;
     Node end = 0;
     bool may_be_empty = false;
-    std::set<int> first_calls = {};  // NOLINT(readability-redundant-member-init)
+    std::set<int> first_calls = {};
   };
   // A point in a rule, which may be reached without text, with some, or in both ways.
   struct Point {

@@ -18,7 +18,7 @@ struct Expression {
   Term term = Terms::kEmptyText;
   int rule = 0;
   Range repeats = {};
-  std::vector<Expression> parts = {};  // NOLINT(readability-redundant-member-init)
+  std::vector<Expression> parts = {};
 };
 
 // A context-free grammar, as a reader of GBNF or Lark collects it.
