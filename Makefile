@@ -38,7 +38,7 @@ soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: dependencies build run test test-reference test-clients test-agents test-gpu test-races test-kubernetes \
 	test-dist soak chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-vision \
-	bench-embeddings bench-adapters lint \
+	bench-embeddings bench-adapters bench-learn lint \
 	fuzz package dist release clean
 .NOTPARALLEL:
 
@@ -134,6 +134,10 @@ bench-vision: build
 bench-adapters: build
 	@tools/install-packages python3-venv
 	PYTHONPATH=tests/support:tests/benchmarks/field tools/with-venv test python tests/benchmarks/adapters.py $(ADAPTERS)
+
+bench-learn: build
+	@tools/install-packages python3-venv
+	PYTHONPATH=tests/support:tests/benchmarks/field tools/with-venv test python tests/benchmarks/learn.py $(LEARN)
 
 bench-embeddings: build
 	PYTHONPATH=tests/support tools/with-venv reference python tests/benchmarks/embeddings.py $(JOBS)

@@ -50,7 +50,7 @@ Learner::Learner(const LearnOptions& options, const std::string& model,
                 fmt::format("--pack={}", host.pack_name()),
                 std::filesystem::absolute(resolve_model(model, Need::weights))};
   spec.output = pipe.writing;
-  ::kill(trainer_.emplace(spec).pid(), SIGSTOP);
+  trainer_.emplace(spec);
   ::close(pipe.writing);
   ::close(trainer_->lifeline());
   log::info("learning from requests, which are kept in {}", folder_.data().string());

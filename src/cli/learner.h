@@ -59,7 +59,7 @@ class Learner final : public DraftLearner {
   mutable std::mutex mutex_;  // Guards the members below.
   std::condition_variable stop_wanted_;
   std::optional<fleet::Process> trainer_;
-  bool trainer_runs_ = false;
+  bool trainer_runs_ = true;
   std::optional<Clock::time_point> idle_since_ = Clock::now();
   std::deque<ServedText> waiting_;
   uint64_t waiting_bytes_ = 0;

@@ -37,9 +37,14 @@ class DraftLearn : public Command {
     const EngineHost host(engine_flags_);
     const auto target = Checkpoint::open(resolve_model(model_, Need::weights));
     const train::LearnFolder folder(folder_, *target, model_);
+    std::optional<std::filesystem::file_time_type> exhausted;
     for (std::chrono::seconds pause(0);; std::this_thread::sleep_for(pause)) {
       try {
-        pause = std::chrono::seconds(take_turn(folder, host.device(), most_bytes) ? 0 : 1);
+        // Listing thousands of samples each second would keep an idle machine awake.
+        const std::filesystem::file_time_type changed = folder.last_change();
+        const bool is_idle = changed == exhausted || !take_turn(folder, host.device(), most_bytes);
+        exhausted = is_idle ? std::optional(changed) : std::nullopt;
+        pause = std::chrono::seconds(is_idle ? 1 : 0);
       } catch (const std::exception& error) {
         log::warn("the draft could not learn, and tries again in a minute: {}", error.what());
         pause = std::chrono::minutes(1);

@@ -36,6 +36,7 @@ Speculator::Speculator(const DraftOptions& options, Drafter* drafter, const Mode
       threads_(device.pool),
       batch_(pool.new_batch()),
       branch_pages_(pool, model, device) {
+  options_.head = nullptr;  // It would keep its files mapped.
   if (options.lookup) ngram_drafter_.emplace();
   if (!branch_pages_.are_possible() || (options.length && !options.branches)) options_.branches = 0;
 }

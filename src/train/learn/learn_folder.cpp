@@ -84,6 +84,11 @@ void LearnFolder::write(const Learning& learning) const {
 
 bool LearnFolder::is_whole() const { return is_listed(rounds_file()) && is_listed(draft()); }
 
+fs::file_time_type LearnFolder::last_change() const {
+  std::error_code gone;
+  return fs::last_write_time(Sample::file_for(data(), 0).parent_path(), gone);
+}
+
 void LearnFolder::prepare(const Device& device, const std::optional<fs::path>& start) const {
   check_trainable(target_.description(), model_name_);
   if (!is_listed(rounds_file())) {

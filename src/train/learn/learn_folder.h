@@ -39,6 +39,8 @@ class LearnFolder {
   [[nodiscard]] std::filesystem::path data() const { return folder_ / "data"; }
 
   [[nodiscard]] bool is_whole() const;
+  // Returns when a sample last came or went.
+  [[nodiscard]] std::filesystem::file_time_type last_change() const;
   // Makes what is missing, and refuses what is not ours. A new draft is a copy of `start`, if any.
   void prepare(const Device& device, const std::optional<std::filesystem::path>& start = {}) const;
   // Makes the data's folder unless it is there, since a user may delete it at any time.
