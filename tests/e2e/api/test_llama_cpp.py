@@ -79,7 +79,7 @@ def test_a_completion_is_openais_under_other_names(agent):
     *pieces, last = events(agent.request("POST", "/completion", body | {"stream": True}))
     assert "".join(piece["content"] for piece in pieces) == whole["content"] and last["stop"]
     assert (
-        post(agent, "/completions", body | {"prompt": "abc"})["choices"][0]["text"]
+        post(agent, "/completions", body | {"prompt": "xyz"})["choices"][0]["text"]
         == whole["content"]
     )
     banned = post(

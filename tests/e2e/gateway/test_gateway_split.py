@@ -190,7 +190,7 @@ def test_requests_outlive_the_prefill_worker(tandem, serve, alone, decode, blow)
         victim.kill()
         gateway.await_log(f"worker {victim.url} is down")
     assert decode.metric(FAILURES) >= 1 and decode.metric(RECEIVED) == 0
-    assert decode.log().count("silent for 5 s") == (blow == signal.SIGSTOP)
+    assert decode.log().count("silent for 5 s") == (blow == signal.SIGSTOP), decode.log()
 
 
 def test_the_prefill_worker_answers_when_no_decode_worker_can(tandem, alone, prefill, decode):
