@@ -43,9 +43,9 @@ class ModelSource {
   virtual void keep(size_t /*index*/, std::optional<http::Clock::duration> /*time*/) {}
   // Returns null unless the models are whichever are on this machine.
   [[nodiscard]] virtual ModelStore* store() { return nullptr; }
-  // Tells whether any model has stopped making progress.
   // Tells whether the files of this open model are no longer those that it was read from.
   [[nodiscard]] virtual bool has_changed(size_t /*index*/) const { return false; }
+  // Tells whether any model has stopped making progress.
   [[nodiscard]] virtual bool stuck() const = 0;
   // Returns the prompt keys of the prefixes that are cached for one tenant.
   [[nodiscard]] virtual std::vector<uint64_t> cached_prefixes(uint64_t publisher) const = 0;

@@ -29,8 +29,7 @@ Learner::Learner(const LearnOptions& options, const std::string& model,
       folder_(options.folder, *target_, model) {
   if (!host.device().packs.front()->is_standard())
     fail("--learn needs a standard CPU pack. Leave out --pack.");
-  if (std::filesystem::create_directories(options.folder))
-    std::filesystem::permissions(options.folder, std::filesystem::perms::owner_all);
+  train::make_private_folder(options.folder);
   lock_.emplace(options.folder);
   folder_.prepare(host.device(),
                   start ? std::optional(resolve_model(*start, Need::weights)) : start);

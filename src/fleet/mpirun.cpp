@@ -1,7 +1,5 @@
 #include "fleet/mpirun.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -44,10 +42,7 @@ long rank_of(pid_t pid) {
 }  // namespace
 
 void require_mpirun() {
-  std::istringstream folders(environment("PATH").value_or("/bin:/usr/bin"));
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (::access((std::filesystem::path(folder) / "mpirun").c_str(), X_OK) == 0) return;
-  }
+  if (is_on_path("mpirun")) return;
   fail(
       "'tp' above 1 needs mpirun, which is not on PATH. Install Open MPI (openmpi-bin on Debian), "
       "or leave out 'tp'.");

@@ -15,9 +15,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <sstream>
 #include <utility>
 
 #include "base/affinity.h"
+#include "base/environment.h"
 #include "base/error.h"
 
 namespace tandem::fleet {
@@ -231,6 +233,14 @@ void Process::ask_to_stop() const {
 
 void Process::kill() const {
   if (pid_ != 0) ::kill(pid_, kind_ == Kind::tandem ? SIGKILL : kEndAll);
+}
+
+bool is_on_path(std::string_view program) {
+  std::istringstream folders(environment("PATH").value_or("/bin:/usr/bin"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (::access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0) return true;
+  }
+  return false;
 }
 
 void pin_threads(pid_t pid, const std::vector<int>& cpus) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tandem::fleet {
@@ -65,6 +66,9 @@ class Process {
   int lifeline_ = -1;
   Kind kind_;
 };
+
+// Tells whether a Process would find this program.
+bool is_on_path(std::string_view program);
 
 // Pins all the threads of a process. With no CPUs, it changes nothing.
 void pin_threads(pid_t pid, const std::vector<int>& cpus);

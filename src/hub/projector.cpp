@@ -46,6 +46,17 @@ std::vector<std::string> namesakes_beside(const fs::path& model,
   return files;
 }
 
+std::optional<fs::path> find_side_file(const fs::path& model, bool (*is_wanted)(std::string_view),
+                                       decltype(choose_projector)* choose) {
+  const fs::path file = fs::absolute(model);
+  const std::optional<fs::path> snapshot = snapshot_around(file);
+  const fs::path folder = snapshot.value_or(file.parent_path());
+  const std::optional<std::string> name =
+      choose(snapshot ? files_below(folder) : namesakes_beside(file, is_wanted),
+             file.lexically_relative(folder));
+  return name ? std::optional(folder / *name) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<fs::path> find_projector(const fs::path& model) {
@@ -54,26 +65,14 @@ std::optional<fs::path> find_projector(const fs::path& model) {
       if (stored.gguf == model && stored.projector) return stored.projector;
     }
   }
-  const fs::path file = fs::absolute(model);
-  const std::optional<fs::path> snapshot = snapshot_around(file);
-  const fs::path folder = snapshot.value_or(file.parent_path());
-  const std::optional<std::string> name =
-      choose_projector(snapshot ? files_below(folder) : namesakes_beside(file, is_projector),
-                       file.lexically_relative(folder));
-  return name ? std::optional(folder / *name) : std::nullopt;
+  return find_side_file(model, is_projector, choose_projector);
 }
 
 std::optional<fs::path> find_head(const fs::path& model) {
-  const fs::path file = fs::absolute(model);
-  const std::optional<fs::path> snapshot = snapshot_around(file);
-  const fs::path folder = snapshot.value_or(file.parent_path());
   // llama.cpp's converter names the head after its model.
-  fs::path namesake = file.parent_path() / ("mtp-" + file.filename().string());
+  fs::path namesake = fs::absolute(model).replace_filename("mtp-" + model.filename().string());
   if (is_listed(namesake)) return namesake;
-  const std::optional<std::string> name =
-      choose_head(snapshot ? files_below(folder) : namesakes_beside(file, is_head_file),
-                  file.lexically_relative(folder));
-  return name ? std::optional(folder / *name) : std::nullopt;
+  return find_side_file(model, is_head_file, choose_head);
 }
 
 }  // namespace tandem::hub

@@ -80,8 +80,5 @@ def export(folder, path, pooling=None):
         writer.add_tensor(
             f"{name}.{suffix}", values[skipped:] if name == "position_embd" else values
         )
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    gguf_export.finish(writer)
     return path

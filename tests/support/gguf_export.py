@@ -125,6 +125,13 @@ def add_tokenizer(writer, folder, config, pre):
         writer.add_chat_template(template)
 
 
+def finish(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def export(folder, path, pre="gpt-2", type_of=lambda name: "F32"):
     """`type_of` gives a matrix's type, by its name in the file."""
     config = json.loads((folder / "config.json").read_text())
@@ -159,8 +166,5 @@ def export(folder, path, pre="gpt-2", type_of=lambda name: "F32"):
             writer.add_tensor(name, gguf.quantize(values, stored), raw_dtype=stored)
         else:
             writer.add_tensor(name, values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     return path

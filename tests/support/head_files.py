@@ -6,7 +6,7 @@ import shutil
 
 import gguf
 import numpy as np
-from gguf_export import read_tensors
+from gguf_export import finish, read_tensors
 from model_runs import converted, miniature
 from safetensors.numpy import save_file
 
@@ -70,10 +70,7 @@ def write_gguf(path, architecture, keys, tensors):
         writer.add_key_value(key, value, *types)
     for key, values in tensors.items():
         writer.add_tensor(key, np.ascontiguousarray(values, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     return path
 
 

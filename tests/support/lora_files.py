@@ -62,10 +62,7 @@ def save_gguf(path, factors, head_dim, architecture="llama"):
         writer.add_tensor(f"{own}.weight.lora_a", a)
         writer.add_tensor(f"{own}.weight.lora_b", rows)
     writer.add_float32("adapter.lora.alpha", 2 * len(a))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    gguf_export.finish(writer)
     return path
 
 

@@ -22,6 +22,6 @@ struct EncodingCall {
 EncodingCall read_embeddings(std::string_view body, const ServedModel& model);
 // Cohere's second version cuts long documents, and does not return them.
 EncodingCall read_rerank(std::string_view body, const ServedModel& model,
-                         std::string_view request_id, bool is_cohere = false);
+                         std::string_view request_id, bool is_cohere);
 
 }  // namespace tandem::api::embeddings

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
+
 namespace tandem::api::llama_cpp {
 namespace {
 
 size_t character_start(std::string_view text, size_t at) {
-  while (at < text.size() && (static_cast<uint8_t>(text[at]) & 0xC0) == 0x80) ++at;
+  while (at < text.size() && utf8::is_continuation(text[at])) ++at;
   return std::min(at, text.size());
 }
 

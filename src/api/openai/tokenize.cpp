@@ -34,7 +34,7 @@ std::vector<TokenId> read_tokens(Fields& body, jinja::JsonReader& reader, const 
 void write_piece(TokenId id, const Tokenizer& tokenizer, JsonWriter& json) {
   const std::string bytes = tokenizer.token_bytes(id);
   json.begin_object().key("id").integer(id).key("piece");
-  if (utf8::repaired(bytes) == bytes) {
+  if (utf8::find_invalid(bytes) == std::string::npos) {
     json.string(bytes);
   } else {
     json.begin_list();

@@ -62,7 +62,7 @@ class DraftLearn : public Command {
     const train::LearnFolder::Stock stock = folder.trim_data(most_bytes / 4 * 3);
     train::Learning learning = folder.read_learning();
     if (!train::round_is_due(learning, stock)) return false;
-    const train::Round round = train::run_round(folder, learning, device);
+    const train::Round round = train::run_round(folder, learning, stock, device);
     learning.has_draft |= round.is_taken_up;
     learning.next_sample = stock.next_sample;
     if (learning.rounds.size() >= kMostRounds) learning.rounds.erase(learning.rounds.begin());

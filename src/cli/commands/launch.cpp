@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <sstream>
 
 #include "base/log.h"
 #include "base/temporary_folder.h"
@@ -15,14 +14,6 @@ namespace {
 constexpr int kLeastUsefulContext = 32'768;
 
 volatile std::sig_atomic_t agent_pid = 0;
-
-bool is_on_path(std::string_view program) {
-  std::istringstream folders(environment("PATH").value_or(""));
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (::access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0) return true;
-  }
-  return false;
-}
 
 // The terminal's signals are the agent's, and the server must outlast it.
 int run_agent(const fleet::Process::Spec& spec) {
@@ -69,7 +60,7 @@ class LaunchAgent : public Command {
  private:
   int launch() {
     const CodingAgent& agent = *std::ranges::find(coding_agents(), agent_, &CodingAgent::program);
-    if (!is_on_path(agent.program))
+    if (!fleet::is_on_path(agent.program))
       fail("there is no '{}' in PATH. Install it with '{}'.", agent.program, agent.how_to_install);
     if (url_ && !server_flags_.empty())
       fail<UsageError>("{} is for a server that this starts. Leave it or --url out.",

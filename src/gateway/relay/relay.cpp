@@ -197,8 +197,8 @@ UpstreamRequest Relay::upstream_request_for(const Worker& worker) {
   UpstreamRequest upstream = worker.request_for(endpoint_.path, std::move(headers));
   upstream.body = body_;
   upstream.owner = sink_.context().owner;
-  const bool wants_ticket = summary_.stream && endpoint_.generates && endpoint_.resumes &&
-                            !summary_.has_resume_field && worker.can_resume();
+  const bool wants_ticket =
+      summary_.stream && endpoint_.resumes && !summary_.has_resume_field && worker.can_resume();
   if (std::string resume = resume_log_.begin_attempt(wants_ticket); !resume.empty()) {
     upstream.members.push_back(std::move(resume));
   }

@@ -101,11 +101,13 @@ std::vector<fs::path> Sample::files_in(const fs::path& folder) {
   return in_order;
 }
 
+void make_private_folder(const fs::path& folder) {
+  if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
+}
+
 void Sample::make_folder(const fs::path& folder) {
   // The samples are private, because their tokens spell what users wrote.
-  if (fs::create_directories(folder / kSampleFolder)) {
-    fs::permissions(folder / kSampleFolder, fs::perms::owner_all);
-  }
+  make_private_folder(folder / kSampleFolder);
 }
 
 Sample Sample::read(const fs::path& file, int vocab_size) {

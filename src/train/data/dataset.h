@@ -60,4 +60,7 @@ struct Dataset {
   static Dataset open(const std::filesystem::path& folder, const Checkpoint& target);
 };
 
+// Only this user can open the folder, unless it was there already.
+void make_private_folder(const std::filesystem::path& folder);
+
 }  // namespace tandem::train

@@ -17,10 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void make_private_folder(const fs::path& folder) {
-  if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
-}
-
 void save_untrained(const Checkpoint& target, const std::string& name, const Device& device,
                     const fs::path& folder) {
   constexpr int kTokens = 32;

@@ -40,7 +40,8 @@ bool round_is_due(const Learning& learning, const LearnFolder::Stock& stock) {
          std::max(kFewestSamples / 2, stock.samples / 10);
 }
 
-Round run_round(const LearnFolder& folder, const Learning& learning, const Device& device) {
+Round run_round(const LearnFolder& folder, const Learning& learning,
+                const LearnFolder::Stock& stock, const Device& device) {
   const Checkpoint& target = folder.target();
   const double model_bytes = estimate_work(target, {}, *device.packs.front(), 1).token_bytes;
   const Ranks alone;
@@ -49,7 +50,7 @@ Round run_round(const LearnFolder& folder, const Learning& learning, const Devic
   recipe.data = folder.data();
   recipe.start = folder.draft();
   recipe.seed = learning.next_sample + learning.rounds.size();
-  recipe.served = Recipe::Served{kHeldOutPeriod, folder.trim_data().next_sample};
+  recipe.served = Recipe::Served{kHeldOutPeriod, stock.next_sample};
   const auto judge = [&](const Trainer& trainer) {
     Round round{std::time(nullptr), trainer.samples()};
     round.acceptance_length = trainer.validate().value_or(Record()).acceptance_length;

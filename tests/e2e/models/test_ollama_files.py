@@ -29,10 +29,7 @@ def rewrite(source, target, change, architecture=None, without=None):
         writer.add_key_value(f"{writer.arch}.{name}", value, gguf.GGUFValueType.get_type(value))
     for name, values in tensors.items():
         writer.add_tensor(name, np.ascontiguousarray(values, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    gguf_export.finish(writer)
     return target
 
 

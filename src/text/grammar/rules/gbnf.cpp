@@ -18,8 +18,7 @@ class GbnfReader : public RuleScanner {
       if (name.empty()) reject("needs a rule's name");
       skip_blanks(false);
       expect("::=");
-      if (!rules_.define(name, alternatives(0)))
-        reject(fmt::format("defines a second rule called '{}'", printable(name)));
+      define(name, alternatives(0));
     }
   }
 

@@ -63,11 +63,6 @@ class LarkReader : public RuleScanner {
   }
 
  private:
-  void define(std::string_view name, Expression body) {
-    if (!rules_.define(name, std::move(body)))
-      reject(fmt::format("defines a second rule called '{}'", printable(name)));
-  }
-
   // The marks before a name, and its priority, shape only the tree.
   void definition() {
     while (take("?") || take("!")) {

@@ -107,6 +107,11 @@ Expression RuleScanner::take_repeats(Expression item, int depth) {
   }
 }
 
+void RuleScanner::define(std::string_view name, Expression body) {
+  if (!rules_.define(name, std::move(body)))
+    reject(fmt::format("defines a second rule called '{}'", printable(name)));
+}
+
 void RuleScanner::check_depth(int depth) const {
   if (depth > kMostDepth) reject(fmt::format("nests more than {} deep", kMostDepth));
 }

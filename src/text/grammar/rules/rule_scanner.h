@@ -29,6 +29,7 @@ class RuleScanner {
   // Reads any of *, +, ? and {m,n} after an item, which lies in `depth` groups.
   Expression take_repeats(Expression item, int depth);
   Expression repeated(Expression item, Range repeats);
+  void define(std::string_view name, Expression body);
   void check_depth(int depth) const;
   [[noreturn]] void reject(std::string_view fault) const;
 
