@@ -67,21 +67,6 @@ struct EngineOptions {
   EngineObserver* observer = nullptr;  // Must outlive the engine.
 };
 
-// Returns how many tokens of one sequence fit, up to `most`.
-int longest_context(const StateLayout& state, int most, uint64_t kv_memory);
-
-// Estimates the KV memory of one typical context, plus `states` more copies of any recurrent state.
-uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& options,
-                           const Pack& pack, int states);
-
-// Estimates the weights of the draft, if it must have one. Its path must be a local one.
-uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack);
-// Estimates those of a head that is merely welcome.
-uint64_t estimate_welcome_head_bytes(const EngineOptions& options, const Pack& pack);
-
-// Estimates all that reading images takes, if the model does.
-uint64_t estimate_sight_bytes(const EngineOptions& options, const Pack& pack);
-
 // Owns a loaded model, its KV cache and the thread that steps it. Any thread may call it. The
 // destructor ends unfinished requests as FinishReason::error, and waits for pending disk writes.
 class Engine final : public Generator {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/byte_size.h"
+#include "engine/memory_plan.h"
 #include "engine/scheduler/step_plan.h"
 #include "runtime/streaming/expert_reader.h"
 

@@ -5,6 +5,7 @@
 #include "api/images/routes.h"
 #include "base/byte_size.h"
 #include "engine/expert_plan.h"
+#include "engine/memory_plan.h"
 #include "hub/resolve.h"
 #include "models/image/pipeline_files.h"
 #include "models/load_model.h"

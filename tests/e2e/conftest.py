@@ -3,7 +3,12 @@ import signal
 import pytest
 
 pytest.register_assert_rewrite(
-    "history_fixtures", "hub_fixtures", "pool_fixtures", "serve_fixtures", "servers"
+    "console_fixtures",
+    "history_fixtures",
+    "hub_fixtures",
+    "pool_fixtures",
+    "serve_fixtures",
+    "servers",
 )
 
 from agent_fixtures import agent, agent_worker, postgres, prompt_of, real  # noqa: E402

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "engine/expert_plan.h"
 #include "engine/find_draft.h"
+#include "engine/memory_plan.h"
 #include "hub/ollama_store.h"
 #include "hub/resolve.h"
 #include "models/estimates.h"

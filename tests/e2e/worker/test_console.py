@@ -1,121 +1,31 @@
 """The console, in headless Chromium. TANDEM_SCREENSHOTS names a folder for screenshots."""
 
 import json
-import os
 import re
-import shutil
-import threading
 
 import pytest
+from console_fixtures import (
+    GIVE_FILE,
+    HOSTILE,
+    MARKDOWN,
+    PHONE,
+    browser,
+    press,
+    say,
+    scripted,
+    visit,
+)
 from image_cases import start_image
 from image_fixtures import LCM, SD1
 from mock_hub import REPO
 from model_runs import miniature
 from pictures import SEEING, noise, saved, turn
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
-from recordings import CLIPS, TINY, needs_recordings
+from playwright.sync_api import expect
+from recordings import TINY, needs_recordings
 from servers import Gateway, Server
-from stand_ins import StandIn
 
-HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
-MARKDOWN = f"""# Title
-Some **bold**, *slanted*, snake_case_name and `<code>` text. {HOSTILE}
-
-1. one
-   - inner
-2. [a link](https://example.com/) [no link](javascript:alert(1)) ![a picture](https://example.com/a.png)
-
-| a | b |
-|---|---|
-| 1 | 2 |
-
-> quoted $a_1 < b_1$
-
-$$
-\\frac{{x^2}}{{\\sqrt{{y}}}} \\href{{https://example.com/}}{{z}}
-$$
-
-```html
-<b>**not bold**</b>
-```"""
-PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        # It can reach nothing but our servers.
-        flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        if CLIPS:
-            flags += ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-            flags += [f"--use-file-for-fake-audio-capture={CLIPS[4]}"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-
-
-@pytest.fixture
-def visit(browser, request):
-    """visit(server) is a page, which must ask nothing of anyone else, and raise no error."""
-    pages, faults = [], []
-
-    def open_page(server, **options):
-        page = browser.new_context(**options).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request",
-            lambda asked: (
-                asked.url.removeprefix("blob:").startswith(server.url) or faults.append(asked.url)
-            ),
-        )
-        page.on(
-            "console", lambda line: "Content Security" in line.text and faults.append(line.text)
-        )
-        page.goto(server.url)
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        if folder := os.environ.get("TANDEM_SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{request.node.name}.png")
-        assert page.title() == "tandem"
-        page.context.close()
-    assert faults == []
-
-
-@pytest.fixture
-def scripted(tandem):
-    """A gateway whose model reasons, writes MARKDOWN, and ends when `go_on` is set."""
-
-    def script(call):
-        def send(delta, finish=None):
-            chunk = {"choices": [{"delta": delta, "finish_reason": finish}]}
-            call.send(f"data: {json.dumps(chunk)}\n\n".encode())
-
-        call.start_stream()
-        send({"reasoning_content": HOSTILE})
-        for start in range(0, len(MARKDOWN), 7):
-            send({"content": MARKDOWN[start : start + 7]})
-        gateway.go_on.wait(120)
-        send({"content": "\nThe end."}, "stop")
-        call.send(b"data: [DONE]\n\n")
-        call.send(b"")
-
-    with StandIn(script, models=["m", "<i>n</i>"]) as worker, Gateway(tandem, [worker]) as gateway:
-        gateway.go_on, gateway.calls = threading.Event(), worker.calls
-        yield gateway
-        gateway.go_on.set()
-
-
-def say(page, text):
-    expect(page.get_by_label("Model").locator("option")).not_to_have_count(0)
-    page.get_by_role("textbox", name="Message", exact=True).focus()
-    page.keyboard.type(text)
-    page.keyboard.press("Enter")
-    return page.locator("article.assistant").last
+__all__ = ["browser", "scripted", "visit"]
 
 
 def test_an_answer_streams_as_markdown_and_all_text_stays_text(visit, scripted):
@@ -301,16 +211,6 @@ def test_the_microphone_dictates_a_message(tandem, hub_model, visit):
         expect(page.locator("#model option")).to_have_count(1)
 
 
-GIVE_FILE = """(target, [kind, name, type, bytes]) => {
-  const data = new DataTransfer();
-  data.items.add(new File([new Uint8Array(bytes)], name, { type }));
-  const options = { bubbles: true, cancelable: true };
-  target.dispatchEvent(kind === "paste"
-    ? new ClipboardEvent(kind, { ...options, clipboardData: data })
-    : new DragEvent(kind, { ...options, dataTransfer: data }));
-}"""
-
-
 def test_images_are_attached_pasted_and_dropped(visit, serve):
     def give(kind, name, content, media_type="image/png"):
         page.locator("#prompt").evaluate(GIVE_FILE, [kind, name, media_type, list(content)])
@@ -338,144 +238,11 @@ def test_images_are_attached_pasted_and_dropped(visit, serve):
         give("paste", "next.png", files[3])
 
 
-def press(page, name, index=-1):
-    page.get_by_role("button", name=name, exact=True).nth(index).click()
-
-
-def answered(page, text):
-    answer = say(page, text)
-    expect(answer).to_have_attribute("aria-busy", "false")
-    return answer
-
-
-def contents_sent(gateway):
-    return [message["content"] for message in json.loads(gateway.calls[-1].body)["messages"]]
-
-
-def test_chats_are_saved_searched_exported_and_deleted(visit, scripted):
-    scripted.go_on.set()
-    page = visit(scripted)
-    answered(page, HOSTILE)
-    press(page, "New chat")
-    answered(page, "Pears")
-    page.reload()
-    expect(page.locator("article.user")).to_have_text(["Pears"])
-    press(page, "History")
-    names = page.locator("#chat-list .name")
-    expect(names).to_contain_text(["Pears", HOSTILE])
-    with page.expect_download() as exported:
-        press(page, "Export all")
-    chats = json.loads(exported.value.path().read_text())["chats"]
-    assert [chat["messages"][0]["content"] for chat in chats] == ["Pears", HOSTILE]
-    page.get_by_label("Search your chats").fill("ONERROR slanted")
-    expect(names).to_have_count(2)
-    page.get_by_label("Search your chats").fill("pears slanted")
-    expect(names).to_have_count(1)
-    with page.expect_download() as exported:
-        press(page, "Export")
-    assert (
-        exported.value.path()
-        .read_text()
-        .startswith(f"## You\n\nPears\n\n## Assistant\n\n{MARKDOWN}")
-    )
-    page.once("dialog", lambda dialog: dialog.accept())
-    press(page, "Delete")
-    expect(names).to_have_count(0)
-    page.get_by_label("Search your chats").fill("")
-    names.click()
-    answered(page, "More")
-    assert contents_sent(scripted)[::2] == [HOSTILE, "More"]
-
-
-def test_two_tabs_lose_nothing_of_one_chat(visit, scripted):
-    scripted.go_on.set()
-    page = visit(scripted)
-    answered(page, "One")
-    other = page.context.new_page()
-    other.goto(scripted.url)
-    press(other, "History")
-    other.locator("#chat-list .name").click()
-    answered(other, "There")
-    answered(page, "Here")
-    press(page, "History")
-    expect(page.locator("#chat-list small")).to_contain_text(["4 messages"] * 2)
-
-
-def test_a_turn_is_copied_edited_and_regenerated(visit, scripted):
-    scripted.go_on.set()
-    page = visit(scripted, permissions=["clipboard-read"])
-    answered(page, "One")
-    answered(page, "Two").locator(".code button").click()
-    assert page.evaluate("navigator.clipboard.readText()") == "<b>**not bold**</b>"
-    press(page, "Copy")
-    assert page.evaluate("navigator.clipboard.readText()") == f"{MARKDOWN}\nThe end."
-    with page.expect_response("**/chat/completions"):
-        press(page, "Regenerate")
-    expect(page.get_by_role("button", name="Regenerate")).to_have_count(2)
-    assert len(scripted.calls) == 3 and contents_sent(scripted)[::2] == ["One", "Two"]
-    press(page, "Edit", 0)
-    page.get_by_label("Edited message").fill("Eins")
-    press(page, "Send", 0)
-    expect(page.get_by_role("button", name="Regenerate")).to_have_count(1)
-    assert contents_sent(scripted) == ["Eins"]
-    press(page, "History")
-    expect(page.locator("#chat-list .name")).to_contain_text(["Eins", "One"])
-
-
-def test_a_regeneration_that_is_stopped_keeps_the_old_answer(visit, scripted):
-    scripted.go_on.set()
-    page = visit(scripted)
-    answered(page, "One")
-    scripted.go_on.clear()
-    press(page, "Regenerate")
-    expect(page.locator("article").last).not_to_contain_text("The end.")
-    expect(page.locator("article").last).to_contain_text("quoted")
-    page.keyboard.press("Escape")
-    expect(page.locator("footer").last).to_have_text("Stopped")
-    press(page, "History")
-    expect(page.locator("#chat-list .name")).to_have_count(2)
-    page.get_by_label("Search your chats").fill("The end.")
-    expect(page.locator("#chat-list .name")).to_have_count(1)
-
-
 def test_the_dashboard_plots_what_learning_has_gained(visit, serve, tmp_path):
     rounds = [{"expected_speedup": 1 + each / 10, "taken_up": each % 3 > 0} for each in range(10)]
     (tmp_path / "rounds.json").write_text(json.dumps({"version": 1, "rounds": rounds}))
     with serve("--learn", tmp_path) as server:
         expect(visit(server).locator("#learning")).to_contain_text("1.80×6 of 10 drafts")
-
-
-def test_a_text_file_goes_with_the_message(visit, scripted):
-    scripted.go_on.set()
-    page = visit(scripted)
-    text = "é ``` b\r\nc\r\n"
-    for name, encoding in [(HOSTILE, "utf-8-sig"), ("wide.txt", "utf-16"), ("old.txt", "latin-1")]:
-        page.locator("#prompt").evaluate(GIVE_FILE, ["drop", name, "", list(text.encode(encoding))])
-    expect(page.locator("#chat-status")).to_contain_text(
-        "old.txt is neither an image nor text in UTF-8"
-    )
-    expect(page.locator("#attachments button")).to_have_count(2)
-    answered(page, "Compare")
-    fenced = "\n````\né ``` b\nc\n````\n\n"
-    assert contents_sent(scripted) == [f"{HOSTILE}:{fenced}wide.txt:{fenced}Compare"]
-
-
-def test_a_long_prompt_shows_progress_and_a_full_context_has_a_way_on(visit, serve):
-    with serve("--override-generation-config", '{"max_new_tokens": 5, "temperature": 0}') as server:
-        page = visit(server)
-        page.evaluate("""new MutationObserver(() => {
-          window.shown ??= /Reading the prompt: \\d+ of \\d+/.exec(document.body.textContent)?.[0];
-        }).observe(document.body, { childList: true, subtree: true })""")
-        page.locator("#prompt").fill("a" * 700)
-        answered(page, "")
-        assert page.evaluate("window.shown")
-        page.locator("#prompt").fill("b" * 700)
-        expect(say(page, "")).to_contain_text("maximum context length")
-        press(page, "Leave out the oldest messages and try again")
-        expect(page.locator(".forgotten")).to_be_visible()
-        expect(page.locator("article.user")).to_have_text(["a" * 700, "b" * 700])
-        expect(page.locator("article.assistant footer").last).to_contain_text("5 tokens")
-        expect(page.locator("#prompt")).to_have_value("")
 
 
 @pytest.mark.parametrize("device", [{}, PHONE | {"color_scheme": "dark"}], ids=["wide", "phone"])
