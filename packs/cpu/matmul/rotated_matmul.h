@@ -74,6 +74,30 @@ struct RotatedMatmul {
     place.next_header();
   }
 
+  // Works like unpack_block() for 8-bit codes, but calls visit(step, codes) with all the vectors,
+  // so that they can share each broadcast of a row.
+  static TANDEM_INLINE void load_block(Place& place, const typename Tile::Levels& levels,
+                                       Floats (&scales)[kBlockVectors], const auto& visit) {
+    unroll<Tile::kParts>([&](auto half) TANDEM_INLINED {
+      Tile::fetch_ahead(place, half);
+      unroll<kSteps>([&](auto i) TANDEM_INLINED {
+        // This keeps the compiler from loading all the steps' codes at once, into the stack.
+        asm volatile("" : "+r"(place.planes));
+        Words codes[kBlockVectors];
+        for_each_sum<1, kBlockVectors>([&](int /*r*/, int v) TANDEM_INLINED {
+          typename Tile::Unpacked part;
+          Tile::unpack(place, half, v * kLanes, levels, part);
+          codes[v] = part.codes[i];
+          scales[v] = part.scales[0];
+        });
+        constexpr int kStep = decltype(half)::value * kSteps + decltype(i)::value;
+        visit(std::integral_constant<int, kStep>{}, codes);
+      });
+      place.next_part();
+    });
+    place.next_header();
+  }
+
   // A few rows are bound by memory, which stays busy only if they take the codes as they come.
   template <int Rows>
   static void add_few_rows(const tandem_weight& weight, Place place, const tandem_rotated_block* x,
@@ -85,11 +109,19 @@ struct RotatedMatmul {
         dots[r][v].total = splat(x[r].negated_sum * Tile::kDotZero);
       });
       Floats scales[kBlockVectors];
-      unpack_block(place, levels, scales, [&](auto step, int v, Words codes) TANDEM_INLINED {
-        for_each_sum<Rows, 1>([&](int r, int /*v*/) TANDEM_INLINED {
-          dots[r][v].template add<decltype(step)::value>(codes, x[r].q);
+      if constexpr (Rows > 3) {
+        load_block(place, levels, scales, [&](auto step, const Words* codes) TANDEM_INLINED {
+          for_each_sum<Rows, kBlockVectors>([&](int r, int v) TANDEM_INLINED {
+            dots[r][v].template add<decltype(step)::value>(codes[v], x[r].q);
+          });
         });
-      });
+      } else {
+        unpack_block(place, levels, scales, [&](auto step, int v, Words codes) TANDEM_INLINED {
+          for_each_sum<Rows, 1>([&](int r, int /*v*/) TANDEM_INLINED {
+            dots[r][v].template add<decltype(step)::value>(codes, x[r].q);
+          });
+        });
+      }
       for_each_sum<Rows, kBlockVectors>([&](int r, int v) TANDEM_INLINED {
         add_scaled(dots[r][v].total, scales[v], x[r], sums + r * kBlock + v * kLanes);
       });
@@ -117,7 +149,10 @@ struct RotatedMatmul {
                     first_row * (weight.columns / kRotatedBlock);
     std::fill_n(out, rows * kBlock, 0.0F);
     const Place place = Tile::place_of(weight, tile);
-    constexpr int kFewRows = std::min(3, kVectorRegisters * 3 / 4 / kBlockVectors);
+    // With VNNI, as many rows as the registers hold still wait for 8-bit codes. Narrower codes come
+    // faster, so that from four rows on a panel does as well.
+    constexpr int kFewRows =
+        std::min(C.bits == 8 && !kDotSumsPairs ? 12 : 3, kVectorRegisters * 3 / 4 / kBlockVectors);
     unroll<kFewRows>([&](auto i) TANDEM_INLINED {
       if (rows == i + 1) add_few_rows<decltype(i)::value + 1>(weight, place, x, out);
     });

@@ -263,7 +263,10 @@ void expect_product(const Matrix& m, const tandem_tensor& input, const tandem_te
 TEST_P(EachPack, MultipliesByEveryLayoutAsDefined) {
   for (Matrix& m : every_layout(random)) {
     m.write(*pack, memory(pack->weight_bytes(&m.weight)));
-    for (const int rows : {1, 2, 15, 21, 67}) {
+    std::vector<int> counts{1, 2, 15, 21, 67};
+    // Rotated weights have a kernel for each of the first few counts.
+    for (int rows = 3; m.weight.rotated != 0 && rows <= 13; ++rows) counts.push_back(rows);
+    for (const int rows : counts) {
       const tandem_tensor& x = random_tensor(rows, m.weight.columns);
       for (int k = 0; k < 64; ++k) at(x, 0, k) = k < 32 ? 3 : -3;  // Every q at its limit.
       for (int k = 0; m.weight.rotated != 0 && k < 64; ++k) at(x, 0, k) = k == 0 ? 3 : 0;
