@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "base/affinity.h"
 #include "support/errors.h"
 
 namespace tandem {
@@ -64,6 +65,23 @@ TEST(ThreadPool, IdleThreadsSleepAndWakeForWork) {
     EXPECT_TRUE(eventually([&] { return arrived == 3; }));
   });
   EXPECT_TRUE(eventually([&] { return pool.sleeping_threads() == 2; }));
+}
+
+TEST(ThreadPool, AWorkerThatLeavesItsWakersCpuKeepsItsAffinity) {
+  const std::vector<int> allowed = allowed_cpus();
+  ThreadPool pool(2);
+  for (int round = 0; round < 20; ++round) {
+    // The waker takes each CPU in turn, and so also the one that the worker slept on.
+    CpuMask({allowed[round % allowed.size()]}).bind();
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::atomic<int> started = 0;
+    pool.for_each(2, [&](int64_t /*task*/, int thread) {
+      ++started;
+      EXPECT_TRUE(eventually([&] { return started == 2; }));
+      EXPECT_TRUE(thread == 0 || allowed_cpus() == allowed);
+    });
+  }
+  CpuMask(allowed).bind();
 }
 
 TEST(ThreadPool, PassesOnATasksErrorAndStaysUsable) {

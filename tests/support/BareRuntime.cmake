@@ -5,5 +5,5 @@ set(bare_runtime exec/arena exec/batch exec/device_lock exec/eager exec/fair_mut
                  graph/recorder graph/state_layout graph/weights packs/pack packs/self_test
                  packs/synthetic_weights profile/op_run split/gather split/split_program)
 list(TRANSFORM bare_runtime PREPEND runtime/)
-list(PREPEND bare_runtime formats/dtype)
+list(PREPEND bare_runtime base/affinity formats/dtype)
 list(TRANSFORM bare_runtime REPLACE "(.+)" "${CMAKE_CURRENT_LIST_DIR}/../../src/\\1.cpp")

@@ -5,6 +5,7 @@
 #include <exception>
 #include <system_error>
 
+#include "base/affinity.h"
 #include "base/error.h"
 
 namespace tandem {
@@ -38,6 +39,27 @@ void spin_until(const Condition& condition) {
       std::this_thread::yield();
     }
   }
+}
+
+// Just after heavy load, Linux does not look for an idle CPU for a thread that wakes. A worker may
+// then wait behind its waker for milliseconds. So the waker yields once, and such a worker leaves.
+std::atomic<int> waker_cpu = -1;
+
+void wake_all(std::atomic<uint32_t>& epoch) {
+  waker_cpu = ::sched_getcpu();
+  epoch.notify_all();
+  std::this_thread::yield();
+}
+
+void leave_the_wakers_cpu() {
+  const int cpu = ::sched_getcpu();
+  if (cpu != waker_cpu) return;
+  const std::vector<int> allowed = allowed_cpus();
+  std::vector<int> others = allowed;
+  std::erase(others, cpu);
+  CpuMask(others).bind();
+  // A supervisor may have given the process other cores meanwhile.
+  if (allowed_cpus() == others) CpuMask(allowed).bind();
 }
 
 size_t checked(int threads) {
@@ -139,7 +161,7 @@ void ThreadPool::run_region(std::span<const Phase> phases) {
     for (Cursor& cursor : cursors_) cursor.taken.store(0, std::memory_order_relaxed);
     done_.store(0, std::memory_order_relaxed);
     ++epoch_;
-    if (sleeping_ > 0) epoch_.notify_all();
+    if (sleeping_ > 0) wake_all(epoch_);
     work(0);
     ++epoch_;
     spin_until([&] { return inside_ == 0; });
@@ -183,6 +205,7 @@ uint32_t ThreadPool::await_change(uint32_t seen) {
     ++sleeping_;
     epoch_.wait(seen);
     --sleeping_;
+    leave_the_wakers_cpu();
   }
   return epoch_;
 }
