@@ -277,12 +277,16 @@ class Fetcher {
 
   fs::path fetch_gguf(const std::string& name) {
     const std::vector<RemoteFile> parts = describe_all(gguf_part_names(name));
-    std::vector<RemoteFile> files = parts;
     const bool is_head = is_head_file(name);
     std::optional<std::string> projector =
         is_head ? std::nullopt : choose_projector(listing_.files, name);
-    // It comes first, so that a snapshot with the model has everything else.
-    if (projector) files.insert(files.begin(), describe(*projector));
+    std::optional<std::string> head =
+        is_head || preview_ != nullptr ? std::nullopt : choose_head(listing_.files, name);
+    // These come first, so that a snapshot with the model has everything else.
+    std::vector<RemoteFile> files = parts;
+    for (const auto& extra : {head, projector}) {
+      if (extra) files.insert(files.begin(), describe(*extra));
+    }
     if (!is_head && (preview_ != nullptr || bytes_lacking(files) > 0)) {
       std::vector<GgufHeader> headers;
       for (const RemoteFile& part : parts) {
@@ -294,13 +298,12 @@ class Fetcher {
       const ModelDescription model = definition.describe();
       static_cast<void>(definition.generation_defaults(model, std::nullopt));
       check_memory(least_memory(model));
-      if (!takes_projector(model.info.architecture)) {
-        projector.reset();
-        files = parts;
-      }
-      const std::optional<std::string> head = choose_head(listing_.files, name);
-      if (head && model.head_kind != HeadKind::none && preview_ == nullptr)
-        files.insert(files.begin(), describe(*head));
+      const auto leave_out = [&](std::optional<std::string>& extra) {
+        std::erase_if(files, [&](const RemoteFile& file) { return file.name == extra; });
+        extra.reset();
+      };
+      if (!takes_projector(model.info.architecture)) leave_out(projector);
+      if (model.head_kind == HeadKind::none) leave_out(head);
       check_disk(files);
     }
     if (!projector && !is_head) cache_.mark_absent(listing_.commit, kAnyProjector);
