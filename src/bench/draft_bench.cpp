@@ -72,7 +72,8 @@ Json evaluate_draft(Engine& plain, Engine& drafted, std::span<const train::FileP
 }
 
 std::string describe_draft_result(const Json& result) {
-  std::string text = "token    checked   accepted\n";
+  std::string text = result["positions"].empty() ? "No draft token was worth verifying.\n"
+                                                 : "token    checked   accepted\n";
   for (const Json& row : result["positions"]) {
     text += fmt::format("{:>5}{:>11}{:>10.1f}%\n", row["position"].get<int>() + 1,
                         row["checked"].get<int64_t>(), 100 * row["rate"].get<double>());

@@ -4,8 +4,10 @@
 
 #include <csignal>
 
+#include "base/byte_size.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "engine/find_draft.h"
 #include "hub/resolve.h"
 
 namespace tandem::cli {
@@ -15,9 +17,24 @@ namespace {
 constexpr std::chrono::milliseconds kQuietTime(50);
 constexpr uint64_t kMostWaitingBytes = uint64_t{256} << 20;
 
-// This includes a file's header and its tokens.
+// These are what a file takes beside its hidden states.
+constexpr uint64_t kHeaderBytes = 512;
+constexpr uint64_t kTokenBytes = 9;
+
 uint64_t stored_bytes(const ServedText& text) {
-  return std::span(text.states).size_bytes() + 9 * text.tokens.size() + 512;
+  return std::span(text.states).size_bytes() + kTokenBytes * text.tokens.size() + kHeaderBytes;
+}
+
+// Samples are cut so short that a folder of `most_bytes` holds enough of them for a round.
+int longest_sample(const train::DatasetInfo& info, uint64_t most_bytes) {
+  constexpr uint64_t kSamples = 64;
+  constexpr uint64_t kFewestTokens = 32;
+  constexpr uint64_t kMostTokens = 2048;
+  const uint64_t each = kTokenBytes + sizeof(uint16_t) * (info.taps.size() + 1) * info.hidden_size;
+  if (const uint64_t least = kSamples * (kHeaderBytes + kFewestTokens * each); most_bytes < least)
+    fail("--learn-size holds too few requests to learn from. Raise it to at least {}.",
+         format_enough_bytes(least));
+  return static_cast<int>(std::min(kMostTokens, (most_bytes / kSamples - kHeaderBytes) / each));
 }
 
 }  // namespace
@@ -34,6 +51,7 @@ Learner::Learner(const LearnOptions& options, const std::string& model,
   folder_.prepare(host.device(),
                   start ? std::optional(resolve_model(*start, Need::weights)) : start);
   info_ = folder_.prepare_data();
+  most_tokens_ = longest_sample(info_, most_bytes_);
   stock_ = folder_.trim_data(most_bytes_);
   learning_ = folder_.read_learning();
 
@@ -53,6 +71,14 @@ Learner::Learner(const LearnOptions& options, const std::string& model,
   ::close(pipe.writing);
   ::close(trainer_->lifeline());
   log::info("learning from requests, which are kept in {}", folder_.data().string());
+  DraftOptions usual;
+  usual.head_wish = DraftOptions::HeadWish::welcome;
+  find_draft(*target_, model, usual);
+  if (usual.head) {
+    log::warn(
+        "--learn takes the place of this model's own prediction head, which may be faster. "
+        "Compare the two with 'tandem draft eval'.");
+  }
 }
 
 Learner::~Learner() {
@@ -67,7 +93,7 @@ bool Learner::has_draft() const {
 
 std::string Learner::describe() const {
   const std::lock_guard lock(mutex_);
-  return learning_.to_json();
+  return learning_.to_json(/*has_stopped=*/!trainer_);
 }
 
 void Learner::attach(Engine* engine) {
@@ -88,7 +114,7 @@ void Learner::set_busy(bool is_busy) {
 
 void Learner::add(ServedText text) {
   const std::lock_guard lock(mutex_);
-  if (waiting_bytes_ + stored_bytes(text) > kMostWaitingBytes) return;
+  if (!trainer_ || waiting_bytes_ + stored_bytes(text) > kMostWaitingBytes) return;
   waiting_bytes_ += stored_bytes(text);
   waiting_.push_back(std::move(text));
 }
@@ -132,15 +158,19 @@ void Learner::hear_trainer(Engine& engine) {
   if (!trainer_) return;
   if (!fleet::read_some(reports_, unread_)) {
     const std::lock_guard lock(mutex_);
-    log::warn("the draft's trainer ended with {}. Restart the server to go on learning.",
-              trainer_->wait().text());
+    log::warn(
+        "the draft's trainer ended with {}, so no more requests are kept. Restart the server to go "
+        "on learning.",
+        trainer_->wait().text());
     trainer_.reset();
   }
   if (!unread_.ends_with('\n')) return;
-  const bool is_better = std::exchange(unread_, {}).find(kNewDraftLine) != std::string::npos;
+  // A draft that fails to load is tried again after the next round.
+  has_newer_draft_ |= std::exchange(unread_, {}).find(kNewDraftLine) != std::string::npos;
   train::Learning learning = folder_.read_learning();
-  if (is_better && !learning.rounds.empty()) {
+  if (has_newer_draft_ && !learning.rounds.empty()) {
     engine.take_up_draft(folder_.draft(), *target_);
+    has_newer_draft_ = false;
     log::info("taking up a new draft: {:.2f} tokens a step on held-out requests",
               learning.rounds.back().acceptance_length);
   }

@@ -33,6 +33,7 @@ class Learner final : public DraftLearner {
   [[nodiscard]] std::filesystem::path draft() const { return folder_.draft(); }
 
   [[nodiscard]] bool has_draft() const override;
+  [[nodiscard]] int most_tokens() const override { return most_tokens_; }
   void attach(Engine* engine) override;
   void set_busy(bool is_busy) override;
   void add(ServedText text) override;
@@ -46,6 +47,7 @@ class Learner final : public DraftLearner {
   void hear_trainer(Engine& engine);
 
   uint64_t most_bytes_;
+  int most_tokens_ = 0;
   std::unique_ptr<const Checkpoint> target_;
   train::LearnFolder folder_;
   std::optional<FolderLock> lock_;
@@ -54,6 +56,7 @@ class Learner final : public DraftLearner {
   train::LearnFolder::Stock stock_;
   int reports_ = -1;
   std::string unread_;
+  bool has_newer_draft_ = false;
   std::string last_fault_;
 
   mutable std::mutex mutex_;  // Guards the members below.

@@ -126,20 +126,16 @@ void Engine::plan_head(const Checkpoint& checkpoint, EngineOptions& options, con
   DraftOptions& draft = options.draft;
   if (!draft.head) return;
   const Pack& pack = *device.packs.front();
-  const bool can_run =
-      pack.is_standard() && (device.ranks == nullptr || !draft.head->shares_cache());
   if (draft.head_wish == DraftOptions::HeadWish::required) {
-    if (can_run) return;
+    if (pack.is_standard() && (device.ranks == nullptr || !draft.head->shares_cache())) return;
     fail(
         "this head needs a standard CPU pack, and an assistant needs one process. Use --draft "
         "ngram.");
   }
-  // Its own keys and values at most double a page.
-  const uint64_t kv =
-      options.kv_memory.value_or(2 * estimate_kv_bytes(checkpoint, options, pack, 0));
-  const bool fixes_both = options.kv_memory && options.max_model_len;
-  if (can_run && device.ranks == nullptr && !fixes_both && options.model.taps.empty() &&
-      weight_bytes_ + estimate_head_bytes(options, pack) + kv <= budget) {
+  const std::optional<uint64_t> head = estimate_welcome_head_bytes(checkpoint, options, pack);
+  const uint64_t kv = options.kv_memory.value_or(estimate_kv_bytes(checkpoint, options, pack, 0));
+  if (head && device.ranks == nullptr && options.model.taps.empty() &&
+      weight_bytes_ + *head + kv <= budget) {
     return;
   }
   log::info("its prediction head is not used with these settings. --draft ngram,mtp asks for it.");

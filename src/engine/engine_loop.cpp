@@ -241,6 +241,7 @@ void EngineLoop::compute(Scheduler::Step& step) {
   const auto adapter_of = [](const auto& slice) { return sequence_of(slice).adapter.get(); };
   if (!std::ranges::is_sorted(step.slices, {}, adapter_of))
     std::ranges::sort(step.slices, {}, adapter_of);
+  const auto planning_start = Clock::now();
   speculator_.propose(step, cost_);
 
   const auto start = Clock::now();
@@ -279,7 +280,9 @@ void EngineLoop::compute(Scheduler::Step& step) {
   }
   speculator_.settle(step, setup_.model->taps(), scheduler_, counts_.draft);
   for (const auto& slice : step.slices) sequence_of(slice).report(end, counts_, observer_);
-  cost_.learn(step.work, std::chrono::duration<double>(end - start).count());
+  // Copying a branch's page and settling are part of what a draft token costs.
+  const std::chrono::duration<double> whole = Clock::now() - planning_start;
+  cost_.learn(step.work, whole.count() - speculator_.drafting_seconds());
 }
 
 // Takes the sequences that have ended out of the scheduler.

@@ -11,6 +11,14 @@
 #include "formats/safetensors.h"
 
 namespace tandem {
+namespace {
+
+uint64_t estimate_head_bytes(const EngineOptions& options, const Pack& pack) {
+  const auto& head = options.draft.head;
+  return head ? head->weight_policy(options.model.weights, pack).bytes(head->weights()) : 0;
+}
+
+}  // namespace
 
 int longest_context(const StateLayout& state, int most, uint64_t kv_memory) {
   const auto fits = [&](int pages) {
@@ -36,15 +44,17 @@ uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& op
          state.page_bytes();
 }
 
-uint64_t estimate_head_bytes(const EngineOptions& options, const Pack& pack) {
-  const auto& head = options.draft.head;
-  return head ? head->weight_policy(options.model.weights, pack).bytes(head->weights()) : 0;
-}
-
-uint64_t estimate_welcome_head_bytes(const EngineOptions& options, const Pack& pack) {
-  return options.draft.head_wish == DraftOptions::HeadWish::welcome
-             ? estimate_head_bytes(options, pack)
-             : 0;
+std::optional<uint64_t> estimate_welcome_head_bytes(const Checkpoint& checkpoint,
+                                                    const EngineOptions& options,
+                                                    const Pack& pack) {
+  const DraftOptions& draft = options.draft;
+  if (!draft.head || draft.head_wish != DraftOptions::HeadWish::welcome || !pack.is_standard())
+    return std::nullopt;
+  const uint64_t weights = estimate_head_bytes(options, pack);
+  if (draft.head->shares_cache()) return weights;
+  // Its own keys and values make each page larger, and at most double it.
+  if (!options.kv_memory) return weights + estimate_kv_bytes(checkpoint, options, pack, 0);
+  return options.max_model_len ? std::nullopt : std::optional(weights);
 }
 
 uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack) {

@@ -14,9 +14,9 @@ uint64_t estimate_kv_bytes(const Checkpoint& checkpoint, const EngineOptions& op
 
 // Estimates the weights of the draft, if it must have one. Its path must be a local one.
 uint64_t estimate_draft_bytes(const EngineOptions& options, const Pack& pack);
-// Estimates those of any head, and of one that is merely welcome.
-uint64_t estimate_head_bytes(const EngineOptions& options, const Pack& pack);
-uint64_t estimate_welcome_head_bytes(const EngineOptions& options, const Pack& pack);
+// Estimates what a head that is merely welcome adds. Returns nothing if the options rule it out.
+std::optional<uint64_t> estimate_welcome_head_bytes(const Checkpoint& checkpoint,
+                                                    const EngineOptions& options, const Pack& pack);
 
 // Estimates all that reading images takes, if the model does.
 uint64_t estimate_sight_bytes(const EngineOptions& options, const Pack& pack);

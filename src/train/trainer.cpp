@@ -7,6 +7,7 @@
 #include "base/byte_size.h"
 #include "base/error.h"
 #include "base/hashing.h"
+#include "base/log.h"
 
 namespace tandem::train {
 namespace {
@@ -35,6 +36,8 @@ Trainer::Trainer(Recipe recipe, const Checkpoint& target, const Device& device, 
     : recipe_(std::move(recipe)), ranks_(ranks), compute_(device) {
   check_trainable(target.description(), recipe_.model_name);
   keep_freed_memory();
+  if (recipe_.fsdp_shard && ranks.size() == 1)
+    log::warn("--fsdp-shard has only one rank to divide the state among. Start more with mpirun.");
   const bool is_eagle = recipe_.type == DraftType::eagle3;
   objective_ = {recipe_.loss.value_or(is_eagle ? Loss::kl_div : Loss::ce),
                 recipe_.weighting.value_or(is_eagle ? Weighting::even : Weighting::dpace)};

@@ -146,6 +146,16 @@ TEST(DraftPlan, TakesTheLikeliestDraftTokensForAsLongAsTheyPay) {
   EXPECT_THAT(choose(0.5, 100), ElementsAre(0, 0));
 }
 
+TEST(DraftPlan, ChargesMoreForTheRowsAfterTheFirstFew) {
+  const auto count = [](Surcharge surcharge) {
+    const std::array offers{Offer{std::vector(6, 0.9), 0.01}};
+    Yield yield{1, 1};
+    return choose_draft_tokens(offers, 100, yield, surcharge)[0].count;
+  };
+  EXPECT_EQ(count({3, 0.01}), 6);
+  EXPECT_EQ(count({3, 0.5}), 3);
+}
+
 TEST(DraftPlan, TakesABranchWhereItIsLikelierThanALongerChain) {
   const std::array offers{Offer{{0.5, 0.2}, 0.1, {{1, 0.1}, {0, 0.4}}, 0.12}};
   Yield yield{1, 1};

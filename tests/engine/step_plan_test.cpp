@@ -114,7 +114,39 @@ TEST(StepCost, LearnsAMachineWellEnoughToBoundAStreamsGap) {
     EXPECT_LT(machine(work), 10 * machine(stream)) << position;
     position += share;
   }
-  EXPECT_LT(steps, 4000 / 4);
+  // The budget has room for four tokens, and near the end for three.
+  EXPECT_LT(steps, 4000 / 3.5);
+}
+
+// A machine that is bound by memory, and one that is bound by arithmetic.
+TEST(StepCost, SoonLearnsWhatADraftTokenCostsDespiteNoise) {
+  for (const double row_seconds : {0.1e-3, 1.5e-3}) {
+    std::mt19937 random(0);
+    StepCost cost = testing::initial_cost();
+    const auto verifying = [](int tokens) {
+      StepWork work = streams_of(1);
+      work.add_draft_tokens(101, tokens);
+      return work;
+    };
+    for (int step = 0; step < 1000; ++step) {
+      const auto tokens = static_cast<int>(random() % 5);
+      const double noise = random() % 50 == 0 ? 4 : 0.95 + 0.001 * static_cast<int>(random() % 100);
+      cost.learn(verifying(tokens), noise * (3e-3 + row_seconds * tokens));
+    }
+    const double share = cost.seconds(verifying(1)) / cost.seconds(verifying(0)) - 1;
+    EXPECT_NEAR(share, row_seconds / 3e-3, 0.3 * row_seconds / 3e-3);
+  }
+}
+
+TEST(StepCost, KeepsItsPriceOfADraftTokenThroughStepsThatHaveNone) {
+  std::mt19937 random(0);
+  StepCost cost = testing::initial_cost();
+  const auto share = [&] { return cost.seconds(streams_of(2)) / cost.seconds(streams_of(1)) - 1; };
+  const double before = share();
+  const double usual = cost.seconds(streams_of(1));
+  for (int step = 0; step < 100'000; ++step)
+    cost.learn(streams_of(1), usual * (random() % 50 == 0 ? 4 : 1));
+  EXPECT_NEAR(share(), before, 0.3 * before);
 }
 
 TEST(StepPlan, GivesAMixtureOfExpertsStepsThatPayForReadingThemAll) {

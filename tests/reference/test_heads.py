@@ -14,7 +14,8 @@ from safetensors.torch import load_file, save_file
 from test_models import load
 from transformers.modeling_layers import MtpLayer
 
-LAYERED = ["qwen35", "qwen35-moe", "glm4-moe", "glm4-moe-lite", "deepseek-v3"]
+LAYERED = ["qwen35", "qwen35-moe", "qwen3-next", "glm4-moe", "glm4-moe-lite", "glm5"]
+LAYERED += ["deepseek-v3", "deepseek-v32"]
 ASSISTED = ["gemma4", "gemma4-unified"]
 TOKENS = prompt_of(100)
 SYMBOLS = 12
@@ -31,6 +32,11 @@ class Layered(torch.nn.Module):
         config = self.model.config.get_text_config()
         self.head = MtpLayer(config, type(decoder.layers[index]), type(decoder.norm), index)
         self.head.mtp_block.load_state_dict(decoder.layers[index].state_dict())
+        with torch.no_grad():  # A head that read the copied layer's weights must not pass.
+            for weight in self.head.mtp_block.parameters():
+                weight *= 1 + 0.3 * torch.randn_like(weight)
+        if indexer := getattr(self.head.mtp_block.self_attn, "indexer", None):
+            indexer.index_topk = len(TOKENS)  # A head sees every token.
         for norm in (self.head.enorm, self.head.hnorm, self.head.post_norm):
             torch.nn.init.normal_(norm.weight, 0.7, 0.2)
 
@@ -39,8 +45,10 @@ class Layered(torch.nn.Module):
         decoder = self.model.get_decoder()
         count = tokens.shape[1]
         positions = torch.arange(1, count + 1).expand(len(tokens), -1)
-        axes = positions.expand(3, -1, -1) if self.name.startswith("qwen") else positions
+        axes = positions.expand(3, -1, -1) if self.name.startswith("qwen35") else positions
         mask = torch.full((count, count), -torch.inf).triu(1).expand(len(tokens), 1, -1, -1)
+        if hasattr(self.head.mtp_block.self_attn, "indexer"):
+            mask = torch.arange(count + 1)[None]  # An indexer takes the running count of tokens.
         joined = [self.head.enorm(decoder.embed_tokens(tokens)), self.head.hnorm(states)]
         result = self.head.mtp_block(
             self.head.eh_proj(torch.cat(joined, -1)),
@@ -48,7 +56,7 @@ class Layered(torch.nn.Module):
             position_embeddings=decoder.rotary_emb(states, axes),
             position_ids=positions,
         )
-        return self.head.post_norm(result)
+        return self.head.post_norm(result[0] if isinstance(result, tuple) else result)
 
     def forward(self, tokens):
         """Returns the model's logits, and the head's from the second token on."""

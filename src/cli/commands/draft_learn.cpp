@@ -37,6 +37,8 @@ class DraftLearn : public Command {
     const EngineHost host(engine_flags_);
     const auto target = Checkpoint::open(resolve_model(model_, Need::weights));
     const train::LearnFolder folder(folder_, *target, model_);
+    if (!folder.is_whole())
+      fail("{0} is no server's folder. Use 'tandem serve --learn {0}'.", folder_);
     std::optional<std::filesystem::file_time_type> exhausted;
     for (std::chrono::seconds pause(0);; std::this_thread::sleep_for(pause)) {
       try {
@@ -62,7 +64,13 @@ class DraftLearn : public Command {
     const train::LearnFolder::Stock stock = folder.trim_data(most_bytes / 4 * 3);
     train::Learning learning = folder.read_learning();
     if (!train::round_is_due(learning, stock)) return false;
-    const train::Round round = train::run_round(folder, learning, stock, device);
+    train::Round round;
+    try {
+      round = train::run_round(folder, learning, stock, device);
+    } catch (const Error&) {
+      if (folder.trim_data().samples < stock.samples) return false;  // A user deleted them.
+      throw;
+    }
     learning.has_draft |= round.is_taken_up;
     learning.next_sample = stock.next_sample;
     if (learning.rounds.size() >= kMostRounds) learning.rounds.erase(learning.rounds.begin());

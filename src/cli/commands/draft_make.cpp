@@ -31,7 +31,7 @@ struct Making {
   static constexpr std::array<std::string_view, 3> kStages{"collecting", "training", "measuring"};
 
   static Making read(const fs::path& file) {
-    const JsonValue json = JsonValue::read(file);
+    const JsonValue json = train::read_own_json(file, "Delete its draft's folder to start afresh.");
     if (json["version"].integer() != kVersion) json["version"].refuse("Use a newer tandem.");
     const auto* stage = std::ranges::find(kStages, json["stage"].text());
     if (stage == kStages.end()) json["stage"].expect("a stage");
@@ -53,7 +53,7 @@ class DraftMake : public Command {
     flags.add_model(model_);
     flags.add("-o,--output", folder_, "For the draft; a run that it holds is resumed", "DIR")
         .required = true;
-    flags.add("--minutes", minutes_, "How long to take in all: 90 by default", "N");
+    flags.add("--minutes", minutes_, "About how long to take in all: 90 by default", "N");
     flags.add("--type", type_, "The kind of draft: eagle3 by default").choices = {"eagle3",
                                                                                   "dflash"};
     flags.add("--disk", disk_, "Most space for the data: 16G by default, or half of what is free",
@@ -69,6 +69,11 @@ class DraftMake : public Command {
     seconds_ = read_minutes(minutes_).value_or(kUsualSeconds);
     read_size("--disk", disk_, disk_bytes_);
     engine_options_ = engine_flags_.options();
+    if (engine_options_.max_model_len.value_or(INT64_MAX) <= train::kLongestOwnPrompt) {
+      fail<UsageError>(
+          "the model's own prompts have up to {} tokens. Raise --max-model-len above that.",
+          train::kLongestOwnPrompt);
+    }
     keep_only_lookup(engine_options_.draft);
     EngineHost host(engine_flags_);
     path_ = resolve_model(model_, Need::weights);
@@ -81,6 +86,7 @@ class DraftMake : public Command {
     const FolderLock lock(own(""));
     if (is_listed(own("making.json"))) making_ = Making::read(own("making.json"));
     making_.write(own("making.json"));
+    if (making_.stage == Making::Stage::measuring) check_finished_draft();
     {
       const InterruptGuard guard(InterruptGuard::Waits::resume);
       const InterruptGuard termination_guard(InterruptGuard::Waits::resume, SIGTERM);
@@ -95,6 +101,17 @@ class DraftMake : public Command {
  private:
   [[nodiscard]] fs::path own(const char* name) const {
     return fs::path(folder_) / "training" / name;
+  }
+
+  void check_finished_draft() const {
+    const std::string_view type =
+        draft_type_name(DraftCheckpoint(folder_, *checkpoint_).config().type);
+    if (type_ && *type_ != type)
+      fail("{} holds a finished {} draft. Give -o another folder.", folder_, type);
+    log::warn(
+        "{} holds a finished draft, which is only measured again. For more minutes or other "
+        "settings, give -o another folder.",
+        folder_);
   }
 
   void finish_stage(Making::Stage next) {
@@ -155,11 +172,14 @@ class DraftMake : public Command {
         if (lines.empty()) break;
       }
       options.seconds = std::max(left(), result.samples == 0 ? 1.0 : 0.0);
+      const int64_t earlier = result.samples;
       result = train::collect(*engine, train::read_prompts(file, model), options);
       if (result.is_full && result.samples == 0)
         fail("{} of disk space holds no sample. Raise --disk.", format_bytes(*options.most_bytes));
-      log::info("{} prompts are answered, with {} tokens in all", result.samples, result.tokens);
+      if (result.samples > earlier)
+        log::info("prompts answered: {}, with {} tokens in all", result.samples, result.tokens);
     }
+    if (result.is_full) log::info("the data has filled --disk, so training gets the time left");
     left();
     finish_stage(Making::Stage::training);
   }
@@ -207,9 +227,12 @@ class DraftMake : public Command {
     options.draft.path = fs::absolute(folder_);
     const auto drafted = host.load(*checkpoint_, model_, options);
     const bench::Json result = bench::evaluate_draft(*plain, *drafted, prompts, answering.settings);
+    const std::string advice =
+        result["speedup"].get<double>() > 1
+            ? fmt::format("Use the draft with --draft ngram,{}", folder_)
+            : "This draft does not help here. Make one with more --minutes, in another folder.";
     print(json_ ? result.dump() + "\n"
-                : fmt::format("{}\nUse the draft with --draft ngram,{}\n",
-                              bench::describe_draft_result(result), folder_));
+                : fmt::format("{}\n{}\n", bench::describe_draft_result(result), advice));
   }
 
   std::string model_;

@@ -19,7 +19,8 @@ void PromptFlags::declare(Flags& flags) {
 
 void PromptFlags::declare_settings(Flags& flags) {
   flags.add("-n,--max-tokens", max_tokens_, "Most tokens in a reply: 256 by default", "N");
-  flags.add("--temperature", sampling_.temperature, "By default the model's, or else 0", "T");
+  flags.add("--temperature", sampling_.temperature,
+            "By default the model's, or else 0, or 1 with --seed", "T");
   flags.add("--seed", sampling_.seed, "For the draws: 0 by default", "S");
 }
 

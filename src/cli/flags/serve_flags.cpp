@@ -77,7 +77,7 @@ std::string_view ServeFlags::one_for_generating() const {
                    {"--max-num-seqs", sequences_.has_value()},
                    {"--cache-dir", cache_dir_.has_value()},
                    {"--record", record_.has_value()},
-                   {"--role", role_ == "prefill" || role_ == "decode"},
+                   {"--role", has_role()},
                    {"--grpc-port", grpc_port_.has_value()}});
   if (!vision_flags_.one_given().empty()) return vision_flags_.one_given();
   if (!adapter_flags_.one_given().empty()) return adapter_flags_.one_given();
@@ -117,6 +117,11 @@ worker::WorkerOptions ServeFlags::model_options() const {
   read_models(options);
   options.memory_budget = engine.budget();
   options.engine = engine_options();
+  // Two workers' pages must be alike, which they would not be if only one had room for a head.
+  if (DraftOptions::HeadWish& wish = options.engine.draft.head_wish;
+      has_role() && wish == DraftOptions::HeadWish::welcome) {
+    wish = DraftOptions::HeadWish::none;
+  }
   options.sight = vision_flags_.sight();
   options.images = image_flags_.options();
   if (queued_) options.image_queue = options.engine.max_queue;
@@ -154,7 +159,7 @@ std::optional<LearnOptions> ServeFlags::learn_options() const {
     if (learn_size_) fail<UsageError>("--learn-size needs --learn.");
     return std::nullopt;
   }
-  if (engine.rank_count() > 1 || role_ == "prefill" || role_ == "decode")
+  if (engine.rank_count() > 1 || has_role())
     fail<UsageError>("--learn needs a whole model. Leave out --tensor-parallel-size and --role.");
   if (engine.options().draft.head_wish == DraftOptions::HeadWish::required)
     fail<UsageError>("--learn takes the place of the model's own head. Leave one of them out.");
@@ -179,7 +184,7 @@ void ServeFlags::check_paths() const {
 void ServeFlags::refuse_flags_of_one_model() const {
   const std::string_view lone_flag =
       first_given({{"--grpc-port", grpc_port_.has_value()},
-                   {"--role", role_ == "prefill" || role_ == "decode"},
+                   {"--role", has_role()},
                    {"--tensor-parallel-size", engine.rank_count() > 1},
                    {"--lora", engine.lora.has_value()},
                    {adapter_flags_.one_given(), !adapter_flags_.one_given().empty()},
@@ -242,7 +247,7 @@ EngineOptions ServeFlags::engine_options() const {
   EngineOptions options = engine.options();
   options.max_sequences = kDefaultSequences;
   options.model.takes_adapters = !adapter_flags_.one_given().empty();
-  if (options.model.takes_adapters && (grpc_port_ || role_ == "prefill" || role_ == "decode")) {
+  if (options.model.takes_adapters && (grpc_port_ || has_role())) {
     fail<UsageError>(
         "{} cannot go with --grpc-port or --role. Give each such worker its one adapter with "
         "--lora.",

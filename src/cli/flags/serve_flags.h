@@ -42,6 +42,7 @@ class ServeFlags {
   [[nodiscard]] std::vector<worker::PoolMember> pool() const;
   [[nodiscard]] EngineOptions engine_options() const;
   [[nodiscard]] worker::RpcOptions grpc_options() const;
+  [[nodiscard]] bool has_role() const { return role_ == "prefill" || role_ == "decode"; }
   [[nodiscard]] worker::PeerOptions peer_options() const;
   [[nodiscard]] std::string_view one_for_generating() const;
 

@@ -10,25 +10,40 @@
 namespace tandem {
 namespace {
 
+enum Term : uint8_t { kWeights, kRows, kOutputs, kPromptKeys, kDecodeKeys, kFirst };
+
 // These nominal speeds are for one thread, and err on the slow side: a first step that is too short
 // does no harm.
 constexpr double kBytesPerSecond = 15e9;
 constexpr double kMatmulOpsPerSecond = 150e9;
 constexpr double kAttentionOpsPerSecond = 40e9;
 constexpr int kThreadsThatSaturateMemory = 4;
+constexpr double kFirstRowShare = 0.3;  // Of a later row's cost.
 
 // A step that the system interrupted says little about the next, so each moves the estimate only a
 // bounded part of the way.
 constexpr double kLargestSurprise = 3;
 constexpr double kLearningRate = 0.3;
 constexpr double kCloseEnough = 1.25;
+// These are for learning from the differences between steps, which noise can drown.
+constexpr double kContrastRate = 0.1;
+constexpr double kLargestContrastSurprise = 1.25;
+constexpr double kFaintContrast = 0.01;
+constexpr double kUsualMemory = 0.9;
 
 }  // namespace
 
 void StepWork::add_decode(int position) {
   ++rows;
   ++outputs;
+  ++decode_rows;
   decode_keys += position + 1;
+}
+
+// They share their reads of the keys, as a prompt's rows do.
+void StepWork::add_draft_tokens(int position, int tokens) {
+  add_prompt(position, tokens, tokens);
+  decode_rows += tokens;
 }
 
 void StepWork::add_prompt(int position, int tokens, int wanted_outputs) {
@@ -67,41 +82,69 @@ StepCost::StepCost(const ModelCost& model, int64_t page_bytes, int threads)
       model.output_operations / matmul,
       model.key_operations / (kAttentionOpsPerSecond * threads),
       static_cast<double>(page_bytes) / kPagePositions / bandwidth,
+      kFirstRowShare * (model.row_operations + model.output_operations) / matmul,
   };
 }
 
-StepCost::Terms StepCost::terms(const StepWork& work) const {
-  const std::array<int64_t, 5> units{1, work.rows, work.outputs, work.prompt_keys,
-                                     work.decode_keys};
-  Terms terms{};
-  for (size_t i = 0; i < terms.size(); ++i) {
-    terms[i] = unit_seconds_[i] * static_cast<double>(units[i]);
-  }
+StepCost::Terms StepCost::units_of(const StepWork& work) const {
+  const int64_t first = std::min(work.decode_rows, kFirstRows);
+  const std::array<int64_t, 6> counts{
+      1, work.rows - first, work.outputs - first, work.prompt_keys, work.decode_keys, first};
+  Terms units{};
+  std::ranges::copy(counts, units.begin());
   // Each further stream or draft token brings experts of its own. A prompt's are part of its rows.
   if (expert_share_ < 1 && work.outputs > 1) {
     const double unread = (1 - active_share_) * std::pow(1 - expert_share_, work.outputs - 1);
-    terms[0] *= (1 - unread) / active_share_;
+    units[kWeights] = (1 - unread) / active_share_;
   }
-  return terms;
+  return units;
 }
 
-double StepCost::seconds(const StepWork& work) const {
-  const Terms parts = terms(work);
-  return std::accumulate(parts.begin(), parts.end(), 0.0);
+double StepCost::seconds_for(const Terms& units) const {
+  return std::inner_product(units.begin(), units.end(), unit_seconds_.begin(), 0.0);
 }
 
-// Takes a normalised gradient step on the logarithms. Each term is corrected in proportion to its
-// share of the estimate, and none can turn negative.
+double StepCost::seconds(const StepWork& work) const { return seconds_for(units_of(work)); }
+
+double StepCost::later_row_surcharge() const {
+  return std::max(0.0, unit_seconds_[kRows] + unit_seconds_[kOutputs] - unit_seconds_[kFirst]);
+}
+
+// Takes two normalised gradient steps on the logarithms, so no term can turn negative. The first
+// corrects each term in proportion to its share of the estimate. Alone, it would take thousands of
+// like steps to learn what one more row costs. So the second goes by how this step's shares differ
+// from the usual ones.
 void StepCost::learn(const StepWork& work, double measured_seconds) {
-  const Terms parts = terms(work);
-  const double estimate = seconds(work);
-  const double surprise =
-      std::clamp(measured_seconds / estimate, 1 / kLargestSurprise, kLargestSurprise);
-  if (surprise < kCloseEnough) trusted_rows_ = std::max<int>(trusted_rows_, 2 * work.rows);
-  const double norm = std::inner_product(parts.begin(), parts.end(), parts.begin(), 0.0);
-  for (size_t i = 0; i < parts.size(); ++i) {
-    unit_seconds_[i] *= std::pow(surprise, kLearningRate * parts[i] * estimate / norm);
+  const Terms units = units_of(work);
+  if (usual_units_[kWeights] == 0) usual_units_ = units;
+  const double estimate = seconds_for(units);
+  const double usual = seconds_for(usual_units_);
+  Terms shares{};
+  Terms contrasts{};
+  for (size_t i = 0; i < units.size(); ++i) {
+    shares[i] = unit_seconds_[i] * units[i] / estimate;
+    contrasts[i] = shares[i] - unit_seconds_[i] * usual_units_[i] / usual;
+    // A long step counts for no more than a short one.
+    usual_units_[i] = std::lerp(units[i] / estimate, usual_units_[i] / usual, kUsualMemory);
   }
+
+  const auto correct = [&](const Terms& along, double largest, double rate) {
+    const double surprise = std::clamp(measured_seconds / estimate, 1 / largest, largest);
+    for (size_t i = 0; i < along.size(); ++i)
+      unit_seconds_[i] *= std::pow(surprise, rate * along[i]);
+  };
+  const auto dot = [](const Terms& a, const Terms& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
+  // The terms of a plain decode step move together, or noise would make their ratios drift.
+  Terms joined = shares;
+  joined[kWeights] = joined[kDecodeKeys] = joined[kFirst] =
+      shares[kWeights] + shares[kDecodeKeys] + shares[kFirst];
+  correct(joined, kLargestSurprise, kLearningRate / dot(joined, shares));
+  correct(contrasts, kLargestContrastSurprise,
+          kContrastRate / (dot(contrasts, contrasts) + kFaintContrast));
+  if (measured_seconds < kCloseEnough * estimate)
+    trusted_rows_ = std::max<int>(trusted_rows_, 2 * work.rows);
 }
 
 }  // namespace tandem

@@ -13,8 +13,10 @@ struct StepWork {
   int64_t outputs = 0;      // Rows that want logits.
   int64_t prompt_keys = 0;  // Keys that prefill rows attend to. Those rows share their reads.
   int64_t decode_keys = 0;  // Keys that decode rows attend to, limited by memory bandwidth.
+  int64_t decode_rows = 0;  // Those of streams and their draft tokens, which all want logits.
 
   void add_decode(int position);
+  void add_draft_tokens(int position, int tokens);
   void add_prompt(int position, int tokens, int wanted_outputs);
 };
 
@@ -34,9 +36,14 @@ struct ModelCost {
 // speeds, and learns from measured steps.
 class StepCost {
  public:
+  // A step's first few decode rows are multiplied while the weights arrive, so they cost less.
+  static constexpr int64_t kFirstRows = 8;
+
   StepCost(const ModelCost& model, int64_t page_bytes, int threads);
 
   [[nodiscard]] double seconds(const StepWork& work) const;
+  // Returns how much more a decode row costs if it is not among those first ones.
+  [[nodiscard]] double later_row_surcharge() const;
   // A step of many rows reads every expert, where one token reads only its own.
   [[nodiscard]] double seconds_to_read_all_weights() const { return seconds({}) / active_share_; }
   void learn(const StepWork& work, double measured_seconds);
@@ -46,11 +53,14 @@ class StepCost {
   [[nodiscard]] int trusted_rows() const { return trusted_rows_; }
 
  private:
-  using Terms = std::array<double, 5>;  // Reading the weights, then StepWork's fields in order.
+  // Reading the weights, StepWork's first four fields, and then the first few decode rows.
+  using Terms = std::array<double, 6>;
 
-  [[nodiscard]] Terms terms(const StepWork& work) const;
+  [[nodiscard]] Terms units_of(const StepWork& work) const;
+  [[nodiscard]] double seconds_for(const Terms& units) const;
 
   Terms unit_seconds_;
+  Terms usual_units_{};  // The work that recent steps did in a second.
   double active_share_;  // The share of the weights that one token reads.
   double expert_share_;
   int trusted_rows_ = 4;

@@ -7,7 +7,7 @@
 namespace tandem {
 
 std::vector<Verified> choose_draft_tokens(std::span<const Offer> offers, int most_rows,
-                                          Yield& yield) {
+                                          Yield& yield, Surcharge surcharge) {
   struct Row {
     Yield yield;
     size_t stream;
@@ -31,7 +31,8 @@ std::vector<Verified> choose_draft_tokens(std::span<const Offer> offers, int mos
     return std::pair(row.yield.tokens / row.yield.seconds, !row.branch);
   });
   std::vector<Verified> chosen(offers.size());
-  for (const Row& row : rows) {
+  for (Row& row : rows) {
+    if (surcharge.after_rows-- <= 0) row.yield.seconds += surcharge.seconds;
     if (most_rows-- == 0 || !yield.gains_by(row.yield)) break;
     yield += row.yield;
     if (row.branch) {

@@ -41,9 +41,16 @@ struct Verified {
   std::vector<size_t> branches;  // The likeliest comes first.
 };
 
+// What each row costs on top of its offer's price, once the step has `after_rows` draft tokens.
+struct Surcharge {
+  int after_rows = 0;
+  double seconds = 0;
+};
+
 // Chooses up to `most_rows` draft tokens in all. It takes the likeliest first, for as long as each
-// raises the tokens per second, and adds them to `yield`.
+// raises the tokens per second, and adds them to `yield`. The offers' prices hold for the first
+// few.
 std::vector<Verified> choose_draft_tokens(std::span<const Offer> offers, int most_rows,
-                                          Yield& yield);
+                                          Yield& yield, Surcharge surcharge = {});
 
 }  // namespace tandem

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/log.h"
 #include "engine/speculative/draft_chain.h"
 
 namespace tandem {
@@ -17,8 +18,8 @@ constexpr double kLongestPass = 2;
 // The planner looks this many passes ahead: one token from the draft model may lose to the n-gram
 // tokens where several would win.
 constexpr int kPassesAhead = 3;
-// A reply that is shorter than this teaches too little to be worth a file.
-constexpr int kShortestLesson = 8;
+// Running requests hold at most about this much for a learner, outside the memory budget.
+constexpr size_t kMostServedBytes = size_t{256} << 20;
 
 // A branch reads its keys apart from the chain, and copies a page.
 void add_branch_work(int position, StepWork& work) {
@@ -38,6 +39,8 @@ Speculator::Speculator(const DraftOptions& options, Drafter* drafter, const Mode
       branch_pages_(pool, model, device) {
   options_.head = nullptr;  // It would keep its files mapped.
   if (options.lookup) ngram_drafter_.emplace();
+  if (!branch_pages_.are_possible() && options.branches > 0)
+    log::warn("--draft-branches has no effect, since this model or device cannot verify branches.");
   if (!branch_pages_.are_possible() || (options.length && !options.branches)) options_.branches = 0;
 }
 
@@ -48,9 +51,12 @@ void Speculator::replace_drafter(Drafter& drafter) {
 }
 
 void Speculator::propose(Scheduler::Step& step, const StepCost& cost) {
+  drafting_seconds_ = 0;
   // A prompt's rows already make the most of reading the weights.
   if (step.work.prompt_keys > 0 || (!ngram_drafter_ && !drafter_runs_)) return;
   Yield yield{static_cast<double>(step.work.rows), cost.seconds(step.work)};
+  const auto cheap_rows = static_cast<int>(StepCost::kFirstRows - step.work.decode_rows);
+  surcharge_ = {cheap_rows, cheap_rows > 0 ? cost.later_row_surcharge() : 0};
   std::vector<Stream> streams;
   for (const Scheduler::Slice& slice : step.slices) {
     Sequence& sequence = sequence_of(slice);
@@ -59,7 +65,7 @@ void Speculator::propose(Scheduler::Step& step, const StepCost& cost) {
         std::min(sequence.max_draft_tokens(), options_.length.value_or(kMostDraftTokens));
     if (most <= 0) continue;
     StepWork with_row = step.work;
-    with_row.add_prompt(sequence.state.length(), 1, 1);
+    with_row.add_draft_tokens(sequence.state.length(), 1);
     StepWork with_branch = step.work;
     add_branch_work(sequence.state.length(), with_branch);
     const double row_seconds = cost.seconds(with_row) - yield.seconds;
@@ -84,7 +90,7 @@ void Speculator::reserve(Sequence& sequence, const Verified& verified, StepWork&
   SequenceState& state = sequence.state;
   if (!state.reserve(1 + verified.count)) return;
   sequence.drafted.checked = verified.count;
-  work.add_prompt(state.length(), verified.count, verified.count);
+  work.add_draft_tokens(state.length(), verified.count);
   int room = options_.branches.value_or(kMostDraftTokens);
   for (const size_t index : verified.branches) {
     if (room-- == 0 || !branch_pages_.reserve(state, sequence.drafted.branches[index])) return;
@@ -132,7 +138,7 @@ std::vector<Verified> Speculator::choose(std::span<const Stream> streams, Yield&
   for (const Stream& stream : streams) offers.push_back(offer_of(stream, hoped_for));
   // A fixed length verifies every token: in an infinitely long step, each is worth its row.
   if (options_.length) yield.seconds = std::numeric_limits<double>::infinity();
-  return choose_draft_tokens(offers, kDraftRows, yield);
+  return choose_draft_tokens(offers, kDraftRows, yield, surcharge_);
 }
 
 bool Speculator::pass_pays(std::span<const Stream> streams, const Yield& plain) const {
@@ -181,6 +187,7 @@ void Speculator::run_drafter(std::span<Stream> streams, Yield& plain) {
     const double took = std::chrono::duration<double>(Sequence::Clock::now() - start).count();
     pass_seconds_ = std::lerp(pass_seconds_, std::min(took, kLongestPass * plain.seconds), 0.1);
     plain.seconds += pass_seconds_;
+    drafting_seconds_ += took;
     steps_without_drafter_ = 0;
     if (traits.block_rows > 0) return;
   }
@@ -207,6 +214,7 @@ void Speculator::follow(const Scheduler::Step& step, std::span<const Rows> taps)
     if (drafted.first_own < 0 || drafted.taps_position != sequence.state.computed() - 1) {
       drafted.first_own = sequence.state.computed();
       drafted.served = {};
+      if (options_.learner) drafted.served.most_tokens = options_.learner->most_tokens();
     }
     sequences.push_back({&sequence.state, &drafted, sequence.step_tokens(slice)});
   }
@@ -279,6 +287,7 @@ void Speculator::settle(const Scheduler::Step& step, std::span<const Rows> taps,
                         Scheduler& scheduler, DraftStats& stats) {
   int first_row = 0;
   int first_output = 0;
+  size_t served_bytes = 0;
   for (const Scheduler::Slice& slice : step.slices) {
     Sequence& sequence = sequence_of(slice);
     SequenceState& state = sequence.state;
@@ -300,6 +309,8 @@ void Speculator::settle(const Scheduler::Step& step, std::span<const Rows> taps,
       scheduler.commit(sequence, 1);
       note_rows(sequence, taps, branch->row, 1, branch->output);
     }
+    served_bytes += std::span(drafted.served.states).size_bytes();
+    if (served_bytes > kMostServedBytes) drafted.served.close();
     state.release_unused();
     drafted.end_step();
   }
@@ -307,7 +318,7 @@ void Speculator::settle(const Scheduler::Step& step, std::span<const Rows> taps,
 
 void Speculator::remember(Sequence& ended) {
   if (ngram_drafter_) ngram_drafter_->remember(ended.state, ended.summary().prompt_tokens);
-  if (std::ranges::count(ended.drafted.served.loss_mask, 1) >= kShortestLesson)
+  if (ended.drafted.served.is_worth_keeping())
     options_.learner->add(std::move(ended.drafted.served));
 }
 

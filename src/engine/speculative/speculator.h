@@ -22,6 +22,8 @@ class Speculator {
 
   // Stores draft tokens in each sequence, reserves their pages, and adds them to the step's work.
   void propose(Scheduler::Step& step, const StepCost& cost);
+  // Returns how much of that call the draft model took.
+  [[nodiscard]] double drafting_seconds() const { return drafting_seconds_; }
   // Adds the branches to verify. `batch` must have just the step's slices.
   static void add_branches(const Scheduler::Step& step, Batch& batch);
   // Updates the draft model's state. Call it after the model has run and before the step is
@@ -70,6 +72,8 @@ class Speculator {
   // Acceptance by position, for predicting what another pass would gain.
   std::array<Rate, kMostDraftTokens> drafter_rates_;
   double pass_seconds_ = 0;
+  double drafting_seconds_ = 0;
+  Surcharge surcharge_;  // For the step that is being planned.
   int steps_without_drafter_ = 0;
 };
 

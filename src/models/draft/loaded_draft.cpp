@@ -61,9 +61,10 @@ LoadedDraft::LoadedDraft(const DraftCheckpoint& draft, const Checkpoint& target_
       vocabulary_(draft.vocabulary()),
       store_(device.packs, *device.pool),
       content_hash_(checksum(bytes_of(config_.to_json()))) {
-  // A draft is small, so four bits would cost more in rejected tokens than they save in time.
-  const WeightFormat format =
-      std::min(options.weights.value_or(WeightFormat::q8), WeightFormat::q8);
+  // Its weights are read for each draft token, so four bits save more time than they cost in
+  // rejected tokens.
+  const WeightFormat asked = options.weights.value_or(WeightFormat::q8);
+  const WeightFormat format = asked == WeightFormat::q8 ? WeightFormat::q4 : asked;
   const WeightPolicy policy({}, format, *device.packs.front());
   WeightLoader loader(draft.files(), policy, store_);
   ModelBuilder m({}, draft.tensors(), loader,

@@ -41,7 +41,7 @@ function drawTile(tile, intervals, now) {
 // Each bar is the draft that was in use after one round, as the held-out requests judged it.
 function drawLearning({ name, stats }) {
   if (!stats?.learning) return [];
-  const { rounds } = stats.learning;
+  const { rounds, stopped } = stats.learning;
   let gain = 1;
   const gains = rounds.map((round) => (gain = round.taken_up ? round.expected_speedup : gain));
   const top = Math.max(2, ...gains);
@@ -53,7 +53,7 @@ function drawLearning({ name, stats }) {
     { class: "tile", title: name },
     element("h3", {}, "Expected gain from learning"),
     element("strong", {}, `${gain.toFixed(2)}×`),
-    element("small", {}, `${taken} of ${rounds.length} drafts taken up`),
+    element("small", {}, `${taken} of ${rounds.length} drafts taken up${stopped ? "; learning has stopped" : ""}`),
     element("svg", chart, element("path", { d: bars.join("") })),
   );
 }

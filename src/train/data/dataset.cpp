@@ -7,6 +7,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/float16.h"
 #include "base/hashing.h"
 #include "models/draft/config.h"
@@ -44,7 +45,7 @@ DatasetInfo DatasetInfo::read(const fs::path& folder, const Checkpoint& target) 
   if (!is_in(folder)) {
     fail("{} has no {}. Make the data with 'tandem draft collect'.", folder.string(), kInfoFile);
   }
-  const JsonValue json = JsonValue::read(folder / kInfoFile);
+  const JsonValue json = read_own_json(folder / kInfoFile, "Delete its folder, and collect again.");
   const int64_t version = json["version"].integer().value_or(0);
   if (version < 1 || version > kVersion) json["version"].refuse("Use a newer tandem.");
   DatasetInfo info = of(target, json["model"].string().value_or(""), {});
@@ -101,8 +102,14 @@ std::vector<fs::path> Sample::files_in(const fs::path& folder) {
   return in_order;
 }
 
+JsonValue read_own_json(const fs::path& file, std::string_view cure) {
+  return JsonValue::parse(read_text_file(file, kMaxJsonBytes), file.string(), cure);
+}
+
 void make_private_folder(const fs::path& folder) {
-  if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
+  std::error_code error;
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all);
+  if (error) fail("cannot make the folder {}: {}. Name another.", folder.string(), error.message());
 }
 
 void Sample::make_folder(const fs::path& folder) {

@@ -60,6 +60,9 @@ struct Dataset {
   static Dataset open(const std::filesystem::path& folder, const Checkpoint& target);
 };
 
+// Reads a file that tandem wrote, and so cannot be downloaded again as JsonValue::read() advises.
+JsonValue read_own_json(const std::filesystem::path& file, std::string_view cure);
+
 // Only this user can open the folder, unless it was there already.
 void make_private_folder(const std::filesystem::path& folder);
 

@@ -39,15 +39,16 @@ void check_can_learn(const fs::path& folder, const Checkpoint& target) {
   }
   fail(
       "--learn cannot go on from {}. It needs an EAGLE-3 draft with the model's embedding and "
-      "head.",
+      "head, which a DFlash draft or a language model is not. Start a new folder with no --draft.",
       folder.string());
 }
 
 }  // namespace
 
-std::string Learning::to_json() const {
+std::string Learning::to_json(bool has_stopped) const {
   JsonWriter json;
   json.begin_object().key("version").integer(kVersion).key("has_draft").boolean(has_draft);
+  if (has_stopped) json.key("stopped").boolean(true);
   json.key("next_sample").integer(next_sample).key("rounds").begin_list();
   for (const Round& round : rounds) {
     json.begin_object().key("time").integer(round.time).key("samples").integer(round.samples);
@@ -59,7 +60,7 @@ std::string Learning::to_json() const {
 }
 
 Learning LearnFolder::read_learning() const {
-  const JsonValue json = JsonValue::read(rounds_file());
+  const JsonValue json = read_own_json(rounds_file(), "Delete its folder to start afresh.");
   if (json["version"].integer() != Learning::kVersion)
     json["version"].refuse("Use a newer tandem.");
   Learning learning{
@@ -87,7 +88,12 @@ fs::file_time_type LearnFolder::last_change() const {
 
 void LearnFolder::prepare(const Device& device, const std::optional<fs::path>& start) const {
   check_trainable(target_.description(), model_name_);
+  // The data names its model, so it gives the clearest refusal.
+  if (DatasetInfo::is_in(data())) static_cast<void>(DatasetInfo::read(data(), target_));
   if (!is_listed(rounds_file())) {
+    if (DraftCheckpoint::is_at(folder_))
+      fail("{0} is a draft. To go on from it, use --learn NEW_FOLDER --draft {0}.",
+           folder_.string());
     if (is_listed(draft()) || !Sample::files_in(data()).empty())
       fail("{} holds a draft or data that no server made. Give --learn another folder.",
            folder_.string());

@@ -19,7 +19,7 @@ struct Round {
 struct Learning {
   static constexpr int kVersion = 1;
 
-  [[nodiscard]] std::string to_json() const;
+  [[nodiscard]] std::string to_json(bool has_stopped = false) const;
 
   bool has_draft = false;   // Until then, the folder's draft is not worth running.
   int64_t next_sample = 0;  // The last round saw those with lower numbers.

@@ -16,14 +16,15 @@ constexpr int kEpochs = 3;
 constexpr int64_t kFewestSteps = 30;
 constexpr int64_t kMostSteps = 200;
 constexpr double kLeastGain = 1.01;
-constexpr double kRowShare = 0.04;  // About what verifying one more token adds to a step.
+constexpr double kRowShare = 0.04;    // About what verifying one more token adds to a step.
+constexpr double kWeightBytes = 0.6;  // About what a draft's weight takes in q4.
 
-// Decoding is bound by the bytes that it reads, and a draft's are about one for each weight.
+// Decoding is bound by the bytes that it reads.
 double expected_speedup(const Trainer& trainer, double acceptance_length, double model_bytes) {
   const TrainableDraft& draft = trainer.draft();
   int64_t weights = draft.head_rows().rows() * draft.head_rows().width();
   for (const Parameter& one : draft.parameters()) weights += one.value.rows() * one.value.width();
-  const double token_share = kRowShare + static_cast<double>(weights) / model_bytes;
+  const double token_share = kRowShare + kWeightBytes * static_cast<double>(weights) / model_bytes;
   return acceptance_length / (1 + draft.config().speculative_tokens * token_share);
 }
 

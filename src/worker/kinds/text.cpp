@@ -61,14 +61,14 @@ MemoryNeed estimate_text_memory(const Checkpoint& checkpoint, const EngineOption
                                                 : weights;
   const std::optional<uint64_t> from_disk = least_budget_for_experts(checkpoint, engine, pack);
   const uint64_t sight = estimate_sight_bytes(engine, pack);
-  const uint64_t head = estimate_welcome_head_bytes(engine, pack);
+  const uint64_t head = estimate_welcome_head_bytes(checkpoint, engine, pack).value_or(0);
   const auto context_within =
       [state = state_layout_of(checkpoint, kv_type(engine.model, pack)), taken = weights + sight,
        most = static_cast<int>(engine.max_model_len.value_or(checkpoint.usual_context())),
        fixed = engine.kv_memory](uint64_t budget) {
         return longest_context(state, most, fixed.value_or(budget - std::min(budget, taken)));
       };
-  return {least, usual + sight + head, !engine.kv_memory,
+  return {least, (engine.kv_memory ? least : usual) + sight + head, !engine.kv_memory,
           std::min(least, from_disk.value_or(least) + draft), context_within};
 }
 

@@ -218,8 +218,9 @@ uint64_t ModelPool::unpinned_bytes() const {
 uint64_t ModelPool::share_for(const MemoryNeed& need) const {
   const uint64_t available = unpinned_bytes();
   const uint64_t least = std::min(need.least, std::max(available, need.from_disk));
-  if (!need.grows || least > available) return least;
-  const uint64_t share = least + (available - least) / std::max<size_t>(offered_.size(), 1);
+  if (least > available) return least;
+  const uint64_t share =
+      least + (need.grows ? (available - least) / std::max<size_t>(offered_.size(), 1) : 0);
   return std::min(available, std::max(share, need.usual));
 }
 

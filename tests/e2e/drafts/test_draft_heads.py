@@ -38,7 +38,7 @@ def crowd(server):
         return [ask(0), ask(1), *threads.map(ask, range(2, 9))]
 
 
-@pytest.mark.parametrize("name", LAYERED + ASSISTED)
+@pytest.mark.parametrize("name", [*LAYERED, "qwen3-next", *ASSISTED])
 def test_a_head_changes_no_answer(serve, tmp_path, name):
     if name in ASSISTED:
         model, draft = miniature(name), head_files.assistant(name, tmp_path / "assistant")
@@ -50,6 +50,9 @@ def test_a_head_changes_no_answer(serve, tmp_path, name):
     ):
         assert crowd(drafted) == crowd(plain)
         assert drafted.metric(ACCEPTED) > 20 and plain.metric(ACCEPTED) == 0
+        # The others have windows, recurrent layers or latent attention, and so no branches.
+        branches = drafted.metric("tandem:spec_decode_accepted_branches_total")
+        assert (branches > 0) == (name == "glm4-moe")
 
 
 @pytest.mark.parametrize("name", LAYERED)
@@ -81,6 +84,13 @@ def test_a_head_is_used_unless_the_flags_or_the_memory_say_otherwise(tandem, tmp
     assert "head is not used" in log("--kv-memory", "1M", "--max-model-len", 64)
 
 
+def test_prefill_and_decode_workers_have_a_head_only_if_they_ask(serve, tmp_path):
+    model = head_files.with_head("qwen35", tmp_path / "model")
+    for flags, has_head in [([], False), (["--draft", "ngram,mtp"], True)]:
+        with serve("--role", "decode", *flags, model=model) as server:
+            assert ("a prediction head" in server.log()) == has_head
+
+
 def test_a_damaged_head_is_left_out_unless_it_is_asked_for(tandem, tmp_path):
     model = shutil.copy(converted("glm4-moe"), tmp_path / "m.gguf")
     wanted = run_json(tandem, model, "a", "-n", 4, "--temperature", 0)["text"]
@@ -108,6 +118,11 @@ def test_a_hub_name_brings_the_head(user, hub, tmp_path):
     head = head_files.gguf_with_head("glm4-moe", tmp_path / "head.gguf", alone=True)
     model = converted("glm4-moe").read_bytes()
     hub.publish({"m-Q4_K_M.gguf": model, "MTP/mtp-m-Q8_0.gguf": head.read_bytes()})
+    assert "a prediction head" in user.run("run", REPO, "-p", "a", "-n", 2).stderr
+    [cached] = user.repo_folder.glob("snapshots/*/MTP/*")
+    cached.resolve().unlink()
+    cached.unlink()
+    user.run("pull", REPO)
     assert "a prediction head" in user.run("run", REPO, "-p", "a", "-n", 2).stderr
     user.run("rm", REPO)
     assert not user.repo_folder.exists()

@@ -127,20 +127,21 @@ def test_the_trainer_stops_for_a_request_and_its_death_costs_none(serve, tmp_pat
         wait_until(lambda: not is_stopped(trainer))
         os.kill(int(trainer.name), signal.SIGKILL)
         server.await_log("trainer ended")
-        assert ask(server, 1)
+        assert ask(server, 1) and learning(server)["stopped"]
 
 
 def test_its_data_is_bounded_and_may_be_deleted(serve, tmp_path):
-    with serve("--learn", tmp_path, "--learn-size", "200K") as server:
-        for number in range(60):
-            ask(server, number, ignore_eos=True)
-        assert wait_until(lambda: len(samples_in(tmp_path)) > 5)
+    with serve("--learn", tmp_path, "--learn-size", "2M") as server:
+        for number in range(70):
+            ask(server, number, max_tokens=200, ignore_eos=True)
+        # Long requests are cut, so that enough for a round fit.
+        assert wait_until(lambda: learning(server)["rounds"])
 
         def has_turned_over():
             time.sleep(0.15)  # The server stores nothing until it is idle.
             ask(server, 1, ignore_eos=True)
             with contextlib.suppress(FileNotFoundError):
-                assert sum(file.stat().st_size for file in samples_in(tmp_path)) <= 200 << 10
+                assert sum(file.stat().st_size for file in samples_in(tmp_path)) <= 2 << 20
             return not (tmp_path / "data/hidden_states/hs_0.safetensors").exists()
 
         wait_until(has_turned_over)
@@ -155,6 +156,7 @@ def test_its_data_is_bounded_and_may_be_deleted(serve, tmp_path):
         ([MODEL, "--draft", miniature("qwen2")], "needs an EAGLE-3 draft"),
         ([miniature("gpt2")], "built like Llama"),
         ([MODEL, miniature("qwen2")], "is for one model"),
+        ([MODEL, "--learn-size", "200K"], "Raise it to at least"),
     ],
 )
 def test_what_cannot_learn_is_refused(tandem, tmp_path, words, cause):
@@ -166,3 +168,16 @@ def test_a_folder_of_someone_elses_is_left_alone(tandem, tmp_path):
     (tmp_path / "draft/notes").write_text(json.dumps("mine"))
     done = tandem("serve", MODEL, "--port", 0, "--learn", tmp_path, check=False)
     assert "another folder" in done.stderr and (tmp_path / "draft/notes").exists()
+
+
+def test_a_folder_that_does_not_suit_names_the_cure(tandem, serve, tmp_path):
+    def refusal(model, folder):
+        return tandem("serve", model, "--port", 0, "--learn", folder, check=False).stderr
+
+    with serve("--learn", tmp_path):
+        pass
+    assert "the data of another model" in refusal(miniature("qwen3"), tmp_path)
+    assert f"--draft {tmp_path}/draft" in refusal(MODEL, tmp_path / "draft")
+    assert "Name another" in refusal(MODEL, tmp_path / "rounds.json")
+    (tmp_path / "rounds.json").write_text("{")
+    assert "start afresh" in refusal(MODEL, tmp_path)

@@ -22,7 +22,9 @@ QUICK = ["--minutes", "0.03", "-n", "24", "-t", "1", "--json"]
 def test_it_makes_a_draft_that_is_accepted(tandem, tmp_path, name, kind):
     model = miniature(name)
     command = ["draft", "make", model, "-o", tmp_path, "--type", kind, "--disk", "2M", *QUICK]
-    result = json.loads(tandem(*command, "--draft-tokens", 2, "--temperature", 0).stdout)
+    # A busy machine gives the draft few steps, so it gets several guesses.
+    guesses = ["--draft-tokens", 2, "--draft-branches", 4]
+    result = json.loads(tandem(*command, *guesses, "--temperature", 0).stdout)
     assert result["accepted_tokens"] > 0 and not (tmp_path / "training/data").exists()
     plain, drafted = (
         run_json(tandem, model, "Hello", "-n", 30, "--seed", 1, "--draft", draft)["text"]
@@ -46,6 +48,8 @@ def test_its_prompts_vary_and_its_data_stays_in_bounds(tandem, tmp_path):
 
     again = tandem(*command[1:])
     assert "answered" not in again.stderr and json.loads(again.stdout)["speedup"] > 0
+    assert "only measured" not in again.stderr and "only measured" in tandem(*command[1:]).stderr
+    assert "a finished eagle3" in tandem(*command[1:], "--type", "dflash", check=False).stderr
 
 
 def test_it_goes_on_collecting_after_a_kill(tandem, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -78,6 +79,11 @@ def assert_close_states(folder, expected_folder):
         assert np.linalg.norm(weights[name] - expected) <= 1e-5 * np.linalg.norm(expected), name
 
 
+def state_bytes(log):
+    number, unit = re.search(r"with ([\d.]+) (\w)iB of training state", log).groups()
+    return float(number) * 1024 ** "BKM".index(unit)
+
+
 # With three batches in a step, one rank has fewer than the other.
 @each_type
 @pytest.mark.parametrize(
@@ -91,8 +97,10 @@ def assert_close_states(folder, expected_folder):
 )
 def test_two_ranks_match_one_on_the_same_batches(tandem, draft_data, tmp_path, kind, flags):
     flags = ["--type", kind, "--epochs", 1, "--validation", 12, *flags]
-    tandem(*train_command(draft_data, tmp_path / "one", *flags))
-    assert "2 ranks" in mpirun(tandem, *train_command(draft_data, tmp_path / "two", *flags)).stderr
+    alone = tandem(*train_command(draft_data, tmp_path / "one", *flags)).stderr
+    shared = mpirun(tandem, *train_command(draft_data, tmp_path / "two", *flags)).stderr
+    assert "2 ranks" in shared
+    assert (state_bytes(shared) <= 0.6 * state_bytes(alone)) == ("--fsdp-shard" in flags)
     one, two = log_of(tmp_path / "one"), log_of(tmp_path / "two")
     assert len(one) > 3
     for alone, shared in zip(one, two, strict=True):

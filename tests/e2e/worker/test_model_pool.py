@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import head_files
 import pytest
 from encoder_cases import MINILM, RERANKER, TEXTS, embed, scores, small_encoder
 from fixtures import ROOT
@@ -102,6 +103,24 @@ def test_the_least_recently_used_model_makes_room_unless_it_is_pinned(pool, embe
         assert server.metric("tandem:model_memory_bytes") <= server.metric(
             "tandem:memory_budget_bytes"
         )
+
+
+def test_a_pool_makes_room_for_a_head_too(pool, tmp_path):
+    models = {"m": CHATTER, "headed": head_files.with_head("glm4-moe", tmp_path / "model")}
+
+    def memory_for_both(*flags):
+        with pool(models, "--kv-memory", "8M", *flags) as server:
+            for name in models:
+                complete(server, model=name)
+            return int(server.metric("tandem:model_memory_bytes")), loaded(server), server.log()
+
+    without_head, _, _ = memory_for_both("--draft", "ngram")
+    with_head, both, _ = memory_for_both()
+    assert with_head > without_head and both == set(models)
+    # Estimates leave out a miniature's padding, so the budget has to be well short of both.
+    budget = without_head + (with_head - without_head) // 4
+    taken, _, log = memory_for_both("--memory-budget", budget)
+    assert taken <= budget and "a prediction head" in log
 
 
 def test_a_busy_model_finishes_before_it_makes_room(pool):
