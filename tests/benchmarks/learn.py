@@ -21,6 +21,8 @@ from model_runs import SMOLLM2
 from servers import Server
 
 TOKENS = 128
+# The engine must be busy while the first token is delivered, as it is in the other server.
+PLAIN_TOKENS = 8
 BLOCK = 100  # Requests for each line of progress.
 PLAIN_GAP = 0.08  # Long enough for the threads to fall asleep.
 
@@ -74,7 +76,7 @@ def traffic(learning, plain, prompts, seconds, gap):
     pairs = []
     end = time.monotonic() + seconds
     while time.monotonic() < end and len(pairs) < len(prompts):
-        pairs.append(ask_both(learning, plain, prompts[len(pairs)], plain_tokens=1))
+        pairs.append(ask_both(learning, plain, prompts[len(pairs)], PLAIN_TOKENS))
         time.sleep(gaps.expovariate(1 / gap))
         if len(pairs) % BLOCK == 0:
             ours, theirs = zip(*pairs, strict=True)

@@ -18,6 +18,8 @@ constexpr double kLongestPass = 2;
 // The planner looks this many passes ahead: one token from the draft model may lose to the n-gram
 // tokens where several would win.
 constexpr int kPassesAhead = 3;
+// Where an n-gram token is wrong, a draft model is right about this much as often as elsewhere.
+constexpr double kMendedShare = 0.5;
 // Running requests hold at most about this much for a learner, outside the memory budget.
 constexpr size_t kMostServedBytes = size_t{256} << 20;
 
@@ -122,9 +124,10 @@ Offer Speculator::offer_of(const Stream& stream, int hoped_for) const {
   const int end = stream.drafted ? std::min(stream.most, drafted.modelled + hoped_for) : 0;
   for (int position = drafted.modelled; position < end; ++position) {
     const double usual = drafter_rates_[position].value();
-    if (position < std::ssize(offer.chances) && offer.chances[position] >= usual) continue;
-    offer.chances.resize(position);
-    offer.chances.push_back(usual);
+    if (position == std::ssize(offer.chances)) offer.chances.push_back(0);
+    // It also mends some of the text's wrong suggestions, and the chain goes on after right ones.
+    double& chance = offer.chances[position];
+    chance = std::max(usual, std::lerp(chance, 1.0, kMendedShare * usual));
   }
   if (options_.branches == 0) return offer;
   for (const Branch& branch : drafted.branches)
