@@ -103,6 +103,9 @@ std::vector<fs::path> Sample::files_in(const fs::path& folder) {
 }
 
 JsonValue read_own_json(const fs::path& file, std::string_view cure) {
+  std::error_code ignored;
+  // A pipe would keep us waiting for a writer.
+  if (fs::is_other(file, ignored)) fail("{}: not a regular file.", file.string());
   return JsonValue::parse(read_text_file(file, kMaxJsonBytes), file.string(), cure);
 }
 

@@ -181,3 +181,6 @@ def test_a_folder_that_does_not_suit_names_the_cure(tandem, serve, tmp_path):
     assert "Name another" in refusal(MODEL, tmp_path / "rounds.json")
     (tmp_path / "rounds.json").write_text("{")
     assert "start afresh" in refusal(MODEL, tmp_path)
+    (tmp_path / "rounds.json").unlink()
+    os.mkfifo(tmp_path / "rounds.json")
+    assert "not a regular file" in refusal(MODEL, tmp_path)
