@@ -19,6 +19,7 @@ add_subdirectory(packs/cuda)
 add_subdirectory(modules/mpi)
 if(NOT TANDEM_PORTABLE)
   add_subdirectory(modules/audio)
+  add_subdirectory(modules/odbc)
 endif()
 add_subdirectory(src)
 

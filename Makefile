@@ -14,21 +14,22 @@ BUILD_PACKAGES := 'g++ (>= 4:12)' 'cmake (>= 3.25)' ninja-build pkg-config ccach
 	libxxhash-dev libzip-dev libopenmpi-dev libpq-dev libsqlite3-dev nlohmann-json3-dev \
 	prometheus-cpp-dev protobuf-compiler libexif-dev libgif-dev libpng-dev libturbojpeg0-dev libwebp-dev \
 	libhwloc-dev libjs-marked libyaml-cpp-dev zlib1g-dev libavformat-dev libavcodec-dev \
-	libswresample-dev libjs-highlight.js libjs-katex
+	libswresample-dev libjs-highlight.js libjs-katex unixodbc-dev
 DEB_PACKAGES := dpkg-dev file
 SANITIZER_PACKAGES := 'clang-22 | clang-19' 'libclang-rt-22-dev | libclang-rt-19-dev' \
 	'llvm-22 | llvm-19'
 TEST_PACKAGES := $(BUILD_PACKAGES) $(DEB_PACKAGES) $(SANITIZER_PACKAGES) \
 	'libboost-context-dev (>= 1.81) | libboost-context1.81-dev' libgmock-dev libgtest-dev \
 	librapidcheck-dev libsimde-dev 'chromium | chromium-browser' openmpi-bin openssl postgresql \
-	python3-venv qemu-user git zsh fish groff-base ffmpeg pocketsphinx-testdata
+	python3-venv qemu-user git zsh fish groff-base ffmpeg pocketsphinx-testdata mariadb-server-core \
+	mariadb-client-core odbc-mariadb odbc-postgresql
 ifeq ($(shell uname -m),x86_64)
 TEST_PACKAGES += g++-aarch64-linux-gnu
 endif
 
 # These start, hand over and cancel the most objects, so they also run on the sanitized program.
 SANITIZED_TESTS := tests/e2e/gateway tests/e2e/api/test_responses.py \
-	tests/e2e/worker/test_model_pool.py
+	tests/e2e/worker/test_model_pool.py tests/e2e/operations tests/e2e/fleet/test_fleet_reload.py
 
 configure = cmake --preset $(1) -DTANDEM_WERROR=$(WERROR) -DTANDEM_CUDA=$(CUDA) --log-level=WARNING
 compile = $(call configure,$(1)) && cmake --build --preset $(1) --parallel $(JOBS)
@@ -38,7 +39,7 @@ soak = env SOAK_SECONDS=$(SOAK_SECONDS) $(pytest) --capture=no tests/soak
 
 .PHONY: dependencies build run test test-reference test-clients test-agents test-gpu test-races test-kubernetes \
 	test-dist soak chaos accuracy latency bench-field bench-threads bench-gateway bench-image bench-speech bench-vision \
-	bench-embeddings bench-adapters bench-learn lint \
+	bench-embeddings bench-adapters bench-learn bench-fairness lint \
 	fuzz package dist release clean
 .NOTPARALLEL:
 
@@ -88,7 +89,7 @@ test-races:
 	TANDEM_BIN=build/tsan/bin/tandem $(soak)
 
 test-kubernetes: build
-	@tools/install-packages openssl
+	@tools/install-packages openssl postgresql prometheus
 	tools/with-venv kubernetes python -m pytest --capture=no tests/kubernetes
 
 soak: build
@@ -107,6 +108,10 @@ accuracy:
 latency: build
 	@tools/install-packages python3-venv
 	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/latency.py $(MODEL)
+
+bench-fairness: build
+	@tools/install-packages python3-venv
+	PYTHONPATH=tests/support tools/with-venv test python tests/benchmarks/fairness.py $(MODEL)
 
 bench-field: build
 	@tools/install-packages python3-venv

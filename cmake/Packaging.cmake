@@ -5,6 +5,7 @@ install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION ${CMAKE
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY tools/pytest_tandem tools/tandem DESTINATION ${CMAKE_INSTALL_DATADIR}/tandem
         PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY packaging/helm DESTINATION ${CMAKE_INSTALL_DATADIR}/tandem)
 
 # tandem_generated(PATH argument...) installs what the program prints, as share/PATH.
 function(tandem_generated path)

@@ -48,6 +48,21 @@ function(tandem_library folder)
   target_link_libraries(tandem_${folder} PUBLIC ${LIBRARY_PUBLIC} PRIVATE ${LIBRARY_PRIVATE})
 endfunction()
 
+# tandem_protobuf(TARGET NAME) adds the messages of NAME.proto. They are generated while configuring,
+# since the linter reads the header without building anything.
+function(tandem_protobuf target name)
+  set(generated ${CMAKE_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${generated}/draft)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.proto)
+  execute_process(COMMAND ${Protobuf_PROTOC_EXECUTABLE} --cpp_out=${generated}/draft ${name}.proto
+                  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
+  foreach(file ${name}.pb.h ${name}.pb.cc)
+    file(COPY_FILE ${generated}/draft/${file} ${generated}/${file} ONLY_IF_DIFFERENT)
+  endforeach()
+  target_sources(${target} PRIVATE ${generated}/${name}.pb.cc)
+  target_include_directories(${target} SYSTEM PUBLIC ${generated})
+endfunction()
+
 # tandem_test(FOLDER lib...) makes FOLDER_tests from tests/FOLDER/*.cpp.
 function(tandem_test folder)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -24,7 +24,7 @@ struct TextBackend final : Backend {
   // Returns the generator for one client, confined to its tenant. It may refuse the request.
   [[nodiscard]] std::shared_ptr<Generator> generator_for(
       const serving::RequestContext& client) const {
-    return client.tenant.confine(make_generator(client));
+    return client.tenant.confine(make_generator(client), client.share);
   }
 
   std::function<std::shared_ptr<Generator>(const serving::RequestContext& client)> make_generator;

@@ -12,9 +12,16 @@
 namespace tandem::api {
 namespace {
 
+constexpr Endpoint traced_as(std::string_view operation, Endpoint endpoint) {
+  endpoint.operation = operation;
+  return endpoint;
+}
+
 constexpr Endpoint kEndpoints[]{
-    {kTextModel.path, &kTextModel, openai::start_chat_completion, /*generates=*/true},
-    {"/v1/completions", &kTextModel, openai::start_completion, /*generates=*/true},
+    traced_as("chat",
+              {kTextModel.path, &kTextModel, openai::start_chat_completion, /*generates=*/true}),
+    traced_as("text_completion",
+              {"/v1/completions", &kTextModel, openai::start_completion, /*generates=*/true}),
     {.path = openai::kTokenizePath,
      .model_type = &kTextModel,
      .start = openai::start_tokenize,
@@ -23,26 +30,34 @@ constexpr Endpoint kEndpoints[]{
      .model_type = &kTextModel,
      .start = openai::start_detokenize,
      .needs_only_tokenizer = true},
-    {"/completion", &kTextModel, llama_cpp::start_completion, /*generates=*/true,
-     /*resumes=*/false},
-    {"/infill", &kTextModel, llama_cpp::start_infill, /*generates=*/true, /*resumes=*/false},
+    traced_as("text_completion",
+              {"/completion", &kTextModel, llama_cpp::start_completion, /*generates=*/true,
+               /*resumes=*/false}),
+    traced_as("text_completion", {"/infill", &kTextModel, llama_cpp::start_infill,
+                                  /*generates=*/true, /*resumes=*/false}),
     {"/apply-template", &kTextModel, llama_cpp::start_apply_template},
-    {images::kImageModel.path, &images::kImageModel, images::start_generation},
+    traced_as("generate_content",
+              {images::kImageModel.path, &images::kImageModel, images::start_generation}),
     {.path = images::kEditsPath,
      .model_type = &images::kImageModel,
      .start = images::start_edit,
-     .takes_form = true},
-    {embeddings::kEmbeddingModel.path, &embeddings::kEmbeddingModel, embeddings::start_embeddings},
-    {embeddings::kRerankModel.path, &embeddings::kRerankModel, embeddings::start_rerank},
-    {"/v2/rerank", &embeddings::kRerankModel, embeddings::start_cohere_rerank},
+     .takes_form = true,
+     .operation = "generate_content"},
+    traced_as("embeddings", {embeddings::kEmbeddingModel.path, &embeddings::kEmbeddingModel,
+                             embeddings::start_embeddings}),
+    traced_as("rerank",
+              {embeddings::kRerankModel.path, &embeddings::kRerankModel, embeddings::start_rerank}),
+    traced_as("rerank", {"/v2/rerank", &embeddings::kRerankModel, embeddings::start_cohere_rerank}),
     {.path = audio::kSpeechModel.path,
      .model_type = &audio::kSpeechModel,
      .start = audio::start_transcription,
-     .takes_form = true},
+     .takes_form = true,
+     .operation = "transcription"},
     {.path = "/v1/audio/translations",
      .model_type = &audio::kSpeechModel,
      .start = audio::start_translation,
-     .takes_form = true},
+     .takes_form = true,
+     .operation = "transcription"},
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ struct Endpoint {
   bool needs_only_tokenizer = false;
   // The body may be multipart/form-data.
   bool takes_form = false;
+  std::string_view operation{};  // This is the word for it in a trace.
 
   // Returns the request's Content-Type if its body is a form, and nothing if it is taken as JSON.
   [[nodiscard]] std::string_view form_type(const http::Request& request) const;

@@ -6,6 +6,7 @@
 #include "api/openai/models.h"
 #include "api/prompt_keys.h"
 #include "api/request_summary.h"
+#include "base/version.h"
 #include "http/form.h"
 #include "json/writer.h"
 #include "serving/console.h"
@@ -35,6 +36,7 @@ std::string server_info(const ServedModel& model) {
   JsonWriter json;
   json.begin_object().key("served_model_name").string(model.names.front());
   json.key("model_path").string(model.source).key("context_length").integer(model.context_length);
+  json.key("version").string(version());
   return json.key("tp_size").integer(1).key("dp_size").integer(1).end_object().take();
 }
 
@@ -189,6 +191,8 @@ void ModelRoutes::serve(const Endpoint& endpoint, serving::ResponseSink& sink,
   auto wait = with_model(
       *models_, name, endpoint.needs_only_tokenizer ? nullptr : endpoint.model_type,
       [this, &endpoint, &sink, body](const ModelLease& model) {
+        sink.context().report->operation = endpoint.operation;
+        sink.context().report->model = model->model->names.front();
         endpoint.start(sink, queues_, body, model);
       },
       [&sink](const std::exception& error) { sink.report(error); });

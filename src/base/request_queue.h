@@ -11,19 +11,21 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/fair_share.h"
 #include "base/request_counts.h"
 
 namespace tandem {
 
 // A bounded queue of cancellable requests for one model's thread, which batches them as it likes.
-// A request stays in the queue while it runs, until it is finished or cancelled. Any thread may
-// call the queue.
+// A request stays in the queue while it runs, until it is finished or cancelled. API keys take
+// turns. Any thread may call the queue.
 template <class Request>
 class RequestQueue {
  public:
   struct Entry {
     Request request;
     int64_t weight = 0;
+    Share share;
     bool started = false;   // The model's thread sets this, within wait().
     std::stop_source stop;  // A cancellation requests this stop.
   };
@@ -38,20 +40,22 @@ class RequestQueue {
       : most_waiting_(most_waiting), most_weight_(most_weight), refusal_(std::move(refusal)) {}
 
   // Throws a BusyError if the queue is full.
-  void check_capacity() const {
+  void check_capacity(Share share = {}) const {
     const std::lock_guard lock(mutex_);
-    require_space(0);
+    require_space(0, share);
   }
 
   // Adds a request, or throws a BusyError. Releasing the result cancels the request, and must
   // happen before the queue is destroyed.
-  [[nodiscard]] std::shared_ptr<void> submit(Request request, int64_t weight = 0) {
-    const auto entry = std::make_shared<Entry>(Entry{std::move(request), weight, false, {}});
+  [[nodiscard]] std::shared_ptr<void> submit(Request request, int64_t weight = 0,
+                                             Share share = {}) {
+    const auto entry = std::make_shared<Entry>(Entry{std::move(request), weight, share, false, {}});
     {
       const std::lock_guard lock(mutex_);
-      require_space(weight);
+      require_space(weight, share);
       entries_.push_back(entry);
-      weight_ += weight;
+      places_.take(share.key, 1);
+      weights_.take(share.key, weight);
     }
     arrived_.notify_one();
     return {entry.get(),
@@ -65,6 +69,7 @@ class RequestQueue {
     std::unique_lock lock(mutex_);
     arrived_.wait(lock, stop, [this] { return !entries_.empty(); });
     if (stop.stop_requested()) return false;
+    sort_fairly(entries_, [](const EntryPtr& entry) { return entry->share; });
     choose(entries_);
     return true;
   }
@@ -88,15 +93,17 @@ class RequestQueue {
   }
 
  private:
-  void require_space(int64_t weight) const {
-    if (std::ssize(entries_) > most_waiting_ || weight > most_weight_ - weight_) {
-      throw refusal_(entries_.size(), weight_);
+  void require_space(int64_t weight, Share share) const {
+    if (!places_.fits(share.key, 1, int64_t{most_waiting_} + 1) ||
+        !weights_.fits(share.key, weight, most_weight_)) {
+      throw refusal_(entries_.size(), weights_.total());
     }
   }
 
   bool remove(const EntryPtr& entry) {
     if (entries_.remove(entry) == 0) return false;
-    weight_ -= entry->weight;
+    places_.take(entry->share.key, -1);
+    weights_.take(entry->share.key, -entry->weight);
     return true;
   }
 
@@ -115,7 +122,8 @@ class RequestQueue {
   mutable std::mutex mutex_;
   std::condition_variable_any arrived_;
   Entries entries_;
-  int64_t weight_ = 0;
+  FairPlaces places_;
+  FairPlaces weights_;
   uint64_t cancellations_ = 0;
 };
 

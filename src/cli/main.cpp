@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/log_record.h"
 #include "base/version.h"
 #include "cli/command.h"
 #include "cli/habits/mistakes.h"
@@ -117,7 +118,7 @@ void store(const Arguments& arguments, const Flags& flags) {
 }
 
 int report(int status, const std::string& message) {
-  std::fprintf(stderr, "error: %s\n", message.c_str());
+  log::write_last_error(message);
   return status;
 }
 

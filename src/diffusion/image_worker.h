@@ -45,13 +45,14 @@ class ImageWorker {
   [[nodiscard]] const ImageModel& model() const { return *pipeline_->model(); }
 
   // Throws a BusyError if the queue is full.
-  void check_capacity() const { queue_.check_capacity(); }
+  void check_capacity(Share share) const { queue_.check_capacity(share); }
 
   // Throws a BusyError if the queue is full. Releasing the result cancels the request, and must
   // happen before the worker is destroyed.
   [[nodiscard]] std::shared_ptr<void> submit(ImageSeries series,
-                                             std::shared_ptr<ImageListener> listener) {
-    return queue_.submit({std::move(series), std::move(listener)});
+                                             std::shared_ptr<ImageListener> listener,
+                                             Share share = {}) {
+    return queue_.submit({std::move(series), std::move(listener)}, 0, share);
   }
 
   [[nodiscard]] ImageStats stats() const;

@@ -74,7 +74,7 @@ EngineLoop::~EngineLoop() {
   thread_.join();
 }
 
-void EngineLoop::claim_places(int count) {
+void EngineLoop::claim_places(uint64_t key, int count) {
   if (count > max_in_flight_) {
     fail<RequestError>(
         "the request asks for {} answers, and the server has places for {}. Split it, or raise "
@@ -82,23 +82,23 @@ void EngineLoop::claim_places(int count) {
         count, max_in_flight_);
   }
   const std::lock_guard lock(mutex_);
-  const int excess = in_flight_ + count - max_in_flight_;
-  if (excess > 0) {
+  if (!in_flight_.fits(key, count, max_in_flight_)) {
+    const auto excess = static_cast<double>(in_flight_.total() + count - max_in_flight_);
     const double wait = usual_service_seconds_ * excess / std::max(1, published_.scheduler.running);
     throw BusyError(
         fmt::format("the server is busy: {} of its {} places are taken. Try again later, or raise "
                     "--max-queued-requests.",
-                    in_flight_, max_in_flight_),
+                    in_flight_.total(), max_in_flight_),
         static_cast<int>(std::clamp(std::ceil(wait), 1.0, kLongestRetrySeconds)));
   }
-  count_in_flight(count);
+  count_in_flight(key, count);
 }
 
 // The caller holds the mutex.
-void EngineLoop::count_in_flight(int change) {
-  const bool was_busy = in_flight_ > 0;
-  in_flight_ += change;
-  if (learner_ && was_busy != (in_flight_ > 0)) learner_->set_busy(!was_busy);
+void EngineLoop::count_in_flight(uint64_t key, int change) {
+  const bool was_busy = in_flight_.total() > 0;
+  in_flight_.take(key, change);
+  if (learner_ && was_busy != (in_flight_.total() > 0)) learner_->set_busy(!was_busy);
 }
 
 void EngineLoop::replace_drafter(Drafter& drafter) {
@@ -112,8 +112,9 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
   std::unique_ptr<Generation> generation = Channel::reader(channel);
   if (prepare) prepare(channel);
   const auto count = static_cast<int>(requests.size());
+  const uint64_t key = requests.empty() ? 0 : requests.front().share.key;
   // Claim first, so that a refusal does not wait for the prompts to be hashed.
-  claim_places(count);
+  claim_places(key, count);
   try {
     Sequences sequences;
     for (int index = 0; index < count; ++index) {
@@ -129,7 +130,7 @@ std::unique_ptr<Generation> EngineLoop::start(std::vector<GenerationRequest> req
                      std::make_move_iterator(sequences.end()));
   } catch (...) {
     const std::lock_guard lock(mutex_);
-    count_in_flight(-count);
+    count_in_flight(key, -count);
     throw;
   }
   bell_->ring();
@@ -169,7 +170,7 @@ Rows EngineLoop::forward(const Batch& batch, Capability output) const {
 EngineStats EngineLoop::stats() const {
   std::unique_lock lock(mutex_);
   EngineStats stats = published_;
-  stats.scheduler.waiting = in_flight_ - stats.scheduler.running;
+  stats.scheduler.waiting = static_cast<int>(in_flight_.total()) - stats.scheduler.running;
   lock.unlock();
   if (disk_) stats.disk = disk_->stats();
   if (image_encoder_) {
@@ -314,8 +315,8 @@ void EngineLoop::publish(const Sequences& retired) {
   {
     const std::lock_guard lock(mutex_);
     published_ = counts_;
-    count_in_flight(-static_cast<int>(retired.size()));
     for (const auto& sequence : retired) {
+      count_in_flight(sequence->share.key, -1);
       const GenerationSummary& summary = sequence->summary();
       usual_service_seconds_ =
           std::lerp(usual_service_seconds_, summary.prefill_seconds + summary.decode_seconds, 0.2);

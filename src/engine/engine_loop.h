@@ -59,8 +59,8 @@ class EngineLoop {
   using Clock = Sequence::Clock;
   using Sequences = std::vector<std::unique_ptr<Sequence>>;
 
-  void claim_places(int count);
-  void count_in_flight(int change);
+  void claim_places(uint64_t key, int count);
+  void count_in_flight(uint64_t key, int change);
   void run();
   bool take_arrivals();
   void compute(Scheduler::Step& step);
@@ -88,7 +88,7 @@ class EngineLoop {
   mutable std::mutex mutex_;  // Guards the members below.
   Sequences arrivals_;
   std::vector<std::packaged_task<void()>> tasks_;
-  int in_flight_ = 0;
+  FairPlaces in_flight_;
   double usual_service_seconds_ = 0;
   EngineStats published_;
   bool stopping_ = false;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fair_share.h"
 #include "base/token.h"
 #include "engine/sampling/sampling.h"
 #include "vision/prompt_image.h"
@@ -45,6 +46,7 @@ struct GenerationRequest {
   // A gateway's keys for ever longer prefixes of the prompt, evenly spaced. See Engine::held_keys.
   std::vector<uint64_t> prompt_keys;
   uint64_t publisher = 0;  // held_keys() lists those keys only for this publisher.
+  Share share;             // Requests that start together have the same one.
 };
 
 // Log-probabilities are the model's own, before any sampling setting.

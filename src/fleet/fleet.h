@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -102,6 +103,14 @@ struct Fleet {
   // An unknown name is a RequestError.
   [[nodiscard]] const Profile& profile(std::string_view name) const;
 };
+
+// One reading of the fleet file, and the program that runs its workers.
+struct Revision {
+  Fleet fleet;
+  std::string program;
+  int roll = 0;  // The workers of an earlier roll are replaced, whatever their settings.
+};
+using RevisionPtr = std::shared_ptr<const Revision>;
 
 // Returns the arguments of `tandem` that start a worker or each of its ranks, except for its
 // address.

@@ -21,6 +21,7 @@
 #include "base/affinity.h"
 #include "base/environment.h"
 #include "base/error.h"
+#include "serving/signals.h"
 
 namespace tandem::fleet {
 namespace {
@@ -167,6 +168,7 @@ struct Launch {
   // Only the supervisor should get Ctrl-C, since it stops things in order.
   if (spec.kind != Process::Kind::foreign) ::setpgid(0, 0);
   for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_DFL);
+  if (serving::Signals::is_under_nohup()) std::signal(SIGHUP, SIG_IGN);
   sigset_t none;
   ::sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
@@ -234,6 +236,8 @@ void Process::ask_to_stop() const {
 void Process::kill() const {
   if (pid_ != 0) ::kill(pid_, kind_ == Kind::tandem ? SIGKILL : kEndAll);
 }
+
+std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 bool is_on_path(std::string_view program) {
   std::istringstream folders(environment("PATH").value_or("/bin:/usr/bin"));

@@ -67,6 +67,9 @@ class Process {
   Kind kind_;
 };
 
+// Returns the path of the program that is running.
+std::string own_program();
+
 // Tells whether a Process would find this program.
 bool is_on_path(std::string_view program);
 

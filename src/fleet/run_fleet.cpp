@@ -5,7 +5,9 @@
 #include <openssl/rand.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <deque>
+#include <sstream>
 #include <utility>
 
 #include "base/environment.h"
@@ -45,27 +47,36 @@ std::string url_for_clients(const std::string& url) {
 std::string client_key(const Fleet& fleet) {
   if (const Setting* keys = find_setting(fleet.gateway, "--api-key")) return keys->values.front();
   if (const Setting* file = find_setting(fleet.gateway, "--api-key-file")) {
-    return serving::ApiKeys().add_file(file->values.front());
+    return serving::ApiKeys().read_file(file->values.front());
   }
   return environment("TANDEM_API_KEY").value_or(environment("OPENAI_API_KEY").value_or("unused"));
 }
 
 class FleetRun {
  public:
-  FleetRun(const Fleet& fleet, const RunOptions& options)
-      : fleet_(fleet),
+  FleetRun(const Reading& first, const RunOptions& options)
+      : first_(std::make_shared<const Revision>(Revision{first.fleet, own_program()})),
         options_(options),
-        signals_(loop_, [this] { interrupt(); }),
-        gateway_(loop_, options.gateway),
+        signals_(
+            loop_, [this] { interrupt(); }, [this] { reload(); }),
+        gateway_(loop_, first.gateway),
         url_(url_for_clients(gateway_.url())),
-        supervisor_(loop_, fleet, options.workers, gateway_.registry()) {
+        supervisor_(loop_, options.workers, gateway_.registry()) {
+    if (options.read_again) {
+      reloader_.emplace(loop_, supervisor_, gateway_, options.read_again);
+      control_.emplace(loop_, options.file, std::bind_front(&FleetReloader::request, &*reloader_));
+    }
+    gateway_.more_metrics = [this](serving::MetricsPage& page) {
+      page.counter("tandem:fleet_worker_failures_total", "Workers that ended unasked.",
+                   supervisor_.worker_failures());
+    };
     gateway_.admin_routes().add("GET", "/fleet", [this](Handler& handler, const BodyPtr& /*body*/) {
       handler.respond(200, serving::kJson, supervisor_.status_json());
     });
     gateway_.admin_routes().add("POST", "/fleet", [this](Handler& handler, const BodyPtr& body) {
       switch_for(handler, api::parse_admin_body(body));
     });
-    for (const Profile& profile : fleet.profiles) {
+    for (const Profile& profile : first_->fleet.profiles) {
       if (options.profile.value_or(profile.name) == profile.name) turns_.push_back(&profile);
     }
     if (options.command.empty()) turns_.resize(1);
@@ -77,11 +88,26 @@ class FleetRun {
   void run() {
     loop_.run();
     if (!faults_.empty()) fail("{}", fmt::join(faults_, "\nerror: "));
+    if (reloader_ && reloader_->is_reading()) {
+      log::info("stopped while reloading");
+      std::_Exit(EXIT_SUCCESS);
+    }
   }
 
  private:
+  void reload() {
+    gateway_.reload_files();
+    if (reloader_) {
+      reloader_->request(std::nullopt, nullptr);
+    } else {
+      log::warn("the fleet stays as it was: it runs a command, or has no file to read again.");
+    }
+  }
+
   void switch_for(Handler& handler, api::Fields fields) {
-    const Profile& profile = fleet_.profile(fields["profile"].required().string().value_or(""));
+    const RevisionPtr revision = supervisor_.revision();
+    const Profile& profile =
+        revision->fleet.profile(fields["profile"].required().string().value_or(""));
     fields.report_unread();
     if (!options_.command.empty() && !command_) {
       throw http::StatusError(409, "fleet_busy",
@@ -89,7 +115,7 @@ class FleetRun {
     }
     // The switch continues even if its client disconnects.
     const auto wait = std::make_shared<serving::Task>();
-    supervisor_.switch_to(profile,
+    supervisor_.switch_to(revision, profile,
                           [this, &handler, weak = std::weak_ptr(wait)](const Fault& fault) {
                             if (fault) {
                               log::warn("{}", *fault);
@@ -111,7 +137,8 @@ class FleetRun {
     } else if (supervisor_.switching()) {  // A command asked for a switch, and then exited.
       pause_.set(std::chrono::milliseconds(50));
     } else {
-      supervisor_.switch_to(*turns_.front(), [this](const Fault& fault) { begin_turn(fault); });
+      supervisor_.switch_to(first_, *turns_.front(),
+                            [this](const Fault& fault) { begin_turn(fault); });
     }
   }
 
@@ -128,7 +155,7 @@ class FleetRun {
     spec.kind = Process::Kind::foreign;
     spec.folder = options_.command_folder;
     spec.environment = {{"OPENAI_BASE_URL", url_ + "/v1"},
-                        {"OPENAI_API_KEY", client_key(fleet_)},
+                        {"OPENAI_API_KEY", client_key(first_->fleet)},
                         {"TANDEM_PROFILE", turns_.front()->name}};
     command_ = std::make_unique<Process>(spec);
     lifeline_.emplace(loop_, command_->lifeline(), [this] { on_command_ended(); }).await_readable();
@@ -153,8 +180,9 @@ class FleetRun {
   }
 
   void note_ready() const {
-    log::info("{}ready: serving the profile '{}' at {}", supervisor_.status_table(),
-              supervisor_.active().name, url_);
+    std::istringstream rows(supervisor_.status_table());
+    for (std::string row; std::getline(rows, row);) log::info("{}", row);
+    log::info("ready: serving the profile '{}' at {}", supervisor_.active().name, url_);
   }
 
   void interrupt() {
@@ -162,7 +190,7 @@ class FleetRun {
     if (!options_.command.empty()) faults_.emplace_back("a signal stopped the run.");
     if (command_) {
       // Ctrl-C has reached the command too, and it may be cleaning up.
-      stop_command_.set(serving::StopSignals::received() == SIGINT ? kTimeToTidy : Seconds());
+      stop_command_.set(serving::Signals::received() == SIGINT ? kTimeToTidy : Seconds());
     } else {
       end();
     }
@@ -174,13 +202,15 @@ class FleetRun {
     gateway_.drain([this] { supervisor_.stop([this] { loop_.stop(); }); });
   }
 
-  const Fleet& fleet_;
+  RevisionPtr first_;  // Only a fleet without a command gets another.
   const RunOptions& options_;
   http::EventLoop loop_;
-  serving::StopSignals signals_;
+  serving::Signals signals_;
   gateway::Gateway gateway_;
   std::string url_;
   Supervisor supervisor_;
+  std::optional<FleetReloader> reloader_;
+  std::optional<ControlSocket> control_;
   http::Timer pause_{loop_, [this] { take_turn(); }};
   http::Timer stop_command_{loop_, [this] {
                               if (command_) command_->ask_to_stop();
@@ -197,14 +227,14 @@ class FleetRun {
 
 }  // namespace
 
-void run_fleet(const Fleet& fleet, RunOptions options) {
-  gateway::GatewayOptions& gateway = options.gateway;
+void run_fleet(Reading first, RunOptions options) {
+  gateway::GatewayOptions& gateway = first.gateway;
   if (gateway.peer_key.empty()) gateway.peer_key = random_key();
   options.workers.peer_key = gateway.peer_key;
   // Without a worker key, other users of this machine could bypass the gateway's key.
   const bool needs_key = gateway.worker_key.empty() && !gateway.frontend.keys.empty();
   options.workers.worker_key = needs_key ? random_key() : gateway.worker_key;
-  FleetRun(fleet, options).run();
+  FleetRun(first, options).run();
   log::info("stopped");
 }
 

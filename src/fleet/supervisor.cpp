@@ -8,6 +8,7 @@
 
 #include "base/environment.h"
 #include "base/log.h"
+#include "base/version.h"
 #include "fleet/table.h"
 
 namespace tandem::fleet {
@@ -36,32 +37,32 @@ std::vector<gateway::WorkerSpec> outside_specs(const Profile& profile) {
   return specs;
 }
 
-Supervisor::Supervisor(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
+Supervisor::Supervisor(http::EventLoop& loop, WorkerSetOptions options,
                        gateway::WorkerRegistry& pool)
-    : fleet_(fleet),
-      pool_(pool),
+    : pool_(pool),
       worker_key_(options.worker_key),
       timer_(loop, [this] { look(); }),
-      workers_(loop, fleet, std::move(options), [this] { look_soon(); }),
+      workers_(loop, std::move(options), [this] { look_soon(); }),
       worker_sync_(loop, pool) {
   pool_.starting = true;
 }
 
-void Supervisor::switch_to(const Profile& profile, Done done) {
+void Supervisor::switch_to(RevisionPtr revision, const Profile& profile, Done done) {
   if (done_ || stopping_) {
     throw http::StatusError(409, "fleet_busy",
                             "The fleet is starting a profile, or stopping. Try again shortly.", 1);
   }
-  previous_outside_ = std::exchange(outside_, outside_specs(profile));
+  Stage next{std::move(revision), &profile, outside_specs(profile)};
   previous_ = active_;
   done_ = std::move(done);
-  activate(profile);
+  activate(std::move(next));
 }
 
-void Supervisor::activate(const Profile& profile) {
-  log::info("starting the profile '{}'", profile.name);
-  active_ = &profile;
-  workers_.want(profile);
+void Supervisor::activate(Stage stage) {
+  log::info("starting the profile '{}'", stage.profile->name);
+  if (stage.revision != active_.revision) workers_.adopt(stage.revision);
+  active_ = std::move(stage);
+  workers_.want(active());
   route();
   look_soon();
 }
@@ -70,9 +71,8 @@ void Supervisor::stop(std::function<void()> stopped) {
   stopping_ = true;
   stopped_ = std::move(stopped);
   done_ = nullptr;
-  previous_ = nullptr;
-  outside_.clear();
-  previous_outside_.clear();
+  previous_ = {};
+  active_.outside.clear();
   for (Slot& slot : workers_.slots()) {
     slot.wanted = false;
     slot.evicted = slot.run != nullptr;
@@ -85,14 +85,16 @@ void Supervisor::look() {
   workers_.start_wanted();
   bool served = is_served();
   // At startup there is no earlier profile to go back to, and the server may still come up.
-  if (served && previous_ != nullptr) {
+  if (served && previous_.profile != nullptr) {
     fault = outside_fault();
     served = !fault;
   }
   if (served) {
-    previous_ = nullptr;
-    previous_outside_.clear();
-    for (Slot& slot : workers_.slots()) slot.routed = slot.wanted;
+    previous_ = {};
+    for (Slot& slot : workers_.slots()) {
+      slot.routed = slot.wanted;
+      slot.evicted |= slot.outdated;
+    }
     if (!stopping_) workers_.start_spare();
   }
   route();
@@ -123,16 +125,16 @@ void Supervisor::route() {
     if (slot.wanted && slot.may_recover) promise(*slot.model);
   }
   pool_.sole_model.clear();
-  const auto& needs = active_->needs;
+  const auto& needs = active().needs;
   const auto is_first = [&](const Need& need) { return need.kind.model == needs[0].kind.model; };
-  if (!needs.empty() && active_->outside.empty() && std::ranges::all_of(needs, is_first)) {
-    pool_.sole_model = fleet_.model(needs[0].kind).served_names().front();
+  if (!needs.empty() && active().outside.empty() && std::ranges::all_of(needs, is_first)) {
+    pool_.sole_model = revision()->fleet.model(needs[0].kind).served_names().front();
   }
   // The previous profile's models come back if the switch fails.
-  for (const Need& need : previous_ != nullptr ? previous_->needs : std::vector<Need>()) {
-    promise(fleet_.model(need.kind));
+  for (const Need& need : previous_.profile ? previous_.profile->needs : std::vector<Need>()) {
+    promise(previous_.revision->fleet.model(need.kind));
   }
-  for (const auto* specs : {&outside_, &previous_outside_}) {
+  for (const auto* specs : {&active_.outside, &previous_.outside}) {
     for (const gateway::WorkerSpec& spec : *specs) members.push_back({spec, spec.api_key});
   }
   worker_sync_.keep(members);
@@ -168,9 +170,9 @@ void Supervisor::stop_if_hung(WorkerProcess& run) const {
 
 // Returns an error message if the profile has only external servers, and none of them answers.
 std::optional<std::string> Supervisor::outside_fault() const {
-  if (!active_->needs.empty()) return std::nullopt;
+  if (!active().needs.empty()) return std::nullopt;
   std::optional<std::string> fault;
-  for (const gateway::WorkerSpec& spec : outside_) {
+  for (const gateway::WorkerSpec& spec : active_.outside) {
     const gateway::Worker* worker = pool_.at(spec.text());
     if (worker == nullptr || worker->health() == Health::ready) return std::nullopt;
     fault = fmt::format("{} does not answer ({}). Start it, or correct the entry.", spec.text(),
@@ -183,35 +185,36 @@ std::optional<std::string> Supervisor::outside_fault() const {
 bool Supervisor::is_served() const {
   const auto is_up = [&](const Slot& slot) {
     const gateway::Worker* worker = slot.ready() ? pool_.at(slot.run->url) : nullptr;
-    return !slot.wanted || (worker != nullptr && worker->health() == Health::ready);
+    return !slot.wanted ||
+           (worker != nullptr && worker->health() == Health::ready && slot.version());
   };
   const auto was_asked = [&](const gateway::WorkerSpec& spec) {
     const gateway::Worker* worker = pool_.at(spec.text());
     return worker != nullptr && (worker->health() != Health::pending || !worker->fault().empty());
   };
-  return std::ranges::all_of(workers_.slots(), is_up) && std::ranges::all_of(outside_, was_asked);
+  return std::ranges::all_of(workers_.slots(), is_up) &&
+         std::ranges::all_of(active_.outside, was_asked);
 }
 
 void Supervisor::end_switch(const std::optional<std::string>& fault) {
   std::optional<std::string> message;
-  if (fault) message = fmt::format("the profile '{}' cannot start: {}", active_->name, *fault);
+  if (fault) message = fmt::format("the profile '{}' cannot start: {}", active().name, *fault);
   if (!fault) {
     pool_.starting = false;
-  } else if (previous_ != nullptr) {
-    outside_ = std::exchange(previous_outside_, {});
-    activate(*std::exchange(previous_, nullptr));
+  } else if (previous_.profile != nullptr) {
+    activate(std::exchange(previous_, {}));
   }
   std::exchange(done_, nullptr)(message);
 }
 
 std::string Supervisor::status_table() const {
-  Table table{{"WORKER", "STATE", "SECONDS", "CPUS", "GPUS", "URL"}};
+  Table table{{"WORKER", "STATE", "SECONDS", "CPUS", "GPUS", "VERSION", "URL"}};
   for (const Slot& slot : workers_.slots()) {
     if (!slot.wanted && !slot.run) continue;
     const double age = slot.run ? std::chrono::duration<double>(slot.run->age()).count() : 0;
     table.push_back({slot.planned.name(), std::string(slot.state()), fmt::format("{:.1f}", age),
                      slot.cores.empty() ? "any" : listed(slot.cpus()),
-                     slot.gpus.empty() ? "none" : listed(slot.gpus),
+                     slot.gpus.empty() ? "none" : listed(slot.gpus), slot.version().value_or(""),
                      slot.run ? slot.run->url : ""});
   }
   return lay_out(table);
@@ -221,10 +224,10 @@ std::string Supervisor::status_json() const {
   JsonWriter json;
   json.begin_object()
       .key("profile")
-      .string(active_->name)
+      .string(active().name)
       .key("ready")
       .boolean(is_served() && !outside_fault());
-  json.key("workers").begin_list();
+  json.key("version").string(version()).key("workers").begin_list();
   for (const Slot& slot : workers_.slots()) {
     write_identity(slot.planned, json.begin_object());
     json.key("active").boolean(slot.wanted).key("state").string(slot.state());
@@ -240,6 +243,8 @@ std::string Supervisor::status_json() const {
     }
     if (slot.ready())
       json.key("url").string(slot.run->url).key("http_url").string(slot.run->http_url);
+    if (const auto release = slot.version()) json.key("version").string(*release);
+    json.key("program").string(slot.revision->program).key("outdated").boolean(slot.outdated);
     if (slot.log_file) json.key("log").string(slot.log_file->string());
     json.end_object();
   }

@@ -11,31 +11,39 @@ namespace tandem::fleet {
 
 // Keeps the gateway's list of workers and the workers' processes in step with the active profile.
 //
-// On a switch, the old workers serve until the new ones do. If the old ones have to be evicted
-// first, requests wait in the gateway.
+// On a switch to another profile or revision, the old workers serve until the new ones do. If the
+// old ones have to be evicted first, requests wait in the gateway.
 class Supervisor {
  public:
   // This is called when a switch ends, with an error message if it failed. It may start another
   // switch.
   using Done = std::function<void(const std::optional<std::string>& fault)>;
 
-  // `fleet` and `pool` must outlive this.
-  Supervisor(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
-             gateway::WorkerRegistry& pool);
+  // `pool` must outlive this.
+  Supervisor(http::EventLoop& loop, WorkerSetOptions options, gateway::WorkerRegistry& pool);
 
-  // Throws a Refusal during another switch. After a failure, it goes back to the previous profile.
-  void switch_to(const Profile& profile, Done done);
+  // The profile is one of the revision's. Throws a StatusError during another switch. After a
+  // failure, it goes back to what ran before.
+  void switch_to(RevisionPtr revision, const Profile& profile, Done done);
 
   // Stops every worker, for good.
   void stop(std::function<void()> stopped);
 
   [[nodiscard]] bool switching() const { return done_ != nullptr; }
-  [[nodiscard]] const Profile& active() const { return *active_; }
+  [[nodiscard]] const Profile& active() const { return *active_.profile; }
+  [[nodiscard]] const RevisionPtr& revision() const { return active_.revision; }
+  [[nodiscard]] uint64_t worker_failures() const { return workers_.failures(); }
   [[nodiscard]] std::string status_table() const;
   [[nodiscard]] std::string status_json() const;
 
  private:
-  void activate(const Profile& profile);
+  struct Stage {
+    RevisionPtr revision;
+    const Profile* profile = nullptr;
+    std::vector<gateway::WorkerSpec> outside;
+  };
+
+  void activate(Stage stage);
   void look_soon() { timer_.set({}); }
   void look();
   void route();
@@ -46,17 +54,14 @@ class Supervisor {
   [[nodiscard]] bool is_served() const;
   void end_switch(const std::optional<std::string>& fault);
 
-  const Fleet& fleet_;
   gateway::WorkerRegistry& pool_;
   std::string worker_key_;
   http::Timer timer_;
   WorkerSet workers_;
   gateway::WorkerSync worker_sync_;
 
-  const Profile* active_ = nullptr;
-  const Profile* previous_ = nullptr;  // It is set until the active profile is serving.
-  std::vector<gateway::WorkerSpec> outside_;
-  std::vector<gateway::WorkerSpec> previous_outside_;
+  Stage active_;
+  Stage previous_;  // It is set until the active one is serving.
   Done done_;
   bool stopping_ = false;
   std::function<void()> stopped_;

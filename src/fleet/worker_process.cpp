@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "base/log_record.h"
 #include "fleet/mpirun.h"
 
 namespace tandem::fleet {
@@ -85,7 +85,7 @@ void WorkerProcess::read_lifeline() {
 
 void WorkerProcess::read_line(const std::string& line) {
   if (!url.empty() || !line.starts_with("http://")) {  // mpirun's own output comes this way too.
-    log::write(log::Level::always, fmt::format("[{}] {}", name_, line));
+    log::relay(name_, line);
     return;
   }
   std::istringstream(line) >> http_url >> url;
@@ -121,9 +121,8 @@ void WorkerProcess::relay_log() {
   size_t start = 0;
   for (size_t end = 0; (end = unfinished_line_.find('\n', start)) != std::string::npos;
        start = end + 1) {
-    // The worker has applied TANDEM_LOG itself.
-    log::write(log::Level::always,
-               fmt::format("[{}] {}", name_, unfinished_line_.substr(start, end - start)));
+    last_line = unfinished_line_.substr(start, end - start);
+    log::relay(name_, last_line);
   }
   unfinished_line_.erase(0, start);
 }

@@ -42,6 +42,7 @@ class WorkerProcess {
   // It is set while the gateway has not heard from the worker.
   std::optional<http::Clock::time_point> doubted_since;
   std::string complaint;  // Why its start was abandoned. The text completes "since it ...".
+  std::string last_line;  // This is of its log, unless that goes to a file.
 
  private:
   void read_lifeline();

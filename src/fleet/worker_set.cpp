@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -31,6 +32,20 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
+bool starts_alike(const Slot& a, const Slot& b) {
+  const Role role = a.planned.kind.role;
+  return a.planned.kind == b.planned.kind && a.planned.index == b.planned.index &&
+         a.revision->roll == b.revision->roll && a.model->each == b.model->each &&
+         serve_words(*a.model, role) == serve_words(*b.model, role);
+}
+
+// Only one worker at a time may use a folder of --learn.
+bool learn_in_one_folder(const Slot& a, const Slot& b) {
+  const Setting* own = find_setting(a.model->settings, "--learn");
+  const Setting* other = find_setting(b.model->settings, "--learn");
+  return own != nullptr && other != nullptr && own->values == other->values;
+}
+
 }  // namespace
 
 std::string_view Slot::state() const {
@@ -38,7 +53,7 @@ std::string_view Slot::state() const {
   if (!run) return failures > 0 ? "failed" : wanted ? "waiting" : "stopped";
   if (evicted || run->lost_a_rank()) return "stopping";
   if (!ready()) return "starting";
-  return wanted ? "ready" : "spare";
+  return wanted ? "ready" : outdated ? "outdated" : "spare";
 }
 
 std::vector<int> Slot::cpus() const {
@@ -47,28 +62,46 @@ std::vector<int> Slot::cpus() const {
   return cpus_of(all);
 }
 
-WorkerSet::WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
-                     std::function<void()> changed)
+WorkerSet::WorkerSet(http::EventLoop& loop, WorkerSetOptions options, std::function<void()> changed)
     : loop_(loop), options_(std::move(options)), changed_(std::move(changed)) {
   const auto& folder = options_.log_dir;
   if (const auto error = folder ? make_writable_folder(*folder) : std::error_code()) {
     fail("cannot use --log-dir: {}. Name a folder that tandem may write to.", error.message());
   }
-  for (const PlannedWorker& planned : make_plan(fleet).workers) {
+}
+
+void WorkerSet::adopt(const RevisionPtr& revision) {
+  std::vector<Slot> planned_slots;
+  for (const PlannedWorker& planned : make_plan(revision->fleet).workers) {
     Slot slot;
     slot.planned = planned;
-    slot.model = &fleet.model(planned.kind);
+    slot.revision = revision;
+    slot.model = &revision->fleet.model(planned.kind);
+    const auto alike =
+        std::ranges::find_if(slots_, [&](const Slot& old) { return starts_alike(old, slot); });
+    if (alike != slots_.end()) {
+      slot = std::move(*alike);
+      slots_.erase(alike);
+    } else if (options_.log_dir) {
+      slot.log_file = *options_.log_dir / file_name_for(planned, planned_slots.size());
+    }
+    slot.planned = planned;
     slot.spare = !planned.on_demand;
-    if (folder) slot.log_file = *folder / file_name_for(planned, slots_.size());
-    slots_.push_back(std::move(slot));
+    slot.outdated = false;
+    planned_slots.push_back(std::move(slot));
   }
+  for (Slot& slot : slots_) {
+    slot.outdated = true;
+    slot.spare = false;
+  }
+  std::ranges::move(planned_slots, std::back_inserter(slots_));
 }
 
 void WorkerSet::want(const Profile& profile) {
   ++switches_;
   std::vector<WorkerRequest> requests;
   for (Slot& slot : slots_) {
-    slot.wanted = slot.planned.serves(profile);
+    slot.wanted = !slot.outdated && slot.planned.serves(profile);
     requests.push_back({slot.wanted ? slot.model->each.cores : 0, slot.model->tp, slot.homes});
     if (!slot.wanted) continue;
     slot.last_used = switches_;
@@ -104,34 +137,47 @@ std::optional<std::string> WorkerSet::reap() {
     if (!slot.run) continue;
     slot.may_recover |= slot.ready();
     if (slot.ready() && slot.run->age() > kSteadyAge) slot.failures = 0;
+    if (slot.ready() && !slot.probe) {
+      slot.probe =
+          std::make_unique<VersionProbe>(loop_, slot.run->http_url, options_.worker_key, changed_);
+    }
     const std::optional<Process::Exit> exit = slot.run->exit;
     if (!exit) continue;
     const bool served = !slot.run->url.empty() && slot.run->complaint.empty();
     if (!slot.evicted) note_failure(slot, *exit, served);
     slot.run.reset();
+    slot.probe.reset();
     slot.gpus.clear();
     slot.homes.clear();
     slot.evicted = slot.routed = false;
   }
+  std::erase_if(slots_, [](const Slot& slot) { return slot.outdated && !slot.run; });
   return std::exchange(fault_, std::nullopt);
 }
 
 void WorkerSet::note_failure(Slot& slot, const Process::Exit& exit, bool was_ready) {
   const auto pause = std::min(kFirstPause * (1 << std::min(slot.failures++, 16)), kLongestPause);
+  ++failures_;
   slot.next_start = Clock::now() + pause;
   slot.spare &= was_ready;
   slot.failed_starts = was_ready ? 0 : slot.failed_starts + 1;
   const std::string cause =
       slot.run && !slot.run->complaint.empty() ? slot.run->complaint : "with " + exit.text();
-  const std::string fault = fmt::format(
-      "{} {} {}. Its log is {}", slot.planned.name(), was_ready ? "ended" : "failed to start,",
-      cause, slot.log_file ? printable(slot.log_file->string(), 1000) : "above");
+  const std::string what = fmt::format("{} {} {}.", slot.planned.name(),
+                                       was_ready ? "ended" : "failed to start,", cause);
+  const std::string fault =
+      fmt::format("{} Its log is {}.", what,
+                  slot.log_file ? printable(slot.log_file->string(), 1000) : "above");
   slot.may_recover = was_ready || (exit.signal != 0 && slot.failed_starts < kTriesToStart);
-  log::warn("{}.{}", fault,
+  log::warn("{}{}", fault,
             slot.wanted ? fmt::format(" It is due again in {:g} s.",
                                       1e-3 * static_cast<double>(pause.count()))
                         : "");
-  if (slot.wanted && !slot.may_recover) fault_ = fault + ".";
+  if (!slot.wanted || slot.may_recover) return;
+  // Whoever asked for the change may not see our log.
+  const bool has_spoken = slot.run && exit.status != 0 && !slot.run->last_line.empty();
+  fault_ = has_spoken ? fmt::format("{} It said: {}", what, printable(slot.run->last_line, 1000))
+                      : fault;
 }
 
 Resources WorkerSet::shortage_for(const Slot& slot, bool after_evictions) const {
@@ -146,22 +192,43 @@ Resources WorkerSet::shortage_for(const Slot& slot, bool after_evictions) const 
           .memory = std::max(used.memory, total.memory) - total.memory};
 }
 
+// An outdated worker that takes no requests goes first, and then the one that `slot` replaces.
+// Other workers go in the order of their last use.
+Slot* WorkerSet::choose_victim(const Slot& slot, const Resources& shortage) {
+  const auto order = [&](const Slot& other) {
+    const bool is_replaced = other.outdated && other.planned.kind == slot.planned.kind;
+    return std::tuple(!other.outdated || other.routed, !is_replaced, other.last_used);
+  };
+  Slot* victim = nullptr;
+  for (Slot& other : slots_) {
+    const bool helps = shortage.memory > 0 || (shortage.gpus > 0 && !other.gpus.empty());
+    if (!other.run || other.wanted || other.evicted || !helps) continue;
+    if (victim == nullptr || order(other) <= order(*victim)) victim = &other;
+  }
+  return victim;
+}
+
 // Evicts workers that are not wanted until `slot` fits, and returns whether it can start now. If it
 // still does not fit when nobody is left to evict, the resource check was skipped, so it starts
 // anyway.
 bool WorkerSet::evict_for(const Slot& slot) {
+  for (Slot& other : slots_) {
+    if (!other.outdated || !other.run || !learn_in_one_folder(slot, other)) continue;
+    other.evicted = true;
+    return false;
+  }
   while (true) {
     const Resources shortage = shortage_for(slot, true);
-    Slot* stalest = nullptr;
-    for (Slot& other : slots_) {
-      const bool helps = shortage.memory > 0 || (shortage.gpus > 0 && !other.gpus.empty());
-      if (!other.run || other.wanted || other.evicted || !helps) continue;
-      if (stalest == nullptr || other.last_used <= stalest->last_used) stalest = &other;
-    }
-    if (stalest == nullptr) return shortage_for(slot, false) == shortage;
-    log::info("{} makes room for {}", stalest->planned.name(), slot.planned.name());
-    stalest->evicted = true;
-    stalest->spare = false;
+    Slot* const victim = choose_victim(slot, shortage);
+    if (victim == nullptr) return shortage_for(slot, false) == shortage;
+    // A roll takes one worker out of service at a time.
+    const auto is_loading = [](const Slot& other) {
+      return other.wanted && other.run && !other.version();
+    };
+    if (victim->outdated && victim->routed && std::ranges::any_of(slots_, is_loading)) return false;
+    log::info("{} makes room for {}", victim->planned.name(), slot.planned.name());
+    victim->evicted = true;
+    victim->spare = false;
   }
 }
 
@@ -194,7 +261,7 @@ void WorkerSet::start(Slot& slot) {
 
   Process::Spec spec;
   spec.words = serve_words(*slot.model, slot.planned.kind.role);
-  spec.words.insert(spec.words.begin(), program_);
+  spec.words.insert(spec.words.begin(), slot.revision->program);
   spec.words.emplace_back("--port=0");
   if (slot.planned.kind.mode == Mode::grpc) spec.words.emplace_back("--grpc-port=0");
   spec.environment = {{"TANDEM_API_KEY", unless_empty(options_.worker_key)},

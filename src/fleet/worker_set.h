@@ -10,6 +10,7 @@
 #include "fleet/hardware.h"
 #include "fleet/placement.h"
 #include "fleet/plan.h"
+#include "fleet/version_probe.h"
 #include "fleet/worker_process.h"
 
 namespace tandem::fleet {
@@ -17,11 +18,13 @@ namespace tandem::fleet {
 // A planned worker, and its current state.
 struct Slot {
   PlannedWorker planned;
-  const ModelSpec* model = nullptr;
+  RevisionPtr revision;
+  const ModelSpec* model = nullptr;  // This points into the revision.
   std::optional<std::filesystem::path> log_file;
 
   std::unique_ptr<WorkerProcess> run;
-  RankCores cores;  // Empty if it shares the machine.
+  std::unique_ptr<VersionProbe> probe;  // It is made when the run is ready.
+  RankCores cores;                      // Empty if it shares the machine.
   std::vector<std::string> gpus;
   std::vector<int> homes;  // The NUMA node that each rank started on.
 
@@ -29,6 +32,7 @@ struct Slot {
   bool spare = false;      // It is kept running while resources allow.
   bool evicted = false;    // It stops once its requests have finished.
   bool routed = false;     // The gateway may send it requests.
+  bool outdated = false;   // It is of an earlier revision, and serves only until it is replaced.
   uint64_t last_used = 0;  // The number of the last profile switch that wanted it.
   int starts = 0;
   int failures = 0;         // The count of failures in a row.
@@ -42,6 +46,9 @@ struct Slot {
   }
   [[nodiscard]] std::string_view state() const;
   [[nodiscard]] std::vector<int> cpus() const;  // Those of all its ranks.
+  [[nodiscard]] std::optional<std::string> version() const {
+    return probe ? probe->version() : std::nullopt;
+  }
 };
 
 struct WorkerSetOptions {
@@ -54,9 +61,11 @@ struct WorkerSetOptions {
 // Owns the workers' processes, and their shares of the machine. It knows nothing of the gateway.
 class WorkerSet {
  public:
-  // `fleet` must outlive this. `changed` asks for a later call of reap().
-  WorkerSet(http::EventLoop& loop, const Fleet& fleet, WorkerSetOptions options,
-            std::function<void()> changed);
+  // `changed` asks for a later call of reap().
+  WorkerSet(http::EventLoop& loop, WorkerSetOptions options, std::function<void()> changed);
+
+  // Plans the revision's workers. It keeps those that would start alike, and outdates the others.
+  void adopt(const RevisionPtr& revision);
 
   // Makes the profile's workers the wanted ones, and gives them their cores.
   void want(const Profile& profile);
@@ -72,9 +81,11 @@ class WorkerSet {
 
   [[nodiscard]] std::vector<Slot>& slots() { return slots_; }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
+  [[nodiscard]] uint64_t failures() const { return failures_; }
 
  private:
   [[nodiscard]] Resources shortage_for(const Slot& slot, bool after_evictions) const;
+  [[nodiscard]] Slot* choose_victim(const Slot& slot, const Resources& shortage);
   bool evict_for(const Slot& slot);
   void start(Slot& slot);
   void pin(const Slot& slot) const;
@@ -84,9 +95,9 @@ class WorkerSet {
   WorkerSetOptions options_;
   std::function<void()> changed_;
   std::vector<Slot> slots_;
-  std::string program_ = std::filesystem::read_symlink("/proc/self/exe");
   std::optional<std::string> fault_;  // The next reap() returns it.
   uint64_t switches_ = 0;
+  uint64_t failures_ = 0;
 };
 
 }  // namespace tandem::fleet

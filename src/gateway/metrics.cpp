@@ -3,6 +3,8 @@
 namespace tandem::gateway {
 
 serving::MetricsPage gather_metrics(const RelayHost& host) {
+  // The label lets a query leave out either these samples or the workers' own.
+  const prometheus::ClientMetric::Label own{"component", "gateway"};
   serving::MetricsPage page({});
   page.gauge("tandem:gateway_requests_running", "Requests that have been admitted.",
              host.admission.running());
@@ -23,6 +25,17 @@ serving::MetricsPage gather_metrics(const RelayHost& host) {
                  worker->failures(), labels);
     page.histogram("tandem:gateway_worker_request_seconds", "How long its attempts took.",
                    worker->durations(), labels);
+  }
+  for (const auto& [name, model] : host.models) {
+    serving::MetricsPage part(serving::MetricsPage::Labels{{"model_name", name}, own});
+    part.counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.", model.prompt_tokens);
+    part.counter("vllm:generation_tokens_total", "Tokens drawn.", model.output_tokens);
+    part.counter("vllm:prefix_cache_queries_total", "Prompt tokens looked up in the prefix cache.",
+                 model.prompt_tokens);
+    part.counter("vllm:prefix_cache_hits_total", "Prompt tokens found in memory or on disk.",
+                 model.cached_tokens);
+    model.answers.add_to(part);
+    page.append(part);
   }
   return page;
 }

@@ -1,1 +1,2 @@
-tandem_library(history SPEED cold PUBLIC tandem_base PRIVATE PkgConfig::libpq PkgConfig::sqlite)
+tandem_library(history SPEED cold PUBLIC tandem_base
+               PRIVATE tandem_runtime PkgConfig::libpq PkgConfig::sqlite)

@@ -2,8 +2,8 @@
 
 #include <charconv>
 #include <functional>
-#include <initializer_list>
 
+#include "history/dialect.h"
 #include "history/history.h"
 
 namespace tandem::history {
@@ -13,25 +13,25 @@ class Connection {
  public:
   using Rows = std::vector<std::vector<std::string>>;
 
+  using Values = std::vector<std::string>;
+
   virtual ~Connection() = default;
-  // `sql` calls the values $1, $2 and so on, which first appear in that order.
-  virtual Rows run(const char* sql, std::initializer_list<std::string> values) = 0;
-  Rows run(const char* sql) { return run(sql, {}); }
+  // `sql` calls the values $1, $2 and so on, which first appear in that order. Through ODBC, each
+  // appears once.
+  virtual Rows run(const std::string& sql, const Values& values) = 0;
+  Rows run(const std::string& sql) { return run(sql, {}); }
+  // Returns how many rows the last statement deleted.
+  [[nodiscard]] virtual int64_t changed_rows() const = 0;
+
+  // Begins a transaction that will write.
+  virtual void begin() = 0;
+  virtual void end(bool commits) { run(commits ? "COMMIT" : "ROLLBACK"); }
 };
 
 class Database {
  public:
-  // A dialect has the SQL that differs between databases.
-  struct Dialect {
-    const char* begin;        // Begins a transaction that will write.
-    const char* find_schema;  // Gives a row if the tables are there.
-    const char* lock_schema;  // Keeps other servers from making the tables too.
-    const char* serial_key;   // This is the type of an auto-incrementing primary key.
-    const char* list;         // Gives a row for each string of the JSON list in $2.
-  };
-
   virtual ~Database() = default;
-  [[nodiscard]] virtual Dialect dialect() const = 0;
+  [[nodiscard]] virtual const Dialect& dialect() const = 0;
   // Lends a connection. If `use` throws, its open transaction is undone. `use` may be called again
   // if it met another process's lock.
   virtual void with(const std::function<void(Connection&)>& use) = 0;

@@ -1,6 +1,8 @@
 #include "history/history.h"
 
+#include <cstdlib>
 #include <filesystem>
+#include <regex>
 
 #include "base/environment.h"
 #include "base/files.h"
@@ -12,6 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kSqlite = "sqlite:";
+constexpr std::string_view kOdbc = "odbc:";
 constexpr uint64_t kUsualMemoryBytes = uint64_t{256} << 20;
 constexpr uint64_t kUsualFileBytes = uint64_t{1} << 30;
 constexpr std::chrono::days kResponseLifetime{30};
@@ -58,9 +61,16 @@ OpenHistory in_file(const fs::path& file, const Retention& retention) {
   }
 }
 
-OpenHistory in_postgres(const std::string& address) {
+OpenHistory in_server(const std::string& address, const Options& options,
+                      const Retention& retention) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Oracle's client has no other way to be told.
+  if (options.oracle_wallet) ::setenv("TNS_ADMIN", options.oracle_wallet->c_str(), 1);
   try {
-    return {make_sql_history(open_postgres(address), {}), false, "the history is in PostgreSQL"};
+    auto database =
+        is_postgres(address) ? open_postgres(address) : open_odbc(address.substr(kOdbc.size()));
+    const std::string description = fmt::format("the history is in {}{}", database->dialect().name,
+                                                is_postgres(address) ? "" : ", through ODBC");
+    return {make_sql_history(std::move(database), retention), false, description};
   } catch (const Unavailable& error) {
     fail("cannot open the history: {}. Check --history, and the database.", error.what());
   }
@@ -71,30 +81,43 @@ OpenHistory in_postgres(const std::string& address) {
 bool is_sqlite(std::string_view address) { return address.starts_with(kSqlite); }
 
 bool has_password(const std::string& address) {
+  if (address.starts_with(kOdbc))
+    return std::regex_search(address, std::regex("[:;] *(pwd|password) *=", std::regex::icase));
   return is_postgres(address) && postgres_address_has_password(address);
 }
 
 void Options::check() const {
+  if (address == "memory" && response_lifetime.value_or(kForever) != kForever)
+    fail<UsageError>(
+        "--history-expiry needs a database. Leave it out, or choose another --history.");
   if (!address || address == "memory" || (is_sqlite(*address) && address != kSqlite)) return;
   // The value is not repeated, since it may hold a password.
-  if (!is_postgres(*address)) {
-    fail<UsageError>("--history takes memory, sqlite:PATH or postgresql://USER@HOST/DATABASE.");
+  if (!is_postgres(*address) && (!address->starts_with(kOdbc) || address == kOdbc)) {
+    fail<UsageError>(
+        "--history takes memory, sqlite:PATH, postgresql://USER@HOST/DATABASE or odbc:DSN=NAME.");
   }
-  if (bytes_per_owner) fail<UsageError>("--history-size does not bound PostgreSQL. Leave it out.");
+  if (bytes_per_owner)
+    fail<UsageError>("--history-size does not bound PostgreSQL or ODBC. Use --history-expiry.");
 }
 
 OpenHistory open(const Options& options) {
   options.check();
+  Retention retention{options.bytes_per_owner, options.response_lifetime};
+  if (!options.address) {
+    retention = {retention.bytes_per_owner.value_or(kUsualFileBytes),
+                 retention.response_lifetime.value_or(kResponseLifetime)};
+  }
+  if (retention.response_lifetime == Options::kForever) retention.response_lifetime.reset();
   if (const auto& address = options.address) {
     if (address == "memory") return in_memory(options, "");
-    if (is_postgres(*address)) return in_postgres(*address);
-    return in_file(address->substr(kSqlite.size()), {options.bytes_per_owner, std::nullopt});
+    if (is_sqlite(*address)) return in_file(address->substr(kSqlite.size()), retention);
+    return in_server(*address, options, retention);
   }
   // No later server would open that port's file, so nothing in it would ever expire.
   if (options.port == 0) return in_memory(options, " (to keep it, give --port or --history)");
   const std::optional<fs::path> file = default_file(options);
   if (!file) return in_memory(options, " (there is no state folder; to keep it, give --history)");
-  return in_file(*file, {options.bytes_per_owner.value_or(kUsualFileBytes), kResponseLifetime});
+  return in_file(*file, retention);
 }
 
 }  // namespace tandem::history

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -70,8 +71,8 @@ class History {
   virtual bool write(std::span<const Change> changes) = 0;
   virtual std::optional<Document> read(const Key& key) = 0;
   virtual std::vector<Item> items(const Key& key) = 0;
-  // Tells whether the owner has a document for each of these ids, which are distinct and need no
-  // escaping in JSON. It takes one query.
+  // Tells whether the owner has a document for each of these ids, which are distinct. It takes one
+  // query for each thousand.
   virtual bool has_all(const std::string& owner, std::span<const std::string> ids) = 0;
   // These return false if there is nothing to remove.
   virtual bool remove(const Key& key) = 0;
@@ -79,12 +80,16 @@ class History {
 };
 
 struct Options {
-  // This is the value of --history: memory, sqlite:PATH or postgresql://…. Without it, the history
-  // is a file in the user's state folder that is named after `host` and `port`.
+  static constexpr std::chrono::seconds kForever = std::chrono::seconds::max();
+
+  // This is the value of --history: memory, sqlite:PATH, postgresql://… or odbc:…. Without it, the
+  // history is a file in the user's state folder that is named after `host` and `port`.
   std::optional<std::string> address;
   std::string host;
   int port = 0;
   std::optional<uint64_t> bytes_per_owner;
+  std::optional<std::chrono::seconds> response_lifetime;
+  std::optional<std::string> oracle_wallet;
 
   void check() const;  // Throws a UsageError.
 };
@@ -99,7 +104,7 @@ struct OpenHistory {
 OpenHistory open(const Options& options);
 
 bool is_sqlite(std::string_view address);
-// Tells whether `address` is PostgreSQL's, and has a password in it.
+// Tells whether `address` is a database's, and has a password in it.
 bool has_password(const std::string& address);
 
 }  // namespace tandem::history

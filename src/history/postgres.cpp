@@ -1,12 +1,11 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
-#include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <mutex>
 
 #include "history/backends.h"
+#include "history/connection_pool.h"
 
 namespace tandem::history {
 namespace {
@@ -16,19 +15,8 @@ using Clock = std::chrono::steady_clock;
 // The database cancels a statement itself, a little before we would take it to be down.
 constexpr const char* kSetTimeout = "SET statement_timeout = '9s'";
 constexpr std::chrono::seconds kPatience{10};
-// After an outage, calls fail at once for this long, so that no queue builds up behind timeouts.
-constexpr std::chrono::seconds kRest{1};
 
-// The database is up, and has refused or cancelled one statement.
-class StatementFailed : public Unavailable {
- public:
-  StatementFailed(const std::string& message, bool cancelled)
-      : Unavailable(message), timed_out(cancelled) {}
-
-  bool timed_out;
-};
-
-class PostgresConnection final : public Connection {
+class PostgresConnection final : public PooledConnection {
  public:
   explicit PostgresConnection(const std::string& address) {
     // The address comes last, so that it overrules the rest.
@@ -45,14 +33,17 @@ class PostgresConnection final : public Connection {
   }
 
   // A database sends nothing to an idle connection, unless it is closing it.
-  [[nodiscard]] bool is_stale() const { return wait(POLLIN, Clock::now()); }
+  [[nodiscard]] bool is_stale() override { return wait(POLLIN, Clock::now()); }
 
-  Rows run(const char* sql, std::initializer_list<std::string> values) override {
+  void begin() override { run("BEGIN", {}); }
+  [[nodiscard]] int64_t changed_rows() const override { return changed_rows_; }
+
+  Rows run(const std::string& sql, const Values& values) override {
     PGconn* const handle = handle_.get();
     std::vector<const char*> texts;
     for (const std::string& value : values) texts.push_back(value.c_str());
-    if (PQsendQueryParams(handle, sql, static_cast<int>(texts.size()), nullptr, texts.data(),
-                          nullptr, nullptr, 0) == 0) {
+    if (PQsendQueryParams(handle, sql.c_str(), static_cast<int>(texts.size()), nullptr,
+                          texts.data(), nullptr, nullptr, 0) == 0) {
       give_up();
     }
     Rows rows;
@@ -60,6 +51,7 @@ class PostgresConnection final : public Connection {
     while (const Result result = next_result(deadline)) {
       const ExecStatusType status = PQresultStatus(result.get());
       if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) fail_with(result.get());
+      changed_rows_ = as_integer(PQcmdTuples(result.get()));
       for (int row = 0; row < PQntuples(result.get()); ++row) {
         rows.emplace_back();
         for (int column = 0; column < PQnfields(result.get()); ++column) {
@@ -81,19 +73,9 @@ class PostgresConnection final : public Connection {
 
   [[noreturn]] void give_up() const { throw Unavailable(cause()); }
 
-  // Sorts an error by its SQLSTATE. Classes 08 and 57P say that the connection or the server is
-  // gone, and 22 and 54 that the values cannot be stored.
   [[noreturn]] void fail_with(const PGresult* result) const {
-    const char* field = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-    const std::string_view state = field != nullptr ? field : "08000";
-    if (state.starts_with("08") || state.starts_with("57P")) give_up();
-    if (state.starts_with("22") || state.starts_with("54")) {
-      fail<RequestError>(
-          "The history's database cannot store this text (SQLSTATE {}). Change it, or set 'store' "
-          "to false.",
-          state);
-    }
-    throw StatementFailed(cause(), state == "57014");
+    const char* state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    fail_with_state(state != nullptr ? state : "08000", cause());
   }
 
   [[nodiscard]] bool wait(int16_t events, Clock::time_point deadline) const {
@@ -119,64 +101,7 @@ class PostgresConnection final : public Connection {
   }
 
   std::unique_ptr<PGconn, void (*)(PGconn*)> handle_{nullptr, PQfinish};
-};
-
-// The pool has as many connections as threads have used it at once.
-class Postgres final : public Database {
- public:
-  explicit Postgres(std::string address) : address_(std::move(address)) {}
-
-  [[nodiscard]] Dialect dialect() const override {
-    return {"BEGIN", "SELECT 1 WHERE to_regclass('tandem_schema') IS NOT NULL",
-            "SELECT pg_advisory_xact_lock(hashtext('tandem_schema'))", "BIGSERIAL PRIMARY KEY",
-            "SELECT json_array_elements_text($2::json)"};
-  }
-
-  // After any failure the connection is closed, which undoes its transaction.
-  void with(const std::function<void(Connection&)>& use) override {
-    std::unique_ptr<PostgresConnection> connection = take_idle();
-    ++callers_;
-    const std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)> leave(
-        &callers_, [](std::atomic<int>* callers) { --*callers; });
-    try {
-      if (!connection) connection = std::make_unique<PostgresConnection>(address_);
-      use(*connection);
-    } catch (const StatementFailed& error) {
-      // With every thread waiting, the database is as good as down.
-      if (error.timed_out && callers_ >= kDatabaseThreads) rest(error);
-      throw;
-    } catch (const Unavailable& error) {
-      rest(error);
-      throw;
-    }
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(connection));
-  }
-
- private:
-  void rest(const Unavailable& error) {
-    const std::lock_guard lock(mutex_);
-    idle_.clear();
-    fault_ = error.what();
-    rests_until_ = Clock::now() + kRest;
-  }
-
-  std::unique_ptr<PostgresConnection> take_idle() {
-    const std::lock_guard lock(mutex_);
-    if (Clock::now() < rests_until_) throw Unavailable(fault_);
-    std::unique_ptr<PostgresConnection> connection;
-    for (; !connection && !idle_.empty(); idle_.pop_back()) {
-      if (!idle_.back()->is_stale()) connection = std::move(idle_.back());
-    }
-    return connection;
-  }
-
-  std::string address_;
-  std::atomic<int> callers_ = 0;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<PostgresConnection>> idle_;
-  std::string fault_;
-  Clock::time_point rests_until_;
+  int64_t changed_rows_ = 0;
 };
 
 }  // namespace
@@ -197,7 +122,8 @@ std::unique_ptr<Database> open_postgres(const std::string& address) {
   // libpq's own message would repeat the address, and any password in it.
   if (options == nullptr) fail<Unavailable>("its address is malformed");
   PQconninfoFree(options);
-  return std::make_unique<Postgres>(address);
+  return std::make_unique<ConnectionPool>(
+      kPostgresDialect, [address] { return std::make_unique<PostgresConnection>(address); });
 }
 
 }  // namespace tandem::history

@@ -13,9 +13,7 @@ namespace {
 std::string is_response() {
   return fmt::format("substr(id, 1, {}) = '{}'", kResponsePrefix.size(), kResponsePrefix);
 }
-constexpr std::string_view kPreviousId =
-    "CAST(CASE WHEN json_valid(body) THEN json_extract(body, '$.previous_response_id') END AS "
-    "TEXT)";
+constexpr std::string_view kPreviousId = kSqliteDialect.previous_id;
 
 // Selects the responses that may be deleted at the time $1.
 std::string deletable_responses() {
@@ -40,8 +38,7 @@ void count_sizes_of(Connection& sql, std::string_view table) {
   };
   const auto on = [&](std::string_view name, std::string_view event, const std::string& action) {
     sql.run(fmt::format("CREATE TRIGGER {0}_{1} AFTER {2} ON {0} BEGIN {3} END", table, name, event,
-                        action)
-                .c_str());
+                        action));
   };
   on("added", "INSERT", add("", "new"));
   on("changed", "UPDATE OF owner, body", add("-", "old") + add("", "new"));
@@ -54,8 +51,8 @@ void Retention::prepare(Connection& sql) const {
   const auto is_prepared = [&] {
     return !sql.run("SELECT 1 FROM sqlite_master WHERE name = 'tandem_sizes'").empty();
   };
-  if (!bytes_per_owner || is_prepared()) return;
-  sql.run("BEGIN IMMEDIATE");
+  if ((!bytes_per_owner && !response_lifetime) || is_prepared()) return;
+  sql.begin();
   if (!is_prepared()) {
     sql.run("CREATE TABLE tandem_sizes (owner TEXT PRIMARY KEY, bytes INTEGER NOT NULL)");
     sql.run(
@@ -69,26 +66,26 @@ void Retention::prepare(Connection& sql) const {
          {"by_age ON tandem_documents (written) WHERE " + is_response(),
           "by_owner ON tandem_documents (owner, written) WHERE " + is_response(),
           fmt::format("by_previous ON tandem_documents (owner, {})", kPreviousId)}) {
-      sql.run(("CREATE INDEX tandem_responses_" + index).c_str());
+      sql.run("CREATE INDEX tandem_responses_" + index);
     }
   }
-  sql.run("COMMIT");
+  sql.end(true);
 }
 
 void Retention::expire(Connection& sql) const {
   if (!response_lifetime) return;
   const int64_t now = std::time(nullptr);
   const auto find_expired = [&] {
-    return sql.run((deletable_responses() + " AND written < $2").c_str(),
+    return sql.run(deletable_responses() + " AND written < $2",
                    {std::to_string(now), std::to_string(now - response_lifetime->count())});
   };
   if (find_expired().empty()) return;
-  sql.run("BEGIN IMMEDIATE");
+  sql.begin();
   // Deleting the end of a chain frees the response before it.
   for (Connection::Rows rows; !(rows = find_expired()).empty();) {
     for (const auto& row : rows) delete_document(sql, row);
   }
-  sql.run("COMMIT");
+  sql.end(true);
 }
 
 uint64_t Retention::bytes_used(Connection& sql, const std::string& owner) const {
@@ -106,7 +103,7 @@ void Retention::evict(Connection& sql, std::span<const Change> changes,
   const std::string oldest_first = fmt::format("{} AND owner = $2 ORDER BY written, rowid LIMIT {}",
                                                deletable_responses(), changes.size() + 1);
   while (bytes_used(sql, owner) > *bytes_per_owner) {
-    const auto rows = sql.run(oldest_first.c_str(), {std::to_string(std::time(nullptr)), owner});
+    const auto rows = sql.run(oldest_first, {std::to_string(std::time(nullptr)), owner});
     const auto oldest = std::ranges::find_if(rows, [&](const auto& row) {
       return std::ranges::count(changes, Key{owner, row[1]}, &Change::key) == 0;
     });

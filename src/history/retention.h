@@ -12,7 +12,7 @@ namespace tandem::history {
 // not under way. So a conversation stays whole, and so does a chain for as long as its end is kept.
 struct Retention {
   std::optional<uint64_t> bytes_per_owner;
-  std::optional<std::chrono::seconds> response_lifetime;  // This needs a size limit too.
+  std::optional<std::chrono::seconds> response_lifetime;
 
   // Adds the indexes and the table of sizes, if the file lacks them.
   void prepare(Connection& sql) const;

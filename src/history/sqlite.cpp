@@ -42,10 +42,7 @@ class Sqlite final : public Database, private Connection {
     });
   }
 
-  [[nodiscard]] Dialect dialect() const override {
-    return {"BEGIN IMMEDIATE", "SELECT 1 FROM sqlite_master WHERE name = 'tandem_schema'",
-            "SELECT 1", "INTEGER PRIMARY KEY", "SELECT value FROM json_each($2)"};
-  }
+  [[nodiscard]] const Dialect& dialect() const override { return kSqliteDialect; }
 
   // SQLite's own waiting would hold the connection, and so hold up readers, whom no lock stops.
   void with(const std::function<void(Connection&)>& use) override {
@@ -85,9 +82,12 @@ class Sqlite final : public Database, private Connection {
     throw Unavailable(sqlite3_errmsg(handle_.get()));
   }
 
-  Rows run(const char* sql, std::initializer_list<std::string> values) override {
+  void begin() override { run("BEGIN IMMEDIATE", {}); }
+  [[nodiscard]] int64_t changed_rows() const override { return sqlite3_changes(handle_.get()); }
+
+  Rows run(const std::string& sql, const Values& values) override {
     sqlite3_stmt* statement = nullptr;
-    check(sqlite3_prepare_v2(handle_.get(), sql, -1, &statement, nullptr));
+    check(sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &statement, nullptr));
     const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
     for (int index = 0; const std::string& value : values) {
       check(sqlite3_bind_text64(statement, ++index, value.data(), value.size(), SQLITE_STATIC,

@@ -41,7 +41,9 @@ std::string take_tls_error() {
 }
 
 TlsContext::TlsContext(const std::filesystem::path& certificate, const std::filesystem::path& key)
-    : context_(new_context(TLS_server_method())) {
+    : state_(std::make_shared<State>()) {
+  constexpr size_t kMostPemBytes = 1 << 20;
+  state_->context = new_context(TLS_server_method());
   SSL_CTX* context = get();
   // Tickets resume a session without a cache that grows.
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -61,6 +63,8 @@ TlsContext::TlsContext(const std::filesystem::path& certificate, const std::file
         "file with no passphrase.",
         key.string(), take_tls_error());
   }
+  state_->files = {certificate, key, read_file(certificate, kMostPemBytes),
+                   read_file(key, kMostPemBytes)};
 }
 
 TlsTrust::TlsTrust(const std::optional<std::filesystem::path>& extra)

@@ -9,16 +9,33 @@ struct ssl_ctx_st;
 
 namespace tandem::http {
 
-// A server's certificate chain and its key, for TLS 1.2 and later.
+// A server's certificate chain and its key, for TLS 1.2 and later. All its copies are one context,
+// which belongs to the loop's thread.
 class TlsContext {
  public:
+  struct Files {
+    std::filesystem::path certificate;
+    std::filesystem::path key;
+    std::string certificate_pem;
+    std::string key_pem;
+  };
+
   // Both are PEM files, and may be the same one. A fault in either is an Error.
   TlsContext(const std::filesystem::path& certificate, const std::filesystem::path& key);
 
-  [[nodiscard]] ssl_ctx_st* get() const { return context_.get(); }
+  // New connections get the other's certificate.
+  void become(const TlsContext& other) { *state_ = *other.state_; }
+
+  [[nodiscard]] ssl_ctx_st* get() const { return state_->context.get(); }
+  [[nodiscard]] const Files& files() const { return state_->files; }
 
  private:
-  std::shared_ptr<ssl_ctx_st> context_;
+  struct State {
+    std::shared_ptr<ssl_ctx_st> context;
+    Files files;
+  };
+
+  std::shared_ptr<State> state_;
 };
 
 // The certificate authorities that a client trusts: the system's, or those of SSL_CERT_FILE.

@@ -18,13 +18,13 @@ EncoderWorker::EncoderWorker(std::unique_ptr<Encoder> encoder, int most_waiting)
       queue_(most_waiting, encoder_is_busy, kMostWaitingTokens),
       thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-std::shared_ptr<void> EncoderWorker::submit(std::vector<Passage> passages, Done done) {
+std::shared_ptr<void> EncoderWorker::submit(std::vector<Passage> passages, Done done, Share share) {
   int64_t tokens = 0;
   for (const Passage& passage : passages) {
     encoder_->check(passage);
     tokens += std::ssize(passage.tokens);
   }
-  return queue_.submit({std::move(passages), std::move(done), 0, {}}, tokens);
+  return queue_.submit({std::move(passages), std::move(done), 0, {}}, tokens, share);
 }
 
 EncoderStats EncoderWorker::stats() const {

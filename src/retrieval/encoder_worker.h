@@ -34,7 +34,8 @@ class EncoderWorker {
 
   // Takes one passage or more. Throws a BusyError if the queue is full. Releasing the result
   // cancels the request, and must happen before the worker is destroyed.
-  [[nodiscard]] std::shared_ptr<void> submit(std::vector<Passage> passages, Done done);
+  [[nodiscard]] std::shared_ptr<void> submit(std::vector<Passage> passages, Done done,
+                                             Share share = {});
 
   [[nodiscard]] EncoderStats stats() const;
 

@@ -1,5 +1,5 @@
 tandem_library(serving SPEED warm APART console.cpp
-  PUBLIC tandem_engine tandem_history tandem_http tandem_text PkgConfig::prometheus
+  PUBLIC tandem_engine tandem_history tandem_http tandem_text tandem_tracing PkgConfig::prometheus
   PRIVATE OpenSSL::Crypto simdjson::simdjson)
 
 file(GLOB console_files CONFIGURE_DEPENDS console/*)

@@ -1,12 +1,8 @@
 #include "serving/console.h"
 
+#include "serving/embed.h"
 #include "serving/handler.h"
 
-// The assembler copies a file into the program, as a C string.
-#define TANDEM_EMBED_PATH(name, path)                                       \
-  asm(".pushsection .rodata\n.local " #name "\n" #name ":\n.incbin \"" path \
-      "\"\n.byte 0\n.popsection");                                          \
-  extern "C" [[gnu::visibility("hidden")]] const char name[]  // NOLINT(bugprone-macro-parentheses)
 #define TANDEM_EMBED(name, file) TANDEM_EMBED_PATH(name, TANDEM_CONSOLE_FOLDER "/" file)
 
 TANDEM_EMBED(tandem_console_page, "index.html");

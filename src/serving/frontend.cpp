@@ -17,7 +17,9 @@ Frontend::Frontend(http::EventLoop& loop, FrontendOptions options)
     : loop_(loop),
       options_(std::move(options)),
       drain_deadline_(loop, [this] { cut_off(); }),
-      last_words_deadline_(loop, [this] { end_drain(); }) {}
+      last_words_deadline_(loop, [this] { end_drain(); }) {
+  if (options_.tracing) tracer_.emplace(loop, *options_.tracing);
+}
 
 std::shared_ptr<http::Responder> Frontend::accept(http::Exchange& exchange, const Routes& routes) {
   auto handler = std::make_shared<Handler>(*this, exchange, routes);
@@ -65,6 +67,18 @@ void Frontend::check_client(const http::Request& request) const {
                           "or as 'x-api-key: KEY'.");
 }
 
+std::shared_ptr<Account> Frontend::admit(const ApiKeys::Key& key) {
+  std::shared_ptr<Account>& account = accounts_[key.account()];
+  if (!account) account = std::make_shared<Account>();
+  account->admit(key.allowance, http::Clock::now());
+  return account;
+}
+
+Usage Frontend::usage_of(const ApiKeys::Key& key) const {
+  const auto found = accounts_.find(key.account());
+  return found == accounts_.end() ? Usage() : found->second->usage();
+}
+
 std::shared_ptr<void> Frontend::delay_shutdown() {
   ++delays_;
   return {this, [](Frontend* self) {
@@ -93,7 +107,12 @@ void Frontend::cut_off() {
 }
 
 void Frontend::end_drain() {
-  if (on_drained_) loop_.post(std::exchange(on_drained_, nullptr));
+  if (!on_drained_) return;
+  if (tracer_) {
+    tracer_->flush(std::exchange(on_drained_, nullptr));
+  } else {
+    loop_.post(std::exchange(on_drained_, nullptr));
+  }
 }
 
 }  // namespace tandem::serving

@@ -9,11 +9,13 @@
 #include "http/event_loop.h"
 #include "http/server.h"
 #include "http/service.h"
+#include "serving/auth/account.h"
 #include "serving/auth/api_keys.h"
 #include "serving/auth/hosts.h"
 #include "serving/auth/origins.h"
 #include "serving/auth/tenant.h"
 #include "serving/routes.h"
+#include "tracing/tracer.h"
 
 namespace tandem::serving {
 
@@ -25,14 +27,16 @@ struct FrontendOptions {
   bool shares_prefix_cache = false;  // If this is set, all API keys share one prefix cache.
   http::Clock::duration heartbeat = std::chrono::seconds(10);
   history::Options history;
+  std::optional<tracing::Options> tracing;
 
   [[nodiscard]] Tenant tenant_of(const std::string& owner) const {
     return Tenant(shares_prefix_cache ? "" : owner);
   }
 };
 
-// The frontend does what every server does around its routes: keys, origins, errors, logs and
-// shutting down. It belongs to the loop's thread, and must outlive the HTTP server.
+// The frontend does what every server does around its routes: keys, limits, origins, errors,
+// logs, traces and shutting down. It belongs to the loop's thread, and must outlive the HTTP
+// server.
 class Frontend final : public http::Service {
  public:
   static constexpr int kRetrySeconds = 5;
@@ -55,6 +59,8 @@ class Frontend final : public http::Service {
   void check_admin(const http::Request& request) const;
   // Throws the StatusError for a request without a client's key.
   void check_client(const http::Request& request) const;
+  [[nodiscard]] Usage usage_of(const ApiKeys::Key& key) const;
+  [[nodiscard]] const std::optional<tracing::Tracer>& tracer() const { return tracer_; }
 
   std::shared_ptr<http::Responder> accept(http::Exchange& exchange) override {
     return accept(exchange, routes_);
@@ -76,6 +82,7 @@ class Frontend final : public http::Service {
  private:
   friend class Handler;
 
+  [[nodiscard]] std::shared_ptr<Account> admit(const ApiKeys::Key& key);
   void retire(Handler& handler, int status);
   void cut_off();
   void end_drain_if_idle();
@@ -86,6 +93,8 @@ class Frontend final : public http::Service {
   Routes routes_;
   std::unordered_set<Handler*> handlers_;
   std::map<int, uint64_t> responses_;
+  std::map<std::string, std::shared_ptr<Account>> accounts_;
+  std::optional<tracing::Tracer> tracer_;
 
   int delays_ = 0;
   bool is_private_ = false;

@@ -10,9 +10,26 @@ Handler::Handler(Frontend& frontend, http::Exchange& exchange, const Routes& rou
     : frontend_(frontend), exchange_(exchange), routes_(routes) {
   context_.request = exchange.request();
   context_.id = request_id_for(exchange.request());
-  context_.owner = frontend.options().keys.owner(exchange.request());
-  context_.tenant = frontend.options().tenant_of(context_.owner);
   context_.route = routes.find(exchange.request());
+  identify_client();
+  if (frontend.tracer_ && context_.route != nullptr && !context_.route->is_routine()) {
+    span_ = frontend.tracer_->start(request().header("traceparent"));
+    context_.span = span_->context;
+  }
+}
+
+void Handler::identify_client() {
+  const ApiKeys& keys = frontend_.options().keys;
+  if (const ApiKeys::Key* key = keys.find(request())) {
+    context_.owner = to_hex(key->digest);
+    context_.key_name = key->allowance.name;
+    context_.share = {checksum(bytes_of(key->account())), key->allowance.priority};
+  } else if (!keys.empty()) {
+    context_.owner = to_hex(Digest{});  // Such as an admin, who is none of the clients.
+  }
+  context_.tenant = frontend_.options().tenant_of(context_.owner);
+  // With several keys, a client could pose as many, and take the others' turns.
+  if (keys.size() <= 1) context_.share = forwarded_share(request()).value_or(context_.share);
 }
 
 void Handler::on_head() {
@@ -38,6 +55,10 @@ void Handler::on_drained() {
 void Handler::on_end(http::Ending ending) {
   stop_work();
   log_request(context_, exchange_, ending);
+  if (span_ && span_->context.sampled) {
+    describe_request(context_, ending, *span_);
+    frontend_.tracer_->end(std::move(*span_));
+  }
   frontend_.retire(*this, context_.status);
 }
 
@@ -89,6 +110,10 @@ void Handler::check_head() {
                     printable(encoding, 20)));
   }
   if (route->check) route->check(request);
+  if (route->access == Route::Access::client && request.method == "POST") {
+    if (const ApiKeys::Key* key = frontend_.options().keys.find(request))
+      context_.report->account = frontend_.admit(*key);
+  }
   if (route->access == Route::Access::probe) route->serve(*this, nullptr);
 }
 
@@ -104,6 +129,10 @@ void Handler::start_stream(std::string_view content_type) {
 
 void Handler::write(std::string_view events) {
   if (events.empty()) return;
+  if (span_ && !std::exchange(has_written_, true)) {
+    const std::chrono::duration<double> waited = http::Clock::now() - context_.start;
+    span_->attributes.push_back({"gen_ai.response.time_to_first_chunk", waited.count()});
+  }
   exchange_.write(events);
   heartbeat_->set(frontend_.options_.heartbeat);
 }

@@ -43,6 +43,7 @@ class Handler final : public http::Responder, public ResponseSink {
  private:
   void check_browser_rules() const;
   void check_head();
+  void identify_client();
   void send_heartbeat();
   [[nodiscard]] http::Headers begin_response(int status, http::Headers headers);
   void stop_work();
@@ -54,6 +55,8 @@ class Handler final : public http::Responder, public ResponseSink {
   Stage stage_ = Stage::unanswered;
   std::shared_ptr<Task> task_;
   std::optional<http::Timer> heartbeat_;
+  std::optional<tracing::Span> span_;
+  bool has_written_ = false;
 };
 
 // Serves a probe whose check has passed.

@@ -28,17 +28,20 @@ class MetricsPage {
   void append(const MetricsPage& other);
 
   // Adds the metrics that every server has.
-  void add_http(const http::Server& server, const Frontend& frontend);
+  void add_server(const http::Server& server, const Frontend& frontend);
 
   [[nodiscard]] std::string text() const;
 
  private:
+  void add_process();
   prometheus::ClientMetric& add(const char* name, const char* help, prometheus::MetricType type,
                                 prometheus::ClientMetric sample, Labels labels);
 
   Labels common_;
   std::vector<prometheus::MetricFamily> families_;
 };
+
+inline constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
 // Returns the route GET /metrics.
 Route metrics_route(std::function<MetricsPage()> gather);

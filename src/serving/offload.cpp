@@ -48,7 +48,7 @@ void TaskHandle::offload(WorkQueue& queue, const RequestContext& client,
     // standard library count its owners, and would take a shared one for a race.
     if (error) handle.fail(std::move(error));
   };
-  if (!queue.submit(std::move(job), client.owner)) {
+  if (!queue.submit(std::move(job), std::to_string(client.share.key))) {
     fail(std::make_exception_ptr(
         BusyError("Too many requests are waiting to be read. Try again shortly.", 1)));
   }

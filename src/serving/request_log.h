@@ -13,4 +13,7 @@ std::string request_id_for(const http::Request& request);
 void log_request(const RequestContext& context, const http::Exchange& exchange,
                  http::Ending ending);
 
+// Names a request's span and gives it its attributes, by OpenTelemetry's conventions.
+void describe_request(const RequestContext& context, http::Ending ending, tracing::Span& span);
+
 }  // namespace tandem::serving

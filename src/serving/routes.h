@@ -20,6 +20,7 @@ struct Route {
     probe,   // The route needs no key, and is served before any body or limit on connections.
     client,  // The route needs a client's key.
     polled,  // The route needs a client's key, and is polled so often that a success is not logged.
+    open,    // The route needs no key, and is polled.
     own,     // The route's `check` decides.
   };
   // Responds, or gives the handler a task that will. What either throws becomes the response.
@@ -37,6 +38,9 @@ struct Route {
   http::Headers headers{};  // Each of its responses gets these.
 
   [[nodiscard]] bool takes(std::string_view request_method) const;
+  [[nodiscard]] bool is_routine() const {
+    return access != Access::client && access != Access::own;
+  }
 
   // Returns the decoded values of the words in braces, for a path that matches.
   [[nodiscard]] std::vector<std::string> ids_in(std::string_view path) const;

@@ -7,37 +7,44 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <utility>
 
 #include "base/error.h"
 
 namespace tandem::serving {
 namespace {
 
-std::atomic<int> stop_event = -1;  // This is never closed, as a signal may come at any time.
+std::atomic<int> signal_event = -1;  // This is never closed, as a signal may come at any time.
 std::atomic<int> signalled = 0;
+std::atomic<bool> hung_up = false;
+std::atomic<bool> kernel_hung_up = false;
+bool under_nohup = false;
 
-void on_signal(int number) {
-  // A terminal that closes may send SIGHUP twice, so SIGHUP never counts as a second signal. The
-  // process does not exit by raising the signal again, since PID 1 would ignore that.
-  int none = 0;
-  if (!signalled.compare_exchange_strong(none, number) && number != SIGHUP) ::_exit(128 + number);
+void on_signal(int number, siginfo_t* info, void* /*context*/) {
+  if (number == SIGHUP) {
+    if (info->si_code == SI_KERNEL) kernel_hung_up = true;
+    hung_up = true;
+  } else if (int none = 0; !signalled.compare_exchange_strong(none, number)) {
+    ::_exit(128 + number);  // PID 1 would ignore the signal if it were raised again.
+  }
   const int saved = errno;
-  ::eventfd_write(stop_event, 1);
+  ::eventfd_write(signal_event, 1);
   errno = saved;
 }
 
-int open_stop_event() {
-  stop_event = ::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-  const int copy = stop_event < 0 ? -1 : ::fcntl(stop_event, F_DUPFD_CLOEXEC, 0);
+int open_signal_event() {
+  signal_event = ::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+  const int copy = signal_event < 0 ? -1 : ::fcntl(signal_event, F_DUPFD_CLOEXEC, 0);
   if (copy < 0) fail("cannot watch for signals: {}.", errno_text(errno));
   return copy;
 }
 
-void handle(int number, void (*handler)(int)) {
-  struct sigaction action{};
-  action.sa_handler = handler;
-  action.sa_flags = SA_RESTART;
-  ::sigaction(number, &action, nullptr);
+// A process loses its controlling terminal when that closes.
+bool has_terminal() {
+  const int terminal = ::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (terminal < 0) return errno == EMFILE;
+  ::close(terminal);
+  return true;
 }
 
 }  // namespace
@@ -47,22 +54,39 @@ bool is_ignored(int signal) {
   return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-StopSignals::StopSignals(http::EventLoop& loop, std::function<void()> on_stop)
-    : watch_(loop, open_stop_event(), [this, on_stop = std::move(on_stop)] {
-        if (signalled != 0) {
-          on_stop();
-        } else {
-          watch_.await_readable();
-        }
-      }) {
+Signals::Signals(http::EventLoop& loop, std::function<void()> on_stop,
+                 std::function<void()> on_reload)
+    : on_stop_(std::move(on_stop)),
+      on_reload_(std::move(on_reload)),
+      had_terminal_(has_terminal()),
+      watch_(loop, open_signal_event(), [this] { look(); }) {
   watch_.await_readable();
-  handle(SIGTERM, on_signal);
-  handle(SIGINT, on_signal);
-  if (!is_ignored(SIGHUP)) handle(SIGHUP, on_signal);
-  handle(SIGPIPE, SIG_IGN);
-  handle(SIGXFSZ, SIG_IGN);
+  under_nohup = is_ignored(SIGHUP);
+  struct sigaction action{};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) ::sigaction(number, &action, nullptr);
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
 }
 
-int StopSignals::received() { return signalled; }
+void Signals::look() {
+  eventfd_t count = 0;
+  ::eventfd_read(watch_.descriptor(), &count);
+  const bool is_hangup = hung_up.exchange(false);
+  const bool lost_terminal =
+      is_hangup && (kernel_hung_up.exchange(false) || (had_terminal_ && !has_terminal()));
+  if (int none = 0; lost_terminal && !under_nohup) signalled.compare_exchange_strong(none, SIGHUP);
+  if (signalled != 0) {
+    on_stop_();
+    return;
+  }
+  watch_.await_readable();
+  // Under nohup, a terminal that closes reloads too, since a later SIGHUP looks the same.
+  if (is_hangup) on_reload_();
+}
+
+int Signals::received() { return signalled; }
+
+bool Signals::is_under_nohup() { return under_nohup; }
 
 }  // namespace tandem::serving

@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace tandem::serving {
+namespace {
+
+// A gateway's header can name any number of owners.
+constexpr size_t kMostRemembered = 1024;
+
+}  // namespace
 
 WorkQueue::WorkQueue(int threads, size_t most_waiting) : most_waiting_(most_waiting) {
   threads_.reserve(threads);
@@ -16,6 +22,8 @@ WorkQueue::WorkQueue(int threads, size_t most_waiting) : most_waiting_(most_wait
 bool WorkQueue::submit(std::function<void()> job, const std::string& owner) {
   {
     const std::lock_guard lock(mutex_);
+    if (queues_.size() > kMostRemembered)
+      std::erase_if(queues_, [](const auto& each) { return each.second.jobs.empty(); });
     OwnerQueue& queue = queues_[owner];
     if (queue.jobs.size() >= most_waiting_) return false;
     queue.jobs.push_back(std::move(job));

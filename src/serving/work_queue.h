@@ -32,7 +32,7 @@ class WorkQueue {
   size_t most_waiting_;
   std::mutex mutex_;
   std::condition_variable_any arrived_;
-  std::map<std::string, OwnerQueue> queues_;  // Each API key that has been seen has one.
+  std::map<std::string, OwnerQueue> queues_;
   size_t waiting_ = 0;
   uint64_t turns_ = 0;
   std::vector<std::jthread> threads_;

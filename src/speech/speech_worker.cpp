@@ -19,8 +19,8 @@ SpeechWorker::SpeechWorker(std::unique_ptr<SpeechModel> model, int most_waiting)
       thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
 std::shared_ptr<void> SpeechWorker::submit(std::shared_ptr<Transcription> transcription,
-                                           Listener listener) {
-  return queue_.submit({std::move(transcription), std::move(listener)});
+                                           Listener listener, Share share) {
+  return queue_.submit({std::move(transcription), std::move(listener)}, 0, share);
 }
 
 SpeechStats SpeechWorker::stats() const {

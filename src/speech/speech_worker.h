@@ -31,10 +31,10 @@ class SpeechWorker {
   [[nodiscard]] const SpeechConfig& config() const { return model_->config(); }
 
   // Both throw a BusyError if the queue is full.
-  void check_capacity() const { queue_.check_capacity(); }
+  void check_capacity(Share share) const { queue_.check_capacity(share); }
   // Releasing the result cancels the request, and must happen before the worker is destroyed.
   [[nodiscard]] std::shared_ptr<void> submit(std::shared_ptr<Transcription> transcription,
-                                             Listener listener);
+                                             Listener listener, Share share = {});
 
   [[nodiscard]] SpeechStats stats() const;
 

@@ -2,13 +2,10 @@
 
 #include <prometheus/histogram.h>
 
-#include <array>
-#include <atomic>
-#include <optional>
 #include <string>
 
 #include "engine/engine_stats.h"
-#include "serving/metrics_page.h"
+#include "serving/answer_metrics.h"
 #include "worker/kinds/model_runner.h"
 
 namespace tandem::worker {
@@ -29,16 +26,11 @@ class Metrics final : public EngineObserver {
 
  private:
   std::string model_name_;
-  std::array<std::atomic<uint64_t>, 4> finished_{};  // The index is a FinishReason.
-  prometheus::Histogram first_token_;
-  prometheus::Histogram next_token_;
-  prometheus::Histogram end_to_end_;
+  serving::AnswerMetrics answers_;
   prometheus::Histogram queue_;
   prometheus::Histogram inference_;
   prometheus::Histogram prefill_;
   prometheus::Histogram decode_;
-  prometheus::Histogram prompt_tokens_;
-  prometheus::Histogram output_tokens_;
 };
 
 }  // namespace tandem::worker

@@ -13,10 +13,16 @@
 #include "base/log.h"
 
 namespace tandem::worker {
+namespace {
+
+int open_record(const std::filesystem::path& path) {
+  return ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+}
+
+}  // namespace
 
 RecordFile::RecordFile(std::filesystem::path path)
-    : path_(std::move(path)),
-      descriptor_(::open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) {
+    : path_(std::move(path)), descriptor_(open_record(path_)) {
   const std::string name = printable(path_.string());
   struct stat status{};
   if (descriptor_ < 0 || ::fstat(descriptor_, &status) != 0) {
@@ -42,10 +48,24 @@ RecordFile::RecordFile(std::filesystem::path path)
 
 RecordFile::~RecordFile() { ::close(descriptor_); }
 
+// Until the path can be opened, lines go on into the old file. Returns false if that was deleted.
+bool RecordFile::follow_rotation() {
+  struct stat held{};
+  struct stat named{};
+  if (::fstat(descriptor_, &held) != 0 || !S_ISREG(held.st_mode)) return true;
+  if (::stat(path_.c_str(), &named) == 0 && named.st_ino == held.st_ino &&
+      named.st_dev == held.st_dev) {
+    return true;
+  }
+  const int next = open_record(path_);
+  if (next >= 0) ::close(std::exchange(descriptor_, next));
+  return next >= 0 || held.st_nlink > 0;
+}
+
 void RecordFile::append(std::string_view line) {
   const std::string text = std::string(line) + "\n";
   const std::lock_guard lock(mutex_);
-  const ssize_t written = ::write(descriptor_, text.data(), text.size());
+  const ssize_t written = follow_rotation() ? ::write(descriptor_, text.data(), text.size()) : -1;
   int error = written < 0 ? errno : ENOSPC;
   const bool failed = written != std::ssize(text);
   if (failed && written > 0 &&

@@ -6,7 +6,8 @@
 
 namespace tandem::worker {
 
-// The file of --record, which only its owner may read. Threads and workers may share it.
+// The file of --record, which only its owner may read. Threads and workers may share it. If it
+// is moved away or deleted, a new one takes its place.
 class RecordFile {
  public:
   explicit RecordFile(std::filesystem::path path);
@@ -18,6 +19,8 @@ class RecordFile {
   void append(std::string_view line);
 
  private:
+  [[nodiscard]] bool follow_rotation();
+
   std::filesystem::path path_;
   int descriptor_;
   std::mutex mutex_;

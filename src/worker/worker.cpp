@@ -8,6 +8,8 @@
 #include "api/model_routes.h"
 #include "base/log.h"
 #include "rpc/tokenizer_archive.h"
+#include "serving/auth/reloader.h"
+#include "serving/auth/usage.h"
 #include "serving/signals.h"
 #include "worker/adapter_routes.h"
 #include "worker/grpc/rpc_service.h"
@@ -25,7 +27,9 @@ class Worker {
  public:
   Worker(const WorkerOptions& options, const Loaders& loaders)
       : options_(options),
-        signals_(loop_, [this] { shut_down(); }),
+        signals_(
+            loop_, [this] { shut_down(); }, [this] { reloader_.reload(); }),
+        reloader_(loop_, options.frontend.keys, options.http.tls),
         metrics_(options.on_demand ? "" : options.model.names.front()),
         frontend_(loop_, options.frontend),
         routes_(frontend_, options.profiler, options.endpoints),
@@ -36,6 +40,7 @@ class Worker {
     if (options.record) record_.emplace(*options.record);
     if (options.peers.role == Role::prefill) add_pages_route();
     frontend_.routes().add(serving::metrics_route([this] { return gather_metrics(); }));
+    serving::add_usage_route(frontend_);
     if (options.grpc) {
       rpc_.emplace(frontend_, routes_, *options.grpc, options.http);
       log::info("gRPC is at {}", rpc_->url());
@@ -79,6 +84,8 @@ class Worker {
                               routes_.check_available();
                             },
                             [this](serving::Handler& handler, const serving::BodyPtr& body) {
+                              handler.context().report->operation = "prefill";
+                              handler.context().report->model = options_.model.names.front();
                               PageSender::start(*senders_, handler, body->text());
                             }});
   }
@@ -163,7 +170,8 @@ class Worker {
         std::make_unique<RemotePrefill>(loop_, engine, peers_.key(), options_.peers.trust);
     runner.divert([this](const serving::RequestContext& client) {
       std::optional<http::Url> peer = peers_.prefill_worker_for(client.request);
-      return peer ? remote_prefill_->generator(std::move(*peer), client.id) : nullptr;
+      return peer ? remote_prefill_->generator(std::move(*peer), client.onward_headers(true))
+                  : nullptr;
     });
     if (rpc_) rpc_->open(engine, std::move(tokenizer_archive_), server_.port());
   }
@@ -193,14 +201,15 @@ class Worker {
       page.counter("tandem:remote_prefill_failures_total",
                    "Requests whose prompt had to be computed here.", remote_prefill_->failures());
     }
-    page.add_http(server_, frontend_);
+    page.add_server(server_, frontend_);
     return page;
   }
 
   // Each member outlives those after it, which call it.
   const WorkerOptions& options_;
   http::EventLoop loop_;
-  serving::StopSignals signals_;
+  serving::Signals signals_;
+  serving::Reloader reloader_;
   Metrics metrics_;
   std::optional<RecordFile> record_;
   std::unique_ptr<ModelRunner> model_;

@@ -14,7 +14,7 @@ pytest.register_assert_rewrite(
 from agent_fixtures import agent, agent_worker, postgres, prompt_of, real  # noqa: E402
 from draft_fixtures import draft_data  # noqa: E402
 from fixtures import hub_model, shared, tandem  # noqa: E402
-from history_fixtures import brief, history  # noqa: E402
+from history_fixtures import brief, database, history, mariadb  # noqa: E402
 from hub_fixtures import hub, user  # noqa: E402
 from local_fixtures import machine  # noqa: E402
 from ollama_fixtures import pair, pair_front, start_pair  # noqa: E402
@@ -25,11 +25,13 @@ __all__ = [
     "agent",
     "agent_worker",
     "brief",
+    "database",
     "draft_data",
     "history",
     "hub",
     "hub_model",
     "machine",
+    "mariadb",
     "pair",
     "pair_front",
     "pooled",

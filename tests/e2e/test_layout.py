@@ -19,6 +19,7 @@ ROWS = [
     ["retrieval", "speech"],
     ["train"],
     ["http", "rpc", "history"],
+    ["tracing"],
     ["serving"],
     ["api"],
     ["worker", "gateway"],
@@ -27,7 +28,7 @@ ROWS = [
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
 ABI = "tandem/kernel_pack.h"
-MODULES = {"mpi/ranks_module.h", "audio/audio_module.h"}
+MODULES = {"mpi/ranks_module.h", "audio/audio_module.h", "odbc/odbc_module.h"}
 
 
 def includes_below(folder):

@@ -283,6 +283,36 @@ TEST(Scheduler, KeepsTenantsApart) {
   EXPECT_EQ(world.scheduler.stats().computed_tokens, 100 + 100 + 1);
 }
 
+TEST(Scheduler, GivesAQuietKeyAPlaceAndTheNextStepsForItsPrompt) {
+  World world(2000, /*max_running=*/16);
+  for (int i = 0; i < 64; ++i) world.add(text(400, 1000 * i), 50).share = {1};
+  for (int steps = 0; steps < 2; ++steps) world.step();
+  Request& quiet = world.add(text(512, 90'000), 2);
+  quiet.share = {2};
+  int64_t rows = 0;
+  while (quiet.state.computed() < 512) rows += world.step();
+  EXPECT_LT(rows, 2 * 512);
+  EXPECT_EQ(world.finished, 0);
+  world.finish_all();
+}
+
+TEST(Scheduler, SharesTheTimeForPromptsByPriority) {
+  World world(4000);
+  std::vector<const Request*> requests;
+  for (const int priority : {1, 3}) {
+    Request& request = world.add(text(30'000, 50'000 * priority), 1);
+    request.share = {static_cast<uint64_t>(priority), priority};
+    requests.push_back(&request);
+  }
+  std::vector<int> turns(2);
+  for (int steps = 0; steps < 40; ++steps) {
+    const int before = requests[0]->state.computed();
+    world.step();
+    ++turns[requests[0]->state.computed() > before ? 0 : 1];
+  }
+  EXPECT_NEAR(turns[0], 10, 3);
+}
+
 TEST(Scheduler, LetsAShortRequestPassALongOne) {
   World world(300);
   const Request& long_one = world.add(text(8000, 0), 1);

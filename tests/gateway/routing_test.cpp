@@ -151,6 +151,8 @@ TEST(PromptKeys, DifferWithTheTools) {
   EXPECT_NE(keys_with("[1]"), keys_with("[2]"));
 }
 
+void ignore(std::string_view /*event*/) {}
+
 TEST(ResumeLog, AsksForWhatFollowsTheLastWholeEvent) {
   const std::string stream =
       ": ticket T\n\nid: 1 7 8\ndata: a\n\n: keep-alive\n\nid: 1\ndata: b\n\n"
@@ -159,13 +161,13 @@ TEST(ResumeLog, AsksForWhatFollowsTheLastWholeEvent) {
     ResumeLog resume_log;
     std::string out;
     EXPECT_EQ(resume_log.begin_attempt(true), R"("tandem_resume":{})");
-    resume_log.pass(stream.substr(0, cut), out);
-    resume_log.pass(stream.substr(cut), out);
+    resume_log.pass(stream.substr(0, cut), out, ignore);
+    resume_log.pass(stream.substr(cut), out, ignore);
     EXPECT_FALSE(resume_log.may_end());
     EXPECT_EQ(resume_log.begin_attempt(true),
               R"("tandem_resume":{"ticket":"T","answers":[{"events":0,"tokens":[]},)"
               R"({"events":2,"tokens":[7,8]}]})");
-    resume_log.pass(": ticket T\n\ndata: usage\n\ndata: [DONE]\n\n", out);
+    resume_log.pass(": ticket T\n\ndata: usage\n\ndata: [DONE]\n\n", out, ignore);
     EXPECT_EQ(out, "data: a\n\ndata: b\n\ndata: usage\n\ndata: [DONE]\n\n");
   }
 }
@@ -176,9 +178,9 @@ TEST(ResumeLog, PassesNothingOfAWorkerThatBreaksTheProtocol) {
     ResumeLog resume_log;
     std::string out;
     resume_log.begin_attempt(true);
-    resume_log.pass(": ticket T\n\nid: 0 7\ndata: a\n\n", out);
+    resume_log.pass(": ticket T\n\nid: 0 7\ndata: a\n\n", out, ignore);
     resume_log.begin_attempt(true);
-    EXPECT_THROW(resume_log.pass(sequel, out), Error) << sequel;
+    EXPECT_THROW(resume_log.pass(sequel, out, ignore), Error) << sequel;
     EXPECT_EQ(out, "data: a\n\n");
   }
 }

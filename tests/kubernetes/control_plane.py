@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import secrets
 import ssl
 import subprocess
@@ -76,6 +77,19 @@ class ControlPlane:
             check=False,
         )
         assert done.returncode == 0 or not check, done.stderr
+        return done.stdout
+
+    def helm(self, *words):
+        login = [f"--kube-apiserver={self._url}", f"--kube-token={self.admin_token}"]
+        login += [f"--kube-ca-file={self.certificate}"]
+        done = subprocess.run(
+            ["helm", *login, *map(str, words)],
+            env={"PATH": os.environ["PATH"], "HOME": self.folder},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == 0 and not done.stderr, done.stderr
         return done.stdout
 
     def _start(self, *words):

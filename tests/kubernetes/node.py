@@ -30,16 +30,16 @@ class Node(contextlib.ExitStack):
     def get(self, *words):
         return json.loads(self.kubectl("get", *words, "--output=json"))
 
-    def start_gateway(self, deployment, **options):
+    def start_gateway(self, deployment, address="127.0.0.1", **options):
         spec = self.get("deployment", deployment)["spec"]["template"]["spec"]
         (box,) = spec["containers"]
         account = self._plane.folder / f"{self._namespace}-account"
-        account.mkdir()
+        account.mkdir(exist_ok=True)
         (account / "token").write_text(self.kubectl("create", "token", spec["serviceAccountName"]))
         shutil.copy(self._plane.certificate, account / "ca.crt")
         env = self._environment(box)
         env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": self._plane.port}
-        command, *flags = self._arguments(box, env, "127.0.0.1")
+        command, *flags = self._arguments(box, env, address)
         assert command == Gateway.COMMAND
         flags.append(f"--service-account-dir={account}")
         gateway = self.enter_context(Gateway(self._tandem, [], *flags, env=env, **options))

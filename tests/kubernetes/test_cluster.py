@@ -3,7 +3,6 @@
 import os
 
 import pytest
-from control_plane import ControlPlane
 from fixtures import ROOT
 from node import Node, Pod
 from servers import free_port, wait_until
@@ -31,12 +30,6 @@ serve = [{{ backend = "pd" }}, {{ model = "Hub model, v2" }}]
 """
 HTTP, GRPC = "f-m-http-regular", "f-m-grpc-regular"
 KEYS = {"api-key": "client", "admin-api-key": "admin", "worker-api-key": "w", "peer-key": "p"}
-
-
-@pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
-        yield plane
 
 
 @pytest.fixture

@@ -16,6 +16,8 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+# A fleet relays its workers' lines too, which have a name in brackets or a source.
+READY = r'(?m)(?:^\S+ |"message":")ready: serving .* at ([^\s"]+)(?:"})?\n'
 SETTINGS = ["TANDEM_API_KEY", "TANDEM_ADMIN_API_KEY", "TANDEM_WORKER_API_KEY", "TANDEM_LOG"]
 SETTINGS += ["TANDEM_PEER_KEY", "TANDEM_POD_API_KEY", "TANDEM_SKIP_RESOURCE_CHECK"]
 SETTINGS += ["VLLM_API_KEY", "LLAMA_API_KEY", "LLAMA_ARG_API_KEY_FILE"]
@@ -117,7 +119,7 @@ class Server(Endpoint):
         words = (*launcher, tandem.path, self.COMMAND, model, *flags, *port)
         self._command = [str(word) for word in words if word is not None]
         self._env = tandem.environment(dict.fromkeys(SETTINGS) | (env or {}))
-        self._awaited = r"(?m)^ready: serving .* at (\S+)\n" if ready else r"listening on (\S+);"
+        self._awaited = READY if ready else r"listening on (\S+);"
         self._api_key = api_key
         super().__init__()
         if certificate:

@@ -1,5 +1,6 @@
 """Workers that a test scripts, for the gateway."""
 
+import copy
 import json
 import socket
 import threading
@@ -26,7 +27,8 @@ class Call(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.worker.calls.append(self)
+        # The connection's next request will overwrite this handler's members.
+        self.server.worker.calls.append(copy.copy(self))
         self.server.worker.script(self)
 
     def handle(self):

@@ -19,7 +19,7 @@ MARKERS = [
     "backend(*names, url, api_key_env): http, grpc, pd, openai or direct; one run for each",
     "workers(count, prefill, decode, tp): how many the test needs, and the ranks of each",
     "gateway(policy, timeout, extra_args): a gateway of the test's own",
-    "storage(history): where that gateway keeps history: memory, or what --history takes",
+    "storage(history): where that gateway keeps history: memory, oracle or what --history takes",
     "e2e: it needs the tandem pool",
 ]
 # Any project may have its own meaning for these.
@@ -116,6 +116,11 @@ def model_of(item: pytest.Item) -> str | None:
     return next((str(name) for name in names if name is not None), None)
 
 
+def wants_oracle(item: pytest.Item) -> bool:
+    mark = closest(item, "storage")
+    return mark is not None and "oracle" in (*mark.args, mark.kwargs.get("history"))
+
+
 def gateway_flags_of(item: pytest.Item) -> list[str]:
     given = arguments(item, closest(item, "gateway"), "policy", "timeout", "extra_args")
     extra = given.get("extra_args", [])
@@ -124,6 +129,8 @@ def gateway_flags_of(item: pytest.Item) -> list[str]:
     given |= arguments(item, closest(item, "storage"), "history")
     if given.get("history") == "memory":
         del given["history"]
+    if wants_oracle(item):
+        extra = [f"--history-backend={given.pop('history')}", *extra]
     flags = {"policy": "--policy", "timeout": "--request-timeout-secs", "history": "--history"}
     words = [f"{flag}={given[name]}" for name, flag in flags.items() if name in given]
     return words + [str(word) for word in extra]

@@ -31,6 +31,7 @@ from .needs import (
     needs_of,
     uses_pool,
     wants_hosted_openai,
+    wants_oracle,
 )
 from .pool import Fleet, Gateway, Pool, PoolError
 
@@ -129,6 +130,8 @@ def reason_to_skip(item: pytest.Item) -> str | None:
         return "SKIP_BACKEND_SETUP is set"
     if wants_hosted_openai(item) and not os.environ.get("OPENAI_API_KEY"):
         return "OPENAI_API_KEY is not set"
+    if wants_oracle(item) and not (os.environ.get("ATP_DSN") or os.environ.get("ATP_TNS_ALIAS")):
+        return "there is no Oracle data source: neither ATP_DSN nor ATP_TNS_ALIAS is set"
     return None
 
 

@@ -36,7 +36,6 @@ class MessageTask final : public serving::Task,
 
   void on_error(const http::StatusError& error) override {
     const auto self = shared_from_this();
-    sink_.context().details = chat_->log_details();
     sink_.report(error);
   }
 
@@ -44,8 +43,6 @@ class MessageTask final : public serving::Task,
   void send(std::span<const MessageDelta> deltas, bool is_last) {
     std::string events = writer_.write(deltas, chat_->progress());
     if (is_last) events += writer_.finish();
-    sink_.context().details = chat_->log_details();
-    sink_.context().outcome = writer_.outcome();
     if (!streams_) {
       if (is_last) sink_.respond(200, serving::kJson, writer_.message());
       return;

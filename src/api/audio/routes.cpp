@@ -74,8 +74,9 @@ class SpeechTask final : public serving::Task {
  private:
   void submit(const SpeechCall& call, const std::shared_ptr<speech::Transcription>& transcription,
               const serving::TaskHandle& handle) {
-    sink_.context().details = fmt::format(" audio_s={:.1f}", transcription->transcript().seconds);
-    submission_ = backend_->worker->submit(transcription, TranscriptSender(call, handle, sink_));
+    sink_.context().report->details = {{"audio_s", double{transcription->transcript().seconds}}};
+    submission_ = backend_->worker->submit(transcription, TranscriptSender(call, handle, sink_),
+                                           sink_.context().share);
     if (call.stream) sink_.start_stream(serving::kEventStream);
   }
 
@@ -87,7 +88,7 @@ class SpeechTask final : public serving::Task {
 void start_speech_task(serving::ResponseSink& sink, serving::WorkQueues& queues,
                        serving::BodyPtr body, const ModelLease& model, bool translates) {
   const auto backend = std::static_pointer_cast<const SpeechBackend>(model);
-  backend->worker->check_capacity();
+  backend->worker->check_capacity(sink.context().share);
   const auto task = std::make_shared<SpeechTask>(sink, backend);
   sink.attach(task);
   const serving::TaskHandle handle(queues.loop, task, sink);

@@ -44,8 +44,6 @@ class ChatRun : public std::enable_shared_from_this<ChatRun> {
   virtual ~ChatRun() = default;
 
   [[nodiscard]] const ChatProgress& progress() const { return progress_; }
-  // Returns the fields that the chat adds to its client's log line.
-  [[nodiscard]] const std::string& log_details() const { return client_.details; }
   // A paused chat generates no further ahead than its buffers allow.
   void set_paused(bool paused);
 

@@ -22,6 +22,8 @@ class LocalChat final : public ChatRun {
           models, request->model, &kTextModel,
           [this, request](const ModelLease& model) {
             mutable_progress().model = requested_name(request->model, *model->model);
+            client().report->operation = request->only_counts ? "" : "chat";
+            client().report->model = model->model->names.front();
             request->only_counts ? count(request, model) : prepare(request, model);
           },
           [this](const std::exception& error) { fail_with(error); });
@@ -106,6 +108,7 @@ class LocalChat final : public ChatRun {
     serving::Outcome& usage = mutable_progress().usage;
     usage = running_->choices.outcome();
     if (has_called_) usage.finish_reason = "tool_calls";
+    client().report->outcome = usage;
   }
 
   serving::WorkQueues& queues_;

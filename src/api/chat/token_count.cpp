@@ -24,13 +24,11 @@ class CountTask final : public serving::Task,
     json.begin_object();
     if (!object_.empty()) json.key("object").string(object_);
     json.key("input_tokens").integer(chat_->progress().usage.prompt_tokens);
-    sink_.context().details = chat_->log_details();
     sink_.respond(200, serving::kJson, json.end_object().take());
   }
 
   void on_error(const http::StatusError& error) override {
     const auto self = shared_from_this();
-    sink_.context().details = chat_->log_details();
     sink_.report(error);
   }
 

@@ -38,8 +38,8 @@ class EncoderTask final : public serving::Task, public std::enable_shared_from_t
   serving::TaskHandle handle() { return {queues_.loop, weak_from_this(), sink_}; }
 
   void submit(const std::shared_ptr<EncodingCall>& call) {
-    sink_.context().details =
-        fmt::format(" texts={} prompt_tokens={}", call->passages.size(), call->tokens);
+    serving::Report& report = *sink_.context().report;
+    report.details = {{"texts", int64_t{std::ssize(call->passages)}}};
     submission_ = backend_->worker->submit(
         std::move(call->passages),
         [this, handle = handle(), call](Outputs outputs, const std::exception_ptr& error) {
@@ -50,7 +50,9 @@ class EncoderTask final : public serving::Task, public std::enable_shared_from_t
               reply(call, all);
             });
           }
-        });
+        },
+        sink_.context().share);
+    report.outcome.emplace().prompt_tokens = call->tokens;
   }
 
   void reply(const std::shared_ptr<EncodingCall>& call, const std::shared_ptr<Outputs>& outputs) {

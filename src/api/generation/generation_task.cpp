@@ -73,7 +73,7 @@ class GenerationTask final : public serving::Task,
   }
 
   void deliver(const RunningCall::Progress& progress) {
-    sink_.context().outcome = progress.outcome;
+    sink_.context().report->outcome = progress.outcome;
     if (progress.error) std::rethrow_exception(progress.error);
     if (sink_.streaming()) {
       sink_.write(progress.output);

@@ -57,17 +57,19 @@ class ImageSender final : public diffusion::ImageListener {
 
 void ImageTask::submit(ImageCall call, const serving::TaskHandle& handle) {
   const diffusion::ImageJob& job = call.series.job;
-  sink_.context().details = fmt::format(" images={} size={} steps={}", call.series.count,
-                                        diffusion::size_text(job.size), job.steps);
+  sink_.context().report->details = {{"images", int64_t{call.series.count}},
+                                     {"size", diffusion::size_text(job.size)},
+                                     {"steps", int64_t{job.steps}}};
   auto sender = std::make_shared<ImageSender>(call, handle, sink_);
-  submission_ = backend_->worker->submit(std::move(call.series), std::move(sender));
+  submission_ =
+      backend_->worker->submit(std::move(call.series), std::move(sender), sink_.context().share);
   if (call.delivery.stream) sink_.start_stream(serving::kEventStream);
 }
 
 void start_image_task(serving::ResponseSink& sink, serving::WorkQueues& queues,
                       const ModelLease& model, std::function<ImageCall(const ImageBackend&)> read) {
   const auto backend = std::static_pointer_cast<const ImageBackend>(model);
-  backend->worker->check_capacity();
+  backend->worker->check_capacity(sink.context().share);
   const auto task = std::make_shared<ImageTask>(sink, backend);
   sink.attach(task);
   const serving::TaskHandle handle(queues.loop, task, sink);

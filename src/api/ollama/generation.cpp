@@ -26,8 +26,6 @@ class ChatTask final : public serving::Task,
   void on_output(std::span<const MessageDelta> deltas, bool is_last) override {
     const auto self = shared_from_this();
     sink_.guarded([&] {
-      sink_.context().details = chat_->log_details();
-      sink_.context().outcome = chat_->progress().usage;
       reply_.add(deltas);
       if (is_last) {
         reply_.finish(chat_->progress().usage);
@@ -39,7 +37,6 @@ class ChatTask final : public serving::Task,
 
   void on_error(const http::StatusError& error) override {
     const auto self = shared_from_this();
-    sink_.context().details = chat_->log_details();
     sink_.report(error);
   }
 

@@ -50,7 +50,6 @@ void Reply::add(std::span<const MessageDelta> deltas) {
 
 void Reply::finish(const serving::Outcome& outcome) {
   add({});
-  sink_.context().outcome = outcome;
   if (streams_ && !unsent_.calls.empty()) sink_.write(line(std::exchange(unsent_, {})));
   JsonWriter json = open(unsent_, true);
   json.key("done_reason").string(outcome.finish_reason == "length" ? "length" : "stop");

@@ -101,6 +101,10 @@ void ChoicesReply::end_stream() {
     json.end_list();
     write_usage(true, json);
     unsent_ += data_event(json.end_object().take());
+  } else if (delivery_.resumption) {  // A gateway counts tokens, whatever its client asked for.
+    JsonWriter json;
+    write_usage(true, json.begin_object());
+    unsent_ += fmt::format(": {}\n\n", json.end_object().take());
   }
   unsent_ += kEndOfStream;
 }

@@ -24,8 +24,6 @@ class ResponseRun::Follower final : public serving::Task {
   void update() {
     client_.guarded([this] {
       const ResponseRun& run = *run_;
-      client_.context().details = run.log_details_;
-      client_.context().outcome = run.writer_.outcome();
       if (run.error_) client_.context().error_code = run.error_->code;
       const bool has_begun = client_.streaming() || run.stage_ == Stage::acknowledged;
       // Codex compacts its conversation only if the stream itself reports the full context.
@@ -138,7 +136,6 @@ void ResponseRun::on_error(const http::StatusError& error) {
 
 void ResponseRun::follow_chat(bool has_ended) {
   const auto self = shared_from_this();
-  log_details_ = chat_->log_details();
   if (has_ended) chat_.reset();
   // A failure is stored only if a client may know the response's id.
   const bool is_known = stage_ == Stage::acknowledged || storing_;

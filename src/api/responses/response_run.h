@@ -50,7 +50,6 @@ class ResponseRun final : public ChatListener, public std::enable_shared_from_th
   Store store_;
   ResponseSpec spec_;
   ResponseWriter writer_;
-  std::string log_details_;
   std::optional<http::StatusError> error_;
   Stage stage_ = Stage::starting;
   bool storing_ = false;

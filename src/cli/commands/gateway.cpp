@@ -8,7 +8,10 @@ namespace {
 class Gateway : public Command {
  public:
   void declare(Flags& flags) override { flags_.declare(flags); }
-  void run() override { gateway::run_gateway(flags_.options()); }
+  void run() override {
+    log::configure(flags_.log_options());
+    gateway::run_gateway(flags_.options());
+  }
 
  private:
   GatewayFlags flags_;

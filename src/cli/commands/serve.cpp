@@ -13,10 +13,12 @@ class Serve : public Command {
   }
 
   void rewrite(Arguments& arguments, const Flags& flags) override {
-    arguments = translate_serve_line(arguments, flags);
+    arguments = translate_serve_line(arguments, flags, notes_);
   }
 
   void run() override {
+    log::configure(flags_.log_options());
+    for (const std::string& note : notes_) log::info("{}", note);
     if (!flags_.models.empty() && flags_.engine.follow_if_not_first(flags_.models.front())) return;
     worker::WorkerOptions options = flags_.options();
     flags_.check_paths();
@@ -45,6 +47,7 @@ class Serve : public Command {
  private:
   std::string config_;  // It is only for the help, since rewrite() reads the file.
   ServeFlags flags_;
+  std::vector<std::string> notes_;
 };
 
 const Registration<Serve> kServe("serve", "Serve models over HTTP, with OpenAI's API");

@@ -117,6 +117,22 @@ void check_settings(fleet::Fleet& fleet, const std::string& file_name) {
   }
 }
 
+void inherit_settings(fleet::Fleet& fleet) {
+  for (const char* flag : {"--log-level", "--log-format", "--otlp-traces-endpoint"}) {
+    const Setting* shared = find_setting(fleet.gateway, flag);
+    for (fleet::ModelSpec& model : fleet.models) {
+      if (shared != nullptr && !find_setting(model.settings, flag))
+        model.settings.push_back(*shared);
+    }
+  }
+}
+
+log::Options log_options(const Settings& gateway) {
+  GatewayFlags flags;
+  store(gateway, flags, Files::left_out);
+  return flags.log_options();
+}
+
 gateway::GatewayOptions gateway_options(const Settings& settings) {
   GatewayFlags flags;
   store(settings, flags, Files::read);

@@ -65,11 +65,15 @@ void GatewayFlags::declare(Flags& flags) {
   discovery_flags_.declare(flags);
   routing_flags_.declare(flags);
   listen_flags_.declare(flags);
+  listen_flags_.history.declare_smg(flags);
+  flags.add("--enable-trace", traces_, "Adds nothing to --otlp-traces-endpoint");
 }
 
 gateway::GatewayOptions GatewayFlags::options() const {
   gateway::GatewayOptions options;
-  options.frontend = listen_flags_.frontend_options();
+  if (traces_ && !listen_flags_.traces_endpoint)
+    fail<UsageError>("--enable-trace needs --otlp-traces-endpoint, such as localhost:4317.");
+  options.frontend = listen_flags_.frontend_options("tandem-gateway");
   options.http = listen_flags_.server_options();
   routing_flags_.read(options);
   read_seconds("--request-timeout-secs", request_timeout_, options.request_timeout);

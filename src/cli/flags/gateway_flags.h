@@ -19,6 +19,7 @@ class GatewayFlags {
 
   // Throws for a value that is wrong.
   [[nodiscard]] gateway::GatewayOptions options() const;
+  [[nodiscard]] log::Options log_options() const { return listen_flags_.log.options(); }
 
  private:
   void read_workers(gateway::GatewayOptions& options) const;
@@ -28,6 +29,7 @@ class GatewayFlags {
   std::vector<std::string> prefill_urls_;
   std::vector<std::string> decode_urls_;
   bool splits_ = false;
+  bool traces_ = false;
   std::optional<std::string> peer_key_;
   std::string backend_;
   std::optional<std::string> worker_key_;

@@ -33,15 +33,14 @@ void ListenFlags::declare(Flags& flags) {
   flags.add("--ssl-keyfile,--ssl-key-file", private_key, "Its key, unless that file holds it too",
             "FILE");
   flags.add("--api-key", api_keys, "Keys that clients must send; TANDEM_API_KEY adds one", "KEY");
-  flags.add("--api-key-file", api_key_file, "More keys, one on each line", "FILE");
+  flags.add("--api-key-file", api_key_file,
+            "More keys, one on each line, with any names and limits", "FILE");
   flags.add("--admin-api-key", admin_keys,
             "Keys for changing models, adapters and workers; TANDEM_ADMIN_API_KEY adds one", "KEY");
-  flags.add("--history", history,
-            "Where responses are kept: memory, sqlite:PATH or postgresql://...; by default a file "
-            "in ~/.local/state/tandem",
-            "URL");
-  flags.add("--history-size", history_size,
-            "The most for each key: 1G in the default file, and 256M in memory", "SIZE");
+  history.declare(flags);
+  log.declare(flags);
+  flags.add("--otlp-traces-endpoint", traces_endpoint,
+            "Send OpenTelemetry traces to http://HOST:4318 or grpc://HOST:4317", "URL");
   flags.add("--allowed-origins", allowed_origins,
             "Web pages that may call the server, or '*': none by default", "ORIGIN");
   flags.add("--allowed-hosts", allowed_hosts,
@@ -92,12 +91,12 @@ http::ServerOptions ListenFlags::server_options() const {
   return options;
 }
 
-serving::FrontendOptions ListenFlags::frontend_options() const {
+serving::FrontendOptions ListenFlags::frontend_options(std::string_view service) const {
   serving::FrontendOptions options;
   for (const std::string& key : api_keys) options.keys.add(key, "--api-key");
   // An empty variable means that the key went missing, which must not leave the server open.
   if (const char* key = std::getenv("TANDEM_API_KEY")) options.keys.add(key, "TANDEM_API_KEY");
-  if (api_key_file) options.keys.add_file(*api_key_file);
+  if (api_key_file) options.keys.read_file(*api_key_file);
   for (const std::string& key : admin_keys) options.admin_keys.add(key, "--admin-api-key");
   if (const char* key = std::getenv("TANDEM_ADMIN_API_KEY"))
     options.admin_keys.add(key, "TANDEM_ADMIN_API_KEY");
@@ -106,12 +105,10 @@ serving::FrontendOptions ListenFlags::frontend_options() const {
   options.hosts.add_own(host);
   options.shares_prefix_cache = share_prefix_cache;
   read_seconds("--sse-ping-interval", heartbeat, options.heartbeat);
-  options.history.address = history;
+  options.history = history.options();
   options.history.host = host;
   options.history.port = read_count("--port", port, 0, 65535).value_or(defaults.port);
-  if (history_size)
-    read_size("--history-size", history_size, options.history.bytes_per_owner.emplace());
-  options.history.check();
+  if (traces_endpoint) options.tracing = tracing::Options::read(*traces_endpoint, service);
   return options;
 }
 

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/flags/history_flags.h"
+#include "cli/flags/log_flags.h"
 #include "http/server.h"
 #include "serving/frontend.h"
 
@@ -26,8 +28,9 @@ struct ListenFlags {
   std::vector<std::string> allowed_hosts;
   bool share_prefix_cache = false;
   std::optional<double> heartbeat;
-  std::optional<std::string> history;
-  std::optional<std::string> history_size;
+  HistoryFlags history;
+  LogFlags log;
+  std::optional<std::string> traces_endpoint;
   std::optional<std::string> header_size;
   std::optional<std::string> body_size;
   std::optional<std::string> body_memory;
@@ -39,7 +42,8 @@ struct ListenFlags {
   void declare(Flags& flags);
 
   [[nodiscard]] http::ServerOptions server_options() const;
-  [[nodiscard]] serving::FrontendOptions frontend_options() const;
+  // `service` is the name in its traces.
+  [[nodiscard]] serving::FrontendOptions frontend_options(std::string_view service) const;
 };
 
 }  // namespace tandem::cli

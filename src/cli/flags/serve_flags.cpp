@@ -135,10 +135,11 @@ worker::WorkerOptions ServeFlags::options() const {
   worker::WorkerOptions options = model_options();
   static_cast<void>(learn_options());
   options.peers = peer_options();
-  options.frontend = listen_flags_.frontend_options();
+  options.frontend =
+      listen_flags_.frontend_options(has_role() ? "tandem-" + role_ : "tandem-worker");
   options.http = listen_flags_.server_options();
   if (grpc_port_) {
-    options.grpc = grpc_options();
+    read_count("--grpc-port", grpc_port_, 0, 65535, options.grpc.emplace().port);
     options.http.other_connections = worker::RpcPort::most_connections(options.http.limits);
   }
   read_seconds("--shutdown-timeout", shutdown_timeout_, options.shutdown_timeout, 0);
@@ -259,18 +260,6 @@ EngineOptions ServeFlags::engine_options() const {
   if (cache_dir_size_ && !cache_dir_) fail<UsageError>("--cache-dir-size needs --cache-dir too.");
   if (cache_dir_) options.cache_dir = *cache_dir_;
   read_size("--cache-dir-size", cache_dir_size_, options.cache_dir_bytes);
-  return options;
-}
-
-worker::RpcOptions ServeFlags::grpc_options() const {
-  constexpr size_t kMostPemBytes = 1 << 20;
-  worker::RpcOptions options;
-  read_count("--grpc-port", grpc_port_, 0, 65535, options.port);
-  if (const auto& certificate = listen_flags_.certificate) {
-    options.certificate.chain_pem = read_file(*certificate, kMostPemBytes);
-    options.certificate.key_pem =
-        read_file(listen_flags_.private_key.value_or(*certificate), kMostPemBytes);
-  }
   return options;
 }
 

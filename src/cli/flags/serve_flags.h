@@ -26,6 +26,7 @@ class ServeFlags {
   [[nodiscard]] worker::WorkerOptions model_options() const;
 
   [[nodiscard]] std::optional<LearnOptions> learn_options() const;
+  [[nodiscard]] log::Options log_options() const { return listen_flags_.log.options(); }
 
   // Throws for a file or folder that cannot be used. They are first needed once the model loads,
   // which may follow a long download.
@@ -41,7 +42,6 @@ class ServeFlags {
   void refuse_flags_of_one_model() const;
   [[nodiscard]] std::vector<worker::PoolMember> pool() const;
   [[nodiscard]] EngineOptions engine_options() const;
-  [[nodiscard]] worker::RpcOptions grpc_options() const;
   [[nodiscard]] bool has_role() const { return role_ == "prefill" || role_ == "decode"; }
   [[nodiscard]] worker::PeerOptions peer_options() const;
   [[nodiscard]] std::string_view one_for_generating() const;

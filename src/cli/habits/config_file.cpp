@@ -8,12 +8,12 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "fleet/yaml.h"
 
 namespace tandem::cli {
 namespace {
 
 constexpr size_t kMostConfigBytes = 64 << 10;
-// An alias can make a small file stand for a vast or endless tree.
 constexpr int kMostConfigValues = 1000;
 
 class ConfigReader {
@@ -30,8 +30,8 @@ class ConfigReader {
         refuse(member.first, fmt::format("'{}' is set twice. Keep one.", printable(key)));
       const bool takes_json = key.ends_with("config") || key.ends_with("kwargs");
       if (takes_json && member.second.IsMap()) {
-        setting.values = {
-            json_of(member.second).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};
+        setting.values = {fleet::json_of_yaml(member.second, count_, check_inner_key)
+                              .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};
       } else if (member.second.IsSequence()) {
         for (const auto& item : member.second) setting.values.push_back(text_of(item));
       } else {
@@ -70,44 +70,16 @@ class ConfigReader {
     return home && text.starts_with("~/") ? *home + text.substr(1) : text;
   }
 
-  nlohmann::json json_of(const YAML::Node& node) {
-    if (++values_ > kMostConfigValues)
-      refuse(node, fmt::format("it has more than {} values. Shorten it.", kMostConfigValues));
-    if (node.IsNull()) return nullptr;
-    if (node.IsScalar()) return json_of_scalar(node);
-    nlohmann::json value = node.IsMap() ? nlohmann::json::object() : nlohmann::json::array();
-    for (const auto& member : node) {
-      if (node.IsMap()) {
-        const std::string& key = member.first.Scalar();
-        if (key.starts_with("api-key") || key.starts_with("api_key") || key.starts_with("ssl"))
-          refuse(member.first, "this key is indented under another. Move it to the left.");
-        value[member.first.Scalar()] = json_of(member.second);
-      } else {
-        value.push_back(json_of(member));
-      }
-    }
-    return value;
+  static void check_inner_key(const YAML::Node& node) {
+    const std::string& key = node.Scalar();
+    if (key.starts_with("api-key") || key.starts_with("api_key") || key.starts_with("ssl"))
+      refuse(node, "this key is indented under another. Move it to the left.");
   }
 
-  static nlohmann::json json_of_scalar(const YAML::Node& node) {
-    const std::string& text = node.Scalar();
-    if (node.Tag() != "?") return text;  // It is in quotes.
-    if (const std::optional<bool> truth = yaml_boolean(text)) return *truth;
-    if (int64_t whole = 0; YAML::convert<int64_t>::decode(node, whole)) return whole;
-    if (double real = 0; YAML::convert<double>::decode(node, real)) return real;
-    return text;
-  }
-
-  int values_ = 0;
+  fleet::ValueCount count_{kMostConfigValues};
 };
 
 }  // namespace
-
-std::optional<bool> yaml_boolean(const std::string& text) {
-  bool truth = false;
-  if (text.size() > 1 && YAML::convert<bool>::decode(YAML::Node(text), truth)) return truth;
-  return std::nullopt;
-}
 
 fleet::Settings read_config_file(const std::filesystem::path& path) {
   try {

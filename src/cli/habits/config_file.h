@@ -1,8 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
-#include <string>
 
 #include "fleet/fleet.h"
 
@@ -11,8 +9,5 @@ namespace tandem::cli {
 // Reads the YAML file of `serve --config`, whose keys are long flags without their dashes. A
 // mapping within it becomes JSON. A fault is a UsageError that names the file and the line.
 fleet::Settings read_config_file(const std::filesystem::path& path);
-
-// Reads "true", "no", "Off" and the like, as YAML 1.1 does.
-std::optional<bool> yaml_boolean(const std::string& text);
 
 }  // namespace tandem::cli

@@ -142,9 +142,9 @@ constexpr PeerFlag kPeerFlags[]{
     refused("-mu,--model-url", "Download the file, and give its path."),
     refused("--models-max", "Limit the loaded models with --memory-budget."),
     refused("-to,--timeout", "Use --read-timeout and --write-timeout."),
-    refused("-v,--verbose,--log-disable,--log-level,--uvicorn-log-level,--disable-log-requests,"
+    refused("-v,--verbose,--log-disable,--uvicorn-log-level,--disable-log-requests,"
             "--disable-log-stats,--disable-uvicorn-access-log",
-            "Set TANDEM_LOG to debug, info, warn or off."),
+            "Use --log-level debug, info, warn or off."),
     refused("--log-file", "The log goes to standard error. Add 2>FILE."),
     refused("--no-webui", "The console at / needs the API key for all that it does. Leave it out."),
 };

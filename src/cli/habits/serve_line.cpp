@@ -10,11 +10,11 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "cli/habits/config_file.h"
 #include "cli/habits/mistakes.h"
 #include "cli/habits/peer_flags.h"
 #include "cli/habits/split_line.h"
+#include "fleet/yaml.h"
 
 namespace tandem::cli {
 namespace {
@@ -93,7 +93,7 @@ class Translation {
     const bool is_switch =
         own != nullptr ? own->is_switch() : peer->takes == PeerFlag::Takes::nothing;
     const std::optional<bool> truth =
-        setting.values.size() == 1 ? yaml_boolean(setting.values.front()) : std::nullopt;
+        setting.values.size() == 1 ? fleet::yaml_boolean(setting.values.front()) : std::nullopt;
     if (key == "api-key" && (truth || setting.values == Words{"None"}))
       fail<UsageError>("'api-key' takes a key. For none, leave it out.");
     if (is_switch && truth == false) {
@@ -136,14 +136,14 @@ class Translation {
     return value;
   }
 
-  Arguments arguments() && {
+  Arguments arguments(std::vector<std::string>& notes) && {
     settle_context();
     if (take(kServesEncoder)) take("--max-num-seqs");  // An encoder has no slots.
     adopt_keys();
     Arguments arguments;
     for (const std::string& model : take_models()) arguments.push_back({"", {model}});
     settle_generation();
-    for (const auto& [name, note] : notes_) log::info("{}", note);
+    for (const auto& [name, note] : notes_) notes.push_back(note);
     for (const Setting& setting : settings_) arguments.push_back({setting.flag, setting.values});
     return arguments;
   }
@@ -280,7 +280,8 @@ class Translation {
 
 }  // namespace
 
-Arguments translate_serve_line(const Arguments& arguments, const Flags& flags) {
+Arguments translate_serve_line(const Arguments& arguments, const Flags& flags,
+                               std::vector<std::string>& notes) {
   Translation line(flags);
   Words faults;  // A long line from another server may have several.
   for (const Argument& argument : arguments) {
@@ -302,7 +303,7 @@ Arguments translate_serve_line(const Arguments& arguments, const Flags& flags) {
     }
     line.fill_from(file);
   }
-  return std::move(line).arguments();
+  return std::move(line).arguments(notes);
 }
 
 }  // namespace tandem::cli

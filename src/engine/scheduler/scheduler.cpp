@@ -1,6 +1,7 @@
 #include "engine/scheduler/scheduler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <unordered_set>
 
@@ -9,6 +10,8 @@ namespace {
 
 // Computing fewer tokens twice costs less than waiting a step for them.
 constexpr int kWorthWaitingFor = 8;
+// A key's use of the engine counts half as much after this many seconds of steps.
+constexpr double kHalfLifeSeconds = 2;
 
 // Returns true if `leader` has yet to compute the next `count` tokens that `job` could reuse.
 bool leads(const SequenceState& leader, const SequenceState& job, int count, int limit) {
@@ -179,33 +182,58 @@ bool Scheduler::reserve(Job& job, int tokens, std::span<Job* const> jobs) {
   return true;
 }
 
-// Returns how many tokens of each job the step computes.
-std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepCost& cost) {
+double Scheduler::recent_use(const Job& job) const {
+  const auto found = recent_seconds_.find(job.share.key);
+  return found == recent_seconds_.end() ? 0 : found->second / job.share.priority;
+}
+
+void Scheduler::charge(const Step& step, double seconds) {
+  constexpr double kForgottenSeconds = 1e-9;
+  const double kept = std::exp2(-seconds / kHalfLifeSeconds);
+  for (auto& [key, used] : recent_seconds_) used *= kept;
+  std::erase_if(recent_seconds_, [&](const auto& use) { return use.second < kForgottenSeconds; });
+  for (const Slice& slice : step.slices) {
+    recent_seconds_[slice.job->share.key] +=
+        seconds * slice.tokens / static_cast<double>(step.work.rows);
+  }
+}
+
+// Returns how many tokens of each job the step computes. The time for prompts belongs to the key
+// that has lately used least.
+std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepCost& cost) const {
+  const auto end_of = [](const Job& job) {
+    return std::min(job.state.length(), job.state.images.ready_until(job.state.computed()));
+  };
   std::vector<int> shares(ready.size());
-  std::vector<PendingPrompt> prompts;
-  std::vector<int*> prompt_shares;
+  std::vector<size_t> prefilling;
   StepWork streams;
   for (size_t index = 0; index < ready.size(); ++index) {
     const Job& job = *ready[index];
-    const int position = job.state.computed();
-    const int end = std::min(job.state.length(), job.state.images.ready_until(position));
     if (job.decodes()) {
-      streams.add_decode(position);
+      streams.add_decode(job.state.computed());
       shares[index] = 1;
-    } else if (end > position) {
-      prompts.push_back(
-          {position, end - position, job.score_from.has_value(), job.awaited_end_ - position});
-      prompt_shares.push_back(&shares[index]);
+    } else if (end_of(job) > job.state.computed()) {
+      prefilling.push_back(index);
     }
   }
+  std::ranges::stable_sort(prefilling, {}, [&](size_t index) { return recent_use(*ready[index]); });
+  std::vector<PendingPrompt> prompts;
+  for (const size_t index : prefilling) {
+    const Job& job = *ready[index];
+    const int position = job.state.computed();
+    prompts.push_back({position, end_of(job) - position, job.score_from.has_value(),
+                       job.awaited_end_ - position,
+                       job.share.key != ready[prefilling.front()]->share.key});
+  }
   const std::vector<int> given = share_step(streams, prompts, cost);
-  for (size_t index = 0; index < given.size(); ++index) *prompt_shares[index] = given[index];
+  for (size_t index = 0; index < given.size(); ++index) shares[prefilling[index]] = given[index];
   keep_images_whole(ready, shares);
   return shares;
 }
 
 Scheduler::Step Scheduler::schedule(const StepCost& cost) {
   if (disk_) disk_->collect();
+  sort_fairly(jobs_, [](const Job* job) { return job->share; });
   std::vector<Job*> jobs;
   for (const bool paused : {false, true}) {
     std::ranges::copy_if(jobs_, std::back_inserter(jobs),
@@ -246,6 +274,7 @@ Scheduler::Step Scheduler::schedule(const StepCost& cost) {
       step.work.add_prompt(position, tokens, outputs);
     }
   }
+  if (!step.slices.empty()) charge(step, cost.seconds(step.work));
   return step;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
+#include "base/fair_share.h"
 #include "engine/engine_stats.h"
 #include "engine/kv_cache/disk_tier.h"
 #include "engine/kv_cache/sequence_state.h"
@@ -17,6 +19,7 @@ class Job {
       : state(pool, root, std::move(prompt), std::move(images)) {}
 
   SequenceState state;
+  Share share;
   // Logits are wanted for the last token, and from this position on if it is set.
   std::optional<int> score_from;
   // Set while its reader is behind. The job is not computed, and is the first to be preempted.
@@ -54,10 +57,10 @@ class Job {
 
 // Decides which jobs have pages, and what each step computes. It knows no model and no clock.
 //
-// Age is the only priority. A job runs if its tokens fit beside those of the older running jobs.
-// Otherwise it waits, or is preempted: its pages move to the prefix cache, and when it resumes it
-// recomputes only those that were evicted. The pool is large enough for any one job, so the oldest
-// always advances and no job starves.
+// Jobs are in order of age, except that API keys take turns. A job runs if its tokens fit beside
+// those of the running jobs before it. Otherwise it waits, or is preempted: its pages move to the
+// prefix cache, and when it resumes it recomputes only those that were evicted. The pool is large
+// enough for any one job, so the first always advances and no job starves.
 class Scheduler {
  public:
   struct Slice {
@@ -97,13 +100,17 @@ class Scheduler {
   void choose_running(std::span<Job* const> jobs);
   void preempt(Job& job);
   bool catch_up(Job& job, std::span<Job* const> older_prompts);
-  static std::vector<int> divide_rows(std::span<Job* const> ready, const StepCost& cost);
+  [[nodiscard]] std::vector<int> divide_rows(std::span<Job* const> ready,
+                                             const StepCost& cost) const;
+  [[nodiscard]] double recent_use(const Job& job) const;
+  void charge(const Step& step, double seconds);
   bool reserve(Job& job, int tokens, std::span<Job* const> jobs);
 
   PagePool* pool_;
   std::optional<DiskTier> disk_;
   int max_running_;
-  std::vector<Job*> jobs_;  // Oldest first.
+  std::vector<Job*> jobs_;
+  std::map<uint64_t, double> recent_seconds_;  // What each key has had of the latest steps.
   uint64_t preemptions_ = 0;
   uint64_t computed_tokens_ = 0;
 };

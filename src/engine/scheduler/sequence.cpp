@@ -31,6 +31,7 @@ Sequence::Sequence(PagePool& pool, const Digest& root, GenerationRequest request
       channel_(std::move(channel)),
       index_(index) {
   summary_.prompt_tokens = state.length();
+  share = request.share;
   if (request.score_prompt) score_from = 0;
   if (request.constraint) matcher.emplace(std::move(request.constraint), end_tokens_);
   if (matcher && matcher->finished()) end(FinishReason::stop);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "tandem/kernel_pack.h"
 
@@ -98,10 +99,12 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
     if (prompt.awaited < prompt.tokens) claims.emplace_back(prompt.awaited, index);
   }
   std::ranges::sort(claims, {}, [&](const auto& claim) {
-    return std::pair(claim.first - shares[claim.second], claim.second);
+    return std::tuple(prompts[claim.second].is_guest, claim.first - shares[claim.second],
+                      claim.second);
   });
   for (const auto& [goal, index] : claims) {
     const int fits = fitting(prompts[index], shares[index], budget, cost);
+    if (prompts[index].is_guest && goal - shares[index] > fits) continue;
     give(index, std::clamp(goal - shares[index], 0, fits));
   }
   if (streams.rows == 0) end_at_whole_chunk(prompts, cost, shares);

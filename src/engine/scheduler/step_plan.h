@@ -23,6 +23,7 @@ struct PendingPrompt {
   bool scored;  // True if every row wants logits, not only the last.
   // How many of these tokens it takes to reach the end of the shortest request that waits for them.
   int awaited = INT_MAX;
+  bool is_guest = false;  // It is another API key's turn, so this joins only if all of it fits.
 };
 
 // Returns how many tokens of each prompt join a step that already has `streams`: the decoding
@@ -30,8 +31,8 @@ struct PendingPrompt {
 //
 // The prompts, oldest first, share the time and rows that are left. The oldest gets half, and at
 // least one token. The rest goes to the prompts that are closest to their end, or to the end of a
-// request that waits for them. Without streams, the step ends at a whole chunk of rows if those
-// rules allow.
+// request that waits for them, and then to guests. Without streams, the step ends at a whole chunk
+// of rows if those rules allow.
 std::vector<int> share_step(const StepWork& streams, std::span<const PendingPrompt> prompts,
                             const StepCost& cost);
 

@@ -41,9 +41,7 @@ Worker::Worker(std::unique_ptr<Link> link, WorkerSpec spec, const GatewayOptions
       spec_(std::move(spec)),
       url_(spec_.text()),
       options_(options.health),
-      wants_cached_prefixes_(
-          (spec_.role == Role::prefill ? options.prefill_policy : options.policy).name ==
-          "cache_aware"),
+      policy_(spec_.role == Role::prefill ? options.prefill_policy : options.policy),
       breaker_(options.breaker),
       timer_(link_->loop(), [this] { tick(); }),
       durations_(prometheus::Histogram::BucketBoundaries{0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100,
@@ -136,7 +134,7 @@ void Worker::note_models(const Fetch::Result& result) {
   if (result.status == 200 && !models.empty()) {
     models_ = std::move(models);
     pass_check();
-    may_publish_ = can_resume() && wants_cached_prefixes_;
+    may_publish_ = can_resume() && policy_.name == "cache_aware";
     publishes &= may_publish_;
     polls_left_ = std::max(polls_left_, 1);
     poll_cached_prefixes();

@@ -50,6 +50,7 @@ class Worker : public Candidate {
     Clock::time_point start_ = Clock::now();
   };
 
+  // `options` must outlive this.
   Worker(std::unique_ptr<Link> link, WorkerSpec spec, const GatewayOptions& options);
 
   [[nodiscard]] const WorkerSpec& spec() const { return spec_; }
@@ -102,8 +103,8 @@ class Worker : public Candidate {
   std::unique_ptr<Link> link_;
   WorkerSpec spec_;
   std::string url_;
-  HealthOptions options_;
-  bool wants_cached_prefixes_;
+  const HealthOptions& options_;
+  const PolicyOptions& policy_;
   std::vector<ListedModel> models_;
   bool is_empty_ = false;
   Breaker breaker_;

@@ -16,12 +16,6 @@ namespace {
 constexpr Clock::duration kLongestStreamPause = seconds(1);
 constexpr Clock::duration kPromisePause = milliseconds(50);
 
-constexpr size_t kMostTraceBytes = 512;  // This is the limit in W3C's Trace Context.
-
-bool is_ascii(std::string_view text) {
-  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 128; });
-}
-
 bool is_passing_fault(int status) {
   return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
@@ -59,7 +53,7 @@ void Relay::start(RelayHost& host, const api::Endpoint& endpoint, serving::Respo
                   serving::BodyPtr body) {
   const auto relay = std::make_shared<Relay>(host, endpoint, sink, std::move(body));
   sink.attach(relay);
-  if (relay->pass_->admitted()) relay->start_attempt();
+  if (relay->pass_->admitted()) relay->run([&] { relay->start_attempt(); });
 }
 
 Relay::Relay(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSink& sink,
@@ -81,6 +75,8 @@ Relay::Relay(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSi
                   });
                 }),
       pause_(host.loop, [this] { run([this] { start_attempt(); }); }) {
+  sink.context().report->operation = endpoint.operation;
+  sink.context().report->model = model_;
   const serving::Tenant& tenant = sink.context().tenant;
   // A worker refuses a salt that is not a string, so the tenant's salt must not replace such a
   // value.
@@ -89,8 +85,11 @@ Relay::Relay(RelayHost& host, const api::Endpoint& endpoint, serving::ResponseSi
   if (host.registry.needs_prompt_keys() && endpoint.generates) {
     prompt_keys_ = api::prompt_keys(summary_);
   }
-  pass_.emplace(host.admission, [this](bool admitted) { run([&] { on_admission(admitted); }); });
+  pass_.emplace(host.admission, sink.context().share,
+                [this](bool admitted) { run([&] { on_admission(admitted); }); });
   if (!pass_->admitted()) claim_.emplace(host.registry, model_);
+  if (!endpoint.operation.empty())
+    meter_.emplace(sink.context(), host.models[model_], endpoint.generates, body_->text().size());
   deadline_.set(host.options.request_timeout);
 }
 
@@ -128,8 +127,10 @@ void Relay::start_attempt() {
     return;
   }
   if (++attempt_count_ > 1) ++host_.retries;
-  sink_.context().details = fmt::format(" worker={} attempts={}", worker->url(), attempt_count_);
+  sink_.context().report->details = {{"worker", worker->url()},
+                                     {"attempts", int64_t{attempt_count_}}};
   if (!holds(tried_, *worker)) tried_.push_back(worker->identity);
+  if (meter_) meter_->begin_attempt(summary_.stream);
   reply_ = {};
   gets_events_ = false;
   prefill_attempt_.reset();
@@ -163,7 +164,7 @@ void Relay::choose_prefill_worker(Worker& decoder) {
         return each.spec().role == Role::prefill && each.computes_as(decoder);
       },
       affinity());
-  sink_.context().details += " prefill=" + (worker ? worker->url() : "none");
+  sink_.context().report->details.push_back({"prefill", worker ? worker->url() : "none"});
   if (!std::exchange(decoder.unpaired, !worker) && !worker) {
     log::warn(
         "worker {} computes its own prompts: no prefill worker with its model, --weights and --kv "
@@ -177,13 +178,7 @@ Affinity Relay::affinity() const { return {prompt_keys_, routing_key(sink_.conte
 
 // The body is forwarded whole, so that no field is lost.
 UpstreamRequest Relay::upstream_request_for(const Worker& worker) {
-  http::Headers headers{{"X-Request-Id", sink_.context().id}};
-  for (const char* name : {"traceparent", "tracestate"}) {
-    const std::string_view value = sink_.context().request.header(name);
-    // A value that gRPC or a worker cannot carry would count as the worker's failure.
-    if (!value.empty() && printable(value, kMostTraceBytes) == value && is_ascii(value))
-      headers.emplace_back(name, value);
-  }
+  http::Headers headers = sink_.context().onward_headers(worker.can_resume());
   if (const std::string_view form = endpoint_.form_type(sink_.context().request); !form.empty())
     headers.emplace_back("Content-Type", form);
   const auto keep_alive =
@@ -247,10 +242,13 @@ void Relay::pass_events(std::string_view bytes) {
   std::string events;
   std::optional<std::string> fault;
   try {
-    resume_log_.pass(bytes, events);
+    resume_log_.pass(bytes, events, [this](std::string_view event) {
+      if (meter_) meter_->read_event(event);
+    });
   } catch (const Error& error) {
     fault = error.what();
   }
+  if (meter_) meter_->note_tokens(resume_log_.tokens());
   sink_.write(events);
   if (resume_log_.events() > before) {
     prefill_attempt_.reset();
@@ -370,6 +368,7 @@ void Relay::finish() {
   }
   attempt_->worker().note_success();
   if (sink_.streaming()) {
+    if (meter_) meter_->finish(200, "");
     sink_.end_stream();
   } else {
     send_reply();
@@ -389,6 +388,7 @@ void Relay::give_up() {
 }
 
 void Relay::send_reply() {
+  if (meter_) meter_->finish(reply_.status, reply_.body);
   http::Headers headers;
   if (!reply_.retry_after.empty()) headers.emplace_back("Retry-After", reply_.retry_after);
   if (reply_.status >= 400) sink_.context().error_code = "refused_by_worker";

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "gateway/relay/meter.h"
 #include "gateway/relay/resume_log.h"
 #include "gateway/routing/admission.h"
 #include "gateway/routing/worker_registry.h"
@@ -22,6 +24,7 @@ struct RelayHost {
   std::minstd_rand jitter{std::random_device()()};
   uint64_t retries = 0;
   uint64_t resumes = 0;  // This counts the streams that were resumed in mid-reply.
+  std::map<std::string, ModelMetrics> models{};
 };
 
 // Carries one request to a worker and its response back, over as many workers as it takes.
@@ -53,7 +56,14 @@ class Relay final : public serving::Task,
   template <class Action>
   void run(const Action& action) {
     const auto self = shared_from_this();
-    sink_.guarded(action);
+    sink_.guarded([&] {
+      try {
+        action();
+      } catch (const std::exception&) {
+        if (meter_) meter_->fail();
+        throw;
+      }
+    });
   }
 
   void on_admission(bool admitted);
@@ -84,6 +94,7 @@ class Relay final : public serving::Task,
   std::vector<uint64_t> prompt_keys_;
   bool is_salted_ = false;  // The summary has the tenant's salt, which is sent to the worker.
   std::string model_;
+  std::optional<Meter> meter_;
   std::optional<uint64_t> target_;  // The client insists on this worker.
   std::optional<Admission::Pass> pass_;
   std::optional<WorkerRegistry::Claim> claim_;  // This is held while the request is in the queue.

@@ -49,9 +49,12 @@ std::string ResumeLog::begin_attempt(bool ask_for_ticket) {
   return json.end_object().take();
 }
 
-void ResumeLog::pass(std::string_view bytes, std::string& out) {
+void ResumeLog::pass(std::string_view bytes, std::string& out,
+                     const std::function<void(std::string_view)>& see) {
   splitter_.feed(bytes, [&](std::string_view event) {
-    if (!has_end_mark_) pass_event(event, out);
+    if (has_end_mark_) return;
+    pass_event(event, out);
+    see(event);
   });
   if (splitter_.pending_bytes() > kMostEventBytes) fail("it sent an event of over 256 MiB");
 }
@@ -112,6 +115,7 @@ void ResumeLog::record(std::string_view mark) {
   Answer& answer = answers_[index];
   answer.tokens.insert(answer.tokens.end(), tokens.begin(), tokens.end());
   ++answer.events;
+  tokens_ += std::ssize(tokens);
   ++events_;
 }
 

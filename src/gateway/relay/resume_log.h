@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,10 +23,15 @@ class ResumeLog {
   std::string begin_attempt(bool ask_for_ticket);
 
   // Adds to `out` what the client may have now. A worker that fails or breaks the protocol is an
-  // Error.
-  void pass(std::string_view bytes, std::string& out);
+  // Error. `see` gets each event as the worker sent it.
+  void pass(std::string_view bytes, std::string& out,
+            const std::function<void(std::string_view)>& see);
 
   [[nodiscard]] int64_t events() const { return events_; }  // The client has been given this many.
+  // Without marks, each event is taken for one token.
+  [[nodiscard]] int64_t tokens() const {
+    return ticket_.empty() ? events_ - (has_end_mark_ ? 1 : 0) : tokens_;
+  }
   [[nodiscard]] bool can_go_on() const { return events_ == 0 || !ticket_.empty(); }
   [[nodiscard]] bool has_end_mark() const { return has_end_mark_; }
   // Tells whether the worker could have meant to end here.
@@ -46,6 +52,7 @@ class ResumeLog {
   std::string ticket_;
   std::vector<Answer> answers_;
   int64_t events_ = 0;
+  int64_t tokens_ = 0;
   bool has_end_mark_ = false;
 
   bool awaits_ticket_ = false;

@@ -5,13 +5,13 @@
 
 namespace tandem::gateway {
 
-Admission::Pass::Pass(Admission& admission, std::function<void(bool)> decided)
+Admission::Pass::Pass(Admission& admission, Share share, std::function<void(bool)> decided)
     : admission_(admission),
+      share_(share),
       decided_(std::move(decided)),
       deadline_(Clock::now() + admission.options_.queue_timeout),
-      admitted_(admission.queue_.empty() && admission.try_to_admit()) {
-  if (admitted_) return;
-  if (admission.waiting() >= admission.options_.queue_size) {
+      admitted_(admission.waiting() == 0 && admission.try_to_admit()) {
+  if (!admitted_ && !admission.waiting_.fits(share.key, 1, admission.options_.queue_size)) {
     throw http::StatusError(
         429, "queue_full",
         fmt::format("The gateway is at its limit, and its queue of {} is full. Try "
@@ -19,15 +19,19 @@ Admission::Pass::Pass(Admission& admission, std::function<void(bool)> decided)
                     admission.options_.queue_size),
         1);
   }
-  place_ = admission.queue_.insert(admission.queue_.end(), this);
-  admission.timer_.set({});
+  admission.passes_.push_back(this);
+  if (admitted_) return;
+  waits_ = true;
+  admission.waiting_.take(share.key, 1);
+  admission.look_soon();
 }
 
 Admission::Pass::~Pass() {
-  if (place_) admission_.queue_.erase(*place_);
+  std::erase(admission_.passes_, this);
+  if (waits_) admission_.waiting_.take(share_.key, -1);
   if (!admitted_) return;
   --admission_.running_;
-  if (!admission_.queue_.empty()) admission_.timer_.set({});
+  if (admission_.waiting() > 0) admission_.look_soon();
 }
 
 Admission::Admission(http::EventLoop& loop, const AdmissionOptions& options)
@@ -55,21 +59,32 @@ bool Admission::try_to_admit() {
 }
 
 void Admission::serve_queue() {
-  while (!queue_.empty()) {
-    Pass& pass = *queue_.front();
-    pass.admitted_ = try_to_admit();
-    std::chrono::duration<double> wait = pass.deadline_ - Clock::now();
-    if (!pass.admitted_ && wait.count() > 0) {
-      if (has_capacity())
-        wait = std::min(wait, decltype(wait)((1 - credit_) / options_.per_second));
-      timer_.set(std::chrono::ceil<Clock::duration>(wait));
-      return;
+  while (waiting() > 0) {
+    sort_fairly(passes_, [](const Pass* pass) { return pass->share_; });
+    if (try_to_admit()) {
+      decide(**std::ranges::find(passes_, true, &Pass::waits_), true);
+      continue;
     }
-    queue_.pop_front();
-    pass.place_.reset();
-    // The call may destroy the pass.
-    std::exchange(pass.decided_, nullptr)(pass.admitted_);
+    Pass& oldest = *std::ranges::min(passes_, {}, [](const Pass* pass) {
+      return pass->waits_ ? pass->deadline_ : Clock::time_point::max();
+    });
+    std::chrono::duration<double> wait = oldest.deadline_ - Clock::now();
+    if (wait.count() <= 0) {
+      decide(oldest, false);
+      continue;
+    }
+    if (has_capacity()) wait = std::min(wait, decltype(wait)((1 - credit_) / options_.per_second));
+    timer_.set(std::chrono::ceil<Clock::duration>(wait));
+    return;
   }
+}
+
+void Admission::decide(Pass& pass, bool admitted) {
+  pass.waits_ = false;
+  pass.admitted_ = admitted;
+  waiting_.take(pass.share_.key, -1);
+  // The call may destroy the pass.
+  std::exchange(pass.decided_, nullptr)(admitted);
 }
 
 }  // namespace tandem::gateway

@@ -99,6 +99,13 @@ void WorkerRegistry::remove(Worker& worker) {
   sweep();
 }
 
+void WorkerRegistry::renew_policies() {
+  policy_ = Policy(options_.policy, std::random_device()());
+  prefill_policy_ = Policy(options_.prefill_policy, std::random_device()());
+  // The new policy counts its turns from 0.
+  for (const WorkerPtr& worker : workers_) worker->last_turn = 0;
+}
+
 void WorkerRegistry::sweep() {
   std::erase_if(workers_, [&](const WorkerPtr& worker) {
     if (worker->intent != Worker::Intent::leave) return false;

@@ -44,6 +44,8 @@ class WorkerRegistry {
   [[nodiscard]] Worker& find(std::string_view id) const;
   // The worker gets no more requests, and is dropped when its last has ended.
   void remove(Worker& worker);
+  // Follows a change of the options.
+  void renew_policies();
 
   [[nodiscard]] const std::vector<WorkerPtr>& workers() const { return workers_; }
   [[nodiscard]] Worker* at(std::string_view url) const;  // Returns null if there is none.

@@ -1,13 +1,8 @@
 #include "serving/auth/api_keys.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
-
-#include <algorithm>
-#include <sstream>
 
 #include "base/files.h"
-#include "base/hashing.h"
 
 namespace tandem::serving {
 namespace {
@@ -29,6 +24,10 @@ std::string_view bearer_token(std::string_view authorization) {
 
 }  // namespace
 
+std::string ApiKeys::Key::account() const {
+  return allowance.name.empty() ? to_hex(digest) : "name " + allowance.name;
+}
+
 void ApiKeys::add(std::string_view key, std::string_view source) {
   key = trimmed(key);
   if (key.empty()) {
@@ -37,47 +36,34 @@ void ApiKeys::add(std::string_view key, std::string_view source) {
   if (!http::is_visible_ascii(key)) {
     fail<UsageError>("{} is not a key: a key is printable ASCII, with no spaces.", source);
   }
-  digests_.push_back(digest_of(key));
+  state_->keys.push_back({sha256({bytes_of(key)}), {}, std::string(source)});
 }
 
-std::string ApiKeys::add_file(const std::filesystem::path& file) {
-  std::string first;
-  std::istringstream lines(read_text_file(file, kMaxFileBytes));
-  std::string line;
-  for (int number = 1; std::getline(lines, line); ++number) {
-    if (trimmed(line).empty() || trimmed(line).starts_with('#')) continue;
-    add(line, fmt::format("line {} of {}", number, file.string()));
-    if (first.empty()) first = trimmed(line);
+std::string ApiKeys::read_file(const std::filesystem::path& file) {
+  const std::vector<KeyLine> lines =
+      parse_key_file(read_text_file(file, kMaxFileBytes), file.string());
+  std::erase_if(state_->keys, [](const Key& key) { return key.is_from_file; });
+  for (const KeyLine& line : lines) {
+    state_->keys.push_back({sha256({bytes_of(line.key)}), line.allowance,
+                            fmt::format("line {} of {}", line.line, file.string()), true});
   }
-  if (first.empty()) fail<UsageError>("{} holds no key. Put one on each line.", file.string());
-  return first;
+  state_->file = file;
+  return lines.front().key;
 }
 
-bool ApiKeys::admit(const http::Request& request) const {
-  return empty() || contains(bearer_token(request.header("Authorization"))) ||
-         contains(request.header("x-api-key"));
+const ApiKeys::Key* ApiKeys::find(const http::Request& request) const {
+  if (empty()) return nullptr;
+  const Key* bearer = find(bearer_token(request.header("Authorization")));
+  return bearer != nullptr ? bearer : find(request.header("x-api-key"));
 }
 
-std::string ApiKeys::owner(const http::Request& request) const {
-  if (empty()) return "";
-  const std::string_view bearer = bearer_token(request.header("Authorization"));
-  return to_hex(digest_of(contains(bearer) ? bearer : request.header("x-api-key")));
-}
-
-// Digests have one length, so comparing them hides the keys' lengths too.
-ApiKeys::Digest ApiKeys::digest_of(std::string_view key) {
-  Digest digest{};
-  if (SHA256(reinterpret_cast<const uint8_t*>(key.data()), key.size(), digest.data()) == nullptr) {
-    fail("OpenSSL cannot compute SHA-256, which API keys need. Check its configuration.");
-  }
-  return digest;
-}
-
-bool ApiKeys::contains(std::string_view key) const {
-  const Digest offered = digest_of(key);
-  bool found = false;
-  for (const Digest& digest : digests_) {
-    found |= CRYPTO_memcmp(digest.data(), offered.data(), offered.size()) == 0;
+// Digests have one length, so comparing them hides the keys' lengths too. The file's keys come
+// last, so its settings hold for a key that is also given otherwise.
+const ApiKeys::Key* ApiKeys::find(std::string_view key) const {
+  const Digest offered = sha256({bytes_of(key)});
+  const Key* found = nullptr;
+  for (const Key& own : all()) {
+    if (CRYPTO_memcmp(own.digest.data(), offered.data(), offered.size()) == 0) found = &own;
   }
   return found;
 }

@@ -1,41 +1,60 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/hashing.h"
 #include "http/message.h"
+#include "serving/auth/key_file.h"
 
 namespace tandem::serving {
 
-// The keys that admit a client. With none, everyone is admitted.
+// The keys that admit a client. With none, everyone is admitted. All its copies are one set, which
+// belongs to the loop's thread.
 class ApiKeys {
  public:
+  struct Key {
+    Digest digest;
+    Allowance allowance;
+    std::string source;  // Such as "line 3 of keys.txt".
+    bool is_from_file = false;
+
+    // Keys with one name have one account.
+    [[nodiscard]] std::string account() const;
+  };
+
   // A key that is empty, or that no header could carry, is a UsageError that names `source`.
   void add(std::string_view key, std::string_view source);
 
-  // Adds a key for each line that is not blank, and returns the first. A file with none is a
-  // UsageError.
-  std::string add_file(const std::filesystem::path& file);
+  // Takes the file's keys in place of those that a file gave before, and returns the first. A fault
+  // is an Error, and changes nothing.
+  std::string read_file(const std::filesystem::path& file);
+  void become(const ApiKeys& other) { *state_ = *other.state_; }
 
-  [[nodiscard]] bool empty() const { return digests_.empty(); }
-  [[nodiscard]] size_t size() const { return digests_.size(); }
+  [[nodiscard]] const std::optional<std::filesystem::path>& file() const { return state_->file; }
+  [[nodiscard]] const std::vector<Key>& all() const { return state_->keys; }
+  [[nodiscard]] bool empty() const { return all().empty(); }
+  [[nodiscard]] size_t size() const { return all().size(); }
 
-  // Checks "Authorization: Bearer" and "x-api-key". Its timing reveals nothing about our keys.
-  [[nodiscard]] bool admit(const http::Request& request) const;
-  // Returns who sent an admitted request: its key's digest, or nothing if there are no keys.
-  [[nodiscard]] std::string owner(const http::Request& request) const;
-  [[nodiscard]] bool contains(std::string_view key) const;
+  // Returns the key in "Authorization: Bearer" or "x-api-key", or null. Its timing reveals nothing
+  // about our keys.
+  [[nodiscard]] const Key* find(const http::Request& request) const;
+  [[nodiscard]] const Key* find(std::string_view key) const;
+  [[nodiscard]] bool admit(const http::Request& request) const {
+    return empty() || find(request) != nullptr;
+  }
 
  private:
-  using Digest = std::array<uint8_t, 32>;
+  struct State {
+    std::vector<Key> keys;
+    std::optional<std::filesystem::path> file;
+  };
 
-  static Digest digest_of(std::string_view key);
-
-  std::vector<Digest> digests_;
+  std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
 }  // namespace tandem::serving

@@ -7,20 +7,22 @@ namespace {
 
 class TenantGenerator final : public Generator {
  public:
-  TenantGenerator(Tenant tenant, std::shared_ptr<Generator> generator)
-      : tenant_(std::move(tenant)), generator_(std::move(generator)) {}
+  TenantGenerator(Tenant tenant, Share share, std::shared_ptr<Generator> generator)
+      : tenant_(std::move(tenant)), share_(share), generator_(std::move(generator)) {}
 
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake) override {
     for (GenerationRequest& request : requests) {
       request.cache_salt = tenant_.salt(request.cache_salt);
       request.publisher = tenant_.publisher();
+      request.share = share_;
     }
     return generator_->start(std::move(requests), std::move(wake));
   }
 
  private:
   Tenant tenant_;
+  Share share_;
   std::shared_ptr<Generator> generator_;
 };
 
@@ -34,9 +36,10 @@ std::string Tenant::salt(std::string_view cache_salt) const {
 
 uint64_t Tenant::publisher() const { return is_everyone() ? 0 : checksum(bytes_of(owner_)) >> 1; }
 
-std::shared_ptr<Generator> Tenant::confine(std::shared_ptr<Generator> generator) const {
-  if (is_everyone()) return generator;
-  return std::make_shared<TenantGenerator>(*this, std::move(generator));
+std::shared_ptr<Generator> Tenant::confine(std::shared_ptr<Generator> generator,
+                                           Share share) const {
+  if (is_everyone() && share == Share()) return generator;
+  return std::make_shared<TenantGenerator>(*this, share, std::move(generator));
 }
 
 }  // namespace tandem::serving

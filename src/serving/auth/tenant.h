@@ -25,8 +25,9 @@ class Tenant {
   // JSON integer.
   [[nodiscard]] uint64_t publisher() const;
 
-  // Wraps a generator, so that all its requests are this tenant's.
-  [[nodiscard]] std::shared_ptr<Generator> confine(std::shared_ptr<Generator> generator) const;
+  // Wraps a generator, so that all its requests are this tenant's and have this share.
+  [[nodiscard]] std::shared_ptr<Generator> confine(std::shared_ptr<Generator> generator,
+                                                   Share share) const;
 
  private:
   std::string owner_;

@@ -19,10 +19,12 @@ ino_t inode_of(int descriptor) {
   return ::fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-rpc::ServerOptions server_options(const RpcOptions& options, const http::Limits& limits) {
+rpc::ServerOptions server_options(const http::ServerOptions& http) {
   using std::chrono::ceil;
   using std::chrono::milliseconds;
-  return {.certificate = options.certificate,
+  const http::Limits& limits = http.limits;
+  const http::TlsContext::Files files = http.tls ? http.tls->files() : http::TlsContext::Files();
+  return {.certificate = {files.certificate_pem, files.key_pem},
           .metadata_bytes = limits.header_bytes,
           .message_bytes = limits.body_bytes,
           .handshake_timeout = ceil<milliseconds>(limits.read_timeout),
@@ -31,14 +33,21 @@ rpc::ServerOptions server_options(const RpcOptions& options, const http::Limits&
 
 }  // namespace
 
+RpcPort::Backend::Backend(const http::ServerOptions& http, const rpc::Server::Accept& accept)
+    : certificate_pem(http.tls ? http.tls->files().certificate_pem : ""),
+      server(server_options(http), accept) {}
+
 RpcPort::RpcPort(http::EventLoop& loop, const RpcOptions& options, const http::ServerOptions& http,
                  rpc::Server::Accept accept)
-    : most_connections_(most_connections(http.limits)),
-      server_(server_options(options, http.limits), std::move(accept)),
+    : http_(http),
+      accept_(std::move(accept)),
+      most_connections_(most_connections(http.limits)),
       listener_(
           loop, http.host, options.port,
           [this](int descriptor, const std::string& /*from*/) { add(descriptor); }, "--grpc-port"),
-      url_((http.tls ? "grpcs://" : "grpc://") + listener_.authority()) {}
+      url_((http.tls ? "grpcs://" : "grpc://") + listener_.authority()) {
+  backends_.emplace_back(http_, accept_);
+}
 
 int RpcPort::most_connections(const http::Limits& limits) {
   return std::min(limits.connections, kMostConnections);
@@ -46,8 +55,10 @@ int RpcPort::most_connections(const http::Limits& limits) {
 
 void RpcPort::add(int descriptor) {
   if (has_capacity()) {
-    connections_[descriptor] = inode_of(descriptor);
-    server_.adopt(descriptor);
+    if (http_.tls && http_.tls->files().certificate_pem != backends_.back().certificate_pem)
+      backends_.emplace_back(http_, accept_);
+    backends_.back().connections[descriptor] = inode_of(descriptor);
+    backends_.back().server.adopt(descriptor);
     return;
   }
   ::close(descriptor);
@@ -60,10 +71,17 @@ void RpcPort::add(int descriptor) {
 
 // gRPC does not say when it closes a connection, so this checks the descriptors.
 bool RpcPort::has_capacity() {
-  if (connections_.size() >= most_connections_) {
-    std::erase_if(connections_, [](const auto& one) { return inode_of(one.first) != one.second; });
+  if (backends_.size() == 1 && backends_.back().connections.size() < most_connections_) return true;
+  size_t open = 0;
+  for (Backend& backend : backends_) {
+    std::erase_if(backend.connections,
+                  [](const auto& one) { return inode_of(one.first) != one.second; });
+    open += backend.connections.size();
   }
-  return connections_.size() < most_connections_;
+  backends_.remove_if([last = &backends_.back()](const Backend& backend) {
+    return &backend != last && backend.connections.empty();
+  });
+  return open < most_connections_;
 }
 
 }  // namespace tandem::worker

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <list>
 #include <map>
 #include <string>
 
@@ -13,14 +14,13 @@ namespace tandem::worker {
 
 struct RpcOptions {
   int port = 0;
-  rpc::Certificate certificate;
 };
 
 // Accepts the connections of a gRPC server. gRPC's own listener has no limit on them, and closes
 // for good when the process runs out of descriptors. It belongs to the loop's thread.
 class RpcPort {
  public:
-  // The host and limits are those of `http`.
+  // The host, the limits and the certificate are those of `http`.
   RpcPort(http::EventLoop& loop, const RpcOptions& options, const http::ServerOptions& http,
           rpc::Server::Accept accept);
 
@@ -28,13 +28,23 @@ class RpcPort {
   [[nodiscard]] const std::string& url() const { return url_; }
 
  private:
+  // A gRPC server cannot change its certificate, so each certificate has a server.
+  struct Backend {
+    Backend(const http::ServerOptions& http, const rpc::Server::Accept& accept);
+
+    std::string certificate_pem;
+    rpc::Server server;
+    std::map<int, ino_t> connections;  // The keys are descriptors, some of which may have closed.
+  };
+
   void add(int descriptor);
   [[nodiscard]] bool has_capacity();
 
+  http::ServerOptions http_;
+  rpc::Server::Accept accept_;
   size_t most_connections_;
-  std::map<int, ino_t> connections_;  // The keys are descriptors, some of which may have closed.
   http::Clock::time_point next_warning_;
-  rpc::Server server_;
+  std::list<Backend> backends_;  // The last one gets new connections.
   http::Listener listener_;
   std::string url_;
 };

@@ -132,6 +132,8 @@ void RpcService::add_profile(std::string_view method, bool starts) {
 void RpcService::generate(Handler& handler, BodyPtr body) {
   const auto& backend = dynamic_cast<const api::TextBackend&>(*model_.models().sole());
   const serving::Tenant tenant = handler.context().tenant;
+  handler.context().report->operation = "text_completion";
+  handler.context().report->model = backend.model->names.front();
   const auto generator =
       std::make_shared<Aborts::Lister>(aborts_, backend.generator_for(handler.context()));
   api::start_generation_task(

@@ -14,6 +14,7 @@ void PageSender::start(Host& host, serving::Handler& handler, std::string_view b
   request.cache_salt = std::move(wanted.cache_salt);
   request.prompt_keys = std::move(wanted.prompt_keys);
   request.publisher = wanted.publisher;
+  request.share = handler.context().share;
   request.max_tokens = 0;
   sender->generation_ =
       host.engine.start({std::move(request)}, [&self = *sender, handle = sender->handle()] {
@@ -59,7 +60,8 @@ void PageSender::take_events() {
   for (const GenerationEvent& event : generation_->take()) {
     const auto& summary = std::get<GenerationSummary>(event.content);
     summary.check();
-    handler_.context().outcome = {summary.prompt_tokens, summary.cached_tokens, 0, 0, "length"};
+    handler_.context().report->outcome = {summary.prompt_tokens, summary.cached_tokens, 0, 0,
+                                          "length"};
     computed_tokens_ = summary.prompt_tokens - summary.cached_tokens;
     borrow();
   }

@@ -17,7 +17,7 @@ Peers::Peers(const PeerOptions& options, bool loopback_only)
 }
 
 void Peers::check(const http::Request& request) const {
-  if (keys_.contains(request.header(serving::kPeerKeyHeader))) return;
+  if (keys_.find(request.header(serving::kPeerKeyHeader)) != nullptr) return;
   throw http::StatusError(
       403, "peer_key_required",
       "Only the gateway and its workers may move state. Start them all with the "

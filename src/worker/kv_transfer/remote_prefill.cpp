@@ -36,14 +36,14 @@ page_stream::Request pages_to_bring(const GenerationRequest& request, const Engi
 
 class RemotePrefill::Pair final : public Generator {
  public:
-  Pair(RemotePrefill& owner, http::Url peer, std::string request_id)
-      : owner_(owner), peer_(std::move(peer)), request_id_(std::move(request_id)) {}
+  Pair(RemotePrefill& owner, http::Url peer, http::Headers headers)
+      : owner_(owner), peer_(std::move(peer)), headers_(std::move(headers)) {}
 
   std::unique_ptr<Generation> start(std::vector<GenerationRequest> requests,
                                     std::function<void()> wake) override {
     auto prefill = std::make_shared<PrefillRequest>();
     prefill->peer = peer_;
-    prefill->request_id = request_id_;
+    prefill->headers = headers_;
     auto& prompts = prefill->prompts;
     for (int index = 0; index < std::ssize(requests); ++index) {
       page_stream::Request pages = pages_to_bring(requests[index], owner_.engine_);
@@ -67,7 +67,7 @@ class RemotePrefill::Pair final : public Generator {
  private:
   RemotePrefill& owner_;
   http::Url peer_;
-  std::string request_id_;
+  http::Headers headers_;
 };
 
 RemotePrefill::RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
@@ -78,9 +78,11 @@ RemotePrefill::RemotePrefill(http::EventLoop& loop, Engine& engine, std::string 
       trust_(std::move(trust)),
       sweep_(loop, [this] { dispatch(); }) {}
 
-std::shared_ptr<Generator> RemotePrefill::generator(http::Url peer, std::string request_id) {
+std::shared_ptr<Generator> RemotePrefill::generator(http::Url peer, http::Headers headers) {
   if (peer.tls && !trust_) trust_.emplace(std::nullopt);
-  return std::make_shared<Pair>(*this, std::move(peer), std::move(request_id));
+  headers.emplace_back("Content-Type", "application/json");
+  headers.emplace_back(serving::kPeerKeyHeader, peer_key_);
+  return std::make_shared<Pair>(*this, std::move(peer), std::move(headers));
 }
 
 void RemotePrefill::dispatch() {
@@ -119,9 +121,7 @@ void RemotePrefill::advance(PrefillRequest& prefill, int& pulls_from_peer) {
 void RemotePrefill::pull(PrefillRequest& prefill) {
   // Each pull opens its own connection, since a kept one could have died unnoticed.
   const PagePull::Source source{std::make_shared<http::Client>(loop_, prefill.peer, trust_),
-                                {{"Content-Type", "application/json"},
-                                 {"X-Request-Id", prefill.request_id},
-                                 {std::string(serving::kPeerKeyHeader), peer_key_}}};
+                                prefill.headers};
   prefill.pull = std::make_shared<PagePull>(
       engine_, source, prefill.prompts.front().pages,
       [this, &prefill](const PagePull::Result& result) { on_pulled(prefill, result); });
@@ -140,7 +140,7 @@ void RemotePrefill::on_pulled(PrefillRequest& prefill, const PagePull::Result& r
 void RemotePrefill::give_up(PrefillRequest& prefill, std::string_view cause) {
   ++failures_;
   log::warn("request id={} is computed here, since prefill worker {} failed: {}",
-            prefill.request_id, prefill.peer.text(), cause);
+            http::find_header(prefill.headers, "X-Request-Id"), prefill.peer.text(), cause);
   prefill.prompts.clear();
 }
 

@@ -18,9 +18,9 @@ class RemotePrefill {
   RemotePrefill(http::EventLoop& loop, Engine& engine, std::string peer_key,
                 std::optional<http::TlsTrust> trust);
 
-  // Returns the engine as a generator whose prompts are computed at `peer`. Any thread may call it
-  // while this object lives.
-  [[nodiscard]] std::shared_ptr<Generator> generator(http::Url peer, std::string request_id);
+  // Returns the engine as a generator whose prompts are computed at `peer`, which is sent
+  // `headers`. Any thread may call it while this object lives.
+  [[nodiscard]] std::shared_ptr<Generator> generator(http::Url peer, http::Headers headers);
 
   [[nodiscard]] uint64_t pages_received() const { return pages_received_; }
   [[nodiscard]] uint64_t failures() const { return failures_; }
@@ -35,7 +35,7 @@ class RemotePrefill {
       page_stream::Request pages;
     };
     http::Url peer;
-    std::string request_id;
+    http::Headers headers;
     std::deque<Prompt> prompts;
     std::unique_ptr<Channel::Hold> hold;
     std::shared_ptr<PagePull> pull;

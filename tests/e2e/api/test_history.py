@@ -1,4 +1,4 @@
-"""One contract for memory, SQLite and a real PostgreSQL, and what only a database promises."""
+"""One contract for every kind of history, on real servers, and what only a database promises."""
 
 import contextlib
 import stat
@@ -9,13 +9,13 @@ import httpx
 import openai
 import pytest
 from agent_fixtures import typed_events
-from history_fixtures import ASK, RESPONSES, edit_sqlite
+from history_fixtures import ASK, RESPONSES, SERVERS, edit_sqlite, through_odbc
 from serve_fixtures import MINIATURE, refusal
 from servers import Gateway, wait_until
 from stand_ins import StandIn
 
 ODD = "NUL \0, quote ', 😀; DROP TABLE tandem_items"
-databases = pytest.mark.parametrize("history", ["sqlite", "postgres"], indirect=True)
+databases = pytest.mark.parametrize("history", ["sqlite", *SERVERS], indirect=True)
 
 
 @pytest.fixture
@@ -65,6 +65,18 @@ def test_a_response_can_be_read_paged_continued_and_deleted(server):
             call(first.id)
     with pytest.raises(openai.BadRequestError, match=first.id):
         responses.create(**ASK, previous_response_id=second.id)
+
+
+@databases
+def test_long_text_in_any_script_comes_back_whole_on_a_server_without_keys(tandem, brief, history):
+    # The shifts put a character of two UTF-16 units across each place where a driver may cut.
+    written = ["a" * shift + "😀é中" * 50_000 for shift in range(4)] + ["plain " * 50_000]
+    with Gateway(tandem, [brief], *history) as gateway:
+        for text in written:
+            made = gateway.client.responses.create(**ASK | {"input": text}, instructions=text)
+            assert gateway.client.responses.retrieve(made.id) == made
+            assert texts(gateway.client.responses.input_items.list(made.id)) == [text]
+        assert gateway.request("GET", f"{RESPONSES}/resp_{made.id[5:].upper()}").status_code == 404
 
 
 def test_a_conversation_gathers_items_and_responses(server):
@@ -198,8 +210,8 @@ def test_a_shutdown_waits_for_a_background_response(tandem, history, slow):
         assert gateway.client.responses.retrieve(response.id).output_text == "So be it"
 
 
-def test_two_gateways_share_one_postgres(tandem, agent_worker, postgres, slow):
-    url = postgres.new_database()
+def test_two_gateways_share_one_database(tandem, agent_worker, database, slow):
+    url = database.address
     with (
         Gateway(tandem, [agent_worker], "--history", url) as one,
         Gateway(tandem, [agent_worker], "--history", url) as other,
@@ -219,16 +231,16 @@ def test_two_gateways_share_one_postgres(tandem, agent_worker, postgres, slow):
             wait_until(lambda: third.count("requests_running") == 1)
             third.kill()
         assert one.client.responses.retrieve(orphan).status == "in_progress"
-        postgres.sql(url, "UPDATE tandem_documents SET lease = lease - 60 WHERE lease > 0")
+        database.sql("UPDATE tandem_documents SET lease = lease - 60 WHERE lease > 0")
         assert one.client.responses.retrieve(orphan).status == "failed"
 
 
-def test_an_outage_gives_503_and_then_recovers(tandem, postgres, slow):
-    with Gateway(tandem, [slow], "--history", postgres.new_database()) as gateway:
+def test_an_outage_gives_503_and_then_recovers(tandem, database, slow):
+    with Gateway(tandem, [slow], "--history", database.address) as gateway:
         responses = gateway.client.responses
         waiting = responses.create(**ASK, background=True).id
         events = responses.create(**ASK, stream=True)
-        postgres.stop()
+        database.server.stop()
         slow.go_on.set()
         assert list(events)[-1].type == "response.failed"
         for call in [
@@ -239,14 +251,14 @@ def test_an_outage_gives_503_and_then_recovers(tandem, postgres, slow):
             assert refusal(reply) == (503, "history_unavailable") and reply.headers["Retry-After"]
         assert responses.create(**ASK, store=False).output_text == "So be it"
 
-        postgres.start()
+        database.server.start()
         wait_until(
             lambda: (
                 gateway.request("GET", f"{RESPONSES}/{waiting}").json().get("status") == "completed"
             )
         )
-        postgres.stop()
-        postgres.start()
+        database.server.stop()
+        database.server.start()
         assert responses.retrieve(responses.create(**ASK).id).status == "completed"
 
 
@@ -267,6 +279,8 @@ def test_a_history_that_cannot_be_opened_stops_the_start_and_shows_no_password(
         (missing, 1),
         (f"sqlite:{tmp_path}/no/file", 1),
         ("mysql://a:secret@b", 2),
+        (through_odbc(postgres.url("missing")) + ";PWD=secret", 1),
+        ("odbc:DSN=absent;PWD=secret", 1),
     ]:
         done = tandem("gateway", "--port", 0, "--history", address, check=False)
         assert (

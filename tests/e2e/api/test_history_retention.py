@@ -170,3 +170,14 @@ def test_a_chain_gives_the_prompt_of_the_whole_request_on_any_server(tandem, bri
             other.client.responses.delete(chain[2])
         refused = gateway.request("POST", RESPONSES, ASK | {"previous_response_id": chain[-1]})
         assert refusal(refused) == (400, "previous_response_not_found") and chain[2] in refused.text
+
+
+@pytest.mark.parametrize(("days", "is_kept"), [(39, False), (41, True), (-1, True)])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_the_expiry_of_a_file_can_be_chosen(at_home, days, is_kept, is_named):
+    with at_home() as gateway:
+        old = store(gateway)
+    age(at_home.file, 40)
+    named = ["--history", f"sqlite:{at_home.file}"] * is_named
+    with at_home(*named, f"--history-expiry={days}") as gateway:
+        assert is_stored(gateway, old) == is_kept

@@ -333,6 +333,15 @@ def test_storage_is_handed_to_the_tests_gateway(suite, tandem):
     assert "gateway --port=0 --history=nowhere:" in (suite.folder / "words").read_text()
 
 
+def test_oracle_storage_needs_a_data_source(suite, monkeypatch):
+    test = "@mark.storage('oracle')\ndef test_it(): ...\n"
+    for name in ("ATP_DSN", "ATP_TNS_ALIAS", "ATP_USER"):
+        monkeypatch.delenv(name, raising=False)
+    assert "there is no Oracle data source" in suite.run(test, "-rs")
+    monkeypatch.setenv("ATP_DSN", "somewhere")
+    assert "--history-backend oracle needs --oracle-user" in suite.run(test, status=1)
+
+
 def test_killing_pytest_leaves_no_process(suite):
     suite.run("def test_it(fleet): os.kill(os.getpid(), 9)\n", status=-9)
     assert "ready: serving the profile 'test_it.py::test_it'" in suite.kept("pool.log")

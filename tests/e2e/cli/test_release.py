@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from fixtures import ROOT, Tandem
 
+CHART = "packaging/helm/tandem/Chart.yaml"
 MAKEFILE = """\
 V := $(shell grep -Po 'tandem VERSION \\K\\S+' CMakeLists.txt)
 test-dist:
@@ -24,6 +25,8 @@ def git(tmp_path):
     shutil.copy(ROOT / "tools/release", tmp_path / "tools")
     (tmp_path / "CMakeLists.txt").write_text("project(tandem VERSION 0.9.0 LANGUAGES C)\n")
     (tmp_path / "CHANGELOG.md").write_text("# Changelog\n\n## Since 0.9.0\n")
+    (tmp_path / CHART).parent.mkdir(parents=True)
+    shutil.copy(ROOT / CHART, tmp_path / CHART)
     (tmp_path / "Makefile").write_text(MAKEFILE)
     (tmp_path / ".gitignore").write_text("build\n")
     run("init", "--quiet")
@@ -42,6 +45,7 @@ def test_one_number_names_the_commit_the_tag_the_changelog_and_the_files(git, tm
     assert release(tmp_path, "0.10.0").returncode == 0
     assert (git("describe"), git("status", "--short")) == ("v0.10.0\n", "")
     assert git("show", "v0.10.0:CHANGELOG.md").endswith("## 0.10.0\n")
+    assert git("show", f"v0.10.0:{CHART}").count("0.10.0") == 2
     names = (tmp_path / "build/dist/SHA256SUMS").read_text().split()[1::2]
     assert sorted(names) == ["tandem-0.10.0-linux-x86_64.tar.gz", "tandem_0.10.0_amd64.deb"]
 

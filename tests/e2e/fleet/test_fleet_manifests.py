@@ -48,7 +48,7 @@ def test_the_yaml_says_what_the_json_does_whatever_the_names(tandem, text):
 def test_a_profile_sets_the_replicas_and_a_model_its_resources(tandem):
     fleet = model(source="o/m", cores=64, gpus=2, memory="1500K", served_model_name="$(HF_TOKEN)")
     fleet += profiles(day="{workers = 300}", night="{backend = 'pd', decode = 2}")
-    for profile, counts in (("day", [300, 0, 0, 1]), ("night", [0, 1, 2, 1])):
+    for profile, counts in (("day", [0, 0, 300, 1]), ("night", [2, 1, 0, 1])):
         found = objects(tandem, fleet, "Deployment", "--profile", profile)
         assert [one["spec"]["replicas"] for one in found.values()] == counts
     worker = container(found["tandem-m-http-decode"])
@@ -169,3 +169,132 @@ def test_the_image_has_the_user_that_the_pods_ask_for(tandem):
     (user,) = re.findall(r"(?m)^USER (\d+)", (ROOT / "Containerfile").read_text())
     for one in objects(tandem, model(), "Deployment").values():
         assert one["spec"]["template"]["spec"]["securityContext"]["runAsUser"] == int(user)
+
+
+def with_values(tandem, tmp_path, values, fleet=None, **options):
+    (tmp_path / "values.yaml").write_text(values if isinstance(values, str) else yaml.dump(values))
+    fleet = fleet or model(source="o/m", record="/data/prompts")
+    return emit(tandem, fleet, "--values", tmp_path / "values.yaml", **options)
+
+
+def test_workers_need_a_key_and_only_the_fleet_reaches_their_other_ports(tandem):
+    worker, gateway = map(container, objects(tandem, model(), "Deployment").values())
+    for box, name in ((worker, "TANDEM_API_KEY"), (gateway, "TANDEM_POD_API_KEY")):
+        (key,) = (one["valueFrom"]["secretKeyRef"] for one in box["env"] if one["name"] == name)
+        assert (key["key"], key["optional"]) == ("worker-api-key", False)
+    assert "--from-literal=worker-api-key=" in emit(tandem, model()).stdout
+    own, anyone = objects(tandem, model(), "NetworkPolicy")["tandem-workers"]["spec"]["ingress"]
+    assert "ports" not in own and list(own["from"][0]) == ["podSelector"]
+    assert anyone["ports"] == [{"port": "http"}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "values", "is_required"),
+    [
+        ("", {}, True),
+        ("", {"gateway": {"requireKey": False}}, False),
+        ("api_key_file = '/keys'", {"gateway": {"args": ["--queue-size=1"]}}, False),
+    ],
+)
+def test_the_gateway_is_never_open_by_accident(tandem, tmp_path, settings, values, is_required):
+    manifests = with_values(tandem, tmp_path, values, f"[gateway]\n{settings}\n{model()}").stdout
+    _, gateway = (
+        container(one) for one in yaml.safe_load_all(manifests) if one["kind"] == "Deployment"
+    )
+    (key,) = (one for one in gateway["env"] if one["name"] == "TANDEM_API_KEY")
+    assert key["valueFrom"]["secretKeyRef"]["optional"] != is_required
+    assert ("--api-key-file=/keys" in gateway["args"]) == bool(settings)
+
+
+def test_values_add_to_the_files_flags_and_give_way_to_the_commands(tandem, tmp_path):
+    (tmp_path / "values.yaml").write_text(
+        "image: a\nworkerDefaults: {args: [--max-model-len=64]}\n---\n"
+        "pods: {nodeSelector: &shared {x: u, z: u}}\n"
+        "workers: {m-http-regular: {args: [--eager], pod: {nodeSelector: {x: v, <<: *shared}}}}\n"
+    )
+    flags = ("--values", tmp_path / "values.yaml", "--image=b")
+    worker, _ = objects(tandem, model(source="o/m", max_num_seqs=3), "Deployment", *flags).values()
+    assert container(worker)["image"] == "b"
+    assert container(worker)["args"][2:5] == ["--max-model-len=64", "--max-num-seqs=3", "--eager"]
+    assert worker["spec"]["template"]["spec"]["nodeSelector"] == {"x": "v", "z": "u"}
+
+
+def test_the_charts_schema_says_what_its_values_do():
+    def schema_of(value):
+        if isinstance(value, dict) and value and "requests" not in value:
+            members = {name: schema_of(member) for name, member in value.items()}
+            return {"type": "object", "additionalProperties": False, "properties": members}
+        types = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number"}
+        return {"type": types[type(value)]}
+
+    chart = ROOT / "packaging/helm/tandem"
+    expected = schema_of(yaml.safe_load((chart / "values.yaml").read_text()) | {"global": {}})
+    expected["properties"]["workers"]["additionalProperties"] = {
+        "$ref": "#/properties/workerDefaults"
+    }
+    assert json.loads((chart / "values.schema.json").read_text()) == expected
+
+
+def test_values_place_scale_and_monitor_the_pods(tandem, tmp_path):
+    volume = {"volumes": [{"name": "data", "emptyDir": {}}]}
+    volume |= {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    values = {
+        "pods": {"nodeSelector": {"on": "no"}, "imagePullSecrets": [{"name": "registry"}]},
+        "workers": {
+            "m-http-regular": {"maxReplicas": 5, "pod": volume | {"nodeSelector": {"a": "b"}}}
+        },
+        "gateway": {"replicas": 2, "history": "postgresql://db/tandem"},
+        "monitoring": {"serviceMonitor": True, "alerts": True, "dashboard": True},
+    }
+    found = yaml.safe_load_all(with_values(tandem, tmp_path, values).stdout)
+    found = {(one["kind"], one["metadata"]["name"].removeprefix("tandem-")): one for one in found}
+    worker, gateway = (found["Deployment", name]["spec"] for name in ("m-http-regular", "gateway"))
+    (job,) = (one["spec"] for (kind, _), one in found.items() if kind == "Job")
+    pods = [one["template"]["spec"] for one in (worker, gateway, job)]
+    assert [pod["nodeSelector"] for pod in pods] == [{"a": "b"}, {"on": "no"}, {"on": "no"}]
+    assert all(pod["imagePullSecrets"] == [{"name": "registry"}] for pod in pods)
+    assert [volume["volumes"][0] in pod["volumes"] for pod in pods] == [True, False, False]
+    # Applying a count again would undo the autoscaler's.
+    assert "replicas" not in worker and gateway["replicas"] == 2
+    assert found["HorizontalPodAutoscaler", "m-http-regular"]["spec"]["maxReplicas"] == 5
+    for name, own in (("m-http-regular", worker), ("gateway", gateway)):
+        budget = found["PodDisruptionBudget", name]["spec"]["selector"]
+        assert budget["matchLabels"] == own["selector"]["matchLabels"]
+    files = ROOT / "packaging/helm/tandem/files"
+    assert found["PrometheusRule", "alerts"]["spec"] == yaml.safe_load(
+        (files / "alerts.yaml").read_text()
+    )
+    assert (
+        found["ConfigMap", "dashboard"]["data"]["tandem.json"]
+        == (files / "dashboard.json").read_text()
+    )
+    assert ("ServiceMonitor", "fleet") in found
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"gateway": {"replicas": 2}}, "several gateways need one history"),
+        ({"pods": {"nodeSelectr": {}}}, "no value 'pods.nodeSelectr'"),
+        ({"gateway": {"pod": {"nodeSelectr": {}}}}, "no value 'gateway.pod.nodeSelectr'"),
+        ({"gateway": {"replicas": "two"}}, "'gateway.replicas' must be a YAML number"),
+        ({"workers": {"m": {"replicas": 2}}}, "workers.m has no source"),
+        ({"workers": {"m": 2}}, "workers.m"),
+        ({"keys": {"create": True}}, "only Helm can make the keys"),
+        ({"gateway": {"history": "sqlite:/tmp/a"}}, "no disk of its own"),
+        ({"gateway": {"history": "postgresql://u:hush@db/t"}}, "would put a password"),
+        ({"workerDefaults": {"history": "odbc:DSN=a;Pwd=hush"}}, "would put a password"),
+        ({"workers": {"m": {"maxReplicas": 2}}}, "m-http-regular"),
+        ("pods: {<<: 1}", "needs a mapping"),
+        ("a: [", "values.yaml, line 1"),
+        ("pods: &a {affinity: *a}", "more than 2000 values"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(tandem, tmp_path, values, cause):
+    done = with_values(tandem, tmp_path, values, model(source="o/m"), check=False)
+    assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr
+
+
+def test_the_chart_has_the_programs_version(tandem):
+    chart = yaml.safe_load((ROOT / "packaging/helm/tandem/Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == tandem("--version").stdout.split()[1]

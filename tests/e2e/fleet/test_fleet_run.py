@@ -218,7 +218,7 @@ def test_with_a_key_neither_the_workers_nor_the_switch_are_open(up):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM])
 def test_nothing_outlives_the_supervisor(tandem, tmp_path, end, send):
     file = write_fleet(tmp_path, model(), profiles(two="{workers = 2}"))
     script = "(setsid sleep 600 &); echo started; sleep 600"

@@ -1,4 +1,4 @@
-"""SIGHUP, which a terminal sends when it closes."""
+"""SIGHUP, which an operator sends to reload, and a terminal when it closes."""
 
 import fcntl
 import os
@@ -33,21 +33,25 @@ def assert_whole(stream):
     assert events.count(b'"finish_reason":"length"') == 8 and events.endswith(b"[DONE]\n\n")
 
 
-def test_it_drains_however_often_it_comes(server):
+def test_from_an_operator_it_stops_nothing(server):
     with Connection(server, post(COMPLETIONS, TORRENT), window=4096) as connection:
         stream = connection.response()
-        server.process.send_signal(signal.SIGHUP)
-        server.await_log("shutting down: 1 request ")
-        server.process.send_signal(signal.SIGHUP)
+        for _ in range(2):
+            server.process.send_signal(signal.SIGHUP)
+            assert_serves(server)
         assert_whole(stream)
-    server.await_exit()
+    assert "shutting down" not in server.log()
 
 
-def test_a_server_drains_though_its_log_went_with_the_terminal(tandem):
+# The kernel signals a session's leader, and a shell passes the signal on to its jobs.
+@pytest.mark.parametrize(
+    "shell", [[], ["sh", "-c", 'trap "kill -HUP \\$!; wait \\$!; exit" HUP; "$@" & wait', "sh"]]
+)
+def test_a_server_drains_though_its_log_went_with_the_terminal(tandem, shell):
     ours, theirs = pty.openpty()
     words = [tandem.path, "serve", MINIATURE, "--alias=m", "-t1", "--port=0", "--ready-fd=1"]
     with subprocess.Popen(
-        words,
+        shell + words,
         stdout=subprocess.PIPE,
         stderr=theirs,
         start_new_session=True,
@@ -63,13 +67,14 @@ def test_a_server_drains_though_its_log_went_with_the_terminal(tandem):
                 wait_until(lambda: server.request("GET", "/health").status_code == 503)
                 assert_whole(stream)
             server.disconnect()
-            assert process.wait(120) == 0
+            assert process.stdout.read() == b"" and (process.wait(120) == 0 or shell)
         finally:
             process.kill()
 
 
-def test_under_nohup_it_stays_ignored(serve):
-    with serve(launcher=["nohup"]) as server:
+def test_under_nohup_it_still_reloads(serve, tmp_path):
+    (tmp_path / "keys").write_text("unused")
+    with serve("--api-key-file", tmp_path / "keys", launcher=["nohup"]) as server:
         server.process.send_signal(signal.SIGHUP)
+        server.await_log("reloaded the API keys")
         assert_serves(server)
-        assert "shutting down" not in server.log()

@@ -135,7 +135,7 @@ def test_listening_beyond_loopback_with_no_key_is_warned_of(serve, flags, warns)
 def test_the_default_threads_follow_the_affinity_and_are_logged(tandem):
     launcher = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
     with Server(tandem, MINIATURE, launcher=launcher) as server:
-        assert re.search(r"^loaded .*\b1 thread\b", server.log(), re.M)
+        assert re.search(r"Z loaded .*\b1 thread\b", server.log(), re.M)
         assert [model.id for model in server.client.models.list()] == [str(MINIATURE)]
 
 

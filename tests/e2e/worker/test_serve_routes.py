@@ -150,7 +150,7 @@ def test_each_request_has_one_log_line_with_none_of_its_text(server, guarded):
     (line,) = re.findall("request id=warm (.*)", server.log())
     assert re.fullmatch(
         r"client=127.0.0.1 method=POST route=/v1/completions status=200 prompt_tokens=40 "
-        r"cached_tokens=3\d output_tokens=4 seconds=\d+\.\d{3} end=length",
+        r"cached_tokens=3\d output_tokens=4 seconds=\d+\.\d{3} end=length model=m",
         line,
     )
     assert "private" not in server.log().lower()

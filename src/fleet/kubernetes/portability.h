@@ -8,7 +8,7 @@ namespace tandem::fleet {
 bool is_path(const std::string& source);
 
 // Refuses a fleet whose manifests would show a secret, or whose pods could not write where it says.
-// It warns of files that the pods may lack.
-void check_portable(const Fleet& fleet);
+// They can write below the `writable` folders. It warns of files that the pods may lack.
+void check_portable(const Fleet& fleet, const std::vector<std::string>& writable);
 
 }  // namespace tandem::fleet

@@ -1,4 +1,4 @@
-#include "fleet/portability.h"
+#include "fleet/kubernetes/portability.h"
 
 #include <algorithm>
 
@@ -18,14 +18,15 @@ bool may_hide_token(std::string_view text) {
 }
 
 void check_no_secret(const Setting& setting) {
-  if (setting.flag == "--history") {
+  if (setting.flag == "--history" || setting.flag == "--postgres-db-url") {
     if (!history::has_password(setting.values.front())) return;
     fail(
-        "'history', on line {}, would put a password in the manifests. Take it out of the address, "
+        "'{}', on line {}, would put a password in the manifests. Take it out of the address, "
         "and put it in the fleet's Secret as postgres-password.",
-        setting.line);
+        setting.key(), setting.line);
   }
-  if (setting.flag.ends_with("-key") || std::ranges::any_of(setting.values, may_hide_token)) {
+  if (setting.flag.ends_with("-key") || setting.flag.ends_with("-password") ||
+      std::ranges::any_of(setting.values, may_hide_token)) {
     fail(
         "'{}', on line {}, would put a key in the manifests. Put it in the fleet's Secret, as "
         "docs/guides/kubernetes.md shows.",
@@ -34,37 +35,42 @@ void check_no_secret(const Setting& setting) {
 }
 
 bool is_written_to(const Setting& setting) {
-  return setting.flag == "--record" || setting.flag == "--cache-dir";
+  return setting.flag == "--record" || setting.flag == "--cache-dir" || setting.flag == "--learn";
 }
 
-bool is_below(const std::string& path, std::string_view folder) {
-  return (std::filesystem::path(path) / "").lexically_normal().string().starts_with(folder);
+bool is_below(const std::string& path, const std::vector<std::string>& folders) {
+  const auto normal = [](const std::filesystem::path& any) {
+    return (any / "").lexically_normal().string();
+  };
+  return std::ranges::any_of(
+      folders, [&](const std::string& folder) { return normal(path).starts_with(normal(folder)); });
 }
 
-// A pod's root filesystem is read-only. It can write to /tmp, which ends with the pod, and a worker
-// can also write to /cache.
-void check_place_to_write(const Setting& setting) {
+// A pod's root filesystem is read-only.
+void check_place_to_write(const Setting& setting, const std::vector<std::string>& writable) {
   if (setting.flag == "--history" && history::is_sqlite(setting.values.front())) {
     fail(
         "'history', on line {}, is a SQLite file, and a pod has no disk of its own to keep one on. "
         "Use postgresql://USER@HOST/DATABASE, or memory.",
         setting.line);
   }
-  if (!is_written_to(setting)) return;
-  if (is_below(setting.values.front(), "/cache/") || is_below(setting.values.front(), "/tmp/"))
-    return;
-  fail("'{}', on line {}, is on a pod's read-only root. Put it below /cache or /tmp.",
-       setting.key(), setting.line);
+  if (!is_written_to(setting) || is_below(setting.values.front(), writable)) return;
+  fail(
+      "'{}', on line {}, is on a pod's read-only root. Put it below /cache or /tmp, or mount a "
+      "volume there with --values.",
+      setting.key(), setting.line);
 }
 
-void check_pod_settings(const Settings& settings) {
+void check_pod_settings(const Settings& settings, const std::vector<std::string>& writable) {
   for (const Setting& setting : settings) {
     check_no_secret(setting);
-    check_place_to_write(setting);
+    check_place_to_write(setting, writable);
     if (setting.flag.starts_with("--service-") || setting.flag.ends_with("selector")) {
       fail("the manifests choose '{}', on line {}. Leave it out.", setting.key(), setting.line);
     }
-    if (setting.names_file && !is_written_to(setting)) {
+    if (setting.flag == "--history" && setting.values.front().starts_with("odbc:"))
+      log::warn("'history', on line {}, needs an image of your own that has ODBC.", setting.line);
+    if (setting.names_file && !is_below(setting.values.front(), writable)) {
       log::warn("'{}', on line {}, is a path in the pods. Add it to the image, or mount it.",
                 setting.key(), setting.line);
     }
@@ -77,10 +83,10 @@ bool is_path(const std::string& source) {
   return source.starts_with('/') || source.starts_with('.') || is_listed(source);
 }
 
-void check_portable(const Fleet& fleet) {
-  check_pod_settings(fleet.gateway);
+void check_portable(const Fleet& fleet, const std::vector<std::string>& writable) {
+  check_pod_settings(fleet.gateway, writable);
   for (const ModelSpec& model : fleet.models) {
-    check_pod_settings(model.settings);
+    check_pod_settings(model.settings, writable);
     if (may_hide_token(model.source)) {
       fail(
           "the source of '{}' would put a token in the manifests. Give owner/name, and put the "

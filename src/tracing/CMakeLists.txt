@@ -1,0 +1,2 @@
+tandem_library(tracing SPEED cold PUBLIC tandem_http PRIVATE tandem_rpc)
+tandem_protobuf(tandem_tracing otlp)
