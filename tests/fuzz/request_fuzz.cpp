@@ -4,33 +4,21 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <cstdlib>
 #include <string_view>
 
 #include "api/openai/completions.h"
 #include "api/scripted.h"
-#include "base/utf8.h"
+#include "fuzz/request_checks.h"
 #include "serving/errors.h"
-#include "text/jinja/json_input.h"
 
 namespace {
 
 using namespace tandem;
+using namespace tandem::fuzz;
 
 // Larger calls take long and reach nothing new.
 constexpr size_t kMostAnswers = 8;
 constexpr size_t kMostTokens = 48;
-
-void require(bool condition) {
-  if (!condition) std::abort();
-}
-
-void require_json_object(std::string_view text) {
-  require(utf8::find_invalid(text) == std::string_view::npos);
-  require(text.find_first_of("\r\n") == std::string_view::npos);
-  const auto value = jinja::JsonReader("The reply").read(text);
-  require(value && value->is(jinja::Value::Type::dict));
-}
 
 void require_stream(std::string_view stream) {
   constexpr std::string_view kData = "data: ";
@@ -83,19 +71,6 @@ void drive(const api::Call& call, std::string_view script) {
   } else {
     require_json_object(sent);
   }
-}
-
-// Only a RequestError may come of a body, and none of a reply.
-template <class Parse, class Check>
-void attempt(const Parse& parse, const Check& check) {
-  std::optional<decltype(parse())> result;
-  try {
-    result = parse();
-  } catch (const RequestError& error) {
-    require_json_object(serving::error_json(serving::to_status_error(error)));
-    return;
-  }
-  check(*result);
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 """seeds.py FOLDER writes valid inputs into FOLDER/NAME, for the fuzzers to start from."""
 
+import io
 import json
 import sys
+import wave
 from pathlib import Path
 
 import gguf
@@ -64,7 +66,16 @@ def config_seeds():
     return {str(index): json.dumps(document).encode() for index, document in enumerate(documents)}
 
 
+def audio_seeds():
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setparams((2, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(np.arange(256, dtype="<i2").tobytes())
+    return {"wav": file.getvalue()}
+
+
 if __name__ == "__main__":
     seeds = {"gguf": gguf_seeds(), "safetensors": safetensors_seeds(), "config": config_seeds()}
+    seeds["audio"] = audio_seeds()
     for target, files in seeds.items():
         tiny.write_files(Path(sys.argv[1]) / target, files)
