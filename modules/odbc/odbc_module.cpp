@@ -179,7 +179,8 @@ class Link final : public TandemOdbc {
                      part.data(), 2 * std::ssize(part), &bytes_left);
       if (result == SQL_NO_DATA || bytes_left == SQL_NULL_DATA) break;
       if (!check(result, statement)) return false;
-      wide += part.c_str();  // JSON has no zero, and the driver ends each part with one.
+      // JSON has no zero, and the driver ends each part with one.
+      wide.append(part, 0, part.find(u'\0'));
       if (result == SQL_SUCCESS) break;
     }
     text = utf_to_utf<char>(wide);

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <utility>
-#include <vector>
 
 // How queues keep one API key from starving another.
 namespace tandem {
@@ -28,13 +27,12 @@ void sort_fairly(Items& items, const ShareOf& share_of) {
   };
   if (std::ranges::adjacent_find(items, differ) == items.end()) return;
   std::map<uint64_t, double> turns;
-  std::vector<std::pair<double, typename Items::value_type>> ranked;
+  std::multimap<double, typename Items::value_type> ranked;
   for (auto& item : items) {
     const Share share = share_of(item);
     double& turn = turns[share.key];
-    ranked.emplace_back(std::exchange(turn, turn + 1.0 / share.priority), std::move(item));
+    ranked.emplace(std::exchange(turn, turn + 1.0 / share.priority), std::move(item));
   }
-  std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first; });
   std::ranges::transform(ranked, items.begin(), [](auto& each) { return std::move(each.second); });
 }
 
@@ -53,7 +51,8 @@ class FairPlaces {
   // A negative amount gives places back.
   void take(uint64_t key, int64_t amount) {
     total_ += amount;
-    if ((held_[key] += amount) == 0) held_.erase(key);
+    held_[key] += amount;
+    if (held_[key] == 0) held_.erase(key);
   }
 
   [[nodiscard]] int64_t total() const { return total_; }

@@ -91,13 +91,13 @@ void ControlSocket::accept(http::Watch& listener) {
 }
 
 void ControlSocket::read(std::list<std::shared_ptr<http::Watch>>::iterator place) {
-  const std::shared_ptr<http::Watch> asker = *place;
   errno = 0;
-  const std::string request = receive_packet(asker->descriptor());
+  const std::string request = receive_packet((*place)->descriptor());
   if (errno == EAGAIN) {
-    asker->await_readable();
+    (*place)->await_readable();
     return;
   }
+  const std::shared_ptr<http::Watch> asker = std::move(*place);
   askers_.erase(place);
   if (request != "reload" && !request.starts_with(kRoll)) return;
   handle_(request == "reload" ? std::nullopt : std::optional(request.substr(kRoll.size())),

@@ -1,5 +1,7 @@
 #include "tracing/options.h"
 
+#include <cmath>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -71,7 +73,7 @@ double read_ratio() {
   double ratio = -1;
   const char* const end = text.data() + text.size();
   if (!sampler.ends_with("traceidratio") || std::from_chars(text.data(), end, ratio).ptr != end ||
-      !(ratio >= 0 && ratio <= 1)) {
+      std::isnan(ratio) || ratio < 0 || ratio > 1) {
     fail<UsageError>(
         "set OTEL_TRACES_SAMPLER to parentbased_traceidratio, and OTEL_TRACES_SAMPLER_ARG to a "
         "number from 0 to 1.");

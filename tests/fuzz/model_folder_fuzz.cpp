@@ -56,7 +56,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fuzz::passes_or_names("c.json", [&] {
     const JsonValue json = JsonValue::parse(content, "c.json");
     read_quantization(json, json);
-    read_quantizer_files([&](std::string_view /*name*/) { return json; });
+    read_quantizer_files([&](std::string_view /*name*/) { return std::optional(json); });
   });
   return 0;
 }

@@ -64,7 +64,7 @@ history::Options HistoryFlags::options() const {
   if (expiry_days_ == -1) {
     options.response_lifetime = history::Options::kForever;
   } else if (expiry_days_) {
-    if (!(*expiry_days_ > 0 && *expiry_days_ <= kMostDays))
+    if (std::isnan(*expiry_days_) || *expiry_days_ <= 0 || *expiry_days_ > kMostDays)
       fail<UsageError>("--history-expiry takes days, above 0 and up to {}, or -1.", kMostDays);
     options.response_lifetime =
         std::chrono::seconds(static_cast<int64_t>(std::ceil(*expiry_days_ * kDaySeconds)));

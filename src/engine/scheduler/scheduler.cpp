@@ -216,7 +216,8 @@ std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepC
       prefilling.push_back(index);
     }
   }
-  std::ranges::stable_sort(prefilling, {}, [&](size_t index) { return recent_use(*ready[index]); });
+  std::ranges::sort(prefilling, {},
+                    [&](size_t index) { return std::pair(recent_use(*ready[index]), index); });
   std::vector<PendingPrompt> prompts;
   for (const size_t index : prefilling) {
     const Job& job = *ready[index];

@@ -56,7 +56,8 @@ std::vector<Node> parse_nodes(std::string_view& source) {
 }
 
 bool is_true(const Value& value) {
-  return !value.empty() && value != false && value != 0 && value != "";
+  if (value.is_string()) return !value.get_ref<const std::string&>().empty();
+  return !value.empty() && value != false && value != 0;
 }
 
 std::string as_text(const Value& value) {
