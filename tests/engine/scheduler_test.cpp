@@ -313,6 +313,17 @@ TEST(Scheduler, SharesTheTimeForPromptsByPriority) {
   EXPECT_NEAR(turns[0], 10, 3);
 }
 
+TEST(Scheduler, LetsStreamsDecodeAloneNowAndThenSoThatTheirCostIsMeasured) {
+  World world(1000);
+  world.add(text(4, 0), 100);
+  world.step();
+  const Request& long_one = world.add(text(20'000, 1000), 1);
+  int alone = 0;
+  for (int steps = 0; steps < 64; ++steps) alone += world.step() == 1 ? 1 : 0;
+  EXPECT_EQ(alone, 4);
+  EXPECT_GT(long_one.state.pending(), 1);
+}
+
 TEST(Scheduler, LetsAShortRequestPassALongOne) {
   World world(300);
   const Request& long_one = world.add(text(8000, 0), 1);

@@ -200,7 +200,8 @@ void Scheduler::charge(const Step& step, double seconds) {
 
 // Returns how many tokens of each job the step computes. The time for prompts belongs to the key
 // that has lately used least.
-std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepCost& cost) const {
+std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepCost& cost) {
+  constexpr int kMostMixedSteps = 15;
   const auto end_of = [](const Job& job) {
     return std::min(job.state.length(), job.state.images.ready_until(job.state.computed()));
   };
@@ -216,6 +217,11 @@ std::vector<int> Scheduler::divide_rows(std::span<Job* const> ready, const StepC
       prefilling.push_back(index);
     }
   }
+  // Steps that fill their budget all give decoding the same share, and so cannot show that its
+  // estimate is too low. That would keep the budget small for good.
+  const bool is_mixed = streams.rows > 0 && !prefilling.empty() && mixed_steps_ < kMostMixedSteps;
+  mixed_steps_ = is_mixed ? mixed_steps_ + 1 : 0;
+  if (streams.rows > 0 && !is_mixed) return shares;
   std::ranges::sort(prefilling, {},
                     [&](size_t index) { return std::pair(recent_use(*ready[index]), index); });
   std::vector<PendingPrompt> prompts;

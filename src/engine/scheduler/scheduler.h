@@ -100,8 +100,7 @@ class Scheduler {
   void choose_running(std::span<Job* const> jobs);
   void preempt(Job& job);
   bool catch_up(Job& job, std::span<Job* const> older_prompts);
-  [[nodiscard]] std::vector<int> divide_rows(std::span<Job* const> ready,
-                                             const StepCost& cost) const;
+  [[nodiscard]] std::vector<int> divide_rows(std::span<Job* const> ready, const StepCost& cost);
   [[nodiscard]] double recent_use(const Job& job) const;
   void charge(const Step& step, double seconds);
   bool reserve(Job& job, int tokens, std::span<Job* const> jobs);
@@ -111,6 +110,7 @@ class Scheduler {
   int max_running_;
   std::vector<Job*> jobs_;
   std::map<uint64_t, double> recent_seconds_;  // What each key has had of the latest steps.
+  int mixed_steps_ = 0;  // The latest steps in a row that had both streams and prompts.
   uint64_t preemptions_ = 0;
   uint64_t computed_tokens_ = 0;
 };

@@ -14,6 +14,10 @@ namespace {
 constexpr double kQuietSeconds = 0.5;
 constexpr double kQuietFactor = 16;
 
+// Guests only fill a step up to this many rows of prompts. A step of that size is already
+// efficient, so more would just delay the key whose turn it is.
+constexpr int kGuestStepRows = 128;
+
 constexpr int kChunkRows = TANDEM_Q8_CHUNK_ROWS;
 
 // Tracks the time and rows that one step's prompts may still take.
@@ -104,7 +108,8 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
   });
   for (const auto& [goal, index] : claims) {
     const int fits = fitting(prompts[index], shares[index], budget, cost);
-    if (prompts[index].is_guest && goal - shares[index] > fits) continue;
+    const int guest_rows = kGuestStepRows - std::reduce(shares.begin(), shares.end());
+    if (prompts[index].is_guest && goal - shares[index] > std::min(fits, guest_rows)) continue;
     give(index, std::clamp(goal - shares[index], 0, fits));
   }
   if (streams.rows == 0) end_at_whole_chunk(prompts, cost, shares);
