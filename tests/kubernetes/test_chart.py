@@ -50,7 +50,7 @@ EVERYTHING = {
         "chat": {"source": MINIATURE, "threads": 1, "maxReplicas": 4, "waitingRequests": 0.5}
     },
     "gateway": {"replicas": 2, "history": "postgresql://db/tandem"},
-    "workerDefaults": {"args": ["--max-model-len=64"]},
+    "workerDefaults": {"args": ["--max-model-len=512"]},
     "cache": {"storageClass": "fast"},
     "networkPolicy": {"scrapers": [{"namespaceSelector": {"matchLabels": {"team": "watch"}}}]},
     "monitoring": {"dashboard": True},
