@@ -1,9 +1,13 @@
 #include "fleet/yaml.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>
+#include <sstream>
+#include <utility>
 
 namespace tandem::fleet {
 namespace {
@@ -16,6 +20,29 @@ nlohmann::json json_of_scalar(const YAML::Node& node) {
   if (double real = 0; YAML::convert<double>::decode(node, real)) return real;
   return text;
 }
+
+// yaml-cpp takes a stray comma for an empty document, and never moves past it.
+class StallCheck final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(position_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "this belongs to no list or mapping");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int position_ = -1;
+};
 
 // A merge key names mappings, whose members give way to those that are already there.
 void add_absent(const nlohmann::json& merged, const YAML::Mark& mark, nlohmann::json& mapping) {
@@ -55,6 +82,15 @@ std::optional<bool> yaml_boolean(const std::string& text) {
   bool truth = false;
   if (text.size() > 1 && YAML::convert<bool>::decode(YAML::Node(text), truth)) return truth;
   return std::nullopt;
+}
+
+std::vector<YAML::Node> load_yaml_documents(std::string text) {
+  std::ranges::replace(text, '\r', '\n');  // yaml-cpp would run a comment on past a lone CR.
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  for (StallCheck check; parser.HandleNextDocument(check);) {
+  }
+  return YAML::LoadAll(text);
 }
 
 nlohmann::json json_of_yaml(const YAML::Node& node, ValueCount& count,

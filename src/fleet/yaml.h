@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace YAML {
 class Node;
@@ -13,6 +14,9 @@ namespace tandem::fleet {
 
 // Reads YAML's words for true and false, which include yes, no, on and off.
 std::optional<bool> yaml_boolean(const std::string& text);
+
+// Parses a user's file. A fault is a YAML::ParserException.
+std::vector<YAML::Node> load_yaml_documents(std::string text);
 
 // An alias can make a small file stand for a vast or endless tree.
 struct ValueCount {

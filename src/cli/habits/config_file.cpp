@@ -83,9 +83,8 @@ class ConfigReader {
 
 fleet::Settings read_config_file(const std::filesystem::path& path) {
   try {
-    std::string text = read_text_file(path, kMostConfigBytes);
-    std::ranges::replace(text, '\r', '\n');  // yaml-cpp would run a comment on past a lone CR.
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const std::vector<YAML::Node> documents =
+        fleet::load_yaml_documents(read_text_file(path, kMostConfigBytes));
     for (size_t i = 1; i < documents.size(); ++i) {
       if (!documents[i].IsNull())
         throw YAML::Exception(documents[i].Mark(), "a second document starts here. Keep one.");

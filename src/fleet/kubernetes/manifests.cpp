@@ -29,7 +29,7 @@ Json read_user_values(const std::filesystem::path& file) {
   try {
     ValueCount count{kMostUserValues};
     Json values = Json::object();
-    for (const YAML::Node& document : YAML::LoadAll(read_text_file(file, kMostValuesBytes))) {
+    for (const YAML::Node& document : load_yaml_documents(read_text_file(file, kMostValuesBytes))) {
       if (document.IsNull()) continue;
       if (!document.IsMap()) fail("{} should have lines such as 'image: NAME'.", file.string());
       values.update(json_of_yaml(document, count), true);

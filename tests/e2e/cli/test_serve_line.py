@@ -185,6 +185,7 @@ def test_the_line_may_ask_for_the_defaults_back(tandem, tmp_path):
         ("api-key: $API_KEY", "not expanded"),
         ("api-key: None", "takes a key"),
         ("api-key: false", "takes a key"),
+        ("{port: 1},", "belongs to no list"),
         ("profiler-config: &a {b: *a}", "more than 1000 values"),
         ("version: 2", "only version 1"),
     ],

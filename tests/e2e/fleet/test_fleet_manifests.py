@@ -285,6 +285,7 @@ def test_values_place_scale_and_monitor_the_pods(tandem, tmp_path):
         ({"gateway": {"history": "postgresql://u:hush@db/t"}}, "would put a password"),
         ({"workerDefaults": {"history": "odbc:DSN=a;Pwd=hush"}}, "would put a password"),
         ({"workers": {"m": {"maxReplicas": 2}}}, "m-http-regular"),
+        ("{image: a},", "line 1: this belongs to no list"),
         ("pods: {<<: 1}", "needs a mapping"),
         ("a: [", "values.yaml, line 1"),
         ("pods: &a {affinity: *a}", "more than 2000 values"),
