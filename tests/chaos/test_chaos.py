@@ -14,6 +14,7 @@ from servers import Gateway, Server, wait_until
 from streams import essence, events_in
 
 STREAMS, CLIENTS, WORKERS = 200, 24, 3
+BROKEN_STREAMS = 50
 FIRST_BYTE, SECOND_BYTE = "é".encode()
 WATCHFUL = ["--health-check-interval-secs", 0.1, "--health-check-timeout-secs", 0.3]
 
@@ -27,7 +28,13 @@ def request_for(number):
 
 def events_of(server, number):
     name = {"X-Request-Id": str(number)}
-    return events_in(server.request("POST", "/v1/completions", request_for(number), name).text)
+    body = request_for(number % STREAMS)
+    return events_in(server.request("POST", "/v1/completions", body, name).text)
+
+
+def breaks_in(gateway):
+    """Each broken stream's number, with the events that its client had by then."""
+    return set(re.findall(r"id=(\d+) failed at .* after ([1-9]\d*) events", gateway.log()))
 
 
 def held_tokens(events):
@@ -77,19 +84,23 @@ def test_no_stream_is_lost_or_changed(tandem, protocol):
             Gateway(tandem, map(reach, workers), *WATCHFUL, policy="power_of_two")
         )
         striking = pool.submit(strike)
+        got = []
         try:
-            got = list(pool.map(lambda number: events_of(gateway, number), range(STREAMS)))
+            # A fast machine ends the streams before enough of them have been broken.
+            while len(dict(breaks_in(gateway))) < BROKEN_STREAMS and len(got) < 20 * STREAMS:
+                numbers = range(len(got), len(got) + STREAMS)
+                got += pool.map(lambda number: events_of(gateway, number), numbers)
         finally:
             done.set()
             striking.result()
         resumes = gateway.count("resumes_total")
-    assert [number for number in range(STREAMS) if essence(got[number]) != expected[number]] == []
-    breaks = set(re.findall(r"id=(\d+) failed at .* after ([1-9]\d*) events", gateway.log()))
+    assert [at for at, one in enumerate(got) if essence(one) != expected[at % STREAMS]] == []
+    breaks = breaks_in(gateway)
     held = [held_tokens(got[int(number)][: int(sent)]) for number, sent in breaks]
     in_character, in_stop = (sum(byte in one for one in held) for byte in (FIRST_BYTE, SECOND_BYTE))
     streams = len(dict(breaks))
     print(f"\n{blows.count('killed')} killed, {blows.count('frozen')} frozen;", end=" ")
-    print(f"{resumes:.0f} resumes of {streams} streams,", end=" ")
+    print(f"{resumes:.0f} resumes of {streams} streams in {len(got)},", end=" ")
     print(f"{in_character} in a character, {in_stop} in a held stop string")
     assert in_character > 0 and in_stop > 0
-    assert min(resumes, streams) >= 50 and set(blows) == {"killed", "frozen"}
+    assert min(resumes, streams) >= BROKEN_STREAMS and set(blows) == {"killed", "frozen"}
