@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import socket
@@ -77,7 +78,9 @@ def test_a_reload_under_load_adds_removes_and_reconfigures_workers_and_changes_n
 
         change(model(**SMALL), profiles(renamed="{backend = 'pd'}"))
         assert list(pids(fleet)) == ["m/http/prefill/0", "m/http/decode/0"]
-    assert "failed at worker" not in fleet.log() and "warning" not in fleet.log()
+    assert "failed at worker" not in fleet.log()
+    # A decode worker may be ready a moment before its prefill worker.
+    assert not re.search(r"warning: (?!worker \S+ computes its own prompts)", fleet.log())
 
 
 def test_without_room_for_both_it_replaces_one_worker_at_a_time(tandem, up, change):

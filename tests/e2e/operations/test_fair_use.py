@@ -54,7 +54,10 @@ def held(server, key, *headers, body=TORRENT):
     """A stream that lasts for as long as the block, since nothing reads it."""
     request = post(COMPLETIONS, body, f"x-api-key: {key}", *headers)
     with Connection(server, request, window=4096) as connection:
-        assert connection.response().status == 200
+        response = connection.response()
+        assert response.status == 200
+        while not response.readline().startswith(b"data:"):
+            pass
         yield
 
 
@@ -115,12 +118,18 @@ def test_each_limit_refuses_its_own_key_and_says_when_to_come_back(start):
 
 def test_a_key_that_fills_the_engine_and_its_queue_keeps_no_other_out(start):
     server = start("--max-num-seqs", 2, "--max-queued-requests", 6)
-    with held(server, "ann1"):
-        assert refusal(ask(server, "ann2")) == (429, "queue_full")
-        # The client's own claim to another share is not believed.
-        claim = {"x-api-key": "ann1", "X-Tandem-Share": "7 100"}
-        assert server.request("POST", COMPLETIONS, SHORT, claim).status_code == 429
-        assert ask(server, "bob").is_success
+    # The client's own claim to another share is not believed.
+    claim = {"x-api-key": "ann1", "X-Tandem-Share": "7 100"}
+
+    # A gateway's buffers may swallow some of the answers, which frees their places too soon.
+    def only_ann_is_refused():
+        wait_until(lambda: usage(server, "ann1")[0]["open_requests"] == 0)
+        with held(server, "ann1"):
+            assert ask(server, "bob").is_success
+            replies = [ask(server, "ann2"), server.request("POST", COMPLETIONS, SHORT, claim)]
+            return all(one.is_error and refusal(one) == (429, "queue_full") for one in replies)
+
+    wait_until(only_ann_is_refused)
 
 
 def test_a_gateway_charges_for_whole_answers_that_come_without_counts(tandem):
