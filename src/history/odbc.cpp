@@ -1,25 +1,16 @@
-#include <dlfcn.h>
-
 #include <regex>
 
 #include "history/backends.h"
 #include "history/connection_pool.h"
 #include "odbc/odbc_module.h"
-#include "runtime/packs/pack_loader.h"
+#include "runtime/packs/optional_module.h"
 
 namespace tandem::history {
 namespace {
 
 auto* odbc_opener() {
-  void* module = ::dlopen((pack_folders().back() / "libtandem-odbc.so").c_str(), RTLD_NOW);
-  void* found = module == nullptr ? nullptr : ::dlsym(module, "tandem_open_odbc");
-  if (found == nullptr) {
-    fail(
-        "cannot use ODBC: {}. Build tandem from source, with unixODBC: the tarball and the wheel "
-        "have none.",
-        ::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
-  }
-  return reinterpret_cast<decltype(&tandem_open_odbc)>(found);
+  return load_optional_module<decltype(tandem_open_odbc)>("libtandem-odbc.so", "tandem_open_odbc",
+                                                          "use ODBC", "unixODBC");
 }
 
 // An error's later lines may quote what users wrote.

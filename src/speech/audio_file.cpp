@@ -1,29 +1,18 @@
 #include "speech/audio_file.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "audio/audio_module.h"
 #include "base/error.h"
-#include "runtime/packs/pack_loader.h"
+#include "runtime/packs/optional_module.h"
 
 namespace tandem::speech {
 namespace {
 
 auto* audio_opener() {
-  static auto* const open = [] {
-    void* module = ::dlopen((pack_folders().back() / "libtandem-audio.so").c_str(), RTLD_NOW);
-    void* found = module == nullptr ? nullptr : ::dlsym(module, "tandem_open_audio");
-    if (found == nullptr) {
-      fail(
-          "cannot decode audio: {}. Build tandem from source, with FFmpeg's libraries: the tarball "
-          "and the wheel have none.",
-          ::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
-    }
-    return reinterpret_cast<decltype(&tandem_open_audio)>(found);
-  }();
+  static auto* const open = load_optional_module<decltype(tandem_open_audio)>(
+      "libtandem-audio.so", "tandem_open_audio", "decode audio", "FFmpeg's libraries");
   return open;
 }
 

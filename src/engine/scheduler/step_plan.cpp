@@ -85,6 +85,7 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
   PrefillBudget budget{step_budget(streams, cost) - cost.seconds(streams),
                        kStepRows - static_cast<int>(streams.rows), kScoredRows};
   if (streams.rows > 0) budget.rows = std::min(budget.rows, cost.trusted_rows());
+  const int all_rows = budget.rows;
   const auto give = [&](size_t index, int tokens) {
     budget.seconds -= chunk_seconds(prompts[index], shares[index], tokens, cost);
     budget.rows -= tokens;
@@ -108,7 +109,7 @@ std::vector<int> share_step(const StepWork& streams, std::span<const PendingProm
   });
   for (const auto& [goal, index] : claims) {
     const int fits = fitting(prompts[index], shares[index], budget, cost);
-    const int guest_rows = kGuestStepRows - std::reduce(shares.begin(), shares.end());
+    const int guest_rows = kGuestStepRows - (all_rows - budget.rows);
     if (prompts[index].is_guest && goal - shares[index] > std::min(fits, guest_rows)) continue;
     give(index, std::clamp(goal - shares[index], 0, fits));
   }
